@@ -1,0 +1,107 @@
+//! Recurrences. Time is an ordinary dimension, so a loop body is ordinary nodes that have it, and
+//! a carry is the one node that looks at another step. Its `next` edge closes the only cycles.
+
+use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Ty};
+
+/// A direction along a dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Time {
+    /// The dimension.
+    pub dim: DimId,
+    /// Whether steps run from the last position to the first.
+    pub backwards: bool,
+}
+
+impl Time {
+    /// The other direction.
+    pub fn reversed(self) -> Self {
+        Self { backwards: !self.backwards, ..self }
+    }
+}
+
+impl Graph {
+    /// A value over `state` and time: `start` at the first step, and at each other step what
+    /// [`Graph::bind`] names had at the step before.
+    pub fn carry(&mut self, time: Time, start: NodeId, state: &Dims) -> NodeId {
+        let dims = state.union(&self[start].dims).union(&[time.dim]);
+        self.intern(Op::Carry(time, self.node_count() as u32), &[start], dims, self[start].ty)
+    }
+
+    /// Closes the loop of `carry`.
+    pub fn bind(&mut self, carry: NodeId, next: NodeId) {
+        assert!(self[next].dims.within(&self[carry].dims) && self[next].ty == self[carry].ty);
+        self.next.insert(carry, next);
+    }
+
+    /// What `node` takes from the step before, if it is a bound carry.
+    pub fn next_of(&self, node: NodeId) -> Option<NodeId> {
+        self.next.get(&node).copied()
+    }
+
+    /// Everything that `node` reads: its arguments and, for a carry, its next value.
+    pub fn sources(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        self[node].args.iter().copied().chain(self.next_of(node))
+    }
+
+    /// Every carry, with its direction.
+    pub fn carries(&self) -> impl Iterator<Item = (NodeId, Time)> {
+        self.next.keys().filter_map(|&node| match self[node].op {
+            Op::Carry(time, _) => Some((node, time)),
+            _ => None,
+        })
+    }
+
+    /// `x` at the first step of `time`, or zero if there are no steps. This is a sum, not a lookup,
+    /// so that it can be taken one segment of time after another.
+    pub fn at_first_step(&mut self, x: NodeId, time: Time) -> NodeId {
+        let (position, size) = (self.iota(time.dim), self.size(time.dim));
+        let position = self.to_float(position);
+        let first = if time.backwards {
+            self.with_number(Binary::Sub, size, 1.0)
+        } else {
+            self.constant(0.0)
+        };
+        let is_first = self.binary(Binary::Equal, position, first);
+        debug_assert_eq!(self[x].ty, Ty::Float);
+        let only_first = self.select_or(is_first, x, 0.0);
+        self.sum(only_first, &Dims::one(time.dim))
+    }
+
+    /// The number that the bound `carry` would hold after the last step.
+    pub fn after_last_step(&mut self, carry: NodeId) -> NodeId {
+        let (Op::Carry(time, _), Some(next)) = (self[carry].op.clone(), self.next_of(carry)) else {
+            unreachable!("only a bound carry has a last step")
+        };
+        let (start, next) = (self.to_float(self[carry].args[0]), self.to_float(next));
+        let last = self.at_first_step(next, time.reversed());
+        let steps = self.size(time.dim);
+        let empty = self.with_number(Binary::Equal, steps, 0.0);
+        self.select(empty, start, last)
+    }
+
+    /// Grows `facts` along every edge among `nodes`, round cycles too, until `merge` adds nothing.
+    /// `merge(node, its fact, a source, the source's fact)` returns whether it changed the fact.
+    pub fn propagate<T: Default>(
+        &self,
+        nodes: &[NodeId],
+        facts: &mut rustc_hash::FxHashMap<NodeId, T>,
+        mut merge: impl FnMut(NodeId, &mut T, NodeId, &T) -> bool,
+    ) {
+        let cyclic = nodes.iter().any(|&node| self.next_of(node).is_some());
+        loop {
+            let mut changed = false;
+            for &node in nodes {
+                let mut fact = facts.remove(&node).unwrap_or_default();
+                for source in self.sources(node) {
+                    changed |= facts
+                        .get(&source)
+                        .is_some_and(|known| merge(node, &mut fact, source, known));
+                }
+                facts.insert(node, fact);
+            }
+            if !(changed && cyclic) {
+                return;
+            }
+        }
+    }
+}

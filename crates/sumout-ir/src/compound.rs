@@ -1,0 +1,122 @@
+//! Lowers compound functions to the operations that every executor has.
+
+use std::f64::consts::TAU;
+
+use crate::{Binary, Compound, Graph, NodeId, Op, Precision, Rewrite, Unary};
+
+/// B₂, B₄, ..: the Bernoulli numbers of Stirling's series.
+const BERNOULLI: [f64; 7] =
+    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
+
+/// `roots` without any [`Op::Compound`], accurate to `precision`.
+pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision) -> Vec<NodeId> {
+    // At `start`, the first term left out is below the rounding error.
+    let series = match precision {
+        Precision::F32 => Stirling { start: 3, terms: 4 },
+        Precision::F64 => Stirling { start: 9, terms: 7 },
+    };
+    let mut rewrite = Rewrite::default();
+    let lower = |graph: &mut Graph, op: &Op, args: &[NodeId]| match op {
+        Op::Compound(function) => Some(lower(graph, *function, args[0], series)),
+        _ => None,
+    };
+    roots.iter().map(|&root| rewrite.apply_with(graph, root, lower)).collect()
+}
+
+fn lower(graph: &mut Graph, function: Compound, x: NodeId, series: Stirling) -> NodeId {
+    match function {
+        Compound::Detach => x,
+        Compound::Softplus => {
+            let magnitude = graph.unary(Unary::Abs, x);
+            let exponent = graph.neg(magnitude);
+            let decay = graph.unary(Unary::Exp, exponent);
+            let (ramp, bend) =
+                (graph.with_number(Binary::Max, x, 0.0), graph.unary(Unary::Log1p, decay));
+            graph.add(ramp, bend)
+        }
+        Compound::LogGamma => {
+            let (rest, leading) = (series.log_gamma_rest(graph, x), leading_terms(graph, x));
+            graph.add(rest, leading)
+        }
+        Compound::LogGammaRest => series.log_gamma_rest(graph, x),
+        Compound::DigammaRest => series.digamma_rest(graph, x),
+    }
+}
+
+/// x ln x - x.
+fn leading_terms(graph: &mut Graph, x: NodeId) -> NodeId {
+    let log = graph.unary(Unary::Log, x);
+    let product = graph.mul_or_zero(x, log);
+    graph.sub(product, x)
+}
+
+/// Stirling's series, used from `start` upwards; Γ(x + 1) = x Γ(x) lifts smaller arguments.
+#[derive(Clone, Copy)]
+struct Stirling {
+    start: u32,
+    terms: usize,
+}
+
+impl Stirling {
+    /// Whether `x` needs lifting, and `x` after it.
+    fn lift(self, graph: &mut Graph, x: NodeId) -> (NodeId, NodeId) {
+        let small = graph.with_number(Binary::Less, x, self.start.into());
+        let lifted = graph.with_number(Binary::Add, x, self.start.into());
+        (small, graph.select(small, lifted, x))
+    }
+
+    /// x, x + 1, ..: what lifting steps over.
+    fn rungs(self, graph: &mut Graph, x: NodeId) -> Vec<NodeId> {
+        (0..self.start).map(|step| graph.with_number(Binary::Add, x, step.into())).collect()
+    }
+
+    /// Σₖ B₂ₖ / divisor(2k) × r^(2k - 2).
+    fn tail(self, graph: &mut Graph, r: NodeId, divisor: fn(f64) -> f64) -> NodeId {
+        let square = graph.unary(Unary::Square, r);
+        let zero = graph.constant(0.0);
+        (0..self.terms).rev().fold(zero, |sum, k| {
+            let sum = if sum == zero { zero } else { graph.mul(sum, square) };
+            graph.with_number(Binary::Add, sum, BERNOULLI[k] / divisor(2.0 * (k + 1) as f64))
+        })
+    }
+
+    /// ½ ln(2π / y) + Σₖ B₂ₖ / (2k (2k - 1) y^(2k - 1)).
+    fn log_gamma_rest(self, graph: &mut Graph, x: NodeId) -> NodeId {
+        let (small, y) = self.lift(graph, x);
+        let r = graph.reciprocal(y);
+        let tail = self.tail(graph, r, |n| n * (n - 1.0));
+        let tail = graph.mul(tail, r);
+        let log = graph.unary(Unary::Log, y);
+        let half_log = graph.scale(log, 0.5);
+        let tail = graph.with_number(Binary::Add, tail, 0.5 * TAU.ln());
+        let at_y = graph.sub(tail, half_log);
+
+        let rungs = self.rungs(graph, x);
+        let product = rungs[1..].iter().fold(x, |product, &rung| graph.mul(product, rung));
+        let log_product = graph.unary(Unary::Log, product);
+        let (above, below) = (leading_terms(graph, y), leading_terms(graph, x));
+        let climb = graph.sub(above, below);
+        let correction = graph.sub(climb, log_product);
+        let correction = graph.select_or(small, correction, 0.0);
+        graph.add(at_y, correction)
+    }
+
+    /// -1 / 2y - Σₖ B₂ₖ / (2k y^2k).
+    fn digamma_rest(self, graph: &mut Graph, x: NodeId) -> NodeId {
+        let (small, y) = self.lift(graph, x);
+        let r = graph.reciprocal(y);
+        let tail = self.tail(graph, r, |n| n);
+        let tail = graph.mul(tail, r);
+        let tail = graph.with_number(Binary::Add, tail, 0.5);
+        let deficit = graph.mul(tail, r);
+
+        let [log_y, log_x] = [y, x].map(|v| graph.unary(Unary::Log, v));
+        let climb = graph.sub(log_y, log_x);
+        let correction = self.rungs(graph, x).into_iter().fold(climb, |rest, rung| {
+            let step = graph.reciprocal(rung);
+            graph.sub(rest, step)
+        });
+        let correction = graph.select_or(small, correction, 0.0);
+        graph.sub(correction, deficit)
+    }
+}

@@ -1,0 +1,150 @@
+//! The plain f64 evaluator: the definition that every executor is checked against.
+
+use rustc_hash::FxHashMap;
+
+use crate::random::Key;
+use crate::{DimId, Dims, Graph, InputId, NodeId, Op, Sizes, for_each_offset, row_major};
+
+/// Elements in row-major order of their dimensions.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tensor {
+    /// The dimensions along which it varies.
+    pub dims: Dims,
+    /// The elements; indices and bools as numbers.
+    pub values: Vec<f64>,
+}
+
+impl Tensor {
+    /// From the elements that `source` lists in row-major `order`.
+    pub fn from_order(order: &[DimId], sizes: &Sizes, source: impl Fn(usize) -> f64) -> Self {
+        let dims = Dims::from(order);
+        let mut values = Vec::with_capacity(sizes.count(order));
+        let stride = |dim| row_major(order, sizes, dim);
+        for_each_offset(&dims, sizes, &stride, 0, &mut |at| values.push(source(at)));
+        Self { dims, values }
+    }
+
+    fn bits(&self) -> impl Iterator<Item = u64> {
+        self.values.iter().map(|value| value.to_bits())
+    }
+
+    /// Visits the elements in row-major `order`, which includes all of this tensor's dimensions.
+    pub fn visit(&self, order: &[DimId], sizes: &Sizes, mut visit: impl FnMut(f64)) {
+        let stride = |dim| row_major(&self.dims, sizes, dim);
+        for_each_offset(order, sizes, &stride, 0, &mut |at| visit(self.values[at]));
+    }
+}
+
+/// Evaluates nodes one whole tensor at a time.
+#[derive(Clone, Debug)]
+pub struct Evaluator {
+    /// The current sizes.
+    pub sizes: Sizes,
+    /// What the draws depend on.
+    pub key: Key,
+    inputs: FxHashMap<InputId, Tensor>,
+}
+
+impl Evaluator {
+    /// An evaluator with no inputs yet.
+    pub fn new(sizes: Sizes) -> Self {
+        Self { sizes, key: Key::default(), inputs: FxHashMap::default() }
+    }
+
+    /// Sets an input.
+    pub fn set(&mut self, input: InputId, value: Tensor) {
+        self.inputs.insert(input, value);
+    }
+
+    /// An input that has been set.
+    pub fn get(&self, input: InputId) -> &Tensor {
+        &self.inputs[&input]
+    }
+
+    /// The values of `roots`. Stores take effect once all are computed.
+    ///
+    /// Recurrences are solved by sweeping the whole graph until no carry changes. Each sweep settles
+    /// one more step, so this takes time quadratic in their length.
+    pub fn run(&mut self, graph: &Graph, roots: &[NodeId]) -> Vec<Tensor> {
+        let cone = graph.cone(roots);
+        let unknown = Tensor { dims: Dims::default(), values: vec![0.0] };
+        let mut values: FxHashMap<NodeId, Tensor> = FxHashMap::default();
+        let mut settled = false;
+        while !std::mem::replace(&mut settled, true) {
+            for &node in &cone {
+                let args: Vec<&Tensor> =
+                    graph.sources(node).map(|arg| values.get(&arg).unwrap_or(&unknown)).collect();
+                let value = self.compute(graph, node, &args);
+                if graph.next_of(node).is_some() {
+                    settled &= values.get(&node).is_some_and(|old| old.bits().eq(value.bits()));
+                }
+                values.insert(node, value);
+            }
+        }
+        for root in roots {
+            if let Op::Store(input) = graph[*root].op {
+                self.set(input, values[root].clone());
+            }
+        }
+        roots.iter().map(|root| values[root].clone()).collect()
+    }
+
+    /// The value of one node, given those of its arguments.
+    fn compute(&self, graph: &Graph, node: NodeId, args: &[&Tensor]) -> Tensor {
+        let (op, dims, sizes) = (&graph[node].op, &graph[node].dims, &self.sizes);
+        let space = graph.loop_dims(node);
+        let start = if let Op::Reduce(reduction, _) = op { reduction.identity() } else { 0.0 };
+        let mut values = vec![start; sizes.count(dims)];
+        for element in 0..sizes.count(&space) {
+            let here = |dim: DimId| element / row_major(&space, sizes, dim) % sizes[dim];
+            let offset = |dims: &Dims, position: &dyn Fn(DimId) -> usize| {
+                dims.iter().fold(0, |offset, &dim| offset * sizes[dim] + position(dim))
+            };
+            let arg = |slot: usize| args[slot].values[offset(&args[slot].dims, &here)];
+            let indexed = |along: &[DimId], dim: DimId| match along.iter().position(|&d| d == dim) {
+                Some(slot) => arg(slot + 1) as usize,
+                None => here(dim),
+            };
+            let target = match op {
+                Op::Scatter { into, .. } => offset(dims, &|dim| indexed(into, dim)),
+                _ => offset(dims, &here),
+            };
+            let so_far = values[target];
+            values[target] = match op {
+                Op::Const(bits) => f64::from_bits(*bits),
+                Op::Size(dim) => sizes[*dim] as f64,
+                Op::Iota(dim) => here(*dim) as f64,
+                Op::Input(input) => self.get(*input).values[element],
+                Op::Placeholder(_) => unreachable!("placeholders are replaced before a graph runs"),
+                Op::Random(noise, stream) => self.key.stream(*stream).draw(*noise, element as u64),
+                Op::Unary(function) => function.apply(arg(0)),
+                Op::Compound(function) => function.apply(arg(0)),
+                Op::Binary(function) => function.apply(arg(0), arg(1)),
+                Op::Select => arg(if arg(0) == 0.0 { 2 } else { 1 }),
+                Op::ToFloat | Op::Store(_) => arg(0),
+                Op::ToIndex(dim) => (arg(0) as usize).min(sizes[*dim].saturating_sub(1)) as f64,
+                Op::Reduce(reduction, _) => reduction.combiner().apply(so_far, arg(0)),
+                Op::Contract(product, _) => so_far + product.apply(arg(0), arg(1)),
+                Op::Rename { from, to } => {
+                    args[0].values
+                        [offset(&args[0].dims, &|dim| here(if dim == *from { *to } else { dim }))]
+                }
+                Op::Gather(along) => {
+                    args[0].values[offset(&args[0].dims, &|dim| indexed(along, dim))]
+                }
+                Op::Carry(time, _) => {
+                    let before =
+                        here(time.dim).wrapping_add_signed(if time.backwards { 1 } else { -1 });
+                    let position = |dim| if dim == time.dim { before } else { here(dim) };
+                    if before < sizes[time.dim] {
+                        args[1].values[offset(&args[1].dims, &position)]
+                    } else {
+                        arg(0)
+                    }
+                }
+                Op::Scatter { .. } => so_far + arg(0),
+            };
+        }
+        Tensor { dims: dims.clone(), values }
+    }
+}

@@ -1,0 +1,116 @@
+//! Constructors of lookups and their transposes.
+
+use smallvec::SmallVec;
+
+use crate::{DimId, Dims, Graph, NodeId, Op, Ty};
+
+/// The most indices that one gather or scatter takes.
+const MOST_INDICES: usize = 2;
+
+impl Graph {
+    /// `x` with `to` in place of `from`; its diagonal if it has both.
+    pub fn rename(&mut self, x: NodeId, from: DimId, to: DimId) -> NodeId {
+        let positions = self.iota(to);
+        self.gather(x, from, positions)
+    }
+
+    /// `table` at `index` along `dim`. Other dimensions broadcast by name.
+    pub fn gather(&mut self, table: NodeId, dim: DimId, index: NodeId) -> NodeId {
+        self.gather_many(table, &[dim], &[index])
+    }
+
+    pub(crate) fn gather_many(
+        &mut self,
+        table: NodeId,
+        along: &[DimId],
+        indices: &[NodeId],
+    ) -> NodeId {
+        let (along, indices): (SmallVec<[DimId; 2]>, SmallVec<[NodeId; 2]>) =
+            std::iter::zip(along, indices)
+                .filter(|&(&dim, &index)| {
+                    self[table].dims.has(dim) && self[index].op != Op::Iota(dim)
+                })
+                .map(|(&dim, &index)| (dim, index))
+                .unzip();
+        let inner = self[table].clone();
+        let dims = inner.dims.without(&along).union(&self.dims_of(&indices));
+        match (&along[..], &indices[..], &inner.op) {
+            ([], ..) => return table,
+            (_, &[index], Op::Iota(_)) => return index,
+            (&[from], &[index], _) => {
+                if let Op::Iota(to) = self[index].op
+                    && !inner.dims.has(to)
+                    && self.same_size(from, to)
+                {
+                    return match inner.op {
+                        Op::Rename { from: first, to: middle } if middle == from => {
+                            self.rename(inner.args[0], first, to)
+                        }
+                        _ => self.intern(Op::Rename { from, to }, &[table], dims, inner.ty),
+                    };
+                }
+            }
+            _ => {}
+        }
+        // Two lookups in a row become one, so that the rows in between are never built.
+        if let Op::Gather(first) = &inner.op
+            && first.len() + along.len() <= MOST_INDICES
+            && !self.dims_of(&inner.args[1..]).meets(&along)
+            && !indices.iter().any(|&index| matches!(self[index].op, Op::Iota(_)))
+        {
+            let along = first.iter().chain(&along).copied().collect();
+            return self.intern(
+                Op::Gather(along),
+                &[&inner.args, &indices[..]].concat(),
+                dims,
+                inner.ty,
+            );
+        }
+        self.intern(Op::Gather(along), &[&[table], &indices[..]].concat(), dims, inner.ty)
+    }
+
+    /// Adds the elements of `value` along `over` into the positions of `into` that `indices` give.
+    pub fn scatter(
+        &mut self,
+        value: NodeId,
+        into: &[DimId],
+        indices: &[NodeId],
+        over: &Dims,
+    ) -> NodeId {
+        assert!(into.len() == indices.len() && into.len() <= MOST_INDICES);
+        let indexed = over.intersection(&self.dims_of(indices));
+        let value = self.sum(value, &over.without(&indexed));
+        let args = [&[value], indices].concat();
+        let dims = self.dims_of(&args).without(&indexed).union(into);
+        self.intern(Op::Scatter { into: into.into(), over: indexed }, &args, dims, Ty::Float)
+    }
+
+    /// Turns `op(table[index], ..)` into `op(table, ..)[index]` where that is less work: the log
+    /// of a looked-up row of probabilities becomes a lookup in one table of logs.
+    pub(crate) fn apply_to_tables(&mut self, op: &Op, args: &[NodeId]) -> Option<NodeId> {
+        let lookup =
+            self[*args.iter().find(|&&arg| matches!(self[arg].op, Op::Gather(_)))?].clone();
+        let (Op::Gather(along), indices) = (&lookup.op, &lookup.args[1..]) else { return None };
+        let indexed = self.dims_of(indices);
+        let table_of = |&arg: &NodeId| {
+            let node = &self[arg];
+            if node.op == lookup.op && node.args[1..] == *indices {
+                Some(node.args[0])
+            } else {
+                (!node.dims.meets(along) && !node.dims.meets(&indexed)).then_some(arg)
+            }
+        };
+        let tables: SmallVec<[NodeId; 3]> = args.iter().map(table_of).collect::<Option<_>>()?;
+        if matches!(op, Op::Reduce(_, over) if over.meets(&indexed)) {
+            return None;
+        }
+        // A placeholder's rows may yet become a dimension, which is cheaper than either form.
+        let settled = indices.iter().all(|&index| !matches!(self[index].op, Op::Placeholder(_)));
+        let narrower = 2.0 * self.typical_count(&self.dims_of(&tables))
+            <= self.typical_count(&self.dims_of(args));
+        (settled && narrower).then(|| {
+            let table = self.apply(op, &tables);
+            self.gather_many(table, along, indices)
+        })
+    }
+}

@@ -1,0 +1,210 @@
+//! The operations, with the scalar meaning of those that act element by element.
+
+use smallvec::SmallVec;
+use statrs::function::gamma::{digamma, ln_gamma};
+
+use crate::{DimId, Dims, InputId, Time};
+
+/// What a node computes from its arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// The bits of an f64, which is 0 or 1 for a bool and whole for an index.
+    Const(u64),
+    /// The size of a dimension, as a float.
+    Size(DimId),
+    /// The index of each position along a dimension.
+    Iota(DimId),
+    /// Data, a parameter or other state that the executor holds.
+    Input(InputId),
+    /// A value that a rewrite must supply before the graph runs.
+    Placeholder(u32),
+    /// Independent draws from a numbered stream; see [`crate::random`].
+    Random(Noise, u32),
+    /// A function of one argument that every executor has.
+    Unary(Unary),
+    /// A function of one argument that is lowered to others once the adjoint is taken.
+    Compound(Compound),
+    /// A function of two arguments.
+    Binary(Binary),
+    /// `[condition, if true, if false]`.
+    Select,
+    /// An index or a bool as a number.
+    ToFloat,
+    /// A number as a position along a dimension: rounded down and clamped, with NaN at 0.
+    ToIndex(DimId),
+    /// Combines the elements along dimensions.
+    Reduce(Reduction, Dims),
+    /// Sums a product, [`Binary::Mul`] or [`Binary::MulOrZero`], over dimensions of both factors.
+    Contract(Binary, Dims),
+    /// The same elements along another dimension of equal size.
+    Rename {
+        /// The argument's dimension.
+        from: DimId,
+        /// The result's dimension, which the argument lacks.
+        to: DimId,
+    },
+    /// `[table, indices..]`: looks the table up along these dimensions, one index for each.
+    Gather(SmallVec<[DimId; 2]>),
+    /// `[value, indices..]`: the transpose of a gather.
+    Scatter {
+        /// The dimensions that the indices point into.
+        into: SmallVec<[DimId; 2]>,
+        /// The dimensions whose elements are added up.
+        over: Dims,
+    },
+    /// `[start]`: a numbered recurrence; see [`crate::Graph::carry`].
+    Carry(Time, u32),
+    /// Overwrites an input, after every other use of it in the same phase.
+    Store(InputId),
+}
+
+/// The distribution of [`Op::Random`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Noise {
+    /// Uniform on the open interval (0, 1).
+    Uniform,
+    /// Standard normal.
+    Normal,
+}
+
+/// How [`Op::Reduce`] combines elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// Their sum.
+    Sum,
+    /// The largest, or NaN if any is.
+    Max,
+}
+
+impl Reduction {
+    /// The result for no elements.
+    pub fn identity(self) -> f64 {
+        match self {
+            Self::Sum => 0.0,
+            Self::Max => f64::NEG_INFINITY,
+        }
+    }
+
+    /// The operation that takes in one more element.
+    pub fn combiner(self) -> Binary {
+        match self {
+            Self::Sum => Binary::Add,
+            Self::Max => Binary::Max,
+        }
+    }
+}
+
+/// See [`Op::Unary`]; [`Unary::apply`] is the definition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Unary {
+    Neg,
+    Abs,
+    Square,
+    Sqrt,
+    Exp,
+    Log,
+    Log1p,
+    Tanh,
+    Sigmoid,
+    Floor,
+    FiniteOrZero,
+    Not,
+}
+
+impl Unary {
+    /// The function on one number.
+    pub fn apply(self, x: f64) -> f64 {
+        match self {
+            Self::Neg => -x,
+            Self::Abs => x.abs(),
+            Self::Square => x * x,
+            Self::Sqrt => x.sqrt(),
+            Self::Exp => x.exp(),
+            Self::Log => x.ln(),
+            Self::Log1p => x.ln_1p(),
+            Self::Tanh => x.tanh(),
+            Self::Sigmoid => 1.0 / (1.0 + (-x).exp()),
+            Self::Floor => x.floor(),
+            Self::FiniteOrZero if x.is_finite() => x,
+            Self::FiniteOrZero => 0.0,
+            Self::Not => 1.0 - x,
+        }
+    }
+}
+
+/// See [`Op::Compound`]. The gamma functions are defined for positive arguments only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Compound {
+    /// The identity, with no gradient.
+    Detach,
+    /// ln(1 + e^x).
+    Softplus,
+    /// ln Γ(x).
+    LogGamma,
+    /// ln Γ(x) - x ln x + x, which stays small where ln Γ would swamp a density's other terms.
+    LogGammaRest,
+    /// ψ(x) - ln x, the derivative of [`Compound::LogGammaRest`].
+    DigammaRest,
+}
+
+impl Compound {
+    /// The function on one number.
+    pub fn apply(self, x: f64) -> f64 {
+        match self {
+            Self::Detach => x,
+            Self::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+            _ if x < 0.0 || x.is_nan() => f64::NAN,
+            Self::LogGamma => ln_gamma(x),
+            Self::LogGammaRest => ln_gamma(x) - Binary::MulOrZero.apply(x, x.ln()) + x,
+            Self::DigammaRest => digamma(x + 1.0) - 1.0 / x - x.ln(),
+        }
+    }
+}
+
+/// See [`Op::Binary`]; [`Binary::apply`] is the definition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    /// A product in which zero wins over infinity and NaN. Adjoints multiply this way, which is
+    /// what keeps whatever lies beneath a mask or a zero probability out of the gradient.
+    MulOrZero,
+    Div,
+    Max,
+    Less,
+    LessOrEqual,
+    Equal,
+    And,
+    Or,
+}
+
+impl Binary {
+    /// The function on two numbers.
+    pub fn apply(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::MulOrZero if a == 0.0 || b == 0.0 => 0.0,
+            Self::Mul | Self::MulOrZero | Self::And => a * b,
+            Self::Div => a / b,
+            Self::Max | Self::Or if a > b || a.is_nan() => a,
+            Self::Max | Self::Or => b,
+            Self::Less => f64::from(a < b),
+            Self::LessOrEqual => f64::from(a <= b),
+            Self::Equal => f64::from(a == b),
+        }
+    }
+
+    /// Whether the result is a bool.
+    pub fn is_logical(self) -> bool {
+        matches!(self, Self::Less | Self::LessOrEqual | Self::Equal | Self::And | Self::Or)
+    }
+
+    /// Whether the arguments may be swapped.
+    pub fn commutes(self) -> bool {
+        !matches!(self, Self::Sub | Self::Div | Self::Less | Self::LessOrEqual)
+    }
+}

@@ -1,0 +1,132 @@
+//! Constructors of reductions, which move as much work as they can out of the loop.
+
+use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Reduction, Ty, Unary};
+
+/// How deep a sum looks into its argument, which bounds both recursion and duplicated work.
+const LOOKAHEAD: u32 = 12;
+
+impl Graph {
+    /// The sum of `x` over `over`.
+    pub fn sum(&mut self, x: NodeId, over: &Dims) -> NodeId {
+        let mut total = self.sum_present(x, over, LOOKAHEAD);
+        for &missing in over.without(&self[x].dims).iter() {
+            let size = self.size(missing);
+            total = self.mul_or_zero(total, size);
+        }
+        total
+    }
+
+    /// The sum over those of `over` that `x` has.
+    fn sum_present(&mut self, x: NodeId, over: &Dims, depth: u32) -> NodeId {
+        let over = over.intersection(&self[x].dims);
+        if over.is_empty() {
+            return x;
+        }
+        let args = self[x].args.clone();
+        match self[x].op {
+            _ if depth == 0 => {}
+            Op::Unary(Unary::Neg) => {
+                let total = self.sum_present(args[0], &over, depth - 1);
+                return self.neg(total);
+            }
+            Op::Unary(Unary::Square) => return self.contract(Binary::Mul, args[0], args[0], &over),
+            Op::Binary(product @ (Binary::Mul | Binary::MulOrZero)) => {
+                let shared =
+                    over.intersection(&self[args[0]].dims).intersection(&self[args[1]].dims);
+                let [a, b] =
+                    [0, 1].map(|i| self.sum_present(args[i], &over.without(&shared), depth - 1));
+                return self.contract(product, a, b, &shared);
+            }
+            Op::Binary(Binary::Add) if self[args[0]].dims != self[args[1]].dims => {
+                let [a, b] = [0, 1].map(|i| {
+                    let part = self.sum_present(args[i], &over, depth - 1);
+                    self.sum(part, &over.without(&self[args[i]].dims))
+                });
+                return self.add(a, b);
+            }
+            _ => {}
+        }
+        self.reduce(Reduction::Sum, x, over)
+    }
+
+    fn reduce(&mut self, reduction: Reduction, x: NodeId, over: Dims) -> NodeId {
+        let dims = self[x].dims.without(&over);
+        let op = Op::Reduce(reduction, over);
+        self.apply_to_tables(&op, &[x]).unwrap_or_else(|| self.intern(op, &[x], dims, Ty::Float))
+    }
+
+    /// Sums `product(a, b)` over dimensions that both have.
+    fn contract(&mut self, product: Binary, a: NodeId, b: NodeId, over: &Dims) -> NodeId {
+        if over.is_empty() {
+            return self.binary(product, a, b);
+        }
+        let dims = self.dims_of(&[a, b]).without(over);
+        self.intern(Op::Contract(product, over.clone()), &[a.min(b), a.max(b)], dims, Ty::Float)
+    }
+
+    /// The largest element of `x` along `over`; -inf along an empty dimension that `x` has.
+    pub fn max(&mut self, x: NodeId, over: &Dims) -> NodeId {
+        match over.intersection(&self[x].dims) {
+            present if present.is_empty() => x,
+            present => self.reduce(Reduction::Max, x, present),
+        }
+    }
+
+    /// The first position along `dim` at which `x` is largest.
+    pub fn argmax(&mut self, x: NodeId, dim: DimId) -> NodeId {
+        let along = Dims::one(dim);
+        let top = self.max(x, &along);
+        let is_top = self.binary(Binary::Equal, x, top);
+        let position = self.iota(dim);
+        let position = self.to_float(position);
+        let earliness = self.neg(position);
+        let candidates = self.select_or(is_top, earliness, f64::NEG_INFINITY);
+        let earliest = self.max(candidates, &along);
+        let first = self.neg(earliest);
+        self.to_index(first, dim)
+    }
+
+    /// Whether `condition` holds anywhere along `over`.
+    pub fn any(&mut self, condition: NodeId, over: &Dims) -> NodeId {
+        let hits = self.to_float(condition);
+        let hits = self.sum(hits, over);
+        let zero = self.constant(0.0);
+        self.binary(Binary::Less, zero, hits)
+    }
+
+    /// The sum of `terms`, regrouped so that narrow terms meet before they are broadcast.
+    pub fn add_all(&mut self, terms: &[NodeId]) -> NodeId {
+        let mut pending: Vec<(NodeId, u32)> = terms.iter().map(|&term| (term, LOOKAHEAD)).collect();
+        let mut parts = Vec::new();
+        while let Some((term, depth)) = pending.pop() {
+            match (&self[term].op, &self[term].args[..]) {
+                (Op::Binary(Binary::Add), &[a, b]) if depth > 0 && self[a].dims != self[b].dims => {
+                    pending.extend([(a, depth - 1), (b, depth - 1)]);
+                }
+                _ => parts.push(term),
+            }
+        }
+        parts.sort_by(|&a, &b| {
+            let (a_dims, b_dims) = (&self[a].dims, &self[b].dims);
+            let width = self.typical_count(a_dims).total_cmp(&self.typical_count(b_dims));
+            width.then_with(|| (a_dims, a).cmp(&(b_dims, b)))
+        });
+        let groups: Vec<&[NodeId]> =
+            parts.chunk_by(|&a, &b| self[a].dims == self[b].dims).collect();
+        let zero = self.constant(0.0);
+        groups.into_iter().fold(zero, |total, group| {
+            let group = self.add_pairwise(group);
+            self.add(total, group)
+        })
+    }
+
+    /// A balanced tree, whose rounding error grows with the logarithm of the count.
+    fn add_pairwise(&mut self, terms: &[NodeId]) -> NodeId {
+        if let [only] = terms {
+            return *only;
+        }
+        let (left, right) = terms.split_at(terms.len() / 2);
+        let (left, right) = (self.add_pairwise(left), self.add_pairwise(right));
+        self.add(left, right)
+    }
+}

@@ -1,0 +1,110 @@
+//! Rebuilding part of a graph with some nodes replaced.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::{Dims, Graph, NodeId, Op, Reduction};
+
+impl Graph {
+    /// Builds `op` on `args`, through the simplifying constructors.
+    pub(crate) fn apply(&mut self, op: &Op, args: &[NodeId]) -> NodeId {
+        match op {
+            Op::Const(_)
+            | Op::Size(_)
+            | Op::Iota(_)
+            | Op::Input(_)
+            | Op::Placeholder(_)
+            | Op::Random(..)
+            | Op::Carry(..) => {
+                unreachable!("{op:?} is not made from arguments alone")
+            }
+            Op::Unary(function) => self.unary(*function, args[0]),
+            Op::Compound(function) => self.compound(*function, args[0]),
+            Op::Binary(function) => self.binary(*function, args[0], args[1]),
+            Op::Select => self.select(args[0], args[1], args[2]),
+            Op::ToFloat => self.to_float(args[0]),
+            Op::ToIndex(dim) => self.to_index(args[0], *dim),
+            Op::Reduce(Reduction::Sum, over) => self.sum(args[0], over),
+            Op::Reduce(Reduction::Max, over) => self.max(args[0], over),
+            Op::Contract(product, over) => {
+                let terms = self.binary(*product, args[0], args[1]);
+                self.sum(terms, over)
+            }
+            Op::Rename { from, to } => self.rename(args[0], *from, *to),
+            Op::Gather(along) => self.gather_many(args[0], along, &args[1..]),
+            Op::Scatter { into, over } => self.scatter(args[0], into, &args[1..], over),
+            Op::Store(input) => self.store(*input, args[0]),
+        }
+    }
+}
+
+/// A substitution that remembers its results, so that many roots cost one pass in all.
+///
+/// A replacement may lack dimensions of the node that it replaces, and may add dimensions that
+/// nothing above that node mentions.
+#[derive(Clone, Debug, Default)]
+pub struct Rewrite {
+    done: FxHashMap<NodeId, NodeId>,
+}
+
+impl Rewrite {
+    /// Replaces `old` by `new` in whatever is rewritten from now on.
+    pub fn replace(&mut self, old: NodeId, new: NodeId) {
+        self.done.insert(old, new);
+    }
+
+    /// `root` with the replacements made.
+    pub fn apply(&mut self, graph: &mut Graph, root: NodeId) -> NodeId {
+        self.apply_with(graph, root, |_, _, _| None)
+    }
+
+    /// Like [`Rewrite::apply`], but `special` may build a node from its operation and new arguments.
+    pub fn apply_with(
+        &mut self,
+        graph: &mut Graph,
+        root: NodeId,
+        mut special: impl FnMut(&mut Graph, &Op, &[NodeId]) -> Option<NodeId>,
+    ) -> NodeId {
+        let outer = graph.origin.clone();
+        let cone = graph.cone_until(&[root], |node| self.done.contains_key(&node));
+        let gained = self.gained_dims(graph, &cone);
+        for &old in &cone {
+            let op = graph[old].op.clone();
+            let args: SmallVec<[NodeId; 3]> =
+                graph[old].args.iter().map(|arg| self.done[arg]).collect();
+            graph.origin = graph.origin_of(old).clone();
+            let new = match op {
+                Op::Carry(time, _) => {
+                    graph.carry(time, args[0], &graph[old].dims.union(&gained[&old]))
+                }
+                _ => special(graph, &op, &args).unwrap_or_else(|| {
+                    if args == graph[old].args { old } else { graph.apply(&op, &args) }
+                }),
+            };
+            self.done.insert(old, new);
+        }
+        for old in cone {
+            if let Some(next) = graph.next_of(old) {
+                graph.bind(self.done[&old], self.done[&next]);
+            }
+        }
+        graph.origin = outer;
+        self.done[&root]
+    }
+
+    /// The dimensions that the replacements add to each node. A carry must know its own before its
+    /// next value is rebuilt.
+    fn gained_dims(&self, graph: &Graph, cone: &[NodeId]) -> FxHashMap<NodeId, Dims> {
+        if cone.iter().all(|&node| graph.next_of(node).is_none()) {
+            return FxHashMap::default();
+        }
+        let replaced = cone.iter().flat_map(|&node| graph.sources(node));
+        let mut gained = replaced
+            .filter_map(|old| {
+                Some((old, graph[*self.done.get(&old)?].dims.without(&graph[old].dims)))
+            })
+            .collect();
+        graph.propagate(cone, &mut gained, |_, own: &mut Dims, _, source| own.absorb(source));
+        gained
+    }
+}
