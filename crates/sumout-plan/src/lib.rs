@@ -1,0 +1,42 @@
+//! Turns a graph into a schedule of fused loops over buffers with known lifetimes, and defines what
+//! an executor of that schedule does. This crate knows nothing of probability.
+//!
+//! ```
+//! use sumout_ir::{Dims, Extent, Graph, Precision, Role, Sizes, Ty, Unary};
+//! use sumout_plan::{Planner, Shapes, Target};
+//!
+//! let mut graph = Graph::default();
+//! let rows = graph.add_dim("rows", Extent::Fixed(1_000_000));
+//! let (_, x) = graph.add_input("x", &[rows], Ty::Float, Role::Parameter);
+//! let terms = graph.unary(Unary::Exp, x);
+//! let total = graph.sum(terms, &Dims::one(rows));
+//!
+//! let target = Target::tiled(Precision::F32, 1);
+//! let shapes = Shapes::new(&graph, Sizes::fixed(&graph), &target);
+//! let plan = Planner::new(graph, vec![vec![total]], target).plan(&shapes, &[]);
+//! assert!(plan.work_bytes() < 10_000, "the million terms are never stored");
+//! ```
+
+mod budget;
+mod executor;
+mod pack;
+mod partition;
+mod pieces;
+mod place;
+mod plan;
+mod planner;
+mod recompute;
+mod recurrences;
+mod reference;
+mod regions;
+mod report;
+mod shapes;
+mod tasks;
+mod tiling;
+
+pub use executor::{Executor, Machine, OutOfMemory, PlanId, Source};
+pub use plan::{Buffer, Instruction, Loop, Place, Plan, Region, Step, View, Window, Work};
+pub use planner::{Planner, Split, Target};
+pub use reference::Reference;
+pub use report::{BufferReport, BufferRole, MemoryReport};
+pub use shapes::{LANES, Layout, Shapes};

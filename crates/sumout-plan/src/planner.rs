@@ -1,0 +1,154 @@
+//! From a graph to a plan.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use sumout_ir::{DimId, Graph, NodeId, Op, Precision, Reduction, Role, lower_compounds};
+
+use crate::place::Placer;
+use crate::tasks::Tasks;
+use crate::{Plan, Shapes, pieces};
+
+/// Values of the data alone are kept from step to step up to this many elements; larger ones are
+/// recomputed, so that a fit holds nothing of the data's size but the data.
+const WORTH_KEEPING: usize = 1024;
+
+/// What the planner must know of an executor.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// The type of its numbers.
+    pub precision: Precision,
+    /// Whether it runs fused regions over one arena, not one operation at a time.
+    pub tiled: bool,
+    /// The most threads that it may use.
+    pub threads: usize,
+    /// Whether it has one kernel for the second operation applied to the result of the first.
+    pub fuses: fn(&Op, &Op) -> bool,
+}
+
+impl Target {
+    /// An executor of fused regions.
+    pub fn tiled(precision: Precision, threads: usize) -> Self {
+        Self { precision, tiled: true, threads, fuses: |_, _| false }
+    }
+
+    /// An executor of whole tensors.
+    pub fn whole(precision: Precision) -> Self {
+        Self { tiled: false, ..Self::tiled(precision, 1) }
+    }
+
+    /// The bytes of `elements` numbers.
+    pub fn bytes(&self, elements: usize) -> usize {
+        elements.saturating_mul(match self.precision {
+            Precision::F32 => size_of::<f32>(),
+            Precision::F64 => size_of::<f64>(),
+        })
+    }
+}
+
+/// Takes a dimension in pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Split {
+    /// The dimension.
+    pub dim: DimId,
+    /// The length of a piece.
+    pub piece: usize,
+}
+
+/// A program that is ready to be planned at any sizes.
+#[derive(Clone, Debug)]
+pub struct Planner {
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) target: Target,
+    pub(crate) phases: Vec<Vec<NodeId>>,
+    roots: Vec<Vec<NodeId>>,
+}
+
+impl Planner {
+    /// `roots` lists what each phase computes. A phase may use the roots of those before it.
+    pub fn new(mut graph: Graph, roots: Vec<Vec<NodeId>>, target: Target) -> Self {
+        let mut lowered =
+            lower_compounds(&mut graph, &roots.concat(), target.precision).into_iter();
+        let phases =
+            roots.iter().map(|phase| lowered.by_ref().take(phase.len()).collect()).collect();
+        for reduction in [Reduction::Sum, Reduction::Max] {
+            graph.constant(reduction.identity());
+        }
+        Self { graph: Arc::new(graph), target, phases, roots }
+    }
+
+    /// The graph, which has every node of the one given.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The plan at `shapes`. `splits` apply to every phase that overwrites no input.
+    pub fn plan(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
+        let mut tasks = Tasks::new(&self.graph, shapes);
+        let (mut schedule, mut outputs) = (Vec::new(), Vec::new());
+        for roots in [&self.worth_keeping(shapes)].into_iter().chain(&self.phases) {
+            let stores = roots.iter().any(|&root| matches!(self.graph[root].op, Op::Store(_)));
+            let (members, results) = tasks.add_phase(roots);
+            schedule.push(pieces::schedule(
+                &mut tasks,
+                &members,
+                if stores { &[] } else { splits },
+                &self.target,
+            ));
+            outputs.push(results);
+        }
+        let mut placer = Placer::new(&tasks, &self.target, &schedule);
+        let phases = schedule.iter().map(|items| placer.steps(items)).collect();
+        let mut plan = Plan {
+            graph: self.graph.clone(),
+            target: self.target,
+            shapes: shapes.clone(),
+            splits: splits.to_vec(),
+            phases,
+            outputs: outputs[1..]
+                .concat()
+                .into_iter()
+                .map(|task| placer.view(task, &[], |_| true))
+                .collect(),
+            roots: self.roots.clone(),
+            arena_len: placer.arena_len,
+            scratch_len: placer.scratch_len,
+            partials_len: placer.partials_len,
+            threads: placer.most_chunks.min(self.target.threads),
+            loop_count: placer.loop_count(),
+            buffers: placer.buffers,
+        };
+        if !self.target.tiled {
+            plan.arena_len = plan.largest_live_set(|buffer| buffer.layout.len);
+        }
+        plan
+    }
+
+    /// The small values that depend on the data alone and that a step reads.
+    fn worth_keeping(&self, shapes: &Shapes) -> Vec<NodeId> {
+        let graph = &self.graph;
+        let cone = graph.cone(&self.phases.concat());
+        let changes = |node: NodeId| match graph[node].op {
+            Op::Input(input) => graph.input(input).role != Role::Data,
+            Op::Random(..) | Op::Store(_) | Op::Carry(..) => true,
+            _ => false,
+        };
+        let mut varies: FxHashMap<NodeId, bool> =
+            cone.iter().map(|&node| (node, changes(node))).collect();
+        graph.propagate(&cone, &mut varies, |_, own, _, &source| {
+            source && !std::mem::replace(own, true)
+        });
+
+        let small = |node: NodeId| shapes.capacity.count(&graph[node].dims) <= WORTH_KEEPING;
+        let read = cone
+            .iter()
+            .filter(|node| varies[node] || !small(**node))
+            .flat_map(|&node| graph.sources(node));
+        let mut kept: Vec<NodeId> = read
+            .filter(|&node| !varies[&node] && small(node) && !graph[node].args.is_empty())
+            .collect();
+        kept.sort_unstable();
+        kept.dedup();
+        kept
+    }
+}

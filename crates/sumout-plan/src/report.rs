@@ -1,0 +1,226 @@
+//! The memory report: where every byte of a plan goes.
+
+use std::fmt;
+use std::panic::Location;
+
+use bytesize::ByteSize;
+use sumout_ir::{DimId, NodeId, Role, Sizes};
+
+use crate::{Buffer, Plan};
+
+/// The most buffers that the table lists one by one.
+const ROWS_SHOWN: usize = 16;
+
+/// Why a buffer exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum BufferRole {
+    /// An input of the model or guide.
+    Data,
+    /// A parameter, on its unconstrained scale.
+    Parameter,
+    /// The optimiser's moments and rates.
+    Optimiser,
+    /// Computed with the loss and kept until the gradient has used it.
+    Saved,
+    /// Any other intermediate, the gradients included.
+    Scratch,
+}
+
+impl fmt::Display for BufferRole {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Data => "data",
+            Self::Parameter => "parameter",
+            Self::Optimiser => "optimiser",
+            Self::Saved => "saved for adjoint",
+            Self::Scratch => "scratch",
+        })
+    }
+}
+
+/// One buffer of a [`MemoryReport`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferReport {
+    /// The site, input or parameter that it serves; empty if it serves the whole fit.
+    pub site: String,
+    /// The line of the model or guide that caused it.
+    pub location: Option<&'static Location<'static>>,
+    /// Why it exists.
+    pub role: BufferRole,
+    /// Each dimension's name and the size that there is room for.
+    pub dims: Vec<(String, usize)>,
+    /// Its size, with padding.
+    pub bytes: usize,
+}
+
+/// Where a fit's memory goes. It prints as a table of the largest buffers.
+///
+/// Intermediates that are never needed together share memory, so the peak is less than the sum of
+/// the buffers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryReport {
+    /// Every buffer, largest first.
+    pub buffers: Vec<BufferReport>,
+    /// The most that a step can need, at the largest sizes that the plan has room for.
+    pub peak_bytes: usize,
+    /// The most that a step needs at the current sizes.
+    pub in_use_bytes: usize,
+    /// What the fit holds: the peak, or 0 in a forecast.
+    pub reserved_bytes: usize,
+    /// The dimensions that are taken in pieces to meet a budget, each with the length of a piece.
+    pub pieces: Vec<(String, usize)>,
+}
+
+impl Plan {
+    fn input_elements(&self, size: impl Fn(DimId) -> usize) -> usize {
+        let len = |input| self.shapes.layout_with(&self.graph.input(input).order, &size).len;
+        self.graph.input_ids().map(len).fold(0, usize::saturating_add)
+    }
+
+    /// The bytes of the inputs and the work together.
+    pub fn peak_bytes(&self) -> usize {
+        self.target
+            .bytes(self.input_elements(|dim| self.shapes.capacity[dim]))
+            .saturating_add(self.work_bytes())
+    }
+
+    /// The report for a fit whose current sizes are `sizes`, or a forecast if there is no fit yet.
+    pub fn report(&self, sizes: Option<&Sizes>) -> MemoryReport {
+        let graph = &self.graph;
+        let row =
+            |node: NodeId, role: BufferRole, dims: Vec<(DimId, usize)>, len: usize| BufferReport {
+                site: graph.origin_of(node).site.as_deref().unwrap_or_default().into(),
+                location: graph.origin_of(node).location,
+                role,
+                dims: dims
+                    .into_iter()
+                    .map(|(dim, size)| (graph.dim_name(dim).into(), size))
+                    .collect(),
+                bytes: self.target.bytes(len),
+            };
+        let inputs = graph.input_ids().map(|id| graph.input(id)).map(|input| {
+            let role = match input.role {
+                Role::Data => BufferRole::Data,
+                Role::Parameter => BufferRole::Parameter,
+                Role::Optimiser => BufferRole::Optimiser,
+            };
+            let dims = input.order.iter().map(|&dim| (dim, self.shapes.capacity[dim])).collect();
+            BufferReport {
+                site: input.name.to_string(),
+                ..row(input.node, role, dims, self.shapes.layout(&input.order).len)
+            }
+        });
+        let intermediates =
+            self.buffers.iter().map(|Buffer { node, layout, extents, saved, .. }| {
+                let role = if *saved { BufferRole::Saved } else { BufferRole::Scratch };
+                row(*node, role, layout.dims().zip(extents.iter().copied()).collect(), layout.len)
+            });
+        let tiles = self.target.bytes(self.scratch_len.saturating_mul(self.threads));
+        let partials = self.partials_len.saturating_mul(size_of::<f64>());
+        let shared = [("(tiles)", tiles), ("(partial sums)", partials)]
+            .into_iter()
+            .filter(|entry| entry.1 > 0)
+            .map(|(site, bytes)| BufferReport {
+                site: site.into(),
+                location: None,
+                role: BufferRole::Scratch,
+                dims: Vec::new(),
+                bytes,
+            });
+        let mut buffers: Vec<BufferReport> = inputs.chain(intermediates).chain(shared).collect();
+        buffers.sort_by_key(|buffer| (std::cmp::Reverse(buffer.bytes), buffer.role));
+
+        let current = sizes.unwrap_or(&self.shapes.capacity);
+        let live = self.largest_live_set(|buffer| {
+            let (dims, room): (Vec<DimId>, _) = (buffer.layout.dims().collect(), &buffer.extents);
+            let extent = |dim: DimId| {
+                dims.iter()
+                    .position(|&own| own == dim)
+                    .map_or(1, |axis| room[axis])
+                    .min(current[dim])
+            };
+            self.shapes.layout_with(&dims, extent).len
+        });
+        let elements = live.saturating_add(self.input_elements(|dim| current[dim]));
+        MemoryReport {
+            buffers,
+            peak_bytes: self.peak_bytes(),
+            in_use_bytes: self
+                .target
+                .bytes(elements)
+                .saturating_add(tiles)
+                .saturating_add(partials),
+            reserved_bytes: sizes.map_or(0, |_| self.peak_bytes()),
+            pieces: self
+                .splits
+                .iter()
+                .map(|split| (graph.dim_name(split.dim).into(), split.piece))
+                .collect(),
+        }
+    }
+}
+
+fn amount(bytes: usize) -> String {
+    ByteSize(bytes as u64).display().si().to_string()
+}
+
+impl MemoryReport {
+    /// The bytes of all the buffers with one role.
+    pub fn bytes(&self, role: BufferRole) -> usize {
+        self.buffers
+            .iter()
+            .filter(|buffer| buffer.role == role)
+            .map(|buffer| buffer.bytes)
+            .fold(0, usize::saturating_add)
+    }
+}
+
+/// The alternate form, `{:#}`, lists every buffer.
+impl fmt::Display for MemoryReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (shown, rest) = self.buffers.split_at(self.buffers.len().min(if f.alternate() {
+            usize::MAX
+        } else {
+            ROWS_SHOWN
+        }));
+        let cells = |buffer: &BufferReport| {
+            let dims: Vec<String> =
+                buffer.dims.iter().map(|(name, size)| format!("{name} {size}")).collect();
+            let source = buffer
+                .location
+                .map(|at| format!("{}:{}", at.file(), at.line()))
+                .unwrap_or_default();
+            [
+                amount(buffer.bytes),
+                buffer.site.clone(),
+                buffer.role.to_string(),
+                dims.join(" × "),
+                source,
+            ]
+        };
+        let header = ["bytes", "site", "role", "dimensions", "source"].map(String::from);
+        let table: Vec<[String; 5]> = [header].into_iter().chain(shown.iter().map(cells)).collect();
+        let [a, b, c, d] = [0, 1, 2, 3]
+            .map(|column| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+        for [bytes, site, role, dims, source] in &table {
+            writeln!(
+                f,
+                "{}",
+                format!("{bytes:>a$}  {site:b$}  {role:c$}  {dims:d$}  {source}").trim_end()
+            )?;
+        }
+        if !rest.is_empty() {
+            let total = rest.iter().map(|buffer| buffer.bytes).fold(0, usize::saturating_add);
+            writeln!(f, "{:>a$}  in {} more buffers", amount(total), rest.len())?;
+        }
+        for (dim, piece) in &self.pieces {
+            writeln!(f, "`{dim}` is taken {piece} at a time to meet the budget")?;
+        }
+        let [peak, in_use, reserved] =
+            [self.peak_bytes, self.in_use_bytes, self.reserved_bytes].map(amount);
+        write!(f, "peak {peak}; in use {in_use} of {reserved} reserved")
+    }
+}

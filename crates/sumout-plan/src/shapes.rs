@@ -1,0 +1,82 @@
+//! Where names become axis positions.
+
+use smallvec::SmallVec;
+use sumout_ir::{DimId, Graph, Sizes};
+
+use crate::Target;
+
+/// Rows of a tiled executor are padded to a multiple of this, so kernels have no tails.
+pub const LANES: usize = 16;
+
+/// A state narrower than this leaves time the better dimension to vectorise.
+const WIDE_STATE: usize = 8;
+
+/// The capacity of each dimension and one order of all of them, which every buffer follows.
+///
+/// The longest dimension is innermost. So the dimension that an operation runs along is
+/// contiguous in each argument that has it, and nothing is ever transposed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shapes {
+    /// The largest size of each dimension that buffers have room for.
+    pub capacity: Sizes,
+    ranks: Vec<usize>,
+    lanes: usize,
+}
+
+/// How a buffer's elements lie.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    /// Each dimension with its stride in elements, outermost first.
+    pub axes: SmallVec<[(DimId, usize); 4]>,
+    /// The elements that it takes, padding included; `usize::MAX` if that overflows.
+    pub len: usize,
+}
+
+impl Layout {
+    /// The stride of `dim`, or 0 if it is absent.
+    pub fn stride(&self, dim: DimId) -> usize {
+        self.axes.iter().find(|axis| axis.0 == dim).map_or(0, |axis| axis.1)
+    }
+
+    /// The dimensions, outermost first.
+    pub fn dims(&self) -> impl Iterator<Item = DimId> {
+        self.axes.iter().map(|axis| axis.0)
+    }
+}
+
+impl Shapes {
+    /// The shapes of `graph` at `capacity`.
+    pub fn new(graph: &Graph, capacity: Sizes, target: &Target) -> Self {
+        let mut ranks: Vec<usize> =
+            graph.dim_ids().map(|dim| capacity[dim].saturating_add(1)).collect();
+        for (carry, time) in graph.carries() {
+            if graph[carry].dims.iter().any(|&dim| dim != time.dim && capacity[dim] >= WIDE_STATE) {
+                ranks[time.dim.index()] = 0;
+            }
+        }
+        Self { capacity, ranks, lanes: if target.tiled { LANES } else { 1 } }
+    }
+
+    /// The innermost of `dims`.
+    pub fn innermost(&self, dims: &[DimId]) -> Option<DimId> {
+        dims.iter().copied().max_by_key(|&dim| (self.ranks[dim.index()], dim))
+    }
+
+    /// The layout of `dims` at capacity.
+    pub fn layout(&self, dims: &[DimId]) -> Layout {
+        self.layout_with(dims, |dim| self.capacity[dim])
+    }
+
+    /// The layout of `dims` with room for `extent(dim)` along each.
+    pub(crate) fn layout_with(&self, dims: &[DimId], extent: impl Fn(DimId) -> usize) -> Layout {
+        let mut axes: SmallVec<[(DimId, usize); 4]> = dims.iter().map(|&dim| (dim, 0)).collect();
+        axes.sort_by_key(|&(dim, _)| (self.ranks[dim.index()], dim));
+        let pad = |len: usize| len.checked_next_multiple_of(self.lanes).unwrap_or(usize::MAX);
+        let mut len: usize = 1;
+        for (dim, stride) in axes.iter_mut().rev() {
+            *stride = len;
+            len = pad(len.saturating_mul(extent(*dim).max(1)));
+        }
+        Layout { axes, len: pad(len) }
+    }
+}
