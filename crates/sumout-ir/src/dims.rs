@@ -125,6 +125,11 @@ impl Sizes {
         self.0.iter().zip(&capacity.0).all(|(size, most)| size <= most)
     }
 
+    /// The size of each dimension, in their order of creation.
+    pub fn all(&self) -> &[usize] {
+        &self.0
+    }
+
     /// Copies `other` without allocating.
     pub fn assign(&mut self, other: &Sizes) {
         self.0.clone_from(&other.0);

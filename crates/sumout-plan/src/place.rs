@@ -235,6 +235,19 @@ impl<'a> Placer<'a> {
         View { place, ty: tasks.graph[tasks[value].node].ty, layout, windows }
     }
 
+    /// `view`, which is whole along `from`, as if it had `to` instead.
+    fn renamed(&self, mut view: View, from: DimId, to: DimId, path: &[usize]) -> View {
+        view.layout.axes.iter_mut().filter(|axis| axis.0 == from).for_each(|axis| axis.0 = to);
+        let loops = path.iter().copied().filter(|&id| self.loops[id].dim == to);
+        view.windows.extend(loops.map(|loop_id| Window {
+            loop_id,
+            dim: to,
+            advance: self.piece_len(loop_id),
+            per_piece: false,
+        }));
+        view
+    }
+
     /// The finished form of the next phase.
     pub fn steps(&mut self, items: &[Item]) -> Vec<Step> {
         let step = |item: &Item| match item {
@@ -288,11 +301,17 @@ impl<'a> Placer<'a> {
                 && dim.is_none_or(|dim| tasks.keeps(task, dim));
             (self.target.tiled && tasks.op(task).is_some() && !kept).then(|| {
                 let start = partials_len;
-                partials_len = start.saturating_add(self.buffers[self.buffer_of[&task]].layout.len);
-                start
+                let extent =
+                    |own: DimId| self.extent(if tasks.keeps(task, own) { &path } else { &[] }, own);
+                let layout =
+                    tasks.shapes.padded(&self.unstepped(&path, &tasks[task].dims), extent, 1);
+                partials_len = start.saturating_add(layout.len);
+                (start, layout)
             })
         };
-        let partials: Vec<Option<usize>> = members.iter().map(|&task| partial(task)).collect();
+        let partials: Vec<_> = members.iter().map(|&task| partial(task)).collect();
+        // Threads write the partial results of neighbouring chunks, which must not share a cache line.
+        let partials_len = partials_len.saturating_add(7) / 8 * 8;
 
         let positions = dim.map_or(1, |dim| self.extent(&path, dim));
         let work = members
@@ -318,18 +337,20 @@ impl<'a> Placer<'a> {
         let view = |value: TaskId, whole: &dyn Fn(DimId) -> bool| {
             tiles.get(&value).cloned().unwrap_or_else(|| self.view(value, &path, whole))
         };
-        let instruction = |(&task, partial): (&TaskId, Option<usize>)| Instruction {
+        let arg_view = |task: TaskId, slot: usize| {
+            let view = view(tasks[task].args[slot], &|dim| tasks.looks_up(task, slot, dim));
+            match tasks.op(task) {
+                Some(&Op::Rename { from, to }) => self.renamed(view, from, to, &path),
+                _ => view,
+            }
+        };
+        let instruction = |(&task, partial): (&TaskId, _)| Instruction {
             node: tasks[task].node,
             work: tasks[task].work,
             loop_dims: self.unstepped(&path, &tasks.loop_dims(task)),
             out: view(task, &|dim| !tasks.keeps(task, dim)),
             partial,
-            args: tasks[task]
-                .args
-                .iter()
-                .enumerate()
-                .map(|(slot, &arg)| view(arg, &|dim| tasks.looks_up(task, slot, dim)))
-                .collect(),
+            args: (0..tasks[task].args.len()).map(|slot| arg_view(task, slot)).collect(),
         };
         let instructions = members.iter().zip(partials).map(instruction).collect();
 

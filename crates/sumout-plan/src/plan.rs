@@ -115,9 +115,9 @@ pub struct Instruction {
     pub loop_dims: Dims,
     /// Where it writes.
     pub out: View,
-    /// Where, in a chunk's partial results, it adds up what belongs to no single tile.
-    pub partial: Option<usize>,
-    /// What it reads.
+    /// Where, among a chunk's partial results, it adds up what belongs to no single tile.
+    pub partial: Option<(usize, Layout)>,
+    /// What it reads. A renaming sees its argument under the new name, and so is a copy.
     pub args: SmallVec<[View; 3]>,
 }
 
@@ -184,6 +184,19 @@ impl Plan {
         self.target
             .bytes(elements)
             .saturating_add(self.partials_len.saturating_mul(size_of::<f64>()))
+    }
+
+    /// Every region, in the order of the schedule.
+    pub fn regions(&self) -> impl Iterator<Item = &Region> {
+        let mut pending: Vec<&Step> = self.phases.iter().flatten().rev().collect();
+        std::iter::from_fn(move || {
+            loop {
+                match pending.pop()? {
+                    Step::Region(region) => return Some(region),
+                    Step::Loop(header) => pending.extend(header.body.iter().rev()),
+                }
+            }
+        })
     }
 
     /// The most elements that are live at once, when each buffer takes `len(buffer)`.

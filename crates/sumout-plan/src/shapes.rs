@@ -69,9 +69,19 @@ impl Shapes {
 
     /// The layout of `dims` with room for `extent(dim)` along each.
     pub(crate) fn layout_with(&self, dims: &[DimId], extent: impl Fn(DimId) -> usize) -> Layout {
+        self.padded(dims, extent, self.lanes)
+    }
+
+    /// Like [`Shapes::layout_with`], with rows padded to a multiple of `lanes`.
+    pub(crate) fn padded(
+        &self,
+        dims: &[DimId],
+        extent: impl Fn(DimId) -> usize,
+        lanes: usize,
+    ) -> Layout {
         let mut axes: SmallVec<[(DimId, usize); 4]> = dims.iter().map(|&dim| (dim, 0)).collect();
         axes.sort_by_key(|&(dim, _)| (self.ranks[dim.index()], dim));
-        let pad = |len: usize| len.checked_next_multiple_of(self.lanes).unwrap_or(usize::MAX);
+        let pad = |len: usize| len.checked_next_multiple_of(lanes).unwrap_or(usize::MAX);
         let mut len: usize = 1;
         for (dim, stride) in axes.iter_mut().rev() {
             *stride = len;

@@ -261,11 +261,12 @@ impl<'a> Tasks<'a> {
         alive
     }
 
-    /// The members that an output is, or that a task outside them reads.
+    /// The members that an output is, or that a task outside them reads or overwrites.
     pub fn escaping(&self, members: &[TaskId]) -> FxHashSet<TaskId> {
         let inside: FxHashSet<TaskId> = members.iter().copied().collect();
         let outsiders = (0..self.len()).map(TaskId).filter(|task| !inside.contains(task));
-        let read = outsiders.flat_map(|task| self[task].args.iter().copied());
+        let read =
+            outsiders.flat_map(|task| self[task].args.iter().copied().chain(self[task].overwrites));
         read.chain(members.iter().copied().filter(|&task| self[task].output))
             .filter(|task| inside.contains(task))
             .collect()
@@ -273,7 +274,7 @@ impl<'a> Tasks<'a> {
 
     /// Detaches a task that will not run, so that it no longer counts as a reader.
     pub fn discard(&mut self, task: TaskId) {
-        self[task].args = smallvec![];
+        (self[task].args, self[task].overwrites) = (smallvec![], None);
     }
 
     /// Drops from `groups` whatever `escaping` does not depend on.

@@ -1,0 +1,189 @@
+//! The executor: the memory that it holds, and data on the way in and out.
+
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, InputId, Precision, Sizes, Ty, for_each_offset};
+use sumout_plan::{Executor, Layout, OutOfMemory, Place, Plan, PlanId, Source, Target, View};
+
+use crate::denormals::Flushed;
+use crate::kernels::{InstructionSet, fuses};
+use crate::load::{Constants, Loader};
+use crate::memory::Block;
+use crate::pool::Pool;
+use crate::program::{Cursor, Run, Step};
+
+/// The default executor.
+pub struct Cpu {
+    target: Target,
+    instruction_set: InstructionSet,
+    poison: bool,
+    inputs: Vec<Option<Input>>,
+    plans: Vec<Loaded>,
+}
+
+struct Input {
+    block: Block,
+    layout: Layout,
+    ty: Ty,
+}
+
+struct Loaded {
+    phases: Vec<Vec<Step>>,
+    /// Each output with its start in its block.
+    outputs: Vec<(View, usize)>,
+    capacity: Sizes,
+    cursor: Cursor,
+    pool: Pool,
+    arena: Block,
+    scratch: Vec<Block>,
+    partials: Block,
+    _constants: Constants,
+}
+
+// SAFETY: the addresses in the phases point into blocks that move with the executor.
+unsafe impl Send for Loaded {}
+
+impl Cpu {
+    /// An executor that uses the widest vectors available and at most `threads` threads.
+    pub fn new(precision: Precision, threads: usize) -> Self {
+        Self {
+            target: Target { fuses, ..Target::tiled(precision, threads.max(1)) },
+            instruction_set: InstructionSet::available().next().expect("scalar code runs anywhere"),
+            poison: false,
+            inputs: Vec::new(),
+            plans: Vec::new(),
+        }
+    }
+
+    /// Uses another instruction set.
+    pub fn with_instruction_set(self, instruction_set: InstructionSet) -> Self {
+        Self { instruction_set, ..self }
+    }
+
+    /// Fills each buffer with NaN as it is released, which exposes any later use.
+    pub fn poisoning(self) -> Self {
+        Self { poison: true, ..self }
+    }
+
+    fn input(&self, index: usize) -> &Input {
+        self.inputs[index].as_ref().expect("inputs are reserved before they are used")
+    }
+}
+
+impl Executor for Cpu {
+    fn target(&self) -> Target {
+        self.target
+    }
+
+    fn reserve(&mut self, input: InputId, layout: &Layout, ty: Ty) -> Result<(), OutOfMemory> {
+        assert!(self.plans.is_empty(), "loaded plans hold the addresses of inputs");
+        self.inputs.resize_with(self.inputs.len().max(input.index() + 1), || None);
+        let block = Block::new(self.target.bytes(layout.len))?;
+        self.inputs[input.index()] = Some(Input { block, layout: layout.clone(), ty });
+        Ok(())
+    }
+
+    fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
+        let Input { block, layout, ty } =
+            self.inputs[input.index()].as_mut().expect("it is reserved");
+        let mut next = 0;
+        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
+            block.set(self.target.precision, *ty, at, source(next));
+            next += 1;
+        });
+    }
+
+    fn read_input(
+        &self,
+        input: InputId,
+        order: &[DimId],
+        sizes: &Sizes,
+        visit: &mut dyn FnMut(f64),
+    ) {
+        let Input { block, layout, ty } = self.input(input.index());
+        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
+            visit(block.get(self.target.precision, *ty, at))
+        });
+    }
+
+    fn push(&mut self, plan: &Plan) -> Result<(), OutOfMemory> {
+        assert!(plan.target.tiled && plan.target.precision == self.target.precision);
+        let arena = Block::new(self.target.bytes(plan.arena_len))?;
+        let scratch = (0..plan.threads)
+            .map(|_| Block::new(self.target.bytes(plan.scratch_len)))
+            .collect::<Result<_, _>>()?;
+        let partials = Block::new(plan.partials_len.saturating_mul(size_of::<f64>()))?;
+        let constants = Constants::new(plan)?;
+        let inputs = |index: usize| &self.input(index).block;
+        let loader = Loader {
+            plan,
+            instruction_set: self.instruction_set,
+            poison: self.poison,
+            inputs: &inputs,
+            arena: &arena,
+            constants: &constants,
+        };
+        let phases = plan.phases.iter().map(|steps| loader.steps(steps)).collect();
+        let start = |view: &View| {
+            if let Place::Buffer(buffer) = view.place { plan.buffers[buffer].offset } else { 0 }
+        };
+        let outputs = plan.outputs.iter().map(|view| (view.clone(), start(view))).collect();
+        let slots = plan.graph.dim_ids().count() + 1;
+        let cursor = Cursor {
+            extents: vec![1; slots],
+            starts: vec![0; slots],
+            turns: vec![0; plan.loop_count],
+        };
+        let capacity = plan.shapes.capacity.clone();
+        let pool = Pool::new(plan.threads);
+        self.plans.push(Loaded {
+            phases,
+            outputs,
+            capacity,
+            cursor,
+            pool,
+            arena,
+            scratch,
+            partials,
+            _constants: constants,
+        });
+
+        Ok(())
+    }
+
+    fn pop(&mut self) {
+        self.plans.pop();
+    }
+
+    fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
+        let Loaded { phases, capacity, cursor, pool, scratch, partials, .. } =
+            &mut self.plans[plan];
+        assert!(sizes.fit_in(capacity));
+        cursor.extents[1..].copy_from_slice(sizes.all());
+        let _flushed = Flushed::new();
+        Run { precision: self.target.precision, sizes, key, cursor, pool, scratch, partials }
+            .steps(&mut phases[phase]);
+    }
+
+    fn read(
+        &self,
+        plan: PlanId,
+        output: usize,
+        order: &[DimId],
+        sizes: &Sizes,
+        visit: &mut dyn FnMut(f64),
+    ) {
+        let (view, start) = &self.plans[plan].outputs[output];
+        let element = |at: usize| match view.place {
+            Place::Const(value) => value,
+            Place::Input(input) => {
+                self.input(input.index()).block.get(self.target.precision, view.ty, at)
+            }
+            Place::Buffer(_) | Place::Tile(_) => {
+                self.plans[plan].arena.get(self.target.precision, view.ty, at)
+            }
+        };
+        for_each_offset(order, sizes, &|dim| view.layout.stride(dim), *start, &mut |at| {
+            visit(element(at))
+        });
+    }
+}

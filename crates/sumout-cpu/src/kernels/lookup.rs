@@ -1,0 +1,107 @@
+//! Kernels that move single elements. They take any strides and never touch padding.
+
+use std::marker::PhantomData;
+
+use super::{Body, Call, Strides};
+use crate::vector::{Real, Vector};
+
+pub struct Move;
+
+impl Body for Move {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
+        let ([to_step, from_step, ..], len, width) =
+            (call.strides.position, call.len, size_of::<V::Real>());
+        for row in 0..call.rows {
+            let (to, from) = (call.row::<V::Real>(0, row), call.row::<V::Real>(1, row));
+            let mut at = 0;
+            // SAFETY: every position is below `len`.
+            unsafe {
+                while to_step == width && from_step <= width && at + V::WIDTH <= len {
+                    let vector = if from_step == 0 {
+                        V::splat(isa, *from)
+                    } else {
+                        V::load(isa, from.add(at))
+                    };
+                    vector.store(to.add(at));
+                    at += V::WIDTH;
+                }
+                for at in at..len {
+                    *to.byte_add(at * to_step) = *from.byte_add(at * from_step);
+                }
+            }
+        }
+    }
+}
+
+/// The offset in the table that the indices of one position give, clamped to its capacity.
+///
+/// # Safety
+/// `indices` must be rows that have this position.
+#[inline(always)]
+unsafe fn offset<T: Real, const INDICES: usize>(
+    indices: [*const T; INDICES],
+    strides: &Strides,
+    at: usize,
+) -> usize {
+    let mut offset = 0;
+    for (slot, index) in indices.into_iter().enumerate() {
+        let (stride, last) = strides.lookup[slot];
+        // SAFETY: the caller's promise.
+        offset +=
+            unsafe { *index.byte_add(at * strides.position[slot + 2]) }.index().min(last) * stride;
+    }
+    offset
+}
+
+#[inline(always)]
+fn index_rows<T, const INDICES: usize>(call: &Call, row: usize) -> [*const T; INDICES] {
+    std::array::from_fn(|slot| call.row::<T>(slot + 2, row).cast_const())
+}
+
+pub struct Gather<const INDICES: usize>;
+
+impl<const INDICES: usize> Body for Gather<INDICES> {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
+        let (strides, len) = (*call.strides, call.len);
+        let whole_rows = strides.position[1..] == [size_of::<V::Real>(), 0, 0];
+        for row in 0..call.rows {
+            let (out, table) = (call.row::<V::Real>(0, row), call.row::<V::Real>(1, row));
+            let indices = index_rows::<V::Real, INDICES>(call, row);
+            // SAFETY: positions are below `len`, offsets are clamped, and the output is not the table.
+            unsafe {
+                if whole_rows {
+                    out.copy_from_nonoverlapping(table.byte_add(offset(indices, &strides, 0)), len);
+                    continue;
+                }
+                for at in 0..len {
+                    *out.add(at) =
+                        *table.byte_add(at * strides.position[1] + offset(indices, &strides, at));
+                }
+            }
+        }
+    }
+}
+
+/// Adds into a table of `Total`.
+pub struct Scatter<const INDICES: usize, Total>(PhantomData<Total>);
+
+impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
+        let (strides, len) = (*call.strides, call.len);
+        for row in 0..call.rows {
+            let (table, values) = (call.row::<Total>(0, row), call.row::<V::Real>(1, row));
+            let indices = index_rows::<V::Real, INDICES>(call, row);
+            for at in 0..len {
+                // SAFETY: positions are below `len`, and offsets are clamped.
+                unsafe {
+                    let cell =
+                        table.byte_add(at * strides.position[0] + offset(indices, &strides, at));
+                    *cell = *cell + Total::of((*values.byte_add(at * strides.position[1])).wide());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The kernels. Each is written once over [`Vector`], and works on `rows` rows of `len` positions.
+
+mod elementwise;
+mod generate;
+mod lookup;
+mod reduce;
+
+use std::marker::PhantomData;
+
+pub use elementwise::fuses;
+use pulp::{Simd, WithSimd};
+use sumout_ir::random::Key;
+use sumout_ir::{Binary, Noise, Op, Precision, Reduction, Ty};
+
+use crate::vector::{F32s, F64s, Isa, Real, Vector};
+
+/// The output and at most three arguments.
+pub const OPERANDS: usize = 4;
+
+/// How a kernel steps through its operands, in bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Strides {
+    /// From row to row.
+    pub row: [usize; OPERANDS],
+    /// From position to position; 0 for an operand that is constant along a row.
+    pub position: [usize; OPERANDS],
+    /// For each index of a lookup, the table's stride and its last position.
+    pub lookup: [(usize, usize); 2],
+}
+
+/// What a kernel that makes values from their positions needs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counter {
+    pub first: u64,
+    pub per_row: u64,
+    pub per_position: u64,
+    pub key: Key,
+}
+
+/// The arguments of a kernel.
+pub struct Call<'a> {
+    /// The first element of the output, then of each argument.
+    pub at: [*mut u8; OPERANDS],
+    pub rows: usize,
+    pub len: usize,
+    pub strides: &'a Strides,
+    pub counter: Counter,
+}
+
+impl Call<'_> {
+    /// The first element of one row of an operand.
+    #[inline(always)]
+    fn row<T>(&self, operand: usize, row: usize) -> *mut T {
+        self.at[operand].wrapping_add(row * self.strides.row[operand]).cast()
+    }
+}
+
+/// # Safety
+/// The call must describe memory as the crate's documentation says, for the [`Job`] that the
+/// kernel was chosen for.
+pub type Kernel = unsafe fn(&Call);
+
+/// What a kernel does.
+#[derive(Clone, Copy, Debug)]
+pub enum Job<'a> {
+    /// An element-by-element operation, on the result of another if there is one.
+    Map {
+        inner: Option<&'a Op>,
+        op: &'a Op,
+    },
+    /// Combines rows, or products of rows, into one row, which it may add to.
+    Down {
+        terms: Terms,
+        onto_output: bool,
+    },
+    /// Combines each row, or product of rows, into one f64 partial result.
+    Along(Terms),
+    /// Copies exactly `len` positions, at any strides.
+    Copy,
+    /// An index or a bool as a number.
+    ToFloat(Ty),
+    /// A number as an index of at most the counter.
+    ToIndex,
+    /// The counter, as an index or a number.
+    Count(Ty),
+    Random(Noise),
+    Gather {
+        indices: usize,
+    },
+    Scatter {
+        indices: usize,
+        into_partial: bool,
+    },
+}
+
+/// What a reduction combines.
+#[derive(Clone, Copy, Debug)]
+pub enum Terms {
+    Elements(Reduction),
+    Products(Binary),
+}
+
+/// A kernel before it is compiled for one kind of vector.
+trait Body {
+    /// # Safety
+    /// As for [`Kernel`].
+    unsafe fn run<V: Vector>(isa: V::Isa, call: &Call);
+}
+
+struct Invocation<'a, V, B>(&'a Call<'a>, PhantomData<(V, B)>);
+
+impl<V: Vector, B: Body> WithSimd for Invocation<'_, V, B> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        // SAFETY: only `kernel` makes an invocation, under the same promises.
+        unsafe { B::run::<V>(V::Isa::assume(), self.0) }
+    }
+}
+
+unsafe fn kernel<V: Vector, B: Body>(call: &Call) {
+    // SAFETY: kernels are handed out only by an `InstructionSet`, which was detected.
+    unsafe { V::Isa::assume() }.vectorize(Invocation::<V, B>(call, PhantomData));
+}
+
+/// `scalars` has a bit for each argument that is constant along a row.
+fn choose<V: Vector>(job: Job, scalars: u8) -> Kernel {
+    match job {
+        Job::Map { inner, op } => elementwise::choose::<V>(inner, op, scalars),
+        Job::Down { terms, onto_output } => reduce::down::<V>(terms, onto_output, scalars),
+        Job::Along(terms) => reduce::along::<V>(terms),
+        Job::Copy | Job::ToFloat(Ty::Bool | Ty::Float) => kernel::<V, lookup::Move>,
+        Job::ToFloat(Ty::Index) => kernel::<V, generate::ToFloat>,
+        Job::ToIndex => kernel::<V, generate::ToIndex>,
+        Job::Count(Ty::Index) => kernel::<V, generate::Count<true>>,
+        Job::Count(Ty::Float | Ty::Bool) => kernel::<V, generate::Count<false>>,
+        Job::Random(Noise::Uniform) => kernel::<V, generate::Random<false>>,
+        Job::Random(Noise::Normal) => kernel::<V, generate::Random<true>>,
+        Job::Gather { indices: 1 } => kernel::<V, lookup::Gather<1>>,
+        Job::Gather { .. } => kernel::<V, lookup::Gather<2>>,
+        Job::Scatter { indices: 1, into_partial: true } => kernel::<V, lookup::Scatter<1, f64>>,
+        Job::Scatter { into_partial: true, .. } => kernel::<V, lookup::Scatter<2, f64>>,
+        Job::Scatter { indices: 1, .. } => kernel::<V, lookup::Scatter<1, V::Real>>,
+        Job::Scatter { .. } => kernel::<V, lookup::Scatter<2, V::Real>>,
+    }
+}
+
+/// A set of vector instructions that this processor has.
+#[derive(Clone, Copy, Debug)]
+pub struct InstructionSet {
+    for_f32: fn(Job, u8) -> Kernel,
+    for_f64: fn(Job, u8) -> Kernel,
+}
+
+impl InstructionSet {
+    fn of<S: Isa>(_detected: S) -> Self {
+        Self { for_f32: choose::<F32s<S>>, for_f64: choose::<F64s<S>> }
+    }
+
+    /// All that this processor has, from the widest down to none.
+    pub fn available() -> impl Iterator<Item = Self> {
+        [
+            #[cfg(target_arch = "x86_64")]
+            pulp::x86::V4::try_new().map(Self::of),
+            #[cfg(target_arch = "x86_64")]
+            pulp::x86::V3::try_new().map(Self::of),
+            #[cfg(target_arch = "aarch64")]
+            pulp::aarch64::Neon::try_new().map(Self::of),
+            Some(Self::of(pulp::Scalar)),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub(crate) fn kernel(self, precision: Precision, job: Job, scalars: u8) -> Kernel {
+        match precision {
+            Precision::F32 => (self.for_f32)(job, scalars),
+            Precision::F64 => (self.for_f64)(job, scalars),
+        }
+    }
+}
+
+/// One row of an argument, read a vector at a time.
+#[derive(Clone, Copy)]
+struct Row<V: Vector> {
+    at: *const V::Real,
+    /// The first element in every lane.
+    first: V,
+    is_scalar: bool,
+}
+
+impl<V: Vector> Row<V> {
+    /// # Safety
+    /// The call must have this argument and row.
+    #[inline(always)]
+    unsafe fn new(isa: V::Isa, call: &Call, arg: usize, row: usize, scalars: u8) -> Self {
+        let (at, is_scalar) = (call.row::<V::Real>(arg + 1, row), scalars >> arg & 1 == 1);
+        // SAFETY: the caller's promise.
+        let first = if is_scalar { unsafe { at.read() } } else { V::Real::of(0.0) };
+        Self { at, first: V::splat(isa, first), is_scalar }
+    }
+
+    /// # Safety
+    /// `position` must be a multiple of the vector's width below the call's length.
+    #[inline(always)]
+    unsafe fn get(self, position: usize) -> V {
+        // SAFETY: the vector ends inside the row's padding.
+        if self.is_scalar {
+            self.first
+        } else {
+            unsafe { V::load(self.first.isa(), self.at.add(position)) }
+        }
+    }
+}

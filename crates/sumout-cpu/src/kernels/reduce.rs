@@ -1,0 +1,250 @@
+//! Reductions, down the rows and along them.
+
+use std::marker::PhantomData;
+
+use sumout_ir::{Binary, Reduction};
+
+use super::elementwise::zero_where;
+use super::{Body, Call, Kernel, Row, Terms, kernel};
+use crate::math;
+use crate::vector::{Real, Vector};
+
+/// Independent totals, which hide the latency of an addition.
+const STRANDS: usize = 4;
+
+trait Fold {
+    const ARITY: usize;
+    const REDUCTION: Reduction = Reduction::Sum;
+    /// A quicker fold with the same bits, unless its result is NaN.
+    type Hasty: Fold;
+    const HAS_HASTY: bool = false;
+
+    fn step<V: Vector>(total: V, a: V, b: V) -> V;
+
+    #[inline(always)]
+    fn merge<V: Vector>(a: V, b: V) -> V {
+        if Self::REDUCTION == Reduction::Sum { a + b } else { math::max(a, b) }
+    }
+}
+
+struct Sum;
+struct Max;
+struct Dot;
+struct DotOrZero;
+
+impl Fold for Sum {
+    const ARITY: usize = 1;
+    type Hasty = Self;
+
+    #[inline(always)]
+    fn step<V: Vector>(total: V, a: V, _: V) -> V {
+        total + a
+    }
+}
+
+impl Fold for Max {
+    const ARITY: usize = 1;
+    const REDUCTION: Reduction = Reduction::Max;
+    type Hasty = Self;
+
+    #[inline(always)]
+    fn step<V: Vector>(total: V, a: V, _: V) -> V {
+        math::max(total, a)
+    }
+}
+
+impl Fold for Dot {
+    const ARITY: usize = 2;
+    type Hasty = Self;
+
+    #[inline(always)]
+    fn step<V: Vector>(total: V, a: V, b: V) -> V {
+        a.mul_add(b, total)
+    }
+}
+
+impl Fold for DotOrZero {
+    const ARITY: usize = 2;
+    type Hasty = Dot;
+    const HAS_HASTY: bool = true;
+
+    #[inline(always)]
+    fn step<V: Vector>(total: V, a: V, b: V) -> V {
+        zero_where(b, a).mul_add(zero_where(a, b), total)
+    }
+}
+
+/// # Safety
+/// The call must have this row of the fold's arguments.
+#[inline(always)]
+unsafe fn arguments<V: Vector, F: Fold>(
+    isa: V::Isa,
+    call: &Call,
+    row: usize,
+    scalars: u8,
+) -> (Row<V>, Row<V>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (Row::new(isa, call, 0, row, scalars), Row::new(isa, call, F::ARITY - 1, row, scalars))
+    }
+}
+
+struct Down<F, const SCALARS: u8, const ONTO_OUTPUT: bool>(PhantomData<F>);
+
+impl<F: Fold, const SCALARS: u8, const ONTO_OUTPUT: bool> Down<F, SCALARS, ONTO_OUTPUT> {
+    /// # Safety
+    /// `N` vectors from `at` must start below the call's length.
+    #[inline(always)]
+    unsafe fn fold<V: Vector, G: Fold, const N: usize>(
+        isa: V::Isa,
+        call: &Call,
+        at: usize,
+    ) -> [V; N] {
+        let mut totals = [V::splat(isa, Real::of(G::REDUCTION.identity())); N];
+        for row in 0..call.rows {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let (a, b) = arguments::<V, G>(isa, call, row, SCALARS);
+                for (strand, total) in totals.iter_mut().enumerate() {
+                    *total = G::step(
+                        *total,
+                        a.get(at + strand * V::WIDTH),
+                        b.get(at + strand * V::WIDTH),
+                    );
+                }
+            }
+        }
+        totals
+    }
+
+    /// # Safety
+    /// As for [`Self::fold`].
+    #[inline(always)]
+    unsafe fn columns<V: Vector, const N: usize>(isa: V::Isa, call: &Call, at: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut totals = Self::fold::<V, F::Hasty, N>(isa, call, at);
+            if F::HAS_HASTY {
+                let mut all = totals[0];
+                for &total in &totals[1..] {
+                    all = all + total;
+                }
+                if all.sum().wide().is_nan() {
+                    totals = Self::fold::<V, F, N>(isa, call, at);
+                }
+            }
+            for (strand, &total) in totals.iter().enumerate() {
+                let out = call.row::<V::Real>(0, 0).add(at + strand * V::WIDTH);
+                if ONTO_OUTPUT { F::merge(V::load(isa, out), total) } else { total }.store(out);
+            }
+        }
+    }
+}
+
+impl<F: Fold, const SCALARS: u8, const ONTO_OUTPUT: bool> Body for Down<F, SCALARS, ONTO_OUTPUT> {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
+        let mut at = 0;
+        while at + (STRANDS - 1) * V::WIDTH < call.len {
+            // SAFETY: the loop's condition.
+            unsafe { Self::columns::<V, STRANDS>(isa, call, at) };
+            at += STRANDS * V::WIDTH;
+        }
+        while at < call.len {
+            // SAFETY: the loop's condition.
+            unsafe { Self::columns::<V, 1>(isa, call, at) };
+            at += V::WIDTH;
+        }
+    }
+}
+
+struct Along<F>(PhantomData<F>);
+
+/// # Safety
+/// The call must have this row.
+#[inline(always)]
+unsafe fn fold_row<V: Vector, F: Fold>(isa: V::Isa, call: &Call, row: usize) -> f64 {
+    let mut totals = [V::splat(isa, Real::of(F::REDUCTION.identity())); STRANDS];
+    let mut at = 0;
+    // SAFETY: each vector starts below the call's length.
+    unsafe {
+        let (a, b) = arguments::<V, F>(isa, call, row, 0);
+        while at + STRANDS * V::WIDTH <= call.len {
+            for total in &mut totals {
+                *total = F::step(*total, a.get(at), b.get(at));
+                at += V::WIDTH;
+            }
+        }
+        while at + V::WIDTH <= call.len {
+            totals[0] = F::step(totals[0], a.get(at), b.get(at));
+            at += V::WIDTH;
+        }
+        if at < call.len {
+            let mut lane_numbers = totals[1];
+            for (number, lane) in lane_numbers.lanes().iter_mut().enumerate() {
+                *lane = Real::of_integer(number as i32);
+            }
+            let inside = lane_numbers.less(V::splat(isa, Real::of_integer((call.len - at) as i32)));
+            totals[1] = V::select(inside, F::step(totals[1], a.get(at), b.get(at)), totals[1]);
+        }
+    }
+    let mut total = F::merge(F::merge(totals[0], totals[1]), F::merge(totals[2], totals[3]));
+    match F::REDUCTION {
+        Reduction::Sum => total.sum().wide(),
+        Reduction::Max => total
+            .lanes()
+            .iter()
+            .fold(f64::NEG_INFINITY, |top, lane| Binary::Max.apply(top, lane.wide())),
+    }
+}
+
+impl<F: Fold> Body for Along<F> {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
+        for row in 0..call.rows {
+            // SAFETY: the row exists, and its output is one f64 of this chunk's own.
+            unsafe {
+                let mut total = fold_row::<V, F::Hasty>(isa, call, row);
+                if F::HAS_HASTY && total.is_nan() {
+                    total = fold_row::<V, F>(isa, call, row);
+                }
+                let out = call.row::<f64>(0, row);
+                *out = if F::REDUCTION == Reduction::Sum {
+                    *out + total
+                } else {
+                    Binary::Max.apply(*out, total)
+                };
+            }
+        }
+    }
+}
+
+pub fn down<V: Vector>(terms: Terms, onto_output: bool, scalars: u8) -> Kernel {
+    fn with<V: Vector, F: Fold, const SCALARS: u8>(onto_output: bool) -> Kernel {
+        if onto_output {
+            kernel::<V, Down<F, SCALARS, true>>
+        } else {
+            kernel::<V, Down<F, SCALARS, false>>
+        }
+    }
+    let choose = match (terms, scalars) {
+        (Terms::Elements(Reduction::Sum), _) => with::<V, Sum, 0>,
+        (Terms::Elements(Reduction::Max), _) => with::<V, Max, 0>,
+        (Terms::Products(Binary::MulOrZero), 0) => with::<V, DotOrZero, 0>,
+        (Terms::Products(Binary::MulOrZero), 1) => with::<V, DotOrZero, 1>,
+        (Terms::Products(Binary::MulOrZero), _) => with::<V, DotOrZero, 2>,
+        (Terms::Products(_), 0) => with::<V, Dot, 0>,
+        (Terms::Products(_), 1) => with::<V, Dot, 1>,
+        (Terms::Products(_), _) => with::<V, Dot, 2>,
+    };
+    choose(onto_output)
+}
+
+pub fn along<V: Vector>(terms: Terms) -> Kernel {
+    match terms {
+        Terms::Elements(Reduction::Sum) => kernel::<V, Along<Sum>>,
+        Terms::Elements(Reduction::Max) => kernel::<V, Along<Max>>,
+        Terms::Products(Binary::MulOrZero) => kernel::<V, Along<DotOrZero>>,
+        Terms::Products(_) => kernel::<V, Along<Dot>>,
+    }
+}

@@ -1,0 +1,329 @@
+//! Turns a plan's instructions into kernels and addresses.
+
+use std::collections::BTreeMap;
+
+use sumout_ir::{DimId, Op, Precision, Reduction, Ty};
+use sumout_plan::{self as plan, LANES, Layout, OutOfMemory, Place, Plan, View, Work};
+
+use crate::kernels::{InstructionSet, Job, OPERANDS, Strides, Terms};
+use crate::memory::Block;
+use crate::program::{
+    Base, Counting, Instruction, Moved, Operand, Region, Step, Total, TotalAxis, UNIT, Window, slot,
+};
+
+/// The constants of a plan, each repeated across a padded row.
+pub struct Constants {
+    block: Block,
+    rows: BTreeMap<(u64, bool), usize>,
+}
+
+impl Constants {
+    pub fn new(plan: &Plan) -> Result<Self, OutOfMemory> {
+        let mut rows = BTreeMap::new();
+        let identities =
+            [Reduction::Sum, Reduction::Max].map(|reduction| (reduction.identity(), Ty::Float));
+        let used = plan
+            .regions()
+            .flat_map(|region| &region.instructions)
+            .flat_map(|instruction| &instruction.args);
+        let used = used.filter_map(|view| {
+            if let Place::Const(value) = view.place { Some((value, view.ty)) } else { None }
+        });
+        for (value, ty) in used.chain(identities) {
+            let row = rows.len();
+            rows.entry((value.to_bits(), ty == Ty::Index)).or_insert(row);
+        }
+        let mut block = Block::new(plan.target.bytes(rows.len() * LANES))?;
+        for (&(bits, is_index), row) in &rows {
+            let ty = if is_index { Ty::Index } else { Ty::Float };
+            (0..LANES).for_each(|lane| {
+                block.set(plan.target.precision, ty, row * LANES + lane, f64::from_bits(bits))
+            });
+        }
+        Ok(Self { block, rows })
+    }
+}
+
+pub struct Loader<'a> {
+    pub plan: &'a Plan,
+    pub instruction_set: InstructionSet,
+    pub poison: bool,
+    pub inputs: &'a dyn Fn(usize) -> &'a Block,
+    pub arena: &'a Block,
+    pub constants: &'a Constants,
+}
+
+/// An operand before the kernel's dimensions are chosen.
+#[derive(Clone)]
+struct Access<'a> {
+    operand: Operand,
+    layout: &'a Layout,
+    windows: &'a [plan::Window],
+    element_bytes: usize,
+    /// The dimensions that indices move through, not the loops.
+    looked_up: &'a [DimId],
+}
+
+impl Access<'_> {
+    fn stride(&self, dim: DimId) -> usize {
+        if self.looked_up.contains(&dim) { 0 } else { self.layout.stride(dim) * self.element_bytes }
+    }
+
+    fn window(&self, moved: Moved) -> Option<Window> {
+        let term = |window: &plan::Window| {
+            (window.loop_id, window.advance * self.layout.stride(window.dim) * self.element_bytes)
+        };
+        let terms = self.windows.iter().map(term).collect();
+        (!self.windows.is_empty()).then_some(Window { moved, origin: self.operand.offset, terms })
+    }
+}
+
+impl Loader<'_> {
+    pub fn steps(&self, steps: &[plan::Step]) -> Vec<Step> {
+        let step = |step: &plan::Step| match step {
+            plan::Step::Region(region) => Step::Region(self.region(region)),
+            plan::Step::Loop(header) => {
+                Step::Loop(plan::Loop { body: Vec::new(), ..*header }, self.steps(&header.body))
+            }
+        };
+        steps.iter().map(step).collect()
+    }
+
+    fn precision(&self) -> Precision {
+        self.plan.target.precision
+    }
+
+    fn address(&self, block: &Block, start: usize, len: usize) -> *mut u8 {
+        block.address(self.plan.target.bytes(start), self.plan.target.bytes(len))
+    }
+
+    fn access<'a>(&self, view: &'a View) -> Access<'a> {
+        let absolute = |block: &Block, start: usize, len: usize| {
+            (Base::Zero, self.address(block, start, len).expose_provenance())
+        };
+        let (base, offset) = match view.place {
+            Place::Const(value) => absolute(
+                &self.constants.block,
+                self.constants.rows[&(value.to_bits(), view.ty == Ty::Index)] * LANES,
+                LANES,
+            ),
+            Place::Input(input) => absolute((self.inputs)(input.index()), 0, view.layout.len),
+            Place::Buffer(buffer) => {
+                absolute(self.arena, self.plan.buffers[buffer].offset, view.layout.len)
+            }
+            Place::Tile(start) => {
+                assert!(start + view.layout.len <= self.plan.scratch_len);
+                (Base::Scratch, self.plan.target.bytes(start))
+            }
+        };
+        let operand = Operand { base, offset, advance: 0 };
+        Access {
+            operand,
+            layout: &view.layout,
+            windows: &view.windows,
+            element_bytes: self.plan.target.bytes(1),
+            looked_up: &[],
+        }
+    }
+
+    fn region(&self, planned: &plan::Region) -> Region {
+        let released = planned
+            .releases
+            .iter()
+            .filter(|_| self.poison)
+            .map(|&buffer| &self.plan.buffers[buffer]);
+        let mut region = Region {
+            dim: planned.dim.map_or(UNIT, slot),
+            tile: planned.tile,
+            chunk: planned.chunk,
+            partials_len: planned.partials_len,
+            instructions: Vec::with_capacity(planned.instructions.len()),
+            totals: Vec::new(),
+            windows: Vec::new(),
+            poisoned: released
+                .map(|buffer| {
+                    (
+                        self.address(self.arena, buffer.offset, buffer.layout.len),
+                        self.plan.target.bytes(buffer.layout.len),
+                    )
+                })
+                .collect(),
+        };
+        planned
+            .instructions
+            .iter()
+            .for_each(|instruction| self.instruction(&mut region, planned.dim, instruction));
+        region
+    }
+
+    fn instruction(&self, region: &mut Region, along: Option<DimId>, planned: &plan::Instruction) {
+        let graph = &self.plan.graph;
+        let node = &graph[planned.node];
+        let mut operands: Vec<Access> =
+            [&planned.out].into_iter().chain(&planned.args).map(|view| self.access(view)).collect();
+        let mut dims: Vec<DimId> = planned.loop_dims.without(along.as_slice()).to_vec();
+        // The last becomes the kernel's rows.
+        dims.sort_by_key(|&dim| self.plan.shapes.capacity[dim]);
+        let reduction =
+            if let Op::Reduce(reduction, _) = node.op { reduction } else { Reduction::Sum };
+        let into: &[DimId] = if let Op::Scatter { into, .. } = &node.op { into } else { &[] };
+
+        if let Some((start, layout)) = &planned.partial {
+            let out = &operands[0];
+            let axis = |&(dim, partial_stride): &(DimId, usize)| TotalAxis {
+                dim,
+                whole: into.contains(&dim),
+                partial_stride,
+                out_stride: out.layout.stride(dim),
+            };
+            region.windows.extend(out.window(Moved::Total(region.totals.len())));
+            region.totals.push(Total {
+                reduction,
+                partial: *start,
+                address: out.operand.offset,
+                axes: layout.axes.iter().map(axis).collect(),
+            });
+            let operand =
+                Operand { base: Base::Partials, offset: start * size_of::<f64>(), advance: 0 };
+            operands[0] = Access {
+                operand,
+                layout,
+                windows: &[],
+                element_bytes: size_of::<f64>(),
+                looked_up: &[],
+            };
+        }
+
+        let (combiner, mut counting, mut must_clear);
+        (counting, must_clear) = (None, false);
+        let mut reduce = |terms: Terms, over: &[DimId]| {
+            if planned.partial.is_some() {
+                return Job::Along(terms);
+            }
+            dims.sort_by_key(|dim| over.contains(dim));
+            must_clear = over.len() > 1;
+            Job::Down { terms, onto_output: must_clear }
+        };
+        let job = match (planned.work, &node.op) {
+            (Work::Copy, _) | (Work::Compute, Op::Rename { .. }) => Job::Copy,
+            (Work::Accumulate(function), _) => {
+                operands.insert(1, operands[0].clone());
+                combiner = Op::Binary(function);
+                Job::Map { inner: None, op: &combiner }
+            }
+            (Work::Fused(inner), op) => Job::Map { inner: Some(&graph[inner].op), op },
+            (_, op @ (Op::Unary(_) | Op::Binary(_) | Op::Select)) => Job::Map { inner: None, op },
+            (_, Op::Reduce(_, over)) => reduce(Terms::Elements(reduction), over),
+            (_, Op::Contract(product, over)) => reduce(Terms::Products(*product), over),
+            (_, Op::ToFloat) => Job::ToFloat(planned.args[0].ty),
+            (_, Op::ToIndex(dim) | Op::Size(dim)) => {
+                counting = Some(Counting::Size(*dim));
+                if node.ty == Ty::Index { Job::ToIndex } else { Job::Count(node.ty) }
+            }
+            (_, Op::Iota(dim)) => {
+                counting = Some(Counting::Elements(vec![*dim], 0));
+                Job::Count(node.ty)
+            }
+            (_, Op::Random(noise, stream)) => {
+                counting = Some(Counting::Elements(node.dims.to_vec(), *stream));
+                Job::Random(*noise)
+            }
+            (_, Op::Gather(along)) => {
+                operands[1].looked_up = along;
+                Job::Gather { indices: along.len() }
+            }
+            (_, Op::Scatter { .. }) => {
+                must_clear = planned.partial.is_none();
+                operands[0].looked_up = into;
+                Job::Scatter { indices: into.len(), into_partial: planned.partial.is_some() }
+            }
+            (
+                _,
+                Op::Const(_)
+                | Op::Input(_)
+                | Op::Placeholder(_)
+                | Op::Compound(_)
+                | Op::Carry(..)
+                | Op::Store(_),
+            ) => {
+                unreachable!("the planner leaves no {:?} to compute", node.op)
+            }
+        };
+
+        if must_clear {
+            let identity = View {
+                place: Place::Const(reduction.identity()),
+                ty: Ty::Float,
+                layout: Layout::default(),
+                windows: Default::default(),
+            };
+            let in_view = |dim: &DimId| {
+                Some(*dim) != along && (planned.loop_dims.has(*dim) || into.contains(dim))
+            };
+            let cleared: Vec<DimId> = planned.out.layout.dims().filter(in_view).collect();
+            self.emit(
+                region,
+                Job::Copy,
+                &[self.access(&planned.out), self.access(&identity)],
+                along,
+                &cleared,
+            );
+        }
+        self.emit(region, job, &operands, along, &dims).counting = counting.map(Box::new);
+    }
+
+    /// Adds a kernel that runs along `along`, with the last of `dims` as its rows.
+    fn emit<'r>(
+        &self,
+        region: &'r mut Region,
+        job: Job,
+        accesses: &[Access],
+        along: Option<DimId>,
+        dims: &[DimId],
+    ) -> &'r mut Instruction {
+        let strides_of = |dim: Option<DimId>| -> [usize; OPERANDS] {
+            std::array::from_fn(|operand| {
+                accesses.get(operand).zip(dim).map_or(0, |(access, dim)| access.stride(dim))
+            })
+        };
+        let mut strides = Strides {
+            row: strides_of(dims.last().copied()),
+            position: strides_of(along),
+            ..Strides::default()
+        };
+        let mut operands = [Operand::default(); OPERANDS];
+        let mut scalars = 0;
+        for (operand, access) in accesses.iter().enumerate() {
+            let advance = if matches!(access.operand.base, Base::Scratch) {
+                0
+            } else {
+                strides.position[operand]
+            };
+            operands[operand] = Operand { advance, ..access.operand };
+            region.windows.extend(
+                access.window(Moved::Operand { instruction: region.instructions.len(), operand }),
+            );
+            for (lookup, &dim) in strides.lookup.iter_mut().zip(access.looked_up) {
+                *lookup = (
+                    access.layout.stride(dim) * access.element_bytes,
+                    self.plan.shapes.capacity[dim].saturating_sub(1),
+                );
+            }
+            // Where no dimension is tiled, every value is a padded row, and is treated as one.
+            scalars |= u8::from(operand > 0 && along.is_some() && strides.position[operand] == 0)
+                << operand
+                >> 1;
+        }
+        let (rows, outer) =
+            dims.split_last().map_or((UNIT, dims), |(&rows, outer)| (slot(rows), outer));
+        region.instructions.push(Instruction {
+            kernel: self.instruction_set.kernel(self.precision(), job, scalars),
+            operands,
+            strides,
+            rows,
+            outer: outer.iter().map(|&dim| (slot(dim), strides_of(Some(dim)))).collect(),
+            counting: None,
+        });
+        region.instructions.last_mut().expect("one was just added")
+    }
+}

@@ -1,0 +1,83 @@
+//! Aligned memory that kernels address directly.
+
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ptr::NonNull;
+
+use sumout_ir::{Precision, Ty};
+use sumout_plan::OutOfMemory;
+
+use crate::vector::Real;
+
+const CACHE_LINE: usize = 64;
+
+/// An allocation, initialised from the start.
+pub struct Block {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: a block owns its memory, like a `Box<[u8]>`.
+unsafe impl Send for Block {}
+
+impl Default for Block {
+    fn default() -> Self {
+        Self { start: NonNull::dangling(), layout: Layout::new::<()>() }
+    }
+}
+
+impl Block {
+    pub fn new(bytes: usize) -> Result<Self, OutOfMemory> {
+        if bytes == 0 {
+            return Ok(Self::default());
+        }
+        let layout =
+            Layout::from_size_align(bytes, CACHE_LINE).map_err(|_| OutOfMemory { bytes })?;
+        // SAFETY: the size is not zero.
+        let start = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or(OutOfMemory { bytes })?;
+        Ok(Self { start, layout })
+    }
+
+    /// The address of `bytes` bytes at `offset`, which must lie inside.
+    pub fn address(&self, offset: usize, bytes: usize) -> *mut u8 {
+        assert!(offset.checked_add(bytes).is_some_and(|end| end <= self.layout.size()));
+        self.start.as_ptr().wrapping_add(offset)
+    }
+
+    fn element<T>(&self, at: usize) -> *mut T {
+        self.address(at * size_of::<T>(), size_of::<T>()).cast()
+    }
+
+    pub fn get(&self, precision: Precision, ty: Ty, at: usize) -> f64 {
+        fn decode<T: Real>(block: &Block, ty: Ty, at: usize) -> f64 {
+            // SAFETY: the element is inside, aligned and initialised, and kernels, which run only
+            // while the executor is borrowed mutably, are not running.
+            let element = unsafe { block.element::<T>(at).read() };
+            if ty == Ty::Index { element.index() as f64 } else { element.wide() }
+        }
+        match precision {
+            Precision::F32 => decode::<f32>(self, ty, at),
+            Precision::F64 => decode::<f64>(self, ty, at),
+        }
+    }
+
+    pub fn set(&mut self, precision: Precision, ty: Ty, at: usize, value: f64) {
+        fn encode<T: Real>(block: &mut Block, ty: Ty, at: usize, value: f64) {
+            let element = if ty == Ty::Index { T::of_index(value as usize) } else { T::of(value) };
+            // SAFETY: the element is inside and aligned, and the block is borrowed mutably.
+            unsafe { block.element::<T>(at).write(element) }
+        }
+        match precision {
+            Precision::F32 => encode::<f32>(self, ty, at, value),
+            Precision::F64 => encode::<f64>(self, ty, at, value),
+        }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if self.layout.size() > 0 {
+            // SAFETY: `new` allocated it with this layout.
+            unsafe { dealloc(self.start.as_ptr(), self.layout) }
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! One interface to vectors of f32 and f64 on every instruction set.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use bytemuck::Pod;
+use pulp::Simd;
+
+/// An instruction set.
+pub trait Isa: Simd {
+    /// # Safety
+    /// The processor must have it.
+    unsafe fn assume() -> Self;
+}
+
+impl Isa for pulp::Scalar {
+    unsafe fn assume() -> Self {
+        Self
+    }
+}
+
+macro_rules! isa {
+    ($arch:literal, $isa:ty) => {
+        #[cfg(target_arch = $arch)]
+        impl Isa for $isa {
+            #[inline(always)]
+            unsafe fn assume() -> Self {
+                // SAFETY: the caller's promise.
+                unsafe { Self::new_unchecked() }
+            }
+        }
+    };
+}
+
+isa!("x86_64", pulp::x86::V3);
+isa!("x86_64", pulp::x86::V4);
+isa!("aarch64", pulp::aarch64::Neon);
+
+/// f32 or f64. An index is kept as the bits of an integer of the same width, a bool as 0 or 1.
+pub trait Real: Pod + PartialOrd + Add<Output = Self> {
+    const IS_F32: bool;
+    const MANTISSA_BITS: u32;
+    const EXPONENT_BIAS: f64;
+    const MIN_POSITIVE: f64;
+
+    fn of(value: f64) -> Self;
+    fn of_integer(value: i32) -> Self;
+    fn wide(self) -> f64;
+    fn floor(self) -> Self;
+    fn of_index(index: usize) -> Self;
+    fn index(self) -> usize;
+    /// The number whose exponent field is this one's lowest bits.
+    fn low_bits_as_exponent(self) -> Self;
+    /// For x = m 2ᵉ with m in [√½, √2): m.
+    fn centred_mantissa(self) -> Self;
+    /// For x = m 2ᵉ with m in [√½, √2): e + the bias + 2^`MANTISSA_BITS`.
+    fn centred_exponent(self) -> Self;
+}
+
+/// Lanes of one [`Real`] in a register.
+pub trait Vector:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    type Isa: Isa;
+    type Real: Real;
+    type Mask: Copy;
+    const WIDTH: usize;
+
+    fn splat(isa: Self::Isa, value: Self::Real) -> Self;
+    /// # Safety
+    /// `at` must be valid for reading `WIDTH` elements.
+    unsafe fn load(isa: Self::Isa, at: *const Self::Real) -> Self;
+    /// # Safety
+    /// `at` must be valid for writing `WIDTH` elements.
+    unsafe fn store(self, at: *mut Self::Real);
+    fn isa(self) -> Self::Isa;
+    fn lanes(&mut self) -> &mut [Self::Real];
+    /// `self × b + c`, rounded once or twice.
+    fn mul_add(self, b: Self, c: Self) -> Self;
+    fn neg(self) -> Self;
+    fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
+    fn less(self, other: Self) -> Self::Mask;
+    fn less_or_equal(self, other: Self) -> Self::Mask;
+    fn equal(self, other: Self) -> Self::Mask;
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+    fn sum(self) -> Self::Real;
+
+    /// `value` in every lane.
+    #[inline(always)]
+    fn number(self, value: f64) -> Self {
+        Self::splat(self.isa(), Self::Real::of(value))
+    }
+
+    /// For what `pulp` lacks: the compiler turns these loops into vector instructions.
+    #[inline(always)]
+    fn map(mut self, function: impl Fn(Self::Real) -> Self::Real) -> Self {
+        for lane in self.lanes() {
+            *lane = function(*lane);
+        }
+        self
+    }
+}
+
+macro_rules! operators {
+    ($vector:ident: $($operator:ident $method:ident $simd:ident),*) => {$(
+        impl<S: Isa> $operator for $vector<S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0, self.0.$simd(self.1, other.1))
+            }
+        }
+    )*};
+}
+
+macro_rules! precision {
+    ($vector:ident, $real:ident, $bits:ty, $lanes:ident, $mask:ident;
+     $splat:ident $add:ident $sub:ident $mul:ident $div:ident $mul_add:ident $neg:ident $abs:ident
+     $sqrt:ident $less:ident $less_or_equal:ident $equal:ident $select:ident $sum:ident) => {
+        impl Real for $real {
+            const IS_F32: bool = size_of::<Self>() == 4;
+            const MANTISSA_BITS: u32 = $real::MANTISSA_DIGITS - 1;
+            const EXPONENT_BIAS: f64 = ($real::MAX_EXP - 1) as f64;
+            const MIN_POSITIVE: f64 = $real::MIN_POSITIVE as f64;
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn of_integer(value: i32) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn wide(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn floor(self) -> Self {
+                $real::floor(self)
+            }
+
+            #[inline(always)]
+            fn of_index(index: usize) -> Self {
+                Self::from_bits(index as $bits)
+            }
+
+            #[inline(always)]
+            fn index(self) -> usize {
+                self.to_bits() as usize
+            }
+
+            #[inline(always)]
+            fn low_bits_as_exponent(self) -> Self {
+                Self::from_bits(self.to_bits() << Self::MANTISSA_BITS)
+            }
+
+            #[inline(always)]
+            fn centred_mantissa(self) -> Self {
+                let floor = std::$real::consts::FRAC_1_SQRT_2.to_bits();
+                let excess = self.to_bits().wrapping_sub(floor) & ((1 << Self::MANTISSA_BITS) - 1);
+                Self::from_bits(floor + excess)
+            }
+
+            #[inline(always)]
+            fn centred_exponent(self) -> Self {
+                let lift = Self::to_bits(1.0) - std::$real::consts::FRAC_1_SQRT_2.to_bits();
+                let whole = ((1u64 << Self::MANTISSA_BITS) as Self).to_bits();
+                Self::from_bits((self.to_bits().wrapping_add(lift) >> Self::MANTISSA_BITS) | whole)
+            }
+        }
+
+        #[derive(Clone, Copy)]
+        pub struct $vector<S: Isa>(S, S::$lanes);
+
+        operators!($vector: Add add $add, Sub sub $sub, Mul mul $mul, Div div $div);
+
+        impl<S: Isa> Vector for $vector<S> {
+            type Isa = S;
+            type Real = $real;
+            type Mask = S::$mask;
+            const WIDTH: usize = size_of::<S::$lanes>() / size_of::<$real>();
+
+            #[inline(always)]
+            fn splat(isa: S, value: $real) -> Self {
+                Self(isa, isa.$splat(value))
+            }
+
+            #[inline(always)]
+            unsafe fn load(isa: S, at: *const $real) -> Self {
+                // SAFETY: the caller's promise; any bits are valid lanes.
+                Self(isa, unsafe { at.cast::<S::$lanes>().read_unaligned() })
+            }
+
+            #[inline(always)]
+            unsafe fn store(self, at: *mut $real) {
+                // SAFETY: the caller's promise.
+                unsafe { at.cast::<S::$lanes>().write_unaligned(self.1) }
+            }
+
+            #[inline(always)]
+            fn isa(self) -> S {
+                self.0
+            }
+
+            #[inline(always)]
+            fn lanes(&mut self) -> &mut [$real] {
+                bytemuck::must_cast_slice_mut(std::slice::from_mut(&mut self.1))
+            }
+
+            #[inline(always)]
+            fn mul_add(self, b: Self, c: Self) -> Self {
+                Self(self.0, self.0.$mul_add(self.1, b.1, c.1))
+            }
+
+            #[inline(always)]
+            fn neg(self) -> Self {
+                Self(self.0, self.0.$neg(self.1))
+            }
+
+            #[inline(always)]
+            fn abs(self) -> Self {
+                Self(self.0, self.0.$abs(self.1))
+            }
+
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                Self(self.0, self.0.$sqrt(self.1))
+            }
+
+            #[inline(always)]
+            fn less(self, other: Self) -> S::$mask {
+                self.0.$less(self.1, other.1)
+            }
+
+            #[inline(always)]
+            fn less_or_equal(self, other: Self) -> S::$mask {
+                self.0.$less_or_equal(self.1, other.1)
+            }
+
+            #[inline(always)]
+            fn equal(self, other: Self) -> S::$mask {
+                self.0.$equal(self.1, other.1)
+            }
+
+            #[inline(always)]
+            fn select(mask: S::$mask, yes: Self, no: Self) -> Self {
+                Self(yes.0, yes.0.$select(mask, yes.1, no.1))
+            }
+
+            #[inline(always)]
+            fn sum(self) -> $real {
+                self.0.$sum(self.1)
+            }
+        }
+    };
+}
+
+precision!(F32s, f32, u32, f32s, m32s;
+    splat_f32s add_f32s sub_f32s mul_f32s div_f32s mul_add_e_f32s neg_f32s abs_f32s
+    sqrt_f32s less_than_f32s less_than_or_equal_f32s equal_f32s select_f32s reduce_sum_f32s);
+precision!(F64s, f64, u64, f64s, m64s;
+    splat_f64s add_f64s sub_f64s mul_f64s div_f64s mul_add_e_f64s neg_f64s abs_f64s
+    sqrt_f64s less_than_f64s less_than_or_equal_f64s equal_f64s select_f64s reduce_sum_f64s);

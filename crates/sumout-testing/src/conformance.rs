@@ -1,0 +1,178 @@
+//! The cases that every executor must pass.
+
+use sumout_ir::{Binary, Compound, Dims, NodeId, Noise, Precision, Role, Ty, Unary};
+use sumout_plan::{Executor, Reference, Split};
+
+use crate::{Features, Program, random_program};
+
+/// Makes the executor under test.
+pub type Make<'a> = &'a dyn Fn() -> Box<dyn Executor>;
+
+const EDGES: [f64; 21] = [
+    f64::NEG_INFINITY,
+    -1e30,
+    -200.0,
+    -30.5,
+    -2.0,
+    -1.0,
+    -0.75,
+    -1e-4,
+    -1e-20,
+    0.0,
+    1e-20,
+    1e-4,
+    0.3,
+    1.0,
+    1.5,
+    2.0,
+    9.25,
+    80.0,
+    1e15,
+    f64::INFINITY,
+    f64::NAN,
+];
+
+/// Holds each result to `tolerance(precision) × max(floor, |expected|)`; what is not finite must be equal.
+fn check(
+    name: &str,
+    program: &Program,
+    make: Make,
+    splits: &[Vec<Split>],
+    tolerances: [f64; 2],
+    floor: fn(&[f64]) -> f64,
+) {
+    let expected = program.run(Box::new(Reference::default()), &[]);
+    let is_f32 = make().target().precision == Precision::F32;
+    let tolerance = tolerances[usize::from(!is_f32)];
+    for splits in splits {
+        for (root, (actual, expected)) in
+            program.run(make(), splits).iter().zip(&expected).enumerate()
+        {
+            assert_eq!(actual.len(), expected.len());
+            let floor = floor(expected);
+            for (at, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
+                let expected = if is_f32 { f64::from(expected as f32) } else { expected };
+                let close = expected.is_finite()
+                    && (actual - expected).abs() <= tolerance * expected.abs().max(floor);
+                assert!(
+                    close || actual == expected || (actual.is_nan() && expected.is_nan()),
+                    "{name}, {splits:?}: element {at} of root {root} is {actual}, not {expected}\n{}\n{}",
+                    program.graph.listing(&program.roots),
+                    program.plan(&*make(), splits),
+                );
+            }
+        }
+    }
+}
+
+fn column(program: &mut Program, values: &[f64]) -> NodeId {
+    let dim = program.dim(values.len(), values.len());
+    program.input(&[dim], Ty::Float, Role::Parameter, |at| values[at])
+}
+
+/// Each function of one argument, to a few units in the last place, at the edges and between them.
+pub fn unary_functions(make: Make) {
+    use Unary::{Abs, Exp, FiniteOrZero, Floor, Log, Log1p, Neg, Sigmoid, Sqrt, Square, Tanh};
+    let sweep = (-1500..1500).map(|step| f64::from(step).powi(3) * 2.3e-8);
+    let points: Vec<f64> = EDGES.into_iter().chain(sweep).collect();
+    for function in [Neg, Abs, Square, Sqrt, Exp, Log, Log1p, Tanh, Sigmoid, Floor, FiniteOrZero] {
+        let mut program = Program::default();
+        let x = column(&mut program, &points);
+        program.roots = vec![program.graph.unary(function, x)];
+        check(&format!("{function:?}"), &program, make, &[vec![]], [6e-7, 2e-15], |_| 1e-30);
+    }
+    let points: Vec<f64> = (-400..400).map(|step| 1.02f64.powi(step)).collect();
+    for function in
+        [Compound::Softplus, Compound::LogGamma, Compound::LogGammaRest, Compound::DigammaRest]
+    {
+        let mut program = Program::default();
+        let x = column(&mut program, &points);
+        program.roots = vec![program.graph.compound(function, x)];
+        // The evaluator's own remainders cancel, and are good to 1e-11 at the largest points.
+        check(&format!("{function:?}"), &program, make, &[vec![]], [3e-6, 2e-11], |_| 1.0);
+    }
+}
+
+/// Each function of two arguments and each reduction, on every pair of edges.
+pub fn edges(make: Make) {
+    use Binary::{Add, And, Equal, Less, LessOrEqual, Max, Mul, MulOrZero, Or, Sub};
+    let mut program = Program::default();
+    let (a, b) = (column(&mut program, &EDGES), column(&mut program, &EDGES));
+    let (side, both) =
+        (program.graph[a].dims[0], program.graph[a].dims.union(&program.graph[b].dims));
+    let pair = program.dim(2, 2);
+    let n = EDGES.len();
+    let pairs = program.input(&[both[0], both[1], pair], Ty::Float, Role::Parameter, |at| {
+        EDGES[[at / 2 / n, at / 2 % n][at % 2]]
+    });
+    let one_hot = program.input(&[pair], Ty::Float, Role::Parameter, |at| at as f64);
+    let identity =
+        program.input(&both, Ty::Float, Role::Parameter, |at| f64::from(at / n == at % n));
+    let other_side = program.graph[b].dims.clone();
+    let Program { graph, roots, .. } = &mut program;
+    roots.extend(
+        [Add, Sub, Mul, MulOrZero, Max, Less, LessOrEqual, Equal]
+            .map(|function| graph.binary(function, a, b)),
+    );
+    let (less, equal) = (graph.binary(Less, a, b), graph.binary(Equal, b, b));
+    roots.extend([
+        graph.binary(And, less, equal),
+        graph.binary(Or, less, equal),
+        graph.unary(Unary::Not, less),
+    ]);
+    roots.extend([
+        graph.reciprocal(a),
+        graph.select(less, a, b),
+        graph.to_index(b, side),
+        graph.to_float(less),
+    ]);
+    roots.extend([
+        graph.max(pairs, &Dims::one(pair)),
+        graph.sum(pairs, &Dims::one(pair)),
+        graph.max(a, &both),
+    ]);
+    let masked = [
+        (pairs, one_hot, Dims::one(pair)),
+        (b, identity, other_side),
+        (a, identity, Dims::one(side)),
+    ];
+    for (values, weights, over) in masked {
+        let terms = graph.mul_or_zero(values, weights);
+        roots.push(graph.sum(terms, &over));
+    }
+    check("edges", &program, make, &[vec![]], [2e-7, 1e-15], |_| 1e-30);
+}
+
+/// Reductions, lookups and draws at lengths on both sides of a vector, a tile and a chunk.
+pub fn lengths(make: Make) {
+    for length in [0, 1, 7, 8, 15, 16, 17, 63, 64, 65, 1025, 20_001] {
+        let mut program = Program::default();
+        let (rows, kinds) = (program.dim(length, length + length % 3 * 40), program.dim(3, 3));
+        let (x, table) = (program.parameter(&[rows, kinds]), program.parameter(&[kinds]));
+        let kind = program.input(&[rows], Ty::Index, Role::Data, |row| (row * row % 3) as f64);
+        let graph = &mut program.graph;
+        let (looked_up, noise) =
+            (graph.gather(table, kinds, kind), graph.random(Noise::Uniform, 1, Dims::one(rows)));
+        let scores = graph.mul(x, looked_up);
+        let scores = graph.add(scores, noise);
+        let evidence = graph.log_sum_exp(scores, &Dims::one(kinds));
+        let extras =
+            [graph.max(x, &Dims::one(rows)), graph.argmax(x, kinds), graph.argmax(x, rows), noise];
+        program.differentiate(&[evidence]);
+        program.roots.extend(extras);
+        check(&format!("length {length}"), &program, make, &[vec![]], [2e-5, 1e-12], |_| 1.0);
+    }
+}
+
+/// Random programs with their gradients, whole and in pieces.
+pub fn random_programs(make: Make, seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let long = if seed % 8 == 0 { 300 } else { 1 };
+        let (program, splits) =
+            random_program(seed, Features { long, carries: long == 1 || seed % 32 == 0 });
+        let largest =
+            |values: &[f64]| values.iter().fold(1.0, |largest, value| value.abs().max(largest));
+        // Long sums under tanh amplify the rounding of f32.
+        check(&format!("seed {seed}"), &program, make, &splits, [2e-3, 1e-10], largest);
+    }
+}

@@ -1,0 +1,126 @@
+//! A graph with values for its inputs, ready to run on any executor.
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, Dims, Extent, Graph, InputId, NodeId, Role, Sizes, Ty, Unary, gradients};
+use sumout_plan::{Executor, Machine, Plan, PlanId, Planner, Shapes, Split};
+
+/// A program under construction.
+#[derive(Clone, Default)]
+pub struct Program {
+    /// Its graph.
+    pub graph: Graph,
+    /// What it computes.
+    pub roots: Vec<NodeId>,
+    /// The elements of each input.
+    pub inputs: Vec<(InputId, Vec<f64>)>,
+    /// The size and the capacity of each run-time dimension.
+    sizes: Vec<(DimId, usize, usize)>,
+}
+
+impl Program {
+    /// Adds a run-time dimension.
+    pub fn dim(&mut self, size: usize, capacity: usize) -> DimId {
+        let dim =
+            self.graph.add_dim(&format!("d{}", self.graph.dim_ids().count()), Extent::Runtime);
+        self.graph.hint(dim, size);
+        self.sizes.push((dim, size, capacity));
+        dim
+    }
+
+    fn sizes_by(&self, pick: impl Fn(usize, usize) -> usize) -> Sizes {
+        Sizes::new(&self.graph, |dim| {
+            self.sizes.iter().find(|own| own.0 == dim).map_or(0, |own| pick(own.1, own.2))
+        })
+    }
+
+    /// The current sizes.
+    pub fn sizes(&self) -> Sizes {
+        self.sizes_by(|size, _| size)
+    }
+
+    /// Adds an input whose elements are exact in f32.
+    pub fn input(
+        &mut self,
+        order: &[DimId],
+        ty: Ty,
+        role: Role,
+        element: impl FnMut(usize) -> f64,
+    ) -> NodeId {
+        let (input, node) =
+            self.graph.add_input(&format!("in{}", self.inputs.len()), order, ty, role);
+        let elements =
+            (0..self.sizes().count(order)).map(element).map(|value| f64::from(value as f32));
+        self.inputs.push((input, elements.collect()));
+        node
+    }
+
+    /// Adds a parameter with elements in (-1, 1).
+    pub fn parameter(&mut self, order: &[DimId]) -> NodeId {
+        let mut rng = StdRng::seed_from_u64(self.inputs.len() as u64);
+        self.input(order, Ty::Float, Role::Parameter, |_| rng.random_range(-1.0..1.0))
+    }
+
+    /// Makes the roots the sum of `terms`' elements, then its gradient in each parameter.
+    pub fn differentiate(&mut self, terms: &[NodeId]) {
+        let graph = &mut self.graph;
+        let totals: Vec<NodeId> =
+            terms.iter().map(|&term| graph.sum(term, &graph[term].dims.clone())).collect();
+        let loss = graph.add_all(&totals);
+        let inputs = graph.input_ids().map(|input| graph.input(input));
+        let parameters: Vec<NodeId> =
+            inputs.filter(|input| input.role == Role::Parameter).map(|input| input.node).collect();
+        self.roots = [vec![loss], gradients(graph, loss, &parameters)].concat();
+    }
+
+    /// The plan for an executor.
+    pub fn plan(&self, executor: &dyn Executor, splits: &[Split]) -> Plan {
+        let shapes =
+            Shapes::new(&self.graph, self.sizes_by(|_, capacity| capacity), &executor.target());
+        Planner::new(self.graph.clone(), vec![self.roots.clone()], executor.target())
+            .plan(&shapes, splits)
+    }
+
+    /// An executor that holds the inputs and the plan.
+    pub fn load(&self, executor: Box<dyn Executor>, plan: &Plan) -> (Machine, PlanId) {
+        let mut machine = Machine::new(executor, &self.graph, plan.shapes.clone(), self.sizes())
+            .expect("it is small");
+        self.inputs
+            .iter()
+            .for_each(|(input, elements)| machine.write(&self.graph, *input, &|at| elements[at]));
+        let loaded = machine.push(plan).expect("it is small");
+        (machine, loaded)
+    }
+
+    /// The elements of each root. It runs twice, so that whatever a run leaves behind would show.
+    pub fn run(&self, executor: Box<dyn Executor>, splits: &[Split]) -> Vec<Vec<f64>> {
+        let plan = self.plan(&*executor, splits);
+        let (mut machine, loaded) = self.load(executor, &plan);
+        (0..2).for_each(|step| machine.run(loaded, 0, Key::new(7, step)));
+        self.roots
+            .iter()
+            .enumerate()
+            .map(|(at, &root)| machine.output(loaded, at, &self.graph[root].dims))
+            .collect()
+    }
+}
+
+/// `links` products of a `rows` × `width` matrix with square ones, each through tanh. The loss is
+/// not linear in the total, so the adjoint cannot start until every product is done.
+pub fn chain_of_contractions(links: usize, rows: usize, width: usize) -> Program {
+    let mut program = Program::default();
+    let rows = program.dim(rows, rows);
+    let sides = [(); 2].map(|()| program.dim(width, width));
+    let mut value = program.parameter(&[rows, sides[0]]);
+    for link in 0..links {
+        let weights = program.parameter(&sides);
+        let terms = program.graph.mul(value, weights);
+        let product = program.graph.sum(terms, &Dims::one(sides[link % 2]));
+        value = program.graph.unary(Unary::Tanh, product);
+    }
+    let total = program.graph.sum(value, &program.graph[value].dims.clone());
+    let loss = program.graph.unary(Unary::Square, total);
+    program.differentiate(&[loss]);
+    program
+}
