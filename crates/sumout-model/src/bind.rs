@@ -1,0 +1,229 @@
+//! Matches data to the inputs of a record.
+
+use rustc_hash::FxHashMap;
+use sumout_ir::{DimId, Extent, Graph, InputId, Sizes, Ty};
+
+use crate::data::implied_size;
+use crate::dim::LARGEST_SIZE;
+use crate::record::{Input, Record, quoted};
+use crate::{Data, ErrorKind, NewError, Outline, Result, new_error};
+
+/// Checked data, ready to be written.
+pub struct Binding<'a> {
+    /// The size of every dimension.
+    pub sizes: Sizes,
+    /// The inputs to write.
+    pub inputs: Vec<(InputId, Box<dyn Fn(usize) -> f64 + 'a>)>,
+}
+
+/// What data must supply.
+pub struct Needs<'a> {
+    /// The inputs and dimensions.
+    pub record: &'a Record,
+    /// The graph, which may have more dimensions than the record's own.
+    pub graph: &'a Graph,
+    /// Whether an input is read at all.
+    pub is_read: &'a dyn Fn(InputId) -> bool,
+    /// The sizes so far, which stay where the data are silent.
+    pub previous: Option<&'a Sizes>,
+    /// Whether the executor holds an input already, at the previous sizes.
+    pub is_held: &'a dyn Fn(InputId) -> bool,
+}
+
+/// The position along each of `order` of element number `element`.
+pub fn position(
+    graph: &Graph,
+    order: &[DimId],
+    sizes: &Sizes,
+    element: usize,
+) -> Vec<(String, usize)> {
+    let along = |&dim: &DimId| {
+        (graph.dim_name(dim).into(), element / sumout_ir::row_major(order, sizes, dim) % sizes[dim])
+    };
+    order.iter().map(along).collect()
+}
+
+/// "`rows` 100 × `features` 3".
+pub fn shape(graph: &Graph, order: &[DimId], sizes: &Sizes) -> String {
+    let parts: Vec<String> =
+        order.iter().map(|&dim| format!("`{}` {}", graph.dim_name(dim), sizes[dim])).collect();
+    if parts.is_empty() { "no dimensions".into() } else { parts.join(" × ") }
+}
+
+impl<'a> Needs<'a> {
+    fn name(&self, input: &Input) -> &'a str {
+        &self.graph.input(input.id).name
+    }
+
+    fn error(&self, input: &Input, kind: ErrorKind, message: String) -> NewError {
+        new_error(kind, message).site(self.name(input)).at(input.line)
+    }
+
+    /// The sizes that `outline` implies.
+    pub fn sizes(&self, outline: &Outline) -> Result<Sizes> {
+        let (graph, record) = (self.graph, self.record);
+        let mut known: FxHashMap<DimId, usize> = FxHashMap::default();
+        let mut given: Vec<(&String, &usize)> = outline.sizes.iter().collect();
+        given.sort_unstable();
+        for (name, &size) in given {
+            let Some(dim) = record.graph.dim_ids().find(|&dim| graph.dim_name(dim) == name) else {
+                let dims = quoted(record.graph.dim_ids().map(|dim| graph.dim_name(dim)));
+                return new_error(
+                    ErrorKind::UnknownName,
+                    format!("no dimension has this name; the model's are {dims}"),
+                )
+                .site(name)
+                .fail();
+            };
+            let settled =
+                graph.fixed_size(dim).unwrap_or(*known.entry(graph.root(dim)).or_insert(size));
+            if settled != size {
+                let message = format!(
+                    "its size is given as {size}, but is already {settled}; declare it with `..` to let the data choose"
+                );
+                return new_error(ErrorKind::InvalidInput, message)
+                    .site(name)
+                    .at(record.dim_lines[&dim])
+                    .fail();
+            }
+        }
+        let len = |input: &Input| {
+            input
+                .constant
+                .as_ref()
+                .map(Vec::len)
+                .or_else(|| outline.lengths.get(self.name(input)).copied())
+        };
+        let implied = |known: &FxHashMap<DimId, usize>| {
+            record.inputs.iter().find_map(|input| {
+                implied_size(graph, &graph.input(input.id).order, len(input)?, known)
+            })
+        };
+        let open: Vec<DimId> =
+            graph.dim_ids().filter(|&dim| graph.extent(dim) == Extent::Runtime).collect();
+        loop {
+            while let Some((dim, size)) = implied(&known) {
+                known.insert(dim, size);
+            }
+            let unknown: Vec<DimId> =
+                open.iter().copied().filter(|dim| !known.contains_key(dim)).collect();
+            let has = |input: &Input, dim: DimId| {
+                graph.input(input.id).order.iter().any(|&own| graph.root(own) == dim)
+            };
+            let is_ambiguous = |dim: &&DimId| {
+                record.inputs.iter().any(|input| len(input).is_some() && has(input, **dim))
+            };
+            let is_fitted = |dim: &&DimId| {
+                record
+                    .parameters
+                    .iter()
+                    .any(|parameter| graph.input(parameter.id).order.contains(dim))
+            };
+            let stays = unknown.iter().find(|dim| is_fitted(dim) || !is_ambiguous(dim));
+            match (unknown.first(), stays.zip(self.previous)) {
+                (None, _) => break,
+                (_, Some((&dim, previous))) => known.insert(dim, previous[dim]),
+                (Some(&dim), None) => {
+                    let silent = |input: &&Input| {
+                        len(input).is_none()
+                            && (self.is_read)(input.id)
+                            && !(self.is_held)(input.id)
+                    };
+                    if let Some(input) = record.inputs.iter().find(silent) {
+                        return self.missing(input, outline).fail();
+                    }
+                    let name = graph.dim_name(dim);
+                    let message = format!(
+                        "the data do not settle the size of this dimension; give it with `.size({name:?}, n)`"
+                    );
+                    return new_error(ErrorKind::MissingInput, message)
+                        .site(name)
+                        .at(record.dim_lines[&dim])
+                        .fail();
+                }
+            };
+        }
+        if let Some(&dim) = open.iter().find(|dim| known[dim] > LARGEST_SIZE) {
+            let message = format!(
+                "a dimension has at most {LARGEST_SIZE} positions, not {}; use minibatches",
+                known[&dim]
+            );
+            return new_error(ErrorKind::TooLarge, message)
+                .site(graph.dim_name(dim))
+                .at(record.dim_lines[&dim])
+                .fail();
+        }
+        Ok(Sizes::new(graph, |dim| known[&dim]))
+    }
+
+    fn missing(&self, input: &Input, outline: &Outline) -> NewError {
+        let mut given: Vec<&str> = outline.lengths.keys().map(String::as_str).collect();
+        given.sort_unstable();
+        let message = format!(
+            "the data lack this input (they have {}); add it with `.with({:?}, ..)`",
+            quoted(given),
+            self.name(input)
+        );
+        self.error(input, ErrorKind::MissingInput, message)
+    }
+
+    /// Checks `data` against every input.
+    pub fn bind(&self, data: &'a Data) -> Result<Binding<'a>> {
+        let (graph, outline) = (self.graph, Outline::of(data));
+        let sizes = self.sizes(outline)?;
+        let mut inputs = Vec::new();
+        for input in &self.record.inputs {
+            let order = &graph.input(input.id).order;
+            let unchanged = self.previous.is_some_and(|previous| {
+                order.iter().all(|&dim| previous[dim] == sizes[dim])
+                    && input.range.is_none_or(|range| previous[range] <= sizes[range])
+            });
+            let is_held = unchanged && (self.is_held)(input.id);
+            let (len, source): (usize, Box<dyn Fn(usize) -> f64>) =
+                match (&input.constant, data.column(self.name(input))) {
+                    (Some(elements), _) if !is_held => {
+                        (elements.len(), Box::new(|at| elements[at]))
+                    }
+                    (None, Some(column)) => (column.len(), Box::new(column.source())),
+                    _ if is_held || !(self.is_read)(input.id) => continue,
+                    _ => return self.missing(input, outline).fail(),
+                };
+            if len != sizes.count(order) {
+                let (needed, shape) = (sizes.count(order), shape(graph, order, &sizes));
+                let message = format!(
+                    "it has {len} elements, but needs {needed} ({shape}); resize the input or the dimension"
+                );
+                return self.error(input, ErrorKind::InvalidInput, message).fail();
+            }
+            self.check_elements(input, &sizes, &source)?;
+            inputs.push((input.id, source));
+        }
+        Ok(Binding { sizes, inputs })
+    }
+
+    fn check_elements(
+        &self,
+        input: &Input,
+        sizes: &Sizes,
+        source: &dyn Fn(usize) -> f64,
+    ) -> Result<()> {
+        let (graph, declared) = (self.graph, self.graph.input(input.id));
+        let end = match (graph[declared.node].ty, input.range) {
+            (Ty::Float, _) => return Ok(()),
+            (_, range) => range.map_or(2, |range| sizes[range]),
+        };
+        let is_wrong =
+            |&at: &usize| !(0.0..end as f64).contains(&source(at)) || source(at).fract() != 0.0;
+        let Some(at) = (0..sizes.count(&declared.order)).find(is_wrong) else { return Ok(()) };
+        let fix = match input.range {
+            Some(range) => format!(
+                "an index must be one of the {end} positions along `{}`, counted from 0",
+                graph.dim_name(range)
+            ),
+            None => "a flag must be true or false, or 0 or 1".into(),
+        };
+        let error =
+            self.error(input, ErrorKind::InvalidInput, format!("it is {}, but {fix}", source(at)));
+        error.row(position(graph, &declared.order, sizes, at)).fail()
+    }
+}

@@ -1,0 +1,280 @@
+//! What a model declares besides its sites: dimensions, data, parameters and named values.
+
+use std::ops::Deref;
+use std::panic::Location;
+
+use sumout_ir::{DimId, InputId, NodeId, Op, Role, Ty};
+
+use crate::data::implied_size;
+use crate::dim::declare;
+use crate::record::{Input, Named, Parameter, Range, quoted, quoted_dims};
+use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
+use crate::{Column, Constraint, Dim, ErrorKind, IntoDims, Scope, Size, Value, new_error};
+
+/// What a model or guide is given: the outermost [`Scope`], and the means to declare dimensions,
+/// data and parameters.
+///
+/// A model and its guide share dimensions, inputs and parameters by name.
+#[derive(Debug)]
+pub struct Trace(pub(crate) Scope);
+
+impl Deref for Trace {
+    type Target = Scope;
+
+    fn deref(&self) -> &Scope {
+        &self.0
+    }
+}
+
+impl Trace {
+    /// A dimension that is not a plate: features, categories, hidden units. `size` is a number, or
+    /// `..` for whatever the data have.
+    #[track_caller]
+    pub fn dim(&self, name: &str, size: impl Into<Size>) -> Dim {
+        declare(name, size.into())
+    }
+
+    /// Numbers from the [`Data`](crate::Data), listed with the last of `dims` changing fastest.
+    #[track_caller]
+    pub fn input(&self, name: &str, dims: impl IntoDims) -> Value {
+        input(name, dims.into_dims(), Ty::Float, None)
+    }
+
+    /// Positions along `range`, from the data, for [`Value::at`]. They count from 0.
+    #[track_caller]
+    pub fn indices(&self, name: &str, dims: impl IntoDims, range: impl Into<Dim>) -> Value {
+        input(name, dims.into_dims(), Ty::Index, Some(range.into()))
+    }
+
+    /// Conditions from the data, as bools or as 0 and 1.
+    #[track_caller]
+    pub fn flags(&self, name: &str, dims: impl IntoDims) -> Value {
+        input(name, dims.into_dims(), Ty::Bool, None)
+    }
+
+    /// A table of numbers that belongs to the model, listed as for [`Trace::input`].
+    #[track_caller]
+    pub fn constant<'a>(&self, dims: impl IntoDims, elements: impl Into<Column<'a>>) -> Value {
+        let elements = elements.into().to_vec();
+        make(|tracer| {
+            let order = tracer.order(&dims.into_dims())?;
+            let (id, node) =
+                tracer.record.graph.add_input("constant", &order, Ty::Float, Role::Data);
+            tracer.record.inputs.push(Input {
+                id,
+                line: tracer.line(),
+                range: None,
+                constant: Some(elements),
+            });
+            Ok(Entry { node, dims: order[..].into(), range: None })
+        })
+    }
+
+    /// Numbers to fit, starting from `start`: a number, or any value of the data.
+    #[track_caller]
+    pub fn param(&self, name: &str, dims: impl IntoDims, start: impl Into<Value>) -> Value {
+        self.param_in(name, dims, start, Constraint::Real)
+    }
+
+    /// Like [`Trace::param`], kept inside a continuous `constraint`.
+    ///
+    /// The optimiser works on the logarithm of a positive parameter, on the logit of a bounded one,
+    /// and on numbers whose softmax is a simplex. Gradients are reported on that scale.
+    #[track_caller]
+    pub fn param_in(
+        &self,
+        name: &str,
+        dims: impl IntoDims,
+        start: impl Into<Value>,
+        constraint: Constraint,
+    ) -> Value {
+        let (dims, start) = (dims.into_dims(), start.into());
+        on_behalf_of(Some(name), Location::caller(), || {
+            let start = start.broadcast(&dims[..]);
+            let raw_start =
+                constraint.contains(start).select(constraint.unconstrain(start), f64::NAN);
+            parameter(name, &dims, raw_start, constraint)
+        })
+    }
+
+    /// Names a value so that a fit can report it. It is computed only when asked for.
+    #[track_caller]
+    pub fn deterministic(&self, name: &str, value: Value) -> Value {
+        attempt(|tracer| {
+            let Entry { node, dims, .. } = tracer.entry(value)?;
+            let name = tracer.claim_name(name)?;
+            tracer.record.graph.claim(node, &name);
+            tracer.record.deterministics.push(Named {
+                name,
+                line: tracer.line(),
+                node,
+                order: dims.to_vec(),
+            });
+            Ok(())
+        });
+        value
+    }
+}
+
+/// `model` with the sites in `names` observed, each at the input of its own name.
+#[track_caller]
+pub fn condition<M: Fn(&Trace), const N: usize>(
+    model: M,
+    names: [&str; N],
+) -> impl Fn(&Trace) + use<M, N> {
+    let (names, line) = (names.map(String::from), Location::caller());
+    move |trace| {
+        attempt(|tracer| {
+            tracer.conditioned.extend(names.clone());
+            Ok(())
+        });
+        model(trace);
+        attempt(|tracer| match names.iter().find(|&name| tracer.conditioned.contains(name)) {
+            Some(name) => {
+                let sites = quoted(tracer.record.model.iter().map(|site| &*site.name));
+                let message = format!(
+                    "the model samples no site of this name to condition on; its sites are {sites}"
+                );
+                new_error(ErrorKind::UnknownName, message).site(name).at(line).fail()
+            }
+            None => Ok(()),
+        });
+    }
+}
+
+#[track_caller]
+pub(crate) fn input(name: &str, dims: Vec<Dim>, ty: Ty, range: Option<Dim>) -> Value {
+    make(|tracer| {
+        let range = range.map(|range| tracer.dim(range)).transpose()?;
+        let value = tracer.declare_input(name, &tracer.order(&dims)?, ty, range)?;
+        tracer.entry(value)
+    })
+}
+
+/// A parameter that starts from the unconstrained `raw_start`.
+pub(crate) fn parameter(
+    name: &str,
+    dims: &[Dim],
+    raw_start: Value,
+    constraint: Constraint,
+) -> Value {
+    let words = constraint.describe();
+    let declared = attempt(|tracer| {
+        let order = tracer.order(dims)?;
+        if let Some(&(at, value)) = tracer.parameters.get(name) {
+            let known = &tracer.record.parameters[at];
+            if tracer.record.graph.input(known.id).order != order || known.constraint != words {
+                return redeclared(known.line.line(), "parameter");
+            }
+            return Ok(Err(value));
+        }
+        if let Some(batch) = order.iter().find(|dim| tracer.record.subsamples.contains_key(dim)) {
+            let batch = tracer.record.graph.dim_name(*batch);
+            let message = format!(
+                "a parameter cannot lie along the minibatch `{batch}`; declare it over the whole plate and pick rows with `at`"
+            );
+            return new_error(ErrorKind::DimensionMismatch, message).fail();
+        }
+        if !constraint.is_continuous() {
+            return new_error(
+                ErrorKind::InvalidValue,
+                "a parameter must be continuous; make a discrete unknown a site",
+            )
+            .fail();
+        }
+        let (id, node) = tracer.record.graph.add_input(name, &order, Ty::Float, Role::Parameter);
+        Ok(Ok((id, tracer.add_value(Entry { node, dims: order[..].into(), range: None }))))
+    });
+    let (id, raw) = match declared {
+        Some(Ok(new)) => new,
+        Some(Err(known)) => return known,
+        None => return raw_start,
+    };
+    let value = constraint.constrain(raw);
+    let parts = [value, raw_start, constraint.unconstrain(raw), constraint.contains(raw)];
+    attempt(|tracer| {
+        let own = tracer.entry(raw)?.dims;
+        let mut nodes: Vec<NodeId> = Vec::new();
+        for part in parts {
+            let Entry { node, dims, .. } = tracer.entry(part)?;
+            if !dims.within(&own) {
+                let stray = quoted_dims(&tracer.record.graph, &dims.without(&own));
+                let message = format!(
+                    "its start or its bounds vary along {stray}, which it lacks; add that to its dimensions"
+                );
+                return new_error(ErrorKind::DimensionMismatch, message).fail();
+            }
+            nodes.push(node);
+        }
+        let graph = &tracer.record.graph;
+        if graph.cone(&nodes[1..2]).iter().any(|&node| matches!(graph[node].op, Op::Placeholder(_)))
+        {
+            return new_error(
+                ErrorKind::InvalidValue,
+                "its start depends on a latent site; start it from numbers or data",
+            )
+            .fail();
+        }
+        let (value_node, start, inverse, admissible) = (nodes[0], nodes[1], nodes[2], nodes[3]);
+        tracer.record.parameters.push(Parameter {
+            id,
+            line: tracer.line(),
+            value: value_node,
+            start,
+            inverse,
+            admissible,
+            constraint: words,
+        });
+        tracer.parameters.insert(name.into(), (tracer.record.parameters.len() - 1, value));
+        Ok(())
+    });
+    value
+}
+
+fn redeclared<T>(line: u32, what: &str) -> Attempt<T> {
+    let message = format!(
+        "this {what} is declared differently on line {line}; make the two agree, or rename one"
+    );
+    new_error(ErrorKind::RepeatedName, message).fail()
+}
+
+impl Tracer {
+    pub(crate) fn declare_input(
+        &mut self,
+        name: &str,
+        order: &[DimId],
+        ty: Ty,
+        range: Option<DimId>,
+    ) -> Attempt<Value> {
+        let id = match self.inputs.get(name) {
+            Some(&at) => {
+                let (known, graph) = (&self.record.inputs[at], &self.record.graph);
+                let declared = graph.input(known.id);
+                if (&declared.order[..], graph[declared.node].ty, known.range) != (order, ty, range)
+                {
+                    return redeclared(known.line.line(), "input")
+                        .map_err(|error| error.site(name));
+                }
+                known.id
+            }
+            None => self.add_input(name, order, ty, range),
+        };
+        let node = self.record.graph.input(id).node;
+        Ok(self.add_value(Entry { node, dims: order.into(), range: range.map(Range::Dim) }))
+    }
+
+    fn add_input(&mut self, name: &str, order: &[DimId], ty: Ty, range: Option<DimId>) -> InputId {
+        let graph = &mut self.record.graph;
+        let (id, _) = graph.add_input(name, order, ty, Role::Data);
+        let len = self.outline.lengths.get(name);
+        if let Some((dim, size)) =
+            len.and_then(|&len| implied_size(graph, order, len, &self.hinted))
+        {
+            graph.hint(dim, size);
+            self.hinted.insert(dim, size);
+        }
+        self.inputs.insert(name.into(), self.record.inputs.len());
+        self.record.inputs.push(Input { id, line: self.line(), range, constant: None });
+        id
+    }
+}

@@ -1,0 +1,114 @@
+//! The gamma family. With a concentration of a million, the textbook terms are each 10⁷ and their
+//! sum is about 1, so densities are written in ratios that are near 1 where it matters
+//! (Loader, "Fast and accurate computation of binomial probabilities", 2000).
+
+use super::{Distribution, Parameter, family, parameters};
+use crate::Constraint::{self, NonNegative, Positive};
+use crate::{Dim, Value};
+
+/// Up to this concentration the textbook terms lose less than two digits, and are quicker.
+const MODEST: f64 = 8.0;
+
+fn is_modest(concentration: Value) -> bool {
+    concentration.as_constant().is_some_and(|concentration| concentration <= MODEST)
+}
+
+/// The log density of Gamma(`shape`, 1) at `y`. Its logarithm comes separately, since the caller
+/// may know it where `y` underflows.
+pub(super) fn standard_gamma(shape: Value, y: Value, ln_y: Value) -> Value {
+    if is_modest(shape) {
+        return (shape - 1.0).mul_or_zero(ln_y) - y - shape.ln_gamma();
+    }
+    let excess = (y - shape) / shape;
+    let ln_ratio = excess.abs().lt(0.5).select(excess.ln_1p(), ln_y - shape.ln());
+    ((shape - 1.0).mul_or_zero(ln_ratio) - (y - shape)) - (shape.ln() + shape.ln_gamma_rest())
+}
+
+/// One component's share of a Dirichlet's log density; see [`dirichlet_rest`].
+fn dirichlet_term(concentration: Value, total: Value, x: Value, ln_x: Value) -> Value {
+    standard_gamma(concentration, total * x, total.ln() + ln_x) + total.ln()
+}
+
+/// With the shares of all components, which must sum to 1, this makes the log density.
+fn dirichlet_rest(total: Value) -> Value {
+    total.ln_gamma_rest()
+}
+
+family! {
+    /// The gamma distribution on 0 and above, with mean `concentration / rate`.
+    Gamma(concentration, rate)
+}
+
+impl Distribution for Gamma {
+    fn support(&self) -> Constraint {
+        NonNegative
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        standard_gamma(self.concentration, self.rate * x, self.rate.ln() + x.ln()) + self.rate.ln()
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        parameters!(self; concentration: Positive, rate: Positive)
+    }
+}
+
+family! {
+    /// The beta distribution from 0 to 1, with mean `alpha / (alpha + beta)`.
+    Beta(alpha, beta)
+}
+
+impl Distribution for Beta {
+    fn support(&self) -> Constraint {
+        Constraint::interval(0.0, 1.0)
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        let total = self.alpha + self.beta;
+        dirichlet_term(self.alpha, total, x, x.ln())
+            + dirichlet_term(self.beta, total, 1.0 - x, (-x).ln_1p())
+            + dirichlet_rest(total)
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        parameters!(self; alpha: Positive, beta: Positive)
+    }
+}
+
+/// The Dirichlet distribution on probabilities that sum to 1 along a dimension.
+#[derive(Clone, Copy, Debug)]
+pub struct Dirichlet {
+    concentration: Value,
+    dim: Dim,
+}
+
+impl Dirichlet {
+    /// The distribution along `dim`. `concentration` is one number, or varies along `dim`.
+    #[track_caller]
+    pub fn new(concentration: impl Into<Value>, dim: impl Into<Dim>) -> Self {
+        let dim = dim.into();
+        Self { concentration: concentration.into().broadcast(dim), dim }
+    }
+}
+
+impl Distribution for Dirichlet {
+    fn support(&self) -> Constraint {
+        Constraint::Simplex(self.dim)
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        let Self { concentration, dim } = *self;
+        let total = concentration.sum(dim);
+        if is_modest(concentration) {
+            return (concentration - 1.0).mul_or_zero(x.ln()).sum(dim)
+                + (total.ln_gamma() - concentration.ln_gamma().sum(dim));
+        }
+        // The terms count on a sum of 1. This is 0, and restores the slope away from the simplex.
+        let slope = total.detach() * (x.sum(dim) - x.sum(dim).detach());
+        dirichlet_term(concentration, total, x, x.ln()).sum(dim) + dirichlet_rest(total) + slope
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        parameters!(self; concentration: Positive)
+    }
+}

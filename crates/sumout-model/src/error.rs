@@ -1,0 +1,158 @@
+//! The one error type.
+
+use std::fmt;
+use std::panic::Location;
+
+/// The result of anything in this library that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for a caller that treats some failures differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A value has a dimension that it should not have, or lacks one that it should.
+    DimensionMismatch,
+    /// One name is used for two things.
+    RepeatedName,
+    /// A name refers to nothing.
+    UnknownName,
+    /// A value is of the wrong kind for its use, or comes from another model.
+    InvalidValue,
+    /// The data lack an input that the model needs.
+    MissingInput,
+    /// An input has the wrong size, or holds what its kind cannot.
+    InvalidInput,
+    /// An unmasked observation is NaN, or lies outside its distribution's support.
+    InvalidObservation,
+    /// A parameter of a distribution is outside its range.
+    InvalidParameter,
+    /// A latent site is not in the guide and cannot be summed out.
+    UnguidedLatent,
+    /// The guide has a site whose gradient cannot be estimated.
+    UnsupportedGuide,
+    /// The guide has a site that is not a latent of the model.
+    GuideSiteNotInModel,
+    /// A site depends on several elements of a latent site in a plate that it is not in.
+    DependenceLeavesPlate,
+    /// Summed-out sites in crossed plates meet, at a cost exponential in the plates' sizes.
+    IntractablePlates,
+    /// A summed-out site has dependants in a subsampled plate that it is not in.
+    EnumeratedOutsideSubsample,
+    /// Sites that are summed over together have different scales.
+    ScaleMismatch,
+    /// A summed-out site joins elements of the plate of a site that the guide enumerates.
+    EnumeratedOutsideGuidePlate,
+    /// The job needs more memory than it may have, or exceeds a limit on size.
+    TooLarge,
+    /// The loss or a gradient is infinite or NaN.
+    NotFinite,
+    /// A setting is outside its range.
+    InvalidSetting,
+    /// The device cannot be used.
+    Device,
+}
+
+/// A mistake in a model, its data or its settings, or a step that failed.
+///
+/// It prints as the site, the line of your source, the cause and what to do about it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(Box<Facts>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Facts {
+    kind: ErrorKind,
+    message: String,
+    site: Option<String>,
+    location: Option<&'static Location<'static>>,
+    row: Vec<(String, usize)>,
+}
+
+/// The makings of an [`Error`], which only this library's own crates can reach.
+#[must_use]
+pub struct NewError(Box<Facts>);
+
+/// Starts an error.
+pub fn new_error(kind: ErrorKind, message: impl Into<String>) -> NewError {
+    NewError(Box::new(Facts {
+        kind,
+        message: message.into(),
+        site: None,
+        location: None,
+        row: Vec::new(),
+    }))
+}
+
+impl NewError {
+    /// Names the site, input or parameter at fault, unless one is named already.
+    pub fn site(mut self, name: &str) -> Self {
+        self.0.site.get_or_insert_with(|| name.into());
+        self
+    }
+
+    /// Gives the line at fault, unless one is given already.
+    pub fn at(mut self, location: &'static Location<'static>) -> Self {
+        self.0.location.get_or_insert(location);
+        self
+    }
+
+    /// Gives the element at fault.
+    pub fn row(mut self, row: Vec<(String, usize)>) -> Self {
+        self.0.row = row;
+        self
+    }
+
+    /// The error as a failure.
+    pub fn fail<T, E: From<Self>>(self) -> Result<T, E> {
+        Err(self.into())
+    }
+}
+
+impl From<NewError> for Error {
+    fn from(NewError(facts): NewError) -> Self {
+        Self(facts)
+    }
+}
+
+impl Error {
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The site, input or parameter at fault.
+    pub fn site(&self) -> Option<&str> {
+        self.0.site.as_deref()
+    }
+
+    /// The line of the model or guide at fault.
+    pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.0.location
+    }
+
+    /// The first element at fault, as a position along each named dimension; empty if none is.
+    pub fn row(&self) -> &[(String, usize)] {
+        &self.0.row
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Facts { message, site, location, row, .. } = &*self.0;
+        if let Some(site) = site {
+            let row: Vec<String> =
+                row.iter().map(|(dim, position)| format!("{dim} {position}")).collect();
+            write!(f, "`{site}`{}{}: ", if row.is_empty() { "" } else { " at " }, row.join(", "))?;
+        }
+        f.write_str(message)?;
+        location.map_or(Ok(()), |location| write!(f, " ({}:{})", location.file(), location.line()))
+    }
+}
+
+/// The same text as `Display`, since this is what `main` and `unwrap` show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)
+    }
+}
+
+impl std::error::Error for Error {}

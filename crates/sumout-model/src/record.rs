@@ -1,0 +1,201 @@
+//! What tracing leaves behind.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use sumout_contract::Step;
+use sumout_ir::{DimId, Dims, Graph, InputId, NodeId};
+
+pub use crate::tracer::trace;
+use crate::{ErrorKind, NewError, new_error};
+
+/// A line of the user's source.
+pub type Line = &'static Location<'static>;
+
+/// A model and its guide, over one graph.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    /// Every value.
+    pub graph: Graph,
+    /// The model's sites, in order.
+    pub model: Vec<Site>,
+    /// The guide's sites, in order.
+    pub guide: Vec<Site>,
+    /// The data that it reads.
+    pub inputs: Vec<Input>,
+    /// What is fitted.
+    pub parameters: Vec<Parameter>,
+    /// Values that are computed only when asked for.
+    pub deterministics: Vec<Named>,
+    /// For the batch dimension of each subsampled plate, where it is drawn from.
+    pub subsamples: FxHashMap<DimId, Subsample>,
+    /// Where each dimension was declared.
+    pub dim_lines: FxHashMap<DimId, Line>,
+    /// The steps of the log-space einsums that the user wrote.
+    pub einsums: Vec<Step>,
+    /// How many random streams are taken.
+    pub streams: u32,
+}
+
+/// A random variable or a factor.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Where it was declared.
+    pub line: Line,
+    /// What it is.
+    pub kind: SiteKind,
+    /// Its value: a placeholder, unless it is observed or the guide draws it.
+    pub value: NodeId,
+    /// Its plates, outermost first.
+    pub plates: Vec<DimId>,
+    /// The dimensions of one of its elements.
+    pub event: Vec<DimId>,
+    /// The log density of each element, where the value is inside the support.
+    pub log_density: NodeId,
+    /// Whether each element is inside the support.
+    pub inside: NodeId,
+    /// The support, in words.
+    pub support: String,
+    /// An element counts where all of these hold.
+    pub masks: Vec<NodeId>,
+    /// The product of its scales, without those of subsampling.
+    pub scale: NodeId,
+    /// What its distribution's parameters and its scale must meet.
+    pub checks: Vec<Check>,
+}
+
+/// How a site gets its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SiteKind {
+    /// From the guide.
+    Latent,
+    /// From the guide, or by summing over its values.
+    Finite(Range),
+    /// From the data.
+    Observed,
+    /// It has none.
+    Factor,
+    /// By a reparameterised draw, which is known to lie in the model's support or not.
+    Drawn {
+        /// Whether it was built from the support of the model's site.
+        in_model_support: bool,
+    },
+}
+
+/// What an index counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Range {
+    /// The positions of a dimension.
+    Dim(DimId),
+    /// 0 and 1.
+    Binary,
+}
+
+/// A requirement on a value.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// What the value is called.
+    pub name: &'static str,
+    /// The value.
+    pub value: NodeId,
+    /// Where the requirement is met.
+    pub holds: NodeId,
+    /// The requirement, in words.
+    pub requirement: String,
+    /// Whether a breach shows by itself, as NaN in the density.
+    pub shows: bool,
+}
+
+/// Data that the model declares.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// Its input in the graph.
+    pub id: InputId,
+    /// Where it was declared.
+    pub line: Line,
+    /// The dimension that it indexes, if it is an index.
+    pub range: Option<DimId>,
+    /// Its elements, if the model itself gives them.
+    pub constant: Option<Vec<f64>>,
+}
+
+/// Something to fit, held on an unconstrained scale.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    /// Its input in the graph.
+    pub id: InputId,
+    /// Where it was declared.
+    pub line: Line,
+    /// Its constrained value.
+    pub value: NodeId,
+    /// The unconstrained value that it starts from.
+    pub start: NodeId,
+    /// If the input held a constrained value, the unconstrained one.
+    pub inverse: NodeId,
+    /// If the input held a constrained value, whether it met the constraint.
+    pub admissible: NodeId,
+    /// The constraint, in words.
+    pub constraint: String,
+}
+
+/// A value with a name.
+#[derive(Clone, Debug)]
+pub struct Named {
+    /// The name.
+    pub name: Arc<str>,
+    /// Where it was given.
+    pub line: Line,
+    /// The value.
+    pub node: NodeId,
+    /// Its dimensions, as results list them.
+    pub order: Vec<DimId>,
+}
+
+/// The source of a subsampled plate.
+#[derive(Clone, Copy, Debug)]
+pub struct Subsample {
+    /// The dimension of all the rows.
+    pub full: DimId,
+    /// The row of each element of the batch.
+    pub indices: NodeId,
+}
+
+impl Site {
+    /// Its plates as a set.
+    pub fn plate_set(&self) -> Dims {
+        self.plates[..].into()
+    }
+
+    /// The dimensions of its value, as results list them.
+    pub fn order(&self) -> Vec<DimId> {
+        [&self.plates[..], &self.event].concat()
+    }
+
+    /// An error that is this site's fault.
+    pub fn error(&self, kind: ErrorKind, message: impl Into<String>) -> NewError {
+        new_error(kind, message).site(&self.name).at(self.line)
+    }
+}
+
+/// `names` in backticks, as a list in words that stops after a few.
+pub fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    const MOST_SHOWN: usize = 8;
+    let mut names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
+    if names.len() > MOST_SHOWN {
+        let rest = names.drain(MOST_SHOWN - 1..).count();
+        names.push(format!("{rest} more"));
+    }
+    match names.split_last() {
+        None => "none".into(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+    }
+}
+
+/// The names of `dims`, as [`quoted`] lists them.
+pub fn quoted_dims(graph: &Graph, dims: &[DimId]) -> String {
+    quoted(dims.iter().map(|&dim| graph.dim_name(dim)))
+}

@@ -1,0 +1,298 @@
+//! Declaring sites.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use sumout_ir::{Binary, DimId, Dims, NodeId, Ty};
+
+use crate::declare::input;
+use crate::distributions::{Distribution, Noise};
+use crate::record::{Check, Range, Site, SiteKind, quoted, quoted_dims};
+use crate::scope::Context;
+use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
+use crate::{Constraint, Dim, ErrorKind, NewError, Scope, Value, new_error};
+
+/// A site in terms of values.
+pub(crate) struct Draft {
+    pub kind: SiteKind,
+    pub value: Value,
+    pub event: Vec<Dim>,
+    pub log_density: Value,
+    pub inside: Value,
+    pub support: String,
+    /// Each parameter's name and value, where it is valid, and its constraint.
+    pub checks: Vec<(&'static str, Value, Value, Constraint)>,
+}
+
+impl Draft {
+    fn new(kind: SiteKind, distribution: &dyn Distribution, value: Value) -> Self {
+        let (support, event) = (distribution.support(), distribution.event_dims());
+        let value = value.broadcast(&event[..]);
+        let checks = distribution.parameters().into_iter();
+        Self {
+            kind,
+            value,
+            log_density: distribution.log_density(value),
+            inside: match kind {
+                SiteKind::Finite(_) | SiteKind::Drawn { .. } => true.into(),
+                SiteKind::Latent if matches!(support, Constraint::Real) => true.into(),
+                _ => support.contains(value).broadcast(&event[..]).all(&event[..]),
+            },
+            support: support.describe(),
+            checks: checks
+                .map(|parameter| {
+                    (parameter.name, parameter.value, parameter.is_valid(), parameter.constraint)
+                })
+                .collect(),
+            event,
+        }
+    }
+
+    /// A site whose density is given, and needs no checks.
+    pub fn unchecked(kind: SiteKind, value: Value, event: Vec<Dim>, log_density: Value) -> Self {
+        Self {
+            kind,
+            value,
+            event,
+            log_density,
+            inside: true.into(),
+            support: String::new(),
+            checks: Vec::new(),
+        }
+    }
+}
+
+impl Scope {
+    /// A latent variable, with one copy for each element of this scope's plates.
+    ///
+    /// In a model, its value comes from the guide's site of the same name. A site with finitely
+    /// many values is summed out exactly, whether the guide has it or not.
+    #[track_caller]
+    pub fn sample(&self, name: &str, distribution: impl Distribution) -> Value {
+        on_behalf_of(Some(name), Location::caller(), || self.latent(name, &distribution))
+    }
+
+    /// An observed variable. Returns `value`, as an index if the distribution is categorical.
+    #[track_caller]
+    pub fn observe(
+        &self,
+        name: &str,
+        distribution: impl Distribution,
+        value: impl Into<Value>,
+    ) -> Value {
+        let value = value.into();
+        on_behalf_of(Some(name), Location::caller(), || self.observed(name, &distribution, value))
+    }
+
+    /// Adds `log_weight` to the model's log density, for each element of this scope's plates.
+    #[track_caller]
+    pub fn factor(&self, name: &str, log_weight: impl Into<Value>) {
+        let log_weight = log_weight.into();
+        on_behalf_of(Some(name), Location::caller(), || {
+            self.add_site(
+                name,
+                Draft::unchecked(SiteKind::Factor, log_weight, Vec::new(), log_weight),
+            );
+        });
+    }
+
+    fn observed(self, name: &str, distribution: &dyn Distribution, value: Value) -> Value {
+        self.add_site(name, Draft::new(SiteKind::Observed, distribution, value));
+        match distribution.support() {
+            Constraint::Category(dim) => value.clamped_to(dim),
+            Constraint::Binary => value.eq(1.0),
+            _ => value,
+        }
+    }
+
+    pub(crate) fn plates(self) -> Vec<Dim> {
+        let plates = attempt(|tracer| {
+            Ok(tracer.context(self)?.plates.iter().map(|&dim| tracer.dim_handle(dim)).collect())
+        });
+        plates.unwrap_or_default()
+    }
+
+    fn latent(self, name: &str, distribution: &dyn Distribution) -> Value {
+        let (support, event) = (distribution.support(), distribution.event_dims());
+        let dims = [self.plates(), event.clone()].concat();
+        let setting = attempt(|tracer| {
+            tracer.event_order(self, &event)?;
+            let range = match support {
+                Constraint::Category(dim) if event.is_empty() => Some(Range::Dim(tracer.dim(dim)?)),
+                Constraint::Binary if event.is_empty() => Some(Range::Binary),
+                _ => None,
+            };
+            Ok((range, tracer.in_guide, !tracer.in_guide && tracer.conditioned.remove(name)))
+        });
+        let (range, in_guide, is_conditioned) = setting.unwrap_or_default();
+        if is_conditioned {
+            return self.observed(name, distribution, input(name, dims, Ty::Float, None));
+        }
+        let placeholder = || {
+            make(|tracer| {
+                let dims = Dims::from(&tracer.order(&dims)?[..]);
+                let node = tracer
+                    .record
+                    .graph
+                    .placeholder(dims.clone(), if range.is_some() { Ty::Index } else { Ty::Float });
+                Ok(Entry { node, dims, range })
+            })
+        };
+        let (kind, value) = match range {
+            Some(range) => (SiteKind::Finite(range), placeholder()),
+            None if !in_guide => (SiteKind::Latent, placeholder()),
+            None => {
+                let draw = distribution.draw(&Noise::over(&dims)).unwrap_or_else(|| {
+                    let message = "the gradient through this distribution cannot be estimated: in a guide, use one that is finite or has a reparameterised draw, such as Normal, LogNormal or Delta";
+                    make(|_| new_error(ErrorKind::UnsupportedGuide, message).fail())
+                });
+                (SiteKind::Drawn { in_model_support: false }, draw.broadcast(&dims[..]))
+            }
+        };
+        self.add_site(name, Draft::new(kind, distribution, value));
+        attempt(|tracer| {
+            if !in_guide {
+                tracer.latents.push((tracer.record.model.len() - 1, self, support));
+            }
+            Ok(())
+        });
+        value
+    }
+
+    pub(crate) fn add_site(self, name: &str, draft: Draft) {
+        let requirements: Vec<String> =
+            draft.checks.iter().map(|check| check.3.describe()).collect();
+        attempt(|tracer| {
+            let name = tracer.claim_name(name)?;
+            if tracer.in_guide && matches!(draft.kind, SiteKind::Observed | SiteKind::Factor) {
+                return new_error(
+                    ErrorKind::UnsupportedGuide,
+                    "a guide only samples; move this to the model",
+                )
+                .fail();
+            }
+            let event = tracer.event_order(self, &draft.event)?;
+            let Context { plates, masks, scales } = tracer.context(self)?;
+            let (log_density, inside) =
+                (tracer.number(draft.log_density)?, tracer.condition(draft.inside)?);
+            let parts = [("it", &log_density), ("it", &inside)].into_iter();
+            let parts = parts
+                .chain(masks.iter().map(|mask| ("its mask", mask)))
+                .chain(scales.iter().map(|scale| ("its scale", &scale.1)));
+            for (what, part) in parts {
+                if !part.dims.within(&plates) {
+                    return Err(tracer.stray_dims(what, part, &plates));
+                }
+            }
+
+            let mut checks = Vec::new();
+            for ((name, value, holds, constraint), requirement) in
+                draft.checks.into_iter().zip(requirements)
+            {
+                let (value, holds) = (tracer.number(value)?.node, tracer.condition(holds)?.node);
+                checks.push(Check {
+                    name,
+                    value,
+                    holds,
+                    requirement,
+                    shows: matches!(constraint, Constraint::Real),
+                });
+            }
+            let (value, line) = (tracer.entry(draft.value)?.node, tracer.line());
+            let graph = &mut tracer.record.graph;
+            let (zero, one) = (graph.constant(0.0), graph.constant(1.0));
+            let scale =
+                scales.iter().fold(one, |product, (_, scale)| graph.mul(product, scale.node));
+            let holds = graph.binary(Binary::LessOrEqual, zero, scale);
+            checks.push(Check {
+                name: "weight",
+                value: scale,
+                holds,
+                requirement: "0 or above".into(),
+                shows: false,
+            });
+            checks.retain(|check| graph.as_constant(check.holds) != Some(1.0));
+
+            graph.claim(log_density.node, &name);
+            let masks: Vec<NodeId> = masks.iter().map(|mask| mask.node).collect();
+            let (log_density, inside) = (log_density.node, inside.node);
+            let site = Site {
+                name,
+                line,
+                kind: draft.kind,
+                value,
+                plates,
+                event,
+                log_density,
+                inside,
+                support: draft.support,
+                masks,
+                scale,
+                checks,
+            };
+            if tracer.in_guide { &mut tracer.record.guide } else { &mut tracer.record.model }
+                .push(site);
+            Ok(())
+        });
+    }
+}
+
+impl Tracer {
+    pub(crate) fn claim_name(&mut self, name: &str) -> Attempt<Arc<str>> {
+        let (name, line) = (Arc::<str>::from(name), self.line());
+        if let Some(first) = self.site_names[usize::from(self.in_guide)].insert(name.clone(), line)
+        {
+            let message = format!(
+                "this name is already used on line {}; rename one, and in a loop use a plate or number the names",
+                first.line()
+            );
+            return new_error(ErrorKind::RepeatedName, message).site(&name).fail();
+        }
+        Ok(name)
+    }
+
+    fn event_order(&self, scope: Scope, event: &[Dim]) -> Attempt<Vec<DimId>> {
+        let event = self.order(event)?;
+        let both = Dims::from(&event[..]).intersection(&self.context(scope)?.plates);
+        if !both.is_empty() {
+            let both = quoted_dims(&self.record.graph, &both);
+            let message = format!(
+                "{both} is both its plate and a dimension of its distribution; declare it outside the plate, or use an `alias`"
+            );
+            return new_error(ErrorKind::DimensionMismatch, message).fail();
+        }
+        Ok(event)
+    }
+
+    fn stray_dims(&self, what: &str, part: &Entry, plates: &[DimId]) -> NewError {
+        let (graph, stray) = (&self.record.graph, part.dims.without(plates));
+        let cone = graph.cone(&[part.node]);
+        let sites = if self.in_guide { &self.record.guide } else { &self.record.model };
+        let is_parent = |site: &&Site| {
+            site.kind != SiteKind::Factor
+                && stray.meets(&site.plates)
+                && cone.binary_search(&site.value).is_ok()
+        };
+        let parents: Vec<&str> = sites
+            .iter()
+            .filter(is_parent)
+            .filter(|site| site.kind != SiteKind::Observed)
+            .map(|site| &*site.name)
+            .collect();
+        let (stray, own) = (quoted_dims(graph, &stray), quoted_dims(graph, plates));
+        let cause = if parents.is_empty() {
+            String::new()
+        } else {
+            format!(", through {}", quoted(parents.iter().copied()))
+        };
+        let kind = if parents.is_empty() {
+            ErrorKind::DimensionMismatch
+        } else {
+            ErrorKind::DependenceLeavesPlate
+        };
+        let message = format!(
+            "{what} varies along {stray}{cause}, but its plates are {own}; put the site in that plate, look the dimension up with `at`, or make it part of the event with `over`"
+        );
+        new_error(kind, message)
+    }
+}

@@ -1,0 +1,136 @@
+//! Lookups and renaming.
+
+use sumout_ir::{DimId, Ty};
+
+use crate::record::{Range, quoted_dims};
+use crate::tracer::{Entry, Tracer, attempt, make};
+use crate::{Dim, ErrorKind, Value, new_error};
+
+impl Tracer {
+    pub(crate) fn same_range(&self, a: Option<Range>, b: Option<Range>) -> bool {
+        match (a, b) {
+            (Some(Range::Dim(a)), Some(Range::Dim(b))) => {
+                self.record.graph.root(a) == self.record.graph.root(b)
+            }
+            _ => a == b,
+        }
+    }
+
+    /// Whether every value of `index` is a position along `dim`.
+    pub(crate) fn indexes(&self, index: &Entry, dim: DimId) -> bool {
+        let graph = &self.record.graph;
+        let has = |position: f64| graph.fixed_size(dim).is_some_and(|size| position < size as f64);
+        match (index.range, graph.as_constant(index.node)) {
+            (_, Some(position)) => position >= 0.0 && position.fract() == 0.0 && has(position),
+            (Some(Range::Dim(range)), _) => graph.same_size(range, dim),
+            (range, _) => (range.is_some() || graph[index.node].ty == Ty::Bool) && has(1.0),
+        }
+    }
+}
+
+impl Value {
+    /// Looks this table up along the dimension that `index` ranges over: `locs.at(z)`.
+    ///
+    /// `index` is a categorical site, an input declared with [`indices`](crate::Trace::indices), or
+    /// a subsampled plate. If the table has both a dimension and its alias, the original is the one
+    /// looked up, so `transition.at(z)` is a row.
+    #[track_caller]
+    pub fn at(self, index: impl Into<Value>) -> Value {
+        let index = index.into();
+        let dim = attempt(|tracer| {
+            let (table, graph) = (tracer.entry(self)?, &tracer.record.graph);
+            let Some(Range::Dim(range)) = tracer.entry(index)?.range else {
+                let message = "this index does not range over a dimension; name the dimension with `at_dim`, or declare the input with `indices`";
+                return new_error(ErrorKind::InvalidValue, message).fail();
+            };
+            let root = graph.root(range);
+            let kin: Vec<DimId> =
+                table.dims.iter().copied().filter(|&dim| graph.root(dim) == root).collect();
+            if kin.contains(&root) || kin.len() == 1 {
+                return Ok(tracer.dim_handle(kin[0]));
+            }
+            let (range, own) = (graph.dim_name(root), quoted_dims(graph, &table.dims));
+            let message = format!(
+                "the index ranges over `{range}`, but the table's dimensions are {own}; name one with `at_dim`"
+            );
+            new_error(ErrorKind::DimensionMismatch, message).fail()
+        });
+        self.at_dim(dim.unwrap_or(Dim(Default::default())), index)
+    }
+
+    /// Looks this table up along `dim`, at any whole numbers. A position outside `dim` gives NaN.
+    #[track_caller]
+    pub fn at_dim(self, dim: impl Into<Dim>, index: impl Into<Value>) -> Value {
+        let (dim, index) = (dim.into(), index.into());
+        let is_safe = attempt(|tracer| {
+            let (id, entry, graph) = (tracer.dim(dim)?, tracer.entry(index)?, &tracer.record.graph);
+            let is_safe = tracer.indexes(&entry, id);
+            if let (false, Some(position), Some(size)) =
+                (is_safe, graph.as_constant(entry.node), graph.fixed_size(id))
+            {
+                let message = format!(
+                    "`{}` has no position {position}: its {size} positions count from 0",
+                    graph.dim_name(id)
+                );
+                return new_error(ErrorKind::InvalidValue, message).fail();
+            }
+            Ok(is_safe)
+        });
+        let position = index.clamped_to(dim);
+        let found = self.look_up(dim, position);
+        if is_safe == Some(false) { position.eq(index).select(found, f64::NAN) } else { found }
+    }
+
+    /// The nearest position along `dim`.
+    #[track_caller]
+    pub(crate) fn clamped_to(self, dim: Dim) -> Value {
+        make(|tracer| {
+            let (dim, index) = (tracer.dim(dim)?, tracer.entry(self)?);
+            let is_safe = tracer.indexes(&index, dim);
+            let graph = &mut tracer.record.graph;
+            let node = match graph.as_constant(index.node) {
+                Some(position) if is_safe => graph.typed_constant(position, Ty::Index),
+                _ if is_safe && graph[index.node].ty == Ty::Index => index.node,
+                _ => {
+                    let number = graph.to_float(index.node);
+                    graph.to_index(number, dim)
+                }
+            };
+            Ok(Entry { node, dims: index.dims, range: Some(Range::Dim(dim)) })
+        })
+    }
+
+    /// `position` must come from [`Value::clamped_to`].
+    #[track_caller]
+    pub(crate) fn look_up(self, dim: Dim, position: Value) -> Value {
+        make(|tracer| {
+            let (table, position) = (tracer.entry(self)?, tracer.entry(position)?);
+            let along = tracer.dims_in(&table, &[dim])?;
+            let node = tracer.record.graph.gather(table.node, along[0], position.node);
+            Ok(Entry {
+                node,
+                dims: table.dims.without(&along).union(&position.dims),
+                range: table.range,
+            })
+        })
+    }
+
+    /// The same elements along `to`, a dimension of the same size, in place of `from`. If the value
+    /// has both, this is its diagonal.
+    #[track_caller]
+    pub fn rename(self, from: impl Into<Dim>, to: impl Into<Dim>) -> Value {
+        let (from, to) = (from.into(), to.into());
+        attempt(|tracer| {
+            let (both, graph) = ([tracer.dim(from)?, tracer.dim(to)?], &tracer.record.graph);
+            if !graph.same_size(both[0], both[1]) {
+                let message = format!(
+                    "{} may differ in size; make one an `alias` of the other",
+                    quoted_dims(graph, &both)
+                );
+                return new_error(ErrorKind::DimensionMismatch, message).fail();
+            }
+            Ok(())
+        });
+        self.look_up(from, to.positions())
+    }
+}

@@ -1,0 +1,250 @@
+//! Values, and the functions that act on them element by element.
+
+mod lookup;
+mod operators;
+mod reduce;
+
+pub use reduce::log_einsum;
+use sumout_ir::{Binary, Compound, Dims, Graph, NodeId, Ty, Unary};
+
+use crate::IntoDims;
+use crate::tracer::{Entry, Handle, attempt, make};
+
+/// A number, an index or a condition for each element of some named dimensions.
+///
+/// It is a handle to a computation that runs later, so Rust's `if` cannot look at it: use
+/// [`select`](Value::select) or a [mask](crate::Scope::mask). Values broadcast by name. `+ - * /`
+/// take values and `f64`s; `& | !` take conditions. In arithmetic an index is its number, and a
+/// condition is 0 or 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Value(pub(crate) Handle);
+
+impl From<f64> for Value {
+    #[track_caller]
+    fn from(number: f64) -> Self {
+        make(|tracer| {
+            Ok(Entry {
+                node: tracer.record.graph.constant(number),
+                dims: Dims::default(),
+                range: None,
+            })
+        })
+    }
+}
+
+impl From<bool> for Value {
+    #[track_caller]
+    fn from(holds: bool) -> Self {
+        make(|tracer| {
+            Ok(Entry {
+                node: tracer.record.graph.typed_constant(holds.into(), Ty::Bool),
+                dims: Dims::default(),
+                range: None,
+            })
+        })
+    }
+}
+
+macro_rules! functions {
+    ($($(#[$doc:meta])* $name:ident = $constructor:ident $function:path;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(self) -> Value {
+            self.map(|graph, x| graph.$constructor($function, x))
+        }
+    )*};
+}
+
+impl Value {
+    #[track_caller]
+    fn map(self, function: impl FnOnce(&mut Graph, NodeId) -> NodeId) -> Value {
+        make(|tracer| {
+            let x = tracer.number(self)?;
+            Ok(Entry { node: function(&mut tracer.record.graph, x.node), ..x })
+        })
+    }
+
+    #[track_caller]
+    fn binary(self, function: Binary, other: Value) -> Value {
+        make(|tracer| {
+            let (a, b) = match function {
+                Binary::And | Binary::Or => (tracer.condition(self)?, tracer.condition(other)?),
+                _ => (tracer.number(self)?, tracer.number(other)?),
+            };
+            Ok(Entry {
+                node: tracer.record.graph.binary(function, a.node, b.node),
+                dims: a.dims.union(&b.dims),
+                range: None,
+            })
+        })
+    }
+
+    /// Its number, if it is the same constant everywhere.
+    pub(crate) fn as_constant(self) -> Option<f64> {
+        attempt(|tracer| Ok(tracer.record.graph.as_constant(tracer.entry(self)?.node))).flatten()
+    }
+
+    functions! {
+        /// |x|.
+        abs = unary Unary::Abs;
+        /// x².
+        square = unary Unary::Square;
+        /// √x.
+        sqrt = unary Unary::Sqrt;
+        /// eˣ.
+        exp = unary Unary::Exp;
+        /// The natural logarithm.
+        ln = unary Unary::Log;
+        /// ln(1 + x), accurate for small x.
+        ln_1p = unary Unary::Log1p;
+        /// The hyperbolic tangent.
+        tanh = unary Unary::Tanh;
+        /// 1 / (1 + e⁻ˣ).
+        sigmoid = unary Unary::Sigmoid;
+        /// The largest whole number that is at most x.
+        floor = unary Unary::Floor;
+        /// ln(1 + eˣ).
+        softplus = compound Compound::Softplus;
+        /// ln Γ(x), for positive x.
+        ln_gamma = compound Compound::LogGamma;
+        /// The same value, with no gradient.
+        detach = compound Compound::Detach;
+    }
+
+    /// ln Γ(x) - x ln x + x.
+    #[track_caller]
+    pub(crate) fn ln_gamma_rest(self) -> Value {
+        self.map(|graph, x| graph.compound(Compound::LogGammaRest, x))
+    }
+
+    /// ln(x / (1 - x)), the inverse of [`sigmoid`](Value::sigmoid).
+    #[track_caller]
+    pub fn logit(self) -> Value {
+        self.ln() - (-self).ln_1p()
+    }
+
+    /// x to a whole power, for x of either sign.
+    #[track_caller]
+    pub fn powi(self, power: i32) -> Value {
+        let mut result = self.map(|graph, _| graph.constant(1.0));
+        for bit in (0..u32::BITS - power.unsigned_abs().leading_zeros()).rev() {
+            result = if power.unsigned_abs() >> bit & 1 == 1 {
+                result.square() * self
+            } else {
+                result.square()
+            };
+        }
+        if power < 0 { 1.0 / result } else { result }
+    }
+
+    /// x to any power, for x that is not negative.
+    #[track_caller]
+    pub fn powf(self, power: impl Into<Value>) -> Value {
+        self.ln().mul_or_zero(power).exp()
+    }
+
+    /// A product that is 0 wherever a factor is, even if the other is infinite or NaN: what
+    /// `x * p.ln()` needs when both x and p may be 0.
+    #[track_caller]
+    pub fn mul_or_zero(self, other: impl Into<Value>) -> Value {
+        self.binary(Binary::MulOrZero, other.into())
+    }
+
+    /// The larger of each pair of elements.
+    #[track_caller]
+    pub fn maximum(self, other: impl Into<Value>) -> Value {
+        self.binary(Binary::Max, other.into())
+    }
+
+    /// The smaller of each pair of elements.
+    #[track_caller]
+    pub fn minimum(self, other: impl Into<Value>) -> Value {
+        -(-self).maximum(-other.into())
+    }
+
+    /// The nearest number from `low` to `high`.
+    #[track_caller]
+    pub fn clamp(self, low: impl Into<Value>, high: impl Into<Value>) -> Value {
+        self.maximum(low).minimum(high)
+    }
+
+    /// The larger of x and 0.
+    #[track_caller]
+    pub fn relu(self) -> Value {
+        self.maximum(0.0)
+    }
+
+    /// Whether x < `other`.
+    #[track_caller]
+    pub fn lt(self, other: impl Into<Value>) -> Value {
+        self.binary(Binary::Less, other.into())
+    }
+
+    /// Whether x ≤ `other`.
+    #[track_caller]
+    pub fn le(self, other: impl Into<Value>) -> Value {
+        self.binary(Binary::LessOrEqual, other.into())
+    }
+
+    /// Whether x > `other`.
+    #[track_caller]
+    pub fn gt(self, other: impl Into<Value>) -> Value {
+        other.into().lt(self)
+    }
+
+    /// Whether x ≥ `other`.
+    #[track_caller]
+    pub fn ge(self, other: impl Into<Value>) -> Value {
+        other.into().le(self)
+    }
+
+    /// Whether x = `other`.
+    #[track_caller]
+    pub fn eq(self, other: impl Into<Value>) -> Value {
+        self.binary(Binary::Equal, other.into())
+    }
+
+    /// Whether x ≠ `other`.
+    #[track_caller]
+    pub fn ne(self, other: impl Into<Value>) -> Value {
+        !self.eq(other)
+    }
+
+    /// Whether x is NaN. `rows.mask(!y.is_nan())` leaves out missing data.
+    #[track_caller]
+    pub fn is_nan(self) -> Value {
+        self.ne(self)
+    }
+
+    /// Whether x is neither infinite nor NaN.
+    #[track_caller]
+    pub fn is_finite(self) -> Value {
+        self.map(Graph::is_finite)
+    }
+
+    /// `yes` where this condition holds and `no` elsewhere. NaN in the branch that is not taken
+    /// reaches neither the result nor its gradient.
+    #[track_caller]
+    pub fn select(self, yes: impl Into<Value>, no: impl Into<Value>) -> Value {
+        let (yes, no) = (yes.into(), no.into());
+        make(|tracer| {
+            let (condition, mut a, mut b) =
+                (tracer.condition(self)?, tracer.entry(yes)?, tracer.entry(no)?);
+            let graph = &tracer.record.graph;
+            if graph[a.node].ty != graph[b.node].ty || !tracer.same_range(a.range, b.range) {
+                (a, b) = (tracer.number(yes)?, tracer.number(no)?);
+            }
+            let node = tracer.record.graph.select(condition.node, a.node, b.node);
+            Ok(Entry { node, dims: condition.dims.union(&a.dims).union(&b.dims), range: a.range })
+        })
+    }
+
+    /// The same value, repeated along `dims` too. This costs nothing.
+    #[track_caller]
+    pub fn broadcast(self, dims: impl IntoDims) -> Value {
+        make(|tracer| {
+            let x = tracer.entry(self)?;
+            Ok(Entry { dims: x.dims.union(&tracer.order(&dims.into_dims())?), ..x })
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! Reductions and contractions.
+
+use sumout_contract::{Elimination, Factor, MOST_JOINT_VALUES, Refusal, Ring};
+use sumout_ir::{Dims, Graph, NodeId};
+
+use crate::record::{Range, quoted_dims};
+use crate::tracer::{Attempt, Entry, Tracer, make};
+use crate::{Dim, ErrorKind, IntoDims, Value, new_error};
+
+impl Tracer {
+    /// `dims`, all of which `x` must have.
+    pub(crate) fn dims_in(&self, x: &Entry, dims: &[Dim]) -> Attempt<Dims> {
+        let dims = Dims::from(&self.order(dims)?[..]);
+        if !dims.within(&x.dims) {
+            let [missing, own] = [dims.without(&x.dims), x.dims.clone()]
+                .map(|dims| quoted_dims(&self.record.graph, &dims));
+            let message = format!(
+                "this value lacks {missing}; its dimensions are {own}. Use one of those, or `broadcast` it first"
+            );
+            return new_error(ErrorKind::DimensionMismatch, message).fail();
+        }
+        Ok(dims)
+    }
+}
+
+impl Value {
+    #[track_caller]
+    fn reduce(
+        self,
+        dims: impl IntoDims,
+        reduction: fn(&mut Graph, NodeId, &Dims) -> NodeId,
+    ) -> Value {
+        make(|tracer| {
+            let x = tracer.number(self)?;
+            let over = tracer.dims_in(&x, &dims.into_dims())?;
+            Ok(Entry {
+                node: reduction(&mut tracer.record.graph, x.node, &over),
+                dims: x.dims.without(&over),
+                range: None,
+            })
+        })
+    }
+
+    /// The sum over `dims`.
+    #[track_caller]
+    pub fn sum(self, dims: impl IntoDims) -> Value {
+        self.reduce(dims, Graph::sum)
+    }
+
+    /// The mean over `dims`.
+    #[track_caller]
+    pub fn mean(self, dims: impl IntoDims) -> Value {
+        let dims = dims.into_dims();
+        self.sum(&dims[..]) / Value::from(1.0).broadcast(&dims[..]).sum(dims)
+    }
+
+    /// The largest element along `dims`.
+    #[track_caller]
+    pub fn max(self, dims: impl IntoDims) -> Value {
+        self.reduce(dims, Graph::max)
+    }
+
+    /// The smallest element along `dims`.
+    #[track_caller]
+    pub fn min(self, dims: impl IntoDims) -> Value {
+        -(-self).max(dims)
+    }
+
+    /// Whether this condition holds anywhere along `dims`.
+    #[track_caller]
+    pub fn any(self, dims: impl IntoDims) -> Value {
+        match dims.into_dims() {
+            none if none.is_empty() => self & self,
+            dims => (self & self).reduce(dims, Graph::any),
+        }
+    }
+
+    /// Whether this condition holds everywhere along `dims`.
+    #[track_caller]
+    pub fn all(self, dims: impl IntoDims) -> Value {
+        !(!self).any(dims)
+    }
+
+    /// The index of the first largest element along `dim`.
+    #[track_caller]
+    pub fn argmax(self, dim: impl Into<Dim>) -> Value {
+        make(|tracer| {
+            let x = tracer.number(self)?;
+            let dim = tracer.dims_in(&x, &[dim.into()])?[0];
+            Ok(Entry {
+                node: tracer.record.graph.argmax(x.node, dim),
+                dims: x.dims.without(&[dim]),
+                range: Some(Range::Dim(dim)),
+            })
+        })
+    }
+
+    /// The sum of the product over `dims`: a dot product, a matrix product or any contraction.
+    #[track_caller]
+    pub fn dot(self, other: Value, dims: impl IntoDims) -> Value {
+        let dims = dims.into_dims();
+        // A factor without the dimension is nearly always a mistake in a contraction.
+        for factor in [self, other] {
+            make(|tracer| {
+                tracer.entry(factor).and_then(|entry| tracer.dims_in(&entry, &dims).map(|_| entry))
+            });
+        }
+        (self * other).sum(dims)
+    }
+
+    /// ln Σ eˣ over `dims`, without overflow. If every term is -∞, so is the result, with gradient 0.
+    #[track_caller]
+    pub fn log_sum_exp(self, dims: impl IntoDims) -> Value {
+        self.reduce(dims, Graph::log_sum_exp)
+    }
+
+    /// x - ln Σ eˣ over `dims`.
+    #[track_caller]
+    pub fn log_softmax(self, dims: impl IntoDims) -> Value {
+        let dims = dims.into_dims();
+        self.reduce(&dims[..], Graph::log_softmax).broadcast(dims)
+    }
+
+    /// eˣ / Σ eˣ over `dims`.
+    #[track_caller]
+    pub fn softmax(self, dims: impl IntoDims) -> Value {
+        self.log_softmax(dims).exp()
+    }
+}
+
+/// An einsum in log space: ln Σ exp(Σ `factors`) over every dimension but those in `keep`.
+///
+/// Dimensions are summed out one at a time, the cheapest first, so a chain costs time in
+/// proportion to its length. The result is exact even when factors disagree by thousands of nats.
+#[track_caller]
+pub fn log_einsum(factors: &[Value], keep: impl IntoDims) -> Value {
+    make(|tracer| {
+        let entries: Vec<Entry> =
+            factors.iter().map(|&factor| tracer.number(factor)).collect::<Attempt<_>>()?;
+        let all: Dims = entries.iter().flat_map(|entry| entry.dims.to_vec()).collect();
+        let zero = tracer.record.graph.constant(0.0);
+        let keep = tracer
+            .dims_in(&Entry { node: zero, dims: all.clone(), range: None }, &keep.into_dims())?;
+        let graph = &mut tracer.record.graph;
+        // A kept dimension that every factor has, or that the data size, cannot sway the order.
+        let is_plate = |&dim: &_| {
+            graph.fixed_size(dim).is_none() || entries.iter().all(|entry| entry.dims.has(dim))
+        };
+        let plates: Dims = keep.iter().copied().filter(is_plate).collect();
+        let factor = |entry: &Entry| Factor {
+            node: entry.node,
+            plates: entry.dims.intersection(&plates),
+            variables: entry.dims.without(&plates),
+        };
+        let mut elimination = Elimination::new(Ring::Sum);
+        match elimination.einsum(graph, entries.iter().map(factor).collect(), &all.without(&keep)) {
+            Ok(result) => {
+                tracer.record.einsums.extend(elimination.steps);
+                Ok(Entry { node: result.node, dims: keep, range: None })
+            }
+            Err(
+                Refusal::TooLarge { table: dims, .. } | Refusal::CrossedPlates { variables: dims },
+            ) => {
+                let dims = quoted_dims(graph, &dims);
+                let message = format!(
+                    "this einsum needs a table over {dims}, of more than {MOST_JOINT_VALUES} values; join fewer dimensions"
+                );
+                new_error(ErrorKind::TooLarge, message).fail()
+            }
+        }
+    })
+}
