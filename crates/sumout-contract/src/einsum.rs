@@ -1,11 +1,12 @@
 //! Eliminates variables one at a time, always the one with the smallest table.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Dims, Graph, NodeId, Origin};
+use sumout_ir::{DimId, Dims, Graph, Origin};
 
-use crate::{Factor, Refusal, Ring};
+use crate::{Factor, Grouping, Link, Refusal, Ring};
 
 /// The most joint values of the variables in one table, for each element of its plates.
 pub const MOST_JOINT_VALUES: f64 = (1u64 << 28) as f64;
@@ -23,6 +24,12 @@ pub struct Step {
 #[derive(Clone, Debug)]
 pub struct Elimination {
     ring: Ring,
+    /// The chains that join variables from step to step.
+    pub links: Vec<Link>,
+    /// The lookup that nests one plate in another, if any does.
+    pub grouping: Option<Grouping>,
+    /// Each chain that has been eliminated, with its part of the steps.
+    pub(crate) chains: Vec<(Vec<Link>, Range<usize>)>,
     /// Whom the nodes that eliminate each variable are attributed to.
     pub origins: FxHashMap<DimId, Origin>,
     /// What has been done so far.
@@ -32,7 +39,14 @@ pub struct Elimination {
 impl Elimination {
     /// An elimination with no steps yet.
     pub fn new(ring: Ring) -> Self {
-        Self { ring, origins: FxHashMap::default(), steps: Vec::new() }
+        Self {
+            ring,
+            links: Vec::new(),
+            grouping: None,
+            chains: Vec::new(),
+            origins: FxHashMap::default(),
+            steps: Vec::new(),
+        }
     }
 
     /// The product of `factors` without the variables `eliminate`, element by element of the plates.
@@ -89,18 +103,6 @@ impl Elimination {
         };
         self.steps.push(Step { variable, table });
         message
-    }
-
-    /// After eliminating in [`Ring::Max`], adds to `choices` one index for each variable, such that
-    /// together they reach the maximum. Variables that were not eliminated must be there already.
-    pub fn choose(&self, graph: &mut Graph, choices: &mut FxHashMap<DimId, NodeId>) {
-        for Step { variable, table } in self.steps.iter().rev() {
-            let others = graph[table.node].dims.without(&[*variable]);
-            let chosen = others.iter().filter_map(|dim| Some((*dim, *choices.get(dim)?)));
-            let scores =
-                chosen.fold(table.node, |scores, (dim, index)| graph.gather(scores, dim, index));
-            choices.insert(*variable, graph.argmax(scores, *variable));
-        }
     }
 }
 

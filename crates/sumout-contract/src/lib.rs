@@ -14,12 +14,16 @@
 //! assert_eq!(value[0].values, [2f64.ln()]);
 //! ```
 
+mod chain;
+mod choose;
 mod einsum;
 mod groups;
 mod plated;
 
+pub use chain::{Link, forward_marginal};
 pub use einsum::{Elimination, MOST_JOINT_VALUES, Step};
 pub use groups::connected_groups;
+pub use plated::Grouping;
 use sumout_ir::{DimId, Dims, NodeId};
 
 /// A table of log weights, repeated independently along its plates.
@@ -50,6 +54,11 @@ pub enum Refusal {
         /// The variables that meet.
         variables: Dims,
     },
+    /// A chain is tied to variables that make its steps depend on more than its state.
+    TangledChain {
+        /// The variables that do so.
+        variables: Dims,
+    },
     /// The best order found needs a table of more than [`MOST_JOINT_VALUES`].
     TooLarge {
         /// The variable whose elimination needs it.
@@ -57,4 +66,14 @@ pub enum Refusal {
         /// The table's variables.
         table: Dims,
     },
+}
+
+impl Refusal {
+    /// The variables at fault.
+    pub fn variables(&self) -> &Dims {
+        let (Self::CrossedPlates { variables }
+        | Self::TangledChain { variables }
+        | Self::TooLarge { table: variables, .. }) = self;
+        variables
+    }
 }

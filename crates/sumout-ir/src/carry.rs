@@ -43,12 +43,14 @@ impl Graph {
         self[node].args.iter().copied().chain(self.next_of(node))
     }
 
+    /// The direction of `node`, if it is a carry.
+    pub fn direction(&self, node: NodeId) -> Option<Time> {
+        if let Op::Carry(time, _) = self[node].op { Some(time) } else { None }
+    }
+
     /// Every carry, with its direction.
     pub fn carries(&self) -> impl Iterator<Item = (NodeId, Time)> {
-        self.next.keys().filter_map(|&node| match self[node].op {
-            Op::Carry(time, _) => Some((node, time)),
-            _ => None,
-        })
+        self.next.keys().filter_map(|&node| Some((node, self.direction(node)?)))
     }
 
     /// `x` at the first step of `time`, or zero if there are no steps. This is a sum, not a lookup,

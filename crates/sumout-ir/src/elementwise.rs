@@ -31,6 +31,10 @@ impl Graph {
         if let Some(inner) = undone {
             return inner;
         }
+        if let (Unary::Abs | Unary::Square, Some(unsigned)) = (function, self.under(Unary::Neg, x))
+        {
+            return self.unary(function, unsigned);
+        }
         // ln σ(u) and ln(1 - σ(u)) stay exact where σ itself rounds to 0 or 1.
         let log_odds_against = match function {
             Unary::Log => self.under(Unary::Sigmoid, x).map(|u| self.neg(u)),

@@ -245,6 +245,21 @@ impl Graph {
         found
     }
 
+    /// For `roots` and all that they need: whether it stays the same as long as the data do.
+    pub fn fixed_by_data(&self, roots: &[NodeId]) -> FxHashMap<NodeId, bool> {
+        let cone = self.cone(roots);
+        let may_be = |node: NodeId| match self[node].op {
+            Op::Input(input) => self.input(input).role == Role::Data,
+            Op::Placeholder(_) | Op::Random(..) | Op::Store(_) => false,
+            _ => true,
+        };
+        let mut fixed = cone.iter().map(|&node| (node, may_be(node))).collect();
+        self.propagate(&cone, &mut fixed, |_, own: &mut bool, _, &source| {
+            !source && std::mem::replace(own, false)
+        });
+        fixed
+    }
+
     /// The dimensions that computing `node` loops over.
     pub fn loop_dims(&self, node: NodeId) -> Dims {
         let Node { op, args, dims, .. } = &self[node];

@@ -37,7 +37,10 @@ impl Graph {
                     [0, 1].map(|i| self.sum_present(args[i], &over.without(&shared), depth - 1));
                 return self.contract(product, a, b, &shared);
             }
-            Op::Binary(Binary::Add) if self[args[0]].dims != self[args[1]].dims => {
+            Op::Binary(Binary::Add)
+                if self[args[0]].dims != self[args[1]].dims
+                    || args.iter().any(|&arg| self.is_outer_product(arg)) =>
+            {
                 let [a, b] = [0, 1].map(|i| {
                     let part = self.sum_present(args[i], &over, depth - 1);
                     self.sum(part, &over.without(&self[args[i]].dims))
@@ -47,6 +50,12 @@ impl Graph {
             _ => {}
         }
         self.reduce(Reduction::Sum, x, over)
+    }
+
+    /// Whether `x` is a product that is wider than both its factors, and so is best never built.
+    fn is_outer_product(&self, x: NodeId) -> bool {
+        matches!(self[x].op, Op::Binary(Binary::Mul | Binary::MulOrZero))
+            && self[x].args.iter().all(|&arg| self[arg].dims != self[x].dims)
     }
 
     fn reduce(&mut self, reduction: Reduction, x: NodeId, over: Dims) -> NodeId {

@@ -17,17 +17,21 @@ pub struct Binding<'a> {
 }
 
 /// What data must supply.
-pub struct Needs<'a> {
+pub struct Needs<'a, 'n> {
     /// The inputs and dimensions.
     pub record: &'a Record,
-    /// The graph, which may have more dimensions than the record's own.
-    pub graph: &'a Graph,
+
     /// Whether an input is read at all.
-    pub is_read: &'a dyn Fn(InputId) -> bool,
+    pub is_read: &'n dyn Fn(InputId) -> bool,
     /// The sizes so far, which stay where the data are silent.
-    pub previous: Option<&'a Sizes>,
+    pub previous: Option<&'n Sizes>,
     /// Whether the executor holds an input already, at the previous sizes.
-    pub is_held: &'a dyn Fn(InputId) -> bool,
+    pub is_held: &'n dyn Fn(InputId) -> bool,
+}
+
+/// The sizes that `outline` implies, whatever inputs it lacks.
+pub fn sizes(record: &Record, outline: &Outline) -> Result<Sizes> {
+    Needs { record, is_read: &|_| false, previous: None, is_held: &|_| false }.sizes(outline)
 }
 
 /// The position along each of `order` of element number `element`.
@@ -50,18 +54,17 @@ pub fn shape(graph: &Graph, order: &[DimId], sizes: &Sizes) -> String {
     if parts.is_empty() { "no dimensions".into() } else { parts.join(" × ") }
 }
 
-impl<'a> Needs<'a> {
+impl<'a> Needs<'a, '_> {
     fn name(&self, input: &Input) -> &'a str {
-        &self.graph.input(input.id).name
+        &self.record.graph.input(input.id).name
     }
 
     fn error(&self, input: &Input, kind: ErrorKind, message: String) -> NewError {
         new_error(kind, message).site(self.name(input)).at(input.line)
     }
 
-    /// The sizes that `outline` implies.
-    pub fn sizes(&self, outline: &Outline) -> Result<Sizes> {
-        let (graph, record) = (self.graph, self.record);
+    fn sizes(&self, outline: &Outline) -> Result<Sizes> {
+        let (graph, record) = (&self.record.graph, self.record);
         let mut known: FxHashMap<DimId, usize> = FxHashMap::default();
         let mut given: Vec<(&String, &usize)> = outline.sizes.iter().collect();
         given.sort_unstable();
@@ -169,7 +172,7 @@ impl<'a> Needs<'a> {
 
     /// Checks `data` against every input.
     pub fn bind(&self, data: &'a Data) -> Result<Binding<'a>> {
-        let (graph, outline) = (self.graph, Outline::of(data));
+        let (graph, outline) = (&self.record.graph, Outline::of(data));
         let sizes = self.sizes(outline)?;
         let mut inputs = Vec::new();
         for input in &self.record.inputs {
@@ -207,7 +210,7 @@ impl<'a> Needs<'a> {
         sizes: &Sizes,
         source: &dyn Fn(usize) -> f64,
     ) -> Result<()> {
-        let (graph, declared) = (self.graph, self.graph.input(input.id));
+        let (graph, declared) = (&self.record.graph, self.record.graph.input(input.id));
         let end = match (graph[declared.node].ty, input.range) {
             (Ty::Float, _) => return Ok(()),
             (_, range) => range.map_or(2, |range| sizes[range]),

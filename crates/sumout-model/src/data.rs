@@ -152,6 +152,17 @@ impl Outline {
         &data.outline
     }
 
+    /// With these sizes in place of its own, as what to expect.
+    #[must_use]
+    pub fn expecting(mut self, sizes: &[(String, usize)]) -> Self {
+        if !sizes.is_empty() {
+            // Lengths that were meant for other sizes would mislead.
+            self.lengths.clear();
+        }
+        self.sizes.extend(sizes.iter().cloned());
+        self
+    }
+
     pub(crate) fn size(&self, dim: &str) -> Option<usize> {
         self.sizes.get(dim).copied()
     }

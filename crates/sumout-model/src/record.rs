@@ -34,6 +34,8 @@ pub struct Record {
     pub dim_lines: FxHashMap<DimId, Line>,
     /// The steps of the log-space einsums that the user wrote.
     pub einsums: Vec<Step>,
+    /// The carries that take finitely many values.
+    pub finite_carries: Vec<(NodeId, Range)>,
     /// How many random streams are taken.
     pub streams: u32,
 }
@@ -59,6 +61,8 @@ pub struct Site {
     pub inside: NodeId,
     /// The support, in words.
     pub support: String,
+    /// Whether the support is continuous.
+    pub is_continuous: bool,
     /// An element counts where all of these hold.
     pub masks: Vec<NodeId>,
     /// The product of its scales, without those of subsampling.
@@ -172,6 +176,15 @@ impl Site {
     /// The dimensions of its value, as results list them.
     pub fn order(&self) -> Vec<DimId> {
         [&self.plates[..], &self.event].concat()
+    }
+
+    /// Every node that it holds.
+    pub fn nodes_mut(&mut self) -> impl Iterator<Item = &mut NodeId> {
+        let checks = self.checks.iter_mut().flat_map(|check| [&mut check.value, &mut check.holds]);
+        [&mut self.value, &mut self.log_density, &mut self.inside, &mut self.scale]
+            .into_iter()
+            .chain(&mut self.masks)
+            .chain(checks)
     }
 
     /// An error that is this site's fault.

@@ -19,7 +19,7 @@ pub(crate) struct Draft {
     pub event: Vec<Dim>,
     pub log_density: Value,
     pub inside: Value,
-    pub support: String,
+    pub support: Constraint,
     /// Each parameter's name and value, where it is valid, and its constraint.
     pub checks: Vec<(&'static str, Value, Value, Constraint)>,
 }
@@ -38,7 +38,7 @@ impl Draft {
                 SiteKind::Latent if matches!(support, Constraint::Real) => true.into(),
                 _ => support.contains(value).broadcast(&event[..]).all(&event[..]),
             },
-            support: support.describe(),
+            support,
             checks: checks
                 .map(|parameter| {
                     (parameter.name, parameter.value, parameter.is_valid(), parameter.constraint)
@@ -56,7 +56,7 @@ impl Draft {
             event,
             log_density,
             inside: true.into(),
-            support: String::new(),
+            support: Constraint::Real,
             checks: Vec::new(),
         }
     }
@@ -160,8 +160,16 @@ impl Scope {
     }
 
     pub(crate) fn add_site(self, name: &str, draft: Draft) {
+        let support = draft.support.describe();
+        let requirement = |constraint: Constraint| {
+            if let Constraint::Real = constraint {
+                "a number".into()
+            } else {
+                constraint.describe()
+            }
+        };
         let requirements: Vec<String> =
-            draft.checks.iter().map(|check| check.3.describe()).collect();
+            draft.checks.iter().map(|check| requirement(check.3)).collect();
         attempt(|tracer| {
             let name = tracer.claim_name(name)?;
             if tracer.in_guide && matches!(draft.kind, SiteKind::Observed | SiteKind::Factor) {
@@ -225,7 +233,8 @@ impl Scope {
                 event,
                 log_density,
                 inside,
-                support: draft.support,
+                support,
+                is_continuous: draft.support.is_continuous(),
                 masks,
                 scale,
                 checks,

@@ -62,6 +62,8 @@ pub trait Executor: Send {
 pub struct Machine {
     executor: Box<dyn Executor>,
     shapes: Shapes,
+    /// Those of the shapes, unless a change of shapes has failed halfway.
+    layouts: Vec<Layout>,
     sizes: Sizes,
     /// For each loaded plan, whether its phase 0 has seen the current data.
     prepared: Vec<bool>,
@@ -76,11 +78,12 @@ impl Machine {
         sizes: Sizes,
     ) -> Result<Self, OutOfMemory> {
         assert!(sizes.fit_in(&shapes.capacity));
-        for input in graph.input_ids() {
-            let node = &graph[graph.input(input).node];
-            executor.reserve(input, &shapes.layout(&node.dims), node.ty)?;
+        let layouts: Vec<Layout> =
+            graph.input_ids().map(|input| shapes.layout(&graph.input(input).order)).collect();
+        for (input, layout) in graph.input_ids().zip(&layouts) {
+            executor.reserve(input, layout, graph[graph.input(input).node].ty)?;
         }
-        Ok(Self { executor, shapes, sizes, prepared: Vec::new() })
+        Ok(Self { executor, shapes, layouts, sizes, prepared: Vec::new() })
     }
 
     /// What to plan for.
@@ -115,10 +118,11 @@ impl Machine {
         for input in graph.input_ids() {
             let node = &graph[graph.input(input).node];
             let layout = shapes.layout(&node.dims);
-            if layout != self.shapes.layout(&node.dims) {
+            if layout != self.layouts[input.index()] {
                 let kept = self.input(graph, input);
                 self.executor.reserve(input, &layout, node.ty)?;
                 self.write(graph, input, &|at| kept[at]);
+                self.layouts[input.index()] = layout;
             }
         }
         self.shapes = shapes;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Graph, NodeId, Op, Precision, Reduction, Role, lower_compounds};
+use sumout_ir::{DimId, Graph, NodeId, Op, Precision, Reduction, lower_compounds};
 
 use crate::place::Placer;
 use crate::tasks::Tasks;
@@ -82,6 +82,11 @@ impl Planner {
         &self.graph
     }
 
+    /// The executor that it plans for.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
     /// The plan at `shapes`. `splits` apply to every phase that overwrites no input.
     pub fn plan(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
         let mut tasks = Tasks::new(&self.graph, shapes);
@@ -128,13 +133,10 @@ impl Planner {
     fn worth_keeping(&self, shapes: &Shapes) -> Vec<NodeId> {
         let graph = &self.graph;
         let cone = graph.cone(&self.phases.concat());
-        let changes = |node: NodeId| match graph[node].op {
-            Op::Input(input) => graph.input(input).role != Role::Data,
-            Op::Random(..) | Op::Store(_) | Op::Carry(..) => true,
-            _ => false,
-        };
         let mut varies: FxHashMap<NodeId, bool> =
-            cone.iter().map(|&node| (node, changes(node))).collect();
+            graph.fixed_by_data(&cone).into_iter().map(|(node, fixed)| (node, !fixed)).collect();
+        // A recurrence cannot be cut in two.
+        varies.extend(graph.carries().map(|(carry, _)| (carry, true)));
         graph.propagate(&cone, &mut varies, |_, own, _, &source| {
             source && !std::mem::replace(own, true)
         });

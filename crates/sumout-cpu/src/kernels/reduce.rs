@@ -12,6 +12,9 @@ use crate::vector::{Real, Vector};
 /// Independent totals, which hide the latency of an addition.
 const STRANDS: usize = 4;
 
+/// Rows are summed this many at a time, which keeps the rounding of a long sum small.
+const BLOCK: usize = 256;
+
 trait Fold {
     const ARITY: usize;
     const REDUCTION: Reduction = Reduction::Sum;
@@ -100,19 +103,27 @@ impl<F: Fold, const SCALARS: u8, const ONTO_OUTPUT: bool> Down<F, SCALARS, ONTO_
         call: &Call,
         at: usize,
     ) -> [V; N] {
-        let mut totals = [V::splat(isa, Real::of(G::REDUCTION.identity())); N];
-        for row in 0..call.rows {
-            // SAFETY: the caller's promise.
-            unsafe {
-                let (a, b) = arguments::<V, G>(isa, call, row, SCALARS);
-                for (strand, total) in totals.iter_mut().enumerate() {
-                    *total = G::step(
-                        *total,
-                        a.get(at + strand * V::WIDTH),
-                        b.get(at + strand * V::WIDTH),
-                    );
+        let identity = [V::splat(isa, Real::of(G::REDUCTION.identity())); N];
+        let (mut totals, mut first) = (identity, 0);
+        while first < call.rows {
+            let mut block = identity;
+            for row in first..call.rows.min(first + BLOCK) {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    let (a, b) = arguments::<V, G>(isa, call, row, SCALARS);
+                    for (strand, total) in block.iter_mut().enumerate() {
+                        *total = G::step(
+                            *total,
+                            a.get(at + strand * V::WIDTH),
+                            b.get(at + strand * V::WIDTH),
+                        );
+                    }
                 }
             }
+            for (total, part) in totals.iter_mut().zip(block) {
+                *total = if first == 0 { part } else { G::merge(*total, part) };
+            }
+            first += BLOCK;
         }
         totals
     }

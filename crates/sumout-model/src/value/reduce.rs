@@ -1,6 +1,6 @@
 //! Reductions and contractions.
 
-use sumout_contract::{Elimination, Factor, MOST_JOINT_VALUES, Refusal, Ring};
+use sumout_contract::{Elimination, Factor, MOST_JOINT_VALUES, Ring};
 use sumout_ir::{Dims, Graph, NodeId};
 
 use crate::record::{Range, quoted_dims};
@@ -158,10 +158,8 @@ pub fn log_einsum(factors: &[Value], keep: impl IntoDims) -> Value {
                 tracer.record.einsums.extend(elimination.steps);
                 Ok(Entry { node: result.node, dims: keep, range: None })
             }
-            Err(
-                Refusal::TooLarge { table: dims, .. } | Refusal::CrossedPlates { variables: dims },
-            ) => {
-                let dims = quoted_dims(graph, &dims);
+            Err(refusal) => {
+                let dims = quoted_dims(graph, refusal.variables());
                 let message = format!(
                     "this einsum needs a table over {dims}, of more than {MOST_JOINT_VALUES} values; join fewer dimensions"
                 );

@@ -1,0 +1,123 @@
+//! Plans within a limit on memory, and says what would fit when nothing does.
+
+use bytesize::ByteSize;
+use sumout_ir::{DimId, Extent, Sizes};
+use sumout_model::{Error, ErrorKind, Result, new_error};
+use sumout_plan::{OutOfMemory, Plan, Planner, Shapes};
+
+/// With no budget, a plan up to this size is taken without asking the system what is free.
+const SURELY_FITS: usize = 256 << 20;
+const BUFFERS_LISTED: usize = 4;
+
+fn amount(bytes: usize) -> String {
+    ByteSize(bytes as u64).display().si().to_string()
+}
+
+/// The memory that this process could get, or no limit where the system does not say.
+fn available_memory() -> usize {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let container = system
+        .cgroup_limits()
+        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    match system.available_memory().min(container) {
+        0 => usize::MAX,
+        bytes => usize::try_from(bytes).unwrap_or(usize::MAX),
+    }
+}
+
+/// The most that inputs and work together may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// What the user set. Without it the limit is what the machine has.
+    pub bytes: Option<usize>,
+    /// What the fit holds now and would give back.
+    pub held: usize,
+}
+
+/// No plan fits.
+pub struct Overrun {
+    leanest: Box<Plan>,
+    limit: usize,
+}
+
+impl Budget {
+    pub fn plan(self, planner: &Planner, shapes: &Shapes) -> Result<Plan, Overrun> {
+        let whole = planner.plan(shapes, &[]);
+        if whole.peak_bytes() <= self.bytes.unwrap_or(SURELY_FITS) {
+            return Ok(whole);
+        }
+        let limit = self.bytes.unwrap_or_else(|| available_memory().saturating_add(self.held));
+        let inputs = whole.peak_bytes() - whole.work_bytes();
+        match planner.plan_within(shapes, limit.saturating_sub(inputs)) {
+            Ok(plan) if plan.peak_bytes() <= limit => Ok(plan),
+            Ok(leanest) => Err(Overrun { leanest: Box::new(leanest), limit }),
+            Err(leanest) => Err(Overrun { leanest, limit }),
+        }
+    }
+
+    pub fn explain(self, planner: &Planner, Overrun { leanest, limit }: Overrun) -> Error {
+        let report = leanest.report(None);
+        let buffers = report.buffers.iter().take(BUFFERS_LISTED).map(|buffer| {
+            let dims: Vec<String> =
+                buffer.dims.iter().map(|(name, size)| format!("{name} {size}")).collect();
+            format!(
+                "\n  {} for `{}` ({}) [{}]",
+                amount(buffer.bytes),
+                buffer.site,
+                buffer.role,
+                dims.join(" × ")
+            )
+        });
+        let source = if self.bytes.is_some() { "the budget is" } else { "the machine has" };
+        let fitting =
+            Self { bytes: Some(limit), ..self }.size_that_fits(planner, &leanest.shapes.capacity);
+        let fix = fitting.map_or("make the model smaller".into(), |(dim, size)| {
+            format!("keep `{}` to {size} or fewer", planner.graph().dim_name(dim))
+        });
+        let (need, limit, buffers) =
+            (amount(report.peak_bytes), amount(limit), buffers.collect::<String>());
+        let message = format!(
+            "this needs at least {need}, but {source} {limit}; allow more, or {fix}. The largest buffers:{buffers}\n"
+        );
+        let largest = &report.buffers[0];
+        largest
+            .location
+            .into_iter()
+            .fold(new_error(ErrorKind::TooLarge, message).site(&largest.site), |error, line| {
+                error.at(line)
+            })
+            .into()
+    }
+
+    /// The longest run-time dimension that alone can make the plan fit, and a size at which it does.
+    fn size_that_fits(self, planner: &Planner, sizes: &Sizes) -> Option<(DimId, usize)> {
+        let graph = planner.graph();
+        let fits = |changed: DimId, size: usize| {
+            let sizes = Sizes::new(graph, |dim| if dim == changed { size } else { sizes[dim] });
+            self.plan(planner, &Shapes::new(graph, sizes, planner.target())).is_ok()
+        };
+        let mut open: Vec<DimId> = graph
+            .dim_ids()
+            .filter(|&dim| graph.extent(dim) == Extent::Runtime && sizes[dim] > 1)
+            .collect();
+        open.sort_by_key(|&dim| std::cmp::Reverse(sizes[dim]));
+        let dim = open.into_iter().find(|&dim| fits(dim, 1))?;
+        let (mut fitting, mut too_large) = (1, sizes[dim]);
+        while too_large - fitting > (fitting / 100).max(1) {
+            let middle = fitting
+                .midpoint(too_large)
+                .min(fitting.saturating_mul(too_large).isqrt().max(fitting + 1));
+            *(if fits(dim, middle) { &mut fitting } else { &mut too_large }) = middle;
+        }
+        Some((dim, fitting))
+    }
+}
+
+pub fn allocation_failed(OutOfMemory { bytes }: OutOfMemory) -> Error {
+    let message = format!(
+        "the system refused {} of memory; set a `memory_budget` below what is free, or use smaller batches",
+        amount(bytes)
+    );
+    new_error(ErrorKind::TooLarge, message).into()
+}

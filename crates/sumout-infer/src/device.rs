@@ -1,0 +1,130 @@
+//! Where a fit runs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use sumout_cpu::Cpu;
+use sumout_ir::Precision;
+use sumout_model::record::quoted;
+use sumout_model::{Error, ErrorKind, Result, new_error};
+use sumout_plan::{Executor, Reference};
+
+/// What runs a fit. It parses from and prints as `cpu`, `reference`, `ndarray`, `cuda` or `cuda:N`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// The library's own SIMD kernels, on all cores.
+    #[default]
+    Cpu,
+    /// A slow and obvious evaluator in f64, for checking the others.
+    Reference,
+    /// Burn's ndarray backend, one operation at a time. It needs the feature `burn-ndarray`.
+    NdArray,
+    /// The NVIDIA GPU of this number, through Burn. It needs the feature `cuda`.
+    Cuda(usize),
+}
+
+const NAMES: [(&str, Device); 4] = [
+    ("cpu", Device::Cpu),
+    ("reference", Device::Reference),
+    ("ndarray", Device::NdArray),
+    ("cuda", Device::Cuda(0)),
+];
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let lower = name.to_ascii_lowercase();
+        let numbered = || lower.strip_prefix("cuda:")?.parse().ok().map(Self::Cuda);
+        NAMES
+            .iter()
+            .find(|known| known.0 == lower)
+            .map(|known| known.1)
+            .or_else(numbered)
+            .ok_or_else(|| {
+                let names = quoted(NAMES.map(|known| known.0).into_iter().chain(["cuda:N"]));
+                new_error(
+                    ErrorKind::Device,
+                    format!("no device has this name; the devices are {names}"),
+                )
+                .site(name)
+                .into()
+            })
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (NAMES.iter().find(|known| known.1 == *self), self) {
+            (None, Self::Cuda(number)) => write!(f, "cuda:{number}"),
+            (known, _) => f.pad(known.map_or("", |known| known.0)),
+        }
+    }
+}
+
+/// More threads than this would find no work.
+const MOST_THREADS: usize = 64;
+
+/// How and within what a program runs.
+#[derive(Clone, Debug, Default)]
+pub struct Resources {
+    pub device: Device,
+    pub precision: Precision,
+    /// 0 for one on each core.
+    pub threads: usize,
+    pub budget: Option<usize>,
+    /// Sizes to make room for at the start.
+    pub capacities: Vec<(String, usize)>,
+}
+
+impl Resources {
+    pub fn executor(&self) -> Result<Box<dyn Executor>> {
+        let threads = match self.threads {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            threads => threads,
+        };
+        let lacks = |feature: &str| {
+            Err(format!("this build lacks it; enable the feature `{feature}` of sumout"))
+        };
+        let executor: Result<Box<dyn Executor>, String> = match self.device {
+            Device::Cpu => Ok(Box::new(Cpu::new(self.precision, threads.min(MOST_THREADS)))),
+            Device::Reference => Ok(Box::new(Reference::default())),
+            #[cfg(feature = "burn-ndarray")]
+            Device::NdArray => Ok(sumout_burn::ndarray(self.precision)),
+            #[cfg(feature = "cuda")]
+            Device::Cuda(number) => sumout_burn::cuda(number, self.precision),
+            #[allow(unreachable_patterns)]
+            Device::NdArray | Device::Cuda(_) => {
+                lacks(if self.device == Device::NdArray { "burn-ndarray" } else { "cuda" })
+            }
+        };
+        executor.map_err(|cause| {
+            new_error(ErrorKind::Device, cause).site(&self.device.to_string()).into()
+        })
+    }
+}
+
+/// The builder methods that set [`Resources`].
+macro_rules! resource_settings {
+    () => {
+        /// Where to run. The default is [`Device::Cpu`](crate::Device::Cpu).
+        pub fn device(mut self, device: $crate::Device) -> Self {
+            self.resources.device = device;
+            self
+        }
+
+        /// The type of the numbers. The default is f32.
+        pub fn precision(mut self, precision: sumout_ir::Precision) -> Self {
+            self.resources.precision = precision;
+            self
+        }
+
+        /// The most threads to use; 0, the default, is one for each core. No result depends on it.
+        pub fn threads(mut self, threads: usize) -> Self {
+            self.resources.threads = threads;
+            self
+        }
+    };
+}
+pub(crate) use resource_settings;

@@ -1,0 +1,287 @@
+//! A fit in progress.
+
+use std::fmt;
+use std::ops::ControlFlow;
+
+use sumout_ir::NodeId;
+use sumout_ir::random::Key;
+use sumout_model::{Column, Data, ErrorKind, Result, new_error};
+use sumout_plan::{MemoryReport, PlanId};
+
+use crate::device::Resources;
+use crate::optimizer::Update;
+use crate::program::{
+    BREACHES_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, NORM_OUTPUT, Objective, Program, UPDATE_PHASE,
+    gradient_output, norm_output,
+};
+use crate::session::Session;
+use crate::{Array, EliminationReport, Evaluation, Posterior, diagnose};
+
+/// Parameters, data and optimiser, with all the memory that a step needs. [`Svi`](crate::Svi) makes it.
+///
+/// A step allocates nothing and keeps no history. Fits share nothing, and may move between threads.
+pub struct Fit {
+    session: Session,
+    objective: Objective,
+    update: Update,
+    seed: u64,
+    steps: u64,
+    /// Failed steps count here too, so that trying again draws afresh.
+    attempts: u64,
+}
+
+/// What [`Fit::run_with`] shows after each step.
+#[derive(Debug)]
+pub struct Progress<'a> {
+    fit: &'a Fit,
+    plan: PlanId,
+}
+
+impl Progress<'_> {
+    /// How many steps the fit has taken, this one included.
+    pub fn step(&self) -> u64 {
+        self.fit.steps
+    }
+
+    /// The loss before this step's update.
+    pub fn loss(&self) -> f64 {
+        self.fit.session.machine.scalar(self.plan, LOSS_OUTPUT)
+    }
+
+    /// Each parameter's name, and the Euclidean norm of its gradient on the unconstrained scale.
+    pub fn gradient_norms(&self) -> impl Iterator<Item = (&str, f64)> {
+        let norm = |parameter: usize| {
+            self.fit.session.machine.scalar(self.plan, norm_output(parameter)).sqrt()
+        };
+        self.fit.parameters().enumerate().map(move |(parameter, name)| (name, norm(parameter)))
+    }
+}
+
+impl fmt::Debug for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fit")
+            .field("parameters", &self.parameters().collect::<Vec<_>>())
+            .field("steps", &self.steps)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Fit {
+    pub(crate) fn new(
+        Program { record, objective, update, phases }: Program,
+        resources: Resources,
+        data: &Data,
+        seed: u64,
+    ) -> Result<Self> {
+        let starts: Vec<NodeId> =
+            record.parameters.iter().map(|parameter| parameter.start).collect();
+        let mut session = Session::new(record, phases, &starts, resources, data, None)?;
+        diagnose::check_data(&mut session, &objective.joint)?;
+        session.start(seed, &update.moments)?;
+        Ok(Self { session, objective, update, seed, steps: 0, attempts: 0 })
+    }
+
+    fn key(&self) -> Key {
+        Key::new(self.seed, self.attempts)
+    }
+
+    /// Computes the loss, which may be +∞, and the gradients.
+    fn differentiate(&mut self, key: Key) -> Result<(PlanId, f64)> {
+        let plan = self.session.loaded()?;
+        let machine = &mut self.session.machine;
+        machine.run(plan, GRADIENT_PHASE, key);
+        let loss = machine.scalar(plan, LOSS_OUTPUT);
+        if loss.is_nan() || machine.scalar(plan, BREACHES_OUTPUT) != 0.0 {
+            return Err(diagnose::explain_loss(&mut self.session, &self.objective, key));
+        }
+        Ok((plan, loss))
+    }
+
+    /// Takes one step, and returns the loss before its update.
+    ///
+    /// If the loss or a gradient is not finite, the error names the site at fault, and the
+    /// parameters and the optimiser stay as they were.
+    pub fn step(&mut self) -> Result<f64> {
+        let key = self.key();
+        self.attempts += 1;
+        let (plan, loss) = self.differentiate(key)?;
+        if !loss.is_finite() {
+            return Err(diagnose::explain_loss(&mut self.session, &self.objective, key));
+        }
+        let Session { machine, record, .. } = &mut self.session;
+        if !machine.scalar(plan, NORM_OUTPUT).is_finite() {
+            let norm = |parameter: &usize| machine.scalar(plan, norm_output(*parameter)).abs();
+            let worst = (0..record.parameters.len())
+                .max_by(|a, b| norm(a).total_cmp(&norm(b)))
+                .expect("a norm has a parameter");
+            return Err(diagnose::explain_gradient(&mut self.session, &self.objective, worst, key));
+        }
+        self.update.prepare(machine, &record.graph, self.steps);
+        machine.run(plan, UPDATE_PHASE, key);
+        self.steps += 1;
+        Ok(loss)
+    }
+
+    /// Takes `steps` steps, and returns the last loss.
+    pub fn run(&mut self, steps: u64) -> Result<f64> {
+        self.run_with(steps, |_| ControlFlow::Continue(()))
+    }
+
+    /// Like [`Fit::run`], calling `watch` after each step. It stops the run by returning `Break`.
+    pub fn run_with(
+        &mut self,
+        steps: u64,
+        mut watch: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<f64> {
+        let mut last = None;
+        for _ in 0..steps {
+            last = Some(self.step()?);
+            let plan = self.session.loaded()?;
+            if watch(&Progress { fit: self, plan }).is_break() {
+                break;
+            }
+        }
+        last.map_or_else(|| self.loss(), Ok)
+    }
+
+    /// The loss that the next step would return, without the update. It is +∞ for impossible data.
+    pub fn loss(&mut self) -> Result<f64> {
+        Ok(self.differentiate(self.key())?.1)
+    }
+
+    /// Like [`Fit::loss`], with its gradient in each parameter on the unconstrained scale.
+    pub fn loss_and_gradients(&mut self) -> Result<Evaluation> {
+        let (plan, loss) = self.differentiate(self.key())?;
+        let Session { machine, record, .. } = &self.session;
+        let gradients = record.parameters.iter().enumerate().map(|(at, parameter)| {
+            let declared = record.graph.input(parameter.id);
+            let elements = machine.output(plan, gradient_output(at), &declared.order);
+            (
+                declared.name.to_string(),
+                Array::new(&record.graph, &declared.order, machine.sizes(), elements),
+            )
+        });
+        Ok(Evaluation::new(
+            Array::new(&record.graph, &[], machine.sizes(), vec![loss]),
+            gradients.collect(),
+        ))
+    }
+
+    /// How many steps it has taken since it started.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// The names of the parameters.
+    pub fn parameters(&self) -> impl Iterator<Item = &str> {
+        self.session.parameter_names()
+    }
+
+    /// The current value of a parameter, a deterministic value or a site. If the guide is random, a
+    /// site's value is the draw that the next step would make.
+    pub fn value(&mut self, name: &str) -> Result<Array> {
+        self.session.value(name, self.key())
+    }
+
+    /// Sets a parameter, on its constrained scale, to all its elements or to one number.
+    pub fn set<'a>(&mut self, parameter: &str, elements: impl Into<Column<'a>>) -> Result<()> {
+        self.session.set(parameter, &elements.into().to_vec(), self.key())
+    }
+
+    /// Sets the learning rate from the next step on. A decay goes on from it.
+    pub fn set_learning_rate(&mut self, rate: f64) -> Result<()> {
+        self.update.set_rate(rate, self.steps)
+    }
+
+    /// Replaces the inputs that `data` have, and keeps the others. Sizes may change, except along a
+    /// dimension that a parameter has. If the data are refused, the fit keeps the old ones.
+    pub fn set_data(&mut self, data: &Data) -> Result<()> {
+        self.session.set_data(data)
+    }
+
+    fn restart(&mut self, seed: u64) -> Result<()> {
+        (self.seed, self.steps, self.attempts) = (seed, 0, 0);
+        self.update.reset_rate();
+        self.session.start(seed, &self.update.moments)
+    }
+
+    /// Starts afresh `starts` times, and keeps the parameters with the lowest loss, which it returns.
+    ///
+    /// After each start, `adjust` gets the fit and that start's seed. It may [`set`](Fit::set)
+    /// parameters or take some steps. A start whose loss is not finite is passed over. The optimiser
+    /// begins anew at the end.
+    pub fn best_of(
+        &mut self,
+        starts: u64,
+        mut adjust: impl FnMut(&mut Fit, u64) -> Result<()>,
+    ) -> Result<f64> {
+        let seed = self.seed;
+        let mut best = new_error(
+            ErrorKind::InvalidSetting,
+            "the best of 0 starts is asked for; ask for at least 1",
+        )
+        .fail();
+        for start in 0..starts {
+            let [low, high] = Key::new(seed, u64::MAX - 1).bits(start);
+            let own = u64::from(high) << 32 | u64::from(low);
+            let loss = self.restart(own).and_then(|()| adjust(self, own)).and_then(|()| {
+                // The same draws for all, so that luck does not pick the winner.
+                (self.seed, self.attempts) = (seed, 0);
+                match self.loss()? {
+                    loss if loss.is_finite() => Ok(loss),
+                    _ => Err(diagnose::explain_loss(
+                        &mut self.session,
+                        &self.objective,
+                        Key::new(seed, 0),
+                    )),
+                }
+            });
+            self.seed = seed;
+            match (loss, &best) {
+                (Ok(loss), Ok((lowest, _))) if loss >= *lowest => {}
+                (Ok(loss), _) => best = Ok((loss, self.session.snapshot())),
+                (Err(error), _) if error.kind() != ErrorKind::NotFinite => return Err(error),
+                (Err(error), Err(_)) => best = Err(error),
+                (Err(_), Ok(_)) => {}
+            }
+        }
+        let (loss, parameters) = best?;
+        self.restart(seed)?;
+        self.session.restore(&parameters);
+        Ok(loss)
+    }
+
+    /// The posterior of the discrete sites, on the fit's own data.
+    pub fn posterior(&mut self) -> Posterior<'_> {
+        Posterior::new(&mut self.session, &self.objective, self.seed)
+    }
+
+    /// The posterior of the discrete sites on other data, at the current parameters.
+    pub fn posterior_on(&self, data: &Data) -> Result<Posterior<'_>> {
+        Posterior::on(&self.session, &self.objective, self.seed, data)
+    }
+
+    /// Where the memory goes.
+    pub fn memory(&self) -> MemoryReport {
+        self.session.memory()
+    }
+
+    /// Gives back the memory that only larger data than the current ones would need.
+    pub fn shrink_to_fit(&mut self) -> Result<()> {
+        self.session.shrink_to_fit()
+    }
+
+    /// The order in which discrete sites are summed out, and what each costs.
+    pub fn elimination(&self) -> EliminationReport {
+        EliminationReport::new(
+            &self.session.record.graph,
+            self.session.sizes(),
+            &self.objective.eliminations,
+        )
+    }
+
+    /// The fused loops of a step, as text for the curious. Its form may change.
+    pub fn schedule(&self) -> String {
+        self.session.schedule().to_string()
+    }
+}

@@ -1,0 +1,45 @@
+//! Inference: rewrites a traced model into an objective, its gradient and an update, and runs them.
+//! This crate knows nothing of vectors or of Burn.
+//!
+//! ```
+//! use sumout_infer::{Adam, AutoDelta, Svi};
+//! use sumout_model::distributions::Normal;
+//! use sumout_model::{Data, Trace};
+//!
+//! fn model(m: &Trace) {
+//!     let mean = m.sample("mean", Normal::new(0.0, 1.0));
+//!     m.observe("y", Normal::new(mean, 1.0), 3.0);
+//! }
+//!
+//! let mut fit = Svi::new(model, AutoDelta::new()).optimizer(Adam::new(0.1)).build(&Data::new())?;
+//! fit.run(500)?;
+//! assert!((fit.value("mean")?[0] - 1.5).abs() < 1e-4);
+//! # Ok::<(), sumout_model::Error>(())
+//! ```
+
+mod array;
+mod budget;
+mod device;
+mod diagnose;
+mod elbo;
+mod elimination;
+mod expression;
+mod fit;
+mod guide;
+mod joint;
+mod optimizer;
+mod parameters;
+mod posterior;
+mod program;
+mod session;
+mod svi;
+
+pub use array::Array;
+pub use device::Device;
+pub use elimination::{EliminationReport, EliminationStep};
+pub use expression::{Evaluation, Expression};
+pub use fit::{Fit, Progress};
+pub use guide::{AutoDelta, AutoNormal, Guide};
+pub use optimizer::Adam;
+pub use posterior::Posterior;
+pub use svi::Svi;

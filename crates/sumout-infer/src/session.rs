@@ -1,0 +1,282 @@
+//! An executor that holds a record's data and parameters, one plan that runs again and again, and
+//! for a moment the plans of queries.
+
+use rustc_hash::FxHashSet;
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Op, Sizes};
+use sumout_model::bind::{self, Binding, Needs};
+use sumout_model::record::{Record, quoted};
+use sumout_model::{Data, ErrorKind, Outline, Result, new_error};
+use sumout_plan::{Machine, MemoryReport, Plan, PlanId, Planner, Shapes};
+
+use crate::budget::{Budget, allocation_failed};
+use crate::device::Resources;
+
+pub struct Session {
+    pub record: Record,
+    pub resources: Resources,
+    pub machine: Machine,
+    planner: Planner,
+    plan: Plan,
+    /// None after the system has refused the plan's memory.
+    loaded: Option<PlanId>,
+    /// The inputs that data must supply.
+    read: FxHashSet<InputId>,
+    /// The data inputs that hold elements at the current sizes.
+    held: FxHashSet<InputId>,
+}
+
+fn inputs_of(graph: &Graph, roots: &[NodeId]) -> FxHashSet<InputId> {
+    graph
+        .cone(roots)
+        .into_iter()
+        .filter_map(|node| if let Op::Input(input) = graph[node].op { Some(input) } else { None })
+        .collect()
+}
+
+impl Resources {
+    /// Room for `sizes` and for the declared capacities.
+    fn capacity(&self, record: &Record, sizes: &Sizes) -> Result<Sizes> {
+        let graph = &record.graph;
+        let open = || graph.dim_ids().filter(|&dim| graph.extent(dim) == Extent::Runtime);
+        if let Some((name, _)) =
+            self.capacities.iter().find(|(name, _)| open().all(|dim| graph.dim_name(dim) != name))
+        {
+            let message = format!(
+                "no dimension that the data size has this name; those are {}",
+                quoted(open().map(|dim| graph.dim_name(dim)))
+            );
+            return new_error(ErrorKind::UnknownName, message).site(name).fail();
+        }
+        let declared = |dim: DimId| {
+            self.capacities
+                .iter()
+                .filter(move |(name, _)| name == graph.dim_name(dim))
+                .map(|capacity| capacity.1)
+        };
+        Ok(Sizes::new(graph, |dim| declared(dim).fold(sizes[dim], usize::max)))
+    }
+
+    fn plan(&self, record: &Record, planner: &Planner, sizes: &Sizes) -> Result<Plan> {
+        let (budget, capacity) =
+            (Budget { bytes: self.budget, held: 0 }, self.capacity(record, sizes)?);
+        let shapes = Shapes::new(&record.graph, capacity, planner.target());
+        budget.plan(planner, &shapes).map_err(|overrun| budget.explain(planner, overrun))
+    }
+
+    /// The memory that `phases` would need at the sizes of `outline`.
+    pub fn forecast(
+        &self,
+        record: &Record,
+        phases: Vec<Vec<NodeId>>,
+        outline: &Outline,
+    ) -> Result<MemoryReport> {
+        let planner = Planner::new(record.graph.clone(), phases, self.executor()?.target());
+        Ok(self.plan(record, &planner, &bind::sizes(record, outline)?)?.report(None))
+    }
+}
+
+impl Session {
+    /// `later` is what queries are sure to compute, so that data must cover it too. `previous` gives
+    /// the sizes on which `data` are silent.
+    pub fn new(
+        record: Record,
+        phases: Vec<Vec<NodeId>>,
+        later: &[NodeId],
+        resources: Resources,
+        data: &Data,
+        previous: Option<&Sizes>,
+    ) -> Result<Self> {
+        let graph = &record.graph;
+        let read = inputs_of(graph, &[&phases.concat(), later].concat());
+        let needs = Needs {
+            record: &record,
+            is_read: &|input| read.contains(&input),
+            previous,
+            is_held: &|_| false,
+        };
+        let Binding { sizes, inputs } = needs.bind(data)?;
+        if let Some(previous) = previous {
+            check_parameter_sizes(&record, previous, &sizes)?;
+        }
+        let executor = resources.executor()?;
+        let planner = Planner::new(graph.clone(), phases, executor.target());
+        let plan = resources.plan(&record, &planner, &sizes)?;
+        let mut machine =
+            Machine::new(executor, graph, plan.shapes.clone(), sizes).map_err(allocation_failed)?;
+        inputs.iter().for_each(|(input, source)| machine.write(graph, *input, source));
+        let held = inputs.into_iter().map(|(input, _)| input).collect();
+        let loaded = Some(machine.push(&plan).map_err(allocation_failed)?);
+        Ok(Self { record, resources, machine, planner, plan, loaded, read, held })
+    }
+
+    pub fn sizes(&self) -> &Sizes {
+        self.machine.sizes()
+    }
+
+    pub fn memory(&self) -> MemoryReport {
+        self.plan.report(Some(self.sizes()))
+    }
+
+    pub fn schedule(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// The plan that runs again and again.
+    pub fn loaded(&mut self) -> Result<PlanId> {
+        if let Some(loaded) = self.loaded {
+            return Ok(loaded);
+        }
+        self.check_held(self.read.iter().copied())?;
+        self.machine
+            .reshape(&self.record.graph, self.plan.shapes.clone())
+            .map_err(allocation_failed)?;
+        Ok(*self.loaded.insert(self.machine.push(&self.plan).map_err(allocation_failed)?))
+    }
+
+    fn check_held(&self, needed: impl Iterator<Item = InputId>) -> Result<()> {
+        let lacking: FxHashSet<InputId> =
+            needed.filter(|input| !self.held.contains(input)).collect();
+        let Some(input) = self.record.inputs.iter().find(|input| lacking.contains(&input.id))
+        else {
+            return Ok(());
+        };
+        let name = &self.record.graph.input(input.id).name;
+        let message = format!(
+            "this needs the input, which the current data lack; add it with `.with({name:?}, ..)`"
+        );
+        new_error(ErrorKind::MissingInput, message).site(name).at(input.line).fail()
+    }
+
+    fn budget(&self) -> Budget {
+        Budget { bytes: self.resources.budget, held: self.plan.peak_bytes() }
+    }
+
+    /// Replaces the inputs that `data` have. If they are refused, nothing changes.
+    pub fn set_data(&mut self, data: &Data) -> Result<()> {
+        let (graph, previous) = (&self.record.graph, self.sizes().clone());
+        let (is_read, is_held) =
+            (|input| self.read.contains(&input), |input| self.held.contains(&input));
+        let needs = Needs {
+            record: &self.record,
+            is_read: &is_read,
+            previous: Some(&previous),
+            is_held: &is_held,
+        };
+        let Binding { sizes, inputs } = needs.bind(data)?;
+        check_parameter_sizes(&self.record, &previous, &sizes)?;
+
+        let larger = match sizes.fit_in(&self.plan.shapes.capacity) {
+            true => None,
+            false => {
+                // Room for all sizes so far saves planning again; failing that, room for these alone.
+                let plan = |capacity: Sizes| {
+                    self.budget()
+                        .plan(&self.planner, &Shapes::new(graph, capacity, self.planner.target()))
+                };
+                let both = Sizes::new(graph, |dim| sizes[dim].max(self.plan.shapes.capacity[dim]));
+                Some(
+                    plan(both)
+                        .or_else(|_| plan(sizes.clone()))
+                        .map_err(|overrun| self.budget().explain(&self.planner, overrun))?,
+                )
+            }
+        };
+        self.held.retain(|&input| {
+            graph.input(input).order.iter().all(|&dim| sizes[dim] == previous[dim])
+        });
+        if let Some(plan) = larger {
+            self.loaded = None;
+            self.machine.resize(&Sizes::new(graph, |dim| sizes[dim].min(previous[dim])));
+            self.machine.reshape(graph, plan.shapes.clone()).map_err(allocation_failed)?;
+            self.loaded = Some(self.machine.push(&plan).map_err(allocation_failed)?);
+            self.plan = plan;
+        }
+        self.machine.resize(&sizes);
+        for (input, source) in inputs {
+            self.machine.write(graph, input, &source);
+            self.held.insert(input);
+        }
+        Ok(())
+    }
+
+    /// Plans again with room for the current sizes alone.
+    pub fn shrink_to_fit(&mut self) -> Result<()> {
+        let shapes = Shapes::new(&self.record.graph, self.sizes().clone(), self.planner.target());
+        self.plan = self
+            .budget()
+            .plan(&self.planner, &shapes)
+            .map_err(|overrun| self.budget().explain(&self.planner, overrun))?;
+        self.loaded = None;
+        self.loaded().map(drop)
+    }
+
+    /// Loads `roots` of `graph`, a copy of the record's with more nodes, for as long as `run` takes.
+    pub fn with_query<T>(
+        &mut self,
+        graph: Graph,
+        roots: Vec<NodeId>,
+        run: impl FnOnce(&mut Machine, PlanId) -> T,
+    ) -> Result<T> {
+        self.check_held(inputs_of(&graph, &roots).into_iter())?;
+        let planner = Planner::new(graph, vec![roots], self.machine.target());
+        let plan = self
+            .budget()
+            .plan(&planner, self.machine.shapes())
+            .map_err(|overrun| self.budget().explain(&planner, overrun))?;
+        // The step's work space makes way for a query that is not small beside it.
+        let together = plan.peak_bytes().saturating_add(self.plan.work_bytes());
+        if together
+            > self.resources.budget.unwrap_or(self.plan.peak_bytes().saturating_add(1 << 20))
+            && self.loaded.take().is_some()
+        {
+            self.machine.pop();
+        }
+        let query = self.machine.push(&plan).map_err(allocation_failed)?;
+        let result = run(&mut self.machine, query);
+        self.machine.pop();
+        self.loaded()?;
+        Ok(result)
+    }
+
+    /// The elements of each node in the order that comes with it.
+    pub fn query(
+        &mut self,
+        graph: Graph,
+        outputs: &[(NodeId, &[DimId])],
+        key: Key,
+    ) -> Result<Vec<Vec<f64>>> {
+        self.with_query(graph, outputs.iter().map(|output| output.0).collect(), |machine, query| {
+            machine.run(query, 0, key);
+            outputs
+                .iter()
+                .enumerate()
+                .map(|(at, (_, order))| machine.output(query, at, order))
+                .collect()
+        })
+    }
+
+    /// The values of nodes without dimensions.
+    pub fn scalars(&mut self, graph: Graph, nodes: &[NodeId], key: Key) -> Result<Vec<f64>> {
+        Ok(self
+            .query(graph, &nodes.iter().map(|&node| (node, &[][..])).collect::<Vec<_>>(), key)?
+            .concat())
+    }
+}
+
+fn check_parameter_sizes(record: &Record, previous: &Sizes, sizes: &Sizes) -> Result<()> {
+    for parameter in &record.parameters {
+        let declared = record.graph.input(parameter.id);
+        if let Some(&dim) = declared.order.iter().find(|&&dim| sizes[dim] != previous[dim]) {
+            let (name, before, after) = (record.graph.dim_name(dim), previous[dim], sizes[dim]);
+            let message = format!(
+                "this parameter has {before} elements along `{name}`, but the new data have {after}; build a new fit, or subsample the plate"
+            );
+            return new_error(ErrorKind::InvalidInput, message)
+                .site(&declared.name)
+                .at(parameter.line)
+                .fail();
+        }
+    }
+    Ok(())
+}
