@@ -67,6 +67,16 @@ impl Constraint {
         }
     }
 
+    /// Whether a parameter may be `x`. Unlike a site's value, it may be infinite, as a logit often is.
+    pub(crate) fn admits(self, x: Value) -> Value {
+        if let Self::Real = self { !x.is_nan() } else { self.contains(x) }
+    }
+
+    /// Completes "a parameter must be ..".
+    pub(crate) fn describe_admitted(self) -> String {
+        if let Self::Real = self { "a number".into() } else { self.describe() }
+    }
+
     /// The dimensions that the set ties together.
     pub(crate) fn joined_dims(self) -> Vec<Dim> {
         if let Self::Simplex(dim) = self { vec![dim] } else { Vec::new() }

@@ -92,7 +92,7 @@ impl Trace {
         on_behalf_of(Some(name), Location::caller(), || {
             let start = start.broadcast(&dims[..]);
             let raw_start =
-                constraint.contains(start).select(constraint.unconstrain(start), f64::NAN);
+                constraint.admits(start).select(constraint.unconstrain(start), f64::NAN);
             parameter(name, &dims, raw_start, constraint)
         })
     }
@@ -158,7 +158,7 @@ pub(crate) fn parameter(
     raw_start: Value,
     constraint: Constraint,
 ) -> Value {
-    let words = constraint.describe();
+    let words = constraint.describe_admitted();
     let declared = attempt(|tracer| {
         let order = tracer.order(dims)?;
         if let Some(&(at, value)) = tracer.parameters.get(name) {
@@ -191,7 +191,7 @@ pub(crate) fn parameter(
         None => return raw_start,
     };
     let value = constraint.constrain(raw);
-    let parts = [value, raw_start, constraint.unconstrain(raw), constraint.contains(raw)];
+    let parts = [value, raw_start, constraint.unconstrain(raw), constraint.admits(raw)];
     attempt(|tracer| {
         let own = tracer.entry(raw)?.dims;
         let mut nodes: Vec<NodeId> = Vec::new();

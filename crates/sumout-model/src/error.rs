@@ -48,6 +48,8 @@ pub enum ErrorKind {
     NotFinite,
     /// A setting is outside its range.
     InvalidSetting,
+    /// A file cannot be read or written, or does not hold what it should.
+    File,
     /// The device cannot be used.
     Device,
 }

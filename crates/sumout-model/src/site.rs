@@ -161,15 +161,8 @@ impl Scope {
 
     pub(crate) fn add_site(self, name: &str, draft: Draft) {
         let support = draft.support.describe();
-        let requirement = |constraint: Constraint| {
-            if let Constraint::Real = constraint {
-                "a number".into()
-            } else {
-                constraint.describe()
-            }
-        };
         let requirements: Vec<String> =
-            draft.checks.iter().map(|check| requirement(check.3)).collect();
+            draft.checks.iter().map(|check| check.3.describe_admitted()).collect();
         attempt(|tracer| {
             let name = tracer.claim_name(name)?;
             if tracer.in_guide && matches!(draft.kind, SiteKind::Observed | SiteKind::Factor) {

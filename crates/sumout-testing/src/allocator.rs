@@ -5,6 +5,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,7 +13,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    static OWN: Cell<Usage> = const { Cell::new(Usage { allocations: 0, live: 0, peak: 0 }) };
+    /// Where [`history`] collects, with all its room allocated beforehand.
+static HISTORY: Cell<Option<ManuallyDrop<Vec<isize>>>> = const { Cell::new(None) };
+static OWN: Cell<Usage> = const { Cell::new(Usage { allocations: 0, live: 0, peak: 0 }) };
 }
 
 /// What one thread has done to the heap.
@@ -37,6 +40,12 @@ fn record(bytes: isize) {
         live: live + bytes,
         peak: peak.max(live + bytes),
     });
+    if let Some(mut history) = HISTORY.take() {
+        if history.len() < history.capacity() {
+            history.push(live + bytes);
+        }
+        HISTORY.set(Some(history));
+    }
 }
 
 // SAFETY: every request goes to the system's allocator unchanged, and counting never allocates.
@@ -76,4 +85,14 @@ pub fn live_bytes() -> usize {
 pub fn exclusive() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The calling thread's live bytes after each allocation and release during `action`.
+pub fn history(action: impl FnOnce()) -> Vec<isize> {
+    const ROOM: usize = 1 << 20;
+    HISTORY.set(Some(ManuallyDrop::new(Vec::with_capacity(ROOM))));
+    action();
+    let history = ManuallyDrop::into_inner(HISTORY.take().expect("it was set above"));
+    assert!(history.len() < ROOM, "the history is complete");
+    history
 }

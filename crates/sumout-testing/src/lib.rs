@@ -5,6 +5,7 @@ pub mod allocator;
 pub mod conformance;
 mod program;
 mod random_program;
+pub mod resident;
 
 pub use program::{Program, chain_of_contractions};
 pub use random_program::{Features, random_program};

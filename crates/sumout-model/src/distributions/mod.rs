@@ -92,10 +92,7 @@ impl Parameter {
     }
 
     pub(crate) fn is_valid(&self) -> Value {
-        match self.constraint {
-            Constraint::Real => !self.value.is_nan(),
-            constraint => constraint.contains(self.value),
-        }
+        self.constraint.admits(self.value)
     }
 }
 

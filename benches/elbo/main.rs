@@ -1,0 +1,149 @@
+//! Steps per second on the workloads of `benches/peers/`, timed as `bench.py` times the peers.
+
+mod data;
+mod models;
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Instant;
+
+use clap::Parser;
+use sumout::prelude::*;
+
+use crate::data::{Inputs, Maker};
+
+#[derive(Parser)]
+struct Options {
+    /// The workload; without one, each in a process of its own.
+    workload: Option<String>,
+    /// Print the line of JSON that the peers print.
+    #[arg(long)]
+    json: bool,
+    /// The folder that `workloads.py` wrote; without it, like data are made.
+    #[arg(long)]
+    data: Option<PathBuf>,
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+    /// 0 for one on each core.
+    #[arg(long, default_value_t = 0)]
+    threads: usize,
+    /// How long to measure.
+    #[arg(long, default_value_t = 3.0)]
+    seconds: f64,
+    /// Print the fused loops and the memory report too.
+    #[arg(long)]
+    explain: bool,
+    /// `cargo bench` passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+struct Workload {
+    name: &'static str,
+    make: fn(&mut Maker) -> Inputs,
+    build: fn(&Options, Data) -> sumout::Result<Fit>,
+}
+
+impl Options {
+    fn svi<M: Fn(&Trace), G: sumout::Guide>(&self, model: M, guide: G) -> Svi<M, G> {
+        Svi::new(model, guide).optimizer(Adam::new(1e-2)).device(self.device).threads(self.threads)
+    }
+}
+
+macro_rules! workload {
+    ($name:ident, $guide:expr) => {
+        Workload {
+            name: stringify!($name),
+            make: Maker::$name,
+            build: |options, data| options.svi(models::$name, $guide).build(&data),
+        }
+    };
+}
+
+const WORKLOADS: &[Workload] = &[
+    workload!(schools, AutoNormal::new()),
+    workload!(gmm, AutoDelta::new()),
+    workload!(gmm_wide, AutoDelta::new()),
+    workload!(lda, AutoDelta::new()),
+    workload!(logistic, AutoNormal::new()),
+];
+
+fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>> {
+    let inputs = match &options.data {
+        Some(folder) => data::load(&folder.join(format!("{}.safetensors", workload.name)))?,
+        None => (workload.make)(&mut Maker::new()),
+    };
+    let data =
+        inputs.into_iter().fold(Data::new(), |data, (name, elements)| data.with(&name, elements));
+    let started = Instant::now();
+    let mut fit = (workload.build)(options, data)?;
+    let mut loss = fit.step()?;
+    let first_step_seconds = started.elapsed().as_secs_f64();
+    if options.explain {
+        println!("{}\n{}", fit.schedule(), fit.memory());
+    }
+
+    let mut timed = |steps: u64| {
+        let started = Instant::now();
+        fit.run(steps).map(|last| loss = last).map(|()| started.elapsed().as_secs_f64())
+    };
+    let (mut chunk, mut seconds) = (1, timed(1)?);
+    while seconds < 0.05 {
+        chunk = (100 * chunk).min((chunk as f64 * 0.2 / seconds) as u64);
+        seconds = timed(chunk)?;
+    }
+    let mut times = (0..((options.seconds / seconds).round() as usize).max(3))
+        .map(|_| timed(chunk))
+        .collect::<Result<Vec<_>, _>>()?;
+    times.sort_by(f64::total_cmp);
+    let steps_per_second = chunk as f64 / times[times.len() / 2];
+    let peak_rss_bytes = sumout_testing::resident::peak_bytes();
+
+    let name = workload.name;
+    if options.json {
+        let report = serde_json::json!({
+            "engine": "sumout", "workload": name, "steps_per_second": steps_per_second,
+            "first_step_seconds": first_step_seconds, "peak_rss_bytes": peak_rss_bytes, "loss": loss,
+        });
+        println!("{report}");
+    } else {
+        let peak = peak_rss_bytes
+            .map_or("unknown".into(), |bytes| format!("{:.1} MB", bytes as f64 / 1e6));
+        println!(
+            "{name:9} {steps_per_second:10.1} steps/s   first step {:7.1} ms   peak {peak:>8}   loss {loss:.2}",
+            first_step_seconds * 1e3
+        );
+    }
+    Ok(())
+}
+
+fn run(options: &Options) -> Result<(), Box<dyn Error>> {
+    let names: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
+    let Some(name) = &options.workload else {
+        for name in names {
+            if !Command::new(std::env::current_exe()?)
+                .arg(name)
+                .args(std::env::args_os().skip(1))
+                .status()?
+                .success()
+            {
+                return Err(format!("`{name}` failed").into());
+            }
+        }
+        return Ok(());
+    };
+    let workload = WORKLOADS.iter().find(|workload| workload.name == name);
+    measure(
+        workload.ok_or_else(|| {
+            format!("no workload is called `{name}`; they are {}", names.join(", "))
+        })?,
+        options,
+    )
+}
+
+fn main() -> ExitCode {
+    run(&Options::parse())
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,62 @@
+//! The workloads' models, as `benches/peers/pyro_models.py` defines them.
+
+use sumout::prelude::*;
+
+pub fn schools(m: &Trace) {
+    let schools = m.plate("schools", 8);
+    let mu = m.sample("mu", Normal::new(0.0, 5.0));
+    let tau = m.sample("tau", HalfCauchy::new(5.0));
+    let eta = schools.sample("eta", Normal::new(0.0, 1.0));
+    schools.observe(
+        "y",
+        Normal::new(mu + tau * eta, m.input("sigma", schools)),
+        m.input("y", schools),
+    );
+}
+
+pub fn gmm(m: &Trace) {
+    let (components, points) = (m.plate("components", 2), m.plate("points", ..));
+    let weights = m.sample("weights", Dirichlet::new(0.5, components));
+    let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
+    let locs = components.sample("locs", Normal::new(0.0, 10.0));
+    let z = points.sample("z", Categorical::new(weights, components));
+    points.observe("x", Normal::new(locs.at(z), scale), m.input("x", points));
+}
+
+pub fn gmm_wide(m: &Trace) {
+    let (components, points, features) =
+        (m.plate("components", 16), m.plate("points", ..), m.dim("features", 8));
+    let weights = m.sample("weights", Dirichlet::new(0.5, components));
+    let locs = components.sample("locs", Normal::new(0.0, 10.0).over(features));
+    let scales = components.sample("scales", LogNormal::new(0.0, 1.0).over(features));
+    let z = points.sample("z", Categorical::new(weights, components));
+    points.observe(
+        "x",
+        Normal::new(locs.at(z), scales.at(z)).over(features),
+        m.input("x", (points, features)),
+    );
+}
+
+pub fn lda(m: &Trace) {
+    let (topics, documents, terms) =
+        (m.plate("topics", 8), m.plate("documents", ..), m.dim("terms", 1024));
+    let positions = documents.plate("positions", 64);
+    let topic = topics.sample("topic", Dirichlet::new(1.1, terms));
+    let mix = documents.sample("mix", Dirichlet::new(1.1, topics));
+    let z = positions.sample("z", Categorical::new(mix, topics));
+    positions.observe(
+        "words",
+        Categorical::new(topic.at(z), terms),
+        m.indices("words", (documents, positions), terms),
+    );
+}
+
+pub fn logistic(m: &Trace) {
+    let (rows, features) = (m.plate("rows", ..), m.dim("features", 54));
+    let w = m.sample("w", Normal::new(0.0, 1.0).over(features));
+    rows.observe(
+        "y",
+        Bernoulli::logits(m.input("x", (rows, features)).dot(w, features)),
+        m.input("y", rows),
+    );
+}

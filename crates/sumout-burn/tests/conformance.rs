@@ -1,0 +1,43 @@
+//! The conformance suite on burn-ndarray and, where there is a GPU, on burn-cuda.
+
+#![cfg(feature = "ndarray")]
+
+use sumout_ir::Precision::{F32, F64};
+use sumout_testing::conformance::{self, Make};
+
+fn in_both_precisions(cases: fn(Make)) {
+    for precision in [F32, F64] {
+        cases(&|| sumout_burn::ndarray(precision));
+    }
+}
+
+#[test]
+fn unary_functions() {
+    in_both_precisions(conformance::unary_functions);
+}
+
+#[test]
+fn edges() {
+    in_both_precisions(conformance::edges);
+}
+
+#[test]
+fn lengths() {
+    in_both_precisions(conformance::lengths);
+}
+
+#[test]
+fn random_programs() {
+    conformance::random_programs(&|| sumout_burn::ndarray(F32), 1..8);
+    conformance::random_programs(&|| sumout_burn::ndarray(F64), 1..64);
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn everything_on_cuda() {
+    let make: Make = &|| sumout_burn::cuda(0, F32).unwrap();
+    conformance::edges(make);
+    conformance::lengths(make);
+    conformance::random_programs(make, 1..8);
+}

@@ -1,0 +1,17 @@
+//! Reads the columns that a model needs from CSV files, as spreadsheets and people save them.
+//!
+//! ```
+//! let text = "Survey of 2026\n\nGroup; Height\nb; 1,85\na; NA\n";
+//! let table = sumout_data::Csv::new().numbers(["height"]).labels(["group"]).read_from(text.as_bytes())?;
+//! assert_eq!(table.column("height")?[0], 1.85);
+//! assert_eq!(table.labels("group")?, ["b", "a"]);
+//! # Ok::<(), sumout_model::Error>(())
+//! ```
+
+mod header;
+mod numbers;
+mod reader;
+mod table;
+
+pub use reader::Csv;
+pub use table::Table;

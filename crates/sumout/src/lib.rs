@@ -1,0 +1,60 @@
+//! Probabilistic inference that sums out discrete latents exactly and fits the rest by stochastic
+//! variational inference, in memory that is flat, known in advance and explained.
+//!
+//! A model is a Rust function. It runs once, to be traced; each step then replays a fixed plan.
+//!
+//! ```
+//! use sumout::prelude::*;
+//!
+//! fn mixture(m: &Trace) {
+//!     let components = m.plate("components", 2);
+//!     let points = m.plate("points", ..); // sized by the data
+//!     let weights = m.sample("weights", Dirichlet::new(0.5, components));
+//!     let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
+//!     let locs = components.sample("locs", Normal::new(0.0, 10.0));
+//!     let z = points.sample("z", Categorical::new(weights, components)); // summed out
+//!     points.observe("x", Normal::new(locs.at(z), scale), m.input("x", points));
+//! }
+//!
+//! let data = Data::new().with("x", [0.0, 1.0, 10.0, 11.0, 12.0]);
+//! let mut fit = Svi::new(mixture, AutoDelta::new()).optimizer(Adam::new(0.1)).build(&data)?;
+//! fit.set("locs", [1.0, 8.0])?;
+//! fit.run(500)?;
+//! assert_eq!(*fit.posterior().most_likely("z")?, [0, 0, 1, 1, 1]);
+//! # Ok::<(), sumout::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Write a model | [`Trace`], [`Scope`], [`Plate`], [`Value`], [`distributions`] |
+//! | Give it data | [`Data`], [`Csv`] |
+//! | Fit it | [`Svi`], [`Guide`], [`Adam`], [`Fit`] |
+//! | Ask about discrete sites | [`Posterior`] |
+//! | See where memory goes | [`MemoryReport`] |
+//! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
+//!
+//! The features `burn-ndarray` and `cuda` add those [`Device`]s.
+
+pub use sumout_data::{Csv, Table};
+pub use sumout_infer::{
+    Adam, Array, AutoDelta, AutoNormal, Device, EliminationReport, EliminationStep, Evaluation,
+    Expression, Fit, Guide, Posterior, Progress, Svi,
+};
+pub use sumout_ir::Precision;
+pub use sumout_model::{
+    Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
+    Trace, Value, condition, distributions, log_einsum,
+};
+pub use sumout_plan::{BufferReport, BufferRole, MemoryReport};
+
+/// What most models need: `use sumout::prelude::*`.
+pub mod prelude {
+    pub use crate::distributions::{
+        Bernoulli, Beta, Categorical, Delta, Dirichlet, Distribution, Gamma, HalfCauchy,
+        HalfNormal, LogNormal, Normal, Poisson, Uniform,
+    };
+    pub use crate::{
+        Adam, AutoDelta, AutoNormal, Constraint, Data, Device, Dim, Fit, Plate, Precision, Scope,
+        Svi, Trace, Value,
+    };
+}

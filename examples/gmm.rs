@@ -1,0 +1,154 @@
+//! A Gaussian mixture whose assignments are summed out, fitted for 100,000 steps in flat memory.
+
+use std::error::Error;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+use clap::builder::RangedU64ValueParser;
+use indicatif::{ProgressBar, ProgressStyle};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use sumout::Csv;
+use sumout::prelude::*;
+
+/// Fits a Gaussian mixture with one shared scale.
+#[derive(Parser)]
+struct Options {
+    /// How many points to make: 40% from N(0.5, 0.8) and 60% from N(11, 0.8).
+    #[arg(long, default_value_t = 20_000, conflicts_with = "data", value_parser = RangedU64ValueParser::<usize>::new().range(1..1 << 31))]
+    points: usize,
+    /// How many components to fit.
+    #[arg(long, default_value_t = 2, value_parser = RangedU64ValueParser::<usize>::new().range(1..1 << 20))]
+    components: usize,
+    /// How many steps to take.
+    #[arg(long, default_value_t = 100_000)]
+    steps: u64,
+    /// What the points and the starts follow from.
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// The most threads to use; 0 for one on each core.
+    #[arg(long, default_value_t = 0)]
+    threads: usize,
+    /// cpu, ndarray (with `--features burn-ndarray`) or cuda (with `--features cuda`).
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+    /// A CSV file to take the points from.
+    #[arg(long, requires = "column")]
+    data: Option<PathBuf>,
+    /// The column of that file.
+    #[arg(long, requires = "data")]
+    column: Option<String>,
+    /// Whether the file's decimal mark is a comma, if its numbers do not show it.
+    #[arg(long, requires = "data")]
+    decimal_comma: Option<bool>,
+    /// End with one line of JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+fn gmm(m: &Trace) {
+    let components = m.plate("components", ..);
+    let points = m.plate("points", ..);
+    let weights = m.sample("weights", Dirichlet::new(0.5, components));
+    let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
+    let locs = components.sample("locs", Normal::new(0.0, 10.0));
+    let z = points.sample("z", Categorical::new(weights, components));
+    points.observe("x", Normal::new(locs.at(z), scale), m.input("x", points));
+}
+
+fn points(options: &Options) -> Result<Vec<f64>, Box<dyn Error>> {
+    let (Some(file), Some(column)) = (&options.data, &options.column) else {
+        let mut rng = StdRng::seed_from_u64(options.seed);
+        let point = |at: usize| if at % 5 < 2 { 0.5 } else { 11.0 } + 0.8 * rng.sample::<f64, _>(rand_distr::StandardNormal);
+        return Ok((0..options.points).map(point).collect());
+    };
+    let csv = options
+        .decimal_comma
+        .into_iter()
+        .fold(Csv::new().numbers([column.as_str()]), Csv::decimal_comma);
+    let table = csv.read(file)?;
+    let present: Vec<f64> = table.column(column)?.iter().copied().filter(|x| !x.is_nan()).collect();
+    if present.is_empty() {
+        return Err(format!(
+            "column `{column}` of {} has no numbers; choose another",
+            file.display()
+        )
+        .into());
+    }
+    if present.len() < table.rows() {
+        eprintln!("left out {} rows in which `{column}` is missing", table.rows() - present.len());
+    }
+    Ok(present)
+}
+
+fn run(options: &Options) -> Result<(), Box<dyn Error>> {
+    let (xs, components) = (points(options)?, options.components);
+    let adam = Adam::new(0.1).betas(0.8, 0.99).decay_to(1e-4, options.steps);
+    let svi = Svi::new(gmm, AutoDelta::new())
+        .optimizer(adam)
+        .seed(options.seed)
+        .threads(options.threads)
+        .device(options.device);
+    let mut fit = svi.build(&Data::new().with("x", &xs).size("components", components))?;
+
+    let mean = xs.iter().sum::<f64>() / xs.len() as f64;
+    let variance =
+        xs.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (xs.len() - 1).max(1) as f64;
+    fit.best_of(100, |fit, seed| {
+        let mut rng = StdRng::seed_from_u64(seed);
+        fit.set("weights", 1.0 / components as f64)?;
+        fit.set(
+            "locs",
+            (0..components).filter_map(|_| xs.choose(&mut rng).copied()).collect::<Vec<_>>(),
+        )?;
+        fit.set("scale", if variance > 0.0 { (variance / 2.0).sqrt() } else { 1.0 })
+    })?;
+
+    let bar = ProgressBar::new(options.steps).with_style(ProgressStyle::with_template(
+        "{wide_bar} {pos}/{len} steps, {eta} left, loss {msg}",
+    )?);
+    let started = Instant::now();
+    let loss = fit.run_with(options.steps, |progress| {
+        if progress.step() % options.steps.div_ceil(1000) == 0 {
+            bar.set_position(progress.step());
+            bar.set_message(format!("{:.2}", progress.loss()));
+        }
+        ControlFlow::Continue(())
+    })?;
+    let steps_per_second = options.steps as f64 / started.elapsed().as_secs_f64();
+    bar.finish_and_clear();
+
+    let (weights, locs, scale) =
+        (fit.value("weights")?, fit.value("locs")?, fit.value("scale")?[0]);
+    let mut sizes = vec![0usize; components];
+    fit.posterior().most_likely("z")?.iter().for_each(|&component| sizes[component] += 1);
+    let mut order: Vec<usize> = (0..components).collect();
+    order.sort_by(|&a, &b| locs[a].total_cmp(&locs[b]));
+
+    println!(
+        "{} steps at {steps_per_second:.0} a second; loss {loss:.3}, scale {scale:.4}\n",
+        options.steps
+    );
+    println!("{:>8} {:>12} {:>9}", "weight", "location", "points");
+    order.iter().for_each(|&k| println!("{:8.4} {:12.4} {:9}", weights[k], locs[k], sizes[k]));
+    println!("\n{}", fit.memory());
+    if options.json {
+        let [weights, locs] =
+            [weights, locs].map(|values| order.iter().map(|&k| values[k]).collect::<Vec<_>>());
+        println!(
+            "{}",
+            serde_json::json!({ "weights": weights, "locs": locs, "scale": scale, "loss": loss, "steps_per_second": steps_per_second })
+        );
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    run(&Options::parse())
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,3 @@
+//! Runs the code in the README and the book as tests.
+
+#![cfg(doctest)]

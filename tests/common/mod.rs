@@ -1,0 +1,62 @@
+//! What several test files use.
+
+#![allow(dead_code)]
+
+use sumout::prelude::*;
+
+/// The device under test: `SUMOUT_TEST_DEVICE`, or the CPU.
+pub fn device() -> Device {
+    std::env::var("SUMOUT_TEST_DEVICE").map_or(Device::Cpu, |name| name.parse().unwrap())
+}
+
+/// Whether the two agree to `tolerance` × max(1, |expected|), or are the same non-finite value.
+pub fn agree(actual: f64, expected: f64, tolerance: f64) -> bool {
+    actual == expected
+        || (actual.is_nan() && expected.is_nan())
+        || (expected.is_finite()
+            && (actual - expected).abs() <= tolerance * expected.abs().max(1.0))
+}
+
+#[track_caller]
+pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64) {
+    let same = actual.len() == expected.len()
+        && actual.iter().zip(expected).all(|(&a, &e)| agree(a, e, tolerance));
+    assert!(same, "{actual:?} is not within {tolerance} of {expected:?}");
+}
+
+pub fn gmm(m: &Trace) {
+    let (components, points) = (m.plate("components", 2), m.plate("points", ..));
+    let weights = m.sample("weights", Dirichlet::new(0.5, components));
+    let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
+    let locs = components.sample("locs", Normal::new(0.0, 10.0));
+    let z = points.sample("z", Categorical::new(weights, components));
+    points.observe("x", Normal::new(locs.at(z), scale), m.input("x", points));
+}
+
+/// 40% of the points from N(0.5, 0.8) and 60% from N(11, 0.8).
+pub fn two_clusters(points: usize) -> Vec<f64> {
+    normals(points, 0)
+        .iter()
+        .enumerate()
+        .map(|(at, noise)| if at % 5 < 2 { 0.5 } else { 11.0 } + 0.8 * noise)
+        .collect()
+}
+
+pub fn normals(count: usize, seed: u64) -> Vec<f64> {
+    use rand::{RngExt, SeedableRng};
+    rand::rngs::StdRng::seed_from_u64(seed)
+        .sample_iter(rand_distr::StandardNormal)
+        .take(count)
+        .collect()
+}
+
+/// The loss, then every gradient.
+pub fn loss_and_gradients(fit: &mut Fit) -> Vec<f64> {
+    let evaluation = fit.loss_and_gradients().unwrap();
+    evaluation
+        .value()
+        .iter()
+        .chain(evaluation.gradients().flat_map(|(_, gradient)| gradient.iter()))
+        .copied()
+        .collect()
+}

@@ -1,0 +1,72 @@
+//! The reference values in this folder, or in `ORACLE_DIR`, through the public API.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod distributions;
+mod enumeration;
+mod training;
+
+use std::path::PathBuf;
+
+use serde_json::Value as Json;
+
+fn load(file: &str) -> Json {
+    let folder = std::env::var_os("ORACLE_DIR")
+        .map_or(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/oracle"), PathBuf::from);
+    serde_json::from_str(&std::fs::read_to_string(folder.join(file)).unwrap()).unwrap()
+}
+
+/// Every number in `json`, in order. Null is NaN.
+fn numbers(json: &Json) -> Vec<f64> {
+    match json {
+        Json::Array(items) => items.iter().flat_map(numbers).collect(),
+        Json::Number(number) => vec![number.as_f64().unwrap()],
+        Json::String(word) => vec![word.parse().unwrap()],
+        Json::Bool(flag) => vec![f64::from(*flag)],
+        Json::Null => vec![f64::NAN],
+        Json::Object(_) => panic!("{json} is no number"),
+    }
+}
+
+fn number(json: &Json) -> f64 {
+    numbers(json)[0]
+}
+
+fn list(json: &Json) -> &[Json] {
+    json.as_array().unwrap()
+}
+
+fn text(json: &Json) -> &str {
+    json.as_str().unwrap()
+}
+
+/// Gathers every mismatch, so that one run shows them all.
+#[derive(Default)]
+struct Findings {
+    comparisons: usize,
+    mismatches: Vec<String>,
+}
+
+impl Findings {
+    fn expect(&mut self, holds: bool, complaint: impl FnOnce() -> String) {
+        self.comparisons += 1;
+        self.mismatches.extend((!holds).then(complaint));
+    }
+
+    fn compare(&mut self, what: &str, actual: &[f64], expected: &[f64], tolerance: f64) {
+        let same = actual.len() == expected.len()
+            && actual.iter().zip(expected).all(|(&a, &e)| common::agree(a, e, tolerance));
+        self.expect(same, || format!("{what}: {actual:?}, not {expected:?}"));
+    }
+
+    fn finish(self) {
+        assert!(self.comparisons > 0);
+        assert!(
+            self.mismatches.is_empty(),
+            "{} of {} differ:\n{}",
+            self.mismatches.len(),
+            self.comparisons,
+            self.mismatches.join("\n")
+        );
+    }
+}

@@ -1,0 +1,101 @@
+//! `training.json`: the optimiser's path, and whole fits of mixtures.
+
+use serde_json::Value as Json;
+use sumout::prelude::*;
+
+use crate::{Findings, common, list, load, number, numbers, text};
+
+fn adam(settings: &Json) -> Adam {
+    let betas = numbers(&settings["betas"]);
+    Adam::new(number(&settings["lr"]))
+        .betas(betas[0], betas[1])
+        .epsilon(number(&settings["eps"]))
+        .weight_decay(number(&settings["weight_decay"]))
+}
+
+fn quartic(m: &Trace) {
+    let rows = m.dim("rows", ..);
+    let columns = rows.alias("columns");
+    let x = m.param("x", rows, m.input("initial", rows));
+    let ax = m.input("a", (rows, columns)).dot(x.rename(rows, columns), columns);
+    m.factor(
+        "objective",
+        -(x * (0.5 * ax - m.input("b", rows)) + m.input("c", rows) * x.powi(4) / 4.0).sum(rows),
+    );
+}
+
+#[test]
+fn optimisers() {
+    let (oracle, mut findings) = (&load("training.json")["optimisers"], Findings::default());
+    let data = ["a", "b", "c", "initial"]
+        .into_iter()
+        .fold(Data::new(), |data, name| data.with(name, numbers(&oracle[name])));
+    for (precision, tolerance) in [(Precision::F64, 1e-12), (Precision::F32, 1e-5)] {
+        for run in list(&oracle["runs"]).iter().filter(|run| text(&run["optimiser"]) == "Adam") {
+            let mut fit = Svi::new(quartic, ())
+                .optimizer(adam(&run["settings"]))
+                .device(common::device())
+                .precision(precision)
+                .build(&data)
+                .unwrap();
+            for expected in list(&run["path"]) {
+                fit.step().unwrap();
+                findings.compare(
+                    &format!("{precision:?} {}", run["settings"]),
+                    &fit.value("x").unwrap(),
+                    &numbers(expected),
+                    tolerance,
+                );
+            }
+        }
+    }
+    findings.finish();
+}
+
+fn mixture(m: &Trace) {
+    let (components, points) = (m.plate("components", ..), m.plate("points", ..));
+    let weights = m.sample("weights", Dirichlet::new(0.5, components));
+    let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
+    let locs = components.sample("locs", Normal::new(0.0, 10.0));
+    let z = points.sample("z", Categorical::new(weights, components));
+    points.observe("x", Normal::new(locs.at(z), scale), m.input("x", points));
+}
+
+#[test]
+fn mixtures() {
+    let (oracle, mut findings) = (load("training.json"), Findings::default());
+    for (precision, [early, late, last]) in
+        [(Precision::F64, [1e-11, 1e-7, 1e-6]), (Precision::F32, [5e-5, 5e-3, 5e-2])]
+    {
+        for case in list(&oracle["mixtures"]) {
+            let data = Data::new()
+                .with("x", numbers(&case["data"]))
+                .size("components", number(&case["components"]) as usize);
+            let svi = Svi::new(mixture, AutoDelta::new()).optimizer(adam(&case["settings"]));
+            let mut fit = svi.device(common::device()).precision(precision).build(&data).unwrap();
+            case["initial"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(name, value)| fit.set(name, numbers(value)).unwrap());
+            for (step, expected) in numbers(&case["losses"]).into_iter().enumerate() {
+                let what = format!("{precision:?} {} step {step}", case["name"]);
+                findings.compare(
+                    &what,
+                    &[fit.step().unwrap()],
+                    &[expected],
+                    if step < 100 { early } else { late },
+                );
+            }
+            for (name, expected) in case["final"].as_object().unwrap() {
+                findings.compare(
+                    &format!("{precision:?} {} {name}", case["name"]),
+                    &fit.value(name).unwrap(),
+                    &numbers(expected),
+                    last,
+                );
+            }
+        }
+    }
+    findings.finish();
+}

@@ -1,0 +1,192 @@
+//! Fitting, through the public API, against answers that are known in closed form.
+
+mod common;
+
+use std::ops::ControlFlow;
+
+use common::{assert_close, gmm, loss_and_gradients, two_clusters};
+use expect_test::expect;
+use sumout::distributions::{Noise, Parameter};
+use sumout::prelude::*;
+use sumout::{BufferRole, ErrorKind, condition};
+
+fn settle(fit: Svi<impl Fn(&Trace), impl sumout::Guide>, data: &Data) -> Fit {
+    let mut fit = fit.optimizer(Adam::new(0.05).decay_to(1e-4, 20_000)).build(data).unwrap();
+    fit.run(20_000).unwrap();
+    fit
+}
+
+/// Given y = (1, 2, 6), the mean is N(2.25, 0.5).
+fn normal_mean(m: &Trace) {
+    let mean = m.sample("mean", Normal::new(0.0, 1.0));
+    m.plate("rows", ..).sample("y", Normal::new(mean, 1.0));
+    m.deterministic("double", 2.0 * mean);
+}
+
+#[test]
+fn automatic_and_written_guides_find_a_conjugate_posterior() {
+    let (model, data) = (condition(normal_mean, ["y"]), Data::new().with("y", [1, 2, 6]));
+    let written = |g: &Trace| {
+        g.sample(
+            "mean",
+            Normal::new(
+                g.param("mean.loc", (), 0.0),
+                g.param_in("mean.scale", (), 1.0, Constraint::Positive),
+            ),
+        );
+    };
+    for mut fit in [
+        settle(Svi::new(&model, AutoNormal::new()), &data),
+        settle(Svi::new(&model, written), &data),
+    ] {
+        assert_close(
+            &[fit.value("mean.loc").unwrap()[0], fit.value("mean.scale").unwrap()[0]],
+            &[2.25, 0.5],
+            0.02,
+        );
+    }
+    assert_close(
+        &settle(Svi::new(&model, AutoDelta::new()), &data).value("double").unwrap(),
+        &[4.5],
+        1e-5,
+    );
+}
+
+#[test]
+fn each_bijection_has_the_right_jacobian() {
+    // With no data, the mean loss is a KL divergence, and these priors are nearly normal once mapped.
+    let model = |m: &Trace| {
+        let kinds = m.dim("kinds", 2);
+        m.sample("positive", Gamma::new(50.0, 3.0));
+        m.sample("bounded", Beta::new(60.0, 40.0));
+        m.sample("simplex", Dirichlet::new(m.constant(kinds, [50, 70]), kinds));
+    };
+    let mut fit = settle(Svi::new(model, AutoNormal::new()), &Data::new());
+    fit.set_learning_rate(0.0).unwrap();
+    let divergence = (0..2000).map(|_| fit.step().unwrap()).sum::<f64>() / 2000.0;
+    assert!((-0.005..0.02).contains(&divergence), "{divergence}");
+}
+
+#[test]
+fn guides_share_out_the_sites() {
+    let data = Data::new().with("x", two_clusters(10));
+    let names = |fit: Fit| fit.parameters().collect::<Vec<_>>().join(" ");
+    let mixed = Svi::new(gmm, (AutoDelta::new().hide(["locs"]), AutoNormal::new()));
+    assert_eq!(names(mixed.build(&data).unwrap()), "weights scale locs.loc locs.scale");
+    let partial = Svi::new(gmm, AutoDelta::new().only(["locs", "scale"])).build(&data).unwrap_err();
+    assert_eq!((partial.kind(), partial.site()), (ErrorKind::UnguidedLatent, Some("weights")));
+}
+
+struct Laplace(Value);
+
+impl Distribution for Laplace {
+    fn support(&self) -> Constraint {
+        Constraint::Real
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        -(x - self.0).abs() - std::f64::consts::LN_2
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        vec![Parameter::new("loc", self.0, Constraint::Real)]
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        Some(self.0 + noise.uniform().ln() - noise.uniform().ln())
+    }
+}
+
+#[test]
+fn a_distribution_of_the_users_own_works_in_model_and_guide() {
+    let model = |m: &Trace| _ = m.sample("x", Laplace(3.0.into()));
+    let guide = |g: &Trace| _ = g.sample("x", Laplace(g.param("loc", (), 0.0)));
+    assert_close(&settle(Svi::new(model, guide), &Data::new()).value("loc").unwrap(), &[3.0], 0.02);
+}
+
+#[test]
+fn a_minibatch_of_local_latents_uses_its_own_rows() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let batch = rows.subsample("batch", ..);
+        let level = batch.sample("level", Normal::new(0.0, 1.0));
+        batch.observe("y", Normal::new(level, 1.0), m.input("y", rows).at(batch));
+    };
+    let data = Data::new().with("y", [1, 2, 3, 4, 5, 6]).with("batch", [4, 1]);
+    let mut fit = Svi::new(model, AutoDelta::new()).build(&data).unwrap();
+    fit.set("level", 0.0).unwrap();
+    assert_close(&loss_and_gradients(&mut fit)[1..], &[0.0, -6.0, 0.0, 0.0, -15.0, 0.0], 1e-6);
+}
+
+#[test]
+fn the_callback_sees_each_step_and_can_stop_the_run() {
+    let mut fit =
+        Svi::new(gmm, AutoDelta::new()).build(&Data::new().with("x", two_clusters(50))).unwrap();
+    let expected = fit.loss_and_gradients().unwrap();
+    let last = fit.run_with(100, |progress| {
+        if progress.step() == 1 {
+            assert_eq!(progress.loss(), expected.value()[0]);
+            for (name, norm) in progress.gradient_norms() {
+                assert_close(
+                    &[norm],
+                    &[expected.gradient(name).unwrap().iter().map(|x| x * x).sum::<f64>().sqrt()],
+                    1e-6,
+                );
+            }
+        }
+        if progress.step() < 7 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    assert!(fit.steps() == 7 && last.unwrap() < expected.value()[0]);
+}
+
+#[test]
+fn the_best_start_is_kept() {
+    let mut fit =
+        Svi::new(gmm, AutoDelta::new()).build(&Data::new().with("x", two_clusters(50))).unwrap();
+    let mut losses = Vec::new();
+    let best = fit
+        .best_of(20, |fit, _| fit.run(3).and_then(|_| fit.loss()).map(|loss| losses.push(loss)))
+        .unwrap();
+    losses.sort_by(f64::total_cmp);
+    assert!(losses[0] < losses[1]);
+    assert_eq!((best, fit.loss().unwrap(), fit.steps()), (losses[0], losses[0], 0));
+}
+
+#[test]
+fn new_points_are_classified_without_touching_the_fit() {
+    let mut fit =
+        Svi::new(gmm, AutoDelta::new()).build(&Data::new().with("x", two_clusters(50))).unwrap();
+    [("weights", vec![0.25, 0.75]), ("locs", vec![0.0, 2.0]), ("scale", vec![1.0])]
+        .into_iter()
+        .for_each(|(name, values)| fit.set(name, values).unwrap());
+    let loss = fit.loss().unwrap();
+    let mut posterior = fit.posterior_on(&Data::new().with("x", [1.0, -1.0])).unwrap();
+    let first = 1.0 / (1.0 + 3.0 * f64::exp(-4.0));
+    assert_close(&posterior.marginals("z").unwrap(), &[0.25, 0.75, first, 1.0 - first], 1e-6);
+    assert_eq!(*posterior.most_likely("z").unwrap(), [1, 0]);
+    assert_eq!(fit.loss().unwrap(), loss);
+}
+
+#[test]
+fn the_mixture_holds_nothing_of_the_datas_size_but_the_data() {
+    let svi = Svi::new(gmm, AutoDelta::new()).threads(1);
+    let fit = svi.build(&Data::new().with("x", two_clusters(20_000))).unwrap();
+    let report = fit.memory();
+    let largest = &report.buffers[0];
+    assert_eq!((&*largest.site, largest.role, largest.bytes), ("x", BufferRole::Data, 80_000));
+    assert_eq!(
+        (&largest.dims[..], largest.location.unwrap().file()),
+        (&[("points".to_owned(), 20_000)][..], "tests/common/mod.rs")
+    );
+    assert!(
+        report.peak_bytes < 110_000 && report.in_use_bytes <= report.reserved_bytes,
+        "{report}"
+    );
+    let forecast = svi.forecast(&Data::new().size("points", 20_000)).unwrap();
+    assert_eq!((forecast.peak_bytes, forecast.reserved_bytes), (report.peak_bytes, 0));
+    expect![[r#"
+        1. sum out z: points 20000 × z 2 = 40000 terms
+        40000 terms in all"#]].assert_eq(&fit.elimination().to_string());
+    expect!["region [points]: SubMul SquareMul Add Max<z> FiniteOrZero SubExp Sum<z> Div MulOrZero SumMulOrZero<points>! SumMulOrZero<points>!"]
+        .assert_eq(fit.schedule().lines().filter(|line| line.contains("[points]")).last().unwrap());
+}
