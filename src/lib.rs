@@ -1,3 +1,14 @@
 //! Runs the code in the README and the book as tests.
 
-#![cfg(doctest)]
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "../README.md",
+    getting_started: "../book/src/getting-started.md",
+}

@@ -100,7 +100,15 @@ fn e6_a_value_that_the_guide_rules_out_adds_nothing() {
         let kinds = g.dim("kinds", 3);
         g.sample(
             "z",
-            Categorical::new(g.param_in("q", kinds, g.constant(kinds, [0.0, 0.5, 0.5]), Constraint::simplex(kinds)), kinds),
+            Categorical::new(
+                g.param_in(
+                    "q",
+                    kinds,
+                    g.constant(kinds, [0.0, 0.5, 0.5]),
+                    Constraint::simplex(kinds),
+                ),
+                kinds,
+            ),
         );
     };
     // The guide is the posterior, so the loss is the negative log evidence and has no slope.

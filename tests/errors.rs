@@ -33,7 +33,12 @@ fn a_reduction_over_a_missing_dimension() {
     let model = |m: &Trace| {
         m.factor("total", m.param("w", m.dim("features", 2), 0.0).sum(m.dim("rows", 2)))
     };
-    check(failure(model, (), Data::new()), expect!["DimensionMismatch: this value lacks `rows`; its dimensions are `features`. Use one of those, or `broadcast` it first"]);
+    check(
+        failure(model, (), Data::new()),
+        expect![
+            "DimensionMismatch: this value lacks `rows`; its dimensions are `features`. Use one of those, or `broadcast` it first"
+        ],
+    );
 }
 
 #[test]
@@ -42,7 +47,12 @@ fn a_repeated_site_name() {
         m.sample("x", Normal::new(0.0, 1.0));
         m.sample("x", Normal::new(0.0, 1.0));
     };
-    check(failure(model, AutoDelta::new(), Data::new()), expect!["RepeatedName: `x`: this name is already used on the line above; rename one, and in a loop use a plate or number the names"]);
+    check(
+        failure(model, AutoDelta::new(), Data::new()),
+        expect![
+            "RepeatedName: `x`: this name is already used on the line above; rename one, and in a loop use a plate or number the names"
+        ],
+    );
 }
 
 #[test]
@@ -50,10 +60,30 @@ fn wrong_inputs() {
     let with = |name: &str, values: &[f64]| {
         failure(heights, AutoDelta::new(), Data::new().with(name, values))
     };
-    check(with("Height", &[1.0; 3]), expect![[r#"MissingInput: `height`: the data lack this input (they have `Height`); add it with `.with("height", ..)`"#]]);
-    check(with("height", &[1.0; 2]), expect!["InvalidInput: `height`: it has 2 elements, but needs 3 (`people` 3); resize the input or the dimension"]);
-    check(with("height", &[1.0, f64::NAN, 1.0]), expect!["InvalidObservation: `height` at people 1: the observation is NaN, but must be above 0; leave out missing values with `.mask(!x.is_nan())`"]);
-    check(with("height", &[1.0, 1.0, -0.1]), expect!["InvalidObservation: `height` at people 2: the observation is -0.1, but must be above 0; correct or mask it, or choose another distribution"]);
+    check(
+        with("Height", &[1.0; 3]),
+        expect![[
+            r#"MissingInput: `height`: the data lack this input (they have `Height`); add it with `.with("height", ..)`"#
+        ]],
+    );
+    check(
+        with("height", &[1.0; 2]),
+        expect![
+            "InvalidInput: `height`: it has 2 elements, but needs 3 (`people` 3); resize the input or the dimension"
+        ],
+    );
+    check(
+        with("height", &[1.0, f64::NAN, 1.0]),
+        expect![
+            "InvalidObservation: `height` at people 1: the observation is NaN, but must be above 0; leave out missing values with `.mask(!x.is_nan())`"
+        ],
+    );
+    check(
+        with("height", &[1.0, 1.0, -0.1]),
+        expect![
+            "InvalidObservation: `height` at people 2: the observation is -0.1, but must be above 0; correct or mask it, or choose another distribution"
+        ],
+    );
     assert_eq!(with("height", &[1.0, 1.0, -0.1]).row(), [("people".to_owned(), 2)]);
 }
 
@@ -63,7 +93,12 @@ fn an_index_out_of_range() {
         let (groups, rows) = (m.dim("groups", 2), m.plate("rows", ..));
         rows.factor("effect", m.param("b", groups, 0.0).at(m.indices("group", rows, groups)));
     };
-    check(failure(model, (), Data::new().with("group", [1, 2])), expect!["InvalidInput: `group` at rows 1: it is 2, but an index must be one of the 2 positions along `groups`, counted from 0"]);
+    check(
+        failure(model, (), Data::new().with("group", [1, 2])),
+        expect![
+            "InvalidInput: `group` at rows 1: it is 2, but an index must be one of the 2 positions along `groups`, counted from 0"
+        ],
+    );
 }
 
 #[test]
@@ -72,16 +107,28 @@ fn nan_in_a_covariate() {
         let rows = m.plate("rows", ..);
         rows.observe("y", Normal::new(m.param("slope", (), 1.0) * m.input("x", rows), 1.0), 0.0);
     };
-    check(failure(model, (), Data::new().with("x", [1.0, f64::NAN])), expect!["InvalidParameter: `y` at rows 1: its `loc` is NaN, but must be a number; check `slope` and `x`, which it is computed from, or constrain it"]);
+    check(
+        failure(model, (), Data::new().with("x", [1.0, f64::NAN])),
+        expect![
+            "InvalidParameter: `y` at rows 1: its `loc` is NaN, but must be a number; check `slope` and `x`, which it is computed from, or constrain it"
+        ],
+    );
 }
 
 #[test]
 fn guides_that_do_not_fit_the_model() {
     let data = || Data::new().with("height", [1.0; 3]);
-    check(failure(heights, (), data()), expect!["UnguidedLatent: `mean`: this latent is not in the guide, and cannot be summed out, since it does not take one of finitely many values; sample it in the guide, or if it is several discrete values put them in a plate"]);
+    check(
+        failure(heights, (), data()),
+        expect![
+            "UnguidedLatent: `mean`: this latent is not in the guide, and cannot be summed out, since it does not take one of finitely many values; sample it in the guide, or if it is several discrete values put them in a plate"
+        ],
+    );
     check(
         failure(heights, |g: &Trace| _ = g.sample("mean", Poisson::new(1.0)), data()),
-        expect!["UnsupportedGuide: `mean`: the gradient through this distribution cannot be estimated: in a guide, use one that is finite or has a reparameterised draw, such as Normal, LogNormal or Delta"],
+        expect![
+            "UnsupportedGuide: `mean`: the gradient through this distribution cannot be estimated: in a guide, use one that is finite or has a reparameterised draw, such as Normal, LogNormal or Delta"
+        ],
     );
     check(
         failure(
@@ -89,7 +136,9 @@ fn guides_that_do_not_fit_the_model() {
             |g: &Trace| _ = g.plate("people", 3).sample("mean", Delta::new(1.0)),
             data(),
         ),
-        expect!["DimensionMismatch: `mean`: the model gives it plates none and event dimensions none, but the guide gives it plates `people` and event dimensions none; use the same plates, and `over` for event dimensions"],
+        expect![
+            "DimensionMismatch: `mean`: the model gives it plates none and event dimensions none, but the guide gives it plates `people` and event dimensions none; use the same plates, and `over` for event dimensions"
+        ],
     );
     let positive = |m: &Trace| _ = m.sample("rate", HalfNormal::new(1.0));
     check(
@@ -98,9 +147,16 @@ fn guides_that_do_not_fit_the_model() {
             |g: &Trace| _ = g.sample("rate", Delta::new(g.param("at", (), -1.0))),
             data(),
         ),
-        expect!["NotFinite: `rate`: the guide drew -1, but in the model it must be 0 or above; give the guide the same support"],
+        expect![
+            "NotFinite: `rate`: the guide drew -1, but in the model it must be 0 or above; give the guide the same support"
+        ],
     );
-    check(failure(condition(heights, ["maen"]), (), data()), expect!["UnknownName: `maen`: the model samples no site of this name to condition on; its sites are `mean` and `height`"]);
+    check(
+        failure(condition(heights, ["maen"]), (), data()),
+        expect![
+            "UnknownName: `maen`: the model samples no site of this name to condition on; its sites are `mean` and `height`"
+        ],
+    );
 }
 
 #[test]
@@ -113,7 +169,12 @@ fn invalid_parameters() {
         let rows = m.plate("rows", 3);
         rows.observe("y", Bernoulli::new(m.param("p", rows, 0.75 * rows.dim().positions())), 1.0);
     };
-    check(failure(model, (), Data::new()), expect!["InvalidParameter: `y` at rows 2: its `probs` is 1.5, but must be from 0 to 1; check `p`, which it is computed from, or constrain it"]);
+    check(
+        failure(model, (), Data::new()),
+        expect![
+            "InvalidParameter: `y` at rows 2: its `probs` is 1.5, but must be from 0 to 1; check `p`, which it is computed from, or constrain it"
+        ],
+    );
     check(
         failure(|m| m.factor("f", m.param_in("s", (), 0.0, Constraint::Positive)), (), Data::new()),
         expect!["InvalidParameter: `s`: its start must be above 0; start it from another value"],
@@ -128,7 +189,12 @@ fn an_enumeration_too_large_to_hold() {
         });
         m.observe("y", Normal::new(total, 1.0), 7.0);
     };
-    check(failure(model, (), Data::new()), expect!["TooLarge: `x00`: summing out needs a table of 1.100e12 joint values of `x00`, `x01`, `x02`, `x03`, `x04`, `x05`, `x06` and 33 more, and the limit is 268435456; let fewer discrete sites meet in one site, or give them fewer values"]);
+    check(
+        failure(model, (), Data::new()),
+        expect![
+            "TooLarge: `x00`: summing out needs a table of 1.100e12 joint values of `x00`, `x01`, `x02`, `x03`, `x04`, `x05`, `x06` and 33 more, and the limit is 268435456; let fewer discrete sites meet in one site, or give them fewer values"
+        ],
+    );
 }
 
 #[test]
@@ -140,7 +206,12 @@ fn impossible_evidence() {
     };
     let mut fit = Svi::new(model, ()).build(&Data::new().with("y", [0.5, 1.5, 2.5])).unwrap();
     assert_eq!(fit.loss().unwrap(), f64::INFINITY);
-    check(fit.step().unwrap_err(), expect!["NotFinite: `y` at rows 2: summed over their discrete values, `z` and `y` have log probability -inf; no value that is allowed explains the data, so allow more or mask this element"]);
+    check(
+        fit.step().unwrap_err(),
+        expect![
+            "NotFinite: `y` at rows 2: summed over their discrete values, `z` and `y` have log probability -inf; no value that is allowed explains the data, so allow more or mask this element"
+        ],
+    );
     assert_eq!(fit.posterior().marginals("z").unwrap_err(), fit.step().unwrap_err());
     assert_eq!(fit.posterior().most_likely("z").unwrap_err(), fit.step().unwrap_err());
 }
@@ -161,7 +232,12 @@ fn a_failed_step_names_its_site_and_changes_nothing() {
     steady.run(6).unwrap();
     troubled.run(3).unwrap();
     troubled.set_data(&Data::new().with("gate", 0.0)).unwrap();
-    check(troubled.step().unwrap_err(), expect!["NotFinite: `root`: its gradient in the parameter `x` is not finite; look for a square root or logarithm of 0, or lower the learning rate"]);
+    check(
+        troubled.step().unwrap_err(),
+        expect![
+            "NotFinite: `root`: its gradient in the parameter `x` is not finite; look for a square root or logarithm of 0, or lower the learning rate"
+        ],
+    );
     troubled.set_data(&Data::new().with("gate", 1.0)).unwrap();
     troubled.run(3).unwrap();
     assert_eq!((troubled.steps(), troubled.value("x").unwrap()), (6, steady.value("x").unwrap()));
@@ -173,5 +249,10 @@ fn a_value_from_another_trace() {
     let model =
         |m: &Trace| m.factor("f", kept.replace(Some(m.param("x", (), 0.0))).unwrap_or(0.0.into()));
     Svi::new(model, ()).build(&Data::new()).unwrap();
-    check(failure(model, (), Data::new()), expect!["InvalidValue: `f`: this value was not made by this run of the model, on this thread; make it inside the model"]);
+    check(
+        failure(model, (), Data::new()),
+        expect![
+            "InvalidValue: `f`: this value was not made by this run of the model, on this thread; make it inside the model"
+        ],
+    );
 }

@@ -186,7 +186,8 @@ fn the_mixture_holds_nothing_of_the_datas_size_but_the_data() {
     assert_eq!((forecast.peak_bytes, forecast.reserved_bytes), (report.peak_bytes, 0));
     expect![[r#"
         1. sum out z: points 20000 × z 2 = 40000 terms
-        40000 terms in all"#]].assert_eq(&fit.elimination().to_string());
+        40000 terms in all"#]]
+    .assert_eq(&fit.elimination().to_string());
     expect!["region [points]: SubMul SquareMul Add Max<z> FiniteOrZero SubExp Sum<z> Div MulOrZero SumMulOrZero<points>! SumMulOrZero<points>!"]
-        .assert_eq(fit.schedule().lines().filter(|line| line.contains("[points]")).last().unwrap());
+        .assert_eq(&fit.schedule().lines().filter(|line| line.contains("[points]")).collect::<Vec<_>>().join("\n"));
 }

@@ -1,7 +1,5 @@
 //! Walks a plan's schedule. Tensors have the current sizes, not the capacities.
 
-use std::sync::Arc;
-
 use burn_tensor::backend::Backend;
 use rustc_hash::FxHashMap;
 use sumout_ir::random::Key;
@@ -13,12 +11,15 @@ use sumout_plan::{
 
 use crate::flat::{Axes, Elements, Flat, Maker, count};
 
+/// Each buffer of a plan, while it is live.
+type Buffers<B> = Vec<Option<Flat<B>>>;
+
 /// An executor on the backend `B`.
 pub struct Burn<B: Backend> {
     maker: Maker<B>,
     declared: FxHashMap<InputId, (Vec<DimId>, Ty)>,
     inputs: FxHashMap<InputId, Flat<B>>,
-    plans: Vec<(Arc<Plan>, Vec<Option<Flat<B>>>)>,
+    plans: Vec<(Plan, Buffers<B>)>,
 }
 
 /// Where a loop stands.
@@ -104,7 +105,7 @@ impl<B: Backend> Executor for Burn<B> {
     }
 
     fn push(&mut self, plan: &Plan) -> Result<(), OutOfMemory> {
-        self.plans.push((Arc::new(plan.clone()), vec![None; plan.buffers.len()]));
+        self.plans.push((plan.clone(), vec![None; plan.buffers.len()]));
         Ok(())
     }
 
@@ -334,6 +335,7 @@ impl<B: Backend> Run<'_, B> {
                 | Op::Placeholder(_)
                 | Op::Compound(_)
                 | Op::Carry(..)
+                | Op::Sealed
                 | Op::Store(_),
             ) => {
                 unreachable!("the planner leaves no {:?} to compute", node.op)

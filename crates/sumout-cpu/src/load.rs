@@ -244,6 +244,7 @@ impl Loader<'_> {
                 | Op::Placeholder(_)
                 | Op::Compound(_)
                 | Op::Carry(..)
+                | Op::Sealed
                 | Op::Store(_),
             ) => {
                 unreachable!("the planner leaves no {:?} to compute", node.op)

@@ -16,6 +16,8 @@ use crate::table::{Column, Table};
 /// The header must lie within this many bytes of the start.
 const HEADER_BYTES: u64 = 1 << 18;
 
+const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
+
 /// Which columns to read from a CSV file. Only those are held in memory.
 ///
 /// It reads UTF-8, and UTF-16 with a byte-order mark; commas, semicolons, tabs or bars between
@@ -97,6 +99,8 @@ impl Csv {
         let mut columns: Vec<Cells> = self.wanted.iter().map(new_cells).collect();
         let mut reader = header::reader(header.separator).from_reader(start.chain(text));
         let (mut bytes, mut records) = (ByteRecord::new(), 0);
+        // How many rows start with a word such as "Total", and the line of the last row if it does.
+        let (mut summaries, mut final_summary) = (0, None);
         while reader.read_byte_record(&mut bytes).map_err(|cause| unreadable(&cause))? {
             let line = bytes.position().map_or(0, csv::Position::line);
             let record = StringRecord::from_byte_record_lossy(bytes);
@@ -110,6 +114,15 @@ impl Csv {
                         header.width
                     ));
                 }
+                let first = record
+                    .iter()
+                    .map(tidy)
+                    .find(|cell| !cell.is_empty())
+                    .unwrap_or_default()
+                    .trim_end_matches(':');
+                final_summary =
+                    SUMMARIES.iter().any(|word| first.eq_ignore_ascii_case(word)).then_some(line);
+                summaries += usize::from(final_summary.is_some());
                 for ((cells, &field), name) in columns.iter_mut().zip(&header.fields).zip(&names) {
                     cells
                         .push(tidy(&record[field]), line)
@@ -117,6 +130,12 @@ impl Csv {
                 }
             }
             bytes = record.into_byte_record();
+        }
+
+        if let (1, Some(line)) = (summaries, final_summary) {
+            return Err(format!(
+                "line {line} looks like a summary of the rows above it; delete it, or rename it if it is data"
+            ));
         }
 
         let column = |(cells, name): (Cells, &str)| match cells {

@@ -48,6 +48,7 @@ fn what_is_ambiguous_or_malformed_names_its_place() {
         ("id,x\na", "line 2 has 1 cells"),
         ("id,y\na,1", "no column `x`; its columns are `id` and `y`"),
         ("x,x\n1,2", "columns 1 and 2 are both called `x`"),
+        ("id,x\na,1\nb,2\nTotal,3", "line 4 looks like a summary"),
         ("", "it is empty"),
     ] {
         let error = read(text).unwrap_err();

@@ -64,6 +64,8 @@ impl Program {
         let inputs: Vec<InputId> = record.parameters.iter().map(|parameter| parameter.id).collect();
         let leaves: Vec<NodeId> = inputs.iter().map(|&input| graph.input(input).node).collect();
         let gradients = gradients(graph, loss, &leaves);
+        let gradients: Vec<NodeId> =
+            gradients.into_iter().map(|gradient| graph.seal(gradient)).collect();
         let mut norms = Vec::new();
         for (&leaf, &gradient) in leaves.iter().zip(&gradients) {
             graph.origin = Origin { adjoint: true, ..graph.origin_of(leaf).clone() };

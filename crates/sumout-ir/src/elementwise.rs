@@ -82,12 +82,10 @@ impl Graph {
             (Sub, Some(negated)) => return self.add(a, negated),
             (Mul, _) if a == b => return self.unary(Unary::Square, a),
             (And | Or, _) if a == b => return a,
-            (Div, _) if !self[b].dims.is_empty() || self.as_constant(b).is_none() => {
-                // One division for the whole of a dimension that the divisor lacks.
-                if !self[a].dims.within(&self[b].dims) {
-                    let reciprocal = self.reciprocal(b);
-                    return self.mul(a, reciprocal);
-                }
+            // One division for the whole of a dimension that the divisor lacks.
+            (Div, _) if self.as_constant(b).is_none() && !self[a].dims.within(&self[b].dims) => {
+                let reciprocal = self.reciprocal(b);
+                return self.mul(a, reciprocal);
             }
             _ => {}
         }

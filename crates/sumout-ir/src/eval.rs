@@ -121,7 +121,7 @@ impl Evaluator {
                 Op::Compound(function) => function.apply(arg(0)),
                 Op::Binary(function) => function.apply(arg(0), arg(1)),
                 Op::Select => arg(if arg(0) == 0.0 { 2 } else { 1 }),
-                Op::ToFloat | Op::Store(_) => arg(0),
+                Op::ToFloat | Op::Sealed | Op::Store(_) => arg(0),
                 Op::ToIndex(dim) => (arg(0) as usize).min(sizes[*dim].saturating_sub(1)) as f64,
                 Op::Reduce(reduction, _) => reduction.combiner().apply(so_far, arg(0)),
                 Op::Contract(product, _) => so_far + product.apply(arg(0), arg(1)),

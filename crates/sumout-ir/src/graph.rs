@@ -345,6 +345,11 @@ impl Graph {
         self.intern(Op::Random(noise, stream), &[], dims, Ty::Float)
     }
 
+    /// See [`Op::Sealed`].
+    pub fn seal(&mut self, x: NodeId) -> NodeId {
+        self.intern(Op::Sealed, &[x], self[x].dims.clone(), self[x].ty)
+    }
+
     /// Overwrites `input` with `value`.
     pub fn store(&mut self, input: InputId, value: NodeId) -> NodeId {
         let Node { dims, ty, .. } = self[self.input(input).node].clone();

@@ -54,6 +54,9 @@ pub enum Op {
     },
     /// `[start]`: a numbered recurrence; see [`crate::Graph::carry`].
     Carry(Time, u32),
+    /// Its argument, which no simplification looks into. A later phase that reads this needs
+    /// nothing else of the phase that computed it.
+    Sealed,
     /// Overwrites an input, after every other use of it in the same phase.
     Store(InputId),
 }

@@ -22,7 +22,7 @@ impl Graph {
             Op::Unary(function) => format!("{function:?}"),
             Op::Compound(function) => format!("{function:?}"),
             Op::Binary(function) => format!("{function:?}"),
-            op @ (Op::Select | Op::ToFloat) => format!("{op:?}"),
+            op @ (Op::Select | Op::ToFloat | Op::Sealed) => format!("{op:?}"),
             Op::ToIndex(dim) => format!("ToIndex<{}>", self.dim_name(*dim)),
             Op::Reduce(reduction, over) => format!("{reduction:?}<{}>", self.dim_names(over)),
             Op::Contract(product, over) => format!("Sum{product:?}<{}>", self.dim_names(over)),

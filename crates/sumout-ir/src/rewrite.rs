@@ -33,6 +33,7 @@ impl Graph {
             Op::Rename { from, to } => self.rename(args[0], *from, *to),
             Op::Gather(along) => self.gather_many(args[0], along, &args[1..]),
             Op::Scatter { into, over } => self.scatter(args[0], into, &args[1..], over),
+            Op::Sealed => self.seal(args[0]),
             Op::Store(input) => self.store(*input, args[0]),
         }
     }

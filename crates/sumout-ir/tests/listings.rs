@@ -21,7 +21,8 @@ fn a_log_sum_exp_and_its_gradient() {
         %7 [] = Add(%6, %2)
         %8 [] = Div(1, %5)
         %9 [kinds] = MulOrZero(%4, %8)
-    "#]].assert_eq(&graph.listing(&[total, slope]));
+    "#]]
+    .assert_eq(&graph.listing(&[total, slope]));
 }
 
 #[test]
@@ -36,7 +37,8 @@ fn a_function_of_looked_up_rows_becomes_a_lookup_in_a_small_table() {
     expect![[r#"
         %0 [kinds] = Log(table)
         %1 [rows] = Gather<kinds>(%0, kind)
-    "#]].assert_eq(&graph.listing(&[log]));
+    "#]]
+    .assert_eq(&graph.listing(&[log]));
 }
 
 #[test]
@@ -55,5 +57,6 @@ fn what_lacks_a_dimension_leaves_the_sum_over_it() {
         %2 [] = Size<rows>()
         %3 [] = MulOrZero(%2, shift)
         %4 [] = Add(%3, %1)
-    "#]].assert_eq(&graph.listing(&[total]));
+    "#]]
+    .assert_eq(&graph.listing(&[total]));
 }

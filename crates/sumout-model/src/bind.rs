@@ -8,12 +8,15 @@ use crate::dim::LARGEST_SIZE;
 use crate::record::{Input, Record, quoted};
 use crate::{Data, ErrorKind, NewError, Outline, Result, new_error};
 
+/// The elements of an input, by their number.
+pub type Elements<'a> = Box<dyn Fn(usize) -> f64 + 'a>;
+
 /// Checked data, ready to be written.
 pub struct Binding<'a> {
     /// The size of every dimension.
     pub sizes: Sizes,
     /// The inputs to write.
-    pub inputs: Vec<(InputId, Box<dyn Fn(usize) -> f64 + 'a>)>,
+    pub inputs: Vec<(InputId, Elements<'a>)>,
 }
 
 /// What data must supply.
@@ -182,7 +185,7 @@ impl<'a> Needs<'a, '_> {
                     && input.range.is_none_or(|range| previous[range] <= sizes[range])
             });
             let is_held = unchanged && (self.is_held)(input.id);
-            let (len, source): (usize, Box<dyn Fn(usize) -> f64>) =
+            let (len, source): (usize, Elements) =
                 match (&input.constant, data.column(self.name(input))) {
                     (Some(elements), _) if !is_held => {
                         (elements.len(), Box::new(|at| elements[at]))

@@ -132,6 +132,7 @@ impl<'a> Tasks<'a> {
                     self.overwrite(cell, Work::Copy, args[0])
                 }
                 Op::Const(_) | Op::Input(_) => self.leaf(node),
+                Op::Sealed => args[0],
                 _ => self.add(node, Work::Compute, dims, &args),
             };
             made.insert(node, task);

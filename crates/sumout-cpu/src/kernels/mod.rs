@@ -205,11 +205,10 @@ impl<V: Vector> Row<V> {
     /// `position` must be a multiple of the vector's width below the call's length.
     #[inline(always)]
     unsafe fn get(self, position: usize) -> V {
-        // SAFETY: the vector ends inside the row's padding.
         if self.is_scalar {
-            self.first
-        } else {
-            unsafe { V::load(self.first.isa(), self.at.add(position)) }
+            return self.first;
         }
+        // SAFETY: the vector ends inside the row's padding.
+        unsafe { V::load(self.first.isa(), self.at.add(position)) }
     }
 }

@@ -69,10 +69,8 @@ impl Value {
     /// Whether this condition holds anywhere along `dims`.
     #[track_caller]
     pub fn any(self, dims: impl IntoDims) -> Value {
-        match dims.into_dims() {
-            none if none.is_empty() => self & self,
-            dims => (self & self).reduce(dims, Graph::any),
-        }
+        let (condition, dims) = (make(|tracer| tracer.condition(self)), dims.into_dims());
+        if dims.is_empty() { condition } else { condition.reduce(dims, Graph::any) }
     }
 
     /// Whether this condition holds everywhere along `dims`.
