@@ -54,7 +54,9 @@ fn the_arena_is_tight_and_the_report_is_true() {
     let (program, cpu) = (chain(), Cpu::new(F32, 1));
     let plan = program.plan(&cpu, &[]);
     let report = plan.report(None);
-    assert!(report.bytes(BufferRole::Saved) >= 50 * INTERMEDIATE_BYTES, "{report:#}\n{plan}");
+    // The last link is stored as the slope of its tanh, which counts as the adjoint's own scratch.
+    assert!(report.bytes(BufferRole::Saved) >= 49 * INTERMEDIATE_BYTES, "{report:#}");
+    assert!(report.peak_bytes >= 51 * INTERMEDIATE_BYTES, "{report:#}");
     let live = plan.largest_live_set(|buffer| buffer.layout.len);
     assert!(plan.arena_len as f64 <= 1.25 * live as f64, "{} against {live}", plan.arena_len);
 
