@@ -1,8 +1,15 @@
 //! Memory does not grow with the steps.
 
+#[path = "../examples/bilstm/model.rs"]
+mod bilstm;
 mod common;
+#[path = "../examples/dmm/model.rs"]
+mod dmm;
 
-use common::{gmm, two_clusters};
+use common::{gmm, normals, ragged, two_clusters};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use sumout::nn::Linear;
 use sumout::prelude::*;
 use sumout_testing::allocator::{self, Counting};
 use sumout_testing::resident;
@@ -102,4 +109,70 @@ fn burn_ndarray_is_flat_too() {
     let growth = Growth::measure(50, 400, || _ = fit.step().unwrap());
     assert!(growth.is_flat(), "{growth:?}");
     assert_fitted(&mut fit);
+}
+
+/// 10,000 steps, each on new data of random sizes up to the capacity.
+fn assert_flat_as_sizes_change(
+    svi: Svi<impl Fn(&Trace), impl sumout::Guide>,
+    batch: impl Fn(&mut StdRng) -> Data<'static>,
+) {
+    let (_turn, mut rng) = (allocator::exclusive(), StdRng::seed_from_u64(0));
+    let mut fit = svi.threads(1).build(&batch(&mut rng)).unwrap();
+    let reserved = fit.memory().reserved_bytes;
+    let growth = Growth::measure(100, 10_100, || {
+        _ = fit.set_data(&batch(&mut rng)).and_then(|()| fit.step()).unwrap()
+    });
+    assert!(growth.is_flat(), "{growth:?}");
+    assert_eq!(fit.memory().reserved_bytes, reserved);
+}
+
+fn random_sequences(rng: &mut StdRng) -> Data<'static> {
+    ragged(rng.random_range(1..=6), rng.random_range(1..=10), 0.0)
+}
+
+#[test]
+fn a_deep_markov_model_is_flat_as_lengths_change() {
+    let widths = dmm::Widths { latent: 4, state: 48, transition: 8, emitter: 8, outputs: 13 };
+    let svi = Svi::new(|m| widths.model(m), |g: &Trace| widths.guide(g)).optimizer(Adam::new(1e-3));
+    assert_flat_as_sizes_change(svi.capacity("batch", 6).capacity("time", 10), random_sequences);
+}
+
+#[test]
+fn a_bidirectional_lstm_is_flat_as_lengths_change() {
+    let svi =
+        Svi::new(bilstm::model, |g: &Trace| bilstm::guide(g, 2, 8)).optimizer(Adam::new(1e-3));
+    assert_flat_as_sizes_change(svi.capacity("batch", 6).capacity("time", 10), random_sequences);
+}
+
+#[test]
+fn a_linear_map_is_flat_as_the_batch_widens_and_narrows() {
+    let model = |m: &Trace| {
+        let (batch, features) = (m.plate("batch", ..), m.dim("features", 16));
+        let x = m.input("x", (batch, features));
+        batch.observe(
+            "y",
+            Normal::new(Linear::new("map", features, features).without_bias().apply(x) + 1.0, 1.0)
+                .over(features),
+            2.0 * x,
+        );
+    };
+    assert_flat_as_sizes_change(Svi::new(model, ()).capacity("batch", 100), |rng| {
+        Data::new().with("x", normals(16 * rng.random_range(1..=100), 0))
+    });
+}
+
+#[test]
+fn s5_ten_thousand_fits_of_new_sizes_leave_nothing_behind() {
+    let (_turn, points, mut size) = (allocator::exclusive(), two_clusters(10_020), 0);
+    let growth = Growth::measure(20, 10_020, || {
+        size += 1;
+        Svi::new(gmm, AutoDelta::new())
+            .threads(2)
+            .build(&Data::new().with("x", &points[..size]))
+            .unwrap()
+            .step()
+            .unwrap();
+    });
+    // What a worker is given is allocated on this thread and freed on its own, so only the total is exact.
+    assert!(growth.band < 32_000 && growth.resident_bytes < MEGABYTE, "{growth:?}");
 }

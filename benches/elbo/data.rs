@@ -6,7 +6,7 @@ use std::path::Path;
 use rand::distr::weighted::WeightedIndex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use rand_distr::{Gamma, StandardNormal};
+use rand_distr::{Beta, Gamma, StandardNormal};
 use safetensors::{Dtype, SafeTensors};
 
 /// Each input by name. Every index here is exact in f32.
@@ -27,19 +27,23 @@ pub fn load(file: &Path) -> Result<Inputs, Box<dyn Error>> {
     SafeTensors::deserialize(&bytes)?.tensors().into_iter().map(input).collect()
 }
 
-pub struct Maker(StdRng);
+pub struct Maker {
+    rng: StdRng,
+    /// How many times as long sequences are.
+    stretch: usize,
+}
 
 fn inputs<const N: usize>(columns: [(&str, Vec<f32>); N]) -> Inputs {
     columns.into_iter().map(|(name, elements)| (name.into(), elements)).collect()
 }
 
 impl Maker {
-    pub fn new() -> Self {
-        Self(StdRng::seed_from_u64(0))
+    pub fn new(stretch: usize) -> Self {
+        Self { rng: StdRng::seed_from_u64(0), stretch }
     }
 
     fn normal(&mut self) -> f32 {
-        self.0.sample(StandardNormal)
+        self.rng.sample(StandardNormal)
     }
 
     fn normals(&mut self, count: usize, scale: f32) -> Vec<f32> {
@@ -47,7 +51,7 @@ impl Maker {
     }
 
     fn gamma(&mut self, shape: f64) -> f64 {
-        self.0.sample(Gamma::new(shape, 1.0).expect("the shape is positive"))
+        self.rng.sample(Gamma::new(shape, 1.0).expect("the shape is positive"))
     }
 
     /// A categorical distribution drawn from a Dirichlet.
@@ -67,7 +71,7 @@ impl Maker {
         inputs([(
             "x",
             (0..20_000)
-                .map(|_| if self.0.random_bool(0.6) { 11.0 } else { 0.5 } + 0.8 * self.normal())
+                .map(|_| if self.rng.random_bool(0.6) { 11.0 } else { 0.5 } + 0.8 * self.normal())
                 .collect(),
         )])
     }
@@ -77,7 +81,7 @@ impl Maker {
         for point in x.chunks_mut(8) {
             point
                 .iter_mut()
-                .zip(&centres[8 * self.0.random_range(0..16)..])
+                .zip(&centres[8 * self.rng.random_range(0..16)..])
                 .for_each(|(x, centre)| *x += centre);
         }
         inputs([("x", x)])
@@ -89,8 +93,8 @@ impl Maker {
         for _ in 0..1000 {
             let mix = self.categorical(8, 0.3);
             for _ in 0..64 {
-                let topic = self.0.sample(&mix);
-                words.push(self.0.sample(&topics[topic]) as f32);
+                let topic = self.rng.sample(&mix);
+                words.push(self.rng.sample(&topics[topic]) as f32);
             }
         }
         inputs([("words", words)])
@@ -101,8 +105,57 @@ impl Maker {
         let logit = |row: &[f32]| row.iter().zip(&w).map(|(x, w)| f64::from(x * w)).sum::<f64>();
         let y = x
             .chunks(54)
-            .map(|row| f32::from(self.0.random_bool(1.0 / (1.0 + (-logit(row)).exp()))))
+            .map(|row| f32::from(self.rng.random_bool(1.0 / (1.0 + (-logit(row)).exp()))))
             .collect();
         inputs([("x", x), ("y", y)])
+    }
+
+    pub fn hmm(&mut self) -> Inputs {
+        let (steps, moves) =
+            (129 * self.stretch, (0..16).map(|_| self.categorical(16, 0.2)).collect::<Vec<_>>());
+        let emit: Vec<f64> = (0..16 * 51)
+            .map(|_| self.rng.sample(Beta::new(0.2, 2.0).expect("both are positive")))
+            .collect();
+        let mut y = Vec::new();
+        for _ in 0..229 {
+            let mut state = 0;
+            for _ in 0..steps {
+                state = self.rng.sample(&moves[state]);
+                y.extend(
+                    emit[51 * state..][..51]
+                        .iter()
+                        .map(|&probability| f32::from(self.rng.random_bool(probability))),
+                );
+            }
+        }
+        let length = |row: usize| {
+            if row == 0 {
+                129.0
+            } else {
+                (10.0 * self.gamma(6.0)).clamp(25.0, 129.0).floor() as f32
+            }
+        };
+        let lengths: Vec<f32> = (0..229).map(length).collect();
+        inputs([
+            ("y", y),
+            ("lengths", lengths.into_iter().map(|length| length * self.stretch as f32).collect()),
+        ])
+    }
+
+    pub fn dmm(&mut self) -> Inputs {
+        let mut x = Vec::new();
+        for _ in 0..32 {
+            let mut walk = [0.0; 13];
+            for at in 0..100 * self.stretch * 13 {
+                walk[at % 13] += 0.2 * self.normal();
+                x.push(walk[at % 13].sin() + 0.1 * self.normal());
+            }
+        }
+        let lengths = (0..32)
+            .map(|row| {
+                (if row == 0 { 100 } else { self.rng.random_range(20..=100) } * self.stretch) as f32
+            })
+            .collect();
+        inputs([("x", x), ("lengths", lengths)])
     }
 }

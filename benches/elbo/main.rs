@@ -1,6 +1,8 @@
 //! Steps per second on the workloads of `benches/peers/`, timed as `bench.py` times the peers.
 
 mod data;
+#[path = "../../examples/dmm/model.rs"]
+mod dmm;
 mod models;
 
 use std::error::Error;
@@ -28,6 +30,9 @@ struct Options {
     /// 0 for one on each core.
     #[arg(long, default_value_t = 0)]
     threads: usize,
+    /// Makes the sequences of `hmm` and `dmm` this many times as long, in like data.
+    #[arg(long, default_value_t = 1, conflicts_with = "data")]
+    stretch: usize,
     /// How long to measure.
     #[arg(long, default_value_t = 3.0)]
     seconds: f64,
@@ -65,14 +70,27 @@ const WORKLOADS: &[Workload] = &[
     workload!(schools, AutoNormal::new()),
     workload!(gmm, AutoDelta::new()),
     workload!(gmm_wide, AutoDelta::new()),
+    workload!(hmm, AutoDelta::new()),
     workload!(lda, AutoDelta::new()),
     workload!(logistic, AutoNormal::new()),
+    Workload {
+        name: "dmm",
+        make: Maker::dmm,
+        build: |options, data| {
+            let widths =
+                dmm::Widths { latent: 32, state: 256, transition: 128, emitter: 64, outputs: 13 };
+            options
+                .svi(|m| widths.model(m), |g: &Trace| widths.guide(g))
+                .optimizer(Adam::new(1e-3))
+                .build(&data)
+        },
+    },
 ];
 
 fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>> {
     let inputs = match &options.data {
         Some(folder) => data::load(&folder.join(format!("{}.safetensors", workload.name)))?,
-        None => (workload.make)(&mut Maker::new()),
+        None => (workload.make)(&mut Maker::new(options.stretch)),
     };
     let data =
         inputs.into_iter().fold(Data::new(), |data, (name, elements)| data.with(&name, elements));

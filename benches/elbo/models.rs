@@ -60,3 +60,21 @@ pub fn logistic(m: &Trace) {
         m.input("y", rows),
     );
 }
+
+pub fn hmm(m: &Trace) {
+    let (states, notes, sequences) =
+        (m.dim("states", 16), m.dim("notes", 51), m.plate("sequences", ..));
+    let (next, time) =
+        (states.alias("next"), sequences.plate("time", ..).lengths(m.input("lengths", sequences)));
+    let moves = m.sample(
+        "move",
+        Dirichlet::new(0.9 * states.positions().eq(next.positions()) + 0.1, next).over(states),
+    );
+    let emit = m.sample("emit", Beta::new(1.0, 9.0).over((states, notes)));
+    let z = time.scan(states.index(0), |z| time.sample("z", Categorical::new(moves.at(z), next)));
+    time.observe(
+        "y",
+        Bernoulli::new(emit.at(z)).over(notes),
+        m.input("y", (sequences, time, notes)),
+    );
+}

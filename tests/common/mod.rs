@@ -2,6 +2,7 @@
 
 #![allow(dead_code)]
 
+use serde_json::Value as Json;
 use sumout::prelude::*;
 
 /// The device under test: `SUMOUT_TEST_DEVICE`, or the CPU.
@@ -59,4 +60,26 @@ pub fn loss_and_gradients(fit: &mut Fit) -> Vec<f64> {
         .chain(evaluation.gradients().flat_map(|(_, gradient)| gradient.iter()))
         .copied()
         .collect()
+}
+
+/// Every number in `json`, in order. Null is NaN.
+pub fn numbers(json: &Json) -> Vec<f64> {
+    match json {
+        Json::Array(items) => items.iter().flat_map(numbers).collect(),
+        Json::Number(number) => vec![number.as_f64().unwrap()],
+        Json::String(word) => vec![word.parse().unwrap()],
+        Json::Bool(flag) => vec![f64::from(*flag)],
+        Json::Null => vec![f64::NAN],
+        Json::Object(_) => panic!("{json} is no number"),
+    }
+}
+
+/// `x` over (batch, time, 13 channels) and its `lengths`, the first of them `steps`.
+pub fn ragged(rows: usize, steps: usize, padding: f64) -> Data<'static> {
+    let lengths: Vec<usize> = (0..rows).map(|row| steps - row * 7 % (steps + 1)).collect();
+    let mut x = normals(rows * steps * 13, 4);
+    x.chunks_mut(steps * 13)
+        .zip(&lengths)
+        .for_each(|(row, length)| row[length * 13..].fill(padding));
+    Data::new().with("x", x).with("lengths", lengths)
 }

@@ -8,24 +8,13 @@ mod training;
 
 use std::path::PathBuf;
 
+use common::numbers;
 use serde_json::Value as Json;
 
 fn load(file: &str) -> Json {
     let folder = std::env::var_os("ORACLE_DIR")
         .map_or(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/oracle"), PathBuf::from);
     serde_json::from_str(&std::fs::read_to_string(folder.join(file)).unwrap()).unwrap()
-}
-
-/// Every number in `json`, in order. Null is NaN.
-fn numbers(json: &Json) -> Vec<f64> {
-    match json {
-        Json::Array(items) => items.iter().flat_map(numbers).collect(),
-        Json::Number(number) => vec![number.as_f64().unwrap()],
-        Json::String(word) => vec![word.parse().unwrap()],
-        Json::Bool(flag) => vec![f64::from(*flag)],
-        Json::Null => vec![f64::NAN],
-        Json::Object(_) => panic!("{json} is no number"),
-    }
 }
 
 fn number(json: &Json) -> f64 {

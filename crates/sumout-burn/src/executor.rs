@@ -335,6 +335,7 @@ impl<B: Backend> Run<'_, B> {
                 | Op::Placeholder(_)
                 | Op::Compound(_)
                 | Op::Carry(..)
+                | Op::Shift { .. }
                 | Op::Sealed
                 | Op::Store(_),
             ) => {

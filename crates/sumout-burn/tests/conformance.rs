@@ -27,6 +27,11 @@ fn lengths() {
 }
 
 #[test]
+fn products() {
+    in_both_precisions(conformance::products);
+}
+
+#[test]
 fn random_programs() {
     conformance::random_programs(&|| sumout_burn::ndarray(F32), 1..8);
     conformance::random_programs(&|| sumout_burn::ndarray(F64), 1..64);

@@ -46,7 +46,11 @@ impl Cpu {
     /// An executor that uses the widest vectors available and at most `threads` threads.
     pub fn new(precision: Precision, threads: usize) -> Self {
         Self {
-            target: Target { fuses, ..Target::tiled(precision, threads.max(1)) },
+            target: Target {
+                fuses,
+                library_slab: crate::product::library_slab(),
+                ..Target::tiled(precision, threads.max(1))
+            },
             instruction_set: InstructionSet::available().next().expect("scalar code runs anywhere"),
             poison: false,
             inputs: Vec::new(),

@@ -41,6 +41,7 @@ mod load;
 mod math;
 mod memory;
 mod pool;
+mod product;
 mod program;
 mod vector;
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use sumout_ir::{DimId, Op, Precision, Reduction, Ty};
+use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
 use sumout_plan::{self as plan, LANES, Layout, OutOfMemory, Place, Plan, View, Work};
 
 use crate::kernels::{InstructionSet, Job, OPERANDS, Strides, Terms};
 use crate::memory::Block;
+use crate::product::{Axis, Product};
 use crate::program::{
     Base, Counting, Instruction, Moved, Operand, Region, Step, Total, TotalAxis, UNIT, Window, slot,
 };
@@ -139,6 +140,7 @@ impl Loader<'_> {
             partials_len: planned.partials_len,
             instructions: Vec::with_capacity(planned.instructions.len()),
             totals: Vec::new(),
+            product: None,
             windows: Vec::new(),
             poisoned: released
                 .map(|buffer| {
@@ -161,6 +163,25 @@ impl Loader<'_> {
         let node = &graph[planned.node];
         let mut operands: Vec<Access> =
             [&planned.out].into_iter().chain(&planned.args).map(|view| self.access(view)).collect();
+        if let (Work::Product, Op::Contract(function, _)) = (planned.work, &node.op) {
+            let strides =
+                |dim: DimId| [0, 1, 2].map(|operand| operands[operand].layout.stride(dim));
+            let axes = planned
+                .loop_dims
+                .iter()
+                .map(|&dim| Axis { slot: slot(dim), strides: strides(dim) })
+                .collect();
+            let addresses = [0, 1, 2].map(|operand| operands[operand].operand.offset);
+            region.windows.extend(
+                operands
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(operand, access)| access.window(Moved::Factor(operand))),
+            );
+            region.product =
+                Some(Box::new(Product::new(addresses, axes, *function == Binary::MulOrZero)));
+            return;
+        }
         let mut dims: Vec<DimId> = planned.loop_dims.without(along.as_slice()).to_vec();
         // The last becomes the kernel's rows.
         dims.sort_by_key(|&dim| self.plan.shapes.capacity[dim]);
@@ -205,7 +226,7 @@ impl Loader<'_> {
             Job::Down { terms, onto_output: must_clear }
         };
         let job = match (planned.work, &node.op) {
-            (Work::Copy, _) | (Work::Compute, Op::Rename { .. }) => Job::Copy,
+            (Work::Copy, _) | (Work::Compute | Work::Product, Op::Rename { .. }) => Job::Copy,
             (Work::Accumulate(function), _) => {
                 operands.insert(1, operands[0].clone());
                 combiner = Op::Binary(function);
@@ -244,6 +265,7 @@ impl Loader<'_> {
                 | Op::Placeholder(_)
                 | Op::Compound(_)
                 | Op::Carry(..)
+                | Op::Shift { .. }
                 | Op::Sealed
                 | Op::Store(_),
             ) => {

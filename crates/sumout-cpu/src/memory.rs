@@ -18,6 +18,8 @@ pub struct Block {
 
 // SAFETY: a block owns its memory, like a `Box<[u8]>`.
 unsafe impl Send for Block {}
+// SAFETY: through a shared reference it only reads, or hands out addresses.
+unsafe impl Sync for Block {}
 
 impl Default for Block {
     fn default() -> Self {

@@ -8,6 +8,7 @@ use sumout_plan::Loop;
 use crate::kernels::{Call, Counter, Kernel, OPERANDS, Strides};
 use crate::memory::Block;
 use crate::pool::Pool;
+use crate::product::Product;
 use crate::vector::Real;
 
 pub enum Step {
@@ -33,6 +34,7 @@ pub struct Region {
     pub partials_len: usize,
     pub instructions: Vec<Instruction>,
     pub totals: Vec<Total>,
+    pub product: Option<Box<Product>>,
     pub windows: Vec<Window>,
     /// The bytes to fill with NaN afterwards, if the executor was asked to.
     pub poisoned: Vec<(*mut u8, usize)>,
@@ -100,6 +102,7 @@ pub struct Window {
 pub enum Moved {
     Operand { instruction: usize, operand: usize },
     Total(usize),
+    Factor(usize),
 }
 
 /// Where the loops stand.
@@ -165,8 +168,14 @@ impl Run<'_> {
                     &mut region.instructions[instruction].operands[operand].offset
                 }
                 Moved::Total(total) => &mut region.totals[total].address,
+                Moved::Factor(operand) => {
+                    &mut region.product.as_mut().expect("a factor has a product").addresses[operand]
+                }
             } = origin
                 + terms.iter().map(|&(id, bytes)| self.cursor.turns[id] * bytes).sum::<usize>();
+        }
+        if let Some(product) = &mut region.product {
+            product.run(self.precision, &self.cursor.extents, self.pool, self.scratch);
         }
         let extent = self.cursor.extents[region.dim];
         let chunks = if extent <= region.chunk { 1 } else { extent.div_ceil(region.chunk) };

@@ -46,6 +46,7 @@ pub trait Real: Pod + PartialOrd + Add<Output = Self> {
     fn of_integer(value: i32) -> Self;
     fn wide(self) -> f64;
     fn floor(self) -> Self;
+    fn is_nan(self) -> bool;
     fn of_index(index: usize) -> Self;
     fn index(self) -> usize;
     /// The number whose exponent field is this one's lowest bits.
@@ -142,6 +143,11 @@ macro_rules! precision {
             #[inline(always)]
             fn floor(self) -> Self {
                 $real::floor(self)
+            }
+
+            #[inline(always)]
+            fn is_nan(self) -> bool {
+                $real::is_nan(self)
             }
 
             #[inline(always)]

@@ -30,6 +30,13 @@ fn lengths() {
 }
 
 #[test]
+fn products() {
+    for precision in [Precision::F32, Precision::F64] {
+        conformance::products(&|| Box::new(Cpu::new(precision, 2).poisoning()));
+    }
+}
+
+#[test]
 fn a_few_random_programs() {
     on_every_instruction_set(|make| conformance::random_programs(make, 1..25));
 }

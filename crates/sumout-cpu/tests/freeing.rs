@@ -9,27 +9,29 @@ use sumout_testing::{Program, chain_of_contractions};
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-const INTERMEDIATE_BYTES: usize = 8192 * 8 * 4;
+const INTERMEDIATE_BYTES: usize = 1 << 20;
 
-fn chain() -> Program {
-    chain_of_contractions(50, 8192, 8)
+/// A narrow chain is fused into one region each way; a wide one is a region for each product.
+fn chains() -> [Program; 2] {
+    [8, 32].map(|width| chain_of_contractions(50, INTERMEDIATE_BYTES / 4 / width, width))
 }
 
 #[test]
 fn nan_in_each_released_slot_changes_no_gradient() {
-    let program = chain();
-    let plain = program.run(Box::new(Cpu::new(F32, 1)), &[]);
-    assert!(
-        plain
-            .iter()
-            .all(|root| root.iter().all(|x| x.is_finite()) && root.iter().any(|&x| x != 0.0))
-    );
-    assert_eq!(program.run(Box::new(Cpu::new(F32, 1).poisoning()), &[]), plain);
+    for program in chains() {
+        let plain = program.run(Box::new(Cpu::new(F32, 1)), &[]);
+        assert!(
+            plain
+                .iter()
+                .all(|root| root.iter().all(|x| x.is_finite()) && root.iter().any(|&x| x != 0.0))
+        );
+        assert_eq!(program.run(Box::new(Cpu::new(F32, 1).poisoning()), &[]), plain);
+    }
 }
 
 #[test]
 fn a_slot_released_too_early_would_show() {
-    let (program, cpu) = (chain(), Cpu::new(F32, 1).poisoning());
+    let ([program, _], cpu) = (chains(), Cpu::new(F32, 1).poisoning());
     let mut plan = program.plan(&cpu, &[]);
     let (saved, born) = plan
         .buffers
@@ -51,23 +53,25 @@ fn a_slot_released_too_early_would_show() {
 
 #[test]
 fn the_arena_is_tight_and_the_report_is_true() {
-    let (program, cpu) = (chain(), Cpu::new(F32, 1));
-    let plan = program.plan(&cpu, &[]);
-    let report = plan.report(None);
-    // The last link is stored as the slope of its tanh, which counts as the adjoint's own scratch.
-    assert!(report.bytes(BufferRole::Saved) >= 49 * INTERMEDIATE_BYTES, "{report:#}");
-    assert!(report.peak_bytes >= 51 * INTERMEDIATE_BYTES, "{report:#}");
-    let live = plan.largest_live_set(|buffer| buffer.layout.len);
-    assert!(plan.arena_len as f64 <= 1.25 * live as f64, "{} against {live}", plan.arena_len);
+    for program in chains() {
+        let cpu = Cpu::new(F32, 1);
+        let plan = program.plan(&cpu, &[]);
+        let report = plan.report(None);
+        // The last link is stored as the slope of its tanh, which counts as the adjoint's own scratch.
+        assert!(report.bytes(BufferRole::Saved) >= 49 * INTERMEDIATE_BYTES, "{report:#}");
+        assert!(report.peak_bytes >= 51 * INTERMEDIATE_BYTES, "{report:#}");
+        let live = plan.largest_live_set(|buffer| buffer.layout.len);
+        assert!(plan.arena_len as f64 <= 1.25 * live as f64, "{} against {live}", plan.arena_len);
 
-    allocator::reset_peak();
-    let before = allocator::this_thread().live;
-    let (mut machine, loaded) = program.load(Box::new(cpu), &plan);
-    machine.run(loaded, 0, Default::default());
-    let seen = (allocator::this_thread().peak - before) as f64;
-    assert!(
-        (report.peak_bytes as f64 / seen - 1.0).abs() < 0.05,
-        "{} against {seen}",
-        report.peak_bytes
-    );
+        allocator::reset_peak();
+        let before = allocator::this_thread().live;
+        let (mut machine, loaded) = program.load(Box::new(cpu), &plan);
+        machine.run(loaded, 0, Default::default());
+        let seen = (allocator::this_thread().peak - before) as f64;
+        assert!(
+            (report.peak_bytes as f64 / seen - 1.0).abs() < 0.05,
+            "{} against {seen}",
+            report.peak_bytes
+        );
+    }
 }

@@ -1,4 +1,4 @@
-//! Reads the columns that a model needs from CSV files, as spreadsheets and people save them.
+//! Files: the columns that a model needs from CSV, as spreadsheets and people save it, and tensors.
 //!
 //! ```
 //! let text = "Survey of 2026\n\nGroup; Height\nb; 1,85\na; NA\n";
@@ -12,6 +12,7 @@ mod header;
 mod numbers;
 mod reader;
 mod table;
+pub mod tensors;
 
 pub use reader::Csv;
 pub use table::Table;

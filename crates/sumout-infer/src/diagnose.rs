@@ -195,7 +195,7 @@ impl Suspect<'_> {
             match names.collect::<Vec<_>>() {
                 names if names.is_empty() => "correct it".into(),
                 names => {
-                    format!("check {}, which it is computed from, or constrain it", quoted(names))
+                    format!("check {}, which it is computed from", quoted(names))
                 }
             }
         };

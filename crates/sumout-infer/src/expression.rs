@@ -1,14 +1,15 @@
 //! Evaluating a value outside any model.
 
 use sumout_ir::random::Key;
-use sumout_ir::{Input, NodeId, Op, Ty, gradients};
-use sumout_model::record::{self, Named};
+use sumout_ir::{Input, NodeId, Ty, gradients};
+use sumout_model::record::{self, Named, SiteKind};
 use sumout_model::{Data, ErrorKind, Outline, Result, Trace, Value, guiding};
 
 use crate::device::{Resources, resource_settings};
+use crate::joint::Joint;
 use crate::parameters::unknown_name;
 use crate::session::Session;
-use crate::{Array, EliminationReport};
+use crate::{Array, EliminationReport, diagnose};
 
 /// A function of data, to evaluate with its gradients: a [`log_einsum`](sumout_model::log_einsum), a
 /// log density, or anything else that values can express.
@@ -64,14 +65,11 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
             result = guiding::named("value", (self.function)(trace))
         })?;
         let result = result.expect("a trace without mistakes has its result");
-        let cone = record.graph.cone(&[result.node]);
-        match record.model.iter().find(|site| {
-            matches!(record.graph[site.value].op, Op::Placeholder(_)) && cone.contains(&site.value)
-        }) {
+        match record.model.iter().find(|site| site.kind != SiteKind::Factor) {
             Some(site) => site
                 .error(
-                    ErrorKind::UnguidedLatent,
-                    "an expression has no guide to give a latent site its value; make it an input",
+                    ErrorKind::InvalidValue,
+                    "an expression has no sites; use an input and `log_prob`",
                 )
                 .fail(),
             None => Ok((record, result)),
@@ -81,6 +79,8 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
     /// The value at `data`, and its gradient in each input of numbers and each parameter.
     pub fn evaluate(&self, data: &Data) -> Result<Evaluation> {
         let (mut record, Named { node, order, .. }) = self.trace(data)?;
+        // Only what dimensions require is checked: a log density answers bad input with NaN or -inf.
+        let joint = Joint::new(&mut record)?;
         let graph = &mut record.graph;
         let given =
             record.inputs.iter().filter(|input| input.constant.is_none()).map(|input| input.id);
@@ -97,6 +97,7 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
             record.parameters.iter().map(|parameter| parameter.start).collect();
         let mut session =
             Session::new(record, vec![roots], &starts, self.resources.clone(), data, None)?;
+        diagnose::check_data(&mut session, &joint)?;
         session.start(0, &[])?;
         let plan = session.loaded()?;
         session.machine.run(plan, 0, Key::default());

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use sumout_ir::NodeId;
 use sumout_ir::random::Key;
@@ -186,6 +187,15 @@ impl Fit {
     /// Sets a parameter, on its constrained scale, to all its elements or to one number.
     pub fn set<'a>(&mut self, parameter: &str, elements: impl Into<Column<'a>>) -> Result<()> {
         self.session.set(parameter, &elements.into().to_vec(), self.key())
+    }
+
+    /// Sets parameters from a safetensors file, such as PyTorch's `state_dict`.
+    ///
+    /// The tensor `weight` goes to the parameter `prefix.weight`, or to `weight` if `prefix` is empty.
+    /// Each tensor needs a parameter of its shape and, given a prefix, each parameter under it needs a
+    /// tensor. If the file is refused, nothing changes.
+    pub fn load_weights(&mut self, path: impl AsRef<Path>, prefix: &str) -> Result<()> {
+        self.session.load_weights(path.as_ref(), prefix, self.key())
     }
 
     /// Sets the learning rate from the next step on. A decay goes on from it.

@@ -33,6 +33,7 @@ mod posterior;
 mod program;
 mod session;
 mod svi;
+mod weights;
 
 pub use array::Array;
 pub use device::Device;

@@ -182,16 +182,23 @@ impl Session {
                 )
             }
         };
-        self.held.retain(|&input| {
-            graph.input(input).order.iter().all(|&dim| sizes[dim] == previous[dim])
-        });
-        if let Some(plan) = larger {
+        let common = Sizes::new(graph, |dim| sizes[dim].min(previous[dim]));
+        let keep = |held: &mut FxHashSet<InputId>, sizes: &Sizes| {
+            held.retain(|&input| {
+                graph.input(input).order.iter().all(|&dim| sizes[dim] == previous[dim])
+            })
+        };
+        if larger.is_some() || self.loaded.is_none() {
+            // If the system refuses, the old plan is loaded again when it is next needed.
             self.loaded = None;
-            self.machine.resize(&Sizes::new(graph, |dim| sizes[dim].min(previous[dim])));
+            keep(&mut self.held, &common);
+            self.machine.resize(&common);
+            let plan = larger.as_ref().unwrap_or(&self.plan);
             self.machine.reshape(graph, plan.shapes.clone()).map_err(allocation_failed)?;
-            self.loaded = Some(self.machine.push(&plan).map_err(allocation_failed)?);
-            self.plan = plan;
+            self.loaded = Some(self.machine.push(plan).map_err(allocation_failed)?);
+            larger.into_iter().for_each(|plan| self.plan = plan);
         }
+        keep(&mut self.held, &sizes);
         self.machine.resize(&sizes);
         for (input, source) in inputs {
             self.machine.write(graph, input, &source);
@@ -218,6 +225,7 @@ impl Session {
         roots: Vec<NodeId>,
         run: impl FnOnce(&mut Machine, PlanId) -> T,
     ) -> Result<T> {
+        self.loaded()?;
         self.check_held(inputs_of(&graph, &roots).into_iter())?;
         let planner = Planner::new(graph, vec![roots], self.machine.target());
         let plan = self

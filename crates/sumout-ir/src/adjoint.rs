@@ -145,6 +145,11 @@ fn pull_back(graph: &mut Graph, out: NodeId, slot: usize, g: Cotangent) -> Cotan
                 .with(graph.sum(first, &node.dims.without(&[time.dim]).without(&graph[x].dims)));
         }
         Op::Rename { from, to } => return g.with(graph.rename(g.node, *to, *from)),
+        Op::Shift { .. } if slot == 1 => return g.with(graph.constant(0.0)),
+        Op::Shift { from, to } => {
+            let back = graph.neg(node.args[1]);
+            return g.with(graph.shift(g.node, *to, *from, back));
+        }
         Op::Gather(along) => {
             let over = node.dims.without(&graph[x].dims.without(along));
             return g.with(graph.scatter(g.node, along, &node.args[1..], &over));

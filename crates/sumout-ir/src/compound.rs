@@ -8,7 +8,7 @@ use crate::{Binary, Compound, Graph, NodeId, Op, Precision, Rewrite, Unary};
 const BERNOULLI: [f64; 7] =
     [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
 
-/// `roots` without any [`Op::Compound`], accurate to `precision`.
+/// `roots` without any [`Op::Compound`] or [`Op::Shift`], accurate to `precision`.
 pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision) -> Vec<NodeId> {
     // At `start`, the first term left out is below the rounding error.
     let series = match precision {
@@ -18,6 +18,7 @@ pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision
     let mut rewrite = Rewrite::default();
     let lower = |graph: &mut Graph, op: &Op, args: &[NodeId]| match op {
         Op::Compound(function) => Some(lower(graph, *function, args[0], series)),
+        Op::Shift { from, to } => Some(graph.shift_by_lookup(args[0], *from, *to, args[1])),
         _ => None,
     };
     roots.iter().map(|&root| rewrite.apply_with(graph, root, lower)).collect()

@@ -129,6 +129,17 @@ impl Evaluator {
                     args[0].values
                         [offset(&args[0].dims, &|dim| here(if dim == *from { *to } else { dim }))]
                 }
+                Op::Shift { from, to } => match here(*to)
+                    .checked_add_signed(arg(1) as isize)
+                    .filter(|&source| source < sizes[*from])
+                {
+                    Some(source) => {
+                        args[0].values[offset(&args[0].dims, &|dim| {
+                            if dim == *from { source } else { here(dim) }
+                        })]
+                    }
+                    None => 0.0,
+                },
                 Op::Gather(along) => {
                     args[0].values[offset(&args[0].dims, &|dim| indexed(along, dim))]
                 }

@@ -274,7 +274,7 @@ impl Graph {
     pub fn mixed_dims(&self, node: NodeId, slot: usize) -> Dims {
         match &self[node].op {
             Op::Reduce(_, over) | Op::Contract(_, over) | Op::Scatter { over, .. } => over.clone(),
-            Op::Rename { from, .. } => Dims::one(*from),
+            Op::Rename { from, .. } | Op::Shift { from, .. } => Dims::one(*from),
             Op::Gather(along) if slot == 0 => along[..].into(),
             _ => Dims::default(),
         }

@@ -2,16 +2,46 @@
 
 use smallvec::SmallVec;
 
-use crate::{DimId, Dims, Graph, NodeId, Op, Ty};
+use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Ty};
 
 /// The most indices that one gather or scatter takes.
 const MOST_INDICES: usize = 2;
+
+const FEW_CELLS: usize = 64;
 
 impl Graph {
     /// `x` with `to` in place of `from`; its diagonal if it has both.
     pub fn rename(&mut self, x: NodeId, from: DimId, to: DimId) -> NodeId {
         let positions = self.iota(to);
         self.gather(x, from, positions)
+    }
+
+    /// See [`Op::Shift`]. `offset` is a whole number without dimensions.
+    pub fn shift(&mut self, x: NodeId, from: DimId, to: DimId, offset: NodeId) -> NodeId {
+        if !self[x].dims.has(from) {
+            return self.shift_by_lookup(x, from, to, offset);
+        }
+        let dims = self[x].dims.without(&[from]).union(&[to]);
+        self.intern(Op::Shift { from, to }, &[x, offset], dims, Ty::Float)
+    }
+
+    pub(crate) fn shift_by_lookup(
+        &mut self,
+        x: NodeId,
+        from: DimId,
+        to: DimId,
+        offset: NodeId,
+    ) -> NodeId {
+        let (position, size, zero) = (self.iota(to), self.size(from), self.constant(0.0));
+        let position = self.to_float(position);
+        let source = self.add(position, offset);
+        let (above, below) = (
+            self.binary(Binary::LessOrEqual, zero, source),
+            self.binary(Binary::Less, source, size),
+        );
+        let (exists, index) = (self.binary(Binary::And, above, below), self.to_index(source, from));
+        let found = self.gather(x, from, index);
+        self.select(exists, found, zero)
     }
 
     /// `table` at `index` along `dim`. Other dimensions broadcast by name.
@@ -80,6 +110,15 @@ impl Graph {
         assert!(into.len() == indices.len() && into.len() <= MOST_INDICES);
         let indexed = over.intersection(&self.dims_of(indices));
         let value = self.sum(value, &over.without(&indexed));
+        // One element for each cell is a choice between it and 0, which vectors do well.
+        if let (&[dim], &[index], true) = (into, indices, indexed.is_empty())
+            && self.fixed_size(dim).is_some_and(|size| size <= FEW_CELLS)
+        {
+            let position = self.iota(dim);
+            let [position, index] = [position, index].map(|index| self.to_float(index));
+            let is_target = self.binary(Binary::Equal, position, index);
+            return self.select_or(is_target, value, 0.0);
+        }
         let args = [&[value], indices].concat();
         let dims = self.dims_of(&args).without(&indexed).union(into);
         self.intern(Op::Scatter { into: into.into(), over: indexed }, &args, dims, Ty::Float)

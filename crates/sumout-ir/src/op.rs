@@ -43,6 +43,14 @@ pub enum Op {
         /// The result's dimension, which the argument lacks.
         to: DimId,
     },
+    /// `[x, offset]`: position j of `to` holds position j + offset of `from`, or 0 if there is none.
+    /// It is lowered to a gather once the adjoint, which is another shift, is taken.
+    Shift {
+        /// The argument's dimension.
+        from: DimId,
+        /// The result's dimension, which the argument lacks unless it is `from`.
+        to: DimId,
+    },
     /// `[table, indices..]`: looks the table up along these dimensions, one index for each.
     Gather(SmallVec<[DimId; 2]>),
     /// `[value, indices..]`: the transpose of a gather.

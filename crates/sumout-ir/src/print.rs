@@ -27,6 +27,7 @@ impl Graph {
             Op::Reduce(reduction, over) => format!("{reduction:?}<{}>", self.dim_names(over)),
             Op::Contract(product, over) => format!("Sum{product:?}<{}>", self.dim_names(over)),
             Op::Rename { from, .. } => format!("Rename<{}>", self.dim_name(*from)),
+            Op::Shift { from, .. } => format!("Shift<{}>", self.dim_name(*from)),
             Op::Gather(along) => format!("Gather<{}>", self.dim_names(along)),
             Op::Scatter { over, .. } => format!("Scatter<{}>", self.dim_names(over)),
             Op::Carry(time, _) => if time.backwards { "CarryBack" } else { "Carry" }.into(),

@@ -31,6 +31,7 @@ impl Graph {
                 self.sum(terms, over)
             }
             Op::Rename { from, to } => self.rename(args[0], *from, *to),
+            Op::Shift { from, to } => self.shift(args[0], *from, *to, args[1]),
             Op::Gather(along) => self.gather_many(args[0], along, &args[1..]),
             Op::Scatter { into, over } => self.scatter(args[0], into, &args[1..], over),
             Op::Sealed => self.seal(args[0]),

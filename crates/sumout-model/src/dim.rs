@@ -2,7 +2,7 @@
 
 use std::ops::RangeFull;
 
-use sumout_ir::{DimId, Dims, Extent};
+use sumout_ir::{DimId, Dims, Extent, Ty};
 
 use crate::record::Range;
 use crate::tracer::{Attempt, Entry, Handle, Tracer, attempt, make};
@@ -64,6 +64,25 @@ impl Dim {
         make(|tracer| {
             let dim = tracer.dim(self)?;
             Ok(Entry { node: tracer.record.graph.size(dim), dims: Dims::default(), range: None })
+        })
+    }
+
+    /// One position along it, as an index: for [`Value::at`], or to start a [`scan`](Plate::scan).
+    #[track_caller]
+    pub fn index(self, position: usize) -> Value {
+        self.require(
+            "size",
+            self.size(),
+            self.size().gt(position as f64),
+            &format!("above {position}, a position that the model uses"),
+        );
+        make(|tracer| {
+            let range = Some(Range::Dim(tracer.dim(self)?));
+            Ok(Entry {
+                node: tracer.record.graph.typed_constant(position as f64, Ty::Index),
+                dims: Dims::default(),
+                range,
+            })
         })
     }
 

@@ -122,7 +122,7 @@ impl Latent {
         let batches = self
             .plates
             .iter()
-            .filter_map(|&(dim, full)| Some((Plate { scope: self.scope, dim }, full?)));
+            .filter_map(|&(dim, full)| Some((Plate::new(self.scope, dim), full?)));
         batches.fold(
             parameter(name, &self.full_dims(), raw_start, constraint),
             |all, (batch, full)| all.at_dim(full, batch),

@@ -15,11 +15,15 @@ use crate::{Dim, ErrorKind, Size, Value, new_error};
 #[derive(Clone, Copy, Debug)]
 pub struct Scope(pub(crate) Handle);
 
-/// A dimension whose elements are independent, and the scope inside it.
+/// A dimension with a copy of each site for each position, and the scope inside it. The copies are
+/// independent, unless a [`scan`](Plate::scan) joins each to the one before.
 #[derive(Clone, Copy, Debug)]
 pub struct Plate {
     pub(crate) scope: Scope,
     pub(crate) dim: Dim,
+    /// How many of its positions each row has, if not all.
+    pub(crate) lengths: Option<Value>,
+    pub(crate) backwards: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,7 +62,7 @@ impl Scope {
             context.plates.push(dim);
             Ok(())
         });
-        Plate { scope, dim }
+        Plate::new(scope, dim)
     }
 
     /// Inside both this scope and `other`: `rows.cross(columns)` has a site for each cell.
@@ -97,6 +101,10 @@ impl Scope {
 }
 
 impl Plate {
+    pub(crate) fn new(scope: Scope, dim: Dim) -> Self {
+        Self { scope, dim, lengths: None, backwards: false }
+    }
+
     /// Its dimension.
     pub fn dim(self) -> Dim {
         self.dim
@@ -136,7 +144,7 @@ impl Plate {
                 .for_each(|plate| *plate = batch);
             Ok(())
         });
-        Plate { scope, dim }
+        Plate::new(scope, dim)
     }
 }
 

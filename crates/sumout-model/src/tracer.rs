@@ -57,6 +57,8 @@ pub(crate) struct Tracer {
     pub site_names: [FxHashMap<Arc<str>, Line>; 2],
     /// The scope and support of each latent of the model, by its position.
     pub latents: Vec<(usize, Scope, Constraint)>,
+    /// The conditions that dimensions have been required to meet.
+    pub requirements: FxHashSet<NodeId>,
     pub conditioned: FxHashSet<String>,
     pub outline: Outline,
     /// The run-time sizes that the outline has given away so far.

@@ -40,3 +40,4 @@ pub use planner::{Planner, Split, Target};
 pub use reference::Reference;
 pub use report::{BufferReport, BufferRole, MemoryReport};
 pub use shapes::{LANES, Layout, Shapes};
+pub use tiling::{PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};

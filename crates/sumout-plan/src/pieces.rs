@@ -36,13 +36,28 @@ pub(crate) fn schedule(
         let totals = accumulate(tasks, &mut members, dim);
         items.extend(regions::schedule(tasks, &totals, target));
         tasks.copy_at_boundary(&mut members, dim);
+        tasks.narrowed.push(Split { dim, piece });
         items.push(Item::Loop {
             time,
             piece: Piece::Stretch(piece),
             body: schedule(tasks, &members, inner, target),
         });
+        tasks.narrowed.pop();
     }
     items
+}
+
+/// Whether `task` can run on one piece of `dim` at a time.
+pub(crate) fn is_divisible(tasks: &Tasks, task: TaskId, dim: DimId) -> bool {
+    let scatters_into =
+        matches!(tasks.op(task), Some(Op::Scatter { into, .. }) if into.contains(&dim));
+    // What an enclosing loop already adds up or checkpoints is left whole.
+    let belongs_outside =
+        tasks[task].per_piece.is_some() || matches!(tasks[task].work, Work::Accumulate(_));
+    tasks.loop_dims(task).has(dim)
+        && !scatters_into
+        && !belongs_outside
+        && !tasks.looks_up(task, 0, dim)
 }
 
 struct Pass {
@@ -56,17 +71,7 @@ struct Pass {
 fn passes(tasks: &Tasks, members: &[TaskId], dim: DimId) -> Vec<Pass> {
     let units = units(tasks, members);
     let steps_along = |unit: usize| direction(tasks, &units[unit]).filter(|time| time.dim == dim);
-    let divisible = |&task: &TaskId| {
-        let scatters_into =
-            matches!(tasks.op(task), Some(Op::Scatter { into, .. }) if into.contains(&dim));
-        // What an enclosing loop already adds up or checkpoints is left whole.
-        let belongs_outside =
-            tasks[task].per_piece.is_some() || matches!(tasks[task].work, Work::Accumulate(_));
-        tasks.loop_dims(task).has(dim)
-            && !scatters_into
-            && !belongs_outside
-            && !tasks.looks_up(task, 0, dim)
-    };
+    let divisible = |&task: &TaskId| is_divisible(tasks, task, dim);
     let mut inside: Vec<bool> = (0..units.len())
         .map(|unit| match units[unit][..] {
             _ if steps_along(unit).is_some() => true,

@@ -7,8 +7,8 @@ use sumout_ir::{DimId, Dims, Op};
 use crate::pack::{Claim, pack};
 use crate::recompute::cost;
 use crate::tasks::{Item, Piece, TaskId, Tasks};
-use crate::tiling::{self, Demand};
-use crate::{Buffer, Instruction, Layout, Loop, Place, Region, Step, Target, View, Window};
+use crate::tiling::{self, Demand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};
+use crate::{Buffer, Instruction, Layout, Loop, Place, Region, Step, Target, View, Window, Work};
 
 /// Buffers shorter than this are packed apart, so that they cannot split the holes of long ones.
 const SHORT_BUFFER: usize = 1024;
@@ -44,6 +44,7 @@ pub(crate) struct Placer<'a> {
     pub scratch_len: usize,
     pub partials_len: usize,
     pub most_chunks: usize,
+    pub library_bytes: usize,
 }
 
 impl<'a> Placer<'a> {
@@ -63,6 +64,7 @@ impl<'a> Placer<'a> {
             scratch_len: 0,
             partials_len: 0,
             most_chunks: 1,
+            library_bytes: 0,
         };
         phases.iter().for_each(|items| this.survey(items, &mut Vec::new()));
         this.make_buffers();
@@ -299,15 +301,20 @@ impl<'a> Placer<'a> {
         let mut partial = |task: TaskId| {
             let kept = tasks.shapes.innermost(&self.unstepped(&path, &tasks[task].dims)) == dim
                 && dim.is_none_or(|dim| tasks.keeps(task, dim));
-            (self.target.tiled && tasks.op(task).is_some() && !kept).then(|| {
-                let start = partials_len;
-                let extent =
-                    |own: DimId| self.extent(if tasks.keeps(task, own) { &path } else { &[] }, own);
-                let layout =
-                    tasks.shapes.padded(&self.unstepped(&path, &tasks[task].dims), extent, 1);
-                partials_len = start.saturating_add(layout.len);
-                (start, layout)
-            })
+            (self.target.tiled
+                && tasks.op(task).is_some()
+                && !kept
+                && tasks[task].work != Work::Product)
+                .then(|| {
+                    let start = partials_len;
+                    let extent = |own: DimId| {
+                        self.extent(if tasks.keeps(task, own) { &path } else { &[] }, own)
+                    };
+                    let layout =
+                        tasks.shapes.padded(&self.unstepped(&path, &tasks[task].dims), extent, 1);
+                    partials_len = start.saturating_add(layout.len);
+                    (start, layout)
+                })
         };
         let partials: Vec<_> = members.iter().map(|&task| partial(task)).collect();
         // Threads write the partial results of neighbouring chunks, which must not share a cache line.
@@ -354,7 +361,20 @@ impl<'a> Placer<'a> {
         };
         let instructions = members.iter().zip(partials).map(instruction).collect();
 
-        let chunks = positions.div_ceil(chunk).max(1);
+        let mut chunks = positions.div_ceil(chunk).max(1);
+        if tasks[members[0]].work == Work::Product {
+            // No block of a factor is larger than the two longest sides allow.
+            let mut sides: Vec<usize> = across(&tasks.loop_dims(members[0]))
+                .iter()
+                .map(|&dim| self.extent(&path, dim).min(PRODUCT_BLOCK))
+                .collect();
+            sides.sort_unstable();
+            let block: usize = sides.iter().rev().take(2).product();
+            chunks = (rows(&tasks.loop_dims(members[0])) / PRODUCT_CHUNK_WORK).max(1);
+            self.scratch_len = self.scratch_len.max(4 * block);
+            self.library_bytes =
+                self.library_bytes.max(self.target.library_slab + self.target.bytes(2 * block));
+        }
         self.scratch_len = self.scratch_len.max(scratch_rows.saturating_mul(tile));
         self.partials_len = self.partials_len.max(partials_len.saturating_mul(chunks));
         self.most_chunks = self.most_chunks.max(chunks);

@@ -33,6 +33,8 @@ pub struct Plan {
     pub scratch_len: usize,
     /// The f64 partial results that the largest region needs.
     pub partials_len: usize,
+    /// The bytes that the library of matrix products may take on each thread.
+    pub library_bytes: usize,
     /// How many threads can find work.
     pub threads: usize,
     /// How many loops there are.
@@ -98,6 +100,8 @@ pub enum Work {
     Compute,
     /// The operation of its node, whose first argument is computed on the way by this node.
     Fused(NodeId),
+    /// The contraction of its node, as matrix products on whole buffers. It has a region to itself.
+    Product,
     /// Copies its argument, broadcasting it.
     Copy,
     /// Combines its argument into what the output holds.
@@ -178,12 +182,14 @@ pub struct Buffer {
 }
 
 impl Plan {
-    /// The bytes of the arena, the scratch and the partial results.
+    /// The bytes of the arena, the scratch, the partial results and the library.
     pub fn work_bytes(&self) -> usize {
         let elements = self.arena_len.saturating_add(self.scratch_len.saturating_mul(self.threads));
+        let partials = self.partials_len.saturating_mul(size_of::<f64>());
         self.target
             .bytes(elements)
-            .saturating_add(self.partials_len.saturating_mul(size_of::<f64>()))
+            .saturating_add(partials)
+            .saturating_add(self.library_bytes * self.threads)
     }
 
     /// Every region, in the order of the schedule.
@@ -227,6 +233,9 @@ impl Plan {
                     for Instruction { node, work, out, .. } in &region.instructions {
                         let name = match work {
                             Work::Compute => self.graph.describe(*node),
+                            Work::Product => {
+                                self.graph.describe(*node).replacen("Sum", "Matrix", 1)
+                            }
                             Work::Fused(inner) => {
                                 self.graph.describe(*inner) + &self.graph.describe(*node)
                             }

@@ -24,12 +24,14 @@ pub struct Target {
     pub threads: usize,
     /// Whether it has one kernel for the second operation applied to the result of the first.
     pub fuses: fn(&Op, &Op) -> bool,
+    /// The bytes that its library of matrix products keeps on each thread that uses it.
+    pub library_slab: usize,
 }
 
 impl Target {
     /// An executor of fused regions.
     pub fn tiled(precision: Precision, threads: usize) -> Self {
-        Self { precision, tiled: true, threads, fuses: |_, _| false }
+        Self { precision, tiled: true, threads, fuses: |_, _| false, library_slab: 0 }
     }
 
     /// An executor of whole tensors.
@@ -119,6 +121,7 @@ impl Planner {
             arena_len: placer.arena_len,
             scratch_len: placer.scratch_len,
             partials_len: placer.partials_len,
+            library_bytes: placer.library_bytes,
             threads: placer.most_chunks.min(self.target.threads),
             loop_count: placer.loop_count(),
             buffers: placer.buffers,

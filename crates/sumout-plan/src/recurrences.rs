@@ -51,7 +51,7 @@ pub(crate) fn loop_bodies(tasks: &mut Tasks, members: &[TaskId]) -> Vec<Vec<Task
         recompute_cheap(tasks, &mut groups, |tasks, task| {
             let dims = tasks.loop_dims(task);
             let time = times.iter().map(|time| time.dim).find(|&dim| dims.has(dim))?;
-            (tasks.shapes.capacity.count(&dims.without(&[time])) >= WIDE_STEP).then_some(time)
+            (tasks.count(&dims.without(&[time])) >= WIDE_STEP).then_some(time)
         });
         for (body, time) in loops.iter_mut().zip(times) {
             tasks.copy_at_boundary(body, time.dim);

@@ -1,15 +1,22 @@
 //! Fuses tasks that run along the same dimension into regions.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Op};
 
 use crate::partition::{Units, in_order};
 use crate::recompute::recompute_cheap;
 use crate::tasks::{Item, Piece, TaskId, Tasks};
-use crate::{Target, Work, recurrences};
+use crate::{Split, Target, Work, pieces, recurrences};
 
 /// Values of fewer elements stay in the cache, and are simply saved.
 const WORTH_A_THOUGHT: usize = 4096;
+
+/// A matrix product has at least this many rows, columns and terms,
+const SHORTEST_SIDE: usize = 4;
+/// and its two shorter sides span at least this many elements.
+const SMALLEST_FACE: usize = 256;
+const MANY_ROWS: usize = 512;
+const SLAB_ROWS: usize = 96;
 
 /// Schedules `members`: recurrences as loops, all else as regions.
 pub(crate) fn schedule(tasks: &mut Tasks, members: &[TaskId], target: &Target) -> Vec<Item> {
@@ -32,10 +39,11 @@ fn schedule_units(
         recurrences::direction(tasks, unit).filter(|_| stepped.is_none())
     };
 
-    // Short dimensions first and loops last, each loop in a class of its own.
+    // Products first, then short dimensions, and loops last. Each product or loop is a class of its own.
     let class = |(at, unit): (usize, &Vec<TaskId>)| match time_of(tasks, unit) {
         _ if !target.tiled => (0, None, Some(at)),
         Some(_) => (usize::MAX, None, Some(at)),
+        None if is_product(tasks, unit[0], stepped) => (0, None, Some(at)),
         None => {
             let dim = along(tasks, unit[0]);
             (dim.map_or(0, |dim| tasks.shapes.capacity[dim]), dim, None)
@@ -59,29 +67,78 @@ fn schedule_units(
     let mut regions: Vec<&mut Vec<TaskId>> =
         passes.iter_mut().filter(|pass| pass.0.is_some()).map(|pass| &mut pass.1).collect();
     recompute_cheap(tasks, &mut regions, |tasks, task| {
-        along(tasks, task)
-            .filter(|_| tasks.shapes.capacity.count(&space(tasks, task)) >= WORTH_A_THOUGHT)
+        along(tasks, task).filter(|_| tasks.count(&space(tasks, task)) >= WORTH_A_THOUGHT)
     });
     let mut readers: FxHashMap<TaskId, usize> = FxHashMap::default();
     for task in (0..tasks.len()).map(TaskId) {
         tasks[task].args.iter().for_each(|&arg| *readers.entry(arg).or_default() += 1);
     }
 
-    let to_item = |(dim, members): (Option<DimId>, Vec<TaskId>)| match time_of(tasks, &members) {
-        Some(time) => {
+    let mut items = Vec::new();
+    for (dim, members) in passes.into_iter().filter(|pass| !pass.1.is_empty()) {
+        if let Some(time) = time_of(tasks, &members) {
             let body = in_order(tasks, &members).into_iter().map(|task| vec![task]).collect();
-            Item::Loop {
+            items.push(Item::Loop {
                 time,
                 piece: Piece::Step,
                 body: schedule_units(tasks, body, Some(time.dim), target),
+            });
+        } else if let Some(slab) =
+            dim.filter(|_| stepped.is_none()).and_then(|dim| slab(tasks, &members, dim))
+        {
+            items.extend(pieces::schedule(tasks, &members, &[slab], target));
+        } else {
+            if target.tiled && is_product(tasks, members[0], stepped) {
+                tasks[members[0]].work = Work::Product;
             }
+            items.push(Item::Region {
+                dim,
+                tasks: fuse_pairs(tasks, in_order(tasks, &members), &readers, target),
+            });
         }
-        None => Item::Region {
-            dim,
-            tasks: fuse_pairs(tasks, in_order(tasks, &members), &readers, target),
-        },
+    }
+    items
+}
+
+/// Whether `task` is a contraction with enough reuse to be worth leaving the tiles for.
+fn is_product(tasks: &Tasks, task: TaskId, stepped: Option<DimId>) -> bool {
+    let Some(Op::Contract(_, over)) = tasks.op(task) else { return false };
+    let [a, b] = [0, 1].map(|slot| tasks[tasks[task].args[slot]].dims.without(stepped.as_slice()));
+    let longest = |dims: &[DimId]| dims.iter().map(|&dim| tasks.extent(dim)).max().unwrap_or(1);
+    let mut sides = [longest(&a.without(&b)), longest(&b.without(&a)), longest(over)];
+    sides.sort_unstable();
+    sides[0] >= SHORTEST_SIDE && sides[0].saturating_mul(sides[1]) >= SMALLEST_FACE
+}
+
+/// How to take a region in slabs, if it has so many rows beside `along` that a tile of all of them
+/// would not stay in the cache.
+fn slab(tasks: &Tasks, members: &[TaskId], along: DimId) -> Option<Split> {
+    let across = members
+        .iter()
+        .map(|&task| tasks.loop_dims(task).without(&[along]))
+        .max_by_key(|dims| tasks.count(dims))?;
+    let rows = tasks.count(&across);
+    if rows <= MANY_ROWS || tasks.extent(along) > rows.saturating_mul(4) {
+        return None;
+    }
+    let inside: FxHashSet<TaskId> = members.iter().copied().collect();
+    let takes_one_pass = |dim: DimId| {
+        members.iter().all(|&task| {
+            let follows = |source: TaskId| {
+                !inside.contains(&source)
+                    || !tasks.loop_dims(source).has(dim)
+                    || tasks.follows(source, task, dim)
+            };
+            pieces::is_divisible(tasks, task, dim) == tasks.loop_dims(task).has(dim)
+                && tasks.prerequisites(task).all(follows)
+        })
     };
-    passes.into_iter().filter(|pass| !pass.1.is_empty()).map(to_item).collect()
+    let dim = tasks
+        .shapes
+        .layout(&across)
+        .dims()
+        .find(|&dim| tasks.extent(dim) >= SHORTEST_SIDE * 2 && takes_one_pass(dim))?;
+    Some(Split { dim, piece: (tasks.extent(dim) / (rows / SLAB_ROWS)).max(1) })
 }
 
 /// Folds each task that has one reader into that reader, where the target has a kernel for both.
@@ -91,8 +148,8 @@ fn fuse_pairs(
     readers: &FxHashMap<TaskId, usize>,
     target: &Target,
 ) -> Vec<TaskId> {
-    let mut foldable: rustc_hash::FxHashSet<TaskId> = members.iter().copied().collect();
-    let mut folded = rustc_hash::FxHashSet::default();
+    let mut foldable: FxHashSet<TaskId> = members.iter().copied().collect();
+    let mut folded = FxHashSet::default();
     for &user in &members {
         let Some(outer) = tasks.op(user) else { continue };
         let slots =

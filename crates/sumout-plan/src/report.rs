@@ -120,16 +120,18 @@ impl Plan {
             });
         let tiles = self.target.bytes(self.scratch_len.saturating_mul(self.threads));
         let partials = self.partials_len.saturating_mul(size_of::<f64>());
-        let shared = [("(tiles)", tiles), ("(partial sums)", partials)]
-            .into_iter()
-            .filter(|entry| entry.1 > 0)
-            .map(|(site, bytes)| BufferReport {
-                site: site.into(),
-                location: None,
-                role: BufferRole::Scratch,
-                dims: Vec::new(),
-                bytes,
-            });
+        let library = self.library_bytes * self.threads;
+        let shared =
+            [("(tiles)", tiles), ("(partial sums)", partials), ("(matrix products)", library)]
+                .into_iter()
+                .filter(|entry| entry.1 > 0)
+                .map(|(site, bytes)| BufferReport {
+                    site: site.into(),
+                    location: None,
+                    role: BufferRole::Scratch,
+                    dims: Vec::new(),
+                    bytes,
+                });
         let mut buffers: Vec<BufferReport> = inputs.chain(intermediates).chain(shared).collect();
         buffers.sort_by_key(|buffer| (std::cmp::Reverse(buffer.bytes), buffer.role));
 
@@ -152,7 +154,8 @@ impl Plan {
                 .target
                 .bytes(elements)
                 .saturating_add(tiles)
-                .saturating_add(partials),
+                .saturating_add(partials)
+                .saturating_add(library),
             reserved_bytes: sizes.map_or(0, |_| self.peak_bytes()),
             pieces: self
                 .splits

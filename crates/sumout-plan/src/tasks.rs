@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Reduction, Time};
 
-use crate::{Shapes, Work};
+use crate::{Shapes, Split, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TaskId(pub usize);
@@ -48,6 +48,8 @@ pub(crate) enum Piece {
 pub(crate) struct Tasks<'a> {
     pub graph: &'a Graph,
     pub shapes: &'a Shapes,
+    /// The loops around what is being scheduled.
+    pub narrowed: Vec<Split>,
     list: Vec<Task>,
     /// Leaves and the outputs of earlier phases.
     available: FxHashMap<NodeId, TaskId>,
@@ -69,7 +71,13 @@ impl std::ops::IndexMut<TaskId> for Tasks<'_> {
 
 impl<'a> Tasks<'a> {
     pub fn new(graph: &'a Graph, shapes: &'a Shapes) -> Self {
-        Self { graph, shapes, list: Vec::new(), available: FxHashMap::default() }
+        Self {
+            graph,
+            shapes,
+            narrowed: Vec::new(),
+            list: Vec::new(),
+            available: FxHashMap::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -188,7 +196,7 @@ impl<'a> Tasks<'a> {
 
     /// The operation, unless the task is one of the planner's own.
     pub fn op(&self, task: TaskId) -> Option<&'a Op> {
-        matches!(self[task].work, Work::Compute | Work::Fused(_))
+        matches!(self[task].work, Work::Compute | Work::Fused(_) | Work::Product)
             .then(|| &self.graph[self[task].node].op)
     }
 
@@ -230,8 +238,20 @@ impl<'a> Tasks<'a> {
         self[task].args.iter().chain(&self[task].after).copied()
     }
 
+    /// The most positions of `dim` that are in view.
+    pub fn extent(&self, dim: DimId) -> usize {
+        self.narrowed
+            .iter()
+            .filter(|split| split.dim == dim)
+            .fold(self.shapes.capacity[dim], |extent, split| extent.min(split.piece))
+    }
+
+    pub fn count(&self, dims: &[DimId]) -> usize {
+        dims.iter().fold(1, |count, &dim| count.saturating_mul(self.extent(dim)))
+    }
+
     pub fn elements(&self, task: TaskId) -> usize {
-        self.shapes.capacity.count(&self[task].dims)
+        self.count(&self[task].dims)
     }
 
     /// Makes `users` read the replacement of each argument that has one.

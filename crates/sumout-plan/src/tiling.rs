@@ -15,6 +15,12 @@ const MOST_CHUNKS: usize = 64;
 /// Partial results that all chunks together may take, if one alone takes less than half of it.
 const MOST_PARTIALS: usize = 1 << 17;
 
+/// A matrix product is taken in blocks of at most this many rows, columns and terms. Its scratch
+/// has room for a block of each factor, at every other element.
+pub const PRODUCT_BLOCK: usize = 256;
+/// Multiplications that repay handing part of a product to another thread.
+pub const PRODUCT_CHUNK_WORK: usize = 1 << 18;
+
 /// What a region needs for each position of its dimension.
 pub(crate) struct Demand {
     pub positions: usize,

@@ -164,6 +164,40 @@ pub fn lengths(make: Make) {
     }
 }
 
+/// Matrix products with more dimensions than three, across blocks, with NaN beneath a mask and
+/// infinity beside it, whole and in pieces.
+pub fn products(make: Make) {
+    for (case, [rows, terms, columns]) in
+        [[5, 70, 9], [300, 17, 20], [17, 260, 18], [0, 16, 16], [16, 0, 16], [1, 20, 270]]
+            .into_iter()
+            .enumerate()
+    {
+        let mut program = Program::default();
+        let [rows, terms, columns, steps, kinds] = [rows, terms, columns, 3, 2].map(|size| {
+            program.dim(size, if size < 4 && case < 3 { size } else { size.max(16) + case % 2 })
+        });
+        let (width, height) = (program.sizes()[terms], program.sizes()[rows]);
+        let is_kept = |row: usize| row % height % 3 != 1;
+        let element = |at: usize| match () {
+            () if !is_kept(at / width) => f64::NAN,
+            () if at == 1 && case == 1 => f64::INFINITY,
+            () => (at as f64).sin() / 4.0,
+        };
+        let x = program.input(&[steps, rows, terms], Ty::Float, Role::Parameter, element);
+        let kept = program.input(&[rows], Ty::Bool, Role::Data, |row| f64::from(is_kept(row)));
+        let weights = program.parameter(&[kinds, columns, terms]);
+        let graph = &mut program.graph;
+        let products = graph.mul(x, weights);
+        let outputs = graph.sum(products, &Dims::one(terms));
+        let outputs = graph.compound(Compound::Softplus, outputs);
+        let outputs = graph.select_or(kept, outputs, 0.0);
+        program.differentiate(&[outputs]);
+        let splits =
+            [vec![], vec![Split { dim: steps, piece: 2 }], vec![Split { dim: rows, piece: 128 }]];
+        check(&format!("product {case}"), &program, make, &splits, [2e-5, 1e-12], |_| 1.0);
+    }
+}
+
 /// Random programs with their gradients, whole and in pieces.
 pub fn random_programs(make: Make, seeds: std::ops::Range<u64>) {
     for seed in seeds {

@@ -100,7 +100,7 @@ impl Builder {
         let filled: Vec<DimId> =
             over.iter().copied().filter(|&dim| sizes[dim] > 0).take(2).collect();
         let indices: Vec<NodeId> = filled.iter().map(|&dim| self.index_into(dim)).collect();
-        let (any_dims, choice) = (self.some_dims(), self.rng.random_range(0..20));
+        let (any_dims, choice) = (self.some_dims(), self.rng.random_range(0..21));
         let mask = self
             .program
             .input(&any_dims, Ty::Bool, Role::Data, |_| f64::from(self.rng.random_bool(0.6)));
@@ -132,6 +132,11 @@ impl Builder {
             12 => graph.log_sum_exp(a, &filled[..].into()),
             13 => graph.max(a, &filled[..].into()),
             14 => graph.rename(a, self.dims[0], self.dims[1]),
+            20 if !over.is_empty() => {
+                let to = *any_dims.iter().find(|&&dim| !graph[a].dims.has(dim)).unwrap_or(&over[0]);
+                let offset = graph.constant(self.rng.random_range(-2..3).into());
+                graph.shift(a, over[0], to, offset)
+            }
             15 | 16 => filled
                 .iter()
                 .zip(&indices)

@@ -27,6 +27,7 @@
 //! | To | See |
 //! |---|---|
 //! | Write a model | [`Trace`], [`Scope`], [`Plate`], [`Value`], [`distributions`] |
+//! | Model sequences | [`Plate::scan`], [`Plate::lengths`], [`nn`] |
 //! | Give it data | [`Data`], [`Csv`] |
 //! | Fit it | [`Svi`], [`Guide`], [`Adam`], [`Fit`] |
 //! | Ask about discrete sites | [`Posterior`] |
@@ -43,7 +44,7 @@ pub use sumout_infer::{
 pub use sumout_ir::Precision;
 pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
-    Trace, Value, condition, distributions, log_einsum,
+    State, Trace, Value, condition, distributions, log_einsum, nn,
 };
 pub use sumout_plan::{BufferReport, BufferRole, MemoryReport};
 

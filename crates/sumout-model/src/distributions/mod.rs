@@ -52,7 +52,10 @@ pub trait Distribution {
             let outside = x.is_nan().any(event).select(f64::NAN, f64::NEG_INFINITY);
             let log_prob = inside.select(self.log_density(x), outside);
             self.parameters().iter().fold(log_prob, |log_prob, parameter| {
-                parameter.is_valid().all_beyond(log_prob).select(log_prob, f64::NAN)
+                let is_valid = parameter.is_valid();
+                is_valid
+                    .all(is_valid.dims_without(&log_prob.dims_without(&[])))
+                    .select(log_prob, f64::NAN)
             })
         })
     }
@@ -63,17 +66,6 @@ pub trait Distribution {
         Self: Sized,
     {
         Independent { base: self, dims: dims.into_dims() }
-    }
-}
-
-impl Value {
-    /// Whether this condition holds all along the dimensions that `other` lacks.
-    fn all_beyond(self, other: Value) -> Value {
-        let beyond = crate::tracer::attempt(|tracer| {
-            let dims = tracer.entry(self)?.dims.without(&tracer.entry(other)?.dims);
-            Ok(dims.iter().map(|&dim| tracer.dim_handle(dim)).collect::<Vec<_>>())
-        });
-        self.all(beyond.unwrap_or_default())
     }
 }
 

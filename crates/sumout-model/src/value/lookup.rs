@@ -1,6 +1,6 @@
 //! Lookups and renaming.
 
-use sumout_ir::{DimId, Ty};
+use sumout_ir::{DimId, Ty, Unary};
 
 use crate::record::{Range, quoted_dims};
 use crate::tracer::{Entry, Tracer, attempt, make};
@@ -21,8 +21,9 @@ impl Tracer {
         let graph = &self.record.graph;
         let has = |position: f64| graph.fixed_size(dim).is_some_and(|size| position < size as f64);
         match (index.range, graph.as_constant(index.node)) {
+            (Some(Range::Dim(range)), _) if graph.same_size(range, dim) => true,
             (_, Some(position)) => position >= 0.0 && position.fract() == 0.0 && has(position),
-            (Some(Range::Dim(range)), _) => graph.same_size(range, dim),
+            (Some(Range::Dim(_)), _) => false,
             (range, _) => (range.is_some() || graph[index.node].ty == Ty::Bool) && has(1.0),
         }
     }
@@ -113,6 +114,47 @@ impl Value {
                 range: table.range,
             })
         })
+    }
+
+    /// The elements from position `start` of `from`, as many as `to` has. Positions that `from` lacks
+    /// give 0, so `x.slice(time, -1.0, time)` is x at the step before.
+    #[track_caller]
+    pub fn slice(self, from: impl Into<Dim>, start: impl Into<Value>, to: impl Into<Dim>) -> Value {
+        let (from, start, to) = (from.into(), start.into(), to.into());
+        [from, to].into_iter().for_each(Dim::require_exact_positions);
+        make(|tracer| {
+            let (x, start, to) = (tracer.number(self)?, tracer.number(start)?, tracer.dim(to)?);
+            let rest = x.dims.without(&tracer.dims_in(&x, &[from])?);
+            if rest.has(to) || !start.dims.is_empty() {
+                let message = "a slice needs one number as its start, and a dimension that the value does not have yet; use `at_dim` for anything else";
+                return new_error(ErrorKind::DimensionMismatch, message).fail();
+            }
+            let (from, graph) = (tracer.dim(from)?, &mut tracer.record.graph);
+            let offset = graph.unary(Unary::Floor, start.node);
+            Ok(Entry {
+                node: graph.shift(x.node, from, to, offset),
+                dims: rest.union(&[to]),
+                range: None,
+            })
+        })
+    }
+
+    /// Each part's elements along its own dimension, one part after another along `into`, whose size
+    /// must be their total.
+    #[track_caller]
+    pub fn concat(parts: &[(Value, Dim)], into: impl Into<Dim>) -> Value {
+        let (into, mut start, mut joined) = (into.into(), Value::from(0.0), Value::from(0.0));
+        for &(part, dim) in parts {
+            joined += part.slice(dim, -start, into);
+            start += dim.size();
+        }
+        into.require(
+            "size less the sizes of the parts joined along it",
+            into.size() - start,
+            into.size().eq(start),
+            "0",
+        );
+        joined.broadcast(into)
     }
 
     /// The same elements along `to`, a dimension of the same size, in place of `from`. If the value

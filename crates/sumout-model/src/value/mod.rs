@@ -7,8 +7,8 @@ mod reduce;
 pub use reduce::log_einsum;
 use sumout_ir::{Binary, Compound, Dims, Graph, NodeId, Ty, Unary};
 
-use crate::IntoDims;
 use crate::tracer::{Entry, Handle, attempt, make};
+use crate::{Dim, IntoDims};
 
 /// A number, an index or a condition for each element of some named dimensions.
 ///
@@ -82,6 +82,22 @@ impl Value {
     /// Its number, if it is the same constant everywhere.
     pub(crate) fn as_constant(self) -> Option<f64> {
         attempt(|tracer| Ok(tracer.record.graph.as_constant(tracer.entry(self)?.node))).flatten()
+    }
+
+    /// Its dimensions, apart from `others`.
+    pub(crate) fn dims_without(self, others: &[Dim]) -> Vec<Dim> {
+        let dims = attempt(|tracer| {
+            let others: Vec<_> =
+                others.iter().map(|&dim| tracer.dim(dim)).collect::<Result<_, _>>()?;
+            Ok(tracer
+                .entry(self)?
+                .dims
+                .without(&others)
+                .iter()
+                .map(|&dim| tracer.dim_handle(dim))
+                .collect())
+        });
+        dims.unwrap_or_default()
     }
 
     functions! {
@@ -172,6 +188,31 @@ impl Value {
     #[track_caller]
     pub fn relu(self) -> Value {
         self.maximum(0.0)
+    }
+
+    /// x where it is positive, and `slope` times x elsewhere.
+    #[track_caller]
+    pub fn leaky_relu(self, slope: f64) -> Value {
+        self.gt(0.0).select(self, self * slope)
+    }
+
+    /// x where it is positive, and eˣ - 1 elsewhere.
+    #[track_caller]
+    pub fn elu(self) -> Value {
+        self.gt(0.0).select(self, self.exp() - 1.0)
+    }
+
+    /// x times its [`sigmoid`](Value::sigmoid).
+    #[track_caller]
+    pub fn silu(self) -> Value {
+        self * self.sigmoid()
+    }
+
+    /// The GELU in its tanh form, which PyTorch calls `approximate="tanh"`.
+    #[track_caller]
+    pub fn gelu_tanh(self) -> Value {
+        self * (self * (1.0 + 0.044_715 * self.square()) * (8.0 / std::f64::consts::PI).sqrt())
+            .sigmoid()
     }
 
     /// Whether x < `other`.

@@ -1,0 +1,55 @@
+//! Reads safetensors files.
+
+use std::path::Path;
+
+use half::{bf16, f16};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use sumout_model::{ErrorKind, Result, new_error};
+
+/// One tensor of a file.
+pub struct Tensor {
+    /// Its name.
+    pub name: String,
+    /// Its size along each axis.
+    pub shape: Vec<usize>,
+    /// Its elements, last axis fastest.
+    pub elements: Vec<f64>,
+}
+
+fn decode<const WIDTH: usize>(view: &TensorView, number: fn([u8; WIDTH]) -> f64) -> Vec<f64> {
+    view.data().as_chunks().0.iter().copied().map(number).collect()
+}
+
+fn tensor((name, view): (String, TensorView)) -> Result<Tensor, String> {
+    let elements = match view.dtype() {
+        Dtype::F64 => decode(&view, f64::from_le_bytes),
+        Dtype::F32 => decode(&view, |bytes| f32::from_le_bytes(bytes).into()),
+        Dtype::F16 => decode(&view, |bytes| f16::from_le_bytes(bytes).into()),
+        Dtype::BF16 => decode(&view, |bytes| bf16::from_le_bytes(bytes).into()),
+        other => {
+            return Err(format!(
+                "its tensor `{name}` holds {other}; save floating-point tensors only"
+            ));
+        }
+    };
+    Ok(Tensor { name, shape: view.shape().to_vec(), elements })
+}
+
+/// Every tensor of the file at `path`, in the order of their names.
+pub fn read(path: &Path) -> Result<Vec<Tensor>> {
+    let tensors = std::fs::read(path)
+        .map_err(|cause| format!("it cannot be read: {cause}"))
+        .and_then(|bytes| {
+            let file = SafeTensors::deserialize(&bytes).map_err(|cause| {
+                format!(
+                    "it is not a whole safetensors file ({cause}); save it again with `safetensors`"
+                )
+            })?;
+            let mut views = file.tensors();
+            views.sort_by(|a, b| a.0.cmp(&b.0));
+            views.into_iter().map(tensor).collect()
+        });
+    tensors
+        .map_err(|cause| new_error(ErrorKind::File, cause).site(&path.display().to_string()).into())
+}

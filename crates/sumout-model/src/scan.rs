@@ -1,0 +1,263 @@
+//! Sequences: scans along a plate, and rows of different lengths.
+
+use rustc_hash::FxHashMap;
+use sumout_ir::{Dims, NodeId, Time, Ty};
+
+use crate::record::{Range, quoted_dims};
+use crate::tracer::{Attempt, Entry, Tracer, attempt, make};
+use crate::{Constraint, ErrorKind, Plate, Value, new_error};
+
+/// What a [`scan`](Plate::scan) carries: a [`Value`], or a tuple, array or vector of states.
+pub trait State: Clone {
+    /// Visits its values, in a fixed order.
+    #[doc(hidden)]
+    fn values<'a>(&'a mut self, into: &mut Vec<&'a mut Value>);
+}
+
+impl State for Value {
+    fn values<'a>(&'a mut self, into: &mut Vec<&'a mut Value>) {
+        into.push(self);
+    }
+}
+
+impl<S: State> State for Vec<S> {
+    fn values<'a>(&'a mut self, into: &mut Vec<&'a mut Value>) {
+        self.iter_mut().for_each(|part| part.values(into));
+    }
+}
+
+impl<S: State, const N: usize> State for [S; N] {
+    fn values<'a>(&'a mut self, into: &mut Vec<&'a mut Value>) {
+        self.iter_mut().for_each(|part| part.values(into));
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $at:tt),*))*) => {$(
+        impl<$($part: State),*> State for ($($part,)*) {
+            fn values<'a>(&'a mut self, into: &mut Vec<&'a mut Value>) {
+                $(self.$at.values(into);)*
+            }
+        }
+    )*};
+}
+
+tuples! { (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) }
+
+fn values_of(state: &mut impl State) -> Vec<&mut Value> {
+    let mut values = Vec::new();
+    state.values(&mut values);
+    values
+}
+
+impl Plate {
+    /// The same plate, of which each row has only its first `lengths` positions. Sites beyond them
+    /// are masked, so padding may hold anything.
+    #[track_caller]
+    pub fn lengths(self, lengths: Value) -> Plate {
+        let is_valid = Constraint::Count.contains(lengths) & lengths.le(self.dim.size());
+        self.dim.require("length", lengths, is_valid, "a whole number, at most the padded size");
+        self.dim.require_exact_positions();
+        let shortest =
+            if let Some(earlier) = self.lengths { earlier.minimum(lengths) } else { lengths };
+        Plate {
+            scope: self.mask(self.dim.positions().lt(lengths)),
+            lengths: Some(shortest),
+            ..self
+        }
+    }
+
+    /// The same plate, which scans run along in the other direction, from each row's own last position.
+    pub fn reversed(self) -> Plate {
+        Plate { backwards: !self.backwards, ..self }
+    }
+
+    #[track_caller]
+    fn length(self) -> Value {
+        if let Some(lengths) = self.lengths { lengths } else { self.dim.size() }
+    }
+
+    /// Whether each position is the one that a scan starts its row at.
+    #[track_caller]
+    pub fn is_first(self) -> Value {
+        self.dim.require_exact_positions();
+        self.dim.positions().eq(if self.backwards { self.length() - 1.0 } else { 0.0.into() })
+    }
+
+    /// Whether each position is the one that a scan ends its row at.
+    #[track_caller]
+    pub fn is_last(self) -> Value {
+        self.reversed().is_first()
+    }
+
+    /// `x` at each row's last step, or 0 for an empty row.
+    #[track_caller]
+    pub fn last(self, x: Value) -> Value {
+        (self.is_last() & self.length().gt(0.0)).select(x, 0.0).sum(self)
+    }
+
+    /// Runs `step` along this plate, giving it the state that the step before returned, or `start`.
+    /// Returns the state after each step; beyond a row's length, its numbers are 0.
+    ///
+    /// `step` is traced once. Inside it, a value that has this plate's dimension stands for its
+    /// element at the current step, and the plate's sites are sampled once a step.
+    ///
+    /// A state keeps the kind and the dimensions of its start, and gains those of the plates. Start
+    /// a vector with `Value::from(0.0).broadcast(hidden)`, a categorical site with
+    /// [`Dim::index`](crate::Dim::index), and a Bernoulli site with `Value::from(false)`. A discrete
+    /// site that is carried is summed out in time linear in the length.
+    #[track_caller]
+    pub fn scan<S: State>(self, start: S, step: impl FnOnce(S) -> S) -> S {
+        self.dim.require_exact_positions();
+        let (mut before, mut carries) = (start, Vec::new());
+        for value in values_of(&mut before) {
+            let carry = make(|tracer| tracer.open_carry(self, *value));
+            carries.push(carry);
+            // Going backwards, a short row's padding comes first.
+            *value = if self.backwards && self.lengths.is_some() {
+                self.is_first().select(carry_kind(*value), carry)
+            } else {
+                carry
+            };
+        }
+        let mut after = step(before);
+        let mut nexts = values_of(&mut after);
+        attempt(|_| match nexts.len() == carries.len() {
+            true => Ok(()),
+            false => new_error(
+                ErrorKind::InvalidValue,
+                format!(
+                    "this scan starts with {} values, but its step returns {}",
+                    carries.len(),
+                    nexts.len()
+                ),
+            )
+            .fail(),
+        });
+        for (next, &carry) in nexts.iter_mut().zip(&carries) {
+            **next = make(|tracer| tracer.like_carry(carry, **next));
+            let is_number =
+                attempt(
+                    |tracer| Ok(tracer.record.graph[tracer.entry(carry)?.node].ty == Ty::Float),
+                );
+            if let (Some(true), Some(lengths)) = (is_number, self.lengths) {
+                **next = self.dim.positions().lt(lengths).select(**next, 0.0);
+            }
+        }
+        attempt(|tracer| {
+            tracer.close_carries(
+                self,
+                carries.iter().zip(nexts).map(|(&carry, next)| (carry, *next)).collect(),
+            )
+        });
+        after
+    }
+}
+
+/// `start` as it is carried: a Bernoulli site as a condition.
+#[track_caller]
+fn carry_kind(start: Value) -> Value {
+    make(|tracer| tracer.carried(start))
+}
+
+impl Tracer {
+    fn carried(&mut self, start: Value) -> Attempt<Entry> {
+        match self.entry(start)? {
+            Entry { range: Some(Range::Binary), .. } => self.condition(start),
+            other => Ok(other),
+        }
+    }
+
+    fn open_carry(&mut self, plate: Plate, start: Value) -> Attempt<Entry> {
+        let (start, time) =
+            (self.carried(start)?, Time { dim: self.dim(plate.dim)?, backwards: plate.backwards });
+        if start.dims.has(time.dim) {
+            let message = format!(
+                "the start of this scan varies along `{}` itself; give each row one start",
+                self.record.graph.dim_name(time.dim)
+            );
+            return new_error(ErrorKind::DimensionMismatch, message).fail();
+        }
+        let lengths = plate
+            .lengths
+            .map(|lengths| self.entry(lengths))
+            .transpose()?
+            .map(|lengths| lengths.dims)
+            .unwrap_or_default();
+        let dims = start.dims.union(&self.context(*plate)?.plates).union(&lengths);
+        let node = self.record.graph.carry(time, start.node, &dims);
+        let values =
+            if self.record.graph[node].ty == Ty::Bool { Some(Range::Binary) } else { start.range };
+        self.record.finite_carries.extend(values.map(|range| (node, range)));
+        Ok(Entry { node, dims, range: start.range })
+    }
+
+    /// `next` in the form of `carry`.
+    fn like_carry(&mut self, carry: Value, next: Value) -> Attempt<Entry> {
+        let carry = self.entry(carry)?;
+        let next = match self.record.graph[carry.node].ty {
+            Ty::Float => self.number(next)?,
+            Ty::Bool => self.condition(next)?,
+            Ty::Index => self.entry(next)?,
+        };
+        if !self.same_range(carry.range, next.range) {
+            let message = "this scan starts from an index, but its step returns something else; return an index over the same dimension";
+            return new_error(ErrorKind::InvalidValue, message).fail();
+        }
+        if !next.dims.within(&carry.dims) {
+            let extra = quoted_dims(&self.record.graph, &next.dims.without(&carry.dims));
+            let message = format!(
+                "the step of this scan returns a state that varies along {extra}, but its start does not; `broadcast` the start"
+            );
+            return new_error(ErrorKind::DimensionMismatch, message).fail();
+        }
+        Ok(Entry { node: next.node, ..carry })
+    }
+
+    fn close_carries(&mut self, plate: Plate, links: Vec<(Value, Value)>) -> Attempt<()> {
+        let time = self.dim(plate.dim)?;
+        let node = |value: Value| self.entry(value).map(|entry| entry.node);
+        let links: Vec<(NodeId, NodeId)> = links
+            .into_iter()
+            .map(|(carry, next)| Ok((node(carry)?, node(next)?)))
+            .collect::<Attempt<_>>()?;
+        let (graph, Some(&(first, _))) = (&mut self.record.graph, links.first()) else {
+            return Ok(());
+        };
+
+        let body = graph
+            .cone_until(&links.iter().map(|link| link.1).collect::<Vec<_>>(), |node| node < first);
+        let mut follows_state: FxHashMap<NodeId, bool> =
+            links.iter().map(|link| (link.0, true)).collect();
+        graph.propagate(&body, &mut follows_state, |_, own, _, &source| {
+            source && !std::mem::replace(own, true)
+        });
+        let is_late = |source: &NodeId| follows_state.get(source) == Some(&true);
+        for &node in body.iter().filter(|node| is_late(node)) {
+            let mixed: Dims = graph[node]
+                .args
+                .iter()
+                .enumerate()
+                .filter(|(_, arg)| is_late(arg))
+                .flat_map(|(slot, _)| graph.mixed_dims(node, slot).to_vec())
+                .collect();
+            let name = graph.dim_name(time);
+            let message = match graph.next_of(node) {
+                Some(_) => format!(
+                    "a scan inside the scan along `{name}` depends on its state; write the inner one as a Rust loop"
+                ),
+                None if mixed.has(time) => format!(
+                    "a step of the scan along `{name}` combines its state from several steps; carry what later steps need"
+                ),
+                None => continue,
+            };
+            return Err(graph
+                .origin_of(node)
+                .location
+                .into_iter()
+                .fold(new_error(ErrorKind::InvalidValue, message), |error, line| error.at(line)));
+        }
+        links.into_iter().for_each(|(carry, next)| graph.bind(carry, next));
+        Ok(())
+    }
+}

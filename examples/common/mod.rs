@@ -1,0 +1,105 @@
+//! What the sequence examples share: their options, their data and their last lines.
+
+#![allow(dead_code)]
+
+use std::process::ExitCode;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use sumout::prelude::*;
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// What the data and the start follow from.
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// The most threads to use; 0 for one on each core.
+    #[arg(long, default_value_t = 0)]
+    pub threads: usize,
+    /// cpu, ndarray (with `--features burn-ndarray`) or cuda (with `--features cuda`).
+    #[arg(long, default_value = "cpu")]
+    pub device: Device,
+    /// End with one line of JSON.
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Common {
+    pub fn svi<M: Fn(&Trace), G: sumout::Guide>(&self, model: M, guide: G, rate: f64) -> Svi<M, G> {
+        Svi::new(model, guide)
+            .optimizer(Adam::new(rate))
+            .seed(self.seed)
+            .threads(self.threads)
+            .device(self.device)
+    }
+
+    pub fn rng(&self) -> StdRng {
+        StdRng::seed_from_u64(self.seed)
+    }
+
+    /// Takes `steps` steps, each after `prepare`, and prints some losses and the memory report.
+    pub fn train(
+        &self,
+        fit: &mut Fit,
+        steps: u64,
+        mut prepare: impl FnMut(&mut Fit, u64) -> sumout::Result<()>,
+    ) -> sumout::Result<Summary> {
+        let (started, mut losses) = (std::time::Instant::now(), None);
+        for step in 0..steps {
+            prepare(fit, step)?;
+            let loss = fit.step()?;
+            losses = Some((losses.map_or(loss, |(first, _)| first), loss));
+            if step % steps.div_ceil(10) == 0 || step + 1 == steps {
+                let memory = fit.memory();
+                let (in_use, reserved) = (memory.in_use_bytes, memory.reserved_bytes);
+                println!(
+                    "step {:6}  {:7.1} s  loss {loss:14.2}  {in_use} bytes in use of {reserved} reserved",
+                    step + 1,
+                    started.elapsed().as_secs_f64()
+                );
+            }
+        }
+        let (first_loss, loss) = losses.map_or_else(|| fit.loss().map(|loss| (loss, loss)), Ok)?;
+        println!("\n{}", fit.memory());
+        Ok(Summary { first_loss, loss, planned_peak_bytes: fit.memory().peak_bytes })
+    }
+
+    pub fn finish(&self, outcome: sumout::Result<Summary>) -> ExitCode {
+        match outcome {
+            Ok(Summary { first_loss, loss, planned_peak_bytes }) if self.json => {
+                println!(
+                    "{}",
+                    serde_json::json!({ "first_loss": first_loss, "loss": loss, "planned_peak_bytes": planned_peak_bytes })
+                );
+            }
+            Ok(_) => {}
+            Err(error) => {
+                eprintln!("error: {error}");
+                return ExitCode::FAILURE;
+            }
+        }
+        ExitCode::SUCCESS
+    }
+}
+
+pub struct Summary {
+    first_loss: f64,
+    loss: f64,
+    planned_peak_bytes: usize,
+}
+
+/// A batch of noisy waves of unequal lengths, the first of them `longest`, padded with zeros.
+pub fn waves(rng: &mut StdRng, rows: usize, longest: usize, channels: usize) -> Data<'static> {
+    let lengths: Vec<usize> = (0..rows)
+        .map(|row| if row == 0 { longest } else { rng.random_range(longest.div_ceil(5)..=longest) })
+        .collect();
+    let mut x = vec![0.0f32; rows * longest * channels];
+    for (row, &length) in x.chunks_mut(longest * channels).zip(&lengths) {
+        let (phase, pace) = (rng.random_range(0.0..7.0), rng.random_range(0.1..0.3));
+        for (at, x) in row[..length * channels].iter_mut().enumerate() {
+            *x = f32::sin(phase + pace * (at / channels) as f32 + (at % channels) as f32)
+                + 0.1 * rng.sample::<f32, _>(rand_distr::StandardNormal);
+        }
+    }
+    Data::new().with("x", x).with("lengths", lengths)
+}

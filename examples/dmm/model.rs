@@ -1,0 +1,63 @@
+//! A deep Markov model: a GRU over past latents proposes the next one, and an MLP emits from it.
+
+use sumout::nn::{Gru, Mlp};
+use sumout::prelude::*;
+
+#[derive(Clone, Copy)]
+pub struct Widths {
+    pub latent: usize,
+    /// Of the GRU.
+    pub state: usize,
+    /// Of the hidden layers that give the prior and the guide.
+    pub transition: usize,
+    pub emitter: usize,
+    pub outputs: usize,
+}
+
+/// A normal over `outputs`, whose mean and scale an MLP computes from `x`.
+fn normal(
+    m: &Trace,
+    name: &str,
+    x: Value,
+    [inputs, hidden, outputs]: [Dim; 3],
+    activation: fn(Value) -> Value,
+) -> impl Distribution {
+    let moments = m.dim("moments", 2);
+    let both = Mlp::new(name, inputs, hidden, (moments, outputs)).activation(activation).apply(x);
+    Normal::new(both.at_dim(moments, 0.0), both.at_dim(moments, 1.0).softplus() + 1e-3)
+        .over(outputs)
+}
+
+impl Widths {
+    /// Time, the data, and the latent and observed dimensions.
+    fn sequences(self, m: &Trace) -> (Plate, Value, Dim, Dim) {
+        let (batch, outputs) = (m.plate("batch", ..), m.dim("outputs", self.outputs));
+        let time = batch.plate("time", ..).lengths(m.input("lengths", batch));
+        (time, m.input("x", (batch, time, outputs)), m.dim("latent", self.latent), outputs)
+    }
+
+    pub fn model(self, m: &Trace) {
+        let (time, x, latent, outputs) = self.sequences(m);
+        let (state, transition, emitter) = (
+            m.dim("state", self.state),
+            m.dim("transition", self.transition),
+            m.dim("emitter", self.emitter),
+        );
+        let (gru, zero) = (Gru::new("gru", latent, state), Value::from(0.0));
+        let (z, _) = time.scan((zero.broadcast(latent), zero.broadcast(state)), |(z, h)| {
+            let h = gru.step(z, h);
+            (time.sample("z", normal(m, "prior", h, [state, transition, latent], Value::relu)), h)
+        });
+        time.observe("x", normal(m, "emit", z, [latent, emitter, outputs], Value::relu), x);
+    }
+
+    pub fn guide(self, g: &Trace) {
+        let (time, x, latent, outputs) = self.sequences(g);
+        let (seen, hidden) =
+            (g.dim("seen", self.latent + self.outputs), g.dim("transition", self.transition));
+        time.scan(Value::from(0.0).broadcast(latent), |z| {
+            let both = Value::concat(&[(z, latent), (x, outputs)], seen);
+            time.sample("z", normal(g, "q", both, [seen, hidden, latent], Value::tanh))
+        });
+    }
+}

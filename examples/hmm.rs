@@ -1,0 +1,91 @@
+//! A hidden Markov model on ragged sequences: it recovers the transition matrix and the states.
+
+mod common;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use rand::RngExt;
+use rand::distr::weighted::WeightedIndex;
+use sumout::prelude::*;
+
+use crate::common::{Common, Summary};
+
+const MOVES: [[f64; 3]; 3] = [[0.9, 0.07, 0.03], [0.1, 0.8, 0.1], [0.05, 0.25, 0.7]];
+const LOCS: [f64; 3] = [-2.0, 0.0, 2.5];
+const SEQUENCES: usize = 200;
+const LONGEST: usize = 100;
+
+/// Fits a three-state hidden Markov model.
+#[derive(Parser)]
+struct Options {
+    /// How many steps to take.
+    #[arg(long, default_value_t = 500)]
+    steps: u64,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn hmm(m: &Trace) {
+    let (states, sequences) = (m.plate("states", 3), m.plate("sequences", ..));
+    let (next, time) =
+        (states.alias("next"), sequences.plate("time", ..).lengths(m.input("lengths", sequences)));
+    let first = m.sample("first", Dirichlet::new(1.0, next));
+    let moves = states.sample("moves", Dirichlet::new(1.0, next));
+    let locs = states.sample("locs", Normal::new(0.0, 5.0));
+    let scale = m.sample("scale", LogNormal::new(0.0, 1.0));
+    let z = time.scan(next.index(0), |z| {
+        time.sample("z", Categorical::new(time.is_first().select(first, moves.at(z)), next))
+    });
+    time.observe("y", Normal::new(locs.at(z), scale), m.input("y", (sequences, time)));
+}
+
+fn run(options: &Options) -> sumout::Result<Summary> {
+    let (mut rng, rows) = (
+        options.common.rng(),
+        MOVES.map(|row| WeightedIndex::new(row).expect("each row sums to 1")),
+    );
+    let lengths: Vec<usize> = (0..SEQUENCES).map(|_| rng.random_range(10..=LONGEST)).collect();
+    let (mut truth, mut y) = (vec![None; SEQUENCES * LONGEST], vec![f64::NAN; SEQUENCES * LONGEST]);
+    for (sequence, &length) in lengths.iter().enumerate() {
+        let mut state = rng.random_range(0..3);
+        for at in (sequence * LONGEST..).take(length) {
+            (truth[at], y[at]) =
+                (Some(state), LOCS[state] + 0.7 * rng.sample::<f64, _>(rand_distr::StandardNormal));
+            state = rng.sample(&rows[state]);
+        }
+    }
+
+    let mut fit = options
+        .common
+        .svi(hmm, AutoDelta::new(), 0.05)
+        .build(&Data::new().with("y", &y).with("lengths", &lengths))?;
+    // Starting the states in order, and alike, keeps their labels those of the truth.
+    fit.set("locs", [-1.0, 0.0, 1.0])?;
+    fit.set("moves", 1.0 / 3.0)?;
+    fit.set("scale", 1.0)?;
+    let summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
+
+    println!("\n{:22}true", "fitted moves");
+    fit.value("moves")?
+        .chunks(3)
+        .zip(MOVES)
+        .for_each(|(fitted, truth)| println!("{fitted:.2?}    {truth:.2?}"));
+    let right = fit
+        .posterior()
+        .most_likely("z")?
+        .iter()
+        .zip(&truth)
+        .filter(|&(&found, &truth)| Some(found) == truth)
+        .count();
+    println!(
+        "the Viterbi paths have {:.1}% of the states right",
+        100.0 * right as f64 / lengths.iter().sum::<usize>() as f64
+    );
+    Ok(summary)
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    options.common.finish(run(&options))
+}
