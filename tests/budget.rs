@@ -11,14 +11,14 @@ use sumout::prelude::*;
 use sumout::{ErrorKind, Guide};
 
 const WIDTHS: dmm::Widths =
-    dmm::Widths { latent: 16, state: 32, transition: 24, emitter: 20, outputs: 13 };
+    dmm::Widths { latent: 16, state: 56, transition: 24, emitter: 20, outputs: 13 };
 
 fn deep_markov() -> Svi<impl Fn(&Trace), impl Guide> {
     Svi::new(|m| WIDTHS.model(m), |g: &Trace| WIDTHS.guide(g)).device(common::device())
 }
 
 fn reader() -> Svi<impl Fn(&Trace), impl Guide> {
-    Svi::new(bilstm::model, |g: &Trace| bilstm::guide(g, 2, 16)).device(common::device())
+    Svi::new(bilstm::model, |g: &Trace| bilstm::guide(g, 2, 36)).device(common::device())
 }
 
 /// Transitions that depend on the data, so that padding reaches the latent site too.

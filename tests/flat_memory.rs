@@ -147,7 +147,7 @@ fn a_bidirectional_lstm_is_flat_as_lengths_change() {
 #[test]
 fn a_linear_map_is_flat_as_the_batch_widens_and_narrows() {
     let model = |m: &Trace| {
-        let (batch, features) = (m.plate("batch", ..), m.dim("features", 16));
+        let (batch, features) = (m.plate("batch", ..), m.dim("features", 40));
         let x = m.input("x", (batch, features));
         batch.observe(
             "y",
@@ -157,7 +157,7 @@ fn a_linear_map_is_flat_as_the_batch_widens_and_narrows() {
         );
     };
     assert_flat_as_sizes_change(Svi::new(model, ()).capacity("batch", 100), |rng| {
-        Data::new().with("x", normals(16 * rng.random_range(1..=100), 0))
+        Data::new().with("x", normals(40 * rng.random_range(1..=100), 0))
     });
 }
 

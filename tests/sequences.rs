@@ -418,3 +418,32 @@ fn the_dipper_data_give_the_published_estimates() {
     );
     assert!((loss - 333.419).abs() < 1e-3, "{loss}");
 }
+
+#[test]
+fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
+    // Eight states in a row. The data jump to the last, which the chain cannot reach in time.
+    let moves: Vec<f64> =
+        (0..64).map(|at| if at == 63 { 1.0 } else { f64::from(at % 9 < 2) / 2.0 }).collect();
+    let data = |y: [f64; 4]| {
+        Data::new().with("moves", &moves).with("y", y.repeat(3)).with("lengths", [4, 4, 4])
+    };
+    let (mut fit, mut reference) = (
+        Svi::new(hmm, ()).build(&data([0.0; 4])).unwrap(),
+        Svi::new(hmm, ()).device(Device::Reference).build(&data([0.0; 4])).unwrap(),
+    );
+    let (hasty, peak) = (fit.schedule(), fit.memory().peak_bytes);
+    assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut reference), 1e-5);
+    assert_eq!(fit.schedule(), hasty);
+
+    fit.set_data(&data([0.0, 400.0, 0.0, 0.0])).unwrap();
+    // Only the path 1, 2 explains the second point; the last two steps add what they would alone.
+    let tail = |state: f64| {
+        0.5 * (-0.125 * state * state).exp()
+            * 0.5
+            * ((-0.125 * state * state).exp() + (-0.125 * (state + 1.0) * (state + 1.0)).exp())
+    };
+    let expected = 2.0 * std::f64::consts::TAU.ln() + 4f64.ln() + 0.125 + 0.5 * 399.0f64.powi(2)
+        - (tail(2.0) + tail(3.0)).ln();
+    assert_close(&[fit.step().unwrap()], &[3.0 * expected], 1e-6);
+    assert!(fit.schedule() != hasty && fit.memory().reserved_bytes <= peak);
+}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Dims, Graph, Origin};
+use sumout_ir::{DimId, Dims, Graph, NodeId, Origin};
 
 use crate::{Factor, Grouping, Link, Refusal, Ring};
 
@@ -32,6 +32,9 @@ pub struct Elimination {
     pub(crate) chains: Vec<(Vec<Link>, Range<usize>)>,
     /// Whom the nodes that eliminate each variable are attributed to.
     pub origins: FxHashMap<DimId, Origin>,
+    /// If set, sums may take a shortcut that fails when factors conflict. Each that does adds the
+    /// count of its elements that may have failed; the result is exact if all counts are 0.
+    pub doubts: Option<Vec<NodeId>>,
     /// What has been done so far.
     pub steps: Vec<Step>,
 }
@@ -43,6 +46,7 @@ impl Elimination {
             ring,
             links: Vec::new(),
             grouping: None,
+            doubts: None,
             chains: Vec::new(),
             origins: FxHashMap::default(),
             steps: Vec::new(),
@@ -93,7 +97,7 @@ impl Elimination {
         }
         let (table, over) = (product(graph, factors), Dims::one(variable));
         let node = match self.ring {
-            Ring::Sum => graph.log_sum_exp(table.node, &over),
+            Ring::Sum => self.sum(graph, factors, &table, &over),
             Ring::Max => graph.max(table.node, &over),
         };
         let message = Factor {

@@ -19,6 +19,7 @@ mod choose;
 mod einsum;
 mod groups;
 mod plated;
+mod sum;
 
 pub use chain::{Link, forward_marginal};
 pub use einsum::{Elimination, MOST_JOINT_VALUES, Step};

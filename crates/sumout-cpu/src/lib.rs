@@ -43,6 +43,7 @@ mod memory;
 mod pool;
 mod product;
 mod program;
+mod twice;
 mod vector;
 
 pub use executor::Cpu;

@@ -79,6 +79,12 @@ impl Access<'_> {
     }
 }
 
+fn strides_along(accesses: &[Access], dim: Option<DimId>) -> [usize; OPERANDS] {
+    std::array::from_fn(|operand| {
+        accesses.get(operand).zip(dim).map_or(0, |(access, dim)| access.stride(dim))
+    })
+}
+
 impl Loader<'_> {
     pub fn steps(&self, steps: &[plan::Step]) -> Vec<Step> {
         let step = |step: &plan::Step| match step {
@@ -215,6 +221,13 @@ impl Loader<'_> {
             };
         }
 
+        if let Op::Contract(product, over) = &node.op
+            && planned.work == Work::Compute
+            && self.emit_block(region, *product, over, &mut operands, along, &dims)
+        {
+            return;
+        }
+
         let (combiner, mut counting, mut must_clear);
         (counting, must_clear) = (None, false);
         let mut reduce = |terms: Terms, over: &[DimId]| {
@@ -283,7 +296,7 @@ impl Loader<'_> {
             let in_view = |dim: &DimId| {
                 Some(*dim) != along && (planned.loop_dims.has(*dim) || into.contains(dim))
             };
-            let cleared: Vec<DimId> = planned.out.layout.dims().filter(in_view).collect();
+            let cleared: Vec<_> = planned.out.layout.dims().filter(in_view).map(Some).collect();
             self.emit(
                 region,
                 Job::Copy,
@@ -292,7 +305,46 @@ impl Loader<'_> {
                 &cleared,
             );
         }
+        let dims: Vec<_> = dims.into_iter().map(Some).collect();
         self.emit(region, job, &operands, along, &dims).counting = counting.map(Box::new);
+    }
+
+    /// Adds a contraction as a block kernel, if one applies. `dims` come shortest first.
+    fn emit_block(
+        &self,
+        region: &mut Region,
+        product: Binary,
+        over: &[DimId],
+        operands: &mut [Access],
+        along: Option<DimId>,
+        dims: &[DimId],
+    ) -> bool {
+        let Some(tiled) = along else { return false };
+        if operands[1].stride(tiled) == 0 {
+            operands.swap(1, 2);
+        }
+        let longest =
+            |wanted: &dyn Fn(DimId) -> bool| dims.iter().copied().rfind(|&dim| wanted(dim));
+        let [left, right] =
+            [2, 1].map(|lacking| longest(&|dim| operands[lacking].stride(dim) == 0));
+        let rows = longest(&|dim| over.contains(&dim));
+        let (job, sides) = match (over.contains(&tiled), left, right) {
+            (true, Some(_), Some(_)) => (Job::AlongBlock(product), [left, right]),
+            (false, _, Some(_)) if over.len() == 1 && operands[2].stride(tiled) == 0 => {
+                (Job::DownBlock(product), [None, right])
+            }
+            _ => return false,
+        };
+        let mut order: Vec<Option<DimId>> = dims
+            .iter()
+            .map(|&dim| Some(dim))
+            .filter(|dim| !sides.contains(dim) && *dim != rows)
+            .collect();
+        order.push(rows);
+        let instruction = self.emit(region, job, operands, along, &order);
+        instruction.sides = sides.map(|side| side.map_or(UNIT, slot));
+        instruction.strides.sides = sides.map(|side| strides_along(operands, side));
+        true
     }
 
     /// Adds a kernel that runs along `along`, with the last of `dims` as its rows.
@@ -302,15 +354,11 @@ impl Loader<'_> {
         job: Job,
         accesses: &[Access],
         along: Option<DimId>,
-        dims: &[DimId],
+        dims: &[Option<DimId>],
     ) -> &'r mut Instruction {
-        let strides_of = |dim: Option<DimId>| -> [usize; OPERANDS] {
-            std::array::from_fn(|operand| {
-                accesses.get(operand).zip(dim).map_or(0, |(access, dim)| access.stride(dim))
-            })
-        };
+        let strides_of = |dim: Option<DimId>| strides_along(accesses, dim);
         let mut strides = Strides {
-            row: strides_of(dims.last().copied()),
+            row: strides_of(dims.last().copied().flatten()),
             position: strides_of(along),
             ..Strides::default()
         };
@@ -337,14 +385,16 @@ impl Loader<'_> {
                 << operand
                 >> 1;
         }
-        let (rows, outer) =
-            dims.split_last().map_or((UNIT, dims), |(&rows, outer)| (slot(rows), outer));
+        let (rows, outer) = dims
+            .split_last()
+            .map_or((UNIT, dims), |(&rows, outer)| (rows.map_or(UNIT, slot), outer));
         region.instructions.push(Instruction {
             kernel: self.instruction_set.kernel(self.precision(), job, scalars),
             operands,
             strides,
             rows,
-            outer: outer.iter().map(|&dim| (slot(dim), strides_of(Some(dim)))).collect(),
+            sides: [UNIT; 2],
+            outer: outer.iter().flatten().map(|&dim| (slot(dim), strides_of(Some(dim)))).collect(),
             counting: None,
         });
         region.instructions.last_mut().expect("one was just added")

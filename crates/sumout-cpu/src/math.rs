@@ -56,14 +56,13 @@ fn polynomial<V: Vector>(x: V, coefficients: &[f64]) -> V {
 #[inline(always)]
 fn clamp<V: Vector>(x: V, low: f64, high: f64) -> V {
     let (low, high) = (x.number(low), x.number(high));
-    let x = V::select(x.less(low), low, x);
-    V::select(high.less(x), high, x)
+    high.lesser_or_other(low.greater_or_other(x))
 }
 
 /// The larger, or NaN if either is.
 #[inline(always)]
 pub fn max<V: Vector>(a: V, b: V) -> V {
-    V::select(a.equal(a), V::select(b.less(a), a, b), a)
+    V::select(a.equal(a), a.greater_or_other(b), a)
 }
 
 /// With x = n ln 2 + r: 2ⁿ and r.

@@ -62,6 +62,7 @@ pub struct Instruction {
     pub operands: [Operand; OPERANDS],
     pub strides: Strides,
     pub rows: Slot,
+    pub sides: [Slot; 2],
     /// The dimensions beyond the kernel's two, with each operand's stride.
     pub outer: Vec<(Slot, [usize; OPERANDS])>,
     pub counting: Option<Box<Counting>>,
@@ -235,6 +236,7 @@ impl Pass<'_> {
                         .operands
                         .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand))),
                     rows: self.cursor.extents[instruction.rows],
+                    sides: instruction.sides.map(|side| self.cursor.extents[side]),
                     len,
                     strides: &instruction.strides,
                     counter: Counter::default(),

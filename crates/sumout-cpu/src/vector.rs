@@ -7,6 +7,9 @@ use pulp::Simd;
 
 /// An instruction set.
 pub trait Isa: Simd {
+    /// Whether its maximum and minimum give their second argument if either is NaN, as x86's do.
+    const PREFERS_SECOND: bool = false;
+
     /// # Safety
     /// The processor must have it.
     unsafe fn assume() -> Self;
@@ -22,6 +25,8 @@ macro_rules! isa {
     ($arch:literal, $isa:ty) => {
         #[cfg(target_arch = $arch)]
         impl Isa for $isa {
+            const PREFERS_SECOND: bool = cfg!(target_arch = "x86_64");
+
             #[inline(always)]
             unsafe fn assume() -> Self {
                 // SAFETY: the caller's promise.
@@ -74,12 +79,16 @@ pub trait Vector:
     /// `at` must be valid for writing `WIDTH` elements.
     unsafe fn store(self, at: *mut Self::Real);
     fn isa(self) -> Self::Isa;
-    fn lanes(&mut self) -> &mut [Self::Real];
+    fn for_each_lane(&mut self, visit: impl FnMut(&mut Self::Real));
     /// `self × b + c`, rounded once or twice.
     fn mul_add(self, b: Self, c: Self) -> Self;
     fn neg(self) -> Self;
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
+    /// The greater, or `other` if either is NaN.
+    fn greater_or_other(self, other: Self) -> Self;
+    /// The lesser, or `other` if either is NaN.
+    fn lesser_or_other(self, other: Self) -> Self;
     fn less(self, other: Self) -> Self::Mask;
     fn less_or_equal(self, other: Self) -> Self::Mask;
     fn equal(self, other: Self) -> Self::Mask;
@@ -95,9 +104,7 @@ pub trait Vector:
     /// For what `pulp` lacks: the compiler turns these loops into vector instructions.
     #[inline(always)]
     fn map(mut self, function: impl Fn(Self::Real) -> Self::Real) -> Self {
-        for lane in self.lanes() {
-            *lane = function(*lane);
-        }
+        self.for_each_lane(|lane| *lane = function(*lane));
         self
     }
 }
@@ -118,7 +125,8 @@ macro_rules! operators {
 macro_rules! precision {
     ($vector:ident, $real:ident, $bits:ty, $lanes:ident, $mask:ident;
      $splat:ident $add:ident $sub:ident $mul:ident $div:ident $mul_add:ident $neg:ident $abs:ident
-     $sqrt:ident $less:ident $less_or_equal:ident $equal:ident $select:ident $sum:ident) => {
+     $sqrt:ident $less:ident $less_or_equal:ident $equal:ident $select:ident $sum:ident
+     $max:ident $min:ident) => {
         impl Real for $real {
             const IS_F32: bool = size_of::<Self>() == 4;
             const MANTISSA_BITS: u32 = $real::MANTISSA_DIGITS - 1;
@@ -214,8 +222,10 @@ macro_rules! precision {
             }
 
             #[inline(always)]
-            fn lanes(&mut self) -> &mut [$real] {
-                bytemuck::must_cast_slice_mut(std::slice::from_mut(&mut self.1))
+            fn for_each_lane(&mut self, mut visit: impl FnMut(&mut $real)) {
+                for lane in bytemuck::must_cast_slice_mut(std::slice::from_mut(&mut self.1)) {
+                    visit(lane);
+                }
             }
 
             #[inline(always)]
@@ -236,6 +246,22 @@ macro_rules! precision {
             #[inline(always)]
             fn sqrt(self) -> Self {
                 Self(self.0, self.0.$sqrt(self.1))
+            }
+
+            #[inline(always)]
+            fn greater_or_other(self, other: Self) -> Self {
+                match S::PREFERS_SECOND {
+                    true => Self(self.0, self.0.$max(self.1, other.1)),
+                    false => Self::select(other.less(self), self, other),
+                }
+            }
+
+            #[inline(always)]
+            fn lesser_or_other(self, other: Self) -> Self {
+                match S::PREFERS_SECOND {
+                    true => Self(self.0, self.0.$min(self.1, other.1)),
+                    false => Self::select(self.less(other), self, other),
+                }
             }
 
             #[inline(always)]
@@ -268,7 +294,7 @@ macro_rules! precision {
 
 precision!(F32s, f32, u32, f32s, m32s;
     splat_f32s add_f32s sub_f32s mul_f32s div_f32s mul_add_e_f32s neg_f32s abs_f32s
-    sqrt_f32s less_than_f32s less_than_or_equal_f32s equal_f32s select_f32s reduce_sum_f32s);
+    sqrt_f32s less_than_f32s less_than_or_equal_f32s equal_f32s select_f32s reduce_sum_f32s max_f32s min_f32s);
 precision!(F64s, f64, u64, f64s, m64s;
     splat_f64s add_f64s sub_f64s mul_f64s div_f64s mul_add_e_f64s neg_f64s abs_f64s
-    sqrt_f64s less_than_f64s less_than_or_equal_f64s equal_f64s select_f64s reduce_sum_f64s);
+    sqrt_f64s less_than_f64s less_than_or_equal_f64s equal_f64s select_f64s reduce_sum_f64s max_f64s min_f64s);

@@ -13,7 +13,7 @@ const INTERMEDIATE_BYTES: usize = 1 << 20;
 
 /// A narrow chain is fused into one region each way; a wide one is a region for each product.
 fn chains() -> [Program; 2] {
-    [8, 32].map(|width| chain_of_contractions(50, INTERMEDIATE_BYTES / 4 / width, width))
+    [8, 64].map(|width| chain_of_contractions(50, INTERMEDIATE_BYTES / 4 / width, width))
 }
 
 #[test]

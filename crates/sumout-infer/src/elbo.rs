@@ -25,6 +25,7 @@ pub struct Component<'a> {
     pub given: Dims,
     links: Vec<Link>,
     grouping: Option<Grouping>,
+    is_hasty: bool,
 }
 
 /// A part of the loss.
@@ -41,11 +42,14 @@ pub struct Elbo {
     pub loss: NodeId,
     pub terms: Vec<Term>,
     pub steps: Vec<Step>,
+    /// See [`Elimination::doubts`].
+    pub doubts: Vec<NodeId>,
 }
 
 impl Elbo {
-    pub fn new(record: &mut Record, joint: &Joint) -> Result<Self> {
-        let (mut terms, mut steps) = (Vec::new(), Vec::new());
+    /// `is_hasty` allows the shortcuts of [`Elimination::doubts`].
+    pub fn new(record: &mut Record, joint: &Joint, is_hasty: bool) -> Result<Self> {
+        let (mut terms, mut steps, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
         for (at, member) in joint.guide.iter().enumerate() {
             let component = Component::of_guide_site(joint, member)?;
             enter(&mut record.graph, &member.site);
@@ -53,7 +57,8 @@ impl Elbo {
             terms.push(component.term(record, vec![at], node, member.site.plate_set(), 1.0)?);
         }
         for members in joint.components(false) {
-            let component = Component::new(joint, &record.graph, &members, false)?;
+            let component =
+                Component { is_hasty, ..Component::new(joint, &record.graph, &members, false)? };
             component.check_scales(record)?;
             let (elimination, Factor { node, plates, .. }) =
                 component.eliminate(&mut record.graph, Ring::Sum, None)?;
@@ -65,10 +70,11 @@ impl Elbo {
                 -1.0,
             )?);
             steps.extend(elimination.steps);
+            doubts.extend(elimination.doubts.unwrap_or_default());
         }
         record.graph.origin = Origin::default();
         let loss = record.graph.add_all(&terms.iter().map(|term| term.total).collect::<Vec<_>>());
-        Ok(Self { loss, terms, steps })
+        Ok(Self { loss, terms, steps, doubts })
     }
 }
 
@@ -247,7 +253,15 @@ impl<'a> Component<'a> {
         if members.iter().any(conflicts) {
             return Err(joint.refusal(graph, &Refusal::CrossedPlates { variables: all }));
         }
-        Ok(Self { joint, members, given: all.without(&variables), variables, links, grouping })
+        Ok(Self {
+            joint,
+            members,
+            given: all.without(&variables),
+            variables,
+            links,
+            grouping,
+            is_hasty: false,
+        })
     }
 
     fn of_guide_site(joint: &'a Joint, member: &'a Member) -> Result<Self> {
@@ -265,6 +279,7 @@ impl<'a> Component<'a> {
             given: member.variables.clone(),
             links: Vec::new(),
             grouping: member.grouping,
+            is_hasty: false,
         })
     }
 
@@ -338,6 +353,7 @@ impl<'a> Component<'a> {
     ) -> Result<(Elimination, Factor)> {
         let mut elimination = Elimination::new(ring);
         (elimination.links, elimination.grouping) = (self.links.clone(), self.grouping);
+        elimination.doubts = self.is_hasty.then(Vec::new);
         for dim in self.variables.iter() {
             let variable = &self.joint.variables[dim];
             elimination.origins.insert(

@@ -96,7 +96,7 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
         let starts: Vec<NodeId> =
             record.parameters.iter().map(|parameter| parameter.start).collect();
         let mut session =
-            Session::new(record, vec![roots], &starts, self.resources.clone(), data, None)?;
+            Session::new(record, vec![vec![roots]], &starts, self.resources.clone(), data, None)?;
         diagnose::check_data(&mut session, &joint)?;
         session.start(0, &[])?;
         let plan = session.loaded()?;

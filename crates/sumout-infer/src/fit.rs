@@ -12,8 +12,8 @@ use sumout_plan::{MemoryReport, PlanId};
 use crate::device::Resources;
 use crate::optimizer::Update;
 use crate::program::{
-    BREACHES_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, NORM_OUTPUT, Objective, Program, UPDATE_PHASE,
-    gradient_output, norm_output,
+    BREACHES_OUTPUT, DOUBTS_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, NORM_OUTPUT, Objective, Program,
+    UPDATE_PHASE, gradient_output, norm_output,
 };
 use crate::session::Session;
 use crate::{Array, EliminationReport, Evaluation, Posterior, diagnose};
@@ -69,14 +69,14 @@ impl fmt::Debug for Fit {
 
 impl Fit {
     pub(crate) fn new(
-        Program { record, objective, update, phases }: Program,
+        Program { record, objective, update, versions }: Program,
         resources: Resources,
         data: &Data,
         seed: u64,
     ) -> Result<Self> {
         let starts: Vec<NodeId> =
             record.parameters.iter().map(|parameter| parameter.start).collect();
-        let mut session = Session::new(record, phases, &starts, resources, data, None)?;
+        let mut session = Session::new(record, versions, &starts, resources, data, None)?;
         diagnose::check_data(&mut session, &objective.joint)?;
         session.start(seed, &update.moments)?;
         Ok(Self { session, objective, update, seed, steps: 0, attempts: 0 })
@@ -91,6 +91,10 @@ impl Fit {
         let plan = self.session.loaded()?;
         let machine = &mut self.session.machine;
         machine.run(plan, GRADIENT_PHASE, key);
+        if machine.scalar(plan, DOUBTS_OUTPUT) != 0.0 {
+            self.session.fall_back();
+            return self.differentiate(key);
+        }
         let loss = machine.scalar(plan, LOSS_OUTPUT);
         if loss.is_nan() || machine.scalar(plan, BREACHES_OUTPUT) != 0.0 {
             return Err(diagnose::explain_loss(&mut self.session, &self.objective, key));

@@ -31,6 +31,7 @@ mod optimizer;
 mod parameters;
 mod posterior;
 mod program;
+mod schedules;
 mod session;
 mod svi;
 mod weights;

@@ -1,6 +1,6 @@
 //! Adam, as nodes of the graph.
 
-use sumout_ir::{Binary, Graph, InputId, NodeId, Role, Ty, Unary};
+use sumout_ir::{Binary, Graph, InputId, NodeId, Origin, Role, Ty, Unary};
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::Machine;
 
@@ -86,53 +86,64 @@ pub struct Update {
     /// The rate and the bias corrections, which the host computes in f64.
     step_size: InputId,
     correction: InputId,
+    /// Two for each parameter.
     pub moments: Vec<InputId>,
-    pub stores: Vec<NodeId>,
 }
 
 impl Update {
-    /// `gradients` pairs each parameter with its gradient.
-    pub fn new(graph: &mut Graph, adam: Adam, gradients: &[(InputId, NodeId)]) -> Self {
+    pub fn new(graph: &mut Graph, adam: Adam, parameters: &[InputId]) -> Self {
+        graph.origin = Origin::default();
         let [step_size, correction] = ["(step size)", "(bias correction)"]
-            .map(|name| graph.add_input(name, &[], Ty::Float, Role::Optimiser));
-        let (mut moments, mut stores) = (Vec::new(), Vec::new());
-        for &(parameter, gradient) in gradients {
+            .map(|name| graph.add_input(name, &[], Ty::Float, Role::Optimiser).0);
+        let moments = parameters.iter().flat_map(|&parameter| {
             let declared = graph.input(parameter).clone();
             graph.origin = graph.origin_of(declared.node).clone();
-            let decay = graph.with_number(Binary::MulOrZero, declared.node, adam.weight_decay);
+            [(); 2].map(|()| {
+                graph.add_input(&declared.name, &declared.order, Ty::Float, Role::Optimiser).0
+            })
+        });
+        Self { adam, rate: (adam.rate, 0), step_size, correction, moments: moments.collect() }
+    }
+
+    /// What one update writes.
+    pub fn stores(
+        &self,
+        graph: &mut Graph,
+        parameters: &[InputId],
+        gradients: &[NodeId],
+    ) -> Vec<NodeId> {
+        let (adam, mut stores) = (self.adam, Vec::new());
+        let [step_size, correction] =
+            [self.step_size, self.correction].map(|input| graph.input(input).node);
+        for ((&parameter, &gradient), moments) in
+            parameters.iter().zip(gradients).zip(self.moments.chunks(2))
+        {
+            let value = graph.input(parameter).node;
+            graph.origin = graph.origin_of(value).clone();
+            let decay = graph.with_number(Binary::MulOrZero, value, adam.weight_decay);
             let gradient = graph.add(gradient, decay);
             let square = graph.unary(Unary::Square, gradient);
             let [mean, mean_square] =
-                [(adam.betas.0, gradient), (adam.betas.1, square)].map(|(beta, latest)| {
-                    let (moment, before) = graph.add_input(
-                        &declared.name,
-                        &declared.order,
-                        Ty::Float,
-                        Role::Optimiser,
-                    );
-                    let (kept, added) =
-                        (graph.scale(before, beta), graph.scale(latest, 1.0 - beta));
-                    let after = graph.add(kept, added);
-                    moments.push(moment);
-                    stores.push(graph.store(moment, after));
-                    after
-                });
+                [(moments[0], adam.betas.0, gradient), (moments[1], adam.betas.1, square)].map(
+                    |(moment, beta, latest)| {
+                        let (kept, added) = (
+                            graph.scale(graph.input(moment).node, beta),
+                            graph.scale(latest, 1.0 - beta),
+                        );
+                        let after = graph.add(kept, added);
+                        stores.push(graph.store(moment, after));
+                        after
+                    },
+                );
             let spread = graph.unary(Unary::Sqrt, mean_square);
-            let spread = graph.mul(spread, correction.1);
+            let spread = graph.mul(spread, correction);
             let spread = graph.with_number(Binary::Add, spread, adam.epsilon);
             let direction = graph.binary(Binary::Div, mean, spread);
-            let change = graph.mul(direction, step_size.1);
-            let moved = graph.sub(declared.node, change);
+            let change = graph.mul(direction, step_size);
+            let moved = graph.sub(value, change);
             stores.push(graph.store(parameter, moved));
         }
-        Self {
-            adam,
-            rate: (adam.rate, 0),
-            step_size: step_size.0,
-            correction: correction.0,
-            moments,
-            stores,
-        }
+        stores
     }
 
     pub fn set_rate(&mut self, rate: f64, steps: u64) -> Result<()> {

@@ -55,7 +55,7 @@ impl<'a> Posterior<'a> {
             objective.joint.members().flat_map(|member| [member.log_prob, member.mask]).collect();
         let mut session = Session::new(
             fitted.record.clone(),
-            Vec::new(),
+            vec![Vec::new()],
             &needed,
             resources,
             data,

@@ -3,21 +3,21 @@
 
 use rustc_hash::FxHashSet;
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Op, Sizes};
-use sumout_model::bind::{self, Binding, Needs};
-use sumout_model::record::{Record, quoted};
-use sumout_model::{Data, ErrorKind, Outline, Result, new_error};
-use sumout_plan::{Machine, MemoryReport, Plan, PlanId, Planner, Shapes};
+use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Sizes};
+use sumout_model::bind::{Binding, Needs};
+use sumout_model::record::Record;
+use sumout_model::{Data, ErrorKind, Result, new_error};
+use sumout_plan::{Machine, MemoryReport, Plan, PlanId, Planner};
 
 use crate::budget::{Budget, allocation_failed};
 use crate::device::Resources;
+use crate::schedules::{Phases, Schedules};
 
 pub struct Session {
     pub record: Record,
     pub resources: Resources,
     pub machine: Machine,
-    planner: Planner,
-    plan: Plan,
+    schedules: Schedules,
     /// None after the system has refused the plan's memory.
     loaded: Option<PlanId>,
     /// The inputs that data must supply.
@@ -34,61 +34,19 @@ fn inputs_of(graph: &Graph, roots: &[NodeId]) -> FxHashSet<InputId> {
         .collect()
 }
 
-impl Resources {
-    /// Room for `sizes` and for the declared capacities.
-    fn capacity(&self, record: &Record, sizes: &Sizes) -> Result<Sizes> {
-        let graph = &record.graph;
-        let open = || graph.dim_ids().filter(|&dim| graph.extent(dim) == Extent::Runtime);
-        if let Some((name, _)) =
-            self.capacities.iter().find(|(name, _)| open().all(|dim| graph.dim_name(dim) != name))
-        {
-            let message = format!(
-                "no dimension that the data size has this name; those are {}",
-                quoted(open().map(|dim| graph.dim_name(dim)))
-            );
-            return new_error(ErrorKind::UnknownName, message).site(name).fail();
-        }
-        let declared = |dim: DimId| {
-            self.capacities
-                .iter()
-                .filter(move |(name, _)| name == graph.dim_name(dim))
-                .map(|capacity| capacity.1)
-        };
-        Ok(Sizes::new(graph, |dim| declared(dim).fold(sizes[dim], usize::max)))
-    }
-
-    fn plan(&self, record: &Record, planner: &Planner, sizes: &Sizes) -> Result<Plan> {
-        let (budget, capacity) =
-            (Budget { bytes: self.budget, held: 0 }, self.capacity(record, sizes)?);
-        let shapes = Shapes::new(&record.graph, capacity, planner.target());
-        budget.plan(planner, &shapes).map_err(|overrun| budget.explain(planner, overrun))
-    }
-
-    /// The memory that `phases` would need at the sizes of `outline`.
-    pub fn forecast(
-        &self,
-        record: &Record,
-        phases: Vec<Vec<NodeId>>,
-        outline: &Outline,
-    ) -> Result<MemoryReport> {
-        let planner = Planner::new(record.graph.clone(), phases, self.executor()?.target());
-        Ok(self.plan(record, &planner, &bind::sizes(record, outline)?)?.report(None))
-    }
-}
-
 impl Session {
     /// `later` is what queries are sure to compute, so that data must cover it too. `previous` gives
     /// the sizes on which `data` are silent.
     pub fn new(
         record: Record,
-        phases: Vec<Vec<NodeId>>,
+        versions: Vec<Phases>,
         later: &[NodeId],
         resources: Resources,
         data: &Data,
         previous: Option<&Sizes>,
     ) -> Result<Self> {
         let graph = &record.graph;
-        let read = inputs_of(graph, &[&phases.concat(), later].concat());
+        let read = inputs_of(graph, &[&versions.concat().concat(), later].concat());
         let needs = Needs {
             record: &record,
             is_read: &|input| read.contains(&input),
@@ -100,14 +58,14 @@ impl Session {
             check_parameter_sizes(&record, previous, &sizes)?;
         }
         let executor = resources.executor()?;
-        let planner = Planner::new(graph.clone(), phases, executor.target());
-        let plan = resources.plan(&record, &planner, &sizes)?;
+        let schedules = Schedules::new(&record, versions, &resources, executor.target(), &sizes)?;
+        let plan = schedules.plan();
         let mut machine =
             Machine::new(executor, graph, plan.shapes.clone(), sizes).map_err(allocation_failed)?;
         inputs.iter().for_each(|(input, source)| machine.write(graph, *input, source));
         let held = inputs.into_iter().map(|(input, _)| input).collect();
-        let loaded = Some(machine.push(&plan).map_err(allocation_failed)?);
-        Ok(Self { record, resources, machine, planner, plan, loaded, read, held })
+        let loaded = Some(machine.push(plan).map_err(allocation_failed)?);
+        Ok(Self { record, resources, machine, schedules, loaded, read, held })
     }
 
     pub fn sizes(&self) -> &Sizes {
@@ -115,11 +73,11 @@ impl Session {
     }
 
     pub fn memory(&self) -> MemoryReport {
-        self.plan.report(Some(self.sizes()))
+        self.schedules.report(Some(self.sizes()))
     }
 
     pub fn schedule(&self) -> &Plan {
-        &self.plan
+        self.schedules.plan()
     }
 
     /// The plan that runs again and again.
@@ -129,9 +87,11 @@ impl Session {
         }
         self.check_held(self.read.iter().copied())?;
         self.machine
-            .reshape(&self.record.graph, self.plan.shapes.clone())
+            .reshape(&self.record.graph, self.schedules.plan().shapes.clone())
             .map_err(allocation_failed)?;
-        Ok(*self.loaded.insert(self.machine.push(&self.plan).map_err(allocation_failed)?))
+        Ok(*self
+            .loaded
+            .insert(self.machine.push(self.schedules.plan()).map_err(allocation_failed)?))
     }
 
     fn check_held(&self, needed: impl Iterator<Item = InputId>) -> Result<()> {
@@ -149,7 +109,7 @@ impl Session {
     }
 
     fn budget(&self) -> Budget {
-        Budget { bytes: self.resources.budget, held: self.plan.peak_bytes() }
+        Budget { bytes: self.resources.budget, held: self.schedules.plan().peak_bytes() }
     }
 
     /// Replaces the inputs that `data` have. If they are refused, nothing changes.
@@ -166,21 +126,14 @@ impl Session {
         let Binding { sizes, inputs } = needs.bind(data)?;
         check_parameter_sizes(&self.record, &previous, &sizes)?;
 
-        let larger = match sizes.fit_in(&self.plan.shapes.capacity) {
+        let capacity = &self.schedule().shapes.capacity;
+        let larger = match sizes.fit_in(capacity) {
             true => None,
-            false => {
-                // Room for all sizes so far saves planning again; failing that, room for these alone.
-                let plan = |capacity: Sizes| {
-                    self.budget()
-                        .plan(&self.planner, &Shapes::new(graph, capacity, self.planner.target()))
-                };
-                let both = Sizes::new(graph, |dim| sizes[dim].max(self.plan.shapes.capacity[dim]));
-                Some(
-                    plan(both)
-                        .or_else(|_| plan(sizes.clone()))
-                        .map_err(|overrun| self.budget().explain(&self.planner, overrun))?,
-                )
-            }
+            // Room for all sizes so far saves planning again; failing that, room for these alone.
+            false => Some(self.schedules.replanned(
+                self.budget(),
+                &[Sizes::new(graph, |dim| sizes[dim].max(capacity[dim])), sizes.clone()],
+            )?),
         };
         let common = Sizes::new(graph, |dim| sizes[dim].min(previous[dim]));
         let keep = |held: &mut FxHashSet<InputId>, sizes: &Sizes| {
@@ -193,10 +146,10 @@ impl Session {
             self.loaded = None;
             keep(&mut self.held, &common);
             self.machine.resize(&common);
-            let plan = larger.as_ref().unwrap_or(&self.plan);
+            let plan = larger.as_ref().map_or(self.schedules.plan(), |plans| &plans[0]);
             self.machine.reshape(graph, plan.shapes.clone()).map_err(allocation_failed)?;
             self.loaded = Some(self.machine.push(plan).map_err(allocation_failed)?);
-            larger.into_iter().for_each(|plan| self.plan = plan);
+            larger.into_iter().for_each(|plans| self.schedules.plans = plans);
         }
         keep(&mut self.held, &sizes);
         self.machine.resize(&sizes);
@@ -209,13 +162,15 @@ impl Session {
 
     /// Plans again with room for the current sizes alone.
     pub fn shrink_to_fit(&mut self) -> Result<()> {
-        let shapes = Shapes::new(&self.record.graph, self.sizes().clone(), self.planner.target());
-        self.plan = self
-            .budget()
-            .plan(&self.planner, &shapes)
-            .map_err(|overrun| self.budget().explain(&self.planner, overrun))?;
+        self.schedules.plans = self.schedules.replanned(self.budget(), &[self.sizes().clone()])?;
         self.loaded = None;
         self.loaded().map(drop)
+    }
+
+    /// Gives up the current version of the step for the next, for good.
+    pub fn fall_back(&mut self) {
+        self.schedules.drop_first();
+        self.loaded = None;
     }
 
     /// Loads `roots` of `graph`, a copy of the record's with more nodes, for as long as `run` takes.
@@ -233,9 +188,12 @@ impl Session {
             .plan(&planner, self.machine.shapes())
             .map_err(|overrun| self.budget().explain(&planner, overrun))?;
         // The step's work space makes way for a query that is not small beside it.
-        let together = plan.peak_bytes().saturating_add(self.plan.work_bytes());
+        let together = plan.peak_bytes().saturating_add(self.schedules.plan().work_bytes());
         if together
-            > self.resources.budget.unwrap_or(self.plan.peak_bytes().saturating_add(1 << 20))
+            > self
+                .resources
+                .budget
+                .unwrap_or(self.schedules.plan().peak_bytes().saturating_add(1 << 20))
             && self.loaded.take().is_some()
         {
             self.machine.pop();

@@ -1,10 +1,11 @@
 //! Setting up stochastic variational inference.
 
-use sumout_model::{Data, Outline, Result, Trace};
+use sumout_model::{Data, Outline, Result, Trace, bind};
 use sumout_plan::MemoryReport;
 
 use crate::device::{Resources, resource_settings};
 use crate::program::Program;
+use crate::schedules::Schedules;
 use crate::{Adam, Fit, Guide};
 
 /// The settings of stochastic variational inference, from which [`Svi::build`] makes a [`Fit`].
@@ -75,8 +76,10 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// The memory that a fit would need, without allocating it. `data` need no inputs: sizes given
     /// with [`Data::size`] are enough.
     pub fn forecast(&self, data: &Data) -> Result<MemoryReport> {
-        let Program { record, phases, .. } = self.program(data)?;
-        self.resources.forecast(&record, phases, Outline::of(data))
+        let Program { record, versions, .. } = self.program(data)?;
+        let (sizes, target) =
+            (bind::sizes(&record, Outline::of(data))?, self.resources.executor()?.target());
+        Ok(Schedules::new(&record, versions, &self.resources, target, &sizes)?.report(None))
     }
 
     /// Traces the model and the guide, checks them against `data`, and allocates all that the fit

@@ -13,10 +13,10 @@ const WORTH_A_THOUGHT: usize = 4096;
 
 /// A matrix product has at least this many rows, columns and terms,
 const SHORTEST_SIDE: usize = 4;
-/// and its two shorter sides span at least this many elements.
-const SMALLEST_FACE: usize = 256;
+/// and its two shorter sides span more than this many elements.
+const SMALLEST_FACE: usize = 1024;
 const MANY_ROWS: usize = 512;
-const SLAB_ROWS: usize = 96;
+const SLAB_ROWS: usize = 256;
 
 /// Schedules `members`: recurrences as loops, all else as regions.
 pub(crate) fn schedule(tasks: &mut Tasks, members: &[TaskId], target: &Target) -> Vec<Item> {
@@ -107,15 +107,16 @@ fn is_product(tasks: &Tasks, task: TaskId, stepped: Option<DimId>) -> bool {
     let longest = |dims: &[DimId]| dims.iter().map(|&dim| tasks.extent(dim)).max().unwrap_or(1);
     let mut sides = [longest(&a.without(&b)), longest(&b.without(&a)), longest(over)];
     sides.sort_unstable();
-    sides[0] >= SHORTEST_SIDE && sides[0].saturating_mul(sides[1]) >= SMALLEST_FACE
+    sides[0] >= SHORTEST_SIDE && sides[0].saturating_mul(sides[1]) > SMALLEST_FACE
 }
 
 /// How to take a region in slabs, if it has so many rows beside `along` that a tile of all of them
 /// would not stay in the cache.
 fn slab(tasks: &Tasks, members: &[TaskId], along: DimId) -> Option<Split> {
-    let across = members
-        .iter()
-        .map(|&task| tasks.loop_dims(task).without(&[along]))
+    let values = members.iter().flat_map(|&task| tasks[task].args.iter().copied().chain([task]));
+    let across = values
+        .filter(|&value| tasks[value].dims.has(along))
+        .map(|value| tasks[value].dims.without(&[along]))
         .max_by_key(|dims| tasks.count(dims))?;
     let rows = tasks.count(&across);
     if rows <= MANY_ROWS || tasks.extent(along) > rows.saturating_mul(4) {
@@ -133,11 +134,11 @@ fn slab(tasks: &Tasks, members: &[TaskId], along: DimId) -> Option<Split> {
                 && tasks.prerequisites(task).all(follows)
         })
     };
-    let dim = tasks
-        .shapes
-        .layout(&across)
-        .dims()
-        .find(|&dim| tasks.extent(dim) >= SHORTEST_SIDE * 2 && takes_one_pass(dim))?;
+    let dim = tasks.shapes.layout(&across).dims().find(|&dim| {
+        tasks.extent(dim) >= SHORTEST_SIDE * 2
+            && members.iter().any(|&task| tasks.loop_dims(task).has(dim))
+            && takes_one_pass(dim)
+    })?;
     Some(Split { dim, piece: (tasks.extent(dim) / (rows / SLAB_ROWS)).max(1) })
 }
 

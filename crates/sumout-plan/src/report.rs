@@ -64,11 +64,12 @@ pub struct BufferReport {
 pub struct MemoryReport {
     /// Every buffer, largest first.
     pub buffers: Vec<BufferReport>,
-    /// The most that a step can need, at the largest sizes that the plan has room for.
+    /// The most that a step can need, at the largest sizes that the plan has room for, and even if it
+    /// must give up a shortcut.
     pub peak_bytes: usize,
     /// The most that a step needs at the current sizes.
     pub in_use_bytes: usize,
-    /// What the fit holds: the peak, or 0 in a forecast.
+    /// What the fit holds now; 0 in a forecast.
     pub reserved_bytes: usize,
     /// The dimensions that are taken in pieces to meet a budget, each with the length of a piece.
     pub pieces: Vec<(String, usize)>,

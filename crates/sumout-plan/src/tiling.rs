@@ -11,6 +11,8 @@ const SHORT_TILE: usize = 4 * LANES;
 const LONG_TILE: usize = 1024;
 /// Simple operations that repay handing a chunk to another thread: about five microseconds.
 const CHUNK_WORK: usize = 100_000;
+/// Shorter stretches of many rows defeat the prefetcher.
+const SHORT_CHUNK: usize = 128;
 const MOST_CHUNKS: usize = 64;
 /// Partial results that all chunks together may take, if one alone takes less than half of it.
 const MOST_PARTIALS: usize = 1 << 17;
@@ -38,19 +40,18 @@ pub(crate) fn choose(
     let total_work = work.saturating_mul(positions);
     let chunks = (total_work / CHUNK_WORK.max(partials.saturating_mul(32)))
         .min((MOST_PARTIALS / partials.max(1)).max(2))
+        .min(positions.div_ceil(SHORT_CHUNK))
         .clamp(1, MOST_CHUNKS);
     // A power of two divides evenly among the usual numbers of cores.
     let share = positions.div_ceil(1 << chunks.ilog2());
     let fitting = |bytes: usize| bytes / scratch_bytes.max(1);
     let longest = match fitting(FAST_SCRATCH_BYTES).min(LONG_TILE) / SHORT_TILE {
-        0 => (fitting(SLOW_SCRATCH_BYTES) / LANES * LANES).clamp(LANES, SHORT_TILE),
+        0 => (fitting(SLOW_SCRATCH_BYTES) / LANES * LANES).clamp(LANES, 4 * SHORT_TILE),
         groups => groups * SHORT_TILE,
     };
     let tiles = share.div_ceil(longest);
-    let tile = share.div_ceil(tiles).next_multiple_of(if chunks > 1 {
-        longest.min(SHORT_TILE)
-    } else {
-        LANES
-    });
+    let tile = share.div_ceil(tiles).next_multiple_of(
+        if chunks > 1 && longest.is_multiple_of(SHORT_TILE) { SHORT_TILE } else { LANES },
+    );
     (tile, tile * tiles)
 }

@@ -167,15 +167,25 @@ pub fn lengths(make: Make) {
 /// Matrix products with more dimensions than three, across blocks, with NaN beneath a mask and
 /// infinity beside it, whole and in pieces.
 pub fn products(make: Make) {
-    for (case, [rows, terms, columns]) in
-        [[5, 70, 9], [300, 17, 20], [17, 260, 18], [0, 16, 16], [16, 0, 16], [1, 20, 270]]
-            .into_iter()
-            .enumerate()
+    for (case, [rows, terms, columns]) in [
+        [5, 70, 9],
+        [300, 17, 20],
+        [17, 260, 18],
+        [0, 16, 16],
+        [16, 0, 16],
+        [1, 20, 270],
+        [37, 5, 7],
+        [6, 300, 5],
+    ]
+    .into_iter()
+    .enumerate()
     {
         let mut program = Program::default();
-        let [rows, terms, columns, steps, kinds] = [rows, terms, columns, 3, 2].map(|size| {
-            program.dim(size, if size < 4 && case < 3 { size } else { size.max(16) + case % 2 })
-        });
+        // The last cases have so little room that they stay inside tiles.
+        let capacity = |size: usize| if case < 6 { size.max(33) + case % 2 } else { size };
+        let [rows, terms, columns] =
+            [rows, terms, columns].map(|size| program.dim(size, capacity(size)));
+        let [steps, kinds] = [3, 2].map(|size| program.dim(size, size + case % 2));
         let (width, height) = (program.sizes()[terms], program.sizes()[rows]);
         let is_kept = |row: usize| row % height % 3 != 1;
         let element = |at: usize| match () {

@@ -1,5 +1,6 @@
 //! The kernels. Each is written once over [`Vector`], and works on `rows` rows of `len` positions.
 
+mod block;
 mod elementwise;
 mod generate;
 mod lookup;
@@ -12,6 +13,9 @@ use pulp::{Simd, WithSimd};
 use sumout_ir::random::Key;
 use sumout_ir::{Binary, Noise, Op, Precision, Reduction, Ty};
 
+use sumout_plan::LANES;
+
+use crate::twice::Twice;
 use crate::vector::{F32s, F64s, Isa, Real, Vector};
 
 /// The output and at most three arguments.
@@ -24,6 +28,8 @@ pub struct Strides {
     pub row: [usize; OPERANDS],
     /// From position to position; 0 for an operand that is constant along a row.
     pub position: [usize; OPERANDS],
+    /// Along the left and the right side of a block.
+    pub sides: [[usize; OPERANDS]; 2],
     /// For each index of a lookup, the table's stride and its last position.
     pub lookup: [(usize, usize); 2],
 }
@@ -42,6 +48,7 @@ pub struct Call<'a> {
     /// The first element of the output, then of each argument.
     pub at: [*mut u8; OPERANDS],
     pub rows: usize,
+    pub sides: [usize; 2],
     pub len: usize,
     pub strides: &'a Strides,
     pub counter: Counter,
@@ -75,6 +82,10 @@ pub enum Job<'a> {
     },
     /// Combines each row, or product of rows, into one f64 partial result.
     Along(Terms),
+    /// Like `Down`, for each position of a side that only the second factor, a scalar, has.
+    DownBlock(Binary),
+    /// Like `Along`, and over the rows too, for each position of two sides that one factor each has.
+    AlongBlock(Binary),
     /// Copies exactly `len` positions, at any strides.
     Copy,
     /// An index or a bool as a number.
@@ -127,8 +138,22 @@ unsafe fn kernel<V: Vector, B: Body>(call: &Call) {
 /// `scalars` has a bit for each argument that is constant along a row.
 fn choose<V: Vector>(job: Job, scalars: u8) -> Kernel {
     match job {
-        Job::Map { inner, op } => elementwise::choose::<V>(inner, op, scalars),
+        Job::Map { inner, op } => {
+            if const { 2 * V::WIDTH <= LANES } {
+                elementwise::choose::<Twice<V>>(inner, op, scalars)
+            } else {
+                elementwise::choose::<V>(inner, op, scalars)
+            }
+        }
         Job::Down { terms, onto_output } => reduce::down::<V>(terms, onto_output, scalars),
+        Job::DownBlock(product) => {
+            if const { 2 * V::WIDTH <= LANES } {
+                block::down::<Twice<V>>(product)
+            } else {
+                block::down::<V>(product)
+            }
+        }
+        Job::AlongBlock(product) => block::along::<V>(product),
         Job::Along(terms) => reduce::along::<V>(terms),
         Job::Copy | Job::ToFloat(Ty::Bool | Ty::Float) => kernel::<V, lookup::Move>,
         Job::ToFloat(Ty::Index) => kernel::<V, generate::ToFloat>,

@@ -13,9 +13,9 @@ use crate::vector::{Real, Vector};
 const STRANDS: usize = 4;
 
 /// Rows are summed this many at a time, which keeps the rounding of a long sum small.
-const BLOCK: usize = 256;
+pub const BLOCK: usize = 256;
 
-trait Fold {
+pub trait Fold {
     const ARITY: usize;
     const REDUCTION: Reduction = Reduction::Sum;
     /// A quicker fold with the same bits, unless its result is NaN.
@@ -32,8 +32,8 @@ trait Fold {
 
 struct Sum;
 struct Max;
-struct Dot;
-struct DotOrZero;
+pub struct Dot;
+pub struct DotOrZero;
 
 impl Fold for Sum {
     const ARITY: usize = 1;
@@ -169,6 +169,15 @@ impl<F: Fold, const SCALARS: u8, const ONTO_OUTPUT: bool> Body for Down<F, SCALA
     }
 }
 
+/// True in the first `count` lanes.
+#[inline(always)]
+pub fn first_lanes<V: Vector>(isa: V::Isa, count: usize) -> V::Mask {
+    let limit = V::splat(isa, Real::of_integer(count as i32));
+    let (mut numbers, mut next) = (limit, 0);
+    numbers.for_each_lane(|lane| (*lane, next) = (Real::of_integer(next), next + 1));
+    numbers.less(limit)
+}
+
 struct Along<F>(PhantomData<F>);
 
 /// # Safety
@@ -191,21 +200,18 @@ unsafe fn fold_row<V: Vector, F: Fold>(isa: V::Isa, call: &Call, row: usize) -> 
             at += V::WIDTH;
         }
         if at < call.len {
-            let mut lane_numbers = totals[1];
-            for (number, lane) in lane_numbers.lanes().iter_mut().enumerate() {
-                *lane = Real::of_integer(number as i32);
-            }
-            let inside = lane_numbers.less(V::splat(isa, Real::of_integer((call.len - at) as i32)));
+            let inside = first_lanes::<V>(isa, call.len - at);
             totals[1] = V::select(inside, F::step(totals[1], a.get(at), b.get(at)), totals[1]);
         }
     }
     let mut total = F::merge(F::merge(totals[0], totals[1]), F::merge(totals[2], totals[3]));
     match F::REDUCTION {
         Reduction::Sum => total.sum().wide(),
-        Reduction::Max => total
-            .lanes()
-            .iter()
-            .fold(f64::NEG_INFINITY, |top, lane| Binary::Max.apply(top, lane.wide())),
+        Reduction::Max => {
+            let mut top = f64::NEG_INFINITY;
+            total.for_each_lane(|lane| top = Binary::Max.apply(top, lane.wide()));
+            top
+        }
     }
 }
 

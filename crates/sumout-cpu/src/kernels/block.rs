@@ -1,0 +1,221 @@
+//! Contractions in which each factor has a dimension that the other lacks. They keep a block of
+//! totals in registers, so that each vector that is loaded serves several of them.
+
+use std::marker::PhantomData;
+
+use sumout_ir::Binary;
+
+use super::reduce::{BLOCK, Dot, DotOrZero, Fold, first_lanes};
+use super::{Body, Call, Kernel, kernel};
+use crate::vector::{Real, Vector};
+
+impl Call<'_> {
+    #[inline(always)]
+    fn cell<T>(&self, operand: usize, row: usize, [left, right]: [usize; 2]) -> *mut T {
+        let [left_stride, right_stride] = self.strides.sides;
+        self.row::<T>(operand, row)
+            .wrapping_byte_add(left * left_stride[operand] + right * right_stride[operand])
+    }
+}
+
+#[inline(always)]
+fn any_nan<V: Vector>(totals: &[V]) -> bool {
+    let mut all = totals[0];
+    for &total in &totals[1..] {
+        all = all + total;
+    }
+    all.sum().is_nan()
+}
+
+/// Sums over the rows. The first factor varies along the tile, and the second along the right side.
+struct Down<F>(PhantomData<F>);
+
+impl<F: Fold> Down<F> {
+    /// # Safety
+    /// The vector at `at` must start below the call's length, and `N` columns from `right` exist.
+    #[inline(always)]
+    unsafe fn fold<V: Vector, G: Fold, const N: usize>(
+        isa: V::Isa,
+        call: &Call,
+        at: usize,
+        right: usize,
+    ) -> [V; N] {
+        let zeros = [V::splat(isa, Real::of(0.0)); N];
+        let (mut totals, mut first) = (zeros, 0);
+        let column_stride = call.strides.sides[1][2];
+        while first < call.rows {
+            let mut block = zeros;
+            for row in first..call.rows.min(first + BLOCK) {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    let (a, b) = (
+                        V::load(isa, call.row::<V::Real>(1, row).add(at)),
+                        call.cell::<V::Real>(2, row, [0, right]),
+                    );
+                    for (column, total) in block.iter_mut().enumerate() {
+                        *total =
+                            G::step(*total, a, V::splat(isa, *b.byte_add(column * column_stride)));
+                    }
+                }
+            }
+            for (total, part) in totals.iter_mut().zip(block) {
+                *total = *total + part;
+            }
+            first += BLOCK;
+        }
+        totals
+    }
+
+    /// # Safety
+    /// `N` columns from `right` must exist.
+    #[inline(always)]
+    unsafe fn columns<V: Vector, const N: usize>(isa: V::Isa, call: &Call, right: usize) {
+        let mut at = 0;
+        while at < call.len {
+            // SAFETY: the caller's promise, and the loop's condition.
+            unsafe {
+                let mut totals = Self::fold::<V, F::Hasty, N>(isa, call, at, right);
+                if F::HAS_HASTY && any_nan(&totals) {
+                    totals = Self::fold::<V, F, N>(isa, call, at, right);
+                }
+                for (column, total) in totals.into_iter().enumerate() {
+                    total.store(call.cell::<V::Real>(0, 0, [0, right + column]).add(at));
+                }
+            }
+            at += V::WIDTH;
+        }
+    }
+}
+
+impl<F: Fold> Body for Down<F> {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
+        let whole = call.sides[1] / 4 * 4;
+        // SAFETY: the columns are below the call's count.
+        unsafe {
+            for right in (0..whole).step_by(4) {
+                Self::columns::<V, 4>(isa, call, right);
+            }
+            for right in whole..call.sides[1] {
+                Self::columns::<V, 1>(isa, call, right);
+            }
+        }
+    }
+}
+
+/// Sums over the tile and the rows, into an f64 partial result for each pair of sides.
+struct Along<F>(PhantomData<F>);
+
+impl<F: Fold> Along<F> {
+    /// # Safety
+    /// The rows, and `M` × `N` cells from `corner`, must exist.
+    #[inline(always)]
+    unsafe fn fold<V: Vector, G: Fold, const M: usize, const N: usize>(
+        isa: V::Isa,
+        call: &Call,
+        rows: (usize, usize),
+        corner: [usize; 2],
+    ) -> [[V; N]; M] {
+        let zero = V::splat(isa, Real::of(0.0));
+        let (mut totals, whole) = ([[zero; N]; M], call.len / V::WIDTH * V::WIDTH);
+        let (left_stride, right_stride) = (call.strides.sides[0][1], call.strides.sides[1][2]);
+        for row in rows.0..rows.1 {
+            let (a, b) =
+                (call.cell::<V::Real>(1, row, corner), call.cell::<V::Real>(2, row, corner));
+            macro_rules! take {
+                ($at:expr, |$vector:ident| $cleaned:expr) => {
+                    for (left, totals) in totals.iter_mut().enumerate() {
+                        for (right, total) in totals.iter_mut().enumerate() {
+                            // SAFETY: the caller's promise; the vectors start below the call's length.
+                            let mut pair = unsafe { [V::load(isa, a.byte_add(left * left_stride).add($at)), V::load(isa, b.byte_add(right * right_stride).add($at))] };
+                            for $vector in &mut pair {
+                                *$vector = $cleaned;
+                            }
+                            *total = G::step(*total, pair[0], pair[1]);
+                        }
+                    }
+                };
+            }
+            let mut at = 0;
+            while at < whole {
+                take!(at, |vector| *vector);
+                at += V::WIDTH;
+            }
+            if whole < call.len {
+                let inside = first_lanes::<V>(isa, call.len - whole);
+                take!(whole, |vector| V::select(inside, *vector, zero));
+            }
+        }
+        totals
+    }
+
+    /// # Safety
+    /// `M` × `N` cells from `corner` must exist.
+    #[inline(always)]
+    unsafe fn cells<V: Vector, const M: usize, const N: usize>(
+        isa: V::Isa,
+        call: &Call,
+        corner: [usize; 2],
+    ) {
+        const ROWS: usize = 16;
+        for first in (0..call.rows).step_by(ROWS) {
+            let rows = (first, call.rows.min(first + ROWS));
+            // SAFETY: the caller's promise; the partial results are this chunk's own.
+            unsafe {
+                let mut totals = Self::fold::<V, F::Hasty, M, N>(isa, call, rows, corner);
+                if F::HAS_HASTY && any_nan(totals.as_flattened()) {
+                    totals = Self::fold::<V, F, M, N>(isa, call, rows, corner);
+                }
+                for (left, totals) in totals.into_iter().enumerate() {
+                    for (right, total) in totals.into_iter().enumerate() {
+                        *call.cell::<f64>(0, 0, [corner[0] + left, corner[1] + right]) +=
+                            total.sum().wide();
+                    }
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// `M` positions of the left side from `left` must exist.
+    #[inline(always)]
+    unsafe fn band<V: Vector, const M: usize>(isa: V::Isa, call: &Call, left: usize) {
+        let whole = call.sides[1] / 4 * 4;
+        // SAFETY: the caller's promise, and the columns are below the call's count.
+        unsafe {
+            for right in (0..whole).step_by(4) {
+                Self::cells::<V, M, 4>(isa, call, [left, right]);
+            }
+            for right in whole..call.sides[1] {
+                Self::cells::<V, M, 1>(isa, call, [left, right]);
+            }
+        }
+    }
+}
+
+impl<F: Fold> Body for Along<F> {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
+        // SAFETY: the positions are below the call's count.
+        unsafe {
+            for pair in 0..call.sides[0] / 2 {
+                Self::band::<V, 2>(isa, call, 2 * pair);
+            }
+            if call.sides[0] % 2 == 1 {
+                Self::band::<V, 1>(isa, call, call.sides[0] - 1);
+            }
+        }
+    }
+}
+
+pub fn down<V: Vector>(product: Binary) -> Kernel {
+    if product == Binary::MulOrZero { kernel::<V, Down<DotOrZero>> } else { kernel::<V, Down<Dot>> }
+}
+
+pub fn along<V: Vector>(product: Binary) -> Kernel {
+    if product == Binary::MulOrZero {
+        kernel::<V, Along<DotOrZero>>
+    } else {
+        kernel::<V, Along<Dot>>
+    }
+}

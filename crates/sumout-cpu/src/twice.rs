@@ -1,0 +1,90 @@
+//! Two registers as one vector. Their chains of dependent operations alternate, which keeps a
+//! processor busy through a polynomial that one chain would leave it waiting on.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use crate::vector::Vector;
+
+#[derive(Clone, Copy)]
+pub struct Twice<V>(V, V);
+
+macro_rules! both {
+    ($($method:ident($($other:ident),*);)*) => {$(
+        #[inline(always)]
+        fn $method(self, $($other: Self),*) -> Self {
+            Self(self.0.$method($($other.0),*), self.1.$method($($other.1),*))
+        }
+    )*};
+}
+
+macro_rules! operators {
+    ($($operator:ident $method:ident),*) => {$(
+        impl<V: Vector> $operator for Twice<V> {
+            type Output = Self;
+
+            both!($method(other););
+        }
+    )*};
+}
+
+macro_rules! comparisons {
+    ($($method:ident)*) => {$(
+        #[inline(always)]
+        fn $method(self, other: Self) -> Self::Mask {
+            (self.0.$method(other.0), self.1.$method(other.1))
+        }
+    )*};
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl<V: Vector> Vector for Twice<V> {
+    type Isa = V::Isa;
+    type Real = V::Real;
+    type Mask = (V::Mask, V::Mask);
+    const WIDTH: usize = 2 * V::WIDTH;
+
+    both!(mul_add(b, c); neg(); abs(); sqrt(); greater_or_other(other); lesser_or_other(other););
+    comparisons!(less less_or_equal equal);
+
+    #[inline(always)]
+    fn splat(isa: V::Isa, value: V::Real) -> Self {
+        Self(V::splat(isa, value), V::splat(isa, value))
+    }
+
+    #[inline(always)]
+    unsafe fn load(isa: V::Isa, at: *const V::Real) -> Self {
+        // SAFETY: the caller's promise covers both halves.
+        unsafe { Self(V::load(isa, at), V::load(isa, at.add(V::WIDTH))) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, at: *mut V::Real) {
+        // SAFETY: the caller's promise covers both halves.
+        unsafe {
+            self.0.store(at);
+            self.1.store(at.add(V::WIDTH));
+        }
+    }
+
+    #[inline(always)]
+    fn isa(self) -> V::Isa {
+        self.0.isa()
+    }
+
+    #[inline(always)]
+    fn for_each_lane(&mut self, mut visit: impl FnMut(&mut V::Real)) {
+        self.0.for_each_lane(&mut visit);
+        self.1.for_each_lane(&mut visit);
+    }
+
+    #[inline(always)]
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
+        Self(V::select(mask.0, yes.0, no.0), V::select(mask.1, yes.1, no.1))
+    }
+
+    #[inline(always)]
+    fn sum(self) -> V::Real {
+        (self.0 + self.1).sum()
+    }
+}
