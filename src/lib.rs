@@ -11,4 +11,6 @@ macro_rules! pages {
 pages! {
     readme: "../README.md",
     getting_started: "../book/src/getting-started.md",
+    sequences: "../book/src/sequences.md",
+    memory: "../book/src/memory.md",
 }

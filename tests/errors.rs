@@ -110,7 +110,7 @@ fn nan_in_a_covariate() {
     check(
         failure(model, (), Data::new().with("x", [1.0, f64::NAN])),
         expect![
-            "InvalidParameter: `y` at rows 1: its `loc` is NaN, but must be a number; check `slope` and `x`, which it is computed from, or constrain it"
+            "InvalidParameter: `y` at rows 1: its `loc` is NaN, but must be a number; check `slope` and `x`, which it is computed from"
         ],
     );
 }
@@ -172,7 +172,7 @@ fn invalid_parameters() {
     check(
         failure(model, (), Data::new()),
         expect![
-            "InvalidParameter: `y` at rows 2: its `probs` is 1.5, but must be from 0 to 1; check `p`, which it is computed from, or constrain it"
+            "InvalidParameter: `y` at rows 2: its `probs` is 1.5, but must be from 0 to 1; check `p`, which it is computed from"
         ],
     );
     check(

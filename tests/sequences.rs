@@ -323,7 +323,8 @@ fn tracing_and_planning_do_not_grow_with_the_length() {
 
 #[test]
 fn scans_that_cannot_be_right_are_refused() {
-    let models: [(fn(&Trace, Plate), ErrorKind); 7] = [
+    type Model = fn(&Trace, Plate);
+    let models: [(Model, ErrorKind); 7] = [
         (
             |_, time| {
                 time.factor(

@@ -188,6 +188,8 @@ fn the_mixture_holds_nothing_of_the_datas_size_but_the_data() {
         1. sum out z: points 20000 × z 2 = 40000 terms
         40000 terms in all"#]]
     .assert_eq(&fit.elimination().to_string());
-    expect!["region [points]: SubMul SquareMul Add Max<z> FiniteOrZero SubExp Sum<z> Div MulOrZero SumMulOrZero<points>! SumMulOrZero<points>!"]
+    expect![[r#"
+        region [points]: Abs Less Not ToFloat Sum<points>!
+        region [points]: Sub Mul SquareMul Add Max<z> FiniteOrZero SubExp Sum<z> LogAdd Sum<points>! Div MulOrZero SumMulOrZero<points>! MulOrZero SumMulOrZero<points, z>! SumMulOrZero<points>!"#]]
         .assert_eq(&fit.schedule().lines().filter(|line| line.contains("[points]")).collect::<Vec<_>>().join("\n"));
 }
