@@ -45,6 +45,9 @@ struct Options {
     /// Whether the file's decimal mark is a comma, if its numbers do not show it.
     #[arg(long, requires = "data")]
     decimal_comma: Option<bool>,
+    /// A file to save the fit to every 1,000 steps, and to resume from if it exists.
+    #[arg(long)]
+    checkpoint: Option<PathBuf>,
     /// End with one line of JSON.
     #[arg(long)]
     json: bool,
@@ -85,16 +88,8 @@ fn points(options: &Options) -> Result<Vec<f64>, Box<dyn Error>> {
     Ok(present)
 }
 
-fn run(options: &Options) -> Result<(), Box<dyn Error>> {
-    let (xs, components) = (points(options)?, options.components);
-    let adam = Adam::new(0.1).betas(0.8, 0.99).decay_to(1e-4, options.steps);
-    let svi = Svi::new(gmm, AutoDelta::new())
-        .optimizer(adam)
-        .seed(options.seed)
-        .threads(options.threads)
-        .device(options.device);
-    let mut fit = svi.build(&Data::new().with("x", &xs).size("components", components))?;
-
+/// Starts from the best of 100: equal weights, locations at random points, and a wide scale.
+fn start(fit: &mut Fit, xs: &[f64], components: usize) -> sumout::Result<()> {
     let mean = xs.iter().sum::<f64>() / xs.len() as f64;
     let variance =
         xs.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (xs.len() - 1).max(1) as f64;
@@ -108,18 +103,41 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
         fit.set("scale", if variance > 0.0 { (variance / 2.0).sqrt() } else { 1.0 })
     })?;
 
+    Ok(())
+}
+
+fn run(options: &Options) -> Result<(), Box<dyn Error>> {
+    let (xs, components) = (points(options)?, options.components);
+    let adam = Adam::new(0.1).betas(0.8, 0.99).decay_to(1e-4, options.steps);
+    let svi = Svi::new(gmm, AutoDelta::new())
+        .optimizer(adam)
+        .seed(options.seed)
+        .threads(options.threads)
+        .device(options.device);
+    let data = Data::new().with("x", &xs).size("components", components);
+    let mut fit = match options.checkpoint.as_ref().filter(|file| file.exists()) {
+        Some(file) => svi.resume(file, &data)?,
+        None => {
+            svi.build(&data).and_then(|mut fit| start(&mut fit, &xs, components).map(|()| fit))?
+        }
+    };
+
     let bar = ProgressBar::new(options.steps).with_style(ProgressStyle::with_template(
         "{wide_bar} {pos}/{len} steps, {eta} left, loss {msg}",
     )?);
-    let started = Instant::now();
-    let loss = fit.run_with(options.steps, |progress| {
-        if progress.step() % options.steps.div_ceil(1000) == 0 {
-            bar.set_position(progress.step());
-            bar.set_message(format!("{:.2}", progress.loss()));
-        }
-        ControlFlow::Continue(())
-    })?;
-    let steps_per_second = options.steps as f64 / started.elapsed().as_secs_f64();
+    let (started, resumed_at) = (Instant::now(), fit.steps());
+    while fit.steps() < options.steps {
+        fit.run_with((options.steps - fit.steps()).min(1000), |progress| {
+            if progress.step() % options.steps.div_ceil(1000) == 0 {
+                bar.set_position(progress.step());
+                bar.set_message(format!("{:.2}", progress.loss()));
+            }
+            ControlFlow::Continue(())
+        })?;
+        options.checkpoint.iter().try_for_each(|file| fit.save(file))?;
+    }
+    let steps_per_second = (fit.steps() - resumed_at) as f64 / started.elapsed().as_secs_f64();
+    let loss = fit.loss()?;
     bar.finish_and_clear();
 
     let (weights, locs, scale) =
@@ -131,7 +149,7 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
 
     println!(
         "{} steps at {steps_per_second:.0} a second; loss {loss:.3}, scale {scale:.4}\n",
-        options.steps
+        fit.steps()
     );
     println!("{:>8} {:>12} {:>9}", "weight", "location", "points");
     order.iter().for_each(|&k| println!("{:8.4} {:12.4} {:9}", weights[k], locs[k], sizes[k]));

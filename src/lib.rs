@@ -13,4 +13,6 @@ pages! {
     getting_started: "../book/src/getting-started.md",
     sequences: "../book/src/sequences.md",
     memory: "../book/src/memory.md",
+    optimisers: "../book/src/optimisers.md",
+    checkpoints: "../book/src/checkpoints.md",
 }

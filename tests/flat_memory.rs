@@ -176,3 +176,21 @@ fn s5_ten_thousand_fits_of_new_sizes_leave_nothing_behind() {
     // What a worker is given is allocated on this thread and freed on its own, so only the total is exact.
     assert!(growth.band < 32_000 && growth.resident_bytes < MEGABYTE, "{growth:?}");
 }
+
+#[test]
+fn no_optimiser_allocates_in_a_step() {
+    let _turn = allocator::exclusive();
+    let optimizers: [sumout::Optimizer; 3] = [
+        AdamW::new(0.01).schedule(|step| 1.0 / (1 + step) as f64).into(),
+        ClippedAdam::new(0.01).into(),
+        Sgd::new(1e-4).momentum(0.9).into(),
+    ];
+    for optimizer in optimizers {
+        let svi = Svi::new(gmm, AutoNormal::new()).optimizer(optimizer).clip_norm(10.0).threads(1);
+        let mut fit = svi.build(&Data::new().with("x", two_clusters(100))).unwrap();
+        let growth = Growth::measure(10, 2000, || {
+            _ = fit.set_kl_weight(0.5).and_then(|()| fit.step()).unwrap()
+        });
+        assert!(growth.is_flat() && growth.allocations == 0, "{growth:?}");
+    }
+}

@@ -94,7 +94,7 @@ fn a_file_that_does_not_fit_is_refused_and_changes_nothing() {
         ("gru", 4, "gru.safetensors", "gives it the shape [9]"),
         ("gru", 3, "gru_without_bias.safetensors", "has no tensor for this parameter"),
         ("gru_without_bias", 3, "gru.safetensors", "has this tensor, but the parameters are"),
-        ("gru", 3, "cases.json", "not a whole safetensors file"),
+        ("gru", 3, "cases.json", "is not a safetensors file"),
         ("gru", 3, "absent.safetensors", "cannot be read"),
     ] {
         let mut fit = Svi::new(|m| network(m, case, width), ()).build(&data).unwrap();

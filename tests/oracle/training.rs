@@ -1,16 +1,30 @@
 //! `training.json`: the optimiser's path, and whole fits of mixtures.
 
 use serde_json::Value as Json;
+use sumout::Optimizer;
 use sumout::prelude::*;
 
 use crate::{Findings, common, list, load, number, numbers, text};
 
-fn adam(settings: &Json) -> Adam {
-    let betas = numbers(&settings["betas"]);
-    Adam::new(number(&settings["lr"]))
-        .betas(betas[0], betas[1])
-        .epsilon(number(&settings["eps"]))
-        .weight_decay(number(&settings["weight_decay"]))
+fn optimizer(name: &str, settings: &Json) -> Optimizer {
+    let (rate, betas) = (number(&settings["lr"]), numbers(&settings["betas"]));
+    macro_rules! with_settings {
+        ($kind:ident) => {
+            $kind::new(rate)
+                .betas(betas[0], betas[1])
+                .epsilon(number(&settings["eps"]))
+                .weight_decay(number(&settings["weight_decay"]))
+        };
+    }
+    match name {
+        "Adam" => with_settings!(Adam).into(),
+        "AdamW" => with_settings!(AdamW).into(),
+        "ClippedAdam" => with_settings!(ClippedAdam)
+            .clip(number(&settings["clip_norm"]))
+            .decay_to(rate * number(&settings["lrd"]), 1)
+            .into(),
+        other => panic!("unknown optimiser {other}"),
+    }
 }
 
 fn quartic(m: &Trace) {
@@ -31,9 +45,9 @@ fn optimisers() {
         .into_iter()
         .fold(Data::new(), |data, name| data.with(name, numbers(&oracle[name])));
     for (precision, tolerance) in [(Precision::F64, 1e-12), (Precision::F32, 1e-5)] {
-        for run in list(&oracle["runs"]).iter().filter(|run| text(&run["optimiser"]) == "Adam") {
+        for run in list(&oracle["runs"]) {
             let mut fit = Svi::new(quartic, ())
-                .optimizer(adam(&run["settings"]))
+                .optimizer(optimizer(text(&run["optimiser"]), &run["settings"]))
                 .device(common::device())
                 .precision(precision)
                 .build(&data)
@@ -71,7 +85,8 @@ fn mixtures() {
             let data = Data::new()
                 .with("x", numbers(&case["data"]))
                 .size("components", number(&case["components"]) as usize);
-            let svi = Svi::new(mixture, AutoDelta::new()).optimizer(adam(&case["settings"]));
+            let svi =
+                Svi::new(mixture, AutoDelta::new()).optimizer(optimizer("Adam", &case["settings"]));
             let mut fit = svi.device(common::device()).precision(precision).build(&data).unwrap();
             case["initial"]
                 .as_object()

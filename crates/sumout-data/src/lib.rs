@@ -8,6 +8,7 @@
 //! # Ok::<(), sumout_model::Error>(())
 //! ```
 
+pub mod checkpoint;
 mod header;
 mod numbers;
 mod reader;

@@ -1,10 +1,11 @@
 //! Reads safetensors files.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use half::{bf16, f16};
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use sumout_model::{ErrorKind, Result, new_error};
 
 /// One tensor of a file.
@@ -36,20 +37,32 @@ fn tensor((name, view): (String, TensorView)) -> Result<Tensor, String> {
     Ok(Tensor { name, shape: view.shape().to_vec(), elements })
 }
 
-/// Every tensor of the file at `path`, in the order of their names.
-pub fn read(path: &Path) -> Result<Vec<Tensor>> {
-    let tensors = std::fs::read(path)
+/// Every tensor of the file at `path`, in the order of their names, and its metadata.
+pub fn read(path: &Path) -> Result<(Vec<Tensor>, BTreeMap<String, String>)> {
+    let malformed = |cause: SafeTensorError| match cause {
+        SafeTensorError::HeaderTooSmall
+        | SafeTensorError::InvalidHeaderLength
+        | SafeTensorError::MetadataIncompleteBuffer => {
+            "it is truncated: its length is not what its header says; copy it again".to_owned()
+        }
+        _ => format!("it is corrupted, or is not a safetensors file ({cause}); use another copy"),
+    };
+    let contents = std::fs::read(path)
         .map_err(|cause| format!("it cannot be read: {cause}"))
         .and_then(|bytes| {
-            let file = SafeTensors::deserialize(&bytes).map_err(|cause| {
-                format!(
-                    "it is not a whole safetensors file ({cause}); save it again with `safetensors`"
-                )
-            })?;
-            let mut views = file.tensors();
+            let facts = SafeTensors::read_metadata(&bytes)
+                .map_err(malformed)?
+                .1
+                .metadata()
+                .clone()
+                .unwrap_or_default();
+            let mut views = SafeTensors::deserialize(&bytes).map_err(malformed)?.tensors();
             views.sort_by(|a, b| a.0.cmp(&b.0));
-            views.into_iter().map(tensor).collect()
+            Ok((
+                views.into_iter().map(tensor).collect::<Result<_, String>>()?,
+                facts.into_iter().collect(),
+            ))
         });
-    tensors
+    contents
         .map_err(|cause| new_error(ErrorKind::File, cause).site(&path.display().to_string()).into())
 }

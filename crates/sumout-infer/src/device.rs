@@ -76,6 +76,8 @@ pub struct Resources {
     pub budget: Option<usize>,
     /// Sizes to make room for at the start.
     pub capacities: Vec<(String, usize)>,
+    /// The pieces that a resumed fit took, which it keeps if they fit.
+    pub pieces: Option<Vec<(String, usize)>>,
 }
 
 impl Resources {

@@ -10,7 +10,7 @@ use sumout_contract::{
     forward_marginal,
 };
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Origin, Unary};
-use sumout_model::record::{Record, quoted, quoted_dims};
+use sumout_model::record::{Record, SiteKind, quoted, quoted_dims};
 use sumout_model::{Error, ErrorKind, Result};
 
 use crate::joint::{Joint, Member, enter};
@@ -48,7 +48,12 @@ pub struct Elbo {
 
 impl Elbo {
     /// `is_hasty` allows the shortcuts of [`Elimination::doubts`].
-    pub fn new(record: &mut Record, joint: &Joint, is_hasty: bool) -> Result<Self> {
+    pub fn new(
+        record: &mut Record,
+        joint: &Joint,
+        kl_weight: NodeId,
+        is_hasty: bool,
+    ) -> Result<Self> {
         let (mut terms, mut steps, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
         for (at, member) in joint.guide.iter().enumerate() {
             let component = Component::of_guide_site(joint, member)?;
@@ -73,6 +78,18 @@ impl Elbo {
             doubts.extend(elimination.doubts.unwrap_or_default());
         }
         record.graph.origin = Origin::default();
+        // The guide's terms and the model's priors for the same sites make up the KL divergence.
+        let members: Vec<&Member> = joint.members().collect();
+        let is_guided = |&at: &usize| match members[at].site.kind {
+            SiteKind::Latent | SiteKind::Drawn { .. } => true,
+            SiteKind::Finite(_) => {
+                members[at].own.is_some_and(|own| joint.variables[&own].in_guide)
+            }
+            SiteKind::Observed | SiteKind::Factor => false,
+        };
+        for term in terms.iter_mut().filter(|term| term.members.iter().all(is_guided)) {
+            term.total = record.graph.mul_or_zero(term.total, kl_weight);
+        }
         let loss = record.graph.add_all(&terms.iter().map(|term| term.total).collect::<Vec<_>>());
         Ok(Self { loss, terms, steps, doubts })
     }

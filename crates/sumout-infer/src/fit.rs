@@ -4,31 +4,35 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use sumout_ir::NodeId;
 use sumout_ir::random::Key;
-use sumout_model::{Column, Data, ErrorKind, Result, new_error};
+use sumout_ir::{InputId, NodeId};
+use sumout_model::{Column, Data, ErrorKind, Outline, Result, new_error};
 use sumout_plan::{MemoryReport, PlanId};
 
 use crate::device::Resources;
-use crate::optimizer::Update;
+use crate::optimizer::check_not_negative;
 use crate::program::{
     BREACHES_OUTPUT, DOUBTS_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, NORM_OUTPUT, Objective, Program,
     UPDATE_PHASE, gradient_output, norm_output,
 };
 use crate::session::Session;
+use crate::update::Update;
 use crate::{Array, EliminationReport, Evaluation, Posterior, diagnose};
 
 /// Parameters, data and optimiser, with all the memory that a step needs. [`Svi`](crate::Svi) makes it.
 ///
 /// A step allocates nothing and keeps no history. Fits share nothing, and may move between threads.
 pub struct Fit {
-    session: Session,
+    pub(crate) session: Session,
     objective: Objective,
-    update: Update,
-    seed: u64,
-    steps: u64,
+    pub(crate) update: Update,
+    pub(crate) outline: Outline,
+    pub(crate) seed: u64,
+    pub(crate) steps: u64,
     /// Failed steps count here too, so that trying again draws afresh.
-    attempts: u64,
+    pub(crate) attempts: u64,
+    pub(crate) kl_weight: f64,
+    kl_input: InputId,
 }
 
 /// What [`Fit::run_with`] shows after each step.
@@ -69,7 +73,7 @@ impl fmt::Debug for Fit {
 
 impl Fit {
     pub(crate) fn new(
-        Program { record, objective, update, versions }: Program,
+        Program { record, objective, update, kl_weight, versions, outline }: Program,
         resources: Resources,
         data: &Data,
         seed: u64,
@@ -78,8 +82,19 @@ impl Fit {
             record.parameters.iter().map(|parameter| parameter.start).collect();
         let mut session = Session::new(record, versions, &starts, resources, data, None)?;
         diagnose::check_data(&mut session, &objective.joint)?;
-        session.start(seed, &update.moments)?;
-        Ok(Self { session, objective, update, seed, steps: 0, attempts: 0 })
+        session.start(seed, &update.moments())?;
+        session.machine.write(&session.record.graph, kl_weight, &|_| 1.0);
+        Ok(Self {
+            session,
+            objective,
+            update,
+            outline,
+            seed,
+            steps: 0,
+            attempts: 0,
+            kl_weight: 1.0,
+            kl_input: kl_weight,
+        })
     }
 
     fn key(&self) -> Key {
@@ -121,7 +136,7 @@ impl Fit {
                 .expect("a norm has a parameter");
             return Err(diagnose::explain_gradient(&mut self.session, &self.objective, worst, key));
         }
-        self.update.prepare(machine, &record.graph, self.steps);
+        self.update.prepare(machine, &record.graph, self.steps)?;
         machine.run(plan, UPDATE_PHASE, key);
         self.steps += 1;
         Ok(loss)
@@ -147,6 +162,28 @@ impl Fit {
             }
         }
         last.map_or_else(|| self.loss(), Ok)
+    }
+
+    /// Takes steps until the mean loss of `window` of them is no more than `tolerance` below that of the
+    /// window before, in nats. Returns whether that happened within `most_steps`.
+    pub fn run_to_convergence(
+        &mut self,
+        window: u64,
+        tolerance: f64,
+        most_steps: u64,
+    ) -> Result<bool> {
+        check_not_negative("tolerance", tolerance)?;
+        let (window, mut before, mut mean) = (window.max(1), f64::INFINITY, 0.0);
+        for step in 1..=most_steps {
+            mean += self.step()? / window as f64;
+            if step % window == 0 {
+                if before - mean <= tolerance {
+                    return Ok(true);
+                }
+                (before, mean) = (mean, 0.0);
+            }
+        }
+        Ok(false)
     }
 
     /// The loss that the next step would return, without the update. It is +∞ for impossible data.
@@ -202,9 +239,19 @@ impl Fit {
         self.session.load_weights(path.as_ref(), prefix, self.key())
     }
 
-    /// Sets the learning rate from the next step on. A decay goes on from it.
+    /// Sets the main optimiser's learning rate from the next step on. A decay or a schedule goes on from it.
     pub fn set_learning_rate(&mut self, rate: f64) -> Result<()> {
-        self.update.set_rate(rate, self.steps)
+        check_not_negative("learning rate", rate)
+            .map(|()| self.update.rate = Some((rate, self.steps)))
+    }
+
+    /// Multiplies, from the next step on, the guide's log density and the model's priors for the sites
+    /// that the guide has. It starts at 1; raising it from near 0 is KL annealing.
+    pub fn set_kl_weight(&mut self, weight: f64) -> Result<()> {
+        check_not_negative("KL weight", weight)?;
+        self.kl_weight = weight;
+        self.session.machine.write(&self.session.record.graph, self.kl_input, &|_| weight);
+        Ok(())
     }
 
     /// Replaces the inputs that `data` have, and keeps the others. Sizes may change, except along a
@@ -215,8 +262,8 @@ impl Fit {
 
     fn restart(&mut self, seed: u64) -> Result<()> {
         (self.seed, self.steps, self.attempts) = (seed, 0, 0);
-        self.update.reset_rate();
-        self.session.start(seed, &self.update.moments)
+        self.update.rate = None;
+        self.session.start(seed, &self.update.moments())
     }
 
     /// Starts afresh `starts` times, and keeps the parameters with the lowest loss, which it returns.

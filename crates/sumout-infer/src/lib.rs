@@ -19,6 +19,7 @@
 
 mod array;
 mod budget;
+mod checkpoint;
 mod device;
 mod diagnose;
 mod elbo;
@@ -34,6 +35,7 @@ mod program;
 mod schedules;
 mod session;
 mod svi;
+mod update;
 mod weights;
 
 pub use array::Array;
@@ -42,6 +44,6 @@ pub use elimination::{EliminationReport, EliminationStep};
 pub use expression::{Evaluation, Expression};
 pub use fit::{Fit, Progress};
 pub use guide::{AutoDelta, AutoNormal, Guide};
-pub use optimizer::Adam;
+pub use optimizer::{Adam, AdamW, ClippedAdam, Optimizer, Sgd};
 pub use posterior::Posterior;
 pub use svi::Svi;

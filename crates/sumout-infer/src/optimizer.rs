@@ -1,167 +1,189 @@
-//! Adam, as nodes of the graph.
+//! The optimisers' settings.
 
-use sumout_ir::{Binary, Graph, InputId, NodeId, Origin, Role, Ty, Unary};
+use std::fmt;
+use std::sync::Arc;
+
 use sumout_model::{ErrorKind, Result, new_error};
-use sumout_plan::Machine;
 
-/// The Adam optimiser (Kingma and Ba, 2015), with PyTorch's defaults and arithmetic.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[must_use]
-pub struct Adam {
-    rate: f64,
-    betas: (f64, f64),
-    epsilon: f64,
-    weight_decay: f64,
-    rate_decay: f64,
+pub(crate) enum Rule {
+    Adam,
+    AdamW,
+    /// With the bound on each entry of the gradient.
+    ClippedAdam(f64),
+    Sgd,
 }
 
-impl Default for Adam {
-    fn default() -> Self {
-        Self::new(0.01)
+/// Any of [`Adam`], [`AdamW`], [`ClippedAdam`] and [`Sgd`].
+#[derive(Clone)]
+pub struct Optimizer {
+    pub(crate) rule: Rule,
+    pub(crate) rate: f64,
+    /// The first is SGD's momentum.
+    pub(crate) betas: (f64, f64),
+    pub(crate) epsilon: f64,
+    pub(crate) weight_decay: f64,
+    pub(crate) rate_decay: f64,
+    pub(crate) schedule: Option<Arc<dyn Fn(u64) -> f64 + Send + Sync>>,
+}
+
+impl fmt::Debug for Optimizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Optimizer")
+            .field("rule", &self.rule)
+            .field("rate", &self.rate)
+            .finish_non_exhaustive()
     }
 }
 
-impl Adam {
-    /// Adam with this learning rate.
-    pub fn new(rate: f64) -> Self {
-        Self { rate, betas: (0.9, 0.999), epsilon: 1e-8, weight_decay: 0.0, rate_decay: 1.0 }
-    }
+/// Refuses a setting that is negative or not finite.
+pub(crate) fn check_not_negative(name: &str, value: f64) -> Result<()> {
+    check(name, value, 0.0..f64::INFINITY, "finite and not negative")
+}
 
-    /// How slowly the means of the gradient and of its square move. The defaults are 0.9 and 0.999.
-    pub fn betas(self, first: f64, second: f64) -> Self {
-        Self { betas: (first, second), ..self }
+fn check(name: &str, value: f64, range: std::ops::Range<f64>, words: &str) -> Result<()> {
+    if range.contains(&value) {
+        Ok(())
+    } else {
+        new_error(ErrorKind::InvalidSetting, format!("the {name} is {value}, but must be {words}"))
+            .fail()
     }
+}
 
-    /// What is added to the denominator. The default is 1e-8.
-    pub fn epsilon(self, epsilon: f64) -> Self {
-        Self { epsilon, ..self }
-    }
-
-    /// Adds this multiple of each unconstrained parameter to its gradient.
-    pub fn weight_decay(self, weight_decay: f64) -> Self {
-        Self { weight_decay, ..self }
-    }
-
-    /// Lowers the rate geometrically, so that it is `rate` after `steps` steps.
-    pub fn decay_to(self, rate: f64, steps: u64) -> Self {
-        Self { rate_decay: (rate / self.rate).powf(1.0 / steps.max(1) as f64), ..self }
+impl Optimizer {
+    fn new(rule: Rule, rate: f64) -> Self {
+        Self {
+            rule,
+            rate,
+            betas: (0.9, 0.999),
+            epsilon: 1e-8,
+            weight_decay: 0.0,
+            rate_decay: 1.0,
+            schedule: None,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let (at_least_zero, fraction) =
-            ((0.0..f64::INFINITY, "finite and not negative"), (0.0..1.0, "at least 0 and below 1"));
-        let settings = [
-            ("rate", self.rate, &at_least_zero),
-            ("first beta", self.betas.0, &fraction),
-            ("second beta", self.betas.1, &fraction),
-            (
-                "epsilon",
-                self.epsilon,
-                &(f64::from(f32::MIN_POSITIVE)..f64::INFINITY, "finite and above 1e-37"),
-            ),
-            ("weight decay", self.weight_decay, &at_least_zero),
-            (
-                "decay of the rate in one step",
-                self.rate_decay,
-                &(0.0..1.0f64.next_up(), "from 0 to 1"),
-            ),
-        ];
-        match settings.into_iter().find(|(_, value, (range, _))| !range.contains(value)) {
-            Some((name, value, (_, words))) => new_error(
-                ErrorKind::InvalidSetting,
-                format!("Adam's {name} is {value}, but must be {words}"),
-            )
-            .fail(),
-            None => Ok(()),
-        }
+        check_not_negative("learning rate", self.rate)?;
+        check("first beta or momentum", self.betas.0, 0.0..1.0, "at least 0 and below 1")?;
+        check("second beta", self.betas.1, 0.0..1.0, "at least 0 and below 1")?;
+        check("epsilon", self.epsilon, 1e-37..f64::INFINITY, "finite and at least 1e-37")?;
+        check_not_negative("weight decay", self.weight_decay)?;
+        check_not_negative(
+            "bound on the gradient",
+            if let Rule::ClippedAdam(bound) = self.rule { bound } else { 0.0 },
+        )?;
+        check(
+            "decay of the rate in one step",
+            self.rate_decay,
+            0.0..1.0f64.next_up(),
+            "from 0 to 1",
+        )
     }
 }
 
-/// Adam's part of a program.
+macro_rules! optimizer {
+    ($(#[$doc:meta])* $name:ident, |$rate:ident| $settings:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        #[must_use]
+        pub struct $name(Optimizer);
+
+        impl From<$name> for Optimizer {
+            fn from(optimizer: $name) -> Self {
+                optimizer.0
+            }
+        }
+
+        impl $name {
+            /// The optimiser with this learning rate.
+            pub fn new($rate: f64) -> Self {
+                Self($settings)
+            }
+
+            /// How strongly each unconstrained parameter is pulled towards 0.
+            pub fn weight_decay(self, weight_decay: f64) -> Self {
+                Self(Optimizer { weight_decay, ..self.0 })
+            }
+
+            /// Lowers the rate geometrically, so that it is `rate` after `steps` steps.
+            pub fn decay_to(self, rate: f64, steps: u64) -> Self {
+                Self(Optimizer { rate_decay: (rate / self.0.rate).powf(1.0 / steps.max(1) as f64), ..self.0 })
+            }
+
+            /// Multiplies the rate by `factor` of the number of steps taken so far: a warm-up is
+            /// `|step| (step as f64 / 100.0).min(1.0)`.
+            pub fn schedule(self, factor: impl Fn(u64) -> f64 + Send + Sync + 'static) -> Self {
+                Self(Optimizer { schedule: Some(Arc::new(factor)), ..self.0 })
+            }
+        }
+    };
+}
+
+optimizer! {
+    /// Adam (Kingma and Ba, 2015), with PyTorch's defaults. Weight decay is added to the gradient.
+    Adam, |rate| Optimizer::new(Rule::Adam, rate)
+}
+
+optimizer! {
+    /// Adam whose weight decay, 0.01 by default, shrinks the parameters directly, as in PyTorch.
+    AdamW, |rate| Optimizer { weight_decay: 0.01, ..Optimizer::new(Rule::AdamW, rate) }
+}
+
+optimizer! {
+    /// Pyro's Adam, which clamps each entry of the gradient, adds epsilon before the bias correction,
+    /// and decays the rate before each step.
+    ClippedAdam, |rate| Optimizer::new(Rule::ClippedAdam(10.0), rate)
+}
+
+optimizer! {
+    /// Gradient descent, with momentum as in PyTorch. Weight decay is added to the gradient.
+    Sgd, |rate| Optimizer { betas: (0.0, 0.0), ..Optimizer::new(Rule::Sgd, rate) }
+}
+
+macro_rules! adaptive {
+    ($($name:ident)*) => {$(
+        impl $name {
+            /// How slowly the means of the gradient and of its square move. The defaults are 0.9 and 0.999.
+            pub fn betas(self, first: f64, second: f64) -> Self {
+                Self(Optimizer { betas: (first, second), ..self.0 })
+            }
+
+            /// What is added to the denominator. The default is 1e-8.
+            pub fn epsilon(self, epsilon: f64) -> Self {
+                Self(Optimizer { epsilon, ..self.0 })
+            }
+        }
+    )*};
+}
+
+adaptive!(Adam AdamW ClippedAdam);
+
+impl ClippedAdam {
+    /// The bound on each entry of the gradient, which Pyro calls `clip_norm`. The default is 10.
+    pub fn clip(self, bound: f64) -> Self {
+        Self(Optimizer { rule: Rule::ClippedAdam(bound), ..self.0 })
+    }
+}
+
+impl Sgd {
+    /// The share of the last step's direction that each step keeps. The default is 0.
+    pub fn momentum(self, momentum: f64) -> Self {
+        Self(Optimizer { betas: (momentum, 0.0), ..self.0 })
+    }
+}
+
+/// How a fit's parameters move.
 #[derive(Clone, Debug)]
-pub struct Update {
-    adam: Adam,
-    /// The rate, and the step from which it decays.
-    rate: (f64, u64),
-    /// The rate and the bias corrections, which the host computes in f64.
-    step_size: InputId,
-    correction: InputId,
-    /// Two for each parameter.
-    pub moments: Vec<InputId>,
+pub struct Training {
+    pub optimizer: Optimizer,
+    /// For a parameter or a prefix, its own optimiser, or none if it is frozen. The last match wins.
+    pub exceptions: Vec<(String, Option<Optimizer>)>,
+    pub clip_norm: Option<f64>,
 }
 
-impl Update {
-    pub fn new(graph: &mut Graph, adam: Adam, parameters: &[InputId]) -> Self {
-        graph.origin = Origin::default();
-        let [step_size, correction] = ["(step size)", "(bias correction)"]
-            .map(|name| graph.add_input(name, &[], Ty::Float, Role::Optimiser).0);
-        let moments = parameters.iter().flat_map(|&parameter| {
-            let declared = graph.input(parameter).clone();
-            graph.origin = graph.origin_of(declared.node).clone();
-            [(); 2].map(|()| {
-                graph.add_input(&declared.name, &declared.order, Ty::Float, Role::Optimiser).0
-            })
-        });
-        Self { adam, rate: (adam.rate, 0), step_size, correction, moments: moments.collect() }
-    }
-
-    /// What one update writes.
-    pub fn stores(
-        &self,
-        graph: &mut Graph,
-        parameters: &[InputId],
-        gradients: &[NodeId],
-    ) -> Vec<NodeId> {
-        let (adam, mut stores) = (self.adam, Vec::new());
-        let [step_size, correction] =
-            [self.step_size, self.correction].map(|input| graph.input(input).node);
-        for ((&parameter, &gradient), moments) in
-            parameters.iter().zip(gradients).zip(self.moments.chunks(2))
-        {
-            let value = graph.input(parameter).node;
-            graph.origin = graph.origin_of(value).clone();
-            let decay = graph.with_number(Binary::MulOrZero, value, adam.weight_decay);
-            let gradient = graph.add(gradient, decay);
-            let square = graph.unary(Unary::Square, gradient);
-            let [mean, mean_square] =
-                [(moments[0], adam.betas.0, gradient), (moments[1], adam.betas.1, square)].map(
-                    |(moment, beta, latest)| {
-                        let (kept, added) = (
-                            graph.scale(graph.input(moment).node, beta),
-                            graph.scale(latest, 1.0 - beta),
-                        );
-                        let after = graph.add(kept, added);
-                        stores.push(graph.store(moment, after));
-                        after
-                    },
-                );
-            let spread = graph.unary(Unary::Sqrt, mean_square);
-            let spread = graph.mul(spread, correction);
-            let spread = graph.with_number(Binary::Add, spread, adam.epsilon);
-            let direction = graph.binary(Binary::Div, mean, spread);
-            let change = graph.mul(direction, step_size);
-            let moved = graph.sub(value, change);
-            stores.push(graph.store(parameter, moved));
-        }
-        stores
-    }
-
-    pub fn set_rate(&mut self, rate: f64, steps: u64) -> Result<()> {
-        Adam { rate, ..self.adam }.check()?;
-        self.rate = (rate, steps);
-        Ok(())
-    }
-
-    pub fn reset_rate(&mut self) {
-        self.rate = (self.adam.rate, 0);
-    }
-
-    /// Readies the update that follows `steps` others.
-    pub fn prepare(&self, machine: &mut Machine, graph: &Graph, steps: u64) {
-        let [first, second] =
-            [self.adam.betas.0, self.adam.betas.1].map(|beta| 1.0 - beta.powf((steps + 1) as f64));
-        let rate = self.rate.0 * self.adam.rate_decay.powf((steps - self.rate.1) as f64);
-        machine.write(graph, self.step_size, &|_| rate / first);
-        machine.write(graph, self.correction, &|_| second.sqrt().recip());
+impl Default for Training {
+    fn default() -> Self {
+        Self { optimizer: Adam::new(0.01).into(), exceptions: Vec::new(), clip_norm: None }
     }
 }

@@ -50,7 +50,7 @@ impl<'a> Posterior<'a> {
         data: &Data,
     ) -> Result<Self> {
         let mut resources = fitted.resources.clone();
-        resources.capacities.clear();
+        (resources.capacities, resources.pieces) = (Vec::new(), None);
         let needed: Vec<NodeId> =
             objective.joint.members().flat_map(|member| [member.log_prob, member.mask]).collect();
         let mut session = Session::new(

@@ -1,15 +1,16 @@
 //! From a model and a guide to everything that a fit runs.
 
 use sumout_contract::Step;
-use sumout_ir::{Graph, InputId, NodeId, Origin, Unary, gradients};
+use sumout_ir::{Graph, InputId, NodeId, Origin, Role, Ty, Unary, gradients};
 use sumout_model::record::{self, Record};
 use sumout_model::{Outline, Result, Trace, guiding};
 
 use crate::elbo::{Elbo, Term};
 use crate::joint::Joint;
-use crate::optimizer::Update;
+use crate::optimizer::Training;
 use crate::schedules::Phases;
-use crate::{Adam, Guide, diagnose};
+use crate::update::Update;
+use crate::{Guide, diagnose};
 
 /// The phase that computes the loss and the gradients.
 pub const GRADIENT_PHASE: usize = 0;
@@ -44,6 +45,9 @@ pub struct Program {
     pub record: Record,
     pub objective: Objective,
     pub update: Update,
+    pub kl_weight: InputId,
+    /// What it was traced for.
+    pub outline: Outline,
     /// The step with shortcuts, if any apply, and then the step without.
     pub versions: Vec<Phases>,
 }
@@ -52,25 +56,30 @@ impl Program {
     pub fn new(
         model: &dyn Fn(&Trace),
         guide: &dyn Guide,
-        adam: Adam,
+        training: &Training,
         outline: Outline,
     ) -> Result<Self> {
-        adam.check()?;
-        let mut record = record::trace(outline, |trace| {
+        let mut record = record::trace(outline.clone(), |trace| {
             model(trace);
             guiding::begin_guide();
             guide.trace(trace);
         })?;
         let joint = Joint::new(&mut record)?;
-        let exact = Elbo::new(&mut record, &joint, false)?;
-        let hasty =
-            if exact.steps.is_empty() { None } else { Some(Elbo::new(&mut record, &joint, true)?) };
+        record.graph.origin = Origin::default();
+        let (kl_weight, weight) =
+            record.graph.add_input("(KL weight)", &[], Ty::Float, Role::Optimiser);
+        let exact = Elbo::new(&mut record, &joint, weight, false)?;
+        let hasty = if exact.steps.is_empty() {
+            None
+        } else {
+            Some(Elbo::new(&mut record, &joint, weight, true)?)
+        };
 
         let parameters: Vec<InputId> =
             record.parameters.iter().map(|parameter| parameter.id).collect();
         let graph = &mut record.graph;
         let (update, breaches) =
-            (Update::new(graph, adam, &parameters), diagnose::breaches(graph, &joint));
+            (Update::new(graph, training, &parameters)?, diagnose::breaches(graph, &joint));
         let elbos = hasty.iter().filter(|hasty| !hasty.doubts.is_empty()).chain([&exact]);
         let versions =
             elbos.map(|elbo| phases(graph, elbo, breaches, &parameters, &update)).collect();
@@ -79,7 +88,9 @@ impl Program {
             record,
             objective: Objective { joint, terms: exact.terms, eliminations },
             update,
+            kl_weight,
             versions,
+            outline,
         })
     }
 }
@@ -92,7 +103,15 @@ fn phases(
     update: &Update,
 ) -> Phases {
     let leaves: Vec<NodeId> = parameters.iter().map(|&input| graph.input(input).node).collect();
-    let (mut gradients, mut norms) = (gradients(graph, elbo.loss, &leaves), Vec::new());
+    let moving: Vec<NodeId> =
+        update.trained.iter().map(|trained| leaves[trained.position]).collect();
+    let (slopes, mut norms) = (gradients(graph, elbo.loss, &moving), Vec::new());
+    let mut gradients = vec![graph.constant(0.0); leaves.len()];
+    update
+        .trained
+        .iter()
+        .zip(slopes)
+        .for_each(|(trained, slope)| gradients[trained.position] = slope);
     for (&leaf, gradient) in leaves.iter().zip(&mut gradients) {
         graph.origin = Origin { adjoint: true, ..graph.origin_of(leaf).clone() };
         *gradient = graph.seal(*gradient);
@@ -100,7 +119,9 @@ fn phases(
         norms.push(graph.sum(squares, &graph[leaf].dims.clone()));
     }
     graph.origin = Origin::default();
-    let mut outputs = vec![elbo.loss, breaches, graph.add_all(&norms), graph.add_all(&elbo.doubts)];
+    let total = graph.add_all(&norms);
+    let total = graph.seal(total);
+    let mut outputs = vec![elbo.loss, breaches, total, graph.add_all(&elbo.doubts)];
     outputs.extend(norms.iter().zip(&gradients).flat_map(|(&norm, &gradient)| [norm, gradient]));
-    vec![outputs, update.stores(graph, parameters, &gradients)]
+    vec![outputs, update.stores(graph, &gradients, total)]
 }

@@ -4,7 +4,7 @@
 use sumout_ir::{DimId, Extent, NodeId, Sizes};
 use sumout_model::record::{Record, quoted};
 use sumout_model::{ErrorKind, Result, new_error};
-use sumout_plan::{MemoryReport, Plan, Planner, Shapes, Target};
+use sumout_plan::{MemoryReport, Plan, Planner, Shapes, Split, Target};
 
 use crate::budget::Budget;
 use crate::device::Resources;
@@ -57,6 +57,21 @@ impl Schedules {
             Budget { bytes: resources.budget, held: 0 },
             &[capacity(record, &resources.capacities, sizes)?],
         )?;
+        let graph = &record.graph;
+        let split = |(name, piece): &(String, usize)| {
+            Some(Split {
+                dim: graph.dim_ids().find(|&dim| graph.dim_name(dim) == name)?,
+                piece: (*piece).max(1),
+            })
+        };
+        let saved: Option<Vec<Split>> =
+            resources.pieces.as_ref().and_then(|pieces| pieces.iter().map(split).collect());
+        if let Some(splits) = saved.filter(|splits| *splits != this.plan().splits) {
+            let plan = this.planners[0].plan(&this.plan().shapes, &splits);
+            if plan.peak_bytes() <= resources.budget.unwrap_or(0).max(this.plan().peak_bytes()) {
+                this.plans[0] = plan;
+            }
+        }
         Ok(this)
     }
 

@@ -167,6 +167,11 @@ impl Session {
         self.loaded().map(drop)
     }
 
+    /// How many versions of the step remain.
+    pub fn versions(&self) -> usize {
+        self.schedules.plans.len()
+    }
+
     /// Gives up the current version of the step for the next, for good.
     pub fn fall_back(&mut self) {
         self.schedules.drop_first();

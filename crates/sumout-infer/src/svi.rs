@@ -1,12 +1,17 @@
 //! Setting up stochastic variational inference.
 
+use std::path::Path;
+
+use sumout_ir::Extent;
 use sumout_model::{Data, Outline, Result, Trace, bind};
 use sumout_plan::MemoryReport;
 
+use crate::checkpoint::Saved;
 use crate::device::{Resources, resource_settings};
+use crate::optimizer::Training;
 use crate::program::Program;
 use crate::schedules::Schedules;
-use crate::{Adam, Fit, Guide};
+use crate::{Fit, Guide, Optimizer};
 
 /// The settings of stochastic variational inference, from which [`Svi::build`] makes a [`Fit`].
 ///
@@ -17,7 +22,7 @@ use crate::{Adam, Fit, Guide};
 pub struct Svi<M, G> {
     model: M,
     guide: G,
-    optimizer: Adam,
+    training: Training,
     seed: u64,
     starts: u64,
     resources: Resources,
@@ -29,7 +34,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         Self {
             model,
             guide,
-            optimizer: Adam::default(),
+            training: Training::default(),
             seed: 0,
             starts: 1,
             resources: Resources::default(),
@@ -37,8 +42,29 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     }
 
     /// The optimiser. The default is Adam with rate 0.01.
-    pub fn optimizer(self, optimizer: Adam) -> Self {
-        Self { optimizer, ..self }
+    pub fn optimizer(mut self, optimizer: impl Into<Optimizer>) -> Self {
+        self.training.optimizer = optimizer.into();
+        self
+    }
+
+    /// Another optimiser for the parameter `name`, and for those whose names start with `name.`, such as
+    /// a layer's. Where several calls of this and of [`Svi::freeze`] cover a parameter, the last holds.
+    pub fn optimizer_for(mut self, name: &str, optimizer: impl Into<Optimizer>) -> Self {
+        self.training.exceptions.push((name.into(), Some(optimizer.into())));
+        self
+    }
+
+    /// Holds the parameter `name`, and those whose names start with `name.`, where they are set. They get
+    /// no optimiser state, and their gradients are not computed but reported as 0.
+    pub fn freeze(mut self, name: &str) -> Self {
+        self.training.exceptions.push((name.into(), None));
+        self
+    }
+
+    /// Scales the gradients down wherever their joint Euclidean norm exceeds `bound`.
+    pub fn clip_norm(mut self, bound: f64) -> Self {
+        self.training.clip_norm = Some(bound);
+        self
     }
 
     /// What every random number follows from. The default is 0.
@@ -70,7 +96,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
 
     fn program(&self, data: &Data) -> Result<Program> {
         let outline = Outline::of(data).clone().expecting(&self.resources.capacities);
-        Program::new(&self.model, &self.guide, self.optimizer, outline)
+        Program::new(&self.model, &self.guide, &self.training, outline)
     }
 
     /// The memory that a fit would need, without allocating it. `data` need no inputs: sizes given
@@ -90,5 +116,21 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
             fit.best_of(self.starts, |_, _| Ok(()))?;
         }
         Ok(fit)
+    }
+
+    /// Builds the fit that [`Fit::save`] wrote to `path`. With the same model, guide, settings and data,
+    /// it goes on bit for bit as the saved one would have.
+    pub fn resume(&self, path: impl AsRef<Path>, data: &Data) -> Result<Fit> {
+        let saved = Saved::read(path.as_ref())?;
+        let mut program = Program::new(&self.model, &self.guide, &self.training, saved.outline()?)?;
+        program.versions.drain(..program.versions.len().saturating_sub(saved.versions()?.max(1)));
+        let graph = &program.record.graph;
+        let is_open = |name: &str| {
+            graph
+                .dim_ids()
+                .any(|dim| graph.extent(dim) == Extent::Runtime && graph.dim_name(dim) == name)
+        };
+        let resources = saved.resources(&self.resources, is_open)?;
+        Fit::new(program, resources, data, self.seed)?.restore(&saved)
     }
 }

@@ -24,7 +24,7 @@ fn merges(shape: &[usize], sizes: &[usize]) -> bool {
 impl Session {
     pub fn load_weights(&mut self, path: &Path, prefix: &str, key: Key) -> Result<()> {
         let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}.") };
-        let mut tensors = tensors::read(path)?;
+        let (mut tensors, _) = tensors::read(path)?;
         tensors.iter_mut().for_each(|tensor| tensor.name.insert_str(0, &prefix));
         let refuse = |name: &str, message: String| {
             new_error(ErrorKind::File, format!("{} {message}", path.display())).site(name).fail()

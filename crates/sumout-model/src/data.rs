@@ -142,8 +142,10 @@ impl<'a> Data<'a> {
 /// The lengths and sizes of some data, without their numbers.
 #[derive(Clone, Debug, Default)]
 pub struct Outline {
-    pub(crate) lengths: FxHashMap<String, usize>,
-    pub(crate) sizes: FxHashMap<String, usize>,
+    /// Of inputs.
+    pub lengths: FxHashMap<String, usize>,
+    /// Of dimensions.
+    pub sizes: FxHashMap<String, usize>,
 }
 
 impl Outline {

@@ -38,8 +38,8 @@
 
 pub use sumout_data::{Csv, Table};
 pub use sumout_infer::{
-    Adam, Array, AutoDelta, AutoNormal, Device, EliminationReport, EliminationStep, Evaluation,
-    Expression, Fit, Guide, Posterior, Progress, Svi,
+    Adam, AdamW, Array, AutoDelta, AutoNormal, ClippedAdam, Device, EliminationReport,
+    EliminationStep, Evaluation, Expression, Fit, Guide, Optimizer, Posterior, Progress, Sgd, Svi,
 };
 pub use sumout_ir::Precision;
 pub use sumout_model::{
@@ -55,7 +55,7 @@ pub mod prelude {
         HalfNormal, LogNormal, Normal, Poisson, Uniform,
     };
     pub use crate::{
-        Adam, AutoDelta, AutoNormal, Constraint, Data, Device, Dim, Fit, Plate, Precision, Scope,
-        Svi, Trace, Value,
+        Adam, AdamW, AutoDelta, AutoNormal, ClippedAdam, Constraint, Data, Device, Dim, Fit, Plate,
+        Precision, Scope, Sgd, Svi, Trace, Value,
     };
 }
