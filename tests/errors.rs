@@ -125,9 +125,9 @@ fn guides_that_do_not_fit_the_model() {
         ],
     );
     check(
-        failure(heights, |g: &Trace| _ = g.sample("mean", Poisson::new(1.0)), data()),
+        failure(heights, |g: &Trace| _ = g.sample("mean", Flat::new(Constraint::Real)), data()),
         expect![
-            "UnsupportedGuide: `mean`: the gradient through this distribution cannot be estimated: in a guide, use one that is finite or has a reparameterised draw, such as Normal, LogNormal or Delta"
+            "UnsupportedGuide: `mean`: a guide must draw this site, and its distribution has no sampler; use another, or give it a `draw`"
         ],
     );
     check(

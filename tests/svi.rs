@@ -77,9 +77,9 @@ fn guides_share_out_the_sites() {
     assert_eq!((partial.kind(), partial.site()), (ErrorKind::UnguidedLatent, Some("weights")));
 }
 
-struct Laplace(Value);
+struct OwnLaplace(Value);
 
-impl Distribution for Laplace {
+impl Distribution for OwnLaplace {
     fn support(&self) -> Constraint {
         Constraint::Real
     }
@@ -99,8 +99,8 @@ impl Distribution for Laplace {
 
 #[test]
 fn a_distribution_of_the_users_own_works_in_model_and_guide() {
-    let model = |m: &Trace| _ = m.sample("x", Laplace(3.0.into()));
-    let guide = |g: &Trace| _ = g.sample("x", Laplace(g.param("loc", (), 0.0)));
+    let model = |m: &Trace| _ = m.sample("x", OwnLaplace(3.0.into()));
+    let guide = |g: &Trace| _ = g.sample("x", OwnLaplace(g.param("loc", (), 0.0)));
     assert_close(&settle(Svi::new(model, guide), &Data::new()).value("loc").unwrap(), &[3.0], 0.02);
 }
 

@@ -1,96 +1,202 @@
-//! `distributions.json`: log densities and their gradients.
+//! `distributions.json`: log densities with their gradients, and the moments of the samplers.
 
 use serde_json::Value as Json;
 use sumout::Expression;
 use sumout::prelude::*;
 
-use crate::{Findings, common, list, load, numbers, text};
+use crate::{Findings, common, list, load, number, numbers, text};
 
-const FAMILIES: [&str; 13] = [
-    "Normal",
-    "LogNormal",
-    "HalfNormal",
-    "HalfCauchy",
-    "Uniform",
-    "Gamma",
-    "Beta",
-    "Dirichlet",
-    "Bernoulli.probs",
-    "Bernoulli.logits",
-    "Categorical.probs",
-    "Categorical.logits",
-    "Poisson",
-];
-
-fn log_prob(m: &Trace, family: &str) -> Value {
-    let scalar = |name: &str| m.input(name, ());
+/// A family whose parameters are the inputs of their names.
+fn family(m: &Trace, name: &str) -> Box<dyn Distribution> {
     let event = || m.dim("event", ..);
-    let vector = |name: &str| m.input(name, event());
-    let x = || scalar("value");
-    match family {
-        "Normal" => Normal::new(scalar("loc"), scalar("scale")).log_prob(x()),
-        "LogNormal" => LogNormal::new(scalar("loc"), scalar("scale")).log_prob(x()),
-        "HalfNormal" => HalfNormal::new(scalar("scale")).log_prob(x()),
-        "HalfCauchy" => HalfCauchy::new(scalar("scale")).log_prob(x()),
-        "Uniform" => Uniform::new(scalar("low"), scalar("high")).log_prob(x()),
-        "Gamma" => Gamma::new(scalar("concentration"), scalar("rate")).log_prob(x()),
-        "Beta" => Beta::new(scalar("concentration1"), scalar("concentration0")).log_prob(x()),
-        "Dirichlet" => Dirichlet::new(vector("concentration"), event()).log_prob(vector("value")),
-        "Bernoulli.probs" => Bernoulli::new(scalar("probs")).log_prob(x()),
-        "Bernoulli.logits" => Bernoulli::logits(scalar("logits")).log_prob(x()),
-        "Categorical.probs" => Categorical::new(vector("probs"), event()).log_prob(x()),
-        "Categorical.logits" => Categorical::logits(vector("logits"), event()).log_prob(x()),
-        "Poisson" => Poisson::new(scalar("rate")).log_prob(x()),
+    let columns = || event().alias("columns");
+    let (scalar, vector) = (|name: &str| m.input(name, ()), |name: &str| m.input(name, event()));
+    macro_rules! scalars {
+        ($make:expr, $($parameter:literal),*) => { Box::new($make($(scalar($parameter)),*)) };
+    }
+    match name {
+        "Normal" => scalars!(Normal::new, "loc", "scale"),
+        "Cauchy" => scalars!(Cauchy::new, "loc", "scale"),
+        "Laplace" => scalars!(Laplace::new, "loc", "scale"),
+        "Logistic" => scalars!(Logistic::new, "loc", "scale"),
+        "Gumbel" => scalars!(Gumbel::new, "loc", "scale"),
+        "StudentT" => scalars!(StudentT::new, "df", "loc", "scale"),
+        "VonMises" => scalars!(VonMises::new, "loc", "concentration"),
+        "HalfNormal" => scalars!(HalfNormal::new, "scale"),
+        "HalfCauchy" => scalars!(HalfCauchy::new, "scale"),
+        "Exponential" => scalars!(Exponential::new, "rate"),
+        "LogNormal" => scalars!(LogNormal::new, "loc", "scale"),
+        "Gamma" => scalars!(Gamma::new, "concentration", "rate"),
+        "InverseGamma" => scalars!(InverseGamma::new, "concentration", "rate"),
+        "Chi2" => scalars!(Chi2::new, "df"),
+        "Weibull" => scalars!(Weibull::new, "scale", "concentration"),
+        "Pareto" => scalars!(Pareto::new, "scale", "alpha"),
+        "Beta" => scalars!(Beta::new, "concentration1", "concentration0"),
+        "Uniform" => scalars!(Uniform::new, "low", "high"),
+        "TruncatedNormal.two_sided" | "TruncatedNormal.one_sided" => {
+            scalars!(TruncatedNormal::new, "loc", "scale", "low", "high")
+        }
+        "Bernoulli.probs" => scalars!(Bernoulli::new, "probs"),
+        "Bernoulli.logits" => scalars!(Bernoulli::logits, "logits"),
+        "Binomial.probs" => scalars!(Binomial::new, "total_count", "probs"),
+        "Binomial.logits" => scalars!(Binomial::logits, "total_count", "logits"),
+        "BetaBinomial" => {
+            scalars!(BetaBinomial::new, "total_count", "concentration1", "concentration0")
+        }
+        "Poisson" => scalars!(Poisson::new, "rate"),
+        "Geometric" => scalars!(Geometric::new, "probs"),
+        "NegativeBinomial" => scalars!(NegativeBinomial::new, "mean", "concentration"),
+        "ZeroInflatedPoisson" => scalars!(ZeroInflatedPoisson::new, "rate", "gate"),
+        "Dirichlet" => Box::new(Dirichlet::new(vector("concentration"), event())),
+        "Categorical.probs" => Box::new(Categorical::new(vector("probs"), event())),
+        "Categorical.logits" => Box::new(Categorical::logits(vector("logits"), event())),
+        "Multinomial" => {
+            Box::new(Multinomial::new(scalar("total_count"), vector("probs"), event()))
+        }
+        "DirichletMultinomial" => Box::new(DirichletMultinomial::new(
+            scalar("total_count"),
+            vector("concentration"),
+            event(),
+        )),
+        "OrderedLogistic" => Box::new(OrderedLogistic::new(
+            scalar("predictor"),
+            vector("cutpoints"),
+            event(),
+            m.dim("categories", ..),
+        )),
+        "MultivariateNormal" => Box::new(MultivariateNormal::new(
+            vector("loc"),
+            m.input("scale_tril", (event(), columns())),
+            event(),
+            columns(),
+        )),
+        "LowRankMultivariateNormal" => {
+            let (loc, rank) = (vector("loc"), m.dim("rank", ..));
+            Box::new(LowRankMultivariateNormal::new(
+                loc,
+                m.input("cov_factor", (event(), rank)),
+                vector("cov_diag"),
+                event(),
+                rank,
+            ))
+        }
+        "LKJCholesky" => Box::new(LkjCholesky::new(scalar("concentration"), event(), columns())),
         other => panic!("unknown distribution {other}"),
     }
 }
 
-fn check(family: &str, point: &Json, precision: Precision, findings: &mut Findings) {
+fn data(point: &Json) -> Data<'static> {
     let parameters = point["params"].as_object().unwrap();
     let data = parameters
         .iter()
         .fold(Data::new().with("value", numbers(&point["value"])), |data, (name, value)| {
             data.with(name, numbers(value))
         });
-    let evaluation = Expression::new(|m| log_prob(m, family))
-        .device(common::device())
-        .precision(precision)
-        .evaluate(&data)
-        .unwrap();
-    let (for_density, for_gradient) = match (text(&point["tag"]), precision) {
-        ("ordinary", Precision::F64) => (1e-11, 1e-9),
-        ("ordinary", _) => (2e-5, 1e-4),
-        (_, Precision::F64) => (1e-8, 1e-6),
-        _ => (1e-3, 1e-3),
-    };
-    let what = format!("{family} {} at {} ({})", point["params"], point["value"], point["note"]);
-    findings.compare(&what, evaluation.value(), &numbers(&point["log_prob"]), for_density);
-    for (name, expected) in point["grad"].as_object().into_iter().flatten() {
-        findings.compare(
-            &format!("{what}, gradient in {name}"),
-            evaluation.gradient(name).unwrap(),
-            &numbers(expected),
-            for_gradient,
-        );
+    match (parameters.get("cutpoints"), parameters.get("dim")) {
+        (Some(cutpoints), _) => data.size("categories", list(cutpoints).len() + 1),
+        (_, Some(size)) => data.size("event", number(size) as usize),
+        _ => data,
     }
 }
 
-fn check_all(precision: Precision) {
+fn for_each_point(mut check: impl FnMut(&str, &Json, &str, &mut Findings)) {
     let (oracle, mut findings) = (load("distributions.json"), Findings::default());
-    for family in FAMILIES {
-        list(&oracle["distributions"][family])
-            .iter()
-            .for_each(|point| check(family, point, precision, &mut findings));
+    for (name, points) in oracle["distributions"].as_object().unwrap() {
+        for point in list(points) {
+            check(
+                name,
+                point,
+                &format!("{name} {} at {} ({})", point["params"], point["value"], point["note"]),
+                &mut findings,
+            );
+        }
     }
     findings.finish();
 }
 
+fn check_densities(precision: Precision) {
+    for_each_point(|name, point, what, findings| {
+        let log_prob = Expression::new(|m| {
+            let distribution = family(m, name);
+            distribution.log_prob(m.input("value", distribution.event_dims()))
+        });
+        let evaluation =
+            log_prob.device(common::device()).precision(precision).evaluate(&data(point)).unwrap();
+        let (for_density, for_gradient) = match (text(&point["tag"]), precision) {
+            ("ordinary", Precision::F64) => (1e-11, 1e-9),
+            ("ordinary", _) => (2e-5, 1e-4),
+            (_, Precision::F64) => (1e-8, 1e-6),
+            _ => (1e-3, 1e-3),
+        };
+        findings.compare(what, evaluation.value(), &numbers(&point["log_prob"]), for_density);
+        for (name, expected) in point["grad"].as_object().into_iter().flatten() {
+            findings.compare(
+                &format!("{what}, gradient in {name}"),
+                evaluation.gradient(name).unwrap(),
+                &numbers(expected),
+                for_gradient,
+            );
+        }
+    });
+}
+
 #[test]
 fn in_f64() {
-    check_all(Precision::F64);
+    check_densities(Precision::F64);
 }
 
 #[test]
 fn in_f32() {
-    check_all(Precision::F32);
+    check_densities(Precision::F32);
+}
+
+#[test]
+fn draws_have_the_right_means() {
+    const DRAWS: usize = 2000;
+    for_each_point(|name, point, what, findings| {
+        // The von Mises moments are circular.
+        if text(&point["tag"]) != "ordinary" || point["variance"].is_null() || name == "VonMises" {
+            return;
+        }
+        let mean = Expression::new(|m| {
+            let (distribution, draws) = (family(m, name), m.dim("draws", DRAWS));
+            distribution.draw(&m.noise((draws, distribution.event_dims()))).unwrap().mean(draws)
+        });
+        let (means, variances) = (
+            mean.device(common::device()).evaluate(&data(point)).unwrap(),
+            numbers(&point["variance"]),
+        );
+        for ((actual, expected), variance) in
+            means.value().iter().zip(numbers(&point["mean"])).zip(variances)
+        {
+            findings.expect(
+                (actual - expected).abs() <= 4.5 * (variance / DRAWS as f64).sqrt() + 1e-6,
+                || format!("{what}: {actual}, not {expected}"),
+            );
+        }
+    });
+}
+
+#[test]
+fn gamma_draws_have_the_implicit_gradient() {
+    let (oracle, mut findings) = (load("distributions.json"), Findings::default());
+    for (precision, tolerance) in [(Precision::F64, 1e-6), (Precision::F32, 1e-3)] {
+        for point in list(&oracle["gamma_reparameterisation"]) {
+            let data = ["concentration", "value"]
+                .into_iter()
+                .fold(Data::new(), |data, name| data.with(name, number(&point[name])));
+            let draw = Expression::new(|m| {
+                Gamma::new(m.input("concentration", ()), 1.0).as_draw(m.input("value", ()))
+            });
+            let evaluation =
+                draw.device(common::device()).precision(precision).evaluate(&data).unwrap();
+            findings.compare(
+                &format!("{precision:?} {point}"),
+                evaluation.gradient("concentration").unwrap(),
+                &numbers(&point["grad"]),
+                tolerance,
+            );
+        }
+    }
+    findings.finish();
 }

@@ -99,7 +99,13 @@ impl Fit {
                     (format!("moment{}/{}", at + 1, name(moment)), moment)
                 })
             });
-        parameters.chain(moments).collect()
+        let baselines = self
+            .update
+            .baselines
+            .iter()
+            .filter(|_| with_moments)
+            .map(|&baseline| (format!("baseline/{}", name(baseline)), baseline));
+        parameters.chain(moments).chain(baselines).collect()
     }
 
     fn shape(&self, input: InputId) -> Vec<usize> {

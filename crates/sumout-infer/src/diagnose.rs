@@ -6,6 +6,7 @@ use sumout_model::record::{Check, Site, SiteKind, quoted};
 use sumout_model::{Error, ErrorKind, NewError, Result, new_error};
 
 use crate::elbo::Term;
+use crate::estimators::over_particles;
 use crate::joint::{Joint, Member, enter};
 use crate::program::Objective;
 use crate::session::Session;
@@ -121,6 +122,15 @@ pub fn explain_loss(session: &mut Session, objective: &Objective, key: Key) -> E
             shown: term.elements,
             fault: Fault::Evidence(term),
         });
+    }
+    if let Some(particles) = objective.particles {
+        let nodes: Vec<NodeId> =
+            suspects.iter().flat_map(|suspect| [suspect.hits, suspect.shown]).collect();
+        for (suspect, pair) in
+            suspects.iter_mut().zip(graph.with_more_draws(&nodes, particles).chunks(2))
+        {
+            (suspect.hits, suspect.shown) = (pair[0], pair[1]);
+        }
     }
     let overflow = || {
         new_error(
@@ -261,6 +271,7 @@ pub fn explain_gradient(
         let (first, second) = terms.split_at(terms.len() / 2);
         let mut graph = session.record.graph.clone();
         let loss = graph.add_all(&first.iter().map(|term| term.total).collect::<Vec<_>>());
+        let loss = over_particles(&mut graph, &[loss], objective.particles)[0];
         let gradient = gradients(&mut graph, loss, &[declared.node])[0];
         let squares = graph.unary(Unary::Square, gradient);
         let norm = graph.sum(squares, &Dims::from(&declared.order[..]));

@@ -33,8 +33,11 @@ pub struct Component<'a> {
 pub struct Term {
     /// Its sites, as positions in [`Joint::members`].
     pub members: Vec<usize>,
-    /// Its share of the loss for each element of its plates.
+    pub plates: Dims,
+    /// Its share of the loss for each element of its plates, before the factor.
     pub elements: NodeId,
+    /// Its sign, the ratios of its minibatches and any KL weight.
+    pub factor: NodeId,
     pub total: NodeId,
 }
 
@@ -88,7 +91,8 @@ impl Elbo {
             SiteKind::Observed | SiteKind::Factor => false,
         };
         for term in terms.iter_mut().filter(|term| term.members.iter().all(is_guided)) {
-            term.total = record.graph.mul_or_zero(term.total, kl_weight);
+            [term.total, term.factor] =
+                [term.total, term.factor].map(|node| record.graph.mul_or_zero(node, kl_weight));
         }
         let loss = record.graph.add_all(&terms.iter().map(|term| term.total).collect::<Vec<_>>());
         Ok(Self { loss, terms, steps, doubts })
@@ -445,14 +449,14 @@ impl<'a> Component<'a> {
         enter(graph, site);
         let weighted = graph.mul_or_zero(node, site.scale);
         let elements = self.expectation(graph, weighted, &plates)?;
-        let mut total = graph.sum(elements, &plates);
+        let (total, mut factor) = (graph.sum(elements, &plates), graph.constant(sign));
         for (batch, subsample) in
             plates.iter().filter_map(|dim| Some((*dim, record.subsamples.get(dim)?)))
         {
             let (all, some) = (graph.size(subsample.full), graph.size(batch));
             let ratio = graph.binary(Binary::Div, all, some);
-            total = graph.mul_or_zero(total, ratio);
+            factor = graph.mul(factor, ratio);
         }
-        Ok(Term { members, elements, total: graph.scale(total, sign) })
+        Ok(Term { members, plates, elements, factor, total: graph.mul_or_zero(total, factor) })
     }
 }

@@ -80,7 +80,7 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
     pub fn evaluate(&self, data: &Data) -> Result<Evaluation> {
         let (mut record, Named { node, order, .. }) = self.trace(data)?;
         // Only what dimensions require is checked: a log density answers bad input with NaN or -inf.
-        let joint = Joint::new(&mut record)?;
+        let joint = Joint::new(&mut record, false)?;
         let graph = &mut record.graph;
         let given =
             record.inputs.iter().filter(|input| input.constant.is_none()).map(|input| input.id);

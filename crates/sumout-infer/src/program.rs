@@ -1,11 +1,12 @@
 //! From a model and a guide to everything that a fit runs.
 
 use sumout_contract::Step;
-use sumout_ir::{Graph, InputId, NodeId, Origin, Role, Ty, Unary, gradients};
+use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Origin, Role, Ty, Unary, gradients};
 use sumout_model::record::{self, Record};
-use sumout_model::{Outline, Result, Trace, guiding};
+use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
 
 use crate::elbo::{Elbo, Term};
+use crate::estimators::{self, Estimators};
 use crate::joint::Joint;
 use crate::optimizer::Training;
 use crate::schedules::Phases;
@@ -16,6 +17,8 @@ use crate::{Guide, diagnose};
 pub const GRADIENT_PHASE: usize = 0;
 /// The phase that moves the parameters, once the first is known to be finite.
 pub const UPDATE_PHASE: usize = 1;
+
+const MOST_PARTICLES: usize = 1 << 24;
 
 pub const LOSS_OUTPUT: usize = 0;
 /// How many elements break a check.
@@ -37,6 +40,7 @@ pub fn gradient_output(parameter: usize) -> usize {
 /// The objective of a fit, site by site.
 pub struct Objective {
     pub joint: Joint,
+    pub particles: Option<DimId>,
     pub terms: Vec<Term>,
     pub eliminations: Vec<Step>,
 }
@@ -57,6 +61,7 @@ impl Program {
         model: &dyn Fn(&Trace),
         guide: &dyn Guide,
         training: &Training,
+        estimators: Estimators,
         outline: Outline,
     ) -> Result<Self> {
         let mut record = record::trace(outline.clone(), |trace| {
@@ -64,7 +69,16 @@ impl Program {
             guiding::begin_guide();
             guide.trace(trace);
         })?;
-        let joint = Joint::new(&mut record)?;
+        let joint = Joint::new(&mut record, estimators.exact_kl)?;
+        if !(1..=MOST_PARTICLES).contains(&estimators.particles) {
+            let message = format!(
+                "{} particles are asked for; ask for 1 to {MOST_PARTICLES}",
+                estimators.particles
+            );
+            return new_error(ErrorKind::InvalidSetting, message).fail();
+        }
+        let particles = (estimators.particles > 1)
+            .then(|| record.graph.add_dim("particles", Extent::Fixed(estimators.particles)));
         record.graph.origin = Origin::default();
         let (kl_weight, weight) =
             record.graph.add_input("(KL weight)", &[], Ty::Float, Role::Optimiser);
@@ -78,15 +92,31 @@ impl Program {
         let parameters: Vec<InputId> =
             record.parameters.iter().map(|parameter| parameter.id).collect();
         let graph = &mut record.graph;
-        let (update, breaches) =
+        let (mut update, breaches) =
             (Update::new(graph, training, &parameters)?, diagnose::breaches(graph, &joint));
+        update.baselines = estimators::baselines(graph, &joint);
         let elbos = hasty.iter().filter(|hasty| !hasty.doubts.is_empty()).chain([&exact]);
-        let versions =
-            elbos.map(|elbo| phases(graph, elbo, breaches, &parameters, &update)).collect();
+        let mut versions = Vec::new();
+        for elbo in elbos {
+            let (scores, baselines) =
+                estimators::score_terms(graph, &joint, &elbo.terms, &update.baselines)?;
+            let scalars = [
+                vec![
+                    elbo.loss,
+                    graph.add(elbo.loss, scores),
+                    breaches,
+                    graph.add_all(&elbo.doubts),
+                ],
+                baselines,
+            ]
+            .concat();
+            let scalars = estimators::over_particles(graph, &scalars, particles);
+            versions.push(phases(graph, &scalars, &parameters, &update));
+        }
         let eliminations = [std::mem::take(&mut record.einsums), exact.steps].concat();
         Ok(Self {
             record,
-            objective: Objective { joint, terms: exact.terms, eliminations },
+            objective: Objective { joint, particles, terms: exact.terms, eliminations },
             update,
             kl_weight,
             versions,
@@ -95,17 +125,19 @@ impl Program {
     }
 }
 
+/// `scalars` are the loss, what to differentiate, the breaches, the doubts and the next baselines.
 fn phases(
     graph: &mut Graph,
-    elbo: &Elbo,
-    breaches: NodeId,
+    scalars: &[NodeId],
     parameters: &[InputId],
     update: &Update,
 ) -> Phases {
+    let (&[loss, surrogate, breaches, doubts], baselines) =
+        scalars.split_first_chunk().expect("there are four");
     let leaves: Vec<NodeId> = parameters.iter().map(|&input| graph.input(input).node).collect();
     let moving: Vec<NodeId> =
         update.trained.iter().map(|trained| leaves[trained.position]).collect();
-    let (slopes, mut norms) = (gradients(graph, elbo.loss, &moving), Vec::new());
+    let (slopes, mut norms) = (gradients(graph, surrogate, &moving), Vec::new());
     let mut gradients = vec![graph.constant(0.0); leaves.len()];
     update
         .trained
@@ -121,7 +153,13 @@ fn phases(
     graph.origin = Origin::default();
     let total = graph.add_all(&norms);
     let total = graph.seal(total);
-    let mut outputs = vec![elbo.loss, breaches, total, graph.add_all(&elbo.doubts)];
+    let mut outputs = vec![loss, breaches, total, doubts];
     outputs.extend(norms.iter().zip(&gradients).flat_map(|(&norm, &gradient)| [norm, gradient]));
-    vec![outputs, update.stores(graph, &gradients, total)]
+    let mut stores = update.stores(graph, &gradients, total);
+    for (&input, &next) in update.baselines.iter().zip(baselines) {
+        let next = graph.seal(next);
+        outputs.push(next);
+        stores.push(graph.store(input, next));
+    }
+    vec![outputs, stores]
 }

@@ -8,6 +8,7 @@ use sumout_plan::MemoryReport;
 
 use crate::checkpoint::Saved;
 use crate::device::{Resources, resource_settings};
+use crate::estimators::Estimators;
 use crate::optimizer::Training;
 use crate::program::Program;
 use crate::schedules::Schedules;
@@ -23,6 +24,7 @@ pub struct Svi<M, G> {
     model: M,
     guide: G,
     training: Training,
+    estimators: Estimators,
     seed: u64,
     starts: u64,
     resources: Resources,
@@ -35,6 +37,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
             model,
             guide,
             training: Training::default(),
+            estimators: Estimators { particles: 1, exact_kl: false },
             seed: 0,
             starts: 1,
             resources: Resources::default(),
@@ -67,6 +70,19 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         self
     }
 
+    /// Averages the loss over this many draws from the guide, as one more dimension. The default is 1.
+    pub fn particles(mut self, particles: usize) -> Self {
+        self.estimators.particles = particles;
+        self
+    }
+
+    /// Uses the exact KL divergence of each site that is normal, or log-normal, in both the model and the
+    /// guide, wherever that leaves the mean of the loss as it is.
+    pub fn exact_kl(mut self) -> Self {
+        self.estimators.exact_kl = true;
+        self
+    }
+
     /// What every random number follows from. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -96,7 +112,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
 
     fn program(&self, data: &Data) -> Result<Program> {
         let outline = Outline::of(data).clone().expecting(&self.resources.capacities);
-        Program::new(&self.model, &self.guide, &self.training, outline)
+        Program::new(&self.model, &self.guide, &self.training, self.estimators, outline)
     }
 
     /// The memory that a fit would need, without allocating it. `data` need no inputs: sizes given
@@ -122,7 +138,13 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// it goes on bit for bit as the saved one would have.
     pub fn resume(&self, path: impl AsRef<Path>, data: &Data) -> Result<Fit> {
         let saved = Saved::read(path.as_ref())?;
-        let mut program = Program::new(&self.model, &self.guide, &self.training, saved.outline()?)?;
+        let mut program = Program::new(
+            &self.model,
+            &self.guide,
+            &self.training,
+            self.estimators,
+            saved.outline()?,
+        )?;
         program.versions.drain(..program.versions.len().saturating_sub(saved.versions()?.max(1)));
         let graph = &program.record.graph;
         let is_open = |name: &str| {

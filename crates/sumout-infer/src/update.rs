@@ -34,6 +34,7 @@ pub struct Update {
     /// The main optimiser's first.
     groups: Vec<Group>,
     pub trained: Vec<Trained>,
+    pub baselines: Vec<InputId>,
     clip_norm: Option<f64>,
     /// A rate that has replaced the main optimiser's own, and the step from which it decays.
     pub rate: Option<(f64, u64)>,
@@ -91,11 +92,15 @@ impl Update {
                 .collect();
             trained.push(Trained { position, parameter, moments, group });
         }
-        Ok(Self { groups, trained, clip_norm: *clip_norm, rate: None })
+        Ok(Self { groups, trained, baselines: Vec::new(), clip_norm: *clip_norm, rate: None })
     }
 
     pub fn moments(&self) -> Vec<InputId> {
-        self.trained.iter().flat_map(|trained| trained.moments.clone()).collect()
+        self.trained
+            .iter()
+            .flat_map(|trained| trained.moments.clone())
+            .chain(self.baselines.clone())
+            .collect()
     }
 
     /// What one update writes, given the gradient of every parameter and their squared norm.

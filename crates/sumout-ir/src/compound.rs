@@ -21,7 +21,15 @@ pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision
         Op::Shift { from, to } => Some(graph.shift_by_lookup(args[0], *from, *to, args[1])),
         _ => None,
     };
-    roots.iter().map(|&root| rewrite.apply_with(graph, root, lower)).collect()
+    let lowered: Vec<NodeId> =
+        roots.iter().map(|&root| rewrite.apply_with(graph, root, lower)).collect();
+    // Taking out a `Detach` lets simplification see further, and it may bring in new compounds.
+    let is_left = |node: &NodeId| matches!(graph[*node].op, Op::Compound(_) | Op::Shift { .. });
+    if graph.cone(&lowered).iter().any(is_left) {
+        lower_compounds(graph, &lowered, precision)
+    } else {
+        lowered
+    }
 }
 
 fn lower(graph: &mut Graph, function: Compound, x: NodeId, series: Stirling) -> NodeId {

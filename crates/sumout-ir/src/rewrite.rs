@@ -3,9 +3,21 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Dims, Graph, NodeId, Op, Reduction};
+use crate::{DimId, Dims, Graph, NodeId, Op, Reduction};
 
 impl Graph {
+    /// `roots` with independent random numbers for each position of `dim`, which they do not mention.
+    pub fn with_more_draws(&mut self, roots: &[NodeId], dim: DimId) -> Vec<NodeId> {
+        let mut rewrite = Rewrite::default();
+        for node in self.cone(roots) {
+            if let Op::Random(noise, stream) = self[node].op {
+                self.origin = self.origin_of(node).clone();
+                rewrite.replace(node, self.random(noise, stream, self[node].dims.union(&[dim])));
+            }
+        }
+        roots.iter().map(|&root| rewrite.apply(self, root)).collect()
+    }
+
     /// Builds `op` on `args`, through the simplifying constructors.
     pub(crate) fn apply(&mut self, op: &Op, args: &[NodeId]) -> NodeId {
         match op {

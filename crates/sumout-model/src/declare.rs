@@ -3,10 +3,11 @@
 use std::ops::Deref;
 use std::panic::Location;
 
-use sumout_ir::{DimId, InputId, NodeId, Op, Role, Ty};
+use sumout_ir::{DimId, InputId, NodeId, Role, Ty};
 
 use crate::data::implied_size;
 use crate::dim::declare;
+use crate::distributions::Noise;
 use crate::record::{Input, Named, Parameter, Range, quoted, quoted_dims};
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
 use crate::{Column, Constraint, Dim, ErrorKind, IntoDims, Scope, Size, Value, new_error};
@@ -95,6 +96,11 @@ impl Trace {
                 constraint.admits(start).select(constraint.unconstrain(start), f64::NAN);
             parameter(name, &dims, raw_start, constraint)
         })
+    }
+
+    /// Random numbers over `dims`, new at each step, for [`Distribution::draw`](crate::distributions::Distribution::draw).
+    pub fn noise(&self, dims: impl IntoDims) -> Noise {
+        Noise::over(&dims.into_dims())
     }
 
     /// Names a value so that a fit can report it. It is computed only when asked for.
@@ -205,15 +211,6 @@ pub(crate) fn parameter(
                 return new_error(ErrorKind::DimensionMismatch, message).fail();
             }
             nodes.push(node);
-        }
-        let graph = &tracer.record.graph;
-        if graph.cone(&nodes[1..2]).iter().any(|&node| matches!(graph[node].op, Op::Placeholder(_)))
-        {
-            return new_error(
-                ErrorKind::InvalidValue,
-                "its start depends on a latent site; start it from numbers or data",
-            )
-            .fail();
         }
         let (value_node, start, inverse, admissible) = (nodes[0], nodes[1], nodes[2], nodes[3]);
         tracer.record.parameters.push(Parameter {

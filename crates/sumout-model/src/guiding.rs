@@ -1,13 +1,13 @@
 //! What automatic guides and expressions need from a trace in progress.
 
-use sumout_ir::Dims;
+use sumout_ir::{Dims, Op};
 
 pub use crate::constraint::Bijection;
 use crate::declare::parameter;
-use crate::distributions::Noise;
+use crate::distributions::{Noise, repeats};
 use crate::record::{Line, Named, SiteKind};
 use crate::site::Draft;
-use crate::tracer::{attempt, on_behalf_of};
+use crate::tracer::{Entry, attempt, make, on_behalf_of};
 use crate::{Constraint, Dim, NewError, Plate, Scope, Value};
 
 /// Ends the model: sites from now on are the guide's.
@@ -38,12 +38,20 @@ pub fn named(name: &str, value: Value) -> Option<Named> {
     })
 }
 
+/// A second dimension of the size of `dim`, for the columns of a matrix.
+pub fn column(dim: Dim) -> Dim {
+    dim.hidden_alias("column")
+}
+
 /// A latent site of the model.
 pub struct Latent {
     /// Its name.
     pub name: String,
     /// Whether the guide has it already.
     pub is_guided: bool,
+    /// Whether all its elements count in full at each step: no minibatch, mask or scale covers it.
+    pub is_whole: bool,
+    position: usize,
     line: Line,
     scope: Scope,
     support: Constraint,
@@ -55,14 +63,19 @@ pub struct Latent {
 /// The model's latent sites, in order.
 pub fn latents() -> Vec<Latent> {
     let latents = attempt(|tracer| {
-        let latent = |&(at, scope, support): &(usize, Scope, Constraint)| {
-            let site = &tracer.record.model[at];
+        let latent = |&(position, scope, support): &(usize, Scope, Constraint)| {
+            let site = &tracer.record.model[position];
             let full = |dim| {
                 tracer.record.subsamples.get(dim).map(|subsample| tracer.dim_handle(subsample.full))
             };
+            let is_unscaled = tracer.record.graph.as_constant(site.scale) == Some(1.0);
             Latent {
                 name: site.name.to_string(),
                 is_guided: tracer.site_names[1].contains_key(&site.name),
+                is_whole: is_unscaled
+                    && site.masks.is_empty()
+                    && site.plates.iter().all(|dim| full(dim).is_none()),
+                position,
                 line: site.line,
                 scope,
                 support,
@@ -79,27 +92,49 @@ pub fn latents() -> Vec<Latent> {
     latents.unwrap_or_default()
 }
 
+/// What a guide makes of a latent.
+pub struct Guided {
+    /// A value in the support.
+    pub value: Value,
+    /// The log density of each of its numbers.
+    pub log_density: Value,
+    /// The mean and the standard deviation of each unconstrained number, if they are independent normals.
+    pub normal: Option<(Value, Value)>,
+}
+
 impl Latent {
     /// Whether it takes any value in a range.
     pub fn is_continuous(&self) -> bool {
         self.support.is_continuous()
     }
 
-    /// Runs `guide`, which returns a value in the support and the log density of each of its
-    /// numbers, and records that as the guide's site.
-    pub fn guide(&self, guide: impl FnOnce() -> (Value, Value)) {
-        on_behalf_of(Some(&self.name), self.line, || {
-            let (value, log_density) = guide();
+    /// Attributes what `body` does to this site.
+    pub fn on_its_behalf<T>(&self, body: impl FnOnce() -> T) -> T {
+        on_behalf_of(Some(&self.name), self.line, body)
+    }
+
+    /// Records the guide's site.
+    pub fn guide(&self, guide: impl FnOnce() -> Guided) {
+        self.on_its_behalf(|| {
+            let Guided { value, log_density, normal } = guide();
             let log_density = log_density.broadcast(&self.event[..]).sum(&self.event[..]);
-            let kind = SiteKind::Drawn { in_model_support: true };
-            self.scope.add_site(
-                &self.name,
-                Draft::unchecked(kind, value, self.event.clone(), log_density),
+            let normal = normal.and_then(|(loc, scale)| match self.support {
+                Constraint::Real => Some((loc, scale, false)),
+                Constraint::Positive => Some((loc, scale, true)),
+                _ => None,
+            });
+            let draft = Draft::unchecked(
+                SiteKind::Drawn { in_model_support: true },
+                value,
+                self.event.clone(),
+                log_density,
             );
+            self.scope.add_site(&self.name, Draft { normal, ..draft });
         });
     }
 
-    fn full_dims(&self) -> Vec<Dim> {
+    /// The dimensions of its numbers, with all the rows of a minibatch.
+    pub fn full_dims(&self) -> Vec<Dim> {
         self.plates
             .iter()
             .map(|&(plate, full)| full.unwrap_or(plate))
@@ -117,40 +152,90 @@ impl Latent {
         Noise::over(&self.full_dims())
     }
 
-    /// A parameter for each of the site's numbers, of which the minibatch's come back.
-    pub fn parameter(&self, name: &str, raw_start: Value, constraint: Constraint) -> Value {
+    /// A parameter over the site's numbers and `more`, of which the minibatch's rows come back.
+    pub fn parameter(
+        &self,
+        name: &str,
+        more: &[Dim],
+        raw_start: Value,
+        constraint: Constraint,
+    ) -> Value {
         let batches = self
             .plates
             .iter()
             .filter_map(|&(dim, full)| Some((Plate::new(self.scope, dim), full?)));
         batches.fold(
-            parameter(name, &self.full_dims(), raw_start, constraint),
+            parameter(name, &[&self.full_dims(), more].concat(), raw_start, constraint),
             |all, (batch, full)| all.at_dim(full, batch),
         )
     }
 
     /// A point in the support, held by a parameter of the site's own name.
     pub fn point(&self, raw_start: Value) -> Value {
-        let Constraint::Interval(low, high) = self.support else {
-            return self.parameter(&self.name, raw_start, self.support);
-        };
         // Bounds that vary along a minibatch exist for its rows only, and so apply after picking.
-        let varies_by_batch = attempt(|tracer| {
-            let dims: Dims = tracer.entry(low)?.dims.union(&tracer.entry(high)?.dims);
-            Ok(dims.iter().any(|dim| tracer.record.subsamples.contains_key(dim)))
-        });
-        if varies_by_batch == Some(true) {
+        if let Constraint::Interval(low, high) = self.support
+            && varies_by_batch(low + high)
+        {
             return self.support.constrain(self.parameter(
                 &format!("{}.logit", self.name),
+                &[],
                 raw_start,
                 Constraint::Real,
             ));
         }
-        self.parameter(&self.name, raw_start, self.support)
+        self.parameter(&self.name, &[], raw_start, self.support)
     }
 
     /// The image of `raw` in the support.
     pub fn bijection(&self, raw: Value) -> Bijection {
         self.support.bijection(raw)
     }
+
+    /// The unconstrained numbers that both [`Latent::point`] and [`Latent::bijection`] map to `value`;
+    /// NaN outside the support.
+    pub fn unconstrain(&self, value: Value) -> Value {
+        let value = value.broadcast(self.full_dims());
+        let raw = self.support.admits(value).select(self.support.unconstrain(value), f64::NAN);
+        if let Constraint::Simplex(dim) = self.support {
+            raw - raw.at_dim(dim, dim.size() - 1.0)
+        } else {
+            raw
+        }
+    }
+
+    /// The median of `draws` unconstrained draws from the prior, given the earlier latents. There is
+    /// none if the prior has no sampler, or depends on a discrete site, a scan or a minibatch.
+    pub fn prior_median(&self, draws: usize) -> Option<Value> {
+        let (repeats, is_batched) =
+            (repeats(draws), self.plates.iter().any(|plate| plate.1.is_some()));
+        let node = attempt(|tracer| {
+            let (repeats, record) = (tracer.dim(repeats)?, &mut tracer.record);
+            let is_settled = |node| match record.graph[node].op {
+                Op::Placeholder(_) => record.model[..self.position]
+                    .iter()
+                    .any(|site| site.value == node && site.kind == SiteKind::Latent),
+                _ => record.graph.next_of(node).is_none(),
+            };
+            let draw = record.model[self.position].draw.filter(|&draw| {
+                !is_batched && record.graph.cone(&[draw]).into_iter().all(is_settled)
+            });
+            Ok(draw.map(|draw| record.graph.with_more_draws(&[draw], repeats)[0]))
+        })??;
+        let values = make(|tracer| {
+            Ok(Entry { node, dims: tracer.record.graph[node].dims.clone(), range: None })
+        });
+        let (raw, others) = (self.unconstrain(values).broadcast(repeats), column(repeats));
+        let rank = raw.rename(repeats, others).lt(raw).sum(others);
+        Some(raw.at_dim(repeats, (-(rank - (draws / 2) as f64).abs()).argmax(repeats)))
+    }
+}
+
+fn varies_by_batch(x: Value) -> bool {
+    let dims = attempt(|tracer| {
+        Ok(tracer
+            .entry(x)?
+            .dims
+            .intersection(&tracer.record.subsamples.keys().copied().collect::<Dims>()))
+    });
+    dims.is_some_and(|dims| !dims.is_empty())
 }

@@ -57,6 +57,12 @@ pub struct Site {
     pub event: Vec<DimId>,
     /// The log density of each element, where the value is inside the support.
     pub log_density: NodeId,
+    /// In a model, a draw from its distribution, if that has a sampler.
+    pub draw: Option<NodeId>,
+    /// Its parameters, if it is normal or log-normal.
+    pub normal: Option<NormalForm>,
+    /// In a guide, whether its value is a draw with no gradient.
+    pub is_scored: bool,
     /// Whether each element is inside the support.
     pub inside: NodeId,
     /// The support, in words.
@@ -69,6 +75,17 @@ pub struct Site {
     pub scale: NodeId,
     /// What its distribution's parameters and its scale must meet.
     pub checks: Vec<Check>,
+}
+
+/// Independent normals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NormalForm {
+    /// Their means.
+    pub loc: NodeId,
+    /// Their standard deviations.
+    pub scale: NodeId,
+    /// Whether they are the logarithms of the site's numbers.
+    pub is_of_log: bool,
 }
 
 /// How a site gets its value.
@@ -183,6 +200,8 @@ impl Site {
         let checks = self.checks.iter_mut().flat_map(|check| [&mut check.value, &mut check.holds]);
         [&mut self.value, &mut self.log_density, &mut self.inside, &mut self.scale]
             .into_iter()
+            .chain(&mut self.draw)
+            .chain(self.normal.iter_mut().flat_map(|normal| [&mut normal.loc, &mut normal.scale]))
             .chain(&mut self.masks)
             .chain(checks)
     }

@@ -148,6 +148,16 @@ impl Plate {
     }
 }
 
+impl Dim {
+    /// It as an outermost plate.
+    pub(crate) fn as_plate(self) -> Plate {
+        let scope = attempt(|tracer| {
+            Ok(tracer.add_scope(Context { plates: vec![tracer.dim(self)?], ..Context::default() }))
+        });
+        Plate::new(scope.unwrap_or(Scope(Handle::default())), self)
+    }
+}
+
 impl Deref for Plate {
     type Target = Scope;
 

@@ -3,14 +3,14 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use sumout_ir::{Binary, DimId, Dims, NodeId, Ty};
+use sumout_ir::{Binary, Compound, DimId, Dims, NodeId, Ty};
 
 use crate::declare::input;
-use crate::distributions::{Distribution, Noise};
-use crate::record::{Check, Range, Site, SiteKind, quoted, quoted_dims};
+use crate::distributions::{Distribution, LocationScale, Noise, repeats};
+use crate::record::{Check, NormalForm, Range, Site, SiteKind, quoted, quoted_dims};
 use crate::scope::Context;
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
-use crate::{Constraint, Dim, ErrorKind, NewError, Scope, Value, new_error};
+use crate::{Constraint, Dim, ErrorKind, NewError, Scope, Trace, Value, new_error};
 
 /// A site in terms of values.
 pub(crate) struct Draft {
@@ -19,6 +19,9 @@ pub(crate) struct Draft {
     pub event: Vec<Dim>,
     pub log_density: Value,
     pub inside: Value,
+    pub draw: Option<Value>,
+    pub normal: Option<(Value, Value, bool)>,
+    pub is_scored: bool,
     pub support: Constraint,
     /// Each parameter's name and value, where it is valid, and its constraint.
     pub checks: Vec<(&'static str, Value, Value, Constraint)>,
@@ -33,6 +36,9 @@ impl Draft {
             kind,
             value,
             log_density: distribution.log_density(value),
+            draw: None,
+            normal: distribution.as_normal(),
+            is_scored: false,
             inside: match kind {
                 SiteKind::Finite(_) | SiteKind::Drawn { .. } => true.into(),
                 SiteKind::Latent if matches!(support, Constraint::Real) => true.into(),
@@ -56,10 +62,26 @@ impl Draft {
             event,
             log_density,
             inside: true.into(),
+            draw: None,
+            normal: None,
+            is_scored: false,
             support: Constraint::Real,
             checks: Vec::new(),
         }
     }
+}
+
+/// `draw` as a node of its own, so that what depends on it can be found.
+fn without_gradient(draw: Value) -> Value {
+    make(|tracer| {
+        let (entry, graph) = (tracer.entry(draw)?, &mut tracer.record.graph);
+        let held = if graph[entry.node].ty == Ty::Float {
+            graph.compound(Compound::Detach, entry.node)
+        } else {
+            entry.node
+        };
+        Ok(Entry { node: graph.seal(held), ..entry })
+    })
 }
 
 impl Scope {
@@ -70,6 +92,15 @@ impl Scope {
     #[track_caller]
     pub fn sample(&self, name: &str, distribution: impl Distribution) -> Value {
         on_behalf_of(Some(name), Location::caller(), || self.latent(name, &distribution))
+    }
+
+    /// Like [`Scope::sample`], but the site is the standardised `name.standard`, and `name` is computed
+    /// from it. That straightens the funnel of a hierarchy whose data say little about each group.
+    #[track_caller]
+    pub fn sample_non_centered(&self, name: &str, distribution: impl LocationScale) -> Value {
+        let (loc, scale, standard) = distribution.standardize();
+        let value = loc + scale * self.sample(&format!("{name}.standard"), standard);
+        Trace(*self).deterministic(name, value)
     }
 
     /// An observed variable. Returns `value`, as an index if the distribution is categorical.
@@ -97,7 +128,13 @@ impl Scope {
     }
 
     fn observed(self, name: &str, distribution: &dyn Distribution, value: Value) -> Value {
-        self.add_site(name, Draft::new(SiteKind::Observed, distribution, value));
+        self.add_site(
+            name,
+            Draft {
+                draw: self.draw(distribution),
+                ..Draft::new(SiteKind::Observed, distribution, value)
+            },
+        );
         match distribution.support() {
             Constraint::Category(dim) => value.clamped_to(dim),
             Constraint::Binary => value.eq(1.0),
@@ -110,6 +147,21 @@ impl Scope {
             Ok(tracer.context(self)?.plates.iter().map(|&dim| tracer.dim_handle(dim)).collect())
         });
         plates.unwrap_or_default()
+    }
+
+    /// A draw for each element of this scope, of the type that a latent site's value has.
+    fn draw(self, distribution: &dyn Distribution) -> Option<Value> {
+        let (support, event) = (distribution.support(), distribution.event_dims());
+        let dims = [self.plates(), event.clone()].concat();
+        let draw = distribution.draw(&Noise::over(&dims))?.broadcast(dims);
+        Some(match support {
+            Constraint::Category(dim) if event.is_empty() => draw.clamped_to(dim),
+            Constraint::Binary if event.is_empty() => {
+                let index = draw.clamped_to(repeats(2));
+                make(|tracer| Ok(Entry { range: Some(Range::Binary), ..tracer.entry(index)? }))
+            }
+            _ => make(|tracer| tracer.number(draw)),
+        })
     }
 
     fn latent(self, name: &str, distribution: &dyn Distribution) -> Value {
@@ -138,18 +190,29 @@ impl Scope {
                 Ok(Entry { node, dims, range })
             })
         };
-        let (kind, value) = match range {
-            Some(range) => (SiteKind::Finite(range), placeholder()),
-            None if !in_guide => (SiteKind::Latent, placeholder()),
-            None => {
-                let draw = distribution.draw(&Noise::over(&dims)).unwrap_or_else(|| {
-                    let message = "the gradient through this distribution cannot be estimated: in a guide, use one that is finite or has a reparameterised draw, such as Normal, LogNormal or Delta";
-                    make(|_| new_error(ErrorKind::UnsupportedGuide, message).fail())
-                });
-                (SiteKind::Drawn { in_model_support: false }, draw.broadcast(&dims[..]))
+        let draw = self.draw(distribution);
+        let is_drawn = in_guide && (range.is_none() || distribution.is_sampled());
+        let is_scored = is_drawn && !distribution.is_reparameterized();
+        let (kind, value) = match (range, draw) {
+            (_, Some(draw)) if is_drawn => (
+                SiteKind::Drawn { in_model_support: false },
+                if is_scored { without_gradient(draw) } else { draw },
+            ),
+            (_, None) if is_drawn => {
+                let message = "a guide must draw this site, and its distribution has no sampler; use another, or give it a `draw`";
+                (SiteKind::Latent, make(|_| new_error(ErrorKind::UnsupportedGuide, message).fail()))
             }
+            (Some(range), _) => (SiteKind::Finite(range), placeholder()),
+            (None, _) => (SiteKind::Latent, placeholder()),
         };
-        self.add_site(name, Draft::new(kind, distribution, value));
+        self.add_site(
+            name,
+            Draft {
+                draw: draw.filter(|_| !in_guide),
+                is_scored,
+                ..Draft::new(kind, distribution, value)
+            },
+        );
         attempt(|tracer| {
             if !in_guide {
                 tracer.latents.push((tracer.record.model.len() - 1, self, support));
@@ -200,6 +263,15 @@ impl Scope {
                 });
             }
             let (value, line) = (tracer.entry(draft.value)?.node, tracer.line());
+            let draw = draft.draw.map(|draw| tracer.entry(draw)).transpose()?.map(|draw| draw.node);
+            let normal = match draft.normal {
+                Some((loc, scale, is_of_log)) => Some(NormalForm {
+                    loc: tracer.number(loc)?.node,
+                    scale: tracer.number(scale)?.node,
+                    is_of_log,
+                }),
+                None => None,
+            };
             let graph = &mut tracer.record.graph;
             let (zero, one) = (graph.constant(0.0), graph.constant(1.0));
             let scale =
@@ -221,6 +293,9 @@ impl Scope {
                 name,
                 line,
                 kind: draft.kind,
+                draw,
+                normal,
+                is_scored: draft.is_scored,
                 value,
                 plates,
                 event,
@@ -258,6 +333,9 @@ impl Dim {
                 line,
                 kind: SiteKind::Factor,
                 value: zero,
+                draw: None,
+                normal: None,
+                is_scored: false,
                 plates: Vec::new(),
                 event: Vec::new(),
                 log_density: zero,

@@ -38,8 +38,9 @@
 
 pub use sumout_data::{Csv, Table};
 pub use sumout_infer::{
-    Adam, AdamW, Array, AutoDelta, AutoNormal, ClippedAdam, Device, EliminationReport,
-    EliminationStep, Evaluation, Expression, Fit, Guide, Optimizer, Posterior, Progress, Sgd, Svi,
+    Adam, AdamW, Array, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
+    Device, EliminationReport, EliminationStep, Evaluation, Expression, Fit, Guide, Optimizer,
+    Posterior, Progress, Sgd, Start, Svi,
 };
 pub use sumout_ir::Precision;
 pub use sumout_model::{
@@ -51,11 +52,15 @@ pub use sumout_plan::{BufferReport, BufferRole, MemoryReport};
 /// What most models need: `use sumout::prelude::*`.
 pub mod prelude {
     pub use crate::distributions::{
-        Bernoulli, Beta, Categorical, Delta, Dirichlet, Distribution, Gamma, HalfCauchy,
-        HalfNormal, LogNormal, Normal, Poisson, Uniform,
+        Bernoulli, Beta, BetaBinomial, Binomial, Categorical, Cauchy, Chi2, Delta, Dirichlet,
+        DirichletMultinomial, Distribution, Exponential, Flat, Gamma, Geometric, Gumbel,
+        HalfCauchy, HalfNormal, InverseGamma, Laplace, LkjCholesky, LogNormal, Logistic,
+        LowRankMultivariateNormal, Mixture, Multinomial, MultivariateNormal, NegativeBinomial,
+        Normal, OrderedLogistic, Pareto, Poisson, StudentT, TruncatedNormal, Uniform, VonMises,
+        Weibull, ZeroInflatedPoisson,
     };
     pub use crate::{
-        Adam, AdamW, AutoDelta, AutoNormal, ClippedAdam, Constraint, Data, Device, Dim, Fit, Plate,
-        Precision, Scope, Sgd, Svi, Trace, Value,
+        Adam, AdamW, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
+        Constraint, Data, Device, Dim, Fit, Plate, Precision, Scope, Sgd, Svi, Trace, Value,
     };
 }

@@ -61,8 +61,11 @@ pub fn enter(graph: &mut Graph, site: &Site) {
 
 impl Joint {
     /// Afterwards the record's nodes have the guide's values in place of the model's continuous latents.
-    pub fn new(record: &mut Record) -> Result<Self> {
+    pub fn new(record: &mut Record, exact_kl: bool) -> Result<Self> {
         let in_support = replay::replay(record)?;
+        if exact_kl {
+            crate::estimators::integrate_normals(record);
+        }
         let Record { graph, model, guide, finite_carries, .. } = record;
         let mut joint = Self::default();
         let fixed = graph.fixed_by_data(&model.iter().map(|site| site.inside).collect::<Vec<_>>());
@@ -93,8 +96,9 @@ impl Joint {
                     }
                     _ => None,
                 };
+                // Draws are no part of the objective, and the record keeps them.
                 Member {
-                    site: site.clone(),
+                    site: Site { draw: None, ..site.clone() },
                     log_prob,
                     checks_data,
                     mask,

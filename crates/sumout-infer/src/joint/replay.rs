@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{Dims, Graph, NodeId, Op, Rewrite};
+use sumout_ir::{Dims, Graph, NodeId, Op, Rewrite, Ty};
 use sumout_model::record::{Range, Record, Site, SiteKind, quoted_dims};
-use sumout_model::{ErrorKind, Result};
+use sumout_model::{ErrorKind, Result, new_error};
 
 /// Rewrites every node of `record`. Returns the sites whose values lie in the model's support by
 /// construction.
@@ -29,6 +29,9 @@ pub fn replay(record: &mut Record) -> Result<FxHashSet<Arc<str>>> {
         let message = "this latent is not in the guide, and cannot be summed out, since it does not take one of finitely many values; sample it in the guide, or if it is several discrete values put them in a plate";
         return site.error(ErrorKind::UnguidedLatent, message).fail();
     }
+
+    let drawn: FxHashSet<Arc<str>> =
+        guide.iter().filter(|site| site.is_scored).map(|site| site.name.clone()).collect();
 
     // An automatic guide's value may use the model's earlier latents, as bounds, so order matters.
     let mut rewrite = Rewrite::default();
@@ -57,16 +60,41 @@ pub fn replay(record: &mut Record) -> Result<FxHashSet<Arc<str>>> {
     }
 
     let of_parameters = parameters.iter_mut().flat_map(|parameter| {
-        [&mut parameter.value, &mut parameter.inverse, &mut parameter.admissible]
+        [
+            &mut parameter.value,
+            &mut parameter.start,
+            &mut parameter.inverse,
+            &mut parameter.admissible,
+        ]
     });
     let others = deterministics
         .iter_mut()
         .map(|named| &mut named.node)
         .chain(finite_carries.iter_mut().map(|carry| &mut carry.0));
-    for node in
-        guide.iter_mut().chain(model).flat_map(Site::nodes_mut).chain(of_parameters).chain(others)
+    for node in guide
+        .iter_mut()
+        .chain(model.iter_mut())
+        .flat_map(Site::nodes_mut)
+        .chain(of_parameters)
+        .chain(others)
     {
         *node = rewrite.apply(graph, *node);
+    }
+    for parameter in parameters.iter() {
+        if graph
+            .cone(&[parameter.start])
+            .iter()
+            .any(|&node| matches!(graph[node].op, Op::Placeholder(_)))
+        {
+            let error = new_error(
+                ErrorKind::InvalidValue,
+                "its start depends on a site that is summed out; start it from numbers or data",
+            );
+            return error.site(&graph.input(parameter.id).name).at(parameter.line).fail();
+        }
+    }
+    for site in model.iter_mut().filter(|site| drawn.contains(&site.name)) {
+        site.kind = SiteKind::Latent;
     }
     let in_support =
         guide.iter().filter(|site| site.kind == SiteKind::Drawn { in_model_support: true });
@@ -92,7 +120,12 @@ fn check_match(graph: &Graph, original: &Site, site: &Site) -> Result<()> {
     }
     let same_values = match (original.kind, site.kind) {
         (SiteKind::Finite(Range::Dim(a)), SiteKind::Finite(Range::Dim(b))) => graph.same_size(a, b),
-        (SiteKind::Latent, SiteKind::Drawn { .. }) => original.is_continuous,
+        (SiteKind::Latent, SiteKind::Drawn { .. }) => {
+            original.is_continuous == site.is_continuous && graph[site.value].ty == Ty::Float
+        }
+        (SiteKind::Finite(_), SiteKind::Drawn { .. }) => {
+            original.support == site.support && graph[site.value].ty == Ty::Index
+        }
         (a, b) => a == b,
     };
     if !same_values {

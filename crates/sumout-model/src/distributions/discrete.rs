@@ -1,7 +1,6 @@
 //! Distributions on whole numbers.
 
-use super::gamma::standard_gamma;
-use super::{Distribution, Parameter, family, parameters};
+use super::{Distribution, Noise, Parameter, parameters};
 use crate::Constraint::{self, NonNegative, Positive, Real};
 use crate::{Dim, Value};
 
@@ -49,13 +48,20 @@ impl Distribution for Bernoulli {
             Odds::Logits(logits) => Parameter::new("logits", logits, Real),
         }]
     }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        Some(match self.0 {
+            Odds::Probs(probs) => noise.uniform().lt(probs),
+            Odds::Logits(logits) => noise.uniform().logit().lt(logits),
+        })
+    }
 }
 
 /// One position along a dimension. A sampled value is an index for [`Value::at`].
 #[derive(Clone, Copy, Debug)]
 pub struct Categorical {
     odds: Odds,
-    dim: Dim,
+    pub(super) dim: Dim,
 }
 
 impl Categorical {
@@ -64,6 +70,13 @@ impl Categorical {
     pub fn new(probs: impl Into<Value>, dim: impl Into<Dim>) -> Self {
         let dim = dim.into();
         Self { odds: Odds::Probs(probs.into().broadcast(dim)), dim }
+    }
+
+    pub(super) fn log_probabilities(&self) -> Value {
+        match self.odds {
+            Odds::Probs(probs) => probs.ln() - probs.sum(self.dim).ln(),
+            Odds::Logits(logits) => logits.log_softmax(self.dim),
+        }
     }
 
     /// From the logarithms of weights along `dim`, which may be -∞.
@@ -80,11 +93,15 @@ impl Distribution for Categorical {
     }
 
     fn log_density(&self, x: Value) -> Value {
-        let table = match self.odds {
-            Odds::Probs(probs) => probs.ln() - probs.sum(self.dim).ln(),
-            Odds::Logits(logits) => logits.log_softmax(self.dim),
-        };
-        table.look_up(self.dim, x.clamped_to(self.dim))
+        self.log_probabilities().look_up(self.dim, x.clamped_to(self.dim))
+    }
+
+    /// The largest of the log probabilities plus Gumbel noise.
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        Some(
+            (self.log_probabilities() - (-noise.and(self.dim).uniform().ln()).ln())
+                .argmax(self.dim),
+        )
     }
 
     fn parameters(&self) -> Vec<Parameter> {
@@ -98,21 +115,68 @@ impl Distribution for Categorical {
     }
 }
 
-family! {
-    /// The Poisson distribution on 0, 1, 2, .. with mean `rate`, which may be 0.
-    Poisson(rate)
+/// A position along `categories`: how many of the increasing `cutpoints` lie below `predictor` plus
+/// standard logistic noise.
+#[derive(Clone, Copy, Debug)]
+pub struct OrderedLogistic {
+    predictor: Value,
+    cutpoints: Value,
+    cuts: Dim,
+    categories: Dim,
 }
 
-impl Distribution for Poisson {
+impl OrderedLogistic {
+    /// `cutpoints` lie along `cuts`, which has one position fewer than `categories`.
+    #[track_caller]
+    pub fn new(
+        predictor: impl Into<Value>,
+        cutpoints: Value,
+        cuts: impl Into<Dim>,
+        categories: impl Into<Dim>,
+    ) -> Self {
+        let (cuts, categories) = (cuts.into(), categories.into());
+        categories.require(
+            "size",
+            categories.size(),
+            categories.size().eq(cuts.size() + 1.0),
+            "one more than the number of cutpoints",
+        );
+        Self { predictor: predictor.into(), cutpoints, cuts, categories }
+    }
+}
+
+impl Distribution for OrderedLogistic {
     fn support(&self) -> Constraint {
-        Constraint::Count
+        Constraint::Category(self.categories)
     }
 
     fn log_density(&self, x: Value) -> Value {
-        standard_gamma(x + 1.0, self.rate, self.rate.ln())
+        let Self { predictor, cutpoints, cuts, categories } = *self;
+        let below = categories
+            .positions()
+            .gt(0.0)
+            .select(cutpoints.slice(cuts, -1.0, categories), f64::NEG_INFINITY);
+        let above = categories
+            .positions()
+            .lt(cuts.size())
+            .select(cutpoints.slice(cuts, 0.0, categories), f64::INFINITY);
+        // The difference of two sigmoids as a product, which neither underflows nor cancels.
+        let at = |table: Value| table.look_up(categories, x.clamped_to(categories));
+        at((-(below - above).exp_m1()).ln())
+            - (predictor - at(above)).softplus()
+            - (at(below) - predictor).softplus()
     }
 
     fn parameters(&self) -> Vec<Parameter> {
-        parameters!(self; rate: NonNegative)
+        parameters!(self; predictor: Real, cutpoints: Constraint::Ordered(self.cuts))
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        Some(
+            self.cutpoints
+                .lt(self.predictor + noise.uniform().logit())
+                .sum(self.cuts)
+                .clamped_to(self.categories),
+        )
     }
 }

@@ -2,7 +2,8 @@
 //! sum is about 1, so densities are written in ratios that are near 1 where it matters
 //! (Loader, "Fast and accurate computation of binomial probabilities", 2000).
 
-use super::{Distribution, Parameter, family, parameters};
+use super::sampling::{ln_gamma_slope, ln_standard_gamma};
+use super::{Distribution, Noise, Parameter, family, parameters};
 use crate::Constraint::{self, NonNegative, Positive};
 use crate::{Dim, Value};
 
@@ -20,23 +21,36 @@ pub(super) fn standard_gamma(shape: Value, y: Value, ln_y: Value) -> Value {
         return (shape - 1.0).mul_or_zero(ln_y) - y - shape.ln_gamma();
     }
     let excess = (y - shape) / shape;
-    let ln_ratio = excess.abs().lt(0.5).select(excess.ln_1p(), ln_y - shape.ln());
-    ((shape - 1.0).mul_or_zero(ln_ratio) - (y - shape)) - (shape.ln() + shape.ln_gamma_rest())
+    // The slope of ln(1 + u) - u is given outright: as a difference of two slopes it would cancel.
+    let bend = (excess.ln_1p() - excess).detach().with_slope(excess, -excess / (1.0 + excess));
+    let far = (shape - 1.0).mul_or_zero(ln_y - shape.ln()) - (y - shape);
+    excess.abs().lt(0.5).select((shape - 1.0) * bend - excess, far)
+        - (shape.ln() + shape.ln_gamma_rest())
 }
 
 /// One component's share of a Dirichlet's log density; see [`dirichlet_rest`].
-fn dirichlet_term(concentration: Value, total: Value, x: Value, ln_x: Value) -> Value {
+pub(super) fn dirichlet_term(concentration: Value, total: Value, x: Value, ln_x: Value) -> Value {
     standard_gamma(concentration, total * x, total.ln() + ln_x) + total.ln()
 }
 
 /// With the shares of all components, which must sum to 1, this makes the log density.
-fn dirichlet_rest(total: Value) -> Value {
+pub(super) fn dirichlet_rest(total: Value) -> Value {
     total.ln_gamma_rest()
 }
 
 family! {
     /// The gamma distribution on 0 and above, with mean `concentration / rate`.
     Gamma(concentration, rate)
+}
+
+impl Gamma {
+    /// `x`, with the gradients that it would have as a draw: those that keep its quantile.
+    #[track_caller]
+    pub fn as_draw(&self, x: Value) -> Value {
+        let (x, y) = (x.detach(), (self.rate * x).detach());
+        x.with_slope(self.concentration, x * ln_gamma_slope(self.concentration.detach(), y, y.ln()))
+            .with_slope(self.rate, -x / self.rate)
+    }
 }
 
 impl Distribution for Gamma {
@@ -50,6 +64,10 @@ impl Distribution for Gamma {
 
     fn parameters(&self) -> Vec<Parameter> {
         parameters!(self; concentration: Positive, rate: Positive)
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        Some((ln_standard_gamma(self.concentration, noise) - self.rate.ln()).exp())
     }
 }
 
@@ -72,6 +90,10 @@ impl Distribution for Beta {
 
     fn parameters(&self) -> Vec<Parameter> {
         parameters!(self; alpha: Positive, beta: Positive)
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        Some((ln_standard_gamma(self.alpha, noise) - ln_standard_gamma(self.beta, noise)).sigmoid())
     }
 }
 
@@ -110,5 +132,9 @@ impl Distribution for Dirichlet {
 
     fn parameters(&self) -> Vec<Parameter> {
         parameters!(self; concentration: Positive)
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        Some(ln_standard_gamma(self.concentration, noise).softmax(self.dim))
     }
 }

@@ -1,12 +1,31 @@
 //! Probability distributions, and the trait for writing your own.
 
+mod circular;
+mod counts;
+mod derived;
 mod discrete;
 mod gamma;
+mod location;
+mod multivariate;
+mod positive;
 mod real;
+mod sampling;
+mod truncated;
 
-pub use discrete::{Bernoulli, Categorical, Poisson};
+pub use circular::VonMises;
+pub use counts::{
+    BetaBinomial, Binomial, DirichletMultinomial, Geometric, Multinomial, NegativeBinomial,
+    Poisson, ZeroInflatedPoisson,
+};
+pub use derived::{Affine, Exp, Flat, Mixture, Sampled, Sigmoid, Transform, Transformed};
+pub use discrete::{Bernoulli, Categorical, OrderedLogistic};
 pub use gamma::{Beta, Dirichlet, Gamma};
+pub use location::{Cauchy, Gumbel, Laplace, Logistic, StudentT};
+pub use multivariate::{LkjCholesky, LowRankMultivariateNormal, MultivariateNormal};
+pub use positive::{Chi2, Exponential, InverseGamma, Pareto, Weibull};
 pub use real::{Delta, HalfCauchy, HalfNormal, LogNormal, Normal, Uniform};
+pub(crate) use sampling::repeats;
+pub use truncated::TruncatedNormal;
 
 use std::panic::Location;
 
@@ -35,11 +54,36 @@ pub trait Distribution {
         self.support().joined_dims()
     }
 
-    /// A draw, as a differentiable function of the parameters and of `noise`. A continuous
-    /// distribution needs one to be used in a guide.
+    /// A draw, as a function of the parameters and of `noise`, which must have the event dimensions.
     fn draw(&self, noise: &Noise) -> Option<Value> {
         let _ = noise;
         None
+    }
+
+    /// Whether gradients may pass through its draw, as a continuous site of a guide needs.
+    fn is_reparameterized(&self) -> bool {
+        self.support().is_continuous()
+    }
+
+    /// Whether a guide draws a finite site of this distribution, and does not enumerate it.
+    #[doc(hidden)]
+    fn is_sampled(&self) -> bool {
+        false
+    }
+
+    /// If it is independent normals or log-normals: their means, their scales, and whether the latter.
+    #[doc(hidden)]
+    fn as_normal(&self) -> Option<(Value, Value, bool)> {
+        None
+    }
+
+    /// For a guide: draw this discrete site and use the score function, where enumerating it would cost
+    /// too much.
+    fn sampled(self) -> Sampled<Self>
+    where
+        Self: Sized,
+    {
+        Sampled(self)
     }
 
     /// The log density at `x`: -∞ outside the support, and NaN if `x` is or a parameter is invalid.
@@ -60,12 +104,34 @@ pub trait Distribution {
         })
     }
 
+    /// The distribution of `transform` of each number of a continuous draw. The support becomes an
+    /// interval, so that of this distribution should be one too.
+    fn transformed<T: Transform>(self, transform: T) -> Transformed<Self, T>
+    where
+        Self: Sized,
+    {
+        Transformed(self, transform)
+    }
+
     /// Independent copies along `dims`, taken together as one value.
     fn over(self, dims: impl IntoDims) -> Independent<Self>
     where
         Self: Sized,
     {
         Independent { base: self, dims: dims.into_dims() }
+    }
+}
+
+/// A family with a location and a scale, for [`Scope::sample_non_centered`](crate::Scope::sample_non_centered).
+pub trait LocationScale: Distribution {
+    /// Its location, its scale, and the same distribution with 0 and 1 for them.
+    fn standardize(self) -> (Value, Value, Self);
+}
+
+impl<D: LocationScale> LocationScale for Independent<D> {
+    fn standardize(self) -> (Value, Value, Self) {
+        let (loc, scale, base) = self.base.standardize();
+        (loc, scale, Self { base, dims: self.dims })
     }
 }
 
@@ -97,6 +163,16 @@ pub struct Noise {
 impl Noise {
     pub(crate) fn over(dims: &[Dim]) -> Self {
         Self { dims: dims.to_vec() }
+    }
+
+    /// Noise that also varies along `dims`.
+    pub fn and(&self, dims: impl IntoDims) -> Noise {
+        Self { dims: (&self.dims[..], dims).into_dims() }
+    }
+
+    /// Noise that does not vary along `dim`.
+    pub fn without(&self, dim: impl Into<Dim>) -> Noise {
+        Self { dims: Value::from(0.0).broadcast(&self.dims[..]).dims_without(&[dim.into()]) }
     }
 
     #[track_caller]
@@ -152,6 +228,14 @@ impl<D: Distribution> Distribution for Independent<D> {
     fn draw(&self, noise: &Noise) -> Option<Value> {
         self.base.draw(noise)
     }
+
+    fn is_reparameterized(&self) -> bool {
+        self.base.is_reparameterized()
+    }
+
+    fn as_normal(&self) -> Option<(Value, Value, bool)> {
+        self.base.as_normal()
+    }
 }
 
 /// Declares a distribution whose constructor takes each parameter as a value or a number.
@@ -181,3 +265,35 @@ macro_rules! parameters {
     };
 }
 use parameters;
+
+/// Declares a family from its parameters' constraints, its support, its log density and its draw.
+macro_rules! distribution {
+    ($(#[$doc:meta])* $name:ident($($parameter:ident: $constraint:expr),*) on $support:expr,
+     |$x:ident| $log_density:expr, |$noise:ident| $draw:expr) => {
+        family! { $(#[$doc])* $name($($parameter),*) }
+
+        impl Distribution for $name {
+            #[allow(unused_variables)]
+            fn support(&self) -> Constraint {
+                let Self { $($parameter),* } = *self;
+                $support
+            }
+
+            fn log_density(&self, $x: Value) -> Value {
+                let Self { $($parameter),* } = *self;
+                $log_density
+            }
+
+            fn parameters(&self) -> Vec<Parameter> {
+                parameters!(self; $($parameter: $constraint),*)
+            }
+
+            fn draw(&self, $noise: &Noise) -> Option<Value> {
+                let Self { $($parameter),* } = *self;
+                let draw = $draw;
+                Some(draw)
+            }
+        }
+    };
+}
+use distribution;

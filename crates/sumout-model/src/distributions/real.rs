@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_2_PI, LN_2, TAU};
 
-use super::{Distribution, Noise, Parameter, family, parameters};
+use super::{Distribution, LocationScale, Noise, Parameter, family, parameters};
 use crate::Constraint::{self, NonNegative, Positive, Real};
 use crate::Value;
 
@@ -27,6 +27,16 @@ impl Distribution for Normal {
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Some(self.loc + self.scale * noise.normal())
     }
+
+    fn as_normal(&self) -> Option<(Value, Value, bool)> {
+        Some((self.loc, self.scale, false))
+    }
+}
+
+impl LocationScale for Normal {
+    fn standardize(self) -> (Value, Value, Self) {
+        (self.loc, self.scale, Self::new(0.0, 1.0))
+    }
 }
 
 family! {
@@ -49,6 +59,10 @@ impl Distribution for LogNormal {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Normal::new(self.loc, self.scale).draw(noise).map(Value::exp)
+    }
+
+    fn as_normal(&self) -> Option<(Value, Value, bool)> {
+        Some((self.loc, self.scale, true))
     }
 }
 

@@ -1,8 +1,10 @@
 //! Values, and the functions that act on them element by element.
 
+mod linear;
 mod lookup;
 mod operators;
 mod reduce;
+mod special;
 
 pub use reduce::log_einsum;
 use sumout_ir::{Binary, Compound, Dims, Graph, NodeId, Ty, Unary};
@@ -131,6 +133,11 @@ impl Value {
     #[track_caller]
     pub(crate) fn ln_gamma_rest(self) -> Value {
         self.map(|graph, x| graph.compound(Compound::LogGammaRest, x))
+    }
+
+    /// ψ(x) - ln x, with no gradient.
+    pub(crate) fn digamma_rest(self) -> Value {
+        self.detach().map(|graph, x| graph.compound(Compound::DigammaRest, x))
     }
 
     /// ln(x / (1 - x)), the inverse of [`sigmoid`](Value::sigmoid).

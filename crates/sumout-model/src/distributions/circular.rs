@@ -1,0 +1,60 @@
+//! The von Mises distribution. Its integrals over the angle are sums over a dimension of nodes.
+
+use std::f64::consts::{FRAC_PI_2, PI, TAU};
+
+use super::sampling::{first_accepted, repeats};
+use super::{Distribution, Noise, Parameter, distribution, family, parameters};
+use crate::Constraint::{self, NonNegative, Real};
+use crate::Value;
+
+/// 1 - cos(`angle`), accurate near 0.
+fn versine(angle: Value) -> Value {
+    2.0 * (0.5 * angle).sin().square()
+}
+
+/// The midpoint rule, which converges geometrically on a periodic or vanishing integrand.
+fn integral(from: Value, to: Value, integrand: impl Fn(Value) -> Value) -> Value {
+    const NODES: usize = 48;
+    let (nodes, spacing) = (repeats(NODES), (to - from) / NODES as f64);
+    integrand(from + spacing * (nodes.positions() + 0.5)).sum(nodes) * spacing
+}
+
+/// The angle beyond which the density is less than e⁻⁴⁰ of its peak, or π.
+fn reach(concentration: Value) -> Value {
+    (14.0 / concentration.detach().sqrt()).minimum(PI)
+}
+
+fn draw_around_zero(concentration: Value, noise: &Noise) -> Value {
+    let (rounds, kappa) = (repeats(24), concentration.detach());
+    let noises = noise.and(rounds);
+    // The versine is at least 2 (angle / π)², which makes a normal an envelope.
+    let (z, is_peaked) = (noises.normal(), kappa.gt(0.5));
+    let candidates = is_peaked.select(FRAC_PI_2 * z / kappa.sqrt(), TAU * (noises.uniform() - 0.5));
+    let ln_share = is_peaked.select(0.5 * z.square(), 0.0) - kappa * versine(candidates);
+    let angle = first_accepted(
+        rounds,
+        candidates,
+        candidates.abs().lt(PI) & noises.uniform().ln().lt(ln_share),
+        0.0.into(),
+    );
+
+    // The implicit gradient integrates the score over the side on which it has one sign.
+    let (size, end) = (angle.abs(), reach(kappa));
+    let weight = |t: Value| (kappa * (versine(size) - versine(t))).exp();
+    let mean =
+        integral(0.0.into(), end, |t| versine(t) * weight(t)) / integral(0.0.into(), end, weight);
+    let slope = integral(size, versine(size).lt(mean).select(0.0, end), |t| {
+        (mean - versine(t)) * weight(t)
+    });
+    angle.with_slope(concentration, angle.lt(0.0).select(-slope, slope))
+}
+
+distribution! {
+    /// The von Mises distribution of an angle from -π to π, around `loc`. A `concentration` of 0 is uniform.
+    VonMises(loc: Real, concentration: NonNegative) on Constraint::interval(-PI, PI),
+    |x| -concentration * versine(x - loc) - (2.0 * integral(0.0.into(), reach(concentration), |t| (-concentration * versine(t)).exp())).ln(),
+    |noise| {
+        let angle = loc + draw_around_zero(concentration, noise);
+        (angle - TAU * (angle / TAU + 0.5).floor()).clamp(-PI, PI)
+    }
+}

@@ -1,0 +1,188 @@
+//! Distributions of correlated vectors, and of their correlations.
+
+use std::f64::consts::{LN_2, PI, TAU};
+
+use super::sampling::ln_standard_gamma;
+use super::{Distribution, Noise, Parameter, parameters};
+use crate::Constraint::{self, Positive, Real};
+use crate::{Dim, Value};
+
+/// A normal vector with mean `loc` and covariance L Lᵀ.
+#[derive(Clone, Copy, Debug)]
+pub struct MultivariateNormal {
+    loc: Value,
+    scale_tril: Value,
+    rows: Dim,
+    columns: Dim,
+}
+
+impl MultivariateNormal {
+    /// A vector along `rows`. L is the lower triangle of `scale_tril`, whose `columns` are an alias of
+    /// `rows`; [`Value::cholesky`] makes it from a covariance.
+    #[track_caller]
+    pub fn new(
+        loc: impl Into<Value>,
+        scale_tril: Value,
+        rows: impl Into<Dim>,
+        columns: impl Into<Dim>,
+    ) -> Self {
+        Self { loc: loc.into(), scale_tril, rows: rows.into(), columns: columns.into() }
+    }
+
+    fn diagonal(&self) -> Value {
+        self.scale_tril.rename(self.columns, self.rows)
+    }
+}
+
+impl Distribution for MultivariateNormal {
+    fn support(&self) -> Constraint {
+        Real
+    }
+
+    fn event_dims(&self) -> Vec<Dim> {
+        vec![self.rows]
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        let standard = (x - self.loc).solve_lower(self.scale_tril, self.rows, self.columns);
+        (-0.5 * standard.square() - (self.diagonal().ln() + 0.5 * TAU.ln())).sum(self.rows)
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        vec![
+            Parameter::new("loc", self.loc, Real),
+            Parameter::new("diagonal of scale_tril", self.diagonal(), Positive),
+        ]
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        let lower = self.columns.positions().le(self.rows.positions()).select(self.scale_tril, 0.0);
+        Some(self.loc + lower.dot(noise.normal().rename(self.rows, self.columns), self.columns))
+    }
+}
+
+/// A normal vector with mean `loc` and covariance W Wᵀ + diag(d), in time linear in its length.
+#[derive(Clone, Copy, Debug)]
+pub struct LowRankMultivariateNormal {
+    loc: Value,
+    cov_factor: Value,
+    cov_diag: Value,
+    rows: Dim,
+    rank: Dim,
+}
+
+impl LowRankMultivariateNormal {
+    /// A vector along `rows`. W is `cov_factor`, over `rows` and `rank`, and d is `cov_diag`.
+    #[track_caller]
+    pub fn new(
+        loc: impl Into<Value>,
+        cov_factor: Value,
+        cov_diag: impl Into<Value>,
+        rows: impl Into<Dim>,
+        rank: impl Into<Dim>,
+    ) -> Self {
+        Self {
+            loc: loc.into(),
+            cov_factor,
+            cov_diag: cov_diag.into(),
+            rows: rows.into(),
+            rank: rank.into(),
+        }
+    }
+}
+
+impl Distribution for LowRankMultivariateNormal {
+    fn support(&self) -> Constraint {
+        Real
+    }
+
+    fn event_dims(&self) -> Vec<Dim> {
+        vec![self.rows]
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        let (Self { loc, cov_factor, cov_diag, rows, rank }, other) =
+            (*self, self.rank.hidden_alias("column"));
+        let weighted = cov_factor / cov_diag;
+        let root = (weighted.dot(cov_factor.rename(rank, other), rows)
+            + rank.positions().eq(other.positions()))
+        .cholesky(rank, other);
+        let solve = |b: Value| {
+            b.solve_lower(root, rank, other).solve_lower_transposed(root, rank, other).detach()
+        };
+        // The distance is a minimum over the factors' scores: a sum of squares, with no cancellation,
+        // and with no slope in the scores. A second solve takes up the rounding of the first.
+        let scores = solve(weighted.dot(x - loc, rows));
+        let rough = (x - loc) - cov_factor.dot(scores, rank);
+        let correction = solve(weighted.dot(rough, rows) - scores);
+        let residual = rough - cov_factor.dot(correction, rank);
+        let by_row = residual.square() / cov_diag + cov_diag.ln() + TAU.ln();
+        -0.5 * by_row.sum(rows)
+            - (0.5 * (scores + correction).square() + root.rename(other, rank).ln()).sum(rank)
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        parameters!(self; loc: Real, cov_factor: Real, cov_diag: Positive)
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        let scores = noise.without(self.rows).and(self.rank).normal();
+        Some(
+            self.loc
+                + self.cov_factor.dot(scores, self.rank)
+                + self.cov_diag.sqrt() * noise.normal(),
+        )
+    }
+}
+
+/// The Cholesky factor of a correlation matrix whose density is its determinant to the power
+/// `concentration - 1` (Lewandowski, Kurowicka and Joe, 2009).
+#[derive(Clone, Copy, Debug)]
+pub struct LkjCholesky {
+    concentration: Value,
+    rows: Dim,
+    columns: Dim,
+}
+
+impl LkjCholesky {
+    /// A lower triangular factor over `rows` and its alias `columns`.
+    #[track_caller]
+    pub fn new(
+        concentration: impl Into<Value>,
+        rows: impl Into<Dim>,
+        columns: impl Into<Dim>,
+    ) -> Self {
+        Self { concentration: concentration.into(), rows: rows.into(), columns: columns.into() }
+    }
+
+    /// For each row, the shape of the gamma variable behind its diagonal element.
+    fn shapes(&self) -> Value {
+        self.concentration + 0.5 * (self.rows.size() - 1.0 - self.rows.positions())
+    }
+}
+
+impl Distribution for LkjCholesky {
+    fn support(&self) -> Constraint {
+        Constraint::CholeskyCorrelation(self.rows, self.columns)
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        let (row, shapes) = (self.rows.positions(), self.shapes());
+        let by_row = (2.0 * shapes - 2.0).mul_or_zero(x.rename(self.columns, self.rows).ln())
+            + shapes.ln_gamma_rise(0.5 * row)
+            - 0.5 * PI.ln() * row;
+        row.gt(0.0).select(by_row, 0.0).sum(self.rows)
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        parameters!(self; concentration: Positive)
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        let (row, column) = (self.rows.positions(), self.columns.positions());
+        let diagonal =
+            (0.5 * (ln_standard_gamma(self.shapes(), &noise.without(self.columns)) + LN_2)).exp();
+        let unscaled = column.lt(row).select(noise.normal(), column.eq(row).select(diagonal, 0.0));
+        Some(unscaled / unscaled.square().sum(self.columns).sqrt())
+    }
+}

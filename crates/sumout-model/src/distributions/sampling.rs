@@ -1,0 +1,89 @@
+//! Samplers that have no closed form. A graph cannot loop until it succeeds, so rejection runs a
+//! fixed number of rounds side by side: enough that all fail less than once in ten million draws.
+
+use super::Noise;
+use crate::dim::declare;
+use crate::{Dim, Value};
+
+/// A dimension of `count` rounds or nodes.
+pub fn repeats(count: usize) -> Dim {
+    declare(&format!("({count} repeats)"), count.into())
+}
+
+/// The first candidate that is accepted, with no gradient.
+pub fn first_accepted(rounds: Dim, candidates: Value, accepted: Value, otherwise: Value) -> Value {
+    accepted
+        .any(rounds)
+        .select(candidates.at_dim(rounds, accepted.argmax(rounds)), otherwise)
+        .detach()
+}
+
+/// The logarithm of a draw from Gamma(`shape`, 1), with its implicit gradient.
+///
+/// Marsaglia and Tsang (2000) draw for the shape plus 1, which a uniform power then lowers.
+pub fn ln_standard_gamma(shape: Value, noise: &Noise) -> Value {
+    let (rounds, d) = (repeats(6), shape + 2.0 / 3.0);
+    let noises = noise.and(rounds);
+    let z = noises.normal();
+    let ln_v = 3.0 * (z / (9.0 * d).sqrt()).ln_1p();
+    let accepted = noises.uniform().ln().lt(0.5 * z.square() - d * ln_v.exp_excess());
+    let ln_x = (d.ln()
+        + first_accepted(rounds, ln_v, accepted, 0.0.into())
+        + noise.uniform().ln() / shape)
+        .detach();
+    ln_x.with_slope(shape, ln_gamma_slope(shape.detach(), ln_x.exp(), ln_x))
+}
+
+/// How ln x moves with the shape when x keeps its quantile in Gamma(`shape`, 1).
+pub fn ln_gamma_slope(shape: Value, x: Value, ln_x: Value) -> Value {
+    let offset = x.ln_ratio(ln_x, shape) - shape.digamma_rest();
+
+    // Up to 1: the derivative of the alternating series of the incomplete gamma function.
+    let (mut power, mut series) =
+        (Value::from(1.0), (ln_x - (shape + 1.0).ln() - (shape + 1.0).digamma_rest()) / shape);
+    for n in (1..12).map(f64::from) {
+        power *= x * (-1.0 / n);
+        series += power * (offset - 1.0 / (shape + n)) / (shape + n);
+    }
+
+    // Beyond: the integral of the score over the tail in which it has one sign, with t = x eˢ. The
+    // trapezoidal rule converges fast after the substitution s = exp(τ - exp(-τ)).
+    const SPACING: f64 = 0.15;
+    let nodes = repeats(48);
+    let tau = nodes.positions() * SPACING - 3.0;
+    let s = (tau - (-tau).exp()).exp()
+        * (offset.gt(0.0).select(1.0, -1.0) / ((x - shape).abs() + x.sqrt()));
+    let density = ((shape - x) * s - x * s.exp_excess()).exp();
+    let integral = (density * (offset + s) * s * ((1.0 + (-tau).exp()) * SPACING)).sum(nodes);
+    x.le(1.0).select(-x.exp() * series, integral)
+}
+
+/// The uniforms of one draw of a count.
+#[derive(Clone, Copy)]
+pub struct CountNoise(Dim, Value, Value);
+
+impl CountNoise {
+    pub fn new(noise: &Noise) -> Self {
+        let rounds = repeats(64);
+        Self(rounds, noise.and(rounds).uniform(), noise.and(rounds).uniform())
+    }
+
+    pub fn at(self, dim: Dim, index: Value) -> Self {
+        Self(self.0, self.1.at_dim(dim, index), self.2.at_dim(dim, index))
+    }
+
+    /// A Poisson or binomial count of at most `most`, by the ratio of uniforms (Stadlober, 1990).
+    pub fn draw(
+        self,
+        [mean, variance, mode, most]: [Value; 4],
+        log_density: impl Fn(Value) -> Value,
+    ) -> Value {
+        let (Self(rounds, u, v), e) = (self, std::f64::consts::E);
+        let width = (8.0 / e).sqrt() * (variance + 0.5).sqrt() + (3.0 - (12.0 / e).sqrt());
+        let count = (mean + 0.5 + width * (v - 0.5) / u).floor();
+        let accepted = count.ge(0.0)
+            & count.le(most)
+            & (2.0 * u.ln()).le(log_density(count) - log_density(mode));
+        first_accepted(rounds, count, accepted, mode)
+    }
+}

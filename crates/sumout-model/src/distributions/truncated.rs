@@ -1,0 +1,131 @@
+//! The truncated normal, accurate however far out or narrow its interval is.
+
+use std::f64::consts::TAU;
+
+use super::{Distribution, Noise, Parameter, family, parameters};
+use crate::Constraint::{self, Positive, Real};
+use crate::Value;
+
+/// The positive nodes of the six-point Gauss-Legendre rule on [-1, 1], with their weights.
+const LEGENDRE: [(f64, f64); 3] = [
+    (0.238_619_186_083_196_9, 0.467_913_934_572_691),
+    (0.661_209_386_466_264_5, 0.360_761_573_048_138_6),
+    (0.932_469_514_203_152, 0.171_324_492_379_170_4),
+];
+
+family! {
+    /// A [`Normal`](super::Normal) with `loc` and `scale`, kept from `low` to `high`. Either bound may
+    /// be infinite.
+    TruncatedNormal(loc, scale, low, high)
+}
+
+/// The interval in standard units, mirrored if need be so that its middle is not below 0.
+struct Standard {
+    /// The scale, negative if mirrored.
+    unit: Value,
+    /// The bound that `near` stands for, in the user's units.
+    bound: Value,
+    near: Value,
+    far: Value,
+    width: Value,
+}
+
+impl Standard {
+    fn middle(&self) -> Value {
+        self.near + 0.5 * self.width
+    }
+
+    /// Whether the log density changes by less than `nats` across the interval, roughly.
+    fn is_flat_to(&self, nats: f64) -> Value {
+        (self.width * (1.0 + self.middle())).lt(nats)
+    }
+
+    /// The tail beyond `far`, in the units of the scaled tail beyond `near`.
+    fn beyond(&self) -> Value {
+        self.far.scaled_normal_tail() * (-self.width * self.middle()).exp()
+    }
+}
+
+/// The distance d beyond `start` at which the normal tail has fallen by the factor exp(`fall`).
+///
+/// Newton's method; only its last step carries gradients, which are then the implicit ones.
+fn tail_distance(start: Value, fall: Value) -> Value {
+    let hazard = |z: Value| 1.0 / (TAU.sqrt() * z.scaled_normal_tail());
+    let guess = -2.0 * fall / (hazard(start) + (hazard(start).square() - 2.0 * fall).sqrt());
+    (0..4).fold(guess, |distance, _| {
+        let distance = distance.detach();
+        let fallen =
+            (hazard(start) / hazard(start + distance)).ln() - distance * (start + 0.5 * distance);
+        distance + (fallen - fall) / hazard(start + distance).detach()
+    })
+}
+
+impl TruncatedNormal {
+    fn standard(&self) -> Standard {
+        let Self { loc, scale, low, high } = *self;
+        let is_mirrored = (high - loc).lt(loc - low);
+        let (unit, bound) = (is_mirrored.select(-scale, scale), is_mirrored.select(high, low));
+        Standard {
+            unit,
+            bound,
+            near: (bound - loc) / unit,
+            far: (is_mirrored.select(low, high) - loc) / unit,
+            width: (high - low) / scale,
+        }
+    }
+}
+
+impl Distribution for TruncatedNormal {
+    fn support(&self) -> Constraint {
+        Constraint::Interval(self.low, self.high)
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        let standard = self.standard();
+        let (Standard { unit, bound, near, far, width }, middle) = (&standard, standard.middle());
+        let (inside, constant) = ((x - *bound) / *unit, self.scale.ln() + 0.5 * TAU.ln());
+
+        let around_mode = -0.5 * ((x - self.loc) / self.scale).square()
+            - ((-far.normal_tail() - (-*near).normal_tail()).ln_1p() + constant);
+        let in_tail = -inside * (*near + 0.5 * inside)
+            - ((near.scaled_normal_tail() - standard.beyond()).ln() + constant);
+        let relative = |offset: Value| -offset * (middle + 0.5 * offset);
+        let pair = |(node, weight): (f64, f64)| {
+            0.5 * weight
+                * (relative(0.5 * node * *width).exp() + relative(-0.5 * node * *width).exp())
+        };
+        let mean = LEGENDRE.into_iter().fold(Value::from(0.0), |mean, node| mean + pair(node));
+        let narrow = relative(inside - 0.5 * *width) - (mean.ln() + (self.high - self.low).ln());
+        standard.is_flat_to(1.0).select(narrow, near.gt(0.0).select(in_tail, around_mode))
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        [
+            parameters!(self; loc: Real, scale: Positive),
+            vec![Parameter::new("high - low", self.high - self.low, Positive)],
+        ]
+        .concat()
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        let (standard, u) = (self.standard(), noise.uniform());
+        let Standard { unit, bound, near, far, width } = standard;
+        let (below, above) = ((-near).normal_tail(), far.normal_tail());
+        let [lower, upper] = [(below, u), (above, 1.0 - u)]
+            .map(|(outside, share)| outside + share * (1.0 - below - above));
+
+        let in_tail = near.gt(0.0);
+        let fall = in_tail.select(
+            (u * (standard.beyond() / near.scaled_normal_tail() - 1.0)).ln_1p(),
+            (2.0 * lower.minimum(upper)).ln(),
+        );
+        let distance = tail_distance(in_tail.select(near, 0.0), fall);
+        let wide = in_tail.select(
+            bound + unit * distance,
+            self.loc + unit * lower.lt(upper).select(-distance, distance),
+        );
+        // Across so narrow an interval the density is a straight line.
+        let narrow = bound + unit * width * (u - 0.5 * standard.middle() * width * u * (1.0 - u));
+        Some(standard.is_flat_to(0.01).select(narrow, wide).clamp(self.low, self.high))
+    }
+}

@@ -1,0 +1,172 @@
+//! Special functions, as compositions of basic operations, so that every device has them.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, PI};
+use std::panic::Location;
+
+use crate::Value;
+use crate::tracer::on_behalf_of;
+
+const ERFCX_PIVOT: f64 = 3.75;
+/// (1 + 2x) e^(x²) erfc(x) in powers of (x - pivot) / (x + pivot): a least-squares fit at Chebyshev
+/// points, within 1e-14 for all x ≥ 0.
+const ERFCX: [f64; 22] = [
+    1.2375126308378266,
+    -0.14024059858554483,
+    0.0035854154857720005,
+    0.08227673848997646,
+    -0.1088039301542722,
+    0.09230432116454998,
+    -0.05869339839123316,
+    0.0283622773705561,
+    -0.009746581172152387,
+    0.0017556261689776866,
+    0.00029372134752694336,
+    -0.000290155353347789,
+    5.162620268677839e-05,
+    2.2387550185114923e-05,
+    -1.1399990479483993e-05,
+    -9.792261843275042e-07,
+    1.6962239769203762e-06,
+    -5.0882650543793465e-08,
+    -2.1441655159409585e-07,
+    1.881042062775655e-08,
+    1.757465757812616e-08,
+    -1.9591821384044127e-09,
+];
+
+fn polynomial(x: Value, coefficients: impl DoubleEndedIterator<Item = f64>) -> Value {
+    coefficients
+        .rev()
+        .map(Value::from)
+        .reduce(|sum, coefficient| sum * x + coefficient)
+        .expect("there are coefficients")
+}
+
+fn factorial(n: i32) -> f64 {
+    (1..=n).map(f64::from).product()
+}
+
+#[track_caller]
+fn composed(body: impl FnOnce() -> Value) -> Value {
+    on_behalf_of(None, Location::caller(), body)
+}
+
+impl Value {
+    /// e^(x²) erfc(x), for x ≥ 0.
+    pub(crate) fn erfcx(self) -> Value {
+        polynomial(1.0 - 2.0 * ERFCX_PIVOT / (self + ERFCX_PIVOT), ERFCX.into_iter())
+            / (1.0 + 2.0 * self)
+    }
+
+    /// 1 - Φ(z) times e^(z²/2), for z ≥ 0.
+    pub(crate) fn scaled_normal_tail(self) -> Value {
+        0.5 * (self * FRAC_1_SQRT_2).erfcx()
+    }
+
+    /// 1 - Φ(z), for z ≥ 0.
+    pub(crate) fn normal_tail(self) -> Value {
+        self.scaled_normal_tail() * (-0.5 * self.square()).exp()
+    }
+
+    /// |x|, with a slope of 1 at 0, for a function that is smooth there.
+    fn magnitude(self) -> Value {
+        self.lt(0.0).select(-self, self)
+    }
+
+    /// Φ(x), the standard normal distribution function.
+    #[track_caller]
+    pub fn normal_cdf(self) -> Value {
+        composed(|| {
+            let tail = self.magnitude().normal_tail();
+            self.lt(0.0).select(tail, 1.0 - tail)
+        })
+    }
+
+    /// ln Φ(x), accurate far into both tails.
+    #[track_caller]
+    pub fn ln_normal_cdf(self) -> Value {
+        composed(|| {
+            let z = self.magnitude();
+            self.lt(0.0)
+                .select(z.scaled_normal_tail().ln() - 0.5 * z.square(), (-z.normal_tail()).ln_1p())
+        })
+    }
+
+    /// The complementary error function.
+    #[track_caller]
+    pub fn erfc(self) -> Value {
+        2.0 * (self / -FRAC_1_SQRT_2).normal_cdf()
+    }
+
+    /// x Φ(x), the exact GELU.
+    #[track_caller]
+    pub fn gelu(self) -> Value {
+        self * self.normal_cdf()
+    }
+
+    /// eˣ - 1 - x, accurate for small x.
+    pub(crate) fn exp_excess(self) -> Value {
+        let series = self.square() * polynomial(self, (2..15).map(|n| 1.0 / factorial(n)));
+        self.abs().lt(0.5).select(series, self.exp() - 1.0 - self)
+    }
+
+    /// eˣ - 1, accurate for small x.
+    #[track_caller]
+    pub fn exp_m1(self) -> Value {
+        composed(|| self.abs().lt(0.5).select(self + self.exp_excess(), self.exp() - 1.0))
+    }
+
+    /// The sine. Its error grows with |x|, as the spacing of the numbers does.
+    #[track_caller]
+    pub fn sin(self) -> Value {
+        composed(|| {
+            let turns = (self / PI + 0.5).floor();
+            let (rest, sign) = (self - turns * PI, 1.0 - 2.0 * turns + 4.0 * (0.5 * turns).floor());
+            sign * rest
+                * polynomial(
+                    rest.square(),
+                    (0..11).map(|n| (-1.0f64).powi(n) / factorial(2 * n + 1)),
+                )
+        })
+    }
+
+    /// The cosine.
+    #[track_caller]
+    pub fn cos(self) -> Value {
+        (self + FRAC_PI_2).sin()
+    }
+
+    /// ln(eˣ + e^`other`), without overflow.
+    #[track_caller]
+    pub fn log_add_exp(self, other: Value) -> Value {
+        let top = self.maximum(other).detach();
+        let shift = top.is_finite().select(top, 0.0);
+        shift + ((self - shift).exp() + (other - shift).exp()).ln()
+    }
+
+    /// ln(1 + x²), where x² itself may overflow.
+    pub(crate) fn ln_1p_square(self) -> Value {
+        self.abs()
+            .lt(1.0)
+            .select(self.square().ln_1p(), 2.0 * self.abs().ln() + (1.0 / self).square().ln_1p())
+    }
+
+    /// ln(x / `base`), accurate where the two are close. `ln_x` may be known where x underflows.
+    pub(crate) fn ln_ratio(self, ln_x: Value, base: Value) -> Value {
+        let excess = (self - base) / base;
+        excess.abs().lt(0.5).select(excess.ln_1p(), ln_x - base.ln())
+    }
+
+    /// ln Γ(x + `step`) - ln Γ(x), accurate where x is large.
+    pub(crate) fn ln_gamma_rise(self, step: Value) -> Value {
+        let end = self + step;
+        (end.ln_gamma_rest() - self.ln_gamma_rest())
+            + (self * (step / self).ln_1p() - step)
+            + step * end.ln()
+    }
+
+    /// The same value, whose gradient in `cause` gains `slope`.
+    pub(crate) fn with_slope(self, cause: Value, slope: Value) -> Value {
+        self + (cause - cause.detach()).mul_or_zero(slope.detach())
+    }
+}

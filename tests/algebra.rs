@@ -1,0 +1,79 @@
+//! Linear algebra and special functions on values, against their definitions.
+
+mod common;
+
+use common::{assert_close, normals};
+use sumout::Expression;
+use sumout::prelude::*;
+
+/// The value, then the gradients.
+fn results(data: &Data, function: impl Fn(&Trace) -> Value) -> Vec<f64> {
+    let evaluation = Expression::new(function)
+        .precision(Precision::F64)
+        .device(common::device())
+        .evaluate(data)
+        .unwrap();
+    evaluation
+        .value()
+        .iter()
+        .chain(evaluation.gradients().flat_map(|(_, gradient)| gradient.iter()))
+        .copied()
+        .collect()
+}
+
+#[test]
+fn factors_solves_and_running_sums_undo_their_products() {
+    for (size, is_fixed) in [(1, true), (5, true), (5, false), (19, true), (40, false)] {
+        let data = Data::new().with("x", normals(size, 1)).with("root", normals(size * size, 2));
+        let [roundabout, direct] = [true, false].map(|is_roundabout| {
+            results(&data, |m| {
+                let rows = if is_fixed { m.dim("rows", size) } else { m.dim("rows", ..) };
+                let [columns, inner] = ["columns", "inner"].map(|name| rows.alias(name));
+                let (x, root) = (m.input("x", rows), m.input("root", (rows, inner)));
+                let matrix = root.dot(root.rename(rows, columns), inner)
+                    + rows.positions().eq(columns.positions());
+                if !is_roundabout {
+                    return columns
+                        .positions()
+                        .le(rows.positions())
+                        .select(x.rename(rows, columns), 0.0)
+                        .sum(columns)
+                        .sin();
+                }
+                let factor = matrix.cholesky(rows, columns);
+                let solution = x
+                    .solve_lower(factor, rows, columns)
+                    .solve_lower_transposed(factor, rows, columns);
+                matrix.dot(solution.rename(rows, columns), columns).cumsum(rows).sin()
+            })
+        });
+        assert_close(&roundabout, &direct, 1e-9);
+    }
+}
+
+#[test]
+fn special_functions_have_their_values_and_slopes() {
+    let points = [-30.0, -2.0, -1e-9, 0.0, 0.4, 3.0, 11.0];
+    let check =
+        |function: fn(Value) -> Value, value: &dyn Fn(f64) -> f64, slope: &dyn Fn(f64) -> f64| {
+            let actual = results(&Data::new().with("x", points), |m| {
+                function(m.input("x", m.dim("points", ..)))
+            });
+            assert_close(&actual, &[points.map(value), points.map(slope)].concat(), 1e-11);
+        };
+    check(Value::sin, &f64::sin, &f64::cos);
+    check(Value::cos, &f64::cos, &|x| -x.sin());
+    check(Value::exp_m1, &f64::exp_m1, &f64::exp);
+    // ln Φ(x) as the logarithm of the density at x, plus that of Simpson's rule for the rest.
+    let ln_density = |x: f64| -0.5 * x * x - 0.5 * std::f64::consts::TAU.ln();
+    let ratio = |x: f64| {
+        (0..=800_000)
+            .map(|at| (f64::from(at) * 5e-5, if at == 0 { 1.0 } else { f64::from(2 + at % 2 * 2) }))
+            .map(|(s, weight)| weight * (x * s - 0.5 * s * s).exp())
+            .sum::<f64>()
+            * 5e-5
+            / 3.0
+    };
+    check(Value::ln_normal_cdf, &|x| ln_density(x) + ratio(x).ln(), &|x| 1.0 / ratio(x));
+    check(Value::normal_cdf, &|x| ln_density(x).exp() * ratio(x), &|x| ln_density(x).exp());
+}
