@@ -259,6 +259,10 @@ impl<B: Backend> Run<'_, B> {
             .map(|dim| if into.contains(&dim) { (dim, self.sizes[dim]) } else { in_view(dim) })
             .collect();
         let space: Axes = loop_dims.iter().map(|&dim| in_view(dim)).collect();
+        let adds = !into.is_empty() && matches!(out.place, Place::Input(_));
+        if adds && count(&space) == 0 {
+            return self.load(out);
+        }
         if count(&space) == 0 || count(&axes) == 0 {
             return maker.filled(
                 axes,
@@ -325,6 +329,12 @@ impl<B: Backend> Run<'_, B> {
             (_, Op::Gather(along)) => {
                 return maker.gather(self.load(&args[0]), along, &indices(), axes);
             }
+            (_, Op::Scatter { .. }) if adds => {
+                self.load(out).numbers()
+                    + maker
+                        .scatter(self.load(&args[0]), into, &indices(), &space, axes.clone())
+                        .numbers()
+            }
             (_, Op::Scatter { .. }) => {
                 return maker.scatter(self.load(&args[0]), into, &indices(), &space, axes);
             }
@@ -336,6 +346,7 @@ impl<B: Backend> Run<'_, B> {
                 | Op::Compound(_)
                 | Op::Carry(..)
                 | Op::Shift { .. }
+                | Op::AddInto(_)
                 | Op::Sealed
                 | Op::Store(_),
             ) => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Dims, Graph, NodeId};
+use sumout_ir::{DimId, Dims, Graph, NodeId, Noise, Unary};
 
 use crate::{Elimination, Step};
 
@@ -11,7 +11,8 @@ type Choices = FxHashMap<DimId, NodeId>;
 
 impl Elimination {
     /// After eliminating in [`crate::Ring::Max`], adds to `choices` one index for each variable, such
-    /// that together they reach the maximum. Variables that were not eliminated must be there already.
+    /// that together they reach the maximum; after [`crate::Ring::Sum`], with a stream, a joint draw.
+    /// Variables that were not eliminated must be there already.
     pub fn choose(&self, graph: &mut Graph, choices: &mut Choices) {
         let mut end = self.steps.len();
         for (links, steps) in self.chains.iter().rev() {
@@ -34,7 +35,20 @@ impl Elimination {
 
     fn choose_steps(&self, graph: &mut Graph, steps: Range<usize>, choices: &mut Choices) {
         for Step { variable, table } in self.steps[steps].iter().rev() {
-            let scores = self.at_choices(graph, table.node, &table.plates, choices);
+            let mut scores = self.at_choices(graph, table.node, &table.plates, choices);
+            if let Some(first) = self.first_stream {
+                // The largest score plus Gumbel noise is a draw.
+                let uniform = graph.random(
+                    Noise::Uniform,
+                    first + variable.index() as u32,
+                    table.plates.union(&[*variable]),
+                );
+                let gumbel = (0..2).fold(uniform, |x, _| {
+                    let log = graph.unary(Unary::Log, x);
+                    graph.neg(log)
+                });
+                scores = graph.add(scores, gumbel);
+            }
             choices.insert(*variable, graph.argmax(scores, *variable));
         }
     }

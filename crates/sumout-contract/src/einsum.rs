@@ -35,6 +35,8 @@ pub struct Elimination {
     /// If set, sums may take a shortcut that fails when factors conflict. Each that does adds the
     /// count of its elements that may have failed; the result is exact if all counts are 0.
     pub doubts: Option<Vec<NodeId>>,
+    /// If set, choices are random draws, with streams from this one on.
+    pub first_stream: Option<u32>,
     /// What has been done so far.
     pub steps: Vec<Step>,
 }
@@ -47,6 +49,7 @@ impl Elimination {
             links: Vec::new(),
             grouping: None,
             doubts: None,
+            first_stream: None,
             chains: Vec::new(),
             origins: FxHashMap::default(),
             steps: Vec::new(),

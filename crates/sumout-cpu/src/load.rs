@@ -267,7 +267,8 @@ impl Loader<'_> {
                 Job::Gather { indices: along.len() }
             }
             (_, Op::Scatter { .. }) => {
-                must_clear = planned.partial.is_none();
+                must_clear =
+                    planned.partial.is_none() && !matches!(planned.out.place, Place::Input(_));
                 operands[0].looked_up = into;
                 Job::Scatter { indices: into.len(), into_partial: planned.partial.is_some() }
             }
@@ -279,6 +280,7 @@ impl Loader<'_> {
                 | Op::Compound(_)
                 | Op::Carry(..)
                 | Op::Shift { .. }
+                | Op::AddInto(_)
                 | Op::Sealed
                 | Op::Store(_),
             ) => {

@@ -19,6 +19,18 @@ impl<T> Array<T> {
         }
     }
 
+    /// With one more dimension in front, which the elements already span.
+    pub(crate) fn stacked(mut self, name: &str, size: usize) -> Self {
+        self.dims.insert(0, (name.into(), size));
+        self
+    }
+
+    /// With another first dimension, and other elements.
+    pub(crate) fn summarised(mut self, name: &str, size: usize, elements: Vec<T>) -> Self {
+        self.dims[0] = (name.into(), size);
+        Self { elements, ..self }
+    }
+
     /// The name and size of each dimension, outermost first.
     pub fn dims(&self) -> &[(String, usize)] {
         &self.dims

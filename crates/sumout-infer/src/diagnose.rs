@@ -83,6 +83,9 @@ pub fn check_data(session: &mut Session, joint: &Joint) -> Result<()> {
     let fixed =
         graph.fixed_by_data(&suspects.iter().map(|suspect| suspect.hits).collect::<Vec<_>>());
     suspects.retain(|suspect| fixed[&suspect.hits]);
+    if !session.holds(&graph, &suspects.iter().map(|suspect| suspect.hits).collect::<Vec<_>>()) {
+        suspects.retain(|suspect| session.holds(&graph, &[suspect.hits]));
+    }
     first_fault(session, graph, joint, &suspects, Key::default())?.map_or(Ok(()), Err)
 }
 

@@ -97,6 +97,7 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
             record.parameters.iter().map(|parameter| parameter.start).collect();
         let mut session =
             Session::new(record, vec![vec![roots]], &starts, self.resources.clone(), data, None)?;
+        session.draw_rows(0, 0);
         diagnose::check_data(&mut session, &joint)?;
         session.start(0, &[])?;
         let plan = session.loaded()?;

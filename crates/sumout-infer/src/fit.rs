@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use sumout_ir::NodeId;
 use sumout_ir::random::Key;
-use sumout_ir::{InputId, NodeId};
 use sumout_model::{Column, Data, ErrorKind, Outline, Result, new_error};
 use sumout_plan::{MemoryReport, PlanId};
 
@@ -32,7 +32,6 @@ pub struct Fit {
     /// Failed steps count here too, so that trying again draws afresh.
     pub(crate) attempts: u64,
     pub(crate) kl_weight: f64,
-    kl_input: InputId,
 }
 
 /// What [`Fit::run_with`] shows after each step.
@@ -73,7 +72,7 @@ impl fmt::Debug for Fit {
 
 impl Fit {
     pub(crate) fn new(
-        Program { record, objective, update, kl_weight, versions, outline }: Program,
+        Program { record, objective, update, versions, outline }: Program,
         resources: Resources,
         data: &Data,
         seed: u64,
@@ -81,9 +80,10 @@ impl Fit {
         let starts: Vec<NodeId> =
             record.parameters.iter().map(|parameter| parameter.start).collect();
         let mut session = Session::new(record, versions, &starts, resources, data, None)?;
+        session.draw_rows(seed, 0);
         diagnose::check_data(&mut session, &objective.joint)?;
         session.start(seed, &update.moments())?;
-        session.machine.write(&session.record.graph, kl_weight, &|_| 1.0);
+        session.machine.write(&session.record.graph, objective.kl_weight, &|_| 1.0);
         Ok(Self {
             session,
             objective,
@@ -93,12 +93,17 @@ impl Fit {
             steps: 0,
             attempts: 0,
             kl_weight: 1.0,
-            kl_input: kl_weight,
         })
     }
 
     fn key(&self) -> Key {
         Key::new(self.seed, self.attempts)
+    }
+
+    /// Draws the next step's minibatches, and returns its key.
+    fn ready(&mut self) -> Key {
+        self.session.draw_rows(self.seed, self.attempts);
+        self.key()
     }
 
     /// Computes the loss, which may be +∞, and the gradients.
@@ -122,7 +127,7 @@ impl Fit {
     /// If the loss or a gradient is not finite, the error names the site at fault, and the
     /// parameters and the optimiser stay as they were.
     pub fn step(&mut self) -> Result<f64> {
-        let key = self.key();
+        let key = self.ready();
         self.attempts += 1;
         let (plan, loss) = self.differentiate(key)?;
         if !loss.is_finite() {
@@ -188,25 +193,36 @@ impl Fit {
 
     /// The loss that the next step would return, without the update. It is +∞ for impossible data.
     pub fn loss(&mut self) -> Result<f64> {
-        Ok(self.differentiate(self.key())?.1)
+        let key = self.ready();
+        Ok(self.differentiate(key)?.1)
     }
 
     /// Like [`Fit::loss`], with its gradient in each parameter on the unconstrained scale.
     pub fn loss_and_gradients(&mut self) -> Result<Evaluation> {
-        let (plan, loss) = self.differentiate(self.key())?;
+        let key = self.ready();
+        let (plan, loss) = self.differentiate(key)?;
         let Session { machine, record, .. } = &self.session;
-        let gradients = record.parameters.iter().enumerate().map(|(at, parameter)| {
-            let declared = record.graph.input(parameter.id);
-            let elements = machine.output(plan, gradient_output(at), &declared.order);
-            (
+        let mut gradients = Vec::new();
+        for (at, parameter) in record.parameters.iter().enumerate() {
+            let (declared, sizes) = (record.graph.input(parameter.id), machine.sizes());
+            let rows = self
+                .update
+                .trained
+                .iter()
+                .find(|trained| trained.position == at)
+                .and_then(|trained| trained.rows);
+            let elements = match rows {
+                None => machine.output(plan, gradient_output(at), &declared.order),
+                Some(rows) => rows.spread(machine, &record.graph, &declared.order, |order| {
+                    machine.output(plan, gradient_output(at), order)
+                }),
+            };
+            gradients.push((
                 declared.name.to_string(),
-                Array::new(&record.graph, &declared.order, machine.sizes(), elements),
-            )
-        });
-        Ok(Evaluation::new(
-            Array::new(&record.graph, &[], machine.sizes(), vec![loss]),
-            gradients.collect(),
-        ))
+                Array::new(&record.graph, &declared.order, sizes, elements),
+            ));
+        }
+        Ok(Evaluation::new(Array::new(&record.graph, &[], machine.sizes(), vec![loss]), gradients))
     }
 
     /// How many steps it has taken since it started.
@@ -222,7 +238,8 @@ impl Fit {
     /// The current value of a parameter, a deterministic value or a site. If the guide is random, a
     /// site's value is the draw that the next step would make.
     pub fn value(&mut self, name: &str) -> Result<Array> {
-        self.session.value(name, self.key())
+        let key = self.ready();
+        self.session.value(name, key)
     }
 
     /// Sets a parameter, on its constrained scale, to all its elements or to one number.
@@ -250,14 +267,25 @@ impl Fit {
     pub fn set_kl_weight(&mut self, weight: f64) -> Result<()> {
         check_not_negative("KL weight", weight)?;
         self.kl_weight = weight;
-        self.session.machine.write(&self.session.record.graph, self.kl_input, &|_| weight);
+        self.session
+            .machine
+            .write(&self.session.record.graph, self.objective.kl_weight, &|_| weight);
         Ok(())
     }
 
     /// Replaces the inputs that `data` have, and keeps the others. Sizes may change, except along a
     /// dimension that a parameter has. If the data are refused, the fit keeps the old ones.
     pub fn set_data(&mut self, data: &Data) -> Result<()> {
-        self.session.set_data(data)
+        self.session.set_data(data).map(|()| self.session.draw_rows(self.seed, self.attempts))
+    }
+
+    /// Takes one step on each of `batches`, which may stream from a source larger than memory. Returns
+    /// the last loss.
+    pub fn run_on<'a>(&mut self, batches: impl IntoIterator<Item = Data<'a>>) -> Result<f64> {
+        let last = batches.into_iter().try_fold(None, |_, batch| {
+            self.set_data(&batch).and_then(|()| self.step()).map(Some)
+        })?;
+        last.map_or_else(|| self.loss(), Ok)
     }
 
     fn restart(&mut self, seed: u64) -> Result<()> {
@@ -312,12 +340,12 @@ impl Fit {
         Ok(loss)
     }
 
-    /// The posterior of the discrete sites, on the fit's own data.
+    /// The posterior, on the fit's own data.
     pub fn posterior(&mut self) -> Posterior<'_> {
         Posterior::new(&mut self.session, &self.objective, self.seed)
     }
 
-    /// The posterior of the discrete sites on other data, at the current parameters.
+    /// The posterior on other data, at the current parameters. Only what is asked for needs its inputs.
     pub fn posterior_on(&self, data: &Data) -> Result<Posterior<'_>> {
         Posterior::on(&self.session, &self.objective, self.seed, data)
     }

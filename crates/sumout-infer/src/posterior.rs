@@ -13,14 +13,14 @@ use crate::program::Objective;
 use crate::session::Session;
 use crate::{Array, diagnose};
 
-/// Questions about the sites that a fit sums out. [`Fit::posterior`](crate::Fit::posterior) makes it.
+/// Draws, summaries and predictions from a fit. [`Fit::posterior`](crate::Fit::posterior) makes it.
 ///
 /// Scales and subsampling play no part. A site that the guide enumerates has the guide's distribution.
 pub struct Posterior<'a> {
     session: Held<'a>,
-    objective: &'a Objective,
-    seed: u64,
-    draws: u64,
+    pub(crate) objective: &'a Objective,
+    pub(crate) seed: u64,
+    pub(crate) draws: u64,
 }
 
 enum Held<'a> {
@@ -51,31 +51,31 @@ impl<'a> Posterior<'a> {
     ) -> Result<Self> {
         let mut resources = fitted.resources.clone();
         (resources.capacities, resources.pieces) = (Vec::new(), None);
-        let needed: Vec<NodeId> =
-            objective.joint.members().flat_map(|member| [member.log_prob, member.mask]).collect();
         let mut session = Session::new(
             fitted.record.clone(),
             vec![Vec::new()],
-            &needed,
+            &[],
             resources,
             data,
             Some(fitted.sizes()),
         )?;
         session.restore(&fitted.snapshot());
+        session.draw_rows(seed, 0);
         diagnose::check_data(&mut session, &objective.joint)?;
         Ok(Self::holding(Held::Owned(Box::new(session)), objective, seed))
     }
 
-    fn session(&mut self) -> &mut Session {
+    pub(crate) fn session(&mut self) -> &mut Session {
         match &mut self.session {
             Held::Borrowed(session) => session,
             Held::Owned(session) => session,
         }
     }
 
-    /// If the guide is random, marginals are averaged over this many draws from it. The default is 100.
+    /// How many draws to make, at least 1; the default is 100. If the guide is random, marginals are
+    /// averaged over as many.
     #[must_use]
-    pub fn draws(self, draws: u64) -> Self {
+    pub fn with_draws(self, draws: u64) -> Self {
         Self { draws: draws.max(1), ..self }
     }
 
@@ -201,7 +201,7 @@ impl<'a> Posterior<'a> {
         ))
     }
 
-    fn explain(&mut self) -> sumout_model::Error {
+    pub(crate) fn explain(&mut self) -> sumout_model::Error {
         let (objective, key) = (self.objective, Key::new(!self.seed, 0));
         diagnose::explain_loss(self.session(), objective, key)
     }

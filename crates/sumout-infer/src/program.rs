@@ -2,12 +2,13 @@
 
 use sumout_contract::Step;
 use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Origin, Role, Ty, Unary, gradients};
-use sumout_model::record::{self, Record};
+use sumout_model::record::{self, Named, Record, Site};
 use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
 
 use crate::elbo::{Elbo, Term};
 use crate::estimators::{self, Estimators};
 use crate::joint::Joint;
+use crate::lazy::Rows;
 use crate::optimizer::Training;
 use crate::schedules::Phases;
 use crate::update::Update;
@@ -41,6 +42,9 @@ pub fn gradient_output(parameter: usize) -> usize {
 pub struct Objective {
     pub joint: Joint,
     pub particles: Option<DimId>,
+    pub kl_weight: InputId,
+    /// The model's sites and deterministic values before the replay.
+    pub neutral: (Vec<Site>, Vec<Named>),
     pub terms: Vec<Term>,
     pub eliminations: Vec<Step>,
 }
@@ -49,7 +53,7 @@ pub struct Program {
     pub record: Record,
     pub objective: Objective,
     pub update: Update,
-    pub kl_weight: InputId,
+
     /// What it was traced for.
     pub outline: Outline,
     /// The step with shortcuts, if any apply, and then the step without.
@@ -69,6 +73,7 @@ impl Program {
             guiding::begin_guide();
             guide.trace(trace);
         })?;
+        let neutral = (record.model.clone(), record.deterministics.clone());
         let joint = Joint::new(&mut record, estimators.exact_kl)?;
         if !(1..=MOST_PARTICLES).contains(&estimators.particles) {
             let message = format!(
@@ -91,9 +96,13 @@ impl Program {
 
         let parameters: Vec<InputId> =
             record.parameters.iter().map(|parameter| parameter.id).collect();
+        let lazy = Rows::of_parameters(
+            &record,
+            &[&exact].into_iter().chain(&hasty).map(|elbo| elbo.loss).collect::<Vec<_>>(),
+        );
         let graph = &mut record.graph;
         let (mut update, breaches) =
-            (Update::new(graph, training, &parameters)?, diagnose::breaches(graph, &joint));
+            (Update::new(graph, training, &parameters, &lazy)?, diagnose::breaches(graph, &joint));
         update.baselines = estimators::baselines(graph, &joint);
         let elbos = hasty.iter().filter(|hasty| !hasty.doubts.is_empty()).chain([&exact]);
         let mut versions = Vec::new();
@@ -116,9 +125,15 @@ impl Program {
         let eliminations = [std::mem::take(&mut record.einsums), exact.steps].concat();
         Ok(Self {
             record,
-            objective: Objective { joint, particles, terms: exact.terms, eliminations },
+            objective: Objective {
+                joint,
+                particles,
+                kl_weight,
+                neutral,
+                terms: exact.terms,
+                eliminations,
+            },
             update,
-            kl_weight,
             versions,
             outline,
         })
@@ -134,16 +149,19 @@ fn phases(
 ) -> Phases {
     let (&[loss, surrogate, breaches, doubts], baselines) =
         scalars.split_first_chunk().expect("there are four");
-    let leaves: Vec<NodeId> = parameters.iter().map(|&input| graph.input(input).node).collect();
-    let moving: Vec<NodeId> =
-        update.trained.iter().map(|trained| leaves[trained.position]).collect();
-    let (slopes, mut norms) = (gradients(graph, surrogate, &moving), Vec::new());
-    let mut gradients = vec![graph.constant(0.0); leaves.len()];
-    update
+    let mut leaves: Vec<NodeId> = parameters.iter().map(|&input| graph.input(input).node).collect();
+    let moving: Vec<NodeId> = update
         .trained
         .iter()
-        .zip(slopes)
-        .for_each(|(trained, slope)| gradients[trained.position] = slope);
+        .map(|trained| trained.rows.map_or(leaves[trained.position], |rows| rows.picked))
+        .collect();
+    let (slopes, mut norms) = (gradients(graph, surrogate, &moving), Vec::new());
+    let mut gradients = vec![graph.constant(0.0); leaves.len()];
+    for (trained, slope) in update.trained.iter().zip(slopes) {
+        gradients[trained.position] = trained.rows.map_or(slope, |rows| rows.combine(graph, slope));
+        leaves[trained.position] =
+            trained.rows.map_or(leaves[trained.position], |rows| rows.picked);
+    }
     for (&leaf, gradient) in leaves.iter().zip(&mut gradients) {
         graph.origin = Origin { adjoint: true, ..graph.origin_of(leaf).clone() };
         *gradient = graph.seal(*gradient);

@@ -11,6 +11,7 @@ use sumout_plan::{Machine, MemoryReport, Plan, PlanId, Planner};
 
 use crate::budget::{Budget, allocation_failed};
 use crate::device::Resources;
+use crate::minibatch::Minibatch;
 use crate::schedules::{Phases, Schedules};
 
 pub struct Session {
@@ -24,6 +25,7 @@ pub struct Session {
     read: FxHashSet<InputId>,
     /// The data inputs that hold elements at the current sizes.
     held: FxHashSet<InputId>,
+    minibatches: Vec<Minibatch>,
 }
 
 fn inputs_of(graph: &Graph, roots: &[NodeId]) -> FxHashSet<InputId> {
@@ -46,7 +48,11 @@ impl Session {
         previous: Option<&Sizes>,
     ) -> Result<Self> {
         let graph = &record.graph;
-        let read = inputs_of(graph, &[&versions.concat().concat(), later].concat());
+        let mut read = inputs_of(graph, &[&versions.concat().concat(), later].concat());
+        let minibatches = Minibatch::all(&record, |input| read.contains(&input));
+        read.retain(|&input| {
+            minibatches.iter().all(|minibatch| minibatch.indices != input || !minibatch.may_draw)
+        });
         let needs = Needs {
             record: &record,
             is_read: &|input| read.contains(&input),
@@ -63,9 +69,20 @@ impl Session {
         let mut machine =
             Machine::new(executor, graph, plan.shapes.clone(), sizes).map_err(allocation_failed)?;
         inputs.iter().for_each(|(input, source)| machine.write(graph, *input, source));
-        let held = inputs.into_iter().map(|(input, _)| input).collect();
+        let written: Vec<InputId> = inputs.into_iter().map(|(input, _)| input).collect();
         let loaded = Some(machine.push(plan).map_err(allocation_failed)?);
-        Ok(Self { record, resources, machine, schedules, loaded, read, held })
+        let mut this = Self {
+            record,
+            resources,
+            machine,
+            schedules,
+            loaded,
+            read,
+            held: FxHashSet::default(),
+            minibatches,
+        };
+        this.take_note(&written);
+        Ok(this)
     }
 
     pub fn sizes(&self) -> &Sizes {
@@ -153,11 +170,37 @@ impl Session {
         }
         keep(&mut self.held, &sizes);
         self.machine.resize(&sizes);
-        for (input, source) in inputs {
-            self.machine.write(graph, input, &source);
-            self.held.insert(input);
-        }
+        inputs.iter().for_each(|(input, source)| self.machine.write(graph, *input, source));
+        self.take_note(&inputs.into_iter().map(|(input, _)| input).collect::<Vec<_>>());
         Ok(())
+    }
+
+    fn take_note(&mut self, written: &[InputId]) {
+        self.held.extend(written);
+        for minibatch in &mut self.minibatches {
+            minibatch.is_given = written.contains(&minibatch.indices)
+                || (minibatch.is_given && self.held.contains(&minibatch.indices));
+            if written.contains(&minibatch.indices) {
+                minibatch.take_given(&mut self.machine, &self.record.graph);
+            }
+        }
+    }
+
+    /// Draws the rows of step `step` for each minibatch that the data do not give.
+    pub fn draw_rows(&mut self, seed: u64, step: u64) {
+        for minibatch in self
+            .minibatches
+            .iter_mut()
+            .filter(|minibatch| minibatch.may_draw && !minibatch.is_given)
+        {
+            minibatch.draw(&mut self.machine, &self.record.graph, seed, step);
+            self.held.insert(minibatch.indices);
+        }
+    }
+
+    /// Whether it has the data that `roots` need.
+    pub fn holds(&self, graph: &Graph, roots: &[NodeId]) -> bool {
+        self.check_held(inputs_of(graph, roots).into_iter()).is_ok()
     }
 
     /// Plans again with room for the current sizes alone.

@@ -4,6 +4,7 @@ use sumout_ir::{Binary, Graph, InputId, NodeId, Origin, Role, Ty, Unary};
 use sumout_model::Result;
 use sumout_plan::Machine;
 
+use crate::lazy::Rows;
 use crate::optimizer::{Optimizer, Rule, Training, check_not_negative};
 use crate::parameters::unknown_name;
 
@@ -12,6 +13,7 @@ use crate::parameters::unknown_name;
 struct Group {
     optimizer: Optimizer,
     /// The rate and the bias corrections, which the host computes in f64.
+    rate: InputId,
     step_size: InputId,
     correction: InputId,
     /// What AdamW multiplies parameters by.
@@ -24,7 +26,9 @@ pub struct Trained {
     /// Its position among all parameters.
     pub position: usize,
     pub parameter: InputId,
+    /// If it is updated lazily, the last counts each row's steps.
     pub moments: Vec<InputId>,
+    pub rows: Option<Rows>,
     group: usize,
 }
 
@@ -45,7 +49,12 @@ fn is_under(name: &str, prefix: &str) -> bool {
 }
 
 impl Update {
-    pub fn new(graph: &mut Graph, training: &Training, parameters: &[InputId]) -> Result<Self> {
+    pub fn new(
+        graph: &mut Graph,
+        training: &Training,
+        parameters: &[InputId],
+        lazy: &[Option<Rows>],
+    ) -> Result<Self> {
         let Training { optimizer, exceptions, clip_norm } = training;
         check_not_negative("bound on the gradient's norm", clip_norm.unwrap_or(0.0))?;
         let names = || parameters.iter().map(|&parameter| &*graph.input(parameter).name);
@@ -65,6 +74,7 @@ impl Update {
             let (step_size, correction) = (scalar("(step size)"), scalar("(bias correction)"));
             groups.push(Group {
                 optimizer: optimizer.clone(),
+                rate: scalar("(rate)"),
                 step_size,
                 correction,
                 shrinkage: (optimizer.rule == Rule::AdamW).then(|| scalar("(shrinkage)")),
@@ -85,12 +95,16 @@ impl Update {
             let Optimizer { rule, betas, .. } = groups[group].optimizer;
             let count = if rule == Rule::Sgd { usize::from(betas.0 > 0.0) } else { 2 };
             graph.origin = graph.origin_of(declared.node).clone();
-            let moments = (0..count)
+            let mut moments: Vec<InputId> = (0..count)
                 .map(|_| {
                     graph.add_input(&declared.name, &declared.order, Ty::Float, Role::Optimiser).0
                 })
                 .collect();
-            trained.push(Trained { position, parameter, moments, group });
+            let rows = lazy[position];
+            moments.extend(rows.map(|rows| {
+                graph.add_input(&declared.name, &[rows.source.full], Ty::Float, Role::Optimiser).0
+            }));
+            trained.push(Trained { position, parameter, moments, rows, group });
         }
         Ok(Self { groups, trained, baselines: Vec::new(), clip_norm: *clip_norm, rate: None })
     }
@@ -128,7 +142,7 @@ impl Update {
 
     /// Readies the update that follows `steps` others.
     pub fn prepare(&self, machine: &mut Machine, graph: &Graph, steps: u64) -> Result<()> {
-        for (at, Group { optimizer, step_size, correction, shrinkage }) in
+        for (at, Group { optimizer, rate: rate_input, step_size, correction, shrinkage }) in
             self.groups.iter().enumerate()
         {
             let (base, since) = self.rate.filter(|_| at == 0).unwrap_or((optimizer.rate, 0));
@@ -145,6 +159,7 @@ impl Update {
                 Rule::ClippedAdam(_) => (rate * second.sqrt() / first, 1.0),
                 Rule::Sgd => (rate, 1.0),
             };
+            machine.write(graph, *rate_input, &|_| rate);
             machine.write(graph, *step_size, &|_| size);
             machine.write(graph, *correction, &|_| spread);
             shrinkage.iter().for_each(|&input| {
@@ -159,13 +174,30 @@ impl Group {
     fn update(
         &self,
         graph: &mut Graph,
-        Trained { parameter, moments, .. }: &Trained,
+        Trained { parameter, moments, rows, .. }: &Trained,
         mut gradient: NodeId,
         stores: &mut Vec<NodeId>,
     ) {
         let Optimizer { rule, betas, epsilon, weight_decay, .. } = self.optimizer;
-        let [mut value, step_size, correction] =
-            [*parameter, self.step_size, self.correction].map(|input| graph.input(input).node);
+        let read = |graph: &mut Graph, input: InputId| {
+            rows.map_or(graph.input(input).node, |rows| rows.read(graph, input))
+        };
+        let mut write = |graph: &mut Graph, input: InputId, value: NodeId| {
+            stores.push(if let Some(rows) = rows {
+                rows.write(graph, input, value)
+            } else {
+                graph.store(input, value)
+            });
+        };
+        let (mut value, mut moments) = (read(graph, *parameter), &moments[..]);
+        let [mut step_size, mut correction] =
+            [self.step_size, self.correction].map(|input| graph.input(input).node);
+        if let Some((&counter, others)) = moments.split_last().filter(|_| rows.is_some()) {
+            let before = read(graph, counter);
+            let steps = graph.with_number(Binary::Add, before, 1.0);
+            write(graph, counter, steps);
+            (moments, [step_size, correction]) = (others, self.corrections(graph, steps));
+        }
         if let Rule::ClippedAdam(bound) = rule {
             for _ in 0..2 {
                 let above = graph.with_number(Binary::Max, gradient, -bound);
@@ -181,13 +213,13 @@ impl Group {
         }
         let mut blend =
             |graph: &mut Graph, moment: InputId, kept: f64, latest: NodeId, added: f64| {
-                let (kept, added) =
-                    (graph.scale(graph.input(moment).node, kept), graph.scale(latest, added));
+                let before = read(graph, moment);
+                let (kept, added) = (graph.scale(before, kept), graph.scale(latest, added));
                 let after = graph.add(kept, added);
-                stores.push(graph.store(moment, after));
+                write(graph, moment, after);
                 after
             };
-        let direction = match moments[..] {
+        let direction = match *moments {
             [] => gradient,
             [velocity] => blend(graph, velocity, betas.0, gradient, 1.0),
             [first, second, ..] => {
@@ -204,6 +236,24 @@ impl Group {
         };
         let change = graph.mul(direction, step_size);
         let moved = graph.sub(value, change);
-        stores.push(graph.store(*parameter, moved));
+        write(graph, *parameter, moved);
+    }
+
+    /// What [`Update::prepare`] computes for all, for rows that have each taken their own `steps`.
+    fn corrections(&self, graph: &mut Graph, steps: NodeId) -> [NodeId; 2] {
+        let (Optimizer { rule, betas, .. }, rate, one) =
+            (&self.optimizer, graph.input(self.rate).node, graph.constant(1.0));
+        let [first, second] = [betas.0, betas.1].map(|beta| {
+            let exponent = graph.scale(steps, beta.ln());
+            let power = graph.unary(Unary::Exp, exponent);
+            graph.sub(one, power)
+        });
+        let (size, root) =
+            (graph.binary(Binary::Div, rate, first), graph.unary(Unary::Sqrt, second));
+        match rule {
+            Rule::Adam | Rule::AdamW => [size, graph.reciprocal(root)],
+            Rule::ClippedAdam(_) => [graph.mul(size, root), one],
+            Rule::Sgd => [rate, one],
+        }
     }
 }

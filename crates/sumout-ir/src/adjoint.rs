@@ -132,7 +132,7 @@ fn pull_back(graph: &mut Graph, out: NodeId, slot: usize, g: Cotangent) -> Cotan
             let otherwise = graph.unary(Unary::Not, node.args[0]);
             g.only_where(graph, otherwise)
         }
-        Op::Reduce(Reduction::Sum, _) | Op::Sealed | Op::Store(_) => g,
+        Op::Reduce(Reduction::Sum, _) | Op::Sealed | Op::Store(_) | Op::AddInto(_) => g,
         Op::Reduce(Reduction::Max, over) => {
             let is_top = graph.binary(Binary::Equal, x, out);
             let ties = graph.to_float(is_top);

@@ -82,7 +82,7 @@ impl Evaluator {
             }
         }
         for root in roots {
-            if let Op::Store(input) = graph[*root].op {
+            if let Op::Store(input) | Op::AddInto(input) = graph[*root].op {
                 self.set(input, values[root].clone());
             }
         }
@@ -115,6 +115,7 @@ impl Evaluator {
                 Op::Size(dim) => sizes[*dim] as f64,
                 Op::Iota(dim) => here(*dim) as f64,
                 Op::Input(input) => self.get(*input).values[element],
+                Op::AddInto(input) => self.get(*input).values[element] + arg(0),
                 Op::Placeholder(_) => unreachable!("placeholders are replaced before a graph runs"),
                 Op::Random(noise, stream) => self.key.stream(*stream).draw(*noise, element as u64),
                 Op::Unary(function) => function.apply(arg(0)),

@@ -250,7 +250,7 @@ impl Graph {
         let cone = self.cone(roots);
         let may_be = |node: NodeId| match self[node].op {
             Op::Input(input) => self.input(input).role == Role::Data,
-            Op::Placeholder(_) | Op::Random(..) | Op::Store(_) => false,
+            Op::Placeholder(_) | Op::Random(..) | Op::Store(_) | Op::AddInto(_) => false,
             _ => true,
         };
         let mut fixed = cone.iter().map(|&node| (node, may_be(node))).collect();
@@ -348,6 +348,13 @@ impl Graph {
     /// See [`Op::Sealed`].
     pub fn seal(&mut self, x: NodeId) -> NodeId {
         self.intern(Op::Sealed, &[x], self[x].dims.clone(), self[x].ty)
+    }
+
+    /// See [`Op::AddInto`].
+    pub fn add_into(&mut self, input: InputId, scatter: NodeId) -> NodeId {
+        let dims = self[self.input(input).node].dims.clone();
+        assert!(matches!(self[scatter].op, Op::Scatter { .. }) && self[scatter].dims == dims);
+        self.intern(Op::AddInto(input), &[scatter], dims, Ty::Float)
     }
 
     /// Overwrites `input` with `value`.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Ty};
+use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Ty};
 
 /// The most indices that one gather or scatter takes.
 const MOST_INDICES: usize = 2;
@@ -42,6 +42,42 @@ impl Graph {
         let (exists, index) = (self.binary(Binary::And, above, below), self.to_index(source, from));
         let found = self.gather(x, from, index);
         self.select(exists, found, zero)
+    }
+
+    /// Like [`Graph::gather`], but taken as early as it can be, so that what `table` is computed by runs
+    /// on the rows of `index` alone. `index` may have no dimension of anything that is passed through.
+    pub fn gather_early(&mut self, table: NodeId, dim: DimId, index: NodeId) -> NodeId {
+        let passes = |graph: &Self, node: NodeId| {
+            let is_local = matches!(
+                graph[node].op,
+                Op::Unary(_)
+                    | Op::Compound(_)
+                    | Op::Binary(_)
+                    | Op::Select
+                    | Op::ToFloat
+                    | Op::Reduce(..)
+                    | Op::Contract(..)
+                    | Op::Shift { .. }
+            );
+            let is_new = matches!(graph[node].op, Op::Shift { to, .. } if to == dim);
+            is_local
+                && !is_new
+                && graph[node].dims.has(dim)
+                && !graph.loop_dims(node).meets(&graph[index].dims)
+        };
+        let inner = self.cone_until(&[table], |node| !passes(self, node));
+        let mut rewrite = Rewrite::default();
+        for source in inner
+            .iter()
+            .flat_map(|&node| self[node].args.clone())
+            .chain([table])
+            .collect::<Vec<_>>()
+        {
+            if inner.binary_search(&source).is_err() {
+                rewrite.replace(source, self.gather(source, dim, index));
+            }
+        }
+        rewrite.apply(self, table)
     }
 
     /// `table` at `index` along `dim`. Other dimensions broadcast by name.

@@ -67,6 +67,9 @@ pub enum Op {
     Sealed,
     /// Overwrites an input, after every other use of it in the same phase.
     Store(InputId),
+    /// Adds a scatter to an input in place, in time that does not grow with the input. Other uses of it
+    /// in the same phase may see the sum already at rows that an earlier element has added to.
+    AddInto(InputId),
 }
 
 /// The distribution of [`Op::Random`].

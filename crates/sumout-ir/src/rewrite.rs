@@ -47,6 +47,7 @@ impl Graph {
             Op::Gather(along) => self.gather_many(args[0], along, &args[1..]),
             Op::Scatter { into, over } => self.scatter(args[0], into, &args[1..], over),
             Op::Sealed => self.seal(args[0]),
+            Op::AddInto(input) => self.add_into(*input, args[0]),
             Op::Store(input) => self.store(*input, args[0]),
         }
     }
@@ -59,12 +60,32 @@ impl Graph {
 #[derive(Clone, Debug, Default)]
 pub struct Rewrite {
     done: FxHashMap<NodeId, NodeId>,
+    definitions: FxHashMap<NodeId, NodeId>,
 }
 
 impl Rewrite {
     /// Replaces `old` by `new` in whatever is rewritten from now on.
     pub fn replace(&mut self, old: NodeId, new: NodeId) {
         self.done.insert(old, new);
+    }
+
+    /// Replaces `placeholder` by the rewritten form of the earlier node `definition`, which may depend on
+    /// the placeholder itself through a carry.
+    pub fn define(&mut self, placeholder: NodeId, definition: NodeId) {
+        assert!(definition < placeholder);
+        self.definitions.insert(placeholder, definition);
+    }
+
+    /// What rewriting `root` must rebuild.
+    fn cone(&self, graph: &Graph, root: NodeId) -> Vec<NodeId> {
+        let (mut cone, mut roots) = (std::collections::BTreeSet::new(), vec![root]);
+        while !roots.is_empty() {
+            let found = graph
+                .cone_until(&roots, |node| self.done.contains_key(&node) || cone.contains(&node));
+            roots = found.iter().filter_map(|node| self.definitions.get(node).copied()).collect();
+            cone.extend(found);
+        }
+        cone.into_iter().collect()
     }
 
     /// `root` with the replacements made.
@@ -80,7 +101,7 @@ impl Rewrite {
         mut special: impl FnMut(&mut Graph, &Op, &[NodeId]) -> Option<NodeId>,
     ) -> NodeId {
         let outer = graph.origin.clone();
-        let cone = graph.cone_until(&[root], |node| self.done.contains_key(&node));
+        let cone = self.cone(graph, root);
         let gained = self.gained_dims(graph, &cone);
         for &old in &cone {
             let op = graph[old].op.clone();
@@ -91,6 +112,7 @@ impl Rewrite {
                 Op::Carry(time, _) => {
                     graph.carry(time, args[0], &graph[old].dims.union(&gained[&old]))
                 }
+                _ if self.definitions.contains_key(&old) => self.done[&self.definitions[&old]],
                 _ => special(graph, &op, &args).unwrap_or_else(|| {
                     if args == graph[old].args { old } else { graph.apply(&op, &args) }
                 }),

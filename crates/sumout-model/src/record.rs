@@ -47,6 +47,8 @@ pub struct Site {
     pub name: Arc<str>,
     /// Where it was declared.
     pub line: Line,
+    /// The type of its distribution; empty for a requirement on a dimension.
+    pub family: &'static str,
     /// What it is.
     pub kind: SiteKind,
     /// Its value: a placeholder, unless it is observed or the guide draws it.
@@ -182,6 +184,8 @@ pub struct Subsample {
     pub full: DimId,
     /// The row of each element of the batch.
     pub indices: NodeId,
+    /// For each element of the batch, the first that has the same row. The fit supplies it.
+    pub firsts: NodeId,
 }
 
 impl Site {

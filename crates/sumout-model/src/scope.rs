@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use sumout_ir::{DimId, Dims, Ty};
+use sumout_ir::{DimId, Dims, Role, Ty};
 
 use crate::dim::declare;
 use crate::record::{Range, Subsample};
@@ -120,7 +120,8 @@ impl Plate {
     /// two sizes.
     ///
     /// `x.at(batch)` picks the batch's rows from a value over the whole plate. Their indices come
-    /// from the input called `name`, which is needed only if something is picked.
+    /// from the input called `name`. If the data lack it, the fit draws them, shuffling anew for each pass,
+    /// unless another input lies along the batch and so has rows of its own.
     #[track_caller]
     pub fn subsample(self, name: &str, size: impl Into<Size>) -> Plate {
         let dim = declare(name, size.into());
@@ -136,7 +137,11 @@ impl Plate {
             }
             let indices = tracer.declare_input(name, &[batch], Ty::Index, Some(full))?;
             let indices = tracer.entry(indices)?.node;
-            tracer.record.subsamples.insert(batch, Subsample { full, indices });
+            if known.is_none() {
+                let (_, firsts) =
+                    tracer.record.graph.add_input(name, &[batch], Ty::Index, Role::Data);
+                tracer.record.subsamples.insert(batch, Subsample { full, indices, firsts });
+            }
             context
                 .plates
                 .iter_mut()
@@ -184,9 +189,12 @@ impl From<Plate> for Value {
     fn from(plate: Plate) -> Self {
         make(|tracer| {
             let dim = tracer.dim(plate.dim)?;
-            let own = Subsample { full: dim, indices: tracer.record.graph.iota(dim) };
-            let Subsample { full, indices } =
-                tracer.record.subsamples.get(&dim).copied().unwrap_or(own);
+            let subsample = tracer
+                .record
+                .subsamples
+                .get(&dim)
+                .map(|subsample| (subsample.full, subsample.indices));
+            let (full, indices) = subsample.unwrap_or_else(|| (dim, tracer.record.graph.iota(dim)));
             Ok(Entry { node: indices, dims: Dims::one(dim), range: Some(Range::Dim(full)) })
         })
     }

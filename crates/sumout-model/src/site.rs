@@ -22,6 +22,7 @@ pub(crate) struct Draft {
     pub draw: Option<Value>,
     pub normal: Option<(Value, Value, bool)>,
     pub is_scored: bool,
+    pub family: &'static str,
     pub support: Constraint,
     /// Each parameter's name and value, where it is valid, and its constraint.
     pub checks: Vec<(&'static str, Value, Value, Constraint)>,
@@ -38,6 +39,7 @@ impl Draft {
             log_density: distribution.log_density(value),
             draw: None,
             normal: distribution.as_normal(),
+            family: distribution.family(),
             is_scored: false,
             inside: match kind {
                 SiteKind::Finite(_) | SiteKind::Drawn { .. } => true.into(),
@@ -65,6 +67,7 @@ impl Draft {
             draw: None,
             normal: None,
             is_scored: false,
+            family: "factor",
             support: Constraint::Real,
             checks: Vec::new(),
         }
@@ -293,6 +296,7 @@ impl Scope {
                 name,
                 line,
                 kind: draft.kind,
+                family: draft.family,
                 draw,
                 normal,
                 is_scored: draft.is_scored,
@@ -332,6 +336,7 @@ impl Dim {
                 name: graph.dim_name(dim).into(),
                 line,
                 kind: SiteKind::Factor,
+                family: "",
                 value: zero,
                 draw: None,
                 normal: None,

@@ -189,7 +189,7 @@ fn accumulate(tasks: &mut Tasks, members: &mut Vec<TaskId>, dim: DimId) -> Vec<T
     let mut totals = Vec::new();
     for task in members.clone() {
         let reduction = match tasks.op(task) {
-            _ if tasks[task].dims.has(dim) => continue,
+            _ if tasks[task].dims.has(dim) || tasks[task].overwrites.is_some() => continue,
             Some(Op::Reduce(reduction, _)) => *reduction,
             Some(Op::Contract(..) | Op::Scatter { .. }) => Reduction::Sum,
             _ => continue,

@@ -304,17 +304,17 @@ impl<'a> Placer<'a> {
             (self.target.tiled
                 && tasks.op(task).is_some()
                 && !kept
-                && tasks[task].work != Work::Product)
-                .then(|| {
-                    let start = partials_len;
-                    let extent = |own: DimId| {
-                        self.extent(if tasks.keeps(task, own) { &path } else { &[] }, own)
-                    };
-                    let layout =
-                        tasks.shapes.padded(&self.unstepped(&path, &tasks[task].dims), extent, 1);
-                    partials_len = start.saturating_add(layout.len);
-                    (start, layout)
-                })
+                && tasks[task].work != Work::Product
+                && tasks[task].overwrites.is_none())
+            .then(|| {
+                let start = partials_len;
+                let extent =
+                    |own: DimId| self.extent(if tasks.keeps(task, own) { &path } else { &[] }, own);
+                let layout =
+                    tasks.shapes.padded(&self.unstepped(&path, &tasks[task].dims), extent, 1);
+                partials_len = start.saturating_add(layout.len);
+                (start, layout)
+            })
         };
         let partials: Vec<_> = members.iter().map(|&task| partial(task)).collect();
         // Threads write the partial results of neighbouring chunks, which must not share a cache line.
@@ -330,6 +330,12 @@ impl<'a> Placer<'a> {
             work: work.fold(0, usize::saturating_add),
             partials: partials_len,
         });
+
+        // Two threads must not add to one row of an input.
+        let adds_in_place = members
+            .iter()
+            .any(|&task| tasks[task].overwrites.is_some() && tasks.op(task).is_some());
+        let chunk = if adds_in_place { positions.max(1).next_multiple_of(tile) } else { chunk };
 
         let tile_view = |(&task, first_row): (&TaskId, usize)| {
             let dims = self.unstepped(&path, &tasks[task].dims);

@@ -94,7 +94,9 @@ impl Planner {
         let mut tasks = Tasks::new(&self.graph, shapes);
         let (mut schedule, mut outputs) = (Vec::new(), Vec::new());
         for roots in [&self.worth_keeping(shapes)].into_iter().chain(&self.phases) {
-            let stores = roots.iter().any(|&root| matches!(self.graph[root].op, Op::Store(_)));
+            let stores = roots
+                .iter()
+                .any(|&root| matches!(self.graph[root].op, Op::Store(_) | Op::AddInto(_)));
             let (members, results) = tasks.add_phase(roots);
             schedule.push(pieces::schedule(
                 &mut tasks,

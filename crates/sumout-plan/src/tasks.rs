@@ -141,6 +141,13 @@ impl<'a> Tasks<'a> {
                 }
                 Op::Const(_) | Op::Input(_) => self.leaf(node),
                 Op::Sealed => args[0],
+                Op::AddInto(input) => {
+                    let (cell, update) =
+                        (self.leaf(graph.input(input).node), self.duplicate(args[0]));
+                    (self[update].overwrites, self[cell].overwritten_by) =
+                        (Some(cell), Some(update));
+                    update
+                }
                 _ => self.add(node, Work::Compute, dims, &args),
             };
             made.insert(node, task);

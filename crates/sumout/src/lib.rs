@@ -30,7 +30,7 @@
 //! | Model sequences | [`Plate::scan`], [`Plate::lengths`], [`nn`] |
 //! | Give it data | [`Data`], [`Csv`] |
 //! | Fit it | [`Svi`], [`Guide`], [`Adam`], [`Fit`] |
-//! | Ask about discrete sites | [`Posterior`] |
+//! | Draw, summarise and predict | [`Posterior`] |
 //! | See where memory goes | [`MemoryReport`] |
 //! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
 //!
@@ -40,7 +40,7 @@ pub use sumout_data::{Csv, Table};
 pub use sumout_infer::{
     Adam, AdamW, Array, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
     Device, EliminationReport, EliminationStep, Evaluation, Expression, Fit, Guide, Optimizer,
-    Posterior, Progress, Sgd, Start, Svi,
+    Posterior, Progress, Sgd, SiteReport, SiteTable, Start, Svi,
 };
 pub use sumout_ir::Precision;
 pub use sumout_model::{

@@ -65,6 +65,12 @@ pub trait Distribution {
         self.support().is_continuous()
     }
 
+    /// The name of its type.
+    #[doc(hidden)]
+    fn family(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
+
     /// Whether a guide draws a finite site of this distribution, and does not enumerate it.
     #[doc(hidden)]
     fn is_sampled(&self) -> bool {

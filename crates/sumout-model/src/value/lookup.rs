@@ -1,6 +1,6 @@
 //! Lookups and renaming.
 
-use sumout_ir::{DimId, Ty, Unary};
+use sumout_ir::{DimId, Graph, Ty, Unary};
 
 use crate::record::{Range, quoted_dims};
 use crate::tracer::{Entry, Tracer, attempt, make};
@@ -107,7 +107,13 @@ impl Value {
         make(|tracer| {
             let (table, position) = (tracer.entry(self)?, tracer.entry(position)?);
             let along = tracer.dims_in(&table, &[dim])?;
-            let node = tracer.record.graph.gather(table.node, along[0], position.node);
+            let is_minibatch = tracer
+                .record
+                .subsamples
+                .values()
+                .any(|subsample| subsample.indices == position.node);
+            let gather = if is_minibatch { Graph::gather_early } else { Graph::gather };
+            let node = gather(&mut tracer.record.graph, table.node, along[0], position.node);
             Ok(Entry {
                 node,
                 dims: table.dims.without(&along).union(&position.dims),

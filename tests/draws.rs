@@ -1,0 +1,120 @@
+//! Using a fit: draws, summaries, predictions, imputation and the table of sites.
+
+mod common;
+
+use common::assert_close;
+use expect_test::expect;
+use sumout::ErrorKind;
+use sumout::prelude::*;
+
+const DRAWS: u64 = 10_000;
+/// Four standard errors of a mean of draws with standard deviation 1.
+const NOISE: f64 = 0.04;
+
+fn column(draws: &sumout::Array, at: usize) -> impl Iterator<Item = f64> + Clone {
+    draws[at..].iter().step_by(draws.len() / DRAWS as usize).copied()
+}
+
+fn mean(draws: impl Iterator<Item = f64>) -> f64 {
+    draws.sum::<f64>() / DRAWS as f64
+}
+
+fn regression(m: &Trace) {
+    let rows = m.plate("rows", ..);
+    let (slope, y) = (m.sample("slope", Normal::new(-1.0, 1.0)), m.input("y", rows));
+    let line = m.deterministic("line", slope * m.input("x", rows));
+    rows.mask(!y.is_nan()).observe("y", Normal::new(line, 0.5), y);
+}
+
+#[test]
+fn summaries_and_predictions_follow_the_guide() {
+    let guide = AutoNormal::new().start_at("slope", 2.0).start_scale(0.25);
+    let mut fit = Svi::new(regression, guide)
+        .build(&Data::new().with("x", [1, 2]).with("y", [2.5, f64::NAN]))
+        .unwrap();
+    let mut new = fit.posterior_on(&Data::new().with("x", [-1, 0, 1])).unwrap().with_draws(DRAWS);
+    assert_close(&[mean(column(&new.predictive("y").unwrap(), 0))], &[-2.0], NOISE / 2.0);
+    assert_eq!(new.elbo().unwrap_err().kind(), ErrorKind::MissingInput);
+
+    fit.set_kl_weight(0.1).unwrap();
+    let mut posterior = fit.posterior().with_draws(DRAWS);
+    assert_close(&posterior.mean("line").unwrap(), &[2.0, 4.0], NOISE / 8.0);
+    assert_close(
+        &posterior.quantiles("slope", &[0.5, 0.841_344_7]).unwrap(),
+        &[2.0, 2.25],
+        NOISE / 4.0,
+    );
+    let (slopes, imputed) = (posterior.draws("slope").unwrap(), posterior.imputed("y").unwrap());
+    assert!(column(&imputed, 0).all(|y| y == 2.5));
+    assert_close(
+        &[mean(column(&imputed, 1).zip(slopes.iter()).map(|(y, slope)| (y - 2.0 * slope).powi(2)))],
+        &[0.25],
+        NOISE / 2.0,
+    );
+    let prior = posterior.prior_predictive("y").unwrap();
+    assert_close(
+        &[mean(column(&prior, 0)), mean(column(&prior, 0).map(|y| (y + 1.0).powi(2)))],
+        &[-1.0, 1.25],
+        1.5 * NOISE,
+    );
+    let divergence = 4f64.ln() + (0.0625 + 9.0) / 2.0 - 0.5;
+    assert_close(
+        &[posterior.elbo().unwrap()],
+        &[-(0.25 + 0.0625) * 2.0 - 0.5 * (std::f64::consts::TAU / 4.0).ln() - divergence],
+        NOISE / 4.0,
+    );
+}
+
+fn chain(m: &Trace) {
+    let time = m.plate("time", ..);
+    let z = time.scan(Value::from(false), |z| time.sample("z", Bernoulli::new(z.select(0.9, 0.3))));
+    let walk = time.scan(Value::from(0.0), |walk| time.sample("walk", Normal::new(walk, 1.0)));
+    time.observe("y", Normal::new(z, 1.0), m.input("y", time) + 0.0 * walk);
+}
+
+#[test]
+fn discrete_sites_are_drawn_jointly_and_scans_run_forwards_from_the_prior() {
+    let y = [0.8, -0.4];
+    let mut fit = Svi::new(chain, AutoDelta::new()).build(&Data::new().with("y", y)).unwrap();
+    let weight = |a: usize, b: usize| {
+        [0.7, 0.3][a]
+            * [[0.7, 0.3], [0.1, 0.9]][a][b]
+            * f64::exp(-0.5 * ((y[0] - a as f64).powi(2) + (y[1] - b as f64).powi(2)))
+    };
+    let (paths, draws) =
+        ([(0, 0), (0, 1), (1, 0), (1, 1)], fit.posterior().with_draws(DRAWS).draws("z").unwrap());
+    let total: f64 = paths.iter().map(|&(a, b)| weight(a, b)).sum();
+    let shares = paths
+        .map(|(a, b)| mean(draws.chunks(2).map(|path| f64::from(path == [a as f64, b as f64]))));
+    assert_close(&shares, &paths.map(|(a, b)| weight(a, b) / total), NOISE / 2.0);
+
+    let mut prior = fit.posterior().with_draws(DRAWS);
+    assert_close(&[mean(column(&prior.prior_predictive("z").unwrap(), 1))], &[0.48], NOISE / 2.0);
+    assert_close(
+        &[mean(column(&prior.prior_predictive("walk").unwrap(), 1).map(|x| x * x))],
+        &[2.0],
+        1.5 * NOISE,
+    );
+    let unseen = fit
+        .posterior_on(&Data::new().size("time", 2))
+        .unwrap()
+        .with_draws(DRAWS)
+        .predictive("y")
+        .unwrap();
+    assert_close(&[mean(column(&unseen, 1))], &[0.48], 1.2 * NOISE);
+}
+
+#[test]
+fn the_table_of_sites_shows_one_draw() {
+    let guide =
+        AutoDelta::new().start_at("weights", 0.5).start_at("scale", 1.0).start_at("locs", [0, 30]);
+    let mut fit = Svi::new(common::gmm, guide).build(&Data::new().with("x", [30, 0])).unwrap();
+    expect![[r#"
+        site          distribution  plates        event         first value  log density
+        weights       Dirichlet                   components 2       0.5000      -0.4516
+        scale         LogNormal                                      1.0000      -1.6121
+        locs          Normal        components 2                     0.0000     -10.9430
+        z             Categorical   points 2                         1.0000      -1.3863
+        x (observed)  Normal        points 2                        30.0000      -1.8379
+    "#]].assert_eq(&fit.posterior().sites().unwrap().to_string());
+}

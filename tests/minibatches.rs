@@ -1,0 +1,165 @@
+//! Minibatches: their scale, their rows, and the lazy update of local parameters.
+
+mod common;
+
+use common::{assert_close, loss_and_gradients, normals};
+use sumout::prelude::*;
+use sumout::{BufferRole, ErrorKind};
+
+fn levels(m: &Trace) {
+    let (rows, pair) = (m.plate("rows", ..), m.dim("pair", 2));
+    let batch = rows.subsample("batch", ..);
+    let level = batch.sample("level", LogNormal::new(m.param("centre", (), 0.0), 1.0).over(pair));
+    batch.observe("y", Normal::new(level.sum(pair), 1.0), m.input("y", rows).at(batch));
+    m.deterministic("row", batch.into());
+}
+
+#[test]
+fn t1_a_sampled_local_site_is_scaled_once() {
+    let coin = |m: &Trace, is_guide: bool, size: usize| {
+        let rows = m.plate("rows", 1000);
+        let batch = rows.subsample("batch", size);
+        match is_guide {
+            true if size < 1000 => {
+                _ = batch.sample("z", Bernoulli::logits(m.param("q", (), 0.5)).sampled())
+            }
+            true => _ = batch.sample("z", Bernoulli::logits(m.param("q", (), 0.5))),
+            false => {
+                _ = batch.observe(
+                    "y",
+                    Normal::new(batch.sample("z", Bernoulli::new(0.5)), 1.0),
+                    m.constant(rows, normals(1000, 0)).at(batch),
+                )
+            }
+        }
+    };
+    let [mut small, mut whole] = [10, 1000].map(|size| {
+        Svi::new(|m| coin(m, false, size), |g: &Trace| coin(g, true, size))
+            .optimizer(Sgd::new(0.0))
+            .build(&Data::new())
+            .unwrap()
+    });
+    let slopes: Vec<f64> = (0..5000)
+        .map(|_| small.step().map(|_| loss_and_gradients(&mut small)[1]).unwrap())
+        .collect();
+    let (mean, exact) = (slopes.iter().sum::<f64>() / 5000.0, loss_and_gradients(&mut whole)[1]);
+    let error = slopes.iter().map(|slope| (slope - mean).powi(2)).sum::<f64>().sqrt() / 5000.0;
+    assert!(
+        (mean - exact).abs() < 4.0 * error && error < 0.02 * exact,
+        "{mean} ± {error}, not {exact}"
+    );
+}
+
+#[test]
+fn t2_only_the_users_rows_move_and_each_counts_its_own_steps() {
+    let y = normals(6, 0);
+    for device in [common::device(), Device::Reference] {
+        let svi = Svi::new(levels, AutoDelta::new().start_at("level", 1.0))
+            .freeze("centre")
+            .optimizer(Adam::new(0.1))
+            .device(device)
+            .precision(Precision::F64);
+        let batches = [vec![4, 1, 4], vec![1, 0, 4], vec![4, 4, 4]];
+        let mut fit = svi.build(&Data::new().with("y", &y).with("batch", &batches[0])).unwrap();
+        // Adam by hand, on the rows' summed gradients.
+        let (mut value, mut mean, mut square, mut steps) =
+            ([0.0f64; 12], [0.0; 12], [0.0; 12], [0; 12]);
+        for batch in &batches {
+            fit.set_data(&Data::new().with("batch", batch)).unwrap();
+            let gradients = fit.loss_and_gradients().unwrap();
+            fit.step().unwrap();
+            for at in 0..12 {
+                let (repeats, level) =
+                    (batch.iter().filter(|&&row| row == at / 2).count() as f64, value[at].exp());
+                let gradient =
+                    2.0 * repeats * (value[at] + 1.0 + level * (2.0 * level - y[at / 2]));
+                assert_close(&[gradients.gradient("level").unwrap()[at]], &[gradient], 1e-12);
+                if repeats > 0.0 {
+                    (mean[at], square[at], steps[at]) = (
+                        0.9 * mean[at] + 0.1 * gradient,
+                        0.999 * square[at] + 0.001 * gradient * gradient,
+                        steps[at] + 1,
+                    );
+                    value[at] -= 0.1 * mean[at]
+                        / (1.0 - 0.9f64.powi(steps[at]))
+                        / ((square[at] / (1.0 - 0.999f64.powi(steps[at]))).sqrt() + 1e-8);
+                }
+            }
+            assert_close(&fit.value("level").unwrap(), &value.map(f64::exp), 1e-11);
+        }
+    }
+}
+
+#[test]
+fn t3_a_smaller_batch_is_scaled_up_and_prediction_covers_all_rows() {
+    let model = |m: &Trace| {
+        let (mu, batch) =
+            (m.sample("mu", Normal::new(0.0, 1.0)), m.plate("rows", 10).subsample("batch", ..));
+        batch.observe("y", Normal::new(mu, 1.0), m.input("y", batch));
+    };
+    let mut fit = Svi::new(model, AutoDelta::new().start_at("mu", 0.0))
+        .build(&Data::new().with("y", [0.0; 10]))
+        .unwrap();
+    fit.set_data(&Data::new().with("y", [1, 2, 3])).unwrap();
+    assert_close(&loss_and_gradients(&mut fit)[1..], &[-20.0], 1e-6);
+    let predictions =
+        fit.posterior_on(&Data::new().size("batch", 10)).unwrap().predictive("y").unwrap();
+    assert_eq!(predictions.dims(), [("draws".to_owned(), 100), ("batch".to_owned(), 10)]);
+
+    // Streamed batches with mean 1.1 stand for ten rows, whose posterior mode is 1.
+    fit.run_on((0..2000).map(|at| Data::new().with("y", vec![1.1; 1 + at % 7]))).unwrap();
+    assert_close(&fit.value("mu").unwrap(), &[1.0], 1e-3);
+}
+
+#[test]
+fn drawn_batches_pass_through_all_rows_in_a_new_order_each_time() {
+    let (svi, data) = (
+        Svi::new(levels, AutoNormal::new()),
+        Data::new().with("y", normals(35, 0)).size("batch", 10),
+    );
+    let mut fit = svi.build(&data).unwrap();
+    let rows: Vec<f64> = (0..7)
+        .flat_map(|_| {
+            fit.value("row").and_then(|rows| fit.step().map(|_| rows.into_vec())).unwrap()
+        })
+        .collect();
+    assert!(rows[..35] != rows[35..] && !rows[..35].is_sorted());
+    assert!(rows.chunks(35).all(|pass| (0..35).all(|row| pass.contains(&f64::from(row)))));
+
+    let folder = tempfile::tempdir().unwrap();
+    fit.save(folder.path().join("fit")).unwrap();
+    assert_eq!(
+        svi.resume(folder.path().join("fit"), &data).unwrap().run(9).unwrap(),
+        fit.run(9).unwrap()
+    );
+}
+
+#[test]
+fn rows_are_never_drawn_for_data_that_come_in_batches() {
+    let model = |m: &Trace| {
+        let batch = m.plate("rows", 10).subsample("batch", ..);
+        batch.observe(
+            "y",
+            Normal::new(batch.sample("level", Normal::new(0.0, 1.0)), 1.0),
+            m.input("y", batch),
+        );
+    };
+    let error =
+        Svi::new(model, AutoDelta::new()).build(&Data::new().with("y", [1, 2])).unwrap_err();
+    assert_eq!((error.kind(), error.site()), (ErrorKind::MissingInput, Some("batch")));
+}
+
+#[test]
+fn a_step_touches_nothing_of_the_size_of_ten_million_rows() {
+    let report = Svi::new(levels, AutoNormal::new())
+        .forecast(&Data::new().size("rows", 10_000_000).size("batch", 256))
+        .unwrap();
+    assert!(
+        report.bytes(BufferRole::Scratch) + report.bytes(BufferRole::Saved) < 200_000,
+        "{report}"
+    );
+    let fit = Svi::new(levels, AutoNormal::new())
+        .build(&Data::new().with("y", normals(5000, 0)).size("batch", 256))
+        .unwrap();
+    assert!(!fit.schedule().contains("[rows]"), "{}", fit.schedule());
+}
