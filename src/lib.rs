@@ -14,5 +14,9 @@ pages! {
     sequences: "../book/src/sequences.md",
     memory: "../book/src/memory.md",
     optimisers: "../book/src/optimisers.md",
+    distributions: "../book/src/distributions.md",
+    guides: "../book/src/guides.md",
+    minibatches: "../book/src/minibatches.md",
+    using_a_fit: "../book/src/using-a-fit.md",
     checkpoints: "../book/src/checkpoints.md",
 }

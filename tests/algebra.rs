@@ -77,3 +77,16 @@ fn special_functions_have_their_values_and_slopes() {
     check(Value::ln_normal_cdf, &|x| ln_density(x) + ratio(x).ln(), &|x| 1.0 / ratio(x));
     check(Value::normal_cdf, &|x| ln_density(x).exp() * ratio(x), &|x| ln_density(x).exp());
 }
+
+#[test]
+fn digamma_is_the_slope_of_ln_gamma() {
+    let data = Data::new().with("x", [1e-3, 0.5, 1.0, 7.5, 1e6]);
+    let [logs, slopes] = [Value::ln_gamma, Value::digamma]
+        .map(|function| results(&data, |m| function(m.input("x", m.dim("points", ..)))));
+    assert_close(&slopes[..5], &logs[5..], 1e-12);
+    assert_close(
+        &slopes[6..8],
+        &[2.0, 6.0].map(|divisor| std::f64::consts::PI.powi(2) / divisor),
+        1e-12,
+    );
+}

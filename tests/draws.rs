@@ -116,5 +116,6 @@ fn the_table_of_sites_shows_one_draw() {
         locs          Normal        components 2                     0.0000     -10.9430
         z             Categorical   points 2                         1.0000      -1.3863
         x (observed)  Normal        points 2                        30.0000      -1.8379
-    "#]].assert_eq(&fit.posterior().sites().unwrap().to_string());
+    "#]]
+    .assert_eq(&fit.posterior().sites().unwrap().to_string());
 }

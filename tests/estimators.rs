@@ -201,7 +201,8 @@ fn joint_guides_recover_a_correlated_posterior() {
 #[test]
 fn every_constraints_jacobian_makes_its_prior_integrate_to_one() {
     // With no data, the mean of exp(-loss) is the prior's mass on the support.
-    let models: [(fn(&Trace, Dim, Dim), f64); 7] = [
+    type Model = fn(&Trace, Dim, Dim);
+    let models: [(Model, f64); 7] = [
         (|m, _, _| _ = m.sample("x", TruncatedNormal::new(2.0, 0.5, 1.0, f64::INFINITY)), 1.0),
         (|m, _, _| _ = m.sample("x", TruncatedNormal::new(0.0, 0.5, f64::NEG_INFINITY, 1.0)), 1.0),
         (|m, rows, columns| _ = m.sample("x", LkjCholesky::new(6.0, rows, columns)), 1.0),
@@ -283,4 +284,22 @@ fn guides_start_where_they_are_told() {
     });
     // The median of 15 standard normals has a standard deviation of 0.319.
     assert_close(&[median, prior], &[0.319, 1.0], 0.1);
+}
+
+#[test]
+fn the_gamma_familys_exact_kl_is_the_mean_of_its_implicit_estimates() {
+    let sites = |m: &Trace, side: &str, start: f64| {
+        let kinds = m.dim("kinds", 3);
+        let shape = |name: &str, start: Value| {
+            m.param_in(&format!("{side}.{name}"), kinds, start, Constraint::Positive)
+        };
+        let [a, b] = [shape("a", start + kinds.positions()), shape("b", (2.0 * start).into())];
+        m.sample("gamma", Gamma::new(a, b).over(kinds));
+        m.sample("beta", Beta::new(a, b).over(kinds));
+        m.sample("dirichlet", Dirichlet::new(a, kinds));
+    };
+    let svi = || Svi::new(|m| sites(m, "p", 2.0), |g: &Trace| sites(g, "q", 0.7));
+    let exact = moments(svi().exact_kl(), &Data::new());
+    assert_same_means(&exact, &moments(svi(), &Data::new()));
+    assert!(exact.iter().all(|moment| moment.1 < 1e-12), "{exact:?}");
 }

@@ -194,3 +194,46 @@ fn no_optimiser_allocates_in_a_step() {
         assert!(growth.is_flat() && growth.allocations == 0, "{growth:?}");
     }
 }
+
+/// A global vector, a chain of discrete and continuous sites, and a count, on drawn minibatches.
+fn everything(m: &Trace) {
+    let (rows, kinds) = (m.plate("rows", 30), m.dim("kinds", 2));
+    let batch = rows.subsample("batch", 4);
+    let (locs, time) =
+        (m.sample("locs", Normal::new(0.0, 3.0).over(kinds)), batch.plate("time", 3));
+    let spread = batch.sample("count", Poisson::new(m.sample("rate", Gamma::new(2.0, 1.0)))) + 1.0;
+    let (z, drift) = time.scan((kinds.index(0), Value::from(0.0)), |(z, drift)| {
+        (
+            time.sample("z", Categorical::new(1.0 + kinds.positions().eq(z), kinds)),
+            time.sample("drift", Normal::new(drift, 0.3)),
+        )
+    });
+    time.observe(
+        "y",
+        Normal::new(locs.at(z) + drift, spread),
+        m.input("y", (rows, time)).at(batch),
+    );
+}
+
+#[test]
+fn no_guide_or_estimator_allocates_in_a_step() {
+    fn check(guide: impl sumout::Guide) {
+        let count = |g: &Trace| {
+            _ = g
+                .plate("rows", 30)
+                .subsample("batch", 4)
+                .sample("count", Poisson::new(g.param_in("mean", (), 3.0, Constraint::Positive)))
+        };
+        let svi = Svi::new(everything, (count, guide)).particles(2).exact_kl().threads(1);
+        let (mut fit, mut losses) =
+            (svi.build(&Data::new().with("y", normals(90, 0))).unwrap(), Vec::with_capacity(2000));
+        let growth = Growth::measure(10, 2000, || losses.push(fit.step().unwrap()));
+        assert!(growth.is_flat() && growth.allocations == 0, "{growth:?}");
+        assert!(losses[1700..].iter().sum::<f64>() < losses[..300].iter().sum::<f64>());
+    }
+    let _turn = allocator::exclusive();
+    check(AutoDelta::new());
+    check(AutoNormal::new());
+    check(AutoMultivariateNormal::new());
+    check(AutoLowRank::new(2));
+}

@@ -1,4 +1,4 @@
-//! What the sequence examples share: their options, their data and their last lines.
+//! What the examples share: their options, some data and their last lines.
 
 #![allow(dead_code)]
 

@@ -27,6 +27,11 @@ fn lengths() {
 }
 
 #[test]
+fn updates() {
+    in_both_precisions(conformance::updates);
+}
+
+#[test]
 fn products() {
     in_both_precisions(conformance::products);
 }

@@ -30,6 +30,11 @@ fn lengths() {
 }
 
 #[test]
+fn updates() {
+    on_every_instruction_set(conformance::updates);
+}
+
+#[test]
 fn products() {
     for precision in [Precision::F32, Precision::F64] {
         conformance::products(&|| Box::new(Cpu::new(precision, 2).poisoning()));

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, Compound, DimId, Dims, Graph, InputId, NodeId, Op, Role, Ty, Unary};
-use sumout_model::record::{NormalForm, Record, Site};
+use sumout_model::record::{ExponentialForm, NormalForm, Record, Site};
 use sumout_model::{ErrorKind, Result};
 
 use crate::elbo::Term;
@@ -60,25 +60,46 @@ fn precede(graph: &Graph, roots: &[NodeId], value: NodeId) -> bool {
         && !cone.iter().any(|node| mixes(node) || matches!(graph[*node].op, Op::Placeholder(_)))
 }
 
-/// Replaces the log densities of each site that is normal, or log-normal, in both model and guide by
-/// their means, wherever nothing that they are computed from follows from the site's own draw.
-pub fn integrate_normals(Record { graph, model, guide, .. }: &mut Record) {
+/// The mean, under `q`, of the log density of `p`, which is of the same family.
+fn expected_exponential(
+    graph: &mut Graph,
+    site: &Site,
+    q: ExponentialForm<NodeId>,
+    p: ExponentialForm<NodeId>,
+) -> NodeId {
+    enter(graph, site);
+    let [first, second] = [0, 1].map(|at| graph.mul(p.weights[at], q.means[at]));
+    let by_number = graph.add_all(&[first, second, p.constant]);
+    graph.sum(by_number, &site.event[..].into())
+}
+
+/// Replaces by their means the log densities of each site whose model and guide are of one known
+/// family, wherever nothing that the means are computed from follows from the site's own draw.
+pub fn integrate_known_pairs(Record { graph, model, guide, .. }: &mut Record) {
     let position: FxHashMap<_, usize> =
         model.iter().enumerate().map(|(at, site)| (site.name.clone(), at)).collect();
     for site in guide {
         let original = &mut model[position[&site.name]];
-        let Some((q, p)) =
-            site.normal.zip(original.normal).filter(|(q, p)| q.is_of_log == p.is_of_log)
-        else {
-            continue;
+        let normal = site.normal.zip(original.normal).filter(|(q, p)| q.is_of_log == p.is_of_log);
+        let exponential = site
+            .exponential
+            .zip(original.exponential)
+            .filter(|(q, p)| q.family == p.family && site.support == original.support);
+        let [entropy, prior] = match (normal, exponential) {
+            (Some((q, p)), _) => {
+                [q, p].map(|density| expected_log_density(graph, site, q, density))
+            }
+            (_, Some((q, p))) => {
+                [q, p].map(|density| expected_exponential(graph, site, q, density))
+            }
+            _ => continue,
         };
         if precede(
             graph,
-            &[&[q.loc, q.scale, p.loc, p.scale, original.scale], &original.masks[..]].concat(),
+            &[&[entropy, prior, original.scale], &original.masks[..]].concat(),
             site.value,
         ) {
-            site.log_density = expected_log_density(graph, site, q, q);
-            original.log_density = expected_log_density(graph, original, q, p);
+            (site.log_density, original.log_density) = (entropy, prior);
         }
     }
 }

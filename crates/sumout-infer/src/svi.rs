@@ -76,8 +76,8 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         self
     }
 
-    /// Uses the exact KL divergence of each site that is normal, or log-normal, in both the model and the
-    /// guide, wherever that leaves the mean of the loss as it is.
+    /// Uses the exact KL divergence of each site that is normal, log-normal, gamma, beta or Dirichlet in
+    /// both the model and the guide, wherever that leaves the mean of the loss as it is.
     pub fn exact_kl(mut self) -> Self {
         self.estimators.exact_kl = true;
         self

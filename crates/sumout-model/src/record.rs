@@ -63,6 +63,8 @@ pub struct Site {
     pub draw: Option<NodeId>,
     /// Its parameters, if it is normal or log-normal.
     pub normal: Option<NormalForm>,
+    /// Its form, if it is of the gamma family.
+    pub exponential: Option<ExponentialForm<NodeId>>,
     /// In a guide, whether its value is a draw with no gradient.
     pub is_scored: bool,
     /// Whether each element is inside the support.
@@ -88,6 +90,19 @@ pub struct NormalForm {
     pub scale: NodeId,
     /// Whether they are the logarithms of the site's numbers.
     pub is_of_log: bool,
+}
+
+/// A log density that is, for each number, `constant` plus `weights` times two statistics of it.
+#[derive(Clone, Copy, Debug)]
+pub struct ExponentialForm<T> {
+    /// Forms of one family have the same statistics.
+    pub family: &'static str,
+    /// The natural parameters.
+    pub weights: [T; 2],
+    /// What is left.
+    pub constant: T,
+    /// The means of the statistics.
+    pub means: [T; 2],
 }
 
 /// How a site gets its value.
@@ -206,6 +221,9 @@ impl Site {
             .into_iter()
             .chain(&mut self.draw)
             .chain(self.normal.iter_mut().flat_map(|normal| [&mut normal.loc, &mut normal.scale]))
+            .chain(self.exponential.iter_mut().flat_map(|form| {
+                form.weights.iter_mut().chain(&mut form.means).chain([&mut form.constant])
+            }))
             .chain(&mut self.masks)
             .chain(checks)
     }

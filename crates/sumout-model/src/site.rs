@@ -7,7 +7,9 @@ use sumout_ir::{Binary, Compound, DimId, Dims, NodeId, Ty};
 
 use crate::declare::input;
 use crate::distributions::{Distribution, LocationScale, Noise, repeats};
-use crate::record::{Check, NormalForm, Range, Site, SiteKind, quoted, quoted_dims};
+use crate::record::{
+    Check, ExponentialForm, NormalForm, Range, Site, SiteKind, quoted, quoted_dims,
+};
 use crate::scope::Context;
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
 use crate::{Constraint, Dim, ErrorKind, NewError, Scope, Trace, Value, new_error};
@@ -21,6 +23,7 @@ pub(crate) struct Draft {
     pub inside: Value,
     pub draw: Option<Value>,
     pub normal: Option<(Value, Value, bool)>,
+    pub exponential: Option<ExponentialForm<Value>>,
     pub is_scored: bool,
     pub family: &'static str,
     pub support: Constraint,
@@ -39,6 +42,7 @@ impl Draft {
             log_density: distribution.log_density(value),
             draw: None,
             normal: distribution.as_normal(),
+            exponential: distribution.as_exponential(),
             family: distribution.family(),
             is_scored: false,
             inside: match kind {
@@ -66,6 +70,7 @@ impl Draft {
             inside: true.into(),
             draw: None,
             normal: None,
+            exponential: None,
             is_scored: false,
             family: "factor",
             support: Constraint::Real,
@@ -267,12 +272,22 @@ impl Scope {
             }
             let (value, line) = (tracer.entry(draft.value)?.node, tracer.line());
             let draw = draft.draw.map(|draw| tracer.entry(draw)).transpose()?.map(|draw| draw.node);
+            let mut node = |value: Value| tracer.number(value).map(|entry| entry.node);
+            let exponential = match draft.exponential {
+                Some(ExponentialForm { family, weights: [a, b], constant, means: [c, d] }) => {
+                    Some(ExponentialForm {
+                        family,
+                        weights: [node(a)?, node(b)?],
+                        constant: node(constant)?,
+                        means: [node(c)?, node(d)?],
+                    })
+                }
+                None => None,
+            };
             let normal = match draft.normal {
-                Some((loc, scale, is_of_log)) => Some(NormalForm {
-                    loc: tracer.number(loc)?.node,
-                    scale: tracer.number(scale)?.node,
-                    is_of_log,
-                }),
+                Some((loc, scale, is_of_log)) => {
+                    Some(NormalForm { loc: node(loc)?, scale: node(scale)?, is_of_log })
+                }
                 None => None,
             };
             let graph = &mut tracer.record.graph;
@@ -299,6 +314,7 @@ impl Scope {
                 family: draft.family,
                 draw,
                 normal,
+                exponential,
                 is_scored: draft.is_scored,
                 value,
                 plates,
@@ -340,6 +356,7 @@ impl Dim {
                 value: zero,
                 draw: None,
                 normal: None,
+                exponential: None,
                 is_scored: false,
                 plates: Vec::new(),
                 event: Vec::new(),

@@ -208,6 +208,34 @@ pub fn products(make: Make) {
     }
 }
 
+/// Stores, and sums into rows of an input, over enough rows for several threads. A second run sees
+/// what the first wrote.
+pub fn updates(make: Make) {
+    for (rows, batch) in [(5, 0), (5, 3), (40, 30_000), (3000, 17)] {
+        let mut program = Program::default();
+        let [rows, batch, pair] = [rows, batch, 2].map(|size| program.dim(size, size + 1));
+        let (table, changes, running) = (
+            program.parameter(&[rows, pair]),
+            program.parameter(&[batch, pair]),
+            program.parameter(&[batch, pair]),
+        );
+        let count = program.sizes()[rows];
+        let picks = program.input(&[batch], Ty::Index, Role::Data, |at| (at * at % count) as f64);
+        let ([table_input, running_input], graph) =
+            ([0, 2].map(|at| program.inputs[at].0), &mut program.graph);
+        let (sum, shift) = (graph.add(running, changes), graph.constant(-1.0));
+        let sealed = graph.seal(sum);
+        let shifted = graph.shift(sealed, batch, batch, shift);
+        let scattered = graph.scatter(shifted, &[rows], &[picks], &Dims::one(batch));
+        debug_assert_eq!(graph[scattered].dims, graph[table].dims);
+        program.roots =
+            vec![graph.add_into(table_input, scattered), graph.store(running_input, sealed)];
+        let largest =
+            |values: &[f64]| values.iter().fold(1.0, |largest, value| value.abs().max(largest));
+        check("updates", &program, make, &[vec![]], [1e-5, 1e-12], largest);
+    }
+}
+
 /// Random programs with their gradients, whole and in pieces.
 pub fn random_programs(make: Make, seeds: std::ops::Range<u64>) {
     for seed in seeds {

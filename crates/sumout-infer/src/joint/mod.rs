@@ -64,7 +64,7 @@ impl Joint {
     pub fn new(record: &mut Record, exact_kl: bool) -> Result<Self> {
         let in_support = replay::replay(record)?;
         if exact_kl {
-            crate::estimators::integrate_normals(record);
+            crate::estimators::integrate_known_pairs(record);
         }
         let Record { graph, model, guide, finite_carries, .. } = record;
         let mut joint = Self::default();

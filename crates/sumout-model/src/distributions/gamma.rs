@@ -5,6 +5,7 @@
 use super::sampling::{ln_gamma_slope, ln_standard_gamma};
 use super::{Distribution, Noise, Parameter, family, parameters};
 use crate::Constraint::{self, NonNegative, Positive};
+use crate::record::ExponentialForm;
 use crate::{Dim, Value};
 
 /// Up to this concentration the textbook terms lose less than two digits, and are quicker.
@@ -69,6 +70,16 @@ impl Distribution for Gamma {
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Some((ln_standard_gamma(self.concentration, noise) - self.rate.ln()).exp())
     }
+
+    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
+        let Self { concentration: shape, rate } = *self;
+        Some(ExponentialForm {
+            family: "gamma",
+            weights: [shape - 1.0, -rate],
+            constant: shape * rate.ln() - shape.ln_gamma(),
+            means: [shape.digamma() - rate.ln(), shape / rate],
+        })
+    }
 }
 
 family! {
@@ -94,6 +105,17 @@ impl Distribution for Beta {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Some((ln_standard_gamma(self.alpha, noise) - ln_standard_gamma(self.beta, noise)).sigmoid())
+    }
+
+    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
+        let (shapes, total) = ([self.alpha, self.beta], self.alpha + self.beta);
+        let constant = total.ln_gamma() - self.alpha.ln_gamma() - self.beta.ln_gamma();
+        Some(ExponentialForm {
+            family: "beta",
+            weights: shapes.map(|shape| shape - 1.0),
+            constant,
+            means: shapes.map(|shape| shape.digamma() - total.digamma()),
+        })
     }
 }
 
@@ -136,5 +158,18 @@ impl Distribution for Dirichlet {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Some(ln_standard_gamma(self.concentration, noise).softmax(self.dim))
+    }
+
+    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
+        let (Self { concentration: shapes, dim }, total) =
+            (*self, self.concentration.sum(self.dim));
+        let (constant, mean) =
+            (total.ln_gamma() / dim.size() - shapes.ln_gamma(), shapes.digamma() - total.digamma());
+        Some(ExponentialForm {
+            family: "dirichlet",
+            weights: [shapes - 1.0, 0.0.into()],
+            constant,
+            means: [mean, 0.0.into()],
+        })
     }
 }

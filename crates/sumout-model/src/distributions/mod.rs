@@ -31,6 +31,7 @@ use std::panic::Location;
 
 use sumout_ir::Dims;
 
+use crate::record::ExponentialForm;
 use crate::tracer::{Entry, make, on_behalf_of};
 use crate::{Constraint, Dim, IntoDims, Value};
 
@@ -80,6 +81,12 @@ pub trait Distribution {
     /// If it is independent normals or log-normals: their means, their scales, and whether the latter.
     #[doc(hidden)]
     fn as_normal(&self) -> Option<(Value, Value, bool)> {
+        None
+    }
+
+    /// Its form, if it is of the gamma family.
+    #[doc(hidden)]
+    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
         None
     }
 
@@ -241,6 +248,10 @@ impl<D: Distribution> Distribution for Independent<D> {
 
     fn as_normal(&self) -> Option<(Value, Value, bool)> {
         self.base.as_normal()
+    }
+
+    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
+        self.base.as_exponential()
     }
 }
 

@@ -104,6 +104,20 @@ impl Value {
         self * self.normal_cdf()
     }
 
+    /// ψ(x), the slope of [`ln_gamma`](Value::ln_gamma), for positive x.
+    #[track_caller]
+    pub fn digamma(self) -> Value {
+        // B₂ₖ / 2k of the asymptotic series, which is used from 10 upwards.
+        const SERIES: [f64; 6] =
+            [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0];
+        composed(|| {
+            let (lifted, r) = (self + 10.0, 1.0 / (self + 10.0));
+            let at_lifted =
+                lifted.ln() - r * (0.5 + r * polynomial(r.square(), SERIES.into_iter()));
+            (0..10).rev().fold(at_lifted, |rest, rung| rest - 1.0 / (self + f64::from(rung)))
+        })
+    }
+
     /// eˣ - 1 - x, accurate for small x.
     pub(crate) fn exp_excess(self) -> Value {
         let series = self.square() * polynomial(self, (2..15).map(|n| 1.0 / factorial(n)));
