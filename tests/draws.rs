@@ -119,3 +119,23 @@ fn the_table_of_sites_shows_one_draw() {
     "#]]
     .assert_eq(&fit.posterior().sites().unwrap().to_string());
 }
+
+#[test]
+fn an_invalid_parameter_predicts_nan_not_a_number() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        rows.observe(
+            "y",
+            Poisson::new(m.input("x", rows) * m.param("rate", (), 1.0)),
+            m.input("y", rows),
+        );
+    };
+    let fit = Svi::new(model, ()).build(&Data::new().with("x", [1]).with("y", [1])).unwrap();
+    let counts = fit
+        .posterior_on(&Data::new().with("x", [-1, 0]))
+        .unwrap()
+        .with_draws(1)
+        .predictive("y")
+        .unwrap();
+    assert!(counts[0].is_nan() && counts[1] == 0.0);
+}

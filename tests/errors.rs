@@ -256,3 +256,20 @@ fn a_value_from_another_trace() {
         ],
     );
 }
+
+#[test]
+fn a_start_that_does_not_fit_its_site() {
+    let model = |m: &Trace| _ = m.plate("rows", 3).sample("spread", HalfNormal::new(1.0));
+    check(
+        failure(model, AutoDelta::new().start_at("spread", [1, 2]), Data::new()),
+        expect![
+            "InvalidInput: `spread`: it has 2 elements, but needs 3 (`rows` 3); resize the input or the dimension"
+        ],
+    );
+    check(
+        failure(model, AutoNormal::new().start_at("spread", -1), Data::new()),
+        expect![
+            "InvalidParameter: `spread`: its `start` is -1, but must be 0 or above; correct it"
+        ],
+    );
+}

@@ -163,3 +163,15 @@ fn a_step_touches_nothing_of_the_size_of_ten_million_rows() {
         .unwrap();
     assert!(!fit.schedule().contains("[rows]"), "{}", fit.schedule());
 }
+
+#[test]
+fn an_error_names_the_row_of_the_data() {
+    let data =
+        Data::new().with("y", [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, f64::NAN, 1.0]).size("batch", 2);
+    let error =
+        Svi::new(levels, AutoDelta::new()).build(&data).and_then(|mut fit| fit.run(4)).unwrap_err();
+    assert_eq!(
+        (error.kind(), error.row()),
+        (ErrorKind::InvalidObservation, &[("rows".to_owned(), 6)][..])
+    );
+}

@@ -172,16 +172,24 @@ fn first_fault(
         .filter(|&dim| graph[hits].dims.has(dim) || graph[original].dims.has(dim))
         .chain(others.to_vec())
         .collect();
-    let (mut shown, mut roots) = (original, Vec::new());
+    let (mut shown, mut roots, mut named) = (original, Vec::new(), Vec::new());
     for &dim in &order {
         let along = graph.max(hits, &graph[hits].dims.without(&[dim]));
         let first = graph.argmax(along, dim);
         (hits, shown) = (graph.gather(hits, dim, first), graph.gather(shown, dim, first));
-        roots.push(first);
+        // Of a minibatch, the user knows the row in the data, not the place in the batch.
+        let source = session
+            .record
+            .subsamples
+            .get(&dim)
+            .filter(|source| session.holds(&graph, &[source.indices]))
+            .copied();
+        roots.push(source.map_or(first, |source| graph.gather(source.indices, dim, first)));
+        named.push(source.map_or(dim, |source| source.full));
     }
     roots.push(shown);
     let found = session.scalars(graph.clone(), &roots, key)?;
-    let row = order
+    let row = named
         .iter()
         .zip(&found)
         .map(|(&dim, &position)| (graph.dim_name(dim).to_owned(), position as usize))

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use sumout_contract::Ring;
 use sumout_ir::random::Key;
-use sumout_ir::{Binary, DimId, Graph, NodeId, Op, Rewrite};
+use sumout_ir::{Binary, DimId, Graph, NodeId, Op, Rewrite, Unary};
 use sumout_model::record::{Site, SiteKind};
 use sumout_model::{ErrorKind, Result, new_error};
 
@@ -18,6 +18,16 @@ enum Observations {
     Given,
     Redrawn,
     RedrawnWhereMasked,
+}
+
+/// `draw`, but NaN where a parameter of the site's distribution is invalid.
+fn where_valid(graph: &mut Graph, site: &Site, draw: NodeId) -> NodeId {
+    site.checks.iter().fold(draw, |draw, check| {
+        let fails = graph.unary(Unary::Not, check.holds);
+        let fails = graph.any(fails, &graph[fails].dims.without(&site.plates));
+        let holds = graph.unary(Unary::Not, fails);
+        graph.select_or(holds, draw, f64::NAN)
+    })
 }
 
 impl Posterior<'_> {
@@ -86,9 +96,14 @@ impl Posterior<'_> {
             {
                 let [draw, given] = [site.draw.ok_or_else(|| no_sampler(site))?, site.value]
                     .map(|node| graph.to_float(node));
+                let draw = where_valid(&mut graph, site, draw);
                 let kept =
                     site.masks.iter().fold(given, |kept, &mask| graph.select(mask, kept, draw));
                 (if observations == Observations::Redrawn { draw } else { kept }, site.order())
+            }
+            (Some(site), _) if from_prior => {
+                let draw = graph.to_float(site.value);
+                (where_valid(&mut graph, site, draw), site.order())
             }
             (Some(site), _) => (site.value, site.order()),
             (_, Some(named)) => (named.node, named.order.clone()),
@@ -162,7 +177,7 @@ impl Posterior<'_> {
     /// New values of an observed site, given each of the [`draws`](Posterior::draws).
     ///
     /// New data may leave the observations out. The discrete sites that those would have informed
-    /// are then drawn from the model.
+    /// are then drawn from the model. An element whose parameters are invalid is NaN.
     pub fn predictive(&mut self, name: &str) -> Result<Array> {
         self.collect(name, false, Observations::Redrawn)
     }

@@ -59,8 +59,8 @@ impl Trace {
         let elements = elements.into().to_vec();
         make(|tracer| {
             let order = tracer.order(&dims.into_dims())?;
-            let (id, node) =
-                tracer.record.graph.add_input("constant", &order, Ty::Float, Role::Data);
+            let name = tracer.record.graph.origin.site.clone().unwrap_or_else(|| "constant".into());
+            let (id, node) = tracer.record.graph.add_input(&name, &order, Ty::Float, Role::Data);
             tracer.record.inputs.push(Input {
                 id,
                 line: tracer.line(),

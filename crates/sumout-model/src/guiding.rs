@@ -5,7 +5,7 @@ use sumout_ir::{Dims, Op};
 pub use crate::constraint::Bijection;
 use crate::declare::parameter;
 use crate::distributions::{Noise, repeats};
-use crate::record::{Line, Named, SiteKind};
+use crate::record::{Check, Line, Named, SiteKind};
 use crate::site::Draft;
 use crate::tracer::{Entry, attempt, make, on_behalf_of};
 use crate::{Constraint, Dim, NewError, Plate, Scope, Value};
@@ -201,6 +201,25 @@ impl Latent {
         } else {
             raw
         }
+    }
+
+    /// Makes a fit refuse `start` if it lies outside a support that the data settle.
+    pub fn check_start(&self, start: Value) {
+        let start = start.broadcast(self.full_dims());
+        let (holds, requirement) = (self.support.admits(start), self.support.describe_admitted());
+        attempt(|tracer| {
+            let (value, holds) = (tracer.number(start)?.node, tracer.condition(holds)?.node);
+            if tracer.record.graph.fixed_by_data(&[holds])[&holds] {
+                tracer.record.model[self.position].checks.push(Check {
+                    name: "start",
+                    value,
+                    holds,
+                    requirement,
+                    shows: true,
+                });
+            }
+            Ok(())
+        });
     }
 
     /// The median of `draws` unconstrained draws from the prior, given the earlier latents. There is

@@ -67,11 +67,13 @@ impl Settings {
 
     pub fn raw_start(&self, trace: &Trace, latent: &Latent) -> Value {
         if let Some((_, given)) = self.given.iter().rfind(|given| given.0 == latent.name) {
-            return latent.unconstrain(if let [all] = given[..] {
+            let start = if let [all] = given[..] {
                 all.into()
             } else {
                 trace.constant(latent.full_dims(), given)
-            });
+            };
+            latent.check_start(start);
+            return latent.unconstrain(start);
         }
         let random = latent.full_noise().uniform() * 4.0 - 2.0;
         let drawn = match self.start {
