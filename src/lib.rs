@@ -1,7 +1,8 @@
 //! Runs the code in the README and the book as tests.
 
 macro_rules! pages {
-    ($($name:ident: $path:literal,)*) => {$(
+    ($($(#[$condition:meta])* $name:ident: $path:literal,)*) => {$(
+        $(#[$condition])*
         #[cfg(doctest)]
         #[doc = include_str!($path)]
         mod $name {}
@@ -19,4 +20,7 @@ pages! {
     minibatches: "../book/src/minibatches.md",
     using_a_fit: "../book/src/using-a-fit.md",
     checkpoints: "../book/src/checkpoints.md",
+    #[cfg(feature = "nuts")]
+    sampling: "../book/src/sampling.md",
+    criticism: "../book/src/criticism.md",
 }

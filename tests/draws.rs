@@ -7,12 +7,12 @@ use expect_test::expect;
 use sumout::ErrorKind;
 use sumout::prelude::*;
 
-const DRAWS: u64 = 10_000;
+const DRAWS: usize = 10_000;
 /// Four standard errors of a mean of draws with standard deviation 1.
 const NOISE: f64 = 0.04;
 
 fn column(draws: &sumout::Array, at: usize) -> impl Iterator<Item = f64> + Clone {
-    draws[at..].iter().step_by(draws.len() / DRAWS as usize).copied()
+    draws[at..].iter().step_by(draws.len() / DRAWS).copied()
 }
 
 fn mean(draws: impl Iterator<Item = f64>) -> f64 {

@@ -9,6 +9,8 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::{Beta, Gamma, StandardNormal};
 use safetensors::{Dtype, SafeTensors};
 
+use crate::hierarchy::{LEVELS, ROWS, Roots, Tree};
+
 /// Each input by name. Every index here is exact in f32.
 pub type Inputs = Vec<(String, Vec<f32>)>;
 
@@ -108,6 +110,16 @@ impl Maker {
             .map(|row| f32::from(self.rng.random_bool(1.0 / (1.0 + (-logit(row)).exp()))))
             .collect();
         inputs([("x", x), ("y", y)])
+    }
+
+    pub fn hierarchy(&mut self) -> Inputs {
+        let roots = Roots { low: [-3.0; 3], high: [3.0; 3], scale: [0.3; 3] };
+        let Tree { parents, leaf, x, y, slopes: _slopes } =
+            Tree::new(&mut self.rng, &roots, &LEVELS, ROWS);
+        let numbers = |indices: Vec<u32>| indices.into_iter().map(|index| index as f32).collect();
+        let parents =
+            (1..).zip(parents).map(|(level, own)| (format!("parent{level}"), numbers(own)));
+        parents.chain(inputs([("leaf", numbers(leaf)), ("x", x), ("y", y)])).collect()
     }
 
     pub fn hmm(&mut self) -> Inputs {

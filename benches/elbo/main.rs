@@ -3,6 +3,8 @@
 mod data;
 #[path = "../../examples/dmm/model.rs"]
 mod dmm;
+#[path = "../../examples/hierarchy/data.rs"]
+mod hierarchy;
 mod models;
 
 use std::error::Error;
@@ -73,6 +75,7 @@ const WORKLOADS: &[Workload] = &[
     workload!(hmm, AutoDelta::new()),
     workload!(lda, AutoDelta::new()),
     workload!(logistic, AutoNormal::new()),
+    workload!(hierarchy, AutoNormal::new()),
     Workload {
         name: "dmm",
         make: Maker::dmm,

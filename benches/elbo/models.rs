@@ -2,6 +2,8 @@
 
 use sumout::prelude::*;
 
+use crate::hierarchy::LEVELS;
+
 pub fn schools(m: &Trace) {
     let schools = m.plate("schools", 8);
     let mu = m.sample("mu", Normal::new(0.0, 5.0));
@@ -76,5 +78,22 @@ pub fn hmm(m: &Trace) {
         "y",
         Bernoulli::new(emit.at(z)).over(notes),
         m.input("y", (sequences, time, notes)),
+    );
+}
+
+pub fn hierarchy(m: &Trace) {
+    let mut above = m.plate("level0", LEVELS[0]);
+    let mut b = above.sample("b0", TruncatedNormal::new(0.0, 0.3, -3.0, 3.0));
+    for (level, &size) in LEVELS.iter().enumerate().skip(1) {
+        let own = m.plate(&format!("level{level}"), size);
+        let loc = b.at(m.indices(&format!("parent{level}"), own, above));
+        (above, b) =
+            (own, own.sample(&format!("b{level}"), TruncatedNormal::new(loc, 0.3, -3.0, 3.0)));
+    }
+    let (rows, eps) = (m.plate("rows", ..), m.sample("eps", HalfCauchy::new(1.0)));
+    rows.observe(
+        "y",
+        Normal::new(b.at(m.indices("leaf", rows, above)) * m.input("x", rows), eps),
+        m.input("y", rows),
     );
 }

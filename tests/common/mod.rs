@@ -10,6 +10,11 @@ pub fn device() -> Device {
     std::env::var("SUMOUT_TEST_DEVICE").map_or(Device::Cpu, |name| name.parse().unwrap())
 }
 
+/// The precisions that the device under test has.
+pub fn precisions() -> impl Iterator<Item = Precision> {
+    [Precision::F64, Precision::F32].into_iter()
+}
+
 /// Whether the two agree to `tolerance` × max(1, |expected|), or are the same non-finite value.
 pub fn agree(actual: f64, expected: f64, tolerance: f64) -> bool {
     actual == expected

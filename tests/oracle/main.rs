@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod criticism;
 mod distributions;
 mod enumeration;
 mod training;

@@ -3,7 +3,7 @@
 //! Elimination runs against the chain's direction. Its message is then a function of the state, so
 //! the start and the rule for the next state are both plain lookups, whatever they are.
 
-use sumout_ir::{Binary, Compound, DimId, Dims, Graph, NodeId, Op, Time, Unary};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Time};
 
 use crate::{Elimination, Factor, Refusal, Ring};
 
@@ -85,9 +85,7 @@ impl Elimination {
         let message = self.einsum(graph, factors, &eliminate.without(&states))?.node;
 
         // Each step's message is shifted to a maximum of 0, so that it never grows with the length.
-        let top = graph.max(message, &states);
-        let top = graph.unary(Unary::FiniteOrZero, top);
-        let shift = graph.compound(Compound::Detach, top);
+        let shift = graph.safe_shift(message, &states);
         let shifted = graph.sub(message, shift);
         let next =
             links.iter().fold(shifted, |next, link| graph.rename(next, link.state, link.spare));

@@ -1,6 +1,6 @@
 //! Ways to sum one variable out of some log terms.
 
-use sumout_ir::{Binary, Compound, Dims, Graph, NodeId, Op, Unary};
+use sumout_ir::{Binary, Dims, Graph, NodeId, Op, Unary};
 
 use crate::{Elimination, Factor};
 
@@ -46,9 +46,7 @@ impl Elimination {
         };
         // Each half is shifted by its own maximum, so the table is never exponentiated.
         let [(a, a_shift), (b, b_shift)] = halves.map(|half| {
-            let top = graph.max(half, over);
-            let top = graph.unary(Unary::FiniteOrZero, top);
-            let shift = graph.compound(Compound::Detach, top);
+            let shift = graph.safe_shift(half, over);
             let shifted = graph.sub(half, shift);
             (graph.unary(Unary::Exp, shifted), shift)
         });

@@ -1,7 +1,7 @@
 //! The executor: the memory that it holds, and data on the way in and out.
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, InputId, Precision, Sizes, Ty, for_each_offset};
+use sumout_ir::{DimId, Dims, InputId, Precision, Sizes, Ty, for_each_offset};
 use sumout_plan::{Executor, Layout, OutOfMemory, Place, Plan, PlanId, Source, Target, View};
 
 use crate::denormals::Flushed;
@@ -30,6 +30,8 @@ struct Loaded {
     phases: Vec<Vec<Step>>,
     /// Each output with its start in its block.
     outputs: Vec<(View, usize)>,
+    /// How many inputs its graph has.
+    inputs: usize,
     capacity: Sizes,
     cursor: Cursor,
     pool: Pool,
@@ -79,7 +81,10 @@ impl Executor for Cpu {
     }
 
     fn reserve(&mut self, input: InputId, layout: &Layout, ty: Ty) -> Result<(), OutOfMemory> {
-        assert!(self.plans.is_empty(), "loaded plans hold the addresses of inputs");
+        assert!(
+            self.plans.iter().all(|plan| plan.inputs <= input.index()),
+            "loaded plans hold the addresses of their inputs"
+        );
         self.inputs.resize_with(self.inputs.len().max(input.index() + 1), || None);
         let block = Block::new(self.target.bytes(layout.len))?;
         self.inputs[input.index()] = Some(Input { block, layout: layout.clone(), ty });
@@ -142,6 +147,7 @@ impl Executor for Cpu {
         self.plans.push(Loaded {
             phases,
             outputs,
+            inputs: plan.graph.input_ids().count(),
             capacity,
             cursor,
             pool,
@@ -189,5 +195,20 @@ impl Executor for Cpu {
         for_each_offset(order, sizes, &|dim| view.layout.stride(dim), *start, &mut |at| {
             visit(element(at))
         });
+    }
+
+    fn total(&self, plan: PlanId, output: usize, order: &[DimId], sizes: &Sizes) -> f64 {
+        let (Loaded { outputs, arena, .. }, mut total) = (&self.plans[plan], 0.0);
+        let (view, start) = &outputs[output];
+        match (view.place, view.ty, view.layout.dims().last()) {
+            (Place::Buffer(_), Ty::Float, Some(along)) => {
+                let rows = Dims::from(order).without(&[along]);
+                for_each_offset(&rows, sizes, &|dim| view.layout.stride(dim), *start, &mut |at| {
+                    total += arena.sum(self.target.precision, at, sizes[along])
+                });
+            }
+            _ => self.read(plan, output, order, sizes, &mut |element| total += element),
+        }
+        total
     }
 }

@@ -62,6 +62,24 @@ impl Block {
         }
     }
 
+    /// The sum, in f64, of `len` numbers from `at`.
+    pub fn sum(&self, precision: Precision, at: usize, len: usize) -> f64 {
+        fn add<T: Real>(block: &Block, at: usize, len: usize) -> f64 {
+            let start = block.address(at * size_of::<T>(), len * size_of::<T>());
+            // SAFETY: as in `get`.
+            let (groups, rest) =
+                unsafe { std::slice::from_raw_parts(start.cast::<T>(), len) }.as_chunks::<16>();
+            let strands = groups.iter().fold([0.0; 16], |totals, group| {
+                std::array::from_fn(|lane| totals[lane] + group[lane].wide())
+            });
+            strands.into_iter().chain(rest.iter().map(|number| number.wide())).sum()
+        }
+        match precision {
+            Precision::F32 => add::<f32>(self, at, len),
+            Precision::F64 => add::<f64>(self, at, len),
+        }
+    }
+
     pub fn set(&mut self, precision: Precision, ty: Ty, at: usize, value: f64) {
         fn encode<T: Real>(block: &mut Block, ty: Ty, at: usize, value: f64) {
             let element = if ty == Ty::Index { T::of_index(value as usize) } else { T::of(value) };

@@ -1,4 +1,4 @@
-//! Files: the columns that a model needs from CSV, as spreadsheets and people save it, and tensors.
+//! Files: the columns that a model needs from CSV, as spreadsheets and people save it; tensors; draws.
 //!
 //! ```
 //! let text = "Survey of 2026\n\nGroup; Height\nb; 1,85\na; NA\n";
@@ -12,8 +12,10 @@ pub mod checkpoint;
 mod header;
 mod numbers;
 mod reader;
+pub mod series;
 mod table;
 pub mod tensors;
+pub mod zarr;
 
 pub use reader::Csv;
 pub use table::Table;

@@ -9,6 +9,7 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use sumout_model::{ErrorKind, Result, new_error};
 
 /// One tensor of a file.
+#[derive(Clone, Debug)]
 pub struct Tensor {
     /// Its name.
     pub name: String,

@@ -4,6 +4,10 @@ use std::ops::Deref;
 
 use sumout_ir::{DimId, Graph, Sizes};
 
+pub fn named_sizes(graph: &Graph, order: &[DimId], sizes: &Sizes) -> Vec<(String, usize)> {
+    order.iter().map(|&dim| (graph.dim_name(dim).into(), sizes[dim])).collect()
+}
+
 /// Numbers over named dimensions. It derefs to a slice in which the last dimension changes fastest.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array<T = f64> {
@@ -13,10 +17,11 @@ pub struct Array<T = f64> {
 
 impl<T> Array<T> {
     pub(crate) fn new(graph: &Graph, order: &[DimId], sizes: &Sizes, elements: Vec<T>) -> Self {
-        Self {
-            dims: order.iter().map(|&dim| (graph.dim_name(dim).into(), sizes[dim])).collect(),
-            elements,
-        }
+        Self::over(named_sizes(graph, order, sizes), elements)
+    }
+
+    pub(crate) fn over(dims: Vec<(String, usize)>, elements: Vec<T>) -> Self {
+        Self { dims, elements }
     }
 
     /// With one more dimension in front, which the elements already span.

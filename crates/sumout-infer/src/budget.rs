@@ -1,17 +1,14 @@
 //! Plans within a limit on memory, and says what would fit when nothing does.
 
-use bytesize::ByteSize;
 use sumout_ir::{DimId, Extent, Sizes};
 use sumout_model::{Error, ErrorKind, Result, new_error};
-use sumout_plan::{OutOfMemory, Plan, Planner, Shapes};
+use sumout_plan::text::{amount, extents};
+use sumout_plan::{MemoryReport, OutOfMemory, Plan, Planner, Shapes};
 
 /// With no budget, a plan up to this size is taken without asking the system what is free.
 const SURELY_FITS: usize = 256 << 20;
+pub const KEEP_LESS: &str = "ask for fewer draws or sites, or keep the draws on disk";
 const BUFFERS_LISTED: usize = 4;
-
-fn amount(bytes: usize) -> String {
-    ByteSize(bytes as u64).display().si().to_string()
-}
 
 /// The memory that this process could get, or no limit where the system does not say.
 fn available_memory() -> usize {
@@ -44,10 +41,10 @@ pub struct Overrun {
 impl Budget {
     pub fn plan(self, planner: &Planner, shapes: &Shapes) -> Result<Plan, Overrun> {
         let whole = planner.plan(shapes, &[]);
-        if whole.peak_bytes() <= self.bytes.unwrap_or(SURELY_FITS) {
+        let limit = self.limit(whole.peak_bytes());
+        if whole.peak_bytes() <= limit {
             return Ok(whole);
         }
-        let limit = self.bytes.unwrap_or_else(|| available_memory().saturating_add(self.held));
         let inputs = whole.peak_bytes() - whole.work_bytes();
         match planner.plan_within(shapes, limit.saturating_sub(inputs)) {
             Ok(plan) if plan.peak_bytes() <= limit => Ok(plan),
@@ -57,24 +54,42 @@ impl Budget {
     }
 
     pub fn explain(self, planner: &Planner, Overrun { leanest, limit }: Overrun) -> Error {
-        let report = leanest.report(None);
-        let buffers = report.buffers.iter().take(BUFFERS_LISTED).map(|buffer| {
-            let dims: Vec<String> =
-                buffer.dims.iter().map(|(name, size)| format!("{name} {size}")).collect();
-            format!(
-                "\n  {} for `{}` ({}) [{}]",
-                amount(buffer.bytes),
-                buffer.site,
-                buffer.role,
-                dims.join(" × ")
-            )
-        });
-        let source = if self.bytes.is_some() { "the budget is" } else { "the machine has" };
         let fitting =
             Self { bytes: Some(limit), ..self }.size_that_fits(planner, &leanest.shapes.capacity);
         let fix = fitting.map_or("make the model smaller".into(), |(dim, size)| {
             format!("keep `{}` to {size} or fewer", planner.graph().dim_name(dim))
         });
+        self.refusal(&leanest.report(None), limit, &fix)
+    }
+
+    /// The bytes that may be held, if `wanted` are asked for.
+    pub fn limit(self, wanted: usize) -> usize {
+        self.bytes.unwrap_or_else(|| {
+            if wanted <= SURELY_FITS {
+                SURELY_FITS
+            } else {
+                available_memory().saturating_add(self.held)
+            }
+        })
+    }
+
+    /// Refuses what `report` describes if it does not fit; `fix` says what else the user could do.
+    pub fn admit(self, report: &MemoryReport, fix: &str) -> Result<()> {
+        let limit = self.limit(report.peak_bytes);
+        if report.peak_bytes <= limit { Ok(()) } else { Err(self.refusal(report, limit, fix)) }
+    }
+
+    fn refusal(self, report: &MemoryReport, limit: usize, fix: &str) -> Error {
+        let buffers = report.buffers.iter().take(BUFFERS_LISTED).map(|buffer| {
+            format!(
+                "\n  {} for `{}` ({}) [{}]",
+                amount(buffer.bytes),
+                buffer.site,
+                buffer.role,
+                extents(&buffer.dims)
+            )
+        });
+        let source = if self.bytes.is_some() { "the budget is" } else { "the machine has" };
         let (need, limit, buffers) =
             (amount(report.peak_bytes), amount(limit), buffers.collect::<String>());
         let message = format!(

@@ -108,17 +108,6 @@ impl Fit {
         parameters.chain(moments).chain(baselines).collect()
     }
 
-    fn shape(&self, input: InputId) -> Vec<usize> {
-        self.session
-            .record
-            .graph
-            .input(input)
-            .order
-            .iter()
-            .map(|&dim| self.session.sizes()[dim])
-            .collect()
-    }
-
     /// Writes all that [`Svi::resume`](crate::Svi::resume) needs, but the data, as one safetensors file.
     ///
     /// It is written beside `path` and then renamed, so a kill at any moment leaves the old file or the new.
@@ -127,7 +116,7 @@ impl Fit {
             (&self.session.record.graph, &self.session.machine, self.session.schedule());
         let tensor = |(name, input): (String, InputId)| Tensor {
             name,
-            shape: self.shape(input),
+            shape: self.session.shape(input),
             elements: machine.input(graph, input),
         };
         let mut checkpoint = Checkpoint {
@@ -181,13 +170,13 @@ impl Fit {
         };
         let found = wanted.iter().map(|(name, input)| {
             match tensors.binary_search_by(|tensor| tensor.name.cmp(name)).map(|at| &tensors[at]) {
-                Ok(tensor) if tensor.shape == self.shape(*input) => Ok((*input, tensor)),
+                Ok(tensor) if tensor.shape == self.session.shape(*input) => Ok((*input, tensor)),
                 Ok(tensor) => Err(refuse(
                     name,
                     format!(
                         "its `{name}` has the shape {:?}, not {:?}",
                         tensor.shape,
-                        self.shape(*input)
+                        self.session.shape(*input)
                     ),
                 )),
                 Err(_) => Err(refuse(name, format!("it lacks `{name}`"))),

@@ -81,16 +81,25 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub fn executor(&self) -> Result<Box<dyn Executor>> {
-        let threads = match self.threads {
+    /// The same, for other data.
+    pub fn afresh(&self) -> Self {
+        Self { capacities: Vec::new(), pieces: None, ..self.clone() }
+    }
+
+    pub fn thread_count(&self) -> usize {
+        match self.threads {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads,
-        };
+        }
+        .min(MOST_THREADS)
+    }
+
+    pub fn executor(&self) -> Result<Box<dyn Executor>> {
         let lacks = |feature: &str| {
             Err(format!("this build lacks it; enable the feature `{feature}` of sumout"))
         };
         let executor: Result<Box<dyn Executor>, String> = match self.device {
-            Device::Cpu => Ok(Box::new(Cpu::new(self.precision, threads.min(MOST_THREADS)))),
+            Device::Cpu => Ok(Box::new(Cpu::new(self.precision, self.thread_count()))),
             Device::Reference => Ok(Box::new(Reference::default())),
             #[cfg(feature = "burn-ndarray")]
             Device::NdArray => Ok(sumout_burn::ndarray(self.precision)),
@@ -116,7 +125,7 @@ macro_rules! resource_settings {
             self
         }
 
-        /// The type of the numbers. The default is f32.
+        /// The type of the numbers. The default is f32, but f64 for samplers and their densities.
         pub fn precision(mut self, precision: sumout_ir::Precision) -> Self {
             self.resources.precision = precision;
             self
@@ -125,6 +134,14 @@ macro_rules! resource_settings {
         /// The most threads to use; 0, the default, is one for each core. No result depends on it.
         pub fn threads(mut self, threads: usize) -> Self {
             self.resources.threads = threads;
+            self
+        }
+
+        /// The most bytes to hold. To stay within them, intermediates are recomputed and plates are taken
+        /// in pieces, which changes results by rounding only. Without a budget, the limit is the machine's
+        /// free memory.
+        pub fn memory_budget(mut self, bytes: usize) -> Self {
+            self.resources.budget = Some(bytes);
             self
         }
     };

@@ -8,7 +8,7 @@ use sumout_model::{Error, ErrorKind, NewError, Result, new_error};
 use crate::elbo::Term;
 use crate::estimators::over_particles;
 use crate::joint::{Joint, Member, enter};
-use crate::program::Objective;
+use crate::objective::Objective;
 use crate::session::Session;
 
 /// Something that may be wrong with some elements of a site.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use sumout_contract::Step;
 use sumout_ir::{Graph, Sizes};
+use sumout_plan::text::extents;
 
 /// The order in which variables are summed out. It prints as one line for each.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +32,7 @@ impl EliminationReport {
             let dims = graph[table.node].dims.union(&[*variable]);
             EliminationStep {
                 variable: graph.dim_name(*variable).into(),
-                table: dims.iter().map(|&dim| (graph.dim_name(dim).into(), sizes[dim])).collect(),
+                table: crate::array::named_sizes(graph, &dims, sizes),
                 terms: dims.iter().map(|&dim| sizes[dim] as f64).product(),
             }
         };
@@ -47,9 +48,7 @@ impl EliminationReport {
 impl fmt::Display for EliminationReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (at, EliminationStep { variable, table, terms }) in self.steps.iter().enumerate() {
-            let table: Vec<String> =
-                table.iter().map(|(name, size)| format!("{name} {size}")).collect();
-            writeln!(f, "{}. sum out {variable}: {} = {terms} terms", at + 1, table.join(" × "))?;
+            writeln!(f, "{}. sum out {variable}: {} = {terms} terms", at + 1, extents(table))?;
         }
         write!(f, "{} terms in all", self.terms())
     }

@@ -18,6 +18,12 @@ pub struct Estimators {
     pub exact_kl: bool,
 }
 
+impl Default for Estimators {
+    fn default() -> Self {
+        Self { particles: 1, exact_kl: false }
+    }
+}
+
 /// The mean, under the normal `q`, of the log density of the normal `p`.
 fn expected_log_density(graph: &mut Graph, site: &Site, q: NormalForm, p: NormalForm) -> NodeId {
     enter(graph, site);
@@ -38,10 +44,8 @@ fn expected_log_density(graph: &mut Graph, site: &Site, q: NormalForm, p: Normal
 /// Whether `roots` can be known before each element of `value` is drawn: they depend on it, if at
 /// all, only through scans that all run one way. They may not depend on an enumerated site.
 fn precede(graph: &Graph, roots: &[NodeId], value: NodeId) -> bool {
-    let (cone, mut depends) = (graph.cone(roots), FxHashMap::from_iter([(value, true)]));
-    graph.propagate(&cone, &mut depends, |_, own, _, &source| {
-        source && !std::mem::replace(own, true)
-    });
+    let cone = graph.cone(roots);
+    let depends = graph.downstream(&cone, |node| node == value);
     let times: Vec<_> = cone
         .iter()
         .filter(|node| depends[node])

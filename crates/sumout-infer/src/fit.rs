@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 
 use sumout_ir::NodeId;
 use sumout_ir::random::Key;
@@ -10,9 +11,10 @@ use sumout_model::{Column, Data, ErrorKind, Outline, Result, new_error};
 use sumout_plan::{MemoryReport, PlanId};
 
 use crate::device::Resources;
+use crate::objective::Objective;
 use crate::optimizer::check_not_negative;
 use crate::program::{
-    BREACHES_OUTPUT, DOUBTS_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, NORM_OUTPUT, Objective, Program,
+    BREACHES_OUTPUT, DOUBTS_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, NORM_OUTPUT, Program,
     UPDATE_PHASE, gradient_output, norm_output,
 };
 use crate::session::Session;
@@ -24,7 +26,7 @@ use crate::{Array, EliminationReport, Evaluation, Posterior, diagnose};
 /// A step allocates nothing and keeps no history. Fits share nothing, and may move between threads.
 pub struct Fit {
     pub(crate) session: Session,
-    objective: Objective,
+    objective: Arc<Objective>,
     pub(crate) update: Update,
     pub(crate) outline: Outline,
     pub(crate) seed: u64,
@@ -86,7 +88,7 @@ impl Fit {
         session.machine.write(&session.record.graph, objective.kl_weight, &|_| 1.0);
         Ok(Self {
             session,
-            objective,
+            objective: Arc::new(objective),
             update,
             outline,
             seed,
@@ -276,7 +278,7 @@ impl Fit {
     /// Replaces the inputs that `data` have, and keeps the others. Sizes may change, except along a
     /// dimension that a parameter has. If the data are refused, the fit keeps the old ones.
     pub fn set_data(&mut self, data: &Data) -> Result<()> {
-        self.session.set_data(data).map(|()| self.session.draw_rows(self.seed, self.attempts))
+        self.session.set_data(data)
     }
 
     /// Takes one step on each of `batches`, which may stream from a source larger than memory. Returns
@@ -342,6 +344,7 @@ impl Fit {
 
     /// The posterior, on the fit's own data.
     pub fn posterior(&mut self) -> Posterior<'_> {
+        self.ready();
         Posterior::new(&mut self.session, &self.objective, self.seed)
     }
 

@@ -20,6 +20,8 @@
 mod array;
 mod budget;
 mod checkpoint;
+mod criticism;
+mod density;
 mod device;
 mod diagnose;
 mod draws;
@@ -32,6 +34,9 @@ mod guide;
 mod joint;
 mod lazy;
 mod minibatch;
+#[cfg(feature = "nuts")]
+mod nuts;
+mod objective;
 mod optimizer;
 mod parameters;
 mod posterior;
@@ -44,11 +49,16 @@ mod update;
 mod weights;
 
 pub use array::Array;
+pub use criticism::{Comparison, Elpd, Ranked, compare};
+pub use density::{Density, LogDensity};
 pub use device::Device;
+pub use draws::{Draws, Keep, Summary, SummaryRow};
 pub use elimination::{EliminationReport, EliminationStep};
 pub use expression::{Evaluation, Expression};
 pub use fit::{Fit, Progress};
 pub use guide::{AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start};
+#[cfg(feature = "nuts")]
+pub use nuts::{Nuts, NutsProgress};
 pub use optimizer::{Adam, AdamW, ClippedAdam, Optimizer, Sgd};
 pub use posterior::Posterior;
 pub use sites::{SiteReport, SiteTable};

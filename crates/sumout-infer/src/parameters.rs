@@ -29,6 +29,12 @@ impl Session {
         self.record.parameters.iter().map(|parameter| &*self.record.graph.input(parameter.id).name)
     }
 
+    pub fn parameter(&self, name: &str) -> Result<&Parameter> {
+        let at = self.parameter_names().position(|known| known == name);
+        at.map(|at| &self.record.parameters[at])
+            .ok_or_else(|| unknown_name(name, "parameter", self.parameter_names()).into())
+    }
+
     /// Gives each parameter its starting value, and clears `cleared`.
     pub fn start(&mut self, seed: u64, cleared: &[InputId]) -> Result<()> {
         let mut graph = self.record.graph.clone();
@@ -60,11 +66,7 @@ impl Session {
 
     /// Sets a parameter on its constrained scale. If the elements are refused, nothing changes.
     pub fn set(&mut self, name: &str, elements: &[f64], key: Key) -> Result<()> {
-        let Some(at) = self.parameter_names().position(|known| known == name) else {
-            return unknown_name(name, "parameter", self.parameter_names()).fail();
-        };
-        let (parameter, mut graph) =
-            (self.record.parameters[at].clone(), self.record.graph.clone());
+        let (parameter, mut graph) = (self.parameter(name)?.clone(), self.record.graph.clone());
         let order = graph.input(parameter.id).order.clone();
         let count = self.sizes().count(&order);
         if elements.len() != count && elements.len() != 1 {

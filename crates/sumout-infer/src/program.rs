@@ -1,14 +1,12 @@
-//! From a model and a guide to everything that a fit runs.
+//! From an objective to everything that a fit runs.
 
-use sumout_contract::Step;
-use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Origin, Role, Ty, Unary, gradients};
-use sumout_model::record::{self, Named, Record, Site};
-use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
+use sumout_ir::{Graph, InputId, NodeId, Origin, Unary, gradients};
+use sumout_model::record::Record;
+use sumout_model::{Outline, Result, Trace};
 
-use crate::elbo::{Elbo, Term};
 use crate::estimators::{self, Estimators};
-use crate::joint::Joint;
 use crate::lazy::Rows;
+use crate::objective::{Objective, Traced};
 use crate::optimizer::Training;
 use crate::schedules::Phases;
 use crate::update::Update;
@@ -18,8 +16,6 @@ use crate::{Guide, diagnose};
 pub const GRADIENT_PHASE: usize = 0;
 /// The phase that moves the parameters, once the first is known to be finite.
 pub const UPDATE_PHASE: usize = 1;
-
-const MOST_PARTICLES: usize = 1 << 24;
 
 pub const LOSS_OUTPUT: usize = 0;
 /// How many elements break a check.
@@ -36,17 +32,6 @@ pub fn norm_output(parameter: usize) -> usize {
 
 pub fn gradient_output(parameter: usize) -> usize {
     norm_output(parameter) + 1
-}
-
-/// The objective of a fit, site by site.
-pub struct Objective {
-    pub joint: Joint,
-    pub particles: Option<DimId>,
-    pub kl_weight: InputId,
-    /// The model's sites and deterministic values before the replay.
-    pub neutral: (Vec<Site>, Vec<Named>),
-    pub terms: Vec<Term>,
-    pub eliminations: Vec<Step>,
 }
 
 pub struct Program {
@@ -68,47 +53,21 @@ impl Program {
         estimators: Estimators,
         outline: Outline,
     ) -> Result<Self> {
-        let mut record = record::trace(outline.clone(), |trace| {
-            model(trace);
-            guiding::begin_guide();
-            guide.trace(trace);
-        })?;
-        let neutral = (record.model.clone(), record.deterministics.clone());
-        let joint = Joint::new(&mut record, estimators.exact_kl)?;
-        if !(1..=MOST_PARTICLES).contains(&estimators.particles) {
-            let message = format!(
-                "{} particles are asked for; ask for 1 to {MOST_PARTICLES}",
-                estimators.particles
-            );
-            return new_error(ErrorKind::InvalidSetting, message).fail();
-        }
-        let particles = (estimators.particles > 1)
-            .then(|| record.graph.add_dim("particles", Extent::Fixed(estimators.particles)));
-        record.graph.origin = Origin::default();
-        let (kl_weight, weight) =
-            record.graph.add_input("(KL weight)", &[], Ty::Float, Role::Optimiser);
-        let exact = Elbo::new(&mut record, &joint, weight, false)?;
-        let hasty = if exact.steps.is_empty() {
-            None
-        } else {
-            Some(Elbo::new(&mut record, &joint, weight, true)?)
-        };
-
+        let Traced { mut record, objective, elbos } =
+            Traced::new(model, guide, estimators, &outline)?;
+        let joint = &objective.joint;
         let parameters: Vec<InputId> =
             record.parameters.iter().map(|parameter| parameter.id).collect();
-        let lazy = Rows::of_parameters(
-            &record,
-            &[&exact].into_iter().chain(&hasty).map(|elbo| elbo.loss).collect::<Vec<_>>(),
-        );
+        let lazy =
+            Rows::of_parameters(&record, &elbos.iter().map(|elbo| elbo.loss).collect::<Vec<_>>());
         let graph = &mut record.graph;
         let (mut update, breaches) =
-            (Update::new(graph, training, &parameters, &lazy)?, diagnose::breaches(graph, &joint));
-        update.baselines = estimators::baselines(graph, &joint);
-        let elbos = hasty.iter().filter(|hasty| !hasty.doubts.is_empty()).chain([&exact]);
+            (Update::new(graph, training, &parameters, &lazy)?, diagnose::breaches(graph, joint));
+        update.baselines = estimators::baselines(graph, joint);
         let mut versions = Vec::new();
         for elbo in elbos {
             let (scores, baselines) =
-                estimators::score_terms(graph, &joint, &elbo.terms, &update.baselines)?;
+                estimators::score_terms(graph, joint, &elbo.terms, &update.baselines)?;
             let scalars = [
                 vec![
                     elbo.loss,
@@ -119,36 +78,36 @@ impl Program {
                 baselines,
             ]
             .concat();
-            let scalars = estimators::over_particles(graph, &scalars, particles);
-            versions.push(phases(graph, &scalars, &parameters, &update));
+            let means = estimators::over_particles(graph, &scalars, objective.particles);
+            let (&[loss, surrogate, breaches, doubts], baselines) =
+                means.split_first_chunk().expect("there are four");
+            versions.push(phases(
+                graph,
+                Scalars { loss, surrogate, breaches, doubts, baselines },
+                &parameters,
+                &update,
+            ));
         }
-        let eliminations = [std::mem::take(&mut record.einsums), exact.steps].concat();
-        Ok(Self {
-            record,
-            objective: Objective {
-                joint,
-                particles,
-                kl_weight,
-                neutral,
-                terms: exact.terms,
-                eliminations,
-            },
-            update,
-            versions,
-            outline,
-        })
+        Ok(Self { record, objective, update, versions, outline })
     }
 }
 
-/// `scalars` are the loss, what to differentiate, the breaches, the doubts and the next baselines.
+struct Scalars<'a> {
+    loss: NodeId,
+    /// What to differentiate.
+    surrogate: NodeId,
+    breaches: NodeId,
+    doubts: NodeId,
+    /// The next value of each.
+    baselines: &'a [NodeId],
+}
+
 fn phases(
     graph: &mut Graph,
-    scalars: &[NodeId],
+    Scalars { loss, surrogate, breaches, doubts, baselines }: Scalars,
     parameters: &[InputId],
     update: &Update,
 ) -> Phases {
-    let (&[loss, surrogate, breaches, doubts], baselines) =
-        scalars.split_first_chunk().expect("there are four");
     let mut leaves: Vec<NodeId> = parameters.iter().map(|&input| graph.input(input).node).collect();
     let moving: Vec<NodeId> = update
         .trained

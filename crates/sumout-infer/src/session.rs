@@ -89,6 +89,10 @@ impl Session {
         self.machine.sizes()
     }
 
+    pub fn shape(&self, input: InputId) -> Vec<usize> {
+        self.record.graph.input(input).order.iter().map(|&dim| self.sizes()[dim]).collect()
+    }
+
     pub fn memory(&self) -> MemoryReport {
         self.schedules.report(Some(self.sizes()))
     }
@@ -125,7 +129,7 @@ impl Session {
         new_error(ErrorKind::MissingInput, message).site(name).at(input.line).fail()
     }
 
-    fn budget(&self) -> Budget {
+    pub fn budget(&self) -> Budget {
         Budget { bytes: self.resources.budget, held: self.schedules.plan().peak_bytes() }
     }
 
@@ -221,7 +225,8 @@ impl Session {
         self.loaded = None;
     }
 
-    /// Loads `roots` of `graph`, a copy of the record's with more nodes, for as long as `run` takes.
+    /// Loads `roots` of `graph`, a copy of the record's, for as long as `run` takes. The copy may add
+    /// nodes, fixed dimensions, and inputs for `run` to write.
     pub fn with_query<T>(
         &mut self,
         graph: Graph,
@@ -231,10 +236,24 @@ impl Session {
         self.loaded()?;
         self.check_held(inputs_of(&graph, &roots).into_iter())?;
         let planner = Planner::new(graph, vec![roots], self.machine.target());
+        let result = self
+            .machine
+            .adapt(planner.graph())
+            .map_err(allocation_failed)
+            .and_then(|()| self.run_query(&planner, run));
+        self.machine.adapt(&self.record.graph).map_err(allocation_failed)?;
+        self.loaded().and(result)
+    }
+
+    fn run_query<T>(
+        &mut self,
+        planner: &Planner,
+        run: impl FnOnce(&mut Machine, PlanId) -> T,
+    ) -> Result<T> {
         let plan = self
             .budget()
-            .plan(&planner, self.machine.shapes())
-            .map_err(|overrun| self.budget().explain(&planner, overrun))?;
+            .plan(planner, self.machine.shapes())
+            .map_err(|overrun| self.budget().explain(planner, overrun))?;
         // The step's work space makes way for a query that is not small beside it.
         let together = plan.peak_bytes().saturating_add(self.schedules.plan().work_bytes());
         if together
@@ -249,7 +268,6 @@ impl Session {
         let query = self.machine.push(&plan).map_err(allocation_failed)?;
         let result = run(&mut self.machine, query);
         self.machine.pop();
-        self.loaded()?;
         Ok(result)
     }
 

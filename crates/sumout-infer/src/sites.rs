@@ -4,6 +4,7 @@ use std::fmt;
 
 use sumout_ir::{DimId, Graph, Sizes};
 use sumout_model::record::{Site, SiteKind};
+use sumout_plan::text::{extents, table};
 
 /// A model's sites at one draw. It prints as a table.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,9 +42,7 @@ fn short(name: &str) -> String {
 impl SiteTable {
     /// `numbers` has each site's first value and log density.
     pub(crate) fn new(graph: &Graph, sizes: &Sizes, sites: &[Site], numbers: &[f64]) -> Self {
-        let named = |dims: &[DimId]| {
-            dims.iter().map(|&dim| (graph.dim_name(dim).to_owned(), sizes[dim])).collect()
-        };
+        let named = |dims: &[DimId]| crate::array::named_sizes(graph, dims, sizes);
         let row = |(site, numbers): (&Site, &[f64])| SiteReport {
             name: site.name.to_string(),
             distribution: short(site.family),
@@ -66,33 +65,22 @@ impl SiteTable {
 
 impl fmt::Display for SiteTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dims = |dims: &[(String, usize)]| {
-            dims.iter().map(|(name, size)| format!("{name} {size}")).collect::<Vec<_>>().join(" × ")
-        };
         let cells = |site: &SiteReport| {
             let name =
                 format!("{}{}", site.name, if site.is_observed { " (observed)" } else { "" });
-            [
+            vec![
                 name,
                 site.distribution.clone(),
-                dims(&site.plates),
-                dims(&site.event),
+                extents(&site.plates),
+                extents(&site.event),
                 format!("{:.4}", site.first_value),
                 format!("{:.4}", site.log_density),
             ]
         };
-        let header = ["site", "distribution", "plates", "event", "first value", "log density"]
-            .map(String::from);
-        let table: Vec<[String; 6]> =
-            [header].into_iter().chain(self.sites.iter().map(cells)).collect();
-        let [a, b, c, d, e, g] = std::array::from_fn(|column| {
-            table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-        });
-        table.iter().try_for_each(|[name, family, plates, event, value, density]| {
-            writeln!(
-                f,
-                "{name:a$}  {family:b$}  {plates:c$}  {event:d$}  {value:>e$}  {density:>g$}"
-            )
-        })
+        table(
+            f,
+            &["site", "distribution", "plates", "event", ">first value", ">log density"],
+            self.sites.iter().map(cells),
+        )
     }
 }

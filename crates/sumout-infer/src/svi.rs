@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-use sumout_ir::Extent;
+use sumout_ir::{Extent, Sizes};
 use sumout_model::{Data, Outline, Result, Trace, bind};
-use sumout_plan::MemoryReport;
+use sumout_plan::{MemoryReport, total_bytes, with_buffers};
 
+use crate::budget::{Budget, KEEP_LESS};
 use crate::checkpoint::Saved;
 use crate::device::{Resources, resource_settings};
 use crate::estimators::Estimators;
 use crate::optimizer::Training;
 use crate::program::Program;
 use crate::schedules::Schedules;
-use crate::{Fit, Guide, Optimizer};
+use crate::{Fit, Guide, Keep, Optimizer, criticism};
 
 /// The settings of stochastic variational inference, from which [`Svi::build`] makes a [`Fit`].
 ///
@@ -37,7 +38,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
             model,
             guide,
             training: Training::default(),
-            estimators: Estimators { particles: 1, exact_kl: false },
+            estimators: Estimators::default(),
             seed: 0,
             starts: 1,
             resources: Resources::default(),
@@ -95,14 +96,6 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
 
     resource_settings!();
 
-    /// The most bytes that the fit may hold. To stay within them it recomputes intermediates and
-    /// takes plates in pieces, which changes results by rounding only. Without a budget, the limit is
-    /// the machine's free memory.
-    pub fn memory_budget(mut self, bytes: usize) -> Self {
-        self.resources.budget = Some(bytes);
-        self
-    }
-
     /// Makes room from the start for `size` positions along the dimension `dim`, so that no later
     /// data up to that size need more memory.
     pub fn capacity(mut self, dim: &str, size: usize) -> Self {
@@ -118,10 +111,43 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// The memory that a fit would need, without allocating it. `data` need no inputs: sizes given
     /// with [`Data::size`] are enough.
     pub fn forecast(&self, data: &Data) -> Result<MemoryReport> {
-        let Program { record, versions, .. } = self.program(data)?;
+        Ok(self.planned(&self.program(data)?, data)?.0)
+    }
+
+    fn planned(
+        &self,
+        Program { record, versions, .. }: &Program,
+        data: &Data,
+    ) -> Result<(MemoryReport, Sizes)> {
         let (sizes, target) =
-            (bind::sizes(&record, Outline::of(data))?, self.resources.executor()?.target());
-        Ok(Schedules::new(&record, versions, &self.resources, target, &sizes)?.report(None))
+            (bind::sizes(record, Outline::of(data))?, self.resources.executor()?.target());
+        Ok((
+            Schedules::new(record, versions.clone(), &self.resources, target, &sizes)?.report(None),
+            sizes,
+        ))
+    }
+
+    /// Like [`Svi::forecast`], with `draws` from the guide kept as `keep` says, and any criticism that it
+    /// announces. It refuses what would not meet the budget.
+    pub fn forecast_draws(&self, data: &Data, draws: usize, keep: &Keep) -> Result<MemoryReport> {
+        let program = self.program(data)?;
+        let ((report, sizes), Program { record, objective, .. }) =
+            (self.planned(&program, data)?, &program);
+        let kept = keep.nodes(objective, record, &mut record.graph.clone(), &|_, _| true)?;
+        let mut buffers =
+            keep.buffers(&kept.series(&record.graph, &sizes, self.resources.precision), 1, draws);
+        if keep.criticism {
+            let held = report.peak_bytes.saturating_add(total_bytes(&buffers));
+            buffers.extend(criticism::forecast(
+                objective,
+                record,
+                &sizes,
+                draws,
+                self.resources.budget.map_or(usize::MAX, |budget| budget.saturating_sub(held)),
+            ));
+        }
+        let report = with_buffers(report, &buffers, total_bytes(&buffers));
+        Budget { bytes: self.resources.budget, held: 0 }.admit(&report, KEEP_LESS).map(|()| report)
     }
 
     /// Traces the model and the guide, checks them against `data`, and allocates all that the fit

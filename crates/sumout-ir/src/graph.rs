@@ -245,19 +245,33 @@ impl Graph {
         found
     }
 
+    /// For each of `nodes`, which are a cone: whether it is, or follows from, one that `is_cause` picks.
+    pub fn downstream(
+        &self,
+        nodes: &[NodeId],
+        is_cause: impl Fn(NodeId) -> bool,
+    ) -> FxHashMap<NodeId, bool> {
+        let mut follows = nodes.iter().map(|&node| (node, is_cause(node))).collect();
+        self.propagate(nodes, &mut follows, |_, own: &mut bool, _, &source| {
+            source && !std::mem::replace(own, true)
+        });
+        follows
+    }
+
     /// For `roots` and all that they need: whether it stays the same as long as the data do.
     pub fn fixed_by_data(&self, roots: &[NodeId]) -> FxHashMap<NodeId, bool> {
-        let cone = self.cone(roots);
-        let may_be = |node: NodeId| match self[node].op {
-            Op::Input(input) => self.input(input).role == Role::Data,
-            Op::Placeholder(_) | Op::Random(..) | Op::Store(_) | Op::AddInto(_) => false,
-            _ => true,
-        };
-        let mut fixed = cone.iter().map(|&node| (node, may_be(node))).collect();
-        self.propagate(&cone, &mut fixed, |_, own: &mut bool, _, &source| {
-            !source && std::mem::replace(own, false)
-        });
+        let mut fixed = self.downstream(&self.cone(roots), |node| self.changes_by_itself(node));
+        fixed.values_mut().for_each(|changes| *changes = !*changes);
         fixed
+    }
+
+    /// Whether `node` may change although neither the data nor its arguments do.
+    pub fn changes_by_itself(&self, node: NodeId) -> bool {
+        match self[node].op {
+            Op::Input(input) => self.input(input).role != Role::Data,
+            Op::Placeholder(_) | Op::Random(..) | Op::Store(_) | Op::AddInto(_) => true,
+            _ => false,
+        }
     }
 
     /// The dimensions that computing `node` loops over.

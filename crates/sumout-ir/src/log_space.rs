@@ -20,12 +20,18 @@ impl Graph {
 
     /// The shift, `x` less the shift, and the log-sum-exp of that.
     fn shifted(&mut self, x: NodeId, over: &Dims) -> (NodeId, NodeId, NodeId) {
-        let top = self.max(x, over);
-        let top = self.unary(Unary::FiniteOrZero, top);
-        let shift = self.compound(Compound::Detach, top);
+        let shift = self.safe_shift(x, over);
         let shifted = self.sub(x, shift);
         let terms = self.unary(Unary::Exp, shifted);
         let total = self.sum(terms, over);
         (shift, shifted, self.unary(Unary::Log, total))
+    }
+
+    /// What to take from `x` so that its largest element along `over` is 0. It has no gradient, and is
+    /// 0 where that element is not finite.
+    pub fn safe_shift(&mut self, x: NodeId, over: &Dims) -> NodeId {
+        let top = self.max(x, over);
+        let top = self.unary(Unary::FiniteOrZero, top);
+        self.compound(Compound::Detach, top)
     }
 }

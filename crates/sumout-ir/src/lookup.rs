@@ -58,7 +58,7 @@ impl Graph {
                     | Op::Reduce(..)
                     | Op::Contract(..)
                     | Op::Shift { .. }
-            );
+            ) || matches!(&graph[node].op, Op::Gather(along) if !along.contains(&dim));
             let is_new = matches!(graph[node].op, Op::Shift { to, .. } if to == dim);
             is_local
                 && !is_new

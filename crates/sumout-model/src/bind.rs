@@ -37,6 +37,19 @@ pub fn sizes(record: &Record, outline: &Outline) -> Result<Sizes> {
     Needs { record, is_read: &|_| false, previous: None, is_held: &|_| false }.sizes(outline)
 }
 
+/// Like [`sizes`], with `known` for the dimensions on which `outline` is silent, and else 0.
+pub fn sizes_or(
+    record: &Record,
+    outline: &Outline,
+    known: &FxHashMap<String, usize>,
+) -> Result<Sizes> {
+    let previous = Sizes::new(&record.graph, |dim| {
+        known.get(record.graph.dim_name(dim)).copied().unwrap_or(0)
+    });
+    Needs { record, is_read: &|_| false, previous: Some(&previous), is_held: &|_| false }
+        .sizes(outline)
+}
+
 /// The position along each of `order` of element number `element`.
 pub fn position(
     graph: &Graph,

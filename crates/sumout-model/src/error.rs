@@ -84,6 +84,12 @@ pub fn new_error(kind: ErrorKind, message: impl Into<String>) -> NewError {
     }))
 }
 
+/// `error` with `preface` before its message.
+pub fn prefaced(mut error: Error, preface: &str) -> Error {
+    error.0.message.insert_str(0, preface);
+    error
+}
+
 impl NewError {
     /// Names the site, input or parameter at fault, unless one is named already.
     pub fn site(mut self, name: &str) -> Self {

@@ -18,6 +18,14 @@ pub fn begin_guide() {
     });
 }
 
+/// Makes each minibatch from now on its whole plate.
+pub fn use_all_rows() {
+    attempt(|tracer| {
+        tracer.uses_all_rows = true;
+        Ok(())
+    });
+}
+
 /// Records a mistake.
 #[track_caller]
 pub fn fail(error: NewError) {
@@ -51,6 +59,8 @@ pub struct Latent {
     pub is_guided: bool,
     /// Whether all its elements count in full at each step: no minibatch, mask or scale covers it.
     pub is_whole: bool,
+    /// Whether it takes one of finitely many values, and so can be summed out.
+    pub is_finite: bool,
     position: usize,
     line: Line,
     scope: Scope,
@@ -75,6 +85,7 @@ pub fn latents() -> Vec<Latent> {
                 is_whole: is_unscaled
                     && site.masks.is_empty()
                     && site.plates.iter().all(|dim| full(dim).is_none()),
+                is_finite: matches!(site.kind, SiteKind::Finite(_)),
                 position,
                 line: site.line,
                 scope,
@@ -129,8 +140,50 @@ impl Latent {
                 self.event.clone(),
                 log_density,
             );
-            self.scope.add_site(&self.name, Draft { normal, ..draft });
+            self.scope.add_site(&self.name, Draft { normal, support: self.support, ..draft });
         });
+    }
+
+    /// Makes its value a parameter of its own name, for the caller to write.
+    pub fn given(&self) {
+        self.guide(|| Guided {
+            value: self.parameter(&self.name, &[], 0.0.into(), Constraint::Real),
+            log_density: 0.0.into(),
+            normal: None,
+        });
+    }
+
+    /// Makes its value the image of a parameter of its own name, with the Jacobian in place of a guide's
+    /// density. Returns which of the parameter's numbers have any effect.
+    pub fn unconstrained(mut self) -> Option<Named> {
+        let masks = attempt(|tracer| Ok(tracer.context(self.scope)?.masks)).unwrap_or_default();
+        // A scale must not weight the Jacobian.
+        self.scope = self.scope.changed(|_, context| {
+            (context.masks, context.scales) = Default::default();
+            Ok(())
+        });
+        let mut counted = None;
+        self.guide(|| {
+            let raw = self.parameter(&self.name, &[], 0.0.into(), Constraint::Real);
+            let (Bijection { value, log_jacobian, free }, inverse) =
+                (self.bijection(raw), self.unconstrain(raw));
+            let (admissible, words) = (inverse.is_finite() | !free, self.support.describe());
+            attempt(|tracer| {
+                let (inverse, admissible) =
+                    (tracer.number(inverse)?.node, tracer.condition(admissible)?.node);
+                let own = &mut tracer.record.parameters[tracer.parameters[&self.name].0];
+                (own.inverse, own.admissible, own.constraint) =
+                    (inverse, admissible, format!("{words}, and not on a bound"));
+                Ok(())
+            });
+            counted = named(&self.name, free);
+            // A masked number has no density, and would wander off without a stand-in.
+            let stand_in = free.select(0.5 * (raw.square() + std::f64::consts::TAU.ln()), 0.0);
+            let kept =
+                masks.into_iter().fold(Value::from(true), |kept, mask| kept & make(|_| Ok(mask)));
+            Guided { value, log_density: kept.select(-log_jacobian, stand_in), normal: None }
+        });
+        counted
     }
 
     /// The dimensions of its numbers, with all the rows of a minibatch.

@@ -33,7 +33,7 @@ pub use constraint::Constraint;
 pub use data::{Column, Data, Element, Outline};
 pub use declare::{Trace, condition};
 pub use dim::{Dim, IntoDims, Size};
-pub use error::{Error, ErrorKind, NewError, Result, new_error};
+pub use error::{Error, ErrorKind, NewError, Result, new_error, prefaced};
 pub use scan::State;
 pub use scope::{Plate, Scope};
 pub use value::{Value, log_einsum};

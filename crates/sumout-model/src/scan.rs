@@ -1,6 +1,5 @@
 //! Sequences: scans along a plate, and rows of different lengths.
 
-use rustc_hash::FxHashMap;
 use sumout_ir::{Dims, NodeId, Time, Ty};
 
 use crate::record::{Range, quoted_dims};
@@ -227,11 +226,7 @@ impl Tracer {
 
         let body = graph
             .cone_until(&links.iter().map(|link| link.1).collect::<Vec<_>>(), |node| node < first);
-        let mut follows_state: FxHashMap<NodeId, bool> =
-            links.iter().map(|link| (link.0, true)).collect();
-        graph.propagate(&body, &mut follows_state, |_, own, _, &source| {
-            source && !std::mem::replace(own, true)
-        });
+        let follows_state = graph.downstream(&body, |node| links.iter().any(|link| link.0 == node));
         let is_late = |source: &NodeId| follows_state.get(source) == Some(&true);
         for &node in body.iter().filter(|node| is_late(node)) {
             let mixed: Dims = graph[node]

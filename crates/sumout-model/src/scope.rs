@@ -121,9 +121,15 @@ impl Plate {
     ///
     /// `x.at(batch)` picks the batch's rows from a value over the whole plate. Their indices come
     /// from the input called `name`. If the data lack it, the fit draws them, shuffling anew for each pass,
-    /// unless another input lies along the batch and so has rows of its own.
+    /// unless another input lies along the batch and so has rows of its own. Samplers take all the rows.
     #[track_caller]
     pub fn subsample(self, name: &str, size: impl Into<Size>) -> Plate {
+        let setting = attempt(|tracer| Ok((tracer.uses_all_rows, tracer.outline.size(name))));
+        if let Some((true, given)) = setting {
+            // The data may still give the batch a size.
+            given.into_iter().for_each(|given| _ = declare(name, given.into()));
+            return self;
+        }
         let dim = declare(name, size.into());
         let scope = self.changed(|tracer, context| {
             let (full, batch) = (tracer.dim(self.dim)?, tracer.dim(dim)?);

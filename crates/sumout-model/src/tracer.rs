@@ -48,6 +48,8 @@ pub(crate) struct Tracer {
     /// While set, operations are the library's own work for a site, and are attributed to it.
     pinned: Option<Origin>,
     pub in_guide: bool,
+    /// Whether a minibatch is its whole plate.
+    pub uses_all_rows: bool,
     pub dim_names: FxHashMap<String, DimId>,
     /// Positions among the record's inputs.
     pub inputs: FxHashMap<String, usize>,

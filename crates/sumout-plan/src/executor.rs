@@ -23,7 +23,7 @@ pub trait Executor: Send {
     /// What to plan for.
     fn target(&self) -> Target;
 
-    /// Makes room for an input, whose elements are then unspecified. No plan may be loaded.
+    /// Makes room for an input, whose elements are then unspecified. No loaded plan may have it.
     fn reserve(&mut self, input: InputId, layout: &Layout, ty: Ty) -> Result<(), OutOfMemory>;
 
     /// Sets an input from elements in row-major `order`.
@@ -56,6 +56,13 @@ pub trait Executor: Send {
         sizes: &Sizes,
         visit: &mut dyn FnMut(f64),
     );
+
+    /// The sum, in f64, of what [`Executor::read`] would visit.
+    fn total(&self, plan: PlanId, output: usize, order: &[DimId], sizes: &Sizes) -> f64 {
+        let mut total = 0.0;
+        self.read(plan, output, order, sizes, &mut |element| total += element);
+        total
+    }
 }
 
 /// An executor with its current sizes.
@@ -63,7 +70,7 @@ pub struct Machine {
     executor: Box<dyn Executor>,
     shapes: Shapes,
     /// Those of the shapes, unless a change of shapes has failed halfway.
-    layouts: Vec<Layout>,
+    layouts: Vec<(InputId, Layout)>,
     sizes: Sizes,
     /// For each loaded plan, whether its phase 0 has seen the current data.
     prepared: Vec<bool>,
@@ -72,18 +79,32 @@ pub struct Machine {
 impl Machine {
     /// Makes room for every input of `graph`.
     pub fn new(
-        mut executor: Box<dyn Executor>,
+        executor: Box<dyn Executor>,
         graph: &Graph,
         shapes: Shapes,
         sizes: Sizes,
     ) -> Result<Self, OutOfMemory> {
         assert!(sizes.fit_in(&shapes.capacity));
-        let layouts: Vec<Layout> =
-            graph.input_ids().map(|input| shapes.layout(&graph.input(input).order)).collect();
-        for (input, layout) in graph.input_ids().zip(&layouts) {
-            executor.reserve(input, layout, graph[graph.input(input).node].ty)?;
+        let mut this = Self { executor, shapes, layouts: Vec::new(), sizes, prepared: Vec::new() };
+        this.adapt(graph).map(|()| this)
+    }
+
+    /// Follows a graph that adds fixed dimensions and inputs to the last one, or drops those again. Only
+    /// plans of that graph may run meanwhile.
+    pub fn adapt(&mut self, graph: &Graph) -> Result<(), OutOfMemory> {
+        (self.shapes, self.sizes) =
+            (self.shapes.adapted(graph), Sizes::new(graph, |dim| self.sizes[dim]));
+        for (input, _) in self.layouts.split_off(self.layouts.len().min(graph.input_ids().count()))
+        {
+            self.executor.reserve(input, &Layout::default(), Ty::Float)?;
         }
-        Ok(Self { executor, shapes, layouts, sizes, prepared: Vec::new() })
+        for input in graph.input_ids().skip(self.layouts.len()) {
+            let node = &graph[graph.input(input).node];
+            let layout = self.shapes.layout(&node.dims);
+            self.executor.reserve(input, &layout, node.ty)?;
+            self.layouts.push((input, layout));
+        }
+        Ok(())
     }
 
     /// What to plan for.
@@ -118,11 +139,11 @@ impl Machine {
         for input in graph.input_ids() {
             let node = &graph[graph.input(input).node];
             let layout = shapes.layout(&node.dims);
-            if layout != self.layouts[input.index()] {
+            if layout != self.layouts[input.index()].1 {
                 let kept = self.input(graph, input);
                 self.executor.reserve(input, &layout, node.ty)?;
                 self.write(graph, input, &|at| kept[at]);
-                self.layouts[input.index()] = layout;
+                self.layouts[input.index()].1 = layout;
             }
         }
         self.shapes = shapes;
@@ -168,6 +189,16 @@ impl Machine {
         self.executor.run(plan, phase + 1, &self.sizes, key);
     }
 
+    /// The sum of an output over `dims`, in f64.
+    pub fn total(&self, plan: PlanId, output: usize, dims: &[DimId]) -> f64 {
+        self.executor.total(plan, output, dims, &self.sizes)
+    }
+
+    /// Visits an output's elements in row-major `order`.
+    pub fn visit(&self, plan: PlanId, output: usize, order: &[DimId], mut visit: impl FnMut(f64)) {
+        self.executor.read(plan, output, order, &self.sizes, &mut visit);
+    }
+
     /// An output without dimensions.
     pub fn scalar(&self, plan: PlanId, output: usize) -> f64 {
         let mut scalar = f64::NAN;
@@ -178,7 +209,7 @@ impl Machine {
     /// An output's elements in row-major `order`.
     pub fn output(&self, plan: PlanId, output: usize, order: &[DimId]) -> Vec<f64> {
         let mut values = Vec::with_capacity(self.sizes.count(order));
-        self.executor.read(plan, output, order, &self.sizes, &mut |value| values.push(value));
+        self.visit(plan, output, order, |value| values.push(value));
         values
     }
 }

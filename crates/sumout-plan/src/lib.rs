@@ -32,12 +32,13 @@ mod regions;
 mod report;
 mod shapes;
 mod tasks;
+pub mod text;
 mod tiling;
 
 pub use executor::{Executor, Machine, OutOfMemory, PlanId, Source};
 pub use plan::{Buffer, Instruction, Loop, Place, Plan, Region, Step, View, Window, Work};
 pub use planner::{Planner, Split, Target};
 pub use reference::Reference;
-pub use report::{BufferReport, BufferRole, MemoryReport};
+pub use report::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};
 pub use shapes::{LANES, Layout, Shapes};
 pub use tiling::{PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Graph, NodeId, Op, Precision, Reduction, lower_compounds};
 
 use crate::place::Placer;
@@ -138,14 +137,10 @@ impl Planner {
     fn worth_keeping(&self, shapes: &Shapes) -> Vec<NodeId> {
         let graph = &self.graph;
         let cone = graph.cone(&self.phases.concat());
-        let mut varies: FxHashMap<NodeId, bool> =
-            graph.fixed_by_data(&cone).into_iter().map(|(node, fixed)| (node, !fixed)).collect();
         // A recurrence cannot be cut in two.
-        varies.extend(graph.carries().map(|(carry, _)| (carry, true)));
-        graph.propagate(&cone, &mut varies, |_, own, _, &source| {
-            source && !std::mem::replace(own, true)
+        let varies = graph.downstream(&cone, |node| {
+            graph.changes_by_itself(node) || graph.next_of(node).is_some()
         });
-
         let small = |node: NodeId| shapes.capacity.count(&graph[node].dims) <= WORTH_KEEPING;
         let read = cone
             .iter()

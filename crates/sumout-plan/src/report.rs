@@ -3,9 +3,9 @@
 use std::fmt;
 use std::panic::Location;
 
-use bytesize::ByteSize;
 use sumout_ir::{DimId, NodeId, Role, Sizes};
 
+use crate::text::{amount, extents, table};
 use crate::{Buffer, Plan};
 
 /// The most buffers that the table lists one by one.
@@ -25,6 +25,12 @@ pub enum BufferRole {
     Saved,
     /// Any other intermediate, the gradients included.
     Scratch,
+    /// What a sampler holds while it runs.
+    Sampler,
+    /// Draws that are kept, or their running summaries.
+    Draws,
+    /// The running totals of WAIC, or a block of rows for LOO.
+    Criticism,
 }
 
 impl fmt::Display for BufferRole {
@@ -35,6 +41,9 @@ impl fmt::Display for BufferRole {
             Self::Optimiser => "optimiser",
             Self::Saved => "saved for adjoint",
             Self::Scratch => "scratch",
+            Self::Sampler => "sampler",
+            Self::Draws => "draws",
+            Self::Criticism => "criticism",
         })
     }
 }
@@ -167,18 +176,39 @@ impl Plan {
     }
 }
 
-fn amount(bytes: usize) -> String {
-    ByteSize(bytes as u64).display().si().to_string()
+/// A buffer that lies outside any plan.
+pub fn host_buffer(
+    site: &str,
+    role: BufferRole,
+    dims: Vec<(String, usize)>,
+    element_bytes: usize,
+) -> BufferReport {
+    let bytes = dims.iter().fold(element_bytes, |bytes, dim| bytes.saturating_mul(dim.1));
+    BufferReport { site: site.into(), location: None, role, dims, bytes }
+}
+
+/// The bytes of `buffers` together.
+pub fn total_bytes<'a>(buffers: impl IntoIterator<Item = &'a BufferReport>) -> usize {
+    buffers.into_iter().map(|buffer| buffer.bytes).fold(0, usize::saturating_add)
+}
+
+/// `report` with more buffers, which raise its peak by `rise`.
+pub fn with_buffers(
+    mut report: MemoryReport,
+    buffers: &[BufferReport],
+    rise: usize,
+) -> MemoryReport {
+    report.buffers.extend_from_slice(buffers);
+    report.buffers.sort_by_key(|buffer| (std::cmp::Reverse(buffer.bytes), buffer.role));
+    report.peak_bytes = report.peak_bytes.saturating_add(rise);
+    report.in_use_bytes = report.in_use_bytes.saturating_add(rise);
+    report
 }
 
 impl MemoryReport {
     /// The bytes of all the buffers with one role.
     pub fn bytes(&self, role: BufferRole) -> usize {
-        self.buffers
-            .iter()
-            .filter(|buffer| buffer.role == role)
-            .map(|buffer| buffer.bytes)
-            .fold(0, usize::saturating_add)
+        total_bytes(self.buffers.iter().filter(|buffer| buffer.role == role))
     }
 }
 
@@ -191,8 +221,6 @@ impl fmt::Display for MemoryReport {
             ROWS_SHOWN
         }));
         let cells = |buffer: &BufferReport| {
-            let dims: Vec<String> =
-                buffer.dims.iter().map(|(name, size)| format!("{name} {size}")).collect();
             let source = buffer
                 .location
                 .map(|at| format!("{}:{}", at.file(), at.line()))
@@ -201,25 +229,17 @@ impl fmt::Display for MemoryReport {
                 amount(buffer.bytes),
                 buffer.site.clone(),
                 buffer.role.to_string(),
-                dims.join(" × "),
+                extents(&buffer.dims),
                 source,
             ]
         };
-        let header = ["bytes", "site", "role", "dimensions", "source"].map(String::from);
-        let table: Vec<[String; 5]> = [header].into_iter().chain(shown.iter().map(cells)).collect();
-        let [a, b, c, d] = [0, 1, 2, 3]
-            .map(|column| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-        for [bytes, site, role, dims, source] in &table {
-            writeln!(
-                f,
-                "{}",
-                format!("{bytes:>a$}  {site:b$}  {role:c$}  {dims:d$}  {source}").trim_end()
-            )?;
-        }
-        if !rest.is_empty() {
-            let total = rest.iter().map(|buffer| buffer.bytes).fold(0, usize::saturating_add);
-            writeln!(f, "{:>a$}  in {} more buffers", amount(total), rest.len())?;
-        }
+        let left_out = (!rest.is_empty())
+            .then(|| vec![amount(total_bytes(rest)), format!("in {} more buffers", rest.len())]);
+        table(
+            f,
+            &[">bytes", "site", "role", "dimensions", "source"],
+            shown.iter().map(|buffer| cells(buffer).into()).chain(left_out),
+        )?;
         for (dim, piece) in &self.pieces {
             writeln!(f, "`{dim}` is taken {piece} at a time to meet the budget")?;
         }

@@ -57,6 +57,13 @@ impl Shapes {
         Self { capacity, ranks, lanes: if target.tiled { LANES } else { 1 } }
     }
 
+    /// These shapes for a graph with more fixed dimensions, or without those again.
+    pub fn adapted(&self, graph: &Graph) -> Self {
+        let capacity = Sizes::new(graph, |dim| self.capacity[dim]);
+        let rank = |dim: DimId| self.ranks.get(dim.index()).copied().unwrap_or(capacity[dim] + 1);
+        Self { ranks: graph.dim_ids().map(rank).collect(), capacity, lanes: self.lanes }
+    }
+
     /// The innermost of `dims`.
     pub fn innermost(&self, dims: &[DimId]) -> Option<DimId> {
         dims.iter().copied().max_by_key(|&dim| (self.ranks[dim.index()], dim))

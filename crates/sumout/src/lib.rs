@@ -31,17 +31,22 @@
 //! | Give it data | [`Data`], [`Csv`] |
 //! | Fit it | [`Svi`], [`Guide`], [`Adam`], [`Fit`] |
 //! | Draw, summarise and predict | [`Posterior`] |
+//! | Sample it | `Nuts`, [`LogDensity`], [`Keep`], [`Draws`] |
+//! | Compare models | [`Posterior::loo`], [`Posterior::waic`], [`compare`] |
 //! | See where memory goes | [`MemoryReport`] |
 //! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
 //!
-//! The features `burn-ndarray` and `cuda` add those [`Device`]s.
+//! The features `burn-ndarray` and `cuda` add those [`Device`]s, and `nuts` adds the sampler.
 
 pub use sumout_data::{Csv, Table};
 pub use sumout_infer::{
     Adam, AdamW, Array, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
-    Device, EliminationReport, EliminationStep, Evaluation, Expression, Fit, Guide, Optimizer,
-    Posterior, Progress, Sgd, SiteReport, SiteTable, Start, Svi,
+    Comparison, Density, Device, Draws, EliminationReport, EliminationStep, Elpd, Evaluation,
+    Expression, Fit, Guide, Keep, LogDensity, Optimizer, Posterior, Progress, Ranked, Sgd,
+    SiteReport, SiteTable, Start, Summary, SummaryRow, Svi, compare,
 };
+#[cfg(feature = "nuts")]
+pub use sumout_infer::{Nuts, NutsProgress};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
@@ -51,6 +56,8 @@ pub use sumout_plan::{BufferReport, BufferRole, MemoryReport};
 
 /// What most models need: `use sumout::prelude::*`.
 pub mod prelude {
+    #[cfg(feature = "nuts")]
+    pub use crate::Nuts;
     pub use crate::distributions::{
         Bernoulli, Beta, BetaBinomial, Binomial, Categorical, Cauchy, Chi2, Delta, Dirichlet,
         DirichletMultinomial, Distribution, Exponential, Flat, Gamma, Geometric, Gumbel,
@@ -61,6 +68,6 @@ pub mod prelude {
     };
     pub use crate::{
         Adam, AdamW, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
-        Constraint, Data, Device, Dim, Fit, Plate, Precision, Scope, Sgd, Svi, Trace, Value,
+        Constraint, Data, Device, Dim, Fit, Keep, Plate, Precision, Scope, Sgd, Svi, Trace, Value,
     };
 }

@@ -1,0 +1,212 @@
+//! Five levels of bounded slopes over 2.1 million rows: ADVI or NUTS, then WAIC.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod data;
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+use sumout::prelude::*;
+use sumout::{Draws, Elpd, MemoryReport, Posterior};
+
+use crate::data::{LEVELS, ROWS, Roots, Tree};
+
+const ROOTS: Roots =
+    Roots { low: [-3.0, -2.5, -2.0], high: [2.5, 3.0, 3.5], scale: [0.25, 0.3, 0.35] };
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Method {
+    Advi,
+    Nuts,
+}
+
+#[derive(Parser)]
+struct Options {
+    #[arg(long, default_value = "advi")]
+    method: Method,
+    #[arg(long, default_value_t = ROWS)]
+    rows: usize,
+    /// The size of the last level, which the others follow. By default it follows the rows.
+    #[arg(long)]
+    leaves: Option<usize>,
+    /// Fewer than 5 leaves out the levels below the roots.
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(2..=5))]
+    levels: u8,
+    /// ADVI's steps. NUTS starts from their result, or at random if there are none.
+    #[arg(long, default_value_t = 2000)]
+    steps: u64,
+    /// NUTS's tuning steps.
+    #[arg(long, default_value_t = 500)]
+    tune: usize,
+    #[arg(long, default_value_t = 300)]
+    draws: usize,
+    #[arg(long, default_value_t = 1)]
+    chains: usize,
+    /// Stream the draws to this new folder, for ArviZ.
+    #[arg(long)]
+    out: Option<PathBuf>,
+    /// Also keep each row's mean, as a deterministic site.
+    #[arg(long)]
+    keep_means: bool,
+    /// Compute PSIS-LOO too.
+    #[arg(long)]
+    loo: bool,
+    #[command(flatten)]
+    common: common::Common,
+}
+
+fn model(m: &Trace, levels: &[usize], keep_means: bool) {
+    let mut above = m.plate("level0", levels[0]);
+    let [mut low, mut high, mut scale] =
+        [ROOTS.low, ROOTS.high, ROOTS.scale].map(|each| m.constant(above, each));
+    let mut b = above.sample("b0", TruncatedNormal::new(0.0, scale, low, high));
+    for (level, &size) in levels.iter().enumerate().skip(1) {
+        let own = m.plate(&format!("level{level}"), size);
+        let parent = m.indices(&format!("parent{level}"), own, above);
+        [low, high, scale] = [low, high, scale].map(|inherited| inherited.at(parent));
+        b = own.sample(&format!("b{level}"), TruncatedNormal::new(b.at(parent), scale, low, high));
+        above = own;
+    }
+    let (rows, eps) = (m.plate("rows", ..), m.sample("eps", HalfCauchy::new(1.0)));
+    let mean = b.at(m.indices("leaf", rows, above)) * m.input("x", rows);
+    if keep_means {
+        m.deterministic("mean", mean);
+    }
+    rows.observe("y", Normal::new(mean, eps), m.input("y", rows));
+}
+
+fn correlation(estimates: &[f64], truth: &[f32]) -> f64 {
+    let centred = |numbers: Vec<f64>| {
+        let mean = numbers.iter().sum::<f64>() / numbers.len() as f64;
+        numbers.into_iter().map(|x| x - mean).collect::<Vec<_>>()
+    };
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    let (a, b) = (centred(estimates.to_vec()), centred(truth.iter().map(|&x| x.into()).collect()));
+    dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt()
+}
+
+impl Options {
+    fn keep(&self, otherwise: Keep) -> Keep {
+        self.out.as_ref().map_or(otherwise, Keep::on_disk).for_criticism()
+    }
+
+    fn advi<M: Fn(&Trace)>(&self, model: M) -> Svi<M, AutoNormal> {
+        let guide = AutoNormal::new().start(sumout::Start::Median);
+        self.common
+            .svi(model, guide, 0.0)
+            .optimizer(Adam::new(0.05).betas(0.9, 0.99).decay_to(0.002, self.steps))
+    }
+
+    fn fit(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Fit> {
+        let (mut fit, started) = (self.advi(model).build(data)?, Instant::now());
+        fit.run_with(self.steps, |progress| {
+            if progress.step().is_multiple_of(self.steps.div_ceil(10)) {
+                println!(
+                    "step {:5}  {:6.1} s  loss {:.0}",
+                    progress.step(),
+                    started.elapsed().as_secs_f64(),
+                    progress.loss()
+                );
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(fit)
+    }
+
+    fn criticise(&self, mut posterior: Posterior) -> sumout::Result<Elpd> {
+        if self.loo {
+            println!("{}", posterior.loo("y")?);
+        }
+        posterior.waic("y")
+    }
+
+    fn by_advi(
+        &self,
+        model: impl Fn(&Trace),
+        data: &Data,
+    ) -> sumout::Result<(MemoryReport, Draws, Elpd)> {
+        // A guide can draw again at will, so WAIC needs nothing kept.
+        let keep = self.keep(Keep::summaries());
+        let forecast = self.advi(&model).forecast_draws(data, self.draws, &keep)?;
+        println!("{forecast}\n");
+        let mut fit = self.fit(model, data)?;
+        let mut posterior = fit.posterior().with_draws(self.draws);
+        Ok((forecast, posterior.keep(&keep)?, self.criticise(posterior)?))
+    }
+
+    fn by_nuts(
+        &self,
+        model: impl Fn(&Trace),
+        data: &Data,
+    ) -> sumout::Result<(MemoryReport, Draws, Elpd)> {
+        let common::Common { seed, threads, device, .. } = self.common;
+        let nuts = Nuts::new(&model)
+            .chains(self.chains)
+            .tune(self.tune)
+            .draws(self.draws)
+            .keep(self.keep(Keep::in_memory()));
+        let nuts = nuts.precision(Precision::F32).seed(seed).threads(threads).device(device);
+        let forecast = nuts.forecast(data)?;
+        println!("{forecast}\n");
+        let starts = (self.steps > 0)
+            .then(|| {
+                self.fit(&model, data)?.posterior().with_draws(self.chains).keep(&Keep::in_memory())
+            })
+            .transpose()?;
+        let (nuts, started) = (starts.iter().fold(nuts, Nuts::start_from), Instant::now());
+        let draws = nuts.run_with(data, |&sumout::NutsProgress { chain, done, total, tree_depth, step_size, divergences, .. }| {
+            if done.is_multiple_of(total.div_ceil(16)) {
+                let seconds = started.elapsed().as_secs_f64();
+                println!("chain {chain}  draw {done:4} of {total}  {seconds:6.1} s  depth {tree_depth:2}  step size {step_size:.3}  {divergences} divergences");
+            }
+            ControlFlow::Continue(())
+        })?;
+        let waic = self.criticise(draws.posterior(&model, data)?)?;
+        Ok((forecast, draws, waic))
+    }
+
+    fn run(&self) -> sumout::Result<()> {
+        let leaves = self.leaves.unwrap_or(self.rows.saturating_mul(LEVELS[4]) / ROWS);
+        let lower = LEVELS[LEVELS.len() + 1 - usize::from(self.levels)..]
+            .iter()
+            .map(|size| (size.saturating_mul(leaves) / LEVELS[4]).max(3));
+        let levels: Vec<usize> = [LEVELS[0]].into_iter().chain(lower).collect();
+        let tree = Tree::new(&mut self.common.rng(), &ROOTS, &levels, self.rows);
+        let rows = Data::new().with("leaf", &tree.leaf).with("x", &tree.x).with("y", &tree.y);
+        let data = (1..)
+            .zip(&tree.parents)
+            .fold(rows, |data, (level, parents)| data.with(&format!("parent{level}"), parents));
+
+        let model = |m: &Trace| model(m, &levels, self.keep_means);
+        let (forecast, draws, waic) = match self.method {
+            Method::Advi => self.by_advi(model, &data)?,
+            Method::Nuts => self.by_nuts(model, &data)?,
+        };
+        let leaf_correlation =
+            correlation(&draws.mean(&format!("b{}", levels.len() - 1))?, &tree.slopes);
+        println!(
+            "\n{}\n{waic}\nthe leaves' estimates correlate {leaf_correlation:.3} with the truth",
+            draws.summary_of(["eps", "b0"], 0.94)?
+        );
+        if self.common.json {
+            let report = serde_json::json!({
+                "eps": draws.mean("eps")?[0], "leaf_correlation": leaf_correlation, "elpd_waic": waic.elpd,
+                "p_waic": waic.effective_parameters, "planned_peak_bytes": forecast.peak_bytes,
+                "peak_rss_bytes": sumout_testing::resident::peak_bytes(),
+            });
+            println!("{report}");
+        }
+        Ok(())
+    }
+}
+
+fn main() -> ExitCode {
+    Options::parse()
+        .run()
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
