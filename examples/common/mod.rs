@@ -16,7 +16,7 @@ pub struct Common {
     /// The most threads to use; 0 for one on each core.
     #[arg(long, default_value_t = 0)]
     pub threads: usize,
-    /// cpu, ndarray (with `--features burn-ndarray`) or cuda (with `--features cuda`).
+    /// cpu, or with their features wgpu, cuda[:N] or ndarray (`burn-ndarray`).
     #[arg(long, default_value = "cpu")]
     pub device: Device,
     /// End with one line of JSON.

@@ -10,9 +10,14 @@ pub fn device() -> Device {
     std::env::var("SUMOUT_TEST_DEVICE").map_or(Device::Cpu, |name| name.parse().unwrap())
 }
 
+/// The same, but the CPU for a precision that it lacks.
+pub fn device_for(precision: Precision) -> Device {
+    if precisions().any(|own| own == precision) { device() } else { Device::Cpu }
+}
+
 /// The precisions that the device under test has.
 pub fn precisions() -> impl Iterator<Item = Precision> {
-    [Precision::F64, Precision::F32].into_iter()
+    [Precision::F64, Precision::F32].into_iter().skip(usize::from(device() == Device::Wgpu))
 }
 
 /// Whether the two agree to `tolerance` × max(1, |expected|), or are the same non-finite value.

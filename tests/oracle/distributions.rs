@@ -120,8 +120,11 @@ fn check_densities(precision: Precision) {
             let distribution = family(m, name);
             distribution.log_prob(m.input("value", distribution.event_dims()))
         });
-        let evaluation =
-            log_prob.device(common::device()).precision(precision).evaluate(&data(point)).unwrap();
+        let evaluation = log_prob
+            .device(common::device_for(precision))
+            .precision(precision)
+            .evaluate(&data(point))
+            .unwrap();
         let (for_density, for_gradient) = match (text(&point["tag"]), precision) {
             ("ordinary", Precision::F64) => (1e-11, 1e-9),
             ("ordinary", _) => (2e-5, 1e-4),
@@ -188,8 +191,11 @@ fn gamma_draws_have_the_implicit_gradient() {
             let draw = Expression::new(|m| {
                 Gamma::new(m.input("concentration", ()), 1.0).as_draw(m.input("value", ()))
             });
-            let evaluation =
-                draw.device(common::device()).precision(precision).evaluate(&data).unwrap();
+            let evaluation = draw
+                .device(common::device_for(precision))
+                .precision(precision)
+                .evaluate(&data)
+                .unwrap();
             findings.compare(
                 &format!("{precision:?} {point}"),
                 evaluation.gradient("concentration").unwrap(),

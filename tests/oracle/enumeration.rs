@@ -204,7 +204,7 @@ fn check_all(device: Device, precision: Precision) {
 
 #[test]
 fn in_f64() {
-    check_all(common::device(), Precision::F64);
+    check_all(common::device_for(Precision::F64), Precision::F64);
 }
 
 #[test]

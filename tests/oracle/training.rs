@@ -48,7 +48,7 @@ fn optimisers() {
         for run in list(&oracle["runs"]) {
             let mut fit = Svi::new(quartic, ())
                 .optimizer(optimizer(text(&run["optimiser"]), &run["settings"]))
-                .device(common::device())
+                .device(common::device_for(precision))
                 .precision(precision)
                 .build(&data)
                 .unwrap();
@@ -87,7 +87,11 @@ fn mixtures() {
                 .size("components", number(&case["components"]) as usize);
             let svi =
                 Svi::new(mixture, AutoDelta::new()).optimizer(optimizer("Adam", &case["settings"]));
-            let mut fit = svi.device(common::device()).precision(precision).build(&data).unwrap();
+            let mut fit = svi
+                .device(common::device_for(precision))
+                .precision(precision)
+                .build(&data)
+                .unwrap();
             case["initial"]
                 .as_object()
                 .unwrap()

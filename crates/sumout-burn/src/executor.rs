@@ -3,10 +3,9 @@
 use burn_tensor::backend::Backend;
 use rustc_hash::FxHashMap;
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, InputId, Op, Precision, Sizes, Ty, for_each_offset, row_major};
+use sumout_ir::{DimId, InputId, Op, Precision, Role, Sizes, Ty, for_each_offset, row_major};
 use sumout_plan::{
-    Executor, Instruction, Layout, OutOfMemory, Place, Plan, PlanId, Source, Step, Target, View,
-    Work,
+    Executor, Instruction, Layout, LoadError, Place, Plan, PlanId, Source, Step, Target, View, Work,
 };
 
 use crate::flat::{Axes, Elements, Flat, Maker, count};
@@ -76,9 +75,19 @@ impl<B: Backend> Executor for Burn<B> {
         Target::whole(self.maker.precision)
     }
 
-    fn reserve(&mut self, input: InputId, layout: &Layout, ty: Ty) -> Result<(), OutOfMemory> {
-        self.declared.insert(input, (layout.dims().collect(), ty));
+    fn release(&mut self, input: InputId) {
         self.inputs.remove(&input);
+    }
+
+    fn reserve(
+        &mut self,
+        input: InputId,
+        layout: &Layout,
+        ty: Ty,
+        _: Role,
+    ) -> Result<(), LoadError> {
+        self.declared.insert(input, (layout.dims().collect(), ty));
+        self.release(input);
         Ok(())
     }
 
@@ -104,7 +113,7 @@ impl<B: Backend> Executor for Burn<B> {
         visit_flat(self.inputs.get(&input), order, sizes, visit);
     }
 
-    fn push(&mut self, plan: &Plan) -> Result<(), OutOfMemory> {
+    fn push(&mut self, plan: &Plan) -> Result<(), LoadError> {
         self.plans.push((plan.clone(), vec![None; plan.buffers.len()]));
         Ok(())
     }

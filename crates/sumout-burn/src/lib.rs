@@ -6,7 +6,7 @@ mod flat;
 mod operations;
 
 pub use executor::Burn;
-#[cfg(any(feature = "ndarray", feature = "cuda"))]
+#[cfg(any(feature = "ndarray", feature = "wgpu"))]
 use {sumout_ir::Precision, sumout_plan::Executor};
 
 /// An executor on Burn's ndarray backend.
@@ -15,28 +15,8 @@ pub fn ndarray(precision: Precision) -> Box<dyn Executor> {
     Box::new(Burn::<burn_ndarray::NdArray>::new(Default::default(), precision))
 }
 
-/// An executor on an NVIDIA GPU, or the reason why there is none.
-#[cfg(feature = "cuda")]
-pub fn cuda(number: usize, precision: Precision) -> Result<Box<dyn Executor>, String> {
-    // Without a driver, Burn panics on a thread of its own, so this asks first.
-    #[allow(unsafe_code)]
-    // SAFETY: this loads NVIDIA's own libraries, as any use of the device would.
-    let has_libraries = unsafe {
-        cudarc::driver::sys::is_culib_present() && cudarc::nvrtc::sys::is_culib_present()
-    };
-    if !has_libraries {
-        return Err(
-            "the NVIDIA driver or NVRTC is not installed; install both, or use the device `cpu`"
-                .into(),
-        );
-    }
-    match cudarc::driver::CudaContext::device_count().unwrap_or(0) as usize {
-        count if number < count => Ok(Box::new(Burn::<burn_cuda::Cuda>::new(
-            burn_cuda::CudaDevice::new(number),
-            precision,
-        ))),
-        count => Err(format!(
-            "this machine has {count} NVIDIA GPUs, numbered from 0; choose one of them, or the device `cpu`"
-        )),
-    }
+/// An executor on Burn's wgpu backend, in f32. The caller must know that an adapter exists.
+#[cfg(feature = "wgpu")]
+pub fn wgpu() -> Box<dyn Executor> {
+    Box::new(Burn::<burn_wgpu::Wgpu>::new(Default::default(), Precision::F32))
 }

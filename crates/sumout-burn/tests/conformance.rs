@@ -1,4 +1,4 @@
-//! The conformance suite on burn-ndarray and, where there is a GPU, on burn-cuda.
+//! The conformance suite on burn-ndarray.
 
 #![cfg(feature = "ndarray")]
 
@@ -40,14 +40,4 @@ fn products() {
 fn random_programs() {
     conformance::random_programs(&|| sumout_burn::ndarray(F32), 1..8);
     conformance::random_programs(&|| sumout_burn::ndarray(F64), 1..64);
-}
-
-#[cfg(feature = "cuda")]
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn everything_on_cuda() {
-    let make: Make = &|| sumout_burn::cuda(0, F32).unwrap();
-    conformance::edges(make);
-    conformance::lengths(make);
-    conformance::random_programs(make, 1..8);
 }

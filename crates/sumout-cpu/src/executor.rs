@@ -1,8 +1,8 @@
 //! The executor: the memory that it holds, and data on the way in and out.
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, Dims, InputId, Precision, Sizes, Ty, for_each_offset};
-use sumout_plan::{Executor, Layout, OutOfMemory, Place, Plan, PlanId, Source, Target, View};
+use sumout_ir::{DimId, Dims, InputId, Precision, Role, Sizes, Ty, for_each_offset};
+use sumout_plan::{Executor, Layout, LoadError, Place, Plan, PlanId, Source, Target, View};
 
 use crate::denormals::Flushed;
 use crate::kernels::{InstructionSet, fuses};
@@ -80,11 +80,22 @@ impl Executor for Cpu {
         self.target
     }
 
-    fn reserve(&mut self, input: InputId, layout: &Layout, ty: Ty) -> Result<(), OutOfMemory> {
+    fn release(&mut self, input: InputId) {
         assert!(
             self.plans.iter().all(|plan| plan.inputs <= input.index()),
             "loaded plans hold the addresses of their inputs"
         );
+        self.inputs.get_mut(input.index()).map(Option::take);
+    }
+
+    fn reserve(
+        &mut self,
+        input: InputId,
+        layout: &Layout,
+        ty: Ty,
+        _: Role,
+    ) -> Result<(), LoadError> {
+        self.release(input);
         self.inputs.resize_with(self.inputs.len().max(input.index() + 1), || None);
         let block = Block::new(self.target.bytes(layout.len))?;
         self.inputs[input.index()] = Some(Input { block, layout: layout.clone(), ty });
@@ -114,7 +125,7 @@ impl Executor for Cpu {
         });
     }
 
-    fn push(&mut self, plan: &Plan) -> Result<(), OutOfMemory> {
+    fn push(&mut self, plan: &Plan) -> Result<(), LoadError> {
         assert!(plan.target.tiled && plan.target.precision == self.target.precision);
         let arena = Block::new(self.target.bytes(plan.arena_len))?;
         let scratch = (0..plan.threads)

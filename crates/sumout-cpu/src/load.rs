@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
-use sumout_plan::{self as plan, LANES, Layout, OutOfMemory, Place, Plan, View, Work};
+use sumout_plan::{self as plan, LANES, Layout, LoadError, Place, Plan, View, Work};
 
 use crate::kernels::{InstructionSet, Job, OPERANDS, Strides, Terms};
 use crate::memory::Block;
@@ -19,7 +19,7 @@ pub struct Constants {
 }
 
 impl Constants {
-    pub fn new(plan: &Plan) -> Result<Self, OutOfMemory> {
+    pub fn new(plan: &Plan) -> Result<Self, LoadError> {
         let mut rows = BTreeMap::new();
         let identities =
             [Reduction::Sum, Reduction::Max].map(|reduction| (reduction.identity(), Ty::Float));

@@ -4,7 +4,7 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 
 use sumout_ir::{Precision, Ty};
-use sumout_plan::OutOfMemory;
+use sumout_plan::LoadError;
 
 use crate::vector::Real;
 
@@ -28,14 +28,15 @@ impl Default for Block {
 }
 
 impl Block {
-    pub fn new(bytes: usize) -> Result<Self, OutOfMemory> {
+    pub fn new(bytes: usize) -> Result<Self, LoadError> {
         if bytes == 0 {
             return Ok(Self::default());
         }
-        let layout =
-            Layout::from_size_align(bytes, CACHE_LINE).map_err(|_| OutOfMemory { bytes })?;
+        let layout = Layout::from_size_align(bytes, CACHE_LINE)
+            .map_err(|_| LoadError::OutOfMemory { bytes })?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or(OutOfMemory { bytes })?;
+        let start = NonNull::new(unsafe { alloc_zeroed(layout) })
+            .ok_or(LoadError::OutOfMemory { bytes })?;
         Ok(Self { start, layout })
     }
 

@@ -3,7 +3,7 @@
 use sumout_ir::{DimId, Extent, Sizes};
 use sumout_model::{Error, ErrorKind, Result, new_error};
 use sumout_plan::text::{amount, extents};
-use sumout_plan::{MemoryReport, OutOfMemory, Plan, Planner, Shapes};
+use sumout_plan::{LoadError, MemoryReport, Plan, Planner, Shapes};
 
 /// With no budget, a plan up to this size is taken without asking the system what is free.
 const SURELY_FITS: usize = 256 << 20;
@@ -41,7 +41,11 @@ pub struct Overrun {
 impl Budget {
     pub fn plan(self, planner: &Planner, shapes: &Shapes) -> Result<Plan, Overrun> {
         let whole = planner.plan(shapes, &[]);
-        let limit = self.limit(whole.peak_bytes());
+        let on_device = planner
+            .target()
+            .hardware
+            .map(|hardware| hardware.most_bytes.min(self.bytes.unwrap_or(usize::MAX)));
+        let limit = on_device.unwrap_or_else(|| self.limit(whole.peak_bytes()));
         if whole.peak_bytes() <= limit {
             return Ok(whole);
         }
@@ -89,7 +93,7 @@ impl Budget {
                 extents(&buffer.dims)
             )
         });
-        let source = if self.bytes.is_some() { "the budget is" } else { "the machine has" };
+        let source = if self.bytes == Some(limit) { "the budget is" } else { "the machine has" };
         let (need, limit, buffers) =
             (amount(report.peak_bytes), amount(limit), buffers.collect::<String>());
         let message = format!(
@@ -129,10 +133,15 @@ impl Budget {
     }
 }
 
-pub fn allocation_failed(OutOfMemory { bytes }: OutOfMemory) -> Error {
-    let message = format!(
-        "the system refused {} of memory; set a `memory_budget` below what is free, or use smaller batches",
-        amount(bytes)
-    );
-    new_error(ErrorKind::TooLarge, message).into()
+pub fn load_failed(error: LoadError) -> Error {
+    match error {
+        LoadError::OutOfMemory { bytes } => {
+            let message = format!(
+                "the system refused {} of memory; set a `memory_budget` below what is free, or use smaller batches",
+                amount(bytes)
+            );
+            new_error(ErrorKind::TooLarge, message).into()
+        }
+        LoadError::Unsupported(message) => new_error(ErrorKind::Device, message).into(),
+    }
 }

@@ -149,6 +149,7 @@ impl Fit {
         checkpoint.facts.extend(
             capacities.chain(pieces).chain(traced).map(|(key, size)| (key, size.to_string())),
         );
+        self.session.check_device()?;
         checkpoint.write(path.as_ref(), machine.target().precision == Precision::F32)
     }
 

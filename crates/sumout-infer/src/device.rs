@@ -9,7 +9,8 @@ use sumout_model::record::quoted;
 use sumout_model::{Error, ErrorKind, Result, new_error};
 use sumout_plan::{Executor, Reference};
 
-/// What runs a fit. It parses from and prints as `cpu`, `reference`, `ndarray`, `cuda` or `cuda:N`.
+/// What runs a fit. It parses from and prints as `cpu`, `reference`, `ndarray`, `wgpu`, `cuda` or
+/// `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
@@ -20,15 +21,23 @@ pub enum Device {
     Reference,
     /// Burn's ndarray backend, one operation at a time. It needs the feature `burn-ndarray`.
     NdArray,
-    /// The NVIDIA GPU of this number, through Burn. It needs the feature `cuda`.
+    /// The NVIDIA GPU of this number, with fused kernels. It needs the feature `cuda`.
     Cuda(usize),
+    /// The best GPU that Vulkan, Metal or DirectX 12 offers, with fused kernels in f32. It needs the feature
+    /// `wgpu`.
+    Wgpu,
+    /// Burn's wgpu backend, one operation at a time: the benchmarks' yardstick for fusion.
+    #[doc(hidden)]
+    WgpuUnfused,
 }
 
-const NAMES: [(&str, Device); 4] = [
+const NAMES: [(&str, Device); 6] = [
     ("cpu", Device::Cpu),
     ("reference", Device::Reference),
     ("ndarray", Device::NdArray),
+    ("wgpu", Device::Wgpu),
     ("cuda", Device::Cuda(0)),
+    ("wgpu-unfused", Device::WgpuUnfused),
 ];
 
 impl FromStr for Device {
@@ -43,7 +52,7 @@ impl FromStr for Device {
             .map(|known| known.1)
             .or_else(numbered)
             .ok_or_else(|| {
-                let names = quoted(NAMES.map(|known| known.0).into_iter().chain(["cuda:N"]));
+                let names = quoted(NAMES[..5].iter().map(|known| known.0).chain(["cuda:N"]));
                 new_error(
                     ErrorKind::Device,
                     format!("no device has this name; the devices are {names}"),
@@ -81,6 +90,11 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// Whether steps are sent off without waiting for those before.
+    pub fn queues_steps(&self) -> bool {
+        matches!(self.device, Device::Cuda(_) | Device::Wgpu)
+    }
+
     /// The same, for other data.
     pub fn afresh(&self) -> Self {
         Self { capacities: Vec::new(), pieces: None, ..self.clone() }
@@ -95,19 +109,28 @@ impl Resources {
     }
 
     pub fn executor(&self) -> Result<Box<dyn Executor>> {
-        let lacks = |feature: &str| {
-            Err(format!("this build lacks it; enable the feature `{feature}` of sumout"))
-        };
         let executor: Result<Box<dyn Executor>, String> = match self.device {
             Device::Cpu => Ok(Box::new(Cpu::new(self.precision, self.thread_count()))),
             Device::Reference => Ok(Box::new(Reference::default())),
             #[cfg(feature = "burn-ndarray")]
             Device::NdArray => Ok(sumout_burn::ndarray(self.precision)),
             #[cfg(feature = "cuda")]
-            Device::Cuda(number) => sumout_burn::cuda(number, self.precision),
+            Device::Cuda(number) => sumout_gpu::cuda(number, self.precision),
+            #[cfg(feature = "wgpu")]
+            Device::Wgpu => sumout_gpu::wgpu(self.precision),
+            #[cfg(feature = "wgpu-unfused")]
+            Device::WgpuUnfused => sumout_gpu::wgpu(self.precision).map(|_| sumout_burn::wgpu()),
             #[allow(unreachable_patterns)]
-            Device::NdArray | Device::Cuda(_) => {
-                lacks(if self.device == Device::NdArray { "burn-ndarray" } else { "cuda" })
+            absent => {
+                let name = if absent == Device::NdArray {
+                    "burn-ndarray".into()
+                } else {
+                    absent.to_string()
+                };
+                Err(format!(
+                    "this build lacks it; enable the feature `{}` of sumout",
+                    name.split(':').next().unwrap_or_default()
+                ))
             }
         };
         executor.map_err(|cause| {

@@ -114,7 +114,8 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
             .iter()
             .enumerate()
             .map(|(at, input)| (input.name.to_string(), output(at, &input.order)));
-        Ok(Evaluation::new(output(leaves.len(), &order), gradients.collect()))
+        let evaluation = Evaluation::new(output(leaves.len(), &order), gradients.collect());
+        session.check_device().map(|()| evaluation)
     }
 
     /// The order and cost of its log-space einsums. `data` need only give sizes.

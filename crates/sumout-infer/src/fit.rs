@@ -1,22 +1,18 @@
 //! A fit in progress.
 
 use std::fmt;
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
 use sumout_ir::NodeId;
 use sumout_ir::random::Key;
 use sumout_model::{Column, Data, ErrorKind, Outline, Result, new_error};
-use sumout_plan::{MemoryReport, PlanId};
+use sumout_plan::{Activity, MemoryReport};
 
 use crate::device::Resources;
 use crate::objective::Objective;
 use crate::optimizer::check_not_negative;
-use crate::program::{
-    BREACHES_OUTPUT, DOUBTS_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, NORM_OUTPUT, Program,
-    UPDATE_PHASE, gradient_output, norm_output,
-};
+use crate::program::{Program, gradient_output};
 use crate::session::Session;
 use crate::update::Update;
 use crate::{Array, EliminationReport, Evaluation, Posterior, diagnose};
@@ -26,7 +22,7 @@ use crate::{Array, EliminationReport, Evaluation, Posterior, diagnose};
 /// A step allocates nothing and keeps no history. Fits share nothing, and may move between threads.
 pub struct Fit {
     pub(crate) session: Session,
-    objective: Arc<Objective>,
+    pub(crate) objective: Arc<Objective>,
     pub(crate) update: Update,
     pub(crate) outline: Outline,
     pub(crate) seed: u64,
@@ -34,33 +30,6 @@ pub struct Fit {
     /// Failed steps count here too, so that trying again draws afresh.
     pub(crate) attempts: u64,
     pub(crate) kl_weight: f64,
-}
-
-/// What [`Fit::run_with`] shows after each step.
-#[derive(Debug)]
-pub struct Progress<'a> {
-    fit: &'a Fit,
-    plan: PlanId,
-}
-
-impl Progress<'_> {
-    /// How many steps the fit has taken, this one included.
-    pub fn step(&self) -> u64 {
-        self.fit.steps
-    }
-
-    /// The loss before this step's update.
-    pub fn loss(&self) -> f64 {
-        self.fit.session.machine.scalar(self.plan, LOSS_OUTPUT)
-    }
-
-    /// Each parameter's name, and the Euclidean norm of its gradient on the unconstrained scale.
-    pub fn gradient_norms(&self) -> impl Iterator<Item = (&str, f64)> {
-        let norm = |parameter: usize| {
-            self.fit.session.machine.scalar(self.plan, norm_output(parameter)).sqrt()
-        };
-        self.fit.parameters().enumerate().map(move |(parameter, name)| (name, norm(parameter)))
-    }
 }
 
 impl fmt::Debug for Fit {
@@ -96,101 +65,6 @@ impl Fit {
             attempts: 0,
             kl_weight: 1.0,
         })
-    }
-
-    fn key(&self) -> Key {
-        Key::new(self.seed, self.attempts)
-    }
-
-    /// Draws the next step's minibatches, and returns its key.
-    fn ready(&mut self) -> Key {
-        self.session.draw_rows(self.seed, self.attempts);
-        self.key()
-    }
-
-    /// Computes the loss, which may be +∞, and the gradients.
-    fn differentiate(&mut self, key: Key) -> Result<(PlanId, f64)> {
-        let plan = self.session.loaded()?;
-        let machine = &mut self.session.machine;
-        machine.run(plan, GRADIENT_PHASE, key);
-        if machine.scalar(plan, DOUBTS_OUTPUT) != 0.0 {
-            self.session.fall_back();
-            return self.differentiate(key);
-        }
-        let loss = machine.scalar(plan, LOSS_OUTPUT);
-        if loss.is_nan() || machine.scalar(plan, BREACHES_OUTPUT) != 0.0 {
-            return Err(diagnose::explain_loss(&mut self.session, &self.objective, key));
-        }
-        Ok((plan, loss))
-    }
-
-    /// Takes one step, and returns the loss before its update.
-    ///
-    /// If the loss or a gradient is not finite, the error names the site at fault, and the
-    /// parameters and the optimiser stay as they were.
-    pub fn step(&mut self) -> Result<f64> {
-        let key = self.ready();
-        self.attempts += 1;
-        let (plan, loss) = self.differentiate(key)?;
-        if !loss.is_finite() {
-            return Err(diagnose::explain_loss(&mut self.session, &self.objective, key));
-        }
-        let Session { machine, record, .. } = &mut self.session;
-        if !machine.scalar(plan, NORM_OUTPUT).is_finite() {
-            let norm = |parameter: &usize| machine.scalar(plan, norm_output(*parameter)).abs();
-            let worst = (0..record.parameters.len())
-                .max_by(|a, b| norm(a).total_cmp(&norm(b)))
-                .expect("a norm has a parameter");
-            return Err(diagnose::explain_gradient(&mut self.session, &self.objective, worst, key));
-        }
-        self.update.prepare(machine, &record.graph, self.steps)?;
-        machine.run(plan, UPDATE_PHASE, key);
-        self.steps += 1;
-        Ok(loss)
-    }
-
-    /// Takes `steps` steps, and returns the last loss.
-    pub fn run(&mut self, steps: u64) -> Result<f64> {
-        self.run_with(steps, |_| ControlFlow::Continue(()))
-    }
-
-    /// Like [`Fit::run`], calling `watch` after each step. It stops the run by returning `Break`.
-    pub fn run_with(
-        &mut self,
-        steps: u64,
-        mut watch: impl FnMut(&Progress) -> ControlFlow<()>,
-    ) -> Result<f64> {
-        let mut last = None;
-        for _ in 0..steps {
-            last = Some(self.step()?);
-            let plan = self.session.loaded()?;
-            if watch(&Progress { fit: self, plan }).is_break() {
-                break;
-            }
-        }
-        last.map_or_else(|| self.loss(), Ok)
-    }
-
-    /// Takes steps until the mean loss of `window` of them is no more than `tolerance` below that of the
-    /// window before, in nats. Returns whether that happened within `most_steps`.
-    pub fn run_to_convergence(
-        &mut self,
-        window: u64,
-        tolerance: f64,
-        most_steps: u64,
-    ) -> Result<bool> {
-        check_not_negative("tolerance", tolerance)?;
-        let (window, mut before, mut mean) = (window.max(1), f64::INFINITY, 0.0);
-        for step in 1..=most_steps {
-            mean += self.step()? / window as f64;
-            if step % window == 0 {
-                if before - mean <= tolerance {
-                    return Ok(true);
-                }
-                (before, mean) = (mean, 0.0);
-            }
-        }
-        Ok(false)
     }
 
     /// The loss that the next step would return, without the update. It is +∞ for impossible data.
@@ -356,6 +230,11 @@ impl Fit {
     /// Where the memory goes.
     pub fn memory(&self) -> MemoryReport {
         self.session.memory()
+    }
+
+    /// What it has asked of a GPU so far.
+    pub fn activity(&self) -> Activity {
+        self.session.machine.activity()
     }
 
     /// Gives back the memory that only larger data than the current ones would need.

@@ -64,7 +64,7 @@ impl Traced {
             .then(|| record.graph.add_dim("particles", Extent::Fixed(estimators.particles)));
         record.graph.origin = Origin::default();
         let (kl_weight, weight) =
-            record.graph.add_input("(KL weight)", &[], Ty::Float, Role::Optimiser);
+            record.graph.add_input("(KL weight)", &[], Ty::Float, Role::Setting);
         let exact = Elbo::new(&mut record, &joint, weight, false)?;
         let hasty = (!exact.steps.is_empty())
             .then(|| Elbo::new(&mut record, &joint, weight, true))

@@ -1,10 +1,11 @@
 //! From an objective to everything that a fit runs.
 
-use sumout_ir::{Graph, InputId, NodeId, Origin, Unary, gradients};
+use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients};
 use sumout_model::record::Record;
 use sumout_model::{Outline, Result, Trace};
 
 use crate::estimators::{self, Estimators};
+use crate::guard::Guard;
 use crate::lazy::Rows;
 use crate::objective::{Objective, Traced};
 use crate::optimizer::Training;
@@ -52,6 +53,7 @@ impl Program {
         training: &Training,
         estimators: Estimators,
         outline: Outline,
+        queues_steps: bool,
     ) -> Result<Self> {
         let Traced { mut record, objective, elbos } =
             Traced::new(model, guide, estimators, &outline)?;
@@ -64,6 +66,7 @@ impl Program {
         let (mut update, breaches) =
             (Update::new(graph, training, &parameters, &lazy)?, diagnose::breaches(graph, joint));
         update.baselines = estimators::baselines(graph, joint);
+        update.guard = queues_steps.then(|| Guard::new(graph));
         let mut versions = Vec::new();
         for elbo in elbos {
             let (scores, baselines) =
@@ -132,8 +135,17 @@ fn phases(
     let total = graph.seal(total);
     let mut outputs = vec![loss, breaches, total, doubts];
     outputs.extend(norms.iter().zip(&gradients).flat_map(|(&norm, &gradient)| [norm, gradient]));
-    let mut stores = update.stores(graph, &gradients, total);
+    let verdict = update
+        .guard
+        .map(|guard| (guard.taken, guard.verdict(graph, [loss, total], [breaches, doubts])));
+    let allowed = verdict.map_or(graph.typed_constant(1.0, Ty::Bool), |(_, [allowed, _])| allowed);
+    let mut stores = update.stores(graph, &gradients, total, allowed);
+    if let Some((input, [allowed, taken])) = verdict {
+        outputs.extend([allowed, taken]);
+        stores.push(graph.store(input, taken));
+    }
     for (&input, &next) in update.baselines.iter().zip(baselines) {
+        let next = graph.select(allowed, next, graph.input(input).node);
         let next = graph.seal(next);
         outputs.push(next);
         stores.push(graph.store(input, next));

@@ -9,7 +9,7 @@ use sumout_model::record::Record;
 use sumout_model::{Data, ErrorKind, Result, new_error};
 use sumout_plan::{Machine, MemoryReport, Plan, PlanId, Planner};
 
-use crate::budget::{Budget, allocation_failed};
+use crate::budget::{Budget, load_failed};
 use crate::device::Resources;
 use crate::minibatch::Minibatch;
 use crate::schedules::{Phases, Schedules};
@@ -67,10 +67,10 @@ impl Session {
         let schedules = Schedules::new(&record, versions, &resources, executor.target(), &sizes)?;
         let plan = schedules.plan();
         let mut machine =
-            Machine::new(executor, graph, plan.shapes.clone(), sizes).map_err(allocation_failed)?;
+            Machine::new(executor, graph, plan.shapes.clone(), sizes).map_err(load_failed)?;
         inputs.iter().for_each(|(input, source)| machine.write(graph, *input, source));
         let written: Vec<InputId> = inputs.into_iter().map(|(input, _)| input).collect();
-        let loaded = Some(machine.push(plan).map_err(allocation_failed)?);
+        let loaded = Some(machine.push(plan).map_err(load_failed)?);
         let mut this = Self {
             record,
             resources,
@@ -94,7 +94,19 @@ impl Session {
     }
 
     pub fn memory(&self) -> MemoryReport {
-        self.schedules.report(Some(self.sizes()))
+        let mut report = self.schedules.report(Some(self.sizes()));
+        if self.machine.target().hardware.is_some() {
+            report.reserved_bytes = self.machine.activity().pool_reserved_bytes;
+        }
+        report
+    }
+
+    /// Refuses to go on with results from a device that has failed.
+    pub fn check_device(&self) -> Result<()> {
+        self.machine.fault().map_or(Ok(()), |cause| {
+let message = format!("the device has failed, and its state is lost; resume from a checkpoint, on this device or another. It reports: {cause}");
+new_error(ErrorKind::Device, message).site(&self.resources.device.to_string()).fail()
+})
     }
 
     pub fn schedule(&self) -> &Plan {
@@ -109,10 +121,8 @@ impl Session {
         self.check_held(self.read.iter().copied())?;
         self.machine
             .reshape(&self.record.graph, self.schedules.plan().shapes.clone())
-            .map_err(allocation_failed)?;
-        Ok(*self
-            .loaded
-            .insert(self.machine.push(self.schedules.plan()).map_err(allocation_failed)?))
+            .map_err(load_failed)?;
+        Ok(*self.loaded.insert(self.machine.push(self.schedules.plan()).map_err(load_failed)?))
     }
 
     fn check_held(&self, needed: impl Iterator<Item = InputId>) -> Result<()> {
@@ -168,8 +178,8 @@ impl Session {
             keep(&mut self.held, &common);
             self.machine.resize(&common);
             let plan = larger.as_ref().map_or(self.schedules.plan(), |plans| &plans[0]);
-            self.machine.reshape(graph, plan.shapes.clone()).map_err(allocation_failed)?;
-            self.loaded = Some(self.machine.push(plan).map_err(allocation_failed)?);
+            self.machine.reshape(graph, plan.shapes.clone()).map_err(load_failed)?;
+            self.loaded = Some(self.machine.push(plan).map_err(load_failed)?);
             larger.into_iter().for_each(|plans| self.schedules.plans = plans);
         }
         keep(&mut self.held, &sizes);
@@ -239,10 +249,10 @@ impl Session {
         let result = self
             .machine
             .adapt(planner.graph())
-            .map_err(allocation_failed)
+            .map_err(load_failed)
             .and_then(|()| self.run_query(&planner, run));
-        self.machine.adapt(&self.record.graph).map_err(allocation_failed)?;
-        self.loaded().and(result)
+        self.machine.adapt(&self.record.graph).map_err(load_failed)?;
+        self.loaded().map(drop).and(self.check_device()).and(result)
     }
 
     fn run_query<T>(
@@ -265,7 +275,7 @@ impl Session {
         {
             self.machine.pop();
         }
-        let query = self.machine.push(&plan).map_err(allocation_failed)?;
+        let query = self.machine.push(&plan).map_err(load_failed)?;
         let result = run(&mut self.machine, query);
         self.machine.pop();
         Ok(result)

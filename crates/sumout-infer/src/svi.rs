@@ -105,7 +105,14 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
 
     fn program(&self, data: &Data) -> Result<Program> {
         let outline = Outline::of(data).clone().expecting(&self.resources.capacities);
-        Program::new(&self.model, &self.guide, &self.training, self.estimators, outline)
+        Program::new(
+            &self.model,
+            &self.guide,
+            &self.training,
+            self.estimators,
+            outline,
+            self.resources.queues_steps(),
+        )
     }
 
     /// The memory that a fit would need, without allocating it. `data` need no inputs: sizes given
@@ -170,6 +177,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
             &self.training,
             self.estimators,
             saved.outline()?,
+            self.resources.queues_steps(),
         )?;
         program.versions.drain(..program.versions.len().saturating_sub(saved.versions()?.max(1)));
         let graph = &program.record.graph;

@@ -4,6 +4,7 @@ use sumout_ir::{Binary, Graph, InputId, NodeId, Origin, Role, Ty, Unary};
 use sumout_model::Result;
 use sumout_plan::Machine;
 
+use crate::guard::Guard;
 use crate::lazy::Rows;
 use crate::optimizer::{Optimizer, Rule, Training, check_not_negative};
 use crate::parameters::unknown_name;
@@ -39,6 +40,7 @@ pub struct Update {
     groups: Vec<Group>,
     pub trained: Vec<Trained>,
     pub baselines: Vec<InputId>,
+    pub guard: Option<Guard>,
     clip_norm: Option<f64>,
     /// A rate that has replaced the main optimiser's own, and the step from which it decays.
     pub rate: Option<(f64, u64)>,
@@ -70,7 +72,7 @@ impl Update {
             .chain(exceptions.iter().filter_map(|exception| exception.1.as_ref()))
         {
             optimizer.check()?;
-            let mut scalar = |name: &str| graph.add_input(name, &[], Ty::Float, Role::Optimiser).0;
+            let mut scalar = |name: &str| graph.add_input(name, &[], Ty::Float, Role::Setting).0;
             let (step_size, correction) = (scalar("(step size)"), scalar("(bias correction)"));
             groups.push(Group {
                 optimizer: optimizer.clone(),
@@ -106,7 +108,14 @@ impl Update {
             }));
             trained.push(Trained { position, parameter, moments, rows, group });
         }
-        Ok(Self { groups, trained, baselines: Vec::new(), clip_norm: *clip_norm, rate: None })
+        Ok(Self {
+            groups,
+            trained,
+            baselines: Vec::new(),
+            guard: None,
+            clip_norm: *clip_norm,
+            rate: None,
+        })
     }
 
     pub fn moments(&self) -> Vec<InputId> {
@@ -117,12 +126,14 @@ impl Update {
             .collect()
     }
 
-    /// What one update writes, given the gradient of every parameter and their squared norm.
+    /// What one update writes, given the gradient of every parameter and their squared norm. It
+    /// changes nothing unless `allowed` holds.
     pub fn stores(
         &self,
         graph: &mut Graph,
         gradients: &[NodeId],
         squared_norm: NodeId,
+        allowed: NodeId,
     ) -> Vec<NodeId> {
         let one = graph.constant(1.0);
         let clipping = self.clip_norm.map_or(one, |bound| {
@@ -135,7 +146,7 @@ impl Update {
         for trained in &self.trained {
             graph.origin = graph.origin_of(graph.input(trained.parameter).node).clone();
             let gradient = graph.mul(gradients[trained.position], clipping);
-            self.groups[trained.group].update(graph, trained, gradient, &mut stores);
+            self.groups[trained.group].update(graph, trained, gradient, allowed, &mut stores);
         }
         stores
     }
@@ -176,6 +187,7 @@ impl Group {
         graph: &mut Graph,
         Trained { parameter, moments, rows, .. }: &Trained,
         mut gradient: NodeId,
+        allowed: NodeId,
         stores: &mut Vec<NodeId>,
     ) {
         let Optimizer { rule, betas, epsilon, weight_decay, .. } = self.optimizer;
@@ -183,6 +195,8 @@ impl Group {
             rows.map_or(graph.input(input).node, |rows| rows.read(graph, input))
         };
         let mut write = |graph: &mut Graph, input: InputId, value: NodeId| {
+            let before = read(graph, input);
+            let value = graph.select(allowed, value, before);
             stores.push(if let Some(rows) = rows {
                 rows.write(graph, input, value)
             } else {

@@ -49,8 +49,10 @@ pub enum Role {
     Data,
     /// Is being fitted.
     Parameter,
-    /// The optimiser's moments and rates.
+    /// The optimiser's moments.
     Optimiser,
+    /// One number that only the caller writes, and may change at every step: a rate or a weight.
+    Setting,
 }
 
 /// A tensor that the executor holds between runs.

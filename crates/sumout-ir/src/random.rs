@@ -14,6 +14,11 @@ impl Key {
         Self(Self([seed as u32, (seed >> 32) as u32]).bits(step))
     }
 
+    /// Its two words.
+    pub fn words(self) -> [u32; 2] {
+        self.0
+    }
+
     /// The key of one stream.
     pub fn stream(self, stream: u32) -> Self {
         Self(self.bits(stream.into()))

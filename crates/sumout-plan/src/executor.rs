@@ -5,11 +5,36 @@ use sumout_ir::{DimId, Graph, InputId, Role, Sizes, Ty};
 
 use crate::{Layout, Plan, Shapes, Target};
 
-/// An allocation failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OutOfMemory {
-    /// What was asked for.
-    pub bytes: usize,
+/// Why an executor cannot hold an input or a plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LoadError {
+    /// An allocation failed.
+    OutOfMemory {
+        /// What was asked for.
+        bytes: usize,
+    },
+    /// It is past a limit of the device. The text gives the cause and the fix.
+    Unsupported(String),
+}
+
+/// What a fit has asked of a GPU since it was built; all 0 on other devices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Activity {
+    /// The kernels that it has generated. Each is compiled once in a process.
+    pub kernels: u64,
+    /// How often it has launched one.
+    pub launches: u64,
+    /// How often the host has waited for the device.
+    pub waits: u64,
+    /// What it has sent, besides launch arguments.
+    pub bytes_to_device: u64,
+    /// What it has read back.
+    pub bytes_from_device: u64,
+    /// What the device's memory pool has handed to it now.
+    pub pool_in_use_bytes: usize,
+    /// What that pool holds for it now.
+    pub pool_reserved_bytes: usize,
 }
 
 /// Element `i` of a tensor, in the row-major order that comes with it.
@@ -24,7 +49,21 @@ pub trait Executor: Send {
     fn target(&self) -> Target;
 
     /// Makes room for an input, whose elements are then unspecified. No loaded plan may have it.
-    fn reserve(&mut self, input: InputId, layout: &Layout, ty: Ty) -> Result<(), OutOfMemory>;
+    fn reserve(
+        &mut self,
+        input: InputId,
+        layout: &Layout,
+        ty: Ty,
+        role: Role,
+    ) -> Result<(), LoadError>;
+
+    /// Follows a series of calls of [`Executor::reserve`], for an executor that packs inputs together.
+    fn settle(&mut self) -> Result<(), LoadError> {
+        Ok(())
+    }
+
+    /// Gives up an input that no loaded plan has.
+    fn release(&mut self, input: InputId);
 
     /// Sets an input from elements in row-major `order`.
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source);
@@ -39,7 +78,7 @@ pub trait Executor: Send {
     );
 
     /// Loads a plan on top of the others.
-    fn push(&mut self, plan: &Plan) -> Result<(), OutOfMemory>;
+    fn push(&mut self, plan: &Plan) -> Result<(), LoadError>;
 
     /// Drops the top plan and its memory.
     fn pop(&mut self);
@@ -56,6 +95,16 @@ pub trait Executor: Send {
         sizes: &Sizes,
         visit: &mut dyn FnMut(f64),
     );
+
+    /// What has gone wrong on the device, if anything. Results since then are NaN.
+    fn fault(&self) -> Option<&str> {
+        None
+    }
+
+    /// Its traffic with a device.
+    fn activity(&self) -> Activity {
+        Activity::default()
+    }
 
     /// The sum, in f64, of what [`Executor::read`] would visit.
     fn total(&self, plan: PlanId, output: usize, order: &[DimId], sizes: &Sizes) -> f64 {
@@ -83,7 +132,7 @@ impl Machine {
         graph: &Graph,
         shapes: Shapes,
         sizes: Sizes,
-    ) -> Result<Self, OutOfMemory> {
+    ) -> Result<Self, LoadError> {
         assert!(sizes.fit_in(&shapes.capacity));
         let mut this = Self { executor, shapes, layouts: Vec::new(), sizes, prepared: Vec::new() };
         this.adapt(graph).map(|()| this)
@@ -91,20 +140,30 @@ impl Machine {
 
     /// Follows a graph that adds fixed dimensions and inputs to the last one, or drops those again. Only
     /// plans of that graph may run meanwhile.
-    pub fn adapt(&mut self, graph: &Graph) -> Result<(), OutOfMemory> {
+    pub fn adapt(&mut self, graph: &Graph) -> Result<(), LoadError> {
         (self.shapes, self.sizes) =
             (self.shapes.adapted(graph), Sizes::new(graph, |dim| self.sizes[dim]));
         for (input, _) in self.layouts.split_off(self.layouts.len().min(graph.input_ids().count()))
         {
-            self.executor.reserve(input, &Layout::default(), Ty::Float)?;
+            self.executor.release(input);
         }
         for input in graph.input_ids().skip(self.layouts.len()) {
-            let node = &graph[graph.input(input).node];
-            let layout = self.shapes.layout(&node.dims);
-            self.executor.reserve(input, &layout, node.ty)?;
+            let (declared, layout) =
+                (graph.input(input), self.shapes.layout(&graph.input(input).order));
+            self.executor.reserve(input, &layout, graph[declared.node].ty, declared.role)?;
             self.layouts.push((input, layout));
         }
-        Ok(())
+        self.executor.settle()
+    }
+
+    /// See [`Executor::fault`].
+    pub fn fault(&self) -> Option<&str> {
+        self.executor.fault()
+    }
+
+    /// See [`Executor::activity`].
+    pub fn activity(&self) -> Activity {
+        self.executor.activity()
     }
 
     /// What to plan for.
@@ -131,20 +190,50 @@ impl Machine {
     }
 
     /// Changes the capacities, keeping the inputs. Every plan is dropped first.
-    pub fn reshape(&mut self, graph: &Graph, shapes: Shapes) -> Result<(), OutOfMemory> {
+    pub fn reshape(&mut self, graph: &Graph, shapes: Shapes) -> Result<(), LoadError> {
         assert!(self.sizes.fit_in(&shapes.capacity));
         while !self.prepared.is_empty() {
             self.pop();
         }
-        for input in graph.input_ids() {
-            let node = &graph[graph.input(input).node];
-            let layout = shapes.layout(&node.dims);
-            if layout != self.layouts[input.index()].1 {
-                let kept = self.input(graph, input);
-                self.executor.reserve(input, &layout, node.ty)?;
+        let layout = |input: InputId| shapes.layout(&graph.input(input).order);
+        let mut changed: Vec<InputId> = graph
+            .input_ids()
+            .filter(|&input| layout(input) != self.layouts[input.index()].1)
+            .collect();
+        // On a GPU the inputs share one allocation, and so move together.
+        let together = self.target().hardware.is_some() && !changed.is_empty();
+        if together {
+            changed = graph.input_ids().collect();
+        }
+        for inputs in changed.chunks(if together { usize::MAX } else { 1 }) {
+            let kept: Vec<Vec<f64>> =
+                inputs.iter().map(|&input| self.input(graph, input)).collect();
+            let mut make_room = |layouts: &[Layout]| {
+                inputs
+                    .iter()
+                    .zip(layouts)
+                    .try_for_each(|(&input, layout)| {
+                        self.executor.reserve(
+                            input,
+                            layout,
+                            graph[graph.input(input).node].ty,
+                            graph.input(input).role,
+                        )
+                    })
+                    .and_then(|()| self.executor.settle())
+            };
+            let (new, old): (Vec<Layout>, Vec<Layout>) = inputs
+                .iter()
+                .map(|&input| (layout(input), self.layouts[input.index()].1.clone()))
+                .unzip();
+            // If the new room is refused, the elements go back into room like the old.
+            let outcome = make_room(&new);
+            let layouts = if outcome.is_ok() { new } else { make_room(&old).map(|()| old)? };
+            for ((&input, kept), layout) in inputs.iter().zip(kept).zip(layouts) {
                 self.write(graph, input, &|at| kept[at]);
                 self.layouts[input.index()].1 = layout;
             }
+            outcome?;
         }
         self.shapes = shapes;
         Ok(())
@@ -168,7 +257,7 @@ impl Machine {
     }
 
     /// Loads a plan that was made for these shapes.
-    pub fn push(&mut self, plan: &Plan) -> Result<PlanId, OutOfMemory> {
+    pub fn push(&mut self, plan: &Plan) -> Result<PlanId, LoadError> {
         assert!(plan.shapes == self.shapes);
         self.executor.push(plan)?;
         self.prepared.push(false);

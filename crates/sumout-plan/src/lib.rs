@@ -35,9 +35,10 @@ mod tasks;
 pub mod text;
 mod tiling;
 
-pub use executor::{Executor, Machine, OutOfMemory, PlanId, Source};
+pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Source};
+pub use pack::{pack, pack_in_pools};
 pub use plan::{Buffer, Instruction, Loop, Place, Plan, Region, Step, View, Window, Work};
-pub use planner::{Planner, Split, Target};
+pub use planner::{Footprint, Hardware, Planner, Split, Target};
 pub use reference::Reference;
 pub use report::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};
 pub use shapes::{LANES, Layout, Shapes};

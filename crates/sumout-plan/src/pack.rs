@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Something that needs `len` elements from the first moment of its life to the last.
-pub(crate) type Claim = ((usize, usize), usize);
+pub type Claim = ((usize, usize), usize);
 
 /// Offsets at which claims that are live together never overlap, and the room that they take.
-pub(crate) fn pack(claims: &[Claim]) -> (Vec<usize>, usize) {
+pub fn pack(claims: &[Claim]) -> (Vec<usize>, usize) {
     let mut order: Vec<usize> = (0..claims.len()).collect();
     order.sort_by_key(|&at| (claims[at].0.0, std::cmp::Reverse(claims[at].1)));
     let mut offsets = vec![0; claims.len()];
@@ -22,6 +22,20 @@ pub(crate) fn pack(claims: &[Claim]) -> (Vec<usize>, usize) {
         live.insert((last, at));
     }
     (offsets, holes.end)
+}
+
+/// Like [`pack`], with short claims kept apart, so that they cannot split the holes of long ones.
+pub fn pack_in_pools(claims: &[Claim]) -> (Vec<usize>, usize) {
+    const SHORT: usize = 1024;
+    let (short, long): (Vec<usize>, Vec<usize>) =
+        (0..claims.len()).partition(|&at| claims[at].1 < SHORT);
+    let (mut offsets, mut end) = (vec![0; claims.len()], 0usize);
+    for pool in [short, long] {
+        let (own, len) = pack(&pool.iter().map(|&at| claims[at]).collect::<Vec<_>>());
+        pool.into_iter().zip(own).for_each(|(at, offset)| offsets[at] = end.saturating_add(offset));
+        end = end.saturating_add(len);
+    }
+    (offsets, end)
 }
 
 /// The most that is claimed at one moment.

@@ -4,14 +4,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use sumout_ir::{DimId, Dims, Op};
 
-use crate::pack::{Claim, pack};
+use crate::pack::{Claim, pack, pack_in_pools};
 use crate::recompute::cost;
 use crate::tasks::{Item, Piece, TaskId, Tasks};
 use crate::tiling::{self, Demand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};
 use crate::{Buffer, Instruction, Layout, Loop, Place, Region, Step, Target, View, Window, Work};
-
-/// Buffers shorter than this are packed apart, so that they cannot split the holes of long ones.
-const SHORT_BUFFER: usize = 1024;
 
 struct LoopInfo {
     dim: DimId,
@@ -175,17 +172,11 @@ impl<'a> Placer<'a> {
     }
 
     fn pack_buffers(&mut self) {
-        let (short, long): (Vec<_>, Vec<_>) =
-            self.buffers.iter_mut().partition(|buffer| buffer.layout.len < SHORT_BUFFER);
-        for pool in [short, long] {
-            let claims: Vec<Claim> =
-                pool.iter().map(|buffer| (buffer.life, buffer.layout.len)).collect();
-            let (offsets, len) = pack(&claims);
-            for (buffer, offset) in pool.into_iter().zip(offsets) {
-                buffer.offset = self.arena_len.saturating_add(offset);
-            }
-            self.arena_len = self.arena_len.saturating_add(len);
-        }
+        let (offsets, len) = pack_in_pools(
+            &self.buffers.iter().map(|buffer| (buffer.life, buffer.layout.len)).collect::<Vec<_>>(),
+        );
+        self.buffers.iter_mut().zip(offsets).for_each(|(buffer, offset)| buffer.offset = offset);
+        self.arena_len = len;
     }
 
     /// The most positions of `dim` that are in view inside the loops of `path`.

@@ -25,12 +25,51 @@ pub struct Target {
     pub fuses: fn(&Op, &Op) -> bool,
     /// The bytes that its library of matrix products keeps on each thread that uses it.
     pub library_slab: usize,
+    /// Set for a GPU that runs regions as kernels.
+    pub hardware: Option<Hardware>,
+}
+
+/// What planning and code generation must know of a GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Hardware {
+    /// How many workgroups fill it.
+    pub groups: usize,
+    /// The fewest operations that repay a thread.
+    pub least_per_thread: usize,
+    /// The operations of a thread that take less time than another launch.
+    pub most_in_one_group: usize,
+    /// How many turns a thread may take round all its loops.
+    pub most_turns: usize,
+    /// The most elements that a kernel can see through one binding.
+    pub longest_binding: usize,
+    /// The most that a fit may hold.
+    pub most_bytes: usize,
+    /// Whether its own exp, log and NaN can be trusted, and it adds floats atomically.
+    pub has_exact_math: bool,
+    /// What a plan takes on it.
+    pub footprint: fn(&Plan) -> Footprint,
+}
+
+/// The elements that a plan takes on a GPU besides its inputs.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// For its buffers.
+    pub arena: usize,
+    /// For partial results, copies of matrices and uploads.
+    pub scratch: usize,
 }
 
 impl Target {
     /// An executor of fused regions.
     pub fn tiled(precision: Precision, threads: usize) -> Self {
-        Self { precision, tiled: true, threads, fuses: |_, _| false, library_slab: 0 }
+        Self {
+            precision,
+            tiled: true,
+            threads,
+            fuses: |_, _| false,
+            library_slab: 0,
+            hardware: None,
+        }
     }
 
     /// An executor of whole tensors.
@@ -127,7 +166,11 @@ impl Planner {
             loop_count: placer.loop_count(),
             buffers: placer.buffers,
         };
-        if !self.target.tiled {
+        if let Some(hardware) = self.target.hardware {
+            let Footprint { arena, scratch } = (hardware.footprint)(&plan);
+            (plan.arena_len, plan.scratch_len, plan.partials_len, plan.library_bytes) =
+                (arena, scratch, 0, 0);
+        } else if !self.target.tiled {
             plan.arena_len = plan.largest_live_set(|buffer| buffer.layout.len);
         }
         plan

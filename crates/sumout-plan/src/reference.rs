@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, Evaluator, Graph, InputId, NodeId, Precision, Sizes, Tensor, Ty};
+use sumout_ir::{DimId, Evaluator, Graph, InputId, NodeId, Precision, Role, Sizes, Tensor, Ty};
 
-use crate::{Executor, Layout, OutOfMemory, Plan, PlanId, Source, Target};
+use crate::{Executor, Layout, LoadError, Plan, PlanId, Source, Target};
 
 /// The slow and obvious executor.
 pub struct Reference {
@@ -30,9 +30,11 @@ impl Executor for Reference {
         Target::whole(Precision::F64)
     }
 
-    fn reserve(&mut self, _: InputId, _: &Layout, _: Ty) -> Result<(), OutOfMemory> {
+    fn reserve(&mut self, _: InputId, _: &Layout, _: Ty, _: Role) -> Result<(), LoadError> {
         Ok(())
     }
+
+    fn release(&mut self, _: InputId) {}
 
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
         self.evaluator.set(input, Tensor::from_order(order, sizes, source));
@@ -48,7 +50,7 @@ impl Executor for Reference {
         self.evaluator.get(input).visit(order, sizes, visit);
     }
 
-    fn push(&mut self, plan: &Plan) -> Result<(), OutOfMemory> {
+    fn push(&mut self, plan: &Plan) -> Result<(), LoadError> {
         let results = plan.roots.iter().map(|roots| vec![Tensor::default(); roots.len()]).collect();
         self.plans.push(Loaded { graph: plan.graph.clone(), roots: plan.roots.clone(), results });
         Ok(())

@@ -83,8 +83,9 @@ fn schedule_units(
                 piece: Piece::Step,
                 body: schedule_units(tasks, body, Some(time.dim), target),
             });
-        } else if let Some(slab) =
-            dim.filter(|_| stepped.is_none()).and_then(|dim| slab(tasks, &members, dim))
+        } else if let Some(slab) = dim
+            .filter(|_| stepped.is_none() && target.hardware.is_none())
+            .and_then(|dim| slab(tasks, &members, dim))
         {
             items.extend(pieces::schedule(tasks, &members, &[slab], target));
         } else {

@@ -115,7 +115,7 @@ impl Plan {
             let role = match input.role {
                 Role::Data => BufferRole::Data,
                 Role::Parameter => BufferRole::Parameter,
-                Role::Optimiser => BufferRole::Optimiser,
+                Role::Optimiser | Role::Setting => BufferRole::Optimiser,
             };
             let dims = input.order.iter().map(|&dim| (dim, self.shapes.capacity[dim])).collect();
             BufferReport {

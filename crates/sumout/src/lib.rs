@@ -36,7 +36,7 @@
 //! | See where memory goes | [`MemoryReport`] |
 //! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
 //!
-//! The features `burn-ndarray` and `cuda` add those [`Device`]s, and `nuts` adds the sampler.
+//! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s, and `nuts` adds the sampler.
 
 pub use sumout_data::{Csv, Table};
 pub use sumout_infer::{
@@ -52,7 +52,7 @@ pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
     State, Trace, Value, condition, distributions, log_einsum, nn,
 };
-pub use sumout_plan::{BufferReport, BufferRole, MemoryReport};
+pub use sumout_plan::{Activity, BufferReport, BufferRole, MemoryReport};
 
 /// What most models need: `use sumout::prelude::*`.
 pub mod prelude {

@@ -182,7 +182,9 @@ impl LogDensity {
         self.write(position)?;
         let (plan, machine) = (self.session.loaded()?, &mut self.session.machine);
         machine.run(plan, DENSITY_PHASE, Key::default());
-        if machine.scalar(plan, DOUBTS_OUTPUT) != 0.0 {
+        let doubts = machine.scalar(plan, DOUBTS_OUTPUT);
+        self.session.check_device()?;
+        if doubts != 0.0 {
             self.session.fall_back();
             return self.run(position);
         }

@@ -6,12 +6,12 @@ use sumout_data::series::{Series, offsets};
 use sumout_data::tensors::Tensor;
 use sumout_data::zarr::{Folder, Manifest};
 use sumout_model::Result;
-use sumout_plan::OutOfMemory;
+use sumout_plan::LoadError;
 
 use super::keep::Place;
 use super::moments::Moments;
 use super::{Body, Draws, Keep};
-use crate::budget::allocation_failed;
+use crate::budget::load_failed;
 use crate::device::Resources;
 
 /// A chunk that is not full is flushed after this long.
@@ -34,7 +34,7 @@ struct Track {
 pub fn room<T>(count: usize) -> Result<Vec<T>> {
     let mut room = Vec::new();
     room.try_reserve_exact(count).map_err(|_| {
-        allocation_failed(OutOfMemory { bytes: count.saturating_mul(size_of::<T>()) })
+        load_failed(LoadError::OutOfMemory { bytes: count.saturating_mul(size_of::<T>()) })
     })?;
     Ok(room)
 }

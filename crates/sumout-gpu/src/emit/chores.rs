@@ -1,0 +1,158 @@
+//! The work around regions and matrix products, one cell for each thread.
+
+use sumout_ir::{Binary, DimId};
+use sumout_plan::View;
+
+use super::Emitter;
+use crate::schedule::Chore;
+use crate::schedule::pass::{Total, cells};
+use crate::schedule::product::Product;
+use crate::ssa::{Kind, Memory, Two, Val, WIDTH};
+
+impl Emitter<'_> {
+    pub(super) fn chore(&mut self, chore: &Chore, count: usize, groups: usize, group: Val) {
+        let lane = self.b.lane();
+        let range = [self.b.step(lane, group, WIDTH), self.b.word(count)];
+        self.for_range(range, groups * WIDTH, count, |this, number| match chore {
+            Chore::Clear(view, axes) => {
+                let (place, zero) = (this.unflatten(axes, number), this.b.float(0.0));
+                this.write_in_view(view, place, zero);
+            }
+            Chore::Finish(total) => this.finish_total(total, number),
+            Chore::Pack(product, operand) => this.pack(product, *operand, number),
+            Chore::Mend(product) => {
+                let (value, (memory, index)) =
+                    (this.mended(product, number), this.dense(product, 2, number));
+                this.b.store(memory, index, value);
+            }
+            Chore::Unpack(product) => this.unpack(product, number),
+        });
+    }
+
+    pub(super) fn write_in_view(
+        &mut self,
+        view: &View,
+        (positions, is_inside): (Vec<(DimId, Val)>, Val),
+        value: Val,
+    ) {
+        let (memory, index) = self.cell(view, &positions);
+        self.when(is_inside, |this| this.b.store(memory, index, value));
+    }
+
+    /// Cell `number` of one of a total's partial results.
+    pub(super) fn partial(
+        &mut self,
+        total: &Total,
+        start: usize,
+        slot: Val,
+        number: Val,
+    ) -> (Memory, Val) {
+        let index = self.b.step(number, slot, cells(&total.axes));
+        self.scratch(start, cells(&total.axes) * total.slots[0] * total.slots[1], index)
+    }
+
+    fn finish_total(&mut self, total: &Total, number: Val) {
+        let (room, start) =
+            (total.slots[0] * total.slots[1], total.partials.expect("it has several"));
+        let mut slots = self.b.word(room);
+        // Workgroups beyond the spread dimension's size write a share only where their threads pool it.
+        if let Some(spread) = total.over_spread.filter(|_| !total.is_shared) {
+            let extent = self.in_view(spread).1;
+            let some = self.b.with(Two::Max, extent, 1.0);
+            slots = self.b.two(Two::Min, some, slots);
+        }
+        let identity = self.b.float(total.reduction.identity());
+        let value =
+            self.fold_range(identity, slots, room, total.reduction.combiner(), |this, slot| {
+                let (memory, index) = this.partial(total, start, slot, number);
+                this.b.load(memory, index, Kind::Float, true)
+            });
+        let place = self.unflatten(&total.axes, number);
+        self.write_in_view(&total.out, place, value);
+    }
+
+    fn dense(&mut self, product: &Product, operand: usize, number: Val) -> (Memory, Val) {
+        self.scratch(product.dense[operand], product.len(operand), number)
+    }
+
+    fn dense_value(&mut self, product: &Product, operand: usize, coordinates: [Val; 3]) -> Val {
+        let ([_, rows, columns], [batch, row, column]) = (product.shape(operand), coordinates);
+        let number = self.b.step(column, row, columns);
+        let number = self.b.step(number, batch, rows * columns);
+        let (memory, index) = self.dense(product, operand, number);
+        self.b.load(memory, index, Kind::Float, false)
+    }
+
+    fn coordinates(&mut self, [_, rows, columns]: [usize; 3], number: Val) -> [Val; 3] {
+        let line = self.b.with(Two::Div, number, columns as f64);
+        [
+            self.b.with(Two::Div, line, rows as f64),
+            self.b.with(Two::Rem, line, rows as f64),
+            self.b.with(Two::Rem, number, columns as f64),
+        ]
+    }
+
+    fn pack(&mut self, product: &Product, operand: usize, number: Val) {
+        let [matrix, row, column] = self.coordinates(product.shape(operand), number);
+        let (batch, part) = (
+            self.b.with(Two::Div, matrix, product.parts as f64),
+            self.b.with(Two::Rem, matrix, product.parts as f64),
+        );
+        let (side, term) = if operand == 0 { (row, column) } else { (column, row) };
+        let term = self.b.step(term, part, product.sides[2]);
+        let (mut positions, mut is_inside) = (Vec::new(), self.b.flag(true));
+        for (axes, number) in [(0, batch), (1 + operand, side), (3, term)] {
+            let (own, fits) = self.unflatten(&product.axes[axes], number);
+            positions.extend(own);
+            is_inside = self.b.two(Two::And, is_inside, fits);
+        }
+        let value = self.read(&product.instruction.args[operand], &positions, true);
+        let (value, (memory, index)) =
+            (self.b.select_or(is_inside, value, 0.0), self.dense(product, operand, number));
+        self.b.store(memory, index, value);
+    }
+
+    fn mended(&mut self, product: &Product, number: Val) -> Val {
+        let coordinates = self.coordinates(product.shape(2), number);
+        self.mended_at(product, coordinates)
+    }
+
+    /// A cell of the dense result. The library lets 0 × NaN spoil it, so such a cell is summed again.
+    fn mended_at(&mut self, product: &Product, [matrix, row, column]: [Val; 3]) -> Val {
+        let value = self.dense_value(product, 2, [matrix, row, column]);
+        if !product.zero_wins {
+            return value;
+        }
+        let (is_nan, terms, none, zero) = (
+            self.b.is_nan(value),
+            self.b.word(product.sides[2]),
+            self.b.word(0),
+            self.b.float(0.0),
+        );
+        let terms = self.b.select(is_nan, terms, none);
+        let redone = self.fold_range(zero, terms, product.sides[2], Binary::Add, |this, term| {
+            let (left, right) = (
+                this.dense_value(product, 0, [matrix, row, term]),
+                this.dense_value(product, 1, [matrix, term, column]),
+            );
+            this.b.binary(Binary::MulOrZero, left, right)
+        });
+        self.b.select(is_nan, redone, value)
+    }
+
+    fn unpack(&mut self, product: &Product, number: Val) {
+        let [batch, row, column] =
+            self.coordinates([0, 1, 2].map(|side| cells(&product.axes[side])), number);
+        let value = if product.parts == 1 {
+            self.mended_at(product, [batch, row, column])
+        } else {
+            let (zero, parts) = (self.b.float(0.0), self.b.word(product.parts));
+            self.fold_range(zero, parts, product.parts, Binary::Add, |this, part| {
+                let matrix = this.b.step(part, batch, product.parts);
+                this.dense_value(product, 2, [matrix, row, column])
+            })
+        };
+        let place = self.unflatten(&product.axes[..3].concat(), number);
+        self.write_in_view(&product.instruction.out, place, value);
+    }
+}

@@ -1,0 +1,271 @@
+//! The executor: inputs packed into few allocations, and a stack of plans with an arena each.
+
+use cubecl::prelude::Runtime;
+use rustc_hash::FxHashMap;
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, InputId, Precision, Role, Sizes, Ty, for_each_offset};
+use sumout_plan::text::amount;
+use sumout_plan::{
+    Activity, Executor, Layout, LoadError, Place, Plan, PlanId, Source, Target, View,
+};
+
+use crate::commands::{Command, Run, commands};
+use crate::device::Device;
+use crate::emit::{Addresses, Span};
+use crate::schedule::{ALIGNMENT, Context, LONGEST_UPLOAD, Schedule};
+
+pub struct Gpu<R: Runtime> {
+    device: Device<R>,
+    target: Target,
+    inputs: FxHashMap<InputId, Input>,
+    /// Inputs that stay on the host, and travel as launch arguments.
+    settings: FxHashMap<InputId, f64>,
+    /// Inputs that have no memory yet.
+    pending: Vec<(InputId, Layout, Ty)>,
+    /// How many inputs each allocation holds.
+    tenants: FxHashMap<usize, usize>,
+    plans: Vec<Loaded>,
+}
+
+struct Input {
+    layout: Layout,
+    ty: Ty,
+    span: Span,
+    /// The length of the buffer through which it is written.
+    stage: usize,
+}
+
+struct Loaded {
+    arena: usize,
+    phases: Vec<Vec<Command>>,
+    /// Each output with its start in the arena.
+    outputs: Vec<(View, usize)>,
+    capacity: Sizes,
+    loop_count: usize,
+}
+
+impl<R: Runtime> Gpu<R> {
+    pub fn new(device: Device<R>, target: Target) -> Self {
+        Self {
+            device,
+            target,
+            inputs: FxHashMap::default(),
+            settings: FxHashMap::default(),
+            pending: Vec::new(),
+            tenants: FxHashMap::default(),
+            plans: Vec::new(),
+        }
+    }
+
+    fn check_bindable(&self, len: usize) -> Result<(), LoadError> {
+        let longest =
+            self.target.hardware.map_or(0, |hardware| hardware.longest_binding) - ALIGNMENT;
+        let [len_bytes, most] = [len, longest].map(|cells| amount(self.target.bytes(cells)));
+        if len <= longest {
+            Ok(())
+        } else {
+            Err(LoadError::Unsupported(format!(
+                "one value takes {len_bytes}, and this device binds at most {most}; use minibatches, or another device"
+            )))
+        }
+    }
+
+    fn visit(
+        &self,
+        span: Span,
+        layout: &Layout,
+        ty: Ty,
+        order: &[DimId],
+        sizes: &Sizes,
+        visit: &mut dyn FnMut(f64),
+    ) {
+        if sizes.count(order) == 0 {
+            return;
+        }
+        let last: usize =
+            layout.axes.iter().map(|&(dim, stride)| sizes[dim].saturating_sub(1) * stride).sum();
+        let bytes = self.device.download(Span { len: span.len.min(last + 1), ..span });
+        let (narrow, wide) = (bytes.as_chunks().0, bytes.as_chunks().0);
+        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
+            visit(match (self.target.precision, ty) {
+                (Precision::F32, Ty::Index) => u32::from_le_bytes(narrow[at]).into(),
+                (Precision::F32, _) => f32::from_le_bytes(narrow[at]).into(),
+                (Precision::F64, Ty::Index) => u64::from_le_bytes(wide[at]) as f64,
+                (Precision::F64, _) => f64::from_le_bytes(wide[at]),
+            })
+        });
+    }
+}
+
+impl<R: Runtime> Executor for Gpu<R> {
+    fn target(&self) -> Target {
+        self.target
+    }
+
+    fn reserve(
+        &mut self,
+        input: InputId,
+        layout: &Layout,
+        ty: Ty,
+        role: Role,
+    ) -> Result<(), LoadError> {
+        self.release(input);
+        if role == Role::Setting {
+            self.settings.insert(input, 0.0);
+            return Ok(());
+        }
+        self.pending.push((input, layout.clone(), ty));
+        Ok(())
+    }
+
+    fn release(&mut self, input: InputId) {
+        let Some(Input { span: Span { allocation, .. }, .. }) = self.inputs.remove(&input) else {
+            return;
+        };
+        let tenants =
+            self.tenants.entry(allocation).and_modify(|tenants| *tenants -= 1).or_default();
+        if *tenants == 0 {
+            self.device.free(allocation);
+        }
+    }
+
+    fn settle(&mut self) -> Result<(), LoadError> {
+        let pending = std::mem::take(&mut self.pending);
+        let lens = || pending.iter().map(|(_, layout, _)| layout.len);
+        let Some(longest) = lens().max() else { return Ok(()) };
+        self.check_bindable(longest)?;
+        let (allocation, mut start) = (self.device.allocate(lens().sum())?, 0);
+        self.tenants.insert(allocation, pending.len());
+        for (input, layout, ty) in pending {
+            let span = Span { allocation, start, len: layout.len };
+            start += layout.len;
+            self.inputs
+                .insert(input, Input { layout, ty, span, stage: longest.min(LONGEST_UPLOAD) });
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
+        let Some(Input { layout, ty, span, stage }) = self.inputs.get(&input) else {
+            self.settings.insert(input, source(0));
+            return;
+        };
+        let (mut bytes, mut next, width) =
+            (vec![0; self.target.bytes(span.len)], 0, self.target.bytes(1));
+        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
+            let bits = match (ty, self.target.precision) {
+                (Ty::Index, _) => source(next) as u64,
+                (_, Precision::F32) => (source(next) as f32).to_bits().into(),
+                (_, Precision::F64) => source(next).to_bits(),
+            };
+            bytes[at * width..][..width].copy_from_slice(&bits.to_le_bytes()[..width]);
+            next += 1;
+        });
+        self.device.upload(*span, &bytes, *stage);
+    }
+
+    fn read_input(
+        &self,
+        input: InputId,
+        order: &[DimId],
+        sizes: &Sizes,
+        visit: &mut dyn FnMut(f64),
+    ) {
+        match self.inputs.get(&input) {
+            Some(Input { layout, ty, span, .. }) => {
+                self.visit(*span, layout, *ty, order, sizes, visit)
+            }
+            None => (0..sizes.count(order))
+                .for_each(|_| visit(self.settings.get(&input).copied().unwrap_or(f64::NAN))),
+        }
+    }
+
+    fn push(&mut self, plan: &Plan) -> Result<(), LoadError> {
+        let schedule = Schedule::new(plan);
+        self.check_bindable(schedule.longest)?;
+        if Schedule::most_draws(plan) > u32::MAX as usize {
+            return Err(LoadError::Unsupported(format!(
+                "a site draws more than {} random numbers in a step; use fewer particles, or the device `cpu`",
+                u32::MAX
+            )));
+        }
+        let arena = self.device.allocate(schedule.len)?;
+        let addresses = Addresses {
+            schedule: &schedule,
+            arena,
+            input: &|input| self.inputs[&input].span,
+            allocation_len: &|allocation| self.device.allocation_len(allocation),
+        };
+        let phases: Result<_, _> = schedule
+            .phases
+            .iter()
+            .map(|launches| commands(&self.device, &Context::new(plan), &addresses, launches))
+            .collect();
+        let phases = phases.inspect_err(|_| self.device.free(arena))?;
+        let start = |view: &View| {
+            if let Place::Buffer(buffer) = view.place { schedule.offsets[buffer] } else { 0 }
+        };
+        let outputs = plan.outputs.iter().map(|view| (view.clone(), start(view))).collect();
+        self.plans.push(Loaded {
+            arena,
+            phases,
+            outputs,
+            capacity: plan.shapes.capacity.clone(),
+            loop_count: plan.loop_count,
+        });
+        Ok(())
+    }
+
+    fn pop(&mut self) {
+        self.plans.pop().into_iter().for_each(|plan| self.device.free(plan.arena));
+    }
+
+    fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
+        let Loaded { phases, capacity, loop_count, .. } = &self.plans[plan];
+        assert!(sizes.fit_in(capacity));
+        let in_view = sizes.all().iter().map(|&size| (0, size)).collect();
+        Run {
+            device: &self.device,
+            settings: &self.settings,
+            sizes,
+            key,
+            in_view,
+            turns: vec![0; *loop_count],
+        }
+        .commands(&phases[phase]);
+    }
+
+    fn read(
+        &self,
+        plan: PlanId,
+        output: usize,
+        order: &[DimId],
+        sizes: &Sizes,
+        visit: &mut dyn FnMut(f64),
+    ) {
+        let (view, start) = &self.plans[plan].outputs[output];
+        match view.place {
+            Place::Const(value) => (0..sizes.count(order)).for_each(|_| visit(value)),
+            Place::Input(input) => self.read_input(input, order, sizes, visit),
+            Place::Buffer(_) | Place::Tile(_) => self.visit(
+                Span { allocation: self.plans[plan].arena, start: *start, len: view.layout.len },
+                &view.layout,
+                view.ty,
+                order,
+                sizes,
+                visit,
+            ),
+        }
+    }
+
+    fn fault(&self) -> Option<&str> {
+        self.device.fault.get().map(String::as_str)
+    }
+
+    fn activity(&self) -> Activity {
+        let ([in_use, reserved], mut activity) =
+            (self.device.pool().unwrap_or_default(), self.device.activity());
+        (activity.pool_in_use_bytes, activity.pool_reserved_bytes) = (in_use, reserved);
+        activity
+    }
+}

@@ -1,0 +1,415 @@
+//! How the threads of a kernel share a region.
+//!
+//! A thread takes positions of the region's dimension. The other dimensions are *outer* if the whole
+//! region can run for one of their positions at a time, and otherwise *inner*: loops within each
+//! instruction, unrolled if they are short. The first outer dimension is also spread over workgroups.
+
+use sumout_ir::{DimId, Dims, Op, Reduction};
+use sumout_plan::{Instruction, Place, View, Work};
+
+use super::uses::{Spot, Uses, adds_in_place, crosses_threads, folded, looked_up, op, spot};
+use super::{Context, Cost, Scratch};
+use crate::ssa::{ROUND, WIDTH};
+
+/// The most operations that unrolling may come to.
+const MOST_UNROLLED: usize = 6000;
+/// An array of a thread lives in global scratch if it is longer than this, unless loops are unrolled.
+const LONGEST_PRIVATE: usize = 64;
+/// A scatter into no more cells than this needs no atomics.
+const FEW_CELLS: usize = 32;
+/// The cells of partial results and of threads' arrays that one pass aims to stay within.
+const MOST_SCRATCH: usize = 1 << 22;
+/// With fewer positions than this, a device needs a second dimension to fill it.
+const ENOUGH_THREADS: usize = 1 << 14;
+/// How deeply instructions are folded into their readers.
+const DEEPEST_INLINING: usize = 64;
+/// The turns that an atomic addition by swaps is taken to need.
+pub const ATOMIC_TURNS: usize = 16;
+
+/// Where a thread keeps an instruction's result for the instructions after it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Home {
+    /// Nowhere: nothing in the region reads it, or that reads it from its buffer.
+    Nowhere,
+    /// Its one reader computes it on the way.
+    Inline,
+    Registers,
+    Private,
+    /// From this row of the pass's scratch, which has a column for each thread.
+    Spilled(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    pub dim: DimId,
+    pub room: usize,
+    /// Whether no loop narrows it.
+    pub is_whole: bool,
+}
+
+/// A result that several threads, or several turns of the outer loops, contribute to.
+#[derive(Clone, Debug)]
+pub struct Total {
+    pub out: View,
+    pub reduction: Reduction,
+    pub axes: Vec<Axis>,
+    /// Whether the threads of a workgroup share its cells.
+    pub is_shared: bool,
+    /// The spread dimension, if the result lacks it.
+    pub over_spread: Option<DimId>,
+    /// How many partial results each cell has: along the region's dimension and along the spread one.
+    pub slots: [usize; 2],
+    /// Where those lie in scratch, if there are several.
+    pub partials: Option<usize>,
+}
+
+pub fn cells(axes: &[Axis]) -> usize {
+    axes.iter().fold(1, |cells, axis| cells.saturating_mul(axis.room))
+}
+
+pub struct Pass {
+    pub instructions: Vec<Instruction>,
+    pub uses: Uses,
+    pub dim: Option<DimId>,
+    pub outer: Vec<DimId>,
+    pub is_unrolled: bool,
+    /// Workgroups along the region's dimension and along the spread one.
+    pub groups: [usize; 2],
+    /// For each instruction; for a shared total, the home of a thread's share.
+    pub homes: Vec<Home>,
+    pub totals: Vec<Option<Total>>,
+    /// Where the spilled arrays start in scratch.
+    pub spill: usize,
+    /// Of one thread.
+    pub cost: Cost,
+}
+
+impl Context<'_> {
+    pub fn axes(&self, instruction: &Instruction) -> Vec<Axis> {
+        let into: &[DimId] = if let Some(Op::Scatter { into, .. }) = op(self.graph(), instruction) {
+            into
+        } else {
+            &[]
+        };
+        let axis = |dim: DimId| Axis {
+            dim,
+            is_whole: into.contains(&dim),
+            room: if into.contains(&dim) {
+                self.plan.shapes.capacity[dim].max(1)
+            } else {
+                self.room(dim)
+            },
+        };
+        instruction
+            .out
+            .layout
+            .dims()
+            .filter(|dim| instruction.loop_dims.has(*dim) || into.contains(dim))
+            .map(axis)
+            .collect()
+    }
+
+    /// The dimensions of an instruction that are not among `others`.
+    fn inner(&self, instruction: &Instruction, others: &[DimId]) -> Dims {
+        instruction.loop_dims.without(others)
+    }
+
+    /// The operations for one position of each of `others`.
+    fn operations(&self, instructions: &[Instruction], others: &[DimId]) -> usize {
+        instructions
+            .iter()
+            .map(|instruction| self.volume(&self.inner(instruction, others)))
+            .fold(0, usize::saturating_add)
+    }
+
+    pub fn can_unroll(&self, instructions: &[Instruction], others: &[DimId]) -> bool {
+        let is_fixed = |instruction: &Instruction| {
+            self.inner(instruction, others)
+                .iter()
+                .all(|&dim| self.fixed(dim).is_some_and(|size| size > 0))
+        };
+        instructions.iter().all(is_fixed)
+            && self.operations(instructions, others) <= MOST_UNROLLED.max(instructions.len())
+    }
+
+    /// The region's dimension, if any, and then the outer ones.
+    fn hoisted(&self, instructions: &[Instruction], uses: &Uses, dim: Option<DimId>) -> Vec<DimId> {
+        let mut hoisted = Vec::from_iter(dim);
+        let mut candidates = instructions
+            .iter()
+            .flat_map(|instruction| instruction.loop_dims.to_vec())
+            .collect::<Dims>()
+            .without(&hoisted)
+            .to_vec();
+        candidates.sort_by_key(|&dim| std::cmp::Reverse(self.room(dim)));
+        let least = self.operations(instructions, &hoisted);
+        for candidate in candidates {
+            let wants_threads = hoisted.len() == 1
+                && self.volume(&hoisted) < ENOUGH_THREADS
+                && least > self.hardware.least_per_thread
+                && !self.is_in_chain;
+            let more = [&hoisted[..], &[candidate]].concat();
+            // Instructions that lack an outer dimension are repeated along it.
+            let is_thrifty =
+                self.operations(instructions, &more).saturating_mul(self.volume(&more[1..]))
+                    <= least.saturating_mul(2);
+            if (wants_threads || !self.can_unroll(instructions, &hoisted))
+                && is_thrifty
+                && uses.can_hoist(self.graph(), instructions, candidate)
+            {
+                hoisted = more;
+            }
+        }
+        hoisted
+    }
+
+    fn total(
+        &self,
+        instruction: &Instruction,
+        outer: &[DimId],
+        dim: Option<DimId>,
+    ) -> Option<Total> {
+        let (graph, axes, folded) =
+            (self.graph(), self.axes(instruction), folded(self.graph(), instruction));
+        let is_shared = crosses_threads(graph, instruction);
+        let is_own = |axis: &Axis| Some(axis.dim) == dim && !axis.is_whole;
+        let reduction = match op(graph, instruction)? {
+            Op::Scatter { .. }
+                if !is_shared
+                    || adds_in_place(graph, instruction)
+                    || cells(&axes) > FEW_CELLS
+                    || axes.iter().any(is_own) =>
+            {
+                return None;
+            }
+            Op::Reduce(reduction, _) => *reduction,
+            _ => Reduction::Sum,
+        };
+        let over_spread = outer
+            .first()
+            .copied()
+            .filter(|&spread| folded.has(spread) || !instruction.loop_dims.has(spread));
+        (is_shared || folded.meets(outer)).then(|| Total {
+            out: instruction.out.clone(),
+            reduction,
+            axes,
+            is_shared,
+            over_spread,
+            slots: [1, 1],
+            partials: None,
+        })
+    }
+
+    pub fn pass(
+        &self,
+        instructions: Vec<Instruction>,
+        dim: Option<DimId>,
+        scratch: &mut Scratch,
+    ) -> Pass {
+        let uses = Uses::new(&instructions);
+        let hoisted = self.hoisted(&instructions, &uses, dim);
+        let outer = hoisted[usize::from(dim.is_some())..].to_vec();
+        let mut pass = Pass {
+            is_unrolled: self.can_unroll(&instructions, &hoisted),
+            totals: instructions
+                .iter()
+                .map(|instruction| self.total(instruction, &outer, dim))
+                .collect(),
+            homes: Vec::new(),
+            groups: [1, 1],
+            spill: 0,
+            cost: Cost::default(),
+            instructions,
+            uses,
+            dim,
+            outer,
+        };
+        let spilled_rows = self.find_homes(&mut pass);
+        self.find_groups(&mut pass, spilled_rows);
+        let [along, across] = pass.groups;
+        pass.spill = scratch.take(spilled_rows.saturating_mul(along * across * WIDTH));
+        for total in pass.totals.iter_mut().flatten() {
+            total.slots = [
+                if total.is_shared { along } else { 1 },
+                if total.over_spread.is_some() { across } else { 1 },
+            ];
+            total.partials = (total.slots != [1, 1]).then(|| {
+                scratch.take(cells(&total.axes).saturating_mul(total.slots[0] * total.slots[1]))
+            });
+        }
+        pass
+    }
+
+    /// Returns how many rows of scratch they take.
+    fn find_homes(&self, pass: &mut Pass) -> usize {
+        let Pass { instructions, uses, .. } = &*pass;
+        let (graph, mut homes, mut depths) = (self.graph(), Vec::new(), Vec::<usize>::new());
+        let mut claims = Vec::new();
+        for (at, instruction) in instructions.iter().enumerate() {
+            let (readers, is_scatter) =
+                (&uses.readers[at], matches!(op(graph, instruction), Some(Op::Scatter { .. })));
+            let is_tile = matches!(instruction.out.place, Place::Tile(_));
+            let looks_up = |&reader: &usize| {
+                (0..instructions[reader].args.len()).any(|slot| {
+                    uses.sources[reader][slot] == Some(at)
+                        && !looked_up(graph, &instructions[reader], slot).is_empty()
+                })
+            };
+            let depth = 1 + uses.sources[at]
+                .iter()
+                .flatten()
+                .filter(|&&source| homes[source] == Home::Inline)
+                .map(|&source| depths[source])
+                .max()
+                .unwrap_or(0);
+            // Put off, a read could come after the write that replaces its argument.
+            let reads_what_changes =
+                instruction.args.iter().zip(&uses.sources[at]).any(|(view, source)| {
+                    source.is_none()
+                        && spot(view).is_some_and(|spot| {
+                            !matches!(spot, Spot::Tile(_)) && uses.written.contains(&spot)
+                        })
+                });
+            let has_one_reader = !readers.is_empty()
+                && readers.iter().all(|&reader| {
+                    reader == readers[0] && instructions[reader].loop_dims == instruction.loop_dims
+                });
+            let (len, is_shared) = (
+                cells(&pass.local_axes(self, at)),
+                pass.totals[at].as_ref().is_some_and(|total| total.is_shared),
+            );
+            let is_plain = !is_shared && !is_scatter && !readers.iter().any(looks_up);
+            homes.push(match () {
+                () if !is_shared
+                    && !is_tile
+                    && (readers.is_empty()
+                        || is_scatter
+                        || matches!(instruction.work, Work::Accumulate(_))) =>
+                {
+                    Home::Nowhere
+                }
+                () if is_plain
+                    && is_tile
+                    && has_one_reader
+                    && folded(graph, instruction).is_empty()
+                    && depth < DEEPEST_INLINING
+                    && !reads_what_changes =>
+                {
+                    Home::Inline
+                }
+                () if is_plain && (pass.is_unrolled || pass.local_axes(self, at).is_empty()) => {
+                    Home::Registers
+                }
+                () if len <= LONGEST_PRIVATE || (pass.is_unrolled && len <= MOST_UNROLLED / 8) => {
+                    Home::Private
+                }
+                () => Home::Spilled(0),
+            });
+            depths.push(depth);
+            claims.extend((homes[at] == Home::Spilled(0)).then_some((at, len, is_shared)));
+        }
+        // An array lives until its last reader runs, which for an inlined one is when its own reader does.
+        let mut runs_at: Vec<usize> = (0..instructions.len()).collect();
+        (0..instructions.len())
+            .rev()
+            .filter(|&at| homes[at] == Home::Inline)
+            .for_each(|at| runs_at[at] = runs_at[uses.readers[at][0]]);
+        let life = |&(at, len, is_shared): &(usize, usize, bool)| {
+            (
+                if is_shared {
+                    (0, instructions.len())
+                } else {
+                    (
+                        at,
+                        uses.readers[at].iter().fold(at, |last, &reader| last.max(runs_at[reader])),
+                    )
+                },
+                len,
+            )
+        };
+        let (rows, all) = sumout_plan::pack(&claims.iter().map(life).collect::<Vec<_>>());
+        claims.iter().zip(rows).for_each(|(claim, row)| homes[claim.0] = Home::Spilled(row));
+        pass.homes = homes;
+        all
+    }
+
+    /// What a thread does when the pass has `groups`.
+    fn cost(&self, pass: &Pass, [along, across]: [usize; 2]) -> Cost {
+        let (hoisted, graph) = ([pass.dim.as_slice(), &pass.outer].concat(), self.graph());
+        let spread = pass.outer.first().map_or(1, |&dim| self.room(dim).div_ceil(across));
+        let positions = self
+            .volume(pass.dim.as_slice())
+            .div_ceil(along * WIDTH)
+            .saturating_mul(self.volume(pass.outer.get(1..).unwrap_or_default()))
+            .saturating_mul(spread);
+        let mut body = Cost {
+            operations: self.operations(&pass.instructions, &hoisted),
+            turns: 2,
+            code: pass.instructions.len(),
+        };
+        let mut flushes = Cost::default();
+        for (at, instruction) in pass.instructions.iter().enumerate() {
+            let volume = self.volume(&self.inner(instruction, &hoisted));
+            let is_atomic = crosses_threads(graph, instruction) && pass.totals[at].is_none();
+            let looped = if pass.is_unrolled || pass.homes[at] == Home::Inline { 0 } else { 2 };
+            body.turns = body.turns.saturating_add(
+                volume.saturating_mul(looped + if is_atomic { ATOMIC_TURNS } else { 0 }),
+            );
+            if let Some(total) = pass.totals[at].as_ref().filter(|total| total.is_shared) {
+                let rounds = cells(&pass.local_axes(self, at))
+                    .div_ceil(ROUND)
+                    .saturating_mul(if total.over_spread.is_some() { 1 } else { spread });
+                flushes = flushes
+                    + Cost { operations: WIDTH + ROUND, turns: WIDTH + 2 * ROUND + 4, code: 20 }
+                        .times(rounds);
+            }
+        }
+        body.code = if pass.is_unrolled { body.operations } else { body.code };
+        body.times(positions) + flushes
+    }
+
+    fn find_groups(&self, pass: &mut Pass, spilled_rows: usize) {
+        let most = [
+            self.volume(pass.dim.as_slice()).div_ceil(WIDTH),
+            pass.outer.first().filter(|_| !self.is_in_chain).map_or(1, |&dim| self.room(dim)),
+        ];
+        let scratch = |[along, across]: [usize; 2]| {
+            let partials = pass.totals.iter().flatten().map(|total| {
+                let slots = if total.is_shared { along } else { 1 }
+                    * if total.over_spread.is_some() { across } else { 1 };
+                cells(&total.axes).saturating_mul(slots - 1)
+            });
+            partials
+                .fold(spilled_rows.saturating_mul(along * across * WIDTH), usize::saturating_add)
+        };
+        let mut groups = [1, 1];
+        let is_small = self.cost(pass, groups).operations <= self.hardware.most_in_one_group
+            && !self.is_in_chain;
+        while let Some(side) = (0..2).find(|&side| groups[side] < most[side]) {
+            let (cost, mut more) = (self.cost(pass, groups), groups);
+            more[side] = most[side].min(2 * groups[side]);
+            let pays = !is_small
+                && more[0] * more[1] <= self.hardware.groups
+                && scratch(more) <= MOST_SCRATCH
+                && (self.is_in_chain || cost.operations > self.hardware.least_per_thread);
+            if !(pays || cost.turns > self.hardware.most_turns / 2) {
+                break;
+            }
+            groups = more;
+        }
+        (pass.groups, pass.cost) = (groups, self.cost(pass, groups));
+    }
+}
+
+impl Pass {
+    /// The axes of what a thread keeps of instruction `at`.
+    pub fn local_axes(&self, context: &Context, at: usize) -> Vec<Axis> {
+        let is_shared = self.totals[at].as_ref().is_some_and(|total| total.is_shared);
+        let outside = if is_shared { &self.outer[..self.outer.len().min(1)] } else { &self.outer };
+        let mut axes = context.axes(&self.instructions[at]);
+        axes.retain(|axis| {
+            axis.is_whole || (Some(axis.dim) != self.dim && !outside.contains(&axis.dim))
+        });
+        axes
+    }
+}

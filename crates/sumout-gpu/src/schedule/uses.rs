@@ -1,0 +1,137 @@
+//! Who reads and writes what within one region.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use sumout_ir::{DimId, Dims, Graph, InputId, Op};
+use sumout_plan::{Instruction, Place, View, Work};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Spot {
+    Input(InputId),
+    Buffer(usize),
+    Tile(usize),
+}
+
+pub fn spot(view: &View) -> Option<Spot> {
+    match view.place {
+        Place::Const(_) => None,
+        Place::Input(input) => Some(Spot::Input(input)),
+        Place::Buffer(buffer) => Some(Spot::Buffer(buffer)),
+        Place::Tile(start) => Some(Spot::Tile(start)),
+    }
+}
+
+/// The operation, unless the instruction is one of the planner's own.
+pub fn op<'a>(graph: &'a Graph, instruction: &Instruction) -> Option<&'a Op> {
+    matches!(instruction.work, Work::Compute | Work::Product).then(|| &graph[instruction.node].op)
+}
+
+/// The dimensions that an instruction sums over or scatters into.
+pub fn folded(graph: &Graph, instruction: &Instruction) -> Dims {
+    match op(graph, instruction) {
+        Some(Op::Reduce(_, over) | Op::Contract(_, over)) => over.clone(),
+        Some(Op::Scatter { into, over }) => over.union(into),
+        _ => Dims::default(),
+    }
+}
+
+/// The dimensions along which an instruction takes argument `slot` from other positions than its own.
+pub fn looked_up(graph: &Graph, instruction: &Instruction, slot: usize) -> Dims {
+    match op(graph, instruction) {
+        Some(Op::Gather(along)) if slot == 0 => along[..].into(),
+        Some(&Op::Rename { from, to }) => [from, to].into_iter().collect(),
+        _ => Dims::default(),
+    }
+}
+
+pub struct Uses {
+    /// For each argument of each instruction, the earlier one that computed it.
+    pub sources: Vec<Vec<Option<usize>>>,
+    /// For each instruction, those that read it, once for each argument.
+    pub readers: Vec<Vec<usize>>,
+    pub written: FxHashSet<Spot>,
+    /// Whether each instruction replaces what the region has read.
+    pub overwrites: Vec<bool>,
+}
+
+impl Uses {
+    pub fn new(instructions: &[Instruction]) -> Self {
+        let (mut writers, mut read) = (FxHashMap::<Spot, usize>::default(), FxHashSet::default());
+        let (mut sources, mut readers, mut overwrites) =
+            (Vec::new(), vec![Vec::new(); instructions.len()], Vec::new());
+        for (at, Instruction { out, args, work, .. }) in instructions.iter().enumerate() {
+            let own: Vec<Option<usize>> =
+                args.iter().map(|view| writers.get(&spot(view)?).copied()).collect();
+            own.iter().flatten().for_each(|&source| readers[source].push(at));
+            read.extend(
+                args.iter()
+                    .zip(&own)
+                    .filter(|(_, source)| source.is_none())
+                    .filter_map(|(view, _)| spot(view)),
+            );
+            sources.push(own);
+            let target = spot(out).expect("nothing writes a constant");
+            overwrites.push(read.contains(&target) || matches!(work, Work::Accumulate(_)));
+            writers.insert(target, at);
+        }
+        Self { sources, readers, written: writers.into_keys().collect(), overwrites }
+    }
+
+    /// Whether the whole region can be done for one position of `dim` after another, in any order.
+    pub fn can_hoist(&self, graph: &Graph, instructions: &[Instruction], dim: DimId) -> bool {
+        instructions.iter().enumerate().all(|(at, instruction)| {
+            let is_written =
+                |view: &View| spot(view).is_some_and(|spot| self.written.contains(&spot));
+            let strays = instruction.args.iter().enumerate().any(|(slot, view)| {
+                is_written(view) && looked_up(graph, instruction, slot).has(dim)
+            });
+            let (has, folds) =
+                (instruction.loop_dims.has(dim), folded(graph, instruction).has(dim));
+            let scatters_in_place = matches!(op(graph, instruction), Some(Op::Scatter { .. }))
+                && !crosses_threads(graph, instruction);
+            let is_needed_whole = folds
+                && (!self.readers[at].is_empty()
+                    || matches!(instruction.out.place, Place::Tile(_)));
+            !(strays
+                || is_needed_whole
+                || (self.overwrites[at] && !has)
+                || (scatters_in_place && (folds || !has)))
+        })
+    }
+
+    /// The instructions in sets that have nothing to do with each other.
+    pub fn components(&self, instructions: &[Instruction]) -> Vec<Vec<Instruction>> {
+        let (mut sets, mut first_user) =
+            (petgraph::unionfind::UnionFind::new(instructions.len()), FxHashMap::default());
+        for (at, instruction) in instructions.iter().enumerate() {
+            let shared = instruction
+                .args
+                .iter()
+                .chain([&instruction.out])
+                .filter_map(spot)
+                .filter(|spot| !matches!(spot, Spot::Tile(_)) && self.written.contains(spot));
+            for other in shared
+                .map(|spot| *first_user.entry(spot).or_insert(at))
+                .chain(self.sources[at].iter().flatten().copied())
+            {
+                sets.union(at, other);
+            }
+        }
+        let mut components = std::collections::BTreeMap::<usize, Vec<Instruction>>::new();
+        instructions.iter().enumerate().for_each(|(at, instruction)| {
+            components.entry(sets.find_mut(at)).or_default().push(instruction.clone())
+        });
+        components.into_values().collect()
+    }
+}
+
+/// Whether several positions of the region's dimension add to one cell of the result.
+pub fn crosses_threads(graph: &Graph, instruction: &Instruction) -> bool {
+    instruction.partial.is_some() || adds_in_place(graph, instruction)
+}
+
+pub fn adds_in_place(graph: &Graph, instruction: &Instruction) -> bool {
+    matches!(
+        (op(graph, instruction), instruction.out.place),
+        (Some(Op::Scatter { .. }), Place::Input(_))
+    )
+}

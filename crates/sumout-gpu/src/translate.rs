@@ -1,0 +1,293 @@
+//! From a scalar program to a CubeCL kernel, which CubeCL turns into WGSL or CUDA C++.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use cubecl::ir::{
+    Arithmetic, AtomicOp, BinaryOperator, Bitwise, Branch, Builtin, Comparison, ConstantValue,
+    ElemType, FloatKind, If, IndexAssignOperator, IndexOperator, Instruction, Loop, Operation,
+    Operator, RangeLoop, Select, Synchronization, UIntKind, UnaryOperator, Variable,
+};
+use cubecl::prelude::{
+    CubeDim, CubeKernel, KernelBuilder, KernelDefinition, KernelId, KernelMetadata, KernelSettings,
+    Scope, StorageType, Type,
+};
+
+use crate::ssa::{Expr, Kind, Memory, One, Program, SHARED_LEN, Statement, Two, Val, WIDTH};
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub program: Arc<Program>,
+    /// Equal programs are compiled once in a process, and a launch need not compare them.
+    fingerprint: [u64; 2],
+}
+
+impl Program {
+    fn element(&self, kind: Kind) -> ElemType {
+        match (kind, self.is_f64) {
+            (Kind::Word, _) | (Kind::Cell, false) => ElemType::UInt(UIntKind::U32),
+            (Kind::Cell, true) => ElemType::UInt(UIntKind::U64),
+            (Kind::Float, false) => ElemType::Float(FloatKind::F32),
+            (Kind::Float, true) => ElemType::Float(FloatKind::F64),
+            (Kind::Bool, _) => ElemType::Bool,
+        }
+    }
+
+    pub fn ty(&self, kind: Kind) -> Type {
+        Type::scalar(self.element(kind))
+    }
+
+    pub fn binding_type(&self, is_atomic: bool) -> Type {
+        let atom = if self.has_float_atomics { Kind::Float } else { Kind::Cell };
+        if is_atomic {
+            Type::new(StorageType::Atomic(self.element(atom)))
+        } else {
+            self.ty(Kind::Cell)
+        }
+    }
+}
+
+impl Kernel {
+    pub fn new(program: Program) -> Self {
+        let fingerprint = [0u8, 1].map(|salt| {
+            let mut hasher = DefaultHasher::new();
+            (salt, &program).hash(&mut hasher);
+            hasher.finish()
+        });
+        Self { program: Arc::new(program), fingerprint }
+    }
+
+    pub fn settings() -> KernelSettings {
+        KernelSettings::default().cube_dim(CubeDim::new_1d(WIDTH as u32))
+    }
+}
+
+impl KernelMetadata for Kernel {
+    fn id(&self) -> KernelId {
+        KernelId::new::<Self>().cube_dim(Self::settings().cube_dim).info(self.fingerprint)
+    }
+
+    fn address_type(&self) -> StorageType {
+        self.program.element(Kind::Word).into()
+    }
+}
+
+impl CubeKernel for Kernel {
+    fn define(&self) -> KernelDefinition {
+        let (program, mut builder, settings) =
+            (&*self.program, KernelBuilder::default(), Self::settings().kernel_name("sumout"));
+        settings.address_type.register(&mut builder.scope);
+        let mut translator = Translator {
+            program,
+            bindings: program
+                .bindings
+                .iter()
+                .map(|&is_atomic| *builder.output_array(program.binding_type(is_atomic)))
+                .collect(),
+            arguments: program
+                .arguments
+                .iter()
+                .map(|&(_, kind)| *builder.scalar(program.element(kind).into()))
+                .collect(),
+            privates: program
+                .privates
+                .iter()
+                .map(|&(kind, len)| *builder.scope.create_local_array(program.ty(kind), len))
+                .collect(),
+            shared: *builder.scope.create_shared_array(program.ty(Kind::Float), SHARED_LEN, None),
+            values: vec![None; program.values.len()],
+        };
+        translator.statements(&mut builder.scope, &program.body);
+        builder.build(settings)
+    }
+}
+
+struct Translator<'a> {
+    program: &'a Program,
+    bindings: Vec<Variable>,
+    arguments: Vec<Variable>,
+    privates: Vec<Variable>,
+    shared: Variable,
+    values: Vec<Option<Variable>>,
+}
+
+fn define(scope: &mut Scope, operation: impl Into<Operation>, ty: Type) -> Variable {
+    let out = *scope.create_local(ty);
+    scope.register(Instruction::new(operation, out));
+    out
+}
+
+fn index(list: Variable, index: Variable) -> Operator {
+    Operator::UncheckedIndex(IndexOperator { list, index, vector_size: 0, unroll_factor: 1 })
+}
+
+fn unary(op: One, input: Variable) -> Operation {
+    let x = UnaryOperator { input };
+    match op {
+        One::Neg => Arithmetic::Neg(x).into(),
+        One::Abs => Arithmetic::Abs(x).into(),
+        One::Sqrt => Arithmetic::Sqrt(x).into(),
+        One::Floor => Arithmetic::Floor(x).into(),
+        One::Exp => Arithmetic::Exp(x).into(),
+        One::Log => Arithmetic::Log(x).into(),
+        One::Log1p => Arithmetic::Log1p(x).into(),
+        One::Tanh => Arithmetic::Tanh(x).into(),
+        One::Not => Operator::Not(x).into(),
+        One::Cast => Operator::Cast(x).into(),
+        One::Bits => Operator::Reinterpret(x).into(),
+    }
+}
+
+fn binary(op: Two, lhs: Variable, rhs: Variable) -> Operation {
+    let both = BinaryOperator { lhs, rhs };
+    match op {
+        Two::Add => Arithmetic::Add(both).into(),
+        Two::Sub => Arithmetic::Sub(both).into(),
+        Two::Mul => Arithmetic::Mul(both).into(),
+        Two::Div => Arithmetic::Div(both).into(),
+        Two::Rem => Arithmetic::Modulo(both).into(),
+        Two::Min => Arithmetic::Min(both).into(),
+        Two::Max => Arithmetic::Max(both).into(),
+        Two::Less => Comparison::Lower(both).into(),
+        Two::LessOrEqual => Comparison::LowerEqual(both).into(),
+        Two::Equal => Comparison::Equal(both).into(),
+        Two::And => Operator::And(both).into(),
+        Two::Or => Operator::Or(both).into(),
+        Two::BitAnd => Bitwise::BitwiseAnd(both).into(),
+        Two::BitOr => Bitwise::BitwiseOr(both).into(),
+        Two::BitXor => Bitwise::BitwiseXor(both).into(),
+        Two::ShiftLeft => Bitwise::ShiftLeft(both).into(),
+        Two::ShiftRight => Bitwise::ShiftRight(both).into(),
+    }
+}
+
+impl Translator<'_> {
+    fn get(&self, val: Val) -> Variable {
+        self.values[val.0].expect("a value is defined before it is used")
+    }
+
+    fn memory(&self, memory: Memory) -> Variable {
+        match memory {
+            Memory::Binding(at) => self.bindings[at],
+            Memory::Private(at) => self.privates[at],
+            Memory::Shared => self.shared,
+        }
+    }
+
+    fn value(&self, scope: &mut Scope, val: Val) -> Variable {
+        let (expr, kind) = self.program.values[val.0];
+        let ty = self.program.ty(kind);
+        match expr {
+            Expr::Word(word) => Variable::constant(ConstantValue::UInt(word.into()), ty),
+            Expr::Bool(flag) => Variable::constant(ConstantValue::Bool(flag), ty),
+            // With a name, it is no constant expression, in which WGSL would refuse a division by 0.
+            Expr::Float(bits) => define(
+                scope,
+                Operation::Copy(Variable::constant(ConstantValue::Float(f64::from_bits(bits)), ty)),
+                ty,
+            ),
+            Expr::Lane => Variable::builtin(Builtin::UnitPosX, ty.storage_type()),
+            Expr::Group => Variable::builtin(Builtin::CubePos, ty.storage_type()),
+            Expr::Argument(argument) => {
+                let at = self
+                    .program
+                    .arguments
+                    .iter()
+                    .position(|known| known.0 == argument)
+                    .expect("it is listed");
+                define(scope, Operation::Copy(self.arguments[at]), ty)
+            }
+            Expr::Counter => self.get(val),
+            Expr::One(op, x) => define(scope, unary(op, self.get(x)), ty),
+            Expr::Two(op, a, b) => define(scope, binary(op, self.get(a), self.get(b)), ty),
+            Expr::Select(cond, then, or_else) => define(
+                scope,
+                Operator::Select(Select {
+                    cond: self.get(cond),
+                    then: self.get(then),
+                    or_else: self.get(or_else),
+                }),
+                ty,
+            ),
+            Expr::Load(memory, at, _) => {
+                define(scope, index(self.memory(memory), self.get(at)), ty)
+            }
+        }
+    }
+
+    /// Without float atomics: take the cell's number, add it to ours, and swap the sum in, until the swap
+    /// displaces nothing. WGSL's compare-and-swap may fail without saying so through CubeCL.
+    fn atomic_add(&self, scope: &mut Scope, binding: usize, at: Variable, value: Variable) {
+        let [cell, float, flag] =
+            [Kind::Cell, Kind::Float, Kind::Bool].map(|kind| self.program.ty(kind));
+        let lhs = define(scope, index(self.bindings[binding], at), self.program.binding_type(true));
+        if self.program.has_float_atomics {
+            define(scope, AtomicOp::Add(BinaryOperator { lhs, rhs: value }), float);
+            return;
+        }
+        let (owed, empty) =
+            (*scope.create_local_mut(float), Variable::constant(ConstantValue::UInt(0), cell));
+        scope.register(Instruction::new(Operation::Copy(value), owed));
+        let mut body = scope.child();
+        let taken = define(&mut body, AtomicOp::Swap(BinaryOperator { lhs, rhs: empty }), cell);
+        let taken = define(&mut body, unary(One::Bits, taken), float);
+        let sum = define(&mut body, binary(Two::Add, owed, taken), float);
+        let rhs = define(&mut body, unary(One::Bits, sum), cell);
+        let displaced = define(&mut body, AtomicOp::Swap(BinaryOperator { lhs, rhs }), cell);
+        body.register(Instruction::new(unary(One::Bits, displaced), owed));
+        let (cond, mut done) =
+            (define(&mut body, binary(Two::Equal, displaced, empty), flag), body.child());
+        done.register(Branch::Break);
+        body.register(Branch::If(Box::new(If { cond, scope: done })));
+        scope.register(Branch::Loop(Box::new(Loop { scope: body })));
+    }
+
+    fn statements(&mut self, scope: &mut Scope, statements: &[Statement]) {
+        for statement in statements {
+            match *statement {
+                Statement::Let(val) => self.values[val.0] = Some(self.value(scope, val)),
+                Statement::Store(memory, at, value) => {
+                    let assignment = IndexAssignOperator {
+                        index: self.get(at),
+                        value: self.get(value),
+                        vector_size: 0,
+                        unroll_factor: 1,
+                    };
+                    scope.register(Instruction::new(
+                        Operator::UncheckedIndexAssign(assignment),
+                        self.memory(memory),
+                    ));
+                }
+                Statement::AtomicAdd(binding, at, value) => {
+                    self.atomic_add(scope, binding, self.get(at), self.get(value))
+                }
+                Statement::For { counter, start, end, step, ref body } => {
+                    let mut inner = scope.child();
+                    let i = *inner.create_local_restricted(self.program.ty(Kind::Word));
+                    self.values[counter.0] = Some(i);
+                    self.statements(&mut inner, body);
+                    let header = RangeLoop {
+                        i,
+                        start: self.get(start),
+                        end: self.get(end),
+                        step: Some(self.get(step)),
+                        inclusive: false,
+                        scope: inner,
+                    };
+                    scope.register(Branch::RangeLoop(Box::new(header)));
+                }
+                Statement::If(condition, ref body) => {
+                    let mut inner = scope.child();
+                    self.statements(&mut inner, body);
+                    scope.register(Branch::If(Box::new(If {
+                        cond: self.get(condition),
+                        scope: inner,
+                    })));
+                }
+                Statement::Barrier => [Synchronization::SyncStorage, Synchronization::SyncCube]
+                    .into_iter()
+                    .for_each(|barrier| scope.register(barrier)),
+            }
+        }
+    }
+}

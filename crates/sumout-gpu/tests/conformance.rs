@@ -1,0 +1,46 @@
+//! The conformance suite on wgpu and on CUDA. For wgpu, Mesa's lavapipe is enough.
+
+macro_rules! suite {
+    ($device:ident, $needs:literal, $makers:expr) => {
+        suite!(@ $device, $needs, $makers; unary_functions edges lengths updates products);
+    };
+    (@ $device:ident, $needs:literal, $makers:expr; $($case:ident)*) => {
+        mod $device {
+            use sumout_ir::Precision;
+            use sumout_testing::conformance::{self, Make};
+
+            fn each(cases: impl Fn(Make)) {
+                let makers: &[Make] = $makers;
+                makers.iter().copied().for_each(cases);
+            }
+
+            $(
+                #[test]
+                #[ignore = $needs]
+                fn $case() {
+                    each(conformance::$case);
+                }
+            )*
+
+            #[test]
+            #[ignore = $needs]
+            fn random_programs() {
+                each(|make| conformance::random_programs(make, 1..std::env::var("SEEDS").map_or(25, |seeds| seeds.parse().unwrap())));
+            }
+        }
+    };
+}
+
+#[cfg(feature = "wgpu")]
+suite!(
+    wgpu,
+    "needs a Vulkan, Metal or DirectX 12 device",
+    &[&|| sumout_gpu::wgpu(Precision::F32).unwrap()]
+);
+#[cfg(feature = "cuda")]
+suite!(
+    cuda,
+    "needs an NVIDIA GPU",
+    &[&|| sumout_gpu::cuda(0, Precision::F32).unwrap(), &|| sumout_gpu::cuda(0, Precision::F64)
+        .unwrap()]
+);

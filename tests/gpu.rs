@@ -1,0 +1,241 @@
+//! What a GPU promises. `SUMOUT_TEST_DEVICE` names the device, and the default is wgpu.
+
+#[path = "../examples/bilstm/model.rs"]
+mod bilstm;
+mod common;
+
+use std::ops::ControlFlow;
+
+use common::{assert_close, gmm, loss_and_gradients, normals, ragged, two_clusters};
+use sumout::prelude::*;
+use sumout::{Density, ErrorKind};
+use sumout_testing::allocator::{self, Counting};
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn gpu() -> Device {
+    Some(common::device()).filter(|&device| device != Device::Cpu).unwrap_or(Device::Wgpu)
+}
+
+fn points(count: usize) -> Data<'static> {
+    Data::new().with("x", two_clusters(count))
+}
+
+fn mixture(device: Device) -> Svi<fn(&Trace), AutoDelta> {
+    Svi::new(gmm as fn(&Trace), AutoDelta::new().start_at("locs", [1.0, 8.0])).device(device)
+}
+
+fn hmm(m: &Trace) {
+    let (states, sequences) = (m.dim("states", 8), m.plate("sequences", ..));
+    let (next, time) = (states.alias("next"), sequences.plate("time", ..));
+    let (moves, locs) = (
+        m.sample("moves", Dirichlet::new(1.0, next).over(states)),
+        m.sample("locs", Normal::new(0.0, 3.0).over(states)),
+    );
+    let z = time.scan(states.index(0), |z| time.sample("z", Categorical::new(moves.at(z), next)));
+    time.observe("y", Normal::new(locs.at(z), 1.0), m.input("y", (sequences, time)));
+}
+
+#[test]
+fn a_device_that_cannot_be_used_says_what_to_do() {
+    let refusal = |device: Device, precision| {
+        mixture(device).precision(precision).build(&points(5)).unwrap_err()
+    };
+    let absent = refusal(Device::Cuda(99), Precision::F32);
+    let fix = if cfg!(feature = "cuda") { "the device `cpu`" } else { "enable the feature `cuda`" };
+    assert!(absent.kind() == ErrorKind::Device && absent.to_string().contains(fix), "{absent}");
+    let narrow = refusal(Device::Wgpu, Precision::F64);
+    assert!(
+        narrow.to_string().contains(if cfg!(feature = "wgpu") {
+            "it has no f64"
+        } else {
+            "enable the feature `wgpu`"
+        }),
+        "{narrow}"
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn a_mixture_step_is_a_few_launches_and_no_traffic() {
+    let _turn = allocator::exclusive();
+    let [mut cpu, mut fit] =
+        [Device::Cpu, gpu()].map(|device| mixture(device).build(&points(20_000)).unwrap());
+    fit.step().unwrap();
+    let before = fit.activity();
+    let (loss, after) = (fit.run(500).unwrap(), fit.activity());
+    assert!((500..=5 * 500).contains(&(after.launches - before.launches)), "{before:?} {after:?}");
+    // At the end it reads the count of steps and the last loss.
+    assert_eq!(
+        (after.bytes_to_device, after.bytes_from_device, after.waits),
+        (before.bytes_to_device, before.bytes_from_device + 8, before.waits + 2)
+    );
+    assert_close(&[loss], &[cpu.run(501).unwrap()], 1e-4);
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn launches_in_a_markov_chain_do_not_grow_with_its_length() {
+    let _turn = allocator::exclusive();
+    for sequences in [1, 100] {
+        let [short, long] = [40, 160].map(|steps| {
+            let data =
+                Data::new().with("y", normals(sequences * steps, 0)).size("sequences", sequences);
+            let [mut cpu, mut fit] = [Device::Cpu, gpu()].map(|device| {
+                Svi::new(hmm, AutoDelta::new())
+                    .capacity("time", 160)
+                    .device(device)
+                    .build(&data)
+                    .unwrap()
+            });
+            assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut cpu), 1e-3);
+            let before = fit.activity().launches;
+            fit.step().map(|_| fit.activity().launches - before).unwrap()
+        });
+        assert!(short == long && long < 30, "{sequences} sequences: {short} and {long}");
+    }
+}
+
+fn stays_flat(steps: usize) {
+    let _turn = allocator::exclusive();
+    let mut fit = mixture(gpu()).capacity("points", 500).build(&points(100)).unwrap();
+    fit.step().unwrap();
+    let (first, report) = (fit.activity(), fit.memory());
+    assert!(0 < report.reserved_bytes && report.reserved_bytes <= report.peak_bytes, "{report}");
+    for round in 0..steps / 20 {
+        // The first half keeps its batch.
+        if round >= steps / 40 {
+            fit.set_data(&points(1 + round * 37 % 500)).unwrap();
+        }
+        fit.run(20).unwrap();
+        let now = fit.activity();
+        assert_eq!(
+            (now.pool_in_use_bytes, now.pool_reserved_bytes.max(report.peak_bytes), now.kernels),
+            (first.pool_in_use_bytes, report.peak_bytes, first.kernels)
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn memory_is_flat_and_new_sizes_compile_nothing() {
+    stays_flat(10_000);
+}
+
+#[test]
+#[ignore = "needs real hardware"]
+fn on_hardware_memory_is_flat_for_100_000_steps() {
+    stays_flat(100_000);
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn host_memory_is_flat_for_an_lstm_with_changing_lengths() {
+    let _turn = allocator::exclusive();
+    let svi = Svi::new(bilstm::model, |g: &Trace| bilstm::guide(g, 1, 4));
+    let [mut cpu, mut fit] = [Device::Cpu, gpu()]
+        .map(|device| svi.clone().device(device).build(&ragged(3, 12, f64::NAN)).unwrap());
+    assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut cpu), 1e-3);
+    let [_, warm, late] = [(); 3].map(|()| {
+        fit.run_on((0..300).map(|step| ragged(3, 2 + step % 11, 0.0))).unwrap();
+        (
+            allocator::live_bytes(),
+            sumout_testing::resident::bytes().unwrap_or(0),
+            fit.activity().kernels,
+        )
+    });
+    assert!(
+        late.0 < warm.0 + 20_000 && late.1 < warm.1 + 2_000_000 && late.2 == warm.2,
+        "{warm:?} {late:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn a_step_that_fails_in_the_queue_changes_nothing() {
+    let _turn = allocator::exclusive();
+    // The parameter walks down to where its root is NaN.
+    let model = |m: &Trace| {
+        let x = m.param("x", (), 1.05);
+        m.factor("root", 1e-6 * x.sqrt() - x);
+    };
+    let [cpu, on_gpu] = [Device::Cpu, gpu()].map(|device| {
+        let mut fit = Svi::new(model, ())
+            .optimizer(Adam::new(0.1))
+            .device(device)
+            .build(&Data::new())
+            .unwrap();
+        let error = fit.run(100).unwrap_err();
+        let (steps, x) = (fit.steps(), fit.value("x").unwrap()[0]);
+        fit.set("x", 5.0).unwrap();
+        let stop = |progress: &sumout::Progress| {
+            if progress.step() == 15 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let loss = fit.run_with(20, stop).unwrap();
+        (error, [steps as f64, x, loss, fit.steps() as f64])
+    });
+    assert_eq!((&on_gpu.0, on_gpu.1[0]), (&cpu.0, 11.0));
+    assert_close(&on_gpu.1, &cpu.1, 1e-4);
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn the_budget_bounds_the_pool_and_memory_goes_back() {
+    let _turn = allocator::exclusive();
+    let mut fit = mixture(gpu()).memory_budget(4_000_000).build(&points(100)).unwrap();
+    fit.set_data(&points(400_000)).and_then(|()| fit.step()).unwrap();
+    assert!((1_600_000..=4_000_000).contains(&fit.memory().reserved_bytes), "{}", fit.memory());
+    assert_eq!(fit.set_data(&points(2_000_000)).unwrap_err().kind(), ErrorKind::TooLarge);
+    fit.set_data(&points(100))
+        .and_then(|()| fit.shrink_to_fit())
+        .and_then(|()| fit.step())
+        .unwrap();
+    assert!(fit.memory().reserved_bytes < 50_000, "{}", fit.memory());
+
+    // The next fit takes over the pool of the one that was dropped.
+    fit.set_data(&points(400_000)).unwrap();
+    drop(fit);
+    assert!(mixture(gpu()).build(&points(100)).unwrap().memory().reserved_bytes < 50_000);
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn a_checkpoint_moves_between_devices_and_a_fit_between_threads() {
+    let _turn = allocator::exclusive();
+    let (folder, data) = (tempfile::tempdir().unwrap(), points(300));
+    let (path, svi) = (folder.path().join("fit.safetensors"), Svi::new(gmm, AutoNormal::new()));
+    let mut fit = svi.build(&data).unwrap();
+    for device in [gpu(), Device::Cpu] {
+        fit = std::thread::spawn(move || fit.run(20).map(|_| fit)).join().unwrap().unwrap();
+        fit.save(&path).unwrap();
+        fit = svi.clone().device(device).resume(&path, &data).unwrap();
+    }
+    assert_close(&[fit.run(20).unwrap()], &[svi.build(&data).unwrap().run(60).unwrap()], 1e-4);
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn lookups_minibatches_and_densities_agree_with_the_cpu() {
+    let _turn = allocator::exclusive();
+    let model = |m: &Trace| {
+        let (groups, rows) = (m.plate("groups", 500), m.plate("rows", ..));
+        let (b, batch) = (groups.sample("b", Normal::new(0.0, 1.0)), rows.subsample("batch", 3000));
+        let mean = b.at(m.indices("group", rows, groups).at(batch))
+            + batch.sample("own", Normal::new(0.0, 1.0));
+        batch.observe("y", Normal::new(mean, 1.0), m.input("y", rows).at(batch));
+    };
+    let data = Data::new()
+        .with("y", normals(10_000, 0))
+        .with("group", (0..10_000).map(|row| row * row % 500).collect::<Vec<_>>());
+    let [cpu, on_gpu] = [Device::Cpu, gpu()].map(|device| {
+        let mut fit = Svi::new(model, AutoNormal::new()).device(device).build(&data).unwrap();
+        let mut density =
+            Density::new(model).precision(Precision::F32).device(device).build(&data).unwrap();
+        let mut gradient = vec![0.0; 10_500];
+        let value = density.evaluate(&normals(10_500, 1), &mut gradient).unwrap();
+        [vec![fit.run(10).unwrap(), value], fit.value("own.loc").unwrap().into_vec(), gradient]
+            .concat()
+    });
+    assert_close(&on_gpu, &cpu, 1e-3);
+}
