@@ -23,4 +23,6 @@ pages! {
     #[cfg(feature = "nuts")]
     sampling: "../book/src/sampling.md",
     criticism: "../book/src/criticism.md",
+    devices: "../book/src/devices.md",
+    performance: "../book/src/performance.md",
 }

@@ -8,7 +8,7 @@ mod hierarchy;
 mod models;
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
@@ -41,6 +41,12 @@ struct Options {
     /// Print the fused loops and the memory report too.
     #[arg(long)]
     explain: bool,
+    /// Print where the time goes too.
+    #[arg(long)]
+    profile: bool,
+    /// Instead of timing, print the loss at the parameters in this file, which `check.py` wrote.
+    #[arg(long)]
+    check: Option<PathBuf>,
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -90,6 +96,27 @@ const WORKLOADS: &[Workload] = &[
     },
 ];
 
+fn check(fit: &mut Fit, file: &Path) -> Result<(), Box<dyn Error>> {
+    const DRAWS: usize = 100;
+    fit.load_weights(file, "")?;
+    let squares: f64 = fit
+        .loss_and_gradients()?
+        .gradients()
+        .flat_map(|(_, gradient)| gradient.iter())
+        .map(|slope| slope * slope)
+        .sum();
+    fit.set_learning_rate(0.0)?;
+    let losses = (0..DRAWS).map(|_| fit.step()).collect::<Result<Vec<f64>, _>>()?;
+    let mean = losses.iter().sum::<f64>() / DRAWS as f64;
+    let variance =
+        losses.iter().map(|loss| (loss - mean).powi(2)).sum::<f64>() / (DRAWS - 1) as f64;
+    println!(
+        "{}",
+        serde_json::json!({ "loss": mean, "standard_error": (variance / DRAWS as f64).sqrt(), "gradient_norm": squares.sqrt() })
+    );
+    Ok(())
+}
+
 fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>> {
     let inputs = match &options.data {
         Some(folder) => data::load(&folder.join(format!("{}.safetensors", workload.name)))?,
@@ -99,6 +126,9 @@ fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>>
         inputs.into_iter().fold(Data::new(), |data, (name, elements)| data.with(&name, elements));
     let started = Instant::now();
     let mut fit = (workload.build)(options, data)?;
+    if let Some(file) = &options.check {
+        return check(&mut fit, file);
+    }
     let mut loss = fit.step()?;
     let first_step_seconds = started.elapsed().as_secs_f64();
     if options.explain {
@@ -120,6 +150,10 @@ fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>>
     times.sort_by(f64::total_cmp);
     let steps_per_second = chunk as f64 / times[times.len() / 2];
     let peak_rss_bytes = sumout_testing::resident::peak_bytes();
+
+    if options.profile {
+        println!("{}", fit.profile(chunk)?);
+    }
 
     let name = workload.name;
     if options.json {

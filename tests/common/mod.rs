@@ -12,12 +12,7 @@ pub fn device() -> Device {
 
 /// The same, but the CPU for a precision that it lacks.
 pub fn device_for(precision: Precision) -> Device {
-    if precisions().any(|own| own == precision) { device() } else { Device::Cpu }
-}
-
-/// The precisions that the device under test has.
-pub fn precisions() -> impl Iterator<Item = Precision> {
-    [Precision::F64, Precision::F32].into_iter().skip(usize::from(device() == Device::Wgpu))
+    if (device(), precision) == (Device::Wgpu, Precision::F64) { Device::Cpu } else { device() }
 }
 
 /// Whether the two agree to `tolerance` × max(1, |expected|), or are the same non-finite value.

@@ -23,9 +23,9 @@ fn model(m: &Trace) {
     rows.observe("y", Given(rows.sample("x", Flat::new(Constraint::Real))), 0.0);
 }
 
-fn draws(chains: &[Vec<f64>], data: &Data, precision: Precision) -> Draws {
+fn draws(chains: &[Vec<f64>], data: &Data, precision: Precision, device: Device) -> Draws {
     Density::new(model)
-        .device(common::device())
+        .device(device)
         .precision(precision)
         .build(data)
         .unwrap()
@@ -41,10 +41,15 @@ fn waic_and_loo() {
     let (document, mut findings) = (load("criticism.json"), Findings::default());
     for (case, precision) in list(&document["predictive"])
         .iter()
-        .flat_map(|case| common::precisions().map(move |precision| (case, precision)))
+        .flat_map(|case| [Precision::F64, Precision::F32].map(move |precision| (case, precision)))
     {
         let data = Data::new().size("rows", list(&case["log_likelihood"][0]).len());
-        let draws = draws(&[numbers(&case["log_likelihood"])], &data, precision);
+        let draws = draws(
+            &[numbers(&case["log_likelihood"])],
+            &data,
+            precision,
+            common::device_for(precision),
+        );
         let mut posterior = draws.posterior(model, &data).unwrap();
         for (method, estimate) in
             [("waic", posterior.waic("y").unwrap()), ("loo", posterior.loo("y").unwrap())]
@@ -81,12 +86,13 @@ fn chains() {
     let (document, mut findings) = (load("criticism.json"), Findings::default());
     for (case, precision) in list(&document["chains"])
         .iter()
-        .flat_map(|case| common::precisions().map(move |precision| (case, precision)))
+        .flat_map(|case| [Precision::F64, Precision::F32].map(move |precision| (case, precision)))
     {
         let draws = draws(
             &list(&case["draws"]).iter().map(numbers).collect::<Vec<_>>(),
             &Data::new().size("rows", 1),
             precision,
+            Device::Cpu,
         );
         for hdi in list(&case["hdi"]) {
             let row = draws.summary_of(["x"], number(&hdi["prob"])).unwrap().rows.remove(0);

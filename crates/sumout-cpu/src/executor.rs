@@ -2,7 +2,9 @@
 
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Dims, InputId, Precision, Role, Sizes, Ty, for_each_offset};
-use sumout_plan::{Executor, Layout, LoadError, Place, Plan, PlanId, Source, Target, View};
+use sumout_plan::{
+    Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, View,
+};
 
 use crate::denormals::Flushed;
 use crate::kernels::{InstructionSet, fuses};
@@ -221,5 +223,14 @@ impl Executor for Cpu {
             _ => self.read(plan, output, order, sizes, &mut |element| total += element),
         }
         total
+    }
+
+    fn take_times(&mut self, plan: PlanId, keeps_timing: bool) -> Option<Vec<RegionTime>> {
+        let mut times = Vec::new();
+        self.plans[plan]
+            .phases
+            .iter_mut()
+            .for_each(|steps| crate::clock::take_times(steps, keeps_timing, &mut times));
+        Some(times)
     }
 }

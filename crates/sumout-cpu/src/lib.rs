@@ -34,6 +34,7 @@
 
 #![allow(unsafe_code)]
 
+mod clock;
 mod denormals;
 mod executor;
 mod kernels;

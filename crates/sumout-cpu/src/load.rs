@@ -147,6 +147,8 @@ impl Loader<'_> {
             instructions: Vec::with_capacity(planned.instructions.len()),
             totals: Vec::new(),
             product: None,
+            planned: 0,
+            clock: None,
             windows: Vec::new(),
             poisoned: released
                 .map(|buffer| {
@@ -157,10 +159,10 @@ impl Loader<'_> {
                 })
                 .collect(),
         };
-        planned
-            .instructions
-            .iter()
-            .for_each(|instruction| self.instruction(&mut region, planned.dim, instruction));
+        for instruction in &planned.instructions {
+            self.instruction(&mut region, planned.dim, instruction);
+            region.planned += 1;
+        }
         region
     }
 
@@ -398,6 +400,7 @@ impl Loader<'_> {
             sides: [UNIT; 2],
             outer: outer.iter().flatten().map(|&dim| (slot(dim), strides_of(Some(dim)))).collect(),
             counting: None,
+            planned: region.planned,
         });
         region.instructions.last_mut().expect("one was just added")
     }

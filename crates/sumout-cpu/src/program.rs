@@ -1,10 +1,13 @@
 //! A loaded plan, and the interpreter that runs it.
 
+use std::time::Instant;
+
 use smallvec::SmallVec;
 use sumout_ir::random::Key;
 use sumout_ir::{Binary, DimId, Precision, Reduction, Sizes, row_major};
 use sumout_plan::Loop;
 
+use crate::clock::Clock;
 use crate::kernels::{Call, Counter, Kernel, OPERANDS, Strides};
 use crate::memory::Block;
 use crate::pool::Pool;
@@ -38,6 +41,9 @@ pub struct Region {
     pub windows: Vec<Window>,
     /// The bytes to fill with NaN afterwards, if the executor was asked to.
     pub poisoned: Vec<(*mut u8, usize)>,
+    /// How many of the plan's instructions it has.
+    pub planned: usize,
+    pub clock: Option<Box<Clock>>,
 }
 
 /// What an operand's offset counts from.
@@ -66,6 +72,8 @@ pub struct Instruction {
     /// The dimensions beyond the kernel's two, with each operand's stride.
     pub outer: Vec<(Slot, [usize; OPERANDS])>,
     pub counting: Option<Box<Counting>>,
+    /// Which of the plan's instructions it serves.
+    pub planned: usize,
 }
 
 /// How an instruction's [`Counter`] is set.
@@ -146,7 +154,14 @@ impl Run<'_> {
     pub fn steps(&mut self, steps: &mut [Step]) {
         for step in steps {
             match step {
-                Step::Region(region) => self.region(region),
+                Step::Region(region) => {
+                    let started = region.clock.is_some().then(Instant::now);
+                    self.region(region);
+                    if let Some((clock, started)) = region.clock.as_mut().zip(started) {
+                        (clock.runs, clock.elapsed) =
+                            (clock.runs + 1, clock.elapsed + started.elapsed());
+                    }
+                }
                 Step::Loop(header, body) => {
                     let dim = slot(header.dim);
                     let (start, extent) = (self.cursor.starts[dim], self.cursor.extents[dim]);
@@ -224,7 +239,8 @@ impl Pass<'_> {
             partials.expose_provenance(),
         ];
         let end = self.cursor.extents[region.dim].min((chunk + 1) * region.chunk);
-        let mut start = chunk * region.chunk;
+        let (mut start, mut timer) =
+            (chunk * region.chunk, region.clock.as_ref().map(|clock| (clock, Instant::now())));
         while start < end {
             let len = region.tile.min(end - start);
             for instruction in &region.instructions {
@@ -247,6 +263,10 @@ impl Pass<'_> {
                 } else {
                     call.counter = self.counter(instruction, start);
                     self.sweep(instruction, &instruction.outer, &mut call);
+                }
+                if let Some((clock, since)) = &mut timer {
+                    let before = std::mem::replace(since, Instant::now());
+                    clock.charge(instruction.planned, *since - before);
                 }
             }
             start += len;

@@ -95,8 +95,7 @@ pub enum Expr {
     One(One, Val),
     Two(Two, Val, Val),
     Select(Val, Val, Val),
-    /// The last field tells loads apart that a store may lie between.
-    Load(Memory, Val, usize),
+    Load(Memory, Val),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -140,9 +139,8 @@ pub struct Builder {
     /// For each value, the depth and the id of its block.
     homes: Vec<(usize, usize)>,
     known: FxHashMap<(Expr, Kind), Val>,
-    /// No value moves out beyond this depth, and no load is shared with an earlier epoch.
+    /// No value moves out beyond this depth.
     floor: usize,
-    epoch: usize,
 }
 
 impl Builder {
@@ -156,7 +154,6 @@ impl Builder {
             homes: Vec::new(),
             known: FxHashMap::default(),
             floor: 0,
-            epoch: 0,
         }
     }
 
@@ -164,9 +161,11 @@ impl Builder {
         Program { body: self.blocks.swap_remove(0).statements, ..self.program }
     }
 
-    /// Begins work that must see all that was stored before.
+    /// Begins work that must see all that was stored before. It shares no value with earlier work, which
+    /// would have to live across barriers.
     pub fn new_epoch(&mut self) {
-        (self.floor, self.epoch) = (self.blocks.len() - 1, self.program.values.len() + 1);
+        self.known.clear();
+        self.floor = self.blocks.len() - 1;
     }
 
     pub fn kind(&self, val: Val) -> Kind {
@@ -177,7 +176,7 @@ impl Builder {
         if let Expr::Word(word) = self.program.values[val.0].0 { Some(word) } else { None }
     }
 
-    fn as_bool(&self, val: Val) -> Option<bool> {
+    pub fn as_bool(&self, val: Val) -> Option<bool> {
         if let Expr::Bool(flag) = self.program.values[val.0].0 { Some(flag) } else { None }
     }
 
@@ -198,8 +197,7 @@ impl Builder {
         if let Some(&val) = self.known.get(&(expr, kind)).filter(is_open) {
             return val;
         }
-        let depth =
-            operands.iter().map(|val| self.homes[val.0].0.max(self.floor)).max().unwrap_or(0);
+        let depth = operands.iter().map(|val| self.homes[val.0].0).fold(self.floor, usize::max);
         let val = self.add_value(expr, kind, depth.min(self.blocks.len() - 1));
         self.known.insert((expr, kind), val);
         val
@@ -236,7 +234,7 @@ impl Builder {
         } else {
             Kind::Word
         };
-        if !self.known.contains_key(&(Expr::Argument(argument), kind)) {
+        if !self.program.arguments.contains(&(argument, kind)) {
             self.program.arguments.push((argument, kind));
         }
         self.pure(Expr::Argument(argument), kind, &[])
@@ -318,7 +316,7 @@ impl Builder {
     /// `is_steady` promises that nothing stores there in this epoch.
     pub fn load(&mut self, memory: Memory, index: Val, kind: Kind, is_steady: bool) -> Val {
         let stored = if let Memory::Binding(_) = memory { Kind::Cell } else { kind };
-        let expr = Expr::Load(memory, index, self.epoch);
+        let expr = Expr::Load(memory, index);
         let loaded = if is_steady {
             self.pure(expr, stored, &[index])
         } else {

@@ -209,9 +209,7 @@ impl Translator<'_> {
                 }),
                 ty,
             ),
-            Expr::Load(memory, at, _) => {
-                define(scope, index(self.memory(memory), self.get(at)), ty)
-            }
+            Expr::Load(memory, at) => define(scope, index(self.memory(memory), self.get(at)), ty),
         }
     }
 

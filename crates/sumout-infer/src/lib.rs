@@ -41,6 +41,7 @@ mod objective;
 mod optimizer;
 mod parameters;
 mod posterior;
+mod profile;
 mod program;
 mod schedules;
 mod session;
@@ -63,6 +64,7 @@ pub use guide::{AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guid
 pub use nuts::{Nuts, NutsProgress};
 pub use optimizer::{Adam, AdamW, ClippedAdam, Optimizer, Sgd};
 pub use posterior::Posterior;
+pub use profile::{Profile, RegionProfile};
 pub use sites::{SiteReport, SiteTable};
 pub use stepping::Progress;
 pub use svi::Svi;

@@ -37,6 +37,17 @@ pub struct Activity {
     pub pool_reserved_bytes: usize,
 }
 
+/// The time that one region has taken.
+#[derive(Clone, Debug, Default)]
+pub struct RegionTime {
+    /// How often it ran.
+    pub runs: u64,
+    /// From start to end.
+    pub seconds: f64,
+    /// The seconds of each instruction, on all threads together.
+    pub instructions: Vec<f64>,
+}
+
 /// Element `i` of a tensor, in the row-major order that comes with it.
 pub type Source<'a> = &'a dyn Fn(usize) -> f64;
 
@@ -101,6 +112,12 @@ pub trait Executor: Send {
         None
     }
 
+    /// The times of [`Plan::regions`] since the last call, if it can measure them; it goes on to if `keeps_timing`.
+    fn take_times(&mut self, plan: PlanId, keeps_timing: bool) -> Option<Vec<RegionTime>> {
+        let _ = (plan, keeps_timing);
+        None
+    }
+
     /// Its traffic with a device.
     fn activity(&self) -> Activity {
         Activity::default()
@@ -159,6 +176,11 @@ impl Machine {
     /// See [`Executor::fault`].
     pub fn fault(&self) -> Option<&str> {
         self.executor.fault()
+    }
+
+    /// See [`Executor::take_times`].
+    pub fn take_times(&mut self, plan: PlanId, keeps_timing: bool) -> Option<Vec<RegionTime>> {
+        self.executor.take_times(plan, keeps_timing)
     }
 
     /// See [`Executor::activity`].

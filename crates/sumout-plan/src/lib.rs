@@ -35,7 +35,7 @@ mod tasks;
 pub mod text;
 mod tiling;
 
-pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Source};
+pub use executor::{Activity, Executor, LoadError, Machine, PlanId, RegionTime, Source};
 pub use pack::{pack, pack_in_pools};
 pub use plan::{Buffer, Instruction, Loop, Place, Plan, Region, Step, View, Window, Work};
 pub use planner::{Footprint, Hardware, Planner, Split, Target};

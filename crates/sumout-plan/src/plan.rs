@@ -210,6 +210,16 @@ impl Plan {
         crate::pack::largest_live_set(self.buffers.iter().map(|buffer| (buffer.life, len(buffer))))
     }
 
+    /// What an instruction does, in a word.
+    pub fn name_of(&self, Instruction { node, work, .. }: &Instruction) -> String {
+        match work {
+            Work::Compute => self.graph.describe(*node),
+            Work::Product => self.graph.describe(*node).replacen("Sum", "Matrix", 1),
+            Work::Fused(inner) => self.graph.describe(*inner) + &self.graph.describe(*node),
+            Work::Copy | Work::Accumulate(_) => format!("{work:?}"),
+        }
+    }
+
     fn print(&self, f: &mut fmt::Formatter<'_>, steps: &[Step], indent: usize) -> fmt::Result {
         for step in steps {
             match step {
@@ -230,22 +240,10 @@ impl Plan {
                         "",
                         self.graph.dim_names(region.dim.as_slice())
                     )?;
-                    for Instruction { node, work, out, .. } in &region.instructions {
-                        let name = match work {
-                            Work::Compute => self.graph.describe(*node),
-                            Work::Product => {
-                                self.graph.describe(*node).replacen("Sum", "Matrix", 1)
-                            }
-                            Work::Fused(inner) => {
-                                self.graph.describe(*inner) + &self.graph.describe(*node)
-                            }
-                            Work::Copy | Work::Accumulate(_) => format!("{work:?}"),
-                        };
-                        write!(
-                            f,
-                            " {name}{}",
-                            if matches!(out.place, Place::Tile(_)) { "" } else { "!" }
-                        )?;
+                    for instruction in &region.instructions {
+                        let mark =
+                            if matches!(instruction.out.place, Place::Tile(_)) { "" } else { "!" };
+                        write!(f, " {}{mark}", self.name_of(instruction))?;
                     }
                     writeln!(f)?;
                 }

@@ -33,7 +33,7 @@
 //! | Draw, summarise and predict | [`Posterior`] |
 //! | Sample it | `Nuts`, [`LogDensity`], [`Keep`], [`Draws`] |
 //! | Compare models | [`Posterior::loo`], [`Posterior::waic`], [`compare`] |
-//! | See where memory goes | [`MemoryReport`] |
+//! | See where memory and time go | [`MemoryReport`], [`Profile`] |
 //! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
 //!
 //! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s, and `nuts` adds the sampler.
@@ -42,8 +42,8 @@ pub use sumout_data::{Csv, Table};
 pub use sumout_infer::{
     Adam, AdamW, Array, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
     Comparison, Density, Device, Draws, EliminationReport, EliminationStep, Elpd, Evaluation,
-    Expression, Fit, Guide, Keep, LogDensity, Optimizer, Posterior, Progress, Ranked, Sgd,
-    SiteReport, SiteTable, Start, Summary, SummaryRow, Svi, compare,
+    Expression, Fit, Guide, Keep, LogDensity, Optimizer, Posterior, Profile, Progress, Ranked,
+    RegionProfile, Sgd, SiteReport, SiteTable, Start, Summary, SummaryRow, Svi, compare,
 };
 #[cfg(feature = "nuts")]
 pub use sumout_infer::{Nuts, NutsProgress};

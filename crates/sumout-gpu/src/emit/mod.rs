@@ -80,7 +80,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn when(&mut self, condition: Val, body: impl FnOnce(&mut Self)) {
-        if condition == self.b.flag(true) {
+        if self.b.as_bool(condition) == Some(true) {
             return body(self);
         }
         self.b.open_branch();

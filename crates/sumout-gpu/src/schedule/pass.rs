@@ -4,7 +4,7 @@
 //! region can run for one of their positions at a time, and otherwise *inner*: loops within each
 //! instruction, unrolled if they are short. The first outer dimension is also spread over workgroups.
 
-use sumout_ir::{DimId, Dims, Op, Reduction};
+use sumout_ir::{DimId, Dims, Op, Reduction, Unary};
 use sumout_plan::{Instruction, Place, View, Work};
 
 use super::uses::{Spot, Uses, adds_in_place, crosses_threads, folded, looked_up, op, spot};
@@ -12,7 +12,7 @@ use super::{Context, Cost, Scratch};
 use crate::ssa::{ROUND, WIDTH};
 
 /// The most operations that unrolling may come to.
-const MOST_UNROLLED: usize = 6000;
+const MOST_UNROLLED: usize = 3000;
 /// An array of a thread lives in global scratch if it is longer than this, unless loops are unrolled.
 const LONGEST_PRIVATE: usize = 64;
 /// A scatter into no more cells than this needs no atomics.
@@ -116,10 +116,26 @@ impl Context<'_> {
 
     /// The operations for one position of each of `others`.
     fn operations(&self, instructions: &[Instruction], others: &[DimId]) -> usize {
-        instructions
-            .iter()
-            .map(|instruction| self.volume(&self.inner(instruction, others)))
-            .fold(0, usize::saturating_add)
+        let operations = |instruction: &Instruction| {
+            self.volume(&self.inner(instruction, others)).saturating_mul(self.weight(instruction))
+        };
+        instructions.iter().map(operations).fold(0, usize::saturating_add)
+    }
+
+    /// The operations for one element.
+    fn weight(&self, instruction: &Instruction) -> usize {
+        match op(self.graph(), instruction) {
+            Some(Op::Random(..)) => 120,
+            Some(Op::Unary(
+                Unary::Exp | Unary::Log | Unary::Log1p | Unary::Tanh | Unary::Sigmoid,
+            )) => 25,
+            _ => 1,
+        }
+    }
+
+    /// The operations in the text of rolled loops.
+    fn text(&self, instructions: &[Instruction]) -> usize {
+        instructions.iter().map(|instruction| self.weight(instruction)).sum()
     }
 
     pub fn can_unroll(&self, instructions: &[Instruction], others: &[DimId]) -> bool {
@@ -129,7 +145,7 @@ impl Context<'_> {
                 .all(|&dim| self.fixed(dim).is_some_and(|size| size > 0))
         };
         instructions.iter().all(is_fixed)
-            && self.operations(instructions, others) <= MOST_UNROLLED.max(instructions.len())
+            && self.operations(instructions, others) <= MOST_UNROLLED.max(self.text(instructions))
     }
 
     /// The region's dimension, if any, and then the outer ones.
@@ -300,7 +316,7 @@ impl Context<'_> {
                 () if is_plain && (pass.is_unrolled || pass.local_axes(self, at).is_empty()) => {
                     Home::Registers
                 }
-                () if len <= LONGEST_PRIVATE || (pass.is_unrolled && len <= MOST_UNROLLED / 8) => {
+                () if len <= LONGEST_PRIVATE || (pass.is_unrolled && len <= MOST_UNROLLED / 4) => {
                     Home::Private
                 }
                 () => Home::Spilled(0),
@@ -345,7 +361,7 @@ impl Context<'_> {
         let mut body = Cost {
             operations: self.operations(&pass.instructions, &hoisted),
             turns: 2,
-            code: pass.instructions.len(),
+            code: self.text(&pass.instructions),
         };
         let mut flushes = Cost::default();
         for (at, instruction) in pass.instructions.iter().enumerate() {

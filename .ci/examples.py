@@ -1,0 +1,35 @@
+"""Runs every example briefly, and checks that a device agrees with the CPU: `examples.py [--release] DEVICE`."""
+
+import json
+import math
+import subprocess
+import sys
+from typing import Any
+
+*FLAGS, DEVICE = sys.argv[1:]
+FEATURES = f"nuts,{DEVICE.split(':')[0]}"
+EXAMPLES: dict[str, list[str]] = {
+    **{name: [] for name in ("hmm", "dmm", "bilstm", "variable_batch", "lda", "vae", "regression")},
+    "gmm": ["--points", "500"],
+    "hierarchy": ["--rows", "3000", "--levels", "3", "--draws", "20"],
+}
+COMPARED = ("first_loss", "loss", "scale", "eps", "elpd_waic")
+
+
+def run(example: str, steps: int, *arguments: str) -> dict[str, Any]:
+    command = ["cargo", "run", "--quiet", *FLAGS, "--features", FEATURES, "--example", example, "--"]
+    command += ["--json", "--steps", str(steps), *arguments]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+
+
+for example, small in EXAMPLES.items():
+    if not small:
+        longer = run(example, 100)
+        assert longer["loss"] < longer["first_loss"] and longer["planned_peak_bytes"] > 0, (example, longer)
+    cpu, other = (run(example, 4, *small, "--device", device) for device in ("cpu", DEVICE))
+    keys = [key for key in COMPARED if key in cpu]
+    assert keys and all(math.isclose(cpu[key], other[key], rel_tol=1e-3) for key in keys), (example, cpu, other)
+    print(f"{example} agrees on {DEVICE}", flush=True)
+
+locs = run("gmm", 2000)["locs"]
+assert abs(locs[0] - 0.5) < 0.05 and abs(locs[1] - 11) < 0.05, locs
