@@ -3,9 +3,12 @@
 //! Elimination runs against the chain's direction. Its message is then a function of the state, so
 //! the start and the rule for the next state are both plain lookups, whatever they are.
 
-use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Time};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Time, Ty, Unary};
 
 use crate::{Elimination, Factor, Refusal, Ring};
+
+/// How far into a message its parts are looked for.
+const DEEPEST_MESSAGE: usize = 6;
 
 /// A variable that is a function of the variables of the step before.
 #[derive(Clone, Debug)]
@@ -69,9 +72,16 @@ impl Elimination {
         let zero = graph.constant(0.0);
         factors.retain(|factor| factor.node != zero);
 
-        let future = graph.carry(time.reversed(), zero, &around.union(&spares));
-        let node =
+        // With shortcuts, the message is carried as weights, not as their logarithms.
+        let as_weights = self.doubts.is_some();
+        let nothing = graph.constant(f64::from(as_weights));
+        let future = graph.carry(time.reversed(), nothing, &around.union(&spares));
+        let mut node =
             links.iter().fold(future, |future, link| graph.gather(future, link.spare, link.next));
+        if as_weights {
+            let log = graph.unary(Unary::Log, node);
+            self.weights.insert(log, std::mem::replace(&mut node, log));
+        }
         let variables = links
             .iter()
             .fold(around.intersection(&outer), |all, link| all.union(&link.next_variables));
@@ -85,8 +95,12 @@ impl Elimination {
         let message = self.einsum(graph, factors, &eliminate.without(&states))?.node;
 
         // Each step's message is shifted to a maximum of 0, so that it never grows with the length.
-        let shift = graph.safe_shift(message, &states);
-        let shifted = graph.sub(message, shift);
+        let (shifted, shift) = if as_weights {
+            self.weighted(graph, message, &states, DEEPEST_MESSAGE)
+        } else {
+            let shift = graph.safe_shift(message, &states);
+            (graph.sub(message, shift), shift)
+        };
         let next =
             links.iter().fold(shifted, |next, link| graph.rename(next, link.state, link.spare));
         graph.bind(future, next);
@@ -94,6 +108,12 @@ impl Elimination {
         let whole = graph.after_last_step(future);
         let from_start =
             links.iter().fold(whole, |whole, link| graph.gather(whole, link.spare, link.start));
+        let always = graph.typed_constant(1.0, Ty::Bool);
+        let from_start = if as_weights {
+            self.log_of_total(graph, from_start, always, &Dims::default())
+        } else {
+            from_start
+        };
         let shifts = graph.sum(shift, &Dims::one(time.dim));
         self.chains.push((links, first_step..self.steps.len()));
         Ok(Factor {

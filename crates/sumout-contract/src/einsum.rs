@@ -35,6 +35,10 @@ pub struct Elimination {
     /// If set, sums may take a shortcut that fails when factors conflict. Each that does adds the
     /// count of its elements that may have failed; the result is exact if all counts are 0.
     pub doubts: Option<Vec<NodeId>>,
+    /// Log terms that shortcuts have as weights of at most 1, with those weights.
+    pub(crate) weights: FxHashMap<NodeId, NodeId>,
+    /// The logarithms of the totals that shortcuts have computed, with those totals.
+    pub(crate) totals: FxHashMap<NodeId, NodeId>,
     /// If set, choices are random draws, with streams from this one on.
     pub first_stream: Option<u32>,
     /// What has been done so far.
@@ -49,6 +53,8 @@ impl Elimination {
             links: Vec::new(),
             grouping: None,
             doubts: None,
+            weights: FxHashMap::default(),
+            totals: FxHashMap::default(),
             first_stream: None,
             chains: Vec::new(),
             origins: FxHashMap::default(),

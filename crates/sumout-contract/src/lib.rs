@@ -16,12 +16,14 @@
 
 mod chain;
 mod choose;
+mod complements;
 mod einsum;
 mod groups;
 mod plated;
 mod sum;
 
 pub use chain::{Link, forward_marginal};
+pub use complements::merge_complements;
 pub use einsum::{Elimination, MOST_JOINT_VALUES, Step};
 pub use groups::connected_groups;
 pub use plated::Grouping;

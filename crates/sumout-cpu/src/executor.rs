@@ -40,6 +40,7 @@ struct Loaded {
     arena: Block,
     scratch: Vec<Block>,
     partials: Block,
+    _packed: Block,
     _constants: Constants,
 }
 
@@ -50,11 +51,7 @@ impl Cpu {
     /// An executor that uses the widest vectors available and at most `threads` threads.
     pub fn new(precision: Precision, threads: usize) -> Self {
         Self {
-            target: Target {
-                fuses,
-                library_slab: crate::product::library_slab(),
-                ..Target::tiled(precision, threads.max(1))
-            },
+            target: Target { fuses, ..Target::tiled(precision, threads.max(1)) },
             instruction_set: InstructionSet::available().next().expect("scalar code runs anywhere"),
             poison: false,
             inputs: Vec::new(),
@@ -134,6 +131,7 @@ impl Executor for Cpu {
             .map(|_| Block::new(self.target.bytes(plan.scratch_len)))
             .collect::<Result<_, _>>()?;
         let partials = Block::new(plan.partials_len.saturating_mul(size_of::<f64>()))?;
+        let packed = Block::new(self.target.bytes(plan.packed_len))?;
         let constants = Constants::new(plan)?;
         let inputs = |index: usize| &self.input(index).block;
         let loader = Loader {
@@ -142,9 +140,10 @@ impl Executor for Cpu {
             poison: self.poison,
             inputs: &inputs,
             arena: &arena,
+            packed: &packed,
             constants: &constants,
         };
-        let phases = plan.phases.iter().map(|steps| loader.steps(steps)).collect();
+        let phases = plan.phases.iter().map(|steps| loader.steps(steps, None)).collect();
         let start = |view: &View| {
             if let Place::Buffer(buffer) = view.place { plan.buffers[buffer].offset } else { 0 }
         };
@@ -167,6 +166,7 @@ impl Executor for Cpu {
             arena,
             scratch,
             partials,
+            _packed: packed,
             _constants: constants,
         });
 
@@ -184,7 +184,7 @@ impl Executor for Cpu {
         cursor.extents[1..].copy_from_slice(sizes.all());
         let _flushed = Flushed::new();
         Run { precision: self.target.precision, sizes, key, cursor, pool, scratch, partials }
-            .steps(&mut phases[phase]);
+            .steps(&mut phases[phase], true);
     }
 
     fn read(

@@ -41,6 +41,7 @@ mod kernels;
 mod load;
 mod math;
 mod memory;
+mod pass;
 mod pool;
 mod product;
 mod program;

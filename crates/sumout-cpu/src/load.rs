@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
 use sumout_plan::{self as plan, LANES, Layout, LoadError, Place, Plan, View, Work};
 
-use crate::kernels::{InstructionSet, Job, OPERANDS, Strides, Terms};
+use crate::kernels::{
+    AS_OUTPUT, InstructionSet, Job, ONTO_OUTPUT, ONTO_PARTIALS, OPERANDS, Strides, Terms,
+};
 use crate::memory::Block;
 use crate::product::{Axis, Product};
 use crate::program::{
@@ -51,6 +53,7 @@ pub struct Loader<'a> {
     pub poison: bool,
     pub inputs: &'a dyn Fn(usize) -> &'a Block,
     pub arena: &'a Block,
+    pub packed: &'a Block,
     pub constants: &'a Constants,
 }
 
@@ -86,12 +89,14 @@ fn strides_along(accesses: &[Access], dim: Option<DimId>) -> [usize; OPERANDS] {
 }
 
 impl Loader<'_> {
-    pub fn steps(&self, steps: &[plan::Step]) -> Vec<Step> {
+    /// `around` is the dimension of the innermost loop.
+    pub fn steps(&self, steps: &[plan::Step], around: Option<DimId>) -> Vec<Step> {
         let step = |step: &plan::Step| match step {
-            plan::Step::Region(region) => Step::Region(self.region(region)),
-            plan::Step::Loop(header) => {
-                Step::Loop(plan::Loop { body: Vec::new(), ..*header }, self.steps(&header.body))
-            }
+            plan::Step::Region(region) => Step::Region(self.region(region, around)),
+            plan::Step::Loop(header) => Step::Loop(
+                plan::Loop { body: Vec::new(), ..*header },
+                self.steps(&header.body, Some(header.dim)),
+            ),
         };
         steps.iter().map(step).collect()
     }
@@ -123,7 +128,7 @@ impl Loader<'_> {
                 (Base::Scratch, self.plan.target.bytes(start))
             }
         };
-        let operand = Operand { base, offset, advance: 0 };
+        let operand = Operand { base, offset, ..Operand::default() };
         Access {
             operand,
             layout: &view.layout,
@@ -133,7 +138,7 @@ impl Loader<'_> {
         }
     }
 
-    fn region(&self, planned: &plan::Region) -> Region {
+    fn region(&self, planned: &plan::Region, around: Option<DimId>) -> Region {
         let released = planned
             .releases
             .iter()
@@ -143,6 +148,8 @@ impl Loader<'_> {
             dim: planned.dim.map_or(UNIT, slot),
             tile: planned.tile,
             chunk: planned.chunk,
+            slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
+            is_chain: planned.is_chain,
             partials_len: planned.partials_len,
             instructions: Vec::with_capacity(planned.instructions.len()),
             totals: Vec::new(),
@@ -160,21 +167,43 @@ impl Loader<'_> {
                 .collect(),
         };
         for instruction in &planned.instructions {
-            self.instruction(&mut region, planned.dim, instruction);
+            self.instruction(
+                &mut region,
+                planned,
+                around.filter(|_| planned.is_chain),
+                instruction,
+            );
             region.planned += 1;
         }
         region
     }
 
-    fn instruction(&self, region: &mut Region, along: Option<DimId>, planned: &plan::Instruction) {
-        let graph = &self.plan.graph;
+    /// `chain` is the dimension of the recurrence that the region takes by itself.
+    fn instruction(
+        &self,
+        region: &mut Region,
+        whole: &plan::Region,
+        chain: Option<DimId>,
+        planned: &plan::Instruction,
+    ) {
+        let (graph, along, slab) = (&self.plan.graph, whole.dim, whole.slab.map(|slab| slab.dim));
         let node = &graph[planned.node];
         let mut operands: Vec<Access> =
             [&planned.out].into_iter().chain(&planned.args).map(|view| self.access(view)).collect();
+        for access in
+            operands.iter_mut().filter(|access| !matches!(access.operand.base, Base::Scratch))
+        {
+            let stepped = chain.filter(|&time| {
+                access.windows.last().is_some_and(|window| {
+                    window.dim == time && window.advance == 1 && !window.per_piece
+                })
+            });
+            access.operand.second_advance = slab.or(stepped).map_or(0, |dim| access.stride(dim));
+        }
         if let (Work::Product, Op::Contract(function, _)) = (planned.work, &node.op) {
             let strides =
                 |dim: DimId| [0, 1, 2].map(|operand| operands[operand].layout.stride(dim));
-            let axes = planned
+            let axes: Vec<Axis> = planned
                 .loop_dims
                 .iter()
                 .map(|&dim| Axis { slot: slot(dim), strides: strides(dim) })
@@ -186,8 +215,19 @@ impl Loader<'_> {
                     .enumerate()
                     .filter_map(|(operand, access)| access.window(Moved::Factor(operand))),
             );
-            region.product =
-                Some(Box::new(Product::new(addresses, axes, *function == Binary::MulOrZero)));
+            let kept = whole
+                .packed
+                .map(|(start, len)| self.address(self.packed, start, len).expose_provenance());
+            let (kernel, element_bytes) =
+                (self.instruction_set.matrix_kernel(self.precision()), self.plan.target.bytes(1));
+            region.product = Some(Box::new(Product::new(
+                addresses,
+                &axes,
+                *function == Binary::MulOrZero,
+                kept,
+                kernel,
+                element_bytes,
+            )));
             return;
         }
         let mut dims: Vec<DimId> = planned.loop_dims.without(along.as_slice()).to_vec();
@@ -211,9 +251,13 @@ impl Loader<'_> {
                 partial: *start,
                 address: out.operand.offset,
                 axes: layout.axes.iter().map(axis).collect(),
+                is_by_slab: slab.is_some_and(|dim| layout.stride(dim) > 0),
             });
-            let operand =
-                Operand { base: Base::Partials, offset: start * size_of::<f64>(), advance: 0 };
+            let operand = Operand {
+                base: Base::Partials,
+                offset: start * size_of::<f64>(),
+                ..Operand::default()
+            };
             operands[0] = Access {
                 operand,
                 layout,
@@ -225,6 +269,7 @@ impl Loader<'_> {
 
         if let Op::Contract(product, over) = &node.op
             && planned.work == Work::Compute
+            && (planned.partial.is_none() || along.is_some_and(|dim| over.has(dim)))
             && self.emit_block(region, *product, over, &mut operands, along, &dims)
         {
             return;
@@ -233,12 +278,21 @@ impl Loader<'_> {
         let (combiner, mut counting, mut must_clear);
         (counting, must_clear) = (None, false);
         let mut reduce = |terms: Terms, over: &[DimId]| {
-            if planned.partial.is_some() {
+            if along.is_some_and(|dim| over.contains(&dim)) {
                 return Job::Along(terms);
             }
             dims.sort_by_key(|dim| over.contains(dim));
-            must_clear = over.len() > 1;
-            Job::Down { terms, onto_output: must_clear }
+            must_clear = planned.partial.is_none() && over.len() > 1;
+            Job::Down {
+                terms,
+                landing: if planned.partial.is_some() {
+                    ONTO_PARTIALS
+                } else if must_clear {
+                    ONTO_OUTPUT
+                } else {
+                    AS_OUTPUT
+                },
+            }
         };
         let job = match (planned.work, &node.op) {
             (Work::Copy, _) | (Work::Compute | Work::Product, Op::Rename { .. }) => Job::Copy,
@@ -304,7 +358,7 @@ impl Loader<'_> {
             self.emit(
                 region,
                 Job::Copy,
-                &[self.access(&planned.out), self.access(&identity)],
+                &[Access { looked_up: &[], ..operands[0].clone() }, self.access(&identity)],
                 along,
                 &cleared,
             );

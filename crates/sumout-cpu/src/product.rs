@@ -1,28 +1,21 @@
-//! Contractions as matrix products. The work is divided here, by the sizes alone, and `gemm` runs
-//! each block on one thread: its own division would depend on the number of threads.
+//! Contractions as matrix products: which dimensions are rows, columns and terms, and how threads share
+//! them.
 
+use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
-use sumout_ir::Precision;
 use sumout_plan::{PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};
 
+use crate::kernels::{MatrixKernel, Part};
 use crate::memory::Block;
 use crate::pool::Pool;
 use crate::program::Slot;
-use crate::vector::Real;
 
-const OUT: usize = 0;
-const LEFT: usize = 1;
-const RIGHT: usize = 2;
-
-/// Blocks are made smaller until there are this many, if each still repays a thread.
-const ENOUGH_BLOCKS: usize = 8;
-const SMALLEST_BLOCK: usize = 32;
-
-/// What `gemm` keeps on each thread that calls it: room to fill the second-level cache.
-pub fn library_slab() -> usize {
-    gemm_common::cache::CACHE_INFO[1].cache_bytes
-}
+pub const OUT: usize = 0;
+pub const LEFT: usize = 1;
+pub const RIGHT: usize = 2;
+/// The most rows in a block.
+pub const LONGEST_BLOCK: usize = 384;
 
 /// A dimension, with its stride in elements in the result and in each factor.
 #[derive(Clone, Copy)]
@@ -33,292 +26,207 @@ pub struct Axis {
 
 pub struct Product {
     pub addresses: [usize; 3],
-    /// The dimensions that the right factor lacks, that the left one lacks, and that are summed.
-    sides: [Vec<Axis>; 3],
-    /// Those that all three have.
-    batch: Vec<Axis>,
+    /// The dimensions that the right factor lacks, that the left one lacks, that are summed, and that all
+    /// three have; each with the densest first.
+    sides: [Vec<Axis>; 4],
     zero_wins: bool,
+    /// Where the right factor stays packed through the loop around it.
+    kept: Option<usize>,
+    kernel: MatrixKernel,
+    element_bytes: usize,
 }
 
-#[derive(Clone, Copy)]
-struct Matrix<T> {
-    start: *mut T,
-    rows: usize,
-    columns: usize,
-    row_stride: usize,
-    column_stride: usize,
+/// Neighbouring columns that one vector covers.
+#[derive(Clone, Copy, Default)]
+pub struct Panel {
+    pub offsets: [usize; 3],
+    pub len: usize,
 }
 
-impl<T: Real> Matrix<T> {
-    fn at(self, row: usize, column: usize) -> *mut T {
-        self.start.wrapping_add(row * self.row_stride + column * self.column_stride)
+/// A product at the current sizes.
+pub struct Shape<'a> {
+    product: &'a Product,
+    extents: &'a [usize],
+    pub zero_wins: bool,
+    /// Whether each row of the left factor has a block's terms side by side.
+    pub reads_left_in_place: bool,
+    pub column_strides: [usize; 3],
+    pub terms: usize,
+}
+
+impl Shape<'_> {
+    fn count(&self, axes: &[Axis]) -> usize {
+        axes.iter().map(|axis| self.extents[axis.slot]).product()
     }
 
-    fn transposed(self) -> Self {
-        Self {
-            rows: self.columns,
-            columns: self.rows,
-            row_stride: self.column_stride,
-            column_stride: self.row_stride,
-            ..self
-        }
-    }
-
-    /// # Safety
-    /// Its elements must be readable.
-    unsafe fn has_nan(self) -> bool {
-        let this = if self.row_stride < self.column_stride { self.transposed() } else { self };
-        // SAFETY: the caller's promise.
-        let is_nan = |element: *mut T| unsafe { (*element).is_nan() };
-        (0..this.rows).any(|row| match this.column_stride {
-            1 => (0..this.columns)
-                .fold(false, |found, column| found | is_nan(this.at(row, 0).wrapping_add(column))),
-            _ => (0..this.columns).any(|column| is_nan(this.at(row, column))),
+    /// The offsets of element number `element` of `axes`.
+    fn locate(&self, axes: &[Axis], mut element: usize) -> [usize; 3] {
+        axes.iter().fold([0; 3], |offsets, axis| {
+            let position = element % self.extents[axis.slot];
+            element /= self.extents[axis.slot];
+            std::array::from_fn(|operand| offsets[operand] + position * axis.strides[operand])
         })
     }
 
-    /// A copy at `room` with 0 for whatever is not finite. It keeps the order of the strides and
-    /// which of them is 1, so that `gemm` adds the same terms in the same order.
-    ///
-    /// # Safety
-    /// Its elements must be readable, and `room` writable for twice as many.
-    unsafe fn finite_copy(self, room: *mut T) -> Self {
-        if self.row_stride < self.column_stride {
-            // SAFETY: the caller's promise.
-            return unsafe { self.transposed().finite_copy(room) }.transposed();
+    /// Lists the offsets, in two operands, of `elements` of one side.
+    fn list<'r>(
+        &self,
+        side: usize,
+        elements: Range<usize>,
+        operands: [usize; 2],
+        room: &'r mut [[usize; 2]],
+    ) -> &'r mut [[usize; 2]] {
+        let (axes, room) = (&self.product.sides[side], &mut room[..elements.len()]);
+        let (inner, mut done) = (self.extents[axes[0].slot], 0);
+        while done < room.len() {
+            let (first, len) = (
+                self.locate(axes, elements.start + done),
+                (inner - (elements.start + done) % inner).min(room.len() - done),
+            );
+            for (at, entry) in room[done..done + len].iter_mut().enumerate() {
+                *entry = operands.map(|operand| first[operand] + at * axes[0].strides[operand]);
+            }
+            done += len;
         }
-        let column_stride = self.column_stride.min(2);
-        let copy = Self {
-            start: room,
-            row_stride: (self.columns * column_stride).max(self.row_stride.min(2)),
-            column_stride,
-            ..self
+        room
+    }
+
+    pub fn rows<'r>(&self, rows: Range<usize>, room: &'r mut [[usize; 2]]) -> &'r mut [[usize; 2]] {
+        self.list(0, rows, [OUT, LEFT], room)
+    }
+
+    /// The block of terms that starts at `first`.
+    pub fn terms_from<'r>(&self, first: usize, room: &'r mut [[usize; 2]]) -> &'r mut [[usize; 2]] {
+        let run = if self.reads_left_in_place {
+            self.extents[self.product.sides[2][0].slot].max(1)
+        } else {
+            usize::MAX
         };
-        for (row, column) in
-            (0..self.rows).flat_map(|row| (0..self.columns).map(move |column| (row, column)))
-        {
-            // SAFETY: the caller's promise.
-            unsafe {
-                *copy.at(row, column) = Some(*self.at(row, column))
-                    .filter(|x| x.wide().is_finite())
-                    .unwrap_or(T::of(0.0))
+        self.list(
+            2,
+            first..self.terms.min(first + PRODUCT_BLOCK.min(run - first % run)),
+            [LEFT, RIGHT],
+            room,
+        )
+    }
+
+    fn panels_in_a_line(&self) -> usize {
+        self.extents[self.product.sides[1][0].slot].div_ceil(self.product.kernel.0)
+    }
+
+    pub fn panels<'r>(&self, panels: Range<usize>, room: &'r mut [Panel]) -> &'r mut [Panel] {
+        let (axes, width, room) =
+            (&self.product.sides[1], self.product.kernel.0, &mut room[..panels.len()]);
+        let (inner, in_a_line) = (self.extents[axes[0].slot], self.panels_in_a_line());
+        for (panel, number) in room.iter_mut().zip(panels) {
+            let first = number % in_a_line * width;
+            *panel = Panel {
+                offsets: self.locate(axes, number / in_a_line * inner + first),
+                len: width.min(inner - first),
             };
         }
-        copy
-    }
-
-    /// Sets it to `left × right`, or adds that to it.
-    ///
-    /// # Safety
-    /// The three must be valid and of matching shapes, and nothing else may use this one meanwhile.
-    unsafe fn multiply(self, adds: bool, left: Self, right: Self) {
-        let [out_strides, left_strides, right_strides] = [self, left, right]
-            .map(|matrix| (matrix.column_stride as isize, matrix.row_stride as isize));
-        // SAFETY: the caller's promise.
-        unsafe {
-            gemm::gemm(
-                self.rows,
-                self.columns,
-                left.columns,
-                self.start,
-                out_strides.0,
-                out_strides.1,
-                adds,
-                left.start,
-                left_strides.0,
-                left_strides.1,
-                right.start,
-                right_strides.0,
-                right_strides.1,
-                T::of(1.0),
-                T::of(1.0),
-                false,
-                false,
-                false,
-                gemm::Parallelism::None,
-            );
-        }
-    }
-
-    /// Adds the terms of `left × right` in which `left` is not finite and `right` is not 0.
-    ///
-    /// # Safety
-    /// As for [`Matrix::multiply`].
-    unsafe fn add_non_finite_terms(self, left: Self, right: Self) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            for term in (0..left.columns).filter(|&term| {
-                (0..right.columns).any(|column| (*right.at(term, column)).wide() != 0.0)
-            }) {
-                for row in (0..left.rows).filter(|&row| !(*left.at(row, term)).wide().is_finite()) {
-                    for column in
-                        (0..right.columns).filter(|&column| (*right.at(term, column)).wide() != 0.0)
-                    {
-                        *self.at(row, column) = *self.at(row, column)
-                            + T::of(
-                                (*left.at(row, term)).wide() * (*right.at(term, column)).wide(),
-                            );
-                    }
-                }
-            }
-        }
+        room
     }
 }
 
-/// The offsets of element number `element` of `axes`, and what is left of the number.
-fn locate<'a>(
-    axes: impl Iterator<Item = &'a Axis>,
-    extents: &[usize],
-    element: usize,
-    mut offsets: [usize; 3],
-) -> ([usize; 3], usize) {
-    let rest = axes.fold(element, |rest, axis| {
-        offsets = std::array::from_fn(|operand| {
-            offsets[operand] + rest % extents[axis.slot] * axis.strides[operand]
-        });
-        rest / extents[axis.slot]
-    });
-    (offsets, rest)
+/// Part number `part` of `len` things in `parts`.
+fn share(len: usize, parts: usize, part: usize) -> Range<usize> {
+    part * len / parts..(part + 1) * len / parts
 }
 
 impl Product {
-    pub fn new(addresses: [usize; 3], axes: Vec<Axis>, zero_wins: bool) -> Self {
-        let lacked_by = |operand: usize| {
-            axes.iter().copied().filter(|axis| axis.strides[operand] == 0).collect::<Vec<_>>()
-        };
-        let batch = axes.iter().copied().filter(|axis| !axis.strides.contains(&0)).collect();
-        let sides = [RIGHT, LEFT, OUT].map(lacked_by);
-
-        Self { addresses, sides, batch, zero_wins }
-    }
-
-    /// The dimensions of the result that are neither the rows nor the columns.
-    fn repeats(&self) -> impl Iterator<Item = &Axis> {
-        self.sides[0][1..].iter().chain(&self.sides[1][1..]).chain(&self.batch)
-    }
-
-    pub fn run(
-        &mut self,
-        precision: Precision,
-        extents: &[usize],
-        pool: &mut Pool,
-        scratch: &[Block],
-    ) {
-        // The longest dimension of each side goes to the library, and the others are loops.
-        self.sides.iter_mut().for_each(|side| {
-            side.sort_unstable_by_key(|axis| (std::cmp::Reverse(extents[axis.slot]), axis.slot))
-        });
-        let count = |axes: &mut dyn Iterator<Item = &Axis>| {
-            axes.map(|axis| extents[axis.slot]).product::<usize>()
-        };
-        let (repeats, terms) = (count(&mut self.repeats()), count(&mut self.sides[2].iter()));
-        let lengths = [0, 1].map(|side| extents[self.sides[side][0].slot]);
-        let mut parts = lengths.map(|length| length.div_ceil(PRODUCT_BLOCK).max(1));
-        let block = |parts: [usize; 2]| {
-            [0, 1].map(|side| lengths[side].div_ceil(parts[side]).next_multiple_of(16).max(16))
-        };
-        loop {
-            let [rows, columns] = block(parts);
-            if repeats * parts[0] * parts[1] >= ENOUGH_BLOCKS
-                || rows.max(columns) < 2 * SMALLEST_BLOCK
-                || rows * columns * terms < 4 * PRODUCT_CHUNK_WORK
-            {
-                break;
-            }
-            parts[usize::from(columns > rows)] *= 2;
-        }
-        let block = block(parts);
-        let blocks = repeats * lengths[0].div_ceil(block[0]) * lengths[1].div_ceil(block[1]);
-        let chunks = (repeats * lengths[0] * lengths[1] * terms / PRODUCT_CHUNK_WORK)
-            .clamp(1, 64)
-            .min(blocks);
-        let this = &*self;
-        pool.run(chunks, &|thread, chunk| {
-            for number in chunk * blocks / chunks..(chunk + 1) * blocks / chunks {
-                match precision {
-                    Precision::F32 => this.block::<f32>(extents, block, number, &scratch[thread]),
-                    Precision::F64 => this.block::<f64>(extents, block, number, &scratch[thread]),
-                }
-            }
-        });
-    }
-
-    /// Computes one block of the result.
-    fn block<T: Real>(&self, extents: &[usize], size: [usize; 2], number: usize, scratch: &Block) {
-        let [down, across, along] = [0, 1, 2].map(|side| self.sides[side][0]);
-        let (corner, number) = locate(self.repeats(), extents, number, [0; 3]);
-        let per_row = extents[across.slot].div_ceil(size[1]);
-        let (first_row, first_column) = (number / per_row * size[0], number % per_row * size[1]);
-        let (rows, columns) = (
-            size[0].min(extents[down.slot] - first_row),
-            size[1].min(extents[across.slot] - first_column),
+    /// The right factor should be the one that has the result's innermost dimension.
+    pub fn new(
+        addresses: [usize; 3],
+        axes: &[Axis],
+        zero_wins: bool,
+        kept: Option<usize>,
+        kernel: MatrixKernel,
+        element_bytes: usize,
+    ) -> Self {
+        let sides = [(Some(RIGHT), LEFT), (Some(LEFT), OUT), (Some(OUT), LEFT), (None, OUT)].map(
+            |(lacking, densest)| {
+                let mut side: Vec<Axis> = axes
+                    .iter()
+                    .copied()
+                    .filter(|axis| axis.strides.iter().position(|&stride| stride == 0) == lacking)
+                    .collect();
+                side.sort_by_key(|axis| axis.strides[densest]);
+                side
+            },
         );
-        let corner: [usize; 3] = std::array::from_fn(|operand| {
-            corner[operand]
-                + first_row * down.strides[operand]
-                + first_column * across.strides[operand]
-        });
-        let matrix = |operand: usize,
-                      offset: usize,
-                      (vertical, rows): (Axis, usize),
-                      (horizontal, columns): (Axis, usize)| Matrix {
-            start: with_exposed_provenance_mut::<T>(self.addresses[operand]).wrapping_add(offset),
-            rows,
-            columns,
-            row_stride: vertical.strides[operand],
-            column_stride: horizontal.strides[operand],
-        };
-        let out = matrix(OUT, corner[OUT], (down, rows), (across, columns));
-        let (outer, length) = (&self.sides[2][1..], extents[along.slot]);
-        let factors = |(element, first): (usize, usize)| {
-            let (offsets, terms) = (
-                locate(outer.iter(), extents, element, corner).0,
-                (along, PRODUCT_BLOCK.min(length - first)),
-            );
-            let offset = |operand: usize| offsets[operand] + first * along.strides[operand];
-            (
-                matrix(LEFT, offset(LEFT), (down, rows), terms),
-                matrix(RIGHT, offset(RIGHT), terms, (across, columns)),
-            )
-        };
-        let elements = 0..outer.iter().map(|axis| extents[axis.slot]).product();
-        let pairs = || {
-            elements
-                .clone()
-                .flat_map(|element| {
-                    (0..length).step_by(PRODUCT_BLOCK).map(move |first| (element, first))
-                })
-                .map(factors)
-        };
+        Self { addresses, sides, zero_wins, kept, kernel, element_bytes }
+    }
 
-        // SAFETY: each matrix lies within its operand's extents, no other block shares this part of
-        // the result, and the scratch is this thread's own.
-        unsafe {
-            if pairs().next().is_none() {
-                return out.multiply(
-                    false,
-                    Matrix { columns: 0, ..out },
-                    Matrix { rows: 0, ..out },
-                );
-            }
-            pairs()
-                .enumerate()
-                .for_each(|(done, (left, right))| out.multiply(done > 0, left, right));
-            if self.zero_wins && out.has_nan() {
-                for (done, (left, right)) in pairs().enumerate() {
-                    let [left_room, right_room] =
-                        [left, right].map(|factor| 2 * factor.rows * factor.columns);
-                    let room =
-                        scratch.address(0, (left_room + right_room) * size_of::<T>()).cast::<T>();
-                    out.multiply(
-                        done > 0,
-                        left.finite_copy(room),
-                        right.finite_copy(room.add(left_room)),
-                    );
-                    out.add_non_finite_terms(left, right);
-                    out.transposed().add_non_finite_terms(right.transposed(), left.transposed());
+    /// `is_first` says whether this is the first turn of the loop around it.
+    pub fn run(&self, extents: &[usize], is_first: bool, pool: &mut Pool, scratch: &[Block]) {
+        let mut shape = Shape {
+            product: self,
+            extents,
+            zero_wins: self.zero_wins,
+            reads_left_in_place: self.sides[2][0].strides[LEFT] == 1,
+            column_strides: self.sides[1][0].strides,
+            terms: 0,
+        };
+        shape.terms = shape.count(&self.sides[2]);
+        let (rows, batch, width) =
+            (shape.count(&self.sides[0]), shape.count(&self.sides[3]), self.kernel.0);
+        let panels = shape.panels_in_a_line() * shape.count(&self.sides[1][1..]);
+        if rows * panels * batch == 0 {
+            return;
+        }
+        let (mut parts, worth) = (
+            [rows.div_ceil(LONGEST_BLOCK), panels.div_ceil(PRODUCT_BLOCK / width)],
+            (batch * rows * panels * width * shape.terms / PRODUCT_CHUNK_WORK).max(1),
+        );
+        // Blocks are made smaller until the threads have equal shares, or plenty each.
+        while let blocks = batch * parts[0] * parts[1]
+            && !blocks.is_multiple_of(scratch.len())
+            && blocks < worth.min(4 * scratch.len())
+            && (parts[1] < panels || parts[0] < rows)
+        {
+            parts[usize::from(
+                parts[1] < panels && panels * width / parts[1] >= rows / parts[0]
+                    || parts[0] == rows,
+            )] += 1;
+        }
+        let shape = &shape;
+        for packs in
+            [true, false].into_iter().filter(|&packs| !packs || (is_first && self.kept.is_some()))
+        {
+            let down = if packs { 1 } else { parts[0] };
+            let (blocks, chunks) =
+                (batch * down * parts[1], (batch * down * parts[1]).min(worth).min(64));
+            pool.run(chunks, &|thread, chunk| {
+                for block in share(blocks, chunks, chunk) {
+                    let (matrix, row_part, column_part) =
+                        (block / down / parts[1], block % down, block / down % parts[1]);
+                    let corner = shape.locate(&self.sides[3], matrix);
+                    let part = Part {
+                        shape,
+                        at: std::array::from_fn(|operand| {
+                            with_exposed_provenance_mut(
+                                self.addresses[operand] + corner[operand] * self.element_bytes,
+                            )
+                        }),
+                        rows: if packs { 0..0 } else { share(rows, down, row_part) },
+                        panels: share(panels, parts[1], column_part),
+                        kept: self.kept.map(|kept| {
+                            with_exposed_provenance_mut(
+                                kept + matrix
+                                    * panels
+                                    * (shape.terms + 1)
+                                    * width
+                                    * self.element_bytes,
+                            )
+                        }),
+                        scratch: scratch[thread].address(0, 0),
+                    };
+                    // SAFETY: the part lies within the extents, no other block shares its cells of the result
+                    // or, when packing, its panels, and the scratch is this thread's own.
+                    unsafe { (self.kernel.1)(&part) };
                 }
-            }
+            });
         }
     }
 }

@@ -103,9 +103,18 @@ pub enum Statement {
     Let(Val),
     Store(Memory, Val, Val),
     AtomicAdd(usize, Val, Val),
-    For { counter: Val, start: Val, end: Val, step: Val, body: Vec<Statement> },
+    For {
+        counter: Val,
+        start: Val,
+        end: Val,
+        step: Val,
+        body: Vec<Statement>,
+    },
     If(Val, Vec<Statement>),
-    Barrier,
+    /// Waits for the workgroup, and for its stores to shared memory or else to global memory.
+    Barrier {
+        is_shared: bool,
+    },
 }
 
 /// Everything that decides a kernel's code.

@@ -282,9 +282,11 @@ impl Translator<'_> {
                         scope: inner,
                     })));
                 }
-                Statement::Barrier => [Synchronization::SyncStorage, Synchronization::SyncCube]
-                    .into_iter()
-                    .for_each(|barrier| scope.register(barrier)),
+                Statement::Barrier { is_shared } => scope.register(if is_shared {
+                    Synchronization::SyncCube
+                } else {
+                    Synchronization::SyncStorage
+                }),
             }
         }
     }

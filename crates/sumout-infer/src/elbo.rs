@@ -7,7 +7,7 @@
 
 use sumout_contract::{
     Elimination, Factor, Grouping, Link, MOST_JOINT_VALUES, Refusal, Ring, Step, connected_groups,
-    forward_marginal,
+    forward_marginal, merge_complements,
 };
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Origin, Unary};
 use sumout_model::record::{Record, SiteKind, quoted, quoted_dims};
@@ -386,12 +386,17 @@ impl<'a> Component<'a> {
                 },
             );
         }
-        let factors = self
+        let mut factors: Vec<Factor> = self
             .members
             .iter()
             .map(|member| self.factor(graph, member, ring))
             .chain(extra)
             .collect();
+        if let Some(doubts) = &mut elimination.doubts {
+            factors
+                .iter_mut()
+                .for_each(|factor| factor.node = merge_complements(graph, factor.node, doubts));
+        }
         let results =
             elimination.plated(graph, factors, |dim| self.joint.variables[&dim].plates.clone());
         let [result] = results

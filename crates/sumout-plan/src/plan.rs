@@ -33,8 +33,8 @@ pub struct Plan {
     pub scratch_len: usize,
     /// The f64 partial results that the largest region needs.
     pub partials_len: usize,
-    /// The bytes that the library of matrix products may take on each thread.
-    pub library_bytes: usize,
+    /// The elements that hold packed factors of matrix products.
+    pub packed_len: usize,
     /// How many threads can find work.
     pub threads: usize,
     /// How many loops there are.
@@ -82,9 +82,18 @@ pub struct Region {
     pub dim: Option<DimId>,
     /// Positions in a tile.
     pub tile: usize,
-    /// Positions in a chunk, the unit of work of a thread. It depends on the sizes alone, and each
-    /// chunk has its own partial results, so the thread count cannot change a sum.
+    /// Positions in a chunk, the unit of work of a thread; with slabs, positions of their dimension. It
+    /// depends on the sizes alone, and each chunk has its own partial results, so the thread count cannot
+    /// change a sum.
     pub chunk: usize,
+    /// A second dimension that is taken a piece at a time. A result that has it is complete after each piece.
+    pub slab: Option<Split>,
+    /// Whether it is the whole body of a recurrence in which no position needs another, so that a chunk can
+    /// take all its steps without waiting.
+    pub is_chain: bool,
+    /// For a matrix product whose second factor the loop around it leaves alone: where that stays packed, and
+    /// how many elements there is room for.
+    pub packed: Option<(usize, usize)>,
     /// The f64 partial results of one chunk.
     pub partials_len: usize,
     /// What runs on each tile.
@@ -100,7 +109,8 @@ pub enum Work {
     Compute,
     /// The operation of its node, whose first argument is computed on the way by this node.
     Fused(NodeId),
-    /// The contraction of its node, as matrix products on whole buffers. It has a region to itself.
+    /// The contraction of its node, as matrix products on whole buffers. It has a region to itself, and
+    /// its second argument has the result's innermost dimension.
     Product,
     /// Copies its argument, broadcasting it.
     Copy,
@@ -182,14 +192,11 @@ pub struct Buffer {
 }
 
 impl Plan {
-    /// The bytes of the arena, the scratch, the partial results and the library.
+    /// The bytes of the arena, the scratch, the partial results and the packed factors.
     pub fn work_bytes(&self) -> usize {
         let elements = self.arena_len.saturating_add(self.scratch_len.saturating_mul(self.threads));
         let partials = self.partials_len.saturating_mul(size_of::<f64>());
-        self.target
-            .bytes(elements)
-            .saturating_add(partials)
-            .saturating_add(self.library_bytes * self.threads)
+        self.target.bytes(elements.saturating_add(self.packed_len)).saturating_add(partials)
     }
 
     /// Every region, in the order of the schedule.
@@ -236,9 +243,17 @@ impl Plan {
                 Step::Region(region) => {
                     write!(
                         f,
-                        "{:indent$}region [{}]:",
+                        "{:indent$}region [{}]{}:",
                         "",
-                        self.graph.dim_names(region.dim.as_slice())
+                        self.graph.dim_names(region.dim.as_slice()),
+                        region
+                            .slab
+                            .map(|slab| format!(
+                                " by {} {}",
+                                slab.piece,
+                                self.graph.dim_name(slab.dim)
+                            ))
+                            .unwrap_or_default()
                     )?;
                     for instruction in &region.instructions {
                         let mark =

@@ -23,8 +23,6 @@ pub struct Target {
     pub threads: usize,
     /// Whether it has one kernel for the second operation applied to the result of the first.
     pub fuses: fn(&Op, &Op) -> bool,
-    /// The bytes that its library of matrix products keeps on each thread that uses it.
-    pub library_slab: usize,
     /// Set for a GPU that runs regions as kernels.
     pub hardware: Option<Hardware>,
 }
@@ -62,14 +60,7 @@ pub struct Footprint {
 impl Target {
     /// An executor of fused regions.
     pub fn tiled(precision: Precision, threads: usize) -> Self {
-        Self {
-            precision,
-            tiled: true,
-            threads,
-            fuses: |_, _| false,
-            library_slab: 0,
-            hardware: None,
-        }
+        Self { precision, tiled: true, threads, fuses: |_, _| false, hardware: None }
     }
 
     /// An executor of whole tensors.
@@ -161,14 +152,14 @@ impl Planner {
             arena_len: placer.arena_len,
             scratch_len: placer.scratch_len,
             partials_len: placer.partials_len,
-            library_bytes: placer.library_bytes,
+            packed_len: placer.packed_len,
             threads: placer.most_chunks.min(self.target.threads),
             loop_count: placer.loop_count(),
             buffers: placer.buffers,
         };
         if let Some(hardware) = self.target.hardware {
             let Footprint { arena, scratch } = (hardware.footprint)(&plan);
-            (plan.arena_len, plan.scratch_len, plan.partials_len, plan.library_bytes) =
+            (plan.arena_len, plan.scratch_len, plan.partials_len, plan.packed_len) =
                 (arena, scratch, 0, 0);
         } else if !self.target.tiled {
             plan.arena_len = plan.largest_live_set(|buffer| buffer.layout.len);

@@ -6,17 +6,15 @@ use sumout_ir::{DimId, Op};
 use crate::partition::{Units, in_order};
 use crate::recompute::recompute_cheap;
 use crate::tasks::{Item, Piece, TaskId, Tasks};
-use crate::{Split, Target, Work, pieces, recurrences};
+use crate::{Target, Work, recurrences, slabs};
 
 /// Values of fewer elements stay in the cache, and are simply saved.
 const WORTH_A_THOUGHT: usize = 4096;
 
 /// A matrix product has at least this many rows, columns and terms,
-const SHORTEST_SIDE: usize = 4;
+const SHORTEST_SIDE: usize = 6;
 /// and its two shorter sides span more than this many elements.
 const SMALLEST_FACE: usize = 1024;
-const MANY_ROWS: usize = 512;
-const SLAB_ROWS: usize = 256;
 
 /// Schedules `members`: recurrences as loops, all else as regions.
 pub(crate) fn schedule(tasks: &mut Tasks, members: &[TaskId], target: &Target) -> Vec<Item> {
@@ -83,20 +81,20 @@ fn schedule_units(
                 piece: Piece::Step,
                 body: schedule_units(tasks, body, Some(time.dim), target),
             });
-        } else if let Some(slab) = dim
-            .filter(|_| stepped.is_none() && target.hardware.is_none())
-            .and_then(|dim| slab(tasks, &members, dim))
-        {
-            items.extend(pieces::schedule(tasks, &members, &[slab], target));
-        } else {
-            if target.tiled && is_product(tasks, members[0], stepped) {
-                tasks[members[0]].work = Work::Product;
-            }
-            items.push(Item::Region {
-                dim,
-                tasks: fuse_pairs(tasks, in_order(tasks, &members), &readers, target),
-            });
+            continue;
         }
+        if target.tiled && is_product(tasks, members[0], stepped) {
+            tasks[members[0]].work = Work::Product;
+        }
+        let parts = match dim.filter(|_| stepped.is_none() && target.hardware.is_none()) {
+            Some(dim) => slabs::divide(tasks, in_order(tasks, &members), dim),
+            None => vec![(in_order(tasks, &members), None)],
+        };
+        items.extend(parts.into_iter().map(|(members, slab)| Item::Region {
+            dim,
+            slab,
+            tasks: fuse_pairs(tasks, members, &readers, target),
+        }));
     }
     items
 }
@@ -105,42 +103,9 @@ fn schedule_units(
 fn is_product(tasks: &Tasks, task: TaskId, stepped: Option<DimId>) -> bool {
     let Some(Op::Contract(_, over)) = tasks.op(task) else { return false };
     let [a, b] = [0, 1].map(|slot| tasks[tasks[task].args[slot]].dims.without(stepped.as_slice()));
-    let longest = |dims: &[DimId]| dims.iter().map(|&dim| tasks.extent(dim)).max().unwrap_or(1);
-    let mut sides = [longest(&a.without(&b)), longest(&b.without(&a)), longest(over)];
+    let mut sides = [a.without(&b), b.without(&a), over.clone()].map(|side| tasks.count(&side));
     sides.sort_unstable();
     sides[0] >= SHORTEST_SIDE && sides[0].saturating_mul(sides[1]) > SMALLEST_FACE
-}
-
-/// How to take a region in slabs, if it has so many rows beside `along` that a tile of all of them
-/// would not stay in the cache.
-fn slab(tasks: &Tasks, members: &[TaskId], along: DimId) -> Option<Split> {
-    let values = members.iter().flat_map(|&task| tasks[task].args.iter().copied().chain([task]));
-    let across = values
-        .filter(|&value| tasks[value].dims.has(along))
-        .map(|value| tasks[value].dims.without(&[along]))
-        .max_by_key(|dims| tasks.count(dims))?;
-    let rows = tasks.count(&across);
-    if rows <= MANY_ROWS || tasks.extent(along) > rows.saturating_mul(4) {
-        return None;
-    }
-    let inside: FxHashSet<TaskId> = members.iter().copied().collect();
-    let takes_one_pass = |dim: DimId| {
-        members.iter().all(|&task| {
-            let follows = |source: TaskId| {
-                !inside.contains(&source)
-                    || !tasks.loop_dims(source).has(dim)
-                    || tasks.follows(source, task, dim)
-            };
-            pieces::is_divisible(tasks, task, dim) == tasks.loop_dims(task).has(dim)
-                && tasks.prerequisites(task).all(follows)
-        })
-    };
-    let dim = tasks.shapes.layout(&across).dims().find(|&dim| {
-        tasks.extent(dim) >= SHORTEST_SIDE * 2
-            && members.iter().any(|&task| tasks.loop_dims(task).has(dim))
-            && takes_one_pass(dim)
-    })?;
-    Some(Split { dim, piece: (tasks.extent(dim) / (rows / SLAB_ROWS)).max(1) })
 }
 
 /// Folds each task that has one reader into that reader, where the target has a kernel for both.

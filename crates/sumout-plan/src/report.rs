@@ -130,9 +130,9 @@ impl Plan {
             });
         let tiles = self.target.bytes(self.scratch_len.saturating_mul(self.threads));
         let partials = self.partials_len.saturating_mul(size_of::<f64>());
-        let library = self.library_bytes * self.threads;
+        let packed = self.target.bytes(self.packed_len);
         let shared =
-            [("(tiles)", tiles), ("(partial sums)", partials), ("(matrix products)", library)]
+            [("(tiles)", tiles), ("(partial sums)", partials), ("(matrix products)", packed)]
                 .into_iter()
                 .filter(|entry| entry.1 > 0)
                 .map(|(site, bytes)| BufferReport {
@@ -165,7 +165,7 @@ impl Plan {
                 .bytes(elements)
                 .saturating_add(tiles)
                 .saturating_add(partials)
-                .saturating_add(library),
+                .saturating_add(packed),
             reserved_bytes: sizes.map_or(0, |_| self.peak_bytes()),
             pieces: self
                 .splits

@@ -33,7 +33,7 @@ pub(crate) struct Task {
 /// A schedule before its values have places.
 #[derive(Debug)]
 pub(crate) enum Item {
-    Region { dim: Option<DimId>, tasks: Vec<TaskId> },
+    Region { dim: Option<DimId>, slab: Option<Split>, tasks: Vec<TaskId> },
     Loop { time: Time, piece: Piece, body: Vec<Item> },
 }
 

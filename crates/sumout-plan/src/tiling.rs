@@ -17,9 +17,12 @@ const MOST_CHUNKS: usize = 64;
 /// Partial results that all chunks together may take, if one alone takes less than half of it.
 const MOST_PARTIALS: usize = 1 << 17;
 
-/// A matrix product is taken in blocks of at most this many rows, columns and terms. Its scratch
-/// has room for a block of each factor, at every other element.
+/// A matrix product is taken in blocks of at most this many columns and terms,
 pub const PRODUCT_BLOCK: usize = 256;
+/// and this many rows at a time. Its scratch has room for a block of the right factor after those rows.
+pub const PRODUCT_ROWS: usize = 6;
+/// The right factor is packed in panels of at most this many columns.
+pub(crate) const WIDEST_PANEL: usize = 32;
 /// Multiplications that repay handing part of a product to another thread.
 pub const PRODUCT_CHUNK_WORK: usize = 1 << 18;
 
@@ -32,26 +35,48 @@ pub(crate) struct Demand {
     pub partials: usize,
 }
 
-/// The tile and the chunk.
-pub(crate) fn choose(
-    Demand { positions, scratch_bytes, work, partials }: Demand,
-) -> (usize, usize) {
-    let positions = positions.clamp(1, usize::MAX >> 8);
-    let total_work = work.saturating_mul(positions);
-    let chunks = (total_work / CHUNK_WORK.max(partials.saturating_mul(32)))
-        .min((MOST_PARTIALS / partials.max(1)).max(2))
-        .min(positions.div_ceil(SHORT_CHUNK))
-        .clamp(1, MOST_CHUNKS);
-    // A power of two divides evenly among the usual numbers of cores.
-    let share = positions.div_ceil(1 << chunks.ilog2());
-    let fitting = |bytes: usize| bytes / scratch_bytes.max(1);
-    let longest = match fitting(FAST_SCRATCH_BYTES).min(LONG_TILE) / SHORT_TILE {
-        0 => (fitting(SLOW_SCRATCH_BYTES) / LANES * LANES).clamp(LANES, 4 * SHORT_TILE),
-        groups => groups * SHORT_TILE,
-    };
-    let tiles = share.div_ceil(longest);
-    let tile = share.div_ceil(tiles).next_multiple_of(
-        if chunks > 1 && longest.is_multiple_of(SHORT_TILE) { SHORT_TILE } else { LANES },
-    );
-    (tile, tile * tiles)
+impl Demand {
+    /// How many chunks are worth making, if there can be `most`. A power of two divides evenly among the
+    /// usual numbers of cores.
+    fn chunks(&self, most: usize) -> usize {
+        let worth = self.work.saturating_mul(self.positions)
+            / CHUNK_WORK.max(self.partials.saturating_mul(32));
+        1 << worth
+            .min((MOST_PARTIALS / self.partials.max(1)).max(2))
+            .min(most)
+            .clamp(1, MOST_CHUNKS)
+            .ilog2()
+    }
+
+    /// A tile that divides `share` positions evenly, and how many it takes.
+    fn tiles(&self, share: usize, is_shared: bool) -> (usize, usize) {
+        let fitting = |bytes: usize| bytes / self.scratch_bytes.max(1);
+        let longest = match fitting(FAST_SCRATCH_BYTES).min(LONG_TILE) / SHORT_TILE {
+            0 => (fitting(SLOW_SCRATCH_BYTES) / LANES * LANES).clamp(LANES, 4 * SHORT_TILE),
+            groups => groups * SHORT_TILE,
+        };
+        let tiles = share.div_ceil(longest);
+        (
+            share.div_ceil(tiles).next_multiple_of(
+                if is_shared && longest.is_multiple_of(SHORT_TILE) { SHORT_TILE } else { LANES },
+            ),
+            tiles,
+        )
+    }
+
+    /// The tile and the chunk.
+    pub fn choose(&self) -> (usize, usize) {
+        let positions = self.positions.clamp(1, usize::MAX >> 8);
+        let chunks = self.chunks(positions.div_ceil(SHORT_CHUNK));
+        let (tile, tiles) = self.tiles(positions.div_ceil(chunks), chunks > 1);
+        (tile, tile * tiles)
+    }
+
+    /// The tile, and how many of `slabs` a chunk takes. The work is that of all slabs.
+    pub fn choose_in_slabs(&self, slabs: usize) -> (usize, usize) {
+        (
+            self.tiles(self.positions.clamp(1, usize::MAX >> 8), false).0,
+            slabs.div_ceil(self.chunks(slabs)).max(1),
+        )
+    }
 }

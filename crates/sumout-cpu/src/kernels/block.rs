@@ -19,7 +19,7 @@ impl Call<'_> {
 }
 
 #[inline(always)]
-fn any_nan<V: Vector>(totals: &[V]) -> bool {
+pub fn any_nan<V: Vector>(totals: &[V]) -> bool {
     let mut all = totals[0];
     for &total in &totals[1..] {
         all = all + total;
@@ -198,11 +198,12 @@ impl<F: Fold> Body for Along<F> {
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         // SAFETY: the positions are below the call's count.
         unsafe {
-            for pair in 0..call.sides[0] / 2 {
-                Self::band::<V, 2>(isa, call, 2 * pair);
+            let whole = call.sides[0] / 3 * 3;
+            for left in (0..whole).step_by(3) {
+                Self::band::<V, 3>(isa, call, left);
             }
-            if call.sides[0] % 2 == 1 {
-                Self::band::<V, 1>(isa, call, call.sides[0] - 1);
+            for left in whole..call.sides[0] {
+                Self::band::<V, 1>(isa, call, left);
             }
         }
     }

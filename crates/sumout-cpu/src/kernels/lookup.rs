@@ -59,6 +59,18 @@ fn index_rows<T, const INDICES: usize>(call: &Call, row: usize) -> [*const T; IN
     std::array::from_fn(|slot| call.row::<T>(slot + 2, row).cast_const())
 }
 
+/// The last position of a lookup by one dense row of indices into one dense row of `Cell`s, which is the
+/// usual case and has a loop of its own.
+#[inline(always)]
+fn plain<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) -> Option<usize> {
+    let ((stride, last), other) = (strides.lookup[0], 1 - table);
+    (INDICES == 1
+        && stride == size_of::<Cell>()
+        && strides.position[table] == 0
+        && [strides.position[other], strides.position[2]] == [size_of::<T>(); 2])
+        .then_some(last)
+}
+
 pub struct Gather<const INDICES: usize>;
 
 impl<const INDICES: usize> Body for Gather<INDICES> {
@@ -73,6 +85,12 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
             unsafe {
                 if whole_rows {
                     out.copy_from_nonoverlapping(table.byte_add(offset(indices, &strides, 0)), len);
+                    continue;
+                }
+                if let Some(last) = plain::<V::Real, V::Real, INDICES>(&strides, 1) {
+                    for at in 0..len {
+                        *out.add(at) = *table.add((*indices[0].add(at)).index().min(last));
+                    }
                     continue;
                 }
                 for at in 0..len {
@@ -94,6 +112,16 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
         for row in 0..call.rows {
             let (table, values) = (call.row::<Total>(0, row), call.row::<V::Real>(1, row));
             let indices = index_rows::<V::Real, INDICES>(call, row);
+            if let Some(last) = plain::<V::Real, Total, INDICES>(&strides, 0) {
+                for at in 0..len {
+                    // SAFETY: positions are below `len`, and indices are clamped.
+                    unsafe {
+                        let cell = table.add((*indices[0].add(at)).index().min(last));
+                        *cell = *cell + Total::of((*values.add(at)).wide());
+                    }
+                }
+                continue;
+            }
             for at in 0..len {
                 // SAFETY: positions are below `len`, and offsets are clamped.
                 unsafe {

@@ -4,12 +4,15 @@ mod block;
 mod elementwise;
 mod generate;
 mod lookup;
+mod matrix;
 mod reduce;
 
 use std::marker::PhantomData;
 
 pub use elementwise::fuses;
+pub use matrix::{MatrixKernel, Part};
 use pulp::{Simd, WithSimd};
+pub use reduce::{AS_OUTPUT, ONTO_OUTPUT, ONTO_PARTIALS};
 use sumout_ir::random::Key;
 use sumout_ir::{Binary, Noise, Op, Precision, Reduction, Ty};
 
@@ -78,7 +81,7 @@ pub enum Job<'a> {
     /// Combines rows, or products of rows, into one row, which it may add to.
     Down {
         terms: Terms,
-        onto_output: bool,
+        landing: u8,
     },
     /// Combines each row, or product of rows, into one f64 partial result.
     Along(Terms),
@@ -145,7 +148,7 @@ fn choose<V: Vector>(job: Job, scalars: u8) -> Kernel {
                 elementwise::choose::<V>(inner, op, scalars)
             }
         }
-        Job::Down { terms, onto_output } => reduce::down::<V>(terms, onto_output, scalars),
+        Job::Down { terms, landing } => reduce::down::<V>(terms, landing, scalars),
         Job::DownBlock(product) => {
             if const { 2 * V::WIDTH <= LANES } {
                 block::down::<Twice<V>>(product)
@@ -176,11 +179,16 @@ fn choose<V: Vector>(job: Job, scalars: u8) -> Kernel {
 pub struct InstructionSet {
     for_f32: fn(Job, u8) -> Kernel,
     for_f64: fn(Job, u8) -> Kernel,
+    matrices: [MatrixKernel; 2],
 }
 
 impl InstructionSet {
     fn of<S: Isa>(_detected: S) -> Self {
-        Self { for_f32: choose::<F32s<S>>, for_f64: choose::<F64s<S>> }
+        Self {
+            for_f32: choose::<F32s<S>>,
+            for_f64: choose::<F64s<S>>,
+            matrices: [matrix::choose::<F32s<S>>(), matrix::choose::<F64s<S>>()],
+        }
     }
 
     /// All that this processor has, from the widest down to none.
@@ -196,6 +204,10 @@ impl InstructionSet {
         ]
         .into_iter()
         .flatten()
+    }
+
+    pub(crate) fn matrix_kernel(self, precision: Precision) -> MatrixKernel {
+        self.matrices[usize::from(precision == Precision::F64)]
     }
 
     pub(crate) fn kernel(self, precision: Precision, job: Job, scalars: u8) -> Kernel {

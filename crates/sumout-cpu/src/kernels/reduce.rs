@@ -92,9 +92,14 @@ unsafe fn arguments<V: Vector, F: Fold>(
     }
 }
 
-struct Down<F, const SCALARS: u8, const ONTO_OUTPUT: bool>(PhantomData<F>);
+/// Where a sum down the rows lands: in the output, added to it, or added to f64 partial results.
+pub const AS_OUTPUT: u8 = 0;
+pub const ONTO_OUTPUT: u8 = 1;
+pub const ONTO_PARTIALS: u8 = 2;
 
-impl<F: Fold, const SCALARS: u8, const ONTO_OUTPUT: bool> Down<F, SCALARS, ONTO_OUTPUT> {
+struct Down<F, const SCALARS: u8, const LANDING: u8>(PhantomData<F>);
+
+impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
     /// # Safety
     /// `N` vectors from `at` must start below the call's length.
     #[inline(always)]
@@ -144,15 +149,27 @@ impl<F: Fold, const SCALARS: u8, const ONTO_OUTPUT: bool> Down<F, SCALARS, ONTO_
                     totals = Self::fold::<V, F, N>(isa, call, at);
                 }
             }
-            for (strand, &total) in totals.iter().enumerate() {
-                let out = call.row::<V::Real>(0, 0).add(at + strand * V::WIDTH);
-                if ONTO_OUTPUT { F::merge(V::load(isa, out), total) } else { total }.store(out);
+            for (strand, mut total) in totals.into_iter().enumerate() {
+                let mut position = at + strand * V::WIDTH;
+                if LANDING == ONTO_PARTIALS {
+                    total.for_each_lane(|lane| {
+                        if position < call.len {
+                            let cell = call.row::<f64>(0, 0).add(position);
+                            *cell = F::REDUCTION.combiner().apply(*cell, lane.wide());
+                        }
+                        position += 1;
+                    });
+                    continue;
+                }
+                let out = call.row::<V::Real>(0, 0).add(position);
+                if LANDING == ONTO_OUTPUT { F::merge(V::load(isa, out), total) } else { total }
+                    .store(out);
             }
         }
     }
 }
 
-impl<F: Fold, const SCALARS: u8, const ONTO_OUTPUT: bool> Body for Down<F, SCALARS, ONTO_OUTPUT> {
+impl<F: Fold, const SCALARS: u8, const LANDING: u8> Body for Down<F, SCALARS, LANDING> {
     #[inline(always)]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let mut at = 0;
@@ -236,12 +253,12 @@ impl<F: Fold> Body for Along<F> {
     }
 }
 
-pub fn down<V: Vector>(terms: Terms, onto_output: bool, scalars: u8) -> Kernel {
-    fn with<V: Vector, F: Fold, const SCALARS: u8>(onto_output: bool) -> Kernel {
-        if onto_output {
-            kernel::<V, Down<F, SCALARS, true>>
-        } else {
-            kernel::<V, Down<F, SCALARS, false>>
+pub fn down<V: Vector>(terms: Terms, landing: u8, scalars: u8) -> Kernel {
+    fn with<V: Vector, F: Fold, const SCALARS: u8>(landing: u8) -> Kernel {
+        match landing {
+            AS_OUTPUT => kernel::<V, Down<F, SCALARS, AS_OUTPUT>>,
+            ONTO_OUTPUT => kernel::<V, Down<F, SCALARS, ONTO_OUTPUT>>,
+            _ => kernel::<V, Down<F, SCALARS, ONTO_PARTIALS>>,
         }
     }
     let choose = match (terms, scalars) {
@@ -254,7 +271,7 @@ pub fn down<V: Vector>(terms: Terms, onto_output: bool, scalars: u8) -> Kernel {
         (Terms::Products(_), 1) => with::<V, Dot, 1>,
         (Terms::Products(_), _) => with::<V, Dot, 2>,
     };
-    choose(onto_output)
+    choose(landing)
 }
 
 pub fn along<V: Vector>(terms: Terms) -> Kernel {

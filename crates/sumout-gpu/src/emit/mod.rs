@@ -312,7 +312,7 @@ impl<'a> Emitter<'a> {
         for jobs in waves {
             jobs.iter().for_each(|job| self.job(job, group));
             if groups == 1 {
-                self.b.push(Statement::Barrier);
+                self.b.push(Statement::Barrier { is_shared: false });
             }
         }
     }

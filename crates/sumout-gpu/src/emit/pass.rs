@@ -156,7 +156,7 @@ impl Emitter<'_> {
                 );
                 this.b.store(Memory::Shared, cell, share);
             });
-            this.b.push(Statement::Barrier);
+            this.b.push(Statement::Barrier { is_shared: true });
             let number = this.b.two(Two::Add, first, lane);
             let (in_round, exists) = (
                 this.b.with(Two::Less, lane, rows as f64),
@@ -185,7 +185,7 @@ impl Emitter<'_> {
                 let (memory, index) = this.total_cell(thread, total, &positions);
                 this.when(is_inside, |this| this.b.store(memory, index, value));
             });
-            this.b.push(Statement::Barrier);
+            this.b.push(Statement::Barrier { is_shared: true });
         });
     }
 

@@ -175,7 +175,7 @@ impl<'a> Context<'a> {
     /// `turns` are those round a loop for one cell.
     fn chore(&self, chore: Chore, count: usize, turns: usize) -> Job {
         let (each, most) = (
-            Cost { operations: turns + 4, turns: turns + 2, code: 20 },
+            Cost { operations: turns + 4, turns: turns + 2, code: 50 },
             count.div_ceil(WIDTH).max(1),
         );
         let wanted = if each.times(most).operations <= self.hardware.most_in_one_group {
@@ -210,7 +210,9 @@ impl<'a> Context<'a> {
     /// What clears the targets of atomic scatters, the region itself, and what adds up its partial results.
     fn region(&self, region: &Region, scratch: &mut Scratch) -> Vec<Vec<Job>> {
         let (graph, all) = (self.graph(), &region.instructions);
-        let is_simple = self.is_in_chain || self.can_unroll(all, region.dim.as_slice());
+        let is_simple = self.is_in_chain
+            || self.can_unroll(all, region.dim.as_slice())
+            || self.operations(all, &[]) <= self.hardware.most_in_one_group;
         let parts = if is_simple { vec![all.clone()] } else { Uses::new(all).components(all) };
         let passes: Vec<Pass> =
             parts.into_iter().map(|part| self.pass(part, region.dim, scratch)).collect();

@@ -13,6 +13,10 @@ use crate::ssa::{ROUND, WIDTH};
 
 /// The most operations that unrolling may come to.
 const MOST_UNROLLED: usize = 3000;
+/// Unrolled code takes longer to compile, which fewer runs of it than this do not repay.
+const WORTH_UNROLLING: usize = 2048;
+/// An access to global memory or a loop burdens a compiler as this many operations do.
+const BURDEN: usize = 12;
 /// An array of a thread lives in global scratch if it is longer than this, unless loops are unrolled.
 const LONGEST_PRIVATE: usize = 64;
 /// A scatter into no more cells than this needs no atomics.
@@ -115,7 +119,7 @@ impl Context<'_> {
     }
 
     /// The operations for one position of each of `others`.
-    fn operations(&self, instructions: &[Instruction], others: &[DimId]) -> usize {
+    pub fn operations(&self, instructions: &[Instruction], others: &[DimId]) -> usize {
         let operations = |instruction: &Instruction| {
             self.volume(&self.inner(instruction, others)).saturating_mul(self.weight(instruction))
         };
@@ -144,8 +148,12 @@ impl Context<'_> {
                 .iter()
                 .all(|&dim| self.fixed(dim).is_some_and(|size| size > 0))
         };
+        let repeats = self.loops.iter().fold(self.volume(others), |repeats, &(dim, piece)| {
+            repeats.saturating_mul(self.plan.shapes.capacity[dim].div_ceil(piece))
+        });
+        let most = if repeats >= WORTH_UNROLLING { MOST_UNROLLED } else { 0 };
         instructions.iter().all(is_fixed)
-            && self.operations(instructions, others) <= MOST_UNROLLED.max(self.text(instructions))
+            && self.operations(instructions, others) <= most.max(self.text(instructions))
     }
 
     /// The region's dimension, if any, and then the outer ones.
@@ -376,11 +384,26 @@ impl Context<'_> {
                     .div_ceil(ROUND)
                     .saturating_mul(if total.over_spread.is_some() { 1 } else { spread });
                 flushes = flushes
-                    + Cost { operations: WIDTH + ROUND, turns: WIDTH + 2 * ROUND + 4, code: 20 }
-                        .times(rounds);
+                    + Cost {
+                        operations: WIDTH + ROUND,
+                        turns: WIDTH + 2 * ROUND + 4,
+                        code: 6 * BURDEN,
+                    }
+                    .times(rounds);
             }
         }
-        body.code = if pass.is_unrolled { body.operations } else { body.code };
+        let views = pass
+            .instructions
+            .iter()
+            .flat_map(|instruction| instruction.args.iter().chain([&instruction.out]));
+        let accesses =
+            views.filter(|view| matches!(view.place, Place::Input(_) | Place::Buffer(_))).count();
+        body.code = BURDEN * accesses
+            + if pass.is_unrolled {
+                body.operations
+            } else {
+                body.code + BURDEN * pass.instructions.len()
+            };
         body.times(positions) + flushes
     }
 

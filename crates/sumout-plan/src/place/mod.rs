@@ -1,14 +1,13 @@
 //! Gives every value of a schedule its place, shape and lifetime.
 
+mod region;
+
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use sumout_ir::{DimId, Dims, Op};
 
-use crate::pack::{Claim, pack, pack_in_pools};
-use crate::recompute::cost;
+use crate::pack::pack_in_pools;
 use crate::tasks::{Item, Piece, TaskId, Tasks};
-use crate::tiling::{self, Demand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};
-use crate::{Buffer, Instruction, Layout, Loop, Place, Region, Step, Target, View, Window, Work};
+use crate::{Buffer, Layout, Loop, Place, Step, Target, View, Window};
 
 struct LoopInfo {
     dim: DimId,
@@ -41,7 +40,7 @@ pub(crate) struct Placer<'a> {
     pub scratch_len: usize,
     pub partials_len: usize,
     pub most_chunks: usize,
-    pub library_bytes: usize,
+    pub packed_len: usize,
 }
 
 impl<'a> Placer<'a> {
@@ -61,7 +60,7 @@ impl<'a> Placer<'a> {
             scratch_len: 0,
             partials_len: 0,
             most_chunks: 1,
-            library_bytes: 0,
+            packed_len: 0,
         };
         phases.iter().for_each(|items| this.survey(items, &mut Vec::new()));
         this.make_buffers();
@@ -256,132 +255,11 @@ impl<'a> Placer<'a> {
                     body: self.steps(body),
                 })
             }
-            Item::Region { dim, tasks } => {
+            Item::Region { dim, slab, tasks } => {
                 self.cursor.0 += 1;
-                Step::Region(self.region(self.cursor.0 - 1, *dim, tasks))
+                Step::Region(self.region(self.cursor.0 - 1, *dim, *slab, tasks))
             }
         };
         items.iter().map(step).collect()
-    }
-
-    fn region(&mut self, at: usize, dim: Option<DimId>, members: &[TaskId]) -> Region {
-        let (tasks, path) = (self.tasks, self.paths[at].clone());
-        let across = |dims: &Dims| self.unstepped(&path, dims).without(dim.as_slice());
-        let rows = |dims: &Dims| {
-            across(dims)
-                .iter()
-                .fold(1, |rows: usize, &dim| rows.saturating_mul(self.extent(&path, dim).max(1)))
-        };
-
-        let in_tile =
-            |task: &TaskId| tasks[*task].overwrites.is_none() && !self.buffer_of.contains_key(task);
-        let local: Vec<TaskId> = members.iter().copied().filter(in_tile).collect();
-        let mut lives: FxHashMap<TaskId, (usize, usize)> = FxHashMap::default();
-        for (turn, &task) in members.iter().enumerate() {
-            tasks[task]
-                .args
-                .iter()
-                .chain([&task])
-                .for_each(|&value| lives.entry(value).or_insert((turn, turn)).1 = turn);
-        }
-        let claims: Vec<Claim> =
-            local.iter().map(|task| (lives[task], rows(&tasks[*task].dims))).collect();
-        let (first_rows, scratch_rows) = pack(&claims);
-
-        let mut partials_len: usize = 0;
-        let mut partial = |task: TaskId| {
-            let kept = tasks.shapes.innermost(&self.unstepped(&path, &tasks[task].dims)) == dim
-                && dim.is_none_or(|dim| tasks.keeps(task, dim));
-            (self.target.tiled
-                && tasks.op(task).is_some()
-                && !kept
-                && tasks[task].work != Work::Product
-                && tasks[task].overwrites.is_none())
-            .then(|| {
-                let start = partials_len;
-                let extent =
-                    |own: DimId| self.extent(if tasks.keeps(task, own) { &path } else { &[] }, own);
-                let layout =
-                    tasks.shapes.padded(&self.unstepped(&path, &tasks[task].dims), extent, 1);
-                partials_len = start.saturating_add(layout.len);
-                (start, layout)
-            })
-        };
-        let partials: Vec<_> = members.iter().map(|&task| partial(task)).collect();
-        // Threads write the partial results of neighbouring chunks, which must not share a cache line.
-        let partials_len = partials_len.saturating_add(7) / 8 * 8;
-
-        let positions = dim.map_or(1, |dim| self.extent(&path, dim));
-        let work = members
-            .iter()
-            .map(|&task| rows(&tasks.loop_dims(task)).saturating_mul(cost(tasks.op(task))));
-        let (tile, chunk) = tiling::choose(Demand {
-            positions,
-            scratch_bytes: self.target.bytes(scratch_rows),
-            work: work.fold(0, usize::saturating_add),
-            partials: partials_len,
-        });
-
-        // Two threads must not add to one row of an input.
-        let adds_in_place = members
-            .iter()
-            .any(|&task| tasks[task].overwrites.is_some() && tasks.op(task).is_some());
-        let chunk = if adds_in_place { positions.max(1).next_multiple_of(tile) } else { chunk };
-
-        let tile_view = |(&task, first_row): (&TaskId, usize)| {
-            let dims = self.unstepped(&path, &tasks[task].dims);
-            let layout = tasks.shapes.layout_with(&dims, |own| {
-                if Some(own) == dim { tile } else { self.extent(&path, own) }
-            });
-            let (place, ty) =
-                (Place::Tile(first_row.saturating_mul(tile)), tasks.graph[tasks[task].node].ty);
-            (task, View { place, ty, layout, windows: SmallVec::new() })
-        };
-        let tiles: FxHashMap<TaskId, View> = local.iter().zip(first_rows).map(tile_view).collect();
-        let view = |value: TaskId, whole: &dyn Fn(DimId) -> bool| {
-            tiles.get(&value).cloned().unwrap_or_else(|| self.view(value, &path, whole))
-        };
-        let arg_view = |task: TaskId, slot: usize| {
-            let view = view(tasks[task].args[slot], &|dim| tasks.looks_up(task, slot, dim));
-            match tasks.op(task) {
-                Some(&Op::Rename { from, to }) => self.renamed(view, from, to, &path),
-                _ => view,
-            }
-        };
-        let instruction = |(&task, partial): (&TaskId, _)| Instruction {
-            node: tasks[task].node,
-            work: tasks[task].work,
-            loop_dims: self.unstepped(&path, &tasks.loop_dims(task)),
-            out: view(task, &|dim| !tasks.keeps(task, dim)),
-            partial,
-            args: (0..tasks[task].args.len()).map(|slot| arg_view(task, slot)).collect(),
-        };
-        let instructions = members.iter().zip(partials).map(instruction).collect();
-
-        let mut chunks = positions.div_ceil(chunk).max(1);
-        if tasks[members[0]].work == Work::Product {
-            // No block of a factor is larger than the two longest sides allow.
-            let mut sides: Vec<usize> = across(&tasks.loop_dims(members[0]))
-                .iter()
-                .map(|&dim| self.extent(&path, dim).min(PRODUCT_BLOCK))
-                .collect();
-            sides.sort_unstable();
-            let block: usize = sides.iter().rev().take(2).product();
-            chunks = (rows(&tasks.loop_dims(members[0])) / PRODUCT_CHUNK_WORK).max(1);
-            self.scratch_len = self.scratch_len.max(4 * block);
-            self.library_bytes =
-                self.library_bytes.max(self.target.library_slab + self.target.bytes(2 * block));
-        }
-        self.scratch_len = self.scratch_len.max(scratch_rows.saturating_mul(tile));
-        self.partials_len = self.partials_len.max(partials_len.saturating_mul(chunks));
-        self.most_chunks = self.most_chunks.max(chunks);
-        Region {
-            dim,
-            tile,
-            chunk,
-            partials_len,
-            instructions,
-            releases: self.releases.remove(&at).unwrap_or_default(),
-        }
     }
 }

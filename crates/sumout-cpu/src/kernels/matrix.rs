@@ -1,0 +1,317 @@
+//! One block of a matrix product. The right factor is packed into panels as wide as two registers, and a
+//! few rows of the left one are broadcast against each panel.
+//!
+//! Rows and terms that are all zero are left out, which is what padded sequences and masks come to. That
+//! changes no bit, and neither does the division into blocks.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use pulp::{Simd, WithSimd};
+use sumout_plan::{PRODUCT_BLOCK, PRODUCT_ROWS};
+
+use super::reduce::{Dot, DotOrZero, Fold};
+use crate::product::{LONGEST_BLOCK, OUT, Panel, RIGHT, Shape};
+use crate::twice::Twice;
+use crate::vector::{Isa, Real, Vector};
+
+/// Part of one of a batch of products.
+pub struct Part<'a> {
+    pub shape: &'a Shape<'a>,
+    /// The start of the result and of each factor.
+    pub at: [*mut u8; 3],
+    /// Empty to pack the panels into `kept` and do no more.
+    pub rows: Range<usize>,
+    pub panels: Range<usize>,
+    /// All the right factor's panels, if they are kept between calls.
+    pub kept: Option<*mut u8>,
+    pub scratch: *mut u8,
+}
+
+/// The width of a panel, and what computes a part.
+#[derive(Clone, Copy, Debug)]
+pub struct MatrixKernel(pub usize, pub unsafe fn(&Part));
+
+struct Invocation<'a, V>(&'a Part<'a>, PhantomData<V>);
+
+impl<V: Vector> WithSimd for Invocation<'_, V> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        // SAFETY: only `entry` makes an invocation, under the same promises.
+        unsafe { run::<Twice<V>>(V::Isa::assume(), self.0) }
+    }
+}
+
+/// # Safety
+/// The part must lie inside its operands, no other thread may use its cells of the result or its scratch,
+/// and those must have the room that the planner gives a product.
+unsafe fn entry<V: Vector>(part: &Part) {
+    // SAFETY: kernels are handed out only by an `InstructionSet`, which was detected.
+    unsafe { V::Isa::assume() }.vectorize(Invocation::<V>(part, PhantomData));
+}
+
+pub fn choose<V: Vector>() -> MatrixKernel {
+    MatrixKernel(2 * V::WIDTH, entry::<V>)
+}
+
+/// # Safety
+/// `len` elements must be readable from `start` at `stride`.
+#[inline(always)]
+unsafe fn is_zero<T: Real>(start: *const T, stride: usize, len: usize) -> bool {
+    // SAFETY: the caller's promise.
+    let is_zero = |at: usize| unsafe { *start.add(at) } == T::of(0.0);
+    match stride {
+        1 => {
+            len == 0
+                || (is_zero(0)
+                    && (0..len).step_by(64).all(|first| {
+                        (first..len.min(first + 64)).fold(true, |all, at| all & is_zero(at))
+                    }))
+        }
+        _ => (0..len).all(|at| is_zero(at * stride)),
+    }
+}
+
+/// Copies a panel's `terms` to `to`, and returns NaN in each lane that has something not finite.
+///
+/// # Safety
+/// The panel and the terms must lie in the right factor, and `to` have room for them.
+#[inline(always)]
+unsafe fn pack<V: Vector>(
+    isa: V::Isa,
+    part: &Part,
+    panel: Panel,
+    terms: &[[usize; 2]],
+    to: *mut V::Real,
+) -> V {
+    let (zero, stride) = (V::splat(isa, Real::of(0.0)), part.shape.column_strides[RIGHT]);
+    let from = part.at[RIGHT].cast::<V::Real>().wrapping_add(panel.offsets[RIGHT]);
+    // SAFETY: the caller's promise.
+    unsafe {
+        if stride == 1 && panel.len == V::WIDTH {
+            for (at, term) in terms.iter().enumerate() {
+                V::load(isa, from.add(term[1])).store(to.add(at * V::WIDTH));
+            }
+        } else {
+            for at in (0..terms.len()).filter(|_| panel.len < V::WIDTH) {
+                zero.store(to.add(at * V::WIDTH));
+            }
+            for lane in 0..panel.len {
+                for (at, term) in terms.iter().enumerate() {
+                    *to.add(at * V::WIDTH + lane) = *from.add(lane * stride + term[1]);
+                }
+            }
+        }
+        let mut flaws = zero;
+        for at in (0..terms.len()).filter(|_| !part.shape.zero_wins) {
+            flaws = flaws + V::load(isa, to.add(at * V::WIDTH)) * zero;
+        }
+        flaws
+    }
+}
+
+/// # Safety
+/// Each of `rows` must have `terms` numbers at `stride`, and `packed` as many vectors.
+#[inline(always)]
+unsafe fn fold<V: Vector, F: Fold, const ROWS: usize>(
+    isa: V::Isa,
+    rows: [*const V::Real; ROWS],
+    stride: usize,
+    packed: *const V::Real,
+    terms: usize,
+) -> [V; ROWS] {
+    let mut totals = [V::splat(isa, Real::of(0.0)); ROWS];
+    for term in 0..terms {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let right = V::load(isa, packed.add(term * V::WIDTH));
+            for row in 0..ROWS {
+                totals[row] =
+                    F::step(totals[row], V::splat(isa, *rows[row].add(term * stride)), right);
+            }
+        }
+    }
+    totals
+}
+
+/// Sets `len` cells from `out` to the lanes of `value`, or adds those to them.
+///
+/// # Safety
+/// The cells must be this thread's to write.
+#[inline(always)]
+unsafe fn put<V: Vector>(out: *mut V::Real, stride: usize, len: usize, mut value: V, adds: bool) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if stride == 1 && len == V::WIDTH {
+            return if adds { V::load(value.isa(), out) + value } else { value }.store(out);
+        }
+        let mut at = 0;
+        value.for_each_lane(|lane| {
+            if at < len {
+                *out.add(at * stride) = if adds { *out.add(at * stride) + *lane } else { *lane };
+            }
+            at += 1;
+        });
+    }
+}
+
+/// The panels of one block of terms.
+struct Packed<'a, T> {
+    panels: &'a [Panel],
+    start: *const T,
+    stride: usize,
+    terms: &'a [[usize; 2]],
+    /// Whether earlier terms have written the result.
+    adds: bool,
+}
+
+/// # Safety
+/// As for [`entry`]. `rows` holds from 1 to `ROWS` offsets in the result and in the left factor.
+#[inline(always)]
+unsafe fn multiply<V: Vector, const ROWS: usize>(
+    isa: V::Isa,
+    part: &Part,
+    rows: &[[usize; 2]],
+    packed: &Packed<V::Real>,
+) {
+    let (shape, [out, left, _], terms) =
+        (part.shape, part.at.map(|at| at.cast::<V::Real>()), packed.terms);
+    let mut starts: [*const V::Real; ROWS] =
+        std::array::from_fn(|row| left.wrapping_add(rows[row.min(rows.len() - 1)][1]).cast_const());
+    // SAFETY: the caller's promise.
+    unsafe {
+        let stride = if shape.reads_left_in_place {
+            starts = starts.map(|start| start.add(terms[0][0]));
+            1
+        } else {
+            let copy = part.scratch.cast::<V::Real>();
+            for (at, term) in terms.iter().enumerate() {
+                for (row, start) in starts.iter().enumerate() {
+                    *copy.add(at * ROWS + row) = *start.add(term[0]);
+                }
+            }
+            starts = std::array::from_fn(|row| copy.add(row).cast_const());
+            ROWS
+        };
+        for (at, panel) in packed.panels.iter().enumerate() {
+            let right = packed.start.add(at * packed.stride);
+            let mut totals = fold::<V, Dot, ROWS>(isa, starts, stride, right, terms.len());
+            if shape.zero_wins && super::block::any_nan(&totals) {
+                for row in 0..ROWS {
+                    totals[row] =
+                        fold::<V, DotOrZero, 1>(isa, [starts[row]], stride, right, terms.len())[0];
+                }
+            }
+            for (row, total) in rows.iter().zip(totals) {
+                put(
+                    out.add(row[0] + panel.offsets[OUT]),
+                    shape.column_strides[OUT],
+                    panel.len,
+                    total,
+                    packed.adds,
+                );
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`entry`].
+#[inline(always)]
+unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
+    let (shape, [out, left, right], zero) =
+        (part.shape, part.at.map(|at| at.cast::<V::Real>()), V::splat(isa, Real::of(0.0)));
+    let (mut panels, mut rows, mut busy, mut terms) = (
+        [Panel::default(); PRODUCT_BLOCK / 2],
+        [[0; 2]; LONGEST_BLOCK],
+        [[0; 2]; LONGEST_BLOCK],
+        [[0; 2]; PRODUCT_BLOCK],
+    );
+    let (panels, rows) =
+        (shape.panels(part.panels.clone(), &mut panels), shape.rows(part.rows.clone(), &mut rows));
+    // A kept panel has a vector for each term, and one more for its flaws.
+    let kept = part.kept.map(|kept| {
+        kept.cast::<V::Real>().wrapping_add(part.panels.start * (shape.terms + 1) * V::WIDTH)
+    });
+    let (kept_stride, mut first) = ((shape.terms + 1) * V::WIDTH, 0);
+    // SAFETY: the caller's promise.
+    unsafe {
+        loop {
+            let mut terms = shape.terms_from(first, &mut terms);
+            let (end, mut flaws) = (first + terms.len(), zero);
+            if shape.zero_wins && !shape.reads_left_in_place && kept.is_none() {
+                let mut count = 0;
+                for at in 0..terms.len() {
+                    let [a, b] = terms[at];
+                    let is_idle =
+                        panels.iter().all(|panel| {
+                            is_zero(
+                                right.add(b + panel.offsets[RIGHT]),
+                                shape.column_strides[RIGHT],
+                                panel.len,
+                            )
+                        }) || rows.iter().all(|row| *left.add(a + row[1]) == Real::of(0.0));
+                    (terms[count], count) = ([a, b], count + usize::from(!is_idle));
+                }
+                terms = &mut terms[..count];
+            }
+            let (start, stride) = kept.map_or(
+                (
+                    part.scratch.cast::<V::Real>().add(PRODUCT_ROWS * PRODUCT_BLOCK),
+                    terms.len() * V::WIDTH,
+                ),
+                |kept| (kept.add(first * V::WIDTH), kept_stride),
+            );
+            for (at, &panel) in panels.iter().enumerate() {
+                let own = kept.map(|kept| kept.add((at + 1) * kept_stride - V::WIDTH));
+                let known = match own {
+                    Some(own) if first > 0 || !rows.is_empty() => V::load(isa, own),
+                    _ => zero,
+                };
+                let found = if own.is_none() || rows.is_empty() {
+                    known + pack::<V>(isa, part, panel, terms, start.add(at * stride))
+                } else {
+                    known
+                };
+                if let Some(own) = own.filter(|_| rows.is_empty()) {
+                    found.store(own);
+                }
+                flaws = flaws + found;
+            }
+
+            let (may_skip, mut count) = (shape.reads_left_in_place && !flaws.sum().is_nan(), 0);
+            for &row in &*rows {
+                if !(terms.is_empty()
+                    || (may_skip && is_zero(left.add(row[1] + terms[0][0]), 1, terms.len())))
+                {
+                    (busy[count], count) = (row, count + 1);
+                } else if first == 0 {
+                    for panel in &*panels {
+                        put(
+                            out.add(row[0] + panel.offsets[OUT]),
+                            shape.column_strides[OUT],
+                            panel.len,
+                            zero,
+                            false,
+                        );
+                    }
+                }
+            }
+            let packed =
+                Packed { panels, start: start.cast_const(), stride, terms, adds: first > 0 };
+            for rows in busy[..count].chunks(PRODUCT_ROWS) {
+                match rows.len() {
+                    1 | 2 => multiply::<V, 2>(isa, part, rows, &packed),
+                    3 | 4 => multiply::<V, 4>(isa, part, rows, &packed),
+                    _ => multiply::<V, PRODUCT_ROWS>(isa, part, rows, &packed),
+                }
+            }
+            first = end;
+            if first >= shape.terms {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! One run of a region: its chunks, their tiles, and the partial results that they leave.
+
+use std::time::Instant;
+
+use sumout_ir::random::Key;
+use sumout_ir::{Binary, Precision, Reduction, Sizes, row_major};
+use sumout_plan::Loop;
+
+use crate::clock::Clock;
+use crate::kernels::{Call, Counter, OPERANDS};
+use crate::memory::Block;
+use crate::program::{
+    Counting, Cursor, Instruction, Operand, Region, Slot, Total, TotalAxis, slot,
+};
+use crate::vector::Real;
+
+/// What the chunks of a region share.
+pub struct Pass<'a> {
+    pub region: &'a Region,
+    pub cursor: &'a Cursor,
+    pub sizes: &'a Sizes,
+    pub key: Key,
+    pub precision: Precision,
+    pub scratch: &'a [Block],
+    pub partials: *mut f64,
+}
+
+// SAFETY: each thread has its own scratch, and each chunk its own tiles and partial results.
+unsafe impl Sync for Pass<'_> {}
+
+/// The stretch of a second dimension that a thread is at, within what the cursor has in view.
+#[derive(Clone, Copy)]
+struct Sight {
+    dim: Slot,
+    start: usize,
+    len: usize,
+}
+
+const WHOLE: Sight = Sight { dim: Slot::MAX, start: 0, len: 0 };
+
+/// What one thread has for one chunk.
+struct Worker<'a> {
+    bases: [usize; 3],
+    partials: *mut f64,
+    timer: Option<(&'a Clock, Instant)>,
+}
+
+impl Pass<'_> {
+    #[inline(always)]
+    fn extent(&self, dim: Slot, sight: Sight) -> usize {
+        if dim == sight.dim { sight.len } else { self.cursor.extents[dim] }
+    }
+
+    pub fn chunks(region: &Region, cursor: &Cursor) -> usize {
+        let extent = cursor.extents[region.slab.map_or(region.dim, |(dim, _)| dim)];
+        if extent <= region.chunk { 1 } else { extent.div_ceil(region.chunk) }
+    }
+
+    fn worker(&self, thread: usize, chunk: usize) -> Worker<'_> {
+        let partials = self.partials.wrapping_add(chunk * self.region.partials_len);
+        let bases = [
+            0,
+            self.scratch[thread].address(0, 0).expose_provenance(),
+            partials.expose_provenance(),
+        ];
+        Worker {
+            bases,
+            partials,
+            timer: self.region.clock.as_deref().map(|clock| (clock, Instant::now())),
+        }
+    }
+
+    pub fn chunk(&self, thread: usize, chunk: usize) {
+        let (region, mut worker) = (self.region, self.worker(thread, chunk));
+        let (first, dim) = (chunk * region.chunk, region.slab.map_or(region.dim, |(dim, _)| dim));
+        let end = self.cursor.extents[dim].min(first + region.chunk);
+        self.clear(&worker, false, WHOLE);
+        let Some((_, piece)) = region.slab else {
+            return self.tiles(&mut worker, first..end, WHOLE);
+        };
+        for start in (first..end).step_by(piece) {
+            let sight = Sight { dim, start, len: piece.min(end - start) };
+            self.clear(&worker, true, sight);
+            self.tiles(&mut worker, 0..self.cursor.extents[region.dim], sight);
+            self.finish(worker.partials, 1, true, sight);
+        }
+    }
+
+    /// Takes one chunk through every step of the loop whose whole body the region is.
+    pub fn chain(&self, header: &Loop, thread: usize, chunk: usize) {
+        let (region, mut worker, time) =
+            (self.region, self.worker(thread, chunk), slot(header.dim));
+        let positions =
+            chunk * region.chunk..self.cursor.extents[region.dim].min((chunk + 1) * region.chunk);
+        for (start, _) in header.pieces(self.cursor.extents[time]) {
+            self.tiles(&mut worker, positions.clone(), Sight { dim: time, start, len: 1 });
+        }
+    }
+
+    #[inline(always)]
+    fn tiles(&self, worker: &mut Worker, positions: std::ops::Range<usize>, sight: Sight) {
+        let mut start = positions.start;
+        while start < positions.end {
+            let len = self.region.tile.min(positions.end - start);
+            for instruction in &self.region.instructions {
+                let address = |operand: Operand| {
+                    worker.bases[operand.base as usize]
+                        + operand.offset
+                        + start * operand.advance
+                        + sight.start * operand.second_advance
+                };
+                let mut call = Call {
+                    at: instruction
+                        .operands
+                        .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand))),
+                    rows: self.extent(instruction.rows, sight),
+                    sides: instruction.sides.map(|side| self.extent(side, sight)),
+                    len,
+                    strides: &instruction.strides,
+                    counter: Counter::default(),
+                };
+                if instruction.outer.is_empty() && instruction.counting.is_none() {
+                    // SAFETY: loading chose the kernel and the operands together, from a plan.
+                    unsafe { (instruction.kernel)(&call) };
+                } else {
+                    call.counter = self.counter(instruction, start, sight);
+                    self.sweep(instruction, &instruction.outer, sight, &mut call);
+                }
+                if let Some((clock, since)) = &mut worker.timer {
+                    let before = std::mem::replace(since, Instant::now());
+                    clock.charge(instruction.planned, *since - before);
+                }
+            }
+            start += len;
+        }
+    }
+
+    /// What a step along a dimension adds to the instruction's counter.
+    fn count_stride(&self, instruction: &Instruction, along: Slot) -> u64 {
+        let Some(Counting::Elements(dims, _)) = instruction.counting.as_deref() else { return 0 };
+        dims.iter()
+            .find(|&&dim| slot(dim) == along)
+            .map_or(0, |&dim| row_major(dims, self.sizes, dim) as u64)
+    }
+
+    fn counter(&self, instruction: &Instruction, start: usize, sight: Sight) -> Counter {
+        match instruction.counting.as_deref() {
+            None => Counter::default(),
+            Some(Counting::Size(dim)) => {
+                Counter { first: self.sizes[*dim] as u64, ..Counter::default() }
+            }
+            Some(Counting::Elements(dims, stream)) => {
+                let per_position = self.count_stride(instruction, self.region.dim);
+                let corner = dims.iter().fold(0, |corner, &dim| {
+                    corner * self.sizes[dim] + self.cursor.starts[slot(dim)]
+                });
+                Counter {
+                    first: corner as u64
+                        + start as u64 * per_position
+                        + sight.start as u64 * self.count_stride(instruction, sight.dim),
+                    per_row: self.count_stride(instruction, instruction.rows),
+                    per_position,
+                    key: self.key.stream(*stream),
+                }
+            }
+        }
+    }
+
+    /// Calls the kernel for each element of `outer`.
+    fn sweep(
+        &self,
+        instruction: &Instruction,
+        outer: &[(Slot, [usize; OPERANDS])],
+        sight: Sight,
+        call: &mut Call,
+    ) {
+        let Some(((dim, strides), inner)) = outer.split_first() else {
+            // SAFETY: loading chose the kernel and the operands together, from a plan.
+            return unsafe { (instruction.kernel)(call) };
+        };
+        let (origin, first, count_stride) =
+            (call.at, call.counter.first, self.count_stride(instruction, *dim));
+        for position in 0..self.extent(*dim, sight) {
+            call.at = std::array::from_fn(|operand| {
+                origin[operand].wrapping_add(position * strides[operand])
+            });
+            call.counter.first = first + position as u64 * count_stride;
+            self.sweep(instruction, inner, sight, call);
+        }
+        (call.at, call.counter.first) = (origin, first);
+    }
+
+    /// Visits each row of a total's cells, with its offsets among the partial results and in the output, its
+    /// length, and its stride in the output.
+    fn rows(
+        &self,
+        axes: &[TotalAxis],
+        sight: Sight,
+        [partial, out]: [usize; 2],
+        visit: &mut impl FnMut([usize; 2], usize, usize),
+    ) {
+        let Some((axis, inner)) = axes.split_first() else { return visit([partial, out], 1, 0) };
+        let extent =
+            if axis.whole { self.sizes[axis.dim] } else { self.extent(slot(axis.dim), sight) };
+        let out = out + if slot(axis.dim) == sight.dim { sight.start * axis.out_stride } else { 0 };
+        if inner.is_empty() {
+            return visit([partial, out], extent, axis.out_stride);
+        }
+        for position in 0..extent {
+            self.rows(
+                inner,
+                sight,
+                [partial + position * axis.partial_stride, out + position * axis.out_stride],
+                visit,
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn totals(&self, by_slab: bool) -> impl Iterator<Item = &Total> {
+        self.region.totals.iter().filter(move |total| total.is_by_slab == by_slab)
+    }
+
+    #[inline(always)]
+    fn clear(&self, worker: &Worker, by_slab: bool, sight: Sight) {
+        for total in self.totals(by_slab) {
+            self.rows(&total.axes, sight, [total.partial, 0], &mut |[first, _], len, _| {
+                // SAFETY: a total's cells lie among the partial results of each chunk, which are its own.
+                unsafe { std::slice::from_raw_parts_mut(worker.partials.add(first), len) }
+                    .fill(total.reduction.identity());
+            });
+        }
+    }
+
+    /// Once every chunk has finished.
+    pub fn combine(&self, chunks: usize) {
+        self.finish(self.partials, chunks, false, WHOLE);
+    }
+
+    /// Combines the partial results of `chunks` from `partials` on, in their order.
+    fn finish(&self, partials: *mut f64, chunks: usize, by_slab: bool, sight: Sight) {
+        for total in self.totals(by_slab) {
+            self.rows(&total.axes, sight, [total.partial, 0], &mut |[first, at], len, stride| {
+                // SAFETY: those chunks have finished with these cells, and each has its own.
+                let row = |chunk: usize| unsafe {
+                    std::slice::from_raw_parts_mut(
+                        partials.add(chunk * self.region.partials_len + first),
+                        len,
+                    )
+                };
+                let values = row(0);
+                for parts in (1..chunks).map(row) {
+                    match total.reduction {
+                        Reduction::Sum => {
+                            values.iter_mut().zip(parts).for_each(|(value, part)| *value += *part)
+                        }
+                        Reduction::Max => values
+                            .iter_mut()
+                            .zip(parts)
+                            .for_each(|(value, part)| *value = Binary::Max.apply(*value, *part)),
+                    }
+                }
+                // SAFETY: the cells lie in the output's layout, and no other thread has this slab.
+                unsafe {
+                    match self.precision {
+                        Precision::F32 => write::<f32>(total.address, at, stride, values),
+                        Precision::F64 => write::<f64>(total.address, at, stride, values),
+                    }
+                }
+            });
+        }
+    }
+}
+
+/// # Safety
+/// The elements from `first` at `stride` must be this thread's to write.
+unsafe fn write<T: Real>(address: usize, first: usize, stride: usize, values: &[f64]) {
+    let out = std::ptr::with_exposed_provenance_mut::<T>(address);
+    for (at, &value) in values.iter().enumerate() {
+        // SAFETY: the caller's promise.
+        unsafe { *out.add(first + at * stride) = T::of(value) };
+    }
+}

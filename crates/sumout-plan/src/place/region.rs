@@ -1,0 +1,308 @@
+//! Lays out one region: its tiles, its partial results and its chunks.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use sumout_ir::{DimId, Dims, Op};
+
+use super::Placer;
+use crate::pack::{Claim, pack};
+use crate::recompute::cost;
+use crate::tasks::{Piece, TaskId};
+use crate::tiling::{Demand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, WIDEST_PANEL};
+use crate::{Instruction, Layout, Place, Region, Split, View, Work};
+
+/// A region that is being laid out.
+struct Site<'a> {
+    placer: &'a Placer<'a>,
+    path: &'a [usize],
+    dim: Option<DimId>,
+    slab: Option<Split>,
+    members: &'a [TaskId],
+}
+
+impl Site<'_> {
+    /// The most positions of `dim` that an instruction sees at once.
+    fn extent(&self, dim: DimId) -> usize {
+        self.placer
+            .extent(self.path, dim)
+            .min(self.slab.filter(|slab| slab.dim == dim).map_or(usize::MAX, |slab| slab.piece))
+    }
+
+    fn unstepped(&self, dims: &Dims) -> Dims {
+        self.placer.unstepped(self.path, dims)
+    }
+
+    fn rows(&self, dims: &Dims) -> usize {
+        self.unstepped(dims)
+            .without(self.dim.as_slice())
+            .iter()
+            .fold(1, |rows, &dim| rows.saturating_mul(self.extent(dim).max(1)))
+    }
+
+    /// The values that live in tiles, each with its first row, and the rows that they take together.
+    fn tile_rows(&self) -> (Vec<(TaskId, usize)>, usize) {
+        let (tasks, mut lives) =
+            (self.placer.tasks, FxHashMap::<TaskId, (usize, usize)>::default());
+        for (turn, &task) in self.members.iter().enumerate() {
+            tasks[task]
+                .args
+                .iter()
+                .chain([&task])
+                .for_each(|&value| lives.entry(value).or_insert((turn, turn)).1 = turn);
+        }
+        let local = || {
+            self.members.iter().copied().filter(|task| {
+                tasks[*task].overwrites.is_none() && !self.placer.buffer_of.contains_key(task)
+            })
+        };
+        let (first_rows, rows) = pack(
+            &local()
+                .map(|task| (lives[&task], self.rows(&tasks[task].dims)))
+                .collect::<Vec<Claim>>(),
+        );
+        (local().zip(first_rows).collect(), rows)
+    }
+
+    /// How `task` lays out its partial results, if it has any.
+    fn partial(&self, task: TaskId) -> Option<Layout> {
+        let (tasks, dims) = (self.placer.tasks, self.unstepped(&self.placer.tasks[task].dims));
+        let is_kept = tasks.shapes.innermost(&dims) == self.dim
+            && self
+                .dim
+                .into_iter()
+                .chain(self.slab.map(|slab| slab.dim))
+                .all(|dim| tasks.keeps(task, dim));
+        let extent = |own: DimId| {
+            if tasks.keeps(task, own) { self.extent(own) } else { tasks.shapes.capacity[own] }
+        };
+        let is_plain = tasks.op(task).is_some()
+            && tasks[task].work != Work::Product
+            && tasks[task].overwrites.is_none();
+        (self.placer.target.tiled && is_plain && !is_kept)
+            .then(|| tasks.shapes.padded(&dims, extent, 1))
+    }
+
+    /// The steps of the recurrence that the region is all of, if no position of it needs another.
+    fn chain_steps(&self, has_partials: bool) -> Option<usize> {
+        let (tasks, (&last, outer), dim) = (self.placer.tasks, self.path.split_last()?, self.dim?);
+        let written: FxHashSet<TaskId> =
+            self.members.iter().map(|&task| self.placer.owner(task)).collect();
+        let strays = |&task: &TaskId| {
+            tasks[task]
+                .args
+                .iter()
+                .enumerate()
+                .any(|(slot, arg)| written.contains(arg) && tasks.looks_up(task, slot, dim))
+        };
+        let info = &self.placer.loops[last];
+        (info.piece == Piece::Step
+            && info.span.1 - info.span.0 == 1
+            && !has_partials
+            && !self.members.iter().any(strays))
+        .then(|| self.placer.extent(outer, info.dim))
+    }
+
+    fn instruction(
+        &self,
+        task: TaskId,
+        partial: Option<(usize, Layout)>,
+        tiles: &FxHashMap<TaskId, View>,
+    ) -> Instruction {
+        let (placer, tasks) = (self.placer, self.placer.tasks);
+        let view = |value: TaskId, whole: &dyn Fn(DimId) -> bool| {
+            tiles.get(&value).cloned().unwrap_or_else(|| placer.view(value, self.path, whole))
+        };
+        let arg = |(slot, &value): (usize, &TaskId)| {
+            let view = view(value, &|dim| tasks.looks_up(task, slot, dim));
+            if let Some(&Op::Rename { from, to }) = tasks.op(task) {
+                placer.renamed(view, from, to, self.path)
+            } else {
+                view
+            }
+        };
+        let (out, args) = (
+            view(task, &|dim| !tasks.keeps(task, dim)),
+            tasks[task].args.iter().enumerate().map(arg).collect(),
+        );
+        Instruction {
+            node: tasks[task].node,
+            work: tasks[task].work,
+            loop_dims: self.unstepped(&tasks.loop_dims(task)),
+            out,
+            partial,
+            args,
+        }
+    }
+
+    /// The region, the scratch that it needs, and how many chunks it can have.
+    fn fused(&self) -> (Region, usize, usize) {
+        let (placer, tasks, (local, scratch_rows)) =
+            (self.placer, self.placer.tasks, self.tile_rows());
+        let mut partials_len: usize = 0;
+        let mut place = |layout: Layout| {
+            let end = partials_len.saturating_add(layout.len);
+            (std::mem::replace(&mut partials_len, end), layout)
+        };
+        let partials: Vec<Option<(usize, Layout)>> =
+            self.members.iter().map(|&task| self.partial(task).map(&mut place)).collect();
+        // Threads write the partial results of neighbouring chunks, which must not share a cache line.
+        let partials_len = partials_len.saturating_add(7) / 8 * 8;
+
+        let (positions, steps) =
+            (self.dim.map_or(1, |dim| self.extent(dim)), self.chain_steps(partials_len > 0));
+        let slabs = self
+            .slab
+            .map(|slab| (placer.extent(self.path, slab.dim).div_ceil(slab.piece), slab.piece));
+        let work = self
+            .members
+            .iter()
+            .map(|&task| self.rows(&tasks.loop_dims(task)).saturating_mul(cost(tasks.op(task))))
+            .fold(0, usize::saturating_add);
+        let work = work.saturating_mul(steps.or(slabs.map(|slabs| slabs.0)).unwrap_or(1));
+        let demand = Demand {
+            positions,
+            scratch_bytes: placer.target.bytes(scratch_rows),
+            work,
+            partials: partials_len,
+        };
+        // Two threads must not add to one row of an input.
+        let adds_in_place = self
+            .members
+            .iter()
+            .any(|&task| tasks[task].overwrites.is_some() && tasks.op(task).is_some());
+        let (tile, chunk, chunks) = match (
+            slabs,
+            slabs.map_or_else(|| demand.choose(), |slabs| demand.choose_in_slabs(slabs.0)),
+        ) {
+            (Some((slabs, piece)), (tile, share)) => (tile, share * piece, slabs.div_ceil(share)),
+            (None, (tile, _)) if adds_in_place => {
+                (tile, positions.max(1).next_multiple_of(tile), 1)
+            }
+            (None, (tile, chunk)) => (tile, chunk, positions.div_ceil(chunk)),
+        };
+
+        let tile_view = |(task, first_row): (TaskId, usize)| {
+            let layout = tasks.shapes.layout_with(&self.unstepped(&tasks[task].dims), |own| {
+                if Some(own) == self.dim { tile } else { self.extent(own) }
+            });
+            (
+                task,
+                View {
+                    place: Place::Tile(first_row.saturating_mul(tile)),
+                    ty: tasks.graph[tasks[task].node].ty,
+                    layout,
+                    windows: SmallVec::new(),
+                },
+            )
+        };
+        let tiles = local.into_iter().map(tile_view).collect();
+        let instructions = self
+            .members
+            .iter()
+            .zip(partials)
+            .map(|(&task, partial)| self.instruction(task, partial, &tiles))
+            .collect();
+        let region = Region {
+            dim: self.dim,
+            tile,
+            chunk,
+            slab: self.slab,
+            is_chain: steps.is_some(),
+            partials_len,
+            instructions,
+            ..Region::default()
+        };
+        (region, scratch_rows.saturating_mul(tile), chunks.max(1))
+    }
+
+    /// Like [`Site::fused`], for a matrix product.
+    fn product(&self) -> (Region, usize, usize) {
+        let (placer, task) = (self.placer, self.members[0]);
+        let (mut instruction, mut factors) = (
+            self.instruction(task, None, &FxHashMap::default()),
+            [0, 1].map(|slot| placer.tasks[task].args[slot]),
+        );
+        let lacking = |view: &View| -> Dims {
+            instruction
+                .loop_dims
+                .iter()
+                .copied()
+                .filter(|&dim| view.layout.stride(dim) == 0)
+                .collect()
+        };
+        let (mut columns, terms) =
+            (lacking(&instruction.args[0]), self.rows(&lacking(&instruction.out)));
+        let (rows, kept) = (
+            lacking(&instruction.args[1]),
+            instruction.loop_dims.without(&lacking(&instruction.out)),
+        );
+        let batch = kept.without(&rows).without(&columns);
+        if placer.tasks.shapes.innermost(&kept).is_some_and(|dim| rows.has(dim)) {
+            instruction.args.swap(0, 1);
+            (columns, factors) = (rows, [factors[1], factors[0]]);
+        }
+        let inner = placer.tasks.shapes.innermost(&columns).expect("a product has columns");
+        let width = self
+            .extent(inner)
+            .div_ceil(WIDEST_PANEL)
+            .saturating_mul(WIDEST_PANEL)
+            .saturating_mul(self.rows(&columns.without(&[inner])));
+        let (right, is_outside) = (
+            &placer.tasks[factors[1]],
+            placer.usages[factors[1].0].as_ref().is_none_or(|usage| usage.depth < self.path.len()),
+        );
+        let stays = |info: &super::LoopInfo| {
+            info.piece == Piece::Step
+                && !right.dims.has(info.dim)
+                && right.overwritten_by.is_none()
+                && (is_outside || placer.tasks.is_leaf(factors[1]))
+        };
+        let packed = self.path.last().filter(|&&last| stays(&placer.loops[last])).map(|_| {
+            (
+                placer.packed_len,
+                width.saturating_mul(terms.saturating_add(1)).saturating_mul(self.rows(&batch)),
+            )
+        });
+        let scratch = PRODUCT_ROWS * PRODUCT_BLOCK
+            + if packed.is_some() {
+                0
+            } else {
+                width.min(PRODUCT_BLOCK) * terms.min(PRODUCT_BLOCK)
+            };
+        let chunks = (self.rows(&instruction.loop_dims) / PRODUCT_CHUNK_WORK).max(1);
+        (
+            Region {
+                tile: 1,
+                chunk: 1,
+                packed,
+                instructions: vec![instruction],
+                ..Region::default()
+            },
+            scratch,
+            chunks,
+        )
+    }
+}
+
+impl Placer<'_> {
+    pub(super) fn region(
+        &mut self,
+        at: usize,
+        dim: Option<DimId>,
+        slab: Option<Split>,
+        members: &[TaskId],
+    ) -> Region {
+        let site = Site { placer: self, path: &self.paths[at], dim, slab, members };
+        let (region, scratch_len, chunks) = if self.tasks[members[0]].work == Work::Product {
+            site.product()
+        } else {
+            site.fused()
+        };
+        self.scratch_len = self.scratch_len.max(scratch_len);
+        self.partials_len = self.partials_len.max(region.partials_len.saturating_mul(chunks));
+        self.packed_len =
+            self.packed_len.saturating_add(region.packed.map_or(0, |packed| packed.1));
+        self.most_chunks = self.most_chunks.max(chunks);
+        Region { releases: self.releases.remove(&at).unwrap_or_default(), ..region }
+    }
+}
