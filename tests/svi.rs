@@ -193,3 +193,26 @@ fn the_mixture_holds_nothing_of_the_datas_size_but_the_data() {
         region [points]: Sub Mul SquareMul Add Max<z> FiniteOrZero SubExp Sum<z> LogAdd Sum<points>! Div MulOrZero SumMulOrZero<points>! MulOrZero SumMulOrZero<points, z>! SumMulOrZero<points>!"#]]
         .assert_eq(&fit.schedule().lines().filter(|line| line.contains("[points]")).collect::<Vec<_>>().join("\n"));
 }
+
+#[test]
+fn a_profile_accounts_for_a_step_by_region_and_by_site() {
+    let data = Data::new().with("x", common::two_clusters(50_000));
+    let [mut timed, mut plain] =
+        [(); 2].map(|()| Svi::new(common::gmm, AutoDelta::new()).build(&data).unwrap());
+    let profile = timed.profile(5).unwrap();
+    plain.run(5).unwrap();
+    assert_eq!(timed.value("locs"), plain.value("locs"));
+
+    let by_region: f64 = profile.regions.iter().map(|region| region.seconds).sum();
+    let by_site: f64 = profile.sites.iter().map(|site| site.1).sum();
+    assert!(
+        0.0 < by_region && by_region <= profile.seconds && (by_site / by_region - 1.0).abs() < 1e-9
+    );
+    let mixture = profile
+        .regions
+        .iter()
+        .find(|region| region.dims.len() == 2 && region.dims.contains(&("points".into(), 50_000)))
+        .unwrap();
+    assert_eq!(mixture.runs, 1.0);
+    assert!(["x", "z"].iter().all(|name| mixture.sites.iter().any(|site| site.0 == *name)));
+}

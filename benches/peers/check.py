@@ -19,7 +19,7 @@ def our_name(name: str) -> str:
     if owner == "AutoNormal":
         kind, _, site = rest.partition(".")
         return f"{site}.{kind.removesuffix('s')}"
-    return f"{rest}_l0" if rest.startswith("gru.") else rest
+    return rest
 
 
 def main(workload: str, file: str) -> None:

@@ -34,6 +34,7 @@ fn updates() {
 #[test]
 fn products() {
     in_both_precisions(conformance::products);
+    in_both_precisions(conformance::wide_recurrence);
 }
 
 #[test]

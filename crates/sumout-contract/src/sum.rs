@@ -57,7 +57,9 @@ impl Elimination {
             let logs: Vec<NodeId> =
                 group.iter().copied().filter(|term| !self.weights.contains_key(term)).collect();
             let log = graph.add_all(&logs);
-            let (own, shift) = exponentials(graph, log, over);
+            // One shift for all of a transition matrix keeps the next message a plain total.
+            let is_table = is_weighted && graph[log].dims.within(variables);
+            let (own, shift) = exponentials(graph, log, if is_table { variables } else { over });
             let own = group
                 .iter()
                 .filter_map(|term| self.weights.get(term))

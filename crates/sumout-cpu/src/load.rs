@@ -119,11 +119,14 @@ impl Loader<'_> {
                 self.constants.rows[&(value.to_bits(), view.ty == Ty::Index)] * LANES,
                 LANES,
             ),
-            Place::Input(input) => absolute((self.inputs)(input.index()), 0, view.layout.len),
-            Place::Buffer(buffer) => {
-                absolute(self.arena, self.plan.buffers[buffer].offset, view.layout.len)
+            Place::Input(input) => {
+                absolute((self.inputs)(input.index()), view.start, view.layout.len)
             }
-            Place::Tile(start) => {
+            Place::Buffer(buffer) => {
+                absolute(self.arena, self.plan.buffers[buffer].offset + view.start, view.layout.len)
+            }
+            Place::Tile(tile) => {
+                let start = tile + view.start;
                 assert!(start + view.layout.len <= self.plan.scratch_len);
                 (Base::Scratch, self.plan.target.bytes(start))
             }
@@ -301,6 +304,7 @@ impl Loader<'_> {
                 combiner = Op::Binary(function);
                 Job::Map { inner: None, op: &combiner }
             }
+            (Work::Fused(_), Op::Contract(..)) => Job::AlongTriple,
             (Work::Fused(inner), op) => Job::Map { inner: Some(&graph[inner].op), op },
             (_, op @ (Op::Unary(_) | Op::Binary(_) | Op::Select)) => Job::Map { inner: None, op },
             (_, Op::Reduce(_, over)) => reduce(Terms::Elements(reduction), over),
@@ -347,6 +351,7 @@ impl Loader<'_> {
         if must_clear {
             let identity = View {
                 place: Place::Const(reduction.identity()),
+                start: 0,
                 ty: Ty::Float,
                 layout: Layout::default(),
                 windows: Default::default(),

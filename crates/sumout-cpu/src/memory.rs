@@ -1,6 +1,6 @@
 //! Aligned memory that kernels address directly.
 
-use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::alloc::{Layout, alloc, dealloc};
 use std::ptr::NonNull;
 
 use sumout_ir::{Precision, Ty};
@@ -9,6 +9,7 @@ use sumout_plan::LoadError;
 use crate::vector::Real;
 
 const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// An allocation, initialised from the start.
 pub struct Block {
@@ -32,11 +33,25 @@ impl Block {
         if bytes == 0 {
             return Ok(Self::default());
         }
-        let layout = Layout::from_size_align(bytes, CACHE_LINE)
-            .map_err(|_| LoadError::OutOfMemory { bytes })?;
+        let layout =
+            Layout::from_size_align(bytes, if bytes >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE })
+                .map_err(|_| LoadError::OutOfMemory { bytes })?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc_zeroed(layout) })
-            .ok_or(LoadError::OutOfMemory { bytes })?;
+        let start =
+            NonNull::new(unsafe { alloc(layout) }).ok_or(LoadError::OutOfMemory { bytes })?;
+        #[cfg(target_os = "linux")]
+        if bytes >= HUGE_PAGE {
+            // SAFETY: the range lies inside the allocation, and this advice changes no contents.
+            unsafe {
+                libc::madvise(
+                    start.as_ptr().cast(),
+                    bytes / HUGE_PAGE * HUGE_PAGE,
+                    libc::MADV_HUGEPAGE,
+                )
+            };
+        }
+        // SAFETY: the allocation has this size.
+        unsafe { start.write_bytes(0, bytes) };
         Ok(Self { start, layout })
     }
 

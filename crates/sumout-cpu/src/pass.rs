@@ -48,7 +48,11 @@ struct Worker<'a> {
 impl Pass<'_> {
     #[inline(always)]
     fn extent(&self, dim: Slot, sight: Sight) -> usize {
-        if dim == sight.dim { sight.len } else { self.cursor.extents[dim] }
+        if sight.dim != WHOLE.dim && dim == sight.dim {
+            sight.len
+        } else {
+            self.cursor.extents[dim]
+        }
     }
 
     pub fn chunks(region: &Region, cursor: &Cursor) -> usize {
@@ -75,6 +79,10 @@ impl Pass<'_> {
         let (first, dim) = (chunk * region.chunk, region.slab.map_or(region.dim, |(dim, _)| dim));
         let end = self.cursor.extents[dim].min(first + region.chunk);
         self.clear(&worker, false, WHOLE);
+        // A small region is all dispatch, much of which folds away at the origin.
+        if end <= region.tile && chunk == 0 && region.slab.is_none() {
+            return self.tile(&mut worker, 0, end, WHOLE);
+        }
         let Some((_, piece)) = region.slab else {
             return self.tiles(&mut worker, first..end, WHOLE);
         };
@@ -99,39 +107,44 @@ impl Pass<'_> {
 
     #[inline(always)]
     fn tiles(&self, worker: &mut Worker, positions: std::ops::Range<usize>, sight: Sight) {
-        let mut start = positions.start;
-        while start < positions.end {
-            let len = self.region.tile.min(positions.end - start);
-            for instruction in &self.region.instructions {
-                let address = |operand: Operand| {
-                    worker.bases[operand.base as usize]
-                        + operand.offset
-                        + start * operand.advance
-                        + sight.start * operand.second_advance
-                };
-                let mut call = Call {
-                    at: instruction
-                        .operands
-                        .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand))),
-                    rows: self.extent(instruction.rows, sight),
-                    sides: instruction.sides.map(|side| self.extent(side, sight)),
-                    len,
-                    strides: &instruction.strides,
-                    counter: Counter::default(),
-                };
-                if instruction.outer.is_empty() && instruction.counting.is_none() {
-                    // SAFETY: loading chose the kernel and the operands together, from a plan.
-                    unsafe { (instruction.kernel)(&call) };
-                } else {
-                    call.counter = self.counter(instruction, start, sight);
-                    self.sweep(instruction, &instruction.outer, sight, &mut call);
-                }
-                if let Some((clock, since)) = &mut worker.timer {
-                    let before = std::mem::replace(since, Instant::now());
-                    clock.charge(instruction.planned, *since - before);
-                }
+        for start in positions.clone().step_by(self.region.tile) {
+            self.tile(worker, start, self.region.tile.min(positions.end - start), sight);
+        }
+    }
+
+    #[inline(always)]
+    fn tile(&self, worker: &mut Worker, start: usize, len: usize, sight: Sight) {
+        if len == 0 {
+            return;
+        }
+        for instruction in &self.region.instructions {
+            let address = |operand: Operand| {
+                worker.bases[operand.base as usize]
+                    + operand.offset
+                    + start * operand.advance
+                    + sight.start * operand.second_advance
+            };
+            let mut call = Call {
+                at: instruction
+                    .operands
+                    .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand))),
+                rows: self.extent(instruction.rows, sight),
+                sides: instruction.sides.map(|side| self.extent(side, sight)),
+                len,
+                strides: &instruction.strides,
+                counter: Counter::default(),
+            };
+            if instruction.outer.is_empty() && instruction.counting.is_none() {
+                // SAFETY: loading chose the kernel and the operands together, from a plan.
+                unsafe { (instruction.kernel)(&call) };
+            } else {
+                call.counter = self.counter(instruction, start, sight);
+                self.sweep(instruction, &instruction.outer, sight, &mut call);
             }
-            start += len;
+            if let Some((clock, since)) = &mut worker.timer {
+                let before = std::mem::replace(since, Instant::now());
+                clock.charge(instruction.planned, *since - before);
+            }
         }
     }
 

@@ -36,9 +36,12 @@ fn updates() {
 
 #[test]
 fn products() {
-    for precision in [Precision::F32, Precision::F64] {
-        conformance::products(&|| Box::new(Cpu::new(precision, 2).poisoning()));
-    }
+    for precision in [Precision::F32, Precision::F64] { conformance::products(&|| Box::new(Cpu::new(precision, 2).poisoning())); }
+}
+
+#[test]
+fn wide_recurrence() {
+    on_every_instruction_set(conformance::wide_recurrence);
 }
 
 #[test]

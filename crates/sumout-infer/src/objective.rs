@@ -1,7 +1,7 @@
 //! From a model and a guide to the ELBO, which fits, samplers and posteriors all start from.
 
 use sumout_contract::Step;
-use sumout_ir::{DimId, Extent, InputId, Origin, Role, Ty};
+use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Origin, Role, Ty};
 use sumout_model::record::{self, Named, Record, Site};
 use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
 
@@ -81,5 +81,14 @@ impl Traced {
         let elbos =
             hasty.into_iter().filter(|hasty| !hasty.doubts.is_empty()).chain([exact]).collect();
         Ok(Self { record, objective, elbos })
+    }
+}
+
+/// Drops the branches that are seldom taken from the first of `forms`, and counts those that were due in its
+/// root number `doubts`. The last form stays exact.
+pub fn speculate(graph: &mut Graph, forms: &mut Vec<Vec<NodeId>>, doubts: usize) {
+    if let Some((mut roots, due)) = graph.without_seldom(&forms[0]) {
+        roots[doubts] = graph.add(roots[doubts], due);
+        forms.splice(..forms.len() - 1, [roots]);
     }
 }

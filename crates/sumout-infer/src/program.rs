@@ -7,7 +7,7 @@ use sumout_model::{Outline, Result, Trace};
 use crate::estimators::{self, Estimators};
 use crate::guard::Guard;
 use crate::lazy::Rows;
-use crate::objective::{Objective, Traced};
+use crate::objective::{Objective, Traced, speculate};
 use crate::optimizer::Training;
 use crate::schedules::Phases;
 use crate::update::Update;
@@ -67,7 +67,7 @@ impl Program {
             (Update::new(graph, training, &parameters, &lazy)?, diagnose::breaches(graph, joint));
         update.baselines = estimators::baselines(graph, joint);
         update.guard = queues_steps.then(|| Guard::new(graph));
-        let mut versions = Vec::new();
+        let mut forms = Vec::new();
         for elbo in elbos {
             let (scores, baselines) =
                 estimators::score_terms(graph, joint, &elbo.terms, &update.baselines)?;
@@ -81,6 +81,11 @@ impl Program {
                 baselines,
             ]
             .concat();
+            forms.push(scalars);
+        }
+        speculate(graph, &mut forms, 3);
+        let mut versions = Vec::new();
+        for scalars in forms {
             let means = estimators::over_particles(graph, &scalars, objective.particles);
             let (&[loss, surrogate, breaches, doubts], baselines) =
                 means.split_first_chunk().expect("there are four");

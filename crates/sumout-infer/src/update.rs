@@ -248,8 +248,9 @@ impl Group {
                 graph.binary(Binary::Div, mean, spread)
             }
         };
-        let change = graph.mul(direction, step_size);
-        let moved = graph.sub(value, change);
+        let descent = graph.neg(step_size);
+        let change = graph.mul(direction, descent);
+        let moved = graph.add(value, change);
         write(graph, *parameter, moved);
     }
 

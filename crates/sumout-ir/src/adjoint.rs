@@ -40,9 +40,30 @@ impl Cotangent {
 
     fn plus(self, graph: &mut Graph, other: Self) -> Self {
         let ratio = other.factor / self.factor;
+        if let Some([is_there, part]) = fills_new_position(graph, self.node, other.node) {
+            let part = graph.scale(part, ratio);
+            return self.with(graph.select(is_there, part, self.node));
+        }
         let term = graph.scale(other.node, ratio.abs());
         self.with(if ratio < 0.0 { graph.sub(self.node, term) } else { graph.add(self.node, term) })
     }
+}
+
+/// Where `addend` is not 0, and its value there, if that is one constant position at which `sum` is 0. The
+/// adjoints of lookups at constant positions, such as a layer's gates, have that form.
+fn fills_new_position(graph: &Graph, mut sum: NodeId, addend: NodeId) -> Option<[NodeId; 2]> {
+    let placed = |node: NodeId| {
+        let test = &graph[*graph[node].args.first().filter(|_| graph[node].op == Op::Select)?];
+        let position = graph
+            .as_constant(*test.args.get(1).filter(|_| test.op == Op::Binary(Binary::Equal))?)?;
+        Some((test.args[0], position, graph[node].args[2]))
+    };
+    let is_zero = |node: NodeId| graph.as_constant(node) == Some(0.0);
+    let (along, position, _) = placed(addend).filter(|found| is_zero(found.2))?;
+    while !is_zero(sum) {
+        sum = placed(sum).filter(|other| other.0 == along && other.1 != position)?.2;
+    }
+    Some([graph[addend].args[0], graph[addend].args[1]])
 }
 
 /// The cotangents gathered so far.
@@ -101,11 +122,19 @@ pub fn gradients(graph: &mut Graph, output: NodeId, leaves: &[NodeId]) -> Vec<No
     for &node in order.iter().rev() {
         let Some(&cotangent) = cotangents.0.get(&node) else { continue };
         enter(graph, node);
-        for (slot, arg) in graph[node].args.clone().into_iter().enumerate() {
-            if active[&arg] {
-                let share = pull_back(graph, node, slot, cotangent);
-                cotangents.add(graph, arg, share);
-            }
+        let args = graph[node].args.clone();
+        for (slot, &arg) in args.iter().enumerate().filter(|(_, arg)| active[arg]) {
+            let (receiver, share) = match divisor(graph, node, slot) {
+                Some(divisor) => (divisor, through_divisor(graph, node, arg, cotangent)),
+                None if matches!(graph[node].op, Op::Contract(..)) && args[0] == args[1] => {
+                    match slot {
+                        0 => (arg, pull_back(graph, node, 0, cotangent).scaled(2.0)),
+                        _ => continue,
+                    }
+                }
+                None => (arg, pull_back(graph, node, slot, cotangent)),
+            };
+            cotangents.add(graph, receiver, share);
         }
     }
     for (node, back) in returning {
@@ -115,6 +144,22 @@ pub fn gradients(graph: &mut Graph, output: NodeId, leaves: &[NodeId]) -> Vec<No
     let gradients = leaves.iter().map(|&leaf| cotangents.total(graph, leaf)).collect();
     graph.origin = outer;
     gradients
+}
+
+/// b, if `out` is a × (1 / b) with that reciprocal in `slot`, and a is wider than b.
+fn divisor(graph: &Graph, out: NodeId, slot: usize) -> Option<NodeId> {
+    let factor = &graph[graph[out].args[slot]];
+    let is_reciprocal =
+        factor.op == Op::Binary(Binary::Div) && graph.as_constant(factor.args[0]) == Some(1.0);
+    (graph[out].op == Op::Binary(Binary::Mul) && is_reciprocal && factor.dims != graph[out].dims)
+        .then(|| factor.args[1])
+}
+
+/// What that b receives. It comes from the quotient, so that the dividend need not be kept.
+fn through_divisor(graph: &mut Graph, out: NodeId, reciprocal: NodeId, g: Cotangent) -> Cotangent {
+    let terms = g.times(graph, out);
+    let total = graph.sum(terms.node, &graph[out].dims.without(&graph[reciprocal].dims));
+    terms.with(total).times(graph, reciprocal).scaled(-1.0)
 }
 
 /// What argument `slot` of `out` receives from the cotangent `g` of `out`.
@@ -217,7 +262,7 @@ fn compound(graph: &mut Graph, function: Compound, x: NodeId, g: Cotangent) -> C
             graph.add(rest, log)
         }
         Compound::LogGammaRest => graph.compound(Compound::DigammaRest, x),
-        Compound::Detach | Compound::DigammaRest => {
+        Compound::Detach | Compound::Seldom | Compound::DigammaRest => {
             unreachable!("{function:?} is never differentiated")
         }
     };

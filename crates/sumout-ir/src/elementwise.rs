@@ -54,10 +54,15 @@ impl Graph {
 
     /// `function(x)`.
     pub fn compound(&mut self, function: Compound, x: NodeId) -> NodeId {
-        if function == Compound::Detach && self.as_constant(x).is_some() {
+        if matches!(function, Compound::Detach | Compound::Seldom) && self.as_constant(x).is_some()
+        {
             return x;
         }
-        self.elementwise(Op::Compound(function), &[x], Ty::Float)
+        self.elementwise(
+            Op::Compound(function),
+            &[x],
+            if function == Compound::Seldom { Ty::Bool } else { Ty::Float },
+        )
     }
 
     /// `function(a, b)`, broadcast by name.

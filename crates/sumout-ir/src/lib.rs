@@ -33,6 +33,7 @@ mod print;
 pub mod random;
 mod reduce;
 mod rewrite;
+mod seldom;
 
 pub use adjoint::gradients;
 pub use carry::Time;

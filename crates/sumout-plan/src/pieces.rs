@@ -35,7 +35,7 @@ pub(crate) fn schedule(
         };
         let totals = accumulate(tasks, &mut members, dim);
         items.extend(regions::schedule(tasks, &totals, target));
-        tasks.copy_at_boundary(&mut members, dim);
+        tasks.copy_at_boundary(&mut members, dim, false);
         tasks.narrowed.push(Split { dim, piece });
         items.push(Item::Loop {
             time,

@@ -153,6 +153,8 @@ pub enum Place {
 pub struct View {
     /// Where it is.
     pub place: Place,
+    /// How many elements of that place come before it.
+    pub start: usize,
     /// The type of its elements.
     pub ty: Ty,
     /// How they lie.

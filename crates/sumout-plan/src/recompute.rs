@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Op, Unary};
 
 use crate::partition::{in_order, index};
+use crate::regions::is_product;
 use crate::tasks::{TaskId, Tasks};
 
 /// A write and a read beyond the cache cost about this many simple operations.
@@ -47,6 +48,11 @@ pub(crate) fn recompute_cheap(
             }
         }
     }
+    // A matrix product reads whole buffers, so computing its factor again would only make a second one.
+    let products = members.iter().filter(|&&task| is_product(tasks, task, None));
+    saved.extend(
+        products.flat_map(|&task| tasks[task].args.iter().filter(|factor| shared.contains(factor))),
+    );
     // The cost of each value that may be computed again, from saved or smaller values.
     let mut costs: FxHashMap<TaskId, usize> = FxHashMap::default();
     for task in in_order(tasks, &members) {

@@ -54,7 +54,7 @@ pub(crate) fn loop_bodies(tasks: &mut Tasks, members: &[TaskId]) -> Vec<Vec<Task
             (tasks.count(&dims.without(&[time])) >= WIDE_STEP).then_some(time)
         });
         for (body, time) in loops.iter_mut().zip(times) {
-            tasks.copy_at_boundary(body, time.dim);
+            tasks.copy_at_boundary(body, time.dim, true);
         }
     }
     let mut units: Vec<Vec<TaskId>> =

@@ -93,14 +93,14 @@ fn schedule_units(
         items.extend(parts.into_iter().map(|(members, slab)| Item::Region {
             dim,
             slab,
-            tasks: fuse_pairs(tasks, members, &readers, target),
+            tasks: fuse_pairs(tasks, members, dim, &readers, target),
         }));
     }
     items
 }
 
 /// Whether `task` is a contraction with enough reuse to be worth leaving the tiles for.
-fn is_product(tasks: &Tasks, task: TaskId, stepped: Option<DimId>) -> bool {
+pub(crate) fn is_product(tasks: &Tasks, task: TaskId, stepped: Option<DimId>) -> bool {
     let Some(Op::Contract(_, over)) = tasks.op(task) else { return false };
     let [a, b] = [0, 1].map(|slot| tasks[tasks[task].args[slot]].dims.without(stepped.as_slice()));
     let mut sides = [a.without(&b), b.without(&a), over.clone()].map(|side| tasks.count(&side));
@@ -112,20 +112,35 @@ fn is_product(tasks: &Tasks, task: TaskId, stepped: Option<DimId>) -> bool {
 fn fuse_pairs(
     tasks: &mut Tasks,
     mut members: Vec<TaskId>,
+    along: Option<DimId>,
     readers: &FxHashMap<TaskId, usize>,
     target: &Target,
 ) -> Vec<TaskId> {
     let mut foldable: FxHashSet<TaskId> = members.iter().copied().collect();
     let mut folded = FxHashSet::default();
     for &user in &members {
-        let Some(outer) = tasks.op(user) else { continue };
-        let slots =
-            if matches!(outer, Op::Binary(function) if function.commutes()) { 2 } else { 1 };
+        let Some(outer) = tasks.op(user).filter(|_| tasks[user].work == Work::Compute) else {
+            continue;
+        };
+        let slots = if matches!(outer, Op::Binary(function) | Op::Contract(function, _) if function.commutes())
+        {
+            2
+        } else {
+            1
+        };
+        // A contraction takes in a third factor only if it sums along rows that all three have.
+        let has_rows = |task: TaskId| match outer {
+            Op::Contract(_, over) => along.is_some_and(|dim| {
+                over.has(dim) && tasks[task].args.iter().all(|&factor| tasks[factor].dims.has(dim))
+            }),
+            _ => true,
+        };
         let fits = |arg: TaskId| {
             foldable.contains(&arg)
                 && readers[&arg] == 1
                 && !tasks[arg].output
-                && tasks[arg].dims == tasks[user].dims
+                && tasks[arg].dims == tasks.loop_dims(user)
+                && has_rows(arg)
                 && tasks[arg].args.iter().all(|&source| tasks[source].overwritten_by.is_none())
                 && tasks.op(arg).is_some_and(|inner| (target.fuses)(inner, outer))
         };

@@ -318,7 +318,7 @@ impl<'a> Tasks<'a> {
 
     /// Routes through an exact copy each value that crosses the boundary of a loop over `dim` with
     /// `dim` innermost, since padded rows would run into the neighbouring piece.
-    pub fn copy_at_boundary(&mut self, body: &mut Vec<TaskId>, dim: DimId) {
+    pub fn copy_at_boundary(&mut self, body: &mut Vec<TaskId>, dim: DimId, is_stepped: bool) {
         let is_innermost =
             |tasks: &Self, task: TaskId| tasks.shapes.innermost(&tasks[task].dims) == Some(dim);
         let inside: FxHashSet<TaskId> = body.iter().copied().collect();
@@ -327,7 +327,10 @@ impl<'a> Tasks<'a> {
         let mut copies: FxHashMap<TaskId, TaskId> = FxHashMap::default();
         for &user in &original {
             for (slot, arg) in self[user].args.clone().into_iter().enumerate() {
-                let is_copy = self[user].work == Work::Copy;
+                // One number a step is broadcast, and so read exactly, by whatever has another dimension.
+                let is_broadcast =
+                    is_stepped && self[arg].dims.len() == 1 && self.loop_dims(user).len() > 1;
+                let is_copy = self[user].work == Work::Copy || is_broadcast;
                 if !inside.contains(&arg)
                     && is_innermost(self, arg)
                     && !is_copy

@@ -1,6 +1,6 @@
 //! The cases that every executor must pass.
 
-use sumout_ir::{Binary, Compound, Dims, NodeId, Noise, Precision, Role, Ty, Unary};
+use sumout_ir::{Binary, Compound, Dims, Extent, NodeId, Noise, Precision, Role, Time, Ty, Unary};
 use sumout_plan::{Executor, Reference, Split};
 
 use crate::{Features, Program, random_program};
@@ -63,6 +63,10 @@ fn check(
             }
         }
     }
+}
+
+fn largest(values: &[f64]) -> f64 {
+    values.iter().fold(1.0, |largest, value| value.abs().max(largest))
 }
 
 fn column(program: &mut Program, values: &[f64]) -> NodeId {
@@ -208,6 +212,44 @@ pub fn products(make: Make) {
     }
 }
 
+/// A gated recurrence over rows of unequal lengths. It is wide enough for weights that stay packed, rows of
+/// zeros that are skipped, lookups that are read in place, and regions in slabs.
+pub fn wide_recurrence(make: Make) {
+    let mut program = Program::default();
+    let (rows, steps) = (program.dim(7, 30), program.dim(4, 10));
+    let [gates, state, before] =
+        [3, 37, 37].map(|size| program.graph.add_dim("fixed", Extent::Fixed(size)));
+    let (weights, x, bias) = (
+        program.parameter(&[gates, state, before]),
+        program.parameter(&[rows, steps, gates, state]),
+        program.parameter(&[gates, state]),
+    );
+    let is_kept =
+        program.input(&[rows, steps], Ty::Bool, Role::Data, |at| f64::from(at % 4 < at / 4 % 5));
+    let graph = &mut program.graph;
+    let zero = graph.constant(0.0);
+    let h = graph.carry(Time { dim: steps, backwards: false }, zero, &[rows, state][..].into());
+    let renamed = graph.rename(h, state, before);
+    let terms = graph.mul(renamed, weights);
+    let product = graph.sum(terms, &Dims::one(before));
+    let product = graph.scale(product, 0.1);
+    let all = graph.add_all(&[product, x, bias]);
+    let [first, second, third] = [0.0, 1.0, 2.0].map(|gate| {
+        let position = graph.typed_constant(gate, Ty::Index);
+        let own = graph.gather(all, gates, position);
+        graph.unary(Unary::Tanh, own)
+    });
+    let (kept, new) = (graph.mul(first, h), graph.mul(second, third));
+    let next = graph.add(kept, new);
+    let next = graph.select_or(is_kept, next, 0.0);
+    graph.bind(h, next);
+    program.differentiate(&[next]);
+    let splits =
+        [vec![], vec![Split { dim: steps, piece: 3 }], vec![Split { dim: rows, piece: 5 }]];
+
+    check("wide recurrence", &program, make, &splits, [2e-5, 1e-12], largest);
+}
+
 /// Stores, and sums into rows of an input, over enough rows for several threads. A second run sees
 /// what the first wrote.
 pub fn updates(make: Make) {
@@ -230,8 +272,7 @@ pub fn updates(make: Make) {
         debug_assert_eq!(graph[scattered].dims, graph[table].dims);
         program.roots =
             vec![graph.add_into(table_input, scattered), graph.store(running_input, sealed)];
-        let largest =
-            |values: &[f64]| values.iter().fold(1.0, |largest, value| value.abs().max(largest));
+
         check("updates", &program, make, &[vec![]], [1e-5, 1e-12], largest);
     }
 }
@@ -242,8 +283,7 @@ pub fn random_programs(make: Make, seeds: std::ops::Range<u64>) {
         let long = if seed % 8 == 0 { 300 } else { 1 };
         let (program, splits) =
             random_program(seed, Features { long, carries: long == 1 || seed % 32 == 0 });
-        let largest =
-            |values: &[f64]| values.iter().fold(1.0, |largest, value| value.abs().max(largest));
+
         // Long sums under tanh amplify the rounding of f32.
         check(&format!("seed {seed}"), &program, make, &splits, [2e-3, 1e-10], largest);
     }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use sumout_ir::Binary;
 
 use super::reduce::{BLOCK, Dot, DotOrZero, Fold, first_lanes};
-use super::{Body, Call, Kernel, kernel};
+use super::{Body, Call, Kernel, kernel, prefetch};
 use crate::vector::{Real, Vector};
 
 impl Call<'_> {
@@ -46,6 +46,8 @@ impl<F: Fold> Down<F> {
         while first < call.rows {
             let mut block = zeros;
             for row in first..call.rows.min(first + BLOCK) {
+                // The processor cannot follow this many rows by itself.
+                prefetch(call.row::<V::Real>(1, row).wrapping_add(at + 2 * V::WIDTH));
                 // SAFETY: the caller's promise.
                 unsafe {
                     let (a, b) = (
@@ -124,26 +126,32 @@ impl<F: Fold> Along<F> {
                 (call.cell::<V::Real>(1, row, corner), call.cell::<V::Real>(2, row, corner));
             macro_rules! take {
                 ($at:expr, |$vector:ident| $cleaned:expr) => {
-                    for (left, totals) in totals.iter_mut().enumerate() {
-                        for (right, total) in totals.iter_mut().enumerate() {
-                            // SAFETY: the caller's promise; the vectors start below the call's length.
-                            let mut pair = unsafe { [V::load(isa, a.byte_add(left * left_stride).add($at)), V::load(isa, b.byte_add(right * right_stride).add($at))] };
-                            for $vector in &mut pair {
-                                *$vector = $cleaned;
-                            }
-                            *total = G::step(*total, pair[0], pair[1]);
+                    let load = |start: *mut V::Real, bytes: usize| {
+                        // SAFETY: the caller's promise; the vectors start below the call's length.
+                        let $vector = unsafe { V::load(isa, start.byte_add(bytes).add($at)) };
+                        $cleaned
+                    };
+                    let mut lefts = [zero; M];
+                    for (left, factor) in lefts.iter_mut().enumerate() {
+                        prefetch(a.wrapping_byte_add((left + M) * left_stride).wrapping_add($at));
+                        *factor = load(a, left * left_stride);
+                    }
+                    for right in 0..N {
+                        let factor = load(b, right * right_stride);
+                        for left in 0..M {
+                            totals[left][right] = G::step(totals[left][right], lefts[left], factor);
                         }
                     }
                 };
             }
             let mut at = 0;
             while at < whole {
-                take!(at, |vector| *vector);
+                take!(at, |vector| vector);
                 at += V::WIDTH;
             }
             if whole < call.len {
                 let inside = first_lanes::<V>(isa, call.len - whole);
-                take!(whole, |vector| V::select(inside, *vector, zero));
+                take!(whole, |vector| V::select(inside, vector, zero));
             }
         }
         totals
@@ -177,17 +185,17 @@ impl<F: Fold> Along<F> {
     }
 
     /// # Safety
-    /// `M` positions of the left side from `left` must exist.
+    /// `N` positions of the right side from `right` must exist.
     #[inline(always)]
-    unsafe fn band<V: Vector, const M: usize>(isa: V::Isa, call: &Call, left: usize) {
-        let whole = call.sides[1] / 4 * 4;
-        // SAFETY: the caller's promise, and the columns are below the call's count.
+    unsafe fn band<V: Vector, const N: usize>(isa: V::Isa, call: &Call, right: usize) {
+        let whole = call.sides[0] / 2 * 2;
+        // SAFETY: the caller's promise, and the left positions are below the call's count.
         unsafe {
-            for right in (0..whole).step_by(4) {
-                Self::cells::<V, M, 4>(isa, call, [left, right]);
+            for left in (0..whole).step_by(2) {
+                Self::cells::<V, 2, N>(isa, call, [left, right]);
             }
-            for right in whole..call.sides[1] {
-                Self::cells::<V, M, 1>(isa, call, [left, right]);
+            if whole < call.sides[0] {
+                Self::cells::<V, 1, N>(isa, call, [whole, right]);
             }
         }
     }
@@ -196,14 +204,15 @@ impl<F: Fold> Along<F> {
 impl<F: Fold> Body for Along<F> {
     #[inline(always)]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
+        // The wider side of a block stays in the first-level cache while the other streams past.
+        let whole = call.sides[1] / 4 * 4;
         // SAFETY: the positions are below the call's count.
         unsafe {
-            let whole = call.sides[0] / 3 * 3;
-            for left in (0..whole).step_by(3) {
-                Self::band::<V, 3>(isa, call, left);
+            for right in (0..whole).step_by(4) {
+                Self::band::<V, 4>(isa, call, right);
             }
-            for left in whole..call.sides[0] {
-                Self::band::<V, 1>(isa, call, left);
+            for right in whole..call.sides[1] {
+                Self::band::<V, 1>(isa, call, right);
             }
         }
     }

@@ -141,12 +141,15 @@ fn pair<V: Vector>(inner: &Op, outer: &Op) -> Option<fn(u8) -> Kernel> {
         Binary MulOrZero, Binary Add;
         Unary Log, Binary Add;
         Unary Square, Binary Mul;
+        Binary MulOrZero, Binary MulOrZero;
+        Binary Div, Binary Mul;
     }
 }
 
 /// Whether one kernel applies `outer` to the result of `inner`.
 pub fn fuses(inner: &Op, outer: &Op) -> bool {
-    pair::<F32s<pulp::Scalar>>(inner, outer).is_some()
+    matches!((inner, outer), (Op::Binary(Binary::MulOrZero), Op::Contract(Binary::MulOrZero, _)))
+        || pair::<F32s<pulp::Scalar>>(inner, outer).is_some()
 }
 
 pub fn choose<V: Vector>(inner: Option<&Op>, op: &Op, scalars: u8) -> Kernel {

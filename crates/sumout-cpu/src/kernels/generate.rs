@@ -79,7 +79,7 @@ impl<const NORMAL: bool> Body for Random<NORMAL> {
                     fine[lane] = Real::of_integer((high >> 1) as i32);
                     coarse[lane] = Real::of(coarse_uniform(low).into());
                 }
-                for at in (0..LANES).step_by(V::WIDTH) {
+                for at in (0..LANES.min(call.len - block)).step_by(V::WIDTH) {
                     // SAFETY: the width divides `LANES`, and rows are padded to whole blocks.
                     unsafe {
                         let (fine, mut draw) = (

@@ -71,12 +71,52 @@ fn plain<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) -> Opti
         .then_some(last)
 }
 
+/// Gives `visit` a row of the output and of the first argument, a position, and its index. Rows that share
+/// their indices are taken four at a time.
+///
+/// # Safety
+/// The call must have one dense row of indices for each row.
+#[inline(always)]
+unsafe fn for_each_plain<T: Real, Out>(
+    call: &Call,
+    last: usize,
+    visit: impl Fn(*mut Out, *mut T, usize, usize),
+) {
+    const TOGETHER: usize = 4;
+    let (len, grouped) =
+        (call.len, if call.strides.row[2] == 0 { call.rows / TOGETHER * TOGETHER } else { 0 });
+    // SAFETY: the caller's promise, for positions below `len`.
+    let index = |indices: *mut T, at: usize| unsafe { *indices.add(at) }.index().min(last);
+    for first in (0..grouped).step_by(TOGETHER) {
+        let (rows, indices): ([_; TOGETHER], _) = (
+            std::array::from_fn(|row| (call.row(0, first + row), call.row(1, first + row))),
+            call.row(2, 0),
+        );
+        for at in 0..len {
+            let index = index(indices, at);
+            rows.into_iter().for_each(|(out, source)| visit(out, source, at, index));
+        }
+    }
+    for row in grouped..call.rows {
+        let (out, source, indices) = (call.row(0, row), call.row(1, row), call.row(2, row));
+        (0..len).for_each(|at| visit(out, source, at, index(indices, at)));
+    }
+}
+
 pub struct Gather<const INDICES: usize>;
 
 impl<const INDICES: usize> Body for Gather<INDICES> {
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let (strides, len) = (*call.strides, call.len);
+        if let Some(last) = plain::<V::Real, V::Real, INDICES>(&strides, 1) {
+            // SAFETY: positions are below `len`, indices are clamped, and the output is not the table.
+            return unsafe {
+                for_each_plain::<V::Real, V::Real>(call, last, |out, table, at, index| {
+                    *out.add(at) = *table.add(index)
+                })
+            };
+        }
         let whole_rows = strides.position[1..] == [size_of::<V::Real>(), 0, 0];
         for row in 0..call.rows {
             let (out, table) = (call.row::<V::Real>(0, row), call.row::<V::Real>(1, row));
@@ -85,12 +125,6 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
             unsafe {
                 if whole_rows {
                     out.copy_from_nonoverlapping(table.byte_add(offset(indices, &strides, 0)), len);
-                    continue;
-                }
-                if let Some(last) = plain::<V::Real, V::Real, INDICES>(&strides, 1) {
-                    for at in 0..len {
-                        *out.add(at) = *table.add((*indices[0].add(at)).index().min(last));
-                    }
                     continue;
                 }
                 for at in 0..len {
@@ -109,19 +143,17 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let (strides, len) = (*call.strides, call.len);
+        if let Some(last) = plain::<V::Real, Total, INDICES>(&strides, 0) {
+            // SAFETY: positions are below `len`, and indices are clamped.
+            return unsafe {
+                for_each_plain::<V::Real, Total>(call, last, |table, values, at, index| {
+                    *table.add(index) = *table.add(index) + Total::of((*values.add(at)).wide())
+                })
+            };
+        }
         for row in 0..call.rows {
             let (table, values) = (call.row::<Total>(0, row), call.row::<V::Real>(1, row));
             let indices = index_rows::<V::Real, INDICES>(call, row);
-            if let Some(last) = plain::<V::Real, Total, INDICES>(&strides, 0) {
-                for at in 0..len {
-                    // SAFETY: positions are below `len`, and indices are clamped.
-                    unsafe {
-                        let cell = table.add((*indices[0].add(at)).index().min(last));
-                        *cell = *cell + Total::of((*values.add(at)).wide());
-                    }
-                }
-                continue;
-            }
             for at in 0..len {
                 // SAFETY: positions are below `len`, and offsets are clamped.
                 unsafe {

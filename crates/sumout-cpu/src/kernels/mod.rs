@@ -85,6 +85,8 @@ pub enum Job<'a> {
     },
     /// Combines each row, or product of rows, into one f64 partial result.
     Along(Terms),
+    /// Like `Along`, for products of three in which zero wins.
+    AlongTriple,
     /// Like `Down`, for each position of a side that only the second factor, a scalar, has.
     DownBlock(Binary),
     /// Like `Along`, and over the rows too, for each position of two sides that one factor each has.
@@ -157,6 +159,7 @@ fn choose<V: Vector>(job: Job, scalars: u8) -> Kernel {
             }
         }
         Job::AlongBlock(product) => block::along::<V>(product),
+        Job::AlongTriple => reduce::along_triple::<V>(),
         Job::Along(terms) => reduce::along::<V>(terms),
         Job::Copy | Job::ToFloat(Ty::Bool | Ty::Float) => kernel::<V, lookup::Move>,
         Job::ToFloat(Ty::Index) => kernel::<V, generate::ToFloat>,
@@ -216,6 +219,18 @@ impl InstructionSet {
             Precision::F64 => (self.for_f64)(job, scalars),
         }
     }
+}
+
+/// Asks for the cache line at `address`, which may be anywhere.
+#[inline(always)]
+fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast())
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// One row of an argument, read a vector at a time.

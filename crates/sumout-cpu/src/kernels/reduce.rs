@@ -152,9 +152,17 @@ impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
             for (strand, mut total) in totals.into_iter().enumerate() {
                 let mut position = at + strand * V::WIDTH;
                 if LANDING == ONTO_PARTIALS {
+                    let (cells, len) = (call.row::<f64>(0, 0), call.len);
+                    if F::REDUCTION == Reduction::Sum && position + V::WIDTH <= len {
+                        total.for_each_lane(|lane| {
+                            *cells.add(position) += lane.wide();
+                            position += 1;
+                        });
+                        continue;
+                    }
                     total.for_each_lane(|lane| {
-                        if position < call.len {
-                            let cell = call.row::<f64>(0, 0).add(position);
+                        if position < len {
+                            let cell = cells.add(position);
                             *cell = F::REDUCTION.combiner().apply(*cell, lane.wide());
                         }
                         position += 1;
@@ -195,30 +203,53 @@ pub fn first_lanes<V: Vector>(isa: V::Isa, count: usize) -> V::Mask {
     numbers.less(limit)
 }
 
-struct Along<F>(PhantomData<F>);
+/// With `TRIPLE`, the first factor is itself the product of two arguments.
+struct Along<F, const TRIPLE: bool>(PhantomData<F>);
+
+/// # Safety
+/// As for [`Row::get`].
+#[inline(always)]
+unsafe fn step_at<V: Vector, F: Fold, const TRIPLE: bool>(
+    total: V,
+    [a, b, c]: [Row<V>; 3],
+    at: usize,
+) -> V {
+    // SAFETY: the caller's promise.
+    let [a, b, c] = unsafe { [a.get(at), b.get(at), c.get(at)] };
+    match (TRIPLE, F::HAS_HASTY) {
+        (false, _) => F::step(total, a, b),
+        (true, false) => F::step(total, a * b, c),
+        (true, true) => F::step(total, zero_where(a, zero_where(b, a * b)), c),
+    }
+}
 
 /// # Safety
 /// The call must have this row.
 #[inline(always)]
-unsafe fn fold_row<V: Vector, F: Fold>(isa: V::Isa, call: &Call, row: usize) -> f64 {
+unsafe fn fold_row<V: Vector, F: Fold, const TRIPLE: bool>(
+    isa: V::Isa,
+    call: &Call,
+    row: usize,
+) -> f64 {
     let mut totals = [V::splat(isa, Real::of(F::REDUCTION.identity())); STRANDS];
     let mut at = 0;
     // SAFETY: each vector starts below the call's length.
     unsafe {
         let (a, b) = arguments::<V, F>(isa, call, row, 0);
+        let rows = [a, b, if TRIPLE { Row::new(isa, call, 2, row, 0) } else { b }];
         while at + STRANDS * V::WIDTH <= call.len {
             for total in &mut totals {
-                *total = F::step(*total, a.get(at), b.get(at));
+                *total = step_at::<V, F, TRIPLE>(*total, rows, at);
                 at += V::WIDTH;
             }
         }
         while at + V::WIDTH <= call.len {
-            totals[0] = F::step(totals[0], a.get(at), b.get(at));
+            totals[0] = step_at::<V, F, TRIPLE>(totals[0], rows, at);
             at += V::WIDTH;
         }
         if at < call.len {
             let inside = first_lanes::<V>(isa, call.len - at);
-            totals[1] = V::select(inside, F::step(totals[1], a.get(at), b.get(at)), totals[1]);
+            totals[1] = V::select(inside, step_at::<V, F, TRIPLE>(totals[1], rows, at), totals[1]);
         }
     }
     let mut total = F::merge(F::merge(totals[0], totals[1]), F::merge(totals[2], totals[3]));
@@ -232,15 +263,15 @@ unsafe fn fold_row<V: Vector, F: Fold>(isa: V::Isa, call: &Call, row: usize) -> 
     }
 }
 
-impl<F: Fold> Body for Along<F> {
+impl<F: Fold, const TRIPLE: bool> Body for Along<F, TRIPLE> {
     #[inline(always)]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         for row in 0..call.rows {
             // SAFETY: the row exists, and its output is one f64 of this chunk's own.
             unsafe {
-                let mut total = fold_row::<V, F::Hasty>(isa, call, row);
+                let mut total = fold_row::<V, F::Hasty, TRIPLE>(isa, call, row);
                 if F::HAS_HASTY && total.is_nan() {
-                    total = fold_row::<V, F>(isa, call, row);
+                    total = fold_row::<V, F, TRIPLE>(isa, call, row);
                 }
                 let out = call.row::<f64>(0, row);
                 *out = if F::REDUCTION == Reduction::Sum {
@@ -276,9 +307,13 @@ pub fn down<V: Vector>(terms: Terms, landing: u8, scalars: u8) -> Kernel {
 
 pub fn along<V: Vector>(terms: Terms) -> Kernel {
     match terms {
-        Terms::Elements(Reduction::Sum) => kernel::<V, Along<Sum>>,
-        Terms::Elements(Reduction::Max) => kernel::<V, Along<Max>>,
-        Terms::Products(Binary::MulOrZero) => kernel::<V, Along<DotOrZero>>,
-        Terms::Products(_) => kernel::<V, Along<Dot>>,
+        Terms::Elements(Reduction::Sum) => kernel::<V, Along<Sum, false>>,
+        Terms::Elements(Reduction::Max) => kernel::<V, Along<Max, false>>,
+        Terms::Products(Binary::MulOrZero) => kernel::<V, Along<DotOrZero, false>>,
+        Terms::Products(_) => kernel::<V, Along<Dot, false>>,
     }
+}
+
+pub fn along_triple<V: Vector>() -> Kernel {
+    kernel::<V, Along<DotOrZero, true>>
 }

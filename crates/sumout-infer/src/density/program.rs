@@ -8,7 +8,7 @@ use sumout_model::record::{Named, Record};
 use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
 
 use crate::draws::Kept;
-use crate::objective::{Objective, Traced};
+use crate::objective::{Objective, Traced, speculate};
 use crate::schedules::Phases;
 use crate::{Keep, diagnose};
 
@@ -92,7 +92,7 @@ impl Program {
             latents.iter().map(|latent| graph.input(latent.input).node).collect();
         let kept = keep.nodes(&objective, &record, &mut graph, &|_, _| true)?;
         let breaches = diagnose::breaches(&mut graph, &objective.joint);
-        let (mut versions, mut addends) = (Vec::new(), Vec::new());
+        let (mut forms, mut addends) = (Vec::new(), Vec::new());
         for elbo in elbos {
             // In f32, a total of millions rounds by more than a leapfrog step changes it, so the terms come
             // out one by one, to be added in f64.
@@ -109,10 +109,15 @@ impl Program {
                         .unzip()
                 }
             };
-            let (log_density, doubts) = (graph.neg(elbo.loss), graph.add_all(&elbo.doubts));
-            let outputs =
-                [vec![breaches, doubts], gradients(&mut graph, log_density, &leaves), nodes]
-                    .concat();
+            forms.push(
+                [vec![breaches, graph.add_all(&elbo.doubts), graph.neg(elbo.loss)], nodes].concat(),
+            );
+        }
+        speculate(&mut graph, &mut forms, DOUBTS_OUTPUT);
+        let mut versions = Vec::new();
+        for mut outputs in forms {
+            let slopes = gradients(&mut graph, outputs[FIRST_GRADIENT], &leaves);
+            outputs.splice(FIRST_GRADIENT..=FIRST_GRADIENT, slopes);
             versions.push(vec![outputs, kept.nodes.clone()]);
         }
         record.graph = graph;

@@ -96,7 +96,10 @@ impl Distribution for TruncatedNormal {
         };
         let mean = LEGENDRE.into_iter().fold(Value::from(0.0), |mean, node| mean + pair(node));
         let narrow = relative(inside - 0.5 * *width) - (mean.ln() + (self.high - self.low).ln());
-        standard.is_flat_to(1.0).select(narrow, near.gt(0.0).select(in_tail, around_mode))
+        standard
+            .is_flat_to(1.0)
+            .seldom()
+            .select(narrow, near.gt(0.0).seldom().select(in_tail, around_mode))
     }
 
     fn parameters(&self) -> Vec<Parameter> {

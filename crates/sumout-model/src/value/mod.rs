@@ -129,6 +129,19 @@ impl Value {
         detach = compound Compound::Detach;
     }
 
+    /// The same condition. A step leaves out the work for it until it first holds.
+    pub(crate) fn seldom(self) -> Value {
+        self.map_condition(|graph, x| graph.compound(Compound::Seldom, x))
+    }
+
+    #[track_caller]
+    fn map_condition(self, function: impl FnOnce(&mut Graph, NodeId) -> NodeId) -> Value {
+        make(|tracer| {
+            let x = tracer.condition(self)?;
+            Ok(Entry { node: function(&mut tracer.record.graph, x.node), ..x })
+        })
+    }
+
     /// ln Γ(x) - x ln x + x.
     #[track_caller]
     pub(crate) fn ln_gamma_rest(self) -> Value {

@@ -7,7 +7,6 @@ use std::ops::{
 use sumout_ir::{Binary, Graph, Unary};
 
 use crate::Value;
-use crate::tracer::{Entry, make};
 
 macro_rules! arithmetic {
     ($($operator:ident $method:ident $assign:ident $assign_method:ident;)*) => {$(
@@ -86,9 +85,6 @@ impl Not for Value {
 
     #[track_caller]
     fn not(self) -> Value {
-        make(|tracer| {
-            let condition = tracer.condition(self)?;
-            Ok(Entry { node: tracer.record.graph.unary(Unary::Not, condition.node), ..condition })
-        })
+        self.map_condition(|graph, x| graph.unary(Unary::Not, x))
     }
 }

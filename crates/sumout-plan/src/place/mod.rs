@@ -1,5 +1,6 @@
 //! Gives every value of a schedule its place, shape and lifetime.
 
+mod forward;
 mod region;
 
 use rustc_hash::FxHashMap;
@@ -224,7 +225,7 @@ impl<'a> Placer<'a> {
             })
         };
         let windows = path[depth..].iter().filter_map(window).collect();
-        View { place, ty: tasks.graph[tasks[value].node].ty, layout, windows }
+        View { place, start: 0, ty: tasks.graph[tasks[value].node].ty, layout, windows }
     }
 
     /// `view`, which is whole along `from`, as if it had `to` instead.

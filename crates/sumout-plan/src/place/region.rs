@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use sumout_ir::{DimId, Dims, Op};
 
 use super::Placer;
+use super::forward::Forwarding;
 use crate::pack::{Claim, pack};
 use crate::recompute::cost;
 use crate::tasks::{Piece, TaskId};
@@ -12,12 +13,12 @@ use crate::tiling::{Demand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, WID
 use crate::{Instruction, Layout, Place, Region, Split, View, Work};
 
 /// A region that is being laid out.
-struct Site<'a> {
-    placer: &'a Placer<'a>,
-    path: &'a [usize],
-    dim: Option<DimId>,
+pub(super) struct Site<'a> {
+    pub placer: &'a Placer<'a>,
+    pub path: &'a [usize],
+    pub dim: Option<DimId>,
     slab: Option<Split>,
-    members: &'a [TaskId],
+    pub members: &'a [TaskId],
 }
 
 impl Site<'_> {
@@ -28,7 +29,12 @@ impl Site<'_> {
             .min(self.slab.filter(|slab| slab.dim == dim).map_or(usize::MAX, |slab| slab.piece))
     }
 
-    fn unstepped(&self, dims: &Dims) -> Dims {
+    /// Whether nothing outside the region needs `task`, which is a member.
+    pub fn is_local(&self, task: TaskId) -> bool {
+        self.placer.tasks[task].overwrites.is_none() && !self.placer.buffer_of.contains_key(&task)
+    }
+
+    pub fn unstepped(&self, dims: &Dims) -> Dims {
         self.placer.unstepped(self.path, dims)
     }
 
@@ -40,19 +46,19 @@ impl Site<'_> {
     }
 
     /// The values that live in tiles, each with its first row, and the rows that they take together.
-    fn tile_rows(&self) -> (Vec<(TaskId, usize)>, usize) {
+    fn tile_rows(&self, forwarding: &Forwarding) -> (Vec<(TaskId, usize)>, usize) {
         let (tasks, mut lives) =
             (self.placer.tasks, FxHashMap::<TaskId, (usize, usize)>::default());
         for (turn, &task) in self.members.iter().enumerate() {
-            tasks[task]
-                .args
-                .iter()
-                .chain([&task])
-                .for_each(|&value| lives.entry(value).or_insert((turn, turn)).1 = turn);
+            tasks[task].args.iter().chain([&task]).for_each(|&value| {
+                lives.entry(forwarding.holder(value)).or_insert((turn, turn)).1 = turn
+            });
         }
         let local = || {
-            self.members.iter().copied().filter(|task| {
-                tasks[*task].overwrites.is_none() && !self.placer.buffer_of.contains_key(task)
+            self.members.iter().copied().filter(|&task| {
+                self.is_local(task)
+                    && !forwarding.is_read_in_place(task)
+                    && !forwarding.targets.contains_key(&task)
             })
         };
         let (first_rows, rows) = pack(
@@ -102,28 +108,33 @@ impl Site<'_> {
         .then(|| self.placer.extent(outer, info.dim))
     }
 
+    /// How `task` sees its argument `slot`.
+    fn argument(&self, task: TaskId, slot: usize, tiles: &FxHashMap<TaskId, View>) -> View {
+        let (placer, tasks, value) =
+            (self.placer, self.placer.tasks, self.placer.tasks[task].args[slot]);
+        let view = tiles.get(&value).cloned().unwrap_or_else(|| {
+            placer.view(value, self.path, |dim| tasks.looks_up(task, slot, dim))
+        });
+        if let Some(&Op::Rename { from, to }) = tasks.op(task) {
+            placer.renamed(view, from, to, self.path)
+        } else {
+            view
+        }
+    }
+
     fn instruction(
         &self,
         task: TaskId,
         partial: Option<(usize, Layout)>,
         tiles: &FxHashMap<TaskId, View>,
     ) -> Instruction {
-        let (placer, tasks) = (self.placer, self.placer.tasks);
-        let view = |value: TaskId, whole: &dyn Fn(DimId) -> bool| {
-            tiles.get(&value).cloned().unwrap_or_else(|| placer.view(value, self.path, whole))
-        };
-        let arg = |(slot, &value): (usize, &TaskId)| {
-            let view = view(value, &|dim| tasks.looks_up(task, slot, dim));
-            if let Some(&Op::Rename { from, to }) = tasks.op(task) {
-                placer.renamed(view, from, to, self.path)
-            } else {
-                view
-            }
-        };
-        let (out, args) = (
-            view(task, &|dim| !tasks.keeps(task, dim)),
-            tasks[task].args.iter().enumerate().map(arg).collect(),
-        );
+        let tasks = self.placer.tasks;
+        let out = tiles
+            .get(&task)
+            .cloned()
+            .unwrap_or_else(|| self.placer.view(task, self.path, |dim| !tasks.keeps(task, dim)));
+        let args =
+            (0..tasks[task].args.len()).map(|slot| self.argument(task, slot, tiles)).collect();
         Instruction {
             node: tasks[task].node,
             work: tasks[task].work,
@@ -136,8 +147,8 @@ impl Site<'_> {
 
     /// The region, the scratch that it needs, and how many chunks it can have.
     fn fused(&self) -> (Region, usize, usize) {
-        let (placer, tasks, (local, scratch_rows)) =
-            (self.placer, self.placer.tasks, self.tile_rows());
+        let (placer, tasks, forwarding) = (self.placer, self.placer.tasks, self.forwarding());
+        let (local, scratch_rows) = self.tile_rows(&forwarding);
         let mut partials_len: usize = 0;
         let mut place = |layout: Layout| {
             let end = partials_len.saturating_add(layout.len);
@@ -189,19 +200,30 @@ impl Site<'_> {
                 task,
                 View {
                     place: Place::Tile(first_row.saturating_mul(tile)),
+                    start: 0,
                     ty: tasks.graph[tasks[task].node].ty,
                     layout,
                     windows: SmallVec::new(),
                 },
             )
         };
-        let tiles = local.into_iter().map(tile_view).collect();
-        let instructions = self
-            .members
-            .iter()
-            .zip(partials)
-            .map(|(&task, partial)| self.instruction(task, partial, &tiles))
-            .collect();
+        let mut tiles: FxHashMap<TaskId, View> = local.into_iter().map(tile_view).collect();
+        tiles.extend(
+            forwarding
+                .targets
+                .iter()
+                .map(|(&value, &copy)| (value, placer.view(copy, self.path, |_| false))),
+        );
+        let mut instructions = Vec::new();
+        for (&task, partial) in self.members.iter().zip(partials) {
+            if forwarding.is_read_in_place(task) {
+                tiles.insert(task, self.in_place(task, self.argument(task, 0, &tiles)));
+            } else if tasks[task].args.first().and_then(|value| forwarding.targets.get(value))
+                != Some(&task)
+            {
+                instructions.push(self.instruction(task, partial, &tiles));
+            }
+        }
         let region = Region {
             dim: self.dim,
             tile,
