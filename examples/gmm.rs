@@ -1,19 +1,19 @@
 //! A Gaussian mixture whose assignments are summed out, fitted for 100,000 steps in flat memory.
 
 use std::error::Error;
-use std::ops::ControlFlow;
-use std::path::PathBuf;
+
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
 use clap::builder::RangedU64ValueParser;
-use indicatif::{ProgressBar, ProgressStyle};
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use sumout::Csv;
 use sumout::prelude::*;
+use sumout::{History, ProgressBar};
 
 /// Fits a Gaussian mixture with one shared scale.
 #[derive(Parser)]
@@ -33,7 +33,7 @@ struct Options {
     /// The most threads to use; 0 for one on each core.
     #[arg(long, default_value_t = 0)]
     threads: usize,
-    /// cpu, ndarray (with `--features burn-ndarray`) or cuda (with `--features cuda`).
+    /// cpu, or with their features wgpu, cuda[:N] or ndarray (`burn-ndarray`).
     #[arg(long, default_value = "cpu")]
     device: Device,
     /// A CSV file to take the points from.
@@ -48,6 +48,9 @@ struct Options {
     /// A file to save the fit to every 1,000 steps, and to resume from if it exists.
     #[arg(long)]
     checkpoint: Option<PathBuf>,
+    /// A folder to write pictures to.
+    #[arg(long)]
+    plots: Option<PathBuf>,
     /// End with one line of JSON.
     #[arg(long)]
     json: bool,
@@ -106,6 +109,32 @@ fn start(fit: &mut Fit, xs: &[f64], components: usize) -> sumout::Result<()> {
     Ok(())
 }
 
+fn plot(fit: &mut Fit, history: &History, xs: &[f64], folder: &Path) -> Result<(), Box<dyn Error>> {
+    std::fs::create_dir_all(folder)
+        .map_err(|cause| format!("{} cannot be made: {cause}", folder.display()))?;
+    history.plot_loss(folder.join("loss.svg"))?;
+    history.plot_gradient_norms(folder.join("gradient_norms.svg"))?;
+    fit.plot_memory(folder.join("memory.svg"))?;
+    std::fs::write(folder.join("model.dot"), sumout::diagram(gmm)?)?;
+
+    let (weights, locs, scale) =
+        (fit.value("weights")?, fit.value("locs")?, fit.value("scale")?[0]);
+    let normal = |z: f64| (-0.5 * z * z).exp() / (scale * std::f64::consts::TAU.sqrt());
+    let density = |x: f64| {
+        weights
+            .iter()
+            .zip(locs.iter())
+            .map(|(weight, loc)| weight * normal((x - loc) / scale))
+            .sum()
+    };
+    Ok(sumout::plot_histogram(
+        "The points and the fitted mixture",
+        xs,
+        density,
+        folder.join("density.svg"),
+    )?)
+}
+
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let (xs, components) = (points(options)?, options.components);
     let adam = Adam::new(0.1).betas(0.8, 0.99).decay_to(1e-4, options.steps);
@@ -122,23 +151,21 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
         }
     };
 
-    let bar = ProgressBar::new(options.steps).with_style(ProgressStyle::with_template(
-        "{wide_bar} {pos}/{len} steps, {eta} left, loss {msg}",
-    )?);
+    let (mut bar, mut history) = (ProgressBar::new(&fit, options.steps), History::new());
     let (started, resumed_at) = (Instant::now(), fit.steps());
     while fit.steps() < options.steps {
         fit.run_with((options.steps - fit.steps()).min(1000), |progress| {
-            if progress.step() % options.steps.div_ceil(1000) == 0 {
-                bar.set_position(progress.step());
-                bar.set_message(format!("{:.2}", progress.loss()));
-            }
-            ControlFlow::Continue(())
+            bar.show(progress)?;
+            history.record(progress)
         })?;
         options.checkpoint.iter().try_for_each(|file| fit.save(file))?;
     }
     let steps_per_second = (fit.steps() - resumed_at) as f64 / started.elapsed().as_secs_f64();
     let loss = fit.loss()?;
-    bar.finish_and_clear();
+    drop(bar);
+    if let Some(folder) = &options.plots {
+        plot(&mut fit, &history, &xs, folder)?;
+    }
 
     let (weights, locs, scale) =
         (fit.value("weights")?, fit.value("locs")?, fit.value("scale")?[0]);

@@ -12,6 +12,10 @@ macro_rules! pages {
 pages! {
     readme: "../README.md",
     getting_started: "../book/src/getting-started.md",
+    models: "../book/src/models.md",
+    data: "../book/src/data.md",
+    enumeration: "../book/src/enumeration.md",
+    pictures: "../book/src/pictures.md",
     sequences: "../book/src/sequences.md",
     memory: "../book/src/memory.md",
     optimisers: "../book/src/optimisers.md",

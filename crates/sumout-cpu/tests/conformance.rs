@@ -36,7 +36,9 @@ fn updates() {
 
 #[test]
 fn products() {
-    for precision in [Precision::F32, Precision::F64] { conformance::products(&|| Box::new(Cpu::new(precision, 2).poisoning())); }
+    for precision in [Precision::F32, Precision::F64] {
+        conformance::products(&|| Box::new(Cpu::new(precision, 2).poisoning()));
+    }
 }
 
 #[test]

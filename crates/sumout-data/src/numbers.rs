@@ -31,7 +31,9 @@ fn parse(cell: &str, decimal: char) -> Option<f64> {
 
 /// A column of numbers as it is being read.
 pub struct Numbers {
-    /// The cells under each decimal mark that fits all of them so far.
+    /// The cells before `readings`, on which all of those agree.
+    settled: Vec<f64>,
+    /// The later cells under each decimal mark that fits all of them so far.
     readings: Vec<(char, Vec<f64>)>,
     /// The first cell on which the readings differ, with its line.
     doubt: Option<(String, u64)>,
@@ -39,22 +41,23 @@ pub struct Numbers {
 
 impl Numbers {
     pub fn new(decimal: Option<char>) -> Self {
-        Self {
-            readings: decimal
-                .map_or(vec!['.', ','], |mark| vec![mark])
-                .into_iter()
-                .map(|mark| (mark, Vec::new()))
-                .collect(),
-            doubt: None,
-        }
+        let readings = decimal
+            .map_or(vec!['.', ','], |mark| vec![mark])
+            .into_iter()
+            .map(|mark| (mark, Vec::new()))
+            .collect();
+        Self { settled: Vec::new(), readings, doubt: None }
     }
 
     pub fn push(&mut self, cell: &str, line: u64) -> Result<(), String> {
-        let flag = ["false", "true"]
-            .iter()
-            .position(|word| cell.eq_ignore_ascii_case(word))
-            .map(|flag| flag as f64);
-        let word = flag.or(is_missing(cell).then_some(f64::NAN));
+        let flag = || {
+            ["false", "true"]
+                .iter()
+                .position(|word| cell.eq_ignore_ascii_case(word))
+                .map(|flag| flag as f64)
+        };
+        let unmarked = if cell.contains('.') { None } else { cell.parse().ok() };
+        let word = unmarked.or_else(flag).or_else(|| is_missing(cell).then_some(f64::NAN));
         self.readings.retain_mut(|(mark, cells)| {
             word.or_else(|| parse(cell, *mark)).map(|number| cells.push(number)).is_some()
         });
@@ -74,6 +77,10 @@ impl Numbers {
             }
             _ => {}
         }
+        if self.doubt.is_none() || self.readings.len() == 1 {
+            self.settled.extend(&self.readings[0].1);
+            self.readings.iter_mut().for_each(|(_, cells)| cells.clear());
+        }
         Ok(())
     }
 
@@ -89,7 +96,11 @@ impl Numbers {
                 ),
                 line,
             )),
-            None => Ok(self.readings.swap_remove(0).1),
+            None => {
+                self.settled.extend(&self.readings[0].1);
+                self.settled.shrink_to_fit();
+                Ok(self.settled)
+            }
         }
     }
 }

@@ -143,12 +143,12 @@ impl Csv {
                 let cells = numbers
                     .finish(header.separator != b';' || header.width == 1)
                     .map_err(|(cause, line)| at_cell(line, name, cause))?;
-                Ok(Column { name: name.into(), cells, labels: Vec::new() })
+                Ok(Column { name: name.into(), cells, labels: None })
             }
             Cells::Labels(cells, positions) => {
                 let mut labels = vec![String::new(); positions.len()];
                 positions.into_iter().for_each(|(label, position)| labels[position] = label);
-                Ok(Column { name: name.into(), cells, labels })
+                Ok(Column { name: name.into(), cells, labels: Some(labels.into()) })
             }
         };
         Ok(Table {

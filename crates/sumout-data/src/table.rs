@@ -1,7 +1,9 @@
 //! Columns that have been read.
 
+use std::sync::Arc;
+
 use sumout_model::record::quoted;
-use sumout_model::{Data, ErrorKind, Result, new_error};
+use sumout_model::{Data, ErrorKind, Result, coded, new_error};
 
 /// The columns that a [`Csv`](crate::Csv) has read, under the names that it was given.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,7 +15,8 @@ pub struct Table {
 pub(crate) struct Column {
     pub name: String,
     pub cells: Vec<f64>,
-    pub labels: Vec<String>,
+    /// None for numbers.
+    pub labels: Option<Arc<[String]>>,
 }
 
 impl Table {
@@ -41,11 +44,29 @@ impl Table {
 
     /// A text column's distinct labels, in the order in which they first appear.
     pub fn labels(&self, name: &str) -> Result<&[String]> {
-        Ok(&self.find(name)?.labels)
+        Ok(self.find(name)?.labels.as_deref().unwrap_or_default())
     }
 
-    /// Every column as the input of its name.
+    /// Several columns of numbers side by side, row after row: an input over rows and features.
+    pub fn matrix<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Vec<f64>> {
+        let numbers = |name: &str| match self.find(name)? {
+            Column { cells, labels: None, .. } => Ok(cells),
+            _ => new_error(
+                ErrorKind::InvalidInput,
+                "it holds labels, not numbers; leave it out, and declare it with `indices`",
+            )
+            .site(name)
+            .fail(),
+        };
+        let columns: Vec<&Vec<f64>> = names.into_iter().map(numbers).collect::<Result<_>>()?;
+        Ok((0..self.rows()).flat_map(|row| columns.iter().map(move |cells| cells[row])).collect())
+    }
+
+    /// Every column as the input of its name. A text column is for `indices`, and labels their dimension.
     pub fn data(&self) -> Data<'_> {
-        self.columns.iter().fold(Data::new(), |data, column| data.with(&column.name, &column.cells))
+        self.columns.iter().fold(Data::new(), |data, Column { name, cells, labels }| match labels {
+            Some(labels) => data.with(name, coded(cells, labels.clone())),
+            None => data.with(name, cells),
+        })
     }
 }

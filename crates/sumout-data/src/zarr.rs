@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
+use sumout_model::labels::Labels;
 use sumout_model::{Error, Result};
 
 use crate::checkpoint::{Checkpoint, refusal};
@@ -25,6 +26,8 @@ const DTYPES: [(Number, &str); 4] =
 pub struct Manifest {
     /// What each draw holds.
     pub series: Vec<Series>,
+    /// Those of its dimensions.
+    pub labels: Labels,
     /// How many chains there are.
     pub chains: usize,
     /// How many draws every chain has.
@@ -58,32 +61,72 @@ fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     fs::rename(partial, path)
 }
 
+fn array(dtype: &str, shape: Vec<usize>, chunks: Vec<usize>) -> Value {
+    json!({
+        "zarr_format": 2, "dtype": dtype, "order": "C", "compressor": null, "filters": null,
+        "fill_value": null, "shape": shape, "chunks": chunks,
+    })
+}
+
 impl Manifest {
+    /// To xarray, a variable with a dimension's name is that dimension's labels, so such a dimension is renamed.
+    fn axis_namer(&self) -> impl Fn(&str) -> String {
+        let taken: BTreeSet<&str> =
+            self.series.iter().map(|series| &*series.name).chain(["chain", "draw"]).collect();
+        move |dim| if taken.contains(dim) { format!("{dim}_dim") } else { dim.into() }
+    }
+
+    /// Each axis that has a label for every position and a name that can be a folder's, with the labels and the
+    /// length of the longest.
+    fn coordinates(&self) -> Vec<(String, &[String], usize)> {
+        let (axis_name, dims) = (
+            self.axis_namer(),
+            BTreeSet::from_iter(self.series.iter().flat_map(|series| &series.dims)),
+        );
+        let mut folders: BTreeSet<String> =
+            self.series.iter().map(|series| series.name.to_lowercase()).collect();
+        let coordinate = |(dim, size): &(String, usize)| {
+            let (name, labels) =
+                (axis_name(dim), self.labels.get(dim).filter(|labels| labels.len() == *size)?);
+            let width = labels.iter().map(|label| label.chars().count()).max()?.max(1);
+            (is_file_name(&name) && folders.insert(name.to_lowercase())).then_some((
+                name,
+                &labels[..],
+                width,
+            ))
+        };
+        dims.into_iter().filter_map(coordinate).collect()
+    }
+
     /// The metadata files, by their paths.
     fn files(&self, has_parameters: bool) -> Map<String, Value> {
         let describe = |series: &Series| json!({ "name": series.name, "group": group(series), "dims": series.dims, "dtype": dtype(series.number) });
         let own = json!({
             "version": VERSION, "seed": self.seed.to_string(), "chains": self.chains, "draws": self.draws,
-            "chunk": self.chunk, "has_parameters": has_parameters, "series": self.series.iter().map(describe).collect::<Vec<_>>(),
+            "chunk": self.chunk, "has_parameters": has_parameters,
+            "labels": self.labels.iter().map(|(dim, labels)| (dim.clone(), json!(labels[..]))).collect::<Map<_, _>>(), "series": self.series.iter().map(describe).collect::<Vec<_>>(),
         });
         let mut files = Map::from_iter([
             (".zgroup".into(), json!({ "zarr_format": 2 })),
             (".zattrs".into(), json!({ "sumout": own })),
         ]);
-        // To xarray, a variable with a dimension's name is that dimension's labels.
-        let taken: BTreeSet<&str> =
-            self.series.iter().map(|series| &*series.name).chain(["chain", "draw"]).collect();
+        let axis_name = self.axis_namer();
+        for (dim, labels, width) in self.coordinates() {
+            let array = array(&format!("<U{width}"), vec![labels.len()], vec![labels.len()]);
+            files.extend([
+                (format!("posterior/{dim}/.zarray"), array),
+                (format!("posterior/{dim}/.zattrs"), json!({ "_ARRAY_DIMENSIONS": [dim] })),
+            ]);
+        }
         for series in &self.series {
             let (group, name, sizes) =
                 (group(series), &series.name, || series.dims.iter().map(|dim| dim.1));
-            let dims = series.dims.iter().map(|(dim, _)| {
-                if taken.contains(&**dim) { format!("{dim}_dim") } else { dim.clone() }
-            });
-            let array = json!({
-                "zarr_format": 2, "dtype": dtype(series.number), "order": "C", "compressor": null, "filters": null, "fill_value": null,
-                "shape": ([self.chains, self.draws].into_iter().chain(sizes()).collect::<Vec<_>>()),
-                "chunks": ([1, self.chunk].into_iter().chain(sizes().map(|size| size.max(1))).collect::<Vec<_>>()),
-            });
+            let dims = series.dims.iter().map(|(dim, _)| axis_name(dim));
+            let array = array(
+                dtype(series.number),
+                [self.chains, self.draws].into_iter().chain(sizes()).collect(),
+                [1, self.chunk].into_iter().chain(sizes().map(|size| size.max(1))).collect(),
+            );
             let dims: Vec<String> =
                 ["chain".into(), "draw".into()].into_iter().chain(dims).collect();
             files.extend([
@@ -108,6 +151,17 @@ impl Manifest {
         };
         Some(Self {
             series: own["series"].as_array()?.iter().map(series).collect::<Option<_>>()?,
+            labels: own["labels"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(dim, labels)| {
+                    Some((
+                        dim.clone(),
+                        serde_json::from_value::<Vec<String>>(labels.clone()).ok()?.into(),
+                    ))
+                })
+                .collect::<Option<_>>()?,
             chains: count(&own["chains"]).filter(|&chains| chains > 0)?,
             draws: count(&own["draws"])?,
             chunk: count(&own["chunk"]).filter(|&chunk| chunk > 0)?,
@@ -154,6 +208,18 @@ impl Folder {
             .chain([path.into()])
             .try_for_each(fs::create_dir_all)
             .map_err(|cause| this.unwritable(cause))?;
+        for (dim, labels, width) in manifest.coordinates() {
+            let letters = labels
+                .iter()
+                .flat_map(|label| label.chars().chain(std::iter::repeat('\0')).take(width));
+            let (folder, bytes) = (
+                path.join("posterior").join(dim),
+                letters.flat_map(|letter| u32::from(letter).to_le_bytes()).collect::<Vec<_>>(),
+            );
+            fs::create_dir_all(&folder)
+                .and_then(|()| fs::write(folder.join("0"), bytes))
+                .map_err(|cause| this.unwritable(cause))?;
+        }
         if !parameters.is_empty() {
             Checkpoint { tensors: parameters.to_vec(), ..Checkpoint::default() }
                 .write(&path.join(PARAMETERS), false)?;

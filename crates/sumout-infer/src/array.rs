@@ -41,6 +41,14 @@ impl<T> Array<T> {
         &self.dims
     }
 
+    /// The elements as an `ndarray` of its shape. It needs the feature `ndarray`.
+    #[cfg(feature = "ndarray")]
+    pub fn into_ndarray(self) -> ndarray::ArrayD<T> {
+        let shape: Vec<usize> = self.dims.iter().map(|dim| dim.1).collect();
+        ndarray::ArrayD::from_shape_vec(shape, self.elements)
+            .expect("the elements span the dimensions")
+    }
+
     /// The elements.
     pub fn into_vec(self) -> Vec<T> {
         self.elements

@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::str::FromStr;
 
+use serde_json::json;
 use sumout_data::checkpoint::{Checkpoint, refusal};
 use sumout_data::tensors::Tensor;
 use sumout_ir::{Extent, InputId, Precision};
+use sumout_model::labels::Labels;
 use sumout_model::{Error, Outline, Result};
 
 use crate::Fit;
@@ -25,7 +27,7 @@ impl<'a> Saved<'a> {
     fn damaged(&self, key: &str) -> Error {
         refusal(
             self.path,
-            format!("it is corrupted: `{key}` is missing or is not a number; use an earlier copy"),
+            format!("it is corrupted: `{key}` is missing or malformed; use an earlier copy"),
         )
     }
 
@@ -56,7 +58,31 @@ impl<'a> Saved<'a> {
         Ok(Outline {
             lengths: self.sizes("traced_length/")?.into_iter().collect(),
             sizes: self.sizes("traced_size/")?.into_iter().collect(),
+            shapes: self.lists("traced_shape/", |text| serde_json::from_str(text).ok())?,
+            ..Outline::default()
         })
+    }
+
+    /// The JSON lists whose keys start with `prefix`, by the rest of their keys.
+    fn lists<T, C: FromIterator<(String, T)>>(
+        &self,
+        prefix: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<C> {
+        let chosen = self
+            .checkpoint
+            .facts
+            .iter()
+            .filter_map(|(key, text)| Some((key, key.strip_prefix(prefix)?, text)));
+        chosen
+            .map(|(key, name, text)| {
+                Ok((name.into(), parse(text).ok_or_else(|| self.damaged(key))?))
+            })
+            .collect()
+    }
+
+    pub fn labels(&self) -> Result<Labels> {
+        self.lists("labels/", |text| serde_json::from_str::<Vec<String>>(text).ok().map(Into::into))
     }
 
     /// `resources`, with what shaped the saved fit's plan.
@@ -149,6 +175,17 @@ impl Fit {
         checkpoint.facts.extend(
             capacities.chain(pieces).chain(traced).map(|(key, size)| (key, size.to_string())),
         );
+        let shapes = self
+            .outline
+            .shapes
+            .iter()
+            .map(|(name, shape)| (format!("traced_shape/{name}"), json!(shape)));
+        let labels = self
+            .session
+            .labels
+            .iter()
+            .map(|(dim, labels)| (format!("labels/{dim}"), json!(labels[..])));
+        checkpoint.facts.extend(shapes.chain(labels).map(|(key, list)| (key, list.to_string())));
         self.session.check_device()?;
         checkpoint.write(path.as_ref(), machine.target().precision == Precision::F32)
     }
@@ -156,7 +193,25 @@ impl Fit {
     /// Takes the parameters of a checkpoint and nothing else, for a warm start or for prediction. If
     /// the file is refused, nothing changes.
     pub fn load_parameters(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.load_tensors(&Saved::read(path.as_ref())?, false)
+        let saved = Saved::read(path.as_ref())?;
+        let (theirs, record) = (saved.labels()?, &self.session.record);
+        let differs = |name: &str| {
+            theirs.get(name).zip(self.labels(name)).is_some_and(|(theirs, own)| theirs[..] != *own)
+        };
+        if let Some(dim) = record
+            .graph
+            .dim_ids()
+            .find(|&dim| differs(record.graph.dim_name(dim)) && record.is_fitted_along(dim))
+        {
+            let name = record.graph.dim_name(dim);
+            return Err(refusal(
+                saved.path,
+                format!(
+                    "its labels of `{name}` differ from this fit's, or come in another order; use `resume`, or fix their order with `Data::labels`"
+                ),
+            ));
+        }
+        self.load_tensors(&saved, false)
     }
 
     fn load_tensors(&mut self, saved: &Saved, with_moments: bool) -> Result<()> {

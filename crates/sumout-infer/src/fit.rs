@@ -111,6 +111,11 @@ impl Fit {
         self.session.parameter_names()
     }
 
+    /// The labels of a dimension's positions, if the data gave any.
+    pub fn labels(&self, dim: &str) -> Option<&[String]> {
+        self.session.labels.get(dim).map(|labels| &labels[..])
+    }
+
     /// The current value of a parameter, a deterministic value or a site. If the guide is random, a
     /// site's value is the draw that the next step would make.
     pub fn value(&mut self, name: &str) -> Result<Array> {

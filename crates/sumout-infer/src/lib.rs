@@ -18,6 +18,8 @@
 //! ```
 
 mod array;
+#[cfg(feature = "progress")]
+mod bar;
 mod budget;
 mod checkpoint;
 mod criticism;
@@ -32,6 +34,7 @@ mod expression;
 mod fit;
 mod guard;
 mod guide;
+mod history;
 mod joint;
 mod lazy;
 mod minibatch;
@@ -40,6 +43,8 @@ mod nuts;
 mod objective;
 mod optimizer;
 mod parameters;
+#[cfg(feature = "plots")]
+mod plot;
 mod posterior;
 mod profile;
 mod program;
@@ -52,6 +57,8 @@ mod update;
 mod weights;
 
 pub use array::Array;
+#[cfg(feature = "progress")]
+pub use bar::ProgressBar;
 pub use criticism::{Comparison, Elpd, Ranked, compare};
 pub use density::{Density, LogDensity};
 pub use device::Device;
@@ -60,9 +67,12 @@ pub use elimination::{EliminationReport, EliminationStep};
 pub use expression::{Evaluation, Expression};
 pub use fit::Fit;
 pub use guide::{AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start};
+pub use history::History;
 #[cfg(feature = "nuts")]
 pub use nuts::{Nuts, NutsProgress};
 pub use optimizer::{Adam, AdamW, ClippedAdam, Optimizer, Sgd};
+#[cfg(feature = "plots")]
+pub use plot::plot_histogram;
 pub use posterior::Posterior;
 pub use profile::{Profile, RegionProfile};
 pub use sites::{SiteReport, SiteTable};

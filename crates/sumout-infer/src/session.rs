@@ -5,8 +5,9 @@ use rustc_hash::FxHashSet;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Sizes};
 use sumout_model::bind::{Binding, Needs};
+use sumout_model::labels::Labels;
 use sumout_model::record::Record;
-use sumout_model::{Data, ErrorKind, Result, new_error};
+use sumout_model::{Data, ErrorKind, Result, knowing, new_error};
 use sumout_plan::{Machine, MemoryReport, Plan, PlanId, Planner};
 
 use crate::budget::{Budget, load_failed};
@@ -17,6 +18,7 @@ use crate::schedules::{Phases, Schedules};
 pub struct Session {
     pub record: Record,
     pub resources: Resources,
+    pub labels: Labels,
     pub machine: Machine,
     schedules: Schedules,
     /// None after the system has refused the plan's memory.
@@ -59,7 +61,7 @@ impl Session {
             previous,
             is_held: &|_| false,
         };
-        let Binding { sizes, inputs } = needs.bind(data)?;
+        let Binding { sizes, labels, inputs } = needs.bind(data)?;
         if let Some(previous) = previous {
             check_parameter_sizes(&record, previous, &sizes)?;
         }
@@ -74,6 +76,7 @@ impl Session {
         let mut this = Self {
             record,
             resources,
+            labels,
             machine,
             schedules,
             loaded,
@@ -154,7 +157,8 @@ new_error(ErrorKind::Device, message).site(&self.resources.device.to_string()).f
             previous: Some(&previous),
             is_held: &is_held,
         };
-        let Binding { sizes, inputs } = needs.bind(data)?;
+        let data = knowing(data, &self.labels);
+        let Binding { sizes, labels, inputs } = needs.bind(&data)?;
         check_parameter_sizes(&self.record, &previous, &sizes)?;
 
         let capacity = &self.schedule().shapes.capacity;
@@ -185,6 +189,7 @@ new_error(ErrorKind::Device, message).site(&self.resources.device.to_string()).f
         keep(&mut self.held, &sizes);
         self.machine.resize(&sizes);
         inputs.iter().for_each(|(input, source)| self.machine.write(graph, *input, source));
+        self.labels = labels;
         self.take_note(&inputs.into_iter().map(|(input, _)| input).collect::<Vec<_>>());
         Ok(())
     }

@@ -34,18 +34,13 @@ pub struct SiteReport {
     pub log_density: f64,
 }
 
-/// A type's name without its paths.
-fn short(name: &str) -> String {
-    name.split_inclusive(['<', ' ']).filter_map(|part| part.rsplit("::").next()).collect()
-}
-
 impl SiteTable {
     /// `numbers` has each site's first value and log density.
     pub(crate) fn new(graph: &Graph, sizes: &Sizes, sites: &[Site], numbers: &[f64]) -> Self {
         let named = |dims: &[DimId]| crate::array::named_sizes(graph, dims, sizes);
         let row = |(site, numbers): (&Site, &[f64])| SiteReport {
             name: site.name.to_string(),
-            distribution: short(site.family),
+            distribution: site.short_family(),
             is_observed: site.kind == SiteKind::Observed,
             plates: named(&site.plates),
             event: named(&site.event),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sumout_ir::{Extent, Sizes};
-use sumout_model::{Data, Outline, Result, Trace, bind};
+use sumout_model::{Data, Outline, Result, Trace, bind, knowing};
 use sumout_plan::{MemoryReport, total_bytes, with_buffers};
 
 use crate::budget::{Budget, KEEP_LESS};
@@ -187,6 +187,6 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
                 .any(|dim| graph.extent(dim) == Extent::Runtime && graph.dim_name(dim) == name)
         };
         let resources = saved.resources(&self.resources, is_open)?;
-        Fit::new(program, resources, data, self.seed)?.restore(&saved)
+        Fit::new(program, resources, &knowing(data, &saved.labels()?), self.seed)?.restore(&saved)
     }
 }

@@ -5,8 +5,12 @@ use sumout_ir::{DimId, Extent, Graph, InputId, Sizes, Ty};
 
 use crate::data::implied_size;
 use crate::dim::LARGEST_SIZE;
+use crate::labels::{self, Labels};
 use crate::record::{Input, Record, quoted};
-use crate::{Data, ErrorKind, NewError, Outline, Result, new_error};
+use crate::{Column, Data, ErrorKind, NewError, Outline, Result, new_error};
+
+/// What ends the name of an input that says where another is not missing.
+pub(crate) const PRESENT: &str = " is present";
 
 /// The elements of an input, by their number.
 pub type Elements<'a> = Box<dyn Fn(usize) -> f64 + 'a>;
@@ -15,6 +19,8 @@ pub type Elements<'a> = Box<dyn Fn(usize) -> f64 + 'a>;
 pub struct Binding<'a> {
     /// The size of every dimension.
     pub sizes: Sizes,
+    /// The labels that hold from now on.
+    pub labels: Labels,
     /// The inputs to write.
     pub inputs: Vec<(InputId, Elements<'a>)>,
 }
@@ -34,7 +40,8 @@ pub struct Needs<'a, 'n> {
 
 /// The sizes that `outline` implies, whatever inputs it lacks.
 pub fn sizes(record: &Record, outline: &Outline) -> Result<Sizes> {
-    Needs { record, is_read: &|_| false, previous: None, is_held: &|_| false }.sizes(outline)
+    Needs { record, is_read: &|_| false, previous: None, is_held: &|_| false }
+        .sizes(outline, &labels::settle(record, outline)?)
 }
 
 /// Like [`sizes`], with `known` for the dimensions on which `outline` is silent, and else 0.
@@ -47,7 +54,7 @@ pub fn sizes_or(
         known.get(record.graph.dim_name(dim)).copied().unwrap_or(0)
     });
     Needs { record, is_read: &|_| false, previous: Some(&previous), is_held: &|_| false }
-        .sizes(outline)
+        .sizes(outline, &labels::settle(record, outline)?)
 }
 
 /// The position along each of `order` of element number `element`.
@@ -79,21 +86,13 @@ impl<'a> Needs<'a, '_> {
         new_error(kind, message).site(self.name(input)).at(input.line)
     }
 
-    fn sizes(&self, outline: &Outline) -> Result<Sizes> {
+    fn sizes(&self, outline: &Outline, labels: &Labels) -> Result<Sizes> {
         let (graph, record) = (&self.record.graph, self.record);
         let mut known: FxHashMap<DimId, usize> = FxHashMap::default();
         let mut given: Vec<(&String, &usize)> = outline.sizes.iter().collect();
         given.sort_unstable();
         for (name, &size) in given {
-            let Some(dim) = record.graph.dim_ids().find(|&dim| graph.dim_name(dim) == name) else {
-                let dims = quoted(record.graph.dim_ids().map(|dim| graph.dim_name(dim)));
-                return new_error(
-                    ErrorKind::UnknownName,
-                    format!("no dimension has this name; the model's are {dims}"),
-                )
-                .site(name)
-                .fail();
-            };
+            let dim = record.dim_called(name)?;
             let settled =
                 graph.fixed_size(dim).unwrap_or(*known.entry(graph.root(dim)).or_insert(size));
             if settled != size {
@@ -104,6 +103,11 @@ impl<'a> Needs<'a, '_> {
                     .site(name)
                     .at(record.dim_lines[&dim])
                     .fail();
+            }
+        }
+        for input in &record.inputs {
+            for (dim, size) in outline.axes(graph, self.name(input), &graph.input(input.id).order) {
+                known.entry(dim).or_insert(size);
             }
         }
         let len = |input: &Input| {
@@ -132,12 +136,16 @@ impl<'a> Needs<'a, '_> {
             let is_ambiguous = |dim: &&DimId| {
                 record.inputs.iter().any(|input| len(input).is_some() && has(input, **dim))
             };
-            let is_fitted = |dim: &&DimId| {
-                record
-                    .parameters
-                    .iter()
-                    .any(|parameter| graph.input(parameter.id).order.contains(dim))
-            };
+            let is_fitted = |dim: &&DimId| record.is_fitted_along(**dim);
+            let is_free = |dim: &&DimId| self.previous.is_none() || !is_fitted(dim);
+            if let Some((dim, labels)) = unknown
+                .iter()
+                .filter(is_free)
+                .find_map(|&dim| Some((dim, labels.get(graph.dim_name(dim))?)))
+            {
+                known.insert(dim, labels.len());
+                continue;
+            }
             let stays = unknown.iter().find(|dim| is_fitted(dim) || !is_ambiguous(dim));
             match (unknown.first(), stays.zip(self.previous)) {
                 (None, _) => break,
@@ -176,12 +184,13 @@ impl<'a> Needs<'a, '_> {
     }
 
     fn missing(&self, input: &Input, outline: &Outline) -> NewError {
-        let mut given: Vec<&str> = outline.lengths.keys().map(String::as_str).collect();
+        let (mut given, name): (Vec<&str>, _) =
+            (outline.lengths.keys().map(String::as_str).collect(), self.name(input));
         given.sort_unstable();
         let message = format!(
             "the data lack this input (they have {}); add it with `.with({:?}, ..)`",
             quoted(given),
-            self.name(input)
+            name.strip_suffix(PRESENT).unwrap_or(name)
         );
         self.error(input, ErrorKind::MissingInput, message)
     }
@@ -189,7 +198,18 @@ impl<'a> Needs<'a, '_> {
     /// Checks `data` against every input.
     pub fn bind(&self, data: &'a Data) -> Result<Binding<'a>> {
         let (graph, outline) = (&self.record.graph, Outline::of(data));
-        let sizes = self.sizes(outline)?;
+        let labels = labels::settle(self.record, outline)?;
+        let sizes = self.sizes(outline, &labels)?;
+        for (name, given) in &outline.labels {
+            let size = sizes[self.record.dim_called(name)?];
+            if given.len() != size {
+                let message = format!(
+                    "it has {size} positions, but {} labels; give one for each",
+                    given.len()
+                );
+                return new_error(ErrorKind::InvalidInput, message).site(name).fail();
+            }
+        }
         let mut inputs = Vec::new();
         for input in &self.record.inputs {
             let order = &graph.input(input.id).order;
@@ -198,15 +218,17 @@ impl<'a> Needs<'a, '_> {
                     && input.range.is_none_or(|range| previous[range] <= sizes[range])
             });
             let is_held = unchanged && (self.is_held)(input.id);
-            let (len, source): (usize, Elements) =
-                match (&input.constant, data.column(self.name(input))) {
-                    (Some(elements), _) if !is_held => {
-                        (elements.len(), Box::new(|at| elements[at]))
-                    }
-                    (None, Some(column)) => (column.len(), Box::new(column.source())),
-                    _ if is_held || !(self.is_read)(input.id) => continue,
-                    _ => return self.missing(input, outline).fail(),
-                };
+            let (len, source): (usize, Elements) = match (
+                &input.constant,
+                data.column(self.name(input).strip_suffix(PRESENT).unwrap_or(self.name(input))),
+            ) {
+                (Some(elements), _) if !is_held => (elements.len(), Box::new(|at| elements[at])),
+                (None, Some(column)) => {
+                    (column.len, self.elements(input, column, &sizes, &labels)?)
+                }
+                _ if is_held || !(self.is_read)(input.id) => continue,
+                _ => return self.missing(input, outline).fail(),
+            };
             if len != sizes.count(order) {
                 let (needed, shape) = (sizes.count(order), shape(graph, order, &sizes));
                 let message = format!(
@@ -217,7 +239,65 @@ impl<'a> Needs<'a, '_> {
             self.check_elements(input, &sizes, &source)?;
             inputs.push((input.id, source));
         }
-        Ok(Binding { sizes, inputs })
+        Ok(Binding { sizes, labels, inputs })
+    }
+
+    /// `column` as `input` reads it.
+    fn elements(
+        &self,
+        input: &Input,
+        column: &'a Column,
+        sizes: &Sizes,
+        labels: &Labels,
+    ) -> Result<Elements<'a>> {
+        let (graph, name, number) = (&self.record.graph, self.name(input), &*column.number);
+        let (order, refuse) = (&graph.input(input.id).order, |message: String| {
+            self.error(input, ErrorKind::InvalidInput, message).fail()
+        });
+        let long = |sizes: &mut dyn Iterator<Item = usize>| {
+            sizes.filter(|&size| size != 1).collect::<Vec<_>>()
+        };
+        if column.shape.len() > 1
+            && long(&mut column.shape.iter().copied())
+                != long(&mut order.iter().map(|&dim| sizes[dim]))
+        {
+            return refuse(format!(
+                "its shape is {:?}, but the model needs {}; transpose or reshape it",
+                column.shape,
+                shape(graph, order, sizes)
+            ));
+        }
+        if name.ends_with(PRESENT) {
+            return Ok(Box::new(|at| f64::from(!number(at).is_nan())));
+        }
+        let is_masked = |other: &Input| self.name(other).strip_suffix(PRESENT) == Some(name);
+        let gap = if graph[graph.input(input.id).node].ty != Ty::Float
+            && self.record.inputs.iter().any(is_masked)
+        {
+            0.0
+        } else {
+            f64::NAN
+        };
+        let positions = match (&column.labels, input.range.map(|range| graph.dim_name(range))) {
+            (None, _) if gap.is_nan() => return Ok(Box::new(number)),
+            (None, _) => None,
+            (Some(_), None) => {
+                return refuse("it holds labels, not numbers; declare it with `indices`".into());
+            }
+            (Some(own), Some(range)) => match labels::positions(own, &labels[range]) {
+                Ok(positions) => Some(positions),
+                Err(label) => {
+                    let known = quoted(labels[range].iter().map(String::as_str));
+                    return refuse(format!(
+                        "`{label}` is not one of the labels of `{range}`, which are {known}; leave out its rows, or list it in `Data::labels` before fitting"
+                    ));
+                }
+            },
+        };
+        Ok(Box::new(move |at| match number(at) {
+            missing if missing.is_nan() => gap,
+            code => positions.as_ref().map_or(code, |positions| positions[code as usize]),
+        }))
     }
 
     fn check_elements(
@@ -235,6 +315,10 @@ impl<'a> Needs<'a, '_> {
             |&at: &usize| !(0.0..end as f64).contains(&source(at)) || source(at).fract() != 0.0;
         let Some(at) = (0..sizes.count(&declared.order)).find(is_wrong) else { return Ok(()) };
         let fix = match input.range {
+            _ if source(at).is_nan() => format!(
+                "the model does not allow for missing elements; mask them with `present({:?}, ..)`",
+                self.name(input)
+            ),
             Some(range) => format!(
                 "an index must be one of the {end} positions along `{}`, counted from 0",
                 graph.dim_name(range)

@@ -1,112 +1,19 @@
-//! The numbers that a user hands to a model.
+//! A model's inputs, and what is known of them without their numbers.
 
-use std::fmt;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Graph};
 
-/// What a [`Column`] may hold: a number, a bool, or an array of them, which counts as its elements.
-pub trait Element: Send + Sync {
-    /// How many numbers it holds.
-    #[doc(hidden)]
-    const NUMBERS: usize = 1;
-
-    #[doc(hidden)]
-    fn number(&self, at: usize) -> f64;
-}
-
-impl<E: Element, const N: usize> Element for [E; N] {
-    const NUMBERS: usize = N * E::NUMBERS;
-
-    fn number(&self, at: usize) -> f64 {
-        self[at / E::NUMBERS].number(at % E::NUMBERS)
-    }
-}
-
-impl Element for bool {
-    fn number(&self, _: usize) -> f64 {
-        f64::from(*self)
-    }
-}
-
-/// The elements of one input: a slice, vector or array of [`Element`]s, or a single number.
-/// Borrowed elements are not copied until a fit takes them.
-pub struct Column<'a> {
-    len: usize,
-    number: Box<dyn Fn(usize) -> f64 + Send + Sync + 'a>,
-}
-
-impl<'a> Column<'a> {
-    fn new<E: Element>(elements: impl AsRef<[E]> + Send + Sync + 'a) -> Self {
-        let len = elements.as_ref().len() * E::NUMBERS;
-        Self {
-            len,
-            number: Box::new(move |at| elements.as_ref()[at / E::NUMBERS].number(at % E::NUMBERS)),
-        }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.len
-    }
-
-    pub(crate) fn source(&self) -> &dyn Fn(usize) -> f64 {
-        &self.number
-    }
-
-    /// Its numbers.
-    pub fn to_vec(&self) -> Vec<f64> {
-        (0..self.len).map(&self.number).collect()
-    }
-}
-
-impl fmt::Debug for Column<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} numbers", self.len)
-    }
-}
-
-macro_rules! numbers {
-    ($($number:ty)*) => {$(
-        impl Element for $number {
-            fn number(&self, _: usize) -> f64 {
-                *self as f64
-            }
-        }
-
-        impl From<$number> for Column<'_> {
-            fn from(number: $number) -> Self {
-                Self::new([number])
-            }
-        }
-    )*};
-}
-
-numbers!(f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
-
-impl From<bool> for Column<'_> {
-    fn from(flag: bool) -> Self {
-        Self::new([flag])
-    }
-}
-
-macro_rules! sequences {
-    ($($sequence:ty $(, $len:ident)?;)*) => {$(
-        impl<'a, E: Element + 'a $(, const $len: usize)?> From<$sequence> for Column<'a> {
-            fn from(elements: $sequence) -> Self {
-                Self::new::<E>(elements)
-            }
-        }
-    )*};
-}
-
-sequences! { &'a [E]; &'a Vec<E>; Vec<E>; [E; N], N; &'a [E; N], N; }
+use crate::Column;
+use crate::labels::Labels;
 
 /// A model's inputs, by name.
 ///
 /// Each is a flat list with the last of its declared dimensions changing fastest. The sizes that
 /// the model leaves open follow from the lists' lengths; where they cannot, [`Data::size`] gives
 /// them. Inputs that the model does not declare are ignored.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Data<'a> {
     columns: FxHashMap<String, Column<'a>>,
     outline: Outline,
@@ -123,6 +30,12 @@ impl<'a> Data<'a> {
     pub fn with(mut self, name: &str, elements: impl Into<Column<'a>>) -> Self {
         let column = elements.into();
         self.outline.lengths.insert(name.into(), column.len);
+        self.outline.shapes.remove(name);
+        self.outline
+            .shapes
+            .extend((column.shape.len() > 1).then(|| (name.into(), column.shape.clone())));
+        self.outline.coded.remove(name);
+        self.outline.coded.extend(column.labels.clone().map(|labels| (name.into(), labels)));
         self.columns.insert(name.into(), column);
         self
     }
@@ -134,8 +47,27 @@ impl<'a> Data<'a> {
         self
     }
 
+    /// Names the positions of a dimension, for summaries and for inputs of [labels](Column::of_labels), which
+    /// otherwise number their groups as they first appear.
+    #[must_use]
+    pub fn labels(mut self, dim: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.outline.labels.insert(
+            dim.into(),
+            labels.into_iter().map(|label| label.as_ref().to_owned()).collect(),
+        );
+        self
+    }
+
     pub(crate) fn column(&self, name: &str) -> Option<&Column<'a>> {
         self.columns.get(name)
+    }
+}
+
+/// `data` for something that was fitted with `labels`.
+pub fn knowing<'a>(data: &Data<'a>, labels: &Labels) -> Data<'a> {
+    Data {
+        columns: data.columns.clone(),
+        outline: Outline { known: labels.clone(), ..data.outline.clone() },
     }
 }
 
@@ -146,6 +78,14 @@ pub struct Outline {
     pub lengths: FxHashMap<String, usize>,
     /// Of dimensions.
     pub sizes: FxHashMap<String, usize>,
+    /// Of inputs that are arrays with several axes.
+    pub shapes: FxHashMap<String, Vec<usize>>,
+    /// What the codes of inputs of labels stand for.
+    pub coded: FxHashMap<String, Arc<[String]>>,
+    /// Of dimensions, as the user gives them.
+    pub labels: Labels,
+    /// Of dimensions, as an earlier fit had them.
+    pub known: Labels,
 }
 
 impl Outline {
@@ -160,9 +100,22 @@ impl Outline {
         if !sizes.is_empty() {
             // Lengths that were meant for other sizes would mislead.
             self.lengths.clear();
+            self.shapes.clear();
         }
         self.sizes.extend(sizes.iter().cloned());
         self
+    }
+
+    /// The sizes that the shape of the input `name` gives to those of its dimensions that are open.
+    pub(crate) fn axes(&self, graph: &Graph, name: &str, order: &[DimId]) -> Vec<(DimId, usize)> {
+        let shape =
+            self.shapes.get(name).filter(|shape| shape.len() == order.len()).into_iter().flatten();
+        order
+            .iter()
+            .zip(shape)
+            .filter(|(dim, _)| graph.fixed_size(**dim).is_none())
+            .map(|(&dim, &size)| (graph.root(dim), size))
+            .collect()
     }
 
     pub(crate) fn size(&self, dim: &str) -> Option<usize> {

@@ -5,6 +5,7 @@ use std::panic::Location;
 
 use sumout_ir::{DimId, InputId, NodeId, Role, Ty};
 
+use crate::bind::PRESENT;
 use crate::data::implied_size;
 use crate::dim::declare;
 use crate::distributions::Noise;
@@ -51,6 +52,14 @@ impl Trace {
     #[track_caller]
     pub fn flags(&self, name: &str, dims: impl IntoDims) -> Value {
         input(name, dims.into_dims(), Ty::Bool, None)
+    }
+
+    /// Where the input `name` is not missing, for a [mask](Scope::mask). A missing element is NaN, `None`, or an
+    /// empty cell of a table. Indices and flags may have missing elements only if the model asks for this; those
+    /// then read as 0.
+    #[track_caller]
+    pub fn present(&self, name: &str, dims: impl IntoDims) -> Value {
+        input(&format!("{name}{PRESENT}"), dims.into_dims(), Ty::Bool, None)
     }
 
     /// A table of numbers that belongs to the model, listed as for [`Trace::input`].
@@ -263,10 +272,12 @@ impl Tracer {
     fn add_input(&mut self, name: &str, order: &[DimId], ty: Ty, range: Option<DimId>) -> InputId {
         let graph = &mut self.record.graph;
         let (id, _) = graph.add_input(name, order, ty, Role::Data);
-        let len = self.outline.lengths.get(name);
-        if let Some((dim, size)) =
-            len.and_then(|&len| implied_size(graph, order, len, &self.hinted))
-        {
+        let implied = self
+            .outline
+            .lengths
+            .get(name)
+            .and_then(|&len| implied_size(graph, order, len, &self.hinted));
+        for (dim, size) in implied.into_iter().chain(self.outline.axes(graph, name, order)) {
             graph.hint(dim, size);
             self.hinted.insert(dim, size);
         }

@@ -14,13 +14,16 @@
 //! ```
 
 pub mod bind;
+mod column;
 mod constraint;
 mod data;
 mod declare;
+mod diagram;
 mod dim;
 pub mod distributions;
 mod error;
 pub mod guiding;
+pub mod labels;
 pub mod nn;
 pub mod record;
 mod scan;
@@ -29,9 +32,11 @@ mod site;
 mod tracer;
 mod value;
 
+pub use column::{Column, Element, coded};
 pub use constraint::Constraint;
-pub use data::{Column, Data, Element, Outline};
+pub use data::{Data, Outline, knowing};
 pub use declare::{Trace, condition};
+pub use diagram::diagram;
 pub use dim::{Dim, IntoDims, Size};
 pub use error::{Error, ErrorKind, NewError, Result, new_error, prefaced};
 pub use scan::State;

@@ -203,7 +203,31 @@ pub struct Subsample {
     pub firsts: NodeId,
 }
 
+impl Record {
+    /// The dimension that the user calls `name`.
+    pub(crate) fn dim_called(&self, name: &str) -> crate::Result<DimId> {
+        let graph = &self.graph;
+        graph.dim_ids().find(|&dim| graph.dim_name(dim) == name).ok_or_else(|| {
+            let dims = quoted(graph.dim_ids().map(|dim| graph.dim_name(dim)));
+            new_error(
+                ErrorKind::UnknownName,
+                format!("no dimension has this name; the model's are {dims}"),
+            )
+            .site(name)
+            .into()
+        })
+    }
+}
+
 impl Site {
+    /// The type of its distribution, without paths.
+    pub fn short_family(&self) -> String {
+        self.family
+            .split_inclusive(['<', ' '])
+            .filter_map(|part| part.rsplit("::").next())
+            .collect()
+    }
+
     /// Its plates as a set.
     pub fn plate_set(&self) -> Dims {
         self.plates[..].into()

@@ -97,6 +97,22 @@ impl Plan {
             .saturating_add(self.work_bytes())
     }
 
+    /// For each region, the bytes of the live buffers that are saved for the adjoint, and of the others.
+    pub fn live_bytes(&self) -> Vec<[usize; 2]> {
+        let regions = self.regions().count();
+        let mut changes = vec![[0usize; 2]; regions + 2];
+        for Buffer { layout, life, saved, .. } in &self.buffers {
+            let (bytes, kind) = (self.target.bytes(layout.len), usize::from(!saved));
+            changes[life.0][kind] = changes[life.0][kind].wrapping_add(bytes);
+            changes[life.1 + 1][kind] = changes[life.1 + 1][kind].wrapping_sub(bytes);
+        }
+        let running = changes.into_iter().scan([0usize; 2], |live, change| {
+            *live = [0, 1].map(|kind| live[kind].wrapping_add(change[kind]));
+            Some(*live)
+        });
+        running.take(regions).collect()
+    }
+
     /// The report for a fit whose current sizes are `sizes`, or a forecast if there is no fit yet.
     pub fn report(&self, sizes: Option<&Sizes>) -> MemoryReport {
         let graph = &self.graph;

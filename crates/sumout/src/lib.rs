@@ -39,18 +39,22 @@
 //! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s, and `nuts` adds the sampler.
 
 pub use sumout_data::{Csv, Table};
+#[cfg(feature = "progress")]
+pub use sumout_infer::ProgressBar;
+#[cfg(feature = "plots")]
+pub use sumout_infer::plot_histogram;
 pub use sumout_infer::{
     Adam, AdamW, Array, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
     Comparison, Density, Device, Draws, EliminationReport, EliminationStep, Elpd, Evaluation,
-    Expression, Fit, Guide, Keep, LogDensity, Optimizer, Posterior, Profile, Progress, Ranked,
-    RegionProfile, Sgd, SiteReport, SiteTable, Start, Summary, SummaryRow, Svi, compare,
+    Expression, Fit, Guide, History, Keep, LogDensity, Optimizer, Posterior, Profile, Progress,
+    Ranked, RegionProfile, Sgd, SiteReport, SiteTable, Start, Summary, SummaryRow, Svi, compare,
 };
 #[cfg(feature = "nuts")]
 pub use sumout_infer::{Nuts, NutsProgress};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
-    State, Trace, Value, condition, distributions, log_einsum, nn,
+    State, Trace, Value, condition, diagram, distributions, log_einsum, nn,
 };
 pub use sumout_plan::{Activity, BufferReport, BufferRole, MemoryReport};
 
@@ -68,6 +72,7 @@ pub mod prelude {
     };
     pub use crate::{
         Adam, AdamW, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
-        Constraint, Data, Device, Dim, Fit, Keep, Plate, Precision, Scope, Sgd, Svi, Trace, Value,
+        Column, Constraint, Csv, Data, Device, Dim, Fit, Keep, Plate, Precision, Scope, Sgd, Svi,
+        Trace, Value,
     };
 }

@@ -263,6 +263,7 @@ impl LogDensity {
         Recorder::new(
             &self.keep,
             Run {
+                labels: self.session.labels.clone(),
                 series,
                 chains,
                 draws,

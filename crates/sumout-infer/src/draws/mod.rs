@@ -92,6 +92,27 @@ impl Draws {
             .map(|series| &*series.name)
     }
 
+    /// The labels of a dimension's positions, if the data gave any.
+    pub fn labels(&self, dim: &str) -> Option<&[String]> {
+        self.manifest.labels.get(dim).map(|labels| &labels[..])
+    }
+
+    /// A number of series number `at`, as in `locs[1]` or `effect[north]`.
+    pub(crate) fn element_name(&self, at: usize, element: usize) -> String {
+        let (Series { name, dims, .. }, mut positions, mut rest) =
+            (&self.manifest.series[at], Vec::new(), element);
+        for (dim, size) in dims.iter().rev() {
+            let label = self.labels(dim).and_then(|labels| labels.get(rest % size));
+            positions.insert(0, label.cloned().unwrap_or_else(|| (rest % size).to_string()));
+            rest /= size;
+        }
+        if positions.is_empty() {
+            name.clone()
+        } else {
+            format!("{name}[{}]", positions.join(", "))
+        }
+    }
+
     pub(crate) fn find(&self, name: &str, is_statistic: bool) -> Result<usize> {
         let kind = || {
             self.manifest

@@ -6,6 +6,7 @@ use sumout_data::series::{Series, offsets};
 use sumout_data::tensors::Tensor;
 use sumout_data::zarr::{Folder, Manifest};
 use sumout_model::Result;
+use sumout_model::labels::Labels;
 use sumout_plan::LoadError;
 
 use super::keep::Place;
@@ -42,6 +43,7 @@ pub fn room<T>(count: usize) -> Result<Vec<T>> {
 /// What a run will make.
 pub struct Run {
     pub series: Vec<Series>,
+    pub labels: Labels,
     pub chains: usize,
     pub draws: usize,
     pub seed: u64,
@@ -53,11 +55,11 @@ pub struct Run {
 impl Recorder {
     pub fn new(
         keep: &Keep,
-        Run { series, chains, draws, seed, parameters, resources }: Run,
+        Run { series, labels, chains, draws, seed, parameters, resources }: Run,
     ) -> Result<Self> {
         let (offsets, chunk) = (offsets(&series), Keep::chunk(&series, draws));
         let (row, manifest) =
-            (offsets[series.len()], Manifest { series, chains, draws: 0, chunk, seed });
+            (offsets[series.len()], Manifest { series, labels, chains, draws: 0, chunk, seed });
         let body = match &keep.place {
             Place::Memory => Body::Memory(
                 (0..chains).map(|_| room(row.saturating_mul(draws))).collect::<Result<_>>()?,

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use sumout_data::series::Series;
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::text::table;
 
@@ -38,7 +37,7 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SummaryRow {
-    /// The site with its position, as in `locs[1]`.
+    /// The site with its position or label, as in `locs[1]` or `effect[north]`.
     pub name: String,
     /// The mean.
     pub mean: f64,
@@ -57,17 +56,7 @@ pub struct SummaryRow {
 }
 
 impl SummaryRow {
-    fn new(series: &Series, element: usize, moments: Moments, count: f64) -> Self {
-        let (mut positions, mut rest) = (Vec::new(), element);
-        for (_, size) in series.dims.iter().rev() {
-            positions.insert(0, (rest % size).to_string());
-            rest /= size;
-        }
-        let name = if positions.is_empty() {
-            series.name.clone()
-        } else {
-            format!("{}[{}]", series.name, positions.join(", "))
-        };
+    fn new(name: String, moments: Moments, count: f64) -> Self {
         let (mean, sd) = (moments.mean, (moments.squares / (count - 1.0)).sqrt());
         Self {
             name,
@@ -160,12 +149,9 @@ impl Draws {
         let (series, chains, len) = (&self.manifest.series[at], self.chains(), self.per_chain());
         if let Body::Summaries(_) = self.body {
             let (moments, count) = self.moments(at)?;
-            rows.extend(
-                moments
-                    .into_iter()
-                    .enumerate()
-                    .map(|(element, moments)| SummaryRow::new(series, element, moments, count)),
-            );
+            rows.extend(moments.into_iter().enumerate().map(|(element, moments)| {
+                SummaryRow::new(self.element_name(at, element), moments, count)
+            }));
             return Ok(());
         }
         let (mixing, width) = (
@@ -180,8 +166,7 @@ impl Draws {
                 let draws: Vec<f64> =
                     block[element - first..].iter().step_by(elements.len()).copied().collect();
                 let mut row = SummaryRow::new(
-                    series,
-                    element,
+                    self.element_name(at, element),
                     Moments::of(draws.iter().copied()),
                     draws.len() as f64,
                 );

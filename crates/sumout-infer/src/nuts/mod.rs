@@ -141,6 +141,15 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
 
     resource_settings!();
 
+    /// The chains, and the draws that each makes.
+    #[cfg(feature = "progress")]
+    pub(crate) fn extent(&self) -> (usize, usize) {
+        (
+            self.schedule.chains.min(MOST_CHAINS),
+            self.schedule.tune.saturating_add(self.schedule.draws).min(2 * MOST_DRAWS),
+        )
+    }
+
     fn program(&self, data: &Data) -> Result<Program> {
         let Schedule { chains, tune, draws, max_depth, target_accept, .. } = self.schedule;
         let counts = [

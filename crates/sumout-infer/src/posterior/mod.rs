@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use replay::{Holds, Observations, Replay};
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, NodeId};
-use sumout_model::{Data, Error, ErrorKind, Outline, Result, Trace, guiding, new_error};
+use sumout_model::{Data, Error, ErrorKind, Outline, Result, Trace, guiding, knowing, new_error};
 use sumout_plan::{BufferReport, Machine, MemoryReport, PlanId, total_bytes, with_buffers};
 
 use crate::array::named_sizes;
@@ -104,7 +104,7 @@ impl<'a> Posterior<'a> {
             vec![Vec::new()],
             &[],
             fitted.resources.afresh(),
-            data,
+            &knowing(data, &fitted.labels),
             Some(fitted.sizes()),
         )?;
         session.restore(&fitted.snapshot());
@@ -115,6 +115,7 @@ impl<'a> Posterior<'a> {
 
     pub(crate) fn of_draws(draws: &'a Draws, model: &dyn Fn(&Trace), data: &Data) -> Result<Self> {
         draws.check_not_empty()?;
+        let data = &knowing(data, &draws.manifest.labels);
         let given = |_: &Trace| {
             guiding::latents()
                 .iter()

@@ -74,6 +74,7 @@ impl Posterior<'_> {
         let buffers = keep.buffers(&series, 1, draws);
         let run = Run {
             series,
+            labels: session.labels.clone(),
             chains: 1,
             draws,
             seed,

@@ -1,0 +1,7 @@
+//! Pictures as SVG files.
+
+mod chart;
+mod posterior;
+mod training;
+
+pub use posterior::plot_histogram;

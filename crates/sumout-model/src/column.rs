@@ -1,0 +1,181 @@
+//! The elements of one input, from whatever holds them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+/// What a [`Column`] may hold: a number, a bool, or an array of them, which counts as its elements.
+pub trait Element: Send + Sync + sealed::Numbers {}
+
+impl<E: Send + Sync + sealed::Numbers> Element for E {}
+
+mod sealed {
+    pub trait Numbers {
+        const COUNT: usize = 1;
+
+        fn number(&self, at: usize) -> f64;
+    }
+}
+
+use sealed::Numbers;
+
+impl<E: Numbers, const N: usize> Numbers for [E; N] {
+    const COUNT: usize = N * E::COUNT;
+
+    fn number(&self, at: usize) -> f64 {
+        self[at / E::COUNT].number(at % E::COUNT)
+    }
+}
+
+impl Numbers for bool {
+    fn number(&self, _: usize) -> f64 {
+        f64::from(*self)
+    }
+}
+
+impl<E: Numbers> Numbers for Option<E> {
+    const COUNT: usize = E::COUNT;
+
+    fn number(&self, at: usize) -> f64 {
+        self.as_ref().map_or(f64::NAN, |present| present.number(at))
+    }
+}
+
+/// The elements of one input: a slice, vector or array of [`Element`]s, a single number, or with the feature
+/// `ndarray` an array of any shape and layout. `None` is NaN. Borrowed elements are not copied until a fit
+/// takes them.
+#[derive(Clone)]
+pub struct Column<'a> {
+    pub(crate) len: usize,
+    pub(crate) number: Arc<dyn Fn(usize) -> f64 + Send + Sync + 'a>,
+    /// Empty for a flat list.
+    pub(crate) shape: Vec<usize>,
+    pub(crate) labels: Option<Arc<[String]>>,
+}
+
+impl<'a> Column<'a> {
+    fn of(len: usize, number: impl Fn(usize) -> f64 + Send + Sync + 'a) -> Self {
+        Self { len, number: Arc::new(number), shape: Vec::new(), labels: None }
+    }
+
+    fn new<E: Element>(elements: impl AsRef<[E]> + Send + Sync + 'a) -> Self {
+        Self::of(elements.as_ref().len() * E::COUNT, move |at| {
+            elements.as_ref()[at / E::COUNT].number(at % E::COUNT)
+        })
+    }
+
+    /// Each row's group by name, for [`Trace::indices`](crate::Trace::indices). Groups are numbered as they
+    /// first appear, and their names label the dimension.
+    pub fn of_labels(rows: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let (mut positions, mut labels) = (FxHashMap::<String, usize>::default(), Vec::new());
+        let mut code = |label: &str| {
+            positions.get(label).copied().unwrap_or_else(|| {
+                labels.push(label.to_owned());
+                *positions.entry(label.into()).or_insert(labels.len() - 1)
+            })
+        };
+        coded(rows.into_iter().map(|label| code(label.as_ref())).collect::<Vec<_>>(), labels.into())
+    }
+
+    /// Its numbers.
+    pub fn to_vec(&self) -> Vec<f64> {
+        (0..self.len).map(&*self.number).collect()
+    }
+}
+
+/// `codes`, which are positions among `labels` or NaN.
+pub fn coded<'a>(codes: impl Into<Column<'a>>, labels: Arc<[String]>) -> Column<'a> {
+    Column { labels: Some(labels), ..codes.into() }
+}
+
+impl fmt::Debug for Column<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} numbers", self.len)
+    }
+}
+
+macro_rules! numbers {
+    ($($number:ty)*) => {$(
+        impl Numbers for $number {
+            fn number(&self, _: usize) -> f64 {
+                *self as f64
+            }
+        }
+
+        impl From<$number> for Column<'_> {
+            fn from(number: $number) -> Self {
+                Self::new([number])
+            }
+        }
+    )*};
+}
+
+numbers!(f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
+
+impl From<bool> for Column<'_> {
+    fn from(flag: bool) -> Self {
+        Self::new([flag])
+    }
+}
+
+macro_rules! sequences {
+    ($($sequence:ty $(, $len:ident)?;)*) => {$(
+        impl<'a, E: Element + 'a $(, const $len: usize)?> From<$sequence> for Column<'a> {
+            fn from(elements: $sequence) -> Self {
+                Self::new::<E>(elements)
+            }
+        }
+    )*};
+}
+
+sequences! {
+    &'a [E];
+    &'a Vec<E>;
+    Vec<E>;
+    [E; N], N;
+    &'a [E; N], N;
+}
+
+#[cfg(feature = "ndarray")]
+mod arrays {
+    use ndarray::{Array, ArrayBase, ArrayView, CowArray, Dimension};
+
+    use super::{Column, Element};
+
+    impl<'a, E: Element + 'a, D: Dimension + 'a> From<CowArray<'a, E, D>> for Column<'a> {
+        fn from(array: CowArray<'a, E, D>) -> Self {
+            let shape =
+                array.shape().iter().copied().chain((E::COUNT != 1).then_some(E::COUNT)).collect();
+            let len = array.len() * E::COUNT;
+            let number = move |at: usize| {
+                let (mut index, mut rest) = (array.raw_dim(), at / E::COUNT);
+                for position in index.slice_mut().iter_mut().rev() {
+                    (*position, rest) = (rest % *position, rest / *position);
+                }
+                array[index].number(at % E::COUNT)
+            };
+            Self { shape, ..Self::of(len, number) }
+        }
+    }
+
+    impl<'a, E: Element + 'a, D: Dimension + 'a> From<Array<E, D>> for Column<'a> {
+        fn from(array: Array<E, D>) -> Self {
+            CowArray::from(array).into()
+        }
+    }
+
+    impl<'a, E: Element, D: Dimension + 'a> From<ArrayView<'a, E, D>> for Column<'a> {
+        fn from(view: ArrayView<'a, E, D>) -> Self {
+            CowArray::from(view).into()
+        }
+    }
+
+    impl<'a, E: Element + 'a, S: ndarray::Data<Elem = E>, D: Dimension + 'a>
+        From<&'a ArrayBase<S, D>> for Column<'a>
+    {
+        fn from(array: &'a ArrayBase<S, D>) -> Self {
+            array.view().into()
+        }
+    }
+}
