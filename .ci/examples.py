@@ -17,11 +17,11 @@ COMPARED = ("first_loss", "loss", "scale", "eps", "elpd_waic")
 
 
 def run(example: str, steps: int, *arguments: str) -> dict[str, Any]:
-    command = ["cargo", "run", "--quiet", *FLAGS, "--features", FEATURES, "--example", example, "--"]
-    command += ["--json", "--steps", str(steps), *arguments]
+    command = [f"target/{'release' if FLAGS else 'debug'}/examples/{example}", "--json", "--steps", str(steps), *arguments]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
 
+subprocess.run(["cargo", "build", *FLAGS, "--workspace", "--examples", "--features", FEATURES], check=True)
 for example, small in EXAMPLES.items():
     if not small:
         longer = run(example, 100)

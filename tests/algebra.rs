@@ -90,3 +90,13 @@ fn digamma_is_the_slope_of_ln_gamma() {
         1e-12,
     );
 }
+
+#[test]
+fn a_sum_of_nothing_is_zero_whatever_factor_its_terms_share() {
+    let model = |m: &Trace| {
+        let rows = m.dim("rows", ..);
+        m.deterministic("total", (m.input("x", rows) * m.input("factor", ())).sum(rows));
+    };
+    let data = Data::new().with("x", [0.0; 0]).with("factor", f64::INFINITY);
+    assert_eq!(*Svi::new(model, ()).build(&data).unwrap().value("total").unwrap(), [0.0]);
+}

@@ -161,7 +161,7 @@ fn a_step_touches_nothing_of_the_size_of_ten_million_rows() {
     let fit = Svi::new(levels, AutoNormal::new())
         .build(&Data::new().with("y", normals(5000, 0)).size("batch", 256))
         .unwrap();
-    assert!(!fit.schedule().contains("[rows]"), "{}", fit.schedule());
+    assert!(!fit.fused_loops().contains("[rows]"), "{}", fit.fused_loops());
 }
 
 #[test]

@@ -316,7 +316,7 @@ fn tracing_and_planning_do_not_grow_with_the_length() {
             .with("moves", [0.125; 64])
             .with("y", vec![0.0; steps])
             .with("lengths", [steps]);
-        Svi::new(hmm, ()).build(&data).unwrap().schedule().split_whitespace().count()
+        Svi::new(hmm, ()).build(&data).unwrap().fused_loops().split_whitespace().count()
     });
     assert!(schedules[1] < schedules[0] * 5 / 4, "{schedules:?}");
 }
@@ -432,9 +432,9 @@ fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
         Svi::new(hmm, ()).build(&data([0.0; 4])).unwrap(),
         Svi::new(hmm, ()).device(Device::Reference).build(&data([0.0; 4])).unwrap(),
     );
-    let (hasty, peak) = (fit.schedule(), fit.memory().peak_bytes);
+    let (hasty, peak) = (fit.fused_loops(), fit.memory().peak_bytes);
     assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut reference), 1e-5);
-    assert_eq!(fit.schedule(), hasty);
+    assert_eq!(fit.fused_loops(), hasty);
 
     fit.set_data(&data([0.0, 400.0, 0.0, 0.0])).unwrap();
     // Only the path 1, 2 explains the second point; the last two steps add what they would alone.
@@ -446,5 +446,5 @@ fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
     let expected = 2.0 * std::f64::consts::TAU.ln() + 4f64.ln() + 0.125 + 0.5 * 399.0f64.powi(2)
         - (tail(2.0) + tail(3.0)).ln();
     assert_close(&[fit.step().unwrap()], &[3.0 * expected], 1e-6);
-    assert!(fit.schedule() != hasty && fit.memory().reserved_bytes <= peak);
+    assert!(fit.fused_loops() != hasty && fit.memory().reserved_bytes <= peak);
 }

@@ -11,10 +11,10 @@ fn check(model: impl Fn(&Trace), data: &Data, parameter: &str, breaking: &[f64])
     let svi = Svi::new(model, ()).precision(Precision::F64).device(device_for(Precision::F64));
     let mut fit = svi.build(data).unwrap();
     let (start, hasty, schedule) =
-        (fit.value(parameter).unwrap(), loss_and_gradients(&mut fit), fit.schedule());
+        (fit.value(parameter).unwrap(), loss_and_gradients(&mut fit), fit.fused_loops());
     assert_eq!(
         schedule,
-        svi.build(data).unwrap().schedule(),
+        svi.build(data).unwrap().fused_loops(),
         "the shortcut should hold at the start"
     );
 
@@ -22,7 +22,7 @@ fn check(model: impl Fn(&Trace), data: &Data, parameter: &str, breaking: &[f64])
     let loss = fit.loss().unwrap();
     assert!(loss.is_finite());
     assert_close(&[-loss], &[fit.posterior().elbo().unwrap()], 1e-12);
-    assert_ne!(fit.schedule(), schedule);
+    assert_ne!(fit.fused_loops(), schedule);
 
     fit.set(parameter, &*start).unwrap();
     assert_close(&hasty, &loss_and_gradients(&mut fit), 1e-10);

@@ -132,7 +132,7 @@ fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>>
     let mut loss = fit.step()?;
     let first_step_seconds = started.elapsed().as_secs_f64();
     if options.explain {
-        println!("{}\n{}", fit.schedule(), fit.memory());
+        println!("{}\n{}", fit.fused_loops(), fit.memory());
     }
 
     let mut timed = |steps: u64| {

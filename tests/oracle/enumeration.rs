@@ -195,7 +195,9 @@ fn check(
 
 fn check_all(device: Device, precision: Precision) {
     let mut findings = Findings::default();
-    for case in list(&load("enumeration.json")["cases"]) {
+    // A software GPU takes seconds to compile each case, so CI gives it a sample.
+    let stride = std::env::var("SUMOUT_TEST_EVERY").map_or(1, |every| every.parse().unwrap());
+    for case in list(&load("enumeration.json")["cases"]).iter().step_by(stride) {
         let outcome = check(case, device, precision, &mut findings);
         findings.expect(outcome.is_ok(), || format!("{}: {outcome:?}", case["name"]));
     }

@@ -9,8 +9,8 @@ use sumout_model::record::quoted;
 use sumout_model::{Error, ErrorKind, Result, new_error};
 use sumout_plan::{Executor, Reference};
 
-/// What runs a fit. It parses from and prints as `cpu`, `reference`, `ndarray`, `wgpu`, `cuda` or
-/// `cuda:N`.
+/// What runs a fit. It parses from and prints as `cpu`, `reference`, `ndarray`, `wgpu`, `wgpu-unfused`,
+/// `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
@@ -26,8 +26,8 @@ pub enum Device {
     /// The best GPU that Vulkan, Metal or DirectX 12 offers, with fused kernels in f32. It needs the feature
     /// `wgpu`.
     Wgpu,
-    /// Burn's wgpu backend, one operation at a time: the benchmarks' yardstick for fusion.
-    #[doc(hidden)]
+    /// Burn's wgpu backend, one operation at a time: a slow yardstick for fusion. It needs the feature
+    /// `wgpu-unfused`.
     WgpuUnfused,
 }
 
@@ -52,7 +52,7 @@ impl FromStr for Device {
             .map(|known| known.1)
             .or_else(numbered)
             .ok_or_else(|| {
-                let names = quoted(NAMES[..5].iter().map(|known| known.0).chain(["cuda:N"]));
+                let names = quoted(NAMES.iter().map(|known| known.0).chain(["cuda:N"]));
                 new_error(
                     ErrorKind::Device,
                     format!("no device has this name; the devices are {names}"),

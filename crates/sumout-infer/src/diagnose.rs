@@ -216,7 +216,8 @@ impl Suspect<'_> {
             match names.collect::<Vec<_>>() {
                 names if names.is_empty() => "correct it".into(),
                 names => {
-                    format!("check {}, which it is computed from", quoted(names))
+                    let hint = if number == "NaN" { ", for missing values first" } else { "" };
+                    format!("check {}, which it is computed from{hint}", quoted(names))
                 }
             }
         };
@@ -232,7 +233,7 @@ impl Suspect<'_> {
             ),
             Fault::OutsideSupport if site.kind == SiteKind::Observed => {
                 let fix = if number == "NaN" {
-                    "leave out missing values with `.mask(!x.is_nan())`"
+                    "leave out missing values with `.mask(m.present(..))`"
                 } else {
                     "correct or mask it, or choose another distribution"
                 };

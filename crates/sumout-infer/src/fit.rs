@@ -116,11 +116,11 @@ impl Fit {
         self.session.labels.get(dim).map(|labels| &labels[..])
     }
 
-    /// The current value of a parameter, a deterministic value or a site. If the guide is random, a
-    /// site's value is the draw that the next step would make.
+    /// The current value of a parameter, a deterministic value or a site. A random guide is held at its
+    /// centre, which for a normal one is the median; [`Fit::posterior`] has means and draws.
     pub fn value(&mut self, name: &str) -> Result<Array> {
-        let key = self.ready();
-        self.session.value(name, key)
+        self.ready();
+        self.session.value(name)
     }
 
     /// Sets a parameter, on its constrained scale, to all its elements or to one number.
@@ -257,7 +257,7 @@ impl Fit {
     }
 
     /// The fused loops of a step, as text for the curious. Its form may change.
-    pub fn schedule(&self) -> String {
+    pub fn fused_loops(&self) -> String {
         self.session.schedule().to_string()
     }
 }

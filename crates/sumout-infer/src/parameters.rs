@@ -101,7 +101,7 @@ impl Session {
     }
 
     /// The value of a parameter, a site or a deterministic value.
-    pub fn value(&mut self, name: &str, key: Key) -> Result<Array> {
+    pub fn value(&mut self, name: &str) -> Result<Array> {
         let Record { graph, parameters, model, deterministics, .. } = &self.record;
         let parameters = parameters
             .iter()
@@ -135,7 +135,9 @@ impl Session {
             );
             return new_error(ErrorKind::InvalidValue, message).site(name).fail();
         }
-        let elements = self.query(graph.clone(), &[(node, &order)], key)?.remove(0);
+        let mut graph = graph.clone();
+        let [node] = graph.at_median_draws([node]);
+        let elements = self.query(graph, &[(node, &order)], Key::default())?.remove(0);
         Ok(Array::new(&self.record.graph, &order, self.sizes(), elements))
     }
 

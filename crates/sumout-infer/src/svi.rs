@@ -90,7 +90,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     }
 
     /// Starts from the lowest loss among this many random starts; see [`Fit::best_of`].
-    pub fn starts(self, starts: u64) -> Self {
+    pub fn best_of(self, starts: u64) -> Self {
         Self { starts, ..self }
     }
 

@@ -35,7 +35,17 @@ impl Graph {
                     over.intersection(&self[args[0]].dims).intersection(&self[args[1]].dims);
                 let [a, b] =
                     [0, 1].map(|i| self.sum_present(args[i], &over.without(&shared), depth - 1));
-                return self.contract(product, a, b, &shared);
+                // A sum of nothing is 0, even times an infinite factor that has been taken out of it.
+                let may_be_empty = over
+                    .without(&shared)
+                    .iter()
+                    .any(|&dim| self.fixed_size(dim).is_none_or(|size| size == 0));
+                return self.contract(
+                    if may_be_empty { Binary::MulOrZero } else { product },
+                    a,
+                    b,
+                    &shared,
+                );
             }
             Op::Binary(Binary::Add)
                 if self[args[0]].dims != self[args[1]].dims

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{DimId, Dims, Graph, NodeId, Op, Reduction};
+use crate::{DimId, Dims, Graph, NodeId, Noise, Op, Reduction};
 
 impl Graph {
     /// `roots` with independent random numbers for each position of `dim`, which they do not mention.
@@ -16,6 +16,18 @@ impl Graph {
             }
         }
         roots.iter().map(|&root| rewrite.apply(self, root)).collect()
+    }
+
+    /// `roots` with each random number at its median.
+    pub fn at_median_draws<const N: usize>(&mut self, roots: [NodeId; N]) -> [NodeId; N] {
+        let mut rewrite = Rewrite::default();
+        let median = |graph: &mut Graph, op: &Op, _: &[NodeId]| match op {
+            Op::Random(noise, _) => {
+                Some(graph.constant(if *noise == Noise::Normal { 0.0 } else { 0.5 }))
+            }
+            _ => None,
+        };
+        roots.map(|root| rewrite.apply_with(self, root, median))
     }
 
     /// Builds `op` on `args`, through the simplifying constructors.

@@ -1,5 +1,7 @@
 //! Matches data to the inputs of a record.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Extent, Graph, InputId, Sizes, Ty};
 
@@ -77,13 +79,30 @@ pub fn shape(graph: &Graph, order: &[DimId], sizes: &Sizes) -> String {
     if parts.is_empty() { "no dimensions".into() } else { parts.join(" × ") }
 }
 
+/// Whether one shape only joins neighbouring axes of the other, so that no element can be misplaced.
+fn is_regrouping(a: &[usize], b: &[usize]) -> bool {
+    let blocks = |shape: &[usize]| -> BTreeSet<usize> {
+        let products = (0..=shape.len()).map(|axis| {
+            shape[axis..].iter().fold(1, |count: usize, &size| count.saturating_mul(size))
+        });
+        products.collect()
+    };
+    let (a, b) = (blocks(a), blocks(b));
+    a.is_subset(&b) || b.is_subset(&a) || (a.contains(&0) && b.contains(&0))
+}
+
 impl<'a> Needs<'a, '_> {
     fn name(&self, input: &Input) -> &'a str {
         &self.record.graph.input(input.id).name
     }
 
+    /// The name that the data give `input`'s elements.
+    fn source(&self, input: &Input) -> &'a str {
+        self.name(input).strip_suffix(PRESENT).unwrap_or(self.name(input))
+    }
+
     fn error(&self, input: &Input, kind: ErrorKind, message: String) -> NewError {
-        new_error(kind, message).site(self.name(input)).at(input.line)
+        new_error(kind, message).site(self.source(input)).at(input.line)
     }
 
     fn sizes(&self, outline: &Outline, labels: &Labels) -> Result<Sizes> {
@@ -115,7 +134,7 @@ impl<'a> Needs<'a, '_> {
                 .constant
                 .as_ref()
                 .map(Vec::len)
-                .or_else(|| outline.lengths.get(self.name(input)).copied())
+                .or_else(|| outline.lengths.get(self.source(input)).copied())
         };
         let implied = |known: &FxHashMap<DimId, usize>| {
             record.inputs.iter().find_map(|input| {
@@ -184,13 +203,12 @@ impl<'a> Needs<'a, '_> {
     }
 
     fn missing(&self, input: &Input, outline: &Outline) -> NewError {
-        let (mut given, name): (Vec<&str>, _) =
-            (outline.lengths.keys().map(String::as_str).collect(), self.name(input));
+        let mut given: Vec<&str> = outline.lengths.keys().map(String::as_str).collect();
         given.sort_unstable();
         let message = format!(
             "the data lack this input (they have {}); add it with `.with({:?}, ..)`",
             quoted(given),
-            name.strip_suffix(PRESENT).unwrap_or(name)
+            self.source(input)
         );
         self.error(input, ErrorKind::MissingInput, message)
     }
@@ -218,17 +236,17 @@ impl<'a> Needs<'a, '_> {
                     && input.range.is_none_or(|range| previous[range] <= sizes[range])
             });
             let is_held = unchanged && (self.is_held)(input.id);
-            let (len, source): (usize, Elements) = match (
-                &input.constant,
-                data.column(self.name(input).strip_suffix(PRESENT).unwrap_or(self.name(input))),
-            ) {
-                (Some(elements), _) if !is_held => (elements.len(), Box::new(|at| elements[at])),
-                (None, Some(column)) => {
-                    (column.len, self.elements(input, column, &sizes, &labels)?)
-                }
-                _ if is_held || !(self.is_read)(input.id) => continue,
-                _ => return self.missing(input, outline).fail(),
-            };
+            let (len, source): (usize, Elements) =
+                match (&input.constant, data.column(self.source(input))) {
+                    (Some(elements), _) if !is_held => {
+                        (elements.len(), Box::new(|at| elements[at]))
+                    }
+                    (None, Some(column)) => {
+                        (column.len, self.elements(input, column, &sizes, &labels)?)
+                    }
+                    _ if is_held || !(self.is_read)(input.id) => continue,
+                    _ => return self.missing(input, outline).fail(),
+                };
             if len != sizes.count(order) {
                 let (needed, shape) = (sizes.count(order), shape(graph, order, &sizes));
                 let message = format!(
@@ -254,13 +272,7 @@ impl<'a> Needs<'a, '_> {
         let (order, refuse) = (&graph.input(input.id).order, |message: String| {
             self.error(input, ErrorKind::InvalidInput, message).fail()
         });
-        let long = |sizes: &mut dyn Iterator<Item = usize>| {
-            sizes.filter(|&size| size != 1).collect::<Vec<_>>()
-        };
-        if column.shape.len() > 1
-            && long(&mut column.shape.iter().copied())
-                != long(&mut order.iter().map(|&dim| sizes[dim]))
-        {
+        if !is_regrouping(&column.shape, &order.iter().map(|&dim| sizes[dim]).collect::<Vec<_>>()) {
             return refuse(format!(
                 "its shape is {:?}, but the model needs {}; transpose or reshape it",
                 column.shape,

@@ -14,6 +14,11 @@ mod sealed {
     pub trait Numbers {
         const COUNT: usize = 1;
 
+        /// Its own axes.
+        fn shape() -> Vec<usize> {
+            Vec::new()
+        }
+
         fn number(&self, at: usize) -> f64;
     }
 }
@@ -22,6 +27,10 @@ use sealed::Numbers;
 
 impl<E: Numbers, const N: usize> Numbers for [E; N] {
     const COUNT: usize = N * E::COUNT;
+
+    fn shape() -> Vec<usize> {
+        [vec![N], E::shape()].concat()
+    }
 
     fn number(&self, at: usize) -> f64 {
         self[at / E::COUNT].number(at % E::COUNT)
@@ -37,6 +46,10 @@ impl Numbers for bool {
 impl<E: Numbers> Numbers for Option<E> {
     const COUNT: usize = E::COUNT;
 
+    fn shape() -> Vec<usize> {
+        E::shape()
+    }
+
     fn number(&self, at: usize) -> f64 {
         self.as_ref().map_or(f64::NAN, |present| present.number(at))
     }
@@ -49,7 +62,7 @@ impl<E: Numbers> Numbers for Option<E> {
 pub struct Column<'a> {
     pub(crate) len: usize,
     pub(crate) number: Arc<dyn Fn(usize) -> f64 + Send + Sync + 'a>,
-    /// Empty for a flat list.
+
     pub(crate) shape: Vec<usize>,
     pub(crate) labels: Option<Arc<[String]>>,
 }
@@ -60,9 +73,9 @@ impl<'a> Column<'a> {
     }
 
     fn new<E: Element>(elements: impl AsRef<[E]> + Send + Sync + 'a) -> Self {
-        Self::of(elements.as_ref().len() * E::COUNT, move |at| {
-            elements.as_ref()[at / E::COUNT].number(at % E::COUNT)
-        })
+        let len = elements.as_ref().len();
+        let number = move |at: usize| elements.as_ref()[at / E::COUNT].number(at % E::COUNT);
+        Self { shape: [vec![len], E::shape()].concat(), ..Self::of(len * E::COUNT, number) }
     }
 
     /// Each row's group by name, for [`Trace::indices`](crate::Trace::indices). Groups are numbered as they
@@ -145,8 +158,7 @@ mod arrays {
 
     impl<'a, E: Element + 'a, D: Dimension + 'a> From<CowArray<'a, E, D>> for Column<'a> {
         fn from(array: CowArray<'a, E, D>) -> Self {
-            let shape =
-                array.shape().iter().copied().chain((E::COUNT != 1).then_some(E::COUNT)).collect();
+            let shape = [array.shape(), &E::shape()].concat();
             let len = array.len() * E::COUNT;
             let number = move |at: usize| {
                 let (mut index, mut rest) = (array.raw_dim(), at / E::COUNT);

@@ -167,6 +167,9 @@ impl Latent {
             let raw = self.parameter(&self.name, &[], 0.0.into(), Constraint::Real);
             let (Bijection { value, log_jacobian, free }, inverse) =
                 (self.bijection(raw), self.unconstrain(raw));
+            // Draws are NaN where they are masked, and must still serve as a start.
+            let inverse =
+                if masks.is_empty() { inverse } else { raw.is_nan().select(0.5, inverse) };
             let (admissible, words) = (inverse.is_finite() | !free, self.support.describe());
             attempt(|tracer| {
                 let (inverse, admissible) =

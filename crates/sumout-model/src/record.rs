@@ -208,7 +208,12 @@ impl Record {
     pub(crate) fn dim_called(&self, name: &str) -> crate::Result<DimId> {
         let graph = &self.graph;
         graph.dim_ids().find(|&dim| graph.dim_name(dim) == name).ok_or_else(|| {
-            let dims = quoted(graph.dim_ids().map(|dim| graph.dim_name(dim)));
+            let dims = quoted(
+                graph
+                    .dim_ids()
+                    .map(|dim| graph.dim_name(dim))
+                    .filter(|name| !name.starts_with('(')),
+            );
             new_error(
                 ErrorKind::UnknownName,
                 format!("no dimension has this name; the model's are {dims}"),

@@ -110,6 +110,24 @@ impl Plate {
         self.dim
     }
 
+    /// Its size; see [`Dim::size`].
+    #[track_caller]
+    pub fn size(self) -> Value {
+        self.dim.size()
+    }
+
+    /// One position; see [`Dim::index`].
+    #[track_caller]
+    pub fn index(self, position: usize) -> Value {
+        self.dim.index(position)
+    }
+
+    /// The indices 0, 1, .. along it.
+    #[track_caller]
+    pub fn positions(self) -> Value {
+        self.dim.positions()
+    }
+
     /// A second dimension of the same size; see [`Dim::alias`].
     #[track_caller]
     pub fn alias(self, name: &str) -> Dim {

@@ -19,6 +19,9 @@ thread_local! {
     static CURRENT: RefCell<Option<Tracer>> = const { RefCell::new(None) };
 }
 
+const MOST_OPERATIONS: usize = 1 << 23;
+const MOST_DIMS: usize = 32;
+
 pub(crate) type Attempt<T> = Result<T, NewError>;
 
 /// Something that a trace keeps in a table. The default belongs to no trace.
@@ -97,7 +100,10 @@ pub(crate) fn attempt<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>) -> Opti
         let tracer = tracer.as_mut().filter(|tracer| tracer.mistake.is_none())?;
         let origin = tracer.pinned.clone().unwrap_or(Origin { location, ..Origin::default() });
         tracer.record.graph.origin = origin.clone();
-        let result = action(tracer).map_err(|error| {
+        let result = if tracer.record.graph.node_count() < MOST_OPERATIONS { action(tracer) } else {
+    new_error(ErrorKind::TooLarge, format!("a model and its guide have at most {MOST_OPERATIONS} operations; use a plate or a scan in place of a Rust loop")).fail()
+};
+let result = result.map_err(|error| {
             let error = origin.site.iter().fold(error, |error, site| error.site(site));
             tracer.mistake = Some(origin.location.into_iter().fold(error, NewError::at).into());
         });
@@ -108,9 +114,13 @@ pub(crate) fn attempt<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>) -> Opti
 /// Like [`attempt`], for an action that makes a value.
 #[track_caller]
 pub(crate) fn make(action: impl FnOnce(&mut Tracer) -> Attempt<Entry>) -> Value {
-    Value(
-        attempt(|tracer| action(tracer).map(|entry| tracer.add_value(entry).0)).unwrap_or_default(),
-    )
+    let handle = attempt(|tracer| {
+        match action(tracer)? {
+    entry if entry.dims.len() <= MOST_DIMS => Ok(tracer.add_value(entry).0),
+    _ => new_error(ErrorKind::TooLarge, format!("a value has at most {MOST_DIMS} dimensions; sum some out first, or join them into one")).fail(),
+}
+    });
+    Value(handle.unwrap_or_default())
 }
 
 /// Attributes all that `body` does, mistakes included, to `name` at `line`.

@@ -63,7 +63,7 @@ pub(crate) fn recompute_cheap(
         let is_at_hand = |arg: TaskId| {
             saved.contains(&arg)
                 || !follows(tasks, arg, task)
-                || 2 * tasks.elements(arg) <= tasks.elements(task)
+                || tasks.elements(arg) <= tasks.elements(task) / 2
         };
         let arg_cost = |&arg: &TaskId| match () {
             () if tasks[arg].overwritten_by.is_some() => None,

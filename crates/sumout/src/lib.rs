@@ -72,7 +72,7 @@ pub mod prelude {
     };
     pub use crate::{
         Adam, AdamW, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
-        Column, Constraint, Csv, Data, Device, Dim, Fit, Keep, Plate, Precision, Scope, Sgd, Svi,
-        Trace, Value,
+        Column, Constraint, Csv, Data, Device, Dim, Draws, Fit, Keep, Plate, Precision, Scope, Sgd,
+        Start, Svi, Trace, Value,
     };
 }

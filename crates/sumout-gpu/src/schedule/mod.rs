@@ -21,7 +21,7 @@ pub const ALIGNMENT: usize = 64;
 /// Data reach the device through a buffer of at most this many cells.
 pub const LONGEST_UPLOAD: usize = 1 << 18;
 /// Small work goes into one kernel until that has this many operations, beyond which compilers crawl.
-const LONGEST_KERNEL: usize = 4000;
+const LONGEST_KERNEL: usize = 2000;
 /// The most that a thread may do in a step of a chain that runs as one kernel.
 const HEAVIEST_STEP: usize = 1 << 15;
 

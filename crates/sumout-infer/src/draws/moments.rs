@@ -35,5 +35,7 @@ impl Moments {
 
 /// The standard error of the sum of `terms`, as ArviZ computes it.
 pub fn error_of_sum(terms: impl IntoIterator<Item = f64>) -> f64 {
-    Moments::of(terms).squares.sqrt()
+    let mut count = 0;
+    let squares = Moments::of(terms.into_iter().inspect(|_| count += 1)).squares;
+    if count > 1 { squares.sqrt() } else { f64::NAN }
 }

@@ -55,6 +55,13 @@ pub struct SummaryRow {
     pub r_hat: f64,
 }
 
+impl Summary {
+    /// The row of this name, such as `effect[north]`.
+    pub fn row(&self, name: &str) -> Option<&SummaryRow> {
+        self.rows.iter().find(|row| row.name == name)
+    }
+}
+
 impl SummaryRow {
     fn new(name: String, moments: Moments, count: f64) -> Self {
         let (mean, sd) = (moments.mean, (moments.squares / (count - 1.0)).sqrt());

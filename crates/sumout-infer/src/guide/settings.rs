@@ -1,7 +1,7 @@
 //! What all automatic guides let the user choose: their sites and their start.
 
 use sumout_model::guiding::{self, Latent};
-use sumout_model::record::quoted;
+use sumout_model::record::{Line, quoted};
 use sumout_model::{ErrorKind, Trace, Value, new_error};
 
 /// Where an automatic guide starts.
@@ -27,6 +27,8 @@ pub struct Settings {
     pub start: Start,
     pub given: Vec<(String, Vec<f64>)>,
     pub start_scale: f64,
+    /// Where the user last named a site.
+    pub line: Option<Line>,
 }
 
 impl Default for Settings {
@@ -37,6 +39,7 @@ impl Default for Settings {
             start: Start::Random,
             given: Vec::new(),
             start_scale: 0.1,
+            line: None,
         }
     }
 }
@@ -54,7 +57,8 @@ impl Settings {
             let known = quoted(latents.iter().map(|latent| latent.name.as_str()));
             let message =
                 format!("the guide names this site, but the model's latent sites are {known}");
-            guiding::fail(new_error(ErrorKind::UnknownName, message).site(name));
+            let error = new_error(ErrorKind::UnknownName, message).site(name);
+            guiding::fail(self.line.into_iter().fold(error, |error, line| error.at(line)));
         }
         let is_chosen = |name: &String| {
             !self.hidden.contains(name) && self.only.as_ref().is_none_or(|only| only.contains(name))
@@ -88,13 +92,17 @@ impl Settings {
 macro_rules! guide_settings {
     () => {
         /// Leaves these sites to a later guide of a tuple.
+        #[track_caller]
         pub fn hide<'a>(mut self, sites: impl IntoIterator<Item = &'a str>) -> Self {
+            self.settings.line = Some(std::panic::Location::caller());
             self.settings.hidden.extend(sites.into_iter().map(String::from));
             self
         }
 
         /// Covers no sites but these.
+        #[track_caller]
         pub fn only<'a>(mut self, sites: impl IntoIterator<Item = &'a str>) -> Self {
+            self.settings.line = Some(std::panic::Location::caller());
             self.settings.only = Some(sites.into_iter().map(String::from).collect());
             self
         }
@@ -106,11 +114,13 @@ macro_rules! guide_settings {
         }
 
         /// Starts one site at all its elements, or at one number.
+        #[track_caller]
         pub fn start_at<'a>(
             mut self,
             site: &str,
             elements: impl Into<sumout_model::Column<'a>>,
         ) -> Self {
+            self.settings.line = Some(std::panic::Location::caller());
             self.settings.given.push((site.into(), elements.into().to_vec()));
             self
         }

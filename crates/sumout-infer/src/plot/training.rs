@@ -9,15 +9,16 @@ use super::chart::{Curve, MOST_NAMED_CURVES, Panel, Scale, write};
 use crate::{Fit, History};
 
 const MOST_MOMENTS: usize = 500;
+/// Norms are noisy, so neighbouring ones are averaged into this many points.
+const MOST_NORMS: usize = 128;
 
 impl History {
-    fn curve(&self, name: &str, values: impl Iterator<Item = f64>) -> Curve {
-        Curve::line(name, self.steps().iter().map(|&step| step as f64).zip(values))
-    }
-
     /// Writes an SVG of the loss over the whole run, beside its second half. It needs the feature `plots`.
     pub fn plot_loss(&self, path: impl AsRef<Path>) -> Result<()> {
-        let whole = self.curve("", self.losses().iter().copied());
+        let whole = Curve::line(
+            "",
+            self.steps().iter().map(|&step| step as f64).zip(self.losses().iter().copied()),
+        );
         let late = Curve::line("", whole.points[whole.points.len() / 2..].to_vec());
         let panel = |(title, curve): (&str, Curve)| Panel {
             title: title.into(),
@@ -40,11 +41,17 @@ impl History {
         } else {
             String::new()
         };
-        let curves = all
-            .into_iter()
-            .take(MOST_NAMED_CURVES)
-            .map(|(name, norms)| self.curve(name, norms.iter().map(|norm| norm.log10())))
-            .collect();
+        let width = self.steps().len().div_ceil(MOST_NORMS).max(1);
+        let smoothed = |(name, norms): (&str, &[f64])| {
+            let mean = |(steps, norms): (&[u64], &[f64])| {
+                (
+                    steps[steps.len() / 2] as f64,
+                    (norms.iter().sum::<f64>() / norms.len() as f64).log10(),
+                )
+            };
+            Curve::line(name, self.steps().chunks(width).zip(norms.chunks(width)).map(mean))
+        };
+        let curves = all.into_iter().take(MOST_NAMED_CURVES).map(smoothed).collect();
         write(
             path.as_ref(),
             &[Panel {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use sumout_contract::{Factor, Ring};
 use sumout_ir::random::Key;
-use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Noise, Op, Rewrite, Ty, Unary, gradients};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Rewrite, Ty, Unary, gradients};
 use sumout_model::Result;
 
 use crate::elbo::Component;
@@ -40,7 +40,7 @@ impl Objective {
 }
 
 impl Posterior<'_> {
-    /// The probability of each value of a site: its plates, then a last dimension for the value.
+    /// The probability of each value of a site: its plates, then the dimension of its values.
     /// A masked element has 0 for every value.
     pub fn marginals(&mut self, site: &str) -> Result<Array> {
         let objective = self.objective.clone();
@@ -69,7 +69,8 @@ impl Posterior<'_> {
         let marginals = where_kept(&mut graph, member, shares);
 
         let order = [&member.site.plates[..], &[own]].concat();
-        let mean = self.averaged(graph, marginals, &order)?;
+        let values = graph.dim_name(graph.root(own)).to_owned();
+        let mean = self.averaged(graph, marginals, &order)?.with_last_called(values);
         if mean.iter().any(|probability| probability.is_nan()) {
             Err(self.explain(0))
         } else {
@@ -101,7 +102,7 @@ impl Posterior<'_> {
         }
         let choice = graph.to_float(choices[&own]);
         let roots = [where_kept(&mut graph, member, choice), graph.add_all(&scores)];
-        let [choice, score] = centred(&mut graph, roots);
+        let [choice, score] = graph.at_median_draws(roots);
 
         let order = &member.site.plates;
         self.centre()?;
@@ -124,16 +125,4 @@ impl Posterior<'_> {
 fn where_kept(graph: &mut Graph, member: &Member, x: NodeId) -> NodeId {
     let kept = graph.any(member.mask, &graph[member.mask].dims.without(&member.site.plates));
     graph.select_or(kept, x, 0.0)
-}
-
-/// `roots` with each random number at its median.
-fn centred<const N: usize>(graph: &mut Graph, roots: [NodeId; N]) -> [NodeId; N] {
-    let mut rewrite = Rewrite::default();
-    let median = |graph: &mut Graph, op: &Op, _: &[NodeId]| match op {
-        Op::Random(noise, _) => {
-            Some(graph.constant(if *noise == Noise::Normal { 0.0 } else { 0.5 }))
-        }
-        _ => None,
-    };
-    roots.map(|root| rewrite.apply_with(graph, root, median))
 }

@@ -1,15 +1,15 @@
 //! Draws: from the posterior, from the prior, and of new observations.
 
 use sumout_ir::{Binary, DimId, Graph, NodeId, Rewrite};
-use sumout_model::{ErrorKind, Result, new_error};
+use sumout_model::Result;
 use sumout_plan::{BufferRole, host_buffer};
 
 use super::{Observations, Replay};
 use crate::array::named_sizes;
-use crate::draws::quantile;
+
 use crate::draws::recorder::{Recorder, Run, room};
 use crate::sites::SiteTable;
-use crate::{Array, Draws, Keep, Posterior};
+use crate::{Array, Draws, Keep, Posterior, Summary};
 
 impl Posterior<'_> {
     fn drawn(
@@ -93,8 +93,8 @@ impl Posterior<'_> {
         })
     }
 
-    /// Draws of a site or a deterministic value, along a first dimension `draws`. Draw number i of
-    /// every name, discrete sites included, comes from one joint draw.
+    /// Draws of a latent or a deterministic value, along a first dimension `draws`. Draw number i of
+    /// every name, discrete sites included, comes from one joint draw. Where the data mask a continuous latent, it is NaN.
     pub fn draws(&mut self, name: &str) -> Result<Array> {
         self.all_draws(name, false, Observations::Given)
     }
@@ -123,30 +123,14 @@ impl Posterior<'_> {
         self.averaged(graph, node, &order)
     }
 
-    /// Quantiles of the [`draws`](Posterior::draws), along a first dimension `quantiles`. They are
-    /// interpolated linearly, as NumPy's are.
+    /// The summary of every latent that is not summed out, and of every deterministic value.
+    pub fn summary(&mut self) -> Result<Summary> {
+        self.keep(&Keep::in_memory())?.summary()
+    }
+
+    /// The [quantiles](Array::quantiles) of the [`draws`](Posterior::draws).
     pub fn quantiles(&mut self, name: &str, probabilities: &[f64]) -> Result<Array> {
-        if let Some(wrong) =
-            probabilities.iter().find(|probability| !(0.0..=1.0).contains(*probability))
-        {
-            return new_error(
-                ErrorKind::InvalidSetting,
-                format!("the quantile {wrong} is asked for; ask for one from 0 to 1"),
-            )
-            .site(name)
-            .fail();
-        }
-        let (draws, count) = (self.draws(name)?, self.draws);
-        let width = draws.len() / count;
-        let mut quantiles = vec![0.0; probabilities.len() * width];
-        for element in 0..width {
-            let mut sorted: Vec<f64> = draws[element..].iter().step_by(width).copied().collect();
-            sorted.sort_by(f64::total_cmp);
-            for (row, &probability) in probabilities.iter().enumerate() {
-                quantiles[row * width + element] = quantile(&sorted, probability);
-            }
-        }
-        Ok(draws.summarised("quantiles", probabilities.len(), quantiles))
+        self.draws(name)?.quantiles(probabilities)
     }
 
     /// The mean ELBO over the draws, with a KL weight of 1. On new data, it is a held-out score.

@@ -116,6 +116,19 @@ impl<'a> Replay<'a> {
                 let draw = graph.to_float(site.value);
                 (where_valid(graph, site, draw), site.order())
             }
+            (Some(site), _) if site.kind == SiteKind::Observed => {
+                let message = "it is observed, so its draws would be the data; ask for `predictive` or `imputed` values";
+                return site.error(ErrorKind::InvalidValue, message).fail();
+            }
+            // Nothing is learnt about a masked latent, so what the guide holds there is no estimate.
+            (Some(site), _) if site.kind == SiteKind::Latent => {
+                let fixed = graph.fixed_by_data(&site.masks);
+                let masks = site.masks.iter().filter(|mask| fixed[mask]);
+                (
+                    masks.fold(site.value, |kept, &mask| graph.select_or(mask, kept, f64::NAN)),
+                    site.order(),
+                )
+            }
             (Some(site), _) => (site.value, site.order()),
             (_, Some(named)) => (named.node, named.order.clone()),
             _ => {

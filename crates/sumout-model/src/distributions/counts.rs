@@ -48,7 +48,7 @@ distribution! {
 }
 
 distribution! {
-    /// An extra 0 with probability `gate`, and otherwise a [`Poisson`] count.
+    /// A [`Poisson`] count with this `rate`, replaced by 0 with probability `gate`.
     ZeroInflatedPoisson(rate: NonNegative, gate: Constraint::interval(0.0, 1.0)) on Count,
     |x| x.eq(0.0).select(gate.ln().log_add_exp((-gate).ln_1p() - rate), (-gate).ln_1p() + poisson(x, rate, rate.ln())),
     |noise| noise.uniform().lt(gate).select(0.0, draw_poisson(rate, noise))

@@ -41,7 +41,7 @@ impl Value {
         let dim = attempt(|tracer| {
             let (table, graph) = (tracer.entry(self)?, &tracer.record.graph);
             let Some(Range::Dim(range)) = tracer.entry(index)?.range else {
-                let message = "this index does not range over a dimension; name the dimension with `at_dim`, or declare the input with `indices`";
+                let message = "this is a number, not an index; declare an input with `indices`, make a latent `Categorical`, or look up whole numbers with `at_dim`";
                 return new_error(ErrorKind::InvalidValue, message).fail();
             };
             let root = graph.root(range);

@@ -271,7 +271,7 @@ impl Value {
         !self.eq(other)
     }
 
-    /// Whether x is NaN. `rows.mask(!y.is_nan())` leaves out missing data.
+    /// Whether x is NaN. For an input, see [`Trace::present`](crate::Trace::present).
     #[track_caller]
     pub fn is_nan(self) -> Value {
         self.ne(self)

@@ -1,0 +1,152 @@
+//! Histories, pictures and diagrams. `SUMOUT_PICTURES` names a folder to keep the pictures in.
+
+mod common;
+
+use std::path::PathBuf;
+
+use common::{gmm, two_clusters};
+use expect_test::expect;
+use sumout::prelude::*;
+use sumout::{ErrorKind, History};
+
+const HOSTILE: &str = "<script>&\"\u{1}";
+
+/// The texts and the number of curves of the well-formed picture that `plot` writes.
+fn picture(name: &str, plot: impl FnOnce(PathBuf) -> sumout::Result<()>) -> (Vec<String>, usize) {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = std::env::var_os("SUMOUT_PICTURES")
+        .map_or(scratch.path().into(), PathBuf::from)
+        .join(format!("{name}.svg"));
+    plot(path.clone()).unwrap();
+    let text = std::fs::read_to_string(path).unwrap();
+    let svg = roxmltree::Document::parse(&text).unwrap();
+    assert!(!text.contains("NaN") && !svg.descendants().any(|node| node.has_tag_name("script")));
+    let texts = svg
+        .descendants()
+        .filter_map(|node| Some(node.has_tag_name("text").then(|| node.text())??.trim().to_owned()))
+        .collect();
+    (
+        texts,
+        svg.descendants()
+            .filter(|node| {
+                node.attribute("points").is_some_and(|points| points.split_whitespace().count() > 9)
+            })
+            .count(),
+    )
+}
+
+#[test]
+fn a_history_is_an_even_sample_of_fixed_size() {
+    let mut fit =
+        Svi::new(gmm, AutoDelta::new()).build(&Data::new().with("x", two_clusters(10))).unwrap();
+    let (mut history, mut all) = (History::new(), Vec::new());
+    for _ in 0..5 {
+        fit.run_with(1000, |step| {
+            all.push((step.loss(), step.gradient_norms().last().unwrap().1));
+            history.record(step)
+        })
+        .unwrap();
+    }
+    assert_eq!(history.steps(), (1..=5000).step_by(8).collect::<Vec<_>>());
+    let (name, norms) = history.gradient_norms().last().unwrap();
+    assert!(
+        name == "locs"
+            && history
+                .losses()
+                .iter()
+                .copied()
+                .zip(norms.iter().copied())
+                .eq(all.into_iter().step_by(8))
+    );
+}
+
+#[test]
+fn each_picture_has_its_curves_and_shows_names_as_text() {
+    let (points, labels) = (two_clusters(200), ["low", HOSTILE]);
+    let data = Data::new().with("x", &points).labels("components", labels);
+    let mut fit = Svi::new(gmm, AutoNormal::new().start_at("locs", [1, 9])).build(&data).unwrap();
+    let history = fit.run_with_bar(1500).unwrap();
+    assert_eq!(picture("loss", |path| history.plot_loss(path)).1, 2);
+    let (texts, curves) = picture("norms", |path| history.plot_gradient_norms(path));
+    assert!(curves == 6 && texts.contains(&"locs.scale".into()));
+    assert_eq!(picture("memory", |path| fit.plot_memory(path)).1, 4);
+    assert_eq!(
+        picture("histogram", |path| sumout::plot_histogram(
+            HOSTILE,
+            &points,
+            |x| 0.01 * x.abs(),
+            path
+        ))
+        .1,
+        2
+    );
+
+    let draws = fit
+        .posterior()
+        .with_draws(1000)
+        .keep(&Keep::in_memory().sites(["locs", "scale", "z"]))
+        .unwrap();
+    let (texts, curves) = picture("posterior", |path| draws.plot(["locs", "scale"], path));
+    assert!(curves == 6 && texts.contains(&"locs[<script>&\" ]".into()), "{texts:?}");
+    assert_eq!(draws.plot(["z"], "unwritten.svg").unwrap_err().kind(), ErrorKind::TooLarge);
+    assert_eq!(history.plot_loss("no/such/folder.svg").unwrap_err().kind(), ErrorKind::File);
+}
+
+#[test]
+fn nothing_constants_and_extremes_still_make_a_picture() {
+    assert_eq!(
+        picture("empty", |path| History::new()
+            .plot_loss(&path)
+            .and(History::new().plot_gradient_norms(path)))
+        .1,
+        0
+    );
+    for values in [
+        &[][..],
+        &[3.0],
+        &[0.0, 0.0],
+        &[1e-320, 2e-320],
+        &[1e17, 1e17 + 16.0],
+        &[-1e299, 1e299, f64::NAN, f64::INFINITY],
+    ] {
+        assert!(
+            picture("edge", |path| sumout::plot_histogram("", values, |x| x, path))
+                .0
+                .contains(&"data".into())
+        );
+    }
+}
+
+#[test]
+fn a_diagram_has_plates_kinds_and_dependence_through_time() {
+    let model = |m: &Trace| {
+        let (states, rows) = (m.plate("states", 2), m.plate("rows", ..));
+        let (next, time) = (states.alias("next"), rows.plate("time", ..));
+        let moves = states.sample("moves", Dirichlet::new(1.0, next));
+        let z = time.scan(next.index(0), |z| time.sample("z", Categorical::new(moves.at(z), next)));
+        let mean = m.deterministic("a \"mean\" \\N", z * m.param("gap", (), 1.0));
+        time.observe("y", Normal::new(mean, 1.0), m.input("y", (rows, time)));
+    };
+    expect![[r#"
+        digraph {
+          labelloc=b; labeljust=r; fontname=Helvetica; node [fontname=Helvetica];
+          n3 [label="gap", shape=plain];
+          subgraph cluster_0_0 { style=rounded; label="states 2";
+          n0 [label="moves\nDirichlet", shape=ellipse];
+          }
+          subgraph cluster_1_0 { style=rounded; label="rows";
+          subgraph cluster_1_1 { style=rounded; label="time";
+          n1 [label="z\nCategorical", peripheries=2];
+          n2 [label="y\nNormal", style=filled, fillcolor=gray85];
+          n4 [label="a \"mean\" \\N", shape=box];
+          }
+          }
+          n0 -> n1;
+          n1 -> n1 [style=dashed];
+          n4 -> n2;
+          n1 -> n4;
+          n3 -> n4;
+        }
+    "#]]
+    .assert_eq(&sumout::diagram(model).unwrap());
+}
