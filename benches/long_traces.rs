@@ -28,7 +28,7 @@ fn discrete_chain(m: &Trace, sites: usize) {
 
 type Model = fn(&Trace, usize);
 
-pub const MODELS: [(&str, Model); 3] =
+pub(crate) const MODELS: [(&str, Model); 3] =
     [("walk", walk), ("star", star), ("discrete chain", discrete_chain)];
 
 fn main() -> sumout::Result<()> {

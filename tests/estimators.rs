@@ -157,19 +157,12 @@ fn joint_guides_recover_a_correlated_posterior() {
     let check = |mut fit: Fit| {
         fit.run(6000).unwrap();
         fit.set_learning_rate(0.0).unwrap();
-        let mut draw = || {
-            fit.step()
-                .map(|loss| {
-                    [
-                        vec![loss],
-                        fit.value("a").unwrap().into_vec(),
-                        fit.value("b").unwrap().into_vec(),
-                    ]
-                    .concat()
-                })
-                .unwrap()
-        };
-        let draws: Vec<Vec<f64>> = (0..3000).map(|_| draw()).collect();
+        let [a, b] = ["a", "b"].map(|site| fit.posterior().with_draws(3000).draws(site).unwrap());
+        let draws: Vec<Vec<f64>> = a
+            .chunks(a.len() / 3000)
+            .zip(b.chunks(b.len() / 3000))
+            .map(|(a, b)| [&[fit.step().unwrap()], a, b].concat())
+            .collect();
         let mean =
             |of: &dyn Fn(&[f64]) -> f64| draws.iter().map(|draw| of(draw)).sum::<f64>() / 3000.0;
         for (i, j) in [(1, 1), (1, 2), (2, 3), (3, 3), (1, 3)] {

@@ -24,7 +24,7 @@ pub struct Case {
 
 impl Case {
     pub fn new(seed: u64) -> Self {
-        Self { seed, is_wild: seed % 5 == 0 }
+        Self { seed, is_wild: seed.is_multiple_of(5) }
     }
 
     pub fn data(self) -> Data<'static> {
@@ -215,7 +215,10 @@ impl Writer<'_> {
             5 => scope.observe(&name, Poisson::new(scale), count),
             6 => scope.observe(&name, NegativeBinomial::new(scale, 2.0), count),
             7 => scope.observe(&name, Bernoulli::logits(loc), count),
-            _ => return scope.factor(&name, -loc.square()),
+            _ => {
+                scope.factor(&name, -loc.square());
+                loc
+            }
         };
     }
 

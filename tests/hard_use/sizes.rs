@@ -31,7 +31,8 @@ fn long_traces_build_and_step_on_a_small_stack() {
 
 #[test]
 fn what_is_past_a_limit_is_refused() {
-    let models: [(fn(&Trace), &str); 4] = [
+    type Model = fn(&Trace);
+    let models: [(Model, &str); 4] = [
         (|m| _ = m.dim("long", 1 << 31), "at most 2147483647 positions"),
         (
             |m| {

@@ -6,9 +6,10 @@ use sumout_plan::{
     Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, View,
 };
 
+use crate::constants::Constants;
 use crate::denormals::Flushed;
 use crate::kernels::{InstructionSet, fuses};
-use crate::load::{Constants, Loader};
+use crate::load::Loader;
 use crate::memory::Block;
 use crate::pool::Pool;
 use crate::program::{Cursor, Run, Step};

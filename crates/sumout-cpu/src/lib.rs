@@ -35,6 +35,7 @@
 #![allow(unsafe_code)]
 
 mod clock;
+mod constants;
 mod denormals;
 mod executor;
 mod kernels;

@@ -1,10 +1,9 @@
 //! Turns a plan's instructions into kernels and addresses.
 
-use std::collections::BTreeMap;
-
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
-use sumout_plan::{self as plan, LANES, Layout, LoadError, Place, Plan, View, Work};
+use sumout_plan::{self as plan, LANES, Layout, Place, Plan, View, Work};
 
+use crate::constants::Constants;
 use crate::kernels::{
     AS_OUTPUT, InstructionSet, Job, ONTO_OUTPUT, ONTO_PARTIALS, OPERANDS, Strides, Terms,
 };
@@ -13,39 +12,6 @@ use crate::product::{Axis, Product};
 use crate::program::{
     Base, Counting, Instruction, Moved, Operand, Region, Step, Total, TotalAxis, UNIT, Window, slot,
 };
-
-/// The constants of a plan, each repeated across a padded row.
-pub struct Constants {
-    block: Block,
-    rows: BTreeMap<(u64, bool), usize>,
-}
-
-impl Constants {
-    pub fn new(plan: &Plan) -> Result<Self, LoadError> {
-        let mut rows = BTreeMap::new();
-        let identities =
-            [Reduction::Sum, Reduction::Max].map(|reduction| (reduction.identity(), Ty::Float));
-        let used = plan
-            .regions()
-            .flat_map(|region| &region.instructions)
-            .flat_map(|instruction| &instruction.args);
-        let used = used.filter_map(|view| {
-            if let Place::Const(value) = view.place { Some((value, view.ty)) } else { None }
-        });
-        for (value, ty) in used.chain(identities) {
-            let row = rows.len();
-            rows.entry((value.to_bits(), ty == Ty::Index)).or_insert(row);
-        }
-        let mut block = Block::new(plan.target.bytes(rows.len() * LANES))?;
-        for (&(bits, is_index), row) in &rows {
-            let ty = if is_index { Ty::Index } else { Ty::Float };
-            (0..LANES).for_each(|lane| {
-                block.set(plan.target.precision, ty, row * LANES + lane, f64::from_bits(bits))
-            });
-        }
-        Ok(Self { block, rows })
-    }
-}
 
 pub struct Loader<'a> {
     pub plan: &'a Plan,

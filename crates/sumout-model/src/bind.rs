@@ -272,7 +272,12 @@ impl<'a> Needs<'a, '_> {
         let (order, refuse) = (&graph.input(input.id).order, |message: String| {
             self.error(input, ErrorKind::InvalidInput, message).fail()
         });
-        if !is_regrouping(&column.shape, &order.iter().map(|&dim| sizes[dim]).collect::<Vec<_>>()) {
+        if column.len == sizes.count(order)
+            && !is_regrouping(
+                &column.shape,
+                &order.iter().map(|&dim| sizes[dim]).collect::<Vec<_>>(),
+            )
+        {
             return refuse(format!(
                 "its shape is {:?}, but the model needs {}; transpose or reshape it",
                 column.shape,

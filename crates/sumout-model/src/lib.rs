@@ -26,6 +26,7 @@ pub mod guiding;
 pub mod labels;
 pub mod nn;
 pub mod record;
+mod require;
 mod scan;
 mod scope;
 mod site;

@@ -334,63 +334,6 @@ impl Scope {
     }
 }
 
-impl Dim {
-    /// Makes a fit refuse to go on unless `holds`, with the message "its `what` is `value`, but must
-    /// be `requirement`". The check rides on a factor of 0 that has the dimension's name.
-    #[track_caller]
-    pub(crate) fn require(self, what: &'static str, value: Value, holds: Value, requirement: &str) {
-        attempt(|tracer| {
-            let (dim, value, holds) =
-                (tracer.dim(self)?, tracer.number(value)?.node, tracer.condition(holds)?.node);
-            let (line, graph) = (tracer.line(), &mut tracer.record.graph);
-            if graph.as_constant(holds) == Some(1.0) || !tracer.requirements.insert(holds) {
-                return Ok(());
-            }
-            let (zero, scale, inside) =
-                (graph.constant(0.0), graph.constant(1.0), graph.typed_constant(1.0, Ty::Bool));
-            tracer.record.model.push(Site {
-                name: graph.dim_name(dim).into(),
-                line,
-                kind: SiteKind::Factor,
-                family: "",
-                value: zero,
-                draw: None,
-                normal: None,
-                exponential: None,
-                is_scored: false,
-                plates: Vec::new(),
-                event: Vec::new(),
-                log_density: zero,
-                inside,
-                support: String::new(),
-                is_continuous: true,
-                masks: Vec::new(),
-                scale,
-                checks: vec![Check {
-                    name: what,
-                    value,
-                    holds,
-                    requirement: requirement.into(),
-                    shows: false,
-                }],
-            });
-            Ok(())
-        });
-    }
-
-    /// Scans and slices compute with positions as numbers, which f32 holds exactly up to a point.
-    #[track_caller]
-    pub(crate) fn require_exact_positions(self) {
-        let most = f64::from(1 << f32::MANTISSA_DIGITS);
-        self.require(
-            "size",
-            self.size(),
-            self.size().lt(most),
-            &format!("below {most} to be scanned or sliced"),
-        );
-    }
-}
-
 impl Tracer {
     pub(crate) fn claim_name(&mut self, name: &str) -> Attempt<Arc<str>> {
         let (name, line) = (Arc::<str>::from(name), self.line());

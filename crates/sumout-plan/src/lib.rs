@@ -19,6 +19,7 @@
 
 mod budget;
 mod executor;
+mod machine;
 mod pack;
 mod partition;
 mod pieces;
@@ -36,7 +37,8 @@ mod tasks;
 pub mod text;
 mod tiling;
 
-pub use executor::{Activity, Executor, LoadError, Machine, PlanId, RegionTime, Source};
+pub use executor::{Activity, Executor, LoadError, PlanId, RegionTime, Source};
+pub use machine::Machine;
 pub use pack::{pack, pack_in_pools};
 pub use plan::{Buffer, Instruction, Loop, Place, Plan, Region, Step, View, Window, Work};
 pub use planner::{Footprint, Hardware, Planner, Split, Target};

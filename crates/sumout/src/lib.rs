@@ -28,15 +28,17 @@
 //! |---|---|
 //! | Write a model | [`Trace`], [`Scope`], [`Plate`], [`Value`], [`distributions`] |
 //! | Model sequences | [`Plate::scan`], [`Plate::lengths`], [`nn`] |
-//! | Give it data | [`Data`], [`Csv`] |
+//! | Give it data | [`Data`], [`Column`], [`Csv`] |
 //! | Fit it | [`Svi`], [`Guide`], [`Adam`], [`Fit`] |
 //! | Draw, summarise and predict | [`Posterior`] |
 //! | Sample it | `Nuts`, [`LogDensity`], [`Keep`], [`Draws`] |
 //! | Compare models | [`Posterior::loo`], [`Posterior::waic`], [`compare`] |
+//! | Watch it, and draw it | [`History`], `ProgressBar`, [`diagram`] |
 //! | See where memory and time go | [`MemoryReport`], [`Profile`] |
 //! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
 //!
-//! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s, and `nuts` adds the sampler.
+//! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s; `nuts` adds the sampler, `ndarray`
+//! arrays in and out, `progress` a bar, and `plots` pictures.
 
 pub use sumout_data::{Csv, Table};
 #[cfg(feature = "progress")]

@@ -1,6 +1,7 @@
 //! Writes the kernels of a schedule.
 
 mod chores;
+mod instruction;
 mod pass;
 
 use rustc_hash::FxHashMap;

@@ -1,25 +1,23 @@
-//! A region, as one thread runs it.
+//! The loops of a region as one thread runs it, and the totals that threads share.
 
-use sumout_ir::{Binary, DimId, Dims, Op, Reduction};
-use sumout_plan::{Instruction, Place, Work};
+use sumout_ir::DimId;
 
 use super::{Emitter, kind};
-use crate::schedule::pass::{ATOMIC_TURNS, Axis, Home, Pass, Total, cells};
-use crate::schedule::uses::{crosses_threads, folded, op, spot};
-use crate::ssa::{Kind, Memory, One, ROUND, Statement, Two, Val, WIDTH};
+use crate::schedule::pass::{Axis, Home, Pass, Total, cells};
+use crate::ssa::{Kind, Memory, ROUND, Statement, Two, Val, WIDTH};
 
-type Positions = Vec<(DimId, Val)>;
+pub(super) type Positions = Vec<(DimId, Val)>;
 
 /// A pass, and what its thread holds so far.
-struct Thread<'p> {
-    pass: &'p Pass,
+pub(super) struct Thread<'p> {
+    pub pass: &'p Pass,
     /// The workgroup's place along the region's dimension and along the spread one.
-    group: [Val; 2],
+    pub group: [Val; 2],
     /// Its number among all the pass's threads.
     number: Val,
-    axes: Vec<Vec<Axis>>,
+    pub axes: Vec<Vec<Axis>>,
     privates: Vec<Option<Memory>>,
-    registers: Vec<Vec<Option<Val>>>,
+    pub registers: Vec<Vec<Option<Val>>>,
 }
 
 impl Emitter<'_> {
@@ -125,7 +123,12 @@ impl Emitter<'_> {
         totals.into_iter().for_each(|(at, total)| self.pool(thread, at, total));
     }
 
-    fn for_count(&mut self, count: usize, is_unrolled: bool, body: &mut dyn FnMut(&mut Self, Val)) {
+    pub(super) fn for_count(
+        &mut self,
+        count: usize,
+        is_unrolled: bool,
+        body: &mut dyn FnMut(&mut Self, Val),
+    ) {
         if !is_unrolled {
             let range = [self.b.word(0), self.b.word(count)];
             return self.for_range(range, 1, count, body);
@@ -190,7 +193,7 @@ impl Emitter<'_> {
     }
 
     /// Where this workgroup's part of a total goes.
-    fn total_cell(
+    pub(super) fn total_cell(
         &mut self,
         thread: &Thread,
         total: &Total,
@@ -205,339 +208,12 @@ impl Emitter<'_> {
     }
 
     /// Cell `number` of the array that a thread keeps for instruction `at`.
-    fn local(&mut self, thread: &Thread, at: usize, number: Val) -> (Memory, Val) {
+    pub(super) fn local(&mut self, thread: &Thread, at: usize, number: Val) -> (Memory, Val) {
         let Home::Spilled(row) = thread.pass.homes[at] else {
             return (thread.privates[at].expect("it has an array"), number);
         };
         let threads = thread.pass.groups[0] * thread.pass.groups[1] * WIDTH;
         let index = self.b.step(thread.number, number, threads);
         self.scratch(thread.pass.spill + row * threads, cells(&thread.axes[at]) * threads, index)
-    }
-
-    /// Loops over `axes` inside one instruction.
-    fn for_axes(
-        &mut self,
-        thread: &mut Thread,
-        axes: &[Axis],
-        body: &mut dyn FnMut(&mut Self, &mut Thread),
-    ) {
-        let Some((&axis, rest)) = axes.split_first() else { return body(self, thread) };
-        let (extent, around, is_unrolled) =
-            (self.extent(axis), self.at.get(&axis.dim).copied(), thread.pass.is_unrolled);
-        let mut turn = |this: &mut Self, position: Val| {
-            this.at.insert(axis.dim, position);
-            this.for_axes(thread, rest, body);
-        };
-        match self.b.as_word(extent).filter(|_| !axis.is_whole && is_unrolled) {
-            Some(count) => self.for_count(count as usize, true, &mut turn),
-            None => {
-                let zero = self.b.word(0);
-                self.for_range([zero, extent], 1, axis.room, turn);
-            }
-        }
-        self.at.extend(around.map(|position| (axis.dim, position)));
-    }
-
-    fn inner_axes(&self, pass: &Pass, dims: &Dims) -> Vec<Axis> {
-        let inner = self
-            .context
-            .plan
-            .shapes
-            .layout(&dims.without(pass.dim.as_slice()).without(&pass.outer));
-        inner
-            .dims()
-            .map(|dim| Axis { dim, room: self.context.room(dim), is_whole: false })
-            .collect()
-    }
-
-    fn here(&self, dims: &[DimId]) -> Positions {
-        dims.iter().map(|dim| (*dim, self.at[dim])).collect()
-    }
-
-    /// The positions of an instruction's loops, with those of `along` given by its indices.
-    fn indexed(&mut self, thread: &Thread, at: usize, along: &[DimId]) -> Positions {
-        let mut positions = self.here(&thread.pass.instructions[at].loop_dims.without(along));
-        for (slot, &dim) in along.iter().enumerate() {
-            let index = self.argument(thread, at, slot + 1);
-            positions.push((
-                dim,
-                self.b.with(
-                    Two::Min,
-                    index,
-                    self.context.plan.shapes.capacity[dim].saturating_sub(1) as f64,
-                ),
-            ));
-        }
-        positions
-    }
-
-    fn argument(&mut self, thread: &Thread, at: usize, slot: usize) -> Val {
-        let positions = self.here(&thread.pass.instructions[at].loop_dims);
-        self.argument_at(thread, at, slot, &positions)
-    }
-
-    fn argument_at(
-        &mut self,
-        thread: &Thread,
-        at: usize,
-        slot: usize,
-        positions: &Positions,
-    ) -> Val {
-        let (pass, view) = (thread.pass, &thread.pass.instructions[at].args[slot]);
-        let Some(source) =
-            pass.uses.sources[at][slot].filter(|&source| pass.homes[source] != Home::Nowhere)
-        else {
-            return self.read(
-                view,
-                positions,
-                spot(view).is_none_or(|spot| !pass.uses.written.contains(&spot)),
-            );
-        };
-        if pass.homes[source] == Home::Inline {
-            return self.element(thread, source);
-        }
-        // The view of a renaming has other names for the same axes.
-        let names = view.layout.dims().zip(pass.instructions[source].out.layout.dims());
-        let own: Positions = names
-            .filter_map(|(seen, own)| {
-                Some((own, positions.iter().find(|known| known.0 == seen)?.1))
-            })
-            .collect();
-        let number = self.flatten(&thread.axes[source], &own);
-        if pass.homes[source] == Home::Registers {
-            return thread.registers[source]
-                [self.b.as_word(number).expect("loops are unrolled") as usize]
-                .expect("it is computed");
-        }
-        let (memory, index) = self.local(thread, source, number);
-        self.b.load(memory, index, kind(view.ty), false)
-    }
-
-    /// The position along `dim` among all of it.
-    fn absolute(&mut self, instruction: &Instruction, dim: DimId) -> Val {
-        let start = self.in_view(dim).0;
-        if instruction.loop_dims.has(dim) {
-            self.b.two(Two::Add, start, self.at[&dim])
-        } else {
-            start
-        }
-    }
-
-    /// An instruction's value, or its term if it folds, at the current positions.
-    fn element(&mut self, thread: &Thread, at: usize) -> Val {
-        let (instruction, graph) = (&thread.pass.instructions[at], self.context.graph());
-        if let Some(Op::Gather(along)) = op(graph, instruction) {
-            let positions = self.indexed(thread, at, along);
-            return self.argument_at(thread, at, 0, &positions);
-        }
-        let args: Vec<Val> =
-            (0..instruction.args.len()).map(|slot| self.argument(thread, at, slot)).collect();
-        match (instruction.work, &graph[instruction.node].op) {
-            (Work::Accumulate(function), _) => {
-                let before = self.read(&instruction.out, &self.here(&instruction.loop_dims), false);
-                self.b.binary(function, before, args[0])
-            }
-            (Work::Copy, _) | (_, Op::Rename { .. } | Op::Reduce(..) | Op::Scatter { .. }) => {
-                args[0]
-            }
-            (_, Op::Unary(function)) => self.b.unary(*function, args[0]),
-            (_, Op::Binary(function) | Op::Contract(function, _)) => {
-                self.b.binary(*function, args[0], args[1])
-            }
-            (_, Op::Select) => {
-                let fails = self.b.with(Two::Equal, args[0], 0.0);
-                self.b.select(fails, args[2], args[1])
-            }
-            (_, Op::ToFloat) => self.b.convert(One::Cast, args[0], Kind::Float),
-            (_, Op::ToIndex(dim)) => {
-                let size = self.size(*dim);
-                let last = self.last(size);
-                self.b.position_of(args[0], last)
-            }
-            (_, Op::Size(dim)) => {
-                let size = self.size(*dim);
-                self.b.convert(One::Cast, size, Kind::Float)
-            }
-            (_, Op::Iota(dim)) => self.absolute(instruction, *dim),
-            (_, Op::Random(noise, stream)) => {
-                let element =
-                    graph[instruction.node].dims.iter().fold(self.b.word(0), |element, &dim| {
-                        let (size, position) = (self.size(dim), self.absolute(instruction, dim));
-                        let passed = self.b.two(Two::Mul, element, size);
-                        self.b.two(Two::Add, passed, position)
-                    });
-                self.b.draw(*noise, *stream, element)
-            }
-            (
-                _,
-                other @ (Op::Gather(_)
-                | Op::Const(_)
-                | Op::Input(_)
-                | Op::Placeholder(_)
-                | Op::Compound(_)
-                | Op::Carry(..)
-                | Op::Shift { .. }
-                | Op::AddInto(_)
-                | Op::Sealed
-                | Op::Store(_)),
-            ) => {
-                unreachable!("the planner leaves no {other:?} to compute")
-            }
-        }
-    }
-
-    /// Combines an instruction's terms over `axes`.
-    fn fold(&mut self, thread: &Thread, at: usize, axes: &[Axis], reduction: Reduction) -> Val {
-        let Some((&axis, rest)) = axes.split_first() else { return self.element(thread, at) };
-        let (extent, identity) = (self.extent(axis), self.b.float(reduction.identity()));
-        let term = |this: &mut Self, position: Val| {
-            this.at.insert(axis.dim, position);
-            this.fold(thread, at, rest, reduction)
-        };
-        let Some(count) = self.b.as_word(extent).filter(|_| thread.pass.is_unrolled) else {
-            return self.fold_range(identity, extent, axis.room, reduction.combiner(), term);
-        };
-        let mut total = None;
-        self.for_count(count as usize, true, &mut |this, position| {
-            let term = term(this, position);
-            total =
-                Some(total.map_or(term, |total| this.b.binary(reduction.combiner(), total, term)));
-        });
-        total.unwrap_or(identity)
-    }
-
-    /// Whether this turn of the outer loops adds to what an instruction folds.
-    fn counts(&mut self, pass: &Pass, instruction: &Instruction) -> Val {
-        pass.outer.iter().fold(self.b.flag(true), |counts, &dim| {
-            let end =
-                if instruction.loop_dims.has(dim) { self.in_view(dim).1 } else { self.b.word(1) };
-            let is_settled =
-                self.b.as_word(end).is_some_and(|end| end as usize >= self.context.room(dim));
-            let own = if is_settled {
-                self.b.flag(true)
-            } else {
-                self.b.two(Two::Less, self.at[&dim], end)
-            };
-            self.b.two(Two::And, counts, own)
-        })
-    }
-
-    fn contribute(
-        &mut self,
-        thread: &Thread,
-        at: usize,
-        total: &Total,
-        positions: &Positions,
-        term: Val,
-    ) {
-        let (pass, combine) = (thread.pass, total.reduction.combiner());
-        let counts = self.counts(pass, &pass.instructions[at]);
-        let term = self.b.select_or(counts, term, total.reduction.identity());
-        if total.is_shared {
-            let number = self.flatten(&thread.axes[at], positions);
-            let cell = self.local(thread, at, number);
-            return self.update(cell, combine, term);
-        }
-        let passed = pass
-            .outer
-            .iter()
-            .enumerate()
-            .filter(|(_, dim)| total.axes.iter().all(|axis| axis.dim != **dim));
-        let is_first = passed.fold(self.b.flag(true), |is_first, (depth, dim)| {
-            let first = if depth == 0 { thread.group[1] } else { self.b.word(0) };
-            let own = self.b.two(Two::Equal, self.at[dim], first);
-            self.b.two(Two::And, is_first, own)
-        });
-        let (memory, index) = self.total_cell(thread, total, positions);
-        let before = self.b.load(memory, index, Kind::Float, false);
-        let combined = self.b.binary(combine, before, term);
-        let after = self.b.select(is_first, term, combined);
-        self.b.store(memory, index, after);
-    }
-
-    fn scatter(&mut self, thread: &mut Thread, at: usize, into: &[DimId]) {
-        let (pass, instruction) = (thread.pass, &thread.pass.instructions[at]);
-        let own_cell =
-            |this: &mut Self, thread: &Thread, positions: &Positions| match pass.homes[at] {
-                Home::Nowhere => this.cell(&instruction.out, positions),
-                _ => {
-                    let number = this.flatten(&thread.axes[at], positions);
-                    this.local(thread, at, number)
-                }
-            };
-        let is_shared = crosses_threads(self.context.graph(), instruction);
-        if !is_shared {
-            let (axes, dims): (Vec<Axis>, Vec<DimId>) = (
-                thread.axes[at].clone(),
-                self.context.axes(instruction).iter().map(|axis| axis.dim).collect(),
-            );
-            self.for_axes(thread, &axes, &mut |this, thread| {
-                let ((memory, index), zero) =
-                    (own_cell(this, thread, &this.here(&dims)), this.b.float(0.0));
-                this.b.store(memory, index, zero);
-            });
-        }
-        self.for_axes(
-            thread,
-            &self.inner_axes(pass, &instruction.loop_dims),
-            &mut |this, thread| {
-                let (positions, term) =
-                    (this.indexed(thread, at, into), this.argument(thread, at, 0));
-                match &pass.totals[at] {
-                    Some(total) => this.contribute(thread, at, total, &positions, term),
-                    None if is_shared => {
-                        let ((binding, index), counts, is_zero) = (
-                            this.locate(&instruction.out, &positions, true),
-                            this.counts(pass, instruction),
-                            this.b.with(Two::Equal, term, 0.0),
-                        );
-                        let matters = this.b.one(One::Not, is_zero);
-                        let matters = this.b.two(Two::And, counts, matters);
-                        this.b.count_turns(ATOMIC_TURNS);
-                        this.when(matters, |this| {
-                            this.b.push(Statement::AtomicAdd(binding, index, term))
-                        });
-                    }
-                    None => {
-                        let cell = own_cell(this, thread, &positions);
-                        this.update(cell, Binary::Add, term);
-                    }
-                }
-            },
-        );
-    }
-
-    fn instruction(&mut self, thread: &mut Thread, at: usize) {
-        let (pass, instruction, graph) =
-            (thread.pass, &thread.pass.instructions[at], self.context.graph());
-        let reduction = match op(graph, instruction) {
-            Some(Op::Scatter { into, .. }) => return self.scatter(thread, at, into),
-            Some(Op::Reduce(reduction, _)) => *reduction,
-            _ => Reduction::Sum,
-        };
-        let over = folded(graph, instruction).intersection(&instruction.loop_dims);
-        let (kept, summed) = (instruction.loop_dims.without(&over), self.inner_axes(pass, &over));
-        self.for_axes(thread, &self.inner_axes(pass, &kept), &mut |this, thread| {
-            let (value, positions) = (this.fold(thread, at, &summed, reduction), this.here(&kept));
-            if let Some(total) = &pass.totals[at] {
-                return this.contribute(thread, at, total, &positions, value);
-            }
-            if !matches!(instruction.out.place, Place::Tile(_)) {
-                let (memory, index) = this.cell(&instruction.out, &positions);
-                this.b.store(memory, index, value);
-            }
-            let number = this.flatten(&thread.axes[at], &positions);
-            match pass.homes[at] {
-                Home::Nowhere | Home::Inline => {}
-                Home::Registers => {
-                    thread.registers[at]
-                        [this.b.as_word(number).expect("loops are unrolled") as usize] = Some(value)
-                }
-                Home::Private | Home::Spilled(_) => {
-                    let (memory, index) = this.local(thread, at, number);
-                    this.b.store(memory, index, value);
-                }
-            }
-        });
     }
 }

@@ -87,7 +87,7 @@ pub enum Chore {
 pub enum Task {
     Pass(Box<Pass>),
     /// With how many cells it has.
-    Chore(Chore, usize),
+    Chore(Box<Chore>, usize),
 }
 
 pub struct Job {
@@ -185,7 +185,11 @@ impl<'a> Context<'a> {
         };
         let groups =
             wanted.max(each.times(most).turns.div_ceil(self.hardware.most_turns / 4)).min(most);
-        Job { task: Task::Chore(chore, count), groups, cost: each.times(most.div_ceil(groups)) }
+        Job {
+            task: Task::Chore(Box::new(chore), count),
+            groups,
+            cost: each.times(most.div_ceil(groups)),
+        }
     }
 
     fn product(&self, region: &Region, scratch: &mut Scratch) -> Vec<Launch> {

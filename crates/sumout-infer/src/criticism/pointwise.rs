@@ -5,7 +5,7 @@ use sumout_ir::{DimId, Graph, NodeId, Sizes};
 use sumout_model::record::{Record, SiteKind, quoted_dims};
 use sumout_model::{ErrorKind, Result};
 
-use crate::elbo::Component;
+use crate::joint::Component;
 use crate::joint::{Joint, enter};
 use crate::parameters::unknown_name;
 

@@ -1,6 +1,8 @@
 //! A model replayed against its guide, with a dimension in place of each enumerated site.
 
+mod component;
 mod dependence;
+mod marginal;
 mod replay;
 
 use std::collections::BTreeMap;
@@ -11,6 +13,7 @@ use sumout_ir::{Binary, DimId, Dims, Extent, Graph, NodeId, Op, Origin, Rewrite,
 use sumout_model::record::{Line, Range, Record, Site, SiteKind, quoted};
 use sumout_model::{ErrorKind, NewError, Result, new_error};
 
+pub use self::component::Component;
 use self::dependence::Dependence;
 
 /// An enumerated site, or the state of a chain of them.

@@ -6,7 +6,7 @@ use sumout_ir::random::Key;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Rewrite, Ty, Unary, gradients};
 use sumout_model::Result;
 
-use crate::elbo::Component;
+use crate::joint::Component;
 use crate::joint::Member;
 use crate::objective::Objective;
 use crate::parameters::unknown_name;

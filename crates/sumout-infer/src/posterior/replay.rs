@@ -6,7 +6,7 @@ use sumout_ir::{DimId, Graph, NodeId, Op, Rewrite, Unary};
 use sumout_model::record::{Record, Site, SiteKind};
 use sumout_model::{ErrorKind, Result};
 
-use crate::elbo::Component;
+use crate::joint::Component;
 use crate::objective::Objective;
 use crate::parameters::unknown_name;
 

@@ -1,0 +1,42 @@
+//! Constants, where kernels can read them.
+
+use std::collections::BTreeMap;
+
+use sumout_ir::{Reduction, Ty};
+use sumout_plan::{LANES, LoadError, Place, Plan};
+
+use crate::memory::Block;
+
+/// The constants of a plan, each repeated across a padded row.
+pub struct Constants {
+    pub block: Block,
+    /// By their bits, and whether they are indices.
+    pub rows: BTreeMap<(u64, bool), usize>,
+}
+
+impl Constants {
+    pub fn new(plan: &Plan) -> Result<Self, LoadError> {
+        let mut rows = BTreeMap::new();
+        let identities =
+            [Reduction::Sum, Reduction::Max].map(|reduction| (reduction.identity(), Ty::Float));
+        let used = plan
+            .regions()
+            .flat_map(|region| &region.instructions)
+            .flat_map(|instruction| &instruction.args);
+        let used = used.filter_map(|view| {
+            if let Place::Const(value) = view.place { Some((value, view.ty)) } else { None }
+        });
+        for (value, ty) in used.chain(identities) {
+            let row = rows.len();
+            rows.entry((value.to_bits(), ty == Ty::Index)).or_insert(row);
+        }
+        let mut block = Block::new(plan.target.bytes(rows.len() * LANES))?;
+        for (&(bits, is_index), row) in &rows {
+            let ty = if is_index { Ty::Index } else { Ty::Float };
+            (0..LANES).for_each(|lane| {
+                block.set(plan.target.precision, ty, row * LANES + lane, f64::from_bits(bits))
+            });
+        }
+        Ok(Self { block, rows })
+    }
+}
