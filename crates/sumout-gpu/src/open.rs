@@ -126,6 +126,11 @@ pub fn cuda(number: usize, precision: Precision) -> Result<Box<dyn Executor>, St
                 .into(),
         );
     }
+    if !cubecl::cuda::install::cuda_path()
+        .is_some_and(|path| path.join("include/cuda_runtime.h").exists())
+    {
+        return Err("kernels need the CUDA toolkit's headers; install it and set CUDA_PATH to its folder, or use the device `cpu`".into());
+    }
     let count = CudaContext::device_count().unwrap_or(0) as usize;
     if number >= count {
         return Err(format!(

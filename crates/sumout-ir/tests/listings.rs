@@ -53,7 +53,7 @@ fn what_lacks_a_dimension_leaves_the_sum_over_it() {
     let total = graph.sum(terms, &Dims::one(rows));
     expect![[r#"
         %0 [] = Sum<rows>(x)
-        %1 [] = Mul(%0, scale)
+        %1 [] = MulOrZero(%0, scale)
         %2 [] = Size<rows>()
         %3 [] = MulOrZero(%2, shift)
         %4 [] = Add(%3, %1)
