@@ -75,7 +75,7 @@ fn wrong_inputs() {
     check(
         with("height", &[1.0, f64::NAN, 1.0]),
         expect![
-            "InvalidObservation: `height` at people 1: the observation is NaN, but must be above 0; leave out missing values with `.mask(!x.is_nan())`"
+            "InvalidObservation: `height` at people 1: the observation is NaN, but must be above 0; leave out missing values with `.mask(m.present(..))`"
         ],
     );
     check(
@@ -110,7 +110,7 @@ fn nan_in_a_covariate() {
     check(
         failure(model, (), Data::new().with("x", [1.0, f64::NAN])),
         expect![
-            "InvalidParameter: `y` at rows 1: its `loc` is NaN, but must be a number; check `slope` and `x`, which it is computed from"
+            "InvalidParameter: `y` at rows 1: its `loc` is NaN, but must be a number; check `slope` and `x`, which it is computed from, for missing values first"
         ],
     );
 }

@@ -30,7 +30,7 @@ impl ProgressBar {
                 .expect("the template is valid");
         let bar = indicatif::ProgressBar::new(total)
             .with_style(style.with_key("rate", rate))
-            .with_finish(ProgressFinish::Abandon);
+            .with_finish(ProgressFinish::AndClear);
         bar.set_position(done);
         bar.reset_eta();
         Self { bar, memory: amount(bytes), next_due: Instant::now() }

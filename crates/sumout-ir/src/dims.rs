@@ -27,8 +27,15 @@ pub enum Extent {
 }
 
 /// A set of dimensions, in the order of their creation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Dims(SmallVec<[DimId; 4]>);
+
+/// One copy, where the derived form goes element by element.
+impl Clone for Dims {
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Dims {
     /// The set of `dim` alone.
@@ -43,6 +50,9 @@ impl Dims {
 
     /// The members of either.
     pub fn union(&self, other: &[DimId]) -> Self {
+        if other.iter().all(|&dim| self.has(dim)) {
+            return self.clone();
+        }
         self.iter().chain(other).copied().collect()
     }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::panic::Location;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::{DimId, Dims, Extent, Noise, Op};
@@ -105,9 +106,9 @@ struct Dimension {
 pub struct Graph {
     dims: Vec<Dimension>,
     inputs: Vec<Input>,
-    nodes: Vec<Node>,
+    nodes: IndexSet<Node, FxBuildHasher>,
     origins: Vec<Origin>,
-    known: FxHashMap<Node, NodeId>,
+
     pub(crate) next: BTreeMap<NodeId, NodeId>,
     /// Given to each node made from now on.
     pub origin: Origin,
@@ -301,12 +302,11 @@ impl Graph {
     }
 
     pub(crate) fn intern(&mut self, op: Op, args: &[NodeId], dims: Dims, ty: Ty) -> NodeId {
-        let node = Node { op, args: args.into(), dims, ty };
-        *self.known.entry(node).or_insert_with_key(|node| {
-            self.nodes.push(node.clone());
+        let (at, is_new) = self.nodes.insert_full(Node { op, args: args.into(), dims, ty });
+        if is_new {
             self.origins.push(self.origin.clone());
-            NodeId(self.nodes.len() as u32 - 1)
-        })
+        }
+        NodeId(at as u32)
     }
 
     /// A constant of any type.
@@ -327,7 +327,7 @@ impl Graph {
             dims: Dims::default(),
             ty: Ty::Float,
         };
-        self.known.get(&node).copied()
+        self.nodes.get_index_of(&node).map(|at| NodeId(at as u32))
     }
 
     /// The value of `node`, if it is a constant.

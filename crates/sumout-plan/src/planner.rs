@@ -19,6 +19,8 @@ pub struct Target {
     pub precision: Precision,
     /// Whether it runs fused regions over one arena, not one operation at a time.
     pub tiled: bool,
+    /// Whether it follows a schedule at all. If not, its plans have only their roots.
+    pub is_scheduled: bool,
     /// The most threads that it may use.
     pub threads: usize,
     /// Whether it has one kernel for the second operation applied to the result of the first.
@@ -60,7 +62,14 @@ pub struct Footprint {
 impl Target {
     /// An executor of fused regions.
     pub fn tiled(precision: Precision, threads: usize) -> Self {
-        Self { precision, tiled: true, threads, fuses: |_, _| false, hardware: None }
+        Self {
+            precision,
+            tiled: true,
+            is_scheduled: true,
+            threads,
+            fuses: |_, _| false,
+            hardware: None,
+        }
     }
 
     /// An executor of whole tensors.
@@ -98,10 +107,11 @@ pub struct Planner {
 impl Planner {
     /// `roots` lists what each phase computes. A phase may use the roots of those before it.
     pub fn new(mut graph: Graph, roots: Vec<Vec<NodeId>>, target: Target) -> Self {
+        let scheduled = if target.is_scheduled { &roots[..] } else { &[] };
         let mut lowered =
-            lower_compounds(&mut graph, &roots.concat(), target.precision).into_iter();
+            lower_compounds(&mut graph, &scheduled.concat(), target.precision).into_iter();
         let phases =
-            roots.iter().map(|phase| lowered.by_ref().take(phase.len()).collect()).collect();
+            scheduled.iter().map(|phase| lowered.by_ref().take(phase.len()).collect()).collect();
         for reduction in [Reduction::Sum, Reduction::Max] {
             graph.constant(reduction.identity());
         }

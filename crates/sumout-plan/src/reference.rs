@@ -27,7 +27,7 @@ impl Default for Reference {
 
 impl Executor for Reference {
     fn target(&self) -> Target {
-        Target::whole(Precision::F64)
+        Target { is_scheduled: false, ..Target::whole(Precision::F64) }
     }
 
     fn reserve(&mut self, _: InputId, _: &Layout, _: Ty, _: Role) -> Result<(), LoadError> {
