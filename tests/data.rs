@@ -199,3 +199,22 @@ fn a_masked_latent_has_no_estimate_and_an_observation_no_draws() {
         0.05,
     );
 }
+
+#[test]
+fn positions_are_not_kept_under_new_labels() {
+    let games = |m: &Trace| {
+        let (teams, games) = (m.dim("teams", ..), m.plate("games", ..));
+        games.factor(
+            "same",
+            1.0 * m.indices("home", games, teams).eq(m.indices("away", games, teams)),
+        );
+    };
+    let data = Data::new()
+        .with("home", Column::of_labels(["x", "y"]))
+        .with("away", Column::of_labels(["y", "x"]));
+    let mut fit = Svi::new(games, ()).build(&data).unwrap();
+    fit.set_data(&Data::new().with("away", Column::of_labels(["y", "y"]))).unwrap();
+    assert_eq!(fit.loss().unwrap(), -1.0);
+    let error = fit.set_data(&Data::new().with("away", Column::of_labels(["z", "y"]))).unwrap_err();
+    assert_eq!((error.kind(), error.site()), (ErrorKind::MissingInput, Some("home")));
+}

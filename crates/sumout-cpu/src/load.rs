@@ -270,6 +270,7 @@ impl Loader<'_> {
                 combiner = Op::Binary(function);
                 Job::Map { inner: None, op: &combiner }
             }
+            (Work::Fused(_), Op::Reduce(..)) => Job::AlongLogs,
             (Work::Fused(_), Op::Contract(..)) => Job::AlongTriple,
             (Work::Fused(inner), op) => Job::Map { inner: Some(&graph[inner].op), op },
             (_, op @ (Op::Unary(_) | Op::Binary(_) | Op::Select)) => Job::Map { inner: None, op },

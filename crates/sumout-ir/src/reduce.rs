@@ -49,7 +49,9 @@ impl Graph {
             }
             Op::Binary(Binary::Add)
                 if self[args[0]].dims != self[args[1]].dims
-                    || args.iter().any(|&arg| self.is_outer_product(arg)) =>
+                    || args.iter().any(|&arg| self.is_outer_product(arg))
+                    || (over == self[x].dims
+                        && args.iter().any(|&arg| self.under(Unary::Log, arg).is_some())) =>
             {
                 let [a, b] = [0, 1].map(|i| {
                     let part = self.sum_present(args[i], &over, depth - 1);

@@ -128,9 +128,9 @@ fn fuse_pairs(
         } else {
             1
         };
-        // A contraction takes in a third factor only if it sums along rows that all three have.
+        // A sum takes in another operation only if it runs along rows that all its factors have.
         let has_rows = |task: TaskId| match outer {
-            Op::Contract(_, over) => along.is_some_and(|dim| {
+            Op::Contract(_, over) | Op::Reduce(_, over) => along.is_some_and(|dim| {
                 over.has(dim) && tasks[task].args.iter().all(|&factor| tasks[factor].dims.has(dim))
             }),
             _ => true,

@@ -135,6 +135,8 @@ pub fn edges(make: Make) {
         graph.sum(pairs, &Dims::one(pair)),
         graph.max(a, &both),
     ]);
+    let logs = graph.unary(Unary::Log, a);
+    roots.push(graph.sum(logs, &Dims::one(side)));
     let masked = [
         (pairs, one_hot, Dims::one(pair)),
         (b, identity, other_side),
@@ -163,7 +165,13 @@ pub fn lengths(make: Make) {
         let extras =
             [graph.max(x, &Dims::one(rows)), graph.argmax(x, kinds), graph.argmax(x, rows), noise];
         program.differentiate(&[evidence]);
-        program.roots.extend(extras);
+        // Every hundredth of these is far from 1.
+        let size = |row: usize| {
+            if row % 100 == 99 { [1e-30, 1e30][row / 100 % 2] } else { 0.5 + (row % 7) as f64 }
+        };
+        let sizes = program.input(&[rows], Ty::Float, Role::Parameter, size);
+        let logs = program.graph.unary(Unary::Log, sizes);
+        program.roots.extend(extras.into_iter().chain([program.graph.sum(logs, &Dims::one(rows))]));
         check(&format!("length {length}"), &program, make, &[vec![]], [2e-5, 1e-12], |_| 1.0);
     }
 }

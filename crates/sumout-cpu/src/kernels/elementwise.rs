@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use sumout_ir::{Binary, Op, Unary};
+use sumout_ir::{Binary, Op, Reduction, Unary};
 
 use super::{Body, Call, Kernel, Row, kernel};
 use crate::math;
@@ -148,8 +148,11 @@ fn pair<V: Vector>(inner: &Op, outer: &Op) -> Option<fn(u8) -> Kernel> {
 
 /// Whether one kernel applies `outer` to the result of `inner`.
 pub fn fuses(inner: &Op, outer: &Op) -> bool {
-    matches!((inner, outer), (Op::Binary(Binary::MulOrZero), Op::Contract(Binary::MulOrZero, _)))
-        || pair::<F32s<pulp::Scalar>>(inner, outer).is_some()
+    matches!(
+        (inner, outer),
+        (Op::Binary(Binary::MulOrZero), Op::Contract(Binary::MulOrZero, _))
+            | (Op::Unary(Unary::Log), Op::Reduce(Reduction::Sum, _))
+    ) || pair::<F32s<pulp::Scalar>>(inner, outer).is_some()
 }
 
 pub fn choose<V: Vector>(inner: Option<&Op>, op: &Op, scalars: u8) -> Kernel {

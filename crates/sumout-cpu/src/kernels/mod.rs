@@ -3,6 +3,7 @@
 mod block;
 mod elementwise;
 mod generate;
+mod logs;
 mod lookup;
 mod matrix;
 mod reduce;
@@ -87,6 +88,8 @@ pub enum Job<'a> {
     Along(Terms),
     /// Like `Along`, for products of three in which zero wins.
     AlongTriple,
+    /// Like `Along`, for the sum of the logarithms.
+    AlongLogs,
     /// Like `Down`, for each position of a side that only the second factor, a scalar, has.
     DownBlock(Binary),
     /// Like `Along`, and over the rows too, for each position of two sides that one factor each has.
@@ -159,6 +162,7 @@ fn choose<V: Vector>(job: Job, scalars: u8) -> Kernel {
             }
         }
         Job::AlongBlock(product) => block::along::<V>(product),
+        Job::AlongLogs => kernel::<V, logs::SumOfLogs>,
         Job::AlongTriple => reduce::along_triple::<V>(),
         Job::Along(terms) => reduce::along::<V>(terms),
         Job::Copy | Job::ToFloat(Ty::Bool | Ty::Float) => kernel::<V, lookup::Move>,
