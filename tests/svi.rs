@@ -190,7 +190,7 @@ fn the_mixture_holds_nothing_of_the_datas_size_but_the_data() {
     .assert_eq(&fit.elimination().to_string());
     expect![[r#"
         region [points]: Abs Less Not ToFloat Sum<points>!
-        region [points]: SubMul SquareMul Add Max<z> FiniteOrZero SubExp Sum<z> LogAdd Sum<points>! Div MulOrZero SumMulOrZero<points>! MulOrZeroSumMulOrZero<points, z>! SumMulOrZero<points>!"#]]
+        region [points]: SubMul SquareMul Add Max<z> FiniteOrZero SubExp Sum<z> LogSum<points>! Sum<points>! Div MulOrZero SumMulOrZero<points>! MulOrZeroSumMulOrZero<points, z>! SumMulOrZero<points>!"#]]
         .assert_eq(&fit.fused_loops().lines().filter(|line| line.contains("[points]")).collect::<Vec<_>>().join("\n"));
 }
 

@@ -244,6 +244,7 @@ impl Loader<'_> {
             return;
         }
 
+        let is_short = dims.is_empty() && whole.tile <= LANES;
         let (combiner, mut counting, mut must_clear);
         (counting, must_clear) = (None, false);
         let mut reduce = |terms: Terms, over: &[DimId]| {
@@ -268,12 +269,14 @@ impl Loader<'_> {
             (Work::Accumulate(function), _) => {
                 operands.insert(1, operands[0].clone());
                 combiner = Op::Binary(function);
-                Job::Map { inner: None, op: &combiner }
+                Job::Map { inner: None, op: &combiner, is_short }
             }
             (Work::Fused(_), Op::Reduce(..)) => Job::AlongLogs,
             (Work::Fused(_), Op::Contract(..)) => Job::AlongTriple,
-            (Work::Fused(inner), op) => Job::Map { inner: Some(&graph[inner].op), op },
-            (_, op @ (Op::Unary(_) | Op::Binary(_) | Op::Select)) => Job::Map { inner: None, op },
+            (Work::Fused(inner), op) => Job::Map { inner: Some(&graph[inner].op), op, is_short },
+            (_, op @ (Op::Unary(_) | Op::Binary(_) | Op::Select)) => {
+                Job::Map { inner: None, op, is_short }
+            }
             (_, Op::Reduce(_, over)) => reduce(Terms::Elements(reduction), over),
             (_, Op::Contract(product, over)) => reduce(Terms::Products(*product), over),
             (_, Op::ToFloat) => Job::ToFloat(planned.args[0].ty),
@@ -426,6 +429,7 @@ impl Loader<'_> {
             sides: [UNIT; 2],
             outer: outer.iter().flatten().map(|&dim| (slot(dim), strides_of(Some(dim)))).collect(),
             counting: None,
+            is_short: matches!(job, Job::Map { is_short: true, .. }),
             planned: region.planned,
         });
         region.instructions.last_mut().expect("one was just added")

@@ -114,9 +114,15 @@ impl Pass<'_> {
 
     #[inline(always)]
     fn tile(&self, worker: &mut Worker, start: usize, len: usize, sight: Sight) {
-        if len == 0 {
-            return;
-        }
+        let Some(first) = self.region.instructions.first().filter(|_| len > 0) else { return };
+        let mut call = Call {
+            at: [std::ptr::null_mut(); OPERANDS],
+            rows: 1,
+            sides: [1; 2],
+            len,
+            strides: &first.strides,
+            counter: Counter::default(),
+        };
         for instruction in &self.region.instructions {
             let address = |operand: Operand| {
                 worker.bases[operand.base as usize]
@@ -124,17 +130,17 @@ impl Pass<'_> {
                     + start * operand.advance
                     + sight.start * operand.second_advance
             };
-            let mut call = Call {
-                at: instruction
-                    .operands
-                    .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand))),
-                rows: self.extent(instruction.rows, sight),
-                sides: instruction.sides.map(|side| self.extent(side, sight)),
-                len,
-                strides: &instruction.strides,
-                counter: Counter::default(),
-            };
-            if instruction.outer.is_empty() && instruction.counting.is_none() {
+            call.at = instruction
+                .operands
+                .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand)));
+            if !instruction.is_short {
+                (call.rows, call.strides) =
+                    (self.extent(instruction.rows, sight), &instruction.strides);
+                call.sides = instruction.sides.map(|side| self.extent(side, sight));
+            }
+            if instruction.is_short
+                || (instruction.outer.is_empty() && instruction.counting.is_none())
+            {
                 // SAFETY: loading chose the kernel and the operands together, from a plan.
                 unsafe { (instruction.kernel)(&call) };
             } else {

@@ -77,6 +77,7 @@ pub struct Instruction {
     /// The dimensions beyond the kernel's two, with each operand's stride.
     pub outer: Vec<(Slot, [usize; OPERANDS])>,
     pub counting: Option<Box<Counting>>,
+    pub is_short: bool,
     /// Which of the plan's instructions it serves.
     pub planned: usize,
 }

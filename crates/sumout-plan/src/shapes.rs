@@ -8,6 +8,9 @@ use crate::Target;
 /// Rows of a tiled executor are padded to a multiple of this, so kernels have no tails.
 pub const LANES: usize = 16;
 
+/// The f64s in 4 KiB.
+const PAGE: usize = 512;
+
 /// A state narrower than this leaves time the better dimension to vectorise.
 const WIDE_STATE: usize = 8;
 
@@ -76,21 +79,26 @@ impl Shapes {
 
     /// The layout of `dims` with room for `extent(dim)` along each.
     pub(crate) fn layout_with(&self, dims: &[DimId], extent: impl Fn(DimId) -> usize) -> Layout {
-        self.padded(dims, extent, self.lanes)
+        self.padded(dims, extent, self.lanes, self.lanes > 1)
     }
 
-    /// Like [`Shapes::layout_with`], with rows padded to a multiple of `lanes`.
+    /// Like [`Shapes::layout_with`], with rows padded to a multiple of `lanes`. If `is_staggered`, no row is a whole
+    /// number of pages long, which would put a position of every row in the same set of the cache.
     pub(crate) fn padded(
         &self,
         dims: &[DimId],
         extent: impl Fn(DimId) -> usize,
         lanes: usize,
+        is_staggered: bool,
     ) -> Layout {
         let mut axes: SmallVec<[(DimId, usize); 4]> = dims.iter().map(|&dim| (dim, 0)).collect();
         axes.sort_by_key(|&(dim, _)| (self.ranks[dim.index()], dim));
         let pad = |len: usize| len.checked_next_multiple_of(lanes).unwrap_or(usize::MAX);
         let mut len: usize = 1;
-        for (dim, stride) in axes.iter_mut().rev() {
+        for (depth, (dim, stride)) in axes.iter_mut().rev().enumerate() {
+            if is_staggered && depth == 1 && len.is_multiple_of(PAGE) {
+                len = len.saturating_add(LANES);
+            }
             *stride = len;
             len = pad(len.saturating_mul(extent(*dim).max(1)));
         }

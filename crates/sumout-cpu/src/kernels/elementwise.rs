@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 
 use sumout_ir::{Binary, Op, Reduction, Unary};
 
+use sumout_plan::LANES;
+
 use super::{Body, Call, Kernel, Row, kernel};
 use crate::math;
 use crate::vector::{F32s, Real, Vector};
@@ -97,30 +99,58 @@ impl<F: Formula, const SCALARS: u8> Body for Map<F, SCALARS> {
     }
 }
 
+/// [`Map`] on one short row, for which starting its loops would take longer than the work.
+struct Short<F, const SCALARS: u8>(PhantomData<F>);
+
+impl<F: Formula, const SCALARS: u8> Body for Short<F, SCALARS> {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
+        // SAFETY: the call has `ARITY` arguments, whose rows are padded to `LANES`.
+        unsafe {
+            let a = Row::<V>::new(isa, call, 0, 0, SCALARS);
+            let b = if F::ARITY > 1 { Row::new(isa, call, 1, 0, SCALARS) } else { a };
+            let c = if F::ARITY > 2 { Row::new(isa, call, 2, 0, SCALARS) } else { a };
+            let mut at = 0;
+            loop {
+                F::apply(a.get(at), b.get(at), c.get(at))
+                    .store(call.at[0].cast::<V::Real>().add(at));
+                at += V::WIDTH;
+                if V::WIDTH >= LANES || at >= call.len {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+fn either<V: Vector, F: Formula, const SCALARS: u8>(is_short: bool) -> Kernel {
+    if is_short { kernel::<V, Short<F, SCALARS>> } else { kernel::<V, Map<F, SCALARS>> }
+}
+
 /// Some argument always varies along the row. The constant conditions keep the compiler from
 /// building kernels for arguments that a formula lacks.
-fn map<V: Vector, F: Formula>(scalars: u8) -> Kernel {
+fn map<V: Vector, F: Formula>(scalars: u8, is_short: bool) -> Kernel {
     if const { F::ARITY > 1 } {
         match scalars {
-            1 => return kernel::<V, Map<F, 1>>,
-            2 => return kernel::<V, Map<F, 2>>,
+            1 => return either::<V, F, 1>(is_short),
+            2 => return either::<V, F, 2>(is_short),
             _ => {}
         }
     }
     if const { F::ARITY > 2 } {
         match scalars {
-            3 => return kernel::<V, Map<F, 3>>,
-            4 => return kernel::<V, Map<F, 4>>,
-            5 => return kernel::<V, Map<F, 5>>,
-            6 => return kernel::<V, Map<F, 6>>,
+            3 => return either::<V, F, 3>(is_short),
+            4 => return either::<V, F, 4>(is_short),
+            5 => return either::<V, F, 5>(is_short),
+            6 => return either::<V, F, 6>(is_short),
             _ => {}
         }
     }
     assert_eq!(scalars, 0);
-    kernel::<V, Map<F, 0>>
+    either::<V, F, 0>(is_short)
 }
 
-fn pair<V: Vector>(inner: &Op, outer: &Op) -> Option<fn(u8) -> Kernel> {
+fn pair<V: Vector>(inner: &Op, outer: &Op) -> Option<fn(u8, bool) -> Kernel> {
     macro_rules! pairs {
         ($($inner_kind:ident $inner:ident, $outer_kind:ident $outer:ident;)*) => {
             match (inner, outer) {
@@ -155,7 +185,7 @@ pub fn fuses(inner: &Op, outer: &Op) -> bool {
     ) || pair::<F32s<pulp::Scalar>>(inner, outer).is_some()
 }
 
-pub fn choose<V: Vector>(inner: Option<&Op>, op: &Op, scalars: u8) -> Kernel {
+pub fn choose<V: Vector>(inner: Option<&Op>, op: &Op, scalars: u8, is_short: bool) -> Kernel {
     let choose = match (inner, op) {
         (Some(inner), _) => {
             pair::<V>(inner, op).expect("the planner fuses only what `fuses` allows")
@@ -188,5 +218,5 @@ pub fn choose<V: Vector>(inner: Option<&Op>, op: &Op, scalars: u8) -> Kernel {
         (None, Op::Select) => map::<V, Select>,
         _ => unreachable!("{op:?} does not act element by element"),
     };
-    choose(scalars)
+    choose(scalars, is_short)
 }

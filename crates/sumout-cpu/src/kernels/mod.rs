@@ -78,6 +78,8 @@ pub enum Job<'a> {
     Map {
         inner: Option<&'a Op>,
         op: &'a Op,
+        /// Whether it has one row of at most [`LANES`] positions, so that only a call's addresses and length matter.
+        is_short: bool,
     },
     /// Combines rows, or products of rows, into one row, which it may add to.
     Down {
@@ -146,11 +148,11 @@ unsafe fn kernel<V: Vector, B: Body>(call: &Call) {
 /// `scalars` has a bit for each argument that is constant along a row.
 fn choose<V: Vector>(job: Job, scalars: u8) -> Kernel {
     match job {
-        Job::Map { inner, op } => {
+        Job::Map { inner, op, is_short } => {
             if const { 2 * V::WIDTH <= LANES } {
-                elementwise::choose::<Twice<V>>(inner, op, scalars)
+                elementwise::choose::<Twice<V>>(inner, op, scalars, is_short)
             } else {
-                elementwise::choose::<V>(inner, op, scalars)
+                elementwise::choose::<V>(inner, op, scalars, is_short)
             }
         }
         Job::Down { terms, landing } => reduce::down::<V>(terms, landing, scalars),

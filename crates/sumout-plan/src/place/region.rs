@@ -10,7 +10,7 @@ use crate::pack::{Claim, pack};
 use crate::recompute::cost;
 use crate::tasks::{Piece, TaskId};
 use crate::tiling::{Demand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, WIDEST_PANEL};
-use crate::{Instruction, Layout, Place, Region, Split, View, Work};
+use crate::{Instruction, LANES, Layout, Place, Region, Split, View, Work};
 
 /// A region that is being laid out.
 pub(super) struct Site<'a> {
@@ -85,7 +85,7 @@ impl Site<'_> {
             && tasks[task].work != Work::Product
             && tasks[task].overwrites.is_none();
         (self.placer.target.tiled && is_plain && !is_kept)
-            .then(|| tasks.shapes.padded(&dims, extent, 1))
+            .then(|| tasks.shapes.padded(&dims, extent, 1, true))
     }
 
     /// The steps of the recurrence that the region is all of, if no position of it needs another.
@@ -193,9 +193,12 @@ impl Site<'_> {
         };
 
         let tile_view = |(task, first_row): (TaskId, usize)| {
-            let layout = tasks.shapes.layout_with(&self.unstepped(&tasks[task].dims), |own| {
-                if Some(own) == self.dim { tile } else { self.extent(own) }
-            });
+            let layout = tasks.shapes.padded(
+                &self.unstepped(&tasks[task].dims),
+                |own| if Some(own) == self.dim { tile } else { self.extent(own) },
+                if placer.target.tiled { LANES } else { 1 },
+                false,
+            );
             (
                 task,
                 View {
