@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 *FLAGS, DEVICE = sys.argv[1:]
-FEATURES = f"nuts,{DEVICE.split(':')[0]}"
+FEATURES = f"sumout-workspace/nuts,sumout-workspace/{DEVICE.split(':')[0]}"
 EXAMPLES: dict[str, list[str]] = {
     **{name: [] for name in ("hmm", "dmm", "bilstm", "variable_batch", "lda", "vae", "regression")},
     "gmm": ["--points", "500"],
