@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use sumout_ir::{DimId, Graph, Op};
-use sumout_plan::{Footprint, Hardware, Loop, Plan, Region, Step, View, Work};
+use sumout_plan::{Footprint, Hardware, Instruction, Loop, Plan, Region, Step, View, Work};
 
 use self::pass::{Axis, Pass, Total, cells};
 use self::product::Product;
-use self::uses::{Spot, Uses, adds_in_place, crosses_threads, looked_up, spot};
+use self::uses::{Spot, Uses, adds_in_place, crosses_threads, folded, looked_up, spot};
 use crate::ssa::WIDTH;
 
 /// Bindings start at multiples of this many cells.
@@ -22,6 +22,8 @@ pub const ALIGNMENT: usize = 64;
 pub const LONGEST_UPLOAD: usize = 1 << 18;
 /// Small work goes into one kernel until that has this many operations, beyond which compilers crawl.
 const LONGEST_KERNEL: usize = 2000;
+/// The terms of a sum that is worth another launch.
+const LONG_SUM: usize = 256;
 /// The most that a thread may do in a step of a chain that runs as one kernel.
 const HEAVIEST_STEP: usize = 1 << 15;
 
@@ -211,15 +213,34 @@ impl<'a> Context<'a> {
             .collect()
     }
 
-    /// What clears the targets of atomic scatters, the region itself, and what adds up its partial results.
-    fn region(&self, region: &Region, scratch: &mut Scratch) -> Vec<Vec<Job>> {
-        let (graph, all) = (self.graph(), &region.instructions);
+    /// The waves of jobs that run a region's instructions.
+    fn region(
+        &self,
+        all: &[Instruction],
+        dim: Option<DimId>,
+        scratch: &mut Scratch,
+    ) -> Vec<Vec<Job>> {
         let is_simple = self.is_in_chain
-            || self.can_unroll(all, region.dim.as_slice())
+            || self.can_unroll(all, dim.as_slice())
             || self.operations(all, &[]) <= self.hardware.most_in_one_group;
-        let parts = if is_simple { vec![all.clone()] } else { Uses::new(all).components(all) };
-        let passes: Vec<Pass> =
-            parts.into_iter().map(|part| self.pass(part, region.dim, scratch)).collect();
+        if is_simple {
+            return self.waves(vec![self.pass(all.to_vec(), dim, scratch)]);
+        }
+        // Workgroups can share a long sum only if its readers wait for a later launch.
+        let [early, late] = Uses::new(all)
+            .stages(all, |instruction| self.volume(&folded(self.graph(), instruction)) >= LONG_SUM);
+        let parts = Uses::new(&early).components(&early);
+        let mut waves =
+            self.waves(parts.into_iter().map(|part| self.pass(part, dim, scratch)).collect());
+        if !late.is_empty() {
+            waves.extend(self.region(&late, dim, scratch));
+        }
+        waves
+    }
+
+    /// What clears the targets of atomic scatters, the passes themselves, and what adds up their partial results.
+    fn waves(&self, passes: Vec<Pass>) -> Vec<Vec<Job>> {
+        let graph = self.graph();
         let (mut clears, mut finishes) = (Vec::new(), Vec::new());
         for (instruction, total) in
             passes.iter().flat_map(|pass| pass.instructions.iter().zip(&pass.totals))
@@ -302,8 +323,9 @@ impl Scheduler {
             .body
             .iter()
             .filter_map(|step| if let Step::Region(region) = step { Some(region) } else { None });
-        let waves: Vec<Vec<Job>> =
-            regions.flat_map(|region| context.region(region, &mut scratch)).collect();
+        let waves: Vec<Vec<Job>> = regions
+            .flat_map(|region| context.region(&region.instructions, region.dim, &mut scratch))
+            .collect();
         let (cost, groups) = (cost_of(waves.iter().flatten()), waves[0][0].groups);
         if cost.operations > HEAVIEST_STEP
             || cost.turns > inside.hardware.most_turns / 2
@@ -344,9 +366,11 @@ impl Scheduler {
                 Step::Region(region) if region.instructions[0].work == Work::Product => {
                     context.product(region, &mut scratch)
                 }
-                Step::Region(region) => {
-                    context.region(region, &mut scratch).into_iter().map(Launch::Wave).collect()
-                }
+                Step::Region(region) => context
+                    .region(&region.instructions, region.dim, &mut scratch)
+                    .into_iter()
+                    .map(Launch::Wave)
+                    .collect(),
             };
             self.regions += usize::from(matches!(step, Step::Region(_)));
             self.note(scratch);

@@ -98,6 +98,35 @@ impl Uses {
         })
     }
 
+    /// The instructions in two lists, of which the second can run after the first is over and holds all that follows
+    /// from a stored result that `is_awaited`. The second is empty if they cannot be parted so.
+    pub fn stages(
+        &self,
+        instructions: &[Instruction],
+        is_awaited: impl Fn(&Instruction) -> bool,
+    ) -> [Vec<Instruction>; 2] {
+        let is_tile = |at: usize| matches!(instructions[at].out.place, Place::Tile(_));
+        let sources = |at: usize| self.sources[at].iter().flatten().copied();
+        let mut is_late = Vec::<bool>::new();
+        for at in 0..instructions.len() {
+            is_late.push(sources(at).any(|source| {
+                is_late[source] || (!is_tile(source) && is_awaited(&instructions[source]))
+            }));
+        }
+        let can_part = (0..instructions.len()).all(|at| {
+            if is_late[at] {
+                sources(at).all(|source| is_late[source] || !is_tile(source))
+            } else {
+                !self.overwrites[at]
+            }
+        });
+        let mut stages = [Vec::new(), Vec::new()];
+        for (instruction, is_late) in instructions.iter().zip(is_late) {
+            stages[usize::from(can_part && is_late)].push(instruction.clone());
+        }
+        stages
+    }
+
     /// The instructions in sets that have nothing to do with each other.
     pub fn components(&self, instructions: &[Instruction]) -> Vec<Vec<Instruction>> {
         let (mut sets, mut first_user) =
