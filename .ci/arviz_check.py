@@ -13,4 +13,4 @@ assert run.posterior["b1"].dims == ("chain", "draw", "level1")
 assert dict(run.sample_stats["diverging"].sizes) == {"chain": 2, "draw": 50}
 assert run.sample_stats["diverging"].dtype == bool and run.sample_stats["tree_depth"].min() >= 1
 assert abs(float(run.posterior["eps"].mean()) - ours["eps"]) < 1e-6 and abs(ours["eps"] - 0.5) < 0.02
-assert abs(float(scope["arviz"].summary(run, var_names=["eps"])["mean"].iloc[0]) - ours["eps"]) < 0.01
+assert abs(float(scope["arviz"].summary(run.posterior.to_dataset(), var_names=["eps"])["mean"].iloc[0]) - ours["eps"]) < 0.01
