@@ -82,6 +82,15 @@ fn threads_change_no_bit_of_a_network() {
     assert!(one == three);
 }
 
+#[test]
+fn threads_change_no_bit_of_a_chain_though_they_decide_its_chunks() {
+    let [one, many] = [1, 16].map(|threads| {
+        let svi = hidden_markov().device(Device::Cpu).threads(threads);
+        loss_and_gradients(&mut svi.build(&ragged(100, 30, 0.0)).unwrap())
+    });
+    assert!(one == many);
+}
+
 /// Returns the dimensions that were taken in pieces.
 fn assert_budgets_change_only_rounding(
     svi: Svi<impl Fn(&Trace), impl Guide>,

@@ -118,7 +118,7 @@ impl Loader<'_> {
             tile: planned.tile,
             chunk: planned.chunk,
             slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
-            is_chain: planned.is_chain,
+            chain: planned.chain,
             partials_len: planned.partials_len,
             instructions: Vec::with_capacity(planned.instructions.len()),
             totals: Vec::new(),
@@ -139,7 +139,7 @@ impl Loader<'_> {
             self.instruction(
                 &mut region,
                 planned,
-                around.filter(|_| planned.is_chain),
+                around.filter(|_| planned.chain.is_some()),
                 instruction,
             );
             region.planned += 1;

@@ -94,12 +94,9 @@ impl Pass<'_> {
         }
     }
 
-    /// Takes one chunk through every step of the loop whose whole body the region is.
-    pub fn chain(&self, header: &Loop, thread: usize, chunk: usize) {
-        let (region, mut worker, time) =
-            (self.region, self.worker(thread, chunk), slot(header.dim));
-        let positions =
-            chunk * region.chunk..self.cursor.extents[region.dim].min((chunk + 1) * region.chunk);
+    /// Takes `positions` through every step of the loop whose whole body the region is.
+    pub fn chain(&self, header: &Loop, thread: usize, positions: std::ops::Range<usize>) {
+        let (mut worker, time) = (self.worker(thread, 0), slot(header.dim));
         for (start, _) in header.pieces(self.cursor.extents[time]) {
             self.tiles(&mut worker, positions.clone(), Sight { dim: time, start, len: 1 });
         }

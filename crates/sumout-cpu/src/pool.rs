@@ -95,9 +95,13 @@ impl Pool {
         Self { workers: (1..threads).map_while(spawn).collect(), shared }
     }
 
+    pub fn threads(&self) -> usize {
+        self.workers.len() + 1
+    }
+
     /// Runs `job`, which must not panic, once for each of at most 64 chunks.
     pub fn run(&mut self, chunks: usize, job: Job) {
-        let threads = self.workers.len() + 1;
+        let threads = self.threads();
         if chunks < 2 || threads < 2 {
             return (0..chunks).for_each(|chunk| job(0, chunk));
         }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Precision, Reduction, Sizes};
-use sumout_plan::Loop;
+use sumout_plan::{LANES, Loop};
 
 use crate::clock::Clock;
 use crate::kernels::{Kernel, OPERANDS, Strides};
@@ -36,7 +36,7 @@ pub struct Region {
     pub chunk: usize,
     /// The second dimension and the length of a slab.
     pub slab: Option<(Slot, usize)>,
-    pub is_chain: bool,
+    pub chain: Option<usize>,
     pub partials_len: usize,
     pub instructions: Vec<Instruction>,
     pub totals: Vec<Total>,
@@ -158,7 +158,7 @@ impl Run<'_> {
 
     fn repeat(&mut self, header: &Loop, body: &mut [Step]) {
         if let [Step::Region(region)] = body
-            && region.is_chain
+            && region.chain.is_some()
         {
             self.cursor.turns[header.id] = 0;
             return self.region(region, Some(header), true);
@@ -199,9 +199,14 @@ impl Run<'_> {
                 self.partials.address(0, chunks * region.partials_len * size_of::<f64>()).cast();
             let pass =
                 Pass { region, cursor: self.cursor, sizes, key, precision, scratch, partials };
-            match (chain, chunks) {
-                (Some(header), _) => {
-                    self.pool.run(chunks, &|thread, chunk| pass.chain(header, thread, chunk))
+            match (chain.zip(region.chain), chunks) {
+                (Some((header, shortest)), _) => {
+                    let positions = self.cursor.extents[region.dim];
+                    let share = positions.div_ceil(self.pool.threads()).next_multiple_of(LANES);
+                    let len = share.min(region.chunk).max(shortest);
+                    self.pool.run(positions.div_ceil(len), &|thread, chunk| {
+                        pass.chain(header, thread, chunk * len..positions.min((chunk + 1) * len))
+                    })
                 }
                 (None, 1) => pass.chunk(0, 0),
                 (None, _) => self.pool.run(chunks, &|thread, chunk| pass.chunk(thread, chunk)),

@@ -88,9 +88,9 @@ pub struct Region {
     pub chunk: usize,
     /// A second dimension that is taken a piece at a time. A result that has it is complete after each piece.
     pub slab: Option<Split>,
-    /// Whether it is the whole body of a recurrence in which no position needs another, so that a chunk can
-    /// take all its steps without waiting.
-    pub is_chain: bool,
+    /// Set if it is the whole body of a recurrence in which no position needs another, so that a chunk can take all
+    /// its steps without waiting. Chunks then change no result, and this is the shortest that repays a thread.
+    pub chain: Option<usize>,
     /// For a matrix product whose second factor the loop around it leaves alone: where that stays packed, and
     /// how many elements there is room for.
     pub packed: Option<(usize, usize)>,

@@ -72,6 +72,12 @@ impl Demand {
         (tile, tile * tiles)
     }
 
+    /// The shortest chunk worth making, for a region that streams nothing.
+    pub fn shortest_chunk(&self) -> usize {
+        let positions = self.positions.clamp(1, usize::MAX >> 8);
+        positions.div_ceil(self.chunks(usize::MAX)).next_multiple_of(LANES)
+    }
+
     /// The tile, and how many of `slabs` a chunk takes. The work is that of all slabs.
     pub fn choose_in_slabs(&self, slabs: usize) -> (usize, usize) {
         (

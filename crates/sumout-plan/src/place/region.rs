@@ -232,7 +232,7 @@ impl Site<'_> {
             tile,
             chunk,
             slab: self.slab,
-            is_chain: steps.is_some(),
+            chain: steps.map(|_| if adds_in_place { chunk } else { demand.shortest_chunk() }),
             partials_len,
             instructions,
             ..Region::default()
