@@ -273,3 +273,14 @@ fn a_start_that_does_not_fit_its_site() {
         ],
     );
 }
+
+#[test]
+fn an_infinite_weight_even_where_the_log_probability_is_zero() {
+    let model = |m: &Trace| _ = m.scale(m.input("weight", ())).sample("z", Bernoulli::new(0.5));
+    check(
+        failure(model, (), Data::new().with("weight", f64::INFINITY)),
+        expect![
+            "InvalidParameter: `z`: its `weight` is inf, but must be finite, and 0 or above; check `weight`, which it is computed from"
+        ],
+    );
+}

@@ -31,6 +31,12 @@ fn evaluate(fit: &mut sumout::Result<Fit>) -> Result<Vec<f64>, ErrorKind> {
         .collect())
 }
 
+/// Whether two numbers are what the extreme 1e300 makes of the last bits of a total that should be 0, such as the
+/// logarithm of probabilities that add up to 1.
+fn is_magnified_rounding(a: f64, b: f64) -> bool {
+    (1e-6..10.0).contains(&(a.abs().max(b.abs()) / (1e300 * f64::EPSILON)))
+}
+
 /// Returns the evaluator's error, if the model has one.
 fn check(case: Case, device: Device, precision: Precision) -> Option<ErrorKind> {
     let data = case.data();
@@ -50,10 +56,10 @@ fn check(case: Case, device: Device, precision: Precision) -> Option<ErrorKind> 
         (Ok(actual), Ok(expected)) => {
             let largest = expected.iter().fold(1.0, |largest, x| x.abs().max(largest));
             actual.len() == expected.len()
-                && actual
-                    .iter()
-                    .zip(expected)
-                    .all(|(a, e)| agree(a / largest, e / largest, tolerance))
+                && actual.iter().zip(expected).all(|(a, e)| {
+                    agree(a / largest, e / largest, tolerance)
+                        || (case.is_wild && is_magnified_rounding(*a, *e))
+                })
         }
         (actual, expected) => actual == expected,
     };

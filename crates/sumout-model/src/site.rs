@@ -294,12 +294,17 @@ impl Scope {
             let (zero, one) = (graph.constant(0.0), graph.constant(1.0));
             let scale =
                 scales.iter().fold(one, |product, (_, scale)| graph.mul(product, scale.node));
-            let holds = graph.binary(Binary::LessOrEqual, zero, scale);
+            let infinity = graph.constant(f64::INFINITY);
+            let (is_large_enough, is_finite) = (
+                graph.binary(Binary::LessOrEqual, zero, scale),
+                graph.binary(Binary::Less, scale, infinity),
+            );
+            let holds = graph.binary(Binary::And, is_large_enough, is_finite);
             checks.push(Check {
                 name: "weight",
                 value: scale,
                 holds,
-                requirement: "0 or above".into(),
+                requirement: "finite, and 0 or above".into(),
                 shows: false,
             });
             checks.retain(|check| graph.as_constant(check.holds) != Some(1.0));
