@@ -32,6 +32,11 @@ fn updates() {
 }
 
 #[test]
+fn vector_lookups() {
+    in_both_precisions(conformance::vector_lookups);
+}
+
+#[test]
 fn products() {
     in_both_precisions(conformance::products);
     in_both_precisions(conformance::wide_recurrence);

@@ -294,12 +294,23 @@ impl Loader<'_> {
             }
             (_, Op::Gather(along)) => {
                 operands[1].looked_up = along;
+                // Rows that share their indices are taken together.
+                if whole.dim.is_some_and(|dim| operands[2].stride(dim) > 0) {
+                    dims.sort_by_key(|&dim| {
+                        operands[2].stride(dim) == 0 && self.plan.shapes.capacity[dim] >= 4
+                    });
+                }
                 Job::Gather { indices: along.len() }
             }
             (_, Op::Scatter { .. }) => {
                 must_clear =
                     planned.partial.is_none() && !matches!(planned.out.place, Place::Input(_));
                 operands[0].looked_up = into;
+                if planned.partial.is_some() {
+                    dims.sort_by_key(|&dim| {
+                        operands[0].layout.stride(dim) == 1 && operands[2].stride(dim) == 0
+                    });
+                }
                 Job::Scatter { indices: into.len(), into_partial: planned.partial.is_some() }
             }
             (

@@ -216,8 +216,7 @@ impl Pass<'_> {
         visit: &mut impl FnMut([usize; 2], usize, usize),
     ) {
         let Some((axis, inner)) = axes.split_first() else { return visit([partial, out], 1, 0) };
-        let extent =
-            if axis.whole { self.sizes[axis.dim] } else { self.extent(slot(axis.dim), sight) };
+        let extent = self.axis_extent(axis, sight);
         let out = out + if slot(axis.dim) == sight.dim { sight.start * axis.out_stride } else { 0 };
         if inner.is_empty() {
             return visit([partial, out], extent, axis.out_stride);
@@ -232,6 +231,23 @@ impl Pass<'_> {
         }
     }
 
+    /// Visits the start and the length of each stretch of a total's cells among the partial results.
+    fn stretches(&self, total: &Total, sight: Sight, mut visit: impl FnMut(usize, usize)) {
+        if let [outer, inner] = &total.axes[..]
+            && outer.whole
+            && self.axis_extent(inner, sight) == outer.partial_stride
+        {
+            return visit(total.partial, self.sizes[outer.dim] * outer.partial_stride);
+        }
+        self.rows(&total.axes, sight, [total.partial, 0], &mut |[first, _], len, _| {
+            visit(first, len)
+        });
+    }
+
+    fn axis_extent(&self, axis: &TotalAxis, sight: Sight) -> usize {
+        if axis.whole { self.sizes[axis.dim] } else { self.extent(slot(axis.dim), sight) }
+    }
+
     #[inline(always)]
     fn totals(&self, by_slab: bool) -> impl Iterator<Item = &Total> {
         self.region.totals.iter().filter(move |total| total.is_by_slab == by_slab)
@@ -240,7 +256,7 @@ impl Pass<'_> {
     #[inline(always)]
     fn clear(&self, worker: &Worker, by_slab: bool, sight: Sight) {
         for total in self.totals(by_slab) {
-            self.rows(&total.axes, sight, [total.partial, 0], &mut |[first, _], len, _| {
+            self.stretches(total, sight, |first, len| {
                 // SAFETY: a total's cells lie among the partial results of each chunk, which are its own.
                 unsafe { std::slice::from_raw_parts_mut(worker.partials.add(first), len) }
                     .fill(total.reduction.identity());
@@ -256,26 +272,28 @@ impl Pass<'_> {
     /// Combines the partial results of `chunks` from `partials` on, in their order.
     fn finish(&self, partials: *mut f64, chunks: usize, by_slab: bool, sight: Sight) {
         for total in self.totals(by_slab) {
-            self.rows(&total.axes, sight, [total.partial, 0], &mut |[first, at], len, stride| {
-                // SAFETY: those chunks have finished with these cells, and each has its own.
-                let row = |chunk: usize| unsafe {
-                    std::slice::from_raw_parts_mut(
-                        partials.add(chunk * self.region.partials_len + first),
-                        len,
-                    )
-                };
-                let values = row(0);
-                for parts in (1..chunks).map(row) {
-                    match total.reduction {
-                        Reduction::Sum => {
-                            values.iter_mut().zip(parts).for_each(|(value, part)| *value += *part)
+            // SAFETY: those chunks have finished with these cells, and each has its own.
+            let row = |chunk: usize, first: usize, len: usize| unsafe {
+                std::slice::from_raw_parts_mut(
+                    partials.add(chunk * self.region.partials_len + first),
+                    len,
+                )
+            };
+            if chunks > 1 {
+                self.stretches(total, sight, |first, len| {
+                    for chunk in 1..chunks {
+                        let pairs = row(0, first, len).iter_mut().zip(row(chunk, first, len));
+                        match total.reduction {
+                            Reduction::Sum => pairs.for_each(|(value, part)| *value += *part),
+                            Reduction::Max => pairs.for_each(|(value, part)| {
+                                *value = Binary::Max.apply(*value, *part)
+                            }),
                         }
-                        Reduction::Max => values
-                            .iter_mut()
-                            .zip(parts)
-                            .for_each(|(value, part)| *value = Binary::Max.apply(*value, *part)),
                     }
-                }
+                });
+            }
+            self.rows(&total.axes, sight, [total.partial, 0], &mut |[first, at], len, stride| {
+                let values = row(0, first, len);
                 // SAFETY: the cells lie in the output's layout, and no other thread has this slab.
                 unsafe {
                     match self.precision {

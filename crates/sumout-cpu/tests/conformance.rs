@@ -35,6 +35,11 @@ fn updates() {
 }
 
 #[test]
+fn vector_lookups() {
+    on_every_instruction_set(conformance::vector_lookups);
+}
+
+#[test]
 fn products() {
     for precision in [Precision::F32, Precision::F64] {
         conformance::products(&|| Box::new(Cpu::new(precision, 2).poisoning()));

@@ -2,7 +2,7 @@
 
 macro_rules! suite {
     ($device:ident, $needs:literal, $makers:expr) => {
-        suite!(@ $device, $needs, $makers; unary_functions edges lengths updates products wide_recurrence);
+        suite!(@ $device, $needs, $makers; unary_functions edges lengths updates vector_lookups products wide_recurrence);
     };
     (@ $device:ident, $needs:literal, $makers:expr; $($case:ident)*) => {
         mod $device {

@@ -285,6 +285,28 @@ pub fn updates(make: Make) {
     }
 }
 
+/// Lookups of short vectors in a table, and sums of such vectors into one.
+pub fn vector_lookups(make: Make) {
+    for (count, width, batch) in [(7, 4, 0), (7, 5, 40), (300, 9, 20_000)] {
+        let mut program = Program::default();
+        let [table_rows, batch, pair] = [count, batch, 2].map(|size| program.dim(size, size + 1));
+        let width = program.graph.add_dim("width", Extent::Fixed(width));
+        let (table, factors) =
+            (program.parameter(&[table_rows, width]), program.parameter(&[batch, pair, width]));
+        let picks =
+            program.input(&[batch, pair], Ty::Index, Role::Data, |at| (at * at % count) as f64);
+        let graph = &mut program.graph;
+        let picked = graph.gather(table, table_rows, picks);
+        let terms = graph.mul(picked, factors);
+        program.roots =
+            vec![graph.scatter(terms, &[table_rows], &[picks], &[batch, pair][..].into())];
+        let splits =
+            [vec![], vec![Split { dim: batch, piece: 5000 }], vec![Split { dim: width, piece: 4 }]];
+
+        check("vector lookups", &program, make, &splits, [1e-5, 1e-12], largest);
+    }
+}
+
 /// Random programs with their gradients, whole and in pieces.
 pub fn random_programs(make: Make, seeds: std::ops::Range<u64>) {
     for seed in seeds {

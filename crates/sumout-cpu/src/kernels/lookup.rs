@@ -5,6 +5,9 @@ use std::marker::PhantomData;
 use super::{Body, Call, Strides};
 use crate::vector::{Real, Vector};
 
+/// Rows that share their indices are taken this many at a time.
+const TOGETHER: usize = 4;
+
 pub struct Move;
 
 impl Body for Move {
@@ -71,8 +74,7 @@ fn plain<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) -> Opti
         .then_some(last)
 }
 
-/// Gives `visit` a row of the output and of the first argument, a position, and its index. Rows that share
-/// their indices are taken four at a time.
+/// Gives `visit` a row of the output and of the first argument, a position, and its index.
 ///
 /// # Safety
 /// The call must have one dense row of indices for each row.
@@ -82,7 +84,6 @@ unsafe fn for_each_plain<T: Real, Out>(
     last: usize,
     visit: impl Fn(*mut Out, *mut T, usize, usize),
 ) {
-    const TOGETHER: usize = 4;
     let (len, grouped) =
         (call.len, if call.strides.row[2] == 0 { call.rows / TOGETHER * TOGETHER } else { 0 });
     // SAFETY: the caller's promise, for positions below `len`.
@@ -151,7 +152,26 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
                 })
             };
         }
-        for row in 0..call.rows {
+        let is_side_by_side = strides.row[0] == size_of::<Total>()
+            && strides.position[0] == 0
+            && strides.row[2..] == [0, 0];
+        let grouped = if is_side_by_side { call.rows / TOGETHER * TOGETHER } else { 0 };
+        for first in (0..grouped).step_by(TOGETHER) {
+            let (table, indices) =
+                (call.row::<[Total; TOGETHER]>(0, first), index_rows::<V::Real, INDICES>(call, 0));
+            let rows: [*mut V::Real; TOGETHER] =
+                std::array::from_fn(|row| call.row(1, first + row));
+            for at in 0..len {
+                // SAFETY: positions are below `len`, offsets are clamped, and the rows' cells are neighbours.
+                unsafe {
+                    let cells = table.byte_add(offset(indices, &strides, at));
+                    let terms = rows.map(|values| *values.byte_add(at * strides.position[1]));
+                    *cells =
+                        std::array::from_fn(|row| (*cells)[row] + Total::of(terms[row].wide()));
+                }
+            }
+        }
+        for row in grouped..call.rows {
             let (table, values) = (call.row::<Total>(0, row), call.row::<V::Real>(1, row));
             let indices = index_rows::<V::Real, INDICES>(call, row);
             for at in 0..len {

@@ -84,8 +84,30 @@ impl Site<'_> {
         let is_plain = tasks.op(task).is_some()
             && tasks[task].work != Work::Product
             && tasks[task].overwrites.is_none();
-        (self.placer.target.tiled && is_plain && !is_kept)
-            .then(|| tasks.shapes.padded(&dims, extent, 1, true))
+        (self.placer.target.tiled && is_plain && !is_kept).then(|| {
+            self.side_by_side(task).unwrap_or_else(|| tasks.shapes.padded(&dims, extent, 1, true))
+        })
+    }
+
+    /// For a scatter of short vectors, a layout in which each adds to neighbouring cells.
+    fn side_by_side(&self, task: TaskId) -> Option<Layout> {
+        let tasks = self.placer.tasks;
+        let Some(Op::Scatter { into, .. }) = tasks.op(task) else { return None };
+        let (&[into], &[short]) = (&into[..], &self.unstepped(&tasks[task].dims).without(into)[..])
+        else {
+            return None;
+        };
+        let len = tasks.graph.fixed_size(short)?;
+        let is_whole = self.extent(short) == len
+            && Some(short) != self.dim
+            && self.slab.is_none_or(|slab| slab.dim != short);
+        let shares_index = !tasks[tasks[task].args[1]].dims.has(short);
+        (is_whole && shares_index && len >= 4 && self.placer.target.hardware.is_none()).then(|| {
+            Layout {
+                axes: [(into, len), (short, 1)].into_iter().collect(),
+                len: tasks.shapes.capacity[into].max(1).saturating_mul(len),
+            }
+        })
     }
 
     /// The steps of the recurrence that the region is all of, if no position of it needs another.
