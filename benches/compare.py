@@ -76,7 +76,9 @@ def main() -> None:
     for name in args.workloads if args.points == 20_000 else []:
         check(python, elbo, name)
 
-    limits = last_line(python, PEERS / "limits.py")
+    # A shared machine has slow spells, which would flatter the share of its limit.
+    trials = [last_line(python, PEERS / "limits.py") for _ in range(8)]
+    limits = {key: max(trial[key] for trial in trials) for key in ("flops", "bytes")}
     print(f"\nThe machine: {limits['flops'] / 1e9:.0f} GFLOP/s and {limits['bytes'] / 1e9:.0f} GB/s\n")
     print("| Workload | Steps/s | Fastest peer | Ratio | Target | burn-ndarray | Of the limit | First step | Sooner | Peak | Leaner |")
     print("|---" * 11 + "|")

@@ -71,13 +71,25 @@ impl Case {
             .precision(precision)
             .threads(threads)
             .build(&data)?;
-        let mut timed = |steps: u64| {
-            let started = Instant::now();
-            fit.run(steps).map(|_| started.elapsed().as_secs_f64() / steps as f64)
-        };
-        let steps = (0.02 / timed(1)?.min(timed(1)?)).ceil() as u64;
-        (0..5).try_fold(f64::INFINITY, |least, _| Ok(least.min(timed(steps)?)))
+        step_seconds(&mut fit)
     }
+}
+
+/// The best of five spells of about 20 ms.
+fn step_seconds(fit: &mut Fit) -> sumout::Result<f64> {
+    let mut timed = |steps: u64| {
+        let started = Instant::now();
+        fit.run(steps).map(|_| started.elapsed().as_secs_f64() / steps as f64)
+    };
+    let steps = (0.02 / timed(1)?.min(timed(1)?)).ceil() as u64;
+    (0..5).try_fold(f64::INFINITY, |least, _| Ok(least.min(timed(steps)?)))
+}
+
+fn local_levels(m: &Trace) {
+    let rows = m.plate("rows", ..);
+    let batch = rows.subsample("batch", 256);
+    let level = batch.sample("level", Normal::new(m.param("centre", (), 0.0), 1.0));
+    batch.observe("y", Normal::new(level, 1.0), m.input("y", rows).at(batch));
 }
 
 fn main() -> sumout::Result<()> {
@@ -113,6 +125,14 @@ fn main() -> sumout::Result<()> {
             format!("{variant:?}"),
             1e6 * all,
             alone / all
+        );
+    }
+    for rows in [10_000, 10_000_000] {
+        let mut fit = Svi::new(local_levels, AutoNormal::new())
+            .build(&Data::new().with("y", vec![1.0f32; rows]))?;
+        println!(
+            "a minibatch of 256 out of {rows} rows: {:.1} µs a step",
+            1e6 * step_seconds(&mut fit)?
         );
     }
     Ok(())
