@@ -28,11 +28,9 @@ struct Case {
 
 impl Case {
     fn model(self, m: &Trace) {
-        let (components, points, features) = (
-            m.plate("components", self.components),
-            m.plate("points", ..),
-            m.dim("features", self.features),
-        );
+        let components = m.plate("components", self.components);
+        let points = m.plate("points", ..);
+        let features = m.dim("features", self.features);
         let weights = m.sample("weights", Dirichlet::new(1.0, components));
         let locs = components.sample("locs", Normal::new(0.0, 100.0).over(features));
         let x = m.input("x", (points, features));
@@ -51,8 +49,8 @@ impl Case {
     }
 
     fn seconds(self, threads: usize) -> sumout::Result<f64> {
-        let (mut rng, spread) =
-            (StdRng::seed_from_u64(0), if self.variant == Variant::Separated { 14.0 } else { 1.0 });
+        let mut rng = StdRng::seed_from_u64(0);
+        let spread = if self.variant == Variant::Separated { 14.0 } else { 1.0 };
         let mut element = |at: usize| match self.variant {
             Variant::Poisson => rng.random_range(0..9) as f32,
             Variant::Bernoulli => rng.random_range(0..2) as f32,
@@ -117,8 +115,9 @@ fn main() -> sumout::Result<()> {
         "  points  components  features  variant       µs a step  ns an element  speed-up from threads"
     );
     for case in [&points[..], &components, &features].concat().into_iter().chain(variants) {
-        let (Case { points, components, features, variant }, alone, all) =
-            (case, case.seconds(1)?, case.seconds(0)?);
+        let Case { points, components, features, variant } = case;
+        let alone = case.seconds(1)?;
+        let all = case.seconds(0)?;
         let each = 1e9 * all / (points * components * features) as f64;
         println!(
             "{points:8}  {components:10}  {features:8}  {:10}  {:11.1}  {each:13.3}  {:21.2}",

@@ -117,8 +117,9 @@ fn plot(fit: &mut Fit, history: &History, xs: &[f64], folder: &Path) -> Result<(
     fit.plot_memory(folder.join("memory.svg"))?;
     std::fs::write(folder.join("model.dot"), sumout::diagram(gmm)?)?;
 
-    let (weights, locs, scale) =
-        (fit.value("weights")?, fit.value("locs")?, fit.value("scale")?[0]);
+    let weights = fit.value("weights")?;
+    let locs = fit.value("locs")?;
+    let scale = fit.value("scale")?[0];
     let normal = |z: f64| (-0.5 * z * z).exp() / (scale * std::f64::consts::TAU.sqrt());
     let density = |x: f64| {
         weights
@@ -136,7 +137,8 @@ fn plot(fit: &mut Fit, history: &History, xs: &[f64], folder: &Path) -> Result<(
 }
 
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
-    let (xs, components) = (points(options)?, options.components);
+    let xs = points(options)?;
+    let components = options.components;
     let adam = Adam::new(0.1).betas(0.8, 0.99).decay_to(1e-4, options.steps);
     let svi = Svi::new(gmm, AutoDelta::new())
         .optimizer(adam)
@@ -151,8 +153,10 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
         }
     };
 
-    let (mut bar, mut history) = (ProgressBar::new(&fit, options.steps), History::new());
-    let (started, resumed_at) = (Instant::now(), fit.steps());
+    let mut bar = ProgressBar::new(&fit, options.steps);
+    let mut history = History::new();
+    let started = Instant::now();
+    let resumed_at = fit.steps();
     while fit.steps() < options.steps {
         fit.run_with((options.steps - fit.steps()).min(1000), |progress| {
             bar.show(progress)?;
@@ -167,8 +171,9 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
         plot(&mut fit, &history, &xs, folder)?;
     }
 
-    let (weights, locs, scale) =
-        (fit.value("weights")?, fit.value("locs")?, fit.value("scale")?[0]);
+    let weights = fit.value("weights")?;
+    let locs = fit.value("locs")?;
+    let scale = fit.value("scale")?[0];
     let mut sizes = vec![0usize; components];
     fit.posterior().most_likely("z")?.iter().for_each(|&component| sizes[component] += 1);
     let mut order: Vec<usize> = (0..components).collect();

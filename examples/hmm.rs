@@ -27,9 +27,10 @@ struct Options {
 }
 
 fn hmm(m: &Trace) {
-    let (states, sequences) = (m.plate("states", 3), m.plate("sequences", ..));
-    let (next, time) =
-        (states.alias("next"), sequences.plate("time", ..).lengths(m.input("lengths", sequences)));
+    let states = m.plate("states", 3);
+    let sequences = m.plate("sequences", ..);
+    let next = states.alias("next");
+    let time = sequences.plate("time", ..).lengths(m.input("lengths", sequences));
     let first = m.sample("first", Dirichlet::new(1.0, next));
     let moves = states.sample("moves", Dirichlet::new(1.0, next));
     let locs = states.sample("locs", Normal::new(0.0, 5.0));
@@ -41,17 +42,16 @@ fn hmm(m: &Trace) {
 }
 
 fn run(options: &Options) -> sumout::Result<Summary> {
-    let (mut rng, rows) = (
-        options.common.rng(),
-        MOVES.map(|row| WeightedIndex::new(row).expect("each row sums to 1")),
-    );
+    let mut rng = options.common.rng();
+    let rows = MOVES.map(|row| WeightedIndex::new(row).expect("each row sums to 1"));
     let lengths: Vec<usize> = (0..SEQUENCES).map(|_| rng.random_range(10..=LONGEST)).collect();
-    let (mut truth, mut y) = (vec![None; SEQUENCES * LONGEST], vec![f64::NAN; SEQUENCES * LONGEST]);
+    let mut truth = vec![None; SEQUENCES * LONGEST];
+    let mut y = vec![f64::NAN; SEQUENCES * LONGEST];
     for (sequence, &length) in lengths.iter().enumerate() {
         let mut state = rng.random_range(0..3);
         for at in (sequence * LONGEST..).take(length) {
-            (truth[at], y[at]) =
-                (Some(state), LOCS[state] + 0.7 * rng.sample::<f64, _>(rand_distr::StandardNormal));
+            truth[at] = Some(state);
+            y[at] = LOCS[state] + 0.7 * rng.sample::<f64, _>(rand_distr::StandardNormal);
             state = rng.sample(&rows[state]);
         }
     }

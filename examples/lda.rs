@@ -26,7 +26,8 @@ struct Options {
 }
 
 fn lda(m: &Trace) {
-    let (topics, terms) = (m.plate("topics", TOPICS), m.dim("terms", TOPICS * TERMS_PER_TOPIC));
+    let topics = m.plate("topics", TOPICS);
+    let terms = m.dim("terms", TOPICS * TERMS_PER_TOPIC);
     let documents = m.plate("documents", ..);
     let batch = documents.subsample("batch", 100);
     let positions = batch.plate("positions", WORDS);
@@ -42,9 +43,11 @@ fn lda(m: &Trace) {
 
 fn run(options: &Options) -> sumout::Result<Summary> {
     // Each true topic has a block of terms to itself, and each document mixes two topics.
-    let (mut rng, mut words) = (options.common.rng(), Vec::new());
+    let mut rng = options.common.rng();
+    let mut words = Vec::new();
     for _ in 0..DOCUMENTS {
-        let (pair, share) = ([(); 2].map(|()| rng.random_range(0..TOPICS)), rng.random());
+        let pair = [(); 2].map(|()| rng.random_range(0..TOPICS));
+        let share = rng.random();
         words.extend((0..WORDS).map(|_| {
             pair[usize::from(rng.random_bool(share))] * TERMS_PER_TOPIC
                 + rng.random_range(0..TERMS_PER_TOPIC)

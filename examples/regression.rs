@@ -28,7 +28,8 @@ struct Options {
 }
 
 fn model(m: &Trace) {
-    let (rows, features) = (m.plate("rows", ..), m.dim("features", WEIGHTS.len()));
+    let rows = m.plate("rows", ..);
+    let features = m.dim("features", WEIGHTS.len());
     let weights = m.sample("weights", Normal::new(0.0, 2.0).over(features));
     let logits = m.input("x", (rows, features)).dot(weights, features)
         + m.sample("intercept", StudentT::new(4.0, 0.0, 2.0));

@@ -42,12 +42,10 @@ struct Parts {
 
 impl Parts {
     fn new(m: &Trace) -> Self {
-        let (classes, pixels, known, unknown) = (
-            m.dim("classes", CLASSES),
-            m.dim("pixels", PIXELS),
-            m.plate("known", ..),
-            m.plate("unknown", ..),
-        );
+        let classes = m.dim("classes", CLASSES);
+        let pixels = m.dim("pixels", PIXELS);
+        let known = m.plate("known", ..);
+        let unknown = m.plate("unknown", ..);
         let batch = unknown.subsample("batch", ..);
         Self {
             classes,
@@ -110,7 +108,8 @@ fn model(m: &Trace) {
 }
 
 fn guide(g: &Trace) {
-    let (parts, moments) = (Parts::new(g), g.dim("moments", 2));
+    let parts = Parts::new(g);
+    let moments = g.dim("moments", 2);
     let encode = |name: &str, plate: Plate, label: Value, images: Value| {
         let (seen, width) = parts.with_label(g, "seen", (images, parts.pixels, PIXELS), label);
         let both = Mlp::new("encoder", width, parts.hidden, (moments, parts.style)).apply(seen);

@@ -29,8 +29,9 @@ struct Options {
 }
 
 fn model(m: &Trace) {
-    let (batch, features, outputs) =
-        (m.plate("batch", ..), m.dim("features", FEATURES), m.dim("outputs", FEATURES));
+    let batch = m.plate("batch", ..);
+    let features = m.dim("features", FEATURES);
+    let outputs = m.dim("outputs", FEATURES);
     let mean =
         Linear::new("map", features, outputs).without_bias().apply(m.input("x", (batch, features)))
             + 1.0;
@@ -48,7 +49,8 @@ fn batch(rng: &mut StdRng, width: usize) -> Data<'static> {
 }
 
 fn run(options: &Options) -> sumout::Result<Summary> {
-    let (mut rng, mut width) = (options.common.rng(), 1);
+    let mut rng = options.common.rng();
+    let mut width = 1;
     let svi = options.common.svi(model, (), 1e-2).capacity("batch", WIDEST).memory_budget(BUDGET);
     let mut fit = svi.build(&batch(&mut rng, width))?;
     options.common.train(&mut fit, options.steps, |fit, step| {

@@ -29,7 +29,8 @@ fn factors_solves_and_running_sums_undo_their_products() {
             results(&data, |m| {
                 let rows = if is_fixed { m.dim("rows", size) } else { m.dim("rows", ..) };
                 let [columns, inner] = ["columns", "inner"].map(|name| rows.alias(name));
-                let (x, root) = (m.input("x", rows), m.input("root", (rows, inner)));
+                let x = m.input("x", rows);
+                let root = m.input("root", (rows, inner));
                 let matrix = root.dot(root.rename(rows, columns), inner)
                     + rows.positions().eq(columns.positions());
                 if !is_roundabout {

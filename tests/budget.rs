@@ -24,10 +24,11 @@ fn reader() -> Svi<impl Fn(&Trace), impl Guide> {
 /// Transitions that depend on the data, so that padding reaches the latent site too.
 fn hidden_markov() -> Svi<impl Fn(&Trace), impl Guide> {
     let model = |m: &Trace| {
-        let (batch, states, channels) =
-            (m.plate("batch", ..), m.dim("states", 20), m.dim("channels", 13));
-        let (next, time) =
-            (states.alias("next"), batch.plate("time", ..).lengths(m.input("lengths", batch)));
+        let batch = m.plate("batch", ..);
+        let states = m.dim("states", 20);
+        let channels = m.dim("channels", 13);
+        let next = states.alias("next");
+        let time = batch.plate("time", ..).lengths(m.input("lengths", batch));
         let x = m.input("x", (batch, time, channels));
         let moves = m
             .sample("moves", Normal::new(0.0, 1.0).over((states, next)))
@@ -99,7 +100,8 @@ fn assert_budgets_change_only_rounding(
 ) -> Vec<String> {
     let mut svi = svi.precision(Precision::F64).threads(1);
     let mut free = svi.build(data).unwrap();
-    let (expected, mut pieces) = (loss_and_gradients(&mut free), Vec::new());
+    let expected = loss_and_gradients(&mut free);
+    let mut pieces = Vec::new();
     for divisor in divisors {
         let budget = free.memory().peak_bytes / divisor;
         svi = svi.memory_budget(budget);
@@ -150,7 +152,8 @@ fn new_sizes_give_what_a_new_fit_would_and_reuse_the_plan() {
         );
         assert!(fit.memory().in_use_bytes <= fit.memory().reserved_bytes);
     }
-    let (before, grown) = (loss_and_gradients(&mut fit), fit.memory().reserved_bytes);
+    let before = loss_and_gradients(&mut fit);
+    let grown = fit.memory().reserved_bytes;
     assert!(grown > reserved);
     fit.shrink_to_fit().unwrap();
     assert!(fit.memory().reserved_bytes < grown / 2);
@@ -198,7 +201,8 @@ fn what_cannot_fit_is_refused_with_a_size_that_would() {
         .unwrap();
     assert!(svi.build(&rows(fitting)).is_ok() && svi.build(&rows(fitting * 103 / 100)).is_err());
 
-    let (mut steady, mut troubled) = (svi.build(&rows(10)).unwrap(), svi.build(&rows(10)).unwrap());
+    let mut steady = svi.build(&rows(10)).unwrap();
+    let mut troubled = svi.build(&rows(10)).unwrap();
     assert_eq!(troubled.set_data(&rows(1_000_000)).unwrap_err(), error);
     assert_eq!(troubled.step().unwrap(), steady.step().unwrap());
     [&mut steady, &mut troubled].into_iter().for_each(|fit| fit.set_data(&rows(500)).unwrap());
@@ -208,7 +212,8 @@ fn what_cannot_fit_is_refused_with_a_size_that_would() {
 #[test]
 fn a_failed_allocation_is_an_error_and_the_fit_goes_on() {
     let model = |m: &Trace| {
-        let (rows, columns) = (m.plate("rows", ..), m.plate("columns", ..));
+        let rows = m.plate("rows", ..);
+        let columns = m.plate("columns", ..);
         m.input("unused", (rows, columns));
         m.observe("y", Normal::new(m.param("mean", (), 0.0), 1.0), 1.0);
     };

@@ -10,7 +10,8 @@ use sumout::{ErrorKind, Expression, log_einsum};
 
 /// z ~ Cat(½, ½); y ~ N((0, 3)[z], 1), with a weight for each row.
 fn weighted_mixture(m: &Trace) {
-    let (kinds, rows) = (m.dim("kinds", 2), m.plate("rows", ..));
+    let kinds = m.dim("kinds", 2);
+    let rows = m.plate("rows", ..);
     let weighted = rows.scale(m.input("weight", rows));
     let z = weighted.sample("z", Categorical::new(0.5, kinds));
     weighted.observe(
@@ -59,7 +60,8 @@ fn e3_a_sum_over_a_plate_of_enumerated_sites_is_refused() {
 #[test]
 fn e4_a_second_dimension_of_the_same_size_is_refused() {
     let model = |m: &Trace| {
-        let (people, answers) = (m.plate("people", 100), m.dim("answers", 100));
+        let people = m.plate("people", 100);
+        let answers = m.dim("answers", 100);
         people.observe(
             "y",
             Bernoulli::logits(m.param("logits", people, 0.0)),
@@ -78,7 +80,8 @@ fn e4_a_second_dimension_of_the_same_size_is_refused() {
 fn e5_nan_beneath_a_mask_reaches_nothing() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", ..);
-        let (mu, y) = (m.sample("mu", Normal::new(0.0, 1.0)), m.input("y", rows));
+        let mu = m.sample("mu", Normal::new(0.0, 1.0));
+        let y = m.input("y", rows);
         rows.mask(!y.is_nan()).observe("y", Normal::new(mu, 1.0), y);
     };
     let svi = Svi::new(model, AutoDelta::new()).optimizer(Adam::new(0.05));

@@ -40,8 +40,10 @@ fn h3_a_mixture_is_summed_over_and_unscaled_whoever_enumerates_it() {
 #[test]
 fn h3_the_unit_of_a_markov_chain_is_a_sequence() {
     let model = |m: &Trace| {
-        let (states, sequences) = (m.dim("states", 2), m.plate("sequences", 2));
-        let (next, time) = (states.alias("next"), sequences.plate("time", 2));
+        let states = m.dim("states", 2);
+        let sequences = m.plate("sequences", 2);
+        let next = states.alias("next");
+        let time = sequences.plate("time", 2);
         let moves = m.constant((states, next), [0.7, 0.3, 0.2, 0.8]);
         let z =
             time.scan(states.index(0), |z| time.sample("z", Categorical::new(moves.at(z), next)));
@@ -72,9 +74,11 @@ fn other_sites_that_share_a_discrete_one_are_given() {
 
 /// Cells of `raters` by `items`, with each item in a group.
 fn grouped(m: &Trace) {
-    let (groups, raters, items) =
-        (m.plate("groups", 4), m.plate("raters", 3), m.plate("items", ..));
-    let (b, y) = (groups.sample("b", Normal::new(0.0, 1.0)), m.input("y", (raters, items)));
+    let groups = m.plate("groups", 4);
+    let raters = m.plate("raters", 3);
+    let items = m.plate("items", ..);
+    let b = groups.sample("b", Normal::new(0.0, 1.0));
+    let y = m.input("y", (raters, items));
     raters.cross(items).mask(!y.is_nan()).observe(
         "y",
         Normal::new(b.at(m.indices("group", items, groups)), 1.0),
@@ -112,10 +116,8 @@ fn blocks_change_nothing_and_masked_cells_do_not_count() {
 fn line(m: &Trace, has_slope: bool, batch: Option<usize>) {
     let rows = m.plate("rows", ..);
     let slope = if has_slope { m.sample("slope", Normal::new(0.0, 5.0)) } else { 0.0.into() };
-    let (scale, batch) = (
-        m.sample("scale", HalfNormal::new(5.0)),
-        batch.map_or(rows, |size| rows.subsample("batch", size)),
-    );
+    let scale = m.sample("scale", HalfNormal::new(5.0));
+    let batch = batch.map_or(rows, |size| rows.subsample("batch", size));
     batch.observe(
         "y",
         Normal::new(slope * m.input("x", rows).at(batch), scale),

@@ -8,7 +8,8 @@ use sumout::prelude::*;
 use sumout::{Draws, ErrorKind, Table};
 
 fn cells(m: &Trace) {
-    let (rows, columns) = (m.plate("rows", ..), m.plate("columns", ..));
+    let rows = m.plate("rows", ..);
+    let columns = m.plate("columns", ..);
     let x = m.deterministic("twice", 2.0 * m.input("x", (rows, columns)));
     rows.cross(columns).observe("x", Normal::new(m.param("mean", columns, 0.0), 1.0), x);
 }
@@ -37,7 +38,8 @@ fn a_transposed_ndarray_is_refused() {
 }
 
 fn yields(m: &Trace) {
-    let (farms, rows) = (m.plate("farms", ..), m.plate("rows", ..));
+    let farms = m.plate("farms", ..);
+    let rows = m.plate("rows", ..);
     let mean = farms.sample("mean", Normal::new(0.0, 100.0)).at(m.indices("farm", rows, farms));
     m.deterministic("expected", mean);
     rows.mask(m.present("farm", rows) & m.present("y", rows)).observe(
@@ -76,9 +78,11 @@ fn missing_cells_count_for_nothing() {
 
 #[test]
 fn a_label_keeps_its_position_whatever_order_later_data_have() {
-    let (folder, first, later) =
-        (tempfile::tempdir().unwrap(), table("a,1\nb,2\nç,3\n"), table("ç,3\na,1\n"));
-    let (file, store) = (folder.path().join("fit"), folder.path().join("draws"));
+    let folder = tempfile::tempdir().unwrap();
+    let first = table("a,1\nb,2\nç,3\n");
+    let later = table("ç,3\na,1\n");
+    let file = folder.path().join("fit");
+    let store = folder.path().join("draws");
     let svi = Svi::new(yields, AutoDelta::new().start_at("mean", [10, 20, 30]));
     let mut fit = svi.build(&first.data()).unwrap();
     fit.save(&file).unwrap();
@@ -108,7 +112,8 @@ fn a_label_keeps_its_position_whatever_order_later_data_have() {
 #[test]
 fn inputs_that_index_one_dimension_share_its_labels() {
     let games = |m: &Trace| {
-        let (teams, games) = (m.dim("teams", ..), m.dim("games", ..));
+        let teams = m.dim("teams", ..);
+        let games = m.dim("games", ..);
         let [home, away] = ["home", "away"].map(|side| {
             m.param("skill", teams, teams.positions()).at(m.indices(side, games, teams))
         });
@@ -203,7 +208,8 @@ fn a_masked_latent_has_no_estimate_and_an_observation_no_draws() {
 #[test]
 fn positions_are_not_kept_under_new_labels() {
     let games = |m: &Trace| {
-        let (teams, games) = (m.dim("teams", ..), m.plate("games", ..));
+        let teams = m.dim("teams", ..);
+        let games = m.plate("games", ..);
         games.factor(
             "same",
             1.0 * m.indices("home", games, teams).eq(m.indices("away", games, teams)),

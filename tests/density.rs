@@ -47,7 +47,8 @@ fn the_gradient_matches_finite_differences() {
         density.coordinates().collect::<Vec<_>>(),
         [("weights", 0..1), ("scale", 1..2), ("locs", 2..4), ("factor", 4..7)]
     );
-    let (position, mut gradient) = (density.start(3).unwrap(), [0.0; 7]);
+    let position = density.start(3).unwrap();
+    let mut gradient = [0.0; 7];
     let value = density.evaluate(&position, &mut gradient).unwrap();
     let differences: [f64; 7] = std::array::from_fn(|coordinate| {
         let [above, below] = [1e-6, -1e-6].map(|step| {
@@ -101,7 +102,8 @@ fn values_go_to_positions_and_back() {
         m.sample("y", Uniform::new(0.0, m.sample("x", Gamma::new(2.0, 1.0))));
         m.sample("w", Dirichlet::new(1.0, m.dim("k", 3)));
     };
-    let (mut density, mut position) = (Density::new(model).build(&Data::new()).unwrap(), [0.0; 4]);
+    let mut density = Density::new(model).build(&Data::new()).unwrap();
+    let mut position = [0.0; 4];
     let values = [("x", vec![5.0]), ("y", vec![4.0]), ("w", vec![0.2, 0.3, 0.5])];
     values
         .iter()

@@ -21,7 +21,8 @@ fn mean(draws: impl Iterator<Item = f64>) -> f64 {
 
 fn regression(m: &Trace) {
     let rows = m.plate("rows", ..);
-    let (slope, y) = (m.sample("slope", Normal::new(-1.0, 1.0)), m.input("y", rows));
+    let slope = m.sample("slope", Normal::new(-1.0, 1.0));
+    let y = m.input("y", rows);
     let line = m.deterministic("line", slope * m.input("x", rows));
     rows.mask(!y.is_nan()).observe("y", Normal::new(line, 0.5), y);
 }
@@ -44,7 +45,8 @@ fn summaries_and_predictions_follow_the_guide() {
         &[2.0, 2.25],
         NOISE / 4.0,
     );
-    let (slopes, imputed) = (posterior.draws("slope").unwrap(), posterior.imputed("y").unwrap());
+    let slopes = posterior.draws("slope").unwrap();
+    let imputed = posterior.imputed("y").unwrap();
     assert!(column(&imputed, 0).all(|y| y == 2.5));
     assert_close(
         &[mean(column(&imputed, 1).zip(slopes.iter()).map(|(y, slope)| (y - 2.0 * slope).powi(2)))],
@@ -81,8 +83,8 @@ fn discrete_sites_are_drawn_jointly_and_scans_run_forwards_from_the_prior() {
             * [[0.7, 0.3], [0.1, 0.9]][a][b]
             * f64::exp(-0.5 * ((y[0] - a as f64).powi(2) + (y[1] - b as f64).powi(2)))
     };
-    let (paths, draws) =
-        ([(0, 0), (0, 1), (1, 0), (1, 1)], fit.posterior().with_draws(DRAWS).draws("z").unwrap());
+    let paths = [(0, 0), (0, 1), (1, 0), (1, 1)];
+    let draws = fit.posterior().with_draws(DRAWS).draws("z").unwrap();
     let total: f64 = paths.iter().map(|&(a, b)| weight(a, b)).sum();
     let shares = paths
         .map(|(a, b)| mean(draws.chunks(2).map(|path| f64::from(path == [a as f64, b as f64]))));

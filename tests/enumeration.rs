@@ -94,7 +94,8 @@ fn ratings(m: &Trace, is_long: bool) {
         );
     };
     if is_long {
-        let (items, rows) = (m.plate("items", 4), m.plate("rows", ..));
+        let items = m.plate("items", 4);
+        let rows = m.plate("rows", ..);
         rate(
             *rows,
             "",
@@ -132,7 +133,8 @@ fn long_format_works_when_the_guide_enumerates_the_groups() {
     let data = Data::new().with("item", ITEM).with("rating", RATING);
     let [mut long, mut unrolled] = [true, false].map(|is_long| {
         let guide = |g: &Trace| {
-            let (classes, items) = (g.dim("classes", 3), g.plate("items", 4));
+            let classes = g.dim("classes", 3);
+            let items = g.plate("items", 4);
             let logits =
                 g.param("q", (items, classes), (classes.positions() * Value::from(items)).sqrt());
             g.sample("mood", Bernoulli::logits(g.param("q_mood", (), 0.2)));

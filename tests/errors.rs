@@ -90,7 +90,8 @@ fn wrong_inputs() {
 #[test]
 fn an_index_out_of_range() {
     let model = |m: &Trace| {
-        let (groups, rows) = (m.dim("groups", 2), m.plate("rows", ..));
+        let groups = m.dim("groups", 2);
+        let rows = m.plate("rows", ..);
         rows.factor("effect", m.param("b", groups, 0.0).at(m.indices("group", rows, groups)));
     };
     check(
@@ -228,7 +229,8 @@ fn a_failed_step_names_its_site_and_changes_nothing() {
         m.observe("after", Normal::new(x, 1.0), 4.0);
     };
     let build = || Svi::new(model, ()).build(&Data::new().with("gate", 1.0)).unwrap();
-    let (mut steady, mut troubled) = (build(), build());
+    let mut steady = build();
+    let mut troubled = build();
     steady.run(6).unwrap();
     troubled.run(3).unwrap();
     troubled.set_data(&Data::new().with("gate", 0.0)).unwrap();

@@ -34,16 +34,15 @@ fn assert_same_means(a: &[(f64, f64)], b: &[(f64, f64)]) {
 
 /// A chain of coins in each row, a cost that mixes nothing, and a class above them.
 fn coins(m: &Trace, rows: usize, guide: Option<bool>) {
-    let (kinds, time) = (m.dim("kinds", 3), m.plate("rows", rows).plate("time", 3));
-    let (class, coin) = (
-        Categorical::logits(
-            guide.map_or(0.0.into(), |_| m.param("class", kinds, 0.3 * kinds.positions())),
-            kinds,
-        ),
-        |last: Value| {
-            Bernoulli::logits(guide.map_or(0.0.into(), |_| m.param("lean", (), 0.4)) + last)
-        },
+    let kinds = m.dim("kinds", 3);
+    let time = m.plate("rows", rows).plate("time", 3);
+    let class = Categorical::logits(
+        guide.map_or(0.0.into(), |_| m.param("class", kinds, 0.3 * kinds.positions())),
+        kinds,
     );
+    let coin = |last: Value| {
+        Bernoulli::logits(guide.map_or(0.0.into(), |_| m.param("lean", (), 0.4)) + last)
+    };
     let class = if guide == Some(true) {
         m.sample("class", class.sampled())
     } else {
@@ -115,10 +114,8 @@ fn exact_kl_terms_and_particles_keep_the_mean_and_lower_the_noise() {
             .start_at("ahead", 0.3)
     };
     let plain = moments(Svi::new(hierarchy, guide()), &Data::new());
-    let (exact, many) = (
-        moments(Svi::new(hierarchy, guide()).exact_kl(), &Data::new()),
-        moments(Svi::new(hierarchy, guide()).particles(16), &Data::new()),
-    );
+    let exact = moments(Svi::new(hierarchy, guide()).exact_kl(), &Data::new());
+    let many = moments(Svi::new(hierarchy, guide()).particles(16), &Data::new());
     assert_same_means(&plain, &exact);
     assert_same_means(&plain, &many);
     assert!(

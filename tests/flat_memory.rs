@@ -36,11 +36,14 @@ struct Growth {
 impl Growth {
     fn measure(warm_up: u64, steps: u64, mut step: impl FnMut()) -> Self {
         (0..warm_up).for_each(|_| step());
-        let (resident_before, before) = (resident::bytes(), allocator::this_thread());
-        let (mut least, mut most) = (usize::MAX, 0);
+        let resident_before = resident::bytes();
+        let before = allocator::this_thread();
+        let mut least = usize::MAX;
+        let mut most = 0;
         for _ in warm_up..steps {
             step();
-            (least, most) = (least.min(allocator::live_bytes()), most.max(allocator::live_bytes()));
+            least = least.min(allocator::live_bytes());
+            most = most.max(allocator::live_bytes());
         }
         let after = allocator::this_thread();
         assert!(resident_before.is_some() || !cfg!(target_os = "linux"));
@@ -78,7 +81,8 @@ fn assert_fitted(fit: &mut Fit) {
 
 #[test]
 fn on_one_thread_a_step_allocates_nothing() {
-    let (_turn, mut fit) = (allocator::exclusive(), mixture(Device::Cpu, 1));
+    let _turn = allocator::exclusive();
+    let mut fit = mixture(Device::Cpu, 1);
     let growth = Growth::measure(WARM_UP, STEPS, || _ = fit.step().unwrap());
     assert!(growth.is_flat() && growth.allocations == 0, "{growth:?}");
     assert_eq!(fit.steps(), STEPS);
@@ -87,7 +91,8 @@ fn on_one_thread_a_step_allocates_nothing() {
 
 #[test]
 fn with_threads_memory_stays_in_a_fixed_band() {
-    let (_turn, mut fit) = (allocator::exclusive(), mixture(Device::Cpu, 2));
+    let _turn = allocator::exclusive();
+    let mut fit = mixture(Device::Cpu, 2);
     let growth = Growth::measure(WARM_UP, STEPS, || _ = fit.step().unwrap());
     assert!(growth.is_flat(), "{growth:?}");
     assert_fitted(&mut fit);
@@ -95,7 +100,8 @@ fn with_threads_memory_stays_in_a_fixed_band() {
 
 #[test]
 fn the_check_catches_a_leak_of_four_bytes_a_step() {
-    let (_turn, mut fit) = (allocator::exclusive(), mixture(Device::Cpu, 1));
+    let _turn = allocator::exclusive();
+    let mut fit = mixture(Device::Cpu, 1);
     let growth = Growth::measure(WARM_UP, 10_000, || {
         _ = std::hint::black_box(Box::leak(Box::new(fit.step().unwrap() as f32)))
     });
@@ -105,7 +111,8 @@ fn the_check_catches_a_leak_of_four_bytes_a_step() {
 #[test]
 #[cfg_attr(not(feature = "burn-ndarray"), ignore = "needs the feature burn-ndarray")]
 fn burn_ndarray_is_flat_too() {
-    let (_turn, mut fit) = (allocator::exclusive(), mixture(Device::NdArray, 1));
+    let _turn = allocator::exclusive();
+    let mut fit = mixture(Device::NdArray, 1);
     let growth = Growth::measure(50, 400, || _ = fit.step().unwrap());
     assert!(growth.is_flat(), "{growth:?}");
     assert_fitted(&mut fit);
@@ -116,7 +123,8 @@ fn assert_flat_as_sizes_change(
     svi: Svi<impl Fn(&Trace), impl sumout::Guide>,
     batch: impl Fn(&mut StdRng) -> Data<'static>,
 ) {
-    let (_turn, mut rng) = (allocator::exclusive(), StdRng::seed_from_u64(0));
+    let _turn = allocator::exclusive();
+    let mut rng = StdRng::seed_from_u64(0);
     let mut fit = svi.threads(1).build(&batch(&mut rng)).unwrap();
     let reserved = fit.memory().reserved_bytes;
     let growth = Growth::measure(100, 10_100, || {
@@ -147,7 +155,8 @@ fn a_bidirectional_lstm_is_flat_as_lengths_change() {
 #[test]
 fn a_linear_map_is_flat_as_the_batch_widens_and_narrows() {
     let model = |m: &Trace| {
-        let (batch, features) = (m.plate("batch", ..), m.dim("features", 40));
+        let batch = m.plate("batch", ..);
+        let features = m.dim("features", 40);
         let x = m.input("x", (batch, features));
         batch.observe(
             "y",
@@ -163,7 +172,9 @@ fn a_linear_map_is_flat_as_the_batch_widens_and_narrows() {
 
 #[test]
 fn s5_ten_thousand_fits_of_new_sizes_leave_nothing_behind() {
-    let (_turn, points, mut size) = (allocator::exclusive(), two_clusters(10_020), 0);
+    let _turn = allocator::exclusive();
+    let points = two_clusters(10_020);
+    let mut size = 0;
     let growth = Growth::measure(20, 10_020, || {
         size += 1;
         Svi::new(gmm, AutoDelta::new())
@@ -197,10 +208,11 @@ fn no_optimiser_allocates_in_a_step() {
 
 /// A global vector, a chain of discrete and continuous sites, and a count, on drawn minibatches.
 fn everything(m: &Trace) {
-    let (rows, kinds) = (m.plate("rows", 30), m.dim("kinds", 2));
+    let rows = m.plate("rows", 30);
+    let kinds = m.dim("kinds", 2);
     let batch = rows.subsample("batch", 4);
-    let (locs, time) =
-        (m.sample("locs", Normal::new(0.0, 3.0).over(kinds)), batch.plate("time", 3));
+    let locs = m.sample("locs", Normal::new(0.0, 3.0).over(kinds));
+    let time = batch.plate("time", 3);
     let spread = batch.sample("count", Poisson::new(m.sample("rate", Gamma::new(2.0, 1.0)))) + 1.0;
     let (z, drift) = time.scan((kinds.index(0), Value::from(0.0)), |(z, drift)| {
         (
@@ -225,8 +237,8 @@ fn no_guide_or_estimator_allocates_in_a_step() {
                 .sample("count", Poisson::new(g.param_in("mean", (), 3.0, Constraint::Positive)))
         };
         let svi = Svi::new(everything, (count, guide)).particles(2).exact_kl().threads(1);
-        let (mut fit, mut losses) =
-            (svi.build(&Data::new().with("y", normals(90, 0))).unwrap(), Vec::with_capacity(2000));
+        let mut fit = svi.build(&Data::new().with("y", normals(90, 0))).unwrap();
+        let mut losses = Vec::with_capacity(2000);
         let growth = Growth::measure(10, 2000, || losses.push(fit.step().unwrap()));
         assert!(growth.is_flat() && growth.allocations == 0, "{growth:?}");
         assert!(losses[1700..].iter().sum::<f64>() < losses[..300].iter().sum::<f64>());

@@ -27,12 +27,12 @@ fn mixture(device: Device) -> Svi<fn(&Trace), AutoDelta> {
 }
 
 fn hmm(m: &Trace) {
-    let (states, sequences) = (m.dim("states", 8), m.plate("sequences", ..));
-    let (next, time) = (states.alias("next"), sequences.plate("time", ..));
-    let (moves, locs) = (
-        m.sample("moves", Dirichlet::new(1.0, next).over(states)),
-        m.sample("locs", Normal::new(0.0, 3.0).over(states)),
-    );
+    let states = m.dim("states", 8);
+    let sequences = m.plate("sequences", ..);
+    let next = states.alias("next");
+    let time = sequences.plate("time", ..);
+    let moves = m.sample("moves", Dirichlet::new(1.0, next).over(states));
+    let locs = m.sample("locs", Normal::new(0.0, 3.0).over(states));
     let z = time.scan(states.index(0), |z| time.sample("z", Categorical::new(moves.at(z), next)));
     time.observe("y", Normal::new(locs.at(z), 1.0), m.input("y", (sequences, time)));
 }
@@ -64,7 +64,8 @@ fn a_mixture_step_is_a_few_launches_and_no_traffic() {
         [Device::Cpu, gpu()].map(|device| mixture(device).build(&points(20_000)).unwrap());
     fit.step().unwrap();
     let before = fit.activity();
-    let (loss, after) = (fit.run(500).unwrap(), fit.activity());
+    let loss = fit.run(500).unwrap();
+    let after = fit.activity();
     assert!((500..=5 * 500).contains(&(after.launches - before.launches)), "{before:?} {after:?}");
     // At the end it reads the count of steps and the last loss.
     assert_eq!(
@@ -101,7 +102,8 @@ fn stays_flat(steps: usize) {
     let _turn = allocator::exclusive();
     let mut fit = mixture(gpu()).capacity("points", 500).build(&points(100)).unwrap();
     fit.step().unwrap();
-    let (first, report) = (fit.activity(), fit.memory());
+    let first = fit.activity();
+    let report = fit.memory();
     assert!(0 < report.reserved_bytes && report.reserved_bytes <= report.peak_bytes, "{report}");
     for round in 0..steps / 20 {
         // The first half keeps its batch.
@@ -167,7 +169,8 @@ fn a_step_that_fails_in_the_queue_changes_nothing() {
             .build(&Data::new())
             .unwrap();
         let error = fit.run(100).unwrap_err();
-        let (steps, x) = (fit.steps(), fit.value("x").unwrap()[0]);
+        let steps = fit.steps();
+        let x = fit.value("x").unwrap()[0];
         fit.set("x", 5.0).unwrap();
         let stop = |progress: &sumout::Progress| {
             if progress.step() == 15 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -203,8 +206,10 @@ fn the_budget_bounds_the_pool_and_memory_goes_back() {
 #[ignore = "needs a GPU, or lavapipe"]
 fn a_checkpoint_moves_between_devices_and_a_fit_between_threads() {
     let _turn = allocator::exclusive();
-    let (folder, data) = (tempfile::tempdir().unwrap(), points(300));
-    let (path, svi) = (folder.path().join("fit.safetensors"), Svi::new(gmm, AutoNormal::new()));
+    let folder = tempfile::tempdir().unwrap();
+    let data = points(300);
+    let path = folder.path().join("fit.safetensors");
+    let svi = Svi::new(gmm, AutoNormal::new());
     let mut fit = svi.build(&data).unwrap();
     for device in [gpu(), Device::Cpu] {
         fit = std::thread::spawn(move || fit.run(20).map(|_| fit)).join().unwrap().unwrap();
@@ -219,8 +224,10 @@ fn a_checkpoint_moves_between_devices_and_a_fit_between_threads() {
 fn lookups_minibatches_and_densities_agree_with_the_cpu() {
     let _turn = allocator::exclusive();
     let model = |m: &Trace| {
-        let (groups, rows) = (m.plate("groups", 500), m.plate("rows", ..));
-        let (b, batch) = (groups.sample("b", Normal::new(0.0, 1.0)), rows.subsample("batch", 3000));
+        let groups = m.plate("groups", 500);
+        let rows = m.plate("rows", ..);
+        let b = groups.sample("b", Normal::new(0.0, 1.0));
+        let batch = rows.subsample("batch", 3000);
         let mean = b.at(m.indices("group", rows, groups).at(batch))
             + batch.sample("own", Normal::new(0.0, 1.0));
         batch.observe("y", Normal::new(mean, 1.0), m.input("y", rows).at(batch));

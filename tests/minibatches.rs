@@ -7,7 +7,8 @@ use sumout::prelude::*;
 use sumout::{BufferRole, ErrorKind};
 
 fn levels(m: &Trace) {
-    let (rows, pair) = (m.plate("rows", ..), m.dim("pair", 2));
+    let rows = m.plate("rows", ..);
+    let pair = m.dim("pair", 2);
     let batch = rows.subsample("batch", ..);
     let level = batch.sample("level", LogNormal::new(m.param("centre", (), 0.0), 1.0).over(pair));
     batch.observe("y", Normal::new(level.sum(pair), 1.0), m.input("y", rows).at(batch));
@@ -42,7 +43,8 @@ fn t1_a_sampled_local_site_is_scaled_once() {
     let slopes: Vec<f64> = (0..5000)
         .map(|_| small.step().map(|_| loss_and_gradients(&mut small)[1]).unwrap())
         .collect();
-    let (mean, exact) = (slopes.iter().sum::<f64>() / 5000.0, loss_and_gradients(&mut whole)[1]);
+    let mean = slopes.iter().sum::<f64>() / 5000.0;
+    let exact = loss_and_gradients(&mut whole)[1];
     let error = slopes.iter().map(|slope| (slope - mean).powi(2)).sum::<f64>().sqrt() / 5000.0;
     assert!(
         (mean - exact).abs() < 4.0 * error && error < 0.02 * exact,
@@ -62,24 +64,24 @@ fn t2_only_the_users_rows_move_and_each_counts_its_own_steps() {
         let batches = [vec![4, 1, 4], vec![1, 0, 4], vec![4, 4, 4]];
         let mut fit = svi.build(&Data::new().with("y", &y).with("batch", &batches[0])).unwrap();
         // Adam by hand, on the rows' summed gradients.
-        let (mut value, mut mean, mut square, mut steps) =
-            ([0.0f64; 12], [0.0; 12], [0.0; 12], [0; 12]);
+        let mut value = [0.0f64; 12];
+        let mut mean = [0.0; 12];
+        let mut square = [0.0; 12];
+        let mut steps = [0; 12];
         for batch in &batches {
             fit.set_data(&Data::new().with("batch", batch)).unwrap();
             let gradients = fit.loss_and_gradients().unwrap();
             fit.step().unwrap();
             for at in 0..12 {
-                let (repeats, level) =
-                    (batch.iter().filter(|&&row| row == at / 2).count() as f64, value[at].exp());
+                let repeats = batch.iter().filter(|&&row| row == at / 2).count() as f64;
+                let level = value[at].exp();
                 let gradient =
                     2.0 * repeats * (value[at] + 1.0 + level * (2.0 * level - y[at / 2]));
                 assert_close(&[gradients.gradient("level").unwrap()[at]], &[gradient], 1e-12);
                 if repeats > 0.0 {
-                    (mean[at], square[at], steps[at]) = (
-                        0.9 * mean[at] + 0.1 * gradient,
-                        0.999 * square[at] + 0.001 * gradient * gradient,
-                        steps[at] + 1,
-                    );
+                    mean[at] = 0.9 * mean[at] + 0.1 * gradient;
+                    square[at] = 0.999 * square[at] + 0.001 * gradient * gradient;
+                    steps[at] = steps[at] + 1;
                     value[at] -= 0.1 * mean[at]
                         / (1.0 - 0.9f64.powi(steps[at]))
                         / ((square[at] / (1.0 - 0.999f64.powi(steps[at]))).sqrt() + 1e-8);
@@ -93,8 +95,8 @@ fn t2_only_the_users_rows_move_and_each_counts_its_own_steps() {
 #[test]
 fn t3_a_smaller_batch_is_scaled_up_and_prediction_covers_all_rows() {
     let model = |m: &Trace| {
-        let (mu, batch) =
-            (m.sample("mu", Normal::new(0.0, 1.0)), m.plate("rows", 10).subsample("batch", ..));
+        let mu = m.sample("mu", Normal::new(0.0, 1.0));
+        let batch = m.plate("rows", 10).subsample("batch", ..);
         batch.observe("y", Normal::new(mu, 1.0), m.input("y", batch));
     };
     let mut fit = Svi::new(model, AutoDelta::new().start_at("mu", 0.0))
@@ -113,10 +115,8 @@ fn t3_a_smaller_batch_is_scaled_up_and_prediction_covers_all_rows() {
 
 #[test]
 fn drawn_batches_pass_through_all_rows_in_a_new_order_each_time() {
-    let (svi, data) = (
-        Svi::new(levels, AutoNormal::new()),
-        Data::new().with("y", normals(35, 0)).size("batch", 10),
-    );
+    let svi = Svi::new(levels, AutoNormal::new());
+    let data = Data::new().with("y", normals(35, 0)).size("batch", 10);
     let mut fit = svi.build(&data).unwrap();
     let rows: Vec<f64> = (0..7)
         .flat_map(|_| {

@@ -39,7 +39,8 @@ fn picture(name: &str, plot: impl FnOnce(PathBuf) -> sumout::Result<()>) -> (Vec
 fn a_history_is_an_even_sample_of_fixed_size() {
     let mut fit =
         Svi::new(gmm, AutoDelta::new()).build(&Data::new().with("x", two_clusters(10))).unwrap();
-    let (mut history, mut all) = (History::new(), Vec::new());
+    let mut history = History::new();
+    let mut all = Vec::new();
     for _ in 0..5 {
         fit.run_with(1000, |step| {
             all.push((step.loss(), step.gradient_norms().last().unwrap().1));
@@ -62,7 +63,8 @@ fn a_history_is_an_even_sample_of_fixed_size() {
 
 #[test]
 fn each_picture_has_its_curves_and_shows_names_as_text() {
-    let (points, labels) = (two_clusters(200), ["low", HOSTILE]);
+    let points = two_clusters(200);
+    let labels = ["low", HOSTILE];
     let data = Data::new().with("x", &points).labels("components", labels);
     let mut fit = Svi::new(gmm, AutoNormal::new().start_at("locs", [1, 9])).build(&data).unwrap();
     let history = fit.run_with_bar(1500).unwrap();
@@ -120,8 +122,10 @@ fn nothing_constants_and_extremes_still_make_a_picture() {
 #[test]
 fn a_diagram_has_plates_kinds_and_dependence_through_time() {
     let model = |m: &Trace| {
-        let (states, rows) = (m.plate("states", 2), m.plate("rows", ..));
-        let (next, time) = (states.alias("next"), rows.plate("time", ..));
+        let states = m.plate("states", 2);
+        let rows = m.plate("rows", ..);
+        let next = states.alias("next");
+        let time = rows.plate("time", ..);
         let moves = states.sample("moves", Dirichlet::new(1.0, next));
         let z = time.scan(next.index(0), |z| time.sample("z", Categorical::new(moves.at(z), next)));
         let mean = m.deterministic("a \"mean\" \\N", z * m.param("gap", (), 1.0));

@@ -85,11 +85,13 @@ fn vectors() -> Vec<(&'static str, Family)> {
         |m, t| DirichletMultinomial::new(7.0, three(m, t).0, three(m, t).1),
         |m, t| LkjCholesky::new(2.0 * t, three(m, t).1, three(m, t).1.alias("columns")),
         |m, t| {
-            let ((weights, rows), columns) = (three(m, t), three(m, t).1.alias("columns"));
+            let (weights, rows) = three(m, t);
+            let columns = three(m, t).1.alias("columns");
             MultivariateNormal::new(t, weights + 0.3 * columns.positions(), rows, columns)
         },
         |m, t| {
-            let ((weights, rows), rank) = (three(m, t), m.dim("rank", 2));
+            let (weights, rows) = three(m, t);
+            let rank = m.dim("rank", 2);
             LowRankMultivariateNormal::new(t, weights - rank.positions(), weights, rows, rank)
         },
     ]
@@ -116,8 +118,8 @@ fn densities(family: Family, points: Vec<f64>) -> Vec<f64> {
 
 #[track_caller]
 fn assert_count(name: &str, count: usize, trials: usize, probability: f64) {
-    let (expected, variance) =
-        (trials as f64 * probability, trials as f64 * probability * (1.0 - probability));
+    let expected = trials as f64 * probability;
+    let variance = trials as f64 * probability * (1.0 - probability);
     assert!(
         (count as f64 - expected).abs() <= BOUND * variance.sqrt() + 2.0,
         "{name}: {count} draws where {expected} are expected"
@@ -177,8 +179,8 @@ fn draws_agree_with_the_score_and_their_gradients_are_unbiased() {
     for (name, family) in [continuous(), vectors()].concat() {
         let difference = Expression::new(|m| {
             let draws = m.dim("draws", ..);
-            let (distribution, event) =
-                (family(m, m.input("t", draws)), family(m, 1.0.into()).event_dims());
+            let distribution = family(m, m.input("t", draws));
+            let event = family(m, 1.0.into()).event_dims();
             let x = distribution.draw(&m.noise((draws, &event[..]))).unwrap();
             let feature = event
                 .iter()
@@ -196,8 +198,8 @@ fn draws_agree_with_the_score_and_their_gradients_are_unbiased() {
             .evaluate(&Data::new().with("t", vec![1.0; DRAWS]))
             .unwrap();
         let slopes = evaluation.gradient("t").unwrap();
-        let (total, squares) =
-            (slopes.iter().sum::<f64>(), slopes.iter().map(|x| x * x).sum::<f64>());
+        let total = slopes.iter().sum::<f64>();
+        let squares = slopes.iter().map(|x| x * x).sum::<f64>();
         assert!(
             total.abs() <= BOUND * squares.sqrt(),
             "{name}: {total} against a standard error of {}",

@@ -51,7 +51,8 @@ impl Step {
 impl Structure {
     fn new(seed: u64) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
-        let (steps, states) = (rng.random_range(1..5), [2, 3, 8][rng.random_range(0..3)]);
+        let steps = rng.random_range(1..5);
+        let states = [2, 3, 8][rng.random_range(0..3)];
         let lengths = rng.random_bool(0.6).then(|| [steps, rng.random_range(0..=steps)]);
         let [backwards, second_order, factorial, class, sampled_start, sensors, guided] =
             [(); 7].map(|()| rng.random_bool(0.4));
@@ -79,8 +80,8 @@ impl Structure {
         step: impl Fn(&Step, S) -> S,
     ) {
         let rows = m.plate("rows", ROWS);
-        let (mut time, lengths) =
-            (rows.plate("time", self.steps), self.lengths.map(|lengths| m.constant(rows, lengths)));
+        let mut time = rows.plate("time", self.steps);
+        let lengths = self.lengths.map(|lengths| m.constant(rows, lengths));
         time = lengths.map_or(time, |lengths| time.lengths(lengths));
         if scanned {
             let time = if self.backwards { time.reversed() } else { time };
@@ -103,17 +104,20 @@ impl Structure {
     }
 
     fn trace(&self, m: &Trace, scanned: bool, is_model: bool) {
-        let (rows, time, states) =
-            (m.plate("rows", ROWS), m.dim("time", self.steps), m.dim("states", self.states));
-        let (next, pair, side) =
-            (states.alias("next"), m.dim("pair", 2), if is_model { "p" } else { "q" });
+        let rows = m.plate("rows", ROWS);
+        let time = m.dim("time", self.steps);
+        let states = m.dim("states", self.states);
+        let next = states.alias("next");
+        let pair = m.dim("pair", 2);
+        let side = if is_model { "p" } else { "q" };
         let table = |name: &str, dims: &[Dim], count: usize| {
             let seed = format!("{side}{name}")
                 .bytes()
                 .fold(0, |seed: u64, byte| seed.wrapping_mul(31) + u64::from(byte));
             m.param(&format!("{side}.{name}"), dims, m.constant(dims, normals(count, seed)))
         };
-        let (k, is_discrete) = (self.states, is_model || self.guided);
+        let k = self.states;
+        let is_discrete = is_model || self.guided;
         let x = m.constant((rows, time), normals(ROWS * self.steps, 9));
         let class = if self.class && is_discrete {
             rows.sample("class", Bernoulli::logits(table("class", &[], 1)))
@@ -194,10 +198,8 @@ fn scanned_models_equal_their_unrolled_forms() {
         });
         assert_close(&loss_and_gradients(&mut scanned), &loss_and_gradients(&mut unrolled), 1e-10);
 
-        let (marginals, path) = (
-            scanned.posterior().marginals("z").unwrap(),
-            scanned.posterior().most_likely("z").unwrap(),
-        );
+        let marginals = scanned.posterior().marginals("z").unwrap();
+        let path = scanned.posterior().most_likely("z").unwrap();
         for at in 0..structure.steps {
             let rows = || (0..ROWS).map(|row| row * structure.steps + at);
             let of_step: Vec<f64> = rows()
@@ -220,7 +222,8 @@ fn scanned_models_equal_their_unrolled_forms() {
 
 #[test]
 fn s1_a_chain_that_skips_a_step_equals_brute_force() {
-    let (y, stay) = (normals(7, 3), [0.2, 0.9]);
+    let y = normals(7, 3);
+    let stay = [0.2, 0.9];
     let model = |m: &Trace| {
         let time = m.plate("time", ..);
         let (x, _) = time.scan((Value::from(false), Value::from(true)), |(last, before)| {
@@ -253,9 +256,10 @@ fn s1_a_chain_that_skips_a_step_equals_brute_force() {
 }
 
 fn hmm(m: &Trace) {
-    let (states, rows) = (m.dim("states", ..), m.plate("rows", ..));
-    let (next, time) =
-        (states.alias("next"), rows.plate("time", ..).lengths(m.input("lengths", rows)));
+    let states = m.dim("states", ..);
+    let rows = m.plate("rows", ..);
+    let next = states.alias("next");
+    let time = rows.plate("time", ..).lengths(m.input("lengths", rows));
     let moves = m.param_in(
         "moves",
         (states, next),
@@ -367,10 +371,8 @@ fn scans_that_cannot_be_right_are_refused() {
         (|_, time| time.lengths(4.0.into()).factor("f", 1.0), ErrorKind::InvalidParameter),
         (
             |m, time| {
-                let (shared, cells) = (
-                    time.sample("shared", Bernoulli::new(0.5)),
-                    m.plate("rows", 2).plate("time", 3),
-                );
+                let shared = time.sample("shared", Bernoulli::new(0.5));
+                let cells = m.plate("rows", 2).plate("time", 3);
                 cells
                     .scan(Value::from(false), |z| cells.sample("z", Bernoulli::logits(z + shared)));
             },
@@ -428,11 +430,10 @@ fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
     let data = |y: [f64; 4]| {
         Data::new().with("moves", &moves).with("y", y.repeat(3)).with("lengths", [4, 4, 4])
     };
-    let (mut fit, mut reference) = (
-        Svi::new(hmm, ()).build(&data([0.0; 4])).unwrap(),
-        Svi::new(hmm, ()).device(Device::Reference).build(&data([0.0; 4])).unwrap(),
-    );
-    let (hasty, peak) = (fit.fused_loops(), fit.memory().peak_bytes);
+    let mut fit = Svi::new(hmm, ()).build(&data([0.0; 4])).unwrap();
+    let mut reference = Svi::new(hmm, ()).device(Device::Reference).build(&data([0.0; 4])).unwrap();
+    let hasty = fit.fused_loops();
+    let peak = fit.memory().peak_bytes;
     assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut reference), 1e-5);
     assert_eq!(fit.fused_loops(), hasty);
 

@@ -10,8 +10,9 @@ use sumout::prelude::*;
 fn check(model: impl Fn(&Trace), data: &Data, parameter: &str, breaking: &[f64]) {
     let svi = Svi::new(model, ()).precision(Precision::F64).device(device_for(Precision::F64));
     let mut fit = svi.build(data).unwrap();
-    let (start, hasty, schedule) =
-        (fit.value(parameter).unwrap(), loss_and_gradients(&mut fit), fit.fused_loops());
+    let start = fit.value(parameter).unwrap();
+    let hasty = loss_and_gradients(&mut fit);
+    let schedule = fit.fused_loops();
     assert_eq!(
         schedule,
         svi.build(data).unwrap().fused_loops(),
@@ -31,8 +32,8 @@ fn check(model: impl Fn(&Trace), data: &Data, parameter: &str, breaking: &[f64])
 #[test]
 fn a_branch_that_is_seldom_taken_comes_back_when_it_is_due() {
     let model = |m: &Trace| {
-        let (rows, scale) =
-            (m.plate("rows", ..), m.param_in("scale", (), 0.5, Constraint::Positive));
+        let rows = m.plate("rows", ..);
+        let scale = m.param_in("scale", (), 0.5, Constraint::Positive);
         let loc = m.param("loc", (), 0.1);
         rows.observe("y", TruncatedNormal::new(loc, scale, -3.0, 3.0), m.input("y", rows));
         rows.observe("t", StudentT::new(3.0, loc, scale), m.input("y", rows));
@@ -46,8 +47,9 @@ fn a_branch_that_is_seldom_taken_comes_back_when_it_is_due() {
 #[test]
 fn bernoulli_features_are_one_contraction_until_a_probability_is_extreme() {
     let model = |m: &Trace| {
-        let (kinds, rows, features) =
-            (m.dim("kinds", 3), m.plate("rows", ..), m.dim("features", 5));
+        let kinds = m.dim("kinds", 3);
+        let rows = m.plate("rows", ..);
+        let features = m.dim("features", 5);
         let logits =
             m.param("logits", (kinds, features), kinds.positions() - 0.3 * features.positions());
         let z = rows.sample("z", Categorical::new(1.0, kinds));
@@ -64,9 +66,10 @@ fn bernoulli_features_are_one_contraction_until_a_probability_is_extreme() {
 #[test]
 fn a_chain_carries_weights_until_they_underflow() {
     let model = |m: &Trace| {
-        let (states, rows) = (m.dim("states", 8), m.plate("rows", ..));
-        let (next, time) =
-            (states.alias("next"), rows.plate("time", ..).lengths(m.input("lengths", rows)));
+        let states = m.dim("states", 8);
+        let rows = m.plate("rows", ..);
+        let next = states.alias("next");
+        let time = rows.plate("time", ..).lengths(m.input("lengths", rows));
         let moves =
             m.param("moves", (states, next), (states.positions() - 0.7 * next.positions()).sin());
         let z = time

@@ -25,7 +25,8 @@ fn normal_mean(m: &Trace) {
 
 #[test]
 fn automatic_and_written_guides_find_a_conjugate_posterior() {
-    let (model, data) = (condition(normal_mean, ["y"]), Data::new().with("y", [1, 2, 6]));
+    let model = condition(normal_mean, ["y"]);
+    let data = Data::new().with("y", [1, 2, 6]);
     let written = |g: &Trace| {
         g.sample(
             "mean",

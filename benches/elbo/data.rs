@@ -79,7 +79,8 @@ impl Maker {
     }
 
     pub fn gmm_wide(&mut self) -> Inputs {
-        let (centres, mut x) = (self.normals(16 * 8, 3.0), self.normals(200_000 * 8, 1.0));
+        let centres = self.normals(16 * 8, 3.0);
+        let mut x = self.normals(200_000 * 8, 1.0);
         for point in x.chunks_mut(8) {
             point
                 .iter_mut()
@@ -103,7 +104,8 @@ impl Maker {
     }
 
     pub fn logistic(&mut self) -> Inputs {
-        let (w, x) = (self.normals(54, 0.3), self.normals(100_000 * 54, 1.0));
+        let w = self.normals(54, 0.3);
+        let x = self.normals(100_000 * 54, 1.0);
         let logit = |row: &[f32]| row.iter().zip(&w).map(|(x, w)| f64::from(x * w)).sum::<f64>();
         let y = x
             .chunks(54)
@@ -123,8 +125,8 @@ impl Maker {
     }
 
     pub fn hmm(&mut self) -> Inputs {
-        let (steps, moves) =
-            (129 * self.stretch, (0..16).map(|_| self.categorical(16, 0.2)).collect::<Vec<_>>());
+        let steps = 129 * self.stretch;
+        let moves = (0..16).map(|_| self.categorical(16, 0.2)).collect::<Vec<_>>();
         let emit: Vec<f64> = (0..16 * 51)
             .map(|_| self.rng.sample(Beta::new(0.2, 2.0).expect("both are positive")))
             .collect();

@@ -139,7 +139,8 @@ fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>>
         let started = Instant::now();
         fit.run(steps).map(|last| loss = last).map(|()| started.elapsed().as_secs_f64())
     };
-    let (mut chunk, mut seconds) = (1, timed(1)?);
+    let mut chunk = 1;
+    let mut seconds = timed(1)?;
     while seconds < 0.05 {
         chunk = (100 * chunk).min((chunk as f64 * 0.2 / seconds) as u64);
         seconds = timed(chunk)?;

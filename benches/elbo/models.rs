@@ -17,7 +17,8 @@ pub fn schools(m: &Trace) {
 }
 
 pub fn gmm(m: &Trace) {
-    let (components, points) = (m.plate("components", 2), m.plate("points", ..));
+    let components = m.plate("components", 2);
+    let points = m.plate("points", ..);
     let weights = m.sample("weights", Dirichlet::new(0.5, components));
     let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
     let locs = components.sample("locs", Normal::new(0.0, 10.0));
@@ -26,8 +27,9 @@ pub fn gmm(m: &Trace) {
 }
 
 pub fn gmm_wide(m: &Trace) {
-    let (components, points, features) =
-        (m.plate("components", 16), m.plate("points", ..), m.dim("features", 8));
+    let components = m.plate("components", 16);
+    let points = m.plate("points", ..);
+    let features = m.dim("features", 8);
     let weights = m.sample("weights", Dirichlet::new(0.5, components));
     let locs = components.sample("locs", Normal::new(0.0, 10.0).over(features));
     let scales = components.sample("scales", LogNormal::new(0.0, 1.0).over(features));
@@ -40,8 +42,9 @@ pub fn gmm_wide(m: &Trace) {
 }
 
 pub fn lda(m: &Trace) {
-    let (topics, documents, terms) =
-        (m.plate("topics", 8), m.plate("documents", ..), m.dim("terms", 1024));
+    let topics = m.plate("topics", 8);
+    let documents = m.plate("documents", ..);
+    let terms = m.dim("terms", 1024);
     let positions = documents.plate("positions", 64);
     let topic = topics.sample("topic", Dirichlet::new(1.1, terms));
     let mix = documents.sample("mix", Dirichlet::new(1.1, topics));
@@ -54,7 +57,8 @@ pub fn lda(m: &Trace) {
 }
 
 pub fn logistic(m: &Trace) {
-    let (rows, features) = (m.plate("rows", ..), m.dim("features", 54));
+    let rows = m.plate("rows", ..);
+    let features = m.dim("features", 54);
     let w = m.sample("w", Normal::new(0.0, 1.0).over(features));
     rows.observe(
         "y",
@@ -64,10 +68,11 @@ pub fn logistic(m: &Trace) {
 }
 
 pub fn hmm(m: &Trace) {
-    let (states, notes, sequences) =
-        (m.dim("states", 16), m.dim("notes", 51), m.plate("sequences", ..));
-    let (next, time) =
-        (states.alias("next"), sequences.plate("time", ..).lengths(m.input("lengths", sequences)));
+    let states = m.dim("states", 16);
+    let notes = m.dim("notes", 51);
+    let sequences = m.plate("sequences", ..);
+    let next = states.alias("next");
+    let time = sequences.plate("time", ..).lengths(m.input("lengths", sequences));
     let moves = m.sample(
         "move",
         Dirichlet::new(0.9 * states.positions().eq(next.positions()) + 0.1, next).over(states),
@@ -87,10 +92,11 @@ pub fn hierarchy(m: &Trace) {
     for (level, &size) in LEVELS.iter().enumerate().skip(1) {
         let own = m.plate(&format!("level{level}"), size);
         let loc = b.at(m.indices(&format!("parent{level}"), own, above));
-        (above, b) =
-            (own, own.sample(&format!("b{level}"), TruncatedNormal::new(loc, 0.3, -3.0, 3.0)));
+        above = own;
+        b = own.sample(&format!("b{level}"), TruncatedNormal::new(loc, 0.3, -3.0, 3.0));
     }
-    let (rows, eps) = (m.plate("rows", ..), m.sample("eps", HalfCauchy::new(1.0)));
+    let rows = m.plate("rows", ..);
+    let eps = m.sample("eps", HalfCauchy::new(1.0));
     rows.observe(
         "y",
         Normal::new(b.at(m.indices("leaf", rows, above)) * m.input("x", rows), eps),

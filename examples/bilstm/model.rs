@@ -7,7 +7,8 @@ pub const CHANNELS: usize = 13;
 
 /// Time, the data, and the latent and observed dimensions.
 fn sequences(m: &Trace) -> (Plate, Value, Dim, Dim) {
-    let (batch, channels) = (m.plate("batch", ..), m.dim("channels", CHANNELS));
+    let batch = m.plate("batch", ..);
+    let channels = m.dim("channels", CHANNELS);
     let time = batch.plate("time", ..).lengths(m.input("lengths", batch));
     (time, m.input("x", (batch, time, channels)), m.dim("latent", 4), channels)
 }

@@ -44,14 +44,16 @@ impl Common {
         steps: u64,
         mut prepare: impl FnMut(&mut Fit, u64) -> sumout::Result<()>,
     ) -> sumout::Result<Summary> {
-        let (started, mut losses) = (std::time::Instant::now(), None);
+        let started = std::time::Instant::now();
+        let mut losses = None;
         for step in 0..steps {
             prepare(fit, step)?;
             let loss = fit.step()?;
             losses = Some((losses.map_or(loss, |(first, _)| first), loss));
             if step % steps.div_ceil(10) == 0 || step + 1 == steps {
                 let memory = fit.memory();
-                let (in_use, reserved) = (memory.in_use_bytes, memory.reserved_bytes);
+                let in_use = memory.in_use_bytes;
+                let reserved = memory.reserved_bytes;
                 println!(
                     "step {:6}  {:7.1} s  loss {loss:14.2}  {in_use} bytes in use of {reserved} reserved",
                     step + 1,
@@ -95,7 +97,8 @@ pub fn waves(rng: &mut StdRng, rows: usize, longest: usize, channels: usize) -> 
         .collect();
     let mut x = vec![0.0f32; rows * longest * channels];
     for (row, &length) in x.chunks_mut(longest * channels).zip(&lengths) {
-        let (phase, pace) = (rng.random_range(0.0..7.0), rng.random_range(0.1..0.3));
+        let phase = rng.random_range(0.0..7.0);
+        let pace = rng.random_range(0.1..0.3);
         for (at, x) in row[..length * channels].iter_mut().enumerate() {
             *x = f32::sin(phase + pace * (at / channels) as f32 + (at % channels) as f32)
                 + 0.1 * rng.sample::<f32, _>(rand_distr::StandardNormal);

@@ -31,19 +31,19 @@ fn normal(
 impl Widths {
     /// Time, the data, and the latent and observed dimensions.
     fn sequences(self, m: &Trace) -> (Plate, Value, Dim, Dim) {
-        let (batch, outputs) = (m.plate("batch", ..), m.dim("outputs", self.outputs));
+        let batch = m.plate("batch", ..);
+        let outputs = m.dim("outputs", self.outputs);
         let time = batch.plate("time", ..).lengths(m.input("lengths", batch));
         (time, m.input("x", (batch, time, outputs)), m.dim("latent", self.latent), outputs)
     }
 
     pub fn model(self, m: &Trace) {
         let (time, x, latent, outputs) = self.sequences(m);
-        let (state, transition, emitter) = (
-            m.dim("state", self.state),
-            m.dim("transition", self.transition),
-            m.dim("emitter", self.emitter),
-        );
-        let (gru, zero) = (Gru::new("gru", latent, state), Value::from(0.0));
+        let state = m.dim("state", self.state);
+        let transition = m.dim("transition", self.transition);
+        let emitter = m.dim("emitter", self.emitter);
+        let gru = Gru::new("gru", latent, state);
+        let zero = Value::from(0.0);
         let (z, _) = time.scan((zero.broadcast(latent), zero.broadcast(state)), |(z, h)| {
             let h = gru.step(z, h);
             (time.sample("z", normal(m, "prior", h, [state, transition, latent], Value::relu)), h)
@@ -53,8 +53,8 @@ impl Widths {
 
     pub fn guide(self, g: &Trace) {
         let (time, x, latent, outputs) = self.sequences(g);
-        let (seen, hidden) =
-            (g.dim("seen", self.latent + self.outputs), g.dim("transition", self.transition));
+        let seen = g.dim("seen", self.latent + self.outputs);
+        let hidden = g.dim("transition", self.transition);
         time.scan(Value::from(0.0).broadcast(latent), |z| {
             let both = Value::concat(&[(z, latent), (x, outputs)], seen);
             time.sample("z", normal(g, "q", both, [seen, hidden, latent], Value::tanh))

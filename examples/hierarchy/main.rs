@@ -71,7 +71,8 @@ fn model(m: &Trace, levels: &[usize], keep_means: bool) {
         b = own.sample(&format!("b{level}"), TruncatedNormal::new(b.at(parent), scale, low, high));
         above = own;
     }
-    let (rows, eps) = (m.plate("rows", ..), m.sample("eps", HalfCauchy::new(1.0)));
+    let rows = m.plate("rows", ..);
+    let eps = m.sample("eps", HalfCauchy::new(1.0));
     let mean = b.at(m.indices("leaf", rows, above)) * m.input("x", rows);
     if keep_means {
         m.deterministic("mean", mean);
@@ -85,7 +86,8 @@ fn correlation(estimates: &[f64], truth: &[f32]) -> f64 {
         numbers.into_iter().map(|x| x - mean).collect::<Vec<_>>()
     };
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-    let (a, b) = (centred(estimates.to_vec()), centred(truth.iter().map(|&x| x.into()).collect()));
+    let a = centred(estimates.to_vec());
+    let b = centred(truth.iter().map(|&x| x.into()).collect());
     dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt()
 }
 
@@ -102,7 +104,8 @@ impl Options {
     }
 
     fn fit(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Fit> {
-        let (mut fit, started) = (self.advi(model).build(data)?, Instant::now());
+        let mut fit = self.advi(model).build(data)?;
+        let started = Instant::now();
         fit.run_with(self.steps, |progress| {
             if progress.step().is_multiple_of(self.steps.div_ceil(10)) {
                 println!(
@@ -157,7 +160,8 @@ impl Options {
                 self.fit(&model, data)?.posterior().with_draws(self.chains).keep(&Keep::in_memory())
             })
             .transpose()?;
-        let (nuts, started) = (starts.iter().fold(nuts, Nuts::start_from), Instant::now());
+        let nuts = starts.iter().fold(nuts, Nuts::start_from);
+        let started = Instant::now();
         let draws = nuts.run_with(data, |&sumout::NutsProgress { chain, done, total, tree_depth, step_size, divergences, .. }| {
             if done.is_multiple_of(total.div_ceil(16)) {
                 let seconds = started.elapsed().as_secs_f64();

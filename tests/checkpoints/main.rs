@@ -45,10 +45,8 @@ fn t9_a_fit_resumed_in_a_new_process_has_the_same_bits() {
         );
     }
     let folder = tempfile::tempdir().unwrap();
-    let (file, mut fit) = (
-        folder.path().join("fit.safetensors"),
-        deep_markov().seed(9).memory_budget(4_000_000).build(&ragged(2, 3, 0.0)).unwrap(),
-    );
+    let file = folder.path().join("fit.safetensors");
+    let mut fit = deep_markov().seed(9).memory_budget(4_000_000).build(&ragged(2, 3, 0.0)).unwrap();
     for (batch, rate) in [(&ragged(30, 100, 0.0), 0.02), (&last_batch, 0.005)] {
         fit.set_data(batch)
             .and(fit.set_learning_rate(rate))
@@ -110,11 +108,10 @@ fn after_ten_steps() -> Fit {
 
 #[test]
 fn version_1_resumes_and_gives_its_parameters() {
-    let ((svi, data), mut expected) = (mixture(), after_ten_steps());
-    let (mut resumed, mut warm) = (
-        svi.resume(version_1(), &data).unwrap(),
-        svi.optimizer(Sgd::new(0.1)).precision(Precision::F64).build(&data).unwrap(),
-    );
+    let (svi, data) = mixture();
+    let mut expected = after_ten_steps();
+    let mut resumed = svi.resume(version_1(), &data).unwrap();
+    let mut warm = svi.optimizer(Sgd::new(0.1)).precision(Precision::F64).build(&data).unwrap();
     warm.load_parameters(version_1()).unwrap();
     assert_eq!((resumed.steps(), warm.steps()), (10, 0));
     assert_close(&warm.value("locs").unwrap(), &expected.value("locs").unwrap(), 1e-5);
@@ -123,9 +120,11 @@ fn version_1_resumes_and_gives_its_parameters() {
 
 #[test]
 fn a_bad_file_says_what_is_wrong_and_changes_nothing() {
-    let (folder, good, (svi, data)) =
-        (tempfile::tempdir().unwrap(), std::fs::read(version_1()).unwrap(), mixture());
-    let (file, mut fit) = (folder.path().join("bad"), svi.build(&data).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let good = std::fs::read(version_1()).unwrap();
+    let (svi, data) = mixture();
+    let file = folder.path().join("bad");
+    let mut fit = svi.build(&data).unwrap();
     let loss = fit.loss().unwrap();
     let mut refusal = |bytes: &[u8]| {
         std::fs::write(&file, bytes).unwrap();

@@ -31,7 +31,8 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64) {
 }
 
 pub fn gmm(m: &Trace) {
-    let (components, points) = (m.plate("components", 2), m.plate("points", ..));
+    let components = m.plate("components", 2);
+    let points = m.plate("points", ..);
     let weights = m.sample("weights", Dirichlet::new(0.5, components));
     let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
     let locs = components.sample("locs", Normal::new(0.0, 10.0));

@@ -61,7 +61,8 @@ impl Case {
 
     pub fn model(self, m: &Trace) {
         let mut rng = StdRng::seed_from_u64(self.seed);
-        let (groups, rows) = (m.plate("groups", ..), m.plate("rows", ..));
+        let groups = m.plate("groups", ..);
+        let rows = m.plate("rows", ..);
         let time = rows.plate("time", ..);
         let time = if rng.random_bool(0.6) { time.lengths(m.input("lengths", rows)) } else { time };
         let kinds = m.dim("kinds", rng.random_range(1..4));
@@ -163,7 +164,8 @@ impl Writer<'_> {
                 _ => self.input("real", place),
             };
         }
-        let (a, b) = (self.real(place, depth - 1), self.real(place, 0));
+        let a = self.real(place, depth - 1);
+        let b = self.real(place, 0);
         match self.rng.random_range(0..10) {
             0 => a + b,
             1 => 0.5 * a * b,
@@ -177,12 +179,15 @@ impl Writer<'_> {
     }
 
     fn parameters(&mut self, place: Place) -> (Value, Value) {
-        let (loc, spread) = (self.real(place, 2), self.real(place, 1));
+        let loc = self.real(place, 2);
+        let spread = self.real(place, 1);
         (loc, if self.slips() { spread } else { 0.3 + spread.sigmoid() })
     }
 
     fn latent(&mut self, place: Place) -> Value {
-        let (name, scope, (loc, scale)) = (self.name(), self.scope(place), self.parameters(place));
+        let name = self.name();
+        let scope = self.scope(place);
+        let (loc, scale) = self.parameters(place);
         let value = match self.rng.random_range(0..24) {
             0..=5 => scope.sample(&name, Normal::new(loc, scale)),
             6 | 7 => scope.sample(&name, Gamma::new(2.0 * scale, 1.5)),
@@ -204,7 +209,9 @@ impl Writer<'_> {
     }
 
     fn observation(&mut self, place: Place) {
-        let (name, scope, (loc, scale)) = (self.name(), self.scope(place), self.parameters(place));
+        let name = self.name();
+        let scope = self.scope(place);
+        let (loc, scale) = self.parameters(place);
         let [real, share, count] = ["real", "share", "count"].map(|kind| self.input(kind, place));
         let share = if self.slips() { real } else { share };
         match self.rng.random_range(0..9) {
@@ -223,7 +230,8 @@ impl Writer<'_> {
     }
 
     fn scan(&mut self) {
-        let (place, kinds) = (ROWS | TIME, self.kinds);
+        let place = ROWS | TIME;
+        let kinds = self.kinds;
         let time = if self.rng.random_bool(0.25) { self.time.reversed() } else { self.time };
         let state = if self.rng.random() {
             time.scan(Value::from(0.1), |state| {
@@ -232,7 +240,9 @@ impl Writer<'_> {
                 (0.7 * state + news).tanh()
             })
         } else {
-            let (name, next, pull) = (self.name(), kinds.alias("next"), self.real(place, 1));
+            let name = self.name();
+            let next = kinds.alias("next");
+            let pull = self.real(place, 1);
             let moves = self.m.param(
                 "moves",
                 (kinds, next),

@@ -40,10 +40,8 @@ fn is_magnified_rounding(a: f64, b: f64) -> bool {
 /// Returns the evaluator's error, if the model has one.
 fn check(case: Case, device: Device, precision: Precision) -> Option<ErrorKind> {
     let data = case.data();
-    let (expected, mut fit) = (
-        evaluate(&mut build(case, &data, Device::Reference, Precision::F64)),
-        build(case, &data, device, precision),
-    );
+    let expected = evaluate(&mut build(case, &data, Device::Reference, Precision::F64));
+    let mut fit = build(case, &data, device, precision);
     let actual = evaluate(&mut fit);
     let (is_exact, tolerance) =
         if precision == Precision::F64 { (true, 1e-7) } else { (false, 2e-3) };
@@ -69,7 +67,8 @@ fn check(case: Case, device: Device, precision: Precision) -> Option<ErrorKind> 
         case.seed
     );
     if let (Ok(fit), 0) = (&mut fit, case.seed % 7) {
-        let (step, mut posterior) = (fit.step().map(drop), fit.posterior().with_draws(2));
+        let step = fit.step().map(drop);
+        let mut posterior = fit.posterior().with_draws(2);
         let answers = [
             step,
             posterior.draws("s1").map(drop),
@@ -95,7 +94,8 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
 }
 
 fn check_all(device: Device, usual: u64, precision: fn(u64) -> Precision) {
-    let (mut outcomes, mut failures) = (BTreeMap::<String, u64>::new(), Vec::new());
+    let mut outcomes = BTreeMap::<String, u64>::new();
+    let mut failures = Vec::new();
     for seed in seeds(usual) {
         match std::panic::catch_unwind(|| check(Case::new(seed), device, precision(seed))) {
             Ok(error) => {

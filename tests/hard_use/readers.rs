@@ -34,7 +34,8 @@ fn rounds(usual: u64) -> u64 {
 }
 
 fn mutated(original: &[u8], seed: u64) -> Vec<u8> {
-    let (mut rng, mut bytes) = (StdRng::seed_from_u64(seed), original.to_vec());
+    let mut rng = StdRng::seed_from_u64(seed);
+    let mut bytes = original.to_vec();
     for _ in 0..rng.random_range(1..4) {
         let start = rng.random_range(0..=bytes.len());
         let end = bytes.len().min(start + rng.random_range(0..6));
@@ -56,13 +57,14 @@ fn csv() {
         "id,x,group\n1,1.5,a\n2,\"1,200.25\",b\n3,NA,\n",
         "Title\r\n\r\nX;Group\r\n1,5;é\r\n−2;b\r\n",
     ];
-    let (csv, mut read) = (Csv::new().numbers(["x"]).labels(["group"]), 0);
+    let csv = Csv::new().numbers(["x"]).labels(["group"]);
+    let mut read = 0;
     for seed in 0..rounds(2000) {
         match csv.read_from(&mutated(samples[seed as usize % 2].as_bytes(), seed)[..]) {
             Err(error) => assert_eq!(error.kind(), ErrorKind::File),
             Ok(table) => {
-                let (codes, labels) =
-                    (table.column("group").unwrap(), table.labels("group").unwrap().len() as f64);
+                let codes = table.column("group").unwrap();
+                let labels = table.labels("group").unwrap().len() as f64;
                 assert!(
                     codes.len() == table.rows()
                         && codes.iter().all(|&code| code.is_nan() || code < labels)
@@ -84,8 +86,10 @@ fn with_each_mutation(file: &Path, rounds: u64, mut check: impl FnMut(u64)) {
 
 #[test]
 fn checkpoints() {
-    let (folder, data) = (tempfile::tempdir().unwrap(), Data::new().with("x", two_clusters(10)));
-    let (file, svi) = (folder.path().join("fit"), Svi::new(gmm, AutoDelta::new()));
+    let folder = tempfile::tempdir().unwrap();
+    let data = Data::new().with("x", two_clusters(10));
+    let file = folder.path().join("fit");
+    let svi = Svi::new(gmm, AutoDelta::new());
     let mut fit = svi.build(&data).unwrap();
     fit.run(3).unwrap();
     fit.save(&file).unwrap();
@@ -98,10 +102,8 @@ fn checkpoints() {
 
 #[test]
 fn stored_draws() {
-    let (folder, data) = (
-        tempfile::tempdir().unwrap(),
-        Data::new().with("x", two_clusters(10)).labels("components", ["a", "b"]),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let data = Data::new().with("x", two_clusters(10)).labels("components", ["a", "b"]);
     let mut fit = Svi::new(gmm, AutoNormal::new()).build(&data).unwrap();
     fit.posterior().with_draws(10).keep(&Keep::on_disk(folder.path())).unwrap();
     with_each_mutation(&folder.path().join(".zmetadata"), rounds(1000), |seed| {

@@ -10,7 +10,8 @@ use sumout::prelude::*;
 use sumout::{Density, Draws, ErrorKind};
 
 fn model(m: &Trace) {
-    let (groups, rows) = (m.plate("groups", 3), m.plate("rows", ..));
+    let groups = m.plate("groups", 3);
+    let rows = m.plate("rows", ..);
     let b = groups.sample("b", Normal::new(m.param("centre", (), 1.0), 1.0));
     let total = m.deterministic("total", b.sum(groups));
     rows.observe(
@@ -32,7 +33,8 @@ fn fitted() -> Fit {
 
 #[test]
 fn every_place_keeps_the_same_draws() {
-    let (mut fit, folder) = (fitted(), tempfile::tempdir().unwrap());
+    let mut fit = fitted();
+    let folder = tempfile::tempdir().unwrap();
     let mut posterior = fit.posterior().with_draws(2500);
     let [memory, disk, summaries] =
         [Keep::in_memory(), Keep::on_disk(folder.path()), Keep::summaries()]
@@ -122,8 +124,8 @@ fn a_store_is_never_overwritten_and_damage_is_named() {
     write_known(folder.path()).unwrap();
     assert!(write_known(folder.path()).unwrap_err().to_string().contains("not empty"));
 
-    let (index, refusal) =
-        (folder.path().join(".zmetadata"), || Draws::open(folder.path()).unwrap_err().to_string());
+    let index = folder.path().join(".zmetadata");
+    let refusal = || Draws::open(folder.path()).unwrap_err().to_string();
     let text = std::fs::read_to_string(&index).unwrap();
     for (from, to, cause) in [
         ("\"version\":1", "\"version\":2", "update sumout"),

@@ -9,14 +9,15 @@ const QUESTIONS: usize = 16;
 const SKIPPED: f64 = 0.1;
 
 fn model(m: &Trace) {
-    let (pupils, questions) = (m.plate("pupils", ..), m.plate("questions", ..));
+    let pupils = m.plate("pupils", ..);
+    let questions = m.plate("questions", ..);
     let rows = m.plate("rows", ..);
     // Standard abilities fix the origin and the unit, and positive slopes the direction.
     let ability = pupils.sample("ability", Normal::new(0.0, 1.0));
     let slope = questions.sample("slope", LogNormal::new(0.0, 0.5));
     let difficulty = questions.sample("difficulty", Normal::new(0.0, 2.0));
-    let (pupil, question) =
-        (m.indices("pupil", rows, pupils), m.indices("question", rows, questions));
+    let pupil = m.indices("pupil", rows, pupils);
+    let question = m.indices("question", rows, questions);
     let logits = slope.at(question) * (ability.at(pupil) - difficulty.at(question));
     let answered = rows.mask(m.present("right", rows));
     answered.observe("right", Bernoulli::logits(logits), m.input("right", rows));
@@ -66,9 +67,11 @@ fn a_mean_field_guide_recovers_the_questions() -> sumout::Result<()> {
     // measured with a reliability near 0.75, which costs about that share of the information.
     let loss = 0.75f64.sqrt();
     let mut posterior = fit.posterior().with_draws(400);
-    let (slopes, difficulties) = (posterior.mean("slope")?, posterior.mean("difficulty")?);
+    let slopes = posterior.mean("slope")?;
+    let difficulties = posterior.mean("difficulty")?;
     for question in 0..QUESTIONS {
-        let (truth, errors) = (truth(question), errors(question, &abilities));
+        let truth = truth(question);
+        let errors = errors(question, &abilities);
         assert_near("slope", slopes[question], truth.0, errors.0 / loss);
         assert_near("difficulty", difficulties[question], truth.1, errors.1 / loss);
     }

@@ -11,15 +11,18 @@ const ITEMS: usize = 600;
 const RATED: f64 = 0.85;
 
 fn model(m: &Trace) {
-    let (classes, raters) = (m.plate("classes", ..), m.plate("raters", ..));
-    let (items, rows) = (m.plate("items", ..), m.plate("rows", ..));
+    let classes = m.plate("classes", ..);
+    let raters = m.plate("raters", ..);
+    let items = m.plate("items", ..);
+    let rows = m.plate("rows", ..);
     let said = classes.alias("said");
     let shares = m.sample("shares", Dirichlet::new(1.0, classes));
     // Raters who beat chance tie each class to its label.
     let lean = 1.5 + 2.0 * classes.dim().positions().eq(said.positions());
     let confusion = raters.cross(classes).sample("confusion", Dirichlet::new(lean, said));
     let class = items.sample("class", Categorical::new(shares, classes));
-    let (item, rater) = (m.indices("item", rows, items), m.indices("rater", rows, raters));
+    let item = m.indices("item", rows, items);
+    let rater = m.indices("rater", rows, raters);
     let rating = Categorical::new(confusion.at(rater).at(class.at(item)), said);
     rows.mask(m.present("rating", rows)).observe("rating", rating, m.indices("rating", rows, said));
 }
@@ -52,7 +55,8 @@ fn a_point_estimate_recovers_accuracies_and_classes() -> sumout::Result<()> {
 
     // A binomial error, with a third of the information lost because the classes are hidden.
     let error = |p: f64, n: f64| (1.5 * p * (1.0 - p) / n).sqrt();
-    let (shares, confusion) = (fit.value("shares")?, fit.value("confusion")?);
+    let shares = fit.value("shares")?;
+    let confusion = fit.value("confusion")?;
     for (class, share) in SHARES.into_iter().enumerate() {
         assert_near(CLASSES[class], shares[class], share, error(share, ITEMS as f64));
         for (rater, accuracy) in ACCURACIES.into_iter().enumerate() {
@@ -62,8 +66,8 @@ fn a_point_estimate_recovers_accuracies_and_classes() -> sumout::Result<()> {
     }
 
     // If the marginals are calibrated, they predict how many classes come out right.
-    let (best, marginals) =
-        (fit.posterior().most_likely("class")?, fit.posterior().marginals("class")?);
+    let best = fit.posterior().most_likely("class")?;
+    let marginals = fit.posterior().marginals("class")?;
     let right = best.iter().zip(&classes).filter(|(a, b)| a == b).count() as f64 / ITEMS as f64;
     let claimed =
         marginals.chunks(3).zip(best.iter()).map(|(p, &k)| p[k]).sum::<f64>() / ITEMS as f64;

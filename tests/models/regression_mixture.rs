@@ -12,14 +12,16 @@ const NOISE: f64 = 0.5;
 const MISSING: f64 = 0.1;
 
 fn model(m: &Trace) {
-    let (kinds, rows) = (m.plate("kinds", 2), m.plate("rows", ..));
+    let kinds = m.plate("kinds", 2);
+    let rows = m.plate("rows", ..);
     let shares = m.sample("shares", Dirichlet::new(2.0, kinds));
     let intercept = kinds.sample("intercept", Normal::new(0.0, 5.0));
     let slope = kinds.sample("slope", Normal::new(0.0, 2.0));
     let noise = m.sample("noise", HalfNormal::new(1.0));
 
     // The known predictors teach the distribution from which the others are guessed.
-    let (known, x) = (m.present("x", rows), m.input("x", rows));
+    let known = m.present("x", rows);
+    let x = m.input("x", rows);
     let population = Normal::new(m.sample("centre", Normal::new(0.0, 5.0)), 1.0);
     rows.mask(known).observe("x", population, x);
     let x = known.select(x, rows.mask(!known).sample("guess", population));
@@ -32,9 +34,11 @@ fn model(m: &Trace) {
 #[test]
 fn a_mean_field_guide_recovers_both_lines() -> sumout::Result<()> {
     let rng = &mut StdRng::seed_from_u64(6);
-    let (mut text, mut responses) = (String::from("row,x,y\n"), Vec::new());
+    let mut text = String::from("row,x,y\n");
+    let mut responses = Vec::new();
     for row in 0..ROWS {
-        let (kind, x) = (usize::from(rng.random_bool(SHARES[1])), normal(rng));
+        let kind = usize::from(rng.random_bool(SHARES[1]));
+        let x = normal(rng);
         let y = INTERCEPTS[kind] + SLOPES[kind] * x + NOISE * normal(rng);
         text += &format!("{row},{},{}\n", cell(rng, x, MISSING), cell(rng, y, MISSING));
         responses.push(y);

@@ -10,7 +10,8 @@ const SLOPE: f64 = 0.5;
 const GATE: f64 = 0.3;
 
 fn model(m: &Trace) {
-    let (lakes, trips) = (m.plate("lakes", ..), m.plate("trips", ..));
+    let lakes = m.plate("lakes", ..);
+    let trips = m.plate("trips", ..);
     let mean = m.sample("mean", Normal::new(0.0, 2.0));
     let spread = m.sample("spread", HalfNormal::new(1.0));
     let level = lakes.sample("level", Normal::new(mean, spread));

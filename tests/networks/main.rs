@@ -16,13 +16,17 @@ fn file(name: &str) -> PathBuf {
 }
 
 fn network(m: &Trace, case: &str, width: usize) {
-    let (batch, time) = (m.plate("batch", ..), m.dim("time", ..));
+    let batch = m.plate("batch", ..);
+    let time = m.dim("time", ..);
     // A result lists its dimensions in the order of their declaration.
     m.dim("net directions", 2);
-    let (features, hidden) = (m.dim("features", 2), m.dim("hidden", width));
-    let (x, lengths) = (m.input("x", (batch, time, features)), m.input("lengths", batch));
+    let features = m.dim("features", 2);
+    let hidden = m.dim("hidden", width);
+    let x = m.input("x", (batch, time, features));
+    let lengths = m.input("lengths", batch);
     let time = batch.plate("time", ..).lengths(lengths);
-    let (gru, lstm) = (|| Gru::new("net", features, hidden), || Lstm::new("net", features, hidden));
+    let gru = || Gru::new("net", features, hidden);
+    let lstm = || Lstm::new("net", features, hidden);
     let zeros = Value::from(0.0).broadcast(hidden);
     let (y, outputs) = match case {
         "gru" => (gru().layers(2).bidirectional().run(time, x), gru().bidirectional().outputs()),
@@ -98,8 +102,8 @@ fn a_file_that_does_not_fit_is_refused_and_changes_nothing() {
         ("gru", 3, "absent.safetensors", "cannot be read"),
     ] {
         let mut fit = Svi::new(|m| network(m, case, width), ()).build(&data).unwrap();
-        let (before, error) =
-            (fit.loss().unwrap(), fit.load_weights(file(name), "net").unwrap_err());
+        let before = fit.loss().unwrap();
+        let error = fit.load_weights(file(name), "net").unwrap_err();
         assert!(error.kind() == ErrorKind::File && error.to_string().contains(cause), "{error}");
         assert_eq!(fit.loss().unwrap(), before);
     }
@@ -108,8 +112,9 @@ fn a_file_that_does_not_fit_is_refused_and_changes_nothing() {
 #[test]
 fn weights_start_as_in_pytorch() {
     let model = |m: &Trace| {
-        let (inputs, hidden, time) =
-            (m.dim("inputs", 100), m.dim("hidden", 25), m.plate("time", 1));
+        let inputs = m.dim("inputs", 100);
+        let hidden = m.dim("hidden", 25);
+        let time = m.plate("time", 1);
         let x = Embedding::new("embed", hidden, inputs).apply(hidden.index(0));
         time.factor(
             "f",

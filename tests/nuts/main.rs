@@ -190,7 +190,8 @@ fn a_funnel_reports_divergences_and_depth() {
     };
     let draws =
         Nuts::new(funnel).max_depth(4).target_accept(0.6).run_with(&Data::new(), watch).unwrap();
-    let (summary, depths) = (draws.summary().unwrap(), draws.statistic("tree_depth").unwrap());
+    let summary = draws.summary().unwrap();
+    let depths = draws.statistic("tree_depth").unwrap();
     assert!(
         summary.divergences > 0
             && summary.at_max_depth > 0
@@ -206,7 +207,8 @@ fn a_funnel_reports_divergences_and_depth() {
 #[test]
 fn flushed_draws_open_while_the_run_goes_on() {
     let _turn = allocator::exclusive();
-    let (folder, mut early) = (tempfile::tempdir().unwrap(), None);
+    let folder = tempfile::tempdir().unwrap();
+    let mut early = None;
     let nuts = Nuts::new(mean_of_rows)
         .chains(1)
         .tune(100)
@@ -220,8 +222,8 @@ fn flushed_draws_open_while_the_run_goes_on() {
         early = Some(Draws::open(folder.path()).unwrap().get("mean").unwrap());
         ControlFlow::Break(())
     };
-    let (all, early) =
-        (nuts.run_with(&eight_rows(), watch).unwrap().get("mean").unwrap(), early.unwrap());
+    let all = nuts.run_with(&eight_rows(), watch).unwrap().get("mean").unwrap();
+    let early = early.unwrap();
     assert!(all.len() == 1500 && early.len() >= 1000 && *early == all[..early.len()]);
     assert_eq!(Draws::open(folder.path()).unwrap().per_chain(), 1500);
 }
@@ -246,7 +248,8 @@ fn the_forecast_covers_the_run_and_disk_does_not_grow() {
                 .tune(20)
                 .draws(draws)
                 .keep(if on_disk { Keep::on_disk(folder.path()) } else { Keep::in_memory() });
-            let (before, mut peak) = (allocator::live_bytes(), 0);
+            let before = allocator::live_bytes();
+            let mut peak = 0;
             let watch = |_: &_| {
                 peak = peak.max(allocator::live_bytes() - before);
                 ControlFlow::Continue(())

@@ -24,7 +24,8 @@ fn check(file: &str, model: impl Fn(&Trace), rename: impl Fn(&str) -> String) {
             .unwrap()
             .summary()
             .unwrap();
-        let (mut worst_mean, mut worst_sd) = (0.0f64, 0.0f64);
+        let mut worst_mean = 0.0f64;
+        let mut worst_sd = 0.0f64;
         for (name, reference) in document["reference"].as_object().unwrap() {
             let ours = (1..=9).fold(name.clone(), |name, at| {
                 name.replace(&format!("[{at}]"), &format!("[{}]", at - 1))
@@ -34,11 +35,10 @@ fn check(file: &str, model: impl Fn(&Trace), rename: impl Fn(&str) -> String) {
                 .iter()
                 .find(|row| row.name == rename(&ours))
                 .unwrap_or_else(|| panic!("{ours}\n{summary}"));
-            let (mean, sd) = (numbers(&reference["mean"])[0], numbers(&reference["sd"])[0]);
-            (worst_mean, worst_sd) = (
-                worst_mean.max((row.mean - mean).abs() / sd),
-                worst_sd.max((row.sd / sd - 1.0).abs()),
-            );
+            let mean = numbers(&reference["mean"])[0];
+            let sd = numbers(&reference["sd"])[0];
+            worst_mean = worst_mean.max((row.mean - mean).abs() / sd);
+            worst_sd = worst_sd.max((row.sd / sd - 1.0).abs());
         }
         println!(
             "{file} in {precision:?}: means within {worst_mean:.3} sd, sds within {worst_sd:.3}; {} divergences",
@@ -55,7 +55,8 @@ fn check(file: &str, model: impl Fn(&Trace), rename: impl Fn(&str) -> String) {
 #[ignore = "needs ../shared"]
 fn low_dim_gauss_mix() {
     let model = |m: &Trace| {
-        let (components, rows) = (m.plate("components", 2), m.plate("rows", ..));
+        let components = m.plate("components", 2);
+        let rows = m.plate("rows", ..);
         let mu = m.sample("mu", Flat::new(Constraint::Ordered(components.dim())));
         components.factor("mu prior", Normal::new(0.0, 2.0).log_prob(mu));
         let sigma = components.sample("sigma", HalfNormal::new(2.0));
@@ -73,7 +74,8 @@ fn low_dim_gauss_mix() {
 #[ignore = "needs ../shared"]
 fn hmm_example() {
     let model = |m: &Trace| {
-        let (states, time) = (m.dim("states", 2), m.plate("time", ..));
+        let states = m.dim("states", 2);
+        let time = m.plate("time", ..);
         let next = states.alias("next");
         let theta = m.sample("theta", Dirichlet::new(1.0, next).over(states));
         let mu = m.sample("mu", Flat::new(Constraint::PositiveOrdered(states)));
@@ -95,7 +97,8 @@ fn hmm_example() {
 #[ignore = "needs ../shared"]
 fn eight_schools_noncentered() {
     let model = |m: &Trace| {
-        let (schools, mu) = (m.plate("schools", 8), m.sample("mu", Normal::new(0.0, 5.0)));
+        let schools = m.plate("schools", 8);
+        let mu = m.sample("mu", Normal::new(0.0, 5.0));
         let theta = schools
             .sample_non_centered("theta", Normal::new(mu, m.sample("tau", HalfCauchy::new(5.0))));
         schools.observe("y", Normal::new(theta, m.input("sigma", schools)), m.input("y", schools));
@@ -107,7 +110,8 @@ fn eight_schools_noncentered() {
 #[ignore = "needs ../shared"]
 fn kidscore_momiq() {
     let model = |m: &Trace| {
-        let (terms, rows) = (m.plate("terms", 2), m.plate("rows", ..));
+        let terms = m.plate("terms", 2);
+        let rows = m.plate("rows", ..);
         let beta = terms.sample("beta", Flat::new(Constraint::Real));
         let mean = beta.at_dim(terms, 0.0) + beta.at_dim(terms, 1.0) * m.input("mom_iq", rows);
         rows.observe(
@@ -123,10 +127,8 @@ fn kidscore_momiq() {
 #[ignore = "needs ../shared"]
 fn garch11() {
     let model = |m: &Trace| {
-        let (mu, alpha0) = (
-            m.sample("mu", Flat::new(Constraint::Real)),
-            m.sample("alpha0", Flat::new(Constraint::Positive)),
-        );
+        let mu = m.sample("mu", Flat::new(Constraint::Real));
+        let alpha0 = m.sample("alpha0", Flat::new(Constraint::Positive));
         let alpha1 = m.sample("alpha1", Flat::new(Constraint::interval(0.0, 1.0)));
         let beta1 = m.sample("beta1", Flat::new(Constraint::interval(0.0, 1.0 - alpha1)));
         let time = m.plate("time", ..);

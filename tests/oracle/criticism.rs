@@ -38,7 +38,8 @@ const TOLERANCE: f64 = 1e-8;
 
 #[test]
 fn waic_and_loo() {
-    let (document, mut findings) = (load("criticism.json"), Findings::default());
+    let document = load("criticism.json");
+    let mut findings = Findings::default();
     for (case, precision) in list(&document["predictive"])
         .iter()
         .flat_map(|case| [Precision::F64, Precision::F32].map(move |precision| (case, precision)))
@@ -54,7 +55,8 @@ fn waic_and_loo() {
         for (method, estimate) in
             [("waic", posterior.waic("y").unwrap()), ("loo", posterior.loo("y").unwrap())]
         {
-            let (what, expected) = (format!("{} {method}", text(&case["name"])), &case[method]);
+            let what = format!("{} {method}", text(&case["name"]));
+            let expected = &case[method];
             let totals = ["elpd", "se", &format!("p_{method}")].map(|key| number(&expected[key]));
             findings.compare(
                 &what,
@@ -83,7 +85,8 @@ fn waic_and_loo() {
 
 #[test]
 fn chains() {
-    let (document, mut findings) = (load("criticism.json"), Findings::default());
+    let document = load("criticism.json");
+    let mut findings = Findings::default();
     for (case, precision) in list(&document["chains"])
         .iter()
         .flat_map(|case| [Precision::F64, Precision::F32].map(move |precision| (case, precision)))

@@ -10,7 +10,8 @@ use crate::{Findings, common, list, load, number, numbers, text};
 fn family(m: &Trace, name: &str) -> Box<dyn Distribution> {
     let event = || m.dim("event", ..);
     let columns = || event().alias("columns");
-    let (scalar, vector) = (|name: &str| m.input(name, ()), |name: &str| m.input(name, event()));
+    let scalar = |name: &str| m.input(name, ());
+    let vector = |name: &str| m.input(name, event());
     macro_rules! scalars {
         ($make:expr, $($parameter:literal),*) => { Box::new($make($(scalar($parameter)),*)) };
     }
@@ -71,7 +72,8 @@ fn family(m: &Trace, name: &str) -> Box<dyn Distribution> {
             columns(),
         )),
         "LowRankMultivariateNormal" => {
-            let (loc, rank) = (vector("loc"), m.dim("rank", ..));
+            let loc = vector("loc");
+            let rank = m.dim("rank", ..);
             Box::new(LowRankMultivariateNormal::new(
                 loc,
                 m.input("cov_factor", (event(), rank)),
@@ -100,7 +102,8 @@ fn data(point: &Json) -> Data<'static> {
 }
 
 fn for_each_point(mut check: impl FnMut(&str, &Json, &str, &mut Findings)) {
-    let (oracle, mut findings) = (load("distributions.json"), Findings::default());
+    let oracle = load("distributions.json");
+    let mut findings = Findings::default();
     for (name, points) in oracle["distributions"].as_object().unwrap() {
         for point in list(points) {
             check(
@@ -162,13 +165,12 @@ fn draws_have_the_right_means() {
             return;
         }
         let mean = Expression::new(|m| {
-            let (distribution, draws) = (family(m, name), m.dim("draws", DRAWS));
+            let distribution = family(m, name);
+            let draws = m.dim("draws", DRAWS);
             distribution.draw(&m.noise((draws, distribution.event_dims()))).unwrap().mean(draws)
         });
-        let (means, variances) = (
-            mean.device(common::device()).evaluate(&data(point)).unwrap(),
-            numbers(&point["variance"]),
-        );
+        let means = mean.device(common::device()).evaluate(&data(point)).unwrap();
+        let variances = numbers(&point["variance"]);
         for ((actual, expected), variance) in
             means.value().iter().zip(numbers(&point["mean"])).zip(variances)
         {
@@ -182,7 +184,8 @@ fn draws_have_the_right_means() {
 
 #[test]
 fn gamma_draws_have_the_implicit_gradient() {
-    let (oracle, mut findings) = (load("distributions.json"), Findings::default());
+    let oracle = load("distributions.json");
+    let mut findings = Findings::default();
     for (precision, tolerance) in [(Precision::F64, 1e-6), (Precision::F32, 1e-3)] {
         for point in list(&oracle["gamma_reparameterisation"]) {
             let data = ["concentration", "value"]

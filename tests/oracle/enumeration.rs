@@ -120,7 +120,8 @@ fn check(
     precision: Precision,
     findings: &mut Findings,
 ) -> sumout::Result<()> {
-    let (name, expect) = (text(&case["name"]), &case["expect"]);
+    let name = text(&case["name"]);
+    let expect = &case["expect"];
     let subsampled =
         case["plates"].as_object().unwrap().iter().filter(|(_, spec)| !spec["subsample"].is_null());
     let mut data = Data::new();

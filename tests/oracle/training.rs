@@ -7,7 +7,8 @@ use sumout::prelude::*;
 use crate::{Findings, common, list, load, number, numbers, text};
 
 fn optimizer(name: &str, settings: &Json) -> Optimizer {
-    let (rate, betas) = (number(&settings["lr"]), numbers(&settings["betas"]));
+    let rate = number(&settings["lr"]);
+    let betas = numbers(&settings["betas"]);
     macro_rules! with_settings {
         ($kind:ident) => {
             $kind::new(rate)
@@ -40,7 +41,8 @@ fn quartic(m: &Trace) {
 
 #[test]
 fn optimisers() {
-    let (oracle, mut findings) = (&load("training.json")["optimisers"], Findings::default());
+    let oracle = &load("training.json")["optimisers"];
+    let mut findings = Findings::default();
     let data = ["a", "b", "c", "initial"]
         .into_iter()
         .fold(Data::new(), |data, name| data.with(name, numbers(&oracle[name])));
@@ -67,7 +69,8 @@ fn optimisers() {
 }
 
 fn mixture(m: &Trace) {
-    let (components, points) = (m.plate("components", ..), m.plate("points", ..));
+    let components = m.plate("components", ..);
+    let points = m.plate("points", ..);
     let weights = m.sample("weights", Dirichlet::new(0.5, components));
     let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
     let locs = components.sample("locs", Normal::new(0.0, 10.0));
@@ -77,7 +80,8 @@ fn mixture(m: &Trace) {
 
 #[test]
 fn mixtures() {
-    let (oracle, mut findings) = (load("training.json"), Findings::default());
+    let oracle = load("training.json");
+    let mut findings = Findings::default();
     for (precision, [early, late, last]) in
         [(Precision::F64, [1e-11, 1e-7, 1e-6]), (Precision::F32, [5e-5, 5e-3, 5e-2])]
     {

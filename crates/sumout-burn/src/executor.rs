@@ -124,10 +124,8 @@ impl<B: Backend> Executor for Burn<B> {
 
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
         let (plan, buffers) = &mut self.plans[plan];
-        let (in_view, turns) = (
-            sizes.all().iter().map(|&size| (0, size)).collect(),
-            vec![Turn::default(); plan.loop_count],
-        );
+        let in_view = sizes.all().iter().map(|&size| (0, size)).collect();
+        let turns = vec![Turn::default(); plan.loop_count];
         Run {
             maker: &self.maker,
             plan,
@@ -254,7 +252,8 @@ impl<B: Backend> Run<'_, B> {
         &self,
         Instruction { node, work, loop_dims, out, args, .. }: &Instruction,
     ) -> Flat<B> {
-        let (maker, node) = (self.maker, &self.plan.graph[*node]);
+        let maker = self.maker;
+        let node = &self.plan.graph[*node];
         let into: &[DimId] = if let (Work::Compute, Op::Scatter { into, .. }) = (work, &node.op) {
             into
         } else {

@@ -117,7 +117,9 @@ impl<B: Backend> Maker<B> {
                 })
                 .collect()
         };
-        let (batch, left, right) = (part(true, true), part(true, false), part(false, true));
+        let batch = part(true, true);
+        let left = part(true, false);
+        let right = part(false, true);
         if count(&left) > 1 && count(&right) > 1 {
             let matrices = |x: &Flat<B>, rows: &[(DimId, usize)], columns: &[(DimId, usize)]| {
                 x.clone().spread(&[&batch, rows, columns].concat()).numbers().reshape([

@@ -11,10 +11,12 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn live_bytes_fall_along_the_adjoint_pass() {
-    let (links, rows, width) = (50, 4096, 8);
+    let links = 50;
+    let rows = 4096;
+    let width = 8;
     let one_intermediate = (rows * width * 4) as isize;
-    let (program, executor) =
-        (chain_of_contractions(links, rows, width), sumout_burn::ndarray(Precision::F32));
+    let program = chain_of_contractions(links, rows, width);
+    let executor = sumout_burn::ndarray(Precision::F32);
     let plan = program.plan(&*executor, &[]);
     let (mut machine, loaded) = program.load(executor, &plan);
     let history = allocator::history(|| machine.run(loaded, 0, Default::default()));

@@ -126,7 +126,8 @@ impl Elimination {
 
 /// 0 where the variable `state` equals `index`, and -inf elsewhere.
 fn only_at(graph: &mut Graph, state: DimId, index: NodeId) -> NodeId {
-    let (position, zero) = (graph.iota(state), graph.constant(0.0));
+    let position = graph.iota(state);
+    let zero = graph.constant(0.0);
     let [position, index] = [position, index].map(|index| graph.to_float(index));
     let matches = graph.binary(Binary::Equal, position, index);
     graph.select_or(matches, zero, f64::NEG_INFINITY)
@@ -165,10 +166,8 @@ pub fn forward_marginal(
                 kept.push(dim)
             }
             _ => {
-                let (node, variables) = (
-                    only_at(graph, link.spare, link.next),
-                    link.next_variables.union(&[link.spare]),
-                );
+                let node = only_at(graph, link.spare, link.next);
+                let variables = link.next_variables.union(&[link.spare]);
                 factors.push(Factor { node, plates: Dims::default(), variables });
                 kept.push(link.spare);
             }

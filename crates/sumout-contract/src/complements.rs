@@ -37,7 +37,8 @@ pub fn merge_complements(
     let top = graph.cone_until(&[log_density], |node| {
         !matches!(graph[node].op, Op::Binary(Binary::Add) | Op::Select)
     });
-    let (mut rewrite, mut is_changed) = (Rewrite::default(), false);
+    let mut rewrite = Rewrite::default();
+    let mut is_changed = false;
     top.iter()
         .flat_map(|&node| graph[node].args.clone())
         .filter(|arg| top.binary_search(arg).is_err())
@@ -49,11 +50,12 @@ pub fn merge_complements(
         else {
             continue;
         };
-        let (gap, size) = (graph.sub(a, b), graph.unary(Unary::Abs, b));
-        let (terms, is_safe) =
-            (graph.mul_or_zero(x, gap), graph.with_number(Binary::LessOrEqual, size, LARGEST));
-        let (sums, is_doubtful) =
-            ([terms, b].map(|part| graph.sum(part, &over)), graph.unary(Unary::Not, is_safe));
+        let gap = graph.sub(a, b);
+        let size = graph.unary(Unary::Abs, b);
+        let terms = graph.mul_or_zero(x, gap);
+        let is_safe = graph.with_number(Binary::LessOrEqual, size, LARGEST);
+        let sums = [terms, b].map(|part| graph.sum(part, &over));
+        let is_doubtful = graph.unary(Unary::Not, is_safe);
         let count = graph.to_float(is_doubtful);
         doubts.push(graph.sum(count, &graph[count].dims.clone()));
         rewrite.replace(node, graph.add(sums[0], sums[1]));

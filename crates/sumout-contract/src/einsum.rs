@@ -104,7 +104,8 @@ impl Elimination {
         if let Some(origin) = self.origins.get(&variable) {
             graph.origin = origin.clone();
         }
-        let (table, over) = (product(graph, factors), Dims::one(variable));
+        let table = product(graph, factors);
+        let over = Dims::one(variable);
         let node = match self.ring {
             Ring::Sum => self.sum(graph, factors, &table, &over),
             Ring::Max => graph.max(table.node, &over),

@@ -11,7 +11,8 @@ pub fn connected_groups<T>(items: Vec<T>, links: impl Fn(&T) -> Dims) -> Vec<Vec
     for (at, item) in items.iter().enumerate() {
         for &dim in links(item).iter() {
             let other = *first_user.entry(dim).or_insert(at);
-            let (a, b) = (leader(&mut leaders, at), leader(&mut leaders, other));
+            let a = leader(&mut leaders, at);
+            let b = leader(&mut leaders, other);
             leaders[a.max(b)] = a.min(b);
         }
     }

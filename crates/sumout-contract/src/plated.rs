@@ -102,8 +102,8 @@ impl Elimination {
                 if outer == level {
                     return Err(Refusal::CrossedPlates { variables });
                 }
-                let (summed, outer_declared) =
-                    (plates.without(&outer), self.declared(graph, &outer));
+                let summed = plates.without(&outer);
+                let outer_declared = self.declared(graph, &outer);
                 let node = match self.grouping.filter(|grouping| {
                     outer_declared.has(grouping.plate) && !plates.has(grouping.plate)
                 }) {

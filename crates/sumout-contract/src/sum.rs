@@ -52,7 +52,8 @@ impl Elimination {
             return graph.log_sum_exp(table, over);
         };
         // Each group is shifted by its own maximum, so the whole table is never exponentiated.
-        let (mut product, mut parts) = (graph.constant(1.0), Vec::new());
+        let mut product = graph.constant(1.0);
+        let mut parts = Vec::new();
         for group in groups {
             let logs: Vec<NodeId> =
                 group.iter().copied().filter(|term| !self.weights.contains_key(term)).collect();
@@ -86,7 +87,8 @@ impl Elimination {
             &variables.intersection(&graph[total].dims).without(&graph[counts].dims),
         );
         let is_doubtful = graph.binary(Binary::And, is_small, counts);
-        let (count, log) = (graph.to_float(is_doubtful), graph.unary(Unary::Log, total));
+        let count = graph.to_float(is_doubtful);
+        let log = graph.unary(Unary::Log, total);
         self.doubts.get_or_insert_default().push(graph.sum(count, &graph[count].dims.clone()));
         self.totals.insert(log, total);
         log

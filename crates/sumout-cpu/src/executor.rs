@@ -212,7 +212,8 @@ impl Executor for Cpu {
     }
 
     fn total(&self, plan: PlanId, output: usize, order: &[DimId], sizes: &Sizes) -> f64 {
-        let (Loaded { outputs, arena, .. }, mut total) = (&self.plans[plan], 0.0);
+        let Loaded { outputs, arena, .. } = &self.plans[plan];
+        let mut total = 0.0;
         let (view, start) = &outputs[output];
         match (view.place, view.ty, view.layout.dims().last()) {
             (Place::Buffer(_), Ty::Float, Some(along)) => {

@@ -155,7 +155,9 @@ impl Loader<'_> {
         chain: Option<DimId>,
         planned: &plan::Instruction,
     ) {
-        let (graph, along, slab) = (&self.plan.graph, whole.dim, whole.slab.map(|slab| slab.dim));
+        let graph = &self.plan.graph;
+        let along = whole.dim;
+        let slab = whole.slab.map(|slab| slab.dim);
         let node = &graph[planned.node];
         let mut operands: Vec<Access> =
             [&planned.out].into_iter().chain(&planned.args).map(|view| self.access(view)).collect();
@@ -187,8 +189,8 @@ impl Loader<'_> {
             let kept = whole
                 .packed
                 .map(|(start, len)| self.address(self.packed, start, len).expose_provenance());
-            let (kernel, element_bytes) =
-                (self.instruction_set.matrix_kernel(self.precision()), self.plan.target.bytes(1));
+            let kernel = self.instruction_set.matrix_kernel(self.precision());
+            let element_bytes = self.plan.target.bytes(1);
             region.product = Some(Box::new(Product::new(
                 addresses,
                 &axes,
@@ -246,7 +248,8 @@ impl Loader<'_> {
 
         let is_short = dims.is_empty() && whole.tile <= LANES;
         let (combiner, mut counting, mut must_clear);
-        (counting, must_clear) = (None, false);
+        counting = None;
+        must_clear = false;
         let mut reduce = |terms: Terms, over: &[DimId]| {
             if along.is_some_and(|dim| over.contains(&dim)) {
                 return Job::Along(terms);

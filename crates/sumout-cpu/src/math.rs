@@ -55,7 +55,8 @@ fn polynomial<V: Vector>(x: V, coefficients: &[f64]) -> V {
 
 #[inline(always)]
 fn clamp<V: Vector>(x: V, low: f64, high: f64) -> V {
-    let (low, high) = (x.number(low), x.number(high));
+    let low = x.number(low);
+    let high = x.number(high);
     high.lesser_or_other(low.greater_or_other(x))
 }
 

@@ -75,8 +75,10 @@ impl Pass<'_> {
     }
 
     pub fn chunk(&self, thread: usize, chunk: usize) {
-        let (region, mut worker) = (self.region, self.worker(thread, chunk));
-        let (first, dim) = (chunk * region.chunk, region.slab.map_or(region.dim, |(dim, _)| dim));
+        let region = self.region;
+        let mut worker = self.worker(thread, chunk);
+        let first = chunk * region.chunk;
+        let dim = region.slab.map_or(region.dim, |(dim, _)| dim);
         let end = self.cursor.extents[dim].min(first + region.chunk);
         self.clear(&worker, false, WHOLE);
         // A small region is all dispatch, much of which folds away at the origin.
@@ -96,7 +98,8 @@ impl Pass<'_> {
 
     /// Takes `positions` through every step of the loop whose whole body the region is.
     pub fn chain(&self, header: &Loop, thread: usize, positions: std::ops::Range<usize>) {
-        let (mut worker, time) = (self.worker(thread, 0), slot(header.dim));
+        let mut worker = self.worker(thread, 0);
+        let time = slot(header.dim);
         for (start, _) in header.pieces(self.cursor.extents[time]) {
             self.tiles(&mut worker, positions.clone(), Sight { dim: time, start, len: 1 });
         }
@@ -131,8 +134,8 @@ impl Pass<'_> {
                 .operands
                 .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand)));
             if !instruction.is_short {
-                (call.rows, call.strides) =
-                    (self.extent(instruction.rows, sight), &instruction.strides);
+                call.rows = self.extent(instruction.rows, sight);
+                call.strides = &instruction.strides;
                 call.sides = instruction.sides.map(|side| self.extent(side, sight));
             }
             if instruction.is_short
@@ -194,8 +197,9 @@ impl Pass<'_> {
             // SAFETY: loading chose the kernel and the operands together, from a plan.
             return unsafe { (instruction.kernel)(call) };
         };
-        let (origin, first, count_stride) =
-            (call.at, call.counter.first, self.count_stride(instruction, *dim));
+        let origin = call.at;
+        let first = call.counter.first;
+        let count_stride = self.count_stride(instruction, *dim);
         for position in 0..self.extent(*dim, sight) {
             call.at = std::array::from_fn(|operand| {
                 origin[operand].wrapping_add(position * strides[operand])
@@ -203,7 +207,8 @@ impl Pass<'_> {
             call.counter.first = first + position as u64 * count_stride;
             self.sweep(instruction, inner, sight, call);
         }
-        (call.at, call.counter.first) = (origin, first);
+        call.at = origin;
+        call.counter.first = first;
     }
 
     /// Visits each row of a total's cells, with its offsets among the partial results and in the output, its

@@ -76,13 +76,13 @@ impl Shape<'_> {
         operands: [usize; 2],
         room: &'r mut [[usize; 2]],
     ) -> &'r mut [[usize; 2]] {
-        let (axes, room) = (&self.product.sides[side], &mut room[..elements.len()]);
-        let (inner, mut done) = (self.extents[axes[0].slot], 0);
+        let axes = &self.product.sides[side];
+        let room = &mut room[..elements.len()];
+        let inner = self.extents[axes[0].slot];
+        let mut done = 0;
         while done < room.len() {
-            let (first, len) = (
-                self.locate(axes, elements.start + done),
-                (inner - (elements.start + done) % inner).min(room.len() - done),
-            );
+            let first = self.locate(axes, elements.start + done);
+            let len = (inner - (elements.start + done) % inner).min(room.len() - done);
             for (at, entry) in room[done..done + len].iter_mut().enumerate() {
                 *entry = operands.map(|operand| first[operand] + at * axes[0].strides[operand]);
             }
@@ -115,9 +115,11 @@ impl Shape<'_> {
     }
 
     pub fn panels<'r>(&self, panels: Range<usize>, room: &'r mut [Panel]) -> &'r mut [Panel] {
-        let (axes, width, room) =
-            (&self.product.sides[1], self.product.kernel.0, &mut room[..panels.len()]);
-        let (inner, in_a_line) = (self.extents[axes[0].slot], self.panels_in_a_line());
+        let axes = &self.product.sides[1];
+        let width = self.product.kernel.0;
+        let room = &mut room[..panels.len()];
+        let inner = self.extents[axes[0].slot];
+        let in_a_line = self.panels_in_a_line();
         for (panel, number) in room.iter_mut().zip(panels) {
             let first = number % in_a_line * width;
             *panel = Panel {
@@ -169,16 +171,15 @@ impl Product {
             terms: 0,
         };
         shape.terms = shape.count(&self.sides[2]);
-        let (rows, batch, width) =
-            (shape.count(&self.sides[0]), shape.count(&self.sides[3]), self.kernel.0);
+        let rows = shape.count(&self.sides[0]);
+        let batch = shape.count(&self.sides[3]);
+        let width = self.kernel.0;
         let panels = shape.panels_in_a_line() * shape.count(&self.sides[1][1..]);
         if rows * panels * batch == 0 {
             return;
         }
-        let (mut parts, worth) = (
-            [rows.div_ceil(LONGEST_BLOCK), panels.div_ceil(PRODUCT_BLOCK / width)],
-            (batch * rows * panels * width * shape.terms / PRODUCT_CHUNK_WORK).max(1),
-        );
+        let mut parts = [rows.div_ceil(LONGEST_BLOCK), panels.div_ceil(PRODUCT_BLOCK / width)];
+        let worth = (batch * rows * panels * width * shape.terms / PRODUCT_CHUNK_WORK).max(1);
         // Blocks are made smaller until the threads have equal shares, or plenty each.
         while let blocks = batch * parts[0] * parts[1]
             && !blocks.is_multiple_of(scratch.len())
@@ -195,12 +196,13 @@ impl Product {
             [true, false].into_iter().filter(|&packs| !packs || (is_first && self.kept.is_some()))
         {
             let down = if packs { 1 } else { parts[0] };
-            let (blocks, chunks) =
-                (batch * down * parts[1], (batch * down * parts[1]).min(worth).min(64));
+            let blocks = batch * down * parts[1];
+            let chunks = (batch * down * parts[1]).min(worth).min(64);
             pool.run(chunks, &|thread, chunk| {
                 for block in share(blocks, chunks, chunk) {
-                    let (matrix, row_part, column_part) =
-                        (block / down / parts[1], block % down, block / down % parts[1]);
+                    let matrix = block / down / parts[1];
+                    let row_part = block % down;
+                    let column_part = block / down % parts[1];
                     let corner = shape.locate(&self.sides[3], matrix);
                     let part = Part {
                         shape,

@@ -164,14 +164,16 @@ impl Run<'_> {
             return self.region(region, Some(header), true);
         }
         let dim = slot(header.dim);
-        let (start, extent) = (self.cursor.starts[dim], self.cursor.extents[dim]);
+        let start = self.cursor.starts[dim];
+        let extent = self.cursor.extents[dim];
         for (done, (turn, len)) in header.pieces(extent).enumerate() {
             self.cursor.turns[header.id] = turn;
-            (self.cursor.starts[dim], self.cursor.extents[dim]) =
-                (start + turn * header.piece, len);
+            self.cursor.starts[dim] = start + turn * header.piece;
+            self.cursor.extents[dim] = len;
             self.steps(body, done == 0);
         }
-        (self.cursor.starts[dim], self.cursor.extents[dim]) = (start, extent);
+        self.cursor.starts[dim] = start;
+        self.cursor.extents[dim] = extent;
     }
 
     /// Runs a region once, or for every step of `chain`.
@@ -192,8 +194,10 @@ impl Run<'_> {
         if let Some(product) = &region.product {
             product.run(&self.cursor.extents, is_first, self.pool, self.scratch);
         } else {
-            let (sizes, key, precision, scratch) =
-                (self.sizes, self.key, self.precision, self.scratch);
+            let sizes = self.sizes;
+            let key = self.key;
+            let precision = self.precision;
+            let scratch = self.scratch;
             let chunks = Pass::chunks(region, self.cursor);
             let partials =
                 self.partials.address(0, chunks * region.partials_len * size_of::<f64>()).cast();
@@ -218,7 +222,8 @@ impl Run<'_> {
             unsafe { start.write_bytes(u8::MAX, bytes) };
         }
         if let Some((clock, started)) = region.clock.as_mut().zip(started) {
-            (clock.runs, clock.elapsed) = (clock.runs + 1, clock.elapsed + started.elapsed());
+            clock.runs = clock.runs + 1;
+            clock.elapsed = clock.elapsed + started.elapsed();
         }
     }
 }

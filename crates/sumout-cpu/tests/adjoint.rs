@@ -11,7 +11,8 @@ fn gradients_match_central_differences() {
     const STEP: f64 = 1e-6;
     for seed in 0..200 {
         let (program, _) = random_program(seed, Features { long: 1, carries: true });
-        let (graph, mut rng) = (&program.graph, StdRng::seed_from_u64(seed));
+        let graph = &program.graph;
+        let mut rng = StdRng::seed_from_u64(seed);
         let cpu = Cpu::new(Precision::F64, 1);
         let plan = program.plan(&cpu, &[]);
         let (mut machine, loaded) = program.load(Box::new(cpu), &plan);

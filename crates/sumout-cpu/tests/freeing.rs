@@ -31,7 +31,8 @@ fn nan_in_each_released_slot_changes_no_gradient() {
 
 #[test]
 fn a_slot_released_too_early_would_show() {
-    let ([program, _], cpu) = (chains(), Cpu::new(F32, 1).poisoning());
+    let [program, _] = chains();
+    let cpu = Cpu::new(F32, 1).poisoning();
     let mut plan = program.plan(&cpu, &[]);
     let (saved, born) = plan
         .buffers

@@ -67,10 +67,8 @@ impl Checkpoint {
         let mut partial = path.as_os_str().to_owned();
         partial.push(".partial");
         let attempt = || -> Result<(), Box<dyn std::error::Error>> {
-            let (bytes, dtype): (Vec<Vec<u8>>, _) = (
-                self.tensors.iter().map(encode).collect(),
-                if as_f32 { Dtype::F32 } else { Dtype::F64 },
-            );
+            let bytes: Vec<Vec<u8>> = self.tensors.iter().map(encode).collect();
+            let dtype = if as_f32 { Dtype::F32 } else { Dtype::F64 };
             let views = self.tensors.iter().zip(&bytes).map(|(tensor, bytes)| {
                 TensorView::new(dtype, tensor.shape.clone(), bytes).map(|view| (&tensor.name, view))
             });
@@ -93,7 +91,8 @@ impl Checkpoint {
     /// Reads the file at `path`, and checks its version and its checksum.
     pub fn read(path: &Path) -> Result<Self> {
         let (tensors, mut facts) = tensors::read(path)?;
-        let (version, checksum) = (facts.remove(VERSION_KEY), facts.remove(CHECKSUM_KEY));
+        let version = facts.remove(VERSION_KEY);
+        let checksum = facts.remove(CHECKSUM_KEY);
         let this = Self { tensors, facts };
         let cause = match version.map(|version| version.parse::<u32>()) {
             None => {

@@ -98,9 +98,11 @@ impl Csv {
         };
         let mut columns: Vec<Cells> = self.wanted.iter().map(new_cells).collect();
         let mut reader = header::reader(header.separator).from_reader(start.chain(text));
-        let (mut bytes, mut records) = (ByteRecord::new(), 0);
+        let mut bytes = ByteRecord::new();
+        let mut records = 0;
         // How many rows start with a word such as "Total", and the line of the last row if it does.
-        let (mut summaries, mut final_summary) = (0, None);
+        let mut summaries = 0;
+        let mut final_summary = None;
         while reader.read_byte_record(&mut bytes).map_err(|cause| unreadable(&cause))? {
             let line = bytes.position().map_or(0, csv::Position::line);
             let record = StringRecord::from_byte_record_lossy(bytes);

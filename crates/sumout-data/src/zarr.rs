@@ -79,15 +79,13 @@ impl Manifest {
     /// Each axis that has a label for every position and a name that can be a folder's, with the labels and the
     /// length of the longest.
     fn coordinates(&self) -> Vec<(String, &[String], usize)> {
-        let (axis_name, dims) = (
-            self.axis_namer(),
-            BTreeSet::from_iter(self.series.iter().flat_map(|series| &series.dims)),
-        );
+        let axis_name = self.axis_namer();
+        let dims = BTreeSet::from_iter(self.series.iter().flat_map(|series| &series.dims));
         let mut folders: BTreeSet<String> =
             self.series.iter().map(|series| series.name.to_lowercase()).collect();
         let coordinate = |(dim, size): &(String, usize)| {
-            let (name, labels) =
-                (axis_name(dim), self.labels.get(dim).filter(|labels| labels.len() == *size)?);
+            let name = axis_name(dim);
+            let labels = self.labels.get(dim).filter(|labels| labels.len() == *size)?;
             let width = labels.iter().map(|label| label.chars().count()).max()?.max(1);
             (is_file_name(&name) && folders.insert(name.to_lowercase())).then_some((
                 name,
@@ -119,8 +117,9 @@ impl Manifest {
             ]);
         }
         for series in &self.series {
-            let (group, name, sizes) =
-                (group(series), &series.name, || series.dims.iter().map(|dim| dim.1));
+            let group = group(series);
+            let name = &series.name;
+            let sizes = || series.dims.iter().map(|dim| dim.1);
             let dims = series.dims.iter().map(|(dim, _)| axis_name(dim));
             let array = array(
                 dtype(series.number),
@@ -212,10 +211,9 @@ impl Folder {
             let letters = labels
                 .iter()
                 .flat_map(|label| label.chars().chain(std::iter::repeat('\0')).take(width));
-            let (folder, bytes) = (
-                path.join("posterior").join(dim),
-                letters.flat_map(|letter| u32::from(letter).to_le_bytes()).collect::<Vec<_>>(),
-            );
+            let folder = path.join("posterior").join(dim);
+            let bytes =
+                letters.flat_map(|letter| u32::from(letter).to_le_bytes()).collect::<Vec<_>>();
             fs::create_dir_all(&folder)
                 .and_then(|()| fs::write(folder.join("0"), bytes))
                 .map_err(|cause| this.unwritable(cause))?;
@@ -269,7 +267,8 @@ impl Folder {
             refusal(path, format!("it is not a folder of draws: `{INDEX}` cannot be read: {cause}"))
         })?;
         let index: Value = serde_json::from_slice(&text).unwrap_or_default();
-        let (this, own) = (Self(path.into()), &index["metadata"][".zattrs"]["sumout"]);
+        let this = Self(path.into());
+        let own = &index["metadata"][".zattrs"]["sumout"];
         if let Some(newer) = own["version"].as_u64().filter(|&version| version > VERSION) {
             return Err(refusal(
                 path,
@@ -317,14 +316,13 @@ impl Folder {
         elements: Range<usize>,
         values: &mut Vec<f64>,
     ) -> Result<()> {
-        let (width, mut draw) = (series.number.width(), draws.start);
+        let width = series.number.width();
+        let mut draw = draws.start;
         let mut bytes = vec![0; elements.len() * width];
         while draw < draws.end && !elements.is_empty() {
             let chunk = draw / manifest.chunk;
-            let (path, end) = (
-                self.chunk_path(series, chain, chunk),
-                draws.end.min((chunk + 1) * manifest.chunk),
-            );
+            let path = self.chunk_path(series, chain, chunk);
+            let end = draws.end.min((chunk + 1) * manifest.chunk);
             let read = File::open(&path).and_then(|mut file| {
                 (draw..end).try_for_each(|draw| {
                     file.seek(SeekFrom::Start(

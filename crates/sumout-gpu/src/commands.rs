@@ -119,8 +119,8 @@ impl<R: Runtime> Run<'_, R> {
                 Command::Repeat(header, body) => {
                     let (start, extent) = self.in_view[header.dim.index()];
                     for (turn, len) in header.pieces(extent) {
-                        (self.turns[header.id], self.in_view[header.dim.index()]) =
-                            (turn, (start + turn * header.piece, len));
+                        self.turns[header.id] = turn;
+                        self.in_view[header.dim.index()] = (start + turn * header.piece, len);
                         self.commands(body);
                     }
                     self.in_view[header.dim.index()] = (start, extent);

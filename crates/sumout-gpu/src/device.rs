@@ -138,8 +138,8 @@ impl<R: Runtime> Device<R> {
         groups: usize,
         argument: impl Fn(Argument) -> f64,
     ) {
-        let (program, mut launcher) =
-            (&kernel.program, KernelLauncher::<R>::new(Kernel::settings()));
+        let program = &kernel.program;
+        let mut launcher = KernelLauncher::<R>::new(Kernel::settings());
         for (handle, &is_atomic) in handles.zip(&program.bindings) {
             let len = handle.size_in_used() as usize / self.width;
             // SAFETY: that is the handle's length.
@@ -206,8 +206,9 @@ impl<R: Runtime> Device<R> {
     /// is always the same page of the pool.
     pub fn upload(&self, span: Span, bytes: &[u8], stage: usize) {
         for (number, part) in bytes.chunks(stage * self.width).enumerate() {
-            let (start, len, mut staged) =
-                (span.start + number * stage, part.len() / self.width, part.to_vec());
+            let start = span.start + number * stage;
+            let len = part.len() / self.width;
+            let mut staged = part.to_vec();
             staged.resize(stage * self.width, 0);
             let lead = start % ALIGNMENT;
             let handles = [

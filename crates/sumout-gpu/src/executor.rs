@@ -85,7 +85,8 @@ impl<R: Runtime> Gpu<R> {
         let last: usize =
             layout.axes.iter().map(|&(dim, stride)| sizes[dim].saturating_sub(1) * stride).sum();
         let bytes = self.device.download(Span { len: span.len.min(last + 1), ..span });
-        let (narrow, wide) = (bytes.as_chunks().0, bytes.as_chunks().0);
+        let narrow = bytes.as_chunks().0;
+        let wide = bytes.as_chunks().0;
         for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
             visit(match (self.target.precision, ty) {
                 (Precision::F32, Ty::Index) => u32::from_le_bytes(narrow[at]).into(),
@@ -134,7 +135,8 @@ impl<R: Runtime> Executor for Gpu<R> {
         let lens = || pending.iter().map(|(_, layout, _)| layout.len);
         let Some(longest) = lens().max() else { return Ok(()) };
         self.check_bindable(longest)?;
-        let (allocation, mut start) = (self.device.allocate(lens().sum())?, 0);
+        let allocation = self.device.allocate(lens().sum())?;
+        let mut start = 0;
         self.tenants.insert(allocation, pending.len());
         for (input, layout, ty) in pending {
             let span = Span { allocation, start, len: layout.len };
@@ -150,8 +152,9 @@ impl<R: Runtime> Executor for Gpu<R> {
             self.settings.insert(input, source(0));
             return;
         };
-        let (mut bytes, mut next, width) =
-            (vec![0; self.target.bytes(span.len)], 0, self.target.bytes(1));
+        let mut bytes = vec![0; self.target.bytes(span.len)];
+        let mut next = 0;
+        let width = self.target.bytes(1);
         for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
             let bits = match (ty, self.target.precision) {
                 (Ty::Index, _) => source(next) as u64,
@@ -263,9 +266,10 @@ impl<R: Runtime> Executor for Gpu<R> {
     }
 
     fn activity(&self) -> Activity {
-        let ([in_use, reserved], mut activity) =
-            (self.device.pool().unwrap_or_default(), self.device.activity());
-        (activity.pool_in_use_bytes, activity.pool_reserved_bytes) = (in_use, reserved);
+        let [in_use, reserved] = self.device.pool().unwrap_or_default();
+        let mut activity = self.device.activity();
+        activity.pool_in_use_bytes = in_use;
+        activity.pool_reserved_bytes = reserved;
         activity
     }
 }

@@ -30,10 +30,8 @@ impl Builder {
             return self.one(One::Not, is_number);
         }
         let bits = self.convert(One::Bits, x, Kind::Word);
-        let (magnitude, infinity) = (
-            self.with(Two::BitAnd, bits, f64::from(u32::MAX >> 1)),
-            self.word(f32::INFINITY.to_bits() as usize),
-        );
+        let magnitude = self.with(Two::BitAnd, bits, f64::from(u32::MAX >> 1));
+        let infinity = self.word(f32::INFINITY.to_bits() as usize);
         self.two(Two::Less, infinity, magnitude)
     }
 
@@ -58,8 +56,8 @@ impl Builder {
         let head = self.argument(Argument::Number(LN_2_HEAD.to_bits()));
         let parts = [self.two(Two::Mul, n, head), self.with(Two::Mul, n, LN_2 - LN_2_HEAD)];
         let r = parts.into_iter().fold(x, |rest, part| self.two(Two::Sub, rest, part));
-        let (biased, slope) =
-            (self.with(Two::Add, n, 127.0), self.series(r, 7, |power| 1.0 / factorial(power + 1)));
+        let biased = self.with(Two::Add, n, 127.0);
+        let slope = self.series(r, 7, |power| 1.0 / factorial(power + 1));
         let exponent = self.convert(One::Cast, biased, Kind::Word);
         let bits = self.with(Two::ShiftLeft, exponent, 23.0);
         (self.convert(One::Bits, bits, Kind::Float), self.two(Two::Mul, slope, r))
@@ -82,11 +80,9 @@ impl Builder {
         }
         let twice = self.two(Two::Add, x, x);
         let (power, excess) = self.exp_parts(twice, 40.0);
-        let (scaled, base, is_near) = (
-            self.two(Two::Mul, power, excess),
-            self.with(Two::Sub, power, 1.0),
-            self.with(Two::Equal, power, 1.0),
-        );
+        let scaled = self.two(Two::Mul, power, excess);
+        let base = self.with(Two::Sub, power, 1.0);
+        let is_near = self.with(Two::Equal, power, 1.0);
         let far = self.two(Two::Add, scaled, base);
         let exp_m1 = self.select(is_near, excess, far);
         let divisor = self.with(Two::Add, exp_m1, 2.0);
@@ -100,39 +96,30 @@ impl Builder {
             return self
                 .one(if excess.is_some() { One::Log1p } else { One::Log }, excess.unwrap_or(x));
         }
-        let (bits, root) = (
-            self.convert(One::Bits, x, Kind::Word),
-            f64::from(std::f32::consts::FRAC_1_SQRT_2.to_bits()),
-        );
+        let bits = self.convert(One::Bits, x, Kind::Word);
+        let root = f64::from(std::f32::consts::FRAC_1_SQRT_2.to_bits());
         let lifted = self.with(Two::Add, bits, f64::from(1f32.to_bits()) - root);
-        let (biased, fraction) = (
-            self.with(Two::ShiftRight, lifted, 23.0),
-            self.with(Two::BitAnd, lifted, f64::from((1u32 << 23) - 1)),
-        );
-        let (mantissa, e) =
-            (self.with(Two::Add, fraction, root), self.convert(One::Cast, biased, Kind::Float));
+        let biased = self.with(Two::ShiftRight, lifted, 23.0);
+        let fraction = self.with(Two::BitAnd, lifted, f64::from((1u32 << 23) - 1));
+        let mantissa = self.with(Two::Add, fraction, root);
+        let e = self.convert(One::Cast, biased, Kind::Float);
         let mantissa = self.convert(One::Bits, mantissa, Kind::Float);
-        let (e, f, is_near) = (
-            self.with(Two::Sub, e, 127.0),
-            self.with(Two::Sub, mantissa, 1.0),
-            self.with(Two::Equal, biased, 127.0),
-        );
+        let e = self.with(Two::Sub, e, 127.0);
+        let f = self.with(Two::Sub, mantissa, 1.0);
+        let is_near = self.with(Two::Equal, biased, 127.0);
         let f = excess.map_or(f, |excess| self.select(is_near, excess, f));
         let divisor = self.with(Two::Add, f, 2.0);
         let s = self.two(Two::Div, f, divisor);
         let square = self.two(Two::Mul, s, s);
         let series = self.series(square, 5, |power| 2.0 / (2 * power + 1) as f64);
-        let (whole, part) = (self.with(Two::Mul, e, LN_2), self.two(Two::Mul, s, series));
-        let (ordinary, is_finite) = (
-            self.two(Two::Add, whole, part),
-            self.with(Two::Less, bits, f32::INFINITY.to_bits().into()),
-        );
+        let whole = self.with(Two::Mul, e, LN_2);
+        let part = self.two(Two::Mul, s, series);
+        let ordinary = self.two(Two::Add, whole, part);
+        let is_finite = self.with(Two::Less, bits, f32::INFINITY.to_bits().into());
         let above = self.select(is_finite, ordinary, x);
-        let (is_small, is_negative, nan) = (
-            self.with(Two::Less, x, f32::MIN_POSITIVE.into()),
-            self.with(Two::Less, x, 0.0),
-            self.float(f64::NAN),
-        );
+        let is_small = self.with(Two::Less, x, f32::MIN_POSITIVE.into());
+        let is_negative = self.with(Two::Less, x, 0.0);
+        let nan = self.float(f64::NAN);
         let below = self.select_or(is_negative, nan, f64::NEG_INFINITY);
         self.select(is_small, below, above)
     }
@@ -176,31 +163,36 @@ impl Builder {
             Binary::Or => return self.two(Two::Max, a, b),
             Binary::MulOrZero => {
                 let [first, second] = [a, b].map(|factor| self.with(Two::Equal, factor, 0.0));
-                let (is_zero, zero, product) =
-                    (self.two(Two::Or, first, second), self.float(0.0), self.two(Two::Mul, a, b));
+                let is_zero = self.two(Two::Or, first, second);
+                let zero = self.float(0.0);
+                let product = self.two(Two::Mul, a, b);
                 return self.select(is_zero, zero, product);
             }
             Binary::Max => {
-                let (is_greater, is_nan) = (self.two(Two::Less, b, a), self.is_nan(a));
+                let is_greater = self.two(Two::Less, b, a);
+                let is_nan = self.is_nan(a);
                 let wins = self.two(Two::Or, is_greater, is_nan);
                 return self.select(wins, a, b);
             }
             Binary::Equal if a == b => {
-                let (is_nan, zero) = (self.is_nan(a), self.float(0.0));
+                let is_nan = self.is_nan(a);
+                let zero = self.float(0.0);
                 return self.select_or(is_nan, zero, 1.0);
             }
             Binary::Less => Two::Less,
             Binary::LessOrEqual => Two::LessOrEqual,
             Binary::Equal => Two::Equal,
         };
-        let (holds, one) = (self.two(comparison, a, b), self.float(1.0));
+        let holds = self.two(comparison, a, b);
+        let one = self.float(1.0);
         self.select_or(holds, one, 0.0)
     }
 
     /// `x` rounded down, as a word from 0 to `last`; 0 for NaN.
     pub fn position_of(&mut self, x: Val, last: Val) -> Val {
         let zero = self.float(0.0);
-        let (is_positive, bounded) = (self.two(Two::Less, zero, x), self.with(Two::Min, x, 4e9));
+        let is_positive = self.two(Two::Less, zero, x);
+        let bounded = self.with(Two::Min, x, 4e9);
         let number = self.select(is_positive, bounded, zero);
         let word = self.convert(One::Cast, number, Kind::Word);
         self.two(Two::Min, word, last)
@@ -210,14 +202,13 @@ impl Builder {
     fn threefry(&mut self, [first, second]: [Val; 2], counter: Val) -> [Val; 2] {
         let parity = self.two(Two::BitXor, first, second);
         let keys = [first, second, self.with(Two::BitXor, parity, f64::from(0x1bd1_1bda))];
-        let (mut a, mut b) = (self.two(Two::Add, counter, first), second);
+        let mut a = self.two(Two::Add, counter, first);
+        let mut b = second;
         for group in 1..=5 {
             for rotation in [[17.0, 29.0, 16.0, 24.0], [13.0, 15.0, 26.0, 6.0]][group % 2] {
                 a = self.two(Two::Add, a, b);
-                let (high, low) = (
-                    self.with(Two::ShiftLeft, b, rotation),
-                    self.with(Two::ShiftRight, b, 32.0 - rotation),
-                );
+                let high = self.with(Two::ShiftLeft, b, rotation);
+                let low = self.with(Two::ShiftRight, b, 32.0 - rotation);
                 let rotated = self.two(Two::BitOr, high, low);
                 b = self.two(Two::BitXor, rotated, a);
             }
@@ -242,13 +233,15 @@ impl Builder {
         if noise == Noise::Uniform {
             return coarse;
         }
-        let (log, angle) = (self.log(fine, None), self.with(Two::Sub, coarse, 0.5));
-        let (squared_radius, square) =
-            (self.with(Two::Mul, log, -2.0), self.two(Two::Mul, angle, angle));
+        let log = self.log(fine, None);
+        let angle = self.with(Two::Sub, coarse, 0.5);
+        let squared_radius = self.with(Two::Mul, log, -2.0);
+        let square = self.two(Two::Mul, angle, angle);
         let sine = self.series(square, if self.program.is_f64 { 11 } else { 6 }, |power| {
             PI * (-PI * PI).powi(power as i32) / factorial(2 * power + 1)
         });
-        let (radius, sine) = (self.one(One::Sqrt, squared_radius), self.two(Two::Mul, sine, angle));
+        let radius = self.one(One::Sqrt, squared_radius);
+        let sine = self.two(Two::Mul, sine, angle);
         self.two(Two::Mul, radius, sine)
     }
 }

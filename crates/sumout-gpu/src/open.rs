@@ -47,10 +47,8 @@ fn wgpu_device() -> Result<&'static (cubecl::wgpu::WgpuDevice, cubecl::wgpu::Wgp
         std::sync::OnceLock::new();
     let open = || {
         let fix = "install a Vulkan, Metal or DirectX 12 driver, or use the device `cpu`";
-        let (backends, flags) = (
-            wgpu::Backends::from_env().unwrap_or(wgpu::Backends::PRIMARY),
-            wgpu::InstanceFlags::empty(),
-        );
+        let backends = wgpu::Backends::from_env().unwrap_or(wgpu::Backends::PRIMARY);
+        let flags = wgpu::InstanceFlags::empty();
         let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
             backends,
             flags,

@@ -74,8 +74,9 @@ impl KernelMetadata for Kernel {
 
 impl CubeKernel for Kernel {
     fn define(&self) -> KernelDefinition {
-        let (program, mut builder, settings) =
-            (&*self.program, KernelBuilder::default(), Self::settings().kernel_name("sumout"));
+        let program = &*self.program;
+        let mut builder = KernelBuilder::default();
+        let settings = Self::settings().kernel_name("sumout");
         settings.address_type.register(&mut builder.scope);
         let mut translator = Translator {
             program,
@@ -223,8 +224,8 @@ impl Translator<'_> {
             define(scope, AtomicOp::Add(BinaryOperator { lhs, rhs: value }), float);
             return;
         }
-        let (owed, empty) =
-            (*scope.create_local_mut(float), Variable::constant(ConstantValue::UInt(0), cell));
+        let owed = *scope.create_local_mut(float);
+        let empty = Variable::constant(ConstantValue::UInt(0), cell);
         scope.register(Instruction::new(Operation::Copy(value), owed));
         let mut body = scope.child();
         let taken = define(&mut body, AtomicOp::Swap(BinaryOperator { lhs, rhs: empty }), cell);
@@ -233,8 +234,8 @@ impl Translator<'_> {
         let rhs = define(&mut body, unary(One::Bits, sum), cell);
         let displaced = define(&mut body, AtomicOp::Swap(BinaryOperator { lhs, rhs }), cell);
         body.register(Instruction::new(unary(One::Bits, displaced), owed));
-        let (cond, mut done) =
-            (define(&mut body, binary(Two::Equal, displaced, empty), flag), body.child());
+        let cond = define(&mut body, binary(Two::Equal, displaced, empty), flag);
+        let mut done = body.child();
         done.register(Branch::Break);
         body.register(Branch::If(Box::new(If { cond, scope: done })));
         scope.register(Branch::Loop(Box::new(Loop { scope: body })));

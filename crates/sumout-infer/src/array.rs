@@ -110,8 +110,8 @@ impl Array {
             )
             .fail();
         }
-        let ((dims, elements), mut rows) =
-            (self.by_element(), vec![Vec::new(); probabilities.len()]);
+        let (dims, elements) = self.by_element();
+        let mut rows = vec![Vec::new(); probabilities.len()];
         for mut draws in elements {
             draws.sort_by(f64::total_cmp);
             let is_known = !draws.is_empty() && !draws.iter().any(|x| x.is_nan());

@@ -61,8 +61,8 @@ impl ProgressBar {
 impl Fit {
     /// Like [`Fit::run`], with a [`ProgressBar`]. It needs the feature `progress`.
     pub fn run_with_bar(&mut self, steps: u64) -> Result<History> {
-        let (mut bar, mut history) =
-            (ProgressBar::new(self, self.steps().saturating_add(steps)), History::new());
+        let mut bar = ProgressBar::new(self, self.steps().saturating_add(steps));
+        let mut history = History::new();
         self.run_with(steps, |progress| {
             bar.show(progress)?;
             history.record(progress)
@@ -78,9 +78,11 @@ impl<M: Fn(&sumout_model::Trace)> crate::Nuts<'_, M> {
         let (chains, each) = self.extent();
         let mut bar =
             ProgressBar::over(0, chains as u64 * each as u64, self.forecast(data)?.peak_bytes);
-        let (mut done, mut divergences) = (0, vec![0; chains]);
+        let mut done = 0;
+        let mut divergences = vec![0; chains];
         self.run_with(data, |progress| {
-            (done, divergences[progress.chain]) = (done + 1, progress.divergences);
+            done = done + 1;
+            divergences[progress.chain] = progress.divergences;
             let phase = if progress.is_tuning { "tuning" } else { "sampling" };
             bar.update(done, || {
                 format!("{phase}, {} divergences", divergences.iter().sum::<usize>())

@@ -94,8 +94,9 @@ impl Budget {
             )
         });
         let source = if self.bytes == Some(limit) { "the budget is" } else { "the machine has" };
-        let (need, limit, buffers) =
-            (amount(report.peak_bytes), amount(limit), buffers.collect::<String>());
+        let need = amount(report.peak_bytes);
+        let limit = amount(limit);
+        let buffers = buffers.collect::<String>();
         let message = format!(
             "this needs at least {need}, but {source} {limit}; allow more, or {fix}. The largest buffers:{buffers}\n"
         );
@@ -122,7 +123,8 @@ impl Budget {
             .collect();
         open.sort_by_key(|&dim| std::cmp::Reverse(sizes[dim]));
         let dim = open.into_iter().find(|&dim| fits(dim, 1))?;
-        let (mut fitting, mut too_large) = (1, sizes[dim]);
+        let mut fitting = 1;
+        let mut too_large = sizes[dim];
         while too_large - fitting > (fitting / 100).max(1) {
             let middle = fitting
                 .midpoint(too_large)

@@ -112,8 +112,8 @@ impl<'a> Saved<'a> {
 impl Fit {
     /// The name in a checkpoint of each parameter and, if `with_moments`, of each moment.
     fn stored(&self, with_moments: bool) -> Vec<(String, InputId)> {
-        let (record, trained) =
-            (&self.session.record, self.update.trained.iter().filter(|_| with_moments));
+        let record = &self.session.record;
+        let trained = self.update.trained.iter().filter(|_| with_moments);
         let name = |input: InputId| &record.graph.input(input).name;
         let parameters = record
             .parameters
@@ -138,8 +138,9 @@ impl Fit {
     ///
     /// It is written beside `path` and then renamed, so a kill at any moment leaves the old file or the new.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (graph, machine, plan) =
-            (&self.session.record.graph, &self.session.machine, self.session.schedule());
+        let graph = &self.session.record.graph;
+        let machine = &self.session.machine;
+        let plan = self.session.schedule();
         let tensor = |(name, input): (String, InputId)| Tensor {
             name,
             shape: self.session.shape(input),
@@ -194,7 +195,8 @@ impl Fit {
     /// the file is refused, nothing changes.
     pub fn load_parameters(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let saved = Saved::read(path.as_ref())?;
-        let (theirs, record) = (saved.labels()?, &self.session.record);
+        let theirs = saved.labels()?;
+        let record = &self.session.record;
         let differs = |name: &str| {
             theirs.get(name).zip(self.labels(name)).is_some_and(|(theirs, own)| theirs[..] != *own)
         };
@@ -215,7 +217,8 @@ impl Fit {
     }
 
     fn load_tensors(&mut self, saved: &Saved, with_moments: bool) -> Result<()> {
-        let (wanted, tensors) = (self.stored(with_moments), &saved.checkpoint.tensors);
+        let wanted = self.stored(with_moments);
+        let tensors = &saved.checkpoint.tensors;
         let refuse = |name: &str, cause: String| {
             let owner = if name.starts_with("parameter/") {
                 "another model or guide; build the one that saved it"

@@ -91,7 +91,8 @@ pub fn check_data(session: &mut Session, joint: &Joint) -> Result<()> {
 
 /// Why a check was broken, or else why the loss is not finite.
 pub fn explain_loss(session: &mut Session, objective: &Objective, key: Key) -> Error {
-    let (mut graph, joint) = (session.record.graph.clone(), &objective.joint);
+    let mut graph = session.record.graph.clone();
+    let joint = &objective.joint;
     let mut suspects = Vec::new();
     for member in joint.members() {
         suspects.extend(checks(&mut graph, member, true));
@@ -132,7 +133,8 @@ pub fn explain_loss(session: &mut Session, objective: &Objective, key: Key) -> E
         for (suspect, pair) in
             suspects.iter_mut().zip(graph.with_more_draws(&nodes, particles).chunks(2))
         {
-            (suspect.hits, suspect.shown) = (pair[0], pair[1]);
+            suspect.hits = pair[0];
+            suspect.shown = pair[1];
         }
     }
     let overflow = || {
@@ -172,11 +174,14 @@ fn first_fault(
         .filter(|&dim| graph[hits].dims.has(dim) || graph[original].dims.has(dim))
         .chain(others.to_vec())
         .collect();
-    let (mut shown, mut roots, mut named) = (original, Vec::new(), Vec::new());
+    let mut shown = original;
+    let mut roots = Vec::new();
+    let mut named = Vec::new();
     for &dim in &order {
         let along = graph.max(hits, &graph[hits].dims.without(&[dim]));
         let first = graph.argmax(along, dim);
-        (hits, shown) = (graph.gather(hits, dim, first), graph.gather(shown, dim, first));
+        hits = graph.gather(hits, dim, first);
+        shown = graph.gather(shown, dim, first);
         // Of a minibatch, the user knows the row in the data, not the place in the batch.
         let source = session
             .record

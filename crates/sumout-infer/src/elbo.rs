@@ -41,7 +41,9 @@ impl Elbo {
         kl_weight: NodeId,
         is_hasty: bool,
     ) -> Result<Self> {
-        let (mut terms, mut steps, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut terms = Vec::new();
+        let mut steps = Vec::new();
+        let mut doubts = Vec::new();
         for (at, member) in joint.guide.iter().enumerate() {
             let component = Component::of_guide_site(joint, member)?;
             enter(&mut record.graph, &member.site);

@@ -33,8 +33,8 @@ fn expected_log_density(graph: &mut Graph, site: &Site, q: NormalForm, p: Normal
         let square = graph.unary(Unary::Square, relative);
         graph.scale(square, 0.5)
     });
-    let (ln_scale, constant) =
-        (graph.unary(Unary::Log, p.scale), graph.constant(0.5 * std::f64::consts::TAU.ln()));
+    let ln_scale = graph.unary(Unary::Log, p.scale);
+    let constant = graph.constant(0.5 * std::f64::consts::TAU.ln());
     let jacobian = if p.is_of_log { q.loc } else { graph.constant(0.0) };
     let surprise = graph.add_all(&[squares[0], squares[1], ln_scale, constant, jacobian]);
     let total = graph.sum(surprise, &site.event[..].into());
@@ -103,7 +103,8 @@ pub fn integrate_known_pairs(Record { graph, model, guide, .. }: &mut Record) {
             &[&[entropy, prior, original.scale], &original.masks[..]].concat(),
             site.value,
         ) {
-            (site.log_density, original.log_density) = (entropy, prior);
+            site.log_density = entropy;
+            original.log_density = prior;
         }
     }
 }
@@ -143,12 +144,14 @@ pub fn score_terms(
     terms: &[Term],
     baselines: &[InputId],
 ) -> Result<(NodeId, Vec<NodeId>)> {
-    let (mut surrogates, mut updates) = (Vec::new(), Vec::new());
+    let mut surrogates = Vec::new();
+    let mut updates = Vec::new();
     let cone = graph.cone(&terms.iter().map(|term| term.elements).collect::<Vec<_>>());
     for (member, &baseline) in
         joint.guide.iter().filter(|member| member.site.is_scored).zip(baselines)
     {
-        let (site, baseline) = (&member.site, graph.input(baseline).node);
+        let site = &member.site;
+        let baseline = graph.input(baseline).node;
         if !member.variables.is_empty() {
             let message = format!(
                 "it is sampled, but depends on {}, which the guide enumerates; mark that as `sampled` too",
@@ -157,7 +160,8 @@ pub fn score_terms(
             return site.error(ErrorKind::UnsupportedGuide, message).fail();
         }
         enter(graph, site);
-        let (reach, plates) = (reach(graph, &cone, site.value), site.plate_set());
+        let reach = reach(graph, &cone, site.value);
+        let plates = site.plate_set();
         let downstream =
             terms.iter().filter_map(|term| Some((term, reach.get(&term.elements)?.as_ref()?)));
         let costs: Vec<NodeId> = downstream
@@ -193,7 +197,8 @@ pub fn over_particles(
 ) -> Vec<NodeId> {
     let Some(dim) = particles else { return scalars.to_vec() };
     let mean = |node: NodeId, graph: &mut Graph| {
-        let (total, count) = (graph.sum(node, &Dims::one(dim)), graph.size(dim));
+        let total = graph.sum(node, &Dims::one(dim));
+        let count = graph.size(dim);
         graph.binary(Binary::Div, total, count)
     };
     graph.with_more_draws(scalars, dim).into_iter().map(|node| mean(node, graph)).collect()

@@ -80,7 +80,8 @@ impl Fit {
         let Session { machine, record, .. } = &self.session;
         let mut gradients = Vec::new();
         for (at, parameter) in record.parameters.iter().enumerate() {
-            let (declared, sizes) = (record.graph.input(parameter.id), machine.sizes());
+            let declared = record.graph.input(parameter.id);
+            let sizes = machine.sizes();
             let rows = self
                 .update
                 .trained
@@ -170,7 +171,9 @@ impl Fit {
     }
 
     fn restart(&mut self, seed: u64) -> Result<()> {
-        (self.seed, self.steps, self.attempts) = (seed, 0, 0);
+        self.seed = seed;
+        self.steps = 0;
+        self.attempts = 0;
         self.update.rate = None;
         self.session.start(seed, &self.update.moments())
     }
@@ -196,7 +199,8 @@ impl Fit {
             let own = u64::from(high) << 32 | u64::from(low);
             let loss = self.restart(own).and_then(|()| adjust(self, own)).and_then(|()| {
                 // The same draws for all, so that luck does not pick the winner.
-                (self.seed, self.attempts) = (seed, 0);
+                self.seed = seed;
+                self.attempts = 0;
                 match self.loss()? {
                     loss if loss.is_finite() => Ok(loss),
                     _ => Err(diagnose::explain_loss(

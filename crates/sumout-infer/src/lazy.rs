@@ -17,7 +17,8 @@ pub struct Rows {
 impl Rows {
     /// For each parameter, its rows if `losses` use nothing else of it.
     pub fn of_parameters(record: &Record, losses: &[NodeId]) -> Vec<Option<Self>> {
-        let (graph, mut users) = (&record.graph, FxHashMap::<NodeId, Vec<NodeId>>::default());
+        let graph = &record.graph;
+        let mut users = FxHashMap::<NodeId, Vec<NodeId>>::default();
         for node in graph.cone(losses).into_iter().filter(|_| !record.subsamples.is_empty()) {
             graph.sources(node).for_each(|source| users.entry(source).or_default().push(node));
         }
@@ -43,12 +44,14 @@ impl Rows {
 
     /// Sets each of the batch's rows of `input` to `value` at that row's first place.
     pub fn write(self, graph: &mut Graph, input: InputId, value: NodeId) -> NodeId {
-        let (before, place) = (self.read(graph, input), graph.iota(self.batch));
+        let before = self.read(graph, input);
+        let place = graph.iota(self.batch);
         let [place, first] = [place, self.source.firsts].map(|index| graph.to_float(index));
         // An infinite number that stays as it is must not turn into NaN.
-        let (is_first, stays) =
-            (graph.binary(Binary::Equal, place, first), graph.binary(Binary::Equal, value, before));
-        let (change, zero) = (graph.sub(value, before), graph.constant(0.0));
+        let is_first = graph.binary(Binary::Equal, place, first);
+        let stays = graph.binary(Binary::Equal, value, before);
+        let change = graph.sub(value, before);
+        let zero = graph.constant(0.0);
         let change = graph.select(stays, zero, change);
         let change = graph.select(is_first, change, zero);
         let changes = graph.scatter(
@@ -71,15 +74,17 @@ impl Rows {
         let Op::Input(indices) = graph[self.source.indices].op else {
             unreachable!("rows are inputs")
         };
-        let (sizes, rows) = (machine.sizes(), machine.input(graph, indices));
+        let sizes = machine.sizes();
+        let rows = machine.input(graph, indices);
         let picked: Vec<DimId> = order
             .iter()
             .map(|&dim| if dim == self.source.full { self.batch } else { dim })
             .collect();
-        let (inner, mut whole) =
-            (row_major(order, sizes, self.source.full), vec![0.0; sizes.count(order)]);
+        let inner = row_major(order, sizes, self.source.full);
+        let mut whole = vec![0.0; sizes.count(order)];
         for (at, share) in read(&picked).into_iter().enumerate() {
-            let (outer, place) = (at / inner / rows.len(), at / inner % rows.len());
+            let outer = at / inner / rows.len();
+            let place = at / inner % rows.len();
             whole[(outer * sizes[self.source.full] + rows[place] as usize) * inner + at % inner] +=
                 share;
         }

@@ -24,7 +24,8 @@ pub struct Minibatch {
 /// power of two, repeated until it lands inside. It takes no memory and no time to set up.
 fn permuted(key: Key, len: usize, at: usize) -> usize {
     let half = len.next_power_of_two().ilog2().div_ceil(2).max(2);
-    let (mask, mut at) = ((1u64 << half) - 1, at as u64);
+    let mask = (1u64 << half) - 1;
+    let mut at = at as u64;
     loop {
         let round = |(left, right): (u64, u64), round: u64| {
             (right, left ^ (u64::from(key.bits(round << 32 | right)[0]) & mask))
@@ -74,7 +75,8 @@ impl Minibatch {
 
     /// Writes the rows of step `step`: the next of one shuffle after another, or all in order.
     pub fn draw(&mut self, machine: &mut Machine, graph: &Graph, seed: u64, step: u64) {
-        let (len, size) = (machine.sizes()[self.full].max(1), machine.sizes()[self.batch]);
+        let len = machine.sizes()[self.full].max(1);
+        let size = machine.sizes()[self.batch];
         let row = |at: usize| {
             let drawn = u128::from(step) * size as u128 + at as u128;
             let shuffle = Key::new(seed, (drawn / len as u128) as u64)

@@ -40,7 +40,8 @@ impl Session {
         let mut graph = self.record.graph.clone();
         // One parameter may start from another.
         let mut rewrite = Rewrite::default();
-        let (mut failures, mut stores) = (Vec::new(), Vec::new());
+        let mut failures = Vec::new();
+        let mut stores = Vec::new();
         for parameter in &self.record.parameters {
             let start = rewrite.apply(&mut graph, parameter.start);
             rewrite.replace(graph.input(parameter.id).node, start);
@@ -66,7 +67,8 @@ impl Session {
 
     /// Sets a parameter on its constrained scale. If the elements are refused, nothing changes.
     pub fn set(&mut self, name: &str, elements: &[f64], key: Key) -> Result<()> {
-        let (parameter, mut graph) = (self.parameter(name)?.clone(), self.record.graph.clone());
+        let parameter = self.parameter(name)?.clone();
+        let mut graph = self.record.graph.clone();
         let order = graph.input(parameter.id).order.clone();
         let count = self.sizes().count(&order);
         if elements.len() != count && elements.len() != 1 {

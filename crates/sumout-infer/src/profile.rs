@@ -60,7 +60,8 @@ impl RegionProfile {
         sizes: &sumout_ir::Sizes,
         steps: f64,
     ) -> Self {
-        let (seconds, busy) = (time.seconds / steps, time.instructions.iter().sum::<f64>());
+        let seconds = time.seconds / steps;
+        let busy = time.instructions.iter().sum::<f64>();
         let share = |own: f64| {
             if busy > 0.0 { seconds * own / busy } else { seconds / time.instructions.len() as f64 }
         };
@@ -96,23 +97,26 @@ impl Fit {
     /// Takes `steps` steps, at least one, and times their parts. The clocks slow a small model down. It needs
     /// the device `cpu`.
     pub fn profile(&mut self, steps: u64) -> Result<Profile> {
-        let (plan, versions, steps) =
-            (self.session.loaded()?, self.session.versions(), steps.max(1));
+        let plan = self.session.loaded()?;
+        let versions = self.session.versions();
+        let steps = steps.max(1);
         if self.session.machine.take_times(plan, true).is_none() {
             let message = "only the device `cpu` times its regions; build the fit there, or use this device's own profiler";
             return new_error(ErrorKind::Device, message)
                 .site(&self.session.resources.device.to_string())
                 .fail();
         }
-        let (started, outcome) = (Instant::now(), self.run(steps));
-        let (seconds, plan) =
-            (started.elapsed().as_secs_f64() / steps as f64, self.session.loaded()?);
+        let started = Instant::now();
+        let outcome = self.run(steps);
+        let seconds = started.elapsed().as_secs_f64() / steps as f64;
+        let plan = self.session.loaded()?;
         let times = self.session.machine.take_times(plan, false).unwrap_or_default();
         // A step that gives up a shortcut moves to another plan.
         if outcome.map(|_| self.session.versions())? != versions {
             return self.profile(steps);
         }
-        let (plan, sizes) = (self.session.schedule(), self.session.sizes());
+        let plan = self.session.schedule();
+        let sizes = self.session.sizes();
         let timed = plan.regions().zip(&times).filter(|(_, time)| time.runs > 0);
         let mut regions: Vec<RegionProfile> = timed
             .map(|(region, time)| RegionProfile::new(plan, region, time, sizes, steps as f64))

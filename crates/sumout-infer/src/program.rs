@@ -63,8 +63,8 @@ impl Program {
         let lazy =
             Rows::of_parameters(&record, &elbos.iter().map(|elbo| elbo.loss).collect::<Vec<_>>());
         let graph = &mut record.graph;
-        let (mut update, breaches) =
-            (Update::new(graph, training, &parameters, &lazy)?, diagnose::breaches(graph, joint));
+        let mut update = Update::new(graph, training, &parameters, &lazy)?;
+        let breaches = diagnose::breaches(graph, joint);
         update.baselines = estimators::baselines(graph, joint);
         update.guard = queues_steps.then(|| Guard::new(graph));
         let mut forms = Vec::new();
@@ -122,7 +122,8 @@ fn phases(
         .iter()
         .map(|trained| trained.rows.map_or(leaves[trained.position], |rows| rows.picked))
         .collect();
-    let (slopes, mut norms) = (gradients(graph, surrogate, &moving), Vec::new());
+    let slopes = gradients(graph, surrogate, &moving);
+    let mut norms = Vec::new();
     let mut gradients = vec![graph.constant(0.0); leaves.len()];
     for (trained, slope) in update.trained.iter().zip(slopes) {
         gradients[trained.position] = trained.rows.map_or(slope, |rows| rows.combine(graph, slope));

@@ -77,7 +77,8 @@ impl Schedules {
 
     /// Plans for the first of `capacities` that fits.
     pub fn replanned(&self, budget: Budget, capacities: &[Sizes]) -> Result<Vec<Plan>> {
-        let (last, mut overrun) = (&self.planners[self.planners.len() - 1], None);
+        let last = &self.planners[self.planners.len() - 1];
+        let mut overrun = None;
         for capacity in capacities {
             let shapes = Shapes::new(last.graph(), capacity.clone(), last.target());
             let plans =

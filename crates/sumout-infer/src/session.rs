@@ -148,9 +148,10 @@ new_error(ErrorKind::Device, message).site(&self.resources.device.to_string()).f
 
     /// Replaces the inputs that `data` have. If they are refused, nothing changes.
     pub fn set_data(&mut self, data: &Data) -> Result<()> {
-        let (graph, previous) = (&self.record.graph, self.sizes().clone());
-        let (is_read, is_held) =
-            (|input| self.read.contains(&input), |input| self.held.contains(&input));
+        let graph = &self.record.graph;
+        let previous = self.sizes().clone();
+        let is_read = |input| self.read.contains(&input);
+        let is_held = |input| self.held.contains(&input);
         let needs = Needs {
             record: &self.record,
             is_read: &is_read,
@@ -315,7 +316,9 @@ fn check_parameter_sizes(record: &Record, previous: &Sizes, sizes: &Sizes) -> Re
     for parameter in &record.parameters {
         let declared = record.graph.input(parameter.id);
         if let Some(&dim) = declared.order.iter().find(|&&dim| sizes[dim] != previous[dim]) {
-            let (name, before, after) = (record.graph.dim_name(dim), previous[dim], sizes[dim]);
+            let name = record.graph.dim_name(dim);
+            let before = previous[dim];
+            let after = sizes[dim];
             let message = format!(
                 "this parameter has {before} elements along `{name}`, but the new data have {after}; build a new fit, or subsample the plate"
             );

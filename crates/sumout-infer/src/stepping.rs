@@ -127,11 +127,14 @@ impl Fit {
         steps: u64,
         watch: &mut impl FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
-        let (mut sent, mut flow, mut has_waited, mut is_stuck) =
-            (0, ControlFlow::Continue(()), false, false);
+        let mut sent = 0;
+        let mut flow = ControlFlow::Continue(());
+        let mut has_waited = false;
+        let mut is_stuck = false;
         while sent < steps.min(LONGEST_QUEUE) && flow.is_continue() && !has_waited {
-            let (key, plan, Session { machine, record, .. }) =
-                (self.ready(), self.session.loaded()?, &mut self.session);
+            let key = self.ready();
+            let plan = self.session.loaded()?;
+            let Session { machine, record, .. } = &mut self.session;
             is_stuck = self.update.prepare(machine, &record.graph, self.steps).is_err();
             if is_stuck {
                 break;
@@ -140,13 +143,16 @@ impl Fit {
             [GRADIENT_PHASE, UPDATE_PHASE]
                 .into_iter()
                 .for_each(|phase| machine.run(plan, phase, key));
-            (sent, self.steps, self.attempts) = (sent + 1, self.steps + 1, self.attempts + 1);
+            sent = sent + 1;
+            self.steps = self.steps + 1;
+            self.attempts = self.attempts + 1;
             (flow, has_waited) = self.show(watch)?;
         }
         let lost = sent.saturating_sub(
             self.session.machine.input(&self.session.record.graph, guard.taken)[0] as u64,
         );
-        (self.steps, self.attempts) = (self.steps - lost, self.attempts - lost);
+        self.steps = self.steps - lost;
+        self.attempts = self.attempts - lost;
         // Taken again with the same draws, the step gives its error, or gives up a shortcut.
         if lost > 0 || is_stuck {
             self.checked_step()?;
@@ -168,7 +174,8 @@ impl Fit {
         if steps == 0 {
             return self.loss();
         }
-        let (end, mut flow) = (self.steps.saturating_add(steps), ControlFlow::Continue(()));
+        let end = self.steps.saturating_add(steps);
+        let mut flow = ControlFlow::Continue(());
         while self.steps < end && flow.is_continue() {
             flow = match self.update.guard {
                 Some(guard) => self.queue(guard, end - self.steps, &mut watch)?,
@@ -188,14 +195,17 @@ impl Fit {
         most_steps: u64,
     ) -> Result<bool> {
         check_not_negative("tolerance", tolerance)?;
-        let (window, mut before, mut mean) = (window.max(1), f64::INFINITY, 0.0);
+        let window = window.max(1);
+        let mut before = f64::INFINITY;
+        let mut mean = 0.0;
         for step in 1..=most_steps {
             mean += self.step()? / window as f64;
             if step % window == 0 {
                 if before - mean <= tolerance {
                     return Ok(true);
                 }
-                (before, mean) = (mean, 0.0);
+                before = mean;
+                mean = 0.0;
             }
         }
         Ok(false)

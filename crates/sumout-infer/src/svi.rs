@@ -126,8 +126,8 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         Program { record, versions, .. }: &Program,
         data: &Data,
     ) -> Result<(MemoryReport, Sizes)> {
-        let (sizes, target) =
-            (bind::sizes(record, Outline::of(data))?, self.resources.executor()?.target());
+        let sizes = bind::sizes(record, Outline::of(data))?;
+        let target = self.resources.executor()?.target();
         Ok((
             Schedules::new(record, versions.clone(), &self.resources, target, &sizes)?.report(None),
             sizes,
@@ -138,8 +138,8 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// announces. It refuses what would not meet the budget.
     pub fn forecast_draws(&self, data: &Data, draws: usize, keep: &Keep) -> Result<MemoryReport> {
         let program = self.program(data)?;
-        let ((report, sizes), Program { record, objective, .. }) =
-            (self.planned(&program, data)?, &program);
+        let (report, sizes) = self.planned(&program, data)?;
+        let Program { record, objective, .. } = &program;
         let kept = keep.nodes(objective, record, &mut record.graph.clone(), &|_, _| true)?;
         let mut buffers =
             keep.buffers(&kept.series(&record.graph, &sizes, self.resources.precision), 1, draws);

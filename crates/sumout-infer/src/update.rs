@@ -73,7 +73,8 @@ impl Update {
         {
             optimizer.check()?;
             let mut scalar = |name: &str| graph.add_input(name, &[], Ty::Float, Role::Setting).0;
-            let (step_size, correction) = (scalar("(step size)"), scalar("(bias correction)"));
+            let step_size = scalar("(step size)");
+            let correction = scalar("(bias correction)");
             groups.push(Group {
                 optimizer: optimizer.clone(),
                 rate: scalar("(rate)"),
@@ -137,9 +138,10 @@ impl Update {
     ) -> Vec<NodeId> {
         let one = graph.constant(1.0);
         let clipping = self.clip_norm.map_or(one, |bound| {
-            let (norm, bound) = (graph.unary(Unary::Sqrt, squared_norm), graph.constant(bound));
-            let (is_over, share) =
-                (graph.binary(Binary::Less, bound, norm), graph.binary(Binary::Div, bound, norm));
+            let norm = graph.unary(Unary::Sqrt, squared_norm);
+            let bound = graph.constant(bound);
+            let is_over = graph.binary(Binary::Less, bound, norm);
+            let share = graph.binary(Binary::Div, bound, norm);
             graph.select(is_over, share, one)
         });
         let mut stores = Vec::new();
@@ -203,7 +205,8 @@ impl Group {
                 graph.store(input, value)
             });
         };
-        let (mut value, mut moments) = (read(graph, *parameter), &moments[..]);
+        let mut value = read(graph, *parameter);
+        let mut moments = &moments[..];
         let [mut step_size, mut correction] =
             [self.step_size, self.correction].map(|input| graph.input(input).node);
         if let Some((&counter, others)) = moments.split_last().filter(|_| rows.is_some()) {
@@ -228,7 +231,8 @@ impl Group {
         let mut blend =
             |graph: &mut Graph, moment: InputId, kept: f64, latest: NodeId, added: f64| {
                 let before = read(graph, moment);
-                let (kept, added) = (graph.scale(before, kept), graph.scale(latest, added));
+                let kept = graph.scale(before, kept);
+                let added = graph.scale(latest, added);
                 let after = graph.add(kept, added);
                 write(graph, moment, after);
                 after
@@ -238,10 +242,8 @@ impl Group {
             [velocity] => blend(graph, velocity, betas.0, gradient, 1.0),
             [first, second, ..] => {
                 let square = graph.unary(Unary::Square, gradient);
-                let (mean, mean_square) = (
-                    blend(graph, first, betas.0, gradient, 1.0 - betas.0),
-                    blend(graph, second, betas.1, square, 1.0 - betas.1),
-                );
+                let mean = blend(graph, first, betas.0, gradient, 1.0 - betas.0);
+                let mean_square = blend(graph, second, betas.1, square, 1.0 - betas.1);
                 let spread = graph.unary(Unary::Sqrt, mean_square);
                 let spread = graph.mul(spread, correction);
                 let spread = graph.with_number(Binary::Add, spread, epsilon);
@@ -256,15 +258,16 @@ impl Group {
 
     /// What [`Update::prepare`] computes for all, for rows that have each taken their own `steps`.
     fn corrections(&self, graph: &mut Graph, steps: NodeId) -> [NodeId; 2] {
-        let (Optimizer { rule, betas, .. }, rate, one) =
-            (&self.optimizer, graph.input(self.rate).node, graph.constant(1.0));
+        let Optimizer { rule, betas, .. } = &self.optimizer;
+        let rate = graph.input(self.rate).node;
+        let one = graph.constant(1.0);
         let [first, second] = [betas.0, betas.1].map(|beta| {
             let exponent = graph.scale(steps, beta.ln());
             let power = graph.unary(Unary::Exp, exponent);
             graph.sub(one, power)
         });
-        let (size, root) =
-            (graph.binary(Binary::Div, rate, first), graph.unary(Unary::Sqrt, second));
+        let size = graph.binary(Binary::Div, rate, first);
+        let root = graph.unary(Unary::Sqrt, second);
         match rule {
             Rule::Adam | Rule::AdamW => [size, graph.reciprocal(root)],
             Rule::ClippedAdam(_) => [graph.mul(size, root), one],

@@ -17,7 +17,8 @@ fn merges(shape: &[usize], sizes: &[usize]) -> bool {
             [&all[..], &[all[all.len() - 1].saturating_mul(size)]].concat()
         })
     };
-    let (coarse, fine) = (running(shape), running(sizes));
+    let coarse = running(shape);
+    let fine = running(sizes);
     coarse.last() == fine.last() && coarse.iter().all(|product| fine.contains(product))
 }
 

@@ -104,7 +104,8 @@ pub fn gradients(graph: &mut Graph, output: NodeId, leaves: &[NodeId]) -> Vec<No
 
     let outer = graph.origin.clone();
     let mut cotangents = Cotangents::default();
-    let (zero, one) = (graph.constant(0.0), graph.constant(1.0));
+    let zero = graph.constant(0.0);
+    let one = graph.constant(1.0);
     cotangents.add(graph, output, Cotangent { node: one, factor: 1.0 });
 
     // The adjoint of a carry is a carry that runs the other way.
@@ -257,8 +258,8 @@ fn compound(graph: &mut Graph, function: Compound, x: NodeId, g: Cotangent) -> C
     let slope = match function {
         Compound::Softplus => graph.unary(Unary::Sigmoid, x),
         Compound::LogGamma => {
-            let (rest, log) =
-                (graph.compound(Compound::DigammaRest, x), graph.unary(Unary::Log, x));
+            let rest = graph.compound(Compound::DigammaRest, x);
+            let log = graph.unary(Unary::Log, x);
             graph.add(rest, log)
         }
         Compound::LogGammaRest => graph.compound(Compound::DigammaRest, x),

@@ -56,7 +56,8 @@ impl Graph {
     /// `x` at the first step of `time`, or zero if there are no steps. This is a sum, not a lookup,
     /// so that it can be taken one segment of time after another.
     pub fn at_first_step(&mut self, x: NodeId, time: Time) -> NodeId {
-        let (position, size) = (self.iota(time.dim), self.size(time.dim));
+        let position = self.iota(time.dim);
+        let size = self.size(time.dim);
         let position = self.to_float(position);
         let first = if time.backwards {
             self.with_number(Binary::Sub, size, 1.0)
@@ -74,7 +75,8 @@ impl Graph {
         let (Op::Carry(time, _), Some(next)) = (self[carry].op.clone(), self.next_of(carry)) else {
             unreachable!("only a bound carry has a last step")
         };
-        let (start, next) = (self.to_float(self[carry].args[0]), self.to_float(next));
+        let start = self.to_float(self[carry].args[0]);
+        let next = self.to_float(next);
         let last = self.at_first_step(next, time.reversed());
         let steps = self.size(time.dim);
         let empty = self.with_number(Binary::Equal, steps, 0.0);

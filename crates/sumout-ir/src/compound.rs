@@ -39,12 +39,13 @@ fn lower(graph: &mut Graph, function: Compound, x: NodeId, series: Stirling) -> 
             let magnitude = graph.unary(Unary::Abs, x);
             let exponent = graph.neg(magnitude);
             let decay = graph.unary(Unary::Exp, exponent);
-            let (ramp, bend) =
-                (graph.with_number(Binary::Max, x, 0.0), graph.unary(Unary::Log1p, decay));
+            let ramp = graph.with_number(Binary::Max, x, 0.0);
+            let bend = graph.unary(Unary::Log1p, decay);
             graph.add(ramp, bend)
         }
         Compound::LogGamma => {
-            let (rest, leading) = (series.log_gamma_rest(graph, x), leading_terms(graph, x));
+            let rest = series.log_gamma_rest(graph, x);
+            let leading = leading_terms(graph, x);
             graph.add(rest, leading)
         }
         Compound::LogGammaRest => series.log_gamma_rest(graph, x),
@@ -103,7 +104,8 @@ impl Stirling {
         let rungs = self.rungs(graph, x);
         let product = rungs[1..].iter().fold(x, |product, &rung| graph.mul(product, rung));
         let log_product = graph.unary(Unary::Log, product);
-        let (above, below) = (leading_terms(graph, y), leading_terms(graph, x));
+        let above = leading_terms(graph, y);
+        let below = leading_terms(graph, x);
         let climb = graph.sub(above, below);
         let correction = graph.sub(climb, log_product);
         let correction = graph.select_or(small, correction, 0.0);

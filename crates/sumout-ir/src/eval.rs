@@ -91,7 +91,9 @@ impl Evaluator {
 
     /// The value of one node, given those of its arguments.
     fn compute(&self, graph: &Graph, node: NodeId, args: &[&Tensor]) -> Tensor {
-        let (op, dims, sizes) = (&graph[node].op, &graph[node].dims, &self.sizes);
+        let op = &graph[node].op;
+        let dims = &graph[node].dims;
+        let sizes = &self.sizes;
         let space = graph.loop_dims(node);
         let start = if let Op::Reduce(reduction, _) = op { reduction.identity() } else { 0.0 };
         let mut values = vec![start; sizes.count(dims)];

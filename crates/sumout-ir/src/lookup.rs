@@ -32,14 +32,15 @@ impl Graph {
         to: DimId,
         offset: NodeId,
     ) -> NodeId {
-        let (position, size, zero) = (self.iota(to), self.size(from), self.constant(0.0));
+        let position = self.iota(to);
+        let size = self.size(from);
+        let zero = self.constant(0.0);
         let position = self.to_float(position);
         let source = self.add(position, offset);
-        let (above, below) = (
-            self.binary(Binary::LessOrEqual, zero, source),
-            self.binary(Binary::Less, source, size),
-        );
-        let (exists, index) = (self.binary(Binary::And, above, below), self.to_index(source, from));
+        let above = self.binary(Binary::LessOrEqual, zero, source);
+        let below = self.binary(Binary::Less, source, size);
+        let exists = self.binary(Binary::And, above, below);
+        let index = self.to_index(source, from);
         let found = self.gather(x, from, index);
         self.select(exists, found, zero)
     }

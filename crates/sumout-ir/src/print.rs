@@ -47,7 +47,8 @@ impl Graph {
         let mut text = String::new();
         for node in &lines {
             let args: Vec<String> = self.sources(*node).map(|arg| name(&arg)).collect();
-            let (dims, op) = (self.dim_names(&self[*node].dims), self.describe(*node));
+            let dims = self.dim_names(&self[*node].dims);
+            let op = self.describe(*node);
             writeln!(text, "{} [{dims}] = {op}({})", name(node), args.join(", "))
                 .expect("a string grows");
         }

@@ -30,7 +30,8 @@ impl Key {
     pub fn bits(self, counter: u64) -> [u32; 2] {
         let Self([first, second]) = self;
         let third = first ^ second ^ 0x1bd1_1bda;
-        let (even, odd) = ([13, 15, 26, 6], [17, 29, 16, 24]);
+        let even = [13, 15, 26, 6];
+        let odd = [17, 29, 16, 24];
         let state =
             [(counter as u32).wrapping_add(first), ((counter >> 32) as u32).wrapping_add(second)];
         let state = four_rounds(state, even, [second, third.wrapping_add(1)]);
@@ -83,7 +84,8 @@ mod tests {
 
     #[test]
     fn normals_have_the_first_four_moments() {
-        let (key, n) = (Key::new(1, 2).stream(3), 200_000);
+        let key = Key::new(1, 2).stream(3);
+        let n = 200_000;
         for (power, mean, variance) in
             [(1, 0.0, 1.0), (2, 1.0, 2.0), (3, 0.0, 15.0), (4, 3.0, 96.0)]
         {

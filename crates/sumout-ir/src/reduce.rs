@@ -128,7 +128,8 @@ impl Graph {
             }
         }
         parts.sort_by(|&a, &b| {
-            let (a_dims, b_dims) = (&self[a].dims, &self[b].dims);
+            let a_dims = &self[a].dims;
+            let b_dims = &self[b].dims;
             let width = self.typical_count(a_dims).total_cmp(&self.typical_count(b_dims));
             width.then_with(|| (a_dims, a).cmp(&(b_dims, b)))
         });
@@ -147,7 +148,8 @@ impl Graph {
             return *only;
         }
         let (left, right) = terms.split_at(terms.len() / 2);
-        let (left, right) = (self.add_pairwise(left), self.add_pairwise(right));
+        let left = self.add_pairwise(left);
+        let right = self.add_pairwise(right);
         self.add(left, right)
     }
 }

@@ -90,7 +90,8 @@ impl Rewrite {
 
     /// What rewriting `root` must rebuild.
     fn cone(&self, graph: &Graph, root: NodeId) -> Vec<NodeId> {
-        let (mut cone, mut roots) = (std::collections::BTreeSet::new(), vec![root]);
+        let mut cone = std::collections::BTreeSet::new();
+        let mut roots = vec![root];
         while !roots.is_empty() {
             let found = graph
                 .cone_until(&roots, |node| self.done.contains_key(&node) || cone.contains(&node));

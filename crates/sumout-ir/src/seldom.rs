@@ -8,7 +8,8 @@ impl Graph {
     pub fn without_seldom(&mut self, roots: &[NodeId]) -> Option<(Vec<NodeId>, NodeId)> {
         let is_marked = |op: &Op| *op == Op::Compound(Compound::Seldom);
         self.cone(roots).into_iter().find(|&node| is_marked(&self[node].op))?;
-        let (mut rewrite, mut counts) = (Rewrite::default(), Vec::new());
+        let mut rewrite = Rewrite::default();
+        let mut counts = Vec::new();
         let mut assume = |graph: &mut Graph, op: &Op, args: &[NodeId]| {
             is_marked(op).then(|| {
                 let times = graph.to_float(args[0]);

@@ -81,7 +81,8 @@ impl<'a> Column<'a> {
     /// Each row's group by name, for [`Trace::indices`](crate::Trace::indices). Groups are numbered as they
     /// first appear, and their names label the dimension.
     pub fn of_labels(rows: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let (mut positions, mut labels) = (FxHashMap::<String, usize>::default(), Vec::new());
+        let mut positions = FxHashMap::<String, usize>::default();
+        let mut labels = Vec::new();
         let mut code = |label: &str| {
             positions.get(label).copied().unwrap_or_else(|| {
                 labels.push(label.to_owned());
@@ -161,7 +162,8 @@ mod arrays {
             let shape = [array.shape(), &E::shape()].concat();
             let len = array.len() * E::COUNT;
             let number = move |at: usize| {
-                let (mut index, mut rest) = (array.raw_dim(), at / E::COUNT);
+                let mut index = array.raw_dim();
+                let mut rest = at / E::COUNT;
                 for position in index.slice_mut().iter_mut().rev() {
                     (*position, rest) = (rest % *position, rest / *position);
                 }

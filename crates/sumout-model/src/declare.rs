@@ -98,7 +98,8 @@ impl Trace {
         start: impl Into<Value>,
         constraint: Constraint,
     ) -> Value {
-        let (dims, start) = (dims.into_dims(), start.into());
+        let dims = dims.into_dims();
+        let start = start.into();
         on_behalf_of(Some(name), Location::caller(), || {
             let start = start.broadcast(&dims[..]);
             let raw_start =
@@ -137,7 +138,8 @@ pub fn condition<M: Fn(&Trace), const N: usize>(
     model: M,
     names: [&str; N],
 ) -> impl Fn(&Trace) + use<M, N> {
-    let (names, line) = (names.map(String::from), Location::caller());
+    let names = names.map(String::from);
+    let line = Location::caller();
     move |trace| {
         attempt(|tracer| {
             tracer.conditioned.extend(names.clone());
@@ -221,7 +223,10 @@ pub(crate) fn parameter(
             }
             nodes.push(node);
         }
-        let (value_node, start, inverse, admissible) = (nodes[0], nodes[1], nodes[2], nodes[3]);
+        let value_node = nodes[0];
+        let start = nodes[1];
+        let inverse = nodes[2];
+        let admissible = nodes[3];
         tracer.record.parameters.push(Parameter {
             id,
             line: tracer.line(),
@@ -254,7 +259,8 @@ impl Tracer {
     ) -> Attempt<Value> {
         let id = match self.inputs.get(name) {
             Some(&at) => {
-                let (known, graph) = (&self.record.inputs[at], &self.record.graph);
+                let known = &self.record.inputs[at];
+                let graph = &self.record.graph;
                 let declared = graph.input(known.id);
                 if (&declared.order[..], graph[declared.node].ty, known.range) != (order, ty, range)
                 {

@@ -70,11 +70,9 @@ fn parents(
     own: usize,
     vertex: &Vertex,
 ) -> BTreeSet<(usize, bool)> {
-    let (mut pending, mut seen, mut found): (Vec<_>, _, _) = (
-        vertex.causes.iter().map(|&node| (node, false)).collect(),
-        BTreeSet::new(),
-        BTreeSet::new(),
-    );
+    let mut pending: Vec<_> = vertex.causes.iter().map(|&node| (node, false)).collect();
+    let mut seen = BTreeSet::new();
+    let mut found = BTreeSet::new();
     while let Some((node, is_earlier)) = pending.pop() {
         match owners.get(&node) {
             _ if !seen.insert((node, is_earlier)) => {}
@@ -97,13 +95,15 @@ fn parents(
 /// parameters have no outline. A dashed arrow comes from an earlier step of a scan.
 pub fn diagram(model: impl Fn(&Trace)) -> Result<String> {
     let record = record::trace(Outline::default(), model)?;
-    let (graph, vertices) = (&record.graph, vertices(&record));
+    let graph = &record.graph;
+    let vertices = vertices(&record);
     let mut lines = vec![
         "digraph {".to_owned(),
         "  labelloc=b; labeljust=r; fontname=Helvetica; node [fontname=Helvetica];".into(),
     ];
 
-    let (mut order, mut open): (Vec<usize>, &[DimId]) = ((0..vertices.len()).collect(), &[]);
+    let mut order: Vec<usize> = (0..vertices.len()).collect();
+    let mut open: &[DimId] = &[];
     order.sort_by_key(|&at| &vertices[at].plates);
     for at in order {
         let Vertex { label, style, plates, .. } = &vertices[at];

@@ -165,18 +165,20 @@ impl Latent {
         let mut counted = None;
         self.guide(|| {
             let raw = self.parameter(&self.name, &[], 0.0.into(), Constraint::Real);
-            let (Bijection { value, log_jacobian, free }, inverse) =
-                (self.bijection(raw), self.unconstrain(raw));
+            let Bijection { value, log_jacobian, free } = self.bijection(raw);
+            let inverse = self.unconstrain(raw);
             // Draws are NaN where they are masked, and must still serve as a start.
             let inverse =
                 if masks.is_empty() { inverse } else { raw.is_nan().select(0.5, inverse) };
-            let (admissible, words) = (inverse.is_finite() | !free, self.support.describe());
+            let admissible = inverse.is_finite() | !free;
+            let words = self.support.describe();
             attempt(|tracer| {
-                let (inverse, admissible) =
-                    (tracer.number(inverse)?.node, tracer.condition(admissible)?.node);
+                let inverse = tracer.number(inverse)?.node;
+                let admissible = tracer.condition(admissible)?.node;
                 let own = &mut tracer.record.parameters[tracer.parameters[&self.name].0];
-                (own.inverse, own.admissible, own.constraint) =
-                    (inverse, admissible, format!("{words}, and not on a bound"));
+                own.inverse = inverse;
+                own.admissible = admissible;
+                own.constraint = format!("{words}, and not on a bound");
                 Ok(())
             });
             counted = named(&self.name, free);
@@ -262,9 +264,11 @@ impl Latent {
     /// Makes a fit refuse `start` if it lies outside a support that the data settle.
     pub fn check_start(&self, start: Value) {
         let start = start.broadcast(self.full_dims());
-        let (holds, requirement) = (self.support.admits(start), self.support.describe_admitted());
+        let holds = self.support.admits(start);
+        let requirement = self.support.describe_admitted();
         attempt(|tracer| {
-            let (value, holds) = (tracer.number(start)?.node, tracer.condition(holds)?.node);
+            let value = tracer.number(start)?.node;
+            let holds = tracer.condition(holds)?.node;
             if tracer.record.graph.fixed_by_data(&[holds])[&holds] {
                 tracer.record.model[self.position].checks.push(Check {
                     name: "start",
@@ -281,10 +285,11 @@ impl Latent {
     /// The median of `draws` unconstrained draws from the prior, given the earlier latents. There is
     /// none if the prior has no sampler, or depends on a discrete site, a scan or a minibatch.
     pub fn prior_median(&self, draws: usize) -> Option<Value> {
-        let (repeats, is_batched) =
-            (repeats(draws), self.plates.iter().any(|plate| plate.1.is_some()));
+        let repeats = repeats(draws);
+        let is_batched = self.plates.iter().any(|plate| plate.1.is_some());
         let node = attempt(|tracer| {
-            let (repeats, record) = (tracer.dim(repeats)?, &mut tracer.record);
+            let repeats = tracer.dim(repeats)?;
+            let record = &mut tracer.record;
             let is_settled = |node| match record.graph[node].op {
                 Op::Placeholder(_) => record.model[..self.position]
                     .iter()
@@ -299,7 +304,8 @@ impl Latent {
         let values = make(|tracer| {
             Ok(Entry { node, dims: tracer.record.graph[node].dims.clone(), range: None })
         });
-        let (raw, others) = (self.unconstrain(values).broadcast(repeats), column(repeats));
+        let raw = self.unconstrain(values).broadcast(repeats);
+        let others = column(repeats);
         let rank = raw.rename(repeats, others).lt(raw).sum(others);
         Some(raw.at_dim(repeats, (-(rank - (draws / 2) as f64).abs()).argmax(repeats)))
     }

@@ -30,7 +30,8 @@ fn distinct<'a>(labels: impl IntoIterator<Item = &'a String>) -> Vec<&'a String>
 
 /// The labels that hold for `record` with the data of `outline`.
 pub fn settle(record: &Record, outline: &Outline) -> Result<Labels> {
-    let (graph, mut by_root) = (&record.graph, BTreeMap::<DimId, Arc<[String]>>::new());
+    let graph = &record.graph;
+    let mut by_root = BTreeMap::<DimId, Arc<[String]>>::new();
     let mut offered: BTreeMap<DimId, Vec<&String>> = BTreeMap::new();
     for input in &record.inputs {
         if let Some((range, labels)) =

@@ -12,14 +12,17 @@ impl Dim {
     #[track_caller]
     pub(crate) fn require(self, what: &'static str, value: Value, holds: Value, requirement: &str) {
         attempt(|tracer| {
-            let (dim, value, holds) =
-                (tracer.dim(self)?, tracer.number(value)?.node, tracer.condition(holds)?.node);
-            let (line, graph) = (tracer.line(), &mut tracer.record.graph);
+            let dim = tracer.dim(self)?;
+            let value = tracer.number(value)?.node;
+            let holds = tracer.condition(holds)?.node;
+            let line = tracer.line();
+            let graph = &mut tracer.record.graph;
             if graph.as_constant(holds) == Some(1.0) || !tracer.requirements.insert(holds) {
                 return Ok(());
             }
-            let (zero, scale, inside) =
-                (graph.constant(0.0), graph.constant(1.0), graph.typed_constant(1.0, Ty::Bool));
+            let zero = graph.constant(0.0);
+            let scale = graph.constant(1.0);
+            let inside = graph.typed_constant(1.0, Ty::Bool);
             tracer.record.model.push(Site {
                 name: graph.dim_name(dim).into(),
                 line,

@@ -108,7 +108,8 @@ impl Plate {
     #[track_caller]
     pub fn scan<S: State>(self, start: S, step: impl FnOnce(S) -> S) -> S {
         self.dim.require_exact_positions();
-        let (mut before, mut carries) = (start, Vec::new());
+        let mut before = start;
+        let mut carries = Vec::new();
         for value in values_of(&mut before) {
             let carry = make(|tracer| tracer.open_carry(self, *value));
             carries.push(carry);
@@ -168,8 +169,8 @@ impl Tracer {
     }
 
     fn open_carry(&mut self, plate: Plate, start: Value) -> Attempt<Entry> {
-        let (start, time) =
-            (self.carried(start)?, Time { dim: self.dim(plate.dim)?, backwards: plate.backwards });
+        let start = self.carried(start)?;
+        let time = Time { dim: self.dim(plate.dim)?, backwards: plate.backwards };
         if start.dims.has(time.dim) {
             let message = format!(
                 "the start of this scan varies along `{}` itself; give each row one start",

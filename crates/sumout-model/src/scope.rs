@@ -150,7 +150,8 @@ impl Plate {
         }
         let dim = declare(name, size.into());
         let scope = self.changed(|tracer, context| {
-            let (full, batch) = (tracer.dim(self.dim)?, tracer.dim(dim)?);
+            let full = tracer.dim(self.dim)?;
+            let batch = tracer.dim(dim)?;
             let known = tracer.record.subsamples.get(&batch).map(|subsample| subsample.full);
             if known.is_some_and(|other| other != full)
                 || context.plates.contains(&batch)

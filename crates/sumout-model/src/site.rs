@@ -33,7 +33,8 @@ pub(crate) struct Draft {
 
 impl Draft {
     fn new(kind: SiteKind, distribution: &dyn Distribution, value: Value) -> Self {
-        let (support, event) = (distribution.support(), distribution.event_dims());
+        let support = distribution.support();
+        let event = distribution.event_dims();
         let value = value.broadcast(&event[..]);
         let checks = distribution.parameters().into_iter();
         Self {
@@ -82,7 +83,8 @@ impl Draft {
 /// `draw` as a node of its own, so that what depends on it can be found.
 fn without_gradient(draw: Value) -> Value {
     make(|tracer| {
-        let (entry, graph) = (tracer.entry(draw)?, &mut tracer.record.graph);
+        let entry = tracer.entry(draw)?;
+        let graph = &mut tracer.record.graph;
         let held = if graph[entry.node].ty == Ty::Float {
             graph.compound(Compound::Detach, entry.node)
         } else {
@@ -159,7 +161,8 @@ impl Scope {
 
     /// A draw for each element of this scope, of the type that a latent site's value has.
     fn draw(self, distribution: &dyn Distribution) -> Option<Value> {
-        let (support, event) = (distribution.support(), distribution.event_dims());
+        let support = distribution.support();
+        let event = distribution.event_dims();
         let dims = [self.plates(), event.clone()].concat();
         let draw = distribution.draw(&Noise::over(&dims))?.broadcast(dims);
         Some(match support {
@@ -173,7 +176,8 @@ impl Scope {
     }
 
     fn latent(self, name: &str, distribution: &dyn Distribution) -> Value {
-        let (support, event) = (distribution.support(), distribution.event_dims());
+        let support = distribution.support();
+        let event = distribution.event_dims();
         let dims = [self.plates(), event.clone()].concat();
         let setting = attempt(|tracer| {
             tracer.event_order(self, &event)?;
@@ -245,8 +249,8 @@ impl Scope {
             }
             let event = tracer.event_order(self, &draft.event)?;
             let Context { plates, masks, scales } = tracer.context(self)?;
-            let (log_density, inside) =
-                (tracer.number(draft.log_density)?, tracer.condition(draft.inside)?);
+            let log_density = tracer.number(draft.log_density)?;
+            let inside = tracer.condition(draft.inside)?;
             let parts = [("it", &log_density), ("it", &inside)].into_iter();
             let parts = parts
                 .chain(masks.iter().map(|mask| ("its mask", mask)))
@@ -261,7 +265,8 @@ impl Scope {
             for ((name, value, holds, constraint), requirement) in
                 draft.checks.into_iter().zip(requirements)
             {
-                let (value, holds) = (tracer.number(value)?.node, tracer.condition(holds)?.node);
+                let value = tracer.number(value)?.node;
+                let holds = tracer.condition(holds)?.node;
                 checks.push(Check {
                     name,
                     value,
@@ -270,7 +275,8 @@ impl Scope {
                     shows: matches!(constraint, Constraint::Real),
                 });
             }
-            let (value, line) = (tracer.entry(draft.value)?.node, tracer.line());
+            let value = tracer.entry(draft.value)?.node;
+            let line = tracer.line();
             let draw = draft.draw.map(|draw| tracer.entry(draw)).transpose()?.map(|draw| draw.node);
             let mut node = |value: Value| tracer.number(value).map(|entry| entry.node);
             let exponential = match draft.exponential {
@@ -291,14 +297,13 @@ impl Scope {
                 None => None,
             };
             let graph = &mut tracer.record.graph;
-            let (zero, one) = (graph.constant(0.0), graph.constant(1.0));
+            let zero = graph.constant(0.0);
+            let one = graph.constant(1.0);
             let scale =
                 scales.iter().fold(one, |product, (_, scale)| graph.mul(product, scale.node));
             let infinity = graph.constant(f64::INFINITY);
-            let (is_large_enough, is_finite) = (
-                graph.binary(Binary::LessOrEqual, zero, scale),
-                graph.binary(Binary::Less, scale, infinity),
-            );
+            let is_large_enough = graph.binary(Binary::LessOrEqual, zero, scale);
+            let is_finite = graph.binary(Binary::Less, scale, infinity);
             let holds = graph.binary(Binary::And, is_large_enough, is_finite);
             checks.push(Check {
                 name: "weight",
@@ -311,7 +316,8 @@ impl Scope {
 
             graph.claim(log_density.node, &name);
             let masks: Vec<NodeId> = masks.iter().map(|mask| mask.node).collect();
-            let (log_density, inside) = (log_density.node, inside.node);
+            let log_density = log_density.node;
+            let inside = inside.node;
             let site = Site {
                 name,
                 line,
@@ -341,7 +347,8 @@ impl Scope {
 
 impl Tracer {
     pub(crate) fn claim_name(&mut self, name: &str) -> Attempt<Arc<str>> {
-        let (name, line) = (Arc::<str>::from(name), self.line());
+        let name = Arc::<str>::from(name);
+        let line = self.line();
         if let Some(first) = self.site_names[usize::from(self.in_guide)].insert(name.clone(), line)
         {
             let message = format!(
@@ -367,7 +374,8 @@ impl Tracer {
     }
 
     fn stray_dims(&self, what: &str, part: &Entry, plates: &[DimId]) -> NewError {
-        let (graph, stray) = (&self.record.graph, part.dims.without(plates));
+        let graph = &self.record.graph;
+        let stray = part.dims.without(plates);
         let cone = graph.cone(&[part.node]);
         let sites = if self.in_guide { &self.record.guide } else { &self.record.model };
         let is_parent = |site: &&Site| {
@@ -381,7 +389,8 @@ impl Tracer {
             .filter(|site| site.kind != SiteKind::Observed)
             .map(|site| &*site.name)
             .collect();
-        let (stray, own) = (quoted_dims(graph, &stray), quoted_dims(graph, plates));
+        let stray = quoted_dims(graph, &stray);
+        let own = quoted_dims(graph, plates);
         let cause = if parents.is_empty() {
             String::new()
         } else {

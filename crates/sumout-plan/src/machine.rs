@@ -34,15 +34,15 @@ impl Machine {
     /// Follows a graph that adds fixed dimensions and inputs to the last one, or drops those again. Only
     /// plans of that graph may run meanwhile.
     pub fn adapt(&mut self, graph: &Graph) -> Result<(), LoadError> {
-        (self.shapes, self.sizes) =
-            (self.shapes.adapted(graph), Sizes::new(graph, |dim| self.sizes[dim]));
+        self.shapes = self.shapes.adapted(graph);
+        self.sizes = Sizes::new(graph, |dim| self.sizes[dim]);
         for (input, _) in self.layouts.split_off(self.layouts.len().min(graph.input_ids().count()))
         {
             self.executor.release(input);
         }
         for input in graph.input_ids().skip(self.layouts.len()) {
-            let (declared, layout) =
-                (graph.input(input), self.shapes.layout(&graph.input(input).order));
+            let declared = graph.input(input);
+            let layout = self.shapes.layout(&graph.input(input).order);
             self.executor.reserve(input, &layout, graph[declared.node].ty, declared.role)?;
             self.layouts.push((input, layout));
         }

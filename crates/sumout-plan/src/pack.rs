@@ -29,7 +29,8 @@ pub fn pack_in_pools(claims: &[Claim]) -> (Vec<usize>, usize) {
     const SHORT: usize = 1024;
     let (short, long): (Vec<usize>, Vec<usize>) =
         (0..claims.len()).partition(|&at| claims[at].1 < SHORT);
-    let (mut offsets, mut end) = (vec![0; claims.len()], 0usize);
+    let mut offsets = vec![0; claims.len()];
+    let mut end = 0usize;
     for pool in [short, long] {
         let (own, len) = pack(&pool.iter().map(|&at| claims[at]).collect::<Vec<_>>());
         pool.into_iter().zip(own).for_each(|(at, offset)| offsets[at] = end.saturating_add(offset));

@@ -54,7 +54,8 @@ impl Units {
         }
         let mut passes = Vec::new();
         while let Some((current, mut queue)) = ready.pop_first() {
-            let (mut pass, mut freed_later) = (Vec::new(), Vec::new());
+            let mut pass = Vec::new();
+            let mut freed_later = Vec::new();
             while let Some(unit) = queue.pop_first() {
                 if !joins(&pass, unit) {
                     ready.entry(current).or_default().insert(unit);

@@ -200,8 +200,9 @@ fn accumulate(tasks: &mut Tasks, members: &mut Vec<TaskId>, dim: DimId) -> Vec<T
         let total = tasks.add(tasks[task].node, Work::Copy, tasks[task].dims.clone(), &[identity]);
         tasks[total].overwritten_by = Some(task);
         let update = &mut tasks[task];
-        (update.work, update.args, update.overwrites) =
-            (Work::Accumulate(reduction.combiner()), [part][..].into(), Some(total));
+        update.work = Work::Accumulate(reduction.combiner());
+        update.args = [part][..].into();
+        update.overwrites = Some(total);
         members.push(part);
         totals.push(total);
     }

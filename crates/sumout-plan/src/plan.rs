@@ -68,7 +68,9 @@ pub struct Loop {
 impl Loop {
     /// The number and length of each piece of `size` positions, in running order.
     pub fn pieces(&self, size: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let (piece, backwards, count) = (self.piece, self.backwards, size.div_ceil(self.piece));
+        let piece = self.piece;
+        let backwards = self.backwards;
+        let count = size.div_ceil(self.piece);
         (0..count)
             .map(move |turn| if backwards { count - 1 - turn } else { turn })
             .map(move |number| (number, piece.min(size - number * piece)))

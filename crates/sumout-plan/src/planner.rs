@@ -131,7 +131,8 @@ impl Planner {
     /// The plan at `shapes`. `splits` apply to every phase that overwrites no input.
     pub fn plan(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
         let mut tasks = Tasks::new(&self.graph, shapes);
-        let (mut schedule, mut outputs) = (Vec::new(), Vec::new());
+        let mut schedule = Vec::new();
+        let mut outputs = Vec::new();
         for roots in [&self.worth_keeping(shapes)].into_iter().chain(&self.phases) {
             let stores = roots
                 .iter()
@@ -169,8 +170,10 @@ impl Planner {
         };
         if let Some(hardware) = self.target.hardware {
             let Footprint { arena, scratch } = (hardware.footprint)(&plan);
-            (plan.arena_len, plan.scratch_len, plan.partials_len, plan.packed_len) =
-                (arena, scratch, 0, 0);
+            plan.arena_len = arena;
+            plan.scratch_len = scratch;
+            plan.partials_len = 0;
+            plan.packed_len = 0;
         } else if !self.target.tiled {
             plan.arena_len = plan.largest_live_set(|buffer| buffer.layout.len);
         }

@@ -40,7 +40,8 @@ pub(crate) fn recompute_cheap(
             .is_some_and(|&dim| along.get(&user) == Some(&dim) && tasks.follows(source, user, dim))
     };
 
-    let (mut saved, mut shared) = (escaping.clone(), FxHashSet::default());
+    let mut saved = escaping.clone();
+    let mut shared = FxHashSet::default();
     for &user in &members {
         for &source in &tasks[user].args {
             if group_of.get(&source).is_some_and(|&group| group != group_of[&user]) {

@@ -102,7 +102,8 @@ impl Plan {
         let regions = self.regions().count();
         let mut changes = vec![[0usize; 2]; regions + 2];
         for Buffer { layout, life, saved, .. } in &self.buffers {
-            let (bytes, kind) = (self.target.bytes(layout.len), usize::from(!saved));
+            let bytes = self.target.bytes(layout.len);
+            let kind = usize::from(!saved);
             changes[life.0][kind] = changes[life.0][kind].wrapping_add(bytes);
             changes[life.1 + 1][kind] = changes[life.1 + 1][kind].wrapping_sub(bytes);
         }
@@ -163,7 +164,8 @@ impl Plan {
 
         let current = sizes.unwrap_or(&self.shapes.capacity);
         let live = self.largest_live_set(|buffer| {
-            let (dims, room): (Vec<DimId>, _) = (buffer.layout.dims().collect(), &buffer.extents);
+            let dims: Vec<DimId> = buffer.layout.dims().collect();
+            let room = &buffer.extents;
             let extent = |dim: DimId| {
                 dims.iter()
                     .position(|&own| own == dim)

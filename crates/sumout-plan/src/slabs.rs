@@ -13,8 +13,9 @@ const SHORTEST_DIM: usize = 8;
 
 /// The members that must run before the slabs, in them and after them. `members` are in order.
 fn around(tasks: &Tasks, members: &[TaskId], dim: DimId) -> Option<[Vec<TaskId>; 3]> {
-    let (mut groups, mut inside, mut after) =
-        ([Vec::new(), Vec::new(), Vec::new()], FxHashSet::default(), FxHashSet::default());
+    let mut groups = [Vec::new(), Vec::new(), Vec::new()];
+    let mut inside = FxHashSet::default();
+    let mut after = FxHashSet::default();
     for &task in members {
         let waits =
             |set: &FxHashSet<TaskId>| tasks.prerequisites(task).any(|source| set.contains(&source));
@@ -52,7 +53,8 @@ pub(crate) fn divide(
         .map(|value| tasks[value].dims.without(&[along]))
         .max_by_key(|dims| tasks.count(dims))
         .unwrap_or_default();
-    let (rows, layout) = (tasks.count(&across), tasks.shapes.layout(&across));
+    let rows = tasks.count(&across);
+    let layout = tasks.shapes.layout(&across);
     let is_worth_it = rows > MANY_ROWS && tasks.extent(along) <= rows.saturating_mul(4);
     let mut candidates =
         layout.dims().filter(|&dim| is_worth_it && tasks.extent(dim) >= SHORTEST_DIM);

@@ -142,10 +142,10 @@ impl<'a> Tasks<'a> {
                 Op::Const(_) | Op::Input(_) => self.leaf(node),
                 Op::Sealed => args[0],
                 Op::AddInto(input) => {
-                    let (cell, update) =
-                        (self.leaf(graph.input(input).node), self.duplicate(args[0]));
-                    (self[update].overwrites, self[cell].overwritten_by) =
-                        (Some(cell), Some(update));
+                    let cell = self.leaf(graph.input(input).node);
+                    let update = self.duplicate(args[0]);
+                    self[update].overwrites = Some(cell);
+                    self[cell].overwritten_by = Some(update);
                     update
                 }
                 _ => self.add(node, Work::Compute, dims, &args),
@@ -302,7 +302,8 @@ impl<'a> Tasks<'a> {
 
     /// Detaches a task that will not run, so that it no longer counts as a reader.
     pub fn discard(&mut self, task: TaskId) {
-        (self[task].args, self[task].overwrites) = (smallvec![], None);
+        self[task].args = smallvec![];
+        self[task].overwrites = None;
     }
 
     /// Drops from `groups` whatever `escaping` does not depend on.
@@ -366,7 +367,9 @@ impl<'a> Tasks<'a> {
         }
         for (task, insider) in insiders {
             let copy = &mut self[task];
-            (copy.work, copy.args, copy.steps) = (Work::Copy, smallvec![insider], None);
+            copy.work = Work::Copy;
+            copy.args = smallvec![insider];
+            copy.steps = None;
             copy.after.clear();
         }
     }

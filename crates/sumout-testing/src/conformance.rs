@@ -101,9 +101,10 @@ pub fn unary_functions(make: Make) {
 pub fn edges(make: Make) {
     use Binary::{Add, And, Equal, Less, LessOrEqual, Max, Mul, MulOrZero, Or, Sub};
     let mut program = Program::default();
-    let (a, b) = (column(&mut program, &EDGES), column(&mut program, &EDGES));
-    let (side, both) =
-        (program.graph[a].dims[0], program.graph[a].dims.union(&program.graph[b].dims));
+    let a = column(&mut program, &EDGES);
+    let b = column(&mut program, &EDGES);
+    let side = program.graph[a].dims[0];
+    let both = program.graph[a].dims.union(&program.graph[b].dims);
     let pair = program.dim(2, 2);
     let n = EDGES.len();
     let pairs = program.input(&[both[0], both[1], pair], Ty::Float, Role::Parameter, |at| {
@@ -118,7 +119,8 @@ pub fn edges(make: Make) {
         [Add, Sub, Mul, MulOrZero, Max, Less, LessOrEqual, Equal]
             .map(|function| graph.binary(function, a, b)),
     );
-    let (less, equal) = (graph.binary(Less, a, b), graph.binary(Equal, b, b));
+    let less = graph.binary(Less, a, b);
+    let equal = graph.binary(Equal, b, b);
     roots.extend([
         graph.binary(And, less, equal),
         graph.binary(Or, less, equal),
@@ -153,12 +155,14 @@ pub fn edges(make: Make) {
 pub fn lengths(make: Make) {
     for length in [0, 1, 7, 8, 15, 16, 17, 63, 64, 65, 1025, 20_001] {
         let mut program = Program::default();
-        let (rows, kinds) = (program.dim(length, length + length % 3 * 40), program.dim(3, 3));
-        let (x, table) = (program.parameter(&[rows, kinds]), program.parameter(&[kinds]));
+        let rows = program.dim(length, length + length % 3 * 40);
+        let kinds = program.dim(3, 3);
+        let x = program.parameter(&[rows, kinds]);
+        let table = program.parameter(&[kinds]);
         let kind = program.input(&[rows], Ty::Index, Role::Data, |row| (row * row % 3) as f64);
         let graph = &mut program.graph;
-        let (looked_up, noise) =
-            (graph.gather(table, kinds, kind), graph.random(Noise::Uniform, 1, Dims::one(rows)));
+        let looked_up = graph.gather(table, kinds, kind);
+        let noise = graph.random(Noise::Uniform, 1, Dims::one(rows));
         let scores = graph.mul(x, looked_up);
         let scores = graph.add(scores, noise);
         let evidence = graph.log_sum_exp(scores, &Dims::one(kinds));
@@ -198,7 +202,8 @@ pub fn products(make: Make) {
         let [rows, terms, columns] =
             [rows, terms, columns].map(|size| program.dim(size, capacity(size)));
         let [steps, kinds] = [3, 2].map(|size| program.dim(size, size + case % 2));
-        let (width, height) = (program.sizes()[terms], program.sizes()[rows]);
+        let width = program.sizes()[terms];
+        let height = program.sizes()[rows];
         let is_kept = |row: usize| row % height % 3 != 1;
         let element = |at: usize| match () {
             () if !is_kept(at / width) => f64::NAN,
@@ -224,14 +229,13 @@ pub fn products(make: Make) {
 /// zeros that are skipped, lookups that are read in place, and regions in slabs.
 pub fn wide_recurrence(make: Make) {
     let mut program = Program::default();
-    let (rows, steps) = (program.dim(7, 30), program.dim(4, 10));
+    let rows = program.dim(7, 30);
+    let steps = program.dim(4, 10);
     let [gates, state, before] =
         [3, 37, 37].map(|size| program.graph.add_dim("fixed", Extent::Fixed(size)));
-    let (weights, x, bias) = (
-        program.parameter(&[gates, state, before]),
-        program.parameter(&[rows, steps, gates, state]),
-        program.parameter(&[gates, state]),
-    );
+    let weights = program.parameter(&[gates, state, before]);
+    let x = program.parameter(&[rows, steps, gates, state]);
+    let bias = program.parameter(&[gates, state]);
     let is_kept =
         program.input(&[rows, steps], Ty::Bool, Role::Data, |at| f64::from(at % 4 < at / 4 % 5));
     let graph = &mut program.graph;
@@ -247,7 +251,8 @@ pub fn wide_recurrence(make: Make) {
         let own = graph.gather(all, gates, position);
         graph.unary(Unary::Tanh, own)
     });
-    let (kept, new) = (graph.mul(first, h), graph.mul(second, third));
+    let kept = graph.mul(first, h);
+    let new = graph.mul(second, third);
     let next = graph.add(kept, new);
     let next = graph.select_or(is_kept, next, 0.0);
     graph.bind(h, next);
@@ -264,16 +269,15 @@ pub fn updates(make: Make) {
     for (rows, batch) in [(5, 0), (5, 3), (40, 30_000), (3000, 17)] {
         let mut program = Program::default();
         let [rows, batch, pair] = [rows, batch, 2].map(|size| program.dim(size, size + 1));
-        let (table, changes, running) = (
-            program.parameter(&[rows, pair]),
-            program.parameter(&[batch, pair]),
-            program.parameter(&[batch, pair]),
-        );
+        let table = program.parameter(&[rows, pair]);
+        let changes = program.parameter(&[batch, pair]);
+        let running = program.parameter(&[batch, pair]);
         let count = program.sizes()[rows];
         let picks = program.input(&[batch], Ty::Index, Role::Data, |at| (at * at % count) as f64);
-        let ([table_input, running_input], graph) =
-            ([0, 2].map(|at| program.inputs[at].0), &mut program.graph);
-        let (sum, shift) = (graph.add(running, changes), graph.constant(-1.0));
+        let [table_input, running_input] = [0, 2].map(|at| program.inputs[at].0);
+        let graph = &mut program.graph;
+        let sum = graph.add(running, changes);
+        let shift = graph.constant(-1.0);
         let sealed = graph.seal(sum);
         let shifted = graph.shift(sealed, batch, batch, shift);
         let scattered = graph.scatter(shifted, &[rows], &[picks], &Dims::one(batch));
@@ -291,8 +295,8 @@ pub fn vector_lookups(make: Make) {
         let mut program = Program::default();
         let [table_rows, batch, pair] = [count, batch, 2].map(|size| program.dim(size, size + 1));
         let width = program.graph.add_dim("width", Extent::Fixed(width));
-        let (table, factors) =
-            (program.parameter(&[table_rows, width]), program.parameter(&[batch, pair, width]));
+        let table = program.parameter(&[table_rows, width]);
+        let factors = program.parameter(&[batch, pair, width]);
         let picks =
             program.input(&[batch, pair], Ty::Index, Role::Data, |at| (at * at % count) as f64);
         let graph = &mut program.graph;

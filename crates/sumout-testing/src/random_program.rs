@@ -29,7 +29,8 @@ struct Builder {
 
 /// A loss with its gradients and a few intermediates, and some ways to take it in pieces.
 pub fn random_program(seed: u64, features: Features) -> (Program, Vec<Vec<Split>>) {
-    let (mut rng, mut program) = (StdRng::seed_from_u64(seed), Program::default());
+    let mut rng = StdRng::seed_from_u64(seed);
+    let mut program = Program::default();
     let long = features.long + rng.random_range(0..18);
     let sizes = [
         rng.random_range(1..5),
@@ -90,17 +91,21 @@ impl Builder {
     }
 
     fn index_into(&mut self, dim: DimId) -> NodeId {
-        let (order, size) = (self.some_dims(), self.program.sizes()[dim]);
+        let order = self.some_dims();
+        let size = self.program.sizes()[dim];
         self.program.input(&order, Ty::Index, Role::Data, |_| self.rng.random_range(0..size) as f64)
     }
 
     fn grow(&mut self) {
-        let (a, b, over) = (self.value(), self.value(), self.mixable());
+        let a = self.value();
+        let b = self.value();
+        let over = self.mixable();
         let sizes = self.program.sizes();
         let filled: Vec<DimId> =
             over.iter().copied().filter(|&dim| sizes[dim] > 0).take(2).collect();
         let indices: Vec<NodeId> = filled.iter().map(|&dim| self.index_into(dim)).collect();
-        let (any_dims, choice) = (self.some_dims(), self.rng.random_range(0..21));
+        let any_dims = self.some_dims();
+        let choice = self.rng.random_range(0..21);
         let mask = self
             .program
             .input(&any_dims, Ty::Bool, Role::Data, |_| f64::from(self.rng.random_bool(0.6)));
@@ -158,9 +163,10 @@ impl Builder {
             }
             _ => {
                 let dim = *self.dims.choose(&mut self.rng).expect("there are some");
-                let (position, size) = (graph.iota(dim), graph.size(dim));
-                let (position, size) =
-                    (graph.to_float(position), graph.with_number(Binary::Add, size, 1.0));
+                let position = graph.iota(dim);
+                let size = graph.size(dim);
+                let position = graph.to_float(position);
+                let size = graph.with_number(Binary::Add, size, 1.0);
                 let fraction = graph.binary(Binary::Div, position, size);
                 graph.add(a, fraction)
             }
@@ -181,7 +187,8 @@ impl Builder {
         let outside = self.values.len();
         let mut carries = Vec::new();
         for _ in 0..self.rng.random_range(1..3) {
-            let (start, state) = (self.values[self.rng.random_range(0..outside)], self.some_dims());
+            let start = self.values[self.rng.random_range(0..outside)];
+            let state = self.some_dims();
             let start = self.program.graph.sum(start, &Dims::one(time.dim));
             let start = self.program.graph.unary(Unary::Tanh, start);
             carries.push(self.program.graph.carry(time, start, &state[..].into()));
@@ -191,7 +198,8 @@ impl Builder {
         (0..self.rng.random_range(1..5)).for_each(|_| self.grow());
         self.in_loop = false;
         for &carry in &carries {
-            let (next, graph) = (self.value(), &mut self.program.graph);
+            let next = self.value();
+            let graph = &mut self.program.graph;
             let next = graph.sum(next, &graph[next].dims.without(&graph[carry].dims));
             let next =
                 if self.rng.random_bool(0.8) { graph.unary(Unary::Tanh, next) } else { next };

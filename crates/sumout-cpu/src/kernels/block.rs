@@ -41,7 +41,8 @@ impl<F: Fold> Down<F> {
         right: usize,
     ) -> [V; N] {
         let zeros = [V::splat(isa, Real::of(0.0)); N];
-        let (mut totals, mut first) = (zeros, 0);
+        let mut totals = zeros;
+        let mut first = 0;
         let column_stride = call.strides.sides[1][2];
         while first < call.rows {
             let mut block = zeros;
@@ -50,10 +51,8 @@ impl<F: Fold> Down<F> {
                 prefetch(call.row::<V::Real>(1, row).wrapping_add(at + 2 * V::WIDTH));
                 // SAFETY: the caller's promise.
                 unsafe {
-                    let (a, b) = (
-                        V::load(isa, call.row::<V::Real>(1, row).add(at)),
-                        call.cell::<V::Real>(2, row, [0, right]),
-                    );
+                    let a = V::load(isa, call.row::<V::Real>(1, row).add(at));
+                    let b = call.cell::<V::Real>(2, row, [0, right]);
                     for (column, total) in block.iter_mut().enumerate() {
                         *total =
                             G::step(*total, a, V::splat(isa, *b.byte_add(column * column_stride)));
@@ -119,11 +118,13 @@ impl<F: Fold> Along<F> {
         corner: [usize; 2],
     ) -> [[V; N]; M] {
         let zero = V::splat(isa, Real::of(0.0));
-        let (mut totals, whole) = ([[zero; N]; M], call.len / V::WIDTH * V::WIDTH);
-        let (left_stride, right_stride) = (call.strides.sides[0][1], call.strides.sides[1][2]);
+        let mut totals = [[zero; N]; M];
+        let whole = call.len / V::WIDTH * V::WIDTH;
+        let left_stride = call.strides.sides[0][1];
+        let right_stride = call.strides.sides[1][2];
         for row in rows.0..rows.1 {
-            let (a, b) =
-                (call.cell::<V::Real>(1, row, corner), call.cell::<V::Real>(2, row, corner));
+            let a = call.cell::<V::Real>(1, row, corner);
+            let b = call.cell::<V::Real>(2, row, corner);
             macro_rules! take {
                 ($at:expr, |$vector:ident| $cleaned:expr) => {
                     let load = |start: *mut V::Real, bytes: usize| {

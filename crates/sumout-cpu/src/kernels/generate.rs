@@ -12,7 +12,8 @@ use crate::vector::{Real, Vector};
 #[inline(always)]
 unsafe fn convert<T: Real>(call: &Call, function: impl Fn(T) -> T) {
     for row in 0..call.rows {
-        let (out, source) = (call.row::<[T; LANES]>(0, row), call.row::<[T; LANES]>(1, row));
+        let out = call.row::<[T; LANES]>(0, row);
+        let source = call.row::<[T; LANES]>(1, row);
         for block in 0..call.len.div_ceil(LANES) {
             // SAFETY: rows are padded to whole blocks.
             let mut lanes = unsafe { *source.add(block) };
@@ -51,7 +52,8 @@ pub struct Count<const AS_INDEX: bool>;
 impl<const AS_INDEX: bool> Body for Count<AS_INDEX> {
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
-        let (out, first) = (call.row::<V::Real>(0, 0), call.counter.first as usize);
+        let out = call.row::<V::Real>(0, 0);
+        let first = call.counter.first as usize;
         for at in 0..call.len {
             let count =
                 if AS_INDEX { Real::of_index(first + at) } else { Real::of((first + at) as f64) };
@@ -73,7 +75,8 @@ impl<const NORMAL: bool> Body for Random<NORMAL> {
                 let first = counter.first
                     + row as u64 * counter.per_row
                     + block as u64 * counter.per_position;
-                let (mut fine, mut coarse) = ([V::Real::of(0.0); LANES], [V::Real::of(0.0); LANES]);
+                let mut fine = [V::Real::of(0.0); LANES];
+                let mut coarse = [V::Real::of(0.0); LANES];
                 for lane in 0..LANES {
                     let [high, low] = counter.key.bits(first + lane as u64 * counter.per_position);
                     fine[lane] = Real::of_integer((high >> 1) as i32);
@@ -82,10 +85,8 @@ impl<const NORMAL: bool> Body for Random<NORMAL> {
                 for at in (0..LANES.min(call.len - block)).step_by(V::WIDTH) {
                     // SAFETY: the width divides `LANES`, and rows are padded to whole blocks.
                     unsafe {
-                        let (fine, mut draw) = (
-                            V::load(isa, fine.as_ptr().add(at)),
-                            V::load(isa, coarse.as_ptr().add(at)),
-                        );
+                        let fine = V::load(isa, fine.as_ptr().add(at));
+                        let mut draw = V::load(isa, coarse.as_ptr().add(at));
                         if NORMAL {
                             let log = math::log((fine + fine.number(0.5)) * fine.number(FINE_STEP));
                             draw = (log * log.number(-2.0)).sqrt()

@@ -31,32 +31,35 @@ impl Body for SumOfLogs {
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let [zero, one] = [0.0, 1.0].map(|number| V::splat(isa, Real::of(number)));
         for row in 0..call.rows {
-            let (mut total, mut at) = (zero, 0);
+            let mut total = zero;
+            let mut at = 0;
             // SAFETY: the row exists, each vector starts below its length, and the output is this chunk's own.
             unsafe {
                 let x = Row::<V>::new(isa, call, 0, row, 0);
                 while at < call.len {
-                    let (end, mut product, mut least, mut most) =
-                        (call.len.min(at + GROUP * V::WIDTH), one, one, one);
+                    let end = call.len.min(at + GROUP * V::WIDTH);
+                    let mut product = one;
+                    let mut least = one;
+                    let mut most = one;
 
                     let mut next = at;
                     while next < end {
                         let factor = padded(x, next, end, one);
-                        (product, least, most) = (
-                            product * factor,
-                            least.lesser_or_other(factor),
-                            most.greater_or_other(factor),
-                        );
+                        product = product * factor;
+                        least = least.lesser_or_other(factor);
+                        most = most.greater_or_other(factor);
                         next += V::WIDTH;
                     }
                     let is_low = V::select(one.number(MODERATE[0]).less(least), zero, one);
                     if V::select(most.less(one.number(MODERATE[1])), is_low, one).sum().wide()
                         == 0.0
                     {
-                        (total, at) = (total + math::log(product), end);
+                        total = total + math::log(product);
+                        at = end;
                     }
                     while at < end {
-                        (total, at) = (total + math::log(padded(x, at, end, one)), at + V::WIDTH);
+                        total = total + math::log(padded(x, at, end, one));
+                        at = at + V::WIDTH;
                     }
                 }
                 *call.row::<f64>(0, row) += total.sum().wide();

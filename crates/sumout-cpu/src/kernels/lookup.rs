@@ -13,10 +13,12 @@ pub struct Move;
 impl Body for Move {
     #[inline(always)]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
-        let ([to_step, from_step, ..], len, width) =
-            (call.strides.position, call.len, size_of::<V::Real>());
+        let [to_step, from_step, ..] = call.strides.position;
+        let len = call.len;
+        let width = size_of::<V::Real>();
         for row in 0..call.rows {
-            let (to, from) = (call.row::<V::Real>(0, row), call.row::<V::Real>(1, row));
+            let to = call.row::<V::Real>(0, row);
+            let from = call.row::<V::Real>(1, row);
             let mut at = 0;
             // SAFETY: every position is below `len`.
             unsafe {
@@ -66,7 +68,8 @@ fn index_rows<T, const INDICES: usize>(call: &Call, row: usize) -> [*const T; IN
 /// usual case and has a loop of its own.
 #[inline(always)]
 fn plain<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) -> Option<usize> {
-    let ((stride, last), other) = (strides.lookup[0], 1 - table);
+    let (stride, last) = strides.lookup[0];
+    let other = 1 - table;
     (INDICES == 1
         && stride == size_of::<Cell>()
         && strides.position[table] == 0
@@ -84,22 +87,23 @@ unsafe fn for_each_plain<T: Real, Out>(
     last: usize,
     visit: impl Fn(*mut Out, *mut T, usize, usize),
 ) {
-    let (len, grouped) =
-        (call.len, if call.strides.row[2] == 0 { call.rows / TOGETHER * TOGETHER } else { 0 });
+    let len = call.len;
+    let grouped = if call.strides.row[2] == 0 { call.rows / TOGETHER * TOGETHER } else { 0 };
     // SAFETY: the caller's promise, for positions below `len`.
     let index = |indices: *mut T, at: usize| unsafe { *indices.add(at) }.index().min(last);
     for first in (0..grouped).step_by(TOGETHER) {
-        let (rows, indices): ([_; TOGETHER], _) = (
-            std::array::from_fn(|row| (call.row(0, first + row), call.row(1, first + row))),
-            call.row(2, 0),
-        );
+        let rows: [_; TOGETHER] =
+            std::array::from_fn(|row| (call.row(0, first + row), call.row(1, first + row)));
+        let indices = call.row(2, 0);
         for at in 0..len {
             let index = index(indices, at);
             rows.into_iter().for_each(|(out, source)| visit(out, source, at, index));
         }
     }
     for row in grouped..call.rows {
-        let (out, source, indices) = (call.row(0, row), call.row(1, row), call.row(2, row));
+        let out = call.row(0, row);
+        let source = call.row(1, row);
+        let indices = call.row(2, row);
         (0..len).for_each(|at| visit(out, source, at, index(indices, at)));
     }
 }
@@ -109,7 +113,8 @@ pub struct Gather<const INDICES: usize>;
 impl<const INDICES: usize> Body for Gather<INDICES> {
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
-        let (strides, len) = (*call.strides, call.len);
+        let strides = *call.strides;
+        let len = call.len;
         if let Some(last) = plain::<V::Real, V::Real, INDICES>(&strides, 1) {
             // SAFETY: positions are below `len`, indices are clamped, and the output is not the table.
             return unsafe {
@@ -120,7 +125,8 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
         }
         let whole_rows = strides.position[1..] == [size_of::<V::Real>(), 0, 0];
         for row in 0..call.rows {
-            let (out, table) = (call.row::<V::Real>(0, row), call.row::<V::Real>(1, row));
+            let out = call.row::<V::Real>(0, row);
+            let table = call.row::<V::Real>(1, row);
             let indices = index_rows::<V::Real, INDICES>(call, row);
             // SAFETY: positions are below `len`, offsets are clamped, and the output is not the table.
             unsafe {
@@ -143,7 +149,8 @@ pub struct Scatter<const INDICES: usize, Total>(PhantomData<Total>);
 impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
-        let (strides, len) = (*call.strides, call.len);
+        let strides = *call.strides;
+        let len = call.len;
         if let Some(last) = plain::<V::Real, Total, INDICES>(&strides, 0) {
             // SAFETY: positions are below `len`, and indices are clamped.
             return unsafe {
@@ -157,8 +164,8 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
             && strides.row[2..] == [0, 0];
         let grouped = if is_side_by_side { call.rows / TOGETHER * TOGETHER } else { 0 };
         for first in (0..grouped).step_by(TOGETHER) {
-            let (table, indices) =
-                (call.row::<[Total; TOGETHER]>(0, first), index_rows::<V::Real, INDICES>(call, 0));
+            let table = call.row::<[Total; TOGETHER]>(0, first);
+            let indices = index_rows::<V::Real, INDICES>(call, 0);
             let rows: [*mut V::Real; TOGETHER] =
                 std::array::from_fn(|row| call.row(1, first + row));
             for at in 0..len {
@@ -172,7 +179,8 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
             }
         }
         for row in grouped..call.rows {
-            let (table, values) = (call.row::<Total>(0, row), call.row::<V::Real>(1, row));
+            let table = call.row::<Total>(0, row);
+            let values = call.row::<V::Real>(1, row);
             let indices = index_rows::<V::Real, INDICES>(call, row);
             for at in 0..len {
                 // SAFETY: positions are below `len`, and offsets are clamped.

@@ -86,7 +86,8 @@ unsafe fn pack<V: Vector>(
     terms: &[[usize; 2]],
     to: *mut V::Real,
 ) -> V {
-    let (zero, stride) = (V::splat(isa, Real::of(0.0)), part.shape.column_strides[RIGHT]);
+    let zero = V::splat(isa, Real::of(0.0));
+    let stride = part.shape.column_strides[RIGHT];
     let from = part.at[RIGHT].cast::<V::Real>().wrapping_add(panel.offsets[RIGHT]);
     // SAFETY: the caller's promise.
     unsafe {
@@ -176,8 +177,9 @@ unsafe fn multiply<V: Vector, const ROWS: usize>(
     rows: &[[usize; 2]],
     packed: &Packed<V::Real>,
 ) {
-    let (shape, [out, left, _], terms) =
-        (part.shape, part.at.map(|at| at.cast::<V::Real>()), packed.terms);
+    let shape = part.shape;
+    let [out, left, _] = part.at.map(|at| at.cast::<V::Real>());
+    let terms = packed.terms;
     let mut starts: [*const V::Real; ROWS] =
         std::array::from_fn(|row| left.wrapping_add(rows[row.min(rows.len() - 1)][1]).cast_const());
     // SAFETY: the caller's promise.
@@ -221,26 +223,27 @@ unsafe fn multiply<V: Vector, const ROWS: usize>(
 /// As for [`entry`].
 #[inline(always)]
 unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
-    let (shape, [out, left, right], zero) =
-        (part.shape, part.at.map(|at| at.cast::<V::Real>()), V::splat(isa, Real::of(0.0)));
-    let (mut panels, mut rows, mut busy, mut terms) = (
-        [Panel::default(); PRODUCT_BLOCK / 2],
-        [[0; 2]; LONGEST_BLOCK],
-        [[0; 2]; LONGEST_BLOCK],
-        [[0; 2]; PRODUCT_BLOCK],
-    );
-    let (panels, rows) =
-        (shape.panels(part.panels.clone(), &mut panels), shape.rows(part.rows.clone(), &mut rows));
+    let shape = part.shape;
+    let [out, left, right] = part.at.map(|at| at.cast::<V::Real>());
+    let zero = V::splat(isa, Real::of(0.0));
+    let mut panels = [Panel::default(); PRODUCT_BLOCK / 2];
+    let mut rows = [[0; 2]; LONGEST_BLOCK];
+    let mut busy = [[0; 2]; LONGEST_BLOCK];
+    let mut terms = [[0; 2]; PRODUCT_BLOCK];
+    let panels = shape.panels(part.panels.clone(), &mut panels);
+    let rows = shape.rows(part.rows.clone(), &mut rows);
     // A kept panel has a vector for each term, and one more for its flaws.
     let kept = part.kept.map(|kept| {
         kept.cast::<V::Real>().wrapping_add(part.panels.start * (shape.terms + 1) * V::WIDTH)
     });
-    let (kept_stride, mut first) = ((shape.terms + 1) * V::WIDTH, 0);
+    let kept_stride = (shape.terms + 1) * V::WIDTH;
+    let mut first = 0;
     // SAFETY: the caller's promise.
     unsafe {
         loop {
             let mut terms = shape.terms_from(first, &mut terms);
-            let (end, mut flaws) = (first + terms.len(), zero);
+            let end = first + terms.len();
+            let mut flaws = zero;
             if shape.zero_wins && !shape.reads_left_in_place && kept.is_none() {
                 let mut count = 0;
                 for at in 0..terms.len() {
@@ -253,7 +256,8 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
                                 panel.len,
                             )
                         }) || rows.iter().all(|row| *left.add(a + row[1]) == Real::of(0.0));
-                    (terms[count], count) = ([a, b], count + usize::from(!is_idle));
+                    terms[count] = [a, b];
+                    count = count + usize::from(!is_idle);
                 }
                 terms = &mut terms[..count];
             }
@@ -281,12 +285,14 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
                 flaws = flaws + found;
             }
 
-            let (may_skip, mut count) = (shape.reads_left_in_place && !flaws.sum().is_nan(), 0);
+            let may_skip = shape.reads_left_in_place && !flaws.sum().is_nan();
+            let mut count = 0;
             for &row in &*rows {
                 if !(terms.is_empty()
                     || (may_skip && is_zero(left.add(row[1] + terms[0][0]), 1, terms.len())))
                 {
-                    (busy[count], count) = (row, count + 1);
+                    busy[count] = row;
+                    count = count + 1;
                 } else if first == 0 {
                     for panel in &*panels {
                         put(

@@ -253,7 +253,8 @@ impl<V: Vector> Row<V> {
     /// The call must have this argument and row.
     #[inline(always)]
     unsafe fn new(isa: V::Isa, call: &Call, arg: usize, row: usize, scalars: u8) -> Self {
-        let (at, is_scalar) = (call.row::<V::Real>(arg + 1, row), scalars >> arg & 1 == 1);
+        let at = call.row::<V::Real>(arg + 1, row);
+        let is_scalar = scalars >> arg & 1 == 1;
         // SAFETY: the caller's promise.
         let first = if is_scalar { unsafe { at.read() } } else { V::Real::of(0.0) };
         Self { at, first: V::splat(isa, first), is_scalar }

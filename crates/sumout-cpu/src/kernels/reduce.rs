@@ -109,7 +109,8 @@ impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
         at: usize,
     ) -> [V; N] {
         let identity = [V::splat(isa, Real::of(G::REDUCTION.identity())); N];
-        let (mut totals, mut first) = (identity, 0);
+        let mut totals = identity;
+        let mut first = 0;
         while first < call.rows {
             let mut block = identity;
             for row in first..call.rows.min(first + BLOCK) {
@@ -152,7 +153,8 @@ impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
             for (strand, mut total) in totals.into_iter().enumerate() {
                 let mut position = at + strand * V::WIDTH;
                 if LANDING == ONTO_PARTIALS {
-                    let (cells, len) = (call.row::<f64>(0, 0), call.len);
+                    let cells = call.row::<f64>(0, 0);
+                    let len = call.len;
                     if F::REDUCTION == Reduction::Sum && position + V::WIDTH <= len {
                         total.for_each_lane(|lane| {
                             *cells.add(position) += lane.wide();
@@ -198,7 +200,8 @@ impl<F: Fold, const SCALARS: u8, const LANDING: u8> Body for Down<F, SCALARS, LA
 #[inline(always)]
 pub fn first_lanes<V: Vector>(isa: V::Isa, count: usize) -> V::Mask {
     let limit = V::splat(isa, Real::of_integer(count as i32));
-    let (mut numbers, mut next) = (limit, 0);
+    let mut numbers = limit;
+    let mut next = 0;
     numbers.for_each_lane(|lane| (*lane, next) = (Real::of_integer(next), next + 1));
     numbers.less(limit)
 }

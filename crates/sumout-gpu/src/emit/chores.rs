@@ -15,14 +15,15 @@ impl Emitter<'_> {
         let range = [self.b.step(lane, group, WIDTH), self.b.word(count)];
         self.for_range(range, groups * WIDTH, count, |this, number| match chore {
             Chore::Clear(view, axes) => {
-                let (place, zero) = (this.unflatten(axes, number), this.b.float(0.0));
+                let place = this.unflatten(axes, number);
+                let zero = this.b.float(0.0);
                 this.write_in_view(view, place, zero);
             }
             Chore::Finish(total) => this.finish_total(total, number),
             Chore::Pack(product, operand) => this.pack(product, *operand, number),
             Chore::Mend(product) => {
-                let (value, (memory, index)) =
-                    (this.mended(product, number), this.dense(product, 2, number));
+                let value = this.mended(product, number);
+                let (memory, index) = this.dense(product, 2, number);
                 this.b.store(memory, index, value);
             }
             Chore::Unpack(product) => this.unpack(product, number),
@@ -52,8 +53,8 @@ impl Emitter<'_> {
     }
 
     fn finish_total(&mut self, total: &Total, number: Val) {
-        let (room, start) =
-            (total.slots[0] * total.slots[1], total.partials.expect("it has several"));
+        let room = total.slots[0] * total.slots[1];
+        let start = total.partials.expect("it has several");
         let mut slots = self.b.word(room);
         // Workgroups beyond the spread dimension's size write a share only where their threads pool it.
         if let Some(spread) = total.over_spread.filter(|_| !total.is_shared) {
@@ -76,7 +77,8 @@ impl Emitter<'_> {
     }
 
     fn dense_value(&mut self, product: &Product, operand: usize, coordinates: [Val; 3]) -> Val {
-        let ([_, rows, columns], [batch, row, column]) = (product.shape(operand), coordinates);
+        let [_, rows, columns] = product.shape(operand);
+        let [batch, row, column] = coordinates;
         let number = self.b.step(column, row, columns);
         let number = self.b.step(number, batch, rows * columns);
         let (memory, index) = self.dense(product, operand, number);
@@ -94,21 +96,20 @@ impl Emitter<'_> {
 
     fn pack(&mut self, product: &Product, operand: usize, number: Val) {
         let [matrix, row, column] = self.coordinates(product.shape(operand), number);
-        let (batch, part) = (
-            self.b.with(Two::Div, matrix, product.parts as f64),
-            self.b.with(Two::Rem, matrix, product.parts as f64),
-        );
+        let batch = self.b.with(Two::Div, matrix, product.parts as f64);
+        let part = self.b.with(Two::Rem, matrix, product.parts as f64);
         let (side, term) = if operand == 0 { (row, column) } else { (column, row) };
         let term = self.b.step(term, part, product.sides[2]);
-        let (mut positions, mut is_inside) = (Vec::new(), self.b.flag(true));
+        let mut positions = Vec::new();
+        let mut is_inside = self.b.flag(true);
         for (axes, number) in [(0, batch), (1 + operand, side), (3, term)] {
             let (own, fits) = self.unflatten(&product.axes[axes], number);
             positions.extend(own);
             is_inside = self.b.two(Two::And, is_inside, fits);
         }
         let value = self.read(&product.instruction.args[operand], &positions, true);
-        let (value, (memory, index)) =
-            (self.b.select_or(is_inside, value, 0.0), self.dense(product, operand, number));
+        let value = self.b.select_or(is_inside, value, 0.0);
+        let (memory, index) = self.dense(product, operand, number);
         self.b.store(memory, index, value);
     }
 
@@ -123,18 +124,14 @@ impl Emitter<'_> {
         if !product.zero_wins {
             return value;
         }
-        let (is_nan, terms, none, zero) = (
-            self.b.is_nan(value),
-            self.b.word(product.sides[2]),
-            self.b.word(0),
-            self.b.float(0.0),
-        );
+        let is_nan = self.b.is_nan(value);
+        let terms = self.b.word(product.sides[2]);
+        let none = self.b.word(0);
+        let zero = self.b.float(0.0);
         let terms = self.b.select(is_nan, terms, none);
         let redone = self.fold_range(zero, terms, product.sides[2], Binary::Add, |this, term| {
-            let (left, right) = (
-                this.dense_value(product, 0, [matrix, row, term]),
-                this.dense_value(product, 1, [matrix, term, column]),
-            );
+            let left = this.dense_value(product, 0, [matrix, row, term]);
+            let right = this.dense_value(product, 1, [matrix, term, column]);
             this.b.binary(Binary::MulOrZero, left, right)
         });
         self.b.select(is_nan, redone, value)
@@ -146,7 +143,8 @@ impl Emitter<'_> {
         let value = if product.parts == 1 {
             self.mended_at(product, [batch, row, column])
         } else {
-            let (zero, parts) = (self.b.float(0.0), self.b.word(product.parts));
+            let zero = self.b.float(0.0);
+            let parts = self.b.word(product.parts);
             self.fold_range(zero, parts, product.parts, Binary::Add, |this, part| {
                 let matrix = this.b.step(part, batch, product.parts);
                 this.dense_value(product, 2, [matrix, row, column])

@@ -18,8 +18,9 @@ impl Emitter<'_> {
         body: &mut dyn FnMut(&mut Self, &mut Thread),
     ) {
         let Some((&axis, rest)) = axes.split_first() else { return body(self, thread) };
-        let (extent, around, is_unrolled) =
-            (self.extent(axis), self.at.get(&axis.dim).copied(), thread.pass.is_unrolled);
+        let extent = self.extent(axis);
+        let around = self.at.get(&axis.dim).copied();
+        let is_unrolled = thread.pass.is_unrolled;
         let mut turn = |this: &mut Self, position: Val| {
             this.at.insert(axis.dim, position);
             this.for_axes(thread, rest, body);
@@ -79,7 +80,8 @@ impl Emitter<'_> {
         slot: usize,
         positions: &Positions,
     ) -> Val {
-        let (pass, view) = (thread.pass, &thread.pass.instructions[at].args[slot]);
+        let pass = thread.pass;
+        let view = &thread.pass.instructions[at].args[slot];
         let Some(source) =
             pass.uses.sources[at][slot].filter(|&source| pass.homes[source] != Home::Nowhere)
         else {
@@ -121,7 +123,8 @@ impl Emitter<'_> {
 
     /// An instruction's value, or its term if it folds, at the current positions.
     fn element(&mut self, thread: &Thread, at: usize) -> Val {
-        let (instruction, graph) = (&thread.pass.instructions[at], self.context.graph());
+        let instruction = &thread.pass.instructions[at];
+        let graph = self.context.graph();
         if let Some(Op::Gather(along)) = op(graph, instruction) {
             let positions = self.indexed(thread, at, along);
             return self.argument_at(thread, at, 0, &positions);
@@ -158,7 +161,8 @@ impl Emitter<'_> {
             (_, Op::Random(noise, stream)) => {
                 let element =
                     graph[instruction.node].dims.iter().fold(self.b.word(0), |element, &dim| {
-                        let (size, position) = (self.size(dim), self.absolute(instruction, dim));
+                        let size = self.size(dim);
+                        let position = self.absolute(instruction, dim);
                         let passed = self.b.two(Two::Mul, element, size);
                         self.b.two(Two::Add, passed, position)
                     });
@@ -185,7 +189,8 @@ impl Emitter<'_> {
     /// Combines an instruction's terms over `axes`.
     fn fold(&mut self, thread: &Thread, at: usize, axes: &[Axis], reduction: Reduction) -> Val {
         let Some((&axis, rest)) = axes.split_first() else { return self.element(thread, at) };
-        let (extent, identity) = (self.extent(axis), self.b.float(reduction.identity()));
+        let extent = self.extent(axis);
+        let identity = self.b.float(reduction.identity());
         let term = |this: &mut Self, position: Val| {
             this.at.insert(axis.dim, position);
             this.fold(thread, at, rest, reduction)
@@ -226,7 +231,8 @@ impl Emitter<'_> {
         positions: &Positions,
         term: Val,
     ) {
-        let (pass, combine) = (thread.pass, total.reduction.combiner());
+        let pass = thread.pass;
+        let combine = total.reduction.combiner();
         let counts = self.counts(pass, &pass.instructions[at]);
         let term = self.b.select_or(counts, term, total.reduction.identity());
         if total.is_shared {
@@ -252,7 +258,8 @@ impl Emitter<'_> {
     }
 
     fn scatter(&mut self, thread: &mut Thread, at: usize, into: &[DimId]) {
-        let (pass, instruction) = (thread.pass, &thread.pass.instructions[at]);
+        let pass = thread.pass;
+        let instruction = &thread.pass.instructions[at];
         let own_cell =
             |this: &mut Self, thread: &Thread, positions: &Positions| match pass.homes[at] {
                 Home::Nowhere => this.cell(&instruction.out, positions),
@@ -263,13 +270,12 @@ impl Emitter<'_> {
             };
         let is_shared = crosses_threads(self.context.graph(), instruction);
         if !is_shared {
-            let (axes, dims): (Vec<Axis>, Vec<DimId>) = (
-                thread.axes[at].clone(),
-                self.context.axes(instruction).iter().map(|axis| axis.dim).collect(),
-            );
+            let axes: Vec<Axis> = thread.axes[at].clone();
+            let dims: Vec<DimId> =
+                self.context.axes(instruction).iter().map(|axis| axis.dim).collect();
             self.for_axes(thread, &axes, &mut |this, thread| {
-                let ((memory, index), zero) =
-                    (own_cell(this, thread, &this.here(&dims)), this.b.float(0.0));
+                let (memory, index) = own_cell(this, thread, &this.here(&dims));
+                let zero = this.b.float(0.0);
                 this.b.store(memory, index, zero);
             });
         }
@@ -277,16 +283,14 @@ impl Emitter<'_> {
             thread,
             &self.inner_axes(pass, &instruction.loop_dims),
             &mut |this, thread| {
-                let (positions, term) =
-                    (this.indexed(thread, at, into), this.argument(thread, at, 0));
+                let positions = this.indexed(thread, at, into);
+                let term = this.argument(thread, at, 0);
                 match &pass.totals[at] {
                     Some(total) => this.contribute(thread, at, total, &positions, term),
                     None if is_shared => {
-                        let ((binding, index), counts, is_zero) = (
-                            this.locate(&instruction.out, &positions, true),
-                            this.counts(pass, instruction),
-                            this.b.with(Two::Equal, term, 0.0),
-                        );
+                        let (binding, index) = this.locate(&instruction.out, &positions, true);
+                        let counts = this.counts(pass, instruction);
+                        let is_zero = this.b.with(Two::Equal, term, 0.0);
                         let matters = this.b.one(One::Not, is_zero);
                         let matters = this.b.two(Two::And, counts, matters);
                         this.b.count_turns(ATOMIC_TURNS);
@@ -304,17 +308,20 @@ impl Emitter<'_> {
     }
 
     pub(super) fn instruction(&mut self, thread: &mut Thread, at: usize) {
-        let (pass, instruction, graph) =
-            (thread.pass, &thread.pass.instructions[at], self.context.graph());
+        let pass = thread.pass;
+        let instruction = &thread.pass.instructions[at];
+        let graph = self.context.graph();
         let reduction = match op(graph, instruction) {
             Some(Op::Scatter { into, .. }) => return self.scatter(thread, at, into),
             Some(Op::Reduce(reduction, _)) => *reduction,
             _ => Reduction::Sum,
         };
         let over = folded(graph, instruction).intersection(&instruction.loop_dims);
-        let (kept, summed) = (instruction.loop_dims.without(&over), self.inner_axes(pass, &over));
+        let kept = instruction.loop_dims.without(&over);
+        let summed = self.inner_axes(pass, &over);
         self.for_axes(thread, &self.inner_axes(pass, &kept), &mut |this, thread| {
-            let (value, positions) = (this.fold(thread, at, &summed, reduction), this.here(&kept));
+            let value = this.fold(thread, at, &summed, reduction);
+            let positions = this.here(&kept);
             if let Some(total) = &pass.totals[at] {
                 return this.contribute(thread, at, total, &positions, value);
             }

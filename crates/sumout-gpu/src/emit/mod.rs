@@ -99,10 +99,8 @@ impl<'a> Emitter<'a> {
         body: impl FnOnce(&mut Self, Val),
     ) {
         if room <= step {
-            let (is_inside, counter) = (
-                self.b.two(Two::Less, start, end),
-                self.b.with(Two::Min, start, room.saturating_sub(1) as f64),
-            );
+            let is_inside = self.b.two(Two::Less, start, end);
+            let counter = self.b.with(Two::Min, start, room.saturating_sub(1) as f64);
             // Loads move out of branches, so the position must be valid outside too.
             return self.when(is_inside, |this| body(this, counter));
         }
@@ -122,7 +120,8 @@ impl<'a> Emitter<'a> {
         combine: sumout_ir::Binary,
         term: impl FnOnce(&mut Self, Val) -> Val,
     ) -> Val {
-        let (total, zero) = (self.b.private(Kind::Float, 1), self.b.word(0));
+        let total = self.b.private(Kind::Float, 1);
+        let zero = self.b.word(0);
         self.b.store(total, zero, start);
         self.for_range([zero, end], 1, room, |this, at| {
             let term = term(this, at);
@@ -176,10 +175,8 @@ impl<'a> Emitter<'a> {
         let at =
             self.bindings.iter().zip(&self.b.program.bindings).position(covers).unwrap_or_else(
                 || {
-                    let (all, longest) = (
-                        (self.addresses.allocation_len)(span.allocation),
-                        self.context.hardware.longest_binding,
-                    );
+                    let all = (self.addresses.allocation_len)(span.allocation);
+                    let longest = self.context.hardware.longest_binding;
                     let start = if span.start + span.len <= longest {
                         0
                     } else {
@@ -259,28 +256,31 @@ impl<'a> Emitter<'a> {
 
     /// The number of the cell at `positions` among those of `axes`.
     fn flatten(&mut self, axes: &[Axis], positions: &[(DimId, Val)]) -> Val {
-        let (mut index, mut stride) = (self.b.word(0), 1);
+        let mut index = self.b.word(0);
+        let mut stride = 1;
         for axis in axes.iter().rev() {
             let position =
                 positions.iter().find(|own| own.0 == axis.dim).expect("each axis has a position").1;
-            (index, stride) = (self.b.step(index, position, stride), stride * axis.room);
+            index = self.b.step(index, position, stride);
+            stride = stride * axis.room;
         }
         index
     }
 
     /// The positions of cell `number` of `axes`, clamped into view, and whether it is in view.
     fn unflatten(&mut self, axes: &[Axis], number: Val) -> (Vec<(DimId, Val)>, Val) {
-        let (mut rest, mut positions, mut is_inside) = (number, Vec::new(), self.b.flag(true));
+        let mut rest = number;
+        let mut positions = Vec::new();
+        let mut is_inside = self.b.flag(true);
         for (at, &axis) in axes.iter().enumerate().rev() {
             let position =
                 if at == 0 { rest } else { self.b.with(Two::Rem, rest, axis.room as f64) };
             let extent = self.extent(axis);
-            let (fits, last) = (self.b.two(Two::Less, position, extent), self.last(extent));
+            let fits = self.b.two(Two::Less, position, extent);
+            let last = self.last(extent);
             positions.push((axis.dim, self.b.two(Two::Min, position, last)));
-            (rest, is_inside) = (
-                self.b.with(Two::Div, rest, axis.room as f64),
-                self.b.two(Two::And, is_inside, fits),
-            );
+            rest = self.b.with(Two::Div, rest, axis.room as f64);
+            is_inside = self.b.two(Two::And, is_inside, fits);
         }
         (positions, is_inside)
     }
@@ -294,7 +294,8 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn wave(mut self, jobs: &[Job]) -> Source {
-        let (group, mut first) = (self.b.group(), 0);
+        let group = self.b.group();
+        let mut first = 0;
         let mut turns = 0;
         for job in jobs {
             // Below the first, the difference wraps round to a large number.
@@ -303,7 +304,8 @@ impl<'a> Emitter<'a> {
             let is_own = self.b.with(Two::Less, own, job.groups as f64);
             self.when(is_own, |this| this.job(job, own));
             // Software devices run both sides of a branch, but leave each loop on the other after one turn.
-            (first, turns) = (first + job.groups, std::mem::take(&mut self.b.turns).max(turns));
+            first = first + job.groups;
+            turns = std::mem::take(&mut self.b.turns).max(turns);
         }
         Source { turns, ..self.finish(first) }
     }
@@ -325,9 +327,11 @@ impl<'a> Emitter<'a> {
 
     /// The launch gives the range of steps to take, counted in running order.
     pub fn chain(mut self, header: &Loop, waves: &[Vec<Job>], groups: usize) -> Source {
-        let ((start, extent), piece) = (self.in_view(header.dim), header.piece as f64);
+        let (start, extent) = self.in_view(header.dim);
+        let piece = header.piece as f64;
         let [first, end] = [0, 1].map(|end| self.b.argument(Argument::Range(end)));
-        let (one, last) = (self.b.word(1), self.last(extent));
+        let one = self.b.word(1);
+        let last = self.last(extent);
         let last_turn = self.b.with(Two::Div, last, piece);
         let counter = self.b.open_loop(1);
         let turn =
@@ -352,8 +356,9 @@ impl<'a> Emitter<'a> {
 pub fn copy(is_f64: bool) -> Program {
     let mut b = Builder::new(is_f64, false);
     b.program.bindings = vec![false; 2];
-    let ([start, end], lane, group) =
-        ([0, 1].map(|end| b.argument(Argument::Range(end))), b.lane(), b.group());
+    let [start, end] = [0, 1].map(|end| b.argument(Argument::Range(end)));
+    let lane = b.lane();
+    let group = b.group();
     let from = b.step(lane, group, crate::ssa::WIDTH);
     let to = b.two(Two::Add, start, from);
     let is_inside = b.two(Two::Less, to, end);

@@ -22,7 +22,8 @@ pub(super) struct Thread<'p> {
 
 impl Emitter<'_> {
     pub(super) fn pass(&mut self, pass: &Pass, group: Val) {
-        let ([along, across], lane) = (pass.groups, self.b.lane());
+        let [along, across] = pass.groups;
+        let lane = self.b.lane();
         let axes: Vec<Vec<Axis>> =
             (0..pass.instructions.len()).map(|at| pass.local_axes(&self.context, at)).collect();
         let mut thread = Thread {
@@ -64,7 +65,8 @@ impl Emitter<'_> {
 
     fn positions(&mut self, thread: &mut Thread) {
         self.pooling(thread, false, |this, thread| {
-            let (pass, lane) = (thread.pass, this.b.lane());
+            let pass = thread.pass;
+            let lane = this.b.lane();
             let range = [
                 this.b.step(lane, thread.group[0], WIDTH),
                 pass.dim.map_or(this.b.word(1), |dim| this.in_view(dim).1),
@@ -142,9 +144,11 @@ impl Emitter<'_> {
     /// Combines the shares of a workgroup: each thread lays out a round of cells, and then each cell has a
     /// thread to add it up.
     fn pool(&mut self, thread: &Thread, at: usize, total: &Total) {
-        let (pass, count, lane) = (thread.pass, cells(&thread.axes[at]), self.b.lane());
-        let (is_private, busy) =
-            (pass.homes[at] == Home::Private, self.context.volume(pass.dim.as_slice()).min(WIDTH));
+        let pass = thread.pass;
+        let count = cells(&thread.axes[at]);
+        let lane = self.b.lane();
+        let is_private = pass.homes[at] == Home::Private;
+        let busy = self.context.volume(pass.dim.as_slice()).min(WIDTH);
         self.for_count(count.div_ceil(ROUND), is_private, &mut |this, round| {
             let first = this.b.with(Two::Mul, round, ROUND as f64);
             let rows =
@@ -153,21 +157,18 @@ impl Emitter<'_> {
                 let number = this.b.two(Two::Add, first, row);
                 let number = this.b.with(Two::Min, number, (count - 1) as f64);
                 let (memory, index) = this.local(thread, at, number);
-                let (share, cell) = (
-                    this.b.load(memory, index, Kind::Float, false),
-                    this.b.step(lane, row, WIDTH + 1),
-                );
+                let share = this.b.load(memory, index, Kind::Float, false);
+                let cell = this.b.step(lane, row, WIDTH + 1);
                 this.b.store(Memory::Shared, cell, share);
             });
             this.b.push(Statement::Barrier { is_shared: true });
             let number = this.b.two(Two::Add, first, lane);
-            let (in_round, exists) = (
-                this.b.with(Two::Less, lane, rows as f64),
-                this.b.with(Two::Less, number, count as f64),
-            );
+            let in_round = this.b.with(Two::Less, lane, rows as f64);
+            let exists = this.b.with(Two::Less, number, count as f64);
             let has_cell = this.b.two(Two::And, in_round, exists);
             this.when(has_cell, |this| {
-                let (identity, end) = (this.b.float(total.reduction.identity()), this.b.word(busy));
+                let identity = this.b.float(total.reduction.identity());
+                let end = this.b.word(busy);
                 let value = this.fold_range(
                     identity,
                     end,
@@ -202,8 +203,8 @@ impl Emitter<'_> {
         let Some(start) = total.partials else { return self.cell(&total.out, positions) };
         let [along, across] = [0, 1]
             .map(|side| if total.slots[side] > 1 { thread.group[side] } else { self.b.word(0) });
-        let (slot, number) =
-            (self.b.step(along, across, total.slots[0]), self.flatten(&total.axes, positions));
+        let slot = self.b.step(along, across, total.slots[0]);
+        let number = self.flatten(&total.axes, positions);
         self.partial(total, start, slot, number)
     }
 

@@ -176,10 +176,8 @@ impl<'a> Context<'a> {
 
     /// `turns` are those round a loop for one cell.
     fn chore(&self, chore: Chore, count: usize, turns: usize) -> Job {
-        let (each, most) = (
-            Cost { operations: turns + 4, turns: turns + 2, code: 50 },
-            count.div_ceil(WIDTH).max(1),
-        );
+        let each = Cost { operations: turns + 4, turns: turns + 2, code: 50 };
+        let most = count.div_ceil(WIDTH).max(1);
         let wanted = if each.times(most).operations <= self.hardware.most_in_one_group {
             1
         } else {
@@ -241,7 +239,8 @@ impl<'a> Context<'a> {
     /// What clears the targets of atomic scatters, the passes themselves, and what adds up their partial results.
     fn waves(&self, passes: Vec<Pass>) -> Vec<Vec<Job>> {
         let graph = self.graph();
-        let (mut clears, mut finishes) = (Vec::new(), Vec::new());
+        let mut clears = Vec::new();
+        let mut finishes = Vec::new();
         for (instruction, total) in
             passes.iter().flat_map(|pass| pass.instructions.iter().zip(&pass.totals))
         {
@@ -282,7 +281,8 @@ impl<'a> Context<'a> {
             .iter()
             .map(|step| if let Step::Region(region) = step { Some(region) } else { None })
             .collect::<Option<_>>()?;
-        let (dim, graph) = (regions.first()?.dim.filter(|&dim| dim != header.dim)?, self.graph());
+        let dim = regions.first()?.dim.filter(|&dim| dim != header.dim)?;
+        let graph = self.graph();
         let instructions = || regions.iter().flat_map(|region| &region.instructions);
         let written: FxHashSet<Spot> =
             instructions().filter_map(|instruction| spot(&instruction.out)).collect();
@@ -316,8 +316,8 @@ impl Scheduler {
 
     /// A loop whose threads never wait for each other, if it is one.
     fn independent_chain(&mut self, inside: &Context, header: &Loop) -> Option<Launch> {
-        let (context, mut scratch) =
-            (Context { is_in_chain: true, ..inside.clone() }, Scratch::default());
+        let context = Context { is_in_chain: true, ..inside.clone() };
+        let mut scratch = Scratch::default();
         inside.independent_dim(header)?;
         let regions = header
             .body
@@ -326,7 +326,8 @@ impl Scheduler {
         let waves: Vec<Vec<Job>> = regions
             .flat_map(|region| context.region(&region.instructions, region.dim, &mut scratch))
             .collect();
-        let (cost, groups) = (cost_of(waves.iter().flatten()), waves[0][0].groups);
+        let cost = cost_of(waves.iter().flatten());
+        let groups = waves[0][0].groups;
         if cost.operations > HEAVIEST_STEP
             || cost.turns > inside.hardware.most_turns / 2
             || waves.iter().flatten().any(|job| job.groups != groups)
@@ -358,7 +359,8 @@ impl Scheduler {
     }
 
     fn steps(&mut self, context: &Context, steps: &[Step]) -> Vec<Launch> {
-        let (mut launches, mut so_far) = (Vec::new(), Cost::default());
+        let mut launches = Vec::new();
+        let mut so_far = Cost::default();
         for step in steps {
             let mut scratch = Scratch::default();
             let own = match step {
@@ -417,8 +419,8 @@ impl Schedule {
         let (offsets, arena) = sumout_plan::pack_in_pools(
             &scheduler.lives.into_iter().zip(lens()).collect::<Vec<_>>(),
         );
-        let (scratch, own) =
-            (arena.saturating_add(ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT, scheduler.scratch);
+        let scratch = arena.saturating_add(ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+        let own = scheduler.scratch;
         Self {
             phases,
             offsets,
@@ -444,7 +446,8 @@ impl Schedule {
 
 /// What a plan takes on the device besides its inputs.
 pub fn footprint(plan: &Plan) -> Footprint {
-    let (schedule, hardware) = (Schedule::new(plan), Context::new(plan).hardware);
+    let schedule = Schedule::new(plan);
+    let hardware = Context::new(plan).hardware;
     let longest_input = plan
         .graph
         .input_ids()

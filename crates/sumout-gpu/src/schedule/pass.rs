@@ -193,8 +193,9 @@ impl Context<'_> {
         outer: &[DimId],
         dim: Option<DimId>,
     ) -> Option<Total> {
-        let (graph, axes, folded) =
-            (self.graph(), self.axes(instruction), folded(self.graph(), instruction));
+        let graph = self.graph();
+        let axes = self.axes(instruction);
+        let folded = folded(self.graph(), instruction);
         let is_shared = crosses_threads(graph, instruction);
         let is_own = |axis: &Axis| Some(axis.dim) == dim && !axis.is_whole;
         let reduction = match op(graph, instruction)? {
@@ -267,11 +268,13 @@ impl Context<'_> {
     /// Returns how many rows of scratch they take.
     fn find_homes(&self, pass: &mut Pass) -> usize {
         let Pass { instructions, uses, .. } = &*pass;
-        let (graph, mut homes, mut depths) = (self.graph(), Vec::new(), Vec::<usize>::new());
+        let graph = self.graph();
+        let mut homes = Vec::new();
+        let mut depths = Vec::<usize>::new();
         let mut claims = Vec::new();
         for (at, instruction) in instructions.iter().enumerate() {
-            let (readers, is_scatter) =
-                (&uses.readers[at], matches!(op(graph, instruction), Some(Op::Scatter { .. })));
+            let readers = &uses.readers[at];
+            let is_scatter = matches!(op(graph, instruction), Some(Op::Scatter { .. }));
             let is_tile = matches!(instruction.out.place, Place::Tile(_));
             let looks_up = |&reader: &usize| {
                 (0..instructions[reader].args.len()).any(|slot| {
@@ -298,10 +301,8 @@ impl Context<'_> {
                 && readers.iter().all(|&reader| {
                     reader == readers[0] && instructions[reader].loop_dims == instruction.loop_dims
                 });
-            let (len, is_shared) = (
-                cells(&pass.local_axes(self, at)),
-                pass.totals[at].as_ref().is_some_and(|total| total.is_shared),
-            );
+            let len = cells(&pass.local_axes(self, at));
+            let is_shared = pass.totals[at].as_ref().is_some_and(|total| total.is_shared);
             let is_plain = !is_shared && !is_scatter && !readers.iter().any(looks_up);
             homes.push(match () {
                 () if !is_shared
@@ -359,7 +360,8 @@ impl Context<'_> {
 
     /// What a thread does when the pass has `groups`.
     fn cost(&self, pass: &Pass, [along, across]: [usize; 2]) -> Cost {
-        let (hoisted, graph) = ([pass.dim.as_slice(), &pass.outer].concat(), self.graph());
+        let hoisted = [pass.dim.as_slice(), &pass.outer].concat();
+        let graph = self.graph();
         let spread = pass.outer.first().map_or(1, |&dim| self.room(dim).div_ceil(across));
         let positions = self
             .volume(pass.dim.as_slice())
@@ -425,7 +427,8 @@ impl Context<'_> {
         let is_small = self.cost(pass, groups).operations <= self.hardware.most_in_one_group
             && !self.is_in_chain;
         while let Some(side) = (0..2).find(|&side| groups[side] < most[side]) {
-            let (cost, mut more) = (self.cost(pass, groups), groups);
+            let cost = self.cost(pass, groups);
+            let mut more = groups;
             more[side] = most[side].min(2 * groups[side]);
             let pays = !is_small
                 && more[0] * more[1] <= self.hardware.groups

@@ -53,8 +53,8 @@ impl Product {
     }
 
     pub fn shape(&self, operand: usize) -> [usize; 3] {
-        let ([rows, columns, terms], batch) =
-            (self.sides, cells(&self.axes[0]).saturating_mul(self.parts));
+        let [rows, columns, terms] = self.sides;
+        let batch = cells(&self.axes[0]).saturating_mul(self.parts);
         [[batch, rows, terms], [batch, terms, columns], [batch, rows, columns]][operand]
     }
 

@@ -55,9 +55,11 @@ pub struct Uses {
 
 impl Uses {
     pub fn new(instructions: &[Instruction]) -> Self {
-        let (mut writers, mut read) = (FxHashMap::<Spot, usize>::default(), FxHashSet::default());
-        let (mut sources, mut readers, mut overwrites) =
-            (Vec::new(), vec![Vec::new(); instructions.len()], Vec::new());
+        let mut writers = FxHashMap::<Spot, usize>::default();
+        let mut read = FxHashSet::default();
+        let mut sources = Vec::new();
+        let mut readers = vec![Vec::new(); instructions.len()];
+        let mut overwrites = Vec::new();
         for (at, Instruction { out, args, work, .. }) in instructions.iter().enumerate() {
             let own: Vec<Option<usize>> =
                 args.iter().map(|view| writers.get(&spot(view)?).copied()).collect();
@@ -84,8 +86,8 @@ impl Uses {
             let strays = instruction.args.iter().enumerate().any(|(slot, view)| {
                 is_written(view) && looked_up(graph, instruction, slot).has(dim)
             });
-            let (has, folds) =
-                (instruction.loop_dims.has(dim), folded(graph, instruction).has(dim));
+            let has = instruction.loop_dims.has(dim);
+            let folds = folded(graph, instruction).has(dim);
             let scatters_in_place = matches!(op(graph, instruction), Some(Op::Scatter { .. }))
                 && !crosses_threads(graph, instruction);
             let is_needed_whole = folds
@@ -129,8 +131,8 @@ impl Uses {
 
     /// The instructions in sets that have nothing to do with each other.
     pub fn components(&self, instructions: &[Instruction]) -> Vec<Vec<Instruction>> {
-        let (mut sets, mut first_user) =
-            (petgraph::unionfind::UnionFind::new(instructions.len()), FxHashMap::default());
+        let mut sets = petgraph::unionfind::UnionFind::new(instructions.len());
+        let mut first_user = FxHashMap::default();
         for (at, instruction) in instructions.iter().enumerate() {
             let shared = instruction
                 .args

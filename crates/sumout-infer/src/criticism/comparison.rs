@@ -76,8 +76,8 @@ impl Elpd {
 
 impl fmt::Display for Elpd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { elpd, standard_error, effective_parameters, unreliable, .. }, method) =
-            (self, self.method());
+        let Self { elpd, standard_error, effective_parameters, unreliable, .. } = self;
+        let method = self.method();
         write!(
             f,
             "elpd_{method} {elpd:.1} ± {standard_error:.1}, p_{method} {effective_parameters:.1}, over {}",

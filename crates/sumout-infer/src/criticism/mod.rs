@@ -70,10 +70,8 @@ impl<'a> Units<'a> {
 
     /// The rows in one of LOO's blocks and its buffers, given the bytes that are `spare`.
     fn for_loo(&self, draws: usize, spare: usize) -> (usize, Vec<BufferReport>) {
-        let (results, rows) = (
-            self.buffer(size_of::<LeftOut>() + size_of::<f64>() + PER_UNIT),
-            self.longest.map_or(1, |longest| longest.1).max(1),
-        );
+        let results = self.buffer(size_of::<LeftOut>() + size_of::<f64>() + PER_UNIT);
+        let rows = self.longest.map_or(1, |longest| longest.1).max(1);
         let per_row =
             (self.count / rows).saturating_mul(draws).saturating_mul(size_of::<f64>()).max(1);
         // Half of what is spare stays for the query that fills the block.
@@ -117,10 +115,12 @@ pub fn forecast(
 
 /// Gives `take` each element of a query's first output with its number. Returns whether all are finite.
 fn visit(runner: &Runner, order: &[DimId], mut take: impl FnMut(usize, f64)) -> bool {
-    let (mut at, mut finite) = (0, true);
+    let mut at = 0;
+    let mut finite = true;
     runner.machine.visit(runner.query, 0, order, |x| {
         take(at, x);
-        (at, finite) = (at + 1, finite && x.is_finite());
+        at = at + 1;
+        finite = finite && x.is_finite();
     });
     finite
 }
@@ -132,8 +132,8 @@ fn in_parallel(
     threads: usize,
     action: fn(&mut [f64]) -> LeftOut,
 ) {
-    let (share, width) =
-        (results.len().div_ceil(threads).max(1), numbers.len() / results.len().max(1));
+    let share = results.len().div_ceil(threads).max(1);
+    let width = numbers.len() / results.len().max(1);
     std::thread::scope(|scope| {
         for (results, numbers) in
             results.chunks_mut(share).zip(numbers.chunks_mut((share * width).max(1)))
@@ -150,7 +150,8 @@ fn in_parallel(
 
 impl Posterior<'_> {
     fn pointwise<'s>(&mut self, site: &'s str) -> Result<(Graph, Pointwise, Units<'s>)> {
-        let (objective, session) = (self.objective.clone(), self.session());
+        let objective = self.objective.clone();
+        let session = self.session();
         let mut graph = session.record.graph.clone();
         let pointwise = Pointwise::new(&objective.joint, &mut graph, site)?;
         pointwise.check_whole(&session.record, session.sizes(), site)?;
@@ -199,7 +200,8 @@ impl Posterior<'_> {
             }
             Ok(Ok(totals))
         })?;
-        let (totals, draws) = (totals.map_err(|draw| self.explain(draw))?, self.draws as f64);
+        let totals = totals.map_err(|draw| self.explain(draw))?;
+        let draws = self.draws as f64;
         let scores = totals.iter().map(|unit| {
             (
                 unit.top + (unit.total / draws).ln() - unit.moments.squares / draws,
@@ -215,11 +217,9 @@ impl Posterior<'_> {
     pub fn loo(&mut self, site: &str) -> Result<Elpd> {
         let (mut graph, Pointwise { mut log_likelihood, counts, units: mut order }, units) =
             self.pointwise(site)?;
-        let (counted, held, threads) = (
-            self.counted(&graph, counts, &order)?,
-            self.memory(&[]).peak_bytes,
-            self.session().resources.thread_count(),
-        );
+        let counted = self.counted(&graph, counts, &order)?;
+        let held = self.memory(&[]).peak_bytes;
+        let threads = self.session().resources.thread_count();
         let (block, buffers) = units.for_loo(
             self.draws,
             self.session()
@@ -240,12 +240,11 @@ impl Posterior<'_> {
             input
         });
         let results = self.replay(graph, vec![log_likelihood], &buffers, |runner| {
-            let (draws, width) = (runner.draws, runner.machine.sizes().count(&order));
-            let (mut results, mut own, mut numbers) = (
-                vec![LeftOut::default(); units.count],
-                vec![LeftOut::default(); width],
-                vec![0.0; width * draws],
-            );
+            let draws = runner.draws;
+            let width = runner.machine.sizes().count(&order);
+            let mut results = vec![LeftOut::default(); units.count];
+            let mut own = vec![LeftOut::default(); width];
+            let mut numbers = vec![0.0; width * draws];
             // The last block overlaps the one before.
             for first in (0..rows).step_by(block).map(|first| first.min(rows - block)) {
                 picker.iter().for_each(|&input| {

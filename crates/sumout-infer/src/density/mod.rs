@@ -112,9 +112,11 @@ impl LogDensity {
         diagnose::check_data(&mut session, &outputs.objective.joint)?;
         session.start(seed, &[])?;
         session.machine.write(&session.record.graph, outputs.objective.kl_weight, &|_| 1.0);
-        let (mut blocks, mut end) = (Vec::new(), 0);
+        let mut blocks = Vec::new();
+        let mut end = 0;
         for latent in &outputs.latents {
-            let (graph, start) = (&session.record.graph, end);
+            let graph = &session.record.graph;
+            let start = end;
             let order = graph.input(latent.input).order.clone();
             let coordinates = if graph.as_constant(latent.free.node) == Some(1.0) {
                 end += session.sizes().count(&order);
@@ -180,7 +182,8 @@ impl LogDensity {
 
     fn run(&mut self, position: &[f64]) -> Result<PlanId> {
         self.write(position)?;
-        let (plan, machine) = (self.session.loaded()?, &mut self.session.machine);
+        let plan = self.session.loaded()?;
+        let machine = &mut self.session.machine;
         machine.run(plan, DENSITY_PHASE, Key::default());
         let doubts = machine.scalar(plan, DOUBTS_OUTPUT);
         self.session.check_device()?;
@@ -198,8 +201,8 @@ impl LogDensity {
     pub fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64> {
         self.check_length("gradient", gradient.len())?;
         let plan = self.run(position)?;
-        let (Session { machine, record, .. }, Outputs { latents, addends, .. }) =
-            (&self.session, &*self.outputs);
+        let Session { machine, record, .. } = &self.session;
+        let Outputs { latents, addends, .. } = &*self.outputs;
         for (output, (latent, block)) in latents.iter().zip(&self.blocks).enumerate() {
             let mut number = 0;
             machine.visit(
@@ -227,7 +230,8 @@ impl LogDensity {
 
     /// Appends what is kept of the draw at `position`.
     pub(crate) fn encode(&mut self, position: &[f64], key: Key, row: &mut Vec<u8>) -> Result<()> {
-        let (plan, outputs) = (self.run(position)?, &self.outputs);
+        let plan = self.run(position)?;
+        let outputs = &self.outputs;
         self.session.machine.run(plan, KEPT_PHASE, key);
         outputs.kept.encode(
             &self.session.machine,
@@ -277,8 +281,8 @@ impl LogDensity {
     /// Turns another sampler's positions into draws, for summaries and criticism. Each chain lists as many
     /// positions, one after another.
     pub fn draws(&mut self, chains: &[impl AsRef<[f64]>]) -> Result<Draws> {
-        let (dimension, len) =
-            (self.dimension(), chains.first().map_or(0, |chain| chain.as_ref().len()));
+        let dimension = self.dimension();
+        let len = chains.first().map_or(0, |chain| chain.as_ref().len());
         if len == 0
             || !len.is_multiple_of(dimension)
             || chains.iter().any(|chain| chain.as_ref().len() != len)
@@ -288,16 +292,14 @@ impl LogDensity {
             );
             return new_error(ErrorKind::InvalidInput, message).fail();
         }
-        let (mut recorder, mut row) = (
-            self.recorder(
-                Vec::new(),
-                chains.len(),
-                len / dimension,
-                0,
-                self.session.resources.clone(),
-            )?,
+        let mut recorder = self.recorder(
             Vec::new(),
-        );
+            chains.len(),
+            len / dimension,
+            0,
+            self.session.resources.clone(),
+        )?;
+        let mut row = Vec::new();
         for (at, position) in
             chains.iter().flat_map(|chain| chain.as_ref().chunks(dimension)).enumerate()
         {

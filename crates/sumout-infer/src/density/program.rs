@@ -92,7 +92,8 @@ impl Program {
             latents.iter().map(|latent| graph.input(latent.input).node).collect();
         let kept = keep.nodes(&objective, &record, &mut graph, &|_, _| true)?;
         let breaches = diagnose::breaches(&mut graph, &objective.joint);
-        let (mut forms, mut addends) = (Vec::new(), Vec::new());
+        let mut forms = Vec::new();
+        let mut addends = Vec::new();
         for elbo in elbos {
             // In f32, a total of millions rounds by more than a leapfrog step changes it, so the terms come
             // out one by one, to be added in f64.

@@ -57,7 +57,8 @@ impl LogDensity {
 
     /// Like [`LogDensity::start`], with some latents given, in the model's order.
     pub(crate) fn start_with(&mut self, seed: u64, given: &[(&str, Vec<f64>)]) -> Result<Vec<f64>> {
-        let (mut gradient, mut failure) = (vec![0.0; self.dimension()], None);
+        let mut gradient = vec![0.0; self.dimension()];
+        let mut failure = None;
         for attempt in 0..ATTEMPTS {
             let uniform = |stream: u32, at: usize| {
                 2.0 * Key::new(seed, attempt).stream(stream).draw(Noise::Uniform, at as u64) - 1.0
@@ -101,10 +102,11 @@ impl LogDensity {
     /// Moves uphill, by Rprop, for as long as a few steps halve the log density's size. That ends far short
     /// of the mode, where a hierarchy may have a funnel.
     fn climb(&mut self, position: &mut [f64], gradient: &mut [f64]) -> Result<()> {
-        let (mut moves, mut height) =
-            (vec![0.1; position.len()], self.evaluate(position, gradient)?);
+        let mut moves = vec![0.1; position.len()];
+        let mut height = self.evaluate(position, gradient)?;
         while height.is_finite() && height < COARSE {
-            let (mut moved, mut reached) = (position.to_vec(), height);
+            let mut moved = position.to_vec();
+            let mut reached = height;
             for _ in 0..CLIMBING_STEPS {
                 for ((x, step), slope) in moved.iter_mut().zip(&mut moves).zip(&*gradient) {
                     *step *= if *step * slope > 0.0 { 1.2 } else { -0.5 };

@@ -14,7 +14,8 @@ use crate::session::Session;
 impl Session {
     /// The parameters that the model reads, whatever its guide is.
     fn of_model(&self, objective: &Objective) -> Vec<InputId> {
-        let ((sites, named), graph) = (&objective.neutral, &self.record.graph);
+        let (sites, named) = &objective.neutral;
+        let graph = &self.record.graph;
         let of_sites = sites.iter().flat_map(|site| {
             [site.log_density, site.inside, site.scale].into_iter().chain(site.masks.clone())
         });
@@ -41,7 +42,8 @@ impl Session {
 
     pub fn take_parameters(&mut self, objective: &Objective, tensors: &[Tensor]) -> Result<()> {
         for input in self.of_model(objective) {
-            let (name, shape) = (&self.record.graph.input(input).name, self.shape(input));
+            let name = &self.record.graph.input(input).name;
+            let shape = self.shape(input);
             let Some(tensor) =
                 tensors.iter().find(|tensor| tensor.name == **name && tensor.shape == shape)
             else {
@@ -57,12 +59,11 @@ impl Session {
 
     /// The series of `draws` for the latent that the parameter `name` holds.
     pub fn series_of(&self, name: &str, draws: &Draws) -> Result<usize> {
-        let (at, parameter, graph) =
-            (draws.find(name, false)?, self.parameter(name)?, &self.record.graph);
-        let (kept, own) = (
-            &draws.manifest.series[at].dims,
-            named_sizes(graph, &graph.input(parameter.id).order, self.sizes()),
-        );
+        let at = draws.find(name, false)?;
+        let parameter = self.parameter(name)?;
+        let graph = &self.record.graph;
+        let kept = &draws.manifest.series[at].dims;
+        let own = named_sizes(graph, &graph.input(parameter.id).order, self.sizes());
         if *kept != own {
             let message = format!(
                 "its draws are over [{}], but here it is over [{}]; keep all its rows, and use data of the same sizes",

@@ -91,8 +91,8 @@ impl Keep {
                 .map(String::from)
                 .collect()
         };
-        let (mut replay, mut kept) =
-            (Replay::new(objective, record, graph, false, holds)?, Kept::default());
+        let mut replay = Replay::new(objective, record, graph, false, holds)?;
+        let mut kept = Kept::default();
         for name in self.sites.clone().unwrap_or_else(all) {
             let (node, order) = replay.drawn(graph, &name, Observations::Redrawn)?;
             kept.nodes.push(node);

@@ -24,7 +24,8 @@ pub struct Mixing {
 /// Interpolates linearly, as NumPy does.
 pub fn quantile(sorted: &[f64], probability: f64) -> f64 {
     let rank = probability * (sorted.len() - 1) as f64;
-    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    let below = sorted[rank.floor() as usize];
+    let above = sorted[rank.ceil() as usize];
     if below == above { below } else { below + rank.fract() * (above - below) }
 }
 
@@ -36,7 +37,8 @@ pub fn sorted(draws: &[f64]) -> Vec<f64> {
 
 impl Mixing {
     pub fn new(chains: usize, len: usize) -> Self {
-        let (half, count) = (len / 2, len / 2 * 2 * chains);
+        let half = len / 2;
+        let count = len / 2 * 2 * chains;
         let score = |step: usize| {
             Normal::standard().inverse_cdf((0.5 * step as f64 + 0.625) / (count as f64 + 0.25))
         };
@@ -61,7 +63,8 @@ impl Mixing {
     pub fn normalised(&self, halves: &[f64]) -> Vec<f64> {
         let mut order: Vec<(f64, usize)> = halves.iter().copied().zip(0..).collect();
         order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let (mut scores, mut below) = (vec![0.0; halves.len()], 0);
+        let mut scores = vec![0.0; halves.len()];
+        let mut below = 0;
         for ties in order.chunk_by(|a, b| a.0 == b.0) {
             ties.iter().for_each(|&(_, at)| scores[at] = self.scores[2 * below + ties.len() - 1]);
             below += ties.len();
@@ -73,7 +76,8 @@ impl Mixing {
     fn variances(&self, halves: &[f64]) -> (f64, f64) {
         let each: Vec<Moments> =
             halves.chunks(self.half).map(|half| Moments::of(half.iter().copied())).collect();
-        let (len, count) = (self.half as f64, each.len() as f64);
+        let len = self.half as f64;
+        let count = each.len() as f64;
         let squares = each.iter().map(|moments| moments.squares).sum::<f64>() / count;
         (
             squares / (len - 1.0),
@@ -114,15 +118,18 @@ impl Mixing {
         if halves.iter().all(|&x| x == halves[0]) {
             return count;
         }
-        let ((within, overall), covariances) =
-            (self.variances(halves), self.autocovariances(halves));
+        let (within, overall) = self.variances(halves);
+        let covariances = self.autocovariances(halves);
         let correlation =
             |lag: usize| if lag == 0 { 1.0 } else { 1.0 - (within - covariances[lag]) / overall };
         let pair = |lag: usize| correlation(lag) + correlation(lag + 1);
-        let (mut time, mut least, mut lag) = (-1.0, f64::INFINITY, 0);
+        let mut time = -1.0;
+        let mut least = f64::INFINITY;
+        let mut lag = 0;
         while lag + 4 < self.half && pair(lag) > 0.0 {
             least = least.min(pair(lag));
-            (time, lag) = (time + 2.0 * least, lag + 2);
+            time = time + 2.0 * least;
+            lag = lag + 2;
         }
         if correlation(lag) > 0.0 || pair(lag) >= 0.0 {
             time += correlation(lag);

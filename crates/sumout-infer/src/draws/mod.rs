@@ -99,8 +99,9 @@ impl Draws {
 
     /// A number of series number `at`, as in `locs[1]` or `effect[north]`.
     pub(crate) fn element_name(&self, at: usize, element: usize) -> String {
-        let (Series { name, dims, .. }, mut positions, mut rest) =
-            (&self.manifest.series[at], Vec::new(), element);
+        let Series { name, dims, .. } = &self.manifest.series[at];
+        let mut positions = Vec::new();
+        let mut rest = element;
         for (dim, size) in dims.iter().rev() {
             let label = self.labels(dim).and_then(|labels| labels.get(rest % size));
             positions.insert(0, label.cloned().unwrap_or_else(|| (rest % size).to_string()));
@@ -141,7 +142,8 @@ impl Draws {
         let series = &self.manifest.series[at];
         match &self.body {
             Body::Memory(chains) => {
-                let (row, width) = (self.offsets[self.manifest.series.len()], series.number.width());
+                let row = self.offsets[self.manifest.series.len()];
+                let width = series.number.width();
                 let span = |draw: usize| &chains[chain][draw * row + self.offsets[at]..][elements.start * width..elements.end * width];
                 draws.for_each(|draw| series.number.decode(span(draw), values));
                 Ok(())
@@ -188,7 +190,9 @@ impl Draws {
                 chains.iter().map(|chain| chain.0 as f64).sum(),
             ));
         }
-        let (mut moments, mut count, mut values) = (recorder::room(elements)?, 0.0, Vec::new());
+        let mut moments = recorder::room(elements)?;
+        let mut count = 0.0;
+        let mut values = Vec::new();
         moments.resize(elements, Moments::default());
         for (chain, draw) in (0..self.chains())
             .flat_map(|chain| (0..self.per_chain()).map(move |draw| (chain, draw)))

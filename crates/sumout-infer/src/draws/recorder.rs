@@ -57,9 +57,10 @@ impl Recorder {
         keep: &Keep,
         Run { series, labels, chains, draws, seed, parameters, resources }: Run,
     ) -> Result<Self> {
-        let (offsets, chunk) = (offsets(&series), Keep::chunk(&series, draws));
-        let (row, manifest) =
-            (offsets[series.len()], Manifest { series, labels, chains, draws: 0, chunk, seed });
+        let offsets = offsets(&series);
+        let chunk = Keep::chunk(&series, draws);
+        let row = offsets[series.len()];
+        let manifest = Manifest { series, labels, chains, draws: 0, chunk, seed };
         let body = match &keep.place {
             Place::Memory => Body::Memory(
                 (0..chains).map(|_| room(row.saturating_mul(draws))).collect::<Result<_>>()?,
@@ -94,13 +95,14 @@ impl Recorder {
 
     /// Takes the next draw of `chain`: the bytes of each series in turn.
     pub fn push(&mut self, chain: usize, row: &[u8]) -> Result<()> {
-        let (Draws { manifest, offsets, body, .. }, track) =
-            (&mut self.draws, &mut self.tracks[chain]);
+        let Draws { manifest, offsets, body, .. } = &mut self.draws;
+        let track = &mut self.tracks[chain];
         track.taken += 1;
         match body {
             Body::Memory(chains) => chains[chain].extend_from_slice(row),
             Body::Summaries(chains) => {
-                let ((count, all), mut numbers) = (&mut chains[chain], Vec::new());
+                let (count, all) = &mut chains[chain];
+                let mut numbers = Vec::new();
                 *count = track.taken;
                 for ((series, span), moments) in
                     manifest.series.iter().zip(offsets.windows(2)).zip(all)
@@ -125,10 +127,12 @@ impl Recorder {
     }
 
     fn flush(&mut self, chain: usize) -> Result<()> {
-        let (Draws { manifest, body, .. }, track) = (&mut self.draws, &mut self.tracks[chain]);
+        let Draws { manifest, body, .. } = &mut self.draws;
+        let track = &mut self.tracks[chain];
         let (Body::Disk(folder), true) = (body, track.flushed < track.taken) else { return Ok(()) };
         folder.write(manifest, chain, (track.taken - 1) / manifest.chunk, &track.rows)?;
-        (track.flushed, track.flushed_at) = (track.taken, Instant::now());
+        track.flushed = track.taken;
+        track.flushed_at = Instant::now();
         if track.taken.is_multiple_of(manifest.chunk) {
             track.rows.clear();
         }

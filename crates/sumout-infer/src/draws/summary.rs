@@ -64,7 +64,8 @@ impl Summary {
 
 impl SummaryRow {
     fn new(name: String, moments: Moments, count: f64) -> Self {
-        let (mean, sd) = (moments.mean, (moments.squares / (count - 1.0)).sqrt());
+        let mean = moments.mean;
+        let sd = (moments.squares / (count - 1.0)).sqrt();
         Self {
             name,
             mean,
@@ -96,7 +97,8 @@ impl SummaryRow {
             mixing
                 .effective_size(&halves.iter().map(|&x| f64::from(x <= bound)).collect::<Vec<_>>())
         });
-        (self.ess_bulk, self.ess_tail) = (mixing.effective_size(&normalised), low.min(high));
+        self.ess_bulk = mixing.effective_size(&normalised);
+        self.ess_tail = low.min(high);
         self.mcse = self.sd / mixing.effective_size(&halves).sqrt();
         if chains > 1 {
             self.r_hat = mixing.r_hat(&halves, &normalised);
@@ -153,7 +155,9 @@ impl Draws {
     }
 
     fn summarise(&self, at: usize, probability: f64, rows: &mut Vec<SummaryRow>) -> Result<()> {
-        let (series, chains, len) = (&self.manifest.series[at], self.chains(), self.per_chain());
+        let series = &self.manifest.series[at];
+        let chains = self.chains();
+        let len = self.per_chain();
         if let Body::Summaries(_) = self.body {
             let (moments, count) = self.moments(at)?;
             rows.extend(moments.into_iter().enumerate().map(|(element, moments)| {
@@ -161,12 +165,11 @@ impl Draws {
             }));
             return Ok(());
         }
-        let (mixing, width) = (
-            (len >= FEWEST_DRAWS).then(|| Mixing::new(chains, len)),
-            (BLOCK / (chains * len)).max(1),
-        );
+        let mixing = (len >= FEWEST_DRAWS).then(|| Mixing::new(chains, len));
+        let width = (BLOCK / (chains * len)).max(1);
         for first in (0..series.count()).step_by(width) {
-            let (elements, mut block) = (first..series.count().min(first + width), Vec::new());
+            let elements = first..series.count().min(first + width);
+            let mut block = Vec::new();
             (0..chains)
                 .try_for_each(|chain| self.read(at, chain, 0..len, elements.clone(), &mut block))?;
             for element in elements.clone() {

@@ -208,7 +208,8 @@ impl Guide for AutoLowRank {
             Part::all(&self.settings, trace).into_iter().partition(|part| part.latent.is_whole);
         others.iter().for_each(|part| part.guide(|| None));
         let rank = trace.dim(&format!("({} factors)", self.rank), self.rank);
-        let (columns, scores) = (column(rank), trace.noise(rank).normal());
+        let columns = column(rank);
+        let scores = trace.noise(rank).normal();
         let loadings = |Part { latent, free, .. }: &Part| {
             // Loadings of 0 would be a saddle point.
             let start = 0.1 * latent.full_noise().and(rank).normal();

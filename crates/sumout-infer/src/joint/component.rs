@@ -59,7 +59,8 @@ impl Joint {
             .collect();
         let plates: Dims =
             variables.iter().flat_map(|dim| self.variables[dim].plates.to_vec()).collect();
-        let (names, plates) = (self.names(&variables), quoted_dims(graph, &plates));
+        let names = self.names(&variables);
+        let plates = quoted_dims(graph, &plates);
         let (kind, message) = match refusal {
             Refusal::CrossedPlates { .. } => (
                 ErrorKind::IntractablePlates,
@@ -104,10 +105,8 @@ impl<'a> Component<'a> {
         links.retain(|link| all.has(link.state));
         let variables = joint.on_side(&all, in_guide);
         for link in &mut links {
-            (link.start_variables, link.next_variables) = (
-                link.start_variables.intersection(&variables),
-                link.next_variables.intersection(&variables),
-            );
+            link.start_variables = link.start_variables.intersection(&variables);
+            link.next_variables = link.next_variables.intersection(&variables);
         }
 
         let grouping = members.iter().find_map(|member| member.grouping);
@@ -221,7 +220,8 @@ impl<'a> Component<'a> {
         extra: Option<Factor>,
     ) -> Result<(Elimination, Factor)> {
         let mut elimination = Elimination::new(ring);
-        (elimination.links, elimination.grouping) = (self.links.clone(), self.grouping);
+        elimination.links = self.links.clone();
+        elimination.grouping = self.grouping;
         elimination.doubts = self.is_hasty.then(Vec::new);
         for dim in self.variables.iter() {
             let variable = &self.joint.variables[dim];
@@ -291,7 +291,8 @@ impl<'a> Component<'a> {
         plates: Dims,
         sign: f64,
     ) -> Result<Term> {
-        let (graph, site) = (&mut record.graph, &self.members[0].site);
+        let graph = &mut record.graph;
+        let site = &self.members[0].site;
         if !graph[site.scale].dims.within(&plates.union(&self.given)) {
             let sites = quoted(self.members.iter().map(|member| &*member.site.name));
             let message = format!(
@@ -302,11 +303,13 @@ impl<'a> Component<'a> {
         enter(graph, site);
         let weighted = graph.mul_or_zero(node, site.scale);
         let elements = self.expectation(graph, weighted, &plates)?;
-        let (total, mut factor) = (graph.sum(elements, &plates), graph.constant(sign));
+        let total = graph.sum(elements, &plates);
+        let mut factor = graph.constant(sign);
         for (batch, subsample) in
             plates.iter().filter_map(|dim| Some((*dim, record.subsamples.get(dim)?)))
         {
-            let (all, some) = (graph.size(subsample.full), graph.size(batch));
+            let all = graph.size(subsample.full);
+            let some = graph.size(batch);
             let ratio = graph.binary(Binary::Div, all, some);
             factor = graph.mul(factor, ratio);
         }

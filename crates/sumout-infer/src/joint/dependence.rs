@@ -33,8 +33,8 @@ impl Fact {
         if let (Some(own), Some(theirs)) = (self.grouping, other.grouping) {
             self.mixed = self.mixed.or((own != theirs).then(|| (other.grouped[0], theirs.plate)));
         }
-        (self.grouping, self.mixed) =
-            (self.grouping.or(other.grouping), self.mixed.or(other.mixed));
+        self.grouping = self.grouping.or(other.grouping);
+        self.mixed = self.mixed.or(other.mixed);
         self.direct.absorb(&other.direct)
             | self.grouped.absorb(&other.grouped)
             | (before != (self.grouping, self.mixed))
@@ -116,7 +116,8 @@ impl Dependence {
         joint: &Joint,
         member: &Member,
     ) -> Result<(Dims, Option<Grouping>)> {
-        let (mut fact, plates) = (Fact::default(), member.site.plate_set());
+        let mut fact = Fact::default();
+        let plates = member.site.plate_set();
         member.roots().iter().for_each(|root| _ = fact.absorb(&self.0[root]));
         let outside = |variables: &Dims, inside: &Dims| {
             variables.iter().find_map(|variable| {
@@ -145,7 +146,8 @@ impl Dependence {
         state: DimId,
         node: NodeId,
     ) -> Result<Dims> {
-        let (fact, state) = (&self.0[&node], &joint.variables[&state]);
+        let fact = &self.0[&node];
+        let state = &joint.variables[&state];
         match fact.mixed.or(fact.grouping.map(|grouping| (fact.grouped[0], grouping.plate))) {
             Some(mixed) => mixing(graph, joint, mixed).site(&state.name).at(state.line).fail(),
             None => Ok(fact.all()),
@@ -154,7 +156,8 @@ impl Dependence {
 }
 
 fn mixing(graph: &Graph, joint: &Joint, (variable, plate): (DimId, DimId)) -> NewError {
-    let (name, plate) = (joint.names(&[variable]), quoted_dims(graph, &[plate]));
+    let name = joint.names(&[variable]);
+    let plate = quoted_dims(graph, &[plate]);
     let message = format!(
         "it combines elements of {name} along the plate {plate}, but {name} is summed out one element at a time; move this site into {plate}, or declare one site for each element in a loop"
     );

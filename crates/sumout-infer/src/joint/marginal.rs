@@ -11,7 +11,8 @@ use super::{Joint, Member};
 impl Joint {
     /// `variables`, which the guide enumerates, and all that the guide draws them from.
     fn ancestors(&self, variables: &Dims) -> Dims {
-        let (mut all, mut pending) = (variables.clone(), variables.to_vec());
+        let mut all = variables.clone();
+        let mut pending = variables.to_vec();
         while let Some(variable) = pending.pop() {
             let link =
                 || self.links.iter().find(|link| link.state == variable).map(Link::variables);

@@ -112,8 +112,10 @@ impl Joint {
             };
             sites.iter().enumerate().map(member).collect()
         };
-        let (guide, model) = (members(guide, true), members(model, false));
-        (joint.guide, joint.model) = (guide, model);
+        let guide = members(guide, true);
+        let model = members(model, false);
+        joint.guide = guide;
+        joint.model = model;
         if !joint.variables.is_empty() {
             joint.enumerate(graph, finite_carries)?;
         }
@@ -172,10 +174,8 @@ impl Joint {
                 unreachable!("chains are carries")
             };
             let start = graph[carry].args[0];
-            let (start_variables, next_variables) = (
-                dependence.of_link(graph, self, state, start)?,
-                dependence.of_link(graph, self, state, next)?,
-            );
+            let start_variables = dependence.of_link(graph, self, state, start)?;
+            let next_variables = dependence.of_link(graph, self, state, next)?;
             let spare =
                 graph.add_dim(&format!("{}'", graph.dim_name(state)), Extent::SameAs(state));
             let [start, next] = [start, next].map(|node| match rewrite.apply(graph, node) {
@@ -243,10 +243,8 @@ impl Joint {
             let dim = match chains.iter().find(|other| definition(other.0) == definition(carry)) {
                 Some(&(_, twin)) => *self.by_leaf.entry(carry).or_insert(twin),
                 None => {
-                    let (name, in_guide) = (
-                        format!("previous {}", cause.name),
-                        causes.iter().all(|dim| self.variables[dim].in_guide),
-                    );
+                    let name = format!("previous {}", cause.name);
+                    let in_guide = causes.iter().all(|dim| self.variables[dim].in_guide);
                     let variable = Variable {
                         line,
                         plates: graph[carry].dims.clone(),

@@ -124,13 +124,14 @@ pub fn run(
         ..DiagNutsSettings::default()
     };
     settings.adapt_options.step_size_settings.target_accept = schedule.target_accept;
-    let (density, mut rng) =
-        (RefCell::new(density), ChaCha8Rng::seed_from_u64(seed(schedule, number)));
+    let density = RefCell::new(density);
+    let mut rng = ChaCha8Rng::seed_from_u64(seed(schedule, number));
     let mut chain = settings
         .new_chain(number as u64, CpuMath::new(Target(&density)), &mut rng)
         .map_err(|cause| failed(&cause))?;
     chain.set_position(start).map_err(|cause| failed(&cause))?;
-    let (mut divergences, mut row_len) = (0, 0);
+    let mut divergences = 0;
+    let mut row_len = 0;
     for iteration in 0..schedule.tune + schedule.draws {
         let (position, _, stats, progress) =
             chain.expanded_draw().map_err(|cause| failed(&cause))?;

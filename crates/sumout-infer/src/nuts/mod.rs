@@ -191,13 +191,15 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
         Program { record, versions, outputs }: &Program,
         sizes: &Sizes,
     ) -> Result<(MemoryReport, Resources)> {
-        let (Schedule { chains, draws, max_depth, .. }, graph) = (self.schedule, &record.graph);
+        let Schedule { chains, draws, max_depth, .. } = self.schedule;
+        let graph = &record.graph;
         let own = Resources {
             threads: (self.resources.thread_count() / chains).max(1),
             budget: Some(usize::MAX),
             ..self.resources.clone()
         };
-        let (target, per_chain) = (own.executor()?.target(), ("chains".to_owned(), chains));
+        let target = own.executor()?.target();
+        let per_chain = ("chains".to_owned(), chains);
         let numbers = outputs
             .latents
             .iter()
@@ -217,7 +219,8 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
         let report = |own: &Resources| {
             let mut report =
                 Schedules::new(record, versions.clone(), own, target, sizes)?.report(None);
-            let (one, held) = (report.peak_bytes, total_bytes(&kept));
+            let one = report.peak_bytes;
+            let held = total_bytes(&kept);
             for buffer in report.buffers.iter_mut().filter(|_| chains > 1) {
                 buffer.dims.insert(0, per_chain.clone());
                 buffer.bytes = buffer.bytes.saturating_mul(chains);
@@ -243,7 +246,8 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
                 rise,
             ))
         };
-        let (whole, budget) = (report(&own)?, Budget { bytes: self.resources.budget, held: 0 });
+        let whole = report(&own)?;
+        let budget = Budget { bytes: self.resources.budget, held: 0 };
         let limit = budget.limit(whole.peak_bytes);
         let share = Resources {
             budget: Some(
@@ -298,7 +302,8 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
                 self.starts.filter(|starts| starts.find(name, false).is_ok())
             {
                 starts.check_not_empty()?;
-                let (series, mut elements) = (density.session.series_of(name, starts)?, Vec::new());
+                let series = density.session.series_of(name, starts)?;
+                let mut elements = Vec::new();
                 let draw = starts.per_chain() - 1 - number / starts.chains() % starts.per_chain();
                 starts.read(
                     series,
@@ -325,7 +330,8 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
         data: &Data,
         mut watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
     ) -> Result<Draws> {
-        let (program, schedule) = (self.program(data)?, &self.schedule);
+        let program = self.program(data)?;
+        let schedule = &self.schedule;
         let (_, own) = self.planned(&program, &bind::sizes(&program.record, Outline::of(data))?)?;
         let chains: Vec<_> = (0..schedule.chains)
             .map(|number| self.prepare(program.clone(), own.clone(), data, number))

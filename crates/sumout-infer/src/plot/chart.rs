@@ -92,8 +92,8 @@ pub fn span(values: impl Iterator<Item = f64>) -> [f64; 2] {
 
 /// A tick's number, with enough digits to tell it from its neighbours on an axis over `range`.
 fn tick(x: f64, [low, high]: [f64; 2]) -> String {
-    let (finest, largest) =
-        ((high - low).log10().floor() - 1.0, low.abs().max(high.abs()).log10().floor());
+    let finest = (high - low).log10().floor() - 1.0;
+    let largest = low.abs().max(high.abs()).log10().floor();
     let trim = |digits: &str| {
         if digits.contains('.') {
             digits.trim_end_matches('0').trim_end_matches('.')
@@ -115,8 +115,8 @@ impl Panel {
     fn draw(&self, area: &DrawingArea<SVGBackend, Shift>) -> DrawResult<(), SVGBackend<'static>> {
         let points = || self.curves.iter().flat_map(|curve| &curve.points);
         let floor = self.curves.iter().any(|curve| curve.is_area).then_some(0.0);
-        let (xs, [low, high]) =
-            (span(points().map(|point| point.0)), span(points().map(|point| point.1).chain(floor)));
+        let xs = span(points().map(|point| point.0));
+        let [low, high] = span(points().map(|point| point.1).chain(floor));
         let named = self.curves.iter().filter(|curve| !curve.name.is_empty()).count();
         // The legend gets room of its own above the curves.
         let ys = [
@@ -184,7 +184,8 @@ impl Panel {
 
 /// Writes `panels` in rows of `columns`, each row `height` pixels high.
 pub fn write(path: &Path, panels: &[Panel], columns: usize, height: u32) -> Result<()> {
-    let (mut svg, rows) = (String::new(), panels.len().div_ceil(columns).max(1));
+    let mut svg = String::new();
+    let rows = panels.len().div_ceil(columns).max(1);
     let drawn = {
         let page =
             SVGBackend::with_string(&mut svg, (WIDTH, height * rows as u32)).into_drawing_area();

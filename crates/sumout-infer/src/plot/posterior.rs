@@ -22,7 +22,8 @@ fn finite_and_sorted(mut values: Vec<f64>) -> Vec<f64> {
 
 /// The density of `values` in each of `bins` equal parts of `range`.
 fn histogram(values: &[f64], [low, high]: [f64; 2], bins: usize) -> Vec<f64> {
-    let (width, mut heights) = ((high - low) / bins as f64, vec![0.0; bins]);
+    let width = (high - low) / bins as f64;
+    let mut heights = vec![0.0; bins];
     for x in values.iter().filter(|x| (low..=high).contains(*x)) {
         heights[(((x - low) / width) as usize).min(bins - 1)] +=
             1.0 / (width * values.len() as f64);
@@ -36,8 +37,10 @@ fn density(values: Vec<f64>) -> Vec<(f64, f64)> {
     if sorted.is_empty() {
         return Vec::new();
     }
-    let (count, [low, high]) = (sorted.len() as f64, span(sorted.iter().copied()));
-    let (heights, width) = (histogram(&sorted, [low, high], GRID), (high - low) / GRID as f64);
+    let count = sorted.len() as f64;
+    let [low, high] = span(sorted.iter().copied());
+    let heights = histogram(&sorted, [low, high], GRID);
+    let width = (high - low) / GRID as f64;
     let spread = (Moments::of(sorted.iter().copied()).squares / count)
         .sqrt()
         .min((quantile(&sorted, 0.75) - quantile(&sorted, 0.25)) / 1.34);
@@ -64,7 +67,8 @@ impl Draws {
         path: impl AsRef<Path>,
     ) -> Result<()> {
         self.check_not_empty()?;
-        let (mut panels, stride) = (Vec::new(), self.per_chain().div_ceil(LONGEST_TRACE));
+        let mut panels = Vec::new();
+        let stride = self.per_chain().div_ceil(LONGEST_TRACE);
         for name in names {
             let at = self.find(name, false)?;
             let count = self.manifest.series[at].count();
@@ -110,8 +114,8 @@ pub fn plot_histogram<'a>(
     path: impl AsRef<Path>,
 ) -> Result<()> {
     let values = finite_and_sorted(values.into().to_vec());
-    let ([low, high], bins) =
-        (span(values.iter().copied()), (2 * values.len().isqrt()).clamp(1, BINS));
+    let [low, high] = span(values.iter().copied());
+    let bins = (2 * values.len().isqrt()).clamp(1, BINS);
     let along = |at: usize, of: usize| low + (high - low) * at as f64 / of as f64;
     let bars = histogram(&values, [low, high], bins)
         .into_iter()

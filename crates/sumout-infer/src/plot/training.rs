@@ -71,7 +71,8 @@ impl Fit {
     /// `plots`.
     pub fn plot_memory(&self, path: impl AsRef<Path>) -> Result<()> {
         let plan = self.session.schedule();
-        let (live, held) = (plan.live_bytes(), plan.peak_bytes() - plan.work_bytes());
+        let live = plan.live_bytes();
+        let held = plan.peak_bytes() - plan.work_bytes();
         let width = live.len().div_ceil(MOST_MOMENTS).max(1);
         let fullest: Vec<&[usize; 2]> = live
             .chunks(width)

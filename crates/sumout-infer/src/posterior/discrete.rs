@@ -45,16 +45,15 @@ impl Posterior<'_> {
     pub fn marginals(&mut self, site: &str) -> Result<Array> {
         let objective = self.objective.clone();
         let (at, member, own) = objective.summed_out(site)?;
-        let (mut graph, plates) = (self.session().record.graph.clone(), member.site.plate_set());
+        let mut graph = self.session().record.graph.clone();
+        let plates = member.site.plate_set();
         let weights = if objective.joint.variables[&own].in_guide {
             let log_weights = objective.joint.guide_marginal(&mut graph, &Dims::one(own), None)?;
             graph.unary(Unary::Exp, log_weights)
         } else {
             // A marginal is the slope of the log evidence in a factor of that variable alone.
-            let (component, probe) = (
-                objective.component(&graph, at)?,
-                graph.placeholder(plates.union(&[own]), Ty::Float),
-            );
+            let component = objective.component(&graph, at)?;
+            let probe = graph.placeholder(plates.union(&[own]), Ty::Float);
             let extra = Factor { node: probe, plates, variables: Dims::one(own) };
             let (_, evidence) = component.eliminate(&mut graph, Ring::Sum, Some(extra))?;
             let mean = component.expectation(&mut graph, evidence.node, &evidence.plates)?;
@@ -93,7 +92,8 @@ impl Posterior<'_> {
         let mut components: Vec<Component> = in_guide.collect::<Result<_>>()?;
         components.push(objective.component(&graph, at)?);
         components.retain(|component| !component.variables.is_empty());
-        let (mut choices, mut scores) = (FxHashMap::default(), Vec::new());
+        let mut choices = FxHashMap::default();
+        let mut scores = Vec::new();
         for component in components {
             let (elimination, best) = component.eliminate(&mut graph, Ring::Max, None)?;
             elimination.choose(&mut graph, &mut choices);

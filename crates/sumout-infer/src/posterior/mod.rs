@@ -62,7 +62,8 @@ impl Runner<'_> {
         {
             let at = (draw as u128 * (stored.chains() * stored.per_chain()) as u128
                 / self.draws as u128) as usize;
-            let (chain, at) = (at / stored.per_chain(), at % stored.per_chain());
+            let chain = at / stored.per_chain();
+            let at = at % stored.per_chain();
             values.clear();
             stored.read(
                 series,
@@ -193,12 +194,14 @@ impl<'a> Posterior<'a> {
         beside: &[BufferReport],
         body: impl FnOnce(&mut Runner) -> Result<T>,
     ) -> Result<T> {
-        let (report, stored, draws, seed) =
-            (self.memory(beside), self.stored.clone(), self.draws, self.seed);
+        let report = self.memory(beside);
+        let stored = self.stored.clone();
+        let draws = self.draws;
+        let seed = self.seed;
         let session = self.session();
         session.budget().admit(&report, crate::budget::KEEP_LESS)?;
-        let (budget, aside) =
-            (session.resources.budget, report.peak_bytes - session.memory().peak_bytes);
+        let budget = session.resources.budget;
+        let aside = report.peak_bytes - session.memory().peak_bytes;
         session.resources.budget = budget.map(|bytes| bytes - aside);
         let result = session.with_query(graph.clone(), roots, |machine, query| {
             body(&mut Runner {
@@ -221,10 +224,8 @@ impl<'a> Posterior<'a> {
             .iter()
             .any(|&node| matches!(graph[node].op, sumout_ir::Op::Random(..)));
         let draws = if is_random || self.stored.is_some() { self.draws } else { 1 };
-        let (dims, mut totals) = (
-            named_sizes(&graph, order, self.session().sizes()),
-            vec![0.0; self.session().sizes().count(order)],
-        );
+        let dims = named_sizes(&graph, order, self.session().sizes());
+        let mut totals = vec![0.0; self.session().sizes().count(order)];
         self.replay(graph, vec![node], &[], |runner| {
             (0..draws).try_for_each(|draw| {
                 let mut totals = totals.iter_mut();
@@ -256,7 +257,8 @@ impl<'a> Posterior<'a> {
 
     /// Why draw number `draw`, the last that was run, is not finite.
     pub(crate) fn explain(&mut self, draw: usize) -> Error {
-        let (objective, key) = (self.objective.clone(), Key::new(!self.seed, draw as u64));
+        let objective = self.objective.clone();
+        let key = Key::new(!self.seed, draw as u64);
         diagnose::explain_loss(self.session(), &objective, key)
     }
 }

@@ -18,7 +18,8 @@ impl Posterior<'_> {
         from_prior: bool,
         observations: Observations,
     ) -> Result<(Graph, NodeId, Vec<DimId>)> {
-        let (objective, session) = (self.objective.clone(), self.session());
+        let objective = self.objective.clone();
+        let session = self.session();
         let mut graph = session.record.graph.clone();
         let mut replay =
             Replay::new(&objective, &session.record, &mut graph, from_prior, &|graph, roots| {
@@ -64,8 +65,10 @@ impl Posterior<'_> {
 
     /// Makes the draws and keeps them as one chain, for a summary, for ArviZ, or to start a sampler.
     pub fn keep(&mut self, keep: &Keep) -> Result<Draws> {
-        let (objective, draws, seed, session) =
-            (self.objective.clone(), self.draws, self.seed, self.session());
+        let objective = self.objective.clone();
+        let draws = self.draws;
+        let seed = self.seed;
+        let session = self.session();
         let mut graph = session.record.graph.clone();
         let kept = keep.nodes(&objective, &session.record, &mut graph, &|graph, roots| {
             session.holds(graph, roots)
@@ -82,7 +85,8 @@ impl Posterior<'_> {
             resources: session.resources.afresh(),
         };
         self.replay(graph, kept.nodes.clone(), &buffers, |runner| {
-            let (mut recorder, mut row) = (Recorder::new(keep, run)?, Vec::new());
+            let mut recorder = Recorder::new(keep, run)?;
+            let mut row = Vec::new();
             for draw in 0..draws {
                 row.clear();
                 runner.run(draw)?;
@@ -136,7 +140,8 @@ impl Posterior<'_> {
     /// The mean ELBO over the draws, with a KL weight of 1. On new data, it is a held-out score.
     pub fn elbo(&mut self) -> Result<f64> {
         self.check_has_guide()?;
-        let (mut graph, mut rewrite) = (self.session().record.graph.clone(), Rewrite::default());
+        let mut graph = self.session().record.graph.clone();
+        let mut rewrite = Rewrite::default();
         rewrite.replace(graph.input(self.objective.kl_weight).node, graph.constant(1.0));
         let loss =
             graph.add_all(&self.objective.terms.iter().map(|term| term.total).collect::<Vec<_>>());
@@ -147,9 +152,11 @@ impl Posterior<'_> {
 
     /// Each site of the model at the first draw, for debugging.
     pub fn sites(&mut self) -> Result<SiteTable> {
-        let (objective, session) = (self.objective.clone(), self.session());
-        let (mut graph, sites, mut outputs) =
-            (session.record.graph.clone(), &objective.neutral.0, Vec::new());
+        let objective = self.objective.clone();
+        let session = self.session();
+        let mut graph = session.record.graph.clone();
+        let sites = &objective.neutral.0;
+        let mut outputs = Vec::new();
         let mut rewrite =
             Replay::new(&objective, &session.record, &mut graph, false, &|graph, roots| {
                 session.holds(graph, roots)
@@ -160,10 +167,8 @@ impl Posterior<'_> {
             let kept =
                 site.masks.iter().fold(log_prob, |kept, &mask| graph.select_or(mask, kept, 0.0));
             let weighted = graph.binary(Binary::MulOrZero, kept, site.scale);
-            let (total, first) = (
-                graph.sum(weighted, &site.plate_set()),
-                graph.typed_constant(0.0, sumout_ir::Ty::Index),
-            );
+            let total = graph.sum(weighted, &site.plate_set());
+            let first = graph.typed_constant(0.0, sumout_ir::Ty::Index);
             let is_empty = self.session().sizes().count(&site.order()) == 0;
             let value = if is_empty {
                 graph.constant(f64::NAN)

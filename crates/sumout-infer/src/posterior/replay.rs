@@ -45,7 +45,8 @@ impl<'a> Replay<'a> {
         from_prior: bool,
         holds: Holds,
     ) -> Result<Self> {
-        let (joint, mut rewrite) = (&objective.joint, Rewrite::default());
+        let joint = &objective.joint;
+        let mut rewrite = Rewrite::default();
         let mut choices = FxHashMap::default();
         for in_guide in [true, false].into_iter().filter(|_| !from_prior) {
             for members in joint.components(in_guide) {

@@ -68,7 +68,8 @@ fn is_regrouping(a: &[usize], b: &[usize]) -> bool {
         });
         products.collect()
     };
-    let (a, b) = (blocks(a), blocks(b));
+    let a = blocks(a);
+    let b = blocks(b);
     a.is_subset(&b) || b.is_subset(&a) || (a.contains(&0) && b.contains(&0))
 }
 
@@ -99,7 +100,8 @@ impl<'a> Needs<'a, '_> {
 
     /// Checks `data` against every input.
     pub fn bind(&self, data: &'a Data) -> Result<Binding<'a>> {
-        let (graph, outline) = (&self.record.graph, Outline::of(data));
+        let graph = &self.record.graph;
+        let outline = Outline::of(data);
         let labels = labels::settle(self.record, outline)?;
         let sizes = self.sizes(outline, &labels)?;
         for (name, given) in &outline.labels {
@@ -137,7 +139,8 @@ impl<'a> Needs<'a, '_> {
                     _ => return self.missing(input, outline).fail(),
                 };
             if len != sizes.count(order) {
-                let (needed, shape) = (sizes.count(order), shape(graph, order, &sizes));
+                let needed = sizes.count(order);
+                let shape = shape(graph, order, &sizes);
                 let message = format!(
                     "it has {len} elements, but needs {needed} ({shape}); resize the input or the dimension"
                 );
@@ -157,10 +160,11 @@ impl<'a> Needs<'a, '_> {
         sizes: &Sizes,
         labels: &Labels,
     ) -> Result<Elements<'a>> {
-        let (graph, name, number) = (&self.record.graph, self.name(input), &*column.number);
-        let (order, refuse) = (&graph.input(input.id).order, |message: String| {
-            self.error(input, ErrorKind::InvalidInput, message).fail()
-        });
+        let graph = &self.record.graph;
+        let name = self.name(input);
+        let number = &*column.number;
+        let order = &graph.input(input.id).order;
+        let refuse = |message: String| self.error(input, ErrorKind::InvalidInput, message).fail();
         if column.len == sizes.count(order)
             && !is_regrouping(
                 &column.shape,
@@ -212,7 +216,8 @@ impl<'a> Needs<'a, '_> {
         sizes: &Sizes,
         source: &dyn Fn(usize) -> f64,
     ) -> Result<()> {
-        let (graph, declared) = (&self.record.graph, self.record.graph.input(input.id));
+        let graph = &self.record.graph;
+        let declared = self.record.graph.input(input.id);
         let end = match (graph[declared.node].ty, input.range) {
             (Ty::Float, _) => return Ok(()),
             (_, range) => range.map_or(2, |range| sizes[range]),

@@ -31,7 +31,8 @@ pub fn sizes_or(
 
 impl Needs<'_, '_> {
     pub(super) fn sizes(&self, outline: &Outline, labels: &Labels) -> Result<Sizes> {
-        let (graph, record) = (&self.record.graph, self.record);
+        let graph = &self.record.graph;
+        let record = self.record;
         let mut known: FxHashMap<DimId, usize> = FxHashMap::default();
         let mut given: Vec<(&String, &usize)> = outline.sizes.iter().collect();
         given.sort_unstable();

@@ -15,7 +15,8 @@ fn versine(angle: Value) -> Value {
 /// The midpoint rule, which converges geometrically on a periodic or vanishing integrand.
 fn integral(from: Value, to: Value, integrand: impl Fn(Value) -> Value) -> Value {
     const NODES: usize = 48;
-    let (nodes, spacing) = (repeats(NODES), (to - from) / NODES as f64);
+    let nodes = repeats(NODES);
+    let spacing = (to - from) / NODES as f64;
     integrand(from + spacing * (nodes.positions() + 0.5)).sum(nodes) * spacing
 }
 
@@ -25,10 +26,12 @@ fn reach(concentration: Value) -> Value {
 }
 
 fn draw_around_zero(concentration: Value, noise: &Noise) -> Value {
-    let (rounds, kappa) = (repeats(24), concentration.detach());
+    let rounds = repeats(24);
+    let kappa = concentration.detach();
     let noises = noise.and(rounds);
     // The versine is at least 2 (angle / π)², which makes a normal an envelope.
-    let (z, is_peaked) = (noises.normal(), kappa.gt(0.5));
+    let z = noises.normal();
+    let is_peaked = kappa.gt(0.5);
     let candidates = is_peaked.select(FRAC_PI_2 * z / kappa.sqrt(), TAU * (noises.uniform() - 0.5));
     let ln_share = is_peaked.select(0.5 * z.square(), 0.0) - kappa * versine(candidates);
     let angle = first_accepted(
@@ -39,7 +42,8 @@ fn draw_around_zero(concentration: Value, noise: &Noise) -> Value {
     );
 
     // The implicit gradient integrates the score over the side on which it has one sign.
-    let (size, end) = (angle.abs(), reach(kappa));
+    let size = angle.abs();
+    let end = reach(kappa);
     let weight = |t: Value| (kappa * (versine(size) - versine(t))).exp();
     let mean =
         integral(0.0.into(), end, |t| versine(t) * weight(t)) / integral(0.0.into(), end, weight);

@@ -66,7 +66,8 @@ distribution! {
     NegativeBinomial(mean: Positive, concentration: Positive) on Count,
     |x| {
         // Likelihood × prior / posterior of a Poisson rate, taken at the rate's posterior mean.
-        let (moving, mean) = (mean, mean.detach());
+        let moving = mean;
+        let mean = mean.detach();
         let prior_rate = concentration / mean;
         let rate = ((concentration + x) / (prior_rate + 1.0)).detach();
         let density = |shape: Value, by: Value| standard_gamma(shape, by * rate, by.ln() + rate.ln());
@@ -109,7 +110,8 @@ impl Binomial {
     }
 
     fn draw_with(&self, noise: CountNoise) -> Value {
-        let ([(success, _), (failure, _)], total) = (self.outcomes(), self.total);
+        let [(success, _), (failure, _)] = self.outcomes();
+        let total = self.total;
         let mode = ((total + 1.0) * success).floor().minimum(total);
         noise.draw([total * success, total * success * failure, mode, total], |count| {
             self.log_density(count)
@@ -123,7 +125,8 @@ impl Distribution for Binomial {
     }
 
     fn log_density(&self, x: Value) -> Value {
-        let ([success, failure], total) = (self.outcomes(), self.total);
+        let [success, failure] = self.outcomes();
+        let total = self.total;
         outcome(x, total, success.0, success.1) + outcome(total - x, total, failure.0, failure.1)
             - all_trials(total)
     }
@@ -200,10 +203,11 @@ impl Distribution for Multinomial {
 
     /// Each outcome in turn takes a binomial share of the trials that remain.
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        let (Self { total, probs, dim }, uniforms) = (*self, CountNoise::new(noise));
+        let Self { total, probs, dim } = *self;
+        let uniforms = CountNoise::new(noise);
         Some(dim.fold(false, Value::from(0.0).broadcast(&noise.dims[..]), |counts, at| {
-            let (own, later) =
-                (probs.at_dim(dim, at), dim.positions().gt(at).select(probs, 0.0).sum(dim));
+            let own = probs.at_dim(dim, at);
+            let later = dim.positions().gt(at).select(probs, 0.0).sum(dim);
             let share = later.gt(0.0).select(own / (own + later), 1.0);
             dim.positions().eq(at).select(
                 Binomial::new(total - counts.sum(dim), share).draw_with(uniforms.at(dim, at)),
@@ -224,7 +228,8 @@ impl Distribution for DirichletMultinomial {
     }
 
     fn log_density(&self, x: Value) -> Value {
-        let (Self { total, concentration, dim }, sum) = (*self, self.concentration.sum(self.dim));
+        let Self { total, concentration, dim } = *self;
+        let sum = self.concentration.sum(self.dim);
         prior_outcome(x, total, concentration, sum).sum(dim) - all_prior_trials(total, sum)
     }
 

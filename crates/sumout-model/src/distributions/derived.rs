@@ -86,7 +86,8 @@ impl<D: Distribution, T: Transform> Distribution for Transformed<D, T> {
     }
 
     fn log_density(&self, y: Value) -> Value {
-        let (x, event) = (self.1.inverse(y), self.event_dims());
+        let x = self.1.inverse(y);
+        let event = self.event_dims();
         // A bound that stands for infinity has no density.
         x.is_finite().all(&event[..]).select(
             self.0.log_density(x) - self.1.log_slope(x).broadcast(&event[..]).sum(event),

@@ -134,7 +134,8 @@ impl OrderedLogistic {
         cuts: impl Into<Dim>,
         categories: impl Into<Dim>,
     ) -> Self {
-        let (cuts, categories) = (cuts.into(), categories.into());
+        let cuts = cuts.into();
+        let categories = categories.into();
         categories.require(
             "size",
             categories.size(),

@@ -108,7 +108,8 @@ impl Distribution for Beta {
     }
 
     fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
-        let (shapes, total) = ([self.alpha, self.beta], self.alpha + self.beta);
+        let shapes = [self.alpha, self.beta];
+        let total = self.alpha + self.beta;
         let constant = total.ln_gamma() - self.alpha.ln_gamma() - self.beta.ln_gamma();
         Some(ExponentialForm {
             family: "beta",
@@ -161,10 +162,10 @@ impl Distribution for Dirichlet {
     }
 
     fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
-        let (Self { concentration: shapes, dim }, total) =
-            (*self, self.concentration.sum(self.dim));
-        let (constant, mean) =
-            (total.ln_gamma() / dim.size() - shapes.ln_gamma(), shapes.digamma() - total.digamma());
+        let Self { concentration: shapes, dim } = *self;
+        let total = self.concentration.sum(self.dim);
+        let constant = total.ln_gamma() / dim.size() - shapes.ln_gamma();
+        let mean = shapes.digamma() - total.digamma();
         Some(ExponentialForm {
             family: "dirichlet",
             weights: [shapes - 1.0, 0.0.into()],

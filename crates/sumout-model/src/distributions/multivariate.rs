@@ -101,8 +101,8 @@ impl Distribution for LowRankMultivariateNormal {
     }
 
     fn log_density(&self, x: Value) -> Value {
-        let (Self { loc, cov_factor, cov_diag, rows, rank }, other) =
-            (*self, self.rank.hidden_alias("column"));
+        let Self { loc, cov_factor, cov_diag, rows, rank } = *self;
+        let other = self.rank.hidden_alias("column");
         let weighted = cov_factor / cov_diag;
         let root = (weighted.dot(cov_factor.rename(rank, other), rows)
             + rank.positions().eq(other.positions()))
@@ -167,7 +167,8 @@ impl Distribution for LkjCholesky {
     }
 
     fn log_density(&self, x: Value) -> Value {
-        let (row, shapes) = (self.rows.positions(), self.shapes());
+        let row = self.rows.positions();
+        let shapes = self.shapes();
         let by_row = (2.0 * shapes - 2.0).mul_or_zero(x.rename(self.columns, self.rows).ln())
             + shapes.ln_gamma_rise(0.5 * row)
             - 0.5 * PI.ln() * row;
@@ -179,7 +180,8 @@ impl Distribution for LkjCholesky {
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        let (row, column) = (self.rows.positions(), self.columns.positions());
+        let row = self.rows.positions();
+        let column = self.columns.positions();
         let diagonal =
             (0.5 * (ln_standard_gamma(self.shapes(), &noise.without(self.columns)) + LN_2)).exp();
         let unscaled = column.lt(row).select(noise.normal(), column.eq(row).select(diagonal, 0.0));

@@ -22,7 +22,8 @@ pub fn first_accepted(rounds: Dim, candidates: Value, accepted: Value, otherwise
 ///
 /// Marsaglia and Tsang (2000) draw for the shape plus 1, which a uniform power then lowers.
 pub fn ln_standard_gamma(shape: Value, noise: &Noise) -> Value {
-    let (rounds, d) = (repeats(6), shape + 2.0 / 3.0);
+    let rounds = repeats(6);
+    let d = shape + 2.0 / 3.0;
     let noises = noise.and(rounds);
     let z = noises.normal();
     let ln_v = 3.0 * (z / (9.0 * d).sqrt()).ln_1p();
@@ -39,8 +40,8 @@ pub fn ln_gamma_slope(shape: Value, x: Value, ln_x: Value) -> Value {
     let offset = x.ln_ratio(ln_x, shape) - shape.digamma_rest();
 
     // Up to 1: the derivative of the alternating series of the incomplete gamma function.
-    let (mut power, mut series) =
-        (Value::from(1.0), (ln_x - (shape + 1.0).ln() - (shape + 1.0).digamma_rest()) / shape);
+    let mut power = Value::from(1.0);
+    let mut series = (ln_x - (shape + 1.0).ln() - (shape + 1.0).digamma_rest()) / shape;
     for n in (1..12).map(f64::from) {
         power *= x * (-1.0 / n);
         series += power * (offset - 1.0 / (shape + n)) / (shape + n);
@@ -78,7 +79,8 @@ impl CountNoise {
         [mean, variance, mode, most]: [Value; 4],
         log_density: impl Fn(Value) -> Value,
     ) -> Value {
-        let (Self(rounds, u, v), e) = (self, std::f64::consts::E);
+        let Self(rounds, u, v) = self;
+        let e = std::f64::consts::E;
         let width = (8.0 / e).sqrt() * (variance + 0.5).sqrt() + (3.0 - (12.0 / e).sqrt());
         let count = (mean + 0.5 + width * (v - 0.5) / u).floor();
         let accepted = count.ge(0.0)

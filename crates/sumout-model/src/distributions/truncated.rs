@@ -64,7 +64,8 @@ impl TruncatedNormal {
     fn standard(&self) -> Standard {
         let Self { loc, scale, low, high } = *self;
         let is_mirrored = (high - loc).lt(loc - low);
-        let (unit, bound) = (is_mirrored.select(-scale, scale), is_mirrored.select(high, low));
+        let unit = is_mirrored.select(-scale, scale);
+        let bound = is_mirrored.select(high, low);
         Standard {
             unit,
             bound,
@@ -82,8 +83,10 @@ impl Distribution for TruncatedNormal {
 
     fn log_density(&self, x: Value) -> Value {
         let standard = self.standard();
-        let (Standard { unit, bound, near, far, width }, middle) = (&standard, standard.middle());
-        let (inside, constant) = ((x - *bound) / *unit, self.scale.ln() + 0.5 * TAU.ln());
+        let Standard { unit, bound, near, far, width } = &standard;
+        let middle = standard.middle();
+        let inside = (x - *bound) / *unit;
+        let constant = self.scale.ln() + 0.5 * TAU.ln();
 
         let around_mode = -0.5 * ((x - self.loc) / self.scale).square()
             - ((-far.normal_tail() - (-*near).normal_tail()).ln_1p() + constant);
@@ -111,9 +114,11 @@ impl Distribution for TruncatedNormal {
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        let (standard, u) = (self.standard(), noise.uniform());
+        let standard = self.standard();
+        let u = noise.uniform();
         let Standard { unit, bound, near, far, width } = standard;
-        let (below, above) = ((-near).normal_tail(), far.normal_tail());
+        let below = (-near).normal_tail();
+        let above = far.normal_tail();
         let [lower, upper] = [(below, u), (above, 1.0 - u)]
             .map(|(outside, share)| outside + share * (1.0 - below - above));
 

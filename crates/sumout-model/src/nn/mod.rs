@@ -33,7 +33,8 @@ fn affine(
     bias: Option<&str>,
     fan: &[Dim],
 ) -> Value {
-    let (mut x, mut columns) = (x, inputs.to_vec());
+    let mut x = x;
+    let mut columns = inputs.to_vec();
     // A value never has a dimension twice, so a square matrix needs an alias.
     for column in &mut columns {
         let repeated = attempt(|tracer| {
@@ -45,7 +46,8 @@ fn affine(
         });
         if let Some(name) = repeated.flatten() {
             let alias = column.alias(&name);
-            (x, *column) = (x.rename(*column, alias), alias);
+            x = x.rename(*column, alias);
+            *column = alias;
         }
     }
     let product = x.dot(uniform(weight, &[outputs, &columns].concat(), fan), columns);
@@ -81,7 +83,8 @@ impl Linear {
     /// Its output for `x`.
     #[track_caller]
     pub fn apply(&self, x: Value) -> Value {
-        let (name, bias) = (&self.name, format!("{}.bias", self.name));
+        let name = &self.name;
+        let bias = format!("{}.bias", self.name);
         on_behalf_of(Some(name), Location::caller(), || {
             affine(
                 x,

@@ -49,8 +49,8 @@ impl Cell<'_> {
 
     fn gru(&self, x: Value, h: Value) -> Value {
         let (from_input, from_state) = self.sides(x, h);
-        let ([reset_x, update_x, new_x], [reset_h, update_h, new_h]) =
-            (self.each(from_input), self.each(from_state));
+        let [reset_x, update_x, new_x] = self.each(from_input);
+        let [reset_h, update_h, new_h] = self.each(from_state);
         let new = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh();
         new + (update_x + update_h).sigmoid() * (h - new)
     }

@@ -59,7 +59,8 @@ impl Value {
     /// the matrix is not positive definite, the factor has NaN.
     #[track_caller]
     pub fn cholesky(self, rows: impl Into<Dim>, columns: impl Into<Dim>) -> Value {
-        let (rows, columns) = (rows.into(), columns.into());
+        let rows = rows.into();
+        let columns = columns.into();
         on_behalf_of(None, Location::caller(), || {
             rows.fold(false, self, |matrix, at| {
                 let column = matrix.at_dim(columns, at);

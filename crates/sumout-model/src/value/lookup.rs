@@ -39,7 +39,8 @@ impl Value {
     pub fn at(self, index: impl Into<Value>) -> Value {
         let index = index.into();
         let dim = attempt(|tracer| {
-            let (table, graph) = (tracer.entry(self)?, &tracer.record.graph);
+            let table = tracer.entry(self)?;
+            let graph = &tracer.record.graph;
             let Some(Range::Dim(range)) = tracer.entry(index)?.range else {
                 let message = "this is a number, not an index; declare an input with `indices`, make a latent `Categorical`, or look up whole numbers with `at_dim`";
                 return new_error(ErrorKind::InvalidValue, message).fail();
@@ -50,7 +51,8 @@ impl Value {
             if kin.contains(&root) || kin.len() == 1 {
                 return Ok(tracer.dim_handle(kin[0]));
             }
-            let (range, own) = (graph.dim_name(root), quoted_dims(graph, &table.dims));
+            let range = graph.dim_name(root);
+            let own = quoted_dims(graph, &table.dims);
             let message = format!(
                 "the index ranges over `{range}`, but the table's dimensions are {own}; name one with `at_dim`"
             );
@@ -62,9 +64,12 @@ impl Value {
     /// Looks this table up along `dim`, at any whole numbers. A position outside `dim` gives NaN.
     #[track_caller]
     pub fn at_dim(self, dim: impl Into<Dim>, index: impl Into<Value>) -> Value {
-        let (dim, index) = (dim.into(), index.into());
+        let dim = dim.into();
+        let index = index.into();
         let is_safe = attempt(|tracer| {
-            let (id, entry, graph) = (tracer.dim(dim)?, tracer.entry(index)?, &tracer.record.graph);
+            let id = tracer.dim(dim)?;
+            let entry = tracer.entry(index)?;
+            let graph = &tracer.record.graph;
             let is_safe = tracer.indexes(&entry, id);
             if let (false, Some(position), Some(size)) =
                 (is_safe, graph.as_constant(entry.node), graph.fixed_size(id))
@@ -86,7 +91,8 @@ impl Value {
     #[track_caller]
     pub(crate) fn clamped_to(self, dim: Dim) -> Value {
         make(|tracer| {
-            let (dim, index) = (tracer.dim(dim)?, tracer.entry(self)?);
+            let dim = tracer.dim(dim)?;
+            let index = tracer.entry(self)?;
             let is_safe = tracer.indexes(&index, dim);
             let graph = &mut tracer.record.graph;
             let node = match graph.as_constant(index.node) {
@@ -105,7 +111,8 @@ impl Value {
     #[track_caller]
     pub(crate) fn look_up(self, dim: Dim, position: Value) -> Value {
         make(|tracer| {
-            let (table, position) = (tracer.entry(self)?, tracer.entry(position)?);
+            let table = tracer.entry(self)?;
+            let position = tracer.entry(position)?;
             let along = tracer.dims_in(&table, &[dim])?;
             let is_minibatch = tracer
                 .record
@@ -126,16 +133,21 @@ impl Value {
     /// give 0, so `x.slice(time, -1.0, time)` is x at the step before.
     #[track_caller]
     pub fn slice(self, from: impl Into<Dim>, start: impl Into<Value>, to: impl Into<Dim>) -> Value {
-        let (from, start, to) = (from.into(), start.into(), to.into());
+        let from = from.into();
+        let start = start.into();
+        let to = to.into();
         [from, to].into_iter().for_each(Dim::require_exact_positions);
         make(|tracer| {
-            let (x, start, to) = (tracer.number(self)?, tracer.number(start)?, tracer.dim(to)?);
+            let x = tracer.number(self)?;
+            let start = tracer.number(start)?;
+            let to = tracer.dim(to)?;
             let rest = x.dims.without(&tracer.dims_in(&x, &[from])?);
             if rest.has(to) || !start.dims.is_empty() {
                 let message = "a slice needs one number as its start, and a dimension that the value does not have yet; use `at_dim` for anything else";
                 return new_error(ErrorKind::DimensionMismatch, message).fail();
             }
-            let (from, graph) = (tracer.dim(from)?, &mut tracer.record.graph);
+            let from = tracer.dim(from)?;
+            let graph = &mut tracer.record.graph;
             let offset = graph.unary(Unary::Floor, start.node);
             Ok(Entry {
                 node: graph.shift(x.node, from, to, offset),
@@ -149,7 +161,9 @@ impl Value {
     /// must be their total.
     #[track_caller]
     pub fn concat(parts: &[(Value, Dim)], into: impl Into<Dim>) -> Value {
-        let (into, mut start, mut joined) = (into.into(), Value::from(0.0), Value::from(0.0));
+        let into = into.into();
+        let mut start = Value::from(0.0);
+        let mut joined = Value::from(0.0);
         for &(part, dim) in parts {
             joined += part.slice(dim, -start, into);
             start += dim.size();
@@ -167,9 +181,11 @@ impl Value {
     /// has both, this is its diagonal.
     #[track_caller]
     pub fn rename(self, from: impl Into<Dim>, to: impl Into<Dim>) -> Value {
-        let (from, to) = (from.into(), to.into());
+        let from = from.into();
+        let to = to.into();
         attempt(|tracer| {
-            let (both, graph) = ([tracer.dim(from)?, tracer.dim(to)?], &tracer.record.graph);
+            let both = [tracer.dim(from)?, tracer.dim(to)?];
+            let graph = &tracer.record.graph;
             if !graph.same_size(both[0], both[1]) {
                 let message = format!(
                     "{} may differ in size; make one an `alias` of the other",

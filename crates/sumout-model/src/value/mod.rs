@@ -287,10 +287,12 @@ impl Value {
     /// reaches neither the result nor its gradient.
     #[track_caller]
     pub fn select(self, yes: impl Into<Value>, no: impl Into<Value>) -> Value {
-        let (yes, no) = (yes.into(), no.into());
+        let yes = yes.into();
+        let no = no.into();
         make(|tracer| {
-            let (condition, mut a, mut b) =
-                (tracer.condition(self)?, tracer.entry(yes)?, tracer.entry(no)?);
+            let condition = tracer.condition(self)?;
+            let mut a = tracer.entry(yes)?;
+            let mut b = tracer.entry(no)?;
             let graph = &tracer.record.graph;
             if graph[a.node].ty != graph[b.node].ty || !tracer.same_range(a.range, b.range) {
                 (a, b) = (tracer.number(yes)?, tracer.number(no)?);

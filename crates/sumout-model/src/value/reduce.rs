@@ -69,7 +69,8 @@ impl Value {
     /// Whether this condition holds anywhere along `dims`.
     #[track_caller]
     pub fn any(self, dims: impl IntoDims) -> Value {
-        let (condition, dims) = (make(|tracer| tracer.condition(self)), dims.into_dims());
+        let condition = make(|tracer| tracer.condition(self));
+        let dims = dims.into_dims();
         if dims.is_empty() { condition } else { condition.reduce(dims, Graph::any) }
     }
 

@@ -111,7 +111,8 @@ impl Value {
         const SERIES: [f64; 6] =
             [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0];
         composed(|| {
-            let (lifted, r) = (self + 10.0, 1.0 / (self + 10.0));
+            let lifted = self + 10.0;
+            let r = 1.0 / (self + 10.0);
             let at_lifted =
                 lifted.ln() - r * (0.5 + r * polynomial(r.square(), SERIES.into_iter()));
             (0..10).rev().fold(at_lifted, |rest, rung| rest - 1.0 / (self + f64::from(rung)))
@@ -135,7 +136,8 @@ impl Value {
     pub fn sin(self) -> Value {
         composed(|| {
             let turns = (self / PI + 0.5).floor();
-            let (rest, sign) = (self - turns * PI, 1.0 - 2.0 * turns + 4.0 * (0.5 * turns).floor());
+            let rest = self - turns * PI;
+            let sign = 1.0 - 2.0 * turns + 4.0 * (0.5 * turns).floor();
             sign * rest
                 * polynomial(
                     rest.square(),

@@ -62,7 +62,9 @@ impl Site<'_> {
     }
 
     pub(super) fn forwarding(&self) -> Forwarding {
-        let (placer, tasks, mut found) = (self.placer, self.placer.tasks, Forwarding::default());
+        let placer = self.placer;
+        let tasks = self.placer.tasks;
+        let mut found = Forwarding::default();
         // The padding of a piece of a row is the next piece.
         let cuts_rows = |&id: &usize| {
             placer.loops[id].piece != Piece::Step && Some(placer.loops[id].dim) == self.dim
@@ -127,8 +129,8 @@ impl Site<'_> {
         {
             let skipped = position.saturating_mul(view.layout.stride(dim));
             view.layout.axes.retain(|axis| axis.0 != dim);
-            (view.start, view.layout.len) =
-                (view.start.saturating_add(skipped), view.layout.len.saturating_sub(skipped));
+            view.start = view.start.saturating_add(skipped);
+            view.layout.len = view.layout.len.saturating_sub(skipped);
         }
         view
     }

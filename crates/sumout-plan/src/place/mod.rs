@@ -106,7 +106,8 @@ impl<'a> Placer<'a> {
     }
 
     fn touch(&mut self, value: TaskId, region: usize, adjoint: bool) {
-        let (owner, path) = (self.owner(value), &self.paths[region]);
+        let owner = self.owner(value);
+        let path = &self.paths[region];
         let usage = self.usages[owner.0].get_or_insert(Usage {
             life: (region, region),
             depth: path.len(),
@@ -121,7 +122,8 @@ impl<'a> Placer<'a> {
     }
 
     fn make_buffers(&mut self) {
-        let (tasks, end) = (self.tasks, self.paths.len());
+        let tasks = self.tasks;
+        let end = self.paths.len();
         for task in (0..tasks.len()).map(TaskId) {
             let is_output = tasks[task].output
                 || tasks[task].overwritten_by.is_some_and(|update| tasks[update].output);
@@ -130,7 +132,8 @@ impl<'a> Placer<'a> {
                 continue;
             };
             if is_output {
-                (usage.life.1, usage.depth) = (end, 0);
+                usage.life.1 = end;
+                usage.depth = 0;
                 self.usages[task.0] = Some(usage.clone());
             } else if usage.life.0 == usage.life.1 && self.target.tiled {
                 continue;
@@ -201,7 +204,8 @@ impl<'a> Placer<'a> {
 
     /// `value` as seen from inside `path`; `whole(dim)` says where no loop may narrow it.
     pub fn view(&self, value: TaskId, path: &[usize], whole: impl Fn(DimId) -> bool) -> View {
-        let (tasks, owner) = (self.tasks, self.owner(value));
+        let tasks = self.tasks;
+        let owner = self.owner(value);
         let (place, layout, depth) = match tasks.op(owner) {
             Some(Op::Const(bits)) => (Place::Const(f64::from_bits(*bits)), Layout::default(), 0),
             Some(Op::Input(input)) => {

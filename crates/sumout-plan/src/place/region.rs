@@ -47,8 +47,8 @@ impl Site<'_> {
 
     /// The values that live in tiles, each with its first row, and the rows that they take together.
     fn tile_rows(&self, forwarding: &Forwarding) -> (Vec<(TaskId, usize)>, usize) {
-        let (tasks, mut lives) =
-            (self.placer.tasks, FxHashMap::<TaskId, (usize, usize)>::default());
+        let tasks = self.placer.tasks;
+        let mut lives = FxHashMap::<TaskId, (usize, usize)>::default();
         for (turn, &task) in self.members.iter().enumerate() {
             tasks[task].args.iter().chain([&task]).for_each(|&value| {
                 lives.entry(forwarding.holder(value)).or_insert((turn, turn)).1 = turn
@@ -71,7 +71,8 @@ impl Site<'_> {
 
     /// How `task` lays out its partial results, if it has any.
     fn partial(&self, task: TaskId) -> Option<Layout> {
-        let (tasks, dims) = (self.placer.tasks, self.unstepped(&self.placer.tasks[task].dims));
+        let tasks = self.placer.tasks;
+        let dims = self.unstepped(&self.placer.tasks[task].dims);
         let is_kept = tasks.shapes.innermost(&dims) == self.dim
             && self
                 .dim
@@ -112,7 +113,9 @@ impl Site<'_> {
 
     /// The steps of the recurrence that the region is all of, if no position of it needs another.
     fn chain_steps(&self, has_partials: bool) -> Option<usize> {
-        let (tasks, (&last, outer), dim) = (self.placer.tasks, self.path.split_last()?, self.dim?);
+        let tasks = self.placer.tasks;
+        let (&last, outer) = self.path.split_last()?;
+        let dim = self.dim?;
         let written: FxHashSet<TaskId> =
             self.members.iter().map(|&task| self.placer.owner(task)).collect();
         let strays = |&task: &TaskId| {
@@ -132,8 +135,9 @@ impl Site<'_> {
 
     /// How `task` sees its argument `slot`.
     fn argument(&self, task: TaskId, slot: usize, tiles: &FxHashMap<TaskId, View>) -> View {
-        let (placer, tasks, value) =
-            (self.placer, self.placer.tasks, self.placer.tasks[task].args[slot]);
+        let placer = self.placer;
+        let tasks = self.placer.tasks;
+        let value = self.placer.tasks[task].args[slot];
         let view = tiles.get(&value).cloned().unwrap_or_else(|| {
             placer.view(value, self.path, |dim| tasks.looks_up(task, slot, dim))
         });
@@ -169,7 +173,9 @@ impl Site<'_> {
 
     /// The region, the scratch that it needs, and how many chunks it can have.
     fn fused(&self) -> (Region, usize, usize) {
-        let (placer, tasks, forwarding) = (self.placer, self.placer.tasks, self.forwarding());
+        let placer = self.placer;
+        let tasks = self.placer.tasks;
+        let forwarding = self.forwarding();
         let (local, scratch_rows) = self.tile_rows(&forwarding);
         let mut partials_len: usize = 0;
         let mut place = |layout: Layout| {
@@ -181,8 +187,8 @@ impl Site<'_> {
         // Threads write the partial results of neighbouring chunks, which must not share a cache line.
         let partials_len = partials_len.saturating_add(7) / 8 * 8;
 
-        let (positions, steps) =
-            (self.dim.map_or(1, |dim| self.extent(dim)), self.chain_steps(partials_len > 0));
+        let positions = self.dim.map_or(1, |dim| self.extent(dim));
+        let steps = self.chain_steps(partials_len > 0);
         let slabs = self
             .slab
             .map(|slab| (placer.extent(self.path, slab.dim).div_ceil(slab.piece), slab.piece));
@@ -264,11 +270,10 @@ impl Site<'_> {
 
     /// Like [`Site::fused`], for a matrix product.
     fn product(&self) -> (Region, usize, usize) {
-        let (placer, task) = (self.placer, self.members[0]);
-        let (mut instruction, mut factors) = (
-            self.instruction(task, None, &FxHashMap::default()),
-            [0, 1].map(|slot| placer.tasks[task].args[slot]),
-        );
+        let placer = self.placer;
+        let task = self.members[0];
+        let mut instruction = self.instruction(task, None, &FxHashMap::default());
+        let mut factors = [0, 1].map(|slot| placer.tasks[task].args[slot]);
         let lacking = |view: &View| -> Dims {
             instruction
                 .loop_dims
@@ -277,16 +282,15 @@ impl Site<'_> {
                 .filter(|&dim| view.layout.stride(dim) == 0)
                 .collect()
         };
-        let (mut columns, terms) =
-            (lacking(&instruction.args[0]), self.rows(&lacking(&instruction.out)));
-        let (rows, kept) = (
-            lacking(&instruction.args[1]),
-            instruction.loop_dims.without(&lacking(&instruction.out)),
-        );
+        let mut columns = lacking(&instruction.args[0]);
+        let terms = self.rows(&lacking(&instruction.out));
+        let rows = lacking(&instruction.args[1]);
+        let kept = instruction.loop_dims.without(&lacking(&instruction.out));
         let batch = kept.without(&rows).without(&columns);
         if placer.tasks.shapes.innermost(&kept).is_some_and(|dim| rows.has(dim)) {
             instruction.args.swap(0, 1);
-            (columns, factors) = (rows, [factors[1], factors[0]]);
+            columns = rows;
+            factors = [factors[1], factors[0]];
         }
         let inner = placer.tasks.shapes.innermost(&columns).expect("a product has columns");
         let width = self
@@ -294,10 +298,9 @@ impl Site<'_> {
             .div_ceil(WIDEST_PANEL)
             .saturating_mul(WIDEST_PANEL)
             .saturating_mul(self.rows(&columns.without(&[inner])));
-        let (right, is_outside) = (
-            &placer.tasks[factors[1]],
-            placer.usages[factors[1].0].as_ref().is_none_or(|usage| usage.depth < self.path.len()),
-        );
+        let right = &placer.tasks[factors[1]];
+        let is_outside =
+            placer.usages[factors[1].0].as_ref().is_none_or(|usage| usage.depth < self.path.len());
         let stays = |info: &super::LoopInfo| {
             info.piece == Piece::Step
                 && !right.dims.has(info.dim)
