@@ -432,10 +432,10 @@ fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
     };
     let mut fit = Svi::new(hmm, ()).build(&data([0.0; 4])).unwrap();
     let mut reference = Svi::new(hmm, ()).device(Device::Reference).build(&data([0.0; 4])).unwrap();
-    let hasty = fit.fused_loops();
+    let speculative = fit.fused_loops();
     let peak = fit.memory().peak_bytes;
     assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut reference), 1e-5);
-    assert_eq!(fit.fused_loops(), hasty);
+    assert_eq!(fit.fused_loops(), speculative);
 
     fit.set_data(&data([0.0, 400.0, 0.0, 0.0])).unwrap();
     // Only the path 1, 2 explains the second point; the last two steps add what they would alone.
@@ -447,5 +447,5 @@ fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
     let expected = 2.0 * std::f64::consts::TAU.ln() + 4f64.ln() + 0.125 + 0.5 * 399.0f64.powi(2)
         - (tail(2.0) + tail(3.0)).ln();
     assert_close(&[fit.step().unwrap()], &[3.0 * expected], 1e-6);
-    assert!(fit.fused_loops() != hasty && fit.memory().reserved_bytes <= peak);
+    assert!(fit.fused_loops() != speculative && fit.memory().reserved_bytes <= peak);
 }

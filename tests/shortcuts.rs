@@ -11,7 +11,7 @@ fn check(model: impl Fn(&Trace), data: &Data, parameter: &str, breaking: &[f64])
     let svi = Svi::new(model, ()).precision(Precision::F64).device(device_for(Precision::F64));
     let mut fit = svi.build(data).unwrap();
     let start = fit.value(parameter).unwrap();
-    let hasty = loss_and_gradients(&mut fit);
+    let speculative = loss_and_gradients(&mut fit);
     let schedule = fit.fused_loops();
     assert_eq!(
         schedule,
@@ -26,7 +26,7 @@ fn check(model: impl Fn(&Trace), data: &Data, parameter: &str, breaking: &[f64])
     assert_ne!(fit.fused_loops(), schedule);
 
     fit.set(parameter, &*start).unwrap();
-    assert_close(&hasty, &loss_and_gradients(&mut fit), 1e-10);
+    assert_close(&speculative, &loss_and_gradients(&mut fit), 1e-10);
 }
 
 #[test]

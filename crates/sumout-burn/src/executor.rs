@@ -72,7 +72,7 @@ fn visit_flat<B: Backend>(
 
 impl<B: Backend> Executor for Burn<B> {
     fn target(&self) -> Target {
-        Target::whole(self.maker.precision)
+        Target::unfused(self.maker.precision)
     }
 
     fn release(&mut self, input: InputId) {

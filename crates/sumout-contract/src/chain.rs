@@ -73,7 +73,7 @@ impl Elimination {
         factors.retain(|factor| factor.node != zero);
 
         // With shortcuts, the message is carried as weights, not as their logarithms.
-        let as_weights = self.doubts.is_some();
+        let as_weights = self.misspeculations.is_some();
         let nothing = graph.constant(f64::from(as_weights));
         let future = graph.carry(time.reversed(), nothing, &around.union(&spares));
         let mut node =

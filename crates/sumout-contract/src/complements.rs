@@ -26,12 +26,12 @@ fn parts(graph: &Graph, [first, second]: [NodeId; 2]) -> Option<([NodeId; 3], Di
     .then(|| ([x, a, b], over.clone()))
 }
 
-/// `log_density` with the rewrite made. Adds to `doubts` how many of the tables' entries are too
+/// `log_density` with the rewrite made. Adds to `misspeculations` how many of the tables' entries are too
 /// large for it.
 pub fn merge_complements(
     graph: &mut Graph,
     log_density: NodeId,
-    doubts: &mut Vec<NodeId>,
+    misspeculations: &mut Vec<NodeId>,
 ) -> NodeId {
     // Only the sums and masks above a density are searched, so no recurrence is rebuilt.
     let top = graph.cone_until(&[log_density], |node| {
@@ -55,9 +55,9 @@ pub fn merge_complements(
         let terms = graph.mul_or_zero(x, gap);
         let is_safe = graph.with_number(Binary::LessOrEqual, size, LARGEST);
         let sums = [terms, b].map(|part| graph.sum(part, &over));
-        let is_doubtful = graph.unary(Unary::Not, is_safe);
-        let count = graph.to_float(is_doubtful);
-        doubts.push(graph.sum(count, &graph[count].dims.clone()));
+        let is_unreliable = graph.unary(Unary::Not, is_safe);
+        let count = graph.to_float(is_unreliable);
+        misspeculations.push(graph.sum(count, &graph[count].dims.clone()));
         rewrite.replace(node, graph.add(sums[0], sums[1]));
         is_changed = true;
     }

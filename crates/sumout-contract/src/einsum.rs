@@ -34,7 +34,7 @@ pub struct Elimination {
     pub origins: FxHashMap<DimId, Origin>,
     /// If set, sums may take a shortcut that fails when factors conflict. Each that does adds the
     /// count of its elements that may have failed; the result is exact if all counts are 0.
-    pub doubts: Option<Vec<NodeId>>,
+    pub misspeculations: Option<Vec<NodeId>>,
     /// Log terms that shortcuts have as weights of at most 1, with those weights.
     pub(crate) weights: FxHashMap<NodeId, NodeId>,
     /// The logarithms of the totals that shortcuts have computed, with those totals.
@@ -52,7 +52,7 @@ impl Elimination {
             ring,
             links: Vec::new(),
             grouping: None,
-            doubts: None,
+            misspeculations: None,
             weights: FxHashMap::default(),
             totals: FxHashMap::default(),
             first_stream: None,

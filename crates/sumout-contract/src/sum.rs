@@ -44,7 +44,7 @@ impl Elimination {
         variables: &Dims,
     ) -> NodeId {
         let is_weighted = terms.iter().any(|term| self.weights.contains_key(term));
-        let groups = self.doubts.as_ref().and_then(|_| {
+        let groups = self.misspeculations.as_ref().and_then(|_| {
             halves(graph, terms, over).or_else(|| is_weighted.then(|| vec![terms.to_vec()]))
         });
         let Some(groups) = groups else {
@@ -86,10 +86,12 @@ impl Elimination {
             is_small,
             &variables.intersection(&graph[total].dims).without(&graph[counts].dims),
         );
-        let is_doubtful = graph.binary(Binary::And, is_small, counts);
-        let count = graph.to_float(is_doubtful);
+        let is_unreliable = graph.binary(Binary::And, is_small, counts);
+        let count = graph.to_float(is_unreliable);
         let log = graph.unary(Unary::Log, total);
-        self.doubts.get_or_insert_default().push(graph.sum(count, &graph[count].dims.clone()));
+        self.misspeculations
+            .get_or_insert_default()
+            .push(graph.sum(count, &graph[count].dims.clone()));
         self.totals.insert(log, total);
         log
     }

@@ -3,7 +3,7 @@
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Dims, InputId, Precision, Role, Sizes, Ty, for_each_offset};
 use sumout_plan::{
-    Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, View,
+    Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, TargetKind, View,
 };
 
 use crate::constants::Constants;
@@ -52,7 +52,7 @@ impl Cpu {
     /// An executor that uses the widest vectors available and at most `threads` threads.
     pub fn new(precision: Precision, threads: usize) -> Self {
         Self {
-            target: Target { fuses, ..Target::tiled(precision, threads.max(1)) },
+            target: Target { precision, kind: TargetKind::Cpu { threads: threads.max(1), fuses } },
             instruction_set: InstructionSet::available().next().expect("scalar code runs anywhere"),
             poison: false,
             inputs: Vec::new(),
@@ -126,7 +126,8 @@ impl Executor for Cpu {
     }
 
     fn push(&mut self, plan: &Plan) -> Result<(), LoadError> {
-        assert!(plan.target.tiled && plan.target.precision == self.target.precision);
+        assert!(matches!(plan.target.kind, TargetKind::Cpu { .. }));
+        assert!(plan.target.precision == self.target.precision);
         let arena = Block::new(self.target.bytes(plan.arena_len))?;
         let scratch = (0..plan.threads)
             .map(|_| Block::new(self.target.bytes(plan.scratch_len)))

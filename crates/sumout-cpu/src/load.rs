@@ -1,7 +1,7 @@
 //! Turns a plan's instructions into kernels and addresses.
 
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
-use sumout_plan::{self as plan, LANES, Layout, Place, Plan, View, Work};
+use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, Plan, View, Work};
 
 use crate::constants::Constants;
 use crate::kernels::{
@@ -118,7 +118,7 @@ impl Loader<'_> {
             tile: planned.tile,
             chunk: planned.chunk,
             slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
-            chain: planned.chain,
+            chain: planned.persistent,
             partials_len: planned.partials_len,
             instructions: Vec::with_capacity(planned.instructions.len()),
             totals: Vec::new(),
@@ -139,7 +139,7 @@ impl Loader<'_> {
             self.instruction(
                 &mut region,
                 planned,
-                around.filter(|_| planned.chain.is_some()),
+                around.filter(|_| planned.persistent.is_some()),
                 instruction,
             );
             region.planned += 1;
@@ -300,7 +300,8 @@ impl Loader<'_> {
                 // Rows that share their indices are taken together.
                 if whole.dim.is_some_and(|dim| operands[2].stride(dim) > 0) {
                     dims.sort_by_key(|&dim| {
-                        operands[2].stride(dim) == 0 && self.plan.shapes.capacity[dim] >= 4
+                        operands[2].stride(dim) == 0
+                            && self.plan.shapes.capacity[dim] >= LOOKUP_ROWS
                     });
                 }
                 Job::Gather { indices: along.len() }

@@ -59,7 +59,7 @@ impl<R: Runtime> Gpu<R> {
 
     fn check_bindable(&self, len: usize) -> Result<(), LoadError> {
         let longest =
-            self.target.hardware.map_or(0, |hardware| hardware.longest_binding) - ALIGNMENT;
+            self.target.hardware().map_or(0, |hardware| hardware.longest_binding) - ALIGNMENT;
         let [len_bytes, most] = [len, longest].map(|cells| amount(self.target.bytes(cells)));
         if len <= longest {
             Ok(())

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::{ComputeClient, Runtime};
 use sumout_ir::Precision;
-use sumout_plan::{Executor, Hardware, Target};
+use sumout_plan::{Executor, Hardware, Target, TargetKind};
 
 use crate::device::{Device, HasRoom};
 use crate::executor::Gpu;
@@ -26,15 +26,11 @@ fn executor<R: Runtime>(
     precision: Precision,
     hardware: Hardware,
 ) -> Box<dyn Executor> {
-    let target = Target::tiled(precision, 1);
-    let bindable =
-        client.properties().memory.max_page_size as usize / target.bytes(1) / ALIGNMENT * ALIGNMENT;
-    let hardware =
-        Some(Hardware { longest_binding: bindable.min(hardware.longest_binding), ..hardware });
-    Box::new(Gpu::new(
-        Device::new(client, has_room, target.bytes(1)),
-        Target { hardware, ..target },
-    ))
+    let element_bytes = Target { precision, kind: TargetKind::Gpu(hardware) }.bytes(1);
+    let page_len = client.properties().memory.max_page_size as usize / element_bytes;
+    let longest_binding = hardware.longest_binding.min(page_len / ALIGNMENT * ALIGNMENT);
+    let kind = TargetKind::Gpu(Hardware { longest_binding, ..hardware });
+    Box::new(Gpu::new(Device::new(client, has_room, element_bytes), Target { precision, kind }))
 }
 
 /// The process's one device for wgpu, as CubeCL and as wgpu know it.

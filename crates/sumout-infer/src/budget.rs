@@ -43,7 +43,7 @@ impl Budget {
         let whole = planner.plan(shapes, &[]);
         let on_device = planner
             .target()
-            .hardware
+            .hardware()
             .map(|hardware| hardware.most_bytes.min(self.bytes.unwrap_or(usize::MAX)));
         let limit = on_device.unwrap_or_else(|| self.limit(whole.peak_bytes()));
         if whole.peak_bytes() <= limit {

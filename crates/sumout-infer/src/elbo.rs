@@ -29,21 +29,21 @@ pub struct Elbo {
     pub loss: NodeId,
     pub terms: Vec<Term>,
     pub steps: Vec<Step>,
-    /// See [`Elimination::doubts`].
-    pub doubts: Vec<NodeId>,
+    /// See [`Elimination::misspeculations`].
+    pub misspeculations: Vec<NodeId>,
 }
 
 impl Elbo {
-    /// `is_hasty` allows the shortcuts of [`Elimination::doubts`].
+    /// `is_speculative` allows the shortcuts of [`Elimination::misspeculations`].
     pub fn new(
         record: &mut Record,
         joint: &Joint,
         kl_weight: NodeId,
-        is_hasty: bool,
+        is_speculative: bool,
     ) -> Result<Self> {
         let mut terms = Vec::new();
         let mut steps = Vec::new();
-        let mut doubts = Vec::new();
+        let mut misspeculations = Vec::new();
         for (at, member) in joint.guide.iter().enumerate() {
             let component = Component::of_guide_site(joint, member)?;
             enter(&mut record.graph, &member.site);
@@ -52,7 +52,7 @@ impl Elbo {
         }
         for members in joint.components(false) {
             let mut component = Component::new(joint, &record.graph, &members, false)?;
-            component.is_hasty = is_hasty;
+            component.is_speculative = is_speculative;
             component.check_scales(record)?;
             let (elimination, Factor { node, plates, .. }) =
                 component.eliminate(&mut record.graph, Ring::Sum, None)?;
@@ -64,7 +64,7 @@ impl Elbo {
                 -1.0,
             )?);
             steps.extend(elimination.steps);
-            doubts.extend(elimination.doubts.unwrap_or_default());
+            misspeculations.extend(elimination.misspeculations.unwrap_or_default());
         }
         record.graph.origin = Origin::default();
         // The guide's terms and the model's priors for the same sites make up the KL divergence.
@@ -81,6 +81,6 @@ impl Elbo {
                 [term.total, term.factor].map(|node| record.graph.mul_or_zero(node, kl_weight));
         }
         let loss = record.graph.add_all(&terms.iter().map(|term| term.total).collect::<Vec<_>>());
-        Ok(Self { loss, terms, steps, doubts })
+        Ok(Self { loss, terms, steps, misspeculations })
     }
 }

@@ -66,7 +66,7 @@ impl Traced {
         let (kl_weight, weight) =
             record.graph.add_input("(KL weight)", &[], Ty::Float, Role::Setting);
         let exact = Elbo::new(&mut record, &joint, weight, false)?;
-        let hasty = (!exact.steps.is_empty())
+        let speculative = (!exact.steps.is_empty())
             .then(|| Elbo::new(&mut record, &joint, weight, true))
             .transpose()?;
         let eliminations = [std::mem::take(&mut record.einsums), exact.steps.clone()].concat();
@@ -78,17 +78,20 @@ impl Traced {
             terms: exact.terms.clone(),
             eliminations,
         };
-        let elbos =
-            hasty.into_iter().filter(|hasty| !hasty.doubts.is_empty()).chain([exact]).collect();
+        let elbos = speculative
+            .into_iter()
+            .filter(|speculative| !speculative.misspeculations.is_empty())
+            .chain([exact])
+            .collect();
         Ok(Self { record, objective, elbos })
     }
 }
 
 /// Drops the branches that are seldom taken from the first of `forms`, and counts those that were due in its
-/// root number `doubts`. The last form stays exact.
-pub fn speculate(graph: &mut Graph, forms: &mut Vec<Vec<NodeId>>, doubts: usize) {
-    if let Some((mut roots, due)) = graph.without_seldom(&forms[0]) {
-        roots[doubts] = graph.add(roots[doubts], due);
+/// root number `misspeculations`. The last form stays exact.
+pub fn speculate(graph: &mut Graph, forms: &mut Vec<Vec<NodeId>>, misspeculations: usize) {
+    if let Some((mut roots, due)) = graph.without_unlikely(&forms[0]) {
+        roots[misspeculations] = graph.add(roots[misspeculations], due);
         forms.splice(..forms.len() - 1, [roots]);
     }
 }

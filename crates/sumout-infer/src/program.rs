@@ -24,7 +24,7 @@ pub const BREACHES_OUTPUT: usize = 1;
 /// The squared norm of all the gradients.
 pub const NORM_OUTPUT: usize = 2;
 /// How many sums may be wrong, because a shortcut has failed.
-pub const DOUBTS_OUTPUT: usize = 3;
+pub const MISSPECULATIONS_OUTPUT: usize = 3;
 
 /// The squared norm of one parameter's gradient.
 pub fn norm_output(parameter: usize) -> usize {
@@ -76,7 +76,7 @@ impl Program {
                     elbo.loss,
                     graph.add(elbo.loss, scores),
                     breaches,
-                    graph.add_all(&elbo.doubts),
+                    graph.add_all(&elbo.misspeculations),
                 ],
                 baselines,
             ]
@@ -87,11 +87,11 @@ impl Program {
         let mut versions = Vec::new();
         for scalars in forms {
             let means = estimators::over_particles(graph, &scalars, objective.particles);
-            let (&[loss, surrogate, breaches, doubts], baselines) =
+            let (&[loss, surrogate, breaches, misspeculations], baselines) =
                 means.split_first_chunk().expect("there are four");
             versions.push(phases(
                 graph,
-                Scalars { loss, surrogate, breaches, doubts, baselines },
+                Scalars { loss, surrogate, breaches, misspeculations, baselines },
                 &parameters,
                 &update,
             ));
@@ -105,14 +105,14 @@ struct Scalars<'a> {
     /// What to differentiate.
     surrogate: NodeId,
     breaches: NodeId,
-    doubts: NodeId,
+    misspeculations: NodeId,
     /// The next value of each.
     baselines: &'a [NodeId],
 }
 
 fn phases(
     graph: &mut Graph,
-    Scalars { loss, surrogate, breaches, doubts, baselines }: Scalars,
+    Scalars { loss, surrogate, breaches, misspeculations, baselines }: Scalars,
     parameters: &[InputId],
     update: &Update,
 ) -> Phases {
@@ -139,11 +139,11 @@ fn phases(
     graph.origin = Origin::default();
     let total = graph.add_all(&norms);
     let total = graph.seal(total);
-    let mut outputs = vec![loss, breaches, total, doubts];
+    let mut outputs = vec![loss, breaches, total, misspeculations];
     outputs.extend(norms.iter().zip(&gradients).flat_map(|(&norm, &gradient)| [norm, gradient]));
-    let verdict = update
-        .guard
-        .map(|guard| (guard.taken, guard.verdict(graph, [loss, total], [breaches, doubts])));
+    let verdict = update.guard.map(|guard| {
+        (guard.taken, guard.verdict(graph, [loss, total], [breaches, misspeculations]))
+    });
     let allowed = verdict.map_or(graph.typed_constant(1.0, Ty::Bool), |(_, [allowed, _])| allowed);
     let mut stores = update.stores(graph, &gradients, total, allowed);
     if let Some((input, [allowed, taken])) = verdict {

@@ -98,7 +98,7 @@ impl Session {
 
     pub fn memory(&self) -> MemoryReport {
         let mut report = self.schedules.report(Some(self.sizes()));
-        if self.machine.target().hardware.is_some() {
+        if self.machine.target().hardware().is_some() {
             report.reserved_bytes = self.machine.activity().pool_reserved_bytes;
         }
         report

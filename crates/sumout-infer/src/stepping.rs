@@ -10,8 +10,8 @@ use sumout_plan::PlanId;
 use crate::guard::{Guard, LONGEST_QUEUE};
 use crate::optimizer::check_not_negative;
 use crate::program::{
-    BREACHES_OUTPUT, DOUBTS_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, NORM_OUTPUT, UPDATE_PHASE,
-    norm_output,
+    BREACHES_OUTPUT, GRADIENT_PHASE, LOSS_OUTPUT, MISSPECULATIONS_OUTPUT, NORM_OUTPUT,
+    UPDATE_PHASE, norm_output,
 };
 use crate::session::Session;
 use crate::{Fit, diagnose};
@@ -64,10 +64,11 @@ impl Fit {
         let plan = self.session.loaded()?;
         let machine = &mut self.session.machine;
         machine.run(plan, GRADIENT_PHASE, key);
-        let [doubts, loss, breaches] = [DOUBTS_OUTPUT, LOSS_OUTPUT, BREACHES_OUTPUT]
-            .map(|output| machine.scalar(plan, output));
+        let [misspeculations, loss, breaches] =
+            [MISSPECULATIONS_OUTPUT, LOSS_OUTPUT, BREACHES_OUTPUT]
+                .map(|output| machine.scalar(plan, output));
         self.session.check_device()?;
-        if doubts != 0.0 {
+        if misspeculations != 0.0 {
             self.session.fall_back();
             return self.differentiate(key);
         }

@@ -263,7 +263,7 @@ fn compound(graph: &mut Graph, function: Compound, x: NodeId, g: Cotangent) -> C
             graph.add(rest, log)
         }
         Compound::LogGammaRest => graph.compound(Compound::DigammaRest, x),
-        Compound::Detach | Compound::Seldom | Compound::DigammaRest => {
+        Compound::Detach | Compound::Unlikely | Compound::DigammaRest => {
             unreachable!("{function:?} is never differentiated")
         }
     };

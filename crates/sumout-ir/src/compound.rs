@@ -34,7 +34,7 @@ pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision
 
 fn lower(graph: &mut Graph, function: Compound, x: NodeId, series: Stirling) -> NodeId {
     match function {
-        Compound::Detach | Compound::Seldom => x,
+        Compound::Detach | Compound::Unlikely => x,
         Compound::Softplus => {
             let magnitude = graph.unary(Unary::Abs, x);
             let exponent = graph.neg(magnitude);

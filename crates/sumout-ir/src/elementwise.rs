@@ -54,14 +54,15 @@ impl Graph {
 
     /// `function(x)`.
     pub fn compound(&mut self, function: Compound, x: NodeId) -> NodeId {
-        if matches!(function, Compound::Detach | Compound::Seldom) && self.as_constant(x).is_some()
+        if matches!(function, Compound::Detach | Compound::Unlikely)
+            && self.as_constant(x).is_some()
         {
             return x;
         }
         self.elementwise(
             Op::Compound(function),
             &[x],
-            if function == Compound::Seldom { Ty::Bool } else { Ty::Float },
+            if function == Compound::Unlikely { Ty::Bool } else { Ty::Float },
         )
     }
 

@@ -33,7 +33,7 @@ mod print;
 pub mod random;
 mod reduce;
 mod rewrite;
-mod seldom;
+mod unlikely;
 
 pub use adjoint::gradients;
 pub use carry::Time;

@@ -152,8 +152,8 @@ impl Unary {
 pub enum Compound {
     /// The identity, with no gradient.
     Detach,
-    /// The identity, on a condition that seldom holds; see [`crate::Graph::without_seldom`].
-    Seldom,
+    /// The identity, on a condition that seldom holds; see [`crate::Graph::without_unlikely`].
+    Unlikely,
     /// ln(1 + e^x).
     Softplus,
     /// ln Γ(x).
@@ -168,7 +168,7 @@ impl Compound {
     /// The function on one number.
     pub fn apply(self, x: f64) -> f64 {
         match self {
-            Self::Detach | Self::Seldom => x,
+            Self::Detach | Self::Unlikely => x,
             Self::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
             _ if x < 0.0 || x.is_nan() => f64::NAN,
             Self::LogGamma => ln_gamma(x),

@@ -11,7 +11,7 @@
 //! let terms = graph.unary(Unary::Exp, x);
 //! let total = graph.sum(terms, &Dims::one(rows));
 //!
-//! let target = Target::tiled(Precision::F32, 1);
+//! let target = Target::cpu(Precision::F32, 1);
 //! let shapes = Shapes::new(&graph, Sizes::fixed(&graph), &target);
 //! let plan = Planner::new(graph, vec![vec![total]], target).plan(&shapes, &[]);
 //! assert!(plan.work_bytes() < 10_000, "the million terms are never stored");
@@ -33,6 +33,7 @@ mod regions;
 mod report;
 mod shapes;
 mod slabs;
+mod target;
 mod tasks;
 pub mod text;
 mod tiling;
@@ -41,8 +42,9 @@ pub use executor::{Activity, Executor, LoadError, PlanId, RegionTime, Source};
 pub use machine::Machine;
 pub use pack::{pack, pack_in_pools};
 pub use plan::{Buffer, Instruction, Loop, Place, Plan, Region, Step, View, Window, Work};
-pub use planner::{Footprint, Hardware, Planner, Split, Target};
+pub use planner::{Planner, Split};
 pub use reference::Reference;
 pub use report::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};
 pub use shapes::{LANES, Layout, Shapes};
-pub use tiling::{PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS};
+pub use target::{Footprint, Hardware, Target, TargetKind};
+pub use tiling::{LOOKUP_ROWS, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS};

@@ -99,7 +99,7 @@ impl Machine {
             .filter(|&input| layout(input) != self.layouts[input.index()].1)
             .collect();
         // On a GPU the inputs share one allocation, and so move together.
-        let together = self.target().hardware.is_some() && !changed.is_empty();
+        let together = self.target().hardware().is_some() && !changed.is_empty();
         if together {
             changed = graph.input_ids().collect();
         }

@@ -92,7 +92,7 @@ pub struct Region {
     pub slab: Option<Split>,
     /// Set if it is the whole body of a recurrence in which no position needs another, so that a chunk can take all
     /// its steps without waiting. Chunks then change no result, and this is the shortest that repays a thread.
-    pub chain: Option<usize>,
+    pub persistent: Option<usize>,
     /// For a matrix product whose second factor the loop around it leaves alone: where that stays packed, and
     /// how many elements there is room for.
     pub packed: Option<(usize, usize)>,

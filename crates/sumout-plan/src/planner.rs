@@ -2,89 +2,15 @@
 
 use std::sync::Arc;
 
-use sumout_ir::{DimId, Graph, NodeId, Op, Precision, Reduction, lower_compounds};
+use sumout_ir::{DimId, Graph, NodeId, Op, Reduction, lower_compounds};
 
 use crate::place::Placer;
 use crate::tasks::Tasks;
-use crate::{Plan, Shapes, pieces};
+use crate::{Footprint, Plan, Shapes, Target, TargetKind, pieces};
 
 /// Values of the data alone are kept from step to step up to this many elements; larger ones are
 /// recomputed, so that a fit holds nothing of the data's size but the data.
 const WORTH_KEEPING: usize = 1024;
-
-/// What the planner must know of an executor.
-#[derive(Clone, Copy, Debug)]
-pub struct Target {
-    /// The type of its numbers.
-    pub precision: Precision,
-    /// Whether it runs fused regions over one arena, not one operation at a time.
-    pub tiled: bool,
-    /// Whether it follows a schedule at all. If not, its plans have only their roots.
-    pub is_scheduled: bool,
-    /// The most threads that it may use.
-    pub threads: usize,
-    /// Whether it has one kernel for the second operation applied to the result of the first.
-    pub fuses: fn(&Op, &Op) -> bool,
-    /// Set for a GPU that runs regions as kernels.
-    pub hardware: Option<Hardware>,
-}
-
-/// What planning and code generation must know of a GPU.
-#[derive(Clone, Copy, Debug)]
-pub struct Hardware {
-    /// How many workgroups fill it.
-    pub groups: usize,
-    /// The fewest operations that repay a thread.
-    pub least_per_thread: usize,
-    /// The operations of a thread that take less time than another launch.
-    pub most_in_one_group: usize,
-    /// How many turns a thread may take round all its loops.
-    pub most_turns: usize,
-    /// The most elements that a kernel can see through one binding.
-    pub longest_binding: usize,
-    /// The most that a fit may hold.
-    pub most_bytes: usize,
-    /// Whether its own exp, log and NaN can be trusted, and it adds floats atomically.
-    pub has_exact_math: bool,
-    /// What a plan takes on it.
-    pub footprint: fn(&Plan) -> Footprint,
-}
-
-/// The elements that a plan takes on a GPU besides its inputs.
-#[derive(Clone, Copy, Debug)]
-pub struct Footprint {
-    /// For its buffers.
-    pub arena: usize,
-    /// For partial results, copies of matrices and uploads.
-    pub scratch: usize,
-}
-
-impl Target {
-    /// An executor of fused regions.
-    pub fn tiled(precision: Precision, threads: usize) -> Self {
-        Self {
-            precision,
-            tiled: true,
-            is_scheduled: true,
-            threads,
-            fuses: |_, _| false,
-            hardware: None,
-        }
-    }
-
-    /// An executor of whole tensors.
-    pub fn whole(precision: Precision) -> Self {
-        Self { tiled: false, ..Self::tiled(precision, 1) }
-    }
-
-    /// The bytes of `elements` numbers.
-    pub fn bytes(&self, elements: usize) -> usize {
-        elements.saturating_mul(match self.precision {
-            Precision::F32 => size_of::<f32>(),
-            Precision::F64 => size_of::<f64>(),
-        })
-    }
-}
 
 /// Takes a dimension in pieces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,7 +33,7 @@ pub struct Planner {
 impl Planner {
     /// `roots` lists what each phase computes. A phase may use the roots of those before it.
     pub fn new(mut graph: Graph, roots: Vec<Vec<NodeId>>, target: Target) -> Self {
-        let scheduled = if target.is_scheduled { &roots[..] } else { &[] };
+        let scheduled = if matches!(target.kind, TargetKind::Evaluator) { &[] } else { &roots[..] };
         let mut lowered =
             lower_compounds(&mut graph, &scheduled.concat(), target.precision).into_iter();
         let phases =
@@ -164,17 +90,17 @@ impl Planner {
             scratch_len: placer.scratch_len,
             partials_len: placer.partials_len,
             packed_len: placer.packed_len,
-            threads: placer.most_chunks.min(self.target.threads),
+            threads: placer.most_chunks.min(self.target.threads()),
             loop_count: placer.loop_count(),
             buffers: placer.buffers,
         };
-        if let Some(hardware) = self.target.hardware {
+        if let Some(hardware) = self.target.hardware() {
             let Footprint { arena, scratch } = (hardware.footprint)(&plan);
             plan.arena_len = arena;
             plan.scratch_len = scratch;
             plan.partials_len = 0;
             plan.packed_len = 0;
-        } else if !self.target.tiled {
+        } else if !self.target.is_fused() {
             plan.arena_len = plan.largest_live_set(|buffer| buffer.layout.len);
         }
         plan

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Evaluator, Graph, InputId, NodeId, Precision, Role, Sizes, Tensor, Ty};
 
-use crate::{Executor, Layout, LoadError, Plan, PlanId, Source, Target};
+use crate::{Executor, Layout, LoadError, Plan, PlanId, Source, Target, TargetKind};
 
 /// The slow and obvious executor.
 pub struct Reference {
@@ -27,7 +27,7 @@ impl Default for Reference {
 
 impl Executor for Reference {
     fn target(&self) -> Target {
-        Target { is_scheduled: false, ..Target::whole(Precision::F64) }
+        Target { precision: Precision::F64, kind: TargetKind::Evaluator }
     }
 
     fn reserve(&mut self, _: InputId, _: &Layout, _: Ty, _: Role) -> Result<(), LoadError> {

@@ -31,7 +31,7 @@ fn schedule_units(
 ) -> Vec<Item> {
     let space = |tasks: &Tasks, task: TaskId| tasks.loop_dims(task).without(stepped.as_slice());
     let along = |tasks: &Tasks, task: TaskId| {
-        tasks.shapes.innermost(&space(tasks, task)).filter(|_| target.tiled)
+        tasks.shapes.innermost(&space(tasks, task)).filter(|_| target.is_fused())
     };
     let time_of = |tasks: &Tasks, unit: &[TaskId]| {
         recurrences::direction(tasks, unit).filter(|_| stepped.is_none())
@@ -39,7 +39,7 @@ fn schedule_units(
 
     // Products first, then short dimensions, and loops last. Each product or loop is a class of its own.
     let class = |(at, unit): (usize, &Vec<TaskId>)| match time_of(tasks, unit) {
-        _ if !target.tiled => (0, None, Some(at)),
+        _ if !target.is_fused() => (0, None, Some(at)),
         Some(_) => (usize::MAX, None, Some(at)),
         None if is_product(tasks, unit[0], stepped) => (0, None, Some(at)),
         None => {
@@ -83,10 +83,10 @@ fn schedule_units(
             });
             continue;
         }
-        if target.tiled && is_product(tasks, members[0], stepped) {
+        if target.is_fused() && is_product(tasks, members[0], stepped) {
             tasks[members[0]].work = Work::Product;
         }
-        let parts = match dim.filter(|_| stepped.is_none() && target.hardware.is_none()) {
+        let parts = match dim.filter(|_| stepped.is_none() && target.hardware().is_none()) {
             Some(dim) => slabs::divide(tasks, in_order(tasks, &members), dim),
             None => vec![(in_order(tasks, &members), None)],
         };
@@ -142,7 +142,7 @@ fn fuse_pairs(
                 && tasks[arg].dims == tasks.loop_dims(user)
                 && has_rows(arg)
                 && tasks[arg].args.iter().all(|&source| tasks[source].overwritten_by.is_none())
-                && tasks.op(arg).is_some_and(|inner| (target.fuses)(inner, outer))
+                && tasks.op(arg).is_some_and(|inner| target.fuses(inner, outer))
         };
         if let Some(slot) = tasks[user].args.iter().take(slots).position(|&arg| fits(arg)) {
             let inner = tasks[user].args.remove(slot);

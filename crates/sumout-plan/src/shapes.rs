@@ -57,7 +57,7 @@ impl Shapes {
                 ranks[time.dim.index()] = 0;
             }
         }
-        Self { capacity, ranks, lanes: if target.tiled { LANES } else { 1 } }
+        Self { capacity, ranks, lanes: if target.is_fused() { LANES } else { 1 } }
     }
 
     /// These shapes for a graph with more fixed dimensions, or without those again.

@@ -17,6 +17,9 @@ const MOST_CHUNKS: usize = 64;
 /// Partial results that all chunks together may take, if one alone takes less than half of it.
 const MOST_PARTIALS: usize = 1 << 17;
 
+/// A gather or a scatter takes rows that share their indices this many at a time.
+pub const LOOKUP_ROWS: usize = 4;
+
 /// A matrix product is taken in blocks of at most this many columns and terms,
 pub const PRODUCT_BLOCK: usize = 256;
 /// and this many rows at a time. Its scratch has room for a block of the right factor after those rows.

@@ -2,11 +2,10 @@
 
 use std::marker::PhantomData;
 
+use sumout_plan::LOOKUP_ROWS;
+
 use super::{Body, Call, Strides};
 use crate::vector::{Real, Vector};
-
-/// Rows that share their indices are taken this many at a time.
-const TOGETHER: usize = 4;
 
 pub struct Move;
 
@@ -88,11 +87,11 @@ unsafe fn for_each_plain<T: Real, Out>(
     visit: impl Fn(*mut Out, *mut T, usize, usize),
 ) {
     let len = call.len;
-    let grouped = if call.strides.row[2] == 0 { call.rows / TOGETHER * TOGETHER } else { 0 };
+    let grouped = if call.strides.row[2] == 0 { call.rows / LOOKUP_ROWS * LOOKUP_ROWS } else { 0 };
     // SAFETY: the caller's promise, for positions below `len`.
     let index = |indices: *mut T, at: usize| unsafe { *indices.add(at) }.index().min(last);
-    for first in (0..grouped).step_by(TOGETHER) {
-        let rows: [_; TOGETHER] =
+    for first in (0..grouped).step_by(LOOKUP_ROWS) {
+        let rows: [_; LOOKUP_ROWS] =
             std::array::from_fn(|row| (call.row(0, first + row), call.row(1, first + row)));
         let indices = call.row(2, 0);
         for at in 0..len {
@@ -162,11 +161,11 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
         let is_side_by_side = strides.row[0] == size_of::<Total>()
             && strides.position[0] == 0
             && strides.row[2..] == [0, 0];
-        let grouped = if is_side_by_side { call.rows / TOGETHER * TOGETHER } else { 0 };
-        for first in (0..grouped).step_by(TOGETHER) {
-            let table = call.row::<[Total; TOGETHER]>(0, first);
+        let grouped = if is_side_by_side { call.rows / LOOKUP_ROWS * LOOKUP_ROWS } else { 0 };
+        for first in (0..grouped).step_by(LOOKUP_ROWS) {
+            let table = call.row::<[Total; LOOKUP_ROWS]>(0, first);
             let indices = index_rows::<V::Real, INDICES>(call, 0);
-            let rows: [*mut V::Real; TOGETHER] =
+            let rows: [*mut V::Real; LOOKUP_ROWS] =
                 std::array::from_fn(|row| call.row(1, first + row));
             for at in 0..len {
                 // SAFETY: positions are below `len`, offsets are clamped, and the rows' cells are neighbours.

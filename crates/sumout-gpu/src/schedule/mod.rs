@@ -142,7 +142,7 @@ impl<'a> Context<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         Self {
             plan,
-            hardware: plan.target.hardware.as_ref().expect("the plan is for a GPU"),
+            hardware: plan.target.hardware().expect("the plan is for a GPU"),
             loops: Vec::new(),
             is_in_chain: false,
         }

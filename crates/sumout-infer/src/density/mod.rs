@@ -14,7 +14,8 @@ use sumout_model::{Data, ErrorKind, Outline, Result, Trace, new_error};
 use sumout_plan::{MemoryReport, PlanId, total_bytes, with_buffers};
 
 use self::program::{
-    BREACHES_OUTPUT, DENSITY_PHASE, DOUBTS_OUTPUT, FIRST_GRADIENT, KEPT_PHASE, Outputs, Program,
+    BREACHES_OUTPUT, DENSITY_PHASE, FIRST_GRADIENT, KEPT_PHASE, MISSPECULATIONS_OUTPUT, Outputs,
+    Program,
 };
 use crate::budget::{Budget, KEEP_LESS};
 use crate::device::{Resources, resource_settings};
@@ -185,9 +186,9 @@ impl LogDensity {
         let plan = self.session.loaded()?;
         let machine = &mut self.session.machine;
         machine.run(plan, DENSITY_PHASE, Key::default());
-        let doubts = machine.scalar(plan, DOUBTS_OUTPUT);
+        let misspeculations = machine.scalar(plan, MISSPECULATIONS_OUTPUT);
         self.session.check_device()?;
-        if doubts != 0.0 {
+        if misspeculations != 0.0 {
             self.session.fall_back();
             return self.run(position);
         }

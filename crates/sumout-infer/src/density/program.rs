@@ -13,7 +13,7 @@ use crate::schedules::Phases;
 use crate::{Keep, diagnose};
 
 pub const BREACHES_OUTPUT: usize = 0;
-pub const DOUBTS_OUTPUT: usize = 1;
+pub const MISSPECULATIONS_OUTPUT: usize = 1;
 /// Each latent's gradient follows, then each addend, then what is kept.
 pub const FIRST_GRADIENT: usize = 2;
 
@@ -111,10 +111,11 @@ impl Program {
                 }
             };
             forms.push(
-                [vec![breaches, graph.add_all(&elbo.doubts), graph.neg(elbo.loss)], nodes].concat(),
+                [vec![breaches, graph.add_all(&elbo.misspeculations), graph.neg(elbo.loss)], nodes]
+                    .concat(),
             );
         }
-        speculate(&mut graph, &mut forms, DOUBTS_OUTPUT);
+        speculate(&mut graph, &mut forms, MISSPECULATIONS_OUTPUT);
         let mut versions = Vec::new();
         for mut outputs in forms {
             let slopes = gradients(&mut graph, outputs[FIRST_GRADIENT], &leaves);

@@ -21,7 +21,7 @@ pub struct Component<'a> {
     pub given: Dims,
     links: Vec<Link>,
     grouping: Option<Grouping>,
-    pub is_hasty: bool,
+    pub is_speculative: bool,
 }
 
 impl Joint {
@@ -128,7 +128,7 @@ impl<'a> Component<'a> {
             variables,
             links,
             grouping,
-            is_hasty: false,
+            is_speculative: false,
         })
     }
 
@@ -147,7 +147,7 @@ impl<'a> Component<'a> {
             given: member.variables.clone(),
             links: Vec::new(),
             grouping: member.grouping,
-            is_hasty: false,
+            is_speculative: false,
         })
     }
 
@@ -222,7 +222,7 @@ impl<'a> Component<'a> {
         let mut elimination = Elimination::new(ring);
         elimination.links = self.links.clone();
         elimination.grouping = self.grouping;
-        elimination.doubts = self.is_hasty.then(Vec::new);
+        elimination.misspeculations = self.is_speculative.then(Vec::new);
         for dim in self.variables.iter() {
             let variable = &self.joint.variables[dim];
             elimination.origins.insert(
@@ -240,10 +240,10 @@ impl<'a> Component<'a> {
             .map(|member| self.factor(graph, member, ring))
             .chain(extra)
             .collect();
-        if let Some(doubts) = &mut elimination.doubts {
-            factors
-                .iter_mut()
-                .for_each(|factor| factor.node = merge_complements(graph, factor.node, doubts));
+        if let Some(misspeculations) = &mut elimination.misspeculations {
+            factors.iter_mut().for_each(|factor| {
+                factor.node = merge_complements(graph, factor.node, misspeculations)
+            });
         }
         let results =
             elimination.plated(graph, factors, |dim| self.joint.variables[&dim].plates.clone());

@@ -101,8 +101,8 @@ impl Distribution for TruncatedNormal {
         let narrow = relative(inside - 0.5 * *width) - (mean.ln() + (self.high - self.low).ln());
         standard
             .is_flat_to(1.0)
-            .seldom()
-            .select(narrow, near.gt(0.0).seldom().select(in_tail, around_mode))
+            .unlikely()
+            .select(narrow, near.gt(0.0).unlikely().select(in_tail, around_mode))
     }
 
     fn parameters(&self) -> Vec<Parameter> {

@@ -130,8 +130,8 @@ impl Value {
     }
 
     /// The same condition. A step leaves out the work for it until it first holds.
-    pub(crate) fn seldom(self) -> Value {
-        self.map_condition(|graph, x| graph.compound(Compound::Seldom, x))
+    pub(crate) fn unlikely(self) -> Value {
+        self.map_condition(|graph, x| graph.compound(Compound::Unlikely, x))
     }
 
     #[track_caller]

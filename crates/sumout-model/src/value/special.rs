@@ -162,7 +162,7 @@ impl Value {
 
     /// ln(1 + x²), where x² itself may overflow.
     pub(crate) fn ln_1p_square(self) -> Value {
-        self.abs().gt(1e15).seldom().select(2.0 * self.abs().ln(), self.square().ln_1p())
+        self.abs().gt(1e15).unlikely().select(2.0 * self.abs().ln(), self.square().ln_1p())
     }
 
     /// ln(x / `base`), accurate where the two are close. `ln_x` may be known where x underflows.

@@ -69,8 +69,8 @@ impl Site<'_> {
         let cuts_rows = |&id: &usize| {
             placer.loops[id].piece != Piece::Step && Some(placer.loops[id].dim) == self.dim
         };
-        if !placer.target.tiled
-            || placer.target.hardware.is_some()
+        if !placer.target.is_fused()
+            || placer.target.hardware().is_some()
             || self.path.iter().any(cuts_rows)
         {
             return found;

@@ -135,7 +135,7 @@ impl<'a> Placer<'a> {
                 usage.life.1 = end;
                 usage.depth = 0;
                 self.usages[task.0] = Some(usage.clone());
-            } else if usage.life.0 == usage.life.1 && self.target.tiled {
+            } else if usage.life.0 == usage.life.1 && self.target.is_fused() {
                 continue;
             }
             // A value that crosses a loop's boundary lives for the whole of that loop.

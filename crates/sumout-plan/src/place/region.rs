@@ -10,7 +10,7 @@ use crate::pack::{Claim, pack};
 use crate::recompute::cost;
 use crate::tasks::{Piece, TaskId};
 use crate::tiling::{Demand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, WIDEST_PANEL};
-use crate::{Instruction, LANES, Layout, Place, Region, Split, View, Work};
+use crate::{Instruction, LANES, LOOKUP_ROWS, Layout, Place, Region, Split, View, Work};
 
 /// A region that is being laid out.
 pub(super) struct Site<'a> {
@@ -85,7 +85,7 @@ impl Site<'_> {
         let is_plain = tasks.op(task).is_some()
             && tasks[task].work != Work::Product
             && tasks[task].overwrites.is_none();
-        (self.placer.target.tiled && is_plain && !is_kept).then(|| {
+        (self.placer.target.is_fused() && is_plain && !is_kept).then(|| {
             self.side_by_side(task).unwrap_or_else(|| tasks.shapes.padded(&dims, extent, 1, true))
         })
     }
@@ -103,16 +103,15 @@ impl Site<'_> {
             && Some(short) != self.dim
             && self.slab.is_none_or(|slab| slab.dim != short);
         let shares_index = !tasks[tasks[task].args[1]].dims.has(short);
-        (is_whole && shares_index && len >= 4 && self.placer.target.hardware.is_none()).then(|| {
-            Layout {
+        (is_whole && shares_index && len >= LOOKUP_ROWS && self.placer.target.hardware().is_none())
+            .then(|| Layout {
                 axes: [(into, len), (short, 1)].into_iter().collect(),
                 len: tasks.shapes.capacity[into].max(1).saturating_mul(len),
-            }
-        })
+            })
     }
 
     /// The steps of the recurrence that the region is all of, if no position of it needs another.
-    fn chain_steps(&self, has_partials: bool) -> Option<usize> {
+    fn persistent_steps(&self, has_partials: bool) -> Option<usize> {
         let tasks = self.placer.tasks;
         let (&last, outer) = self.path.split_last()?;
         let dim = self.dim?;
@@ -188,7 +187,7 @@ impl Site<'_> {
         let partials_len = partials_len.saturating_add(7) / 8 * 8;
 
         let positions = self.dim.map_or(1, |dim| self.extent(dim));
-        let steps = self.chain_steps(partials_len > 0);
+        let steps = self.persistent_steps(partials_len > 0);
         let slabs = self
             .slab
             .map(|slab| (placer.extent(self.path, slab.dim).div_ceil(slab.piece), slab.piece));
@@ -224,7 +223,7 @@ impl Site<'_> {
             let layout = tasks.shapes.padded(
                 &self.unstepped(&tasks[task].dims),
                 |own| if Some(own) == self.dim { tile } else { self.extent(own) },
-                if placer.target.tiled { LANES } else { 1 },
+                if placer.target.is_fused() { LANES } else { 1 },
                 false,
             );
             (
@@ -260,7 +259,7 @@ impl Site<'_> {
             tile,
             chunk,
             slab: self.slab,
-            chain: steps.map(|_| if adds_in_place { chunk } else { demand.shortest_chunk() }),
+            persistent: steps.map(|_| if adds_in_place { chunk } else { demand.shortest_chunk() }),
             partials_len,
             instructions,
             ..Region::default()

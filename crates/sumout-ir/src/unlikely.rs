@@ -3,10 +3,10 @@
 use crate::{Compound, Graph, NodeId, Op, Rewrite, Ty};
 
 impl Graph {
-    /// `roots` as if no [`Compound::Seldom`] condition held, and how many do. There is none if they have no
+    /// `roots` as if no [`Compound::Unlikely`] condition held, and how many do. There is none if they have no
     /// such condition.
-    pub fn without_seldom(&mut self, roots: &[NodeId]) -> Option<(Vec<NodeId>, NodeId)> {
-        let is_marked = |op: &Op| *op == Op::Compound(Compound::Seldom);
+    pub fn without_unlikely(&mut self, roots: &[NodeId]) -> Option<(Vec<NodeId>, NodeId)> {
+        let is_marked = |op: &Op| *op == Op::Compound(Compound::Unlikely);
         self.cone(roots).into_iter().find(|&node| is_marked(&self[node].op))?;
         let mut rewrite = Rewrite::default();
         let mut counts = Vec::new();
