@@ -4,7 +4,7 @@
 
 use sumout_ir::Precision;
 use sumout_testing::allocator::{self, Counting};
-use sumout_testing::chain_of_contractions;
+use sumout_testing::series_of_contractions;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -15,7 +15,7 @@ fn live_bytes_fall_along_the_adjoint_pass() {
     let rows = 4096;
     let width = 8;
     let one_intermediate = (rows * width * 4) as isize;
-    let program = chain_of_contractions(links, rows, width);
+    let program = series_of_contractions(links, rows, width);
     let executor = sumout_burn::ndarray(Precision::F32);
     let plan = program.plan(&*executor, &[]);
     let (mut machine, loaded) = program.load(executor, &plan);

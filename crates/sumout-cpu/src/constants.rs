@@ -10,7 +10,7 @@ use crate::memory::Block;
 /// The constants of a plan, each repeated across a padded row.
 pub struct Constants {
     pub block: Block,
-    /// By their bits, and whether they are indices.
+    /// The row of each, by its bits and whether it is an index.
     pub rows: BTreeMap<(u64, bool), usize>,
 }
 
@@ -33,9 +33,9 @@ impl Constants {
         let mut block = Block::new(plan.target.bytes(rows.len() * LANES))?;
         for (&(bits, is_index), row) in &rows {
             let ty = if is_index { Ty::Index } else { Ty::Float };
-            (0..LANES).for_each(|lane| {
-                block.set(plan.target.precision, ty, row * LANES + lane, f64::from_bits(bits))
-            });
+            for lane in 0..LANES {
+                block.set(plan.target.precision, ty, row * LANES + lane, f64::from_bits(bits));
+            }
         }
         Ok(Self { block, rows })
     }

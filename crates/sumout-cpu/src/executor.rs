@@ -7,12 +7,14 @@ use sumout_plan::{
 };
 
 use crate::constants::Constants;
+use crate::cursor::Cursor;
 use crate::denormals::Flushed;
 use crate::kernels::{InstructionSet, fuses};
 use crate::load::Loader;
 use crate::memory::Block;
 use crate::pool::Pool;
-use crate::program::{Cursor, Run, Step};
+use crate::program::{Step, take_times};
+use crate::run::Run;
 
 /// The default executor.
 pub struct Cpu {
@@ -21,6 +23,8 @@ pub struct Cpu {
     poison: bool,
     inputs: Vec<Option<Input>>,
     plans: Vec<Loaded>,
+    /// As many threads as the most demanding of the loaded plans can use.
+    pool: Pool,
 }
 
 struct Input {
@@ -37,8 +41,8 @@ struct Loaded {
     inputs: usize,
     capacity: Sizes,
     cursor: Cursor,
-    pool: Pool,
     arena: Block,
+    /// One for each thread that the plan can use.
     scratch: Vec<Block>,
     partials: Block,
     _packed: Block,
@@ -51,12 +55,18 @@ unsafe impl Send for Loaded {}
 impl Cpu {
     /// An executor that uses the widest vectors available and at most `threads` threads.
     pub fn new(precision: Precision, threads: usize) -> Self {
+        let widest = InstructionSet::available().next().expect("scalar code runs anywhere");
+        Self::on(widest, precision, threads)
+    }
+
+    fn on(instruction_set: InstructionSet, precision: Precision, threads: usize) -> Self {
         Self {
             target: Target { precision, kind: TargetKind::Cpu { threads: threads.max(1), fuses } },
-            instruction_set: InstructionSet::available().next().expect("scalar code runs anywhere"),
+            instruction_set,
             poison: false,
             inputs: Vec::new(),
             plans: Vec::new(),
+            pool: Pool::default(),
         }
     }
 
@@ -68,6 +78,11 @@ impl Cpu {
     /// Fills each buffer with NaN as it is released, which exposes any later use.
     pub fn poisoning(self) -> Self {
         Self { poison: true, ..self }
+    }
+
+    fn resize_pool(&mut self) {
+        let threads = self.plans.iter().map(|plan| plan.scratch.len()).max();
+        self.pool.resize(threads.unwrap_or(1));
     }
 
     fn input(&self, index: usize) -> &Input {
@@ -85,7 +100,9 @@ impl Executor for Cpu {
             self.plans.iter().all(|plan| plan.inputs <= input.index()),
             "loaded plans hold the addresses of their inputs"
         );
-        self.inputs.get_mut(input.index()).map(Option::take);
+        if let Some(held) = self.inputs.get_mut(input.index()) {
+            *held = None;
+        }
     }
 
     fn reserve(
@@ -150,40 +167,34 @@ impl Executor for Cpu {
             if let Place::Buffer(buffer) = view.place { plan.buffers[buffer].offset } else { 0 }
         };
         let outputs = plan.outputs.iter().map(|view| (view.clone(), start(view))).collect();
-        let slots = plan.graph.dim_ids().count() + 1;
-        let cursor = Cursor {
-            extents: vec![1; slots],
-            starts: vec![0; slots],
-            turns: vec![0; plan.loop_count],
-        };
+        let cursor = Cursor::new(plan.graph.dim_ids().count(), plan.loop_count);
         let capacity = plan.shapes.capacity.clone();
-        let pool = Pool::new(plan.threads);
         self.plans.push(Loaded {
             phases,
             outputs,
             inputs: plan.graph.input_ids().count(),
             capacity,
             cursor,
-            pool,
             arena,
             scratch,
             partials,
             _packed: packed,
             _constants: constants,
         });
-
+        self.resize_pool();
         Ok(())
     }
 
     fn pop(&mut self) {
         self.plans.pop();
+        self.resize_pool();
     }
 
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
-        let Loaded { phases, capacity, cursor, pool, scratch, partials, .. } =
-            &mut self.plans[plan];
+        let Loaded { phases, capacity, cursor, scratch, partials, .. } = &mut self.plans[plan];
         assert!(sizes.fit_in(capacity));
-        cursor.extents[1..].copy_from_slice(sizes.all());
+        cursor.reset(sizes);
+        let pool = &mut self.pool;
         let _flushed = Flushed::new();
         Run { precision: self.target.precision, sizes, key, cursor, pool, scratch, partials }
             .steps(&mut phases[phase], true);
@@ -230,10 +241,12 @@ impl Executor for Cpu {
 
     fn take_times(&mut self, plan: PlanId, keeps_timing: bool) -> Option<Vec<RegionTime>> {
         let mut times = Vec::new();
-        self.plans[plan]
-            .phases
-            .iter_mut()
-            .for_each(|steps| crate::clock::take_times(steps, keeps_timing, &mut times));
+        for steps in &mut self.plans[plan].phases {
+            take_times(steps, keeps_timing, &mut times);
+        }
         Some(times)
     }
 }
+
+#[cfg(test)]
+mod tests;

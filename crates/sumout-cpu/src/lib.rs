@@ -11,7 +11,8 @@
 //! let (input, x) = graph.add_input("x", &[rows], Ty::Float, Role::Data);
 //! let total = graph.sum(x, &Dims::one(rows));
 //!
-//! let (cpu, sizes) = (Cpu::new(Precision::F32, 1), Sizes::fixed(&graph));
+//! let cpu = Cpu::new(Precision::F32, 1);
+//! let sizes = Sizes::fixed(&graph);
 //! let shapes = Shapes::new(&graph, sizes.clone(), &cpu.target());
 //! let plan = Planner::new(graph, vec![vec![total]], cpu.target()).plan(&shapes, &[]);
 //! let mut machine = Machine::new(Box::new(cpu), &plan.graph, shapes, sizes).unwrap();
@@ -36,6 +37,7 @@
 
 mod clock;
 mod constants;
+mod cursor;
 mod denormals;
 mod executor;
 mod kernels;
@@ -46,7 +48,8 @@ mod pass;
 mod pool;
 mod product;
 mod program;
-mod twice;
+mod register_pair;
+mod run;
 mod vector;
 
 pub use executor::Cpu;

@@ -1,16 +1,23 @@
-//! Turns a plan's instructions into kernels and addresses.
+//! Loading: each instruction of a plan gets a kernel, and each of its views an address and strides.
+//! A kernel covers two dimensions, and the interpreter loops over the rest.
+//!
+//! ```text
+//! t[k, j, n] = a[k, n] * b[j]   →   for j { Map(Mul): rows k, positions n, b a scalar }
+//! ```
 
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
 use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, Plan, View, Work};
 
 use crate::constants::Constants;
+use crate::cursor::{UNIT, slot};
+use crate::kernels::shape::Axis;
 use crate::kernels::{
-    AS_OUTPUT, InstructionSet, Job, ONTO_OUTPUT, ONTO_PARTIALS, OPERANDS, Strides, Terms,
+    AS_OUTPUT, InstructionSet, KernelKind, ONTO_OUTPUT, ONTO_PARTIALS, OPERANDS, Strides, Terms,
 };
 use crate::memory::Block;
-use crate::product::{Axis, Product};
+use crate::product::Product;
 use crate::program::{
-    Base, Counting, Instruction, Moved, Operand, Region, Step, Total, TotalAxis, UNIT, Window, slot,
+    Base, Counting, Instruction, Moved, Operand, Region, Step, Total, TotalAxis, Window,
 };
 
 pub struct Loader<'a> {
@@ -108,17 +115,18 @@ impl Loader<'_> {
     }
 
     fn region(&self, planned: &plan::Region, around: Option<DimId>) -> Region {
-        let released = planned
-            .releases
-            .iter()
-            .filter(|_| self.poison)
-            .map(|&buffer| &self.plan.buffers[buffer]);
+        let released: &[usize] = if self.poison { &planned.releases } else { &[] };
+        let bytes_of = |&buffer: &usize| {
+            let buffer = &self.plan.buffers[buffer];
+            let start = self.address(self.arena, buffer.offset, buffer.layout.len);
+            (start, self.plan.target.bytes(buffer.layout.len))
+        };
         let mut region = Region {
             dim: planned.dim.map_or(UNIT, slot),
             tile: planned.tile,
             chunk: planned.chunk,
             slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
-            chain: planned.persistent,
+            persistent: planned.persistent,
             partials_len: planned.partials_len,
             instructions: Vec::with_capacity(planned.instructions.len()),
             totals: Vec::new(),
@@ -126,33 +134,24 @@ impl Loader<'_> {
             planned: 0,
             clock: None,
             windows: Vec::new(),
-            poisoned: released
-                .map(|buffer| {
-                    (
-                        self.address(self.arena, buffer.offset, buffer.layout.len),
-                        self.plan.target.bytes(buffer.layout.len),
-                    )
-                })
-                .collect(),
+            poisoned: released.iter().map(bytes_of).collect(),
         };
+        let persistent_dim = around.filter(|_| planned.persistent.is_some());
         for instruction in &planned.instructions {
-            self.instruction(
-                &mut region,
-                planned,
-                around.filter(|_| planned.persistent.is_some()),
-                instruction,
-            );
+            self.instruction(&mut region, planned, persistent_dim, instruction);
             region.planned += 1;
         }
+        // A persistent loop is given no memory for partial results.
+        assert!(region.persistent.is_none() || region.totals.is_empty());
         region
     }
 
-    /// `chain` is the dimension of the recurrence that the region takes by itself.
+    /// `persistent_dim` is the dimension of the persistent loop whose whole body the region is.
     fn instruction(
         &self,
         region: &mut Region,
         whole: &plan::Region,
-        chain: Option<DimId>,
+        persistent_dim: Option<DimId>,
         planned: &plan::Instruction,
     ) {
         let graph = &self.plan.graph;
@@ -164,7 +163,7 @@ impl Loader<'_> {
         for access in
             operands.iter_mut().filter(|access| !matches!(access.operand.base, Base::Scratch))
         {
-            let stepped = chain.filter(|&time| {
+            let stepped = persistent_dim.filter(|&time| {
                 access.windows.last().is_some_and(|window| {
                     window.dim == time && window.advance == 1 && !window.per_piece
                 })
@@ -172,33 +171,7 @@ impl Loader<'_> {
             access.operand.second_advance = slab.or(stepped).map_or(0, |dim| access.stride(dim));
         }
         if let (Work::Product, Op::Contract(function, _)) = (planned.work, &node.op) {
-            let strides =
-                |dim: DimId| [0, 1, 2].map(|operand| operands[operand].layout.stride(dim));
-            let axes: Vec<Axis> = planned
-                .loop_dims
-                .iter()
-                .map(|&dim| Axis { slot: slot(dim), strides: strides(dim) })
-                .collect();
-            let addresses = [0, 1, 2].map(|operand| operands[operand].operand.offset);
-            region.windows.extend(
-                operands
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(operand, access)| access.window(Moved::Factor(operand))),
-            );
-            let kept = whole
-                .packed
-                .map(|(start, len)| self.address(self.packed, start, len).expose_provenance());
-            let kernel = self.instruction_set.matrix_kernel(self.precision());
-            let element_bytes = self.plan.target.bytes(1);
-            region.product = Some(Box::new(Product::new(
-                addresses,
-                &axes,
-                *function == Binary::MulOrZero,
-                kept,
-                kernel,
-                element_bytes,
-            )));
+            self.load_product(region, whole, planned, *function, &operands);
             return;
         }
         let mut dims: Vec<DimId> = planned.loop_dims.without(along.as_slice()).to_vec();
@@ -224,6 +197,7 @@ impl Loader<'_> {
                 axes: layout.axes.iter().map(axis).collect(),
                 is_by_slab: slab.is_some_and(|dim| layout.stride(dim) > 0),
             });
+            // The kernel writes to its chunk's partial results, not to the output.
             let operand = Operand {
                 base: Base::Partials,
                 offset: start * size_of::<f64>(),
@@ -247,53 +221,55 @@ impl Loader<'_> {
         }
 
         let is_short = dims.is_empty() && whole.tile <= LANES;
-        let (combiner, mut counting, mut must_clear);
-        counting = None;
-        must_clear = false;
+        let combiner;
+        let mut counting = None;
+        let mut must_clear = false;
         let mut reduce = |terms: Terms, over: &[DimId]| {
             if along.is_some_and(|dim| over.contains(&dim)) {
-                return Job::Along(terms);
+                return KernelKind::Along(terms);
             }
             dims.sort_by_key(|dim| over.contains(dim));
             must_clear = planned.partial.is_none() && over.len() > 1;
-            Job::Down {
-                terms,
-                landing: if planned.partial.is_some() {
-                    ONTO_PARTIALS
-                } else if must_clear {
-                    ONTO_OUTPUT
-                } else {
-                    AS_OUTPUT
-                },
-            }
+            let destination = if planned.partial.is_some() {
+                ONTO_PARTIALS
+            } else if must_clear {
+                ONTO_OUTPUT
+            } else {
+                AS_OUTPUT
+            };
+            KernelKind::Down { terms, destination }
         };
-        let job = match (planned.work, &node.op) {
-            (Work::Copy, _) | (Work::Compute | Work::Product, Op::Rename { .. }) => Job::Copy,
+        let kind = match (planned.work, &node.op) {
+            (Work::Copy, _) | (Work::Compute | Work::Product, Op::Rename { .. }) => {
+                KernelKind::Copy
+            }
             (Work::Accumulate(function), _) => {
                 operands.insert(1, operands[0].clone());
                 combiner = Op::Binary(function);
-                Job::Map { inner: None, op: &combiner, is_short }
+                KernelKind::Map { inner: None, op: &combiner, is_short }
             }
-            (Work::Fused(_), Op::Reduce(..)) => Job::AlongLogs,
-            (Work::Fused(_), Op::Contract(..)) => Job::AlongTriple,
-            (Work::Fused(inner), op) => Job::Map { inner: Some(&graph[inner].op), op, is_short },
+            (Work::Fused(_), Op::Reduce(..)) => KernelKind::AlongLogs,
+            (Work::Fused(_), Op::Contract(..)) => KernelKind::AlongTriple,
+            (Work::Fused(inner), op) => {
+                KernelKind::Map { inner: Some(&graph[inner].op), op, is_short }
+            }
             (_, op @ (Op::Unary(_) | Op::Binary(_) | Op::Select)) => {
-                Job::Map { inner: None, op, is_short }
+                KernelKind::Map { inner: None, op, is_short }
             }
             (_, Op::Reduce(_, over)) => reduce(Terms::Elements(reduction), over),
             (_, Op::Contract(product, over)) => reduce(Terms::Products(*product), over),
-            (_, Op::ToFloat) => Job::ToFloat(planned.args[0].ty),
+            (_, Op::ToFloat) => KernelKind::ToFloat(planned.args[0].ty),
             (_, Op::ToIndex(dim) | Op::Size(dim)) => {
                 counting = Some(Counting::Size(*dim));
-                if node.ty == Ty::Index { Job::ToIndex } else { Job::Count(node.ty) }
+                if node.ty == Ty::Index { KernelKind::ToIndex } else { KernelKind::Count(node.ty) }
             }
             (_, Op::Iota(dim)) => {
                 counting = Some(Counting::Elements(vec![*dim], 0));
-                Job::Count(node.ty)
+                KernelKind::Count(node.ty)
             }
             (_, Op::Random(noise, stream)) => {
                 counting = Some(Counting::Elements(node.dims.to_vec(), *stream));
-                Job::Random(*noise)
+                KernelKind::Random(*noise)
             }
             (_, Op::Gather(along)) => {
                 operands[1].looked_up = along;
@@ -304,7 +280,7 @@ impl Loader<'_> {
                             && self.plan.shapes.capacity[dim] >= LOOKUP_ROWS
                     });
                 }
-                Job::Gather { indices: along.len() }
+                KernelKind::Gather { indices: along.len() }
             }
             (_, Op::Scatter { .. }) => {
                 must_clear =
@@ -315,7 +291,7 @@ impl Loader<'_> {
                         operands[0].layout.stride(dim) == 1 && operands[2].stride(dim) == 0
                     });
                 }
-                Job::Scatter { indices: into.len(), into_partial: planned.partial.is_some() }
+                KernelKind::Scatter { indices: into.len(), into_partial: planned.partial.is_some() }
             }
             (
                 _,
@@ -347,14 +323,44 @@ impl Loader<'_> {
             let cleared: Vec<_> = planned.out.layout.dims().filter(in_view).map(Some).collect();
             self.emit(
                 region,
-                Job::Copy,
+                KernelKind::Copy,
                 &[Access { looked_up: &[], ..operands[0].clone() }, self.access(&identity)],
                 along,
                 &cleared,
             );
         }
         let dims: Vec<_> = dims.into_iter().map(Some).collect();
-        self.emit(region, job, &operands, along, &dims).counting = counting.map(Box::new);
+        let instruction = self.emit(region, kind, &operands, along, &dims);
+        instruction.counting = counting.map(Box::new);
+    }
+
+    /// Makes the region a matrix product.
+    fn load_product(
+        &self,
+        region: &mut Region,
+        whole: &plan::Region,
+        planned: &plan::Instruction,
+        function: Binary,
+        operands: &[Access],
+    ) {
+        let strides = |dim: DimId| [0, 1, 2].map(|operand| operands[operand].layout.stride(dim));
+        let axes: Vec<Axis> = planned
+            .loop_dims
+            .iter()
+            .map(|&dim| Axis { slot: slot(dim), strides: strides(dim) })
+            .collect();
+        let addresses = [0, 1, 2].map(|operand| operands[operand].operand.offset);
+        for (operand, access) in operands.iter().enumerate() {
+            region.windows.extend(access.window(Moved::Factor(operand)));
+        }
+        let kept = whole
+            .packed
+            .map(|(start, len)| self.address(self.packed, start, len).expose_provenance());
+        let kernel = self.instruction_set.matrix_kernel(self.precision());
+        let element_bytes = self.plan.target.bytes(1);
+        let zero_wins = function == Binary::MulOrZero;
+        let product = Product::new(addresses, &axes, zero_wins, kept, kernel, element_bytes);
+        region.product = Some(Box::new(product));
     }
 
     /// Adds a contraction as a block kernel, if one applies. `dims` come shortest first.
@@ -373,13 +379,13 @@ impl Loader<'_> {
         }
         let longest =
             |wanted: &dyn Fn(DimId) -> bool| dims.iter().copied().rfind(|&dim| wanted(dim));
-        let [left, right] =
-            [2, 1].map(|lacking| longest(&|dim| operands[lacking].stride(dim) == 0));
+        let left = longest(&|dim| operands[2].stride(dim) == 0);
+        let right = longest(&|dim| operands[1].stride(dim) == 0);
         let rows = longest(&|dim| over.contains(&dim));
-        let (job, sides) = match (over.contains(&tiled), left, right) {
-            (true, Some(_), Some(_)) => (Job::AlongBlock(product), [left, right]),
+        let (kind, sides) = match (over.contains(&tiled), left, right) {
+            (true, Some(_), Some(_)) => (KernelKind::AlongBlock(product), [left, right]),
             (false, _, Some(_)) if over.len() == 1 && operands[2].stride(tiled) == 0 => {
-                (Job::DownBlock(product), [None, right])
+                (KernelKind::DownBlock(product), [None, right])
             }
             _ => return false,
         };
@@ -389,7 +395,7 @@ impl Loader<'_> {
             .filter(|dim| !sides.contains(dim) && *dim != rows)
             .collect();
         order.push(rows);
-        let instruction = self.emit(region, job, operands, along, &order);
+        let instruction = self.emit(region, kind, operands, along, &order);
         instruction.sides = sides.map(|side| side.map_or(UNIT, slot));
         instruction.strides.sides = sides.map(|side| strides_along(operands, side));
         true
@@ -399,7 +405,7 @@ impl Loader<'_> {
     fn emit<'r>(
         &self,
         region: &'r mut Region,
-        job: Job,
+        kind: KernelKind,
         accesses: &[Access],
         along: Option<DimId>,
         dims: &[Option<DimId>],
@@ -429,22 +435,21 @@ impl Loader<'_> {
                 );
             }
             // Where no dimension is tiled, every value is a padded row, and is treated as one.
-            scalars |= u8::from(operand > 0 && along.is_some() && strides.position[operand] == 0)
-                << operand
-                >> 1;
+            if operand > 0 && along.is_some() && strides.position[operand] == 0 {
+                scalars |= 1 << (operand - 1);
+            }
         }
-        let (rows, outer) = dims
-            .split_last()
-            .map_or((UNIT, dims), |(&rows, outer)| (rows.map_or(UNIT, slot), outer));
+        let rows = dims.last().copied().flatten().map_or(UNIT, slot);
+        let outer = &dims[..dims.len().saturating_sub(1)];
         region.instructions.push(Instruction {
-            kernel: self.instruction_set.kernel(self.precision(), job, scalars),
+            kernel: self.instruction_set.kernel(self.precision(), kind, scalars),
             operands,
             strides,
             rows,
             sides: [UNIT; 2],
             outer: outer.iter().flatten().map(|&dim| (slot(dim), strides_of(Some(dim)))).collect(),
             counting: None,
-            is_short: matches!(job, Job::Map { is_short: true, .. }),
+            is_short: matches!(kind, KernelKind::Map { is_short: true, .. }),
             planned: region.planned,
         });
         region.instructions.last_mut().expect("one was just added")

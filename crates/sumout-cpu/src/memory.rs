@@ -33,9 +33,9 @@ impl Block {
         if bytes == 0 {
             return Ok(Self::default());
         }
-        let layout =
-            Layout::from_size_align(bytes, if bytes >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE })
-                .map_err(|_| LoadError::OutOfMemory { bytes })?;
+        let alignment = if bytes >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
+        let layout = Layout::from_size_align(bytes, alignment)
+            .map_err(|_| LoadError::OutOfMemory { bytes })?;
         // SAFETY: the size is not zero.
         let start =
             NonNull::new(unsafe { alloc(layout) }).ok_or(LoadError::OutOfMemory { bytes })?;
@@ -83,12 +83,12 @@ impl Block {
         fn add<T: Real>(block: &Block, at: usize, len: usize) -> f64 {
             let start = block.address(at * size_of::<T>(), len * size_of::<T>());
             // SAFETY: as in `get`.
-            let (groups, rest) =
-                unsafe { std::slice::from_raw_parts(start.cast::<T>(), len) }.as_chunks::<16>();
-            let strands = groups.iter().fold([0.0; 16], |totals, group| {
+            let numbers = unsafe { std::slice::from_raw_parts(start.cast::<T>(), len) };
+            let (groups, rest) = numbers.as_chunks::<16>();
+            let accumulators = groups.iter().fold([0.0; 16], |totals, group| {
                 std::array::from_fn(|lane| totals[lane] + group[lane].wide())
             });
-            strands.into_iter().chain(rest.iter().map(|number| number.wide())).sum()
+            accumulators.into_iter().chain(rest.iter().map(|number| number.wide())).sum()
         }
         match precision {
             Precision::F32 => add::<f32>(self, at, len),

@@ -1,4 +1,12 @@
-//! One run of a region: its chunks, their tiles, and the partial results that they leave.
+//! One run of a region. Its dimension is cut into chunks, which threads share, and each chunk into
+//! tiles, on which the instructions run in order. A sum over the dimension leaves an f64 partial
+//! result for each chunk, and those are added up at the end.
+//!
+//! ```text
+//! sum(exp(x))   chunk 0: for each tile { t = exp(x); partial[0] += sum(t) }
+//!               chunk 1: for each tile { t = exp(x); partial[1] += sum(t) }
+//!               out = partial[0] + partial[1]
+//! ```
 
 use std::time::Instant;
 
@@ -7,11 +15,10 @@ use sumout_ir::{Binary, Precision, Reduction, Sizes, row_major};
 use sumout_plan::Loop;
 
 use crate::clock::Clock;
+use crate::cursor::{Cursor, Slot, slot};
 use crate::kernels::{Call, Counter, OPERANDS};
 use crate::memory::Block;
-use crate::program::{
-    Counting, Cursor, Instruction, Operand, Region, Slot, Total, TotalAxis, slot,
-};
+use crate::program::{Counting, Instruction, Operand, Region, Total, TotalAxis};
 use crate::vector::Real;
 
 /// What the chunks of a region share.
@@ -28,18 +35,21 @@ pub struct Pass<'a> {
 // SAFETY: each thread has its own scratch, and each chunk its own tiles and partial results.
 unsafe impl Sync for Pass<'_> {}
 
-/// The stretch of a second dimension that a thread is at, within what the cursor has in view.
+/// The part of a second dimension that a thread is at, within what the cursor has in view: a slab,
+/// or one step of a persistent loop.
 #[derive(Clone, Copy)]
-struct Sight {
+struct Subrange {
     dim: Slot,
     start: usize,
     len: usize,
 }
 
-const WHOLE: Sight = Sight { dim: Slot::MAX, start: 0, len: 0 };
+/// Narrows no dimension.
+const WHOLE: Subrange = Subrange { dim: Slot::MAX, start: 0, len: 0 };
 
 /// What one thread has for one chunk.
 struct Worker<'a> {
+    /// The address of each [`Base`](crate::program::Base).
     bases: [usize; 3],
     partials: *mut f64,
     timer: Option<(&'a Clock, Instant)>,
@@ -47,9 +57,9 @@ struct Worker<'a> {
 
 impl Pass<'_> {
     #[inline(always)]
-    fn extent(&self, dim: Slot, sight: Sight) -> usize {
-        if sight.dim != WHOLE.dim && dim == sight.dim {
-            sight.len
+    fn extent(&self, dim: Slot, subrange: Subrange) -> usize {
+        if subrange.dim != WHOLE.dim && dim == subrange.dim {
+            subrange.len
         } else {
             self.cursor.extents[dim]
         }
@@ -81,7 +91,8 @@ impl Pass<'_> {
         let dim = region.slab.map_or(region.dim, |(dim, _)| dim);
         let end = self.cursor.extents[dim].min(first + region.chunk);
         self.clear(&worker, false, WHOLE);
-        // A small region is all dispatch, much of which folds away at the origin.
+        // A region of one tile spends its time on dispatch. With a start of 0 as a constant, the
+        // compiler removes much of the address arithmetic.
         if end <= region.tile && chunk == 0 && region.slab.is_none() {
             return self.tile(&mut worker, 0, end, WHOLE);
         }
@@ -89,32 +100,35 @@ impl Pass<'_> {
             return self.tiles(&mut worker, first..end, WHOLE);
         };
         for start in (first..end).step_by(piece) {
-            let sight = Sight { dim, start, len: piece.min(end - start) };
-            self.clear(&worker, true, sight);
-            self.tiles(&mut worker, 0..self.cursor.extents[region.dim], sight);
-            self.finish(worker.partials, 1, true, sight);
+            let subrange = Subrange { dim, start, len: piece.min(end - start) };
+            self.clear(&worker, true, subrange);
+            self.tiles(&mut worker, 0..self.cursor.extents[region.dim], subrange);
+            self.finish(worker.partials, 1, true, subrange);
         }
     }
 
     /// Takes `positions` through every step of the loop whose whole body the region is.
-    pub fn chain(&self, header: &Loop, thread: usize, positions: std::ops::Range<usize>) {
+    pub fn persistent_loop(&self, header: &Loop, thread: usize, positions: std::ops::Range<usize>) {
         let mut worker = self.worker(thread, 0);
         let time = slot(header.dim);
         for (start, _) in header.pieces(self.cursor.extents[time]) {
-            self.tiles(&mut worker, positions.clone(), Sight { dim: time, start, len: 1 });
+            self.tiles(&mut worker, positions.clone(), Subrange { dim: time, start, len: 1 });
         }
     }
 
     #[inline(always)]
-    fn tiles(&self, worker: &mut Worker, positions: std::ops::Range<usize>, sight: Sight) {
+    fn tiles(&self, worker: &mut Worker, positions: std::ops::Range<usize>, subrange: Subrange) {
         for start in positions.clone().step_by(self.region.tile) {
-            self.tile(worker, start, self.region.tile.min(positions.end - start), sight);
+            self.tile(worker, start, self.region.tile.min(positions.end - start), subrange);
         }
     }
 
     #[inline(always)]
-    fn tile(&self, worker: &mut Worker, start: usize, len: usize, sight: Sight) {
-        let Some(first) = self.region.instructions.first().filter(|_| len > 0) else { return };
+    fn tile(&self, worker: &mut Worker, start: usize, len: usize, subrange: Subrange) {
+        let Some(first) = self.region.instructions.first() else { return };
+        if len == 0 {
+            return;
+        }
         let mut call = Call {
             at: [std::ptr::null_mut(); OPERANDS],
             rows: 1,
@@ -128,15 +142,15 @@ impl Pass<'_> {
                 worker.bases[operand.base as usize]
                     + operand.offset
                     + start * operand.advance
-                    + sight.start * operand.second_advance
+                    + subrange.start * operand.second_advance
             };
             call.at = instruction
                 .operands
                 .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand)));
             if !instruction.is_short {
-                call.rows = self.extent(instruction.rows, sight);
+                call.rows = self.extent(instruction.rows, subrange);
                 call.strides = &instruction.strides;
-                call.sides = instruction.sides.map(|side| self.extent(side, sight));
+                call.sides = instruction.sides.map(|side| self.extent(side, subrange));
             }
             if instruction.is_short
                 || (instruction.outer.is_empty() && instruction.counting.is_none())
@@ -144,12 +158,13 @@ impl Pass<'_> {
                 // SAFETY: loading chose the kernel and the operands together, from a plan.
                 unsafe { (instruction.kernel)(&call) };
             } else {
-                call.counter = self.counter(instruction, start, sight);
-                self.sweep(instruction, &instruction.outer, sight, &mut call);
+                call.counter = self.counter(instruction, start, subrange);
+                self.outer_loops(instruction, &instruction.outer, subrange, &mut call);
             }
             if let Some((clock, since)) = &mut worker.timer {
-                let before = std::mem::replace(since, Instant::now());
-                clock.charge(instruction.planned, *since - before);
+                let now = Instant::now();
+                clock.charge(instruction.planned, now - *since);
+                *since = now;
             }
         }
     }
@@ -162,7 +177,7 @@ impl Pass<'_> {
             .map_or(0, |&dim| row_major(dims, self.sizes, dim) as u64)
     }
 
-    fn counter(&self, instruction: &Instruction, start: usize, sight: Sight) -> Counter {
+    fn counter(&self, instruction: &Instruction, start: usize, subrange: Subrange) -> Counter {
         match instruction.counting.as_deref() {
             None => Counter::default(),
             Some(Counting::Size(dim)) => {
@@ -176,7 +191,7 @@ impl Pass<'_> {
                 Counter {
                     first: corner as u64
                         + start as u64 * per_position
-                        + sight.start as u64 * self.count_stride(instruction, sight.dim),
+                        + subrange.start as u64 * self.count_stride(instruction, subrange.dim),
                     per_row: self.count_stride(instruction, instruction.rows),
                     per_position,
                     key: self.key.stream(*stream),
@@ -186,11 +201,11 @@ impl Pass<'_> {
     }
 
     /// Calls the kernel for each element of `outer`.
-    fn sweep(
+    fn outer_loops(
         &self,
         instruction: &Instruction,
         outer: &[(Slot, [usize; OPERANDS])],
-        sight: Sight,
+        subrange: Subrange,
         call: &mut Call,
     ) {
         let Some(((dim, strides), inner)) = outer.split_first() else {
@@ -200,57 +215,64 @@ impl Pass<'_> {
         let origin = call.at;
         let first = call.counter.first;
         let count_stride = self.count_stride(instruction, *dim);
-        for position in 0..self.extent(*dim, sight) {
+        for position in 0..self.extent(*dim, subrange) {
             call.at = std::array::from_fn(|operand| {
                 origin[operand].wrapping_add(position * strides[operand])
             });
             call.counter.first = first + position as u64 * count_stride;
-            self.sweep(instruction, inner, sight, call);
+            self.outer_loops(instruction, inner, subrange, call);
         }
         call.at = origin;
         call.counter.first = first;
     }
 
-    /// Visits each row of a total's cells, with its offsets among the partial results and in the output, its
-    /// length, and its stride in the output.
+    /// Visits each row of a total's cells, with its offsets among the partial results and in the
+    /// output, its length, and its stride in the output.
     fn rows(
         &self,
         axes: &[TotalAxis],
-        sight: Sight,
+        subrange: Subrange,
         [partial, out]: [usize; 2],
         visit: &mut impl FnMut([usize; 2], usize, usize),
     ) {
         let Some((axis, inner)) = axes.split_first() else { return visit([partial, out], 1, 0) };
-        let extent = self.axis_extent(axis, sight);
-        let out = out + if slot(axis.dim) == sight.dim { sight.start * axis.out_stride } else { 0 };
+        let extent = self.axis_extent(axis, subrange);
+        let out =
+            out + if slot(axis.dim) == subrange.dim { subrange.start * axis.out_stride } else { 0 };
         if inner.is_empty() {
             return visit([partial, out], extent, axis.out_stride);
         }
         for position in 0..extent {
             self.rows(
                 inner,
-                sight,
+                subrange,
                 [partial + position * axis.partial_stride, out + position * axis.out_stride],
                 visit,
             );
         }
     }
 
-    /// Visits the start and the length of each stretch of a total's cells among the partial results.
-    fn stretches(&self, total: &Total, sight: Sight, mut visit: impl FnMut(usize, usize)) {
+    /// Visits the start and the length of each contiguous run of a total's cells among the partial
+    /// results.
+    fn contiguous_runs(
+        &self,
+        total: &Total,
+        subrange: Subrange,
+        mut visit: impl FnMut(usize, usize),
+    ) {
         if let [outer, inner] = &total.axes[..]
             && outer.whole
-            && self.axis_extent(inner, sight) == outer.partial_stride
+            && self.axis_extent(inner, subrange) == outer.partial_stride
         {
             return visit(total.partial, self.sizes[outer.dim] * outer.partial_stride);
         }
-        self.rows(&total.axes, sight, [total.partial, 0], &mut |[first, _], len, _| {
+        self.rows(&total.axes, subrange, [total.partial, 0], &mut |[first, _], len, _| {
             visit(first, len)
         });
     }
 
-    fn axis_extent(&self, axis: &TotalAxis, sight: Sight) -> usize {
-        if axis.whole { self.sizes[axis.dim] } else { self.extent(slot(axis.dim), sight) }
+    fn axis_extent(&self, axis: &TotalAxis, subrange: Subrange) -> usize {
+        if axis.whole { self.sizes[axis.dim] } else { self.extent(slot(axis.dim), subrange) }
     }
 
     #[inline(always)]
@@ -259,23 +281,25 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn clear(&self, worker: &Worker, by_slab: bool, sight: Sight) {
+    fn clear(&self, worker: &Worker, by_slab: bool, subrange: Subrange) {
         for total in self.totals(by_slab) {
-            self.stretches(total, sight, |first, len| {
-                // SAFETY: a total's cells lie among the partial results of each chunk, which are its own.
-                unsafe { std::slice::from_raw_parts_mut(worker.partials.add(first), len) }
-                    .fill(total.reduction.identity());
+            self.contiguous_runs(total, subrange, |first, len| {
+                // SAFETY: a total's cells lie among the partial results of each chunk, which are
+                // its own.
+                let cells =
+                    unsafe { std::slice::from_raw_parts_mut(worker.partials.add(first), len) };
+                cells.fill(total.reduction.identity());
             });
         }
     }
 
-    /// Once every chunk has finished.
+    /// Writes the totals. Every chunk must have finished.
     pub fn combine(&self, chunks: usize) {
         self.finish(self.partials, chunks, false, WHOLE);
     }
 
     /// Combines the partial results of `chunks` from `partials` on, in their order.
-    fn finish(&self, partials: *mut f64, chunks: usize, by_slab: bool, sight: Sight) {
+    fn finish(&self, partials: *mut f64, chunks: usize, by_slab: bool, subrange: Subrange) {
         for total in self.totals(by_slab) {
             // SAFETY: those chunks have finished with these cells, and each has its own.
             let row = |chunk: usize, first: usize, len: usize| unsafe {
@@ -285,28 +309,40 @@ impl Pass<'_> {
                 )
             };
             if chunks > 1 {
-                self.stretches(total, sight, |first, len| {
+                self.contiguous_runs(total, subrange, |first, len| {
                     for chunk in 1..chunks {
                         let pairs = row(0, first, len).iter_mut().zip(row(chunk, first, len));
                         match total.reduction {
-                            Reduction::Sum => pairs.for_each(|(value, part)| *value += *part),
-                            Reduction::Max => pairs.for_each(|(value, part)| {
-                                *value = Binary::Max.apply(*value, *part)
-                            }),
+                            Reduction::Sum => {
+                                for (value, part) in pairs {
+                                    *value += *part;
+                                }
+                            }
+                            Reduction::Max => {
+                                for (value, part) in pairs {
+                                    *value = Binary::Max.apply(*value, *part);
+                                }
+                            }
                         }
                     }
                 });
             }
-            self.rows(&total.axes, sight, [total.partial, 0], &mut |[first, at], len, stride| {
-                let values = row(0, first, len);
-                // SAFETY: the cells lie in the output's layout, and no other thread has this slab.
-                unsafe {
-                    match self.precision {
-                        Precision::F32 => write::<f32>(total.address, at, stride, values),
-                        Precision::F64 => write::<f64>(total.address, at, stride, values),
+            self.rows(
+                &total.axes,
+                subrange,
+                [total.partial, 0],
+                &mut |[first, at], len, stride| {
+                    let values = row(0, first, len);
+                    // SAFETY: the cells lie in the output's layout, and no other thread has this
+                    // slab.
+                    unsafe {
+                        match self.precision {
+                            Precision::F32 => write::<f32>(total.address, at, stride, values),
+                            Precision::F64 => write::<f64>(total.address, at, stride, values),
+                        }
                     }
-                }
-            });
+                },
+            );
         }
     }
 }

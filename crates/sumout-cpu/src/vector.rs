@@ -7,6 +7,7 @@ use pulp::Simd;
 
 /// An instruction set.
 pub trait Isa: Simd {
+    const NAME: &'static str;
     /// Whether its maximum and minimum give their second argument if either is NaN, as x86's do.
     const PREFERS_SECOND: bool = false;
 
@@ -16,15 +17,18 @@ pub trait Isa: Simd {
 }
 
 impl Isa for pulp::Scalar {
+    const NAME: &'static str = "scalar";
+
     unsafe fn assume() -> Self {
         Self
     }
 }
 
 macro_rules! isa {
-    ($arch:literal, $isa:ty) => {
+    ($arch:literal, $isa:ty, $name:literal) => {
         #[cfg(target_arch = $arch)]
         impl Isa for $isa {
+            const NAME: &'static str = $name;
             const PREFERS_SECOND: bool = cfg!(target_arch = "x86_64");
 
             #[inline(always)]
@@ -36,9 +40,9 @@ macro_rules! isa {
     };
 }
 
-isa!("x86_64", pulp::x86::V3);
-isa!("x86_64", pulp::x86::V4);
-isa!("aarch64", pulp::aarch64::Neon);
+isa!("x86_64", pulp::x86::V3, "AVX2");
+isa!("x86_64", pulp::x86::V4, "AVX-512");
+isa!("aarch64", pulp::aarch64::Neon, "NEON");
 
 /// f32 or f64. An index is kept as the bits of an integer of the same width, a bool as 0 or 1.
 pub trait Real: Pod + PartialOrd + Add<Output = Self> {
@@ -101,7 +105,7 @@ pub trait Vector:
         Self::splat(self.isa(), Self::Real::of(value))
     }
 
-    /// For what `pulp` lacks: the compiler turns these loops into vector instructions.
+    /// For what `pulp` lacks: the compiler compiles these loops into vector instructions.
     #[inline(always)]
     fn map(mut self, function: impl Fn(Self::Real) -> Self::Real) -> Self {
         self.for_each_lane(|lane| *lane = function(*lane));
@@ -294,7 +298,9 @@ macro_rules! precision {
 
 precision!(F32s, f32, u32, f32s, m32s;
     splat_f32s add_f32s sub_f32s mul_f32s div_f32s mul_add_e_f32s neg_f32s abs_f32s
-    sqrt_f32s less_than_f32s less_than_or_equal_f32s equal_f32s select_f32s reduce_sum_f32s max_f32s min_f32s);
+    sqrt_f32s less_than_f32s less_than_or_equal_f32s equal_f32s select_f32s
+    reduce_sum_f32s max_f32s min_f32s);
 precision!(F64s, f64, u64, f64s, m64s;
     splat_f64s add_f64s sub_f64s mul_f64s div_f64s mul_add_e_f64s neg_f64s abs_f64s
-    sqrt_f64s less_than_f64s less_than_or_equal_f64s equal_f64s select_f64s reduce_sum_f64s max_f64s min_f64s);
+    sqrt_f64s less_than_f64s less_than_or_equal_f64s equal_f64s select_f64s
+    reduce_sum_f64s max_f64s min_f64s);

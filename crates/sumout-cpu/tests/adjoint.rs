@@ -1,5 +1,6 @@
 //! The adjoint of random programs, recurrences included, against finite differences.
 
+use approx::abs_diff_eq;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use sumout_cpu::Cpu;
@@ -34,16 +35,18 @@ fn gradients_match_central_differences() {
             .zip(directions.concat())
             .map(|(gradient, direction)| gradient * direction)
             .sum();
-        let [above, below] = [STEP, -STEP].map(|step| {
+        let mut loss_at = |step: f64| {
             for ((input, values), direction) in parameters.iter().zip(&directions) {
                 machine.write(graph, *input, &|at| values[at] + step * direction[at]);
             }
             machine.run(loaded, 0, Default::default());
             machine.scalar(loaded, 0)
-        });
+        };
+        let above = loss_at(STEP);
+        let below = loss_at(-STEP);
         let difference = (above - below) / (2.0 * STEP);
         assert!(
-            (slope - difference).abs() <= 1e-5 * slope.abs().max(1.0),
+            abs_diff_eq!(slope, difference, epsilon = 1e-5 * slope.abs().max(1.0)),
             "seed {seed}: {slope} against {difference}"
         );
     }

@@ -1,17 +1,56 @@
 //! The conformance suite, on every instruction set that this processor has.
 
 use sumout_cpu::{Cpu, InstructionSet};
-use sumout_ir::Precision;
+use sumout_ir::{Dims, Precision, Role, Ty};
+use sumout_testing::Program;
 use sumout_testing::conformance::{self, Make};
 
 fn on_every_instruction_set(cases: fn(Make)) {
     for instruction_set in InstructionSet::available() {
         for precision in [Precision::F32, Precision::F64] {
+            println!("{} in {precision:?}", instruction_set.name());
             cases(&|| {
                 Box::new(Cpu::new(precision, 2).with_instruction_set(instruction_set).poisoning())
             });
         }
     }
+}
+
+/// The f32 lanes of the kernels that `cpu` really runs, as the rounding of a sum reveals them.
+fn lanes_in_use(cpu: Cpu) -> usize {
+    let mut program = Program::default();
+    let rows = program.dim(128, 128);
+    let x = program.input(&[rows], Ty::Float, Role::Parameter, |row| match row {
+        0 => 1e10,
+        1..64 => 1.0,
+        64 => -1e10,
+        _ => 0.0,
+    });
+    program.roots = vec![program.graph.sum(x, &Dims::one(rows))];
+    // The kernel keeps four vectors of totals, and loses the ones that share a total with 1e10.
+    let in_first_total = 64 - program.run(Box::new(cpu), &[])[0][0] as usize;
+    64 / in_first_total / 4
+}
+
+/// Without this, the suite would pass just as well on scalar code alone.
+#[test]
+fn the_suite_runs_the_vector_kernels_of_this_processor() {
+    let expected = [
+        #[cfg(target_arch = "x86_64")]
+        is_x86_feature_detected!("avx512vl").then_some(("AVX-512", 16)),
+        #[cfg(target_arch = "x86_64")]
+        is_x86_feature_detected!("avx2").then_some(("AVX2", 8)),
+        #[cfg(target_arch = "aarch64")]
+        Some(("NEON", 4)),
+        Some(("scalar", 1)),
+    ];
+    let expected: Vec<_> = expected.into_iter().flatten().collect();
+    let cpu = || Cpu::new(Precision::F32, 1);
+    let found: Vec<_> = InstructionSet::available()
+        .map(|set| (set.name(), lanes_in_use(cpu().with_instruction_set(set))))
+        .collect();
+    assert_eq!(found, expected);
+    assert_eq!(lanes_in_use(cpu()), expected[0].1, "the widest is the default");
 }
 
 #[test]
@@ -41,9 +80,7 @@ fn vector_lookups() {
 
 #[test]
 fn products() {
-    for precision in [Precision::F32, Precision::F64] {
-        conformance::products(&|| Box::new(Cpu::new(precision, 2).poisoning()));
-    }
+    on_every_instruction_set(conformance::products);
 }
 
 #[test]

@@ -1,24 +1,25 @@
-//! Lifetimes and the arena, on a chain of 50 contractions whose intermediates must be stored.
+//! Lifetimes and the arena, on a series of 50 contractions whose intermediates must be stored.
 
+use approx::assert_abs_diff_eq;
 use sumout_cpu::Cpu;
 use sumout_ir::Precision::F32;
 use sumout_plan::{BufferRole, Step};
 use sumout_testing::allocator::{self, Counting};
-use sumout_testing::{Program, chain_of_contractions};
+use sumout_testing::{Program, series_of_contractions};
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
 const INTERMEDIATE_BYTES: usize = 1 << 20;
 
-/// A narrow chain is fused into one region each way; a wide one is a region for each product.
-fn chains() -> [Program; 2] {
-    [8, 64].map(|width| chain_of_contractions(50, INTERMEDIATE_BYTES / 4 / width, width))
+/// A narrow series is fused into one region each way; a wide one is a region for each product.
+fn narrow_and_wide() -> [Program; 2] {
+    [8, 64].map(|width| series_of_contractions(50, INTERMEDIATE_BYTES / 4 / width, width))
 }
 
 #[test]
 fn nan_in_each_released_slot_changes_no_gradient() {
-    for program in chains() {
+    for program in narrow_and_wide() {
         let plain = program.run(Box::new(Cpu::new(F32, 1)), &[]);
         assert!(
             plain
@@ -31,7 +32,7 @@ fn nan_in_each_released_slot_changes_no_gradient() {
 
 #[test]
 fn a_slot_released_too_early_would_show() {
-    let [program, _] = chains();
+    let [program, _] = narrow_and_wide();
     let cpu = Cpu::new(F32, 1).poisoning();
     let mut plan = program.plan(&cpu, &[]);
     let (saved, born) = plan
@@ -42,7 +43,7 @@ fn a_slot_released_too_early_would_show() {
         .map(|(at, buffer)| (at, buffer.life.0))
         .unwrap();
     let Some(Step::Region(region)) = plan.phases.iter_mut().flatten().nth(born) else {
-        panic!("the chain has no loops")
+        panic!("the series has no loops")
     };
     region.releases.push(saved);
     let (mut machine, loaded) = program.load(Box::new(cpu), &plan);
@@ -54,11 +55,12 @@ fn a_slot_released_too_early_would_show() {
 
 #[test]
 fn the_arena_is_tight_and_the_report_is_true() {
-    for program in chains() {
+    for program in narrow_and_wide() {
         let cpu = Cpu::new(F32, 1);
         let plan = program.plan(&cpu, &[]);
         let report = plan.report(None);
-        // The last link is stored as the slope of its tanh, which counts as the adjoint's own scratch.
+        // The last link is stored as the slope of its tanh, which counts as the adjoint's own
+        // scratch.
         assert!(report.bytes(BufferRole::Saved) >= 49 * INTERMEDIATE_BYTES, "{report:#}");
         assert!(report.peak_bytes >= 51 * INTERMEDIATE_BYTES, "{report:#}");
         let live = plan.largest_live_set(|buffer| buffer.layout.len);
@@ -69,10 +71,6 @@ fn the_arena_is_tight_and_the_report_is_true() {
         let (mut machine, loaded) = program.load(Box::new(cpu), &plan);
         machine.run(loaded, 0, Default::default());
         let seen = (allocator::this_thread().peak - before) as f64;
-        assert!(
-            (report.peak_bytes as f64 / seen - 1.0).abs() < 0.05,
-            "{} against {seen}",
-            report.peak_bytes
-        );
+        assert_abs_diff_eq!(report.peak_bytes as f64 / seen, 1.0, epsilon = 0.05f64.next_down());
     }
 }

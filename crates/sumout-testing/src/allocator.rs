@@ -14,8 +14,8 @@ static LIVE: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// Where [`history`] collects, with all its room allocated beforehand.
-static HISTORY: Cell<Option<ManuallyDrop<Vec<isize>>>> = const { Cell::new(None) };
-static OWN: Cell<Usage> = const { Cell::new(Usage { allocations: 0, live: 0, peak: 0 }) };
+    static HISTORY: Cell<Option<ManuallyDrop<Vec<isize>>>> = const { Cell::new(None) };
+    static OWN: Cell<Usage> = const { Cell::new(Usage { allocations: 0, live: 0, peak: 0 }) };
 }
 
 /// What one thread has done to the heap.

@@ -1,9 +1,11 @@
 //! The cases that every executor must pass.
 
+use approx::abs_diff_eq;
 use sumout_ir::{Binary, Compound, Dims, Extent, NodeId, Noise, Precision, Role, Time, Ty, Unary};
 use sumout_plan::{Executor, Reference, Split};
 
-use crate::{Features, Program, random_program};
+use crate::program::Program;
+use crate::random_program::{Features, random_program};
 
 /// Makes the executor under test.
 pub type Make<'a> = &'a dyn Fn() -> Box<dyn Executor>;
@@ -32,7 +34,8 @@ const EDGES: [f64; 21] = [
     f64::NAN,
 ];
 
-/// Holds each result to `tolerance(precision) × max(floor, |expected|)`; what is not finite must be equal.
+/// Holds each result to `tolerance × max(floor, |expected|)`, with one tolerance for f32 and one
+/// for f64. What is not finite must be equal.
 fn check(
     name: &str,
     program: &Program,
@@ -52,11 +55,13 @@ fn check(
             let floor = floor(expected);
             for (at, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
                 let expected = if is_f32 { f64::from(expected as f32) } else { expected };
-                let close = expected.is_finite()
-                    && (actual - expected).abs() <= tolerance * expected.abs().max(floor);
+                let epsilon = tolerance * expected.abs().max(floor);
+                let close =
+                    expected.is_finite() && abs_diff_eq!(actual, expected, epsilon = epsilon);
                 assert!(
                     close || actual == expected || (actual.is_nan() && expected.is_nan()),
-                    "{name}, {splits:?}: element {at} of root {root} is {actual}, not {expected}\n{}\n{}",
+                    "{name}, {splits:?}: element {at} of root {root} is {actual}, \
+                     not {expected}\n{}\n{}",
                     program.graph.listing(&program.roots),
                     program.plan(&*make(), splits),
                 );
@@ -197,18 +202,24 @@ pub fn products(make: Make) {
     .enumerate()
     {
         let mut program = Program::default();
-        // The last cases have so little room that they stay inside tiles.
+        // The last cases have so small a capacity that they stay inside tiles.
         let capacity = |size: usize| if case < 6 { size.max(33) + case % 2 } else { size };
-        let [rows, terms, columns] =
-            [rows, terms, columns].map(|size| program.dim(size, capacity(size)));
-        let [steps, kinds] = [3, 2].map(|size| program.dim(size, size + case % 2));
+        let rows = program.dim(rows, capacity(rows));
+        let terms = program.dim(terms, capacity(terms));
+        let columns = program.dim(columns, capacity(columns));
+        let steps = program.dim(3, 3 + case % 2);
+        let kinds = program.dim(2, 2 + case % 2);
         let width = program.sizes()[terms];
         let height = program.sizes()[rows];
         let is_kept = |row: usize| row % height % 3 != 1;
-        let element = |at: usize| match () {
-            () if !is_kept(at / width) => f64::NAN,
-            () if at == 1 && case == 1 => f64::INFINITY,
-            () => (at as f64).sin() / 4.0,
+        let element = |at: usize| {
+            if !is_kept(at / width) {
+                f64::NAN
+            } else if at == 1 && case == 1 {
+                f64::INFINITY
+            } else {
+                (at as f64).sin() / 4.0
+            }
         };
         let x = program.input(&[steps, rows, terms], Ty::Float, Role::Parameter, element);
         let kept = program.input(&[rows], Ty::Bool, Role::Data, |row| f64::from(is_kept(row)));
@@ -225,14 +236,15 @@ pub fn products(make: Make) {
     }
 }
 
-/// A gated recurrence over rows of unequal lengths. It is wide enough for weights that stay packed, rows of
-/// zeros that are skipped, lookups that are read in place, and regions in slabs.
+/// A gated recurrence over rows of unequal lengths. It is wide enough for weights that stay packed,
+/// rows of zeros that are skipped, lookups that are read in place, and regions in slabs.
 pub fn wide_recurrence(make: Make) {
     let mut program = Program::default();
     let rows = program.dim(7, 30);
     let steps = program.dim(4, 10);
-    let [gates, state, before] =
-        [3, 37, 37].map(|size| program.graph.add_dim("fixed", Extent::Fixed(size)));
+    let gates = program.graph.add_dim("fixed", Extent::Fixed(3));
+    let state = program.graph.add_dim("fixed", Extent::Fixed(37));
+    let before = program.graph.add_dim("fixed", Extent::Fixed(37));
     let weights = program.parameter(&[gates, state, before]);
     let x = program.parameter(&[rows, steps, gates, state]);
     let bias = program.parameter(&[gates, state]);
@@ -246,11 +258,14 @@ pub fn wide_recurrence(make: Make) {
     let product = graph.sum(terms, &Dims::one(before));
     let product = graph.scale(product, 0.1);
     let all = graph.add_all(&[product, x, bias]);
-    let [first, second, third] = [0.0, 1.0, 2.0].map(|gate| {
+    let mut activation = |gate: f64| {
         let position = graph.typed_constant(gate, Ty::Index);
         let own = graph.gather(all, gates, position);
         graph.unary(Unary::Tanh, own)
-    });
+    };
+    let first = activation(0.0);
+    let second = activation(1.0);
+    let third = activation(2.0);
     let kept = graph.mul(first, h);
     let new = graph.mul(second, third);
     let next = graph.add(kept, new);
@@ -268,13 +283,16 @@ pub fn wide_recurrence(make: Make) {
 pub fn updates(make: Make) {
     for (rows, batch) in [(5, 0), (5, 3), (40, 30_000), (3000, 17)] {
         let mut program = Program::default();
-        let [rows, batch, pair] = [rows, batch, 2].map(|size| program.dim(size, size + 1));
+        let rows = program.dim(rows, rows + 1);
+        let batch = program.dim(batch, batch + 1);
+        let pair = program.dim(2, 3);
         let table = program.parameter(&[rows, pair]);
         let changes = program.parameter(&[batch, pair]);
         let running = program.parameter(&[batch, pair]);
         let count = program.sizes()[rows];
         let picks = program.input(&[batch], Ty::Index, Role::Data, |at| (at * at % count) as f64);
-        let [table_input, running_input] = [0, 2].map(|at| program.inputs[at].0);
+        let table_input = program.inputs[0].0;
+        let running_input = program.inputs[2].0;
         let graph = &mut program.graph;
         let sum = graph.add(running, changes);
         let shift = graph.constant(-1.0);
@@ -293,7 +311,9 @@ pub fn updates(make: Make) {
 pub fn vector_lookups(make: Make) {
     for (count, width, batch) in [(7, 4, 0), (7, 5, 40), (300, 9, 20_000)] {
         let mut program = Program::default();
-        let [table_rows, batch, pair] = [count, batch, 2].map(|size| program.dim(size, size + 1));
+        let table_rows = program.dim(count, count + 1);
+        let batch = program.dim(batch, batch + 1);
+        let pair = program.dim(2, 3);
         let width = program.graph.add_dim("width", Extent::Fixed(width));
         let table = program.parameter(&[table_rows, width]);
         let factors = program.parameter(&[batch, pair, width]);

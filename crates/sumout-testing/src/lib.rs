@@ -7,5 +7,5 @@ mod program;
 mod random_program;
 pub mod resident;
 
-pub use program::{Program, chain_of_contractions};
+pub use program::{Program, series_of_contractions};
 pub use random_program::{Features, random_program};

@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Dims, Extent, Graph, InputId, NodeId, Role, Sizes, Ty, Unary, gradients};
-use sumout_plan::{Executor, Machine, Plan, PlanId, Planner, Shapes, Split};
+use sumout_plan::{Executor, Machine, Plan, PlanId, Planner, Shapes, Split, Target};
 
 /// A program under construction.
 #[derive(Clone, Default)]
@@ -15,8 +15,14 @@ pub struct Program {
     pub roots: Vec<NodeId>,
     /// The elements of each input.
     pub inputs: Vec<(InputId, Vec<f64>)>,
-    /// The size and the capacity of each run-time dimension.
-    sizes: Vec<(DimId, usize, usize)>,
+    dims: Vec<RuntimeDim>,
+}
+
+#[derive(Clone)]
+struct RuntimeDim {
+    dim: DimId,
+    size: usize,
+    capacity: usize,
 }
 
 impl Program {
@@ -25,19 +31,17 @@ impl Program {
         let dim =
             self.graph.add_dim(&format!("d{}", self.graph.dim_ids().count()), Extent::Runtime);
         self.graph.hint(dim, size);
-        self.sizes.push((dim, size, capacity));
+        self.dims.push(RuntimeDim { dim, size, capacity });
         dim
     }
 
-    fn sizes_by(&self, pick: impl Fn(usize, usize) -> usize) -> Sizes {
-        Sizes::new(&self.graph, |dim| {
-            self.sizes.iter().find(|own| own.0 == dim).map_or(0, |own| pick(own.1, own.2))
-        })
+    fn sizes_by(&self, pick: fn(&RuntimeDim) -> usize) -> Sizes {
+        Sizes::new(&self.graph, |dim| self.dims.iter().find(|own| own.dim == dim).map_or(0, pick))
     }
 
     /// The current sizes.
     pub fn sizes(&self) -> Sizes {
-        self.sizes_by(|size, _| size)
+        self.sizes_by(|dim| dim.size)
     }
 
     /// Adds an input whose elements are exact in f32.
@@ -76,19 +80,22 @@ impl Program {
 
     /// The plan for an executor.
     pub fn plan(&self, executor: &dyn Executor, splits: &[Split]) -> Plan {
-        let shapes =
-            Shapes::new(&self.graph, self.sizes_by(|_, capacity| capacity), &executor.target());
-        Planner::new(self.graph.clone(), vec![self.roots.clone()], executor.target())
-            .plan(&shapes, splits)
+        self.plan_for(executor.target(), splits)
+    }
+
+    /// The plan for a target, which needs no device.
+    pub fn plan_for(&self, target: Target, splits: &[Split]) -> Plan {
+        let shapes = Shapes::new(&self.graph, self.sizes_by(|dim| dim.capacity), &target);
+        Planner::new(self.graph.clone(), vec![self.roots.clone()], target).plan(&shapes, splits)
     }
 
     /// An executor that holds the inputs and the plan.
     pub fn load(&self, executor: Box<dyn Executor>, plan: &Plan) -> (Machine, PlanId) {
         let mut machine = Machine::new(executor, &self.graph, plan.shapes.clone(), self.sizes())
             .expect("it is small");
-        self.inputs
-            .iter()
-            .for_each(|(input, elements)| machine.write(&self.graph, *input, &|at| elements[at]));
+        for (input, elements) in &self.inputs {
+            machine.write(&self.graph, *input, &|at| elements[at]);
+        }
         let loaded = machine.push(plan).expect("it is small");
         (machine, loaded)
     }
@@ -97,7 +104,9 @@ impl Program {
     pub fn run(&self, executor: Box<dyn Executor>, splits: &[Split]) -> Vec<Vec<f64>> {
         let plan = self.plan(&*executor, splits);
         let (mut machine, loaded) = self.load(executor, &plan);
-        (0..2).for_each(|step| machine.run(loaded, 0, Key::new(7, step)));
+        for step in 0..2 {
+            machine.run(loaded, 0, Key::new(7, step));
+        }
         self.roots
             .iter()
             .enumerate()
@@ -108,10 +117,10 @@ impl Program {
 
 /// `links` products of a `rows` × `width` matrix with square ones, each through tanh. The loss is
 /// not linear in the total, so the adjoint cannot start until every product is done.
-pub fn chain_of_contractions(links: usize, rows: usize, width: usize) -> Program {
+pub fn series_of_contractions(links: usize, rows: usize, width: usize) -> Program {
     let mut program = Program::default();
     let rows = program.dim(rows, rows);
-    let sides = [(); 2].map(|()| program.dim(width, width));
+    let sides = [program.dim(width, width), program.dim(width, width)];
     let mut value = program.parameter(&[rows, sides[0]]);
     for link in 0..links {
         let weights = program.parameter(&sides);

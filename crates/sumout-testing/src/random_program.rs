@@ -60,20 +60,25 @@ pub fn random_program(seed: u64, features: Features) -> (Program, Vec<Vec<Split>
         let extra = builder.value();
         builder.program.roots.push(extra);
     }
-    let [short, _, time, other, long] = [0, 1, 2, 3, 4].map(|at| {
-        let dim = builder.dims[at];
-        Split {
-            dim,
-            piece: builder.rng.random_range(1..=builder.program.sizes()[dim].max(2) * 2 / 3),
-        }
-    });
-    (
-        builder.program,
-        vec![vec![], vec![long], vec![time], vec![short], vec![long, time], vec![other, long]],
-    )
+    let short = builder.split(0);
+    // The alias is never split, but its draw keeps each seed's later draws as they are.
+    builder.split(1);
+    let time = builder.split(2);
+    let other = builder.split(3);
+    let long = builder.split(4);
+    let splits =
+        vec![vec![], vec![long], vec![time], vec![short], vec![long, time], vec![other, long]];
+    (builder.program, splits)
 }
 
 impl Builder {
+    /// A random way to take dimension number `at` in pieces.
+    fn split(&mut self, at: usize) -> Split {
+        let dim = self.dims[at];
+        let longest = self.program.sizes()[dim].max(2) * 2 / 3;
+        Split { dim, piece: self.rng.random_range(1..=longest) }
+    }
+
     fn some_dims(&mut self) -> Vec<DimId> {
         let count = self.rng.random_range(0..4);
         self.dims.sample(&mut self.rng, count).copied().collect()
@@ -96,6 +101,7 @@ impl Builder {
         self.program.input(&order, Ty::Index, Role::Data, |_| self.rng.random_range(0..size) as f64)
     }
 
+    /// Adds one random operation on earlier values.
     fn grow(&mut self) {
         let a = self.value();
         let b = self.value();
@@ -118,12 +124,11 @@ impl Builder {
                 let divisor = graph.unary(Unary::Exp, b);
                 graph.binary(Binary::Div, a, divisor)
             }
-            6 => graph.unary(
-                *[Unary::Neg, Unary::Square, Unary::Sigmoid]
-                    .choose(&mut self.rng)
-                    .expect("there are some"),
-                a,
-            ),
+            6 => {
+                let functions = [Unary::Neg, Unary::Square, Unary::Sigmoid];
+                let function = *functions.choose(&mut self.rng).expect("there are some");
+                graph.unary(function, a)
+            }
             7 => {
                 let positive = graph.compound(Compound::Softplus, a);
                 graph.compound(Compound::LogGamma, positive)
@@ -142,10 +147,13 @@ impl Builder {
                 let offset = graph.constant(self.rng.random_range(-2..3).into());
                 graph.shift(a, over[0], to, offset)
             }
-            15 | 16 => filled
-                .iter()
-                .zip(&indices)
-                .fold(a, |table, (&dim, &index)| graph.gather(table, dim, index)),
+            15 | 16 => {
+                let mut table = a;
+                for (&dim, &index) in filled.iter().zip(&indices) {
+                    table = graph.gather(table, dim, index);
+                }
+                table
+            }
             17 if !filled.is_empty() && !self.in_loop => {
                 let spanned = indices
                     .iter()
@@ -171,15 +179,14 @@ impl Builder {
                 graph.add(a, fraction)
             }
         };
-        // Bounded values keep rounding from being amplified, and few dimensions keep the test quick.
+        // Bounded values keep rounding from being amplified, and few dimensions keep the test
+        // quick.
         let excess: Dims =
             graph[value].dims.without(&[self.dims[2]]).iter().copied().skip(3).collect();
         let value = graph.sum(value, &excess);
-        self.values.push(if choice >= 3 && self.rng.random_bool(0.8) {
-            graph.unary(Unary::Tanh, value)
-        } else {
-            value
-        });
+        let is_bounded = choice >= 3 && self.rng.random_bool(0.8);
+        let value = if is_bounded { graph.unary(Unary::Tanh, value) } else { value };
+        self.values.push(value);
     }
 
     fn recurrence(&mut self) {
@@ -195,7 +202,9 @@ impl Builder {
         }
         self.values.extend(&carries);
         self.in_loop = true;
-        (0..self.rng.random_range(1..5)).for_each(|_| self.grow());
+        for _ in 0..self.rng.random_range(1..5) {
+            self.grow();
+        }
         self.in_loop = false;
         for &carry in &carries {
             let next = self.value();

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 
 use sumout_ir::Binary;
 
+use super::call::{Body, Call, Kernel, kernel, prefetch};
 use super::reduce::{BLOCK, Dot, DotOrZero, Fold, first_lanes};
-use super::{Body, Call, Kernel, kernel, prefetch};
 use crate::vector::{Real, Vector};
 
 impl Call<'_> {
@@ -75,8 +75,8 @@ impl<F: Fold> Down<F> {
         while at < call.len {
             // SAFETY: the caller's promise, and the loop's condition.
             unsafe {
-                let mut totals = Self::fold::<V, F::Hasty, N>(isa, call, at, right);
-                if F::HAS_HASTY && any_nan(&totals) {
+                let mut totals = Self::fold::<V, F::FastPath, N>(isa, call, at, right);
+                if F::HAS_FAST_PATH && any_nan(&totals) {
                     totals = Self::fold::<V, F, N>(isa, call, at, right);
                 }
                 for (column, total) in totals.into_iter().enumerate() {
@@ -171,8 +171,8 @@ impl<F: Fold> Along<F> {
             let rows = (first, call.rows.min(first + ROWS));
             // SAFETY: the caller's promise; the partial results are this chunk's own.
             unsafe {
-                let mut totals = Self::fold::<V, F::Hasty, M, N>(isa, call, rows, corner);
-                if F::HAS_HASTY && any_nan(totals.as_flattened()) {
+                let mut totals = Self::fold::<V, F::FastPath, M, N>(isa, call, rows, corner);
+                if F::HAS_FAST_PATH && any_nan(totals.as_flattened()) {
                     totals = Self::fold::<V, F, M, N>(isa, call, rows, corner);
                 }
                 for (left, totals) in totals.into_iter().enumerate() {

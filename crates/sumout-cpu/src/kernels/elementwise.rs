@@ -4,10 +4,9 @@
 use std::marker::PhantomData;
 
 use sumout_ir::{Binary, Op, Reduction, Unary};
-
 use sumout_plan::LANES;
 
-use super::{Body, Call, Kernel, Row, kernel};
+use super::call::{Body, Call, Kernel, Row, kernel};
 use crate::math;
 use crate::vector::{F32s, Real, Vector};
 
@@ -83,7 +82,8 @@ impl<F: Formula, const SCALARS: u8> Body for Map<F, SCALARS> {
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let len = call.len;
         for row in 0..call.rows {
-            // SAFETY: the call has `ARITY` arguments, and positions step by whole vectors below `len`.
+            // SAFETY: the call has `ARITY` arguments, and positions step by whole vectors below
+            // `len`.
             unsafe {
                 let out = call.row::<V::Real>(0, row);
                 let a = Row::<V>::new(isa, call, 0, row, SCALARS);
@@ -112,8 +112,8 @@ impl<F: Formula, const SCALARS: u8> Body for Short<F, SCALARS> {
             let c = if F::ARITY > 2 { Row::new(isa, call, 2, 0, SCALARS) } else { a };
             let mut at = 0;
             loop {
-                F::apply(a.get(at), b.get(at), c.get(at))
-                    .store(call.at[0].cast::<V::Real>().add(at));
+                let result = F::apply(a.get(at), b.get(at), c.get(at));
+                result.store(call.at[0].cast::<V::Real>().add(at));
                 at += V::WIDTH;
                 if V::WIDTH >= LANES || at >= call.len {
                     return;

@@ -3,7 +3,7 @@
 use sumout_ir::random::{FINE_STEP, coarse_uniform};
 use sumout_plan::LANES;
 
-use super::{Body, Call};
+use super::call::{Body, Call};
 use crate::math;
 use crate::vector::{Real, Vector};
 

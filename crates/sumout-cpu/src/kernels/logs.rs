@@ -1,7 +1,8 @@
-//! Sums of logarithms along rows. Moderate numbers are multiplied first, which saves most of the logarithms.
+//! Sums of logarithms along rows. Moderate numbers are multiplied first, which saves most of the
+//! logarithms.
 
+use super::call::{Body, Call, Row};
 use super::reduce::first_lanes;
-use super::{Body, Call, Row};
 use crate::math;
 use crate::vector::{Real, Vector};
 
@@ -29,11 +30,13 @@ pub struct SumOfLogs;
 impl Body for SumOfLogs {
     #[inline(always)]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
-        let [zero, one] = [0.0, 1.0].map(|number| V::splat(isa, Real::of(number)));
+        let zero = V::splat(isa, Real::of(0.0));
+        let one = V::splat(isa, Real::of(1.0));
         for row in 0..call.rows {
             let mut total = zero;
             let mut at = 0;
-            // SAFETY: the row exists, each vector starts below its length, and the output is this chunk's own.
+            // SAFETY: the row exists, each vector starts below its length, and the output is this
+            // chunk's own.
             unsafe {
                 let x = Row::<V>::new(isa, call, 0, row, 0);
                 while at < call.len {
@@ -41,7 +44,6 @@ impl Body for SumOfLogs {
                     let mut product = one;
                     let mut least = one;
                     let mut most = one;
-
                     let mut next = at;
                     while next < end {
                         let factor = padded(x, next, end, one);
@@ -51,15 +53,14 @@ impl Body for SumOfLogs {
                         next += V::WIDTH;
                     }
                     let is_low = V::select(one.number(MODERATE[0]).less(least), zero, one);
-                    if V::select(most.less(one.number(MODERATE[1])), is_low, one).sum().wide()
-                        == 0.0
-                    {
+                    let is_extreme = V::select(most.less(one.number(MODERATE[1])), is_low, one);
+                    if is_extreme.sum().wide() == 0.0 {
                         total = total + math::log(product);
                         at = end;
                     }
                     while at < end {
                         total = total + math::log(padded(x, at, end, one));
-                        at = at + V::WIDTH;
+                        at += V::WIDTH;
                     }
                 }
                 *call.row::<f64>(0, row) += total.sum().wide();

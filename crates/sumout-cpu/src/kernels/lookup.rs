@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use sumout_plan::LOOKUP_ROWS;
 
-use super::{Body, Call, Strides};
+use super::call::{Body, Call, Strides};
 use crate::vector::{Real, Vector};
 
 pub struct Move;
@@ -52,8 +52,8 @@ unsafe fn offset<T: Real, const INDICES: usize>(
     for (slot, index) in indices.into_iter().enumerate() {
         let (stride, last) = strides.lookup[slot];
         // SAFETY: the caller's promise.
-        offset +=
-            unsafe { *index.byte_add(at * strides.position[slot + 2]) }.index().min(last) * stride;
+        let index = unsafe { *index.byte_add(at * strides.position[slot + 2]) };
+        offset += index.index().min(last) * stride;
     }
     offset
 }
@@ -63,10 +63,10 @@ fn index_rows<T, const INDICES: usize>(call: &Call, row: usize) -> [*const T; IN
     std::array::from_fn(|slot| call.row::<T>(slot + 2, row).cast_const())
 }
 
-/// The last position of a lookup by one dense row of indices into one dense row of `Cell`s, which is the
-/// usual case and has a loop of its own.
+/// The last position of a lookup by one dense row of indices into one dense row of `Cell`s, which
+/// is the usual case and has a loop of its own.
 #[inline(always)]
-fn plain<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) -> Option<usize> {
+fn dense_lookup<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) -> Option<usize> {
     let (stride, last) = strides.lookup[0];
     let other = 1 - table;
     (INDICES == 1
@@ -81,7 +81,7 @@ fn plain<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) -> Opti
 /// # Safety
 /// The call must have one dense row of indices for each row.
 #[inline(always)]
-unsafe fn for_each_plain<T: Real, Out>(
+unsafe fn for_each_dense<T: Real, Out>(
     call: &Call,
     last: usize,
     visit: impl Fn(*mut Out, *mut T, usize, usize),
@@ -96,14 +96,18 @@ unsafe fn for_each_plain<T: Real, Out>(
         let indices = call.row(2, 0);
         for at in 0..len {
             let index = index(indices, at);
-            rows.into_iter().for_each(|(out, source)| visit(out, source, at, index));
+            for (out, source) in rows {
+                visit(out, source, at, index);
+            }
         }
     }
     for row in grouped..call.rows {
         let out = call.row(0, row);
         let source = call.row(1, row);
         let indices = call.row(2, row);
-        (0..len).for_each(|at| visit(out, source, at, index(indices, at)));
+        for at in 0..len {
+            visit(out, source, at, index(indices, at));
+        }
     }
 }
 
@@ -114,10 +118,11 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let strides = *call.strides;
         let len = call.len;
-        if let Some(last) = plain::<V::Real, V::Real, INDICES>(&strides, 1) {
-            // SAFETY: positions are below `len`, indices are clamped, and the output is not the table.
+        if let Some(last) = dense_lookup::<V::Real, V::Real, INDICES>(&strides, 1) {
+            // SAFETY: positions are below `len`, indices are clamped, and the output is not the
+            // table.
             return unsafe {
-                for_each_plain::<V::Real, V::Real>(call, last, |out, table, at, index| {
+                for_each_dense::<V::Real, V::Real>(call, last, |out, table, at, index| {
                     *out.add(at) = *table.add(index)
                 })
             };
@@ -127,7 +132,8 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
             let out = call.row::<V::Real>(0, row);
             let table = call.row::<V::Real>(1, row);
             let indices = index_rows::<V::Real, INDICES>(call, row);
-            // SAFETY: positions are below `len`, offsets are clamped, and the output is not the table.
+            // SAFETY: positions are below `len`, offsets are clamped, and the output is not the
+            // table.
             unsafe {
                 if whole_rows {
                     out.copy_from_nonoverlapping(table.byte_add(offset(indices, &strides, 0)), len);
@@ -150,10 +156,10 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let strides = *call.strides;
         let len = call.len;
-        if let Some(last) = plain::<V::Real, Total, INDICES>(&strides, 0) {
+        if let Some(last) = dense_lookup::<V::Real, Total, INDICES>(&strides, 0) {
             // SAFETY: positions are below `len`, and indices are clamped.
             return unsafe {
-                for_each_plain::<V::Real, Total>(call, last, |table, values, at, index| {
+                for_each_dense::<V::Real, Total>(call, last, |table, values, at, index| {
                     *table.add(index) = *table.add(index) + Total::of((*values.add(at)).wide())
                 })
             };
@@ -168,7 +174,8 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
             let rows: [*mut V::Real; LOOKUP_ROWS] =
                 std::array::from_fn(|row| call.row(1, first + row));
             for at in 0..len {
-                // SAFETY: positions are below `len`, offsets are clamped, and the rows' cells are neighbours.
+                // SAFETY: positions are below `len`, offsets are clamped, and the rows' cells are
+                // neighbours.
                 unsafe {
                     let cells = table.byte_add(offset(indices, &strides, at));
                     let terms = rows.map(|values| *values.byte_add(at * strides.position[1]));

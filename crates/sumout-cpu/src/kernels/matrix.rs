@@ -1,7 +1,7 @@
-//! One block of a matrix product. The right factor is packed into panels as wide as two registers, and a
-//! few rows of the left one are broadcast against each panel.
+//! One block of a matrix product. The right factor is packed into panels as wide as two registers,
+//! and a few rows of the left one are broadcast against each panel.
 //!
-//! Rows and terms that are all zero are left out, which is what padded sequences and masks come to. That
+//! Rows and terms that are all zero are left out, as padded sequences and masks have many. That
 //! changes no bit, and neither does the division into blocks.
 
 use std::marker::PhantomData;
@@ -10,9 +10,10 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 use sumout_plan::{PRODUCT_BLOCK, PRODUCT_ROWS};
 
+use super::block::any_nan;
 use super::reduce::{Dot, DotOrZero, Fold};
-use crate::product::{LONGEST_BLOCK, OUT, Panel, RIGHT, Shape};
-use crate::twice::Twice;
+use super::shape::{LONGEST_BLOCK, OUT, Panel, RIGHT, Shape};
+use crate::register_pair::RegisterPair;
 use crate::vector::{Isa, Real, Vector};
 
 /// Part of one of a batch of products.
@@ -28,9 +29,12 @@ pub struct Part<'a> {
     pub scratch: *mut u8,
 }
 
-/// The width of a panel, and what computes a part.
 #[derive(Clone, Copy, Debug)]
-pub struct MatrixKernel(pub usize, pub unsafe fn(&Part));
+pub struct MatrixKernel {
+    /// The columns of a panel.
+    pub width: usize,
+    pub run: unsafe fn(&Part),
+}
 
 struct Invocation<'a, V>(&'a Part<'a>, PhantomData<V>);
 
@@ -40,20 +44,20 @@ impl<V: Vector> WithSimd for Invocation<'_, V> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         // SAFETY: only `entry` makes an invocation, under the same promises.
-        unsafe { run::<Twice<V>>(V::Isa::assume(), self.0) }
+        unsafe { run::<RegisterPair<V>>(V::Isa::assume(), self.0) }
     }
 }
 
 /// # Safety
-/// The part must lie inside its operands, no other thread may use its cells of the result or its scratch,
-/// and those must have the room that the planner gives a product.
+/// The part must lie inside its operands, no other thread may use its cells of the result or its
+/// scratch, and those must have the room that the planner gives a product.
 unsafe fn entry<V: Vector>(part: &Part) {
     // SAFETY: kernels are handed out only by an `InstructionSet`, which was detected.
     unsafe { V::Isa::assume() }.vectorize(Invocation::<V>(part, PhantomData));
 }
 
 pub fn choose<V: Vector>() -> MatrixKernel {
-    MatrixKernel(2 * V::WIDTH, entry::<V>)
+    MatrixKernel { width: 2 * V::WIDTH, run: entry::<V> }
 }
 
 /// # Safety
@@ -96,8 +100,10 @@ unsafe fn pack<V: Vector>(
                 V::load(isa, from.add(term[1])).store(to.add(at * V::WIDTH));
             }
         } else {
-            for at in (0..terms.len()).filter(|_| panel.len < V::WIDTH) {
-                zero.store(to.add(at * V::WIDTH));
+            if panel.len < V::WIDTH {
+                for at in 0..terms.len() {
+                    zero.store(to.add(at * V::WIDTH));
+                }
             }
             for lane in 0..panel.len {
                 for (at, term) in terms.iter().enumerate() {
@@ -105,11 +111,13 @@ unsafe fn pack<V: Vector>(
                 }
             }
         }
-        let mut flaws = zero;
-        for at in (0..terms.len()).filter(|_| !part.shape.zero_wins) {
-            flaws = flaws + V::load(isa, to.add(at * V::WIDTH)) * zero;
+        let mut non_finite = zero;
+        if !part.shape.zero_wins {
+            for at in 0..terms.len() {
+                non_finite = non_finite + V::load(isa, to.add(at * V::WIDTH)) * zero;
+            }
         }
-        flaws
+        non_finite
     }
 }
 
@@ -146,7 +154,8 @@ unsafe fn put<V: Vector>(out: *mut V::Real, stride: usize, len: usize, mut value
     // SAFETY: the caller's promise.
     unsafe {
         if stride == 1 && len == V::WIDTH {
-            return if adds { V::load(value.isa(), out) + value } else { value }.store(out);
+            let sum = if adds { V::load(value.isa(), out) + value } else { value };
+            return sum.store(out);
         }
         let mut at = 0;
         value.for_each_lane(|lane| {
@@ -200,7 +209,7 @@ unsafe fn multiply<V: Vector, const ROWS: usize>(
         for (at, panel) in packed.panels.iter().enumerate() {
             let right = packed.start.add(at * packed.stride);
             let mut totals = fold::<V, Dot, ROWS>(isa, starts, stride, right, terms.len());
-            if shape.zero_wins && super::block::any_nan(&totals) {
+            if shape.zero_wins && any_nan(&totals) {
                 for row in 0..ROWS {
                     totals[row] =
                         fold::<V, DotOrZero, 1>(isa, [starts[row]], stride, right, terms.len())[0];
@@ -228,11 +237,11 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
     let zero = V::splat(isa, Real::of(0.0));
     let mut panels = [Panel::default(); PRODUCT_BLOCK / 2];
     let mut rows = [[0; 2]; LONGEST_BLOCK];
-    let mut busy = [[0; 2]; LONGEST_BLOCK];
+    let mut nonzero_rows = [[0; 2]; LONGEST_BLOCK];
     let mut terms = [[0; 2]; PRODUCT_BLOCK];
     let panels = shape.panels(part.panels.clone(), &mut panels);
     let rows = shape.rows(part.rows.clone(), &mut rows);
-    // A kept panel has a vector for each term, and one more for its flaws.
+    // A kept panel has a vector for each term, and one more for what `pack` returned.
     let kept = part.kept.map(|kept| {
         kept.cast::<V::Real>().wrapping_add(part.panels.start * (shape.terms + 1) * V::WIDTH)
     });
@@ -243,12 +252,13 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
         loop {
             let mut terms = shape.terms_from(first, &mut terms);
             let end = first + terms.len();
-            let mut flaws = zero;
+            let mut non_finite = zero;
+            // Drop each term that is zero throughout one factor.
             if shape.zero_wins && !shape.reads_left_in_place && kept.is_none() {
                 let mut count = 0;
                 for at in 0..terms.len() {
                     let [a, b] = terms[at];
-                    let is_idle =
+                    let adds_nothing =
                         panels.iter().all(|panel| {
                             is_zero(
                                 right.add(b + panel.offsets[RIGHT]),
@@ -257,17 +267,16 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
                             )
                         }) || rows.iter().all(|row| *left.add(a + row[1]) == Real::of(0.0));
                     terms[count] = [a, b];
-                    count = count + usize::from(!is_idle);
+                    count += usize::from(!adds_nothing);
                 }
                 terms = &mut terms[..count];
             }
-            let (start, stride) = kept.map_or(
-                (
-                    part.scratch.cast::<V::Real>().add(PRODUCT_ROWS * PRODUCT_BLOCK),
-                    terms.len() * V::WIDTH,
-                ),
-                |kept| (kept.add(first * V::WIDTH), kept_stride),
-            );
+            let start = match kept {
+                Some(kept) => kept.add(first * V::WIDTH),
+                None => part.scratch.cast::<V::Real>().add(PRODUCT_ROWS * PRODUCT_BLOCK),
+            };
+            let stride = if kept.is_some() { kept_stride } else { terms.len() * V::WIDTH };
+            // Pack the panels, unless an earlier call has.
             for (at, &panel) in panels.iter().enumerate() {
                 let own = kept.map(|kept| kept.add((at + 1) * kept_stride - V::WIDTH));
                 let known = match own {
@@ -282,17 +291,18 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
                 if let Some(own) = own.filter(|_| rows.is_empty()) {
                     found.store(own);
                 }
-                flaws = flaws + found;
+                non_finite = non_finite + found;
             }
 
-            let may_skip = shape.reads_left_in_place && !flaws.sum().is_nan();
+            // A row of zeros adds nothing, unless it meets an infinity or a NaN.
+            let may_skip = shape.reads_left_in_place && !non_finite.sum().is_nan();
             let mut count = 0;
             for &row in &*rows {
                 if !(terms.is_empty()
                     || (may_skip && is_zero(left.add(row[1] + terms[0][0]), 1, terms.len())))
                 {
-                    busy[count] = row;
-                    count = count + 1;
+                    nonzero_rows[count] = row;
+                    count += 1;
                 } else if first == 0 {
                     for panel in &*panels {
                         put(
@@ -307,7 +317,7 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
             }
             let packed =
                 Packed { panels, start: start.cast_const(), stride, terms, adds: first > 0 };
-            for rows in busy[..count].chunks(PRODUCT_ROWS) {
+            for rows in nonzero_rows[..count].chunks(PRODUCT_ROWS) {
                 match rows.len() {
                     1 | 2 => multiply::<V, 2>(isa, part, rows, &packed),
                     3 | 4 => multiply::<V, 4>(isa, part, rows, &packed),

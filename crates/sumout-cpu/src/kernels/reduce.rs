@@ -1,26 +1,34 @@
-//! Reductions, down the rows and along them.
+//! Reductions. `Down` combines several rows into one, and `Along` each row into one number.
 
 use std::marker::PhantomData;
 
 use sumout_ir::{Binary, Reduction};
 
+use super::call::{Body, Call, Kernel, Row, kernel};
 use super::elementwise::zero_where;
-use super::{Body, Call, Kernel, Row, Terms, kernel};
 use crate::math;
 use crate::vector::{Real, Vector};
 
 /// Independent totals, which hide the latency of an addition.
-const STRANDS: usize = 4;
+const ACCUMULATORS: usize = 4;
 
 /// Rows are summed this many at a time, which keeps the rounding of a long sum small.
 pub const BLOCK: usize = 256;
 
+/// What a reduction combines.
+#[derive(Clone, Copy, Debug)]
+pub enum Terms {
+    Elements(Reduction),
+    Products(Binary),
+}
+
+/// How a reduction adds one term to its total.
 pub trait Fold {
     const ARITY: usize;
     const REDUCTION: Reduction = Reduction::Sum;
-    /// A quicker fold with the same bits, unless its result is NaN.
-    type Hasty: Fold;
-    const HAS_HASTY: bool = false;
+    /// A quicker fold that is tried first. It gives the same bits unless its result is NaN.
+    type FastPath: Fold;
+    const HAS_FAST_PATH: bool = false;
 
     fn step<V: Vector>(total: V, a: V, b: V) -> V;
 
@@ -37,7 +45,7 @@ pub struct DotOrZero;
 
 impl Fold for Sum {
     const ARITY: usize = 1;
-    type Hasty = Self;
+    type FastPath = Self;
 
     #[inline(always)]
     fn step<V: Vector>(total: V, a: V, _: V) -> V {
@@ -48,7 +56,7 @@ impl Fold for Sum {
 impl Fold for Max {
     const ARITY: usize = 1;
     const REDUCTION: Reduction = Reduction::Max;
-    type Hasty = Self;
+    type FastPath = Self;
 
     #[inline(always)]
     fn step<V: Vector>(total: V, a: V, _: V) -> V {
@@ -58,7 +66,7 @@ impl Fold for Max {
 
 impl Fold for Dot {
     const ARITY: usize = 2;
-    type Hasty = Self;
+    type FastPath = Self;
 
     #[inline(always)]
     fn step<V: Vector>(total: V, a: V, b: V) -> V {
@@ -68,8 +76,8 @@ impl Fold for Dot {
 
 impl Fold for DotOrZero {
     const ARITY: usize = 2;
-    type Hasty = Dot;
-    const HAS_HASTY: bool = true;
+    type FastPath = Dot;
+    const HAS_FAST_PATH: bool = true;
 
     #[inline(always)]
     fn step<V: Vector>(total: V, a: V, b: V) -> V {
@@ -92,14 +100,14 @@ unsafe fn arguments<V: Vector, F: Fold>(
     }
 }
 
-/// Where a sum down the rows lands: in the output, added to it, or added to f64 partial results.
+/// Where a sum down the rows goes: in the output, added to it, or added to f64 partial results.
 pub const AS_OUTPUT: u8 = 0;
 pub const ONTO_OUTPUT: u8 = 1;
 pub const ONTO_PARTIALS: u8 = 2;
 
-struct Down<F, const SCALARS: u8, const LANDING: u8>(PhantomData<F>);
+struct Down<F, const SCALARS: u8, const DESTINATION: u8>(PhantomData<F>);
 
-impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
+impl<F: Fold, const SCALARS: u8, const DESTINATION: u8> Down<F, SCALARS, DESTINATION> {
     /// # Safety
     /// `N` vectors from `at` must start below the call's length.
     #[inline(always)]
@@ -117,11 +125,11 @@ impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
                 // SAFETY: the caller's promise.
                 unsafe {
                     let (a, b) = arguments::<V, G>(isa, call, row, SCALARS);
-                    for (strand, total) in block.iter_mut().enumerate() {
+                    for (accumulator, total) in block.iter_mut().enumerate() {
                         *total = G::step(
                             *total,
-                            a.get(at + strand * V::WIDTH),
-                            b.get(at + strand * V::WIDTH),
+                            a.get(at + accumulator * V::WIDTH),
+                            b.get(at + accumulator * V::WIDTH),
                         );
                     }
                 }
@@ -140,8 +148,8 @@ impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
     unsafe fn columns<V: Vector, const N: usize>(isa: V::Isa, call: &Call, at: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            let mut totals = Self::fold::<V, F::Hasty, N>(isa, call, at);
-            if F::HAS_HASTY {
+            let mut totals = Self::fold::<V, F::FastPath, N>(isa, call, at);
+            if F::HAS_FAST_PATH {
                 let mut all = totals[0];
                 for &total in &totals[1..] {
                     all = all + total;
@@ -150,9 +158,9 @@ impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
                     totals = Self::fold::<V, F, N>(isa, call, at);
                 }
             }
-            for (strand, mut total) in totals.into_iter().enumerate() {
-                let mut position = at + strand * V::WIDTH;
-                if LANDING == ONTO_PARTIALS {
+            for (accumulator, mut total) in totals.into_iter().enumerate() {
+                let mut position = at + accumulator * V::WIDTH;
+                if DESTINATION == ONTO_PARTIALS {
                     let cells = call.row::<f64>(0, 0);
                     let len = call.len;
                     if F::REDUCTION == Reduction::Sum && position + V::WIDTH <= len {
@@ -172,21 +180,23 @@ impl<F: Fold, const SCALARS: u8, const LANDING: u8> Down<F, SCALARS, LANDING> {
                     continue;
                 }
                 let out = call.row::<V::Real>(0, 0).add(position);
-                if LANDING == ONTO_OUTPUT { F::merge(V::load(isa, out), total) } else { total }
-                    .store(out);
+                if DESTINATION == ONTO_OUTPUT {
+                    total = F::merge(V::load(isa, out), total);
+                }
+                total.store(out);
             }
         }
     }
 }
 
-impl<F: Fold, const SCALARS: u8, const LANDING: u8> Body for Down<F, SCALARS, LANDING> {
+impl<F: Fold, const SCALARS: u8, const DESTINATION: u8> Body for Down<F, SCALARS, DESTINATION> {
     #[inline(always)]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let mut at = 0;
-        while at + (STRANDS - 1) * V::WIDTH < call.len {
+        while at + (ACCUMULATORS - 1) * V::WIDTH < call.len {
             // SAFETY: the loop's condition.
-            unsafe { Self::columns::<V, STRANDS>(isa, call, at) };
-            at += STRANDS * V::WIDTH;
+            unsafe { Self::columns::<V, ACCUMULATORS>(isa, call, at) };
+            at += ACCUMULATORS * V::WIDTH;
         }
         while at < call.len {
             // SAFETY: the loop's condition.
@@ -202,7 +212,10 @@ pub fn first_lanes<V: Vector>(isa: V::Isa, count: usize) -> V::Mask {
     let limit = V::splat(isa, Real::of_integer(count as i32));
     let mut numbers = limit;
     let mut next = 0;
-    numbers.for_each_lane(|lane| (*lane, next) = (Real::of_integer(next), next + 1));
+    numbers.for_each_lane(|lane| {
+        *lane = Real::of_integer(next);
+        next += 1;
+    });
     numbers.less(limit)
 }
 
@@ -218,8 +231,12 @@ unsafe fn step_at<V: Vector, F: Fold, const TRIPLE: bool>(
     at: usize,
 ) -> V {
     // SAFETY: the caller's promise.
-    let [a, b, c] = unsafe { [a.get(at), b.get(at), c.get(at)] };
-    match (TRIPLE, F::HAS_HASTY) {
+    let a = unsafe { a.get(at) };
+    // SAFETY: as above.
+    let b = unsafe { b.get(at) };
+    // SAFETY: as above.
+    let c = unsafe { c.get(at) };
+    match (TRIPLE, F::HAS_FAST_PATH) {
         (false, _) => F::step(total, a, b),
         (true, false) => F::step(total, a * b, c),
         (true, true) => F::step(total, zero_where(a, zero_where(b, a * b)), c),
@@ -234,13 +251,13 @@ unsafe fn fold_row<V: Vector, F: Fold, const TRIPLE: bool>(
     call: &Call,
     row: usize,
 ) -> f64 {
-    let mut totals = [V::splat(isa, Real::of(F::REDUCTION.identity())); STRANDS];
+    let mut totals = [V::splat(isa, Real::of(F::REDUCTION.identity())); ACCUMULATORS];
     let mut at = 0;
     // SAFETY: each vector starts below the call's length.
     unsafe {
         let (a, b) = arguments::<V, F>(isa, call, row, 0);
         let rows = [a, b, if TRIPLE { Row::new(isa, call, 2, row, 0) } else { b }];
-        while at + STRANDS * V::WIDTH <= call.len {
+        while at + ACCUMULATORS * V::WIDTH <= call.len {
             for total in &mut totals {
                 *total = step_at::<V, F, TRIPLE>(*total, rows, at);
                 at += V::WIDTH;
@@ -272,8 +289,8 @@ impl<F: Fold, const TRIPLE: bool> Body for Along<F, TRIPLE> {
         for row in 0..call.rows {
             // SAFETY: the row exists, and its output is one f64 of this chunk's own.
             unsafe {
-                let mut total = fold_row::<V, F::Hasty, TRIPLE>(isa, call, row);
-                if F::HAS_HASTY && total.is_nan() {
+                let mut total = fold_row::<V, F::FastPath, TRIPLE>(isa, call, row);
+                if F::HAS_FAST_PATH && total.is_nan() {
                     total = fold_row::<V, F, TRIPLE>(isa, call, row);
                 }
                 let out = call.row::<f64>(0, row);
@@ -287,9 +304,9 @@ impl<F: Fold, const TRIPLE: bool> Body for Along<F, TRIPLE> {
     }
 }
 
-pub fn down<V: Vector>(terms: Terms, landing: u8, scalars: u8) -> Kernel {
-    fn with<V: Vector, F: Fold, const SCALARS: u8>(landing: u8) -> Kernel {
-        match landing {
+pub fn down<V: Vector>(terms: Terms, destination: u8, scalars: u8) -> Kernel {
+    fn with<V: Vector, F: Fold, const SCALARS: u8>(destination: u8) -> Kernel {
+        match destination {
             AS_OUTPUT => kernel::<V, Down<F, SCALARS, AS_OUTPUT>>,
             ONTO_OUTPUT => kernel::<V, Down<F, SCALARS, ONTO_OUTPUT>>,
             _ => kernel::<V, Down<F, SCALARS, ONTO_PARTIALS>>,
@@ -305,7 +322,7 @@ pub fn down<V: Vector>(terms: Terms, landing: u8, scalars: u8) -> Kernel {
         (Terms::Products(_), 1) => with::<V, Dot, 1>,
         (Terms::Products(_), _) => with::<V, Dot, 2>,
     };
-    choose(landing)
+    choose(destination)
 }
 
 pub fn along<V: Vector>(terms: Terms) -> Kernel {

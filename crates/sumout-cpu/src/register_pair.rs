@@ -1,12 +1,12 @@
-//! Two registers as one vector. Their chains of dependent operations alternate, which keeps a
-//! processor busy through a polynomial that one chain would leave it waiting on.
+//! Two registers as one vector. Each step of a polynomial waits for the step before it, so two
+//! independent evaluations, interleaved, keep the processor busy where one would not.
 
 use std::ops::{Add, Div, Mul, Sub};
 
 use crate::vector::Vector;
 
 #[derive(Clone, Copy)]
-pub struct Twice<V>(V, V);
+pub struct RegisterPair<V>(V, V);
 
 macro_rules! both {
     ($($method:ident($($other:ident),*);)*) => {$(
@@ -19,7 +19,7 @@ macro_rules! both {
 
 macro_rules! operators {
     ($($operator:ident $method:ident),*) => {$(
-        impl<V: Vector> $operator for Twice<V> {
+        impl<V: Vector> $operator for RegisterPair<V> {
             type Output = Self;
 
             both!($method(other););
@@ -38,7 +38,7 @@ macro_rules! comparisons {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<V: Vector> Vector for Twice<V> {
+impl<V: Vector> Vector for RegisterPair<V> {
     type Isa = V::Isa;
     type Real = V::Real;
     type Mask = (V::Mask, V::Mask);

@@ -1,0 +1,35 @@
+//! The part of each dimension that the enclosing loops leave in view.
+
+use sumout_ir::{DimId, Sizes};
+
+/// A position in [`Cursor::extents`].
+pub type Slot = usize;
+
+/// The slot of no dimension, whose extent is 1.
+pub const UNIT: Slot = 0;
+
+pub fn slot(dim: DimId) -> Slot {
+    dim.index() + 1
+}
+
+/// Where the loops stand.
+pub struct Cursor {
+    /// How many positions of each dimension are in view.
+    pub extents: Vec<usize>,
+    /// The first of them.
+    pub starts: Vec<usize>,
+    /// The piece that each loop is at.
+    pub iterations: Vec<usize>,
+}
+
+impl Cursor {
+    pub fn new(dims: usize, loops: usize) -> Self {
+        Self { extents: vec![1; dims + 1], starts: vec![0; dims + 1], iterations: vec![0; loops] }
+    }
+
+    /// Puts all of every dimension in view, even if a panic left a loop half done.
+    pub fn reset(&mut self, sizes: &Sizes) {
+        self.extents[UNIT + 1..].copy_from_slice(sizes.all());
+        self.starts.fill(0);
+    }
+}
