@@ -39,12 +39,12 @@ pub struct Flat<B: Backend> {
 }
 
 /// Where new tensors are made.
-pub struct Maker<B: Backend> {
+pub struct Factory<B: Backend> {
     pub device: B::Device,
     pub precision: Precision,
 }
 
-impl<B: Backend> Maker<B> {
+impl<B: Backend> Factory<B> {
     pub fn float_type(&self) -> DType {
         if self.precision == Precision::F32 { DType::F32 } else { DType::F64 }
     }
@@ -134,13 +134,10 @@ impl<B: Backend> Flat<B> {
     pub fn narrowed(mut self, at: usize, start: usize, len: usize) -> Self {
         let shape = self.folded_at(at);
         self.axes[at].1 = len;
-        Self {
-            elements: either_kind!(self.elements, |all| all
-                .reshape(shape)
-                .narrow(1, start, len)
-                .reshape([-1])),
-            ..self
-        }
+        self.elements = either_kind!(self.elements, |all| {
+            all.reshape(shape).narrow(1, start, len).reshape([-1])
+        });
+        self
     }
 
     /// With `part` in place of some positions of axis `at`, from `start`.
@@ -159,7 +156,7 @@ impl<B: Backend> Flat<B> {
     }
 
     /// Reordered and repeated to have exactly `axes`. Its other axes must have size 1.
-    pub fn spread(mut self, axes: &[(DimId, usize)]) -> Self {
+    pub fn broadcast(mut self, axes: &[(DimId, usize)]) -> Self {
         self.axes.retain(|axis| axis.1 != 1);
         for (done, &(dim, size)) in axes.iter().filter(|axis| axis.1 != 1).enumerate() {
             let outer = count(&self.axes[..done]);
@@ -168,18 +165,16 @@ impl<B: Backend> Flat<B> {
                 Some(at) => {
                     let shape =
                         [outer, count(&self.axes[done..at]), size, count(&self.axes[at + 1..])];
-                    self.elements = either_kind!(self.elements, |all| all
-                        .reshape(shape)
-                        .swap_dims(1, 2)
-                        .reshape([-1]));
+                    self.elements = either_kind!(self.elements, |all| {
+                        all.reshape(shape).swap_dims(1, 2).reshape([-1])
+                    });
                     self.axes.remove(at);
                 }
                 None => {
                     let inner = count(&self.axes[done..]);
-                    self.elements = either_kind!(self.elements, |all| all
-                        .reshape([outer, 1, inner])
-                        .expand([outer, size, inner])
-                        .reshape([-1]));
+                    self.elements = either_kind!(self.elements, |all| {
+                        all.reshape([outer, 1, inner]).expand([outer, size, inner]).reshape([-1])
+                    });
                 }
             }
             self.axes.insert(done, (dim, size));

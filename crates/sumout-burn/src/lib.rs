@@ -4,6 +4,7 @@
 mod executor;
 mod flat;
 mod operations;
+mod run;
 
 pub use executor::Burn;
 #[cfg(any(feature = "ndarray", feature = "wgpu"))]

@@ -4,7 +4,7 @@ use burn_tensor::backend::Backend;
 use burn_tensor::{ElementConversion, IndexingUpdateOp, Int, Tensor};
 use sumout_ir::{Binary, DimId, Reduction, Ty, Unary};
 
-use crate::flat::{Axes, Elements, Flat, Maker, count, either_kind};
+use crate::flat::{Axes, Elements, Factory, Flat, count, either_kind};
 
 /// Sums run this many terms at a time, which keeps their rounding small on any backend.
 const BLOCK: usize = 256;
@@ -16,13 +16,8 @@ fn blocked_sum<B: Backend>(x: Tensor<B, 2>) -> Tensor<B, 2> {
         return x.sum_dim(1);
     }
     let whole = len / BLOCK * BLOCK;
-    let blocks = blocked_sum(
-        x.clone()
-            .narrow(1, 0, whole)
-            .reshape([rows * (len / BLOCK), BLOCK])
-            .sum_dim(1)
-            .reshape([rows, len / BLOCK]),
-    );
+    let blocks = x.clone().narrow(1, 0, whole).reshape([rows * (len / BLOCK), BLOCK]);
+    let blocks = blocked_sum(blocks.sum_dim(1).reshape([rows, len / BLOCK]));
     if whole == len { blocks } else { blocks + x.narrow(1, whole, len - whole).sum_dim(1) }
 }
 
@@ -30,7 +25,7 @@ fn numbers<B: Backend>(axes: Axes, numbers: Tensor<B, 1>) -> Flat<B> {
     Flat { axes, elements: Elements::Numbers(numbers) }
 }
 
-impl<B: Backend> Maker<B> {
+impl<B: Backend> Factory<B> {
     pub fn unary(&self, function: Unary, x: Tensor<B, 1>) -> Tensor<B, 1> {
         match function {
             Unary::Neg => -x,
@@ -87,7 +82,8 @@ impl<B: Backend> Maker<B> {
         kept: Axes,
         over: &[(DimId, usize)],
     ) -> Flat<B> {
-        let rows = x.spread(&[&kept, over].concat()).numbers().reshape([count(&kept), count(over)]);
+        let rows =
+            x.broadcast(&[&kept, over].concat()).numbers().reshape([count(&kept), count(over)]);
         let reduced = match reduction {
             Reduction::Sum => blocked_sum(rows),
             Reduction::Max => {
@@ -122,7 +118,7 @@ impl<B: Backend> Maker<B> {
         let right = part(false, true);
         if count(&left) > 1 && count(&right) > 1 {
             let matrices = |x: &Flat<B>, rows: &[(DimId, usize)], columns: &[(DimId, usize)]| {
-                x.clone().spread(&[&batch, rows, columns].concat()).numbers().reshape([
+                x.clone().broadcast(&[&batch, rows, columns].concat()).numbers().reshape([
                     count(&batch),
                     count(rows),
                     count(columns),
@@ -132,11 +128,12 @@ impl<B: Backend> Maker<B> {
             // Only a product with NaN in it can differ from one in which zero wins.
             if product == Binary::Mul || !result.clone().is_nan().any().into_scalar().elem::<bool>()
             {
-                return numbers([batch, left, right].concat(), result.reshape([-1])).spread(&kept);
+                return numbers([batch, left, right].concat(), result.reshape([-1]))
+                    .broadcast(&kept);
             }
         }
         let all = [&kept, over].concat();
-        let terms = self.binary(product, a.spread(&all).numbers(), b.spread(&all).numbers());
+        let terms = self.binary(product, a.broadcast(&all).numbers(), b.broadcast(&all).numbers());
         self.reduce(Reduction::Sum, numbers(all, terms), kept, over)
     }
 
@@ -148,13 +145,15 @@ impl<B: Backend> Maker<B> {
         indices: &[Flat<B>],
         space: &[(DimId, usize)],
     ) -> Tensor<B, 1, Int> {
-        table.iter().fold(Tensor::zeros([count(space)], &self.device), |offsets, &(dim, size)| {
+        let mut offsets = Tensor::zeros([count(space)], &self.device);
+        for &(dim, size) in table {
             let positions = match along.iter().position(|&other| other == dim) {
                 Some(slot) => indices[slot].clone(),
                 None => self.counting(dim, 0, size),
             };
-            offsets * size as i64 + positions.spread(space).indices()
-        })
+            offsets = offsets * size as i64 + positions.broadcast(space).indices();
+        }
+        offsets
     }
 
     pub fn gather(
@@ -183,7 +182,12 @@ impl<B: Backend> Maker<B> {
         let zeros = self.filled(table.clone(), Ty::Float, 0.0).numbers();
         numbers(
             table,
-            zeros.select_assign(0, offsets, value.spread(space).numbers(), IndexingUpdateOp::Add),
+            zeros.select_assign(
+                0,
+                offsets,
+                value.broadcast(space).numbers(),
+                IndexingUpdateOp::Add,
+            ),
         )
     }
 }

@@ -8,7 +8,8 @@ use sumout_plan::{LoadError, Loop};
 
 use crate::device::Device;
 use crate::emit::{Addresses, Emitter, Source, Span};
-use crate::schedule::{Context, Launch};
+use crate::schedule::Context;
+use crate::schedule::launch::Launch;
 use crate::ssa::Argument;
 use crate::translate::Kernel;
 
@@ -21,9 +22,43 @@ pub struct Call {
 pub enum Command {
     Call(Call),
     /// With the most steps that one launch may take.
-    Chain(Loop, Call, usize),
-    Repeat(Loop, Vec<Command>),
+    Persistent(Loop, Call, usize),
+    HostLoop(Loop, Vec<Command>),
+    /// The two factors and the result, each with its shape.
     Multiply([(Span, [usize; 3]); 3]),
+}
+
+impl Call {
+    /// Refuses a kernel that the device would run wrongly or not at all.
+    fn new<R: Runtime>(
+        device: &Device<R>,
+        context: &Context,
+        source: Source,
+    ) -> Result<Self, LoadError> {
+        let Source { program, bindings, groups, iterations } = source;
+        let limit = context.hardware.most_turns;
+        let refusal = |cause: String| {
+            LoadError::Unsupported(format!(
+                "{cause}; set a `memory_budget`, so that the work is taken in pieces, or use \
+                 another device"
+            ))
+        };
+        if iterations > limit {
+            return Err(refusal(format!(
+                "a thread would take {iterations} turns round its loops, and this device stops it \
+                 silently after {limit}"
+            )));
+        }
+        if bindings.len() > device.most_bindings() {
+            return Err(refusal(format!(
+                "a kernel needs {} bindings, and this device has {}",
+                bindings.len(),
+                device.most_bindings()
+            )));
+        }
+        device.count(|activity| activity.kernels += 1);
+        Ok(Self { kernel: Kernel::new(program), bindings, groups })
+    }
 }
 
 pub fn commands<R: Runtime>(
@@ -32,52 +67,34 @@ pub fn commands<R: Runtime>(
     addresses: &Addresses,
     launches: &[Launch],
 ) -> Result<Vec<Command>, LoadError> {
-    let most_turns = context.hardware.most_turns;
-    let call = |Source { program, bindings, groups, turns }: Source| {
-        let refuse = |cause: String| {
-            Err(LoadError::Unsupported(format!(
-                "{cause}; set a `memory_budget`, so that the work is taken in pieces, or use another device"
-            )))
-        };
-        if turns > most_turns {
-            return refuse(format!(
-                "a thread would take {turns} turns round its loops, and this device stops it silently after {most_turns}"
-            ));
-        }
-        if bindings.len() > device.most_bindings() {
-            return refuse(format!(
-                "a kernel needs {} bindings, and this device has {}",
-                bindings.len(),
-                device.most_bindings()
-            ));
-        }
-        device.count(|activity| activity.kernels += 1);
-        Ok((Call { kernel: Kernel::new(program), bindings, groups }, most_turns / turns.max(1)))
-    };
-    let command = |launch: &Launch| {
+    let mut all = Vec::new();
+    for launch in launches {
         let emitter = Emitter::new(context, addresses);
-        Ok(match launch {
-            Launch::Wave(jobs) => Command::Call(call(emitter.wave(jobs))?.0),
-            Launch::Serial(waves) => Command::Call(call(emitter.serial(waves))?.0),
-            Launch::Chain { header, waves, groups } => call(emitter.chain(header, waves, *groups))
-                .map(|(call, steps)| Command::Chain(header.clone(), call, steps))?,
-            Launch::Repeat(header, body) => Command::Repeat(
-                header.clone(),
-                commands(device, &context.inside(header), addresses, body)?,
-            ),
+        let command = match launch {
+            Launch::Concurrent(jobs) => {
+                Command::Call(Call::new(device, context, emitter.concurrent(jobs))?)
+            }
+            Launch::Serial(stages) => {
+                Command::Call(Call::new(device, context, emitter.serial(stages))?)
+            }
+            Launch::Persistent { header, stages, groups } => {
+                let source = emitter.persistent_loop(header, stages, *groups);
+                let steps = context.hardware.most_turns / source.iterations.max(1);
+                Command::Persistent(header.clone(), Call::new(device, context, source)?, steps)
+            }
+            Launch::HostLoop(header, body) => {
+                let body = commands(device, &context.inside(header), addresses, body)?;
+                Command::HostLoop(header.clone(), body)
+            }
             Launch::Multiply(product) => Command::Multiply([0, 1, 2].map(|operand| {
-                (
-                    Span {
-                        allocation: addresses.arena,
-                        start: addresses.schedule.scratch + product.dense[operand],
-                        len: product.len(operand),
-                    },
-                    product.shape(operand),
-                )
+                let start = addresses.schedule.scratch + product.dense[operand];
+                let span = Span { allocation: addresses.arena, start, len: product.len(operand) };
+                (span, product.shape(operand))
             })),
-        })
-    };
-    launches.iter().map(command).collect()
+        };
+        all.push(command);
+    }
+    Ok(all)
 }
 
 /// One run of a phase.
@@ -88,7 +105,7 @@ pub struct Run<'a, R: Runtime> {
     pub key: Key,
     /// For each dimension, the first position in view and how many are.
     pub in_view: Vec<(usize, usize)>,
-    pub turns: Vec<usize>,
+    pub iterations: Vec<usize>,
 }
 
 impl<R: Runtime> Run<'_, R> {
@@ -97,7 +114,7 @@ impl<R: Runtime> Run<'_, R> {
             Argument::Size(dim) => self.sizes[dim] as f64,
             Argument::Start(dim) => self.in_view[dim.index()].0 as f64,
             Argument::Extent(dim) => self.in_view[dim.index()].1 as f64,
-            Argument::Turn(id) => self.turns[id] as f64,
+            Argument::Iteration(id) => self.iterations[id] as f64,
             Argument::Key(stream, half) => self.key.stream(stream).words()[half].into(),
             Argument::Range(end) => range[end] as f64,
             Argument::Setting(input) => self.settings[&input],
@@ -110,17 +127,17 @@ impl<R: Runtime> Run<'_, R> {
             match command {
                 Command::Call(call) => self.call(call, [0, 0]),
                 Command::Multiply(operands) => self.device.multiply(*operands),
-                Command::Chain(header, call, most) => {
+                Command::Persistent(header, call, most) => {
                     let steps = self.in_view[header.dim.index()].1.div_ceil(header.piece);
-                    (0..steps).step_by(*most).for_each(|first| {
-                        self.call(call, [first, steps.min(first.saturating_add(*most))])
-                    });
+                    for first in (0..steps).step_by(*most) {
+                        self.call(call, [first, steps.min(first.saturating_add(*most))]);
+                    }
                 }
-                Command::Repeat(header, body) => {
+                Command::HostLoop(header, body) => {
                     let (start, extent) = self.in_view[header.dim.index()];
-                    for (turn, len) in header.pieces(extent) {
-                        self.turns[header.id] = turn;
-                        self.in_view[header.dim.index()] = (start + turn * header.piece, len);
+                    for (iteration, len) in header.pieces(extent) {
+                        self.iterations[header.id] = iteration;
+                        self.in_view[header.dim.index()] = (start + iteration * header.piece, len);
                         self.commands(body);
                     }
                     self.in_view[header.dim.index()] = (start, extent);

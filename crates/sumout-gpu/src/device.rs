@@ -1,4 +1,4 @@
-//! One executor's share of a device: its stream, its allocations, and all that crosses to and from it.
+//! One executor's share of a device: its stream, its allocations, and all transfers.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
@@ -43,12 +43,11 @@ pub struct Device<R: Runtime> {
 impl<R: Runtime> Device<R> {
     pub fn new(mut client: ComputeClient<R>, has_room: HasRoom, width: usize) -> Self {
         let mut in_use = STREAMS_IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
-        let stream = (1..)
-            .map(|number| u64::MAX - number)
-            .find(|&stream| in_use.insert(stream))
-            .expect("some number is free");
-        // SAFETY: only this executor uses the stream, from one thread at a time, and it shares no handle
-        // with another. Persistent pages have exactly the size that is asked for.
+        let stream =
+            (0..u64::MAX).rfind(|stream| !in_use.contains(stream)).expect("some number is free");
+        in_use.insert(stream);
+        // SAFETY: only this executor uses the stream, from one thread at a time, and it shares no
+        // handle with another. Persistent pages have exactly the size that is asked for.
         unsafe {
             client.set_stream(StreamId { value: stream });
             client.allocation_mode(MemoryAllocationMode::Persistent);
@@ -79,8 +78,12 @@ impl<R: Runtime> Device<R> {
         self.activity.set(activity);
     }
 
+    /// Records an error as the fault, unless there is one already.
     fn checked<T>(&self, outcome: Result<T, impl std::fmt::Display>) -> Option<T> {
-        outcome.map_err(|cause| self.fault.set(cause.to_string())).ok()
+        if let Err(cause) = &outcome {
+            self.fault.get_or_init(|| cause.to_string());
+        }
+        outcome.ok()
     }
 
     /// The bytes that its pool has handed out, and those that it holds.
@@ -143,10 +146,8 @@ impl<R: Runtime> Device<R> {
         for (handle, &is_atomic) in handles.zip(&program.bindings) {
             let len = handle.size_in_used() as usize / self.width;
             // SAFETY: that is the handle's length.
-            launcher.register_array(
-                unsafe { ArrayArg::from_raw_parts(handle, len) },
-                program.binding_type(is_atomic),
-            );
+            let array = unsafe { ArrayArg::from_raw_parts(handle, len) };
+            launcher.register_array(array, program.binding_type(is_atomic));
         }
         for &(name, kind) in &program.arguments {
             match (kind, program.is_f64) {
@@ -161,8 +162,9 @@ impl<R: Runtime> Device<R> {
             groups.div_ceil(LONGEST_GRID) as u32,
             1,
         );
-        // SAFETY: a kernel stays inside its bindings while sizes are within capacity, which the executor
-        // checks, since it clamps every index that it reads from memory. All its loops end.
+        // SAFETY: a kernel stays inside its bindings while sizes are within capacity, which the
+        // executor checks, since it clamps every index that it reads from memory. All its loops
+        // end.
         unsafe { launcher.launch_unchecked(grid, kernel.clone(), &self.client) }
     }
 
@@ -176,8 +178,8 @@ impl<R: Runtime> Device<R> {
         self.launch_on(kernel, bindings.iter().map(|&span| self.handle(span)), groups, argument);
     }
 
-    /// Multiplies batches of dense matrices with Burn's routine for plain arithmetic. Its routines for
-    /// tensor cores would round the factors to 10 bits.
+    /// Multiplies batches of dense matrices with Burn's routine for plain arithmetic. Its routines
+    /// for tensor cores would round the factors to 10 bits.
     pub fn multiply(&self, operands: [(Span, [usize; 3]); 3]) {
         let number = self.copy.program.ty(Kind::Float).storage_type();
         // SAFETY: each span has as many cells as its shape.
@@ -190,7 +192,8 @@ impl<R: Runtime> Device<R> {
         });
         let mut types =
             MatmulElems::from_globals(&MatmulGlobalElems { lhs: number, rhs: number, out: number });
-        let [left, right] = [left, right].map(|factor| InputBinding::new(factor, number));
+        let left = InputBinding::new(left, number);
+        let right = InputBinding::new(right, number);
         self.count(|activity| activity.launches += 1);
         self.checked(cubek_matmul::launch::launch_ref(
             &Strategy::SimpleUnit(Default::default()),
@@ -202,14 +205,14 @@ impl<R: Runtime> Device<R> {
         ));
     }
 
-    /// CubeCL writes only to new buffers, so the cells pass through one. It always has `stage` cells, and so
-    /// is always the same page of the pool.
-    pub fn upload(&self, span: Span, bytes: &[u8], stage: usize) {
-        for (number, part) in bytes.chunks(stage * self.width).enumerate() {
-            let start = span.start + number * stage;
+    /// CubeCL writes only to new buffers, so the cells pass through one. It always has
+    /// `staging_len` cells, and so is always the same page of the pool.
+    pub fn upload(&self, span: Span, bytes: &[u8], staging_len: usize) {
+        for (number, part) in bytes.chunks(staging_len * self.width).enumerate() {
+            let start = span.start + number * staging_len;
             let len = part.len() / self.width;
             let mut staged = part.to_vec();
-            staged.resize(stage * self.width, 0);
+            staged.resize(staging_len * self.width, 0);
             let lead = start % ALIGNMENT;
             let handles = [
                 self.client.create_from_slice(&staged),
@@ -225,15 +228,16 @@ impl<R: Runtime> Device<R> {
     /// Waits for all work so far. After a fault, the bytes are those of NaN.
     pub fn download(&self, span: Span) -> Vec<u8> {
         self.count(|activity| {
-            (activity.waits, activity.bytes_from_device) =
-                (activity.waits + 1, activity.bytes_from_device + (span.len * self.width) as u64)
+            activity.waits += 1;
+            activity.bytes_from_device += (span.len * self.width) as u64;
         });
-        let bytes = self
-            .checked(self.client.flush())
-            .and_then(|()| self.checked(self.client.read_one(self.handle(span))));
-        bytes
-            .filter(|_| self.fault.get().is_none())
-            .map_or_else(|| vec![u8::MAX; span.len * self.width], |bytes| bytes.to_vec())
+        if self.checked(self.client.flush()).is_some()
+            && let Some(bytes) = self.checked(self.client.read_one(self.handle(span)))
+            && self.fault.get().is_none()
+        {
+            return bytes.to_vec();
+        }
+        vec![u8::MAX; span.len * self.width]
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Gpu<R: Runtime> {
     /// Inputs that have no memory yet.
     pending: Vec<(InputId, Layout, Ty)>,
     /// How many inputs each allocation holds.
-    tenants: FxHashMap<usize, usize>,
+    input_counts: FxHashMap<usize, usize>,
     plans: Vec<Loaded>,
 }
 
@@ -32,7 +32,7 @@ struct Input {
     ty: Ty,
     span: Span,
     /// The length of the buffer through which it is written.
-    stage: usize,
+    staging_len: usize,
 }
 
 struct Loaded {
@@ -52,7 +52,7 @@ impl<R: Runtime> Gpu<R> {
             inputs: FxHashMap::default(),
             settings: FxHashMap::default(),
             pending: Vec::new(),
-            tenants: FxHashMap::default(),
+            input_counts: FxHashMap::default(),
             plans: Vec::new(),
         }
     }
@@ -60,14 +60,15 @@ impl<R: Runtime> Gpu<R> {
     fn check_bindable(&self, len: usize) -> Result<(), LoadError> {
         let longest =
             self.target.hardware().map_or(0, |hardware| hardware.longest_binding) - ALIGNMENT;
-        let [len_bytes, most] = [len, longest].map(|cells| amount(self.target.bytes(cells)));
         if len <= longest {
-            Ok(())
-        } else {
-            Err(LoadError::Unsupported(format!(
-                "one value takes {len_bytes}, and this device binds at most {most}; use minibatches, or another device"
-            )))
+            return Ok(());
         }
+        let len_bytes = amount(self.target.bytes(len));
+        let most = amount(self.target.bytes(longest));
+        Err(LoadError::Unsupported(format!(
+            "one value takes {len_bytes}, and this device binds at most {most}; use \
+             minibatches, or another device"
+        )))
     }
 
     fn visit(
@@ -123,9 +124,9 @@ impl<R: Runtime> Executor for Gpu<R> {
         let Some(Input { span: Span { allocation, .. }, .. }) = self.inputs.remove(&input) else {
             return;
         };
-        let tenants =
-            self.tenants.entry(allocation).and_modify(|tenants| *tenants -= 1).or_default();
-        if *tenants == 0 {
+        let count = self.input_counts.get_mut(&allocation).expect("it holds this input");
+        *count -= 1;
+        if *count == 0 {
             self.device.free(allocation);
         }
     }
@@ -137,18 +138,20 @@ impl<R: Runtime> Executor for Gpu<R> {
         self.check_bindable(longest)?;
         let allocation = self.device.allocate(lens().sum())?;
         let mut start = 0;
-        self.tenants.insert(allocation, pending.len());
+        self.input_counts.insert(allocation, pending.len());
         for (input, layout, ty) in pending {
             let span = Span { allocation, start, len: layout.len };
             start += layout.len;
-            self.inputs
-                .insert(input, Input { layout, ty, span, stage: longest.min(LONGEST_UPLOAD) });
+            self.inputs.insert(
+                input,
+                Input { layout, ty, span, staging_len: longest.min(LONGEST_UPLOAD) },
+            );
         }
         Ok(())
     }
 
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
-        let Some(Input { layout, ty, span, stage }) = self.inputs.get(&input) else {
+        let Some(Input { layout, ty, span, staging_len }) = self.inputs.get(&input) else {
             self.settings.insert(input, source(0));
             return;
         };
@@ -164,7 +167,7 @@ impl<R: Runtime> Executor for Gpu<R> {
             bytes[at * width..][..width].copy_from_slice(&bits.to_le_bytes()[..width]);
             next += 1;
         });
-        self.device.upload(*span, &bytes, *stage);
+        self.device.upload(*span, &bytes, *staging_len);
     }
 
     fn read_input(
@@ -178,8 +181,12 @@ impl<R: Runtime> Executor for Gpu<R> {
             Some(Input { layout, ty, span, .. }) => {
                 self.visit(*span, layout, *ty, order, sizes, visit)
             }
-            None => (0..sizes.count(order))
-                .for_each(|_| visit(self.settings.get(&input).copied().unwrap_or(f64::NAN))),
+            None => {
+                let setting = self.settings.get(&input).copied().unwrap_or(f64::NAN);
+                for _ in 0..sizes.count(order) {
+                    visit(setting);
+                }
+            }
         }
     }
 
@@ -188,7 +195,8 @@ impl<R: Runtime> Executor for Gpu<R> {
         self.check_bindable(schedule.longest)?;
         if Schedule::most_draws(plan) > u32::MAX as usize {
             return Err(LoadError::Unsupported(format!(
-                "a site draws more than {} random numbers in a step; use fewer particles, or the device `cpu`",
+                "a site draws more than {} random numbers in a step; use fewer particles, or the \
+                 device `cpu`",
                 u32::MAX
             )));
         }
@@ -204,7 +212,10 @@ impl<R: Runtime> Executor for Gpu<R> {
             .iter()
             .map(|launches| commands(&self.device, &Context::new(plan), &addresses, launches))
             .collect();
-        let phases = phases.inspect_err(|_| self.device.free(arena))?;
+        if phases.is_err() {
+            self.device.free(arena);
+        }
+        let phases = phases?;
         let start = |view: &View| {
             if let Place::Buffer(buffer) = view.place { schedule.offsets[buffer] } else { 0 }
         };
@@ -220,7 +231,9 @@ impl<R: Runtime> Executor for Gpu<R> {
     }
 
     fn pop(&mut self) {
-        self.plans.pop().into_iter().for_each(|plan| self.device.free(plan.arena));
+        if let Some(plan) = self.plans.pop() {
+            self.device.free(plan.arena);
+        }
     }
 
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
@@ -233,7 +246,7 @@ impl<R: Runtime> Executor for Gpu<R> {
             sizes,
             key,
             in_view,
-            turns: vec![0; *loop_count],
+            iterations: vec![0; *loop_count],
         }
         .commands(&phases[phase]);
     }
@@ -248,7 +261,11 @@ impl<R: Runtime> Executor for Gpu<R> {
     ) {
         let (view, start) = &self.plans[plan].outputs[output];
         match view.place {
-            Place::Const(value) => (0..sizes.count(order)).for_each(|_| visit(value)),
+            Place::Const(value) => {
+                for _ in 0..sizes.count(order) {
+                    visit(value);
+                }
+            }
             Place::Input(input) => self.read_input(input, order, sizes, visit),
             Place::Buffer(_) | Place::Tile(_) => self.visit(
                 Span { allocation: self.plans[plan].arena, start: *start, len: view.layout.len },

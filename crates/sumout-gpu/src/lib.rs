@@ -1,8 +1,8 @@
-//! Runs a plan on a GPU, as kernels that are generated for CubeCL, the compiler beneath Burn. This crate
-//! knows nothing of probability, and CubeCL's types stay inside it.
+//! Runs a plan on a GPU, as kernels that are generated for CubeCL, the compiler beneath Burn. This
+//! crate knows nothing of probability, and CubeCL's types stay inside it.
 //!
 //! ```text
-//! Plan ─schedule→ launches ─emit→ scalar programs ─translate→ CubeCL ─→ WGSL or CUDA C++
+//! Plan ─schedule→ launches ─emit→ scalar programs ─translate→ CubeCL → WGSL or CUDA
 //! ```
 
 #![cfg(any(feature = "wgpu", feature = "cuda"))]

@@ -1,4 +1,5 @@
-//! Finding a device. CubeCL panics on a thread of its own where there is none, so each is probed first.
+//! Finding a device. CubeCL panics on a thread of its own where there is none, so each is probed
+//! first.
 
 use cubecl::prelude::{ComputeClient, Runtime};
 use sumout_ir::Precision;
@@ -88,7 +89,7 @@ pub fn wgpu(precision: Precision) -> Result<Box<dyn Executor>, String> {
     let (device, setup) = wgpu_device()?;
     let most_bytes = usize::try_from(setup.device.limits().max_buffer_size).unwrap_or(usize::MAX);
     let hardware = match setup.adapter.get_info().device_type {
-        // Mesa's lavapipe has a few cores, and leaves all loops after 65,535 turns round any of them.
+        // Mesa's lavapipe has a few cores, and leaves all loops after 65,535 iterations in all.
         wgpu::DeviceType::Cpu => Hardware { groups: 32, most_turns: 60_000, most_bytes, ..TYPICAL },
         _ => Hardware { most_bytes, ..TYPICAL },
     };
@@ -123,21 +124,24 @@ pub fn cuda(number: usize, precision: Precision) -> Result<Box<dyn Executor>, St
     if !cubecl::cuda::install::cuda_path()
         .is_some_and(|path| path.join("include/cuda_runtime.h").exists())
     {
-        return Err("kernels need the CUDA toolkit's headers; install it and set CUDA_PATH to its folder, or use the device `cpu`".into());
+        let cause = "kernels need the CUDA toolkit's headers; install it and set CUDA_PATH to its \
+                     folder, or use the device `cpu`";
+        return Err(cause.into());
     }
     let count = CudaContext::device_count().unwrap_or(0) as usize;
     if number >= count {
         return Err(format!(
-            "this machine has {count} NVIDIA GPUs, numbered from 0; choose one of them, or the device `cpu`"
+            "this machine has {count} NVIDIA GPUs, numbered from 0; choose one of them, or the \
+             device `cpu`"
         ));
     }
     let context = CudaContext::new(number)
         .map_err(|cause| format!("it cannot be opened: {cause}; use the device `cpu`"))?;
     let free_bytes = move || {
-        context
-            .bind_to_thread()
-            .and_then(|()| cudarc::driver::result::mem_get_info())
-            .map_or(0, |(free, _)| free)
+        if context.bind_to_thread().is_err() {
+            return 0;
+        }
+        cudarc::driver::result::mem_get_info().map_or(0, |(free, _)| free)
     };
     let hardware = Hardware { has_exact_math: true, most_bytes: free_bytes(), ..TYPICAL };
     Ok(executor(

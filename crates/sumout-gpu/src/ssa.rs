@@ -1,5 +1,9 @@
 //! Scalar programs in single-assignment form. The builder folds integer constants, shares equal
 //! expressions, and places each in the outermost block that has its operands.
+//!
+//! ```text
+//! for i { x[i] = (2 + 3) * size + i }   →   t = 5 * size; for i { x[i] = t + i }
+//! ```
 
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, InputId};
@@ -19,7 +23,8 @@ pub enum Kind {
     Word,
     Float,
     Bool,
-    /// An element of global memory: an integer as wide as a float, so that no index is ever a denormal.
+    /// An element of global memory: an integer as wide as a float, so that no index is ever a
+    /// denormal.
     Cell,
 }
 
@@ -30,7 +35,7 @@ pub enum Argument {
     /// The positions that the host's loops leave in view, and the first of them.
     Extent(DimId),
     Start(DimId),
-    Turn(usize),
+    Iteration(usize),
     /// One half of a random stream's key.
     Key(u32, usize),
     /// The two ends of the work that this launch takes.
@@ -41,7 +46,7 @@ pub enum Argument {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum One {
+pub enum UnOp {
     Neg,
     Abs,
     Sqrt,
@@ -56,7 +61,7 @@ pub enum One {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Two {
+pub enum BinOp {
     Add,
     Sub,
     Mul,
@@ -92,8 +97,8 @@ pub enum Expr {
     Group,
     Argument(Argument),
     Counter,
-    One(One, Val),
-    Two(Two, Val, Val),
+    UnOp(UnOp, Val),
+    BinOp(BinOp, Val, Val),
     Select(Val, Val, Val),
     Load(Memory, Val),
 }
@@ -137,16 +142,23 @@ struct Block {
     entries: usize,
 }
 
+/// The block that defines a value.
+#[derive(Clone, Copy)]
+struct Owner {
+    depth: usize,
+    id: usize,
+}
+
 pub struct Builder {
     pub program: Program,
     /// Whether the device's own exp, log and NaN can be trusted.
     pub has_exact_math: bool,
-    /// The most turns that a thread takes round all loops together.
-    pub turns: usize,
+    /// The most iterations that a thread takes in all loops together.
+    pub iterations: usize,
     blocks: Vec<Block>,
     blocks_opened: usize,
-    /// For each value, the depth and the id of its block.
-    homes: Vec<(usize, usize)>,
+    /// For each value.
+    owners: Vec<Owner>,
     known: FxHashMap<(Expr, Kind), Val>,
     /// No value moves out beyond this depth.
     floor: usize,
@@ -157,10 +169,10 @@ impl Builder {
         Self {
             program: Program { is_f64, has_float_atomics: has_exact_math, ..Program::default() },
             has_exact_math,
-            turns: 0,
+            iterations: 0,
             blocks: vec![Block { id: 0, statements: Vec::new(), entries: 1 }],
             blocks_opened: 1,
-            homes: Vec::new(),
+            owners: Vec::new(),
             known: FxHashMap::default(),
             floor: 0,
         }
@@ -170,8 +182,8 @@ impl Builder {
         Program { body: self.blocks.swap_remove(0).statements, ..self.program }
     }
 
-    /// Begins work that must see all that was stored before. It shares no value with earlier work, which
-    /// would have to live across barriers.
+    /// Begins work that must see all that was stored before. It shares no value with earlier work,
+    /// which would have to live across barriers.
     pub fn new_epoch(&mut self) {
         self.known.clear();
         self.floor = self.blocks.len() - 1;
@@ -192,21 +204,21 @@ impl Builder {
     fn add_value(&mut self, expr: Expr, kind: Kind, depth: usize) -> Val {
         let val = Val(self.program.values.len());
         self.program.values.push((expr, kind));
-        self.homes.push((depth, self.blocks[depth].id));
+        self.owners.push(Owner { depth, id: self.blocks[depth].id });
         self.blocks[depth].statements.push(Statement::Let(val));
         val
     }
 
     fn pure(&mut self, expr: Expr, kind: Kind, operands: &[Val]) -> Val {
         let is_open = |val: &&Val| {
-            self.blocks
-                .get(self.homes[val.0].0)
-                .is_some_and(|block| block.id == self.homes[val.0].1)
+            let owner = self.owners[val.0];
+            self.blocks.get(owner.depth).is_some_and(|block| block.id == owner.id)
         };
         if let Some(&val) = self.known.get(&(expr, kind)).filter(is_open) {
             return val;
         }
-        let depth = operands.iter().map(|val| self.homes[val.0].0).fold(self.floor, usize::max);
+        let depth =
+            operands.iter().map(|val| self.owners[val.0].depth).fold(self.floor, usize::max);
         let val = self.add_value(expr, kind, depth.min(self.blocks.len() - 1));
         self.known.insert((expr, kind), val);
         val
@@ -249,68 +261,63 @@ impl Builder {
         self.pure(Expr::Argument(argument), kind, &[])
     }
 
-    pub fn one(&mut self, op: One, x: Val) -> Val {
-        self.pure(Expr::One(op, x), self.kind(x), &[x])
+    pub fn un_op(&mut self, op: UnOp, x: Val) -> Val {
+        self.pure(Expr::UnOp(op, x), self.kind(x), &[x])
     }
 
-    /// `op` is [`One::Cast`] or [`One::Bits`].
-    pub fn convert(&mut self, op: One, x: Val, kind: Kind) -> Val {
-        self.pure(Expr::One(op, x), kind, &[x])
+    /// `op` is [`UnOp::Cast`] or [`UnOp::Bits`].
+    pub fn convert(&mut self, op: UnOp, x: Val, kind: Kind) -> Val {
+        self.pure(Expr::UnOp(op, x), kind, &[x])
     }
 
-    pub fn two(&mut self, op: Two, a: Val, b: Val) -> Val {
+    pub fn bin_op(&mut self, op: BinOp, a: Val, b: Val) -> Val {
         match (op, self.as_word(a), self.as_word(b)) {
-            (Two::Add, Some(a), Some(b)) => return self.word(a.wrapping_add(b) as usize),
-            (Two::Mul, Some(a), Some(b)) => return self.word(a.wrapping_mul(b) as usize),
-            (Two::Div, Some(a), Some(b)) => return self.word((a / b) as usize),
-            (Two::Rem, Some(a), Some(b)) => return self.word((a % b) as usize),
-            (Two::Max, Some(a), Some(b)) => return self.word(a.max(b) as usize),
-            (Two::Min, Some(a), Some(b)) => return self.word(a.min(b) as usize),
-            (Two::Sub, Some(a), Some(b)) => return self.word(a.wrapping_sub(b) as usize),
-            (Two::Less, Some(a), Some(b)) => return self.flag(a < b),
-            (Two::Equal, Some(a), Some(b)) => return self.flag(a == b),
-            (Two::Add | Two::Sub, _, Some(0))
-            | (Two::Mul | Two::Div, _, Some(1))
-            | (Two::Mul, Some(0), _) => return a,
-            (Two::Add, Some(0), _) | (Two::Mul, _, Some(0)) => return b,
-            (Two::Rem, _, Some(1)) => return self.word(0),
+            (BinOp::Add, Some(a), Some(b)) => return self.word(a.wrapping_add(b) as usize),
+            (BinOp::Mul, Some(a), Some(b)) => return self.word(a.wrapping_mul(b) as usize),
+            (BinOp::Div, Some(a), Some(b)) => return self.word((a / b) as usize),
+            (BinOp::Rem, Some(a), Some(b)) => return self.word((a % b) as usize),
+            (BinOp::Max, Some(a), Some(b)) => return self.word(a.max(b) as usize),
+            (BinOp::Min, Some(a), Some(b)) => return self.word(a.min(b) as usize),
+            (BinOp::Sub, Some(a), Some(b)) => return self.word(a.wrapping_sub(b) as usize),
+            (BinOp::Less, Some(a), Some(b)) => return self.flag(a < b),
+            (BinOp::Equal, Some(a), Some(b)) => return self.flag(a == b),
+            (BinOp::Add | BinOp::Sub, _, Some(0))
+            | (BinOp::Mul | BinOp::Div, _, Some(1))
+            | (BinOp::Mul, Some(0), _) => return a,
+            (BinOp::Add, Some(0), _) | (BinOp::Mul, _, Some(0)) => return b,
+            (BinOp::Rem, _, Some(1)) => return self.word(0),
             _ => {}
         }
         match (op, self.as_bool(a), self.as_bool(b)) {
-            (Two::And, Some(true), _) => b,
-            (Two::And, _, Some(true)) => a,
-            (Two::Less | Two::LessOrEqual | Two::Equal, ..) => {
-                self.pure(Expr::Two(op, a, b), Kind::Bool, &[a, b])
+            (BinOp::And, Some(true), _) => b,
+            (BinOp::And, _, Some(true)) => a,
+            (BinOp::Less | BinOp::LessOrEqual | BinOp::Equal, ..) => {
+                self.pure(Expr::BinOp(op, a, b), Kind::Bool, &[a, b])
             }
-            _ => self.pure(Expr::Two(op, a, b), self.kind(a), &[a, b]),
+            _ => self.pure(Expr::BinOp(op, a, b), self.kind(a), &[a, b]),
         }
     }
 
     /// `op` of `x` and a constant of its kind.
-    pub fn with(&mut self, op: Two, x: Val, constant: f64) -> Val {
+    pub fn bin_const(&mut self, op: BinOp, x: Val, constant: f64) -> Val {
         let constant = if self.kind(x) == Kind::Float {
             self.float(constant)
         } else {
             self.word(constant as usize)
         };
-        self.two(op, x, constant)
+        self.bin_op(op, x, constant)
     }
 
     /// `base + index × stride`.
     pub fn step(&mut self, base: Val, index: Val, stride: usize) -> Val {
-        let moved = self.with(Two::Mul, index, stride as f64);
-        self.two(Two::Add, base, moved)
+        let moved = self.bin_const(BinOp::Mul, index, stride as f64);
+        self.bin_op(BinOp::Add, base, moved)
     }
 
     pub fn select(&mut self, condition: Val, yes: Val, no: Val) -> Val {
         match self.as_bool(condition) {
-            Some(flag) => {
-                if flag {
-                    yes
-                } else {
-                    no
-                }
-            }
+            Some(true) => yes,
+            Some(false) => no,
             None => {
                 self.pure(Expr::Select(condition, yes, no), self.kind(yes), &[condition, yes, no])
             }
@@ -322,26 +329,26 @@ impl Builder {
         Memory::Private(self.program.privates.len() - 1)
     }
 
-    /// `is_steady` promises that nothing stores there in this epoch.
-    pub fn load(&mut self, memory: Memory, index: Val, kind: Kind, is_steady: bool) -> Val {
+    /// `is_invariant` promises that nothing stores there in this epoch.
+    pub fn load(&mut self, memory: Memory, index: Val, kind: Kind, is_invariant: bool) -> Val {
         let stored = if let Memory::Binding(_) = memory { Kind::Cell } else { kind };
         let expr = Expr::Load(memory, index);
-        let loaded = if is_steady {
+        let loaded = if is_invariant {
             self.pure(expr, stored, &[index])
         } else {
             self.add_value(expr, stored, self.blocks.len() - 1)
         };
         match (stored, kind) {
-            (Kind::Cell, Kind::Float) => self.convert(One::Bits, loaded, kind),
-            (Kind::Cell, Kind::Word) => self.convert(One::Cast, loaded, kind),
+            (Kind::Cell, Kind::Float) => self.convert(UnOp::Bits, loaded, kind),
+            (Kind::Cell, Kind::Word) => self.convert(UnOp::Cast, loaded, kind),
             _ => loaded,
         }
     }
 
     pub fn store(&mut self, memory: Memory, index: Val, value: Val) {
         let value = match (memory, self.kind(value)) {
-            (Memory::Binding(_), Kind::Float) => self.convert(One::Bits, value, Kind::Cell),
-            (Memory::Binding(_), Kind::Word) => self.convert(One::Cast, value, Kind::Cell),
+            (Memory::Binding(_), Kind::Float) => self.convert(UnOp::Bits, value, Kind::Cell),
+            (Memory::Binding(_), Kind::Word) => self.convert(UnOp::Cast, value, Kind::Cell),
             _ => value,
         };
         self.push(Statement::Store(memory, index, value));
@@ -351,10 +358,10 @@ impl Builder {
         self.blocks.last_mut().expect("the root stays").statements.push(statement);
     }
 
-    /// Counts `turns` round a loop at this point.
-    pub fn count_turns(&mut self, turns: usize) -> usize {
-        let all = self.blocks[self.blocks.len() - 1].entries.saturating_mul(turns);
-        self.turns = self.turns.saturating_add(all);
+    /// Counts the iterations of a loop at this point, and returns a thread's total for that loop.
+    pub fn count_iterations(&mut self, iterations: usize) -> usize {
+        let all = self.blocks[self.blocks.len() - 1].entries.saturating_mul(iterations);
+        self.iterations = self.iterations.saturating_add(all);
         all
     }
 
@@ -367,10 +374,10 @@ impl Builder {
         self.blocks.pop().expect("a block is open").statements
     }
 
-    /// Opens the body of a loop of at most `turns` turns, and returns its counter.
-    pub fn open_loop(&mut self, turns: usize) -> Val {
-        self.count_turns(1);
-        let entries = self.count_turns(turns);
+    /// Opens the body of a loop that runs at most `iterations` times, and returns its counter.
+    pub fn open_loop(&mut self, iterations: usize) -> Val {
+        self.count_iterations(1);
+        let entries = self.count_iterations(iterations);
         self.open(entries);
         self.add_value(Expr::Counter, Kind::Word, self.blocks.len() - 1)
     }

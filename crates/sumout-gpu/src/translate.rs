@@ -1,4 +1,4 @@
-//! From a scalar program to a CubeCL kernel, which CubeCL turns into WGSL or CUDA C++.
+//! From a scalar program to a CubeCL kernel, which CubeCL compiles into WGSL or CUDA C++.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use cubecl::prelude::{
     Scope, StorageType, Type,
 };
 
-use crate::ssa::{Expr, Kind, Memory, One, Program, SHARED_LEN, Statement, Two, Val, WIDTH};
+use crate::ssa::{BinOp, Expr, Kind, Memory, Program, SHARED_LEN, Statement, UnOp, Val, WIDTH};
 
 #[derive(Clone)]
 pub struct Kernel {
@@ -122,43 +122,43 @@ fn index(list: Variable, index: Variable) -> Operator {
     Operator::UncheckedIndex(IndexOperator { list, index, vector_size: 0, unroll_factor: 1 })
 }
 
-fn unary(op: One, input: Variable) -> Operation {
+fn unary(op: UnOp, input: Variable) -> Operation {
     let x = UnaryOperator { input };
     match op {
-        One::Neg => Arithmetic::Neg(x).into(),
-        One::Abs => Arithmetic::Abs(x).into(),
-        One::Sqrt => Arithmetic::Sqrt(x).into(),
-        One::Floor => Arithmetic::Floor(x).into(),
-        One::Exp => Arithmetic::Exp(x).into(),
-        One::Log => Arithmetic::Log(x).into(),
-        One::Log1p => Arithmetic::Log1p(x).into(),
-        One::Tanh => Arithmetic::Tanh(x).into(),
-        One::Not => Operator::Not(x).into(),
-        One::Cast => Operator::Cast(x).into(),
-        One::Bits => Operator::Reinterpret(x).into(),
+        UnOp::Neg => Arithmetic::Neg(x).into(),
+        UnOp::Abs => Arithmetic::Abs(x).into(),
+        UnOp::Sqrt => Arithmetic::Sqrt(x).into(),
+        UnOp::Floor => Arithmetic::Floor(x).into(),
+        UnOp::Exp => Arithmetic::Exp(x).into(),
+        UnOp::Log => Arithmetic::Log(x).into(),
+        UnOp::Log1p => Arithmetic::Log1p(x).into(),
+        UnOp::Tanh => Arithmetic::Tanh(x).into(),
+        UnOp::Not => Operator::Not(x).into(),
+        UnOp::Cast => Operator::Cast(x).into(),
+        UnOp::Bits => Operator::Reinterpret(x).into(),
     }
 }
 
-fn binary(op: Two, lhs: Variable, rhs: Variable) -> Operation {
+fn binary(op: BinOp, lhs: Variable, rhs: Variable) -> Operation {
     let both = BinaryOperator { lhs, rhs };
     match op {
-        Two::Add => Arithmetic::Add(both).into(),
-        Two::Sub => Arithmetic::Sub(both).into(),
-        Two::Mul => Arithmetic::Mul(both).into(),
-        Two::Div => Arithmetic::Div(both).into(),
-        Two::Rem => Arithmetic::Modulo(both).into(),
-        Two::Min => Arithmetic::Min(both).into(),
-        Two::Max => Arithmetic::Max(both).into(),
-        Two::Less => Comparison::Lower(both).into(),
-        Two::LessOrEqual => Comparison::LowerEqual(both).into(),
-        Two::Equal => Comparison::Equal(both).into(),
-        Two::And => Operator::And(both).into(),
-        Two::Or => Operator::Or(both).into(),
-        Two::BitAnd => Bitwise::BitwiseAnd(both).into(),
-        Two::BitOr => Bitwise::BitwiseOr(both).into(),
-        Two::BitXor => Bitwise::BitwiseXor(both).into(),
-        Two::ShiftLeft => Bitwise::ShiftLeft(both).into(),
-        Two::ShiftRight => Bitwise::ShiftRight(both).into(),
+        BinOp::Add => Arithmetic::Add(both).into(),
+        BinOp::Sub => Arithmetic::Sub(both).into(),
+        BinOp::Mul => Arithmetic::Mul(both).into(),
+        BinOp::Div => Arithmetic::Div(both).into(),
+        BinOp::Rem => Arithmetic::Modulo(both).into(),
+        BinOp::Min => Arithmetic::Min(both).into(),
+        BinOp::Max => Arithmetic::Max(both).into(),
+        BinOp::Less => Comparison::Lower(both).into(),
+        BinOp::LessOrEqual => Comparison::LowerEqual(both).into(),
+        BinOp::Equal => Comparison::Equal(both).into(),
+        BinOp::And => Operator::And(both).into(),
+        BinOp::Or => Operator::Or(both).into(),
+        BinOp::BitAnd => Bitwise::BitwiseAnd(both).into(),
+        BinOp::BitOr => Bitwise::BitwiseOr(both).into(),
+        BinOp::BitXor => Bitwise::BitwiseXor(both).into(),
+        BinOp::ShiftLeft => Bitwise::ShiftLeft(both).into(),
+        BinOp::ShiftRight => Bitwise::ShiftRight(both).into(),
     }
 }
 
@@ -181,7 +181,7 @@ impl Translator<'_> {
         match expr {
             Expr::Word(word) => Variable::constant(ConstantValue::UInt(word.into()), ty),
             Expr::Bool(flag) => Variable::constant(ConstantValue::Bool(flag), ty),
-            // With a name, it is no constant expression, in which WGSL would refuse a division by 0.
+            // WGSL refuses to divide by 0 in a constant expression, so the number gets a variable.
             Expr::Float(bits) => define(
                 scope,
                 Operation::Copy(Variable::constant(ConstantValue::Float(f64::from_bits(bits)), ty)),
@@ -199,8 +199,8 @@ impl Translator<'_> {
                 define(scope, Operation::Copy(self.arguments[at]), ty)
             }
             Expr::Counter => self.get(val),
-            Expr::One(op, x) => define(scope, unary(op, self.get(x)), ty),
-            Expr::Two(op, a, b) => define(scope, binary(op, self.get(a), self.get(b)), ty),
+            Expr::UnOp(op, x) => define(scope, unary(op, self.get(x)), ty),
+            Expr::BinOp(op, a, b) => define(scope, binary(op, self.get(a), self.get(b)), ty),
             Expr::Select(cond, then, or_else) => define(
                 scope,
                 Operator::Select(Select {
@@ -214,8 +214,9 @@ impl Translator<'_> {
         }
     }
 
-    /// Without float atomics: take the cell's number, add it to ours, and swap the sum in, until the swap
-    /// displaces nothing. WGSL's compare-and-swap may fail without saying so through CubeCL.
+    /// Without float atomics: take the cell's number, add it to ours, and swap the sum in, until
+    /// the swap displaces nothing. WGSL's compare-and-swap may fail without saying so through
+    /// CubeCL.
     fn atomic_add(&self, scope: &mut Scope, binding: usize, at: Variable, value: Variable) {
         let [cell, float, flag] =
             [Kind::Cell, Kind::Float, Kind::Bool].map(|kind| self.program.ty(kind));
@@ -224,17 +225,17 @@ impl Translator<'_> {
             define(scope, AtomicOp::Add(BinaryOperator { lhs, rhs: value }), float);
             return;
         }
-        let owed = *scope.create_local_mut(float);
+        let pending = *scope.create_local_mut(float);
         let empty = Variable::constant(ConstantValue::UInt(0), cell);
-        scope.register(Instruction::new(Operation::Copy(value), owed));
+        scope.register(Instruction::new(Operation::Copy(value), pending));
         let mut body = scope.child();
         let taken = define(&mut body, AtomicOp::Swap(BinaryOperator { lhs, rhs: empty }), cell);
-        let taken = define(&mut body, unary(One::Bits, taken), float);
-        let sum = define(&mut body, binary(Two::Add, owed, taken), float);
-        let rhs = define(&mut body, unary(One::Bits, sum), cell);
+        let taken = define(&mut body, unary(UnOp::Bits, taken), float);
+        let sum = define(&mut body, binary(BinOp::Add, pending, taken), float);
+        let rhs = define(&mut body, unary(UnOp::Bits, sum), cell);
         let displaced = define(&mut body, AtomicOp::Swap(BinaryOperator { lhs, rhs }), cell);
-        body.register(Instruction::new(unary(One::Bits, displaced), owed));
-        let cond = define(&mut body, binary(Two::Equal, displaced, empty), flag);
+        body.register(Instruction::new(unary(UnOp::Bits, displaced), pending));
+        let cond = define(&mut body, binary(BinOp::Equal, displaced, empty), flag);
         let mut done = body.child();
         done.register(Branch::Break);
         body.register(Branch::If(Box::new(If { cond, scope: done })));

@@ -2,7 +2,8 @@
 
 macro_rules! suite {
     ($device:ident, $needs:literal, $makers:expr) => {
-        suite!(@ $device, $needs, $makers; unary_functions edges lengths updates vector_lookups products wide_recurrence);
+        suite!(@ $device, $needs, $makers;
+            unary_functions edges lengths updates vector_lookups products wide_recurrence);
     };
     (@ $device:ident, $needs:literal, $makers:expr; $($case:ident)*) => {
         mod $device {
@@ -11,7 +12,9 @@ macro_rules! suite {
 
             fn each(cases: impl Fn(Make)) {
                 let makers: &[Make] = $makers;
-                makers.iter().copied().for_each(cases);
+                for &make in makers {
+                    cases(make);
+                }
             }
 
             $(
@@ -25,7 +28,8 @@ macro_rules! suite {
             #[test]
             #[ignore = $needs]
             fn random_programs() {
-                each(|make| conformance::random_programs(make, 1..std::env::var("SEEDS").map_or(25, |seeds| seeds.parse().unwrap())));
+                let seeds = std::env::var("SEEDS").map_or(25, |seeds| seeds.parse().unwrap());
+                each(|make| conformance::random_programs(make, 1..seeds));
             }
         }
     };
@@ -38,9 +42,13 @@ suite!(
     &[&|| sumout_gpu::wgpu(Precision::F32).unwrap()]
 );
 #[cfg(feature = "cuda")]
+fn first_nvidia_gpu(precision: sumout_ir::Precision) -> Box<dyn sumout_plan::Executor> {
+    sumout_gpu::cuda(0, precision).unwrap()
+}
+
+#[cfg(feature = "cuda")]
 suite!(
     cuda,
     "needs an NVIDIA GPU",
-    &[&|| sumout_gpu::cuda(0, Precision::F32).unwrap(), &|| sumout_gpu::cuda(0, Precision::F64)
-        .unwrap()]
+    &[&|| super::first_nvidia_gpu(Precision::F32), &|| super::first_nvidia_gpu(Precision::F64)]
 );

@@ -3,11 +3,12 @@
 use sumout_ir::{Binary, DimId, Dims, Op, Reduction};
 use sumout_plan::{Instruction, Place, Work};
 
-use super::pass::{Positions, Thread};
-use super::{Emitter, kind};
-use crate::schedule::pass::{ATOMIC_TURNS, Axis, Home, Pass, Total};
-use crate::schedule::uses::{crosses_threads, folded, op, spot};
-use crate::ssa::{Kind, One, Statement, Two, Val};
+use super::emitter::{Emitter, kind};
+use super::thread::{Positions, Thread};
+use crate::schedule::context::Axis;
+use crate::schedule::pass::{ATOMIC_ITERATIONS, Pass, Storage, Total};
+use crate::schedule::uses::{crosses_threads, folded, location, op};
+use crate::ssa::{BinOp, Kind, Statement, UnOp, Val};
 
 impl Emitter<'_> {
     /// Loops over `axes` inside one instruction.
@@ -21,15 +22,15 @@ impl Emitter<'_> {
         let extent = self.extent(axis);
         let around = self.at.get(&axis.dim).copied();
         let is_unrolled = thread.pass.is_unrolled;
-        let mut turn = |this: &mut Self, position: Val| {
+        let mut iteration = |this: &mut Self, position: Val| {
             this.at.insert(axis.dim, position);
             this.for_axes(thread, rest, body);
         };
         match self.b.as_word(extent).filter(|_| !axis.is_whole && is_unrolled) {
-            Some(count) => self.for_count(count as usize, true, &mut turn),
+            Some(count) => self.for_count(count as usize, true, &mut iteration),
             None => {
                 let zero = self.b.word(0);
-                self.for_range([zero, extent], 1, axis.room, turn);
+                self.for_range([zero, extent], 1, axis.max_extent, iteration);
             }
         }
         self.at.extend(around.map(|position| (axis.dim, position)));
@@ -43,7 +44,7 @@ impl Emitter<'_> {
             .layout(&dims.without(pass.dim.as_slice()).without(&pass.outer));
         inner
             .dims()
-            .map(|dim| Axis { dim, room: self.context.room(dim), is_whole: false })
+            .map(|dim| Axis { dim, max_extent: self.context.max_extent(dim), is_whole: false })
             .collect()
     }
 
@@ -56,14 +57,9 @@ impl Emitter<'_> {
         let mut positions = self.here(&thread.pass.instructions[at].loop_dims.without(along));
         for (slot, &dim) in along.iter().enumerate() {
             let index = self.argument(thread, at, slot + 1);
-            positions.push((
-                dim,
-                self.b.with(
-                    Two::Min,
-                    index,
-                    self.context.plan.shapes.capacity[dim].saturating_sub(1) as f64,
-                ),
-            ));
+            let last = self.context.plan.shapes.capacity[dim].saturating_sub(1);
+            let clamped = self.b.bin_const(BinOp::Min, index, last as f64);
+            positions.push((dim, clamped));
         }
         positions
     }
@@ -83,15 +79,15 @@ impl Emitter<'_> {
         let pass = thread.pass;
         let view = &thread.pass.instructions[at].args[slot];
         let Some(source) =
-            pass.uses.sources[at][slot].filter(|&source| pass.homes[source] != Home::Nowhere)
+            pass.uses.sources[at][slot].filter(|&source| pass.storage[source] != Storage::Nowhere)
         else {
             return self.read(
                 view,
                 positions,
-                spot(view).is_none_or(|spot| !pass.uses.written.contains(&spot)),
+                location(view).is_none_or(|location| !pass.uses.written.contains(&location)),
             );
         };
-        if pass.homes[source] == Home::Inline {
+        if pass.storage[source] == Storage::Inline {
             return self.element(thread, source);
         }
         // The view of a renaming has other names for the same axes.
@@ -102,10 +98,9 @@ impl Emitter<'_> {
             })
             .collect();
         let number = self.flatten(&thread.axes[source], &own);
-        if pass.homes[source] == Home::Registers {
-            return thread.registers[source]
-                [self.b.as_word(number).expect("loops are unrolled") as usize]
-                .expect("it is computed");
+        if pass.storage[source] == Storage::Registers {
+            let register = self.b.as_word(number).expect("loops are unrolled") as usize;
+            return thread.registers[source][register].expect("it is computed");
         }
         let (memory, index) = self.local(thread, source, number);
         self.b.load(memory, index, kind(view.ty), false)
@@ -113,9 +108,9 @@ impl Emitter<'_> {
 
     /// The position along `dim` among all of it.
     fn absolute(&mut self, instruction: &Instruction, dim: DimId) -> Val {
-        let start = self.in_view(dim).0;
+        let start = self.in_view(dim).start;
         if instruction.loop_dims.has(dim) {
-            self.b.two(Two::Add, start, self.at[&dim])
+            self.b.bin_op(BinOp::Add, start, self.at[&dim])
         } else {
             start
         }
@@ -144,10 +139,10 @@ impl Emitter<'_> {
                 self.b.binary(*function, args[0], args[1])
             }
             (_, Op::Select) => {
-                let fails = self.b.with(Two::Equal, args[0], 0.0);
+                let fails = self.b.bin_const(BinOp::Equal, args[0], 0.0);
                 self.b.select(fails, args[2], args[1])
             }
-            (_, Op::ToFloat) => self.b.convert(One::Cast, args[0], Kind::Float),
+            (_, Op::ToFloat) => self.b.convert(UnOp::Cast, args[0], Kind::Float),
             (_, Op::ToIndex(dim)) => {
                 let size = self.size(*dim);
                 let last = self.last(size);
@@ -155,17 +150,17 @@ impl Emitter<'_> {
             }
             (_, Op::Size(dim)) => {
                 let size = self.size(*dim);
-                self.b.convert(One::Cast, size, Kind::Float)
+                self.b.convert(UnOp::Cast, size, Kind::Float)
             }
             (_, Op::Iota(dim)) => self.absolute(instruction, *dim),
             (_, Op::Random(noise, stream)) => {
-                let element =
-                    graph[instruction.node].dims.iter().fold(self.b.word(0), |element, &dim| {
-                        let size = self.size(dim);
-                        let position = self.absolute(instruction, dim);
-                        let passed = self.b.two(Two::Mul, element, size);
-                        self.b.two(Two::Add, passed, position)
-                    });
+                let mut element = self.b.word(0);
+                for &dim in graph[instruction.node].dims.iter() {
+                    let size = self.size(dim);
+                    let position = self.absolute(instruction, dim);
+                    let passed = self.b.bin_op(BinOp::Mul, element, size);
+                    element = self.b.bin_op(BinOp::Add, passed, position);
+                }
                 self.b.draw(*noise, *stream, element)
             }
             (
@@ -196,33 +191,41 @@ impl Emitter<'_> {
             this.fold(thread, at, rest, reduction)
         };
         let Some(count) = self.b.as_word(extent).filter(|_| thread.pass.is_unrolled) else {
-            return self.fold_range(identity, extent, axis.room, reduction.combiner(), term);
+            return self.fold_range(identity, extent, axis.max_extent, reduction.combiner(), term);
         };
         let mut total = None;
         self.for_count(count as usize, true, &mut |this, position| {
             let term = term(this, position);
-            total =
-                Some(total.map_or(term, |total| this.b.binary(reduction.combiner(), total, term)));
+            total = match total {
+                Some(so_far) => Some(this.b.binary(reduction.combiner(), so_far, term)),
+                None => Some(term),
+            };
         });
         total.unwrap_or(identity)
     }
 
-    /// Whether this turn of the outer loops adds to what an instruction folds.
+    /// Whether this iteration of the outer loops adds to what an instruction folds.
     fn counts(&mut self, pass: &Pass, instruction: &Instruction) -> Val {
-        pass.outer.iter().fold(self.b.flag(true), |counts, &dim| {
-            let end =
-                if instruction.loop_dims.has(dim) { self.in_view(dim).1 } else { self.b.word(1) };
-            let is_settled =
-                self.b.as_word(end).is_some_and(|end| end as usize >= self.context.room(dim));
-            let own = if is_settled {
+        let mut counts = self.b.flag(true);
+        for &dim in &pass.outer {
+            let end = if instruction.loop_dims.has(dim) {
+                self.in_view(dim).extent
+            } else {
+                self.b.word(1)
+            };
+            let is_always_inside =
+                self.b.as_word(end).is_some_and(|end| end as usize >= self.context.max_extent(dim));
+            let own = if is_always_inside {
                 self.b.flag(true)
             } else {
-                self.b.two(Two::Less, self.at[&dim], end)
+                self.b.bin_op(BinOp::Less, self.at[&dim], end)
             };
-            self.b.two(Two::And, counts, own)
-        })
+            counts = self.b.bin_op(BinOp::And, counts, own);
+        }
+        counts
     }
 
+    /// Adds `term` to this thread's part of a total.
     fn contribute(
         &mut self,
         thread: &Thread,
@@ -245,11 +248,12 @@ impl Emitter<'_> {
             .iter()
             .enumerate()
             .filter(|(_, dim)| total.axes.iter().all(|axis| axis.dim != **dim));
-        let is_first = passed.fold(self.b.flag(true), |is_first, (depth, dim)| {
+        let mut is_first = self.b.flag(true);
+        for (depth, dim) in passed {
             let first = if depth == 0 { thread.group[1] } else { self.b.word(0) };
-            let own = self.b.two(Two::Equal, self.at[dim], first);
-            self.b.two(Two::And, is_first, own)
-        });
+            let own = self.b.bin_op(BinOp::Equal, self.at[dim], first);
+            is_first = self.b.bin_op(BinOp::And, is_first, own);
+        }
         let (memory, index) = self.total_cell(thread, total, positions);
         let before = self.b.load(memory, index, Kind::Float, false);
         let combined = self.b.binary(combine, before, term);
@@ -261,8 +265,8 @@ impl Emitter<'_> {
         let pass = thread.pass;
         let instruction = &thread.pass.instructions[at];
         let own_cell =
-            |this: &mut Self, thread: &Thread, positions: &Positions| match pass.homes[at] {
-                Home::Nowhere => this.cell(&instruction.out, positions),
+            |this: &mut Self, thread: &Thread, positions: &Positions| match pass.storage[at] {
+                Storage::Nowhere => this.cell(&instruction.out, positions),
                 _ => {
                     let number = this.flatten(&thread.axes[at], positions);
                     this.local(thread, at, number)
@@ -290,10 +294,10 @@ impl Emitter<'_> {
                     None if is_shared => {
                         let (binding, index) = this.locate(&instruction.out, &positions, true);
                         let counts = this.counts(pass, instruction);
-                        let is_zero = this.b.with(Two::Equal, term, 0.0);
-                        let matters = this.b.one(One::Not, is_zero);
-                        let matters = this.b.two(Two::And, counts, matters);
-                        this.b.count_turns(ATOMIC_TURNS);
+                        let is_zero = this.b.bin_const(BinOp::Equal, term, 0.0);
+                        let matters = this.b.un_op(UnOp::Not, is_zero);
+                        let matters = this.b.bin_op(BinOp::And, counts, matters);
+                        this.b.count_iterations(ATOMIC_ITERATIONS);
                         this.when(matters, |this| {
                             this.b.push(Statement::AtomicAdd(binding, index, term))
                         });
@@ -330,13 +334,13 @@ impl Emitter<'_> {
                 this.b.store(memory, index, value);
             }
             let number = this.flatten(&thread.axes[at], &positions);
-            match pass.homes[at] {
-                Home::Nowhere | Home::Inline => {}
-                Home::Registers => {
-                    thread.registers[at]
-                        [this.b.as_word(number).expect("loops are unrolled") as usize] = Some(value)
+            match pass.storage[at] {
+                Storage::Nowhere | Storage::Inline => {}
+                Storage::Registers => {
+                    let register = this.b.as_word(number).expect("loops are unrolled") as usize;
+                    thread.registers[at][register] = Some(value);
                 }
-                Home::Private | Home::Spilled(_) => {
+                Storage::Private | Storage::Spilled(_) => {
                     let (memory, index) = this.local(thread, at, number);
                     this.b.store(memory, index, value);
                 }

@@ -2,77 +2,40 @@
 
 use sumout_ir::DimId;
 
-use super::{Emitter, kind};
-use crate::schedule::pass::{Axis, Home, Pass, Total, cells};
-use crate::ssa::{Kind, Memory, ROUND, Statement, Two, Val, WIDTH};
-
-pub(super) type Positions = Vec<(DimId, Val)>;
-
-/// A pass, and what its thread holds so far.
-pub(super) struct Thread<'p> {
-    pub pass: &'p Pass,
-    /// The workgroup's place along the region's dimension and along the spread one.
-    pub group: [Val; 2],
-    /// Its number among all the pass's threads.
-    number: Val,
-    pub axes: Vec<Vec<Axis>>,
-    privates: Vec<Option<Memory>>,
-    pub registers: Vec<Vec<Option<Val>>>,
-}
+use super::emitter::Emitter;
+use super::thread::Thread;
+use crate::schedule::context::cells;
+use crate::schedule::pass::{Pass, Storage, Total};
+use crate::ssa::{BinOp, Kind, Memory, ROUND, Statement, Val, WIDTH};
 
 impl Emitter<'_> {
     pub(super) fn pass(&mut self, pass: &Pass, group: Val) {
-        let [along, across] = pass.groups;
-        let lane = self.b.lane();
-        let axes: Vec<Vec<Axis>> =
-            (0..pass.instructions.len()).map(|at| pass.local_axes(&self.context, at)).collect();
-        let mut thread = Thread {
-            pass,
-            group: [
-                self.b.with(Two::Rem, group, along as f64),
-                self.b.with(Two::Div, group, along as f64),
-            ],
-            number: self.b.step(lane, group, WIDTH),
-            privates: (0..axes.len())
-                .map(|at| {
-                    (pass.homes[at] == Home::Private).then(|| {
-                        self.b.private(kind(pass.instructions[at].out.ty), cells(&axes[at]))
-                    })
-                })
-                .collect(),
-            registers: (0..axes.len())
-                .map(|at| {
-                    vec![None; if pass.homes[at] == Home::Registers { cells(&axes[at]) } else { 0 }]
-                })
-                .collect(),
-            axes,
-        };
+        let mut thread = self.thread(pass, group);
         let Some(&spread) = pass.outer.first() else { return self.positions(&mut thread) };
-        self.pooling(&mut thread, true, |this, thread| {
-            this.outer_loop(spread, thread.group[1], across, |this| this.positions(thread))
+        self.with_shared_totals(&mut thread, true, |this, thread| {
+            this.outer_loop(spread, thread.group[1], pass.groups[1], |this| this.positions(thread))
         });
     }
 
-    /// An outer loop takes a turn even if its dimension is empty, for the instructions that lack it.
+    /// An outer loop runs once even if its dimension is empty, for the instructions that lack it.
     fn outer_loop(&mut self, dim: DimId, start: Val, step: usize, body: impl FnOnce(&mut Self)) {
-        let extent = self.in_view(dim).1;
-        let end = self.b.with(Two::Max, extent, 1.0);
-        self.for_range([start, end], step, self.context.room(dim), |this, position| {
+        let extent = self.in_view(dim).extent;
+        let end = self.b.bin_const(BinOp::Max, extent, 1.0);
+        self.for_range([start, end], step, self.context.max_extent(dim), |this, position| {
             this.at.insert(dim, position);
             body(this);
         });
     }
 
     fn positions(&mut self, thread: &mut Thread) {
-        self.pooling(thread, false, |this, thread| {
+        self.with_shared_totals(thread, false, |this, thread| {
             let pass = thread.pass;
             let lane = this.b.lane();
-            let range = [
-                this.b.step(lane, thread.group[0], WIDTH),
-                pass.dim.map_or(this.b.word(1), |dim| this.in_view(dim).1),
-            ];
+            let start = this.b.step(lane, thread.group[0], WIDTH);
+            let one = this.b.word(1);
+            let end = pass.dim.map_or(one, |dim| this.in_view(dim).extent);
             this.for_range(
-                range,
+                [start, end],
                 pass.groups[0] * WIDTH,
                 this.context.volume(pass.dim.as_slice()),
                 |this, position| {
@@ -88,14 +51,16 @@ impl Emitter<'_> {
             let zero = self.b.word(0);
             return self.outer_loop(dim, zero, 1, |this| this.body(thread, rest));
         }
-        (0..thread.pass.instructions.len())
-            .filter(|&at| thread.pass.homes[at] != Home::Inline)
-            .for_each(|at| self.instruction(thread, at));
+        for (at, &storage) in thread.pass.storage.iter().enumerate() {
+            if storage != Storage::Inline {
+                self.instruction(thread, at);
+            }
+        }
     }
 
-    /// Runs `body` between clearing and pooling the threads' shares of the totals that lack the spread
-    /// dimension, or else of the others.
-    fn pooling(
+    /// Clears each thread's share of some totals, runs `body`, and adds up the workgroup's shares.
+    /// `over_spread` picks the totals that lack the spread dimension, or those that have it.
+    fn with_shared_totals(
         &mut self,
         thread: &mut Thread,
         over_spread: bool,
@@ -114,7 +79,7 @@ impl Emitter<'_> {
             let identity = self.b.float(total.reduction.identity());
             self.for_count(
                 cells(&thread.axes[at]),
-                thread.pass.homes[at] == Home::Private,
+                thread.pass.storage[at] == Storage::Private,
                 &mut |this, number| {
                     let (memory, index) = this.local(thread, at, number);
                     this.b.store(memory, index, identity);
@@ -122,50 +87,36 @@ impl Emitter<'_> {
             );
         }
         body(self, thread);
-        totals.into_iter().for_each(|(at, total)| self.pool(thread, at, total));
-    }
-
-    pub(super) fn for_count(
-        &mut self,
-        count: usize,
-        is_unrolled: bool,
-        body: &mut dyn FnMut(&mut Self, Val),
-    ) {
-        if !is_unrolled {
-            let range = [self.b.word(0), self.b.word(count)];
-            return self.for_range(range, 1, count, body);
-        }
-        for number in 0..count {
-            let number = self.b.word(number);
-            body(self, number);
+        for (at, total) in totals {
+            self.reduce_workgroup(thread, at, total);
         }
     }
 
-    /// Combines the shares of a workgroup: each thread lays out a round of cells, and then each cell has a
-    /// thread to add it up.
-    fn pool(&mut self, thread: &Thread, at: usize, total: &Total) {
+    /// Combines the shares of a workgroup: each thread writes [`ROUND`] cells at a time to shared
+    /// memory, and then each cell has a thread to add it up.
+    fn reduce_workgroup(&mut self, thread: &Thread, at: usize, total: &Total) {
         let pass = thread.pass;
         let count = cells(&thread.axes[at]);
         let lane = self.b.lane();
-        let is_private = pass.homes[at] == Home::Private;
+        let is_private = pass.storage[at] == Storage::Private;
         let busy = self.context.volume(pass.dim.as_slice()).min(WIDTH);
         self.for_count(count.div_ceil(ROUND), is_private, &mut |this, round| {
-            let first = this.b.with(Two::Mul, round, ROUND as f64);
+            let first = this.b.bin_const(BinOp::Mul, round, ROUND as f64);
             let rows =
                 this.b.as_word(first).map_or(ROUND, |first| ROUND.min(count - first as usize));
             this.for_count(rows, is_private, &mut |this, row| {
-                let number = this.b.two(Two::Add, first, row);
-                let number = this.b.with(Two::Min, number, (count - 1) as f64);
+                let number = this.b.bin_op(BinOp::Add, first, row);
+                let number = this.b.bin_const(BinOp::Min, number, (count - 1) as f64);
                 let (memory, index) = this.local(thread, at, number);
                 let share = this.b.load(memory, index, Kind::Float, false);
                 let cell = this.b.step(lane, row, WIDTH + 1);
                 this.b.store(Memory::Shared, cell, share);
             });
             this.b.push(Statement::Barrier { is_shared: true });
-            let number = this.b.two(Two::Add, first, lane);
-            let in_round = this.b.with(Two::Less, lane, rows as f64);
-            let exists = this.b.with(Two::Less, number, count as f64);
-            let has_cell = this.b.two(Two::And, in_round, exists);
+            let number = this.b.bin_op(BinOp::Add, first, lane);
+            let in_round = this.b.bin_const(BinOp::Less, lane, rows as f64);
+            let exists = this.b.bin_const(BinOp::Less, number, count as f64);
+            let has_cell = this.b.bin_op(BinOp::And, in_round, exists);
             this.when(has_cell, |this| {
                 let identity = this.b.float(total.reduction.identity());
                 let end = this.b.word(busy);
@@ -191,30 +142,5 @@ impl Emitter<'_> {
             });
             this.b.push(Statement::Barrier { is_shared: true });
         });
-    }
-
-    /// Where this workgroup's part of a total goes.
-    pub(super) fn total_cell(
-        &mut self,
-        thread: &Thread,
-        total: &Total,
-        positions: &Positions,
-    ) -> (Memory, Val) {
-        let Some(start) = total.partials else { return self.cell(&total.out, positions) };
-        let [along, across] = [0, 1]
-            .map(|side| if total.slots[side] > 1 { thread.group[side] } else { self.b.word(0) });
-        let slot = self.b.step(along, across, total.slots[0]);
-        let number = self.flatten(&total.axes, positions);
-        self.partial(total, start, slot, number)
-    }
-
-    /// Cell `number` of the array that a thread keeps for instruction `at`.
-    pub(super) fn local(&mut self, thread: &Thread, at: usize, number: Val) -> (Memory, Val) {
-        let Home::Spilled(row) = thread.pass.homes[at] else {
-            return (thread.privates[at].expect("it has an array"), number);
-        };
-        let threads = thread.pass.groups[0] * thread.pass.groups[1] * WIDTH;
-        let index = self.b.step(thread.number, number, threads);
-        self.scratch(thread.pass.spill + row * threads, cells(&thread.axes[at]) * threads, index)
     }
 }

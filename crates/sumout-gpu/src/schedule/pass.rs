@@ -1,23 +1,34 @@
 //! How the threads of a kernel share a region.
 //!
-//! A thread takes positions of the region's dimension. The other dimensions are *outer* if the whole
-//! region can run for one of their positions at a time, and otherwise *inner*: loops within each
-//! instruction, unrolled if they are short. The first outer dimension is also spread over workgroups.
+//! A thread takes positions of the region's dimension. The other dimensions are *outer* if the
+//! whole region can run for one of their positions at a time, and otherwise *inner*: loops within
+//! each instruction, unrolled if they are short. The first outer dimension is also spread over
+//! workgroups.
+//!
+//! ```text
+//! t[n, k] = x[n] - m[k]       thread n: for k { y[n, k] = exp(x[n] - m[k]) }
+//! y[n, k] = exp(t[n, k])  →   (k is outer, and t is inlined into its one reader)
+//! ```
 
 use sumout_ir::{DimId, Dims, Op, Reduction, Unary};
-use sumout_plan::{Instruction, Place, View, Work};
+use sumout_plan::{Instruction, Place, Split, View, Work};
 
-use super::uses::{Spot, Uses, adds_in_place, crosses_threads, folded, looked_up, op, spot};
-use super::{Context, Cost, Scratch};
+use super::context::{Axis, Context, cells};
+use super::cost::Cost;
+use super::scratch::Scratch;
+use super::uses::{
+    Location, Uses, adds_in_place, crosses_threads, folded, location, looked_up, op,
+};
 use crate::ssa::{ROUND, WIDTH};
 
 /// The most operations that unrolling may come to.
 const MOST_UNROLLED: usize = 3000;
-/// Unrolled code takes longer to compile, which fewer runs of it than this do not repay.
+/// Unrolled code takes longer to compile, so it must run at least this many times.
 const WORTH_UNROLLING: usize = 2048;
-/// An access to global memory or a loop burdens a compiler as this many operations do.
-const BURDEN: usize = 12;
-/// An array of a thread lives in global scratch if it is longer than this, unless loops are unrolled.
+/// An access to global memory, or a loop, takes as long to compile as this many operations.
+const COMPILE_COST: usize = 12;
+/// An array of a thread lives in global scratch if it is longer than this, unless loops are
+/// unrolled.
 const LONGEST_PRIVATE: usize = 64;
 /// A scatter into no more cells than this needs no atomics.
 const FEW_CELLS: usize = 32;
@@ -27,13 +38,13 @@ const MOST_SCRATCH: usize = 1 << 22;
 const ENOUGH_THREADS: usize = 1 << 14;
 /// How deeply instructions are folded into their readers.
 const DEEPEST_INLINING: usize = 64;
-/// The turns that an atomic addition by swaps is taken to need.
-pub const ATOMIC_TURNS: usize = 16;
+/// The iterations that an atomic addition by swaps is taken to need.
+pub const ATOMIC_ITERATIONS: usize = 16;
 
 /// Where a thread keeps an instruction's result for the instructions after it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Home {
-    /// Nowhere: nothing in the region reads it, or that reads it from its buffer.
+pub enum Storage {
+    /// Nothing in the region reads it, or its readers use its buffer.
     Nowhere,
     /// Its one reader computes it on the way.
     Inline,
@@ -43,15 +54,7 @@ pub enum Home {
     Spilled(usize),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Axis {
-    pub dim: DimId,
-    pub room: usize,
-    /// Whether no loop narrows it.
-    pub is_whole: bool,
-}
-
-/// A result that several threads, or several turns of the outer loops, contribute to.
+/// A result that several threads, or several iterations of the outer loops, contribute to.
 #[derive(Clone, Debug)]
 pub struct Total {
     pub out: View,
@@ -61,16 +64,14 @@ pub struct Total {
     pub is_shared: bool,
     /// The spread dimension, if the result lacks it.
     pub over_spread: Option<DimId>,
-    /// How many partial results each cell has: along the region's dimension and along the spread one.
+    /// How many partial results each cell has: along the region's dimension and along the spread
+    /// one.
     pub slots: [usize; 2],
     /// Where those lie in scratch, if there are several.
     pub partials: Option<usize>,
 }
 
-pub fn cells(axes: &[Axis]) -> usize {
-    axes.iter().fold(1, |cells, axis| cells.saturating_mul(axis.room))
-}
-
+/// A region, or an independent part of one, with its division among threads.
 pub struct Pass {
     pub instructions: Vec<Instruction>,
     pub uses: Uses,
@@ -79,8 +80,8 @@ pub struct Pass {
     pub is_unrolled: bool,
     /// Workgroups along the region's dimension and along the spread one.
     pub groups: [usize; 2],
-    /// For each instruction; for a shared total, the home of a thread's share.
-    pub homes: Vec<Home>,
+    /// For each instruction; for a shared total, the storage of a thread's share.
+    pub storage: Vec<Storage>,
     pub totals: Vec<Option<Total>>,
     /// Where the spilled arrays start in scratch.
     pub spill: usize,
@@ -98,10 +99,10 @@ impl Context<'_> {
         let axis = |dim: DimId| Axis {
             dim,
             is_whole: into.contains(&dim),
-            room: if into.contains(&dim) {
+            max_extent: if into.contains(&dim) {
                 self.plan.shapes.capacity[dim].max(1)
             } else {
-                self.room(dim)
+                self.max_extent(dim)
             },
         };
         instruction
@@ -137,8 +138,8 @@ impl Context<'_> {
         }
     }
 
-    /// The operations in the text of rolled loops.
-    fn text(&self, instructions: &[Instruction]) -> usize {
+    /// The operations in the source code, if no loop is unrolled.
+    fn code_len(&self, instructions: &[Instruction]) -> usize {
         instructions.iter().map(|instruction| self.weight(instruction)).sum()
     }
 
@@ -148,12 +149,13 @@ impl Context<'_> {
                 .iter()
                 .all(|&dim| self.fixed(dim).is_some_and(|size| size > 0))
         };
-        let repeats = self.loops.iter().fold(self.volume(others), |repeats, &(dim, piece)| {
-            repeats.saturating_mul(self.plan.shapes.capacity[dim].div_ceil(piece))
-        });
+        let repeats =
+            self.loops.iter().fold(self.volume(others), |repeats, &Split { dim, piece }| {
+                repeats.saturating_mul(self.plan.shapes.capacity[dim].div_ceil(piece))
+            });
         let most = if repeats >= WORTH_UNROLLING { MOST_UNROLLED } else { 0 };
         instructions.iter().all(is_fixed)
-            && self.operations(instructions, others) <= most.max(self.text(instructions))
+            && self.operations(instructions, others) <= most.max(self.code_len(instructions))
     }
 
     /// The region's dimension, if any, and then the outer ones.
@@ -165,20 +167,20 @@ impl Context<'_> {
             .collect::<Dims>()
             .without(&hoisted)
             .to_vec();
-        candidates.sort_by_key(|&dim| std::cmp::Reverse(self.room(dim)));
+        candidates.sort_by_key(|&dim| std::cmp::Reverse(self.max_extent(dim)));
         let least = self.operations(instructions, &hoisted);
         for candidate in candidates {
             let wants_threads = hoisted.len() == 1
                 && self.volume(&hoisted) < ENOUGH_THREADS
                 && least > self.hardware.least_per_thread
-                && !self.is_in_chain;
+                && !self.is_in_persistent_loop;
             let more = [&hoisted[..], &[candidate]].concat();
             // Instructions that lack an outer dimension are repeated along it.
-            let is_thrifty =
+            let repeats_little =
                 self.operations(instructions, &more).saturating_mul(self.volume(&more[1..]))
                     <= least.saturating_mul(2);
             if (wants_threads || !self.can_unroll(instructions, &hoisted))
-                && is_thrifty
+                && repeats_little
                 && uses.can_hoist(self.graph(), instructions, candidate)
             {
                 hoisted = more;
@@ -240,7 +242,7 @@ impl Context<'_> {
                 .iter()
                 .map(|instruction| self.total(instruction, &outer, dim))
                 .collect(),
-            homes: Vec::new(),
+            storage: Vec::new(),
             groups: [1, 1],
             spill: 0,
             cost: Cost::default(),
@@ -249,8 +251,8 @@ impl Context<'_> {
             dim,
             outer,
         };
-        let spilled_rows = self.find_homes(&mut pass);
-        self.find_groups(&mut pass, spilled_rows);
+        let spilled_rows = self.choose_storage(&mut pass);
+        self.choose_groups(&mut pass, spilled_rows);
         let [along, across] = pass.groups;
         pass.spill = scratch.take(spilled_rows.saturating_mul(along * across * WIDTH));
         for total in pass.totals.iter_mut().flatten() {
@@ -258,20 +260,21 @@ impl Context<'_> {
                 if total.is_shared { along } else { 1 },
                 if total.over_spread.is_some() { across } else { 1 },
             ];
-            total.partials = (total.slots != [1, 1]).then(|| {
-                scratch.take(cells(&total.axes).saturating_mul(total.slots[0] * total.slots[1]))
-            });
+            if total.slots != [1, 1] {
+                let len = cells(&total.axes).saturating_mul(total.slots[0] * total.slots[1]);
+                total.partials = Some(scratch.take(len));
+            }
         }
         pass
     }
 
-    /// Returns how many rows of scratch they take.
-    fn find_homes(&self, pass: &mut Pass) -> usize {
+    /// Chooses where each result is kept, and returns how many rows of scratch the spilled ones
+    /// take.
+    fn choose_storage(&self, pass: &mut Pass) -> usize {
         let Pass { instructions, uses, .. } = &*pass;
         let graph = self.graph();
-        let mut homes = Vec::new();
+        let mut storage = Vec::new();
         let mut depths = Vec::<usize>::new();
-        let mut claims = Vec::new();
         for (at, instruction) in instructions.iter().enumerate() {
             let readers = &uses.readers[at];
             let is_scatter = matches!(op(graph, instruction), Some(Op::Scatter { .. }));
@@ -285,16 +288,17 @@ impl Context<'_> {
             let depth = 1 + uses.sources[at]
                 .iter()
                 .flatten()
-                .filter(|&&source| homes[source] == Home::Inline)
+                .filter(|&&source| storage[source] == Storage::Inline)
                 .map(|&source| depths[source])
                 .max()
                 .unwrap_or(0);
-            // Put off, a read could come after the write that replaces its argument.
+            // Inlining delays a read, perhaps until after the write that replaces its argument.
             let reads_what_changes =
                 instruction.args.iter().zip(&uses.sources[at]).any(|(view, source)| {
                     source.is_none()
-                        && spot(view).is_some_and(|spot| {
-                            !matches!(spot, Spot::Tile(_)) && uses.written.contains(&spot)
+                        && location(view).is_some_and(|location| {
+                            !matches!(location, Location::Tile(_))
+                                && uses.written.contains(&location)
                         })
                 });
             let has_one_reader = !readers.is_empty()
@@ -304,57 +308,56 @@ impl Context<'_> {
             let len = cells(&pass.local_axes(self, at));
             let is_shared = pass.totals[at].as_ref().is_some_and(|total| total.is_shared);
             let is_plain = !is_shared && !is_scatter && !readers.iter().any(looks_up);
-            homes.push(match () {
-                () if !is_shared
-                    && !is_tile
-                    && (readers.is_empty()
-                        || is_scatter
-                        || matches!(instruction.work, Work::Accumulate(_))) =>
-                {
-                    Home::Nowhere
-                }
-                () if is_plain
-                    && is_tile
-                    && has_one_reader
-                    && folded(graph, instruction).is_empty()
-                    && depth < DEEPEST_INLINING
-                    && !reads_what_changes =>
-                {
-                    Home::Inline
-                }
-                () if is_plain && (pass.is_unrolled || pass.local_axes(self, at).is_empty()) => {
-                    Home::Registers
-                }
-                () if len <= LONGEST_PRIVATE || (pass.is_unrolled && len <= MOST_UNROLLED / 4) => {
-                    Home::Private
-                }
-                () => Home::Spilled(0),
-            });
+            let is_read_from_buffer = is_scatter || matches!(instruction.work, Work::Accumulate(_));
+            let can_inline = is_plain
+                && is_tile
+                && has_one_reader
+                && folded(graph, instruction).is_empty()
+                && depth < DEEPEST_INLINING
+                && !reads_what_changes;
+            let chosen = if !is_shared && !is_tile && (readers.is_empty() || is_read_from_buffer) {
+                Storage::Nowhere
+            } else if can_inline {
+                Storage::Inline
+            } else if is_plain && (pass.is_unrolled || pass.local_axes(self, at).is_empty()) {
+                Storage::Registers
+            } else if len <= LONGEST_PRIVATE || (pass.is_unrolled && len <= MOST_UNROLLED / 4) {
+                Storage::Private
+            } else {
+                Storage::Spilled(0)
+            };
+            storage.push(chosen);
             depths.push(depth);
-            claims.extend((homes[at] == Home::Spilled(0)).then_some((at, len, is_shared)));
         }
-        // An array lives until its last reader runs, which for an inlined one is when its own reader does.
-        let mut runs_at: Vec<usize> = (0..instructions.len()).collect();
-        (0..instructions.len())
-            .rev()
-            .filter(|&at| homes[at] == Home::Inline)
-            .for_each(|at| runs_at[at] = runs_at[uses.readers[at][0]]);
-        let life = |&(at, len, is_shared): &(usize, usize, bool)| {
-            (
-                if is_shared {
-                    (0, instructions.len())
-                } else {
-                    (
-                        at,
-                        uses.readers[at].iter().fold(at, |last, &reader| last.max(runs_at[reader])),
-                    )
-                },
-                len,
-            )
-        };
-        let (rows, all) = sumout_plan::pack(&claims.iter().map(life).collect::<Vec<_>>());
-        claims.iter().zip(rows).for_each(|(claim, row)| homes[claim.0] = Home::Spilled(row));
-        pass.homes = homes;
+        pass.storage = storage;
+        self.place_spills(pass)
+    }
+
+    /// Gives each spilled array its rows of scratch, and returns how many they take together.
+    fn place_spills(&self, pass: &mut Pass) -> usize {
+        let count = pass.instructions.len();
+        let readers = &pass.uses.readers;
+        // An array lives until its last reader runs, and an inlined reader runs when its own reader
+        // does.
+        let mut runs_at: Vec<usize> = (0..count).collect();
+        for at in (0..count).rev() {
+            if pass.storage[at] == Storage::Inline {
+                runs_at[at] = runs_at[readers[at][0]];
+            }
+        }
+        let spilled: Vec<usize> =
+            (0..count).filter(|&at| pass.storage[at] == Storage::Spilled(0)).collect();
+        let mut claims = Vec::new();
+        for &at in &spilled {
+            let is_shared = pass.totals[at].as_ref().is_some_and(|total| total.is_shared);
+            let last_read = readers[at].iter().fold(at, |last, &reader| last.max(runs_at[reader]));
+            let life = if is_shared { (0, count) } else { (at, last_read) };
+            claims.push((life, cells(&pass.local_axes(self, at))));
+        }
+        let (rows, all) = sumout_plan::pack(&claims);
+        for (at, row) in spilled.into_iter().zip(rows) {
+            pass.storage[at] = Storage::Spilled(row);
+        }
         all
     }
 
@@ -362,7 +365,7 @@ impl Context<'_> {
     fn cost(&self, pass: &Pass, [along, across]: [usize; 2]) -> Cost {
         let hoisted = [pass.dim.as_slice(), &pass.outer].concat();
         let graph = self.graph();
-        let spread = pass.outer.first().map_or(1, |&dim| self.room(dim).div_ceil(across));
+        let spread = pass.outer.first().map_or(1, |&dim| self.max_extent(dim).div_ceil(across));
         let positions = self
             .volume(pass.dim.as_slice())
             .div_ceil(along * WIDTH)
@@ -370,16 +373,17 @@ impl Context<'_> {
             .saturating_mul(spread);
         let mut body = Cost {
             operations: self.operations(&pass.instructions, &hoisted),
-            turns: 2,
-            code: self.text(&pass.instructions),
+            iterations: 2,
+            code: self.code_len(&pass.instructions),
         };
         let mut flushes = Cost::default();
         for (at, instruction) in pass.instructions.iter().enumerate() {
             let volume = self.volume(&self.inner(instruction, &hoisted));
             let is_atomic = crosses_threads(graph, instruction) && pass.totals[at].is_none();
-            let looped = if pass.is_unrolled || pass.homes[at] == Home::Inline { 0 } else { 2 };
-            body.turns = body.turns.saturating_add(
-                volume.saturating_mul(looped + if is_atomic { ATOMIC_TURNS } else { 0 }),
+            let looped =
+                if pass.is_unrolled || pass.storage[at] == Storage::Inline { 0 } else { 2 };
+            body.iterations = body.iterations.saturating_add(
+                volume.saturating_mul(looped + if is_atomic { ATOMIC_ITERATIONS } else { 0 }),
             );
             if let Some(total) = pass.totals[at].as_ref().filter(|total| total.is_shared) {
                 let rounds = cells(&pass.local_axes(self, at))
@@ -388,8 +392,8 @@ impl Context<'_> {
                 flushes = flushes
                     + Cost {
                         operations: WIDTH + ROUND,
-                        turns: WIDTH + 2 * ROUND + 4,
-                        code: 6 * BURDEN,
+                        iterations: WIDTH + 2 * ROUND + 4,
+                        code: 6 * COMPILE_COST,
                     }
                     .times(rounds);
             }
@@ -400,19 +404,23 @@ impl Context<'_> {
             .flat_map(|instruction| instruction.args.iter().chain([&instruction.out]));
         let accesses =
             views.filter(|view| matches!(view.place, Place::Input(_) | Place::Buffer(_))).count();
-        body.code = BURDEN * accesses
+        body.code = COMPILE_COST * accesses
             + if pass.is_unrolled {
                 body.operations
             } else {
-                body.code + BURDEN * pass.instructions.len()
+                body.code + COMPILE_COST * pass.instructions.len()
             };
         body.times(positions) + flushes
     }
 
-    fn find_groups(&self, pass: &mut Pass, spilled_rows: usize) {
+    /// Doubles the workgroups while that pays, or while a thread would loop too long.
+    fn choose_groups(&self, pass: &mut Pass, spilled_rows: usize) {
         let most = [
             self.volume(pass.dim.as_slice()).div_ceil(WIDTH),
-            pass.outer.first().filter(|_| !self.is_in_chain).map_or(1, |&dim| self.room(dim)),
+            pass.outer
+                .first()
+                .filter(|_| !self.is_in_persistent_loop)
+                .map_or(1, |&dim| self.max_extent(dim)),
         ];
         let scratch = |[along, across]: [usize; 2]| {
             let partials = pass.totals.iter().flatten().map(|total| {
@@ -425,7 +433,7 @@ impl Context<'_> {
         };
         let mut groups = [1, 1];
         let is_small = self.cost(pass, groups).operations <= self.hardware.most_in_one_group
-            && !self.is_in_chain;
+            && !self.is_in_persistent_loop;
         while let Some(side) = (0..2).find(|&side| groups[side] < most[side]) {
             let cost = self.cost(pass, groups);
             let mut more = groups;
@@ -433,13 +441,14 @@ impl Context<'_> {
             let pays = !is_small
                 && more[0] * more[1] <= self.hardware.groups
                 && scratch(more) <= MOST_SCRATCH
-                && (self.is_in_chain || cost.operations > self.hardware.least_per_thread);
-            if !(pays || cost.turns > self.hardware.most_turns / 2) {
+                && (self.is_in_persistent_loop || cost.operations > self.hardware.least_per_thread);
+            if !(pays || cost.iterations > self.hardware.most_turns / 2) {
                 break;
             }
             groups = more;
         }
-        (pass.groups, pass.cost) = (groups, self.cost(pass, groups));
+        pass.groups = groups;
+        pass.cost = self.cost(pass, groups);
     }
 }
 

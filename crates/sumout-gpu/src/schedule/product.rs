@@ -1,13 +1,14 @@
-//! A contraction as one batch of dense matrix products. The factors are copied out at capacity, with zeros
-//! beyond the current sizes, so that the library sees one shape.
+//! A contraction as one batch of dense matrix products. The factors are copied out at capacity,
+//! with zeros beyond the current sizes, so that the library sees one shape.
 
 use sumout_ir::{Binary, DimId, Op};
 use sumout_plan::Instruction;
 
-use super::pass::{Axis, cells};
-use super::{Context, Scratch};
+use super::context::{Axis, Context, cells};
+use super::scratch::Scratch;
 
-/// A longer sum is cut into parts, as a further batch, since the library gives each cell to one thread.
+/// A longer sum is cut into parts, as a further batch, since the library gives each cell to one
+/// thread.
 const LONGEST_SUM: usize = 1024;
 /// Sides are padded to whole vectors.
 const VECTOR: usize = 4;
@@ -35,7 +36,7 @@ impl Product {
             };
             dims.dims()
                 .filter(fits)
-                .map(|dim| Axis { dim, room: context.room(dim), is_whole: false })
+                .map(|dim| Axis { dim, max_extent: context.max_extent(dim), is_whole: false })
                 .collect::<Vec<_>>()
         };
         let axes = [None, Some(1), Some(0), Some(2)].map(lacking);
@@ -48,7 +49,9 @@ impl Product {
             matches!(context.graph()[instruction.node].op, Op::Contract(Binary::MulOrZero, _));
         let mut this =
             Self { instruction: instruction.clone(), zero_wins, axes, parts, sides, dense: [0; 3] };
-        this.dense = [0, 1, 2].map(|operand| scratch.take(this.len(operand)));
+        for operand in 0..3 {
+            this.dense[operand] = scratch.take(this.len(operand));
+        }
         this
     }
 

@@ -5,18 +5,18 @@ use sumout_ir::{DimId, Dims, Graph, InputId, Op};
 use sumout_plan::{Instruction, Place, View, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Spot {
+pub enum Location {
     Input(InputId),
     Buffer(usize),
     Tile(usize),
 }
 
-pub fn spot(view: &View) -> Option<Spot> {
+pub fn location(view: &View) -> Option<Location> {
     match view.place {
         Place::Const(_) => None,
-        Place::Input(input) => Some(Spot::Input(input)),
-        Place::Buffer(buffer) => Some(Spot::Buffer(buffer)),
-        Place::Tile(start) => Some(Spot::Tile(start)),
+        Place::Input(input) => Some(Location::Input(input)),
+        Place::Buffer(buffer) => Some(Location::Buffer(buffer)),
+        Place::Tile(start) => Some(Location::Tile(start)),
     }
 }
 
@@ -34,7 +34,8 @@ pub fn folded(graph: &Graph, instruction: &Instruction) -> Dims {
     }
 }
 
-/// The dimensions along which an instruction takes argument `slot` from other positions than its own.
+/// The dimensions along which an instruction takes argument `slot` from other positions than its
+/// own.
 pub fn looked_up(graph: &Graph, instruction: &Instruction, slot: usize) -> Dims {
     match op(graph, instruction) {
         Some(Op::Gather(along)) if slot == 0 => along[..].into(),
@@ -48,30 +49,32 @@ pub struct Uses {
     pub sources: Vec<Vec<Option<usize>>>,
     /// For each instruction, those that read it, once for each argument.
     pub readers: Vec<Vec<usize>>,
-    pub written: FxHashSet<Spot>,
+    pub written: FxHashSet<Location>,
     /// Whether each instruction replaces what the region has read.
     pub overwrites: Vec<bool>,
 }
 
 impl Uses {
     pub fn new(instructions: &[Instruction]) -> Self {
-        let mut writers = FxHashMap::<Spot, usize>::default();
+        let mut writers = FxHashMap::<Location, usize>::default();
         let mut read = FxHashSet::default();
         let mut sources = Vec::new();
         let mut readers = vec![Vec::new(); instructions.len()];
         let mut overwrites = Vec::new();
         for (at, Instruction { out, args, work, .. }) in instructions.iter().enumerate() {
             let own: Vec<Option<usize>> =
-                args.iter().map(|view| writers.get(&spot(view)?).copied()).collect();
-            own.iter().flatten().for_each(|&source| readers[source].push(at));
+                args.iter().map(|view| writers.get(&location(view)?).copied()).collect();
+            for &source in own.iter().flatten() {
+                readers[source].push(at);
+            }
             read.extend(
                 args.iter()
                     .zip(&own)
                     .filter(|(_, source)| source.is_none())
-                    .filter_map(|(view, _)| spot(view)),
+                    .filter_map(|(view, _)| location(view)),
             );
             sources.push(own);
-            let target = spot(out).expect("nothing writes a constant");
+            let target = location(out).expect("nothing writes a constant");
             overwrites.push(read.contains(&target) || matches!(work, Work::Accumulate(_)));
             writers.insert(target, at);
         }
@@ -81,9 +84,10 @@ impl Uses {
     /// Whether the whole region can be done for one position of `dim` after another, in any order.
     pub fn can_hoist(&self, graph: &Graph, instructions: &[Instruction], dim: DimId) -> bool {
         instructions.iter().enumerate().all(|(at, instruction)| {
-            let is_written =
-                |view: &View| spot(view).is_some_and(|spot| self.written.contains(&spot));
-            let strays = instruction.args.iter().enumerate().any(|(slot, view)| {
+            let is_written = |view: &View| {
+                location(view).is_some_and(|location| self.written.contains(&location))
+            };
+            let reads_across = instruction.args.iter().enumerate().any(|(slot, view)| {
                 is_written(view) && looked_up(graph, instruction, slot).has(dim)
             });
             let has = instruction.loop_dims.has(dim);
@@ -93,15 +97,17 @@ impl Uses {
             let is_needed_whole = folds
                 && (!self.readers[at].is_empty()
                     || matches!(instruction.out.place, Place::Tile(_)));
-            !(strays
+            !(reads_across
                 || is_needed_whole
                 || (self.overwrites[at] && !has)
                 || (scatters_in_place && (folds || !has)))
         })
     }
 
-    /// The instructions in two lists, of which the second can run after the first is over and holds all that follows
-    /// from a stored result that `is_awaited`. The second is empty if they cannot be parted so.
+    /// Splits the instructions into an early list and a late one, for two launches. The late list
+    /// holds all that depends on a stored result that `is_awaited`. It is empty if the split would
+    /// be wrong: a tile does not outlive its launch, and an early write could replace what a late
+    /// instruction has yet to read.
     pub fn stages(
         &self,
         instructions: &[Instruction],
@@ -115,7 +121,7 @@ impl Uses {
                 is_late[source] || (!is_tile(source) && is_awaited(&instructions[source]))
             }));
         }
-        let can_part = (0..instructions.len()).all(|at| {
+        let can_split = (0..instructions.len()).all(|at| {
             if is_late[at] {
                 sources(at).all(|source| is_late[source] || !is_tile(source))
             } else {
@@ -124,7 +130,7 @@ impl Uses {
         });
         let mut stages = [Vec::new(), Vec::new()];
         for (instruction, is_late) in instructions.iter().zip(is_late) {
-            stages[usize::from(can_part && is_late)].push(instruction.clone());
+            stages[usize::from(can_split && is_late)].push(instruction.clone());
         }
         stages
     }
@@ -134,23 +140,24 @@ impl Uses {
         let mut sets = petgraph::unionfind::UnionFind::new(instructions.len());
         let mut first_user = FxHashMap::default();
         for (at, instruction) in instructions.iter().enumerate() {
-            let shared = instruction
-                .args
-                .iter()
-                .chain([&instruction.out])
-                .filter_map(spot)
-                .filter(|spot| !matches!(spot, Spot::Tile(_)) && self.written.contains(spot));
-            for other in shared
-                .map(|spot| *first_user.entry(spot).or_insert(at))
-                .chain(self.sources[at].iter().flatten().copied())
-            {
-                sets.union(at, other);
+            let shared =
+                instruction.args.iter().chain([&instruction.out]).filter_map(location).filter(
+                    |location| {
+                        !matches!(location, Location::Tile(_)) && self.written.contains(location)
+                    },
+                );
+            for location in shared {
+                let first = *first_user.entry(location).or_insert(at);
+                sets.union(at, first);
+            }
+            for &source in self.sources[at].iter().flatten() {
+                sets.union(at, source);
             }
         }
         let mut components = std::collections::BTreeMap::<usize, Vec<Instruction>>::new();
-        instructions.iter().enumerate().for_each(|(at, instruction)| {
-            components.entry(sets.find_mut(at)).or_default().push(instruction.clone())
-        });
+        for (at, instruction) in instructions.iter().enumerate() {
+            components.entry(sets.find_mut(at)).or_default().push(instruction.clone());
+        }
         components.into_values().collect()
     }
 }

@@ -3,34 +3,35 @@
 use sumout_ir::{Binary, DimId};
 use sumout_plan::View;
 
-use super::Emitter;
-use crate::schedule::Chore;
-use crate::schedule::pass::{Total, cells};
+use super::emitter::Emitter;
+use crate::schedule::context::cells;
+use crate::schedule::launch::Auxiliary;
+use crate::schedule::pass::Total;
 use crate::schedule::product::Product;
-use crate::ssa::{Kind, Memory, Two, Val, WIDTH};
+use crate::ssa::{BinOp, Kind, Memory, Val, WIDTH};
 
 impl Emitter<'_> {
-    pub(super) fn chore(&mut self, chore: &Chore, count: usize, groups: usize, group: Val) {
+    pub(super) fn auxiliary(&mut self, work: &Auxiliary, count: usize, groups: usize, group: Val) {
         let lane = self.b.lane();
         let range = [self.b.step(lane, group, WIDTH), self.b.word(count)];
-        self.for_range(range, groups * WIDTH, count, |this, number| match chore {
-            Chore::Clear(view, axes) => {
+        self.for_range(range, groups * WIDTH, count, |this, number| match work {
+            Auxiliary::Clear(view, axes) => {
                 let place = this.unflatten(axes, number);
                 let zero = this.b.float(0.0);
                 this.write_in_view(view, place, zero);
             }
-            Chore::Finish(total) => this.finish_total(total, number),
-            Chore::Pack(product, operand) => this.pack(product, *operand, number),
-            Chore::Mend(product) => {
-                let value = this.mended(product, number);
+            Auxiliary::Finish(total) => this.finish_total(total, number),
+            Auxiliary::Pack(product, operand) => this.pack(product, *operand, number),
+            Auxiliary::RedoNan(product) => {
+                let value = this.result_cell(product, number);
                 let (memory, index) = this.dense(product, 2, number);
                 this.b.store(memory, index, value);
             }
-            Chore::Unpack(product) => this.unpack(product, number),
+            Auxiliary::Unpack(product) => this.unpack(product, number),
         });
     }
 
-    pub(super) fn write_in_view(
+    fn write_in_view(
         &mut self,
         view: &View,
         (positions, is_inside): (Vec<(DimId, Val)>, Val),
@@ -40,34 +41,28 @@ impl Emitter<'_> {
         self.when(is_inside, |this| this.b.store(memory, index, value));
     }
 
-    /// Cell `number` of one of a total's partial results.
-    pub(super) fn partial(
-        &mut self,
-        total: &Total,
-        start: usize,
-        slot: Val,
-        number: Val,
-    ) -> (Memory, Val) {
-        let index = self.b.step(number, slot, cells(&total.axes));
-        self.scratch(start, cells(&total.axes) * total.slots[0] * total.slots[1], index)
-    }
-
     fn finish_total(&mut self, total: &Total, number: Val) {
-        let room = total.slots[0] * total.slots[1];
+        let max_extent = total.slots[0] * total.slots[1];
         let start = total.partials.expect("it has several");
-        let mut slots = self.b.word(room);
-        // Workgroups beyond the spread dimension's size write a share only where their threads pool it.
+        let mut slots = self.b.word(max_extent);
+        // Workgroups beyond the spread dimension's size write a share only where their threads add
+        // it up together.
         if let Some(spread) = total.over_spread.filter(|_| !total.is_shared) {
-            let extent = self.in_view(spread).1;
-            let some = self.b.with(Two::Max, extent, 1.0);
-            slots = self.b.two(Two::Min, some, slots);
+            let extent = self.in_view(spread).extent;
+            let some = self.b.bin_const(BinOp::Max, extent, 1.0);
+            slots = self.b.bin_op(BinOp::Min, some, slots);
         }
         let identity = self.b.float(total.reduction.identity());
-        let value =
-            self.fold_range(identity, slots, room, total.reduction.combiner(), |this, slot| {
+        let value = self.fold_range(
+            identity,
+            slots,
+            max_extent,
+            total.reduction.combiner(),
+            |this, slot| {
                 let (memory, index) = this.partial(total, start, slot, number);
                 this.b.load(memory, index, Kind::Float, true)
-            });
+            },
+        );
         let place = self.unflatten(&total.axes, number);
         self.write_in_view(&total.out, place, value);
     }
@@ -86,26 +81,27 @@ impl Emitter<'_> {
     }
 
     fn coordinates(&mut self, [_, rows, columns]: [usize; 3], number: Val) -> [Val; 3] {
-        let line = self.b.with(Two::Div, number, columns as f64);
+        let line = self.b.bin_const(BinOp::Div, number, columns as f64);
         [
-            self.b.with(Two::Div, line, rows as f64),
-            self.b.with(Two::Rem, line, rows as f64),
-            self.b.with(Two::Rem, number, columns as f64),
+            self.b.bin_const(BinOp::Div, line, rows as f64),
+            self.b.bin_const(BinOp::Rem, line, rows as f64),
+            self.b.bin_const(BinOp::Rem, number, columns as f64),
         ]
     }
 
     fn pack(&mut self, product: &Product, operand: usize, number: Val) {
         let [matrix, row, column] = self.coordinates(product.shape(operand), number);
-        let batch = self.b.with(Two::Div, matrix, product.parts as f64);
-        let part = self.b.with(Two::Rem, matrix, product.parts as f64);
-        let (side, term) = if operand == 0 { (row, column) } else { (column, row) };
+        let batch = self.b.bin_const(BinOp::Div, matrix, product.parts as f64);
+        let part = self.b.bin_const(BinOp::Rem, matrix, product.parts as f64);
+        let side = if operand == 0 { row } else { column };
+        let term = if operand == 0 { column } else { row };
         let term = self.b.step(term, part, product.sides[2]);
         let mut positions = Vec::new();
         let mut is_inside = self.b.flag(true);
         for (axes, number) in [(0, batch), (1 + operand, side), (3, term)] {
             let (own, fits) = self.unflatten(&product.axes[axes], number);
             positions.extend(own);
-            is_inside = self.b.two(Two::And, is_inside, fits);
+            is_inside = self.b.bin_op(BinOp::And, is_inside, fits);
         }
         let value = self.read(&product.instruction.args[operand], &positions, true);
         let value = self.b.select_or(is_inside, value, 0.0);
@@ -113,13 +109,14 @@ impl Emitter<'_> {
         self.b.store(memory, index, value);
     }
 
-    fn mended(&mut self, product: &Product, number: Val) -> Val {
+    fn result_cell(&mut self, product: &Product, number: Val) -> Val {
         let coordinates = self.coordinates(product.shape(2), number);
-        self.mended_at(product, coordinates)
+        self.result_at(product, coordinates)
     }
 
-    /// A cell of the dense result. The library lets 0 × NaN spoil it, so such a cell is summed again.
-    fn mended_at(&mut self, product: &Product, [matrix, row, column]: [Val; 3]) -> Val {
+    /// A cell of the dense result. The library lets 0 × NaN spoil it, so such a cell is summed
+    /// again.
+    fn result_at(&mut self, product: &Product, [matrix, row, column]: [Val; 3]) -> Val {
         let value = self.dense_value(product, 2, [matrix, row, column]);
         if !product.zero_wins {
             return value;
@@ -141,7 +138,7 @@ impl Emitter<'_> {
         let [batch, row, column] =
             self.coordinates([0, 1, 2].map(|side| cells(&product.axes[side])), number);
         let value = if product.parts == 1 {
-            self.mended_at(product, [batch, row, column])
+            self.result_at(product, [batch, row, column])
         } else {
             let zero = self.b.float(0.0);
             let parts = self.b.word(product.parts);

@@ -1,0 +1,102 @@
+//! One kernel for each kind of launch.
+
+use sumout_plan::Loop;
+
+use super::emitter::{Emitter, InView, LoopStep, Source};
+use crate::schedule::launch::{Job, Task};
+use crate::ssa::{Argument, BinOp, Builder, Kind, Memory, Program, Statement, Val, WIDTH};
+
+impl Emitter<'_> {
+    fn job(&mut self, job: &Job, group: Val) {
+        self.b.new_epoch();
+        match &job.task {
+            Task::Pass(pass) => self.pass(pass, group),
+            Task::Auxiliary(work, count) => self.auxiliary(work, *count, job.groups, group),
+        }
+    }
+
+    pub fn concurrent(mut self, jobs: &[Job]) -> Source {
+        let group = self.b.group();
+        let mut first = 0;
+        let mut iterations = 0;
+        for job in jobs {
+            self.b.new_epoch();
+            // For a workgroup before the job's first, the difference wraps round to a large number.
+            let own = self.b.bin_const(BinOp::Sub, group, first as f64);
+            let is_own = self.b.bin_const(BinOp::Less, own, job.groups as f64);
+            self.when(is_own, |this| this.job(job, own));
+            first += job.groups;
+            // Jobs' counts do not add up: a software device enters the other jobs' branches, but
+            // leaves their loops at once.
+            iterations = iterations.max(self.b.iterations);
+            self.b.iterations = 0;
+        }
+        Source { iterations, ..self.finish(first) }
+    }
+
+    fn one_after_another(&mut self, stages: &[Vec<Job>], groups: usize) {
+        let group = if groups == 1 { self.b.word(0) } else { self.b.group() };
+        for jobs in stages {
+            for job in jobs {
+                self.job(job, group);
+            }
+            if groups == 1 {
+                self.b.push(Statement::Barrier { is_shared: false });
+            }
+        }
+    }
+
+    pub fn serial(mut self, stages: &[Vec<Job>]) -> Source {
+        self.one_after_another(stages, 1);
+        self.finish(1)
+    }
+
+    /// The launch gives the range of steps to take, counted in running order.
+    pub fn persistent_loop(mut self, header: &Loop, stages: &[Vec<Job>], groups: usize) -> Source {
+        let InView { start, extent } = self.in_view(header.dim);
+        let piece = header.piece as f64;
+        let first = self.b.argument(Argument::Range(0));
+        let end = self.b.argument(Argument::Range(1));
+        let one = self.b.word(1);
+        let last = self.last(extent);
+        let last_iteration = self.b.bin_const(BinOp::Div, last, piece);
+        let counter = self.b.open_loop(1);
+        let iteration = if header.backwards {
+            self.b.bin_op(BinOp::Sub, last_iteration, counter)
+        } else {
+            counter
+        };
+        let passed = self.b.bin_const(BinOp::Mul, iteration, piece);
+        let left = self.b.bin_op(BinOp::Sub, extent, passed);
+        let in_view = InView {
+            start: self.b.bin_op(BinOp::Add, start, passed),
+            extent: self.b.bin_const(BinOp::Min, left, piece),
+        };
+        self.persistent =
+            Some(LoopStep { loop_id: header.id, dim: header.dim, iteration, in_view });
+        self.context = self.context.inside(header);
+        self.one_after_another(stages, groups);
+        let body = self.b.close();
+        self.b.push(Statement::For { counter, start: first, end, step: one, body });
+        self.finish(groups)
+    }
+}
+
+/// Copies the first cells of binding 0 to the launch's range of binding 1.
+pub fn copy(is_f64: bool) -> Program {
+    let mut b = Builder::new(is_f64, false);
+    b.program.bindings = vec![false; 2];
+    let start = b.argument(Argument::Range(0));
+    let end = b.argument(Argument::Range(1));
+    let lane = b.lane();
+    let group = b.group();
+    let from = b.step(lane, group, WIDTH);
+    let to = b.bin_op(BinOp::Add, start, from);
+    let is_inside = b.bin_op(BinOp::Less, to, end);
+    b.open_branch();
+    let cell = b.load(Memory::Binding(0), from, Kind::Cell, false);
+    b.store(Memory::Binding(1), to, cell);
+    let body = b.close();
+    b.push(Statement::If(is_inside, body));
+    b.finish()
+}
