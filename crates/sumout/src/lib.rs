@@ -37,28 +37,57 @@
 //! | See where memory and time go | [`MemoryReport`], [`Profile`] |
 //! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
 //!
-//! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s; `nuts` adds the sampler, `ndarray`
-//! arrays in and out, `progress` a bar, and `plots` pictures.
+//! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s; `nuts` adds the sampler,
+//! `ndarray` arrays in and out, `progress` a bar, and `plots` pictures.
 
-pub use sumout_data::{Csv, Table};
+mod array;
 #[cfg(feature = "progress")]
-pub use sumout_infer::ProgressBar;
-#[cfg(feature = "plots")]
-pub use sumout_infer::plot_histogram;
-pub use sumout_infer::{
-    Adam, AdamW, Array, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam,
-    Comparison, Density, Device, Draws, EliminationReport, EliminationStep, Elpd, Evaluation,
-    Expression, Fit, Guide, History, Keep, LogDensity, Optimizer, Posterior, Profile, Progress,
-    Ranked, RegionProfile, Sgd, SiteReport, SiteTable, Start, Summary, SummaryRow, Svi, compare,
-};
+mod bar;
+mod checkpoint;
+mod criticism;
+mod density;
+mod diagnose;
+mod elimination;
+mod evaluation;
+mod expression;
+mod fit;
 #[cfg(feature = "nuts")]
-pub use sumout_infer::{Nuts, NutsProgress};
+mod nuts;
+#[cfg(feature = "plots")]
+mod pictures;
+mod posterior;
+mod settings;
+mod store;
+mod svi;
+
+pub use array::Array;
+pub use criticism::{Comparison, Elpd, Ranked, compare};
+pub use density::{Density, LogDensity};
+pub use elimination::{EliminationReport, EliminationStep};
+pub use evaluation::Evaluation;
+pub use expression::Expression;
+#[cfg(feature = "progress")]
+pub use fit::ProgressBar;
+pub use fit::{Fit, History, Profile, Progress, RegionProfile};
+#[cfg(feature = "nuts")]
+pub use nuts::{Nuts, NutsProgress};
+#[cfg(feature = "plots")]
+pub use pictures::plot_histogram;
+pub use posterior::{Draws, Posterior, SiteReport, SiteTable, Summary, SummaryRow};
+pub use store::Keep;
+pub use sumout_data::{Csv, Table};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
     State, Trace, Value, condition, diagram, distributions, log_einsum, nn,
 };
+pub use sumout_objective::{
+    Adam, AdamW, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam, Guide,
+    Optimizer, Sgd, Start,
+};
 pub use sumout_plan::{Activity, BufferReport, BufferRole, MemoryReport};
+pub use sumout_runtime::Device;
+pub use svi::Svi;
 
 /// What most models need: `use sumout::prelude::*`.
 pub mod prelude {

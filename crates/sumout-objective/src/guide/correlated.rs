@@ -1,0 +1,182 @@
+//! The automatic guides that are one normal over all their sites.
+
+use sumout_model::guiding::{Latent, column};
+use sumout_model::{Constraint, Dim, Trace, Value};
+
+use super::interface::Guide;
+use super::normal::{Coupling, Part};
+use super::settings::{Settings, guide_settings, start_scale_setting};
+
+/// One normal with a full covariance, on the unconstrained scale of all its sites.
+///
+/// Besides those of [`AutoNormal`], a site `x` gets a parameter `x.on.y` for itself and each
+/// earlier site `y`: a block of the Cholesky factor, relative to `x.scale`. A site under a
+/// minibatch, a mask or a scale stays independent.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// // Only the sum is observed, so given it a and b are strongly opposed.
+/// fn model(m: &Trace) {
+///     let a = m.sample("a", Normal::new(0.0, 1.0));
+///     let b = m.sample("b", Normal::new(0.0, 1.0));
+///     m.observe("y", Normal::new(a + b, 0.2), 0.0);
+/// }
+///
+/// let svi = Svi::new(model, AutoMultivariateNormal::new()).particles(16);
+/// let mut fit = svi.optimizer(Adam::new(0.05).decay_to(0.002, 2000)).build(&Data::new())?;
+/// fit.run(2000)?;
+/// let summary = fit.posterior().with_draws(2000).summary()?;
+/// assert!((summary.rows[0].sd - 0.714).abs() < 0.07); // independent normals would give 0.2
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct AutoMultivariateNormal {
+    settings: Settings,
+}
+
+/// One normal whose covariance is a diagonal plus a few factors, in memory linear in the latents.
+///
+/// Besides those of [`AutoNormal`], a site `x` gets its loadings `x.factor`, relative to `x.scale`.
+/// A site under a minibatch, a mask or a scale stays independent.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// // Only the sum is observed, so given it a and b are strongly opposed.
+/// fn model(m: &Trace) {
+///     let a = m.sample("a", Normal::new(0.0, 1.0));
+///     let b = m.sample("b", Normal::new(0.0, 1.0));
+///     m.observe("y", Normal::new(a + b, 0.2), 0.0);
+/// }
+///
+/// let svi = Svi::new(model, AutoLowRank::new(1)).particles(16);
+/// let mut fit = svi.optimizer(Adam::new(0.05).decay_to(0.002, 2000)).build(&Data::new())?;
+/// fit.run(2000)?;
+/// let summary = fit.posterior().with_draws(2000).summary()?;
+/// assert!((summary.rows[0].sd - 0.714).abs() < 0.07); // independent normals would give 0.2
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct AutoLowRank {
+    settings: Settings,
+    rank: usize,
+}
+
+impl AutoMultivariateNormal {
+    /// A guide for every continuous site that has none yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    guide_settings!();
+    start_scale_setting!();
+}
+
+impl AutoLowRank {
+    /// A guide with `rank` factors for every continuous site that has none yet.
+    pub fn new(rank: usize) -> Self {
+        Self { settings: Settings::default(), rank }
+    }
+
+    guide_settings!();
+    start_scale_setting!();
+}
+
+/// Whether the element at `columns` comes before the one at `rows`, in row-major order.
+fn is_earlier(columns: &[Dim], rows: &[Dim]) -> Value {
+    let mut is_earlier = Value::from(false);
+    for (column, row) in columns.iter().zip(rows).rev() {
+        let column = column.positions();
+        let row = row.positions();
+        is_earlier = column.lt(row) | (column.eq(row) & is_earlier);
+    }
+    is_earlier
+}
+
+/// What the noise of `source` adds to `latent`, through one block of the Cholesky factor. The block
+/// of a site with itself is strictly lower triangular.
+fn through_block(latent: &Latent, source: &Part) -> Value {
+    let rows = source.latent.full_dims();
+    let columns: Vec<Dim> = rows.iter().map(|&dim| column(dim)).collect();
+    let mut noise = source.noise;
+    for (&row, &column) in rows.iter().zip(&columns) {
+        noise = noise.rename(row, column);
+    }
+    let name = format!("{}.on.{}", latent.name, source.latent.name);
+    let mut weights = latent.parameter(&name, &columns, 0.0.into(), Constraint::Real);
+    if source.latent.name == latent.name {
+        weights = is_earlier(&columns, &rows).select(weights, 0.0);
+    }
+    weights.dot(noise, columns)
+}
+
+/// How `part` is tied to itself and to the `earlier` ones.
+fn triangular_coupling(part: &Part, earlier: &[Part]) -> Coupling {
+    let mut shared = Value::from(0.0);
+    for source in earlier.iter().filter(|source| source.latent.is_whole) {
+        shared = shared + through_block(&part.latent, source);
+    }
+    if !part.latent.full_dims().is_empty() {
+        shared = shared + through_block(&part.latent, part);
+    }
+    Coupling { shared, square: part.noise.square(), log_volume: 0.0.into() }
+}
+
+impl Guide for AutoMultivariateNormal {
+    fn trace(&self, trace: &Trace) {
+        let parts = Part::all(&self.settings, trace);
+        for (at, part) in parts.iter().enumerate() {
+            part.guide(|| part.latent.is_whole.then(|| triangular_coupling(part, &parts[..at])));
+        }
+    }
+}
+
+/// The weights of the factors along `rank` for one site.
+fn loadings(Part { latent, free, .. }: &Part, rank: Dim) -> Value {
+    // Loadings of 0 would be a saddle point.
+    let start = 0.1 * latent.full_noise().and(rank).normal();
+    latent.on_its_behalf(|| {
+        let name = format!("{}.factor", latent.name);
+        free.select(latent.parameter(&name, &[rank], start, Constraint::Real), 0.0)
+    })
+}
+
+impl Guide for AutoLowRank {
+    fn trace(&self, trace: &Trace) {
+        let parts = Part::all(&self.settings, trace);
+        for part in parts.iter().filter(|part| !part.latent.is_whole) {
+            part.guide(|| None);
+        }
+        let whole: Vec<&Part> = parts.iter().filter(|part| part.latent.is_whole).collect();
+        let rank = trace.dim(&format!("({} factors)", self.rank), self.rank);
+        let columns = column(rank);
+        let scores = trace.noise(rank).normal();
+        let loadings: Vec<Value> = whole.iter().map(|part| loadings(part, rank)).collect();
+
+        // With loadings W, the determinant of I + W Wᵀ is that of the small matrix I + Wᵀ W.
+        let mut capacitance = 1.0 * rank.positions().eq(columns.positions());
+        for (part, &own) in whole.iter().zip(&loadings) {
+            capacitance = capacitance + own.dot(own.rename(rank, columns), part.latent.full_dims());
+        }
+        let diagonal = capacitance.cholesky(rank, columns).rename(columns, rank);
+        let half_log_determinant = diagonal.ln().sum(rank);
+        let mut numbers = Value::from(0.0);
+        for part in &whole {
+            let ones = Value::from(1.0).broadcast(part.latent.full_dims());
+            numbers = numbers + ones.sum(part.latent.full_dims());
+        }
+        for (part, own) in whole.iter().zip(loadings) {
+            part.guide(|| {
+                Some(Coupling {
+                    shared: own.dot(scores, rank),
+                    // The squared distance of a draw is counted as its mean, 1 for each number.
+                    square: 1.0.into(),
+                    log_volume: half_log_determinant / numbers,
+                })
+            });
+        }
+    }
+}

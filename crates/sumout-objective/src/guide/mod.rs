@@ -1,0 +1,12 @@
+//! Guides: the trait, and the automatic ones.
+
+mod correlated;
+mod independent;
+mod interface;
+mod normal;
+mod settings;
+
+pub use self::correlated::{AutoLowRank, AutoMultivariateNormal};
+pub use self::independent::{AutoDelta, AutoNormal};
+pub use self::interface::Guide;
+pub use self::settings::Start;

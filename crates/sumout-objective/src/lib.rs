@@ -1,0 +1,50 @@
+//! Objectives: pure rewrites from a traced model to the graph that a fit or a sampler runs. This
+//! crate knows no executor.
+//!
+//! ```text
+//! Record ─replay→ Replayed ─enumerate→ Enumerated ─loss→ Traced ─program→ StepProgram
+//! ```
+//!
+//! ```
+//! use sumout_model::distributions::Normal;
+//! use sumout_model::{Outline, Trace};
+//! use sumout_objective::{AutoNormal, Estimators, Traced};
+//!
+//! fn model(m: &Trace) {
+//!     let mean = m.sample("mean", Normal::new(0.0, 1.0));
+//!     m.observe("y", Normal::new(mean, 1.0), 3.0);
+//! }
+//!
+//! let guide = AutoNormal::new();
+//! let traced = Traced::new(&model, &guide, Estimators::default(), &Outline::default())?;
+//! // One term for the guide's site, and one for each of the model's.
+//! assert_eq!(traced.objective.terms.len(), 3);
+//! # Ok::<(), sumout_model::Error>(())
+//! ```
+
+pub mod checks;
+mod draw;
+mod exact_kl;
+mod guide;
+mod joint;
+mod loss;
+mod objective;
+mod origin;
+mod program;
+mod replay;
+mod training;
+
+pub use draw::{Holds, JointDraw, Observations, Output, Source, kept_outputs};
+pub use guide::{AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start};
+pub use joint::{Component, Enumerated, Joint, Member, Side, Variable, enumerate};
+pub use loss::{Estimators, Loss, Term, over_particles};
+pub use objective::{Objective, Traced};
+pub use origin::enter;
+pub use program::{
+    Addend, DensityLatent, DensityOutputs, DensityProgram, StepOutputs, StepProgram, StepSettings,
+};
+pub use replay::{Neutral, Replayed, replay};
+pub use training::{
+    Adam, AdamW, ClippedAdam, Guard, Optimizer, RateChange, Rows, Sgd, Trained, Training, Update,
+    check_not_negative,
+};

@@ -1,0 +1,97 @@
+//! From a model and a guide to the loss, which fits, samplers and posteriors all start from.
+
+use sumout_contract::Step;
+use sumout_ir::{DimId, InputId, Origin, Role, Ty};
+use sumout_model::record::{self, Record, SiteKind};
+use sumout_model::{Outline, Result, Trace, guiding};
+
+use crate::exact_kl::integrate_known_pairs;
+use crate::guide::Guide;
+use crate::joint::{Enumerated, Joint, enumerate};
+use crate::loss::{Estimators, Loss, Term, elbo};
+use crate::replay::{Neutral, replay};
+
+/// What queries and diagnosis need to know of a loss. Its nodes are in the graph of its record.
+pub struct Objective {
+    /// The model before the replay.
+    pub neutral: Neutral,
+    /// The densities of the model and the guide.
+    pub joint: Joint,
+    /// The terms of the exact loss.
+    pub terms: Vec<Term>,
+    /// The order in which the exact loss and the user's own einsums sum variables out.
+    pub eliminations: Vec<Step>,
+    /// The dimension of the particles, if there are several.
+    pub particles: Option<DimId>,
+    /// The input that multiplies the KL divergence.
+    pub kl_weight: InputId,
+}
+
+/// A model and a guide with their loss.
+pub struct Traced {
+    /// The replayed record, whose graph has every node.
+    pub record: Record,
+    /// The loss, site by site.
+    pub objective: Objective,
+    /// The speculative version of the loss, if any shortcut applies, and then the exact one.
+    pub losses: Vec<Loss>,
+}
+
+impl Objective {
+    /// The names of the model's latents that are not summed out.
+    pub fn latents(&self) -> impl Iterator<Item = &str> {
+        let sites = self.neutral.sites.iter();
+        sites.filter(|site| site.kind == SiteKind::Latent).map(|site| &*site.name)
+    }
+}
+
+impl Traced {
+    /// Traces `model` and `guide` for data like `outline`, and takes them through each stage.
+    pub fn new(
+        model: &dyn Fn(&Trace),
+        guide: &dyn Guide,
+        estimators: Estimators,
+        outline: &Outline,
+    ) -> Result<Self> {
+        let record = record::trace(outline.clone(), |trace| {
+            model(trace);
+            guiding::begin_guide();
+            guide.trace(trace);
+        })?;
+        let mut replayed = replay(record)?;
+        if estimators.exact_kl {
+            replayed = integrate_known_pairs(replayed);
+        }
+        let enumerated = enumerate(replayed)?;
+        Self::with_loss(enumerated, estimators)
+    }
+
+    /// The same on all the rows, for a guide that draws nothing and only gives each latent a place.
+    /// The loss is then the negative log density there.
+    pub fn at_a_point(
+        model: &dyn Fn(&Trace),
+        guide: &dyn Guide,
+        outline: &Outline,
+    ) -> Result<Self> {
+        let on_all_rows = |trace: &Trace| {
+            guiding::use_all_rows();
+            model(trace);
+        };
+        Self::new(&on_all_rows, guide, Estimators::default(), outline)
+    }
+
+    fn with_loss(enumerated: Enumerated, estimators: Estimators) -> Result<Self> {
+        let Enumerated { mut record, neutral, joint } = enumerated;
+        let graph = &mut record.graph;
+        let particles = estimators.add_particles(graph)?;
+        graph.origin = Origin::default();
+        let (kl_weight, weight) = graph.add_input("(KL weight)", &[], Ty::Float, Role::Setting);
+        let losses = elbo(graph, &joint, &record.subsamples, weight)?;
+
+        let exact = losses.last().expect("a loss has an exact version");
+        let terms = exact.terms.clone();
+        let eliminations = [&record.einsums[..], &exact.eliminations].concat();
+        let objective = Objective { neutral, joint, terms, eliminations, particles, kl_weight };
+        Ok(Self { record, objective, losses })
+    }
+}

@@ -1,0 +1,180 @@
+//! A model's log density and its gradient on the unconstrained space, for samplers.
+//!
+//! It is the ELBO under a guide that makes each latent a parameter, with the Jacobian of its
+//! constraint. So enumeration, checks and diagnosis are those of a fit.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Precision, gradients};
+use sumout_model::record::{Named, Record};
+use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
+
+use super::speculate::speculate;
+use crate::checks;
+use crate::draw::{Output, kept_outputs};
+use crate::joint::Joint;
+use crate::loss::Loss;
+use crate::objective::{Objective, Traced};
+
+/// Everything that a sampler runs.
+#[derive(Clone)]
+pub struct DensityProgram {
+    /// The record, whose graph has every node.
+    pub record: Record,
+    /// The roots of each phase: of the speculative version, if there is one, and the exact one.
+    pub versions: Vec<Vec<Vec<NodeId>>>,
+    /// How to read the results. Chains share it.
+    pub outputs: Arc<DensityOutputs>,
+}
+
+/// How to read the results of a [`DensityProgram`].
+pub struct DensityOutputs {
+    /// The negative log density, site by site.
+    pub objective: Objective,
+    /// The continuous latents, in the model's order.
+    pub latents: Vec<DensityLatent>,
+    /// What the log density is the sum of.
+    pub addends: Vec<Addend>,
+    /// What is kept of each draw.
+    pub kept: Vec<Output>,
+}
+
+/// A continuous latent on the unconstrained scale.
+#[derive(Clone)]
+pub struct DensityLatent {
+    /// The input that holds its numbers.
+    pub input: InputId,
+    /// Its name, and which of its numbers are coordinates: a simplex of K has K - 1.
+    pub free: Named,
+}
+
+/// An output whose sum is a part of the log density.
+pub struct Addend {
+    /// The dimensions to sum it over.
+    pub dims: Vec<DimId>,
+    /// 1 or -1.
+    pub sign: f64,
+}
+
+impl DensityOutputs {
+    /// The phase that computes the density and its gradient.
+    pub const DENSITY_PHASE: usize = 0;
+    /// The phase that computes what is kept of a draw.
+    pub const KEPT_PHASE: usize = 1;
+
+    /// How many elements break a check.
+    pub const BREACHES: usize = 0;
+    /// How many results a speculative version may have got wrong.
+    pub const MISSPECULATIONS: usize = 1;
+    /// The gradient in the first latent; those in the others follow.
+    pub const FIRST_GRADIENT: usize = 2;
+
+    /// The output of the first addend.
+    pub fn first_addend(&self) -> usize {
+        Self::FIRST_GRADIENT + self.latents.len()
+    }
+
+    /// The output of the first value that is kept.
+    pub fn first_kept(&self) -> usize {
+        self.first_addend() + self.addends.len()
+    }
+}
+
+impl DensityProgram {
+    /// Traces `model` for data like `outline`. `kept` names what to keep, as for [`kept_outputs`].
+    pub fn new(
+        model: &dyn Fn(&Trace),
+        outline: &Outline,
+        precision: Precision,
+        kept: Option<&[String]>,
+    ) -> Result<Self> {
+        let (traced, latents) = trace_unconstrained(model, outline)?;
+        let Traced { mut record, objective, losses } = traced;
+        let mut graph = record.graph.clone();
+        check_has_no_noise(&graph, losses[0].total)?;
+        let kept = kept_outputs(&objective, &record, &mut graph, kept, &|_, _| true)?;
+        let breaches = checks::breaches(&mut graph, &objective.joint);
+
+        // The log density holds the place of the gradients until speculation has rewritten it.
+        let mut roots = Vec::new();
+        for loss in &losses {
+            let misspeculations = graph.add_all(&loss.misspeculations);
+            let mut own = vec![breaches, misspeculations, graph.neg(loss.total)];
+            own.extend(addends(&objective.joint, loss, precision).iter().map(|(node, _)| node));
+            roots.push(own);
+        }
+        let leaves: Vec<NodeId> =
+            latents.iter().map(|latent| graph.input(latent.input).node).collect();
+        let mut versions = Vec::new();
+        for mut outputs in speculate(&mut graph, roots, DensityOutputs::MISSPECULATIONS) {
+            let place = DensityOutputs::FIRST_GRADIENT;
+            let slopes = gradients(&mut graph, outputs[place], &leaves);
+            outputs.splice(place..=place, slopes);
+            versions.push(vec![outputs, kept.iter().map(|output| output.node).collect()]);
+        }
+        record.graph = graph;
+
+        let exact = losses.last().expect("a loss has an exact version");
+        let addends = addends(&objective.joint, exact, precision);
+        let addends = addends.into_iter().map(|(_, addend)| addend).collect();
+        let outputs = Arc::new(DensityOutputs { objective, latents, addends, kept });
+        Ok(Self { record, versions, outputs })
+    }
+}
+
+/// Traces `model` under a guide that has a parameter for each continuous latent.
+fn trace_unconstrained(
+    model: &dyn Fn(&Trace),
+    outline: &Outline,
+) -> Result<(Traced, Vec<DensityLatent>)> {
+    let free: RefCell<Vec<Named>> = RefCell::default();
+    let guide = |_: &Trace| {
+        for latent in guiding::latents().into_iter().filter(|latent| !latent.is_finite) {
+            if !latent.is_continuous() {
+                let message = "this discrete latent has no gradient and cannot be summed out, \
+                               since it does not take one of finitely many values; make it a \
+                               `Categorical` over a bounded range";
+                let error = new_error(ErrorKind::UnguidedLatent, message);
+                return latent.on_its_behalf(|| guiding::fail(error));
+            }
+            free.borrow_mut().extend(latent.unconstrained());
+        }
+    };
+    let traced = Traced::at_a_point(model, &guide, outline)?;
+
+    // The guide's parameters come last, in the order of its sites.
+    let free = free.into_inner();
+    let parameters = &traced.record.parameters;
+    let own = parameters[parameters.len() - free.len()..].iter().zip(free);
+    let latents =
+        own.map(|(parameter, free)| DensityLatent { input: parameter.id, free }).collect();
+    Ok((traced, latents))
+}
+
+fn check_has_no_noise(graph: &Graph, loss: NodeId) -> Result<()> {
+    let is_noise = |&node: &NodeId| matches!(graph[node].op, Op::Random(..));
+    let Some(noise) = graph.cone(&[loss]).into_iter().find(is_noise) else { return Ok(()) };
+    let message =
+        "the model's density uses random noise, so it has no single value; make the noise a site";
+    let error = new_error(ErrorKind::InvalidValue, message);
+    match graph.origin_of(noise).location {
+        Some(line) => error.at(line).fail(),
+        None => error.fail(),
+    }
+}
+
+/// The nodes that the host adds up. In f32, a total of millions rounds by more than a leapfrog step
+/// changes it, so the terms come out element by element, to be added in f64.
+fn addends(joint: &Joint, loss: &Loss, precision: Precision) -> Vec<(NodeId, Addend)> {
+    if precision == Precision::F64 {
+        return vec![(loss.total, Addend { dims: Vec::new(), sign: -1.0 })];
+    }
+    let mut addends = Vec::new();
+    for term in &loss.terms {
+        let is_of_guide = term.members[0] < joint.guide.len();
+        let sign = if is_of_guide { -1.0 } else { 1.0 };
+        addends.push((term.elements, Addend { dims: term.plates.to_vec(), sign }));
+    }
+    addends
+}

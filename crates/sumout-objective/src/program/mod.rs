@@ -1,0 +1,8 @@
+//! Programs: a loss with all that is computed from it again and again, in numbered phases.
+
+mod density;
+mod speculate;
+mod step;
+
+pub use self::density::{Addend, DensityLatent, DensityOutputs, DensityProgram};
+pub use self::step::{StepOutputs, StepProgram, StepSettings};

@@ -1,0 +1,210 @@
+//! One step of a fit: the loss and its gradients, and then the update.
+
+use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients};
+use sumout_model::Result;
+use sumout_model::record::Record;
+
+use super::speculate::speculate;
+use crate::checks;
+use crate::loss::{add_baselines, over_particles, score_function};
+use crate::objective::{Objective, Traced};
+use crate::training::{Guard, Rows, Training, Update};
+
+/// Everything that a fit runs.
+pub struct StepProgram {
+    /// The record, whose graph has every node.
+    pub record: Record,
+    /// The loss, site by site.
+    pub objective: Objective,
+    /// The inputs that the host keeps up to date.
+    pub settings: StepSettings,
+    /// The roots of each phase: of the speculative version, if there is one, and the exact one.
+    pub versions: Vec<Vec<Vec<NodeId>>>,
+}
+
+/// The inputs of a step that are neither data nor parameters.
+pub struct StepSettings {
+    /// Those of the optimisers.
+    pub update: Update,
+    /// The running mean of the cost of each guide site whose draw has no gradient.
+    pub baselines: Vec<InputId>,
+    /// Set if steps are queued on a device.
+    pub guard: Option<Guard>,
+}
+
+/// The numbers of a step's phases and outputs.
+pub struct StepOutputs;
+
+impl StepOutputs {
+    /// The phase that computes the loss and the gradients.
+    pub const GRADIENT_PHASE: usize = 0;
+    /// The phase that moves the parameters, once the first is known to be finite.
+    pub const UPDATE_PHASE: usize = 1;
+
+    /// The loss.
+    pub const LOSS: usize = 0;
+    /// How many elements break a check.
+    pub const BREACHES: usize = 1;
+    /// The squared norm of all the gradients.
+    pub const TOTAL_NORM: usize = 2;
+    /// How many results a speculative version may have got wrong.
+    pub const MISSPECULATIONS: usize = 3;
+
+    /// The squared norm of one parameter's gradient.
+    pub fn norm(parameter: usize) -> usize {
+        4 + 2 * parameter
+    }
+
+    /// One parameter's gradient; if it is updated row by row, that of the batch's rows.
+    pub fn gradient(parameter: usize) -> usize {
+        Self::norm(parameter) + 1
+    }
+}
+
+/// The single numbers that a step is built from.
+struct Scalars {
+    loss: NodeId,
+    /// What to differentiate.
+    surrogate: NodeId,
+    breaches: NodeId,
+    misspeculations: NodeId,
+    /// The next value of each.
+    baselines: Vec<NodeId>,
+}
+
+impl Scalars {
+    /// The place of the misspeculations among the roots.
+    const MISSPECULATIONS: usize = 3;
+
+    /// All of them, for a rewrite.
+    fn into_roots(self) -> Vec<NodeId> {
+        [vec![self.loss, self.surrogate, self.breaches, self.misspeculations], self.baselines]
+            .concat()
+    }
+
+    fn from_roots(roots: &[NodeId]) -> Self {
+        let (&[loss, surrogate, breaches, misspeculations], baselines) =
+            roots.split_first_chunk().expect("four come before the baselines");
+        Self { loss, surrogate, breaches, misspeculations, baselines: baselines.to_vec() }
+    }
+}
+
+/// The gradient of every parameter. They are sealed, so that the update recomputes none of them.
+struct Gradients {
+    each: Vec<NodeId>,
+    squared_norms: Vec<NodeId>,
+    total_squared_norm: NodeId,
+}
+
+impl StepProgram {
+    /// Adds the gradients and the update. `queues_steps` asks for a [`Guard`].
+    pub fn new(traced: Traced, training: &Training, queues_steps: bool) -> Result<Self> {
+        let Traced { mut record, objective, losses } = traced;
+        let joint = &objective.joint;
+        let parameters: Vec<InputId> =
+            record.parameters.iter().map(|parameter| parameter.id).collect();
+        let totals: Vec<NodeId> = losses.iter().map(|loss| loss.total).collect();
+        let lazy = Rows::of_parameters(&record, &totals);
+
+        let graph = &mut record.graph;
+        let update = Update::new(graph, training, &parameters, &lazy)?;
+        let breaches = checks::breaches(graph, joint);
+        let baselines = add_baselines(graph, joint);
+        let guard = queues_steps.then(|| Guard::new(graph));
+        let settings = StepSettings { update, baselines, guard };
+
+        let mut roots = Vec::new();
+        for loss in losses {
+            let score = score_function(graph, joint, &loss.terms, &settings.baselines)?;
+            let scalars = Scalars {
+                loss: loss.total,
+                surrogate: graph.add(loss.total, score.surrogate),
+                breaches,
+                misspeculations: graph.add_all(&loss.misspeculations),
+                baselines: score.baselines,
+            };
+            roots.push(scalars.into_roots());
+        }
+        let mut versions = Vec::new();
+        for roots in speculate(graph, roots, Scalars::MISSPECULATIONS) {
+            let scalars = Scalars::from_roots(&over_particles(graph, &roots, objective.particles));
+            let gradients = Gradients::new(graph, scalars.surrogate, &parameters, &settings.update);
+            versions.push(settings.phases(graph, &scalars, &gradients));
+        }
+        Ok(Self { record, objective, settings, versions })
+    }
+}
+
+impl Gradients {
+    fn new(graph: &mut Graph, surrogate: NodeId, parameters: &[InputId], update: &Update) -> Self {
+        // What each gradient is taken in: the parameter, or the batch's rows of it.
+        let mut leaves: Vec<NodeId> =
+            parameters.iter().map(|&input| graph.input(input).node).collect();
+        for trained in update.trained() {
+            if let Some(rows) = trained.rows {
+                leaves[trained.position] = rows.picked;
+            }
+        }
+        let moving: Vec<NodeId> =
+            update.trained().iter().map(|trained| leaves[trained.position]).collect();
+        let slopes = gradients(graph, surrogate, &moving);
+        let mut each = vec![graph.constant(0.0); leaves.len()];
+        for (trained, slope) in update.trained().iter().zip(slopes) {
+            each[trained.position] = match trained.rows {
+                Some(rows) => rows.combine(graph, slope),
+                None => slope,
+            };
+        }
+
+        let mut squared_norms = Vec::new();
+        for (&leaf, gradient) in leaves.iter().zip(&mut each) {
+            graph.origin = Origin { adjoint: true, ..graph.origin_of(leaf).clone() };
+            *gradient = graph.seal(*gradient);
+            let squares = graph.unary(Unary::Square, *gradient);
+            squared_norms.push(graph.sum(squares, &graph[leaf].dims.clone()));
+        }
+        graph.origin = Origin::default();
+        let total = graph.add_all(&squared_norms);
+        Self { each, squared_norms, total_squared_norm: graph.seal(total) }
+    }
+}
+
+impl StepSettings {
+    /// What a step remembers for the next besides the parameters, and a new start clears.
+    pub fn memory(&self) -> Vec<InputId> {
+        let moments = self.update.trained().iter().flat_map(|trained| &trained.moments);
+        moments.chain(&self.baselines).copied().collect()
+    }
+
+    /// The roots of the two phases, in the order of [`StepOutputs`].
+    fn phases(
+        &self,
+        graph: &mut Graph,
+        scalars: &Scalars,
+        gradients: &Gradients,
+    ) -> Vec<Vec<NodeId>> {
+        let &Scalars { loss, breaches, misspeculations, .. } = scalars;
+        let norm = gradients.total_squared_norm;
+        let mut outputs = vec![loss, breaches, norm, misspeculations];
+        for (&norm, &gradient) in gradients.squared_norms.iter().zip(&gradients.each) {
+            outputs.extend([norm, gradient]);
+        }
+        let verdict =
+            self.guard.map(|guard| guard.verdict(graph, [loss, norm], [breaches, misspeculations]));
+        let always = graph.typed_constant(1.0, Ty::Bool);
+        let allowed = verdict.map_or(always, |verdict| verdict.allowed);
+        let mut stores = self.update.stores(graph, &gradients.each, norm, allowed);
+        // What is stored is computed in the first phase, before any input has changed.
+        if let Some((guard, verdict)) = self.guard.zip(verdict) {
+            outputs.extend([verdict.allowed, verdict.taken]);
+            stores.push(graph.store(guard.taken, verdict.taken));
+        }
+        for (&input, &next) in self.baselines.iter().zip(&scalars.baselines) {
+            let next = graph.select(allowed, next, graph.input(input).node);
+            let next = graph.seal(next);
+            outputs.push(next);
+            stores.push(graph.store(input, next));
+        }
+        vec![outputs, stores]
+    }
+}

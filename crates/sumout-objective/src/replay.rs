@@ -1,0 +1,185 @@
+//! Gives each latent site of the model the value of the guide's site of the same name.
+//!
+//! A model is traced with a placeholder for each latent, so this is a substitution:
+//!
+//! ```text
+//! before:  guide draws mu = loc + scale * noise;  model has log p(y | placeholder mu)
+//! after:                                          model has log p(y | loc + scale * noise)
+//! ```
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use sumout_ir::{Dims, Graph, NodeId, Op, Rewrite, Ty};
+use sumout_model::record::{Named, Range, Record, Site, SiteKind, quoted_dims};
+use sumout_model::{ErrorKind, Result, new_error};
+
+/// The model as it was traced, with a placeholder for each latent.
+pub struct Neutral {
+    /// Its sites.
+    pub sites: Vec<Site>,
+    /// Its deterministic values.
+    pub deterministics: Vec<Named>,
+}
+
+/// A record whose only placeholders are those of sites that will be summed out.
+pub struct Replayed {
+    pub(crate) record: Record,
+    pub(crate) neutral: Neutral,
+    /// The sites whose values lie in the model's support by construction.
+    pub(crate) in_support: FxHashSet<Arc<str>>,
+}
+
+/// Checks that the guide of `record` suits its model, and puts the guide's values into the model.
+pub fn replay(mut record: Record) -> Result<Replayed> {
+    let neutral =
+        Neutral { sites: record.model.clone(), deterministics: record.deterministics.clone() };
+    check_guide(&record)?;
+    let rewrite = substitution(&mut record.graph, &record.model, &record.guide)?;
+    let mut record = rewritten(record, rewrite);
+    check_starts(&record)?;
+
+    // A discrete site that the guide samples is no longer one to sum out.
+    let sampled: FxHashSet<&str> =
+        record.guide.iter().filter(|site| site.is_scored).map(|site| &*site.name).collect();
+    for site in record.model.iter_mut().filter(|site| sampled.contains(&*site.name)) {
+        site.kind = SiteKind::Latent;
+    }
+    let is_in_support = |site: &&Site| site.kind == SiteKind::Drawn { in_model_support: true };
+    let in_support =
+        record.guide.iter().filter(is_in_support).map(|site| site.name.clone()).collect();
+    Ok(Replayed { record, neutral, in_support })
+}
+
+fn latents(model: &[Site]) -> impl Iterator<Item = &Site> {
+    model.iter().filter(|site| matches!(site.kind, SiteKind::Latent | SiteKind::Finite(_)))
+}
+
+fn by_name<'a>(sites: impl IntoIterator<Item = &'a Site>) -> FxHashMap<&'a str, &'a Site> {
+    sites.into_iter().map(|site| (&*site.name, site)).collect()
+}
+
+fn is_placeholder(graph: &Graph, node: NodeId) -> bool {
+    matches!(graph[node].op, Op::Placeholder(_))
+}
+
+/// Each site of the guide must be a latent of the model, and each continuous latent in the guide.
+fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
+    let latents = by_name(latents(model));
+    for site in guide {
+        let Some(original) = latents.get(&*site.name) else {
+            let message = "the guide samples it, but the model has no latent site of this name; \
+                           remove it, or make it a `param`";
+            return site.error(ErrorKind::GuideSiteNotInModel, message).fail();
+        };
+        check_match(graph, original, site)?;
+    }
+    let guided = by_name(guide);
+    for site in model {
+        if site.kind == SiteKind::Latent && !guided.contains_key(&*site.name) {
+            let message = "this latent is not in the guide, and cannot be summed out, since it \
+                           does not take one of finitely many values; sample it in the guide, or \
+                           if it is several discrete values put them in a plate";
+            return site.error(ErrorKind::UnguidedLatent, message).fail();
+        }
+    }
+    Ok(())
+}
+
+fn check_match(graph: &Graph, original: &Site, site: &Site) -> Result<()> {
+    let shape = |site: &Site| (site.plate_set(), Dims::from(&site.event[..]));
+    if shape(original) != shape(site) {
+        let describe = |site: &Site| {
+            let plates = quoted_dims(graph, &site.plates);
+            format!("plates {plates} and event dimensions {}", quoted_dims(graph, &site.event))
+        };
+        let message = format!(
+            "the model gives it {}, but the guide gives it {}; use the same plates, and `over` for \
+             event dimensions",
+            describe(original),
+            describe(site)
+        );
+        return site.error(ErrorKind::DimensionMismatch, message).fail();
+    }
+    let same_values = match (original.kind, site.kind) {
+        (SiteKind::Finite(Range::Dim(a)), SiteKind::Finite(Range::Dim(b))) => graph.same_size(a, b),
+        (SiteKind::Latent, SiteKind::Drawn { .. }) => {
+            original.is_continuous == site.is_continuous && graph[site.value].ty == Ty::Float
+        }
+        (SiteKind::Finite(_), SiteKind::Drawn { .. }) => {
+            original.support == site.support && graph[site.value].ty == Ty::Index
+        }
+        (a, b) => a == b,
+    };
+    if !same_values {
+        let message = format!(
+            "in the model it is {}, and the guide draws other values; give it a distribution with \
+             the same support",
+            original.support
+        );
+        return site.error(ErrorKind::UnsupportedGuide, message).fail();
+    }
+    Ok(())
+}
+
+/// The rewrite from the model's placeholders to the guide's values. It goes in the model's order,
+/// because an automatic guide's value may have the model's earlier latents as its bounds.
+fn substitution(graph: &mut Graph, model: &[Site], guide: &[Site]) -> Result<Rewrite> {
+    let guided = by_name(guide);
+    let mut rewrite = Rewrite::default();
+    let mut pending: FxHashMap<NodeId, &Site> =
+        latents(model).map(|site| (site.value, site)).collect();
+    // Nodes that are known to need no pending latent, so that none is searched twice.
+    let mut searched: FxHashSet<NodeId> = FxHashSet::default();
+    for original in model {
+        let Some(site) = guided.get(&*original.name) else { continue };
+        let cone = graph.cone_until(&[site.value], |node| searched.contains(&node));
+        let mut placeholders = cone.iter().filter(|&&node| is_placeholder(graph, node));
+        if let Some(cause) = placeholders.find_map(|node| pending.get(node)) {
+            let message = format!(
+                "its bounds depend on `{}`, which has no single value before this site is drawn; \
+                 write its guide by hand",
+                cause.name
+            );
+            return site.error(ErrorKind::UnsupportedGuide, message).fail();
+        }
+        searched.extend(cone);
+        let value = rewrite.apply(graph, site.value);
+        rewrite.replace(original.value, value);
+        pending.remove(&original.value);
+    }
+    Ok(rewrite)
+}
+
+/// `record` with `rewrite` applied to every node that it holds.
+fn rewritten(mut record: Record, mut rewrite: Rewrite) -> Record {
+    let mut apply = |node: &mut NodeId| *node = rewrite.apply(&mut record.graph, *node);
+    for node in record.guide.iter_mut().chain(&mut record.model).flat_map(Site::nodes_mut) {
+        apply(node);
+    }
+    for parameter in &mut record.parameters {
+        apply(&mut parameter.value);
+        apply(&mut parameter.start);
+        apply(&mut parameter.inverse);
+        apply(&mut parameter.admissible);
+    }
+    for named in &mut record.deterministics {
+        apply(&mut named.node);
+    }
+    for (carry, _) in &mut record.finite_carries {
+        apply(carry);
+    }
+    record
+}
+
+fn check_starts(Record { graph, parameters, .. }: &Record) -> Result<()> {
+    for parameter in parameters {
+        if graph.cone(&[parameter.start]).iter().any(|&node| is_placeholder(graph, node)) {
+            let message =
+                "its start depends on a site that is summed out; start it from numbers or data";
+            let error = new_error(ErrorKind::InvalidValue, message);
+            return error.site(&graph.input(parameter.id).name).at(parameter.line).fail();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! The update of all parameters: which optimiser moves each, and what it remembers of each.
+
+use sumout_ir::{Binary, DimId, Graph, InputId, NodeId, Origin, Role, Ty, Unary};
+use sumout_model::Result;
+
+use super::lazy::Rows;
+use super::optimizer::{Adam, Optimizer, check_not_negative};
+use super::rule::{Access, Group, RateChange};
+use sumout_model::unknown_name;
+
+/// How a fit's parameters move.
+#[derive(Clone, Debug)]
+pub struct Training {
+    /// The main optimiser.
+    pub optimizer: Optimizer,
+    /// For a parameter or a prefix, its own optimiser, or none if it is frozen. The last match
+    /// wins.
+    pub exceptions: Vec<(String, Option<Optimizer>)>,
+    /// The bound on the joint norm of the gradients.
+    pub clip_norm: Option<f64>,
+}
+
+impl Default for Training {
+    fn default() -> Self {
+        Self { optimizer: Adam::new(0.01).into(), exceptions: Vec::new(), clip_norm: None }
+    }
+}
+
+/// A parameter that is not frozen.
+#[derive(Clone, Debug)]
+pub struct Trained {
+    /// Its position among all parameters.
+    pub position: usize,
+    /// Its input.
+    pub parameter: InputId,
+    /// What its optimiser remembers. If it is updated by rows, the last counts each row's steps.
+    pub moments: Vec<InputId>,
+    /// Set if only the rows of a minibatch move.
+    pub rows: Option<Rows>,
+    group: usize,
+}
+
+/// The optimisers' part of a program.
+#[derive(Clone, Debug)]
+pub struct Update {
+    /// The main optimiser's first.
+    groups: Vec<Group>,
+    trained: Vec<Trained>,
+    clip_norm: Option<f64>,
+}
+
+fn is_under(name: &str, prefix: &str) -> bool {
+    name.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+impl Training {
+    /// The main optimiser, and then that of each exception that has one.
+    fn optimizers(&self) -> impl Iterator<Item = &Optimizer> {
+        let others = self.exceptions.iter().filter_map(|(_, optimizer)| optimizer.as_ref());
+        std::iter::once(&self.optimizer).chain(others)
+    }
+
+    /// Which of the optimisers moves the parameter `name`; none if it is frozen.
+    fn group_of(&self, name: &str) -> Option<usize> {
+        let mut group = Some(0);
+        let mut count = 0;
+        for (prefix, optimizer) in &self.exceptions {
+            count += usize::from(optimizer.is_some());
+            if is_under(name, prefix) {
+                group = optimizer.is_some().then_some(count);
+            }
+        }
+        group
+    }
+}
+
+impl Update {
+    /// Adds the optimisers' inputs. `lazy` has the rows of each parameter that moves by rows.
+    pub(crate) fn new(
+        graph: &mut Graph,
+        training: &Training,
+        parameters: &[InputId],
+        lazy: &[Option<Rows>],
+    ) -> Result<Self> {
+        check_not_negative("bound on the gradient's norm", training.clip_norm.unwrap_or(0.0))?;
+        let names = || parameters.iter().map(|&parameter| &*graph.input(parameter).name);
+        for (prefix, _) in &training.exceptions {
+            if !names().any(|name| is_under(name, prefix)) {
+                return unknown_name(prefix, "parameter or layer", names()).fail();
+            }
+        }
+        graph.origin = Origin::default();
+        let groups = training.optimizers().map(|optimizer| Group::new(graph, optimizer));
+        let groups: Vec<Group> = groups.collect::<Result<_>>()?;
+
+        let mut trained = Vec::new();
+        for (position, (&parameter, &rows)) in parameters.iter().zip(lazy).enumerate() {
+            let declared = graph.input(parameter).clone();
+            let Some(group) = training.group_of(&declared.name) else { continue };
+            graph.origin = graph.origin_of(declared.node).clone();
+            let mut add_moment = |order: &[DimId]| {
+                graph.add_input(&declared.name, order, Ty::Float, Role::Optimiser).0
+            };
+            let mut moments: Vec<InputId> =
+                (0..groups[group].moment_count()).map(|_| add_moment(&declared.order)).collect();
+            if let Some(rows) = rows {
+                moments.push(add_moment(&[rows.source.full]));
+            }
+            trained.push(Trained { position, parameter, moments, rows, group });
+        }
+        Ok(Self { groups, trained, clip_norm: training.clip_norm })
+    }
+
+    /// The parameters that are not frozen.
+    pub fn trained(&self) -> &[Trained] {
+        &self.trained
+    }
+
+    /// Gives `write` the value of each setting, for the update that follows `steps` others.
+    /// `change` applies to the main optimiser.
+    pub fn prepare(
+        &self,
+        steps: u64,
+        change: Option<RateChange>,
+        mut write: impl FnMut(InputId, f64),
+    ) -> Result<()> {
+        for (at, group) in self.groups.iter().enumerate() {
+            group.prepare(steps, if at == 0 { change } else { None }, &mut write)?;
+        }
+        Ok(())
+    }
+
+    /// What one update writes, given the gradient of every parameter and their squared norm. It
+    /// changes nothing unless `allowed` holds.
+    pub(crate) fn stores(
+        &self,
+        graph: &mut Graph,
+        gradients: &[NodeId],
+        squared_norm: NodeId,
+        allowed: NodeId,
+    ) -> Vec<NodeId> {
+        let clipping = self.clipping(graph, squared_norm);
+        let mut stores = Vec::new();
+        for Trained { position, parameter, moments, rows, group } in &self.trained {
+            graph.origin = graph.origin_of(graph.input(*parameter).node).clone();
+            let gradient = graph.mul(gradients[*position], clipping);
+            let access = Access { rows: *rows, allowed, stores: &mut stores };
+            self.groups[*group].update(graph, access, *parameter, moments, gradient);
+        }
+        stores
+    }
+
+    /// The factor that brings the gradients' norm within its bound.
+    fn clipping(&self, graph: &mut Graph, squared_norm: NodeId) -> NodeId {
+        let one = graph.constant(1.0);
+        let Some(bound) = self.clip_norm else { return one };
+        let norm = graph.unary(Unary::Sqrt, squared_norm);
+        let bound = graph.constant(bound);
+        let is_over = graph.binary(Binary::Less, bound, norm);
+        let share = graph.binary(Binary::Div, bound, norm);
+        graph.select(is_over, share, one)
+    }
+}

@@ -1,0 +1,113 @@
+//! Where a fit runs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use sumout_cpu::Cpu;
+use sumout_ir::Precision;
+use sumout_model::record::quoted;
+use sumout_model::{Error, ErrorKind, Result, new_error};
+use sumout_plan::{Executor, Reference};
+
+/// What runs a fit. It parses from and prints as `cpu`, `reference`, `ndarray`, `wgpu`,
+/// `wgpu-unfused`, `cuda` or `cuda:N`.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// let device: Device = "reference".parse()?;
+/// let model = |m: &Trace| _ = m.observe("y", Exponential::new(1.0), 2.0);
+/// let mut fit = Svi::new(model, ()).device(device).build(&Data::new())?;
+/// assert_eq!(fit.loss()?, 2.0);
+/// assert_eq!(Device::Cuda(1).to_string(), "cuda:1");
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// The library's own SIMD kernels, on all cores.
+    #[default]
+    Cpu,
+    /// A slow and obvious evaluator in f64, for checking the others.
+    Reference,
+    /// Burn's ndarray backend, one operation at a time. It needs the feature `burn-ndarray`.
+    NdArray,
+    /// The NVIDIA GPU of this number, with fused kernels. It needs the feature `cuda`.
+    Cuda(usize),
+    /// The best GPU that Vulkan, Metal or DirectX 12 offers, with fused kernels in f32. It needs
+    /// the feature `wgpu`.
+    Wgpu,
+    /// Burn's wgpu backend, one operation at a time: a slow yardstick for fusion. It needs the
+    /// feature `wgpu-unfused`.
+    WgpuUnfused,
+}
+
+const NAMES: [(&str, Device); 6] = [
+    ("cpu", Device::Cpu),
+    ("reference", Device::Reference),
+    ("ndarray", Device::NdArray),
+    ("wgpu", Device::Wgpu),
+    ("cuda", Device::Cuda(0)),
+    ("wgpu-unfused", Device::WgpuUnfused),
+];
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let lower = name.to_ascii_lowercase();
+        if let Some(&(_, device)) = NAMES.iter().find(|(known, _)| *known == lower) {
+            return Ok(device);
+        }
+        if let Some(Ok(number)) = lower.strip_prefix("cuda:").map(str::parse) {
+            return Ok(Self::Cuda(number));
+        }
+        let names = quoted(NAMES.iter().map(|&(known, _)| known).chain(["cuda:N"]));
+        let message = format!("no device has this name; the devices are {names}");
+        new_error(ErrorKind::Device, message).site(name).fail()
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Cuda(number @ 1..) = self {
+            return write!(f, "cuda:{number}");
+        }
+        let known = NAMES.iter().find(|(_, device)| device == self);
+        f.pad(known.expect("every other device has a name").0)
+    }
+}
+
+impl Device {
+    /// An error that is this device's fault.
+    pub(crate) fn error(self, message: impl Into<String>) -> Error {
+        new_error(ErrorKind::Device, message).site(&self.to_string()).into()
+    }
+
+    /// A new executor on this device.
+    pub(crate) fn open(self, precision: Precision, threads: usize) -> Result<Box<dyn Executor>> {
+        let lacking = |feature: &str| {
+            Err(format!("this build lacks it; enable the feature `{feature}` of sumout"))
+        };
+        // Where a feature is on, its arm comes first and hides the refusal below.
+        #[allow(unreachable_patterns)]
+        let executor: Result<Box<dyn Executor>, String> = match self {
+            Self::Cpu => Ok(Box::new(Cpu::new(precision, threads))),
+            Self::Reference => Ok(Box::new(Reference::default())),
+            #[cfg(feature = "burn-ndarray")]
+            Self::NdArray => Ok(sumout_burn::ndarray(precision)),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(number) => sumout_gpu::cuda(number, precision),
+            #[cfg(feature = "wgpu")]
+            Self::Wgpu => sumout_gpu::wgpu(precision),
+            // Burn would panic where our own executor says why there is no device.
+            #[cfg(feature = "wgpu-unfused")]
+            Self::WgpuUnfused => sumout_gpu::wgpu(precision).map(|_| sumout_burn::wgpu()),
+            Self::NdArray => lacking("burn-ndarray"),
+            Self::Cuda(_) => lacking("cuda"),
+            Self::Wgpu => lacking("wgpu"),
+            Self::WgpuUnfused => lacking("wgpu-unfused"),
+        };
+        executor.map_err(|cause| self.error(cause))
+    }
+}

@@ -1,0 +1,40 @@
+//! Runs a traced program on a device: binds its data, plans it within a budget, and answers queries
+//! beside it. This crate knows nothing of objectives, vectors or Burn's types.
+//!
+//! ```
+//! use sumout_ir::random::Key;
+//! use sumout_model::{Data, Outline, record};
+//! use sumout_runtime::{Query, Resources, Runtime};
+//!
+//! let data = Data::new().with("x", [1.0, 2.0, 3.0]);
+//! let record = record::trace(Outline::of(&data).clone(), |m| {
+//!     let rows = m.plate("rows", ..);
+//!     m.deterministic("total", m.input("x", rows).sum(rows));
+//! })?;
+//! let total = record.deterministics[0].node;
+//!
+//! let mut runtime = Runtime::new(record, vec![vec![vec![total]]], Resources::default(), &data)?;
+//! let mut program = runtime.load()?;
+//! program.run(0, Key::default());
+//! assert_eq!(program.scalar(0), 6.0);
+//!
+//! let mut graph = runtime.graph().clone();
+//! let half = graph.scale(total, 0.5);
+//! assert_eq!(runtime.scalars(Query::new(graph, vec![half]), Key::default())?, [3.0]);
+//! # Ok::<(), sumout_model::Error>(())
+//! ```
+
+mod budget;
+mod device;
+mod loaded;
+mod minibatch;
+mod resources;
+mod runtime;
+mod schedules;
+
+pub use budget::{Budget, out_of_memory};
+pub use device::Device;
+pub use loaded::Loaded;
+pub use resources::Resources;
+pub use runtime::{Query, Runtime, Snapshot};
+pub use schedules::{Phases, forecast};

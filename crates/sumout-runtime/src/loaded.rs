@@ -1,0 +1,82 @@
+//! A plan that is ready to run.
+
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, Graph, InputId, Precision, Sizes};
+use sumout_plan::{Machine, PlanId, RegionTime, Source};
+
+/// A program or a query on its device. Outputs are numbered as its roots are, through all phases.
+pub struct Loaded<'a> {
+    machine: &'a mut Machine,
+    graph: &'a Graph,
+    plan: PlanId,
+}
+
+impl<'a> Loaded<'a> {
+    pub(crate) fn new(machine: &'a mut Machine, graph: &'a Graph, plan: PlanId) -> Self {
+        Self { machine, graph, plan }
+    }
+
+    /// The graph that it computes part of.
+    pub fn graph(&self) -> &'a Graph {
+        self.graph
+    }
+
+    /// The current sizes.
+    pub fn sizes(&self) -> &Sizes {
+        self.machine.sizes()
+    }
+
+    /// The type of its numbers.
+    pub fn precision(&self) -> Precision {
+        self.machine.target().precision
+    }
+
+    /// Sets an input from elements in its declared order.
+    pub fn write(&mut self, input: InputId, source: Source) {
+        self.machine.write(self.graph, input, source);
+    }
+
+    /// An input's elements in its declared order.
+    pub fn read(&self, input: InputId) -> Vec<f64> {
+        self.machine.input(self.graph, input)
+    }
+
+    /// Runs one phase, with the random numbers of `key`. A query has only phase 0.
+    pub fn run(&mut self, phase: usize, key: Key) {
+        self.machine.run(self.plan, phase, key);
+    }
+
+    /// An output without dimensions.
+    pub fn scalar(&self, output: usize) -> f64 {
+        self.machine.scalar(self.plan, output)
+    }
+
+    /// An output's elements in row-major `order`.
+    pub fn elements(&self, output: usize, order: &[DimId]) -> Vec<f64> {
+        self.machine.output(self.plan, output, order)
+    }
+
+    /// Gives `take` each of an output's elements in row-major `order`, with its position.
+    pub fn visit(&self, output: usize, order: &[DimId], mut take: impl FnMut(usize, f64)) {
+        let mut at = 0;
+        self.machine.visit(self.plan, output, order, |element| {
+            take(at, element);
+            at += 1;
+        });
+    }
+
+    /// The sum of an output over `dims`, in f64.
+    pub fn total(&self, output: usize, dims: &[DimId]) -> f64 {
+        self.machine.total(self.plan, output, dims)
+    }
+
+    /// Starts to time each region. Returns whether the device can.
+    pub fn start_timing(&mut self) -> bool {
+        self.machine.take_times(self.plan, true).is_some()
+    }
+
+    /// Stops timing, and returns what each region has taken.
+    pub fn stop_timing(&mut self) -> Vec<RegionTime> {
+        self.machine.take_times(self.plan, false).unwrap_or_default()
+    }
+}

@@ -1,0 +1,126 @@
+//! The rows of each minibatch: drawn where the data give none, and scanned for repeats.
+//!
+//! A parameter that is updated row by row must move once for a row that comes twice, so each batch
+//! has a second input: for the rows `[7, 2, 7]`, the first places `[0, 1, 0]`.
+
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, Graph, InputId, NodeId, Op};
+use sumout_model::record::Record;
+use sumout_plan::Machine;
+
+const FEISTEL_ROUNDS: u64 = 6;
+
+#[derive(Clone, Debug)]
+pub struct Minibatch {
+    pub indices: InputId,
+    /// For each element of the batch, the first that has the same row.
+    firsts: InputId,
+    batch: DimId,
+    full: DimId,
+    /// Whether rows may be drawn: no other input lies along the batch, to be paired with them.
+    pub may_draw: bool,
+    /// Whether the current data give the rows.
+    pub is_given: bool,
+    /// Kept from step to step, so that a step allocates nothing.
+    entries: Vec<Entry>,
+}
+
+/// One element of a batch. Entries sort by `value`, and then by place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    /// Its row, and later the first place that has that row.
+    value: u32,
+    place: u32,
+}
+
+/// Position `at` of a random permutation of `len` positions: a Feistel network over the next even
+/// power of two, repeated until it lands inside. It takes no memory and no time to set up.
+fn permuted(key: Key, len: usize, at: usize) -> usize {
+    let half = len.next_power_of_two().ilog2().div_ceil(2).max(2);
+    let mask = (1u64 << half) - 1;
+    let mut at = at as u64;
+    loop {
+        let mut left = at >> half;
+        let mut right = at & mask;
+        for round in 0..FEISTEL_ROUNDS {
+            left ^= u64::from(key.bits(round << 32 | right)[0]) & mask;
+            std::mem::swap(&mut left, &mut right);
+        }
+        at = left << half | right;
+        if at < len as u64 {
+            return at as usize;
+        }
+    }
+}
+
+fn input_of(graph: &Graph, node: NodeId) -> InputId {
+    let Op::Input(input) = graph[node].op else { unreachable!("rows are inputs") };
+    input
+}
+
+impl Minibatch {
+    /// Those of `record` that may be drawn, or whose rows `is_read` says are used.
+    pub fn all(record: &Record, is_read: impl Fn(InputId) -> bool) -> Vec<Self> {
+        let graph = &record.graph;
+        let mut all = Vec::new();
+        for (&batch, subsample) in &record.subsamples {
+            let indices = input_of(graph, subsample.indices);
+            let mut others = record.inputs.iter().filter(|other| other.id != indices);
+            let may_draw = !others.any(|other| graph.input(other.id).order.contains(&batch));
+            if may_draw || is_read(indices) {
+                all.push(Self {
+                    indices,
+                    firsts: input_of(graph, subsample.firsts),
+                    batch,
+                    full: subsample.full,
+                    may_draw,
+                    is_given: false,
+                    entries: Vec::new(),
+                });
+            }
+        }
+        all.sort_by_key(|minibatch| minibatch.batch);
+        all
+    }
+
+    /// Writes the rows of step `step`: the next of one shuffle after another, or all in order.
+    pub fn draw(&mut self, machine: &mut Machine, graph: &Graph, seed: u64, step: u64) {
+        let len = machine.sizes()[self.full].max(1);
+        let size = machine.sizes()[self.batch];
+        let stream = u32::MAX - self.batch.index() as u32;
+        let row = |place: usize| {
+            if size == len {
+                return place;
+            }
+            let drawn = u128::from(step) * size as u128 + place as u128;
+            let epoch = (drawn / len as u128) as u64;
+            permuted(Key::new(seed, epoch).stream(stream), len, (drawn % len as u128) as usize)
+        };
+        let entry = |place: usize| Entry { value: row(place) as u32, place: place as u32 };
+        self.entries.clear();
+        self.entries.extend((0..size).map(entry));
+        machine.write(graph, self.indices, &|place| self.entries[place].value.into());
+        self.write_firsts(machine, graph);
+    }
+
+    /// Takes note of the rows that the data have given.
+    pub fn take_given(&mut self, machine: &mut Machine, graph: &Graph) {
+        let rows = machine.input(graph, self.indices);
+        let entry = |(row, place): (f64, u32)| Entry { value: row as u32, place };
+        self.entries.clear();
+        self.entries.extend(rows.into_iter().zip(0..).map(entry));
+        self.write_firsts(machine, graph);
+    }
+
+    fn write_firsts(&mut self, machine: &mut Machine, graph: &Graph) {
+        self.entries.sort_unstable();
+        for repeats in self.entries.chunk_by_mut(|a, b| a.value == b.value) {
+            let first = repeats[0].place;
+            for entry in repeats {
+                entry.value = first;
+            }
+        }
+        self.entries.sort_unstable_by_key(|entry| entry.place);
+        machine.write(graph, self.firsts, &|place| self.entries[place].value.into());
+    }
+}

@@ -1,0 +1,12 @@
+//! An executor that holds a record's data and parameters, one program that runs again and again,
+//! and for a moment the plan of a query.
+
+mod data;
+mod parameters;
+mod program;
+mod query;
+mod state;
+
+pub use self::parameters::Snapshot;
+pub use self::query::Query;
+pub use self::state::Runtime;

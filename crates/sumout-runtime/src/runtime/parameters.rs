@@ -1,0 +1,112 @@
+//! Starting, setting and copying the parameters, which the device holds unconstrained.
+
+use sumout_ir::random::Key;
+use sumout_ir::{Binary, InputId, Rewrite, Unary};
+use sumout_model::bind::{position, shape};
+use sumout_model::record::Parameter;
+use sumout_model::{ErrorKind, NewError, Result, new_error, unknown_name};
+
+use super::query::Query;
+use super::state::Runtime;
+
+/// The unconstrained elements of every parameter.
+pub struct Snapshot(Vec<Vec<f64>>);
+
+impl Runtime {
+    /// The name of each parameter, in the record's order.
+    pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
+        self.record.parameters.iter().map(|parameter| &*self.graph().input(parameter.id).name)
+    }
+
+    /// The parameter of this name.
+    pub fn parameter(&self, name: &str) -> Result<&Parameter> {
+        match self.parameter_names().position(|known| known == name) {
+            Some(at) => Ok(&self.record.parameters[at]),
+            None => unknown_name(name, "parameter", self.parameter_names()).fail(),
+        }
+    }
+
+    fn blame(&self, parameter: &Parameter, kind: ErrorKind, message: String) -> NewError {
+        new_error(kind, message).site(&self.graph().input(parameter.id).name).at(parameter.line)
+    }
+
+    /// Gives each parameter its starting value, and sets the inputs `cleared` to 0.
+    pub fn start(&mut self, seed: u64, cleared: &[InputId]) -> Result<()> {
+        let mut graph = self.graph().clone();
+        // One parameter may start from another.
+        let mut rewrite = Rewrite::default();
+        let mut failures = Vec::new();
+        let mut stores = Vec::new();
+        for parameter in &self.record.parameters {
+            let start = rewrite.apply(&mut graph, parameter.start);
+            rewrite.replace(graph.input(parameter.id).node, start);
+            let is_number = graph.binary(Binary::Equal, start, start);
+            let is_nan = graph.unary(Unary::Not, is_number);
+            failures.push(graph.any(is_nan, &graph[is_nan].dims.clone()));
+            stores.push(graph.store(parameter.id, start));
+        }
+        let zero = graph.constant(0.0);
+        for &input in cleared {
+            stores.push(graph.store(input, zero));
+        }
+
+        let count = failures.len();
+        let failed = self.query(Query::new(graph, [failures, stores].concat()), |loaded| {
+            loaded.run(0, Key::new(seed, u64::MAX));
+            Ok((0..count).find(|&output| loaded.scalar(output) != 0.0))
+        })?;
+        let Some(failed) = failed else { return Ok(()) };
+        let parameter = &self.record.parameters[failed];
+        let message =
+            format!("its start must be {}; start it from another value", parameter.constraint);
+        self.blame(parameter, ErrorKind::InvalidParameter, message).fail()
+    }
+
+    /// Sets a parameter on its constrained scale, to all its elements or to one number. If they are
+    /// refused, nothing changes.
+    pub fn set(&mut self, name: &str, elements: &[f64], key: Key) -> Result<()> {
+        let parameter = &self.parameter(name)?.clone();
+        let mut graph = self.graph().clone();
+        let order = graph.input(parameter.id).order.clone();
+        let count = self.sizes().count(&order);
+        if elements.len() != count && elements.len() != 1 {
+            let message = format!(
+                "it has {count} elements ({}), not {}; give all of them, or one for all",
+                shape(&graph, &order, self.sizes()),
+                elements.len()
+            );
+            return self.blame(parameter, ErrorKind::InvalidInput, message).fail();
+        }
+
+        // The input holds the constrained elements until the query has mapped them back.
+        let element = |at: usize| elements[at % elements.len()];
+        let before = self.read(parameter.id);
+        self.write(parameter.id, &element);
+        let store = graph.store(parameter.id, parameter.inverse);
+        let query = Query::new(graph, vec![parameter.admissible, store]);
+        let first_refused = self.query(query, |loaded| {
+            loaded.run(0, key);
+            Ok(loaded.elements(0, &order).iter().position(|&admissible| admissible == 0.0))
+        });
+        if first_refused != Ok(None) {
+            self.write(parameter.id, &|at| before[at]);
+        }
+        let Some(at) = first_refused? else { return Ok(()) };
+        let message =
+            format!("it cannot be set to {}: it must be {}", element(at), parameter.constraint);
+        let row = position(self.graph(), &order, self.sizes(), at);
+        self.blame(parameter, ErrorKind::InvalidParameter, message).row(row).fail()
+    }
+
+    /// A copy of the parameters.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot(self.record.parameters.iter().map(|parameter| self.read(parameter.id)).collect())
+    }
+
+    /// Takes the parameters of a runtime of the same record.
+    pub fn restore(&mut self, Snapshot(snapshot): &Snapshot) {
+        for (parameter, elements) in self.record.parameters.iter().zip(snapshot) {
+            self.machine.write(&self.record.graph, parameter.id, &|at| elements[at]);
+        }
+    }
+}

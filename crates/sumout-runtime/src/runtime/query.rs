@@ -1,0 +1,95 @@
+//! Queries: graphs that are planned, run and dropped, on the data and parameters of the program.
+
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, Graph, NodeId};
+use sumout_model::Result;
+use sumout_plan::Planner;
+
+use super::state::{Runtime, inputs_of};
+use crate::budget::{Budget, load_failed};
+use crate::loaded::Loaded;
+
+/// With no budget, a query may raise the peak by this much before the program makes way for it.
+const SMALL_QUERY_BYTES: usize = 1 << 20;
+
+/// Something to compute beside the program.
+pub struct Query {
+    graph: Graph,
+    roots: Vec<NodeId>,
+    set_aside: usize,
+}
+
+impl Query {
+    /// Computes `roots` of `graph`, a copy of the runtime's. The copy may add nodes, fixed
+    /// dimensions, and inputs for the caller to write.
+    pub fn new(graph: Graph, roots: Vec<NodeId>) -> Self {
+        Self { graph, roots, set_aside: 0 }
+    }
+
+    /// Leaves `bytes` of the budget for what the caller holds meanwhile.
+    pub fn setting_aside(self, bytes: usize) -> Self {
+        Self { set_aside: bytes, ..self }
+    }
+}
+
+impl Runtime {
+    /// Loads `query` for as long as `body` takes, which runs it as often as it likes.
+    pub fn query<T>(
+        &mut self,
+        query: Query,
+        body: impl FnOnce(&mut Loaded) -> Result<T>,
+    ) -> Result<T> {
+        let Query { graph, roots, set_aside } = query;
+        self.load()?;
+        self.check_held(&inputs_of(&graph, &roots))?;
+        let planner = Planner::new(graph, vec![roots], self.machine.target());
+        let mut budget = self.budget();
+        budget.bytes = budget.bytes.map(|bytes| bytes.saturating_sub(set_aside));
+        let answer = self.run_query(&planner, budget, body);
+
+        // Whatever the answer, the program must be as it was.
+        self.machine.adapt(&self.record.graph).map_err(load_failed)?;
+        self.load()?;
+        self.check_device()?;
+        answer
+    }
+
+    fn run_query<T>(
+        &mut self,
+        planner: &Planner,
+        budget: Budget,
+        body: impl FnOnce(&mut Loaded) -> Result<T>,
+    ) -> Result<T> {
+        self.machine.adapt(planner.graph()).map_err(load_failed)?;
+        let planned = budget.plan(planner, self.machine.shapes());
+        let plan = planned.map_err(|overrun| budget.explain(planner, overrun))?;
+
+        let together = plan.peak_bytes().saturating_add(self.plan().work_bytes());
+        let room = budget.bytes.unwrap_or(budget.held.saturating_add(SMALL_QUERY_BYTES));
+        if together > room {
+            self.program = None;
+            self.machine.pop();
+        }
+        let loaded = self.machine.push(&plan).map_err(load_failed)?;
+        let answer = body(&mut Loaded::new(&mut self.machine, planner.graph(), loaded));
+        self.machine.pop();
+        answer
+    }
+
+    /// Runs once a query whose roots have no dimensions, and returns their values.
+    pub fn scalars(&mut self, query: Query, key: Key) -> Result<Vec<f64>> {
+        let outputs = 0..query.roots.len();
+        self.query(query, |loaded| {
+            loaded.run(0, key);
+            Ok(outputs.map(|output| loaded.scalar(output)).collect())
+        })
+    }
+
+    /// Runs once a query of one root, and returns its elements in row-major `order`.
+    pub fn elements(&mut self, query: Query, order: &[DimId], key: Key) -> Result<Vec<f64>> {
+        self.query(query, |loaded| {
+            loaded.run(0, key);
+            Ok(loaded.elements(0, order))
+        })
+    }
+}

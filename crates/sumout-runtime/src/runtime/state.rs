@@ -1,0 +1,140 @@
+//! What a runtime holds, and what can be read of it.
+
+use rustc_hash::FxHashSet;
+use sumout_ir::{Graph, InputId, NodeId, Op, Precision, Sizes};
+use sumout_model::labels::Labels;
+use sumout_model::record::Record;
+use sumout_model::{ErrorKind, Result, new_error};
+use sumout_plan::{Activity, Machine, MemoryReport, Plan, PlanId, Source};
+
+use crate::budget::Budget;
+use crate::minibatch::Minibatch;
+use crate::resources::Resources;
+use crate::schedules::Schedules;
+
+/// A traced program with its data, on a device.
+pub struct Runtime {
+    pub(super) record: Record,
+    pub(super) resources: Resources,
+    pub(super) labels: Labels,
+    pub(super) machine: Machine,
+    pub(super) schedules: Schedules,
+    /// The program's place on the machine; none while it is not loaded.
+    pub(super) program: Option<PlanId>,
+    /// The inputs that data must supply.
+    pub(super) required: FxHashSet<InputId>,
+    /// The data inputs that hold elements at the current sizes.
+    pub(super) held: FxHashSet<InputId>,
+    pub(super) minibatches: Vec<Minibatch>,
+}
+
+/// The inputs that `roots` are computed from.
+pub(super) fn inputs_of(graph: &Graph, roots: &[NodeId]) -> FxHashSet<InputId> {
+    let input = |node: NodeId| match graph[node].op {
+        Op::Input(input) => Some(input),
+        _ => None,
+    };
+    graph.cone(roots).into_iter().filter_map(input).collect()
+}
+
+impl Runtime {
+    /// What was traced.
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// The record's graph.
+    pub fn graph(&self) -> &Graph {
+        &self.record.graph
+    }
+
+    /// What it may use.
+    pub fn resources(&self) -> &Resources {
+        &self.resources
+    }
+
+    /// The labels that the data have given.
+    pub fn labels(&self) -> &Labels {
+        &self.labels
+    }
+
+    /// The current sizes.
+    pub fn sizes(&self) -> &Sizes {
+        self.machine.sizes()
+    }
+
+    /// The type of the device's numbers, which on the reference evaluator is always f64.
+    pub fn precision(&self) -> Precision {
+        self.machine.target().precision
+    }
+
+    /// The size of each of an input's dimensions.
+    pub fn shape(&self, input: InputId) -> Vec<usize> {
+        self.graph().input(input).order.iter().map(|&dim| self.sizes()[dim]).collect()
+    }
+
+    /// Sets an input from elements in its declared order.
+    pub fn write(&mut self, input: InputId, source: Source) {
+        self.machine.write(&self.record.graph, input, source);
+    }
+
+    /// An input's elements in its declared order.
+    pub fn read(&self, input: InputId) -> Vec<f64> {
+        self.machine.input(self.graph(), input)
+    }
+
+    /// The plan of the program's current version.
+    pub fn plan(&self) -> &Plan {
+        self.schedules.plan()
+    }
+
+    /// How many versions of the program remain.
+    pub fn versions(&self) -> usize {
+        self.schedules.versions()
+    }
+
+    /// The limit on memory, and what the program holds of it.
+    pub fn budget(&self) -> Budget {
+        Budget { bytes: self.resources.budget, held: self.plan().peak_bytes() }
+    }
+
+    /// Where the memory goes.
+    pub fn memory(&self) -> MemoryReport {
+        let mut report = self.schedules.report(Some(self.sizes()));
+        if self.machine.target().hardware().is_some() {
+            report.reserved_bytes = self.activity().pool_reserved_bytes;
+        }
+        report
+    }
+
+    /// What it has asked of a GPU so far.
+    pub fn activity(&self) -> Activity {
+        self.machine.activity()
+    }
+
+    /// Refuses to go on with results from a device that has failed.
+    pub fn check_device(&self) -> Result<()> {
+        let Some(cause) = self.machine.fault() else { return Ok(()) };
+        Err(self.resources.device.error(format!(
+            "the device has failed, and its state is lost; resume from a checkpoint, on this \
+             device or another. It reports: {cause}"
+        )))
+    }
+
+    /// Whether it has the data that `roots` of `graph` need.
+    pub fn holds(&self, graph: &Graph, roots: &[NodeId]) -> bool {
+        self.check_held(&inputs_of(graph, roots)).is_ok()
+    }
+
+    pub(super) fn check_held(&self, needed: &FxHashSet<InputId>) -> Result<()> {
+        let is_lacking = |input: InputId| needed.contains(&input) && !self.held.contains(&input);
+        let Some(input) = self.record.inputs.iter().find(|input| is_lacking(input.id)) else {
+            return Ok(());
+        };
+        let name = &self.graph().input(input.id).name;
+        let message = format!(
+            "this needs the input, which the current data lack; add it with `.with({name:?}, ..)`"
+        );
+        new_error(ErrorKind::MissingInput, message).site(name).at(input.line).fail()
+    }
+}

@@ -1,0 +1,134 @@
+//! The plans of a program. It may have a speculative version and an exact one, and each must fit
+//! the budget from the start, since the second may be needed at any time.
+
+use sumout_ir::{DimId, Extent, Graph, NodeId, Sizes};
+use sumout_model::record::quoted;
+use sumout_model::{ErrorKind, Result, new_error};
+use sumout_plan::{MemoryReport, Plan, Planner, Shapes, Split, Target};
+
+use crate::budget::{Budget, Overrun};
+use crate::resources::Resources;
+
+/// One version of a program: the roots of each of its phases.
+pub type Phases = Vec<Vec<NodeId>>;
+
+/// One planner and one plan for each version that remains, the current one first.
+pub(crate) struct Schedules {
+    planners: Vec<Planner>,
+    plans: Vec<Plan>,
+}
+
+/// The memory that a program would need at `sizes`, without allocating it.
+pub fn forecast(
+    graph: &Graph,
+    versions: &[Phases],
+    resources: &Resources,
+    target: Target,
+    sizes: &Sizes,
+) -> Result<MemoryReport> {
+    Ok(Schedules::new(graph, versions.to_vec(), resources, target, sizes)?.report(None))
+}
+
+/// Room for `sizes` and for the declared capacities.
+fn capacity(graph: &Graph, declared: &[(String, usize)], sizes: &Sizes) -> Result<Sizes> {
+    let sized_by_data = graph.dim_ids().filter(|&dim| graph.extent(dim) == Extent::Runtime);
+    let names: Vec<&str> = sized_by_data.map(|dim| graph.dim_name(dim)).collect();
+    if let Some((name, _)) = declared.iter().find(|(name, _)| !names.contains(&name.as_str())) {
+        let message =
+            format!("no dimension that the data size has this name; those are {}", quoted(names));
+        return new_error(ErrorKind::UnknownName, message).site(name).fail();
+    }
+    let room = |dim: DimId| {
+        let asked = declared.iter().filter(|(name, _)| name == graph.dim_name(dim));
+        asked.map(|&(_, size)| size).fold(sizes[dim], usize::max)
+    };
+    Ok(Sizes::new(graph, room))
+}
+
+/// The splits of a resumed fit, if it has saved any and `graph` has their dimensions.
+fn saved_splits(graph: &Graph, resources: &Resources) -> Option<Vec<Split>> {
+    let split = |(name, piece): &(String, usize)| {
+        let dim = graph.dim_ids().find(|&dim| graph.dim_name(dim) == name)?;
+        Some(Split { dim, piece: (*piece).max(1) })
+    };
+    resources.pieces.as_ref()?.iter().map(split).collect()
+}
+
+impl Schedules {
+    pub fn new(
+        graph: &Graph,
+        versions: Vec<Phases>,
+        resources: &Resources,
+        target: Target,
+        sizes: &Sizes,
+    ) -> Result<Self> {
+        let planner = |phases: Phases| Planner::new(graph.clone(), phases, target);
+        let planners = versions.into_iter().map(planner).collect();
+        let mut this = Self { planners, plans: Vec::new() };
+        let capacity = capacity(graph, &resources.capacities, sizes)?;
+        this.plans = this.replan(Budget::new(resources.budget), &[capacity])?;
+
+        // Pieces change the rounding, so a resumed fit repeats its bits only in the same ones.
+        if let Some(splits) = saved_splits(graph, resources)
+            && splits != this.plan().splits
+        {
+            let plan = this.planners[0].plan(&this.plan().shapes, &splits);
+            let allowed = resources.budget.unwrap_or(0).max(this.plan().peak_bytes());
+            if plan.peak_bytes() <= allowed {
+                this.plans[0] = plan;
+            }
+        }
+        Ok(this)
+    }
+
+    /// New plans for the first of `capacities` that fits. [`Schedules::adopt`] takes them up.
+    pub fn replan(&self, budget: Budget, capacities: &[Sizes]) -> Result<Vec<Plan>> {
+        let mut failure = None;
+        for capacity in capacities {
+            match self.plan_all(budget, capacity) {
+                Ok(plans) => return Ok(plans),
+                Err(overrun) => failure = Some(overrun),
+            }
+        }
+        let (planner, overrun) = failure.expect("some capacity was tried");
+        Err(budget.explain(planner, overrun))
+    }
+
+    /// A plan for each version, or the planner that has none. The exact version is tried first.
+    fn plan_all(&self, budget: Budget, capacity: &Sizes) -> Result<Vec<Plan>, (&Planner, Overrun)> {
+        let exact = self.planners.last().expect("a program has a version");
+        let shapes = Shapes::new(exact.graph(), capacity.clone(), exact.target());
+        let mut plans = Vec::new();
+        for planner in self.planners.iter().rev() {
+            let plan = budget.plan(planner, &shapes).map_err(|overrun| (planner, overrun))?;
+            plans.insert(0, plan);
+        }
+        Ok(plans)
+    }
+
+    pub fn adopt(&mut self, plans: Vec<Plan>) {
+        self.plans = plans;
+    }
+
+    /// The plan of the current version.
+    pub fn plan(&self) -> &Plan {
+        &self.plans[0]
+    }
+
+    pub fn versions(&self) -> usize {
+        self.plans.len()
+    }
+
+    /// Gives up the current version for the next, for good.
+    pub fn fall_back(&mut self) {
+        self.planners.remove(0);
+        self.plans.remove(0);
+    }
+
+    /// The current plan's report, with the peak of whichever version needs the most.
+    pub fn report(&self, sizes: Option<&Sizes>) -> MemoryReport {
+        let mut report = self.plan().report(sizes);
+        report.peak_bytes = self.plans.iter().map(Plan::peak_bytes).fold(0, usize::max);
+        report
+    }
+}

@@ -1,0 +1,137 @@
+//! Results.
+
+use std::ops::Deref;
+
+use sumout_ir::{DimId, Graph, Sizes};
+use sumout_model::{ErrorKind, Result, new_error};
+use sumout_stats::quantile;
+
+/// The name and size of each of `order`.
+pub fn named_sizes(graph: &Graph, order: &[DimId], sizes: &Sizes) -> Vec<(String, usize)> {
+    order.iter().map(|&dim| (graph.dim_name(dim).into(), sizes[dim])).collect()
+}
+
+/// Numbers over named dimensions. It derefs to a slice in which the last dimension changes fastest.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// let model = |m: &Trace| _ = m.plate("groups", 3).sample("effect", Normal::new(0.0, 1.0));
+/// let mut fit = Svi::new(model, AutoNormal::new()).build(&Data::new())?;
+/// let draws = fit.posterior().with_draws(10).draws("effect")?;
+/// assert_eq!(draws.dims(), [("draws".into(), 10), ("groups".into(), 3)]);
+/// assert_eq!(draws.at(&[1, 2]), Some(&draws[5]));
+/// assert_eq!(draws.mean().len(), 3);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array<T = f64> {
+    dims: Vec<(String, usize)>,
+    elements: Vec<T>,
+}
+
+impl<T> Array<T> {
+    pub(crate) fn new(graph: &Graph, order: &[DimId], sizes: &Sizes, elements: Vec<T>) -> Self {
+        Self::over(named_sizes(graph, order, sizes), elements)
+    }
+
+    pub(crate) fn over(dims: Vec<(String, usize)>, elements: Vec<T>) -> Self {
+        Self { dims, elements }
+    }
+
+    pub(crate) fn with_last_called(mut self, name: String) -> Self {
+        if let Some((last, _)) = self.dims.last_mut() {
+            *last = name;
+        }
+        self
+    }
+
+    /// With one more dimension in front, which the elements already span.
+    pub(crate) fn stacked(mut self, name: &str, size: usize) -> Self {
+        self.dims.insert(0, (name.into(), size));
+        self
+    }
+
+    /// The element at one position along each dimension, if there is one.
+    pub fn at(&self, position: &[usize]) -> Option<&T> {
+        if position.len() != self.dims.len() {
+            return None;
+        }
+        let mut offset = 0;
+        for (&along, &(_, size)) in position.iter().zip(&self.dims) {
+            if along >= size {
+                return None;
+            }
+            offset = offset * size + along;
+        }
+        self.elements.get(offset)
+    }
+
+    /// The name and size of each dimension, outermost first.
+    pub fn dims(&self) -> &[(String, usize)] {
+        &self.dims
+    }
+
+    /// The elements as an `ndarray` of its shape. It needs the feature `ndarray`.
+    #[cfg(feature = "ndarray")]
+    pub fn into_ndarray(self) -> ndarray::ArrayD<T> {
+        let shape: Vec<usize> = self.dims.iter().map(|&(_, size)| size).collect();
+        ndarray::ArrayD::from_shape_vec(shape, self.elements)
+            .expect("the elements span the dimensions")
+    }
+
+    /// The elements.
+    pub fn into_vec(self) -> Vec<T> {
+        self.elements
+    }
+}
+
+impl Array {
+    /// The dimensions of one draw: those after any leading `chains` and `draws`.
+    fn dims_of_a_draw(&self) -> &[(String, usize)] {
+        match &self.dims[..] {
+            [(first, _), (second, _), rest @ ..] if first == "chains" && second == "draws" => rest,
+            [(first, _), rest @ ..] if first == "draws" => rest,
+            all => all,
+        }
+    }
+
+    /// For each element of one draw, its values in all draws.
+    fn by_element(&self) -> impl Iterator<Item = Vec<f64>> {
+        let width: usize = self.dims_of_a_draw().iter().map(|&(_, size)| size).product();
+        (0..width).map(move |element| self.iter().skip(element).step_by(width).copied().collect())
+    }
+
+    /// The mean over the leading dimensions `chains` and `draws`.
+    pub fn mean(&self) -> Array {
+        let means = self.by_element().map(|draws| draws.iter().sum::<f64>() / draws.len() as f64);
+        Self::over(self.dims_of_a_draw().to_vec(), means.collect())
+    }
+
+    /// Quantiles over the leading dimensions `chains` and `draws`, along a first dimension
+    /// `quantiles`. They are interpolated linearly, as NumPy's are, and are NaN where a draw is.
+    pub fn quantiles(&self, probabilities: &[f64]) -> Result<Array> {
+        if let Some(wrong) = probabilities.iter().find(|&share| !(0.0..=1.0).contains(share)) {
+            let message = format!("the quantile {wrong} is asked for; ask for one from 0 to 1");
+            return new_error(ErrorKind::InvalidSetting, message).fail();
+        }
+        let mut rows = vec![Vec::new(); probabilities.len()];
+        for mut draws in self.by_element() {
+            draws.sort_by(f64::total_cmp);
+            let is_known = !draws.is_empty() && !draws.iter().any(|x| x.is_nan());
+            for (row, &share) in rows.iter_mut().zip(probabilities) {
+                row.push(if is_known { quantile(&draws, share) } else { f64::NAN });
+            }
+        }
+        let quantiles = Self::over(self.dims_of_a_draw().to_vec(), rows.concat());
+        Ok(quantiles.stacked("quantiles", probabilities.len()))
+    }
+}
+
+impl<T> Deref for Array<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.elements
+    }
+}

@@ -1,0 +1,182 @@
+//! The facts in a checkpoint, beside its tensors. The book's chapter on checkpoints specifies them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde_json::json;
+use sumout_data::checkpoint::{Checkpoint, refusal};
+use sumout_data::tensors::Tensor;
+use sumout_ir::{DimId, Extent, Graph, Precision};
+use sumout_model::labels::Labels;
+use sumout_model::{Error, Outline, Result};
+use sumout_objective::RateChange;
+use sumout_runtime::{Resources, Runtime};
+
+/// All that the host knows of where a fit has got to.
+#[derive(Clone, Copy, Debug)]
+pub struct State {
+    pub seed: u64,
+    pub steps: u64,
+    /// Failed steps count here too, so that trying again draws afresh.
+    pub attempts: u64,
+    /// As the user gave it. The device's copy may be rounded to f32.
+    pub kl_weight: f64,
+    pub rate_change: Option<RateChange>,
+}
+
+fn sized_by_data(graph: &Graph) -> impl Iterator<Item = DimId> {
+    graph.dim_ids().filter(|&dim| graph.extent(dim) == Extent::Runtime)
+}
+
+/// Writes `tensors` with what [`Saved`] reads.
+pub fn write(
+    path: &Path,
+    tensors: Vec<Tensor>,
+    state: &State,
+    outline: &Outline,
+    runtime: &Runtime,
+) -> Result<()> {
+    let mut facts = BTreeMap::new();
+    let mut note = |key: &str, value: &dyn ToString| {
+        facts.insert(key.to_owned(), value.to_string());
+    };
+    note("seed", &state.seed);
+    note("steps", &state.steps);
+    note("attempts", &state.attempts);
+    note("kl_weight", &state.kl_weight);
+    if let Some(RateChange { rate, since }) = state.rate_change {
+        note("rate", &rate);
+        note("rate_since", &since);
+    }
+
+    // What shaped the plan, which shapes the rounding.
+    let graph = runtime.graph();
+    let plan = runtime.plan();
+    note("step_versions", &runtime.versions());
+    for dim in sized_by_data(graph) {
+        note(&format!("capacity/{}", graph.dim_name(dim)), &plan.shapes.capacity[dim]);
+    }
+    for (at, split) in plan.splits.iter().enumerate() {
+        note(&format!("piece/{at}/{}", graph.dim_name(split.dim)), &split.piece);
+    }
+    for (name, length) in &outline.lengths {
+        note(&format!("traced_length/{name}"), length);
+    }
+    for (name, size) in &outline.sizes {
+        note(&format!("traced_size/{name}"), size);
+    }
+    for (name, shape) in &outline.shapes {
+        note(&format!("traced_shape/{name}"), &json!(shape));
+    }
+    for (dim, labels) in runtime.labels() {
+        note(&format!("labels/{dim}"), &json!(labels[..]));
+    }
+
+    runtime.check_device()?;
+    Checkpoint { tensors, facts }.write(path, runtime.precision() == Precision::F32)
+}
+
+/// A checkpoint that has been read.
+pub struct Saved<'a> {
+    path: &'a Path,
+    checkpoint: Checkpoint,
+}
+
+impl<'a> Saved<'a> {
+    pub fn read(path: &'a Path) -> Result<Self> {
+        Ok(Self { path, checkpoint: Checkpoint::read(path)? })
+    }
+
+    /// The error that refuses this file.
+    pub fn refusal(&self, message: String) -> Error {
+        refusal(self.path, message)
+    }
+
+    fn damaged(&self, key: &str) -> Error {
+        self.refusal(format!(
+            "it is corrupted: `{key}` is missing or malformed; use an earlier copy"
+        ))
+    }
+
+    fn optional<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
+        let text = self.checkpoint.facts.get(key);
+        text.map(|text| text.parse().map_err(|_| self.damaged(key))).transpose()
+    }
+
+    fn fact<T: FromStr>(&self, key: &str) -> Result<T> {
+        self.optional(key)?.ok_or_else(|| self.damaged(key))
+    }
+
+    /// The facts whose keys start with `prefix`, by the rest of their keys.
+    fn under<T>(
+        &self,
+        prefix: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<(String, T)>> {
+        let mut found = Vec::new();
+        for (key, text) in &self.checkpoint.facts {
+            if let Some(name) = key.strip_prefix(prefix) {
+                found.push((name.into(), parse(text).ok_or_else(|| self.damaged(key))?));
+            }
+        }
+        Ok(found)
+    }
+
+    fn sizes(&self, prefix: &str) -> Result<Vec<(String, usize)>> {
+        self.under(prefix, |text| text.parse().ok())
+    }
+
+    /// Its tensors, sorted by name.
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.checkpoint.tensors
+    }
+
+    /// Where the saved fit had got to.
+    pub fn state(&self) -> Result<State> {
+        let seed = self.fact("seed")?;
+        let steps = self.fact("steps")?;
+        let attempts = self.fact("attempts")?;
+        let change = self.optional("rate")?.zip(self.optional("rate_since")?);
+        let rate_change = change.map(|(rate, since)| RateChange { rate, since });
+        Ok(State { seed, steps, attempts, kl_weight: self.fact("kl_weight")?, rate_change })
+    }
+
+    /// What it was traced for.
+    pub fn outline(&self) -> Result<Outline> {
+        let lengths = self.sizes("traced_length/")?;
+        let sizes = self.sizes("traced_size/")?;
+        let shapes = self.under("traced_shape/", |text| serde_json::from_str(text).ok())?;
+        Ok(Outline {
+            lengths: lengths.into_iter().collect(),
+            sizes: sizes.into_iter().collect(),
+            shapes: shapes.into_iter().collect(),
+            ..Outline::default()
+        })
+    }
+
+    pub fn labels(&self) -> Result<Labels> {
+        let parse = |text: &str| serde_json::from_str::<Vec<String>>(text).ok().map(Into::into);
+        Ok(self.under("labels/", parse)?.into_iter().collect())
+    }
+
+    /// `resources`, with what shaped the saved fit's plan along the dimensions of `graph`.
+    pub fn resources(&self, resources: &Resources, graph: &Graph) -> Result<Resources> {
+        let mut capacities = self.sizes("capacity/")?;
+        capacities.retain(|(name, _)| sized_by_data(graph).any(|dim| graph.dim_name(dim) == name));
+        capacities.extend(resources.capacities.clone());
+        // A piece's key is its position, and then its dimension.
+        let mut pieces = Vec::new();
+        for (key, piece) in self.sizes("piece/")? {
+            if let Some((_, dim)) = key.split_once('/') {
+                pieces.push((dim.to_owned(), piece));
+            }
+        }
+        Ok(Resources { capacities, pieces: Some(pieces), ..resources.clone() })
+    }
+
+    /// How many versions of its step the saved fit had left.
+    pub fn versions(&self) -> Result<usize> {
+        self.fact("step_versions")
+    }
+}

@@ -1,0 +1,135 @@
+//! The log density at a position.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use sumout_ir::random::Key;
+use sumout_model::{Data, ErrorKind, Result, new_error};
+use sumout_objective::{DensityOutputs, DensityProgram};
+use sumout_plan::MemoryReport;
+use sumout_runtime::{Resources, Runtime};
+
+use super::coordinates::Block;
+use crate::diagnose;
+use crate::store::Keep;
+
+/// A model's log density and its gradient as a function of unconstrained numbers: discrete sites
+/// are summed out, each constraint's Jacobian is included, and a minibatch is its whole plate. The
+/// model's `param`s stay at their starts.
+///
+/// ```
+/// use sumout::Density;
+/// use sumout::prelude::*;
+///
+/// let model = |m: &Trace| _ = m.sample("rate", Exponential::new(1.0));
+/// let mut density = Density::new(model).build(&Data::new())?;
+/// let mut gradient = [f64::NAN];
+/// assert_eq!(density.evaluate(&[0.0], &mut gradient)?, -1.0); // at ln(rate) = 0
+/// assert_eq!(gradient, [0.0]);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+pub struct LogDensity {
+    pub(super) runtime: Runtime,
+    pub(super) outputs: Arc<DensityOutputs>,
+    /// One for each of the outputs' latents.
+    pub(super) blocks: Vec<Block>,
+    pub(super) keep: Keep,
+}
+
+impl fmt::Debug for LogDensity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LogDensity")
+            .field("coordinates", &self.coordinates().collect::<Vec<_>>())
+            .finish_non_exhaustive()
+    }
+}
+
+impl LogDensity {
+    pub(crate) fn new(
+        program: DensityProgram,
+        keep: Keep,
+        resources: Resources,
+        data: &Data,
+        seed: u64,
+    ) -> Result<Self> {
+        let DensityProgram { record, versions, outputs } = program;
+        let mut runtime = Runtime::new(record, versions, resources, data)?;
+        diagnose::check_data(&mut runtime, &outputs.objective.joint)?;
+        runtime.start(seed, &[])?;
+        runtime.write(outputs.objective.kl_weight, &|_| 1.0);
+        let mut blocks: Vec<Block> = Vec::new();
+        for latent in &outputs.latents {
+            let start = blocks.last().map_or(0, |block| block.span.end);
+            blocks.push(Block::new(&mut runtime, latent, start)?);
+        }
+        Ok(Self { runtime, outputs, blocks, keep })
+    }
+
+    /// How many numbers a position has.
+    pub fn dimension(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.span.end)
+    }
+
+    /// Each continuous latent with its part of a position. A simplex of K has K - 1 coordinates.
+    pub fn coordinates(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+        let names = self.outputs.latents.iter().map(|latent| &*latent.free.name);
+        names.zip(self.blocks.iter().map(|block| block.span.clone()))
+    }
+
+    /// Where the memory goes.
+    pub fn memory(&self) -> MemoryReport {
+        self.runtime.memory()
+    }
+
+    /// The log density at `position`, whose gradient goes to `gradient`. It allocates nothing.
+    ///
+    /// Where the model is impossible or a distribution's parameter is invalid, it is -∞ and the
+    /// gradient means nothing. In f32, the terms of the plates are still added up in f64.
+    pub fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        self.check_length("gradient", gradient.len())?;
+        self.run(position)?;
+        let program = self.runtime.load()?;
+        for (at, (latent, block)) in self.outputs.latents.iter().zip(&self.blocks).enumerate() {
+            let order = &program.graph().input(latent.input).order;
+            program.visit(DensityOutputs::FIRST_GRADIENT + at, order, |number, slope| {
+                if let Some(coordinate) = block.coordinate(number) {
+                    gradient[coordinate] = slope;
+                }
+            });
+        }
+        let addends = self.outputs.addends.iter().zip(self.outputs.first_addend()..);
+        let total: f64 =
+            addends.map(|(addend, output)| addend.sign * program.total(output, &addend.dims)).sum();
+        let is_invalid = total.is_nan() || program.scalar(DensityOutputs::BREACHES) != 0.0;
+        Ok(if is_invalid { f64::NEG_INFINITY } else { total })
+    }
+
+    /// Computes the density and its gradient, and leaves them in the program's outputs.
+    pub(super) fn run(&mut self, position: &[f64]) -> Result<()> {
+        self.write(position)?;
+        let phase = DensityOutputs::DENSITY_PHASE;
+        self.runtime.run_checked(phase, Key::default(), DensityOutputs::MISSPECULATIONS)?;
+        Ok(())
+    }
+
+    pub(super) fn write(&mut self, position: &[f64]) -> Result<()> {
+        self.check_length("position", position.len())?;
+        for (latent, block) in self.outputs.latents.iter().zip(&self.blocks) {
+            let element = |number: usize| block.coordinate(number).map_or(0.0, |at| position[at]);
+            self.runtime.write(latent.input, &element);
+        }
+        Ok(())
+    }
+
+    fn check_length(&self, what: &str, len: usize) -> Result<()> {
+        let dimension = self.dimension();
+        if len == dimension {
+            return Ok(());
+        }
+        let message = format!(
+            "the {what} has {len} numbers, but the density's `dimension` is {dimension}; resize it"
+        );
+        new_error(ErrorKind::InvalidInput, message).fail()
+    }
+}

@@ -1,0 +1,67 @@
+//! What to tell the user of each kind of fault.
+
+use sumout_ir::{Graph, NodeId, Op};
+use sumout_model::record::{SiteKind, quoted};
+use sumout_model::{ErrorKind, NewError};
+use sumout_objective::Joint;
+use sumout_objective::checks::{Fault, Suspect};
+
+/// The error for a `suspect` that is at fault where it shows `number`.
+pub fn describe(suspect: &Suspect, graph: &Graph, joint: &Joint, number: &str) -> NewError {
+    let site = suspect.site;
+    let support = &site.support;
+    match suspect.fault {
+        Fault::Parameter(check) => {
+            let fix = blame_inputs(graph, check.value, number);
+            let message = format!(
+                "its `{}` is {number}, but must be {}; {fix}",
+                check.name, check.requirement
+            );
+            site.error(ErrorKind::InvalidParameter, message)
+        }
+        Fault::OutsideSupport if site.kind == SiteKind::Observed => {
+            let fix = match number {
+                "NaN" => "leave out missing values with `.mask(m.present(..))`",
+                _ => "correct or mask it, or choose another distribution",
+            };
+            let message = format!("the observation is {number}, but must be {support}; {fix}");
+            site.error(ErrorKind::InvalidObservation, message)
+        }
+        Fault::OutsideSupport => {
+            let message = format!(
+                "the guide drew {number}, but in the model it must be {support}; give the guide \
+                 the same support"
+            );
+            site.error(ErrorKind::NotFinite, message)
+        }
+        Fault::Density => {
+            let message = format!(
+                "its log density is {number}; check its parameters, start from other values, or \
+                 lower the learning rate"
+            );
+            site.error(ErrorKind::NotFinite, message)
+        }
+        Fault::Evidence(term) => {
+            let sites = quoted(term.members.iter().map(|&at| &*joint.member(at).site.name));
+            let message = format!(
+                "summed over their discrete values, {sites} have log probability {number}; no \
+                 value that is allowed explains the data, so allow more or mask this element"
+            );
+            site.error(ErrorKind::NotFinite, message)
+        }
+    }
+}
+
+/// The fix for a parameter `node` that is `number`: look at what it is computed from.
+fn blame_inputs(graph: &Graph, node: NodeId, number: &str) -> String {
+    let name = |node: NodeId| match graph[node].op {
+        Op::Input(input) => Some(&*graph.input(input).name),
+        _ => None,
+    };
+    let names: Vec<&str> = graph.cone(&[node]).into_iter().filter_map(name).collect();
+    if names.is_empty() {
+        return "correct it".into();
+    }
+    let hint = if number == "NaN" { ", for missing values first" } else { "" };
+    format!("check {}, which it is computed from{hint}", quoted(names))
+}

@@ -1,0 +1,9 @@
+//! A step only learns that something is wrong. The slow reruns here, with the same draws, find
+//! what.
+
+mod gradient;
+mod message;
+mod search;
+
+pub use self::gradient::explain_gradient;
+pub use self::search::{check_data, explain_loss};

@@ -1,0 +1,102 @@
+//! Evaluating a value outside any model.
+
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, Input, NodeId, Ty, gradients};
+use sumout_model::record::{self, Named, Record, SiteKind};
+use sumout_model::{Data, ErrorKind, Outline, Result, Trace, Value, bind, guiding};
+use sumout_objective::{Enumerated, enumerate, replay};
+use sumout_runtime::{Resources, Runtime};
+
+use crate::array::Array;
+use crate::diagnose;
+use crate::elimination::EliminationReport;
+use crate::evaluation::Evaluation;
+use crate::settings::resource_settings;
+
+/// A function of data, to evaluate with its gradients: a [`log_einsum`](crate::log_einsum), a log
+/// density, or anything else that values can express.
+///
+/// ```
+/// use sumout::Expression;
+/// use sumout::prelude::*;
+///
+/// let sum_of_squares = Expression::new(|m: &Trace| {
+///     let rows = m.plate("rows", ..);
+///     m.input("x", rows).square().sum(rows)
+/// });
+/// let evaluation = sum_of_squares.evaluate(&Data::new().with("x", [1.0, 2.0]))?;
+/// assert_eq!(evaluation.value()[0], 5.0);
+/// assert_eq!(**evaluation.gradient("x")?, [2.0, 4.0]);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Expression<F> {
+    function: F,
+    resources: Resources,
+}
+
+/// What a gradient is taken in: each input of numbers that data give, and each parameter.
+fn leaves(record: &Record) -> Vec<Input> {
+    let graph = &record.graph;
+    let given = record.inputs.iter().filter(|input| input.constant.is_none()).map(|input| input.id);
+    let parameters = record.parameters.iter().map(|parameter| parameter.id);
+    let all = given.chain(parameters).map(|id| graph.input(id).clone());
+    all.filter(|input| graph[input.node].ty == Ty::Float).collect()
+}
+
+impl<F: Fn(&Trace) -> Value> Expression<F> {
+    /// `function` declares its inputs as a model does, and returns the value.
+    pub fn new(function: F) -> Self {
+        Self { function, resources: Resources::default() }
+    }
+
+    resource_settings!();
+
+    fn trace(&self, data: &Data) -> Result<(Record, Named)> {
+        let mut result = None;
+        let record = record::trace(Outline::of(data).clone(), |trace| {
+            result = guiding::named("value", (self.function)(trace));
+        })?;
+        if let Some(site) = record.model.iter().find(|site| site.kind != SiteKind::Factor) {
+            let message = "an expression has no sites; use an input and `log_prob`";
+            return site.error(ErrorKind::InvalidValue, message).fail();
+        }
+        Ok((record, result.expect("a trace without mistakes has its result")))
+    }
+
+    /// The value at `data`, and its gradient in each input of numbers and each parameter.
+    pub fn evaluate(&self, data: &Data) -> Result<Evaluation> {
+        let (record, value) = self.trace(data)?;
+        // Only what dimensions require is checked. A log density answers bad input with NaN or -∞.
+        let Enumerated { mut record, joint, .. } = enumerate(replay(record)?)?;
+        let leaves = leaves(&record);
+        let nodes: Vec<NodeId> = leaves.iter().map(|input| input.node).collect();
+        let total = record.graph.sum(value.node, &value.order[..].into());
+        let mut roots = gradients(&mut record.graph, total, &nodes);
+        roots.push(value.node);
+
+        let mut runtime = Runtime::new(record, vec![vec![roots]], self.resources.clone(), data)?;
+        runtime.draw_rows(0, 0);
+        diagnose::check_data(&mut runtime, &joint)?;
+        runtime.start(0, &[])?;
+        let mut program = runtime.load()?;
+        program.run(0, Key::default());
+        let output = |at: usize, order: &[DimId]| {
+            Array::new(program.graph(), order, program.sizes(), program.elements(at, order))
+        };
+        let inputs = leaves.iter().enumerate();
+        let gradients =
+            inputs.map(|(at, input)| (input.name.to_string(), output(at, &input.order)));
+        let evaluation = Evaluation::new(output(leaves.len(), &value.order), gradients.collect());
+        runtime.check_device()?;
+        Ok(evaluation)
+    }
+
+    /// The order and cost of its log-space einsums. `data` need only give sizes.
+    pub fn elimination(&self, data: &Data) -> Result<EliminationReport> {
+        let (record, _) = self.trace(data)?;
+        let sizes = bind::sizes(&record, Outline::of(data))?;
+        Ok(EliminationReport::new(&record.graph, &sizes, &record.einsums))
+    }
+}

@@ -1,0 +1,60 @@
+//! The loss and its gradients, without an update.
+
+use sumout_ir::random::Key;
+use sumout_model::{Error, Result};
+use sumout_objective::StepOutputs;
+
+use super::state::Fit;
+use crate::array::Array;
+use crate::diagnose;
+use crate::evaluation::Evaluation;
+
+impl Fit {
+    /// Computes the gradients and returns the loss, which may be +∞.
+    pub(super) fn differentiate(&mut self, key: Key) -> Result<f64> {
+        let phase = StepOutputs::GRADIENT_PHASE;
+        let program = self.runtime.run_checked(phase, key, StepOutputs::MISSPECULATIONS)?;
+        let loss = program.scalar(StepOutputs::LOSS);
+        let breaches = program.scalar(StepOutputs::BREACHES);
+        self.runtime.check_device()?;
+        if loss.is_nan() || breaches != 0.0 {
+            return Err(self.explain_loss(key));
+        }
+        Ok(loss)
+    }
+
+    pub(super) fn explain_loss(&mut self, key: Key) -> Error {
+        diagnose::explain_loss(&mut self.runtime, &self.objective, key)
+    }
+
+    /// The loss that the next step would return, without the update. It is +∞ for impossible data.
+    pub fn loss(&mut self) -> Result<f64> {
+        let key = self.prepare_next_step();
+        self.differentiate(key)
+    }
+
+    /// Like [`Fit::loss`], with its gradient in each parameter on the unconstrained scale.
+    pub fn loss_and_gradients(&mut self) -> Result<Evaluation> {
+        let loss = self.loss()?;
+        let program = self.runtime.load()?;
+        let graph = program.graph();
+        let sizes = program.sizes();
+        let mut gradients = Vec::new();
+        for (at, &parameter) in self.parameters.iter().enumerate() {
+            let declared = graph.input(parameter);
+            let order = &declared.order;
+            let output = StepOutputs::gradient(at);
+            let trained = self.settings.update.trained().iter().find(|own| own.position == at);
+            let elements = match trained.and_then(|trained| trained.rows) {
+                None => program.elements(output, order),
+                Some(rows) => {
+                    let indices = program.read(rows.indices(graph));
+                    let shares = program.elements(output, &rows.batch_order(order));
+                    rows.spread(sizes, order, &indices, &shares)
+                }
+            };
+            gradients.push((declared.name.to_string(), Array::new(graph, order, sizes, elements)));
+        }
+        Ok(Evaluation::new(Array::over(Vec::new(), vec![loss]), gradients))
+    }
+}

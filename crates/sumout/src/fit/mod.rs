@@ -1,0 +1,23 @@
+//! A fit in progress, and what watches it.
+
+#[cfg(feature = "progress")]
+mod bar;
+mod history;
+mod loss;
+mod parameters;
+#[cfg(feature = "plots")]
+mod pictures;
+mod profile;
+mod progress;
+mod restarts;
+mod saving;
+mod state;
+mod stepping;
+mod weights;
+
+#[cfg(feature = "progress")]
+pub use self::bar::ProgressBar;
+pub use self::history::History;
+pub use self::profile::{Profile, RegionProfile};
+pub use self::progress::Progress;
+pub use self::state::Fit;

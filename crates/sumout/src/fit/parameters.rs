@@ -1,0 +1,75 @@
+//! Reading and setting values by name.
+
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, NodeId, Op};
+use sumout_model::record::{Record, SiteKind};
+use sumout_model::{Column, ErrorKind, Result, new_error, unknown_name};
+use sumout_runtime::Query;
+
+use super::state::Fit;
+use crate::array::Array;
+
+/// Something that has a value.
+struct Readable<'a> {
+    name: &'a str,
+    node: NodeId,
+    order: Vec<DimId>,
+}
+
+/// The parameters, the sites and the deterministic values.
+fn readables(record: &Record) -> impl Iterator<Item = Readable<'_>> {
+    let parameters = record.parameters.iter().map(|parameter| {
+        let input = record.graph.input(parameter.id);
+        Readable { name: &input.name, node: parameter.value, order: input.order.clone() }
+    });
+    let sites = record.model.iter().filter(|site| site.kind != SiteKind::Factor);
+    let sites =
+        sites.map(|site| Readable { name: &site.name, node: site.value, order: site.order() });
+    let deterministics = record.deterministics.iter().map(|named| Readable {
+        name: &named.name,
+        node: named.node,
+        order: named.order.clone(),
+    });
+    parameters.chain(sites).chain(deterministics)
+}
+
+fn check_has_one_value(record: &Record, &Readable { name, node, .. }: &Readable) -> Result<()> {
+    let graph = &record.graph;
+    let is_placeholder = |&node: &NodeId| matches!(graph[node].op, Op::Placeholder(_));
+    let Some(placeholder) = graph.cone(&[node]).into_iter().find(is_placeholder) else {
+        return Ok(());
+    };
+    let site = record.model.iter().find(|site| site.value == placeholder);
+    let cause = site.map_or(name, |site| &site.name);
+    let message = format!(
+        "it has no single value, because `{cause}` is summed out; ask the posterior for the \
+         `marginals` or the `most_likely` value of `{cause}`"
+    );
+    new_error(ErrorKind::InvalidValue, message).site(name).fail()
+}
+
+impl Fit {
+    /// The current value of a parameter, a deterministic value or a site. A random guide is held at
+    /// its centre, which for a normal one is the median; [`Fit::posterior`] has means and draws.
+    pub fn value(&mut self, name: &str) -> Result<Array> {
+        self.prepare_next_step();
+        let record = self.runtime.record();
+        let Some(found) = readables(record).find(|known| known.name == name) else {
+            let known = readables(record).map(|known| known.name);
+            return unknown_name(name, "parameter, site or deterministic value", known).fail();
+        };
+        check_has_one_value(record, &found)?;
+
+        let Readable { node, order, .. } = found;
+        let mut graph = record.graph.clone();
+        let [centre] = graph.at_median_draws([node]);
+        let query = Query::new(graph, vec![centre]);
+        let elements = self.runtime.elements(query, &order, Key::default())?;
+        Ok(Array::new(self.runtime.graph(), &order, self.runtime.sizes(), elements))
+    }
+
+    /// Sets a parameter, on its constrained scale, to all its elements or to one number.
+    pub fn set<'a>(&mut self, parameter: &str, elements: impl Into<Column<'a>>) -> Result<()> {
+        self.runtime.set(parameter, &elements.into().to_vec(), self.key())
+    }
+}

@@ -1,0 +1,183 @@
+//! Where a step's time goes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Instant;
+
+use sumout_ir::Sizes;
+use sumout_model::{ErrorKind, Result, new_error};
+use sumout_plan::text::{extents, table};
+use sumout_plan::{Plan, Region, RegionTime};
+
+use super::state::Fit;
+use crate::array::named_sizes;
+
+const ROWS_SHOWN: usize = 12;
+/// How many of a region's sites and operations the table names.
+const NAMES_SHOWN: usize = 4;
+
+/// Where the time of a step goes. It prints as a table of the slowest regions and one of the
+/// slowest sites, or of all with `{:#}`. Every time is in seconds for one step, and every list
+/// starts with the slowest.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// let model = |m: &Trace| _ = m.plate("groups", 1000).sample("effect", Normal::new(0.0, 1.0));
+/// let profile = Svi::new(model, AutoNormal::new()).build(&Data::new())?.profile(10)?;
+/// assert!(profile.sites.iter().any(|(site, _)| site == "effect"));
+/// println!("{profile}");
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The whole step.
+    pub seconds: f64,
+    /// The fused loops.
+    pub regions: Vec<RegionProfile>,
+    /// Each site or parameter with its share of the regions; the name is empty for shared work.
+    pub sites: Vec<(String, f64)>,
+}
+
+/// One fused loop of a [`Profile`].
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// let model = |m: &Trace| _ = m.plate("groups", 1000).sample("effect", Normal::new(0.0, 1.0));
+/// let profile = Svi::new(model, AutoNormal::new()).build(&Data::new())?.profile(10)?;
+/// let slowest = &profile.regions[0];
+/// assert_eq!(slowest.runs, 1.0);
+/// println!("{:?} over {:?}", slowest.operations[0], slowest.dims);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RegionProfile {
+    /// Its time.
+    pub seconds: f64,
+    /// How often it runs in a step: once, or for each turn of the loops around it.
+    pub runs: f64,
+    /// The name and size of each dimension of its widest operation, in one run.
+    pub dims: Vec<(String, usize)>,
+    /// Its time by site.
+    pub sites: Vec<(String, f64)>,
+    /// Its time by operation. Their names may change.
+    pub operations: Vec<(String, f64)>,
+}
+
+/// The total for each name, the largest first.
+fn ranked(shares: impl IntoIterator<Item = (String, f64)>) -> Vec<(String, f64)> {
+    let mut totals = BTreeMap::<String, f64>::new();
+    for (name, seconds) in shares {
+        *totals.entry(name).or_default() += seconds;
+    }
+    let mut totals = Vec::from_iter(totals);
+    totals.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    totals
+}
+
+impl RegionProfile {
+    fn new(plan: &Plan, region: &Region, time: &RegionTime, sizes: &Sizes, steps: f64) -> Self {
+        let seconds = time.seconds / steps;
+        // Instructions are timed on all threads, so they only say how to divide the region's time.
+        let busy: f64 = time.instructions.iter().sum();
+        let even_share = seconds / time.instructions.len() as f64;
+        let mut sites = Vec::new();
+        let mut operations = Vec::new();
+        for (instruction, own) in region.instructions.iter().zip(&time.instructions) {
+            let share = if busy > 0.0 { seconds * own / busy } else { even_share };
+            let site = plan.graph.origin_of(instruction.node).site.as_deref();
+            sites.push((site.unwrap_or_default().to_owned(), share));
+            operations.push((plan.name_of(instruction), share));
+        }
+        let all_dims = region.instructions.iter().map(|instruction| &instruction.loop_dims);
+        let widest = all_dims.max_by_key(|dims| sizes.count(dims));
+        Self {
+            seconds,
+            runs: time.runs as f64 / steps,
+            dims: widest.map(|dims| named_sizes(&plan.graph, dims, sizes)).unwrap_or_default(),
+            sites: ranked(sites),
+            operations: ranked(operations),
+        }
+    }
+
+    /// The first `count` of `shares`, as percentages of the region.
+    fn list(&self, shares: &[(String, f64)], count: usize) -> String {
+        let item = |(name, seconds): &(String, f64)| {
+            format!("{} {}", shown(name), percentage(*seconds, self.seconds))
+        };
+        shares.iter().take(count).map(item).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Fit {
+    /// Takes `steps` steps, at least one, and times their parts. The clocks slow a small model
+    /// down. It needs the device `cpu`.
+    pub fn profile(&mut self, steps: u64) -> Result<Profile> {
+        let versions = self.runtime.versions();
+        let steps = steps.max(1);
+        if !self.runtime.load()?.start_timing() {
+            let message = "only the device `cpu` times its regions; build the fit there, or use \
+                           this device's own profiler";
+            let device = self.runtime.resources().device.to_string();
+            return new_error(ErrorKind::Device, message).site(&device).fail();
+        }
+        let started = Instant::now();
+        let outcome = self.run(steps);
+        let seconds = started.elapsed().as_secs_f64() / steps as f64;
+        let times = self.runtime.load()?.stop_timing();
+        outcome?;
+        // A step that gives up a shortcut moves to another plan.
+        if self.runtime.versions() != versions {
+            return self.profile(steps);
+        }
+
+        let plan = self.runtime.plan();
+        let sizes = self.runtime.sizes();
+        let timed = plan.regions().zip(&times).filter(|(_, time)| time.runs > 0);
+        let mut regions: Vec<RegionProfile> = timed
+            .map(|(region, time)| RegionProfile::new(plan, region, time, sizes, steps as f64))
+            .collect();
+        regions.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        let sites = ranked(regions.iter().flat_map(|region| region.sites.clone()));
+        Ok(Profile { seconds, regions, sites })
+    }
+}
+
+fn shown(site: &str) -> &str {
+    if site.is_empty() { "(shared)" } else { site }
+}
+
+fn microseconds(seconds: f64) -> String {
+    format!("{:.1} µs", 1e6 * seconds)
+}
+
+fn percentage(part: f64, whole: f64) -> String {
+    format!("{:.0}%", 100.0 * part / whole)
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = if f.alternate() { usize::MAX } else { ROWS_SHOWN };
+        let names = if f.alternate() { usize::MAX } else { NAMES_SHOWN };
+        let regions = self.regions.iter().take(rows).map(|region| {
+            vec![
+                microseconds(region.seconds),
+                percentage(region.seconds, self.seconds),
+                format!("{:.0}", region.runs),
+                extents(&region.dims),
+                region.list(&region.sites, names),
+                region.list(&region.operations, names),
+            ]
+        });
+        table(f, &[">time", ">share", ">runs", "dimensions", "sites", "operations"], regions)?;
+        writeln!(f)?;
+        let sites = self.sites.iter().take(rows).map(|(site, seconds)| {
+            vec![microseconds(*seconds), percentage(*seconds, self.seconds), shown(site).into()]
+        });
+        table(f, &[">time", ">share", "site"], sites)?;
+        write!(f, "{} for a step of {} regions", microseconds(self.seconds), self.regions.len())
+    }
+}

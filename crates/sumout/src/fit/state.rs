@@ -1,0 +1,165 @@
+//! What a fit holds, and what can be read of it or changed in it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use sumout_ir::InputId;
+use sumout_ir::random::Key;
+use sumout_model::{Data, Outline, Result};
+use sumout_objective::{Objective, RateChange, StepProgram, StepSettings, check_not_negative};
+use sumout_plan::{Activity, MemoryReport};
+use sumout_runtime::{Resources, Runtime};
+
+use crate::checkpoint::State;
+use crate::diagnose;
+use crate::elimination::EliminationReport;
+use crate::posterior::Posterior;
+
+/// Parameters, data and optimiser, with all the memory that a step needs. [`Svi`](crate::Svi) makes
+/// it.
+///
+/// A step allocates nothing and keeps no history. Fits share nothing, and may move between threads.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     let tosses = m.plate("tosses", ..);
+///     let bias = m.sample("bias", Beta::new(2.0, 2.0));
+///     tosses.observe("heads", Bernoulli::new(bias), m.input("heads", tosses));
+/// }
+///
+/// let data = Data::new().with("heads", [1.0, 1.0, 1.0, 0.0]);
+/// let mut fit = Svi::new(model, AutoDelta::new()).optimizer(Adam::new(0.05)).build(&data)?;
+/// let first = fit.step()?;
+/// let last = fit.run(500)?;
+/// assert!(last < first);
+/// assert!((fit.value("bias")?[0] - 4.0 / 6.0).abs() < 1e-3);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+pub struct Fit {
+    pub(super) runtime: Runtime,
+    pub(super) objective: Arc<Objective>,
+    pub(super) settings: StepSettings,
+    /// The input of each parameter.
+    pub(super) parameters: Vec<InputId>,
+    /// What it was traced for.
+    pub(super) outline: Outline,
+    pub(super) state: State,
+}
+
+impl fmt::Debug for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fit")
+            .field("parameters", &self.parameters().collect::<Vec<_>>())
+            .field("steps", &self.state.steps)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Fit {
+    pub(crate) fn new(
+        program: StepProgram,
+        outline: Outline,
+        resources: Resources,
+        data: &Data,
+        seed: u64,
+    ) -> Result<Self> {
+        let StepProgram { record, objective, settings, versions } = program;
+        let parameters = record.parameters.iter().map(|parameter| parameter.id).collect();
+        let mut runtime = Runtime::new(record, versions, resources, data)?;
+        runtime.draw_rows(seed, 0);
+        diagnose::check_data(&mut runtime, &objective.joint)?;
+        runtime.start(seed, &settings.memory())?;
+        runtime.write(objective.kl_weight, &|_| 1.0);
+        let state = State { seed, steps: 0, attempts: 0, kl_weight: 1.0, rate_change: None };
+        Ok(Self { runtime, objective: Arc::new(objective), settings, parameters, outline, state })
+    }
+
+    /// What the next step's random numbers follow from.
+    pub(super) fn key(&self) -> Key {
+        Key::new(self.state.seed, self.state.attempts)
+    }
+
+    /// Draws the next step's minibatches, and returns its key.
+    pub(super) fn prepare_next_step(&mut self) -> Key {
+        self.runtime.draw_rows(self.state.seed, self.state.attempts);
+        self.key()
+    }
+
+    /// How many steps it has taken since it started.
+    pub fn steps(&self) -> u64 {
+        self.state.steps
+    }
+
+    /// The names of the parameters.
+    pub fn parameters(&self) -> impl Iterator<Item = &str> {
+        self.runtime.parameter_names()
+    }
+
+    /// The labels of a dimension's positions, if the data gave any.
+    pub fn labels(&self, dim: &str) -> Option<&[String]> {
+        self.runtime.labels().get(dim).map(|labels| &labels[..])
+    }
+
+    /// Sets the main optimiser's learning rate from the next step on. A decay or a schedule goes on
+    /// from it.
+    pub fn set_learning_rate(&mut self, rate: f64) -> Result<()> {
+        check_not_negative("learning rate", rate)?;
+        self.state.rate_change = Some(RateChange { rate, since: self.state.steps });
+        Ok(())
+    }
+
+    /// Multiplies, from the next step on, the guide's log density and the model's priors for the
+    /// sites that the guide has. It starts at 1; raising it from near 0 is KL annealing.
+    pub fn set_kl_weight(&mut self, weight: f64) -> Result<()> {
+        check_not_negative("KL weight", weight)?;
+        self.state.kl_weight = weight;
+        self.runtime.write(self.objective.kl_weight, &|_| weight);
+        Ok(())
+    }
+
+    /// Replaces the inputs that `data` have, and keeps the others. Sizes may change, except along a
+    /// dimension that a parameter has. If the data are refused, the fit keeps the old ones.
+    pub fn set_data(&mut self, data: &Data) -> Result<()> {
+        self.runtime.set_data(data)
+    }
+
+    /// The posterior, on the fit's own data.
+    pub fn posterior(&mut self) -> Posterior<'_> {
+        self.prepare_next_step();
+        Posterior::of_fit(&mut self.runtime, &self.objective, self.state.seed)
+    }
+
+    /// The posterior on other data, at the current parameters. Only what is asked for needs its
+    /// inputs.
+    pub fn posterior_on(&self, data: &Data) -> Result<Posterior<'_>> {
+        Posterior::of_fit_on(&self.runtime, &self.objective, self.state.seed, data)
+    }
+
+    /// Where the memory goes.
+    pub fn memory(&self) -> MemoryReport {
+        self.runtime.memory()
+    }
+
+    /// What it has asked of a GPU so far.
+    pub fn activity(&self) -> Activity {
+        self.runtime.activity()
+    }
+
+    /// Gives back the memory that only larger data than the current ones would need.
+    pub fn shrink_to_fit(&mut self) -> Result<()> {
+        self.runtime.shrink_to_fit()
+    }
+
+    /// The order in which discrete sites are summed out, and what each costs.
+    pub fn elimination(&self) -> EliminationReport {
+        let steps = &self.objective.eliminations;
+        EliminationReport::new(self.runtime.graph(), self.runtime.sizes(), steps)
+    }
+
+    /// The fused loops of a step, as text for the curious. Its form may change.
+    pub fn fused_loops(&self) -> String {
+        self.runtime.plan().to_string()
+    }
+}

@@ -1,0 +1,109 @@
+//! The memory of a run, and each chain's share of the budget.
+
+use sumout_ir::Sizes;
+use sumout_model::{Data, Outline, Result, Trace, bind};
+use sumout_objective::DensityProgram;
+use sumout_plan::{
+    BufferReport, BufferRole, MemoryReport, Target, host_buffer, total_bytes, with_buffers,
+};
+use sumout_runtime::{Budget, Resources, forecast};
+
+use super::chain;
+use super::schedule::Schedule;
+use super::settings::Nuts;
+use crate::criticism;
+use crate::store::describe_outputs;
+
+const USE_LESS: &str =
+    "run fewer chains, lower `max_depth`, keep fewer sites, or keep the draws on disk";
+
+/// How a run fits the budget.
+pub struct Allotment {
+    report: MemoryReport,
+    /// What each chain's density gets.
+    pub per_chain: Resources,
+}
+
+/// What a run holds whatever its densities' plans are.
+struct Needs<'a> {
+    program: &'a DensityProgram,
+    sizes: Sizes,
+    target: Target,
+    trajectories: BufferReport,
+    kept: Vec<BufferReport>,
+}
+
+fn trajectories(program: &DensityProgram, sizes: &Sizes, schedule: &Schedule) -> BufferReport {
+    let graph = &program.record.graph;
+    let latents = program.outputs.latents.iter();
+    let counts = latents.map(|latent| sizes.count(&graph.input(latent.input).order));
+    let dims = vec![
+        ("chains".into(), schedule.chains),
+        ("vectors".into(), chain::vectors_held(schedule.max_depth)),
+        ("latent numbers".into(), counts.fold(0, usize::saturating_add)),
+    ];
+    host_buffer("(trajectories)", BufferRole::Sampler, dims, size_of::<f64>())
+}
+
+impl<M: Fn(&Trace)> Nuts<'_, M> {
+    /// The memory that a run would need for its data, sampler, draws and any announced criticism,
+    /// without allocating it. `data` need no inputs: sizes given with [`Data::size`] are enough.
+    pub fn forecast(&self, data: &Data) -> Result<MemoryReport> {
+        Ok(self.allot(&self.program(data)?, data)?.report)
+    }
+
+    pub(super) fn allot(&self, program: &DensityProgram, data: &Data) -> Result<Allotment> {
+        let Schedule { chains, draws, .. } = self.schedule;
+        let sizes = bind::sizes(&program.record, Outline::of(data))?;
+        let mut per_chain = Resources {
+            threads: (self.resources.thread_count() / chains).max(1),
+            budget: Some(usize::MAX),
+            ..self.resources.clone()
+        };
+        let target = per_chain.target()?;
+        let graph = &program.record.graph;
+        let values = describe_outputs(&program.outputs.kept, graph, &sizes, target.precision);
+        let kept = self.keep.buffers(&[chain::statistics(), values].concat(), chains, draws);
+        let trajectories = trajectories(program, &sizes, &self.schedule);
+        let needs = Needs { program, sizes, target, trajectories, kept };
+
+        // The chains take their plates in pieces only if the run does not fit otherwise.
+        let mut report = self.report(&needs, &per_chain)?;
+        let budget = Budget::new(self.resources.budget);
+        let limit = budget.limit(report.peak_bytes);
+        if report.peak_bytes > limit {
+            let on_host = needs.trajectories.bytes.saturating_add(total_bytes(&needs.kept));
+            per_chain.budget = Some(limit.saturating_sub(on_host) / chains);
+            report = self.report(&needs, &per_chain).unwrap_or(report);
+        }
+        budget.admit(&report, USE_LESS)?;
+        Ok(Allotment { report, per_chain })
+    }
+
+    /// The memory of the whole run, if each chain's density has `per_chain`.
+    fn report(&self, needs: &Needs, per_chain: &Resources) -> Result<MemoryReport> {
+        let Schedule { chains, draws, .. } = self.schedule;
+        let Needs { program, sizes, target, trajectories, kept } = needs;
+        let DensityProgram { record, versions, outputs } = program;
+        let mut report = forecast(&record.graph, versions, per_chain, *target, sizes)?;
+        let one_density = report.peak_bytes;
+        if chains > 1 {
+            for buffer in &mut report.buffers {
+                buffer.dims.insert(0, ("chains".into(), chains));
+                buffer.bytes = buffer.bytes.saturating_mul(chains);
+            }
+        }
+
+        let mut for_criticism = Vec::new();
+        if self.keep.expects_criticism() {
+            let spare = self.resources.spare(one_density.saturating_add(total_bytes(kept)));
+            let objective = &outputs.objective;
+            for_criticism = criticism::forecast(objective, record, sizes, chains * draws, spare);
+        }
+        // Criticism comes after the chains have gone, and needs one copy of the data.
+        let sampling = one_density.saturating_mul(chains - 1).saturating_add(trajectories.bytes);
+        let rise = sampling.max(total_bytes(&for_criticism)).saturating_add(total_bytes(kept));
+        let buffers = [kept, std::slice::from_ref(trajectories), &for_criticism].concat();
+        Ok(with_buffers(report, &buffers, rise))
+    }
+}

@@ -1,0 +1,155 @@
+//! Runs the chains, each on a thread. They send their draws to the caller's, which stores them.
+
+use std::ops::ControlFlow;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::{self, Scope};
+
+use sumout_model::{Data, ErrorKind, Result, Trace, new_error};
+use sumout_objective::DensityProgram;
+use sumout_runtime::Resources;
+
+use super::chain::{self, Draw};
+use super::progress::NutsProgress;
+use super::schedule::Schedule;
+use super::settings::Nuts;
+use crate::density::LogDensity;
+use crate::posterior::Draws;
+use crate::store::Recorder;
+
+/// A chain before its first draw.
+struct Ready {
+    number: usize,
+    density: LogDensity,
+    start: Vec<f64>,
+}
+
+impl<M: Fn(&Trace)> Nuts<'_, M> {
+    /// Tunes and samples.
+    pub fn run(&self, data: &Data) -> Result<Draws> {
+        self.run_with(data, |_| ControlFlow::Continue(()))
+    }
+
+    /// Like [`Nuts::run`], calling `watch` on this thread after each draw. It stops the run by
+    /// returning `Break`; the draws that every chain has reached then come back.
+    pub fn run_with(
+        &self,
+        data: &Data,
+        watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
+    ) -> Result<Draws> {
+        let Schedule { chains, draws, seed, .. } = self.schedule;
+        let program = self.program(data)?;
+        let per_chain = self.allot(&program, data)?.per_chain;
+        let mut ready = Vec::new();
+        for number in 0..chains {
+            ready.push(self.prepare(&program, &per_chain, data, number)?);
+        }
+        let resources = self.resources.clone();
+        let mut recorder =
+            ready[0].density.recorder(chain::statistics(), chains, draws, seed, resources)?;
+        let outcome = sample(ready, &self.schedule, &mut recorder, watch);
+        // What was drawn before a failure still reaches the disk.
+        let store = recorder.finish();
+        outcome?;
+        store.map(Draws::new)
+    }
+
+    /// Like [`run`](Self::run), with one bar for all chains. It needs the feature `progress`.
+    #[cfg(feature = "progress")]
+    pub fn run_with_bar(&self, data: &Data) -> Result<Draws> {
+        let bytes = self.forecast(data)?.peak_bytes;
+        let total = self.schedule.chains as u64 * self.schedule.iterations() as u64;
+        let mut bar = crate::bar::Bar::new(0, total, bytes);
+        let mut done = 0;
+        let mut divergences = vec![0; self.schedule.chains];
+        self.run_with(data, |progress| {
+            done += 1;
+            divergences[progress.chain] = progress.divergences;
+            let phase = if progress.is_tuning { "tuning" } else { "sampling" };
+            let news = || format!("{phase}, {} divergences", divergences.iter().sum::<usize>());
+            bar.update(done, news);
+            ControlFlow::Continue(())
+        })
+    }
+
+    fn prepare(
+        &self,
+        program: &DensityProgram,
+        resources: &Resources,
+        data: &Data,
+        number: usize,
+    ) -> Result<Ready> {
+        let keep = self.keep.clone();
+        let mut density =
+            LogDensity::new(program.clone(), keep, resources.clone(), data, self.schedule.seed)?;
+        if density.dimension() == 0 {
+            let message = "the model has no continuous latent to sample; for discrete sites alone, \
+                           fit it with the guide `()`";
+            return new_error(ErrorKind::InvalidValue, message).fail();
+        }
+
+        let store = self.starts.map(Draws::store);
+        let mut given = Vec::new();
+        for name in program.outputs.objective.latents() {
+            if let Some((_, elements)) = self.given.iter().rfind(|(site, _)| site == name) {
+                given.push((name, elements.clone()));
+            } else if let Some(store) = store.filter(|store| store.find_value(name).is_ok()) {
+                given.push((name, density.late_draw(name, store, number)?));
+            }
+        }
+        if let Some(store) = store {
+            density.take_parameters(store)?;
+        }
+        let start = density.start_with(self.schedule.seed_of(number), &given)?;
+        Ok(Ready { number, density, start })
+    }
+}
+
+fn sample(
+    chains: Vec<Ready>,
+    schedule: &Schedule,
+    recorder: &mut Recorder,
+    mut watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
+) -> Result<()> {
+    thread::scope(|scope| {
+        // Dropping the receiver is what stops the chains.
+        let (sender, receiver) = sync_channel(chains.len());
+        for chain in chains {
+            spawn(scope, chain, schedule, sender.clone())?;
+        }
+        drop(sender);
+        for message in receiver {
+            let Draw { progress, row } = message?;
+            if let Some(row) = row {
+                recorder.push(progress.chain, &row)?;
+            }
+            if watch(&progress).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn spawn<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    Ready { number, density, start }: Ready,
+    schedule: &'scope Schedule,
+    sender: SyncSender<Result<Draw>>,
+) -> Result<()> {
+    let job = move || {
+        let send = |draw: Draw| sender.send(Ok(draw)).is_ok();
+        if let Err(error) = chain::run(density, &start, schedule, number, send) {
+            // If nobody is listening, the run has ended for another reason.
+            _ = sender.send(Err(error));
+        }
+    };
+    match thread::Builder::new().name("sumout chain".into()).spawn_scoped(scope, job) {
+        Ok(_) => Ok(()),
+        Err(cause) => {
+            let message = format!(
+                "the system refused a thread for chain {number}: {cause}; run fewer chains"
+            );
+            new_error(ErrorKind::TooLarge, message).fail()
+        }
+    }
+}

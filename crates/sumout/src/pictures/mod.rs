@@ -1,0 +1,8 @@
+//! Pictures as SVG files, from plain numbers. The types that have pictures draw them with these.
+
+mod axis;
+mod chart;
+mod distributions;
+
+pub use self::chart::{Curve, MOST_NAMED_CURVES, Panel, Scale, write};
+pub use self::distributions::{density_curve, plot_histogram};

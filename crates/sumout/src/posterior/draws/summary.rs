@@ -1,0 +1,137 @@
+//! The summary table.
+
+use std::fmt;
+
+use sumout_plan::text::table;
+
+const ROWS_SHOWN: usize = 40;
+/// Above this, chains are taken to disagree.
+const WORST_R_HAT: f64 = 1.01;
+
+/// Estimates and diagnostics for each number of some sites. It prints as a table: the first rows,
+/// or all with `{:#}`.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// let model = |m: &Trace| _ = m.plate("groups", 3).sample("effect", Normal::new(5.0, 1.0));
+/// let svi = Svi::new(model, AutoNormal::new()).particles(32);
+/// let mut fit = svi.optimizer(Adam::new(0.1).decay_to(0.001, 1000)).build(&Data::new())?;
+/// fit.run(1000)?;
+/// let summary = fit.posterior().with_draws(1000).summary()?;
+/// assert_eq!(summary.rows.len(), 3);
+/// println!("{summary}");
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// One for each number.
+    pub rows: Vec<SummaryRow>,
+    /// The share of the draws that each HDI holds.
+    pub probability: f64,
+    /// How many of NUTS's trajectories diverged after tuning.
+    pub divergences: usize,
+    /// How many were cut off at the greatest depth.
+    pub at_max_depth: usize,
+    /// Their mean depth; none for draws that are not from NUTS.
+    pub mean_depth: Option<f64>,
+}
+
+/// One row of a [`Summary`], by ArviZ's definitions. What cannot be computed is NaN: all but the
+/// mean and the standard deviation from running summaries, and R-hat from one chain.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// let model = |m: &Trace| _ = m.plate("groups", 3).sample("effect", Normal::new(5.0, 1.0));
+/// let svi = Svi::new(model, AutoNormal::new()).particles(32);
+/// let mut fit = svi.optimizer(Adam::new(0.1).decay_to(0.001, 1000)).build(&Data::new())?;
+/// fit.run(1000)?;
+/// let summary = fit.posterior().with_draws(1000).summary()?;
+/// let row = summary.row("effect[2]").unwrap();
+/// assert!((row.mean - 5.0).abs() < 0.2);
+/// assert!(row.hdi[0] < 4.0 && row.hdi[1] > 6.0);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SummaryRow {
+    /// The site with its position or label, as in `locs[1]` or `effect[north]`.
+    pub name: String,
+    /// The mean.
+    pub mean: f64,
+    /// The standard deviation.
+    pub sd: f64,
+    /// The narrowest interval that holds the summary's share of the draws.
+    pub hdi: [f64; 2],
+    /// The Monte Carlo standard error of the mean.
+    pub mcse: f64,
+    /// The effective sample size for the centre of the distribution.
+    pub ess_bulk: f64,
+    /// The lesser of those for its 5% and 95% quantiles.
+    pub ess_tail: f64,
+    /// Near 1 if the chains agree: split, rank-normalised and folded.
+    pub r_hat: f64,
+}
+
+impl Summary {
+    /// The row of this name, such as `effect[north]`.
+    pub fn row(&self, name: &str) -> Option<&SummaryRow> {
+        self.rows.iter().find(|row| row.name == name)
+    }
+}
+
+fn cell(number: f64, places: usize) -> String {
+    if number.is_nan() { "-".into() } else { format!("{number:.places$}") }
+}
+
+impl SummaryRow {
+    fn cells(&self) -> Vec<String> {
+        // Enough places to show three digits of the standard deviation.
+        let places = if self.sd > 0.0 { 2.0 - self.sd.log10().floor() } else { 3.0 };
+        let places = places.clamp(0.0, 12.0) as usize;
+        vec![
+            self.name.clone(),
+            cell(self.mean, places),
+            cell(self.sd, places),
+            cell(self.hdi[0], places),
+            cell(self.hdi[1], places),
+            cell(self.mcse, places),
+            cell(self.ess_bulk, 0),
+            cell(self.ess_tail, 0),
+            cell(self.r_hat, 2),
+        ]
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let total = self.rows.len();
+        let shown = if f.alternate() { total } else { total.min(ROWS_SHOWN) };
+        let left_out = (shown < total).then(|| vec![format!("and {} more rows", total - shown)]);
+        let percent = (self.probability * 1e4).round() / 100.0;
+        let low = format!(">{percent}% low");
+        let high = format!(">{percent}% high");
+        let header = ["", ">mean", ">sd", &low, &high, ">mcse", ">ess bulk", ">ess tail", ">r-hat"];
+        table(f, &header, self.rows[..shown].iter().map(SummaryRow::cells).chain(left_out))?;
+
+        if let Some(depth) = self.mean_depth {
+            write!(f, "{} divergences", self.divergences)?;
+            if self.divergences > 0 {
+                write!(f, " (raise `target_accept`, or reparameterise)")?;
+            }
+            let cut_off = self.at_max_depth;
+            writeln!(f, "; mean tree depth {depth:.1}, with {cut_off} draws at the limit")?;
+        }
+        let unmixed = self.rows.iter().filter(|row| row.r_hat > WORST_R_HAT).count();
+        if unmixed > 0 {
+            writeln!(
+                f,
+                "R-hat is above {WORST_R_HAT} in {unmixed} of {total} rows; run longer, or look \
+                 for several modes"
+            )?;
+        }
+        Ok(())
+    }
+}

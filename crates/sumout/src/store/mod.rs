@@ -1,0 +1,15 @@
+//! Where draws are kept: in memory, as running summaries, or on disk.
+
+mod contents;
+mod exchange;
+mod keep;
+mod recorder;
+mod room;
+
+pub use self::contents::{SeriesMoments, Store};
+pub use self::exchange::{
+    describe_outputs, encode_outputs, model_parameters, series_of_latent, take_parameters,
+};
+pub use self::keep::{KEEP_LESS, Keep};
+pub use self::recorder::{Recorder, Run};
+pub use self::room::room;

@@ -1,0 +1,141 @@
+//! Takes draws as they are made.
+
+use std::time::{Duration, Instant};
+
+use sumout_data::series::{Series, offsets};
+use sumout_data::tensors::Tensor;
+use sumout_data::zarr::{Folder, Manifest};
+use sumout_model::Result;
+use sumout_model::labels::Labels;
+use sumout_runtime::Resources;
+use sumout_stats::Moments;
+
+use super::contents::{Body, ChainSummary, Store};
+use super::keep::{Keep, Place, draws_in_a_chunk, row_bytes};
+use super::room::room;
+
+/// A chunk that is not full is flushed after this long.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// What a run will make.
+pub struct Run {
+    pub series: Vec<Series>,
+    pub labels: Labels,
+    pub chains: usize,
+    pub draws: usize,
+    pub seed: u64,
+    /// The model's own, unconstrained.
+    pub parameters: Vec<Tensor>,
+    pub resources: Resources,
+}
+
+/// A store that is being filled.
+pub struct Recorder {
+    store: Store,
+    tracks: Vec<Track>,
+}
+
+/// How far one chain has got.
+struct Track {
+    taken: usize,
+    /// The rows of the chunk that is filling.
+    rows: Vec<u8>,
+    flushed: usize,
+    flushed_at: Instant,
+}
+
+fn empty_summary(series: &[Series]) -> ChainSummary {
+    let moments = series.iter().map(|own| vec![Moments::default(); own.count()]).collect();
+    ChainSummary { count: 0, moments }
+}
+
+impl Recorder {
+    /// Allocates all that the run will keep.
+    pub fn new(keep: &Keep, run: Run) -> Result<Self> {
+        let Run { series, labels, chains, draws, seed, parameters, resources } = run;
+        let offsets = offsets(&series);
+        let chunk = draws_in_a_chunk(&series, draws);
+        let row = row_bytes(&series);
+        let manifest = Manifest { series, labels, chains, draws: 0, chunk, seed };
+        let body = match &keep.place {
+            Place::Memory => {
+                let rows = (0..chains).map(|_| room(row.saturating_mul(draws)));
+                Body::Memory(rows.collect::<Result<_>>()?)
+            }
+            Place::Summaries => {
+                Body::Summaries((0..chains).map(|_| empty_summary(&manifest.series)).collect())
+            }
+            Place::Disk(path) => Body::Disk(Folder::create(path, &manifest, &parameters)?),
+        };
+        let pending = if let Body::Disk(_) = body { row * chunk } else { 0 };
+        let track = |_| Track {
+            taken: 0,
+            rows: Vec::with_capacity(pending),
+            flushed: 0,
+            flushed_at: Instant::now(),
+        };
+        let store = Store { manifest, offsets, body, parameters, resources };
+        Ok(Self { store, tracks: (0..chains).map(track).collect() })
+    }
+
+    /// Takes the next draw of `chain`: the bytes of each series in turn.
+    pub fn push(&mut self, chain: usize, row: &[u8]) -> Result<()> {
+        let Store { manifest, offsets, body, .. } = &mut self.store;
+        let track = &mut self.tracks[chain];
+        track.taken += 1;
+        match body {
+            Body::Memory(chains) => chains[chain].extend_from_slice(row),
+            Body::Summaries(chains) => {
+                let summary = &mut chains[chain];
+                summary.count = track.taken;
+                let mut numbers = Vec::new();
+                for (at, series) in manifest.series.iter().enumerate() {
+                    series.number.decode(&row[offsets[at]..offsets[at + 1]], &mut numbers);
+                    for (moments, number) in summary.moments[at].iter_mut().zip(numbers.drain(..)) {
+                        moments.add(number, track.taken as f64);
+                    }
+                }
+            }
+            Body::Disk(_) => {
+                track.rows.extend_from_slice(row);
+                let is_full = track.taken.is_multiple_of(manifest.chunk);
+                if is_full || track.flushed_at.elapsed() > PATIENCE {
+                    self.flush(chain)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a chain's last chunk, and commits the draws that every chain has on disk.
+    fn flush(&mut self, chain: usize) -> Result<()> {
+        let Store { manifest, body: Body::Disk(folder), .. } = &mut self.store else {
+            return Ok(());
+        };
+        let track = &mut self.tracks[chain];
+        if track.flushed == track.taken {
+            return Ok(());
+        }
+        folder.write(manifest, chain, (track.taken - 1) / manifest.chunk, &track.rows)?;
+        track.flushed = track.taken;
+        track.flushed_at = Instant::now();
+        if track.taken.is_multiple_of(manifest.chunk) {
+            track.rows.clear();
+        }
+        let common = self.tracks.iter().map(|track| track.flushed).min().unwrap_or(0);
+        if common > manifest.draws {
+            manifest.draws = common;
+            folder.commit(manifest)?;
+        }
+        Ok(())
+    }
+
+    /// The draws that every chain has reached.
+    pub fn finish(mut self) -> Result<Store> {
+        for chain in 0..self.tracks.len() {
+            self.flush(chain)?;
+        }
+        self.store.manifest.draws = self.tracks.iter().map(|track| track.taken).min().unwrap_or(0);
+        Ok(self.store)
+    }
+}

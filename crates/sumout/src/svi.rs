@@ -1,0 +1,196 @@
+//! Setting up stochastic variational inference.
+
+use std::path::Path;
+
+use sumout_ir::Sizes;
+use sumout_model::{Data, Outline, Result, Trace, bind, knowing};
+use sumout_objective::{Estimators, Guide, Optimizer, StepProgram, Traced, Training, kept_outputs};
+use sumout_plan::{MemoryReport, total_bytes, with_buffers};
+use sumout_runtime::{Budget, Resources, forecast};
+
+use crate::checkpoint::Saved;
+use crate::criticism;
+use crate::fit::Fit;
+use crate::settings::resource_settings;
+use crate::store::{KEEP_LESS, Keep, describe_outputs};
+
+/// The settings of stochastic variational inference, from which [`Svi::build`] makes a [`Fit`].
+///
+/// The loss is the negative ELBO. Each discrete site with finitely many values is summed out
+/// exactly: inside the logarithm if only the model has it, and weighted by the guide otherwise.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     let rows = m.plate("rows", ..);
+///     let mean = m.sample("mean", Normal::new(0.0, 1.0));
+///     rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+/// }
+///
+/// let svi = Svi::new(model, AutoDelta::new()).optimizer(Adam::new(0.1)).seed(7);
+/// println!("{}", svi.forecast(&Data::new().size("rows", 1_000_000))?);
+///
+/// let mut fit = svi.build(&Data::new().with("y", [2.0, 4.0]))?;
+/// fit.run(500)?;
+/// assert!((fit.value("mean")?[0] - 2.0).abs() < 1e-3);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Svi<M, G> {
+    model: M,
+    guide: G,
+    training: Training,
+    estimators: Estimators,
+    seed: u64,
+    starts: u64,
+    resources: Resources,
+}
+
+impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
+    /// Inference for `model`, with `guide` as the approximate posterior.
+    pub fn new(model: M, guide: G) -> Self {
+        Self {
+            model,
+            guide,
+            training: Training::default(),
+            estimators: Estimators::default(),
+            seed: 0,
+            starts: 1,
+            resources: Resources::default(),
+        }
+    }
+
+    /// The optimiser. The default is Adam with rate 0.01.
+    pub fn optimizer(mut self, optimizer: impl Into<Optimizer>) -> Self {
+        self.training.optimizer = optimizer.into();
+        self
+    }
+
+    /// Another optimiser for the parameter `name`, and for those whose names start with `name.`,
+    /// such as a layer's. Where several calls of this and of [`Svi::freeze`] cover a parameter, the
+    /// last holds.
+    pub fn optimizer_for(mut self, name: &str, optimizer: impl Into<Optimizer>) -> Self {
+        self.training.exceptions.push((name.into(), Some(optimizer.into())));
+        self
+    }
+
+    /// Holds the parameter `name`, and those whose names start with `name.`, where they are set.
+    /// They get no optimiser state, and their gradients are not computed but reported as 0.
+    pub fn freeze(mut self, name: &str) -> Self {
+        self.training.exceptions.push((name.into(), None));
+        self
+    }
+
+    /// Scales the gradients down wherever their joint Euclidean norm exceeds `bound`.
+    pub fn clip_norm(mut self, bound: f64) -> Self {
+        self.training.clip_norm = Some(bound);
+        self
+    }
+
+    /// Averages the loss over this many draws from the guide, as one more dimension. The default
+    /// is 1.
+    pub fn particles(mut self, particles: usize) -> Self {
+        self.estimators.particles = particles;
+        self
+    }
+
+    /// Uses the exact KL divergence of each site that is normal, log-normal, gamma, beta or
+    /// Dirichlet in both the model and the guide, wherever that leaves the mean of the loss as it
+    /// is.
+    pub fn exact_kl(mut self) -> Self {
+        self.estimators.exact_kl = true;
+        self
+    }
+
+    /// What every random number follows from. The default is 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Starts from the lowest loss among this many random starts; see [`Fit::best_of`].
+    pub fn best_of(self, starts: u64) -> Self {
+        Self { starts, ..self }
+    }
+
+    resource_settings!();
+
+    /// Makes room from the start for `size` positions along the dimension `dim`, so that no later
+    /// data up to that size need more memory.
+    pub fn capacity(mut self, dim: &str, size: usize) -> Self {
+        self.resources.capacities.push((dim.into(), size));
+        self
+    }
+
+    /// What to trace for.
+    fn outline(&self, data: &Data) -> Outline {
+        Outline::of(data).clone().expecting(&self.resources.capacities)
+    }
+
+    fn program(&self, outline: &Outline) -> Result<StepProgram> {
+        let traced = Traced::new(&self.model, &self.guide, self.estimators, outline)?;
+        StepProgram::new(traced, &self.training, self.resources.queues_steps())
+    }
+
+    fn forecast_steps(&self, program: &StepProgram, sizes: &Sizes) -> Result<MemoryReport> {
+        let target = self.resources.target()?;
+        forecast(&program.record.graph, &program.versions, &self.resources, target, sizes)
+    }
+
+    /// The memory that a fit would need, without allocating it. `data` need no inputs: sizes given
+    /// with [`Data::size`] are enough.
+    pub fn forecast(&self, data: &Data) -> Result<MemoryReport> {
+        let program = self.program(&self.outline(data))?;
+        let sizes = bind::sizes(&program.record, Outline::of(data))?;
+        self.forecast_steps(&program, &sizes)
+    }
+
+    /// Like [`Svi::forecast`], with `draws` from the guide kept as `keep` says, and any criticism
+    /// that it announces. It refuses what would not meet the budget.
+    pub fn forecast_draws(&self, data: &Data, draws: usize, keep: &Keep) -> Result<MemoryReport> {
+        let program = self.program(&self.outline(data))?;
+        let StepProgram { record, objective, .. } = &program;
+        let sizes = bind::sizes(record, Outline::of(data))?;
+        let steps = self.forecast_steps(&program, &sizes)?;
+
+        let mut graph = record.graph.clone();
+        let kept = kept_outputs(objective, record, &mut graph, keep.names(), &|_, _| true)?;
+        let series = describe_outputs(&kept, &graph, &sizes, self.resources.precision);
+        let mut buffers = keep.buffers(&series, 1, draws);
+        if keep.expects_criticism() {
+            let held = steps.peak_bytes.saturating_add(total_bytes(&buffers));
+            let spare = self.resources.spare(held);
+            buffers.extend(criticism::forecast(objective, record, &sizes, draws, spare));
+        }
+        let report = with_buffers(steps, &buffers, total_bytes(&buffers));
+        Budget::new(self.resources.budget).admit(&report, KEEP_LESS)?;
+        Ok(report)
+    }
+
+    /// Traces the model and the guide, checks them against `data`, and allocates all that the fit
+    /// will use.
+    pub fn build(&self, data: &Data) -> Result<Fit> {
+        let outline = self.outline(data);
+        let program = self.program(&outline)?;
+        let mut fit = Fit::new(program, outline, self.resources.clone(), data, self.seed)?;
+        if self.starts != 1 {
+            fit.best_of(self.starts, |_, _| Ok(()))?;
+        }
+        Ok(fit)
+    }
+
+    /// Builds the fit that [`Fit::save`] wrote to `path`. With the same model, guide, settings and
+    /// data, it goes on bit for bit as the saved one would have.
+    pub fn resume(&self, path: impl AsRef<Path>, data: &Data) -> Result<Fit> {
+        let saved = Saved::read(path.as_ref())?;
+        let outline = saved.outline()?;
+        let mut program = self.program(&outline)?;
+        // A speculative version that the saved fit had given up stays given up.
+        let given_up = program.versions.len().saturating_sub(saved.versions()?.max(1));
+        program.versions.drain(..given_up);
+        let resources = saved.resources(&self.resources, &program.record.graph)?;
+        let data = knowing(data, &saved.labels()?);
+        Fit::new(program, outline, resources, &data, self.seed)?.restore(&saved)
+    }
+}
