@@ -16,35 +16,35 @@
 //! let plan = Planner::new(graph, vec![vec![total]], target).plan(&shapes, &[]);
 //! assert!(plan.work_bytes() < 10_000, "the million terms are never stored");
 //! ```
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `planner/` | Calls the passes in order, and searches for pieces that meet a budget |
+//! | `schedule/` | The passes that decide what is computed, and in which order |
+//! | `place/` | The passes that decide where each value lies |
+//! | `tasks/` | What the passes work on |
+//! | `plan/` | The finished [`Plan`]: its parts, its memory, and [`Plan::verify`] |
+//! | `executor/` | The [`Executor`] trait, and the bookkeeping that executors share |
+//!
+//! A new pass is a file in `schedule/` or `place/`, a call in `planner/mod.rs`, and a file of
+//! snapshots in `tests/passes/`.
 
-mod budget;
 mod executor;
-mod machine;
 mod pack;
-mod partition;
-mod pieces;
 mod place;
 mod plan;
 mod planner;
-mod recompute;
-mod recurrences;
-mod reference;
-mod regions;
 mod report;
-mod shapes;
-mod slabs;
-mod target;
+mod schedule;
 mod tasks;
 pub mod text;
-mod tiling;
 
-pub use executor::{Activity, Executor, LoadError, PlanId, RegionTime, Source};
-pub use machine::Machine;
-pub use pack::{pack, pack_in_pools};
-pub use plan::{Buffer, Instruction, Loop, Place, Plan, Region, Step, View, Window, Work};
-pub use planner::{Planner, Split};
-pub use reference::Reference;
+pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Reference, RegionTime, Source};
+pub use pack::{Claim, Span, pack, pack_in_pools};
+pub use plan::{
+    Buffer, Footprint, Hardware, Instruction, LANES, LOOKUP_ROWS, Layout, Loop, Operand,
+    PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place, Plan, Region, Rule, Shapes,
+    Split, Step, Target, TargetKind, VerifyError, View, Window, Work,
+};
+pub use planner::Planner;
 pub use report::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};
-pub use shapes::{LANES, Layout, Shapes};
-pub use target::{Footprint, Hardware, Target, TargetKind};
-pub use tiling::{LOOKUP_ROWS, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS};

@@ -1,39 +1,78 @@
-//! Turns lifetimes into offsets.
+//! Turns lifetimes into offsets, for buffers in an arena and for tiles in scratch.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Something that needs `len` elements from the first moment of its life to the last.
-pub type Claim = ((usize, usize), usize);
+/// Claims of fewer elements have a pool of their own.
+const SHORT_CLAIM: usize = 1024;
+
+/// A stretch of moments, such as the regions of a plan, that includes both its ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The first moment.
+    pub first: usize,
+    /// The last moment.
+    pub last: usize,
+}
+
+impl Span {
+    /// One moment alone.
+    pub fn at(moment: usize) -> Self {
+        Self { first: moment, last: moment }
+    }
+}
+
+/// A need for memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    /// When it is needed.
+    pub life: Span,
+    /// How many elements.
+    pub len: usize,
+}
+
+impl From<((usize, usize), usize)> for Claim {
+    fn from(((first, last), len): ((usize, usize), usize)) -> Self {
+        Self { life: Span { first, last }, len }
+    }
+}
 
 /// Offsets at which claims that are live together never overlap, and the room that they take.
-pub fn pack(claims: &[Claim]) -> (Vec<usize>, usize) {
+pub fn pack(claims: &[impl Copy + Into<Claim>]) -> (Vec<usize>, usize) {
+    let claim = |at: usize| -> Claim { claims[at].into() };
     let mut order: Vec<usize> = (0..claims.len()).collect();
-    order.sort_by_key(|&at| (claims[at].0.0, std::cmp::Reverse(claims[at].1)));
-    let mut offsets = vec![0; claims.len()];
+    order.sort_by_key(|&at| (claim(at).life.first, Reverse(claim(at).len)));
+    let mut offsets: Vec<usize> = vec![0; claims.len()];
     let mut holes = Holes::default();
+    // The live claims, each after its last moment.
     let mut live: BTreeSet<(usize, usize)> = BTreeSet::new();
     for at in order {
-        let ((first, last), len) = claims[at];
-        while let Some(&(_, dead)) = live.first().filter(|entry| entry.0 < first) {
+        let Claim { life, len } = claim(at);
+        while let Some(&(last, dead)) = live.first()
+            && last < life.first
+        {
             live.pop_first();
-            holes.give(offsets[dead], claims[dead].1);
+            holes.give(offsets[dead], claim(dead).len);
         }
         offsets[at] = holes.take(len);
-        live.insert((last, at));
+        live.insert((life.last, at));
     }
     (offsets, holes.end)
 }
 
 /// Like [`pack`], with short claims kept apart, so that they cannot split the holes of long ones.
-pub fn pack_in_pools(claims: &[Claim]) -> (Vec<usize>, usize) {
-    const SHORT: usize = 1024;
+pub fn pack_in_pools(claims: &[impl Copy + Into<Claim>]) -> (Vec<usize>, usize) {
+    let claim = |at: usize| -> Claim { claims[at].into() };
     let (short, long): (Vec<usize>, Vec<usize>) =
-        (0..claims.len()).partition(|&at| claims[at].1 < SHORT);
-    let mut offsets = vec![0; claims.len()];
-    let mut end = 0usize;
+        (0..claims.len()).partition(|&at| claim(at).len < SHORT_CLAIM);
+    let mut offsets: Vec<usize> = vec![0; claims.len()];
+    let mut end: usize = 0;
     for pool in [short, long] {
-        let (own, len) = pack(&pool.iter().map(|&at| claims[at]).collect::<Vec<_>>());
-        pool.into_iter().zip(own).for_each(|(at, offset)| offsets[at] = end.saturating_add(offset));
+        let pooled: Vec<Claim> = pool.iter().map(|&at| claim(at)).collect();
+        let (offsets_in_pool, len) = pack(&pooled);
+        for (at, offset) in pool.into_iter().zip(offsets_in_pool) {
+            offsets[at] = end.saturating_add(offset);
+        }
         end = end.saturating_add(len);
     }
     (offsets, end)
@@ -42,21 +81,25 @@ pub fn pack_in_pools(claims: &[Claim]) -> (Vec<usize>, usize) {
 /// The most that is claimed at one moment.
 pub(crate) fn largest_live_set(claims: impl Iterator<Item = Claim>) -> usize {
     let mut changes: BTreeMap<usize, i128> = BTreeMap::new();
-    for ((first, last), len) in claims {
-        *changes.entry(first).or_default() += len as i128;
-        *changes.entry(last + 1).or_default() -= len as i128;
+    for Claim { life, len } in claims {
+        *changes.entry(life.first).or_default() += len as i128;
+        *changes.entry(life.last + 1).or_default() -= len as i128;
     }
-    let live = changes.values().scan(0, |live: &mut i128, change| {
-        *live += change;
-        Some(*live)
-    });
-    usize::try_from(live.max().unwrap_or(0)).unwrap_or(usize::MAX)
+    let mut live: i128 = 0;
+    let mut most: i128 = 0;
+    for change in changes.into_values() {
+        live += change;
+        most = most.max(live);
+    }
+    usize::try_from(most).unwrap_or(usize::MAX)
 }
 
 /// Free stretches, merged with their neighbours.
 #[derive(Default)]
 struct Holes {
+    /// The length of the hole at each start.
     by_start: BTreeMap<usize, usize>,
+    /// The length and the start of each hole.
     by_len: BTreeSet<(usize, usize)>,
     end: usize,
 }
@@ -70,17 +113,18 @@ impl Holes {
 
     /// Removes the hole that ends at `end`, and returns where it started.
     fn remove_before(&mut self, end: usize) -> Option<usize> {
-        let (&start, _) = self
-            .by_start
-            .range(..end)
-            .next_back()
-            .filter(|(start, len)| start.saturating_add(**len) == end)?;
-        self.remove(start).map(|_| start)
+        let (&start, &len) = self.by_start.range(..end).next_back()?;
+        if start.saturating_add(len) != end {
+            return None;
+        }
+        self.remove(start);
+        Some(start)
     }
 
     fn give(&mut self, start: usize, len: usize) {
         let end = start.saturating_add(len);
-        let end = end.saturating_add(self.remove(end).unwrap_or(0));
+        let hole_after = self.remove(end);
+        let end = end.saturating_add(hole_after.unwrap_or(0));
         let start = self.remove_before(start).unwrap_or(start);
         if end > start {
             self.by_start.insert(start, end - start);
@@ -113,15 +157,16 @@ mod tests {
         for _ in 0..200 {
             let mut claim = |_| {
                 let first = rng.random_range(0..30);
-                ((first, first + rng.random_range(0..8)), rng.random_range(1..50))
+                let life = Span { first, last: first + rng.random_range(0..8) };
+                Claim { life, len: rng.random_range(1..50) }
             };
             let claims: Vec<Claim> = (0..40).map(&mut claim).collect();
             let (offsets, room) = pack(&claims);
             assert!(room >= largest_live_set(claims.iter().copied()));
-            for (a, &(life_a, len_a)) in claims.iter().enumerate() {
+            for (a, &Claim { life: life_a, len: len_a }) in claims.iter().enumerate() {
                 assert!(offsets[a] + len_a <= room);
-                for (b, &(life_b, len_b)) in claims[..a].iter().enumerate() {
-                    let together = life_a.0 <= life_b.1 && life_b.0 <= life_a.1;
+                for (b, &Claim { life: life_b, len: len_b }) in claims[..a].iter().enumerate() {
+                    let together = life_a.first <= life_b.last && life_b.first <= life_a.last;
                     let overlap =
                         offsets[a] < offsets[b] + len_b && offsets[b] < offsets[a] + len_a;
                     assert!(!(together && overlap));

@@ -1,17 +1,34 @@
 //! The memory report: where every byte of a plan goes.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::panic::Location;
 
-use sumout_ir::{DimId, NodeId, Role, Sizes};
-
 use crate::text::{amount, extents, table};
-use crate::{Buffer, Plan};
 
 /// The most buffers that the table lists one by one.
 const ROWS_SHOWN: usize = 16;
 
 /// Why a buffer exists.
+///
+/// ```
+/// use sumout::BufferRole;
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     let rows = m.plate("rows", ..);
+///     let mean = m.sample("mean", Normal::new(0.0, 10.0));
+///     rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+/// }
+///
+/// let data = Data::new().with("y", vec![0.5; 100_000]);
+/// let report = Svi::new(model, AutoNormal::new()).forecast(&data)?;
+///
+/// // The data take 4 bytes a row, and the gradient needs nothing of their size.
+/// assert!(report.bytes(BufferRole::Data) >= 400_000);
+/// assert!(report.bytes(BufferRole::Saved) < 1_000);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum BufferRole {
@@ -49,6 +66,27 @@ impl fmt::Display for BufferRole {
 }
 
 /// One buffer of a [`MemoryReport`].
+///
+/// ```
+/// use sumout::BufferRole;
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     let rows = m.plate("rows", ..);
+///     let mean = m.sample("mean", Normal::new(0.0, 10.0));
+///     rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+/// }
+///
+/// let data = Data::new().with("y", vec![0.5; 100_000]);
+/// let report = Svi::new(model, AutoNormal::new()).forecast(&data)?;
+///
+/// let largest = &report.buffers[0];
+/// assert_eq!(largest.site, "y");
+/// assert_eq!(largest.role, BufferRole::Data);
+/// assert_eq!(largest.dims, [("rows".to_string(), 100_000)]);
+/// assert_eq!(largest.bytes, 400_000);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BufferReport {
@@ -68,13 +106,34 @@ pub struct BufferReport {
 ///
 /// Intermediates that are never needed together share memory, so the peak is less than the sum of
 /// the buffers.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     let rows = m.plate("rows", ..);
+///     let mean = m.sample("mean", Normal::new(0.0, 10.0));
+///     rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+/// }
+///
+/// let data = Data::new().with("y", vec![0.5; 100_000]);
+/// let svi = Svi::new(model, AutoNormal::new());
+/// let forecast = svi.forecast(&data)?; // reserves nothing
+/// println!("{forecast}");
+///
+/// let mut fit = svi.build(&data)?;
+/// fit.run(10)?;
+/// assert_eq!(fit.memory().peak_bytes, forecast.peak_bytes);
+/// assert!(fit.memory().in_use_bytes <= fit.memory().reserved_bytes);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryReport {
     /// Every buffer, largest first.
     pub buffers: Vec<BufferReport>,
-    /// The most that a step can need, at the largest sizes that the plan has room for, and even if it
-    /// must give up a shortcut.
+    /// The most that a step can need, at the largest sizes that the plan has room for, and even
+    /// if it must give up a shortcut.
     pub peak_bytes: usize,
     /// The most that a step needs at the current sizes.
     pub in_use_bytes: usize,
@@ -84,116 +143,6 @@ pub struct MemoryReport {
     pub pieces: Vec<(String, usize)>,
 }
 
-impl Plan {
-    fn input_elements(&self, size: impl Fn(DimId) -> usize) -> usize {
-        let len = |input| self.shapes.layout_with(&self.graph.input(input).order, &size).len;
-        self.graph.input_ids().map(len).fold(0, usize::saturating_add)
-    }
-
-    /// The bytes of the inputs and the work together.
-    pub fn peak_bytes(&self) -> usize {
-        self.target
-            .bytes(self.input_elements(|dim| self.shapes.capacity[dim]))
-            .saturating_add(self.work_bytes())
-    }
-
-    /// For each region, the bytes of the live buffers that are saved for the adjoint, and of the others.
-    pub fn live_bytes(&self) -> Vec<[usize; 2]> {
-        let regions = self.regions().count();
-        let mut changes = vec![[0usize; 2]; regions + 2];
-        for Buffer { layout, life, saved, .. } in &self.buffers {
-            let bytes = self.target.bytes(layout.len);
-            let kind = usize::from(!saved);
-            changes[life.0][kind] = changes[life.0][kind].wrapping_add(bytes);
-            changes[life.1 + 1][kind] = changes[life.1 + 1][kind].wrapping_sub(bytes);
-        }
-        let running = changes.into_iter().scan([0usize; 2], |live, change| {
-            *live = [0, 1].map(|kind| live[kind].wrapping_add(change[kind]));
-            Some(*live)
-        });
-        running.take(regions).collect()
-    }
-
-    /// The report for a fit whose current sizes are `sizes`, or a forecast if there is no fit yet.
-    pub fn report(&self, sizes: Option<&Sizes>) -> MemoryReport {
-        let graph = &self.graph;
-        let row =
-            |node: NodeId, role: BufferRole, dims: Vec<(DimId, usize)>, len: usize| BufferReport {
-                site: graph.origin_of(node).site.as_deref().unwrap_or_default().into(),
-                location: graph.origin_of(node).location,
-                role,
-                dims: dims
-                    .into_iter()
-                    .map(|(dim, size)| (graph.dim_name(dim).into(), size))
-                    .collect(),
-                bytes: self.target.bytes(len),
-            };
-        let inputs = graph.input_ids().map(|id| graph.input(id)).map(|input| {
-            let role = match input.role {
-                Role::Data => BufferRole::Data,
-                Role::Parameter => BufferRole::Parameter,
-                Role::Optimiser | Role::Setting => BufferRole::Optimiser,
-            };
-            let dims = input.order.iter().map(|&dim| (dim, self.shapes.capacity[dim])).collect();
-            BufferReport {
-                site: input.name.to_string(),
-                ..row(input.node, role, dims, self.shapes.layout(&input.order).len)
-            }
-        });
-        let intermediates =
-            self.buffers.iter().map(|Buffer { node, layout, extents, saved, .. }| {
-                let role = if *saved { BufferRole::Saved } else { BufferRole::Scratch };
-                row(*node, role, layout.dims().zip(extents.iter().copied()).collect(), layout.len)
-            });
-        let tiles = self.target.bytes(self.scratch_len.saturating_mul(self.threads));
-        let partials = self.partials_len.saturating_mul(size_of::<f64>());
-        let packed = self.target.bytes(self.packed_len);
-        let shared =
-            [("(tiles)", tiles), ("(partial sums)", partials), ("(matrix products)", packed)]
-                .into_iter()
-                .filter(|entry| entry.1 > 0)
-                .map(|(site, bytes)| BufferReport {
-                    site: site.into(),
-                    location: None,
-                    role: BufferRole::Scratch,
-                    dims: Vec::new(),
-                    bytes,
-                });
-        let mut buffers: Vec<BufferReport> = inputs.chain(intermediates).chain(shared).collect();
-        buffers.sort_by_key(|buffer| (std::cmp::Reverse(buffer.bytes), buffer.role));
-
-        let current = sizes.unwrap_or(&self.shapes.capacity);
-        let live = self.largest_live_set(|buffer| {
-            let dims: Vec<DimId> = buffer.layout.dims().collect();
-            let room = &buffer.extents;
-            let extent = |dim: DimId| {
-                dims.iter()
-                    .position(|&own| own == dim)
-                    .map_or(1, |axis| room[axis])
-                    .min(current[dim])
-            };
-            self.shapes.layout_with(&dims, extent).len
-        });
-        let elements = live.saturating_add(self.input_elements(|dim| current[dim]));
-        MemoryReport {
-            buffers,
-            peak_bytes: self.peak_bytes(),
-            in_use_bytes: self
-                .target
-                .bytes(elements)
-                .saturating_add(tiles)
-                .saturating_add(partials)
-                .saturating_add(packed),
-            reserved_bytes: sizes.map_or(0, |_| self.peak_bytes()),
-            pieces: self
-                .splits
-                .iter()
-                .map(|split| (graph.dim_name(split.dim).into(), split.piece))
-                .collect(),
-        }
-    }
-}
-
 /// A buffer that lies outside any plan.
 pub fn host_buffer(
     site: &str,
@@ -201,7 +150,7 @@ pub fn host_buffer(
     dims: Vec<(String, usize)>,
     element_bytes: usize,
 ) -> BufferReport {
-    let bytes = dims.iter().fold(element_bytes, |bytes, dim| bytes.saturating_mul(dim.1));
+    let bytes = dims.iter().map(|&(_, size)| size).fold(element_bytes, usize::saturating_mul);
     BufferReport { site: site.into(), location: None, role, dims, bytes }
 }
 
@@ -217,10 +166,28 @@ pub fn with_buffers(
     rise: usize,
 ) -> MemoryReport {
     report.buffers.extend_from_slice(buffers);
-    report.buffers.sort_by_key(|buffer| (std::cmp::Reverse(buffer.bytes), buffer.role));
+    sort_largest_first(&mut report.buffers);
     report.peak_bytes = report.peak_bytes.saturating_add(rise);
     report.in_use_bytes = report.in_use_bytes.saturating_add(rise);
     report
+}
+
+pub(crate) fn sort_largest_first(buffers: &mut [BufferReport]) {
+    buffers.sort_by_key(|buffer| (Reverse(buffer.bytes), buffer.role));
+}
+
+impl BufferReport {
+    /// Its row of the table.
+    fn cells(&self) -> Vec<String> {
+        let source = self.location.map(|at| format!("{}:{}", at.file(), at.line()));
+        vec![
+            amount(self.bytes),
+            self.site.clone(),
+            self.role.to_string(),
+            extents(&self.dims),
+            source.unwrap_or_default(),
+        ]
+    }
 }
 
 impl MemoryReport {
@@ -233,36 +200,19 @@ impl MemoryReport {
 /// The alternate form, `{:#}`, lists every buffer.
 impl fmt::Display for MemoryReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shown, rest) = self.buffers.split_at(self.buffers.len().min(if f.alternate() {
-            usize::MAX
-        } else {
-            ROWS_SHOWN
-        }));
-        let cells = |buffer: &BufferReport| {
-            let source = buffer
-                .location
-                .map(|at| format!("{}:{}", at.file(), at.line()))
-                .unwrap_or_default();
-            [
-                amount(buffer.bytes),
-                buffer.site.clone(),
-                buffer.role.to_string(),
-                extents(&buffer.dims),
-                source,
-            ]
-        };
-        let left_out = (!rest.is_empty())
-            .then(|| vec![amount(total_bytes(rest)), format!("in {} more buffers", rest.len())]);
-        table(
-            f,
-            &[">bytes", "site", "role", "dimensions", "source"],
-            shown.iter().map(|buffer| cells(buffer).into()).chain(left_out),
-        )?;
+        let most_shown = if f.alternate() { usize::MAX } else { ROWS_SHOWN };
+        let (shown, rest) = self.buffers.split_at(self.buffers.len().min(most_shown));
+        let mut rows: Vec<Vec<String>> = shown.iter().map(BufferReport::cells).collect();
+        if !rest.is_empty() {
+            rows.push(vec![amount(total_bytes(rest)), format!("in {} more buffers", rest.len())]);
+        }
+        table(f, &[">bytes", "site", "role", "dimensions", "source"], rows)?;
         for (dim, piece) in &self.pieces {
             writeln!(f, "`{dim}` is taken {piece} at a time to meet the budget")?;
         }
-        let [peak, in_use, reserved] =
-            [self.peak_bytes, self.in_use_bytes, self.reserved_bytes].map(amount);
+        let peak = amount(self.peak_bytes);
+        let in_use = amount(self.in_use_bytes);
+        let reserved = amount(self.reserved_bytes);
         write!(f, "peak {peak}; in use {in_use} of {reserved} reserved")
     }
 }

@@ -1,6 +1,6 @@
 //! How reports print.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use bytesize::ByteSize;
 
@@ -14,14 +14,14 @@ pub fn extents(dims: &[(String, usize)]) -> String {
     dims.iter().map(|(name, size)| format!("{name} {size}")).collect::<Vec<_>>().join(" × ")
 }
 
-/// Writes aligned columns. A heading that starts with `>` aligns to the right, and the last cell of a
-/// short row runs on.
+/// Writes aligned columns. A heading that starts with `>` aligns to the right, and the last cell
+/// of a short row runs on.
 pub fn table(
     f: &mut fmt::Formatter<'_>,
     headings: &[&str],
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> fmt::Result {
-    let header =
+    let header: Vec<String> =
         headings.iter().map(|heading| heading.trim_start_matches('>').to_owned()).collect();
     let rows: Vec<Vec<String>> = std::iter::once(header).chain(rows).collect();
     let width = |column: usize| {
@@ -29,16 +29,16 @@ pub fn table(
         cells.map(|row| row[column].chars().count()).max().unwrap_or(0)
     };
     let widths: Vec<usize> = (0..headings.len()).map(width).collect();
-    let aligned =
-        |((cell, heading), &width): ((&String, &&str), &usize)| match heading.starts_with('>') {
-            true => format!("{cell:>width$}  "),
-            false => format!("{cell:width$}  "),
-        };
-    rows.iter().try_for_each(|row| {
-        writeln!(
-            f,
-            "{}",
-            row.iter().zip(headings).zip(&widths).map(aligned).collect::<String>().trim_end()
-        )
-    })
+    for row in &rows {
+        let mut line = String::new();
+        for ((cell, heading), &width) in row.iter().zip(headings).zip(&widths) {
+            if heading.starts_with('>') {
+                write!(line, "{cell:>width$}  ")?;
+            } else {
+                write!(line, "{cell:width$}  ")?;
+            }
+        }
+        writeln!(f, "{}", line.trim_end())?;
+    }
+    Ok(())
 }

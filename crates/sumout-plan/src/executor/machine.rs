@@ -1,0 +1,218 @@
+//! The bookkeeping that all executors share.
+
+use sumout_ir::random::Key;
+use sumout_ir::{DimId, Graph, InputId, Role, Sizes};
+
+use super::interface::{Activity, Executor, LoadError, PlanId, RegionTime, Source};
+use crate::plan::{Layout, Plan, Shapes, Target};
+
+/// An executor with its current sizes.
+pub struct Machine {
+    executor: Box<dyn Executor>,
+    shapes: Shapes,
+    inputs: Vec<Reserved>,
+    sizes: Sizes,
+    /// For each loaded plan, whether its phase 0 has seen the current data.
+    prepared: Vec<bool>,
+}
+
+/// The room that the executor has for an input.
+#[derive(Clone)]
+struct Reserved {
+    input: InputId,
+    /// That of the shapes, unless a change of shapes has failed halfway.
+    layout: Layout,
+}
+
+impl Machine {
+    /// Makes room for every input of `graph`.
+    pub fn new(
+        executor: Box<dyn Executor>,
+        graph: &Graph,
+        shapes: Shapes,
+        sizes: Sizes,
+    ) -> Result<Self, LoadError> {
+        assert!(sizes.fit_in(&shapes.capacity));
+        let mut this = Self { executor, shapes, inputs: Vec::new(), sizes, prepared: Vec::new() };
+        this.adapt(graph)?;
+        Ok(this)
+    }
+
+    /// Follows a graph that adds fixed dimensions and inputs to the last one, or drops those again.
+    /// Only plans of that graph may run meanwhile.
+    pub fn adapt(&mut self, graph: &Graph) -> Result<(), LoadError> {
+        self.shapes = self.shapes.adapted(graph);
+        self.sizes = Sizes::new(graph, |dim| self.sizes[dim]);
+        let kept = self.inputs.len().min(graph.input_ids().count());
+        for dropped in self.inputs.split_off(kept) {
+            self.executor.release(dropped.input);
+        }
+        for input in graph.input_ids().skip(kept) {
+            let layout = self.shapes.layout(&graph.input(input).order);
+            self.reserve(graph, input, &layout)?;
+            self.inputs.push(Reserved { input, layout });
+        }
+        self.executor.settle()
+    }
+
+    fn reserve(&mut self, graph: &Graph, input: InputId, layout: &Layout) -> Result<(), LoadError> {
+        let declared = graph.input(input);
+        self.executor.reserve(input, layout, graph[declared.node].ty, declared.role)
+    }
+
+    /// See [`Executor::fault`].
+    pub fn fault(&self) -> Option<&str> {
+        self.executor.fault()
+    }
+
+    /// See [`Executor::take_times`].
+    pub fn take_times(&mut self, plan: PlanId, keeps_timing: bool) -> Option<Vec<RegionTime>> {
+        self.executor.take_times(plan, keeps_timing)
+    }
+
+    /// See [`Executor::activity`].
+    pub fn activity(&self) -> Activity {
+        self.executor.activity()
+    }
+
+    /// What to plan for.
+    pub fn target(&self) -> Target {
+        self.executor.target()
+    }
+
+    /// The capacities.
+    pub fn shapes(&self) -> &Shapes {
+        &self.shapes
+    }
+
+    /// The current sizes.
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
+    /// Changes the sizes within the capacities. Inputs that have a changed dimension must be
+    /// written again.
+    pub fn resize(&mut self, sizes: &Sizes) {
+        assert!(sizes.fit_in(&self.shapes.capacity));
+        self.sizes.assign(sizes);
+        self.prepared.fill(false);
+    }
+
+    /// Changes the capacities, keeping the inputs. Every plan is dropped first.
+    pub fn reshape(&mut self, graph: &Graph, shapes: Shapes) -> Result<(), LoadError> {
+        assert!(self.sizes.fit_in(&shapes.capacity));
+        while !self.prepared.is_empty() {
+            self.pop();
+        }
+        let room_for =
+            |input: InputId| Reserved { input, layout: shapes.layout(&graph.input(input).order) };
+        let wanted: Vec<Reserved> = graph.input_ids().map(room_for).collect();
+        let changed: Vec<Reserved> = wanted
+            .iter()
+            .filter(|room| room.layout != self.inputs[room.input.index()].layout)
+            .cloned()
+            .collect();
+        if self.target().hardware().is_none() {
+            for room in changed {
+                self.relocate(graph, &[room])?;
+            }
+        } else if !changed.is_empty() {
+            // On a GPU the inputs share one allocation, and so move together.
+            self.relocate(graph, &wanted)?;
+        }
+        self.shapes = shapes;
+        Ok(())
+    }
+
+    /// Moves inputs into new room. If that is refused, they go back into room like the old.
+    fn relocate(&mut self, graph: &Graph, new: &[Reserved]) -> Result<(), LoadError> {
+        let elements: Vec<Vec<f64>> =
+            new.iter().map(|room| self.input(graph, room.input)).collect();
+        let outcome = self.make_room(graph, new);
+        if outcome.is_ok() {
+            for room in new {
+                self.inputs[room.input.index()] = room.clone();
+            }
+        } else {
+            let old: Vec<Reserved> =
+                new.iter().map(|room| self.inputs[room.input.index()].clone()).collect();
+            self.make_room(graph, &old)?;
+        }
+        for (room, elements) in new.iter().zip(elements) {
+            self.write(graph, room.input, &|at| elements[at]);
+        }
+        outcome
+    }
+
+    fn make_room(&mut self, graph: &Graph, rooms: &[Reserved]) -> Result<(), LoadError> {
+        for room in rooms {
+            self.reserve(graph, room.input, &room.layout)?;
+        }
+        self.executor.settle()
+    }
+
+    /// Sets an input from elements in its declared order.
+    pub fn write(&mut self, graph: &Graph, input: InputId, source: Source) {
+        let declared = graph.input(input);
+        self.executor.write(input, &declared.order, &self.sizes, source);
+        if declared.role == Role::Data {
+            self.prepared.fill(false);
+        }
+    }
+
+    /// An input's elements in its declared order.
+    pub fn input(&self, graph: &Graph, input: InputId) -> Vec<f64> {
+        let order = &graph.input(input).order;
+        let mut values = Vec::with_capacity(self.sizes.count(order));
+        self.executor.read_input(input, order, &self.sizes, &mut |value| values.push(value));
+        values
+    }
+
+    /// Loads a plan that was made for these shapes. A debug build verifies it first.
+    pub fn push(&mut self, plan: &Plan) -> Result<PlanId, LoadError> {
+        assert!(plan.shapes == self.shapes);
+        plan.debug_verify();
+        self.executor.push(plan)?;
+        self.prepared.push(false);
+        Ok(self.prepared.len() - 1)
+    }
+
+    /// Drops the plan that was loaded last.
+    pub fn pop(&mut self) {
+        self.executor.pop();
+        self.prepared.pop();
+    }
+
+    /// Runs one of the planner's phases.
+    pub fn run(&mut self, plan: PlanId, phase: usize, key: Key) {
+        if !self.prepared[plan] {
+            self.executor.run(plan, 0, &self.sizes, key);
+            self.prepared[plan] = true;
+        }
+        self.executor.run(plan, phase + 1, &self.sizes, key);
+    }
+
+    /// The sum of an output over `dims`, in f64.
+    pub fn total(&self, plan: PlanId, output: usize, dims: &[DimId]) -> f64 {
+        self.executor.total(plan, output, dims, &self.sizes)
+    }
+
+    /// Visits an output's elements in row-major `order`.
+    pub fn visit(&self, plan: PlanId, output: usize, order: &[DimId], mut visit: impl FnMut(f64)) {
+        self.executor.read(plan, output, order, &self.sizes, &mut visit);
+    }
+
+    /// An output without dimensions.
+    pub fn scalar(&self, plan: PlanId, output: usize) -> f64 {
+        let mut scalar = f64::NAN;
+        self.executor.read(plan, output, &[], &self.sizes, &mut |value| scalar = value);
+        scalar
+    }
+
+    /// An output's elements in row-major `order`.
+    pub fn output(&self, plan: PlanId, output: usize, order: &[DimId]) -> Vec<f64> {
+        let mut values = Vec::with_capacity(self.sizes.count(order));
+        self.visit(plan, output, order, |value| values.push(value));
+        values
+    }
+}

@@ -1,0 +1,78 @@
+//! Room for the results that no one tile completes. Each chunk adds up its own part in f64.
+
+use sumout_ir::{DimId, Op};
+
+use super::context::Context;
+use crate::plan::{LOOKUP_ROWS, Layout};
+use crate::tasks::TaskId;
+
+/// The f64s in a cache line.
+const LINE: usize = 8;
+
+/// The partial results of one chunk.
+pub(super) struct Partials {
+    /// For each member, its `Instruction::partial`.
+    pub of_members: Vec<Option<(usize, Layout)>>,
+    pub len: usize,
+}
+
+impl Partials {
+    pub fn new(context: &Context) -> Self {
+        let mut of_members = Vec::with_capacity(context.members.len());
+        let mut len: usize = 0;
+        for &task in context.members {
+            if needs_partials(context, task) {
+                let layout = side_by_side(context, task).unwrap_or_else(|| dense(context, task));
+                let start = len;
+                len = len.saturating_add(layout.len);
+                of_members.push(Some((start, layout)));
+            } else {
+                of_members.push(None);
+            }
+        }
+        // Different threads write neighbouring chunks, which must not share a cache line.
+        Self { of_members, len: len.saturating_add(LINE - 1) / LINE * LINE }
+    }
+}
+
+fn needs_partials(context: &Context, task: TaskId) -> bool {
+    let tasks = context.tasks;
+    if !context.target.is_fused() || tasks.op(task).is_none() || tasks.adds_in_place(task) {
+        return false;
+    }
+    let is_complete_in_tile = context.shapes.innermost(&context.unstepped(&tasks[task].dims))
+        == context.dim
+        && context.dim.is_none_or(|dim| tasks.keeps(task, dim))
+        && context.slab.is_none_or(|slab| tasks.keeps(task, slab.dim));
+    !is_complete_in_tile
+}
+
+/// The layout in the usual order of dimensions.
+fn dense(context: &Context, task: TaskId) -> Layout {
+    let tasks = context.tasks;
+    let extent = |dim: DimId| {
+        if tasks.keeps(task, dim) { context.extent(dim) } else { context.shapes.capacity[dim] }
+    };
+    context.shapes.partials_layout(&context.unstepped(&tasks[task].dims), extent)
+}
+
+/// For a scatter of short vectors on the CPU, a layout in which each adds to neighbouring cells.
+fn side_by_side(context: &Context, task: TaskId) -> Option<Layout> {
+    let tasks = context.tasks;
+    let Some(Op::Scatter { into, .. }) = tasks.op(task) else { return None };
+    let &[short] = &context.unstepped(&tasks[task].dims).without(into)[..] else { return None };
+    let &[into] = &into[..] else { return None };
+    let width = tasks.graph.fixed_size(short)?;
+    let is_whole = context.extent(short) == width
+        && Some(short) != context.dim
+        && context.slab.is_none_or(|slab| slab.dim != short);
+    let index = tasks[task].args()[1];
+    let shares_index = !tasks[index].dims.has(short);
+    if !is_whole || !shares_index || width < LOOKUP_ROWS || context.target.hardware().is_some() {
+        return None;
+    }
+    Some(Layout {
+        axes: [(into, width), (short, 1)].into_iter().collect(),
+        len: context.shapes.capacity[into].max(1).saturating_mul(width),
+    })
+}

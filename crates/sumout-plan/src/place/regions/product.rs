@@ -1,0 +1,79 @@
+//! Lays out a region that is one matrix product.
+
+use sumout_ir::Dims;
+
+use super::context::{Context, LocalViews, Needs};
+use crate::plan::{
+    Instruction, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Region, View, WIDEST_PANEL,
+};
+use crate::tasks::{Piece, TaskId};
+
+/// The dimensions of a product, by what they are to its matrices.
+struct Sides {
+    /// Those that the right factor lacks.
+    rows: Dims,
+    /// Those that the left factor lacks.
+    columns: Dims,
+    /// Those that are summed.
+    terms: Dims,
+}
+
+impl Sides {
+    fn of(instruction: &Instruction) -> Self {
+        let lacking = |view: &View| -> Dims {
+            let dims = instruction.loop_dims.iter().copied();
+            dims.filter(|&dim| view.layout.stride(dim) == 0).collect()
+        };
+        Self {
+            rows: lacking(&instruction.args[1]),
+            columns: lacking(&instruction.args[0]),
+            terms: lacking(&instruction.out),
+        }
+    }
+}
+
+/// `packed_start` is where the packed factors of earlier regions end.
+pub(super) fn lay_out(context: &Context, packed_start: usize) -> (Region, Needs) {
+    let task = context.members[0];
+    let mut instruction = context.instruction(task, &LocalViews::default());
+    let Sides { mut rows, mut columns, terms } = Sides::of(&instruction);
+    let result_dims = instruction.loop_dims.without(&terms);
+    let mut right_factor = context.tasks[task].args()[1];
+    // Vectors run along the columns, so those should have the result's innermost dimension.
+    if context.shapes.innermost(&result_dims).is_some_and(|dim| rows.has(dim)) {
+        instruction.args.swap(0, 1);
+        std::mem::swap(&mut rows, &mut columns);
+        right_factor = context.tasks[task].args()[0];
+    }
+    let inner = context.shapes.innermost(&columns).expect("a product has columns");
+    let padded_line = context.extent(inner).div_ceil(WIDEST_PANEL).saturating_mul(WIDEST_PANEL);
+    let width = padded_line.saturating_mul(context.rows(&columns.without(&[inner])));
+    let height = context.rows(&terms);
+    let matrices = context.rows(&result_dims.without(&rows).without(&columns));
+
+    let mut needs = Needs {
+        scratch_len: PRODUCT_ROWS * PRODUCT_BLOCK,
+        chunks: (context.rows(&instruction.loop_dims) / PRODUCT_CHUNK_WORK).max(1),
+        ..Needs::NONE
+    };
+    let mut region =
+        Region { tile: 1, chunk: 1, instructions: vec![instruction], ..Region::default() };
+    if is_same_at_each_step(context, right_factor) {
+        // One more row notes which columns hold a number that is not finite.
+        needs.packed_len = width.saturating_mul(height.saturating_add(1)).saturating_mul(matrices);
+        region.packed = Some((packed_start, needs.packed_len));
+    } else {
+        needs.scratch_len += width.min(PRODUCT_BLOCK) * height.min(PRODUCT_BLOCK);
+    }
+    (region, needs)
+}
+
+/// Whether the region is in a recurrence that leaves `factor` alone.
+fn is_same_at_each_step(context: &Context, factor: TaskId) -> bool {
+    let Some(around) = context.innermost_loop() else { return false };
+    let stored = context.views.buffers.of_task.get(&factor);
+    around.piece == Piece::Step
+        && !context.tasks[factor].dims.has(around.dim)
+        && context.tasks[factor].overwritten_by.is_none()
+        && stored.is_none_or(|stored| stored.depth < context.path.len())
+}

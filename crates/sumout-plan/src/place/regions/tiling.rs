@@ -1,0 +1,90 @@
+//! Chooses the tile and chunk of a region from its sizes alone.
+
+use crate::plan::LANES;
+
+/// Scratch that leaves room in a 32 kB first-level cache for the operands that stream past.
+const FAST_SCRATCH_BYTES: usize = 20 << 10;
+/// Scratch that still fits a second-level cache.
+const SLOW_SCRATCH_BYTES: usize = 256 << 10;
+/// Four vectors, below which a kernel spends more on starting a row than on the row.
+const SHORT_TILE: usize = 4 * LANES;
+const LONG_TILE: usize = 1024;
+/// Simple operations that repay handing a chunk to another thread: about five microseconds.
+const CHUNK_WORK: usize = 100_000;
+/// Shorter stretches of many rows defeat the prefetcher.
+const SHORT_CHUNK: usize = 128;
+const MOST_CHUNKS: usize = 64;
+/// Partial results that all chunks together may take, if one alone takes less than half of it.
+const MOST_PARTIALS: usize = 1 << 17;
+/// Up to this many positions can be rounded up to tiles and chunks without overflow.
+const MOST_POSITIONS: usize = usize::MAX >> 8;
+
+/// What a region asks of the threads and their caches.
+pub(super) struct Demand {
+    /// Of the tiled dimension; at least 1.
+    positions: usize,
+    /// The simple operations of the whole region.
+    work: usize,
+    /// For each position.
+    scratch_bytes: usize,
+    /// For each chunk.
+    partials: usize,
+}
+
+pub(super) struct Tiling {
+    /// Positions in a tile.
+    pub tile: usize,
+    /// Positions in a chunk, or slabs if the region has those.
+    pub chunk: usize,
+}
+
+impl Demand {
+    /// `work` and `scratch_bytes` are for each position, and `partials` for each chunk.
+    pub fn new(positions: usize, work: usize, scratch_bytes: usize, partials: usize) -> Self {
+        Self {
+            positions: positions.clamp(1, MOST_POSITIONS),
+            work: work.saturating_mul(positions),
+            scratch_bytes,
+            partials,
+        }
+    }
+
+    pub fn tiling(&self) -> Tiling {
+        let chunks = self.chunks(self.positions.div_ceil(SHORT_CHUNK));
+        self.even_tiles(self.positions.div_ceil(chunks), chunks > 1)
+    }
+
+    /// The tiling of a region whose chunks each take some of its `slabs`.
+    pub fn tiling_in_slabs(&self, slabs: usize) -> Tiling {
+        let tile = self.even_tiles(self.positions, false).tile;
+        Tiling { tile, chunk: slabs.div_ceil(self.chunks(slabs)).max(1) }
+    }
+
+    /// The shortest chunk worth making, for a region that streams nothing.
+    pub fn shortest_chunk(&self) -> usize {
+        self.positions.div_ceil(self.chunks(usize::MAX)).next_multiple_of(LANES)
+    }
+
+    /// How many chunks are worth making, if there can be `most`. A power of two divides evenly
+    /// among the usual numbers of cores.
+    fn chunks(&self, most: usize) -> usize {
+        let repaid = self.work / CHUNK_WORK.max(self.partials.saturating_mul(32));
+        let with_room = (MOST_PARTIALS / self.partials.max(1)).max(2);
+        let chunks = repaid.min(with_room).min(most).clamp(1, MOST_CHUNKS);
+        1 << chunks.ilog2()
+    }
+
+    /// A chunk of at least `share` positions, in equal tiles whose scratch fits a cache.
+    fn even_tiles(&self, share: usize, has_other_chunks: bool) -> Tiling {
+        let fitting = |bytes: usize| bytes / self.scratch_bytes.max(1);
+        let longest = match fitting(FAST_SCRATCH_BYTES).min(LONG_TILE) / SHORT_TILE {
+            0 => (fitting(SLOW_SCRATCH_BYTES) / LANES * LANES).clamp(LANES, 4 * SHORT_TILE),
+            short_tiles => short_tiles * SHORT_TILE,
+        };
+        let multiple =
+            if has_other_chunks && longest.is_multiple_of(SHORT_TILE) { SHORT_TILE } else { LANES };
+        let tiles = share.div_ceil(longest);
+        let tile = share.div_ceil(tiles).next_multiple_of(multiple);
+        Tiling { tile, chunk: tile * tiles }
+    }
+}

@@ -1,0 +1,114 @@
+//! A plan, and the executor that it is made for. The two are defined together because a plan names
+//! its target, and a GPU's target measures plans.
+
+use std::sync::Arc;
+
+use sumout_ir::{Graph, NodeId, Op, Precision};
+
+use super::shapes::{Shapes, Split};
+use super::steps::{Buffer, Region, Step, View};
+
+/// A schedule with a place for every value.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The graph that instructions refer to.
+    pub graph: Arc<Graph>,
+    /// The executor that it was made for.
+    pub target: Target,
+    /// The capacities that it has room for.
+    pub shapes: Shapes,
+    /// The dimensions that it takes in pieces to save memory.
+    pub splits: Vec<Split>,
+    /// Phase 0 depends on the data alone; the others are the planner's, and run in order.
+    pub phases: Vec<Vec<Step>>,
+    /// Where the roots of the planner's phases end up, one phase after another.
+    pub outputs: Vec<View>,
+    /// The roots as they were given, for an executor that ignores the schedule.
+    pub roots: Vec<Vec<NodeId>>,
+    /// What outlives a region.
+    pub buffers: Vec<Buffer>,
+    /// The elements of the arena that holds the buffers.
+    pub arena_len: usize,
+    /// The elements of tile scratch that each thread needs.
+    pub scratch_len: usize,
+    /// The f64 partial results that the largest region needs.
+    pub partials_len: usize,
+    /// The elements that hold packed factors of matrix products.
+    pub packed_len: usize,
+    /// How many threads can find work.
+    pub threads: usize,
+    /// How many loops there are.
+    pub loop_count: usize,
+}
+
+impl Plan {
+    /// Every region, in the order of the schedule.
+    pub fn regions(&self) -> impl Iterator<Item = &Region> {
+        let mut pending: Vec<&Step> = self.phases.iter().flatten().rev().collect();
+        std::iter::from_fn(move || {
+            loop {
+                match pending.pop()? {
+                    Step::Region(region) => return Some(region),
+                    Step::Loop(header) => pending.extend(header.body.iter().rev()),
+                }
+            }
+        })
+    }
+}
+
+/// The executor that a plan is made for.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// The type of its numbers.
+    pub precision: Precision,
+    /// How it runs a plan.
+    pub kind: TargetKind,
+}
+
+/// The ways in which a plan can be run.
+#[derive(Clone, Copy, Debug)]
+pub enum TargetKind {
+    /// Evaluates the graph itself, so its plans have roots and no schedule.
+    Evaluator,
+    /// Runs one operation at a time on whole tensors, and drops each after its last use.
+    Unfused,
+    /// Runs fused regions in tiles, over one arena.
+    Cpu {
+        /// The most threads that it may use.
+        threads: usize,
+        /// Whether it has one kernel for the second operation applied to the result of the first.
+        fuses: fn(&Op, &Op) -> bool,
+    },
+    /// Runs fused regions as kernels, over one arena.
+    Gpu(Hardware),
+}
+
+/// What planning and code generation must know of a GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Hardware {
+    /// How many workgroups fill it.
+    pub groups: usize,
+    /// The fewest operations that repay a thread.
+    pub least_per_thread: usize,
+    /// The operations of a thread that take less time than another launch.
+    pub most_in_one_group: usize,
+    /// How many turns a thread may take round all its loops.
+    pub most_turns: usize,
+    /// The most elements that a kernel can see through one binding.
+    pub longest_binding: usize,
+    /// The most that a fit may hold.
+    pub most_bytes: usize,
+    /// Whether its own exp, log and NaN can be trusted, and it adds floats atomically.
+    pub has_exact_math: bool,
+    /// What a plan takes on it.
+    pub footprint: fn(&Plan) -> Footprint,
+}
+
+/// The elements that a plan takes on a GPU besides its inputs.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// For its buffers.
+    pub arena: usize,
+    /// For partial results, copies of matrices and uploads.
+    pub scratch: usize,
+}

@@ -1,0 +1,128 @@
+//! Where names become axis positions.
+
+use smallvec::SmallVec;
+use sumout_ir::{DimId, Graph, Sizes};
+
+use super::limits::LANES;
+
+/// The f64s in 4 KiB.
+const PAGE: usize = 512;
+
+/// A state narrower than this leaves time the better dimension to vectorise.
+const WIDE_STATE: usize = 8;
+
+/// Takes a dimension in pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Split {
+    /// The dimension.
+    pub dim: DimId,
+    /// The length of a piece.
+    pub piece: usize,
+}
+
+/// The capacity of each dimension and one order of all of them, which every buffer follows.
+///
+/// The longest dimension is innermost. So the dimension that an operation runs along is
+/// contiguous in each argument that has it, and nothing is ever transposed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shapes {
+    /// The largest size of each dimension that buffers have room for.
+    pub capacity: Sizes,
+    /// A dimension of higher rank lies further in.
+    ranks: Vec<usize>,
+    /// Rows are padded to a multiple of this.
+    lanes: usize,
+}
+
+/// How a buffer's elements lie.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    /// Each dimension with its stride in elements, outermost first.
+    pub axes: SmallVec<[(DimId, usize); 4]>,
+    /// The elements that it takes, padding included; `usize::MAX` if that overflows.
+    pub len: usize,
+}
+
+impl Layout {
+    /// The stride of `dim`, or 0 if it is absent.
+    pub fn stride(&self, dim: DimId) -> usize {
+        self.axes.iter().find(|(own, _)| *own == dim).map_or(0, |&(_, stride)| stride)
+    }
+
+    /// The dimensions, outermost first.
+    pub fn dims(&self) -> impl Iterator<Item = DimId> {
+        self.axes.iter().map(|&(dim, _)| dim)
+    }
+}
+
+impl Shapes {
+    pub(super) fn with_lanes(graph: &Graph, capacity: Sizes, lanes: usize) -> Self {
+        let mut ranks: Vec<usize> =
+            graph.dim_ids().map(|dim| capacity[dim].saturating_add(1)).collect();
+        for (carry, time) in graph.carries() {
+            if graph[carry].dims.iter().any(|&dim| dim != time.dim && capacity[dim] >= WIDE_STATE) {
+                ranks[time.dim.index()] = 0;
+            }
+        }
+        Self { capacity, ranks, lanes }
+    }
+
+    /// These shapes for a graph with more fixed dimensions, or without those again.
+    pub fn adapted(&self, graph: &Graph) -> Self {
+        let capacity = Sizes::new(graph, |dim| self.capacity[dim]);
+        let rank = |dim: DimId| self.ranks.get(dim.index()).copied().unwrap_or(capacity[dim] + 1);
+        Self { ranks: graph.dim_ids().map(rank).collect(), capacity, lanes: self.lanes }
+    }
+
+    /// The innermost of `dims`.
+    pub fn innermost(&self, dims: &[DimId]) -> Option<DimId> {
+        dims.iter().copied().max_by_key(|&dim| (self.ranks[dim.index()], dim))
+    }
+
+    /// The layout of `dims` at capacity.
+    pub fn layout(&self, dims: &[DimId]) -> Layout {
+        self.layout_with(dims, |dim| self.capacity[dim])
+    }
+
+    /// The layout of `dims` with room for `extent(dim)` along each.
+    pub(crate) fn layout_with(&self, dims: &[DimId], extent: impl Fn(DimId) -> usize) -> Layout {
+        self.padded(dims, extent, self.lanes, self.lanes > 1)
+    }
+
+    /// The layout of a tile, which is small enough to need no staggering.
+    pub(crate) fn tile_layout(&self, dims: &[DimId], extent: impl Fn(DimId) -> usize) -> Layout {
+        self.padded(dims, extent, self.lanes, false)
+    }
+
+    /// The layout of partial results, which are written one by one and so need no padding.
+    pub(crate) fn partials_layout(
+        &self,
+        dims: &[DimId],
+        extent: impl Fn(DimId) -> usize,
+    ) -> Layout {
+        self.padded(dims, extent, 1, true)
+    }
+
+    /// A layout with rows padded to a multiple of `lanes`. If `is_staggered`, no row is a whole
+    /// number of pages long, which would put a position of every row in the same set of the cache.
+    fn padded(
+        &self,
+        dims: &[DimId],
+        extent: impl Fn(DimId) -> usize,
+        lanes: usize,
+        is_staggered: bool,
+    ) -> Layout {
+        let mut axes: SmallVec<[(DimId, usize); 4]> = dims.iter().map(|&dim| (dim, 0)).collect();
+        axes.sort_by_key(|&(dim, _)| (self.ranks[dim.index()], dim));
+        let pad = |len: usize| len.checked_next_multiple_of(lanes).unwrap_or(usize::MAX);
+        let mut len: usize = 1;
+        for (depth, (dim, stride)) in axes.iter_mut().rev().enumerate() {
+            if is_staggered && depth == 1 && len.is_multiple_of(PAGE) {
+                len = len.saturating_add(LANES);
+            }
+            *stride = len;
+            len = pad(len.saturating_mul(extent(*dim).max(1)));
+        }
+        Layout { axes, len: pad(len) }
+    }
+}

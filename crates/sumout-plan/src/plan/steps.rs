@@ -1,0 +1,179 @@
+//! The parts of a plan: loops, regions, instructions, views and buffers.
+
+use smallvec::SmallVec;
+use sumout_ir::{Binary, DimId, Dims, InputId, NodeId, Ty};
+
+use super::shapes::{Layout, Split};
+use crate::pack::Span;
+
+/// One entry of a schedule.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Fused instructions.
+    Region(Region),
+    /// Steps repeated for each piece of a dimension.
+    Loop(Loop),
+}
+
+/// Repeats its body with `dim` narrowed to one piece after another.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// What windows call it.
+    pub id: usize,
+    /// The dimension.
+    pub dim: DimId,
+    /// The length of each piece but the last.
+    pub piece: usize,
+    /// Whether the last piece comes first.
+    pub backwards: bool,
+    /// What it repeats.
+    pub body: Vec<Step>,
+}
+
+impl Loop {
+    /// The number and length of each piece of `size` positions, in running order.
+    pub fn pieces(&self, size: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let piece = self.piece;
+        let backwards = self.backwards;
+        let count = size.div_ceil(self.piece);
+        (0..count)
+            .map(move |turn| if backwards { count - 1 - turn } else { turn })
+            .map(move |number| (number, piece.min(size - number * piece)))
+    }
+}
+
+/// One pass, tile by tile, over one dimension; the others loop inside each instruction.
+#[derive(Clone, Debug, Default)]
+pub struct Region {
+    /// The tiled dimension; none for scalars, and for an executor that does not tile.
+    pub dim: Option<DimId>,
+    /// Positions in a tile.
+    pub tile: usize,
+    /// Positions in a chunk, the unit of work of a thread; with slabs, positions of their
+    /// dimension. It depends on the sizes alone, and each chunk has its own partial results, so the
+    /// thread count cannot change a sum.
+    pub chunk: usize,
+    /// A second dimension that is taken a piece at a time. A result that has it is complete after
+    /// each piece.
+    pub slab: Option<Split>,
+    /// Set if it is the whole body of a recurrence in which no position needs another: a persistent
+    /// loop, which a thread takes to its end without waiting. Chunks then change no result, and
+    /// this is the shortest that repays a thread.
+    pub persistent: Option<usize>,
+    /// For a matrix product whose second factor the loop around it leaves alone: where that stays
+    /// packed, and how many elements there is room for.
+    pub packed: Option<(usize, usize)>,
+    /// The f64 partial results of one chunk.
+    pub partials_len: usize,
+    /// What runs on each tile.
+    pub instructions: Vec<Instruction>,
+    /// The buffers whose last use this is.
+    pub releases: Vec<usize>,
+}
+
+/// What an instruction does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    /// The operation of its node.
+    Compute,
+    /// The operation of its node, whose first argument is computed on the way by this node.
+    Fused(NodeId),
+    /// The contraction of its node, as matrix products on whole buffers. It has a region to itself,
+    /// and its second argument has the result's innermost dimension.
+    Product,
+    /// Copies its argument, broadcasting it.
+    Copy,
+    /// Combines its argument into what the output holds.
+    Accumulate(Binary),
+}
+
+/// One operation of a region.
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    /// The node that it computes or serves.
+    pub node: NodeId,
+    /// What it does.
+    pub work: Work,
+    /// The dimensions that it loops over.
+    pub loop_dims: Dims,
+    /// Where it writes.
+    pub out: View,
+    /// Where, among a chunk's partial results, it adds up what belongs to no single tile.
+    pub partial: Option<(usize, Layout)>,
+    /// What it reads. A renaming sees its argument under the new name, and so is a copy.
+    pub args: SmallVec<[View; 3]>,
+}
+
+/// Where a value is kept.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    /// Nowhere: it is this number.
+    Const(f64),
+    /// In an input.
+    Input(InputId),
+    /// In one of the plan's buffers.
+    Buffer(usize),
+    /// At this offset in the thread's scratch, one tile at a time.
+    Tile(usize),
+}
+
+/// A value as one instruction sees it.
+#[derive(Clone, Debug)]
+pub struct View {
+    /// Where it is.
+    pub place: Place,
+    /// How many elements of that place come before it.
+    pub start: usize,
+    /// The type of its elements.
+    pub ty: Ty,
+    /// How they lie.
+    pub layout: Layout,
+    /// The loops that move the view through the value, outermost first.
+    pub windows: SmallVec<[Window; 1]>,
+}
+
+impl View {
+    /// All of a value, which no loop moves.
+    pub(crate) fn whole(place: Place, ty: Ty, layout: Layout) -> Self {
+        Self { place, start: 0, ty, layout, windows: SmallVec::new() }
+    }
+}
+
+/// How a loop moves a view.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    /// The loop.
+    pub loop_id: usize,
+    /// Its dimension.
+    pub dim: DimId,
+    /// The positions that one piece moves it by: the piece's length, or 1 among checkpoints.
+    pub advance: usize,
+    /// Whether the value has one position for each piece.
+    pub per_piece: bool,
+}
+
+/// A value that outlives a region.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// The node that it holds or serves.
+    pub node: NodeId,
+    /// How its elements lie.
+    pub layout: Layout,
+    /// The room along each axis of the layout.
+    pub extents: SmallVec<[usize; 4]>,
+    /// The first and last region that need it, counted through the whole schedule. An output lives
+    /// one past the last region.
+    pub life: (usize, usize),
+    /// Its start in the arena.
+    pub offset: usize,
+    /// Whether the forward pass writes it and the adjoint pass reads it.
+    pub saved: bool,
+}
+
+impl Buffer {
+    /// [`Buffer::life`], with its ends named.
+    pub fn span(&self) -> Span {
+        let (first, last) = self.life;
+        Span { first, last }
+    }
+}

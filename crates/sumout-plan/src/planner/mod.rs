@@ -1,0 +1,131 @@
+//! From a graph to a plan: the order of the passes.
+
+mod budget;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use sumout_ir::{Graph, NodeId, Reduction, lower_compounds};
+
+use crate::place::{buffers, footprint, lifetimes, nest, regions};
+use crate::plan::{Plan, Shapes, Split, Target, TargetKind};
+use crate::schedule::{fusion, hoist, kernels, lower, pieces, recompute, recurrences, slabs};
+use crate::tasks::{Item, Piece, Scope, TaskId, Tasks};
+
+/// A program that is ready to be planned at any sizes.
+#[derive(Clone, Debug)]
+pub struct Planner {
+    graph: Arc<Graph>,
+    target: Target,
+    /// The roots of each phase, with compound operations lowered.
+    phases: Vec<Vec<NodeId>>,
+    /// The roots as they were given.
+    roots: Vec<Vec<NodeId>>,
+}
+
+impl Planner {
+    /// `roots` lists what each phase computes. A phase may use the roots of those before it.
+    pub fn new(mut graph: Graph, roots: Vec<Vec<NodeId>>, target: Target) -> Self {
+        let mut phases: Vec<Vec<NodeId>> = match target.kind {
+            TargetKind::Evaluator => Vec::new(),
+            _ => roots.clone(),
+        };
+        let lowered = lower_compounds(&mut graph, &phases.concat(), target.precision);
+        for (root, lowered) in phases.iter_mut().flatten().zip(lowered) {
+            *root = lowered;
+        }
+        // Totals over pieces start from these.
+        for reduction in [Reduction::Sum, Reduction::Max] {
+            graph.constant(reduction.identity());
+        }
+        Self { graph: Arc::new(graph), target, phases, roots }
+    }
+
+    /// The graph, which has every node of the one given.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The executor that it plans for.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// The plan at `shapes`. `splits` apply to every phase that overwrites no input.
+    pub fn plan(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
+        let scope = Scope::new(&self.target, shapes);
+        let mut tasks = Tasks::new(&self.graph);
+
+        // What is computed, and in which order.
+        let hoisted = hoist::data_only(&self.graph, shapes, &self.phases.concat());
+        let mut schedule: Vec<Vec<Item>> = Vec::new();
+        let mut computed: FxHashMap<NodeId, TaskId> = FxHashMap::default();
+        for roots in [&hoisted.roots].into_iter().chain(&self.phases) {
+            let lowered = lower::phase(&mut tasks, roots, &computed);
+            let splits: &[Split] = if lowered.stores { &[] } else { splits };
+            schedule.push(schedule_in_pieces(&mut tasks, &scope, &lowered.members, splits));
+            computed.extend(roots.iter().copied().zip(lowered.outputs));
+        }
+        let outputs: Vec<TaskId> =
+            self.phases.iter().flatten().map(|root| computed[root]).collect();
+
+        // Where each value lies.
+        let nest = nest::number(&schedule, shapes);
+        let lifetimes = lifetimes::find(&tasks, &nest, &self.target);
+        let buffers = buffers::allocate(&tasks, &nest, lifetimes);
+        let laid_out = regions::lay_out(&tasks, &nest, &buffers, &self.target, &outputs);
+        let plan = footprint::adjust(Plan {
+            graph: self.graph.clone(),
+            target: self.target,
+            shapes: shapes.clone(),
+            splits: splits.to_vec(),
+            phases: laid_out.phases,
+            outputs: laid_out.outputs,
+            roots: self.roots.clone(),
+            buffers: buffers.list,
+            arena_len: buffers.arena_len,
+            scratch_len: laid_out.needs.scratch_len,
+            partials_len: laid_out.needs.partials_len,
+            packed_len: laid_out.needs.packed_len,
+            threads: laid_out.needs.chunks.min(self.target.threads()),
+            loop_count: nest.loops.len(),
+        });
+        plan.debug_verify();
+        plan
+    }
+}
+
+/// Schedules `members` inside loops over `splits`, the first outermost.
+fn schedule_in_pieces(
+    tasks: &mut Tasks,
+    scope: &Scope,
+    members: &[TaskId],
+    splits: &[Split],
+) -> Vec<Item> {
+    let Some((&split, inner_splits)) = splits.split_first() else {
+        return schedule_regions(tasks, scope, members);
+    };
+    let inside = scope.inside_pieces(split);
+    let mut items: Vec<Item> = Vec::new();
+    for sweep in pieces::sweeps(tasks, members, split.dim) {
+        let Some(time) = sweep.time else {
+            items.extend(schedule_in_pieces(tasks, scope, &sweep.members, inner_splits));
+            continue;
+        };
+        let piece_loop = pieces::make_loop(tasks, scope, sweep.members, split);
+        items.extend(schedule_regions(tasks, scope, &piece_loop.before));
+        let body = schedule_in_pieces(tasks, &inside, &piece_loop.body, inner_splits);
+        items.push(Item::Loop { time, piece: Piece::Stretch(split.piece), body });
+    }
+    items
+}
+
+/// Schedules `members`: recurrences as loops, and all else as regions.
+fn schedule_regions(tasks: &mut Tasks, scope: &Scope, members: &[TaskId]) -> Vec<Item> {
+    let units = recurrences::find(tasks, scope, members);
+    let fused = fusion::fuse(tasks, scope, &units);
+    let recomputed = recompute::across_regions(tasks, scope, fused);
+    let slabbed = slabs::divide(tasks, scope, recomputed);
+    let kernels::Selected(items) = kernels::select(tasks, scope, slabbed);
+    items
+}

@@ -1,0 +1,41 @@
+//! Estimates of what operations cost.
+
+use sumout_ir::{Binary, DimId, Op, Unary};
+
+use crate::tasks::{Scope, TaskId, Tasks};
+
+/// A matrix product has at least this many rows, columns and terms.
+const SHORTEST_SIDE: usize = 6;
+/// The two shorter sides of a matrix product span more than this many elements.
+const SMALLEST_FACE: usize = 1024;
+
+/// The cost of one element, in simple operations.
+pub(crate) fn cost(op: Option<&Op>) -> usize {
+    match op {
+        Some(Op::Unary(Unary::Exp | Unary::Sqrt) | Op::Binary(Binary::Div)) => 4,
+        Some(Op::Unary(Unary::Log | Unary::Log1p | Unary::Tanh | Unary::Sigmoid)) => 8,
+        Some(Op::Gather(_) | Op::Scatter { .. }) => 12,
+        Some(Op::Random(..)) => 40,
+        _ => 1,
+    }
+}
+
+/// Whether `task` is a contraction that reuses its factors enough to run as a matrix product, when
+/// it is taken one position of `stepped` at a time.
+pub(crate) fn is_product(
+    tasks: &Tasks,
+    scope: &Scope,
+    task: TaskId,
+    stepped: Option<DimId>,
+) -> bool {
+    let Some(Op::Contract(_, over)) = tasks.op(task) else { return false };
+    let factor_dims =
+        |slot: usize| tasks[tasks[task].args()[slot]].dims.without(stepped.as_slice());
+    let left = factor_dims(0);
+    let right = factor_dims(1);
+    let rows = scope.count(&left.without(&right));
+    let columns = scope.count(&right.without(&left));
+    let mut sides: [usize; 3] = [rows, columns, scope.count(over)];
+    sides.sort_unstable();
+    sides[0] >= SHORTEST_SIDE && sides[0].saturating_mul(sides[1]) > SMALLEST_FACE
+}

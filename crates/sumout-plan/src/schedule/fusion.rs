@@ -1,0 +1,82 @@
+//! Fuses tasks that run along the same dimension into regions, so that they share one pass over
+//! memory. A task that needs all of another's result starts a later region.
+//!
+//! ```text
+//! e = Exp(x)         =>  region [rows]: e = Exp(x); total = Sum(e)
+//! total = Sum(e)         region [rows]: p = e / total
+//! p = e / total
+//! ```
+
+use sumout_ir::DimId;
+
+use super::costs::is_product;
+use super::recurrences::Unit;
+use crate::tasks::{Dependencies, Group, Item, Piece, Placement, Scope, TaskId, Tasks, in_order};
+
+/// Regions and loops in running order. Each task is in one region.
+pub(crate) struct Fused(pub Vec<Item>);
+
+/// Units fuse only if their keys are equal. Of the units that are ready to run, those with the
+/// least key go first, so the fields are in order of precedence.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct FusionKey {
+    /// How long it is put off: 0 for scalars and matrix products, the length of its dimension for
+    /// other tasks, and the most for a recurrence. A costly region thus waits until all that could
+    /// join it is ready.
+    delay: usize,
+    /// The dimension that its region takes in tiles.
+    tiled_dim: Option<DimId>,
+    /// The unit's own number, if it must have a region or a loop to itself.
+    alone: Option<usize>,
+}
+
+impl FusionKey {
+    fn new(tasks: &Tasks, scope: &Scope, unit: &Unit, number: usize) -> Self {
+        let alone = |delay: usize| Self { delay, tiled_dim: None, alone: Some(number) };
+        let task = unit.tasks[0];
+        if !scope.target.is_fused() {
+            alone(0)
+        } else if unit.time.is_some() {
+            alone(usize::MAX)
+        } else if is_product(tasks, scope, task, scope.stepped) {
+            alone(0)
+        } else {
+            let tiled_dim = scope.tiled_dim(tasks, task);
+            let delay = tiled_dim.map_or(0, |dim| scope.shapes.capacity[dim]);
+            Self { delay, tiled_dim, alone: None }
+        }
+    }
+}
+
+/// Makes each recurrence a loop, and fuses the tasks inside and outside the loops.
+pub(crate) fn fuse(tasks: &Tasks, scope: &Scope, units: &[Unit]) -> Fused {
+    let key = |(number, unit): (usize, &Unit)| FusionKey::new(tasks, scope, unit, number);
+    let keys: Vec<FusionKey> = units.iter().enumerate().map(key).collect();
+    let may_share = |source: TaskId, user: TaskId| can_share_tiles(tasks, scope, source, user);
+    let dependencies = Dependencies::new(tasks, units, Placement::Earliest, may_share);
+
+    let mut items: Vec<Item> = Vec::new();
+    for batch in dependencies.batches(|unit| keys[unit], |_, _| true) {
+        let members: Vec<TaskId> =
+            batch.units.iter().flat_map(|&unit| &units[unit].tasks).copied().collect();
+        let item = match units[batch.units[0]].time {
+            None => Item::Region(Group { dim: batch.key.tiled_dim, slab: None, tasks: members }),
+            Some(time) => {
+                let single = |task: TaskId| Unit { time: None, tasks: vec![task] };
+                let step: Vec<Unit> = in_order(tasks, &members).into_iter().map(single).collect();
+                let Fused(body) = fuse(tasks, &scope.inside_recurrence(time.dim), &step);
+                Item::Loop { time, piece: Piece::Step, body }
+            }
+        };
+        items.push(item);
+    }
+    Fused(items)
+}
+
+/// Whether one tile of `source` is complete, and is all that the same tile of `user` needs.
+fn can_share_tiles(tasks: &Tasks, scope: &Scope, source: TaskId, user: TaskId) -> bool {
+    let tiled_dim = scope.tiled_dim(tasks, source);
+    let result_dims = tasks[source].dims.without(scope.stepped.as_slice());
+    scope.shapes.innermost(&result_dims) == tiled_dim
+        && tiled_dim.is_none_or(|dim| tasks.follows(source, user, dim))
+}

@@ -1,0 +1,120 @@
+//! Finds the tasks that must run one time step after another. All else with a time dimension runs
+//! outside the loop, on many steps at once.
+//!
+//! ```text
+//! u = Exp(x)               =>  u = Exp(x)
+//! h = Carry, next h * u        for each step: h = state; state = h * u
+//! y = Log(h)                   y = Log(h)
+//! ```
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+use rustc_hash::FxHashMap;
+use sumout_ir::{DimId, Time};
+
+use super::cheap::recompute_cheap;
+use crate::tasks::{Piece, Scope, TaskId, Tasks, copy_at_boundary};
+
+/// Below this many elements a step, recomputing inside a loop costs more in dispatch than it saves.
+const WIDE_STEP: usize = 256;
+
+/// Tasks that are scheduled as one: a recurrence, or a single task.
+pub(crate) struct Unit {
+    /// The direction of a recurrence.
+    pub time: Option<Time>,
+    pub tasks: Vec<TaskId>,
+}
+
+impl Unit {
+    fn new(tasks: &Tasks, members: Vec<TaskId>) -> Self {
+        Self { time: members.iter().find_map(|&task| tasks[task].steps), tasks: members }
+    }
+}
+
+impl AsRef<[TaskId]> for Unit {
+    fn as_ref(&self) -> &[TaskId] {
+        &self.tasks
+    }
+}
+
+/// `members` as units in the order of their nodes, with each recurrence ready to be the body of a
+/// loop.
+pub(crate) fn find(tasks: &mut Tasks, scope: &Scope, members: &[TaskId]) -> Vec<Unit> {
+    let mut loops: Vec<Unit> = Vec::new();
+    let mut outside: Vec<TaskId> = Vec::new();
+    for unit in units(tasks, members) {
+        match unit.time {
+            Some(_) => loops.push(unit),
+            None => outside.extend(unit.tasks),
+        }
+    }
+    if !loops.is_empty() {
+        recompute_wide_steps(tasks, scope, &mut loops, &mut outside);
+    }
+    for unit in &mut loops {
+        let time = unit.time.expect("a loop has a direction");
+        copy_at_boundary(tasks, scope.shapes, &mut unit.tasks, time.dim, Piece::Step);
+    }
+    let mut units: Vec<Unit> =
+        outside.into_iter().map(|task| Unit::new(tasks, vec![task])).collect();
+    units.extend(loops.into_iter().filter(|unit| !unit.tasks.is_empty()));
+    sort_by_node(tasks, &mut units);
+    units
+}
+
+/// `members` as units in the order of their nodes. A recurrence is a cycle of dependencies.
+pub(super) fn units(tasks: &Tasks, members: &[TaskId]) -> Vec<Unit> {
+    let mut edges: DiGraph<TaskId, ()> = DiGraph::new();
+    let mut vertex_of: FxHashMap<TaskId, NodeIndex> = FxHashMap::default();
+    vertex_of.reserve(members.len());
+    for &task in members {
+        vertex_of.insert(task, edges.add_node(task));
+    }
+    for &user in members {
+        // The reader of a state also depends on what overwrote it in the step before.
+        let advance = match tasks[user].steps {
+            Some(_) => tasks[tasks[user].args()[0]].overwritten_by,
+            None => None,
+        };
+        for source in tasks.prerequisites(user).chain(advance) {
+            if let Some(&source) = vertex_of.get(&source) {
+                edges.add_edge(source, vertex_of[&user], ());
+            }
+        }
+    }
+    let mut units: Vec<Unit> = Vec::new();
+    for component in kosaraju_scc(&edges) {
+        let mut members: Vec<TaskId> = component.into_iter().map(|vertex| edges[vertex]).collect();
+        members.sort_unstable();
+        units.push(Unit::new(tasks, members));
+    }
+    sort_by_node(tasks, &mut units);
+    units
+}
+
+fn sort_by_node(tasks: &Tasks, units: &mut [Unit]) {
+    units.sort_by_key(|unit| (tasks[unit.tasks[0]].node, unit.tasks[0]));
+}
+
+/// Recomputes the cheap values that would otherwise be stored for all steps, to cross the boundary
+/// of a loop.
+fn recompute_wide_steps(
+    tasks: &mut Tasks,
+    scope: &Scope,
+    loops: &mut [Unit],
+    outside: &mut Vec<TaskId>,
+) {
+    let mut time_dims: Vec<DimId> = Vec::new();
+    for time in loops.iter().filter_map(|unit| unit.time) {
+        if !time_dims.contains(&time.dim) {
+            time_dims.push(time.dim);
+        }
+    }
+    let mut groups: Vec<&mut Vec<TaskId>> = loops.iter_mut().map(|unit| &mut unit.tasks).collect();
+    groups.push(outside);
+    recompute_cheap(tasks, scope, &mut groups, |tasks, task| {
+        let dims = tasks.loop_dims(task);
+        let time = time_dims.iter().copied().find(|&dim| dims.has(dim))?;
+        (scope.count(&dims.without(&[time])) >= WIDE_STEP).then_some(time)
+    });
+}

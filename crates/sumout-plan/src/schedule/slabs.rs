@@ -1,0 +1,135 @@
+//! Divides a region with so many rows that a tile of all of them would not stay in the cache. It is
+//! taken a slab of a second dimension at a time, and threads share the slabs.
+//!
+//! ```text
+//! region [columns]: s = Exp(w); y = x * s  =>  region [columns]: s = Exp(w)
+//!                                              region [columns] by 128 rows: y = x * s
+//! ```
+
+use rustc_hash::FxHashSet;
+use sumout_ir::{DimId, Dims};
+
+use super::recompute::Recomputed;
+use crate::plan::Split;
+use crate::tasks::{Group, Item, Scope, TaskId, Tasks};
+
+/// A region with more rows is divided.
+const MANY_ROWS: usize = 512;
+/// About how many rows a slab has.
+const SLAB_ROWS: usize = 128;
+/// A shorter dimension is not worth dividing.
+const SHORTEST_DIM: usize = 8;
+
+/// The final regions, each with its slabs if it needs any.
+pub(crate) struct Slabbed(pub Vec<Item>);
+
+/// Divides the regions outside recurrences. A GPU has no cache to fit, and gets no slabs.
+pub(crate) fn divide(tasks: &Tasks, scope: &Scope, recomputed: Recomputed) -> Slabbed {
+    let Recomputed(whole) = recomputed;
+    if scope.target.hardware().is_some() {
+        return Slabbed(whole);
+    }
+    let mut items: Vec<Item> = Vec::with_capacity(whole.len());
+    for item in whole {
+        match item {
+            Item::Region(Group { dim: Some(along), tasks: members, .. }) => {
+                divide_region(tasks, scope, members, along, &mut items);
+            }
+            other => items.push(other),
+        }
+    }
+    Slabbed(items)
+}
+
+/// Adds `members`, which run along `along`, to `items` as one region or as several.
+fn divide_region(
+    tasks: &Tasks,
+    scope: &Scope,
+    members: Vec<TaskId>,
+    along: DimId,
+    items: &mut Vec<Item>,
+) {
+    if members.is_empty() {
+        return;
+    }
+    let region = |tasks: Vec<TaskId>, slab: Option<Split>| {
+        Item::Region(Group { dim: Some(along), slab, tasks })
+    };
+    match choose(tasks, scope, &members, along) {
+        None => items.push(region(members, None)),
+        Some((slab, Stages { before, inside, after })) => {
+            divide_region(tasks, scope, before, along, items);
+            items.push(region(inside, Some(slab)));
+            divide_region(tasks, scope, after, along, items);
+        }
+    }
+}
+
+/// Slabs of the outermost dimension that allows them, if the region has too many rows.
+fn choose(
+    tasks: &Tasks,
+    scope: &Scope,
+    members: &[TaskId],
+    along: DimId,
+) -> Option<(Split, Stages)> {
+    let values = members.iter().flat_map(|task| tasks[*task].args().iter().chain([task]));
+    let row_dims: Dims = values
+        .filter(|&&value| tasks[value].dims.has(along))
+        .map(|&value| tasks[value].dims.without(&[along]))
+        .max_by_key(|dims| scope.count(dims))?;
+    let rows = scope.count(&row_dims);
+    if rows <= MANY_ROWS || scope.extent(along) > rows.saturating_mul(4) {
+        return None;
+    }
+    for dim in scope.shapes.layout(&row_dims).dims() {
+        if scope.extent(dim) >= SHORTEST_DIM
+            && let Some(stages) = Stages::around(tasks, members, dim)
+        {
+            let piece = (scope.extent(dim) / (rows / SLAB_ROWS)).max(1);
+            return Some((Split { dim, piece }, stages));
+        }
+    }
+    None
+}
+
+/// The members that run before the slabs, in them and after them.
+#[derive(Default)]
+struct Stages {
+    before: Vec<TaskId>,
+    inside: Vec<TaskId>,
+    after: Vec<TaskId>,
+}
+
+impl Stages {
+    /// None if the members cannot be taken in one series of slabs of `dim`.
+    fn around(tasks: &Tasks, members: &[TaskId], dim: DimId) -> Option<Self> {
+        let mut stages = Self::default();
+        let mut inside: FxHashSet<TaskId> = FxHashSet::default();
+        let mut after: FxHashSet<TaskId> = FxHashSet::default();
+        for &task in members {
+            let waits_for = |stage: &FxHashSet<TaskId>| {
+                tasks.prerequisites(task).any(|source| stage.contains(&source))
+            };
+            if tasks.loop_dims(task).has(dim) {
+                let follows = tasks
+                    .prerequisites(task)
+                    .all(|source| !inside.contains(&source) || tasks.follows(source, task, dim));
+                if !follows
+                    || waits_for(&after)
+                    || tasks.adds_in_place(task)
+                    || !tasks.is_divisible(task, dim)
+                {
+                    return None;
+                }
+                inside.insert(task);
+                stages.inside.push(task);
+            } else if waits_for(&inside) || waits_for(&after) {
+                after.insert(task);
+                stages.after.push(task);
+            } else {
+                stages.before.push(task);
+            }
+        }
+        if stages.inside.is_empty() { None } else { Some(stages) }
+    }
+}

@@ -1,0 +1,13 @@
+//! What the passes work on: tasks, the schedules that hold them, and helpers for both.
+
+mod boundary;
+mod items;
+mod partition;
+mod scope;
+mod table;
+
+pub(crate) use boundary::copy_at_boundary;
+pub(crate) use items::{Group, Item, Piece};
+pub(crate) use partition::{Dependencies, Placement, group_of_each, in_order};
+pub(crate) use scope::Scope;
+pub(crate) use table::{Task, TaskId, Tasks};
