@@ -168,10 +168,9 @@ impl Machine {
         values
     }
 
-    /// Loads a plan that was made for these shapes. A debug build verifies it first.
+    /// Loads a plan that was made for these shapes.
     pub fn push(&mut self, plan: &Plan) -> Result<PlanId, LoadError> {
         assert!(plan.shapes == self.shapes);
-        plan.debug_verify();
         self.executor.push(plan)?;
         self.prepared.push(false);
         Ok(self.prepared.len() - 1)

@@ -52,6 +52,8 @@ impl Planner {
     }
 
     /// The plan at `shapes`. `splits` apply to every phase that overwrites no input.
+    ///
+    /// A debug build panics unless the plan passes [`Plan::verify`].
     pub fn plan(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
         let scope = Scope::new(&self.target, shapes);
         let mut tasks = Tasks::new(&self.graph);
@@ -90,7 +92,11 @@ impl Planner {
             threads: laid_out.needs.chunks.min(self.target.threads()),
             loop_count: nest.loops.len(),
         });
-        plan.debug_verify();
+        if cfg!(debug_assertions)
+            && let Err(error) = plan.verify()
+        {
+            panic!("unsound plan: {error}\n{plan}");
+        }
         plan
     }
 }

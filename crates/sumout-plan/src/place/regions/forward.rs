@@ -77,9 +77,10 @@ impl Forwarding {
         let tasks = context.tasks;
         let last_reads = last_reads(context, |arg| tasks.owner(self.holder(arg)));
         for &copy in context.members {
-            let (Some(cell), Work::Copy) = (tasks[copy].overwrites(), tasks[copy].work) else {
+            let Some(cell) = tasks[copy].overwrites() else { continue };
+            if tasks[copy].work != Work::Copy {
                 continue;
-            };
+            }
             let value = tasks[copy].args()[0];
             let Some(turn) = turns.get(&value) else { continue };
             let is_elementwise =

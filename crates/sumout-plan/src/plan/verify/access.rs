@@ -68,7 +68,10 @@ impl<'a> Accesses<'a> {
             operand: Operand::Arg(slot),
             view,
             loop_dims,
-            indexed: if let (Some(Op::Gather(along)), 0) = (op, slot) { along } else { &[] },
+            indexed: match op {
+                Some(Op::Gather(along)) if slot == 0 => along,
+                _ => &[],
+            },
             is_vectorised,
         };
         let args = instruction.args.iter().enumerate().map(arg).collect();

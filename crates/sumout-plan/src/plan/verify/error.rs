@@ -116,11 +116,11 @@ impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Malformed => "malformed",
-            Self::WrongLayout => "the layout does not suit its place or its kernel",
+            Self::WrongLayout => "the layout does not suit its place",
             Self::WrongWindow => "the windows do not match the loops",
             Self::ViewOutOfBounds => "the view reaches outside its place",
             Self::ScratchOutOfBounds => "reaches outside the scratch",
-            Self::PartialsOutOfBounds => "partial results lie outside their room",
+            Self::PartialsOutOfBounds => "outside the room for partials",
             Self::PackedOutOfBounds => "the packed factor lies outside its room",
             Self::StalePackedFactor => "the loop changes the packed factor",
             Self::BufferOutsideArena => "lies outside the arena",

@@ -56,15 +56,6 @@ impl Plan {
         }
         arena::check(self)
     }
-
-    /// In a debug build, panics if the plan is unsound. In a release build, does nothing.
-    pub(crate) fn debug_verify(&self) {
-        if cfg!(debug_assertions)
-            && let Err(error) = self.verify()
-        {
-            panic!("unsound plan: {error}\n{self}");
-        }
-    }
 }
 
 /// One walk through the steps, in running order.

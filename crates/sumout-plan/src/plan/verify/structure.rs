@@ -89,7 +89,7 @@ fn fits_region(position: &Position, instruction: &Instruction) -> bool {
 fn exists(plan: &Plan, view: &View) -> bool {
     match view.place {
         Place::Const(_) => true,
-        Place::Input(input) => input.index() < plan.graph.input_ids().size_hint().0,
+        Place::Input(input) => input.index() < plan.graph.input_ids().count(),
         Place::Buffer(buffer) => buffer < plan.buffers.len(),
         Place::Tile(_) => plan.target.is_fused(),
     }
