@@ -5,8 +5,10 @@ use std::time::Instant;
 use sumout::prelude::*;
 
 fn walk(m: &Trace, sites: usize) {
-    (0..sites)
-        .fold(Value::from(0.0), |before, at| m.sample(&format!("x{at}"), Normal::new(before, 1.0)));
+    let mut x = Value::from(0.0);
+    for at in 0..sites {
+        x = m.sample(&format!("x{at}"), Normal::new(x, 1.0));
+    }
 }
 
 fn star(m: &Trace, sites: usize) {
@@ -17,19 +19,19 @@ fn star(m: &Trace, sites: usize) {
     }
 }
 
-fn discrete_chain(m: &Trace, sites: usize) {
+fn markov_chain(m: &Trace, sites: usize) {
     let stay = m.param_in("stay", (), 0.7, Constraint::interval(0.0, 1.0));
-    (0..sites / 2).fold(Value::from(true), |before, at| {
-        let z = m.sample(&format!("z{at}"), Bernoulli::new(before.select(stay, 1.0 - stay)));
+    let mut z = Value::from(true);
+    for at in 0..sites / 2 {
+        z = m.sample(&format!("z{at}"), Bernoulli::new(z.select(stay, 1.0 - stay)));
         m.observe(&format!("y{at}"), Normal::new(z.select(1.0, -1.0), 1.0), 0.0);
-        z
-    });
+    }
 }
 
 type Model = fn(&Trace, usize);
 
 pub(crate) const MODELS: [(&str, Model); 3] =
-    [("walk", walk), ("star", star), ("discrete chain", discrete_chain)];
+    [("walk", walk), ("star", star), ("Markov chain", markov_chain)];
 
 fn main() -> sumout::Result<()> {
     for sites in [1000, 10_000, 100_000] {

@@ -34,12 +34,13 @@ impl Case {
         let weights = m.sample("weights", Dirichlet::new(1.0, components));
         let locs = components.sample("locs", Normal::new(0.0, 100.0).over(features));
         let x = m.input("x", (points, features));
-        let rows = points.mask(if self.variant == Variant::Masked {
-            x.gt(-1.0).all(features)
-        } else {
-            true.into()
-        });
-        let loc = locs.at(rows.sample("z", Categorical::new(weights, components)));
+        let kept = match self.variant {
+            Variant::Masked => x.gt(-1.0).all(features),
+            _ => true.into(),
+        };
+        let rows = points.mask(kept);
+        let z = rows.sample("z", Categorical::new(weights, components));
+        let loc = locs.at(z);
         match self.variant {
             Variant::StudentT => rows.observe("x", StudentT::new(4.0, loc, 1.0).over(features), x),
             Variant::Poisson => rows.observe("x", Poisson::new(loc.exp()).over(features), x),
@@ -59,8 +60,8 @@ impl Case {
                     + rng.sample::<f32, _>(rand_distr::StandardNormal)
             }
         };
-        let data = Data::new()
-            .with("x", (0..self.points * self.features).map(&mut element).collect::<Vec<_>>());
+        let x: Vec<f32> = (0..self.points * self.features).map(&mut element).collect();
+        let data = Data::new().with("x", x);
         let centres: Vec<f32> = (0..self.components * self.features)
             .map(|at| spread * (at / self.features) as f32)
             .collect();
@@ -73,14 +74,19 @@ impl Case {
     }
 }
 
-/// The best of five spells of about 20 ms.
+/// The best of five runs of about 20 ms.
 fn step_seconds(fit: &mut Fit) -> sumout::Result<f64> {
-    let mut timed = |steps: u64| {
+    let mut timed = |steps: u64| -> sumout::Result<f64> {
         let started = Instant::now();
-        fit.run(steps).map(|_| started.elapsed().as_secs_f64() / steps as f64)
+        fit.run(steps)?;
+        Ok(started.elapsed().as_secs_f64() / steps as f64)
     };
     let steps = (0.02 / timed(1)?.min(timed(1)?)).ceil() as u64;
-    (0..5).try_fold(f64::INFINITY, |least, _| Ok(least.min(timed(steps)?)))
+    let mut least = f64::INFINITY;
+    for _ in 0..5 {
+        least = least.min(timed(steps)?);
+    }
+    Ok(least)
 }
 
 fn local_levels(m: &Trace) {
@@ -112,7 +118,8 @@ fn main() -> sumout::Result<()> {
         variants.map(|variant| Case { components, features, variant, ..base })
     });
     println!(
-        "  points  components  features  variant       µs a step  ns an element  speed-up from threads"
+        "  points  components  features  variant       µs a step  ns an element  \
+         speed-up from threads"
     );
     for case in [&points[..], &components, &features].concat().into_iter().chain(variants) {
         let Case { points, components, features, variant } = case;
@@ -127,8 +134,8 @@ fn main() -> sumout::Result<()> {
         );
     }
     for rows in [10_000, 10_000_000] {
-        let mut fit = Svi::new(local_levels, AutoNormal::new())
-            .build(&Data::new().with("y", vec![1.0f32; rows]))?;
+        let data = Data::new().with("y", vec![1.0f32; rows]);
+        let mut fit = Svi::new(local_levels, AutoNormal::new()).build(&data)?;
         println!(
             "a minibatch of 256 out of {rows} rows: {:.1} µs a step",
             1e6 * step_seconds(&mut fit)?

@@ -1,14 +1,12 @@
 //! A Gaussian mixture whose assignments are summed out, fitted for 100,000 steps in flat memory.
 
 use std::error::Error;
-
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
 use clap::builder::RangedU64ValueParser;
-
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -19,10 +17,10 @@ use sumout::{History, ProgressBar};
 #[derive(Parser)]
 struct Options {
     /// How many points to make: 40% from N(0.5, 0.8) and 60% from N(11, 0.8).
-    #[arg(long, default_value_t = 20_000, conflicts_with = "data", value_parser = RangedU64ValueParser::<usize>::new().range(1..1 << 31))]
+    #[arg(long, default_value_t = 20_000, conflicts_with = "data", value_parser = below(1 << 31))]
     points: usize,
     /// How many components to fit.
-    #[arg(long, default_value_t = 2, value_parser = RangedU64ValueParser::<usize>::new().range(1..1 << 20))]
+    #[arg(long, default_value_t = 2, value_parser = below(1 << 20))]
     components: usize,
     /// How many steps to take.
     #[arg(long, default_value_t = 100_000)]
@@ -56,6 +54,11 @@ struct Options {
     json: bool,
 }
 
+/// Accepts a count from 1 to just below `end`.
+fn below(end: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..end)
+}
+
 fn gmm(m: &Trace) {
     let components = m.plate("components", ..);
     let points = m.plate("points", ..);
@@ -66,24 +69,31 @@ fn gmm(m: &Trace) {
     points.observe("x", Normal::new(locs.at(z), scale), m.input("x", points));
 }
 
+fn simulate(count: usize, seed: u64) -> Vec<f64> {
+    let mut rng = StdRng::seed_from_u64(seed);
+    let mut points = Vec::with_capacity(count);
+    for at in 0..count {
+        let centre = if at % 5 < 2 { 0.5 } else { 11.0 };
+        let noise: f64 = rng.sample(rand_distr::StandardNormal);
+        points.push(centre + 0.8 * noise);
+    }
+    points
+}
+
+/// The points of the file, if one is given, or else simulated ones.
 fn points(options: &Options) -> Result<Vec<f64>, Box<dyn Error>> {
     let (Some(file), Some(column)) = (&options.data, &options.column) else {
-        let mut rng = StdRng::seed_from_u64(options.seed);
-        let point = |at: usize| if at % 5 < 2 { 0.5 } else { 11.0 } + 0.8 * rng.sample::<f64, _>(rand_distr::StandardNormal);
-        return Ok((0..options.points).map(point).collect());
+        return Ok(simulate(options.points, options.seed));
     };
-    let csv = options
-        .decimal_comma
-        .into_iter()
-        .fold(Csv::new().numbers([column.as_str()]), Csv::decimal_comma);
+    let mut csv = Csv::new().numbers([column.as_str()]);
+    if let Some(decimal_comma) = options.decimal_comma {
+        csv = csv.decimal_comma(decimal_comma);
+    }
     let table = csv.read(file)?;
     let present: Vec<f64> = table.column(column)?.iter().copied().filter(|x| !x.is_nan()).collect();
     if present.is_empty() {
-        return Err(format!(
-            "column `{column}` of {} has no numbers; choose another",
-            file.display()
-        )
-        .into());
+        let file = file.display();
+        return Err(format!("column `{column}` of {file} has no numbers; choose another").into());
     }
     if present.len() < table.rows() {
         eprintln!("left out {} rows in which `{column}` is missing", table.rows() - present.len());
@@ -96,16 +106,14 @@ fn start(fit: &mut Fit, xs: &[f64], components: usize) -> sumout::Result<()> {
     let mean = xs.iter().sum::<f64>() / xs.len() as f64;
     let variance =
         xs.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (xs.len() - 1).max(1) as f64;
+    let scale = if variance > 0.0 { (variance / 2.0).sqrt() } else { 1.0 };
     fit.best_of(100, |fit, seed| {
         let mut rng = StdRng::seed_from_u64(seed);
+        let locs: Vec<f64> = (0..components).filter_map(|_| xs.choose(&mut rng).copied()).collect();
         fit.set("weights", 1.0 / components as f64)?;
-        fit.set(
-            "locs",
-            (0..components).filter_map(|_| xs.choose(&mut rng).copied()).collect::<Vec<_>>(),
-        )?;
-        fit.set("scale", if variance > 0.0 { (variance / 2.0).sqrt() } else { 1.0 })
+        fit.set("locs", locs)?;
+        fit.set("scale", scale)
     })?;
-
     Ok(())
 }
 
@@ -122,18 +130,12 @@ fn plot(fit: &mut Fit, history: &History, xs: &[f64], folder: &Path) -> Result<(
     let scale = fit.value("scale")?[0];
     let normal = |z: f64| (-0.5 * z * z).exp() / (scale * std::f64::consts::TAU.sqrt());
     let density = |x: f64| {
-        weights
-            .iter()
-            .zip(locs.iter())
-            .map(|(weight, loc)| weight * normal((x - loc) / scale))
-            .sum()
+        let components = weights.iter().zip(locs.iter());
+        components.map(|(weight, loc)| weight * normal((x - loc) / scale)).sum()
     };
-    Ok(sumout::plot_histogram(
-        "The points and the fitted mixture",
-        xs,
-        density,
-        folder.join("density.svg"),
-    )?)
+    let title = "The points and the fitted mixture";
+    sumout::plot_histogram(title, xs, density, folder.join("density.svg"))?;
+    Ok(())
 }
 
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
@@ -149,7 +151,9 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let mut fit = match options.checkpoint.as_ref().filter(|file| file.exists()) {
         Some(file) => svi.resume(file, &data)?,
         None => {
-            svi.build(&data).and_then(|mut fit| start(&mut fit, &xs, components).map(|()| fit))?
+            let mut fit = svi.build(&data)?;
+            start(&mut fit, &xs, components)?;
+            fit
         }
     };
 
@@ -158,11 +162,14 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let started = Instant::now();
     let resumed_at = fit.steps();
     while fit.steps() < options.steps {
-        fit.run_with((options.steps - fit.steps()).min(1000), |progress| {
+        let steps = (options.steps - fit.steps()).min(1000);
+        fit.run_with(steps, |progress| {
             bar.show(progress)?;
             history.record(progress)
         })?;
-        options.checkpoint.iter().try_for_each(|file| fit.save(file))?;
+        if let Some(file) = &options.checkpoint {
+            fit.save(file)?;
+        }
     }
     let steps_per_second = (fit.steps() - resumed_at) as f64 / started.elapsed().as_secs_f64();
     let loss = fit.loss()?;
@@ -175,7 +182,9 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let locs = fit.value("locs")?;
     let scale = fit.value("scale")?[0];
     let mut sizes = vec![0usize; components];
-    fit.posterior().most_likely("z")?.iter().for_each(|&component| sizes[component] += 1);
+    for &component in fit.posterior().most_likely("z")?.iter() {
+        sizes[component] += 1;
+    }
     let mut order: Vec<usize> = (0..components).collect();
     order.sort_by(|&a, &b| locs[a].total_cmp(&locs[b]));
 
@@ -184,21 +193,28 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
         fit.steps()
     );
     println!("{:>8} {:>12} {:>9}", "weight", "location", "points");
-    order.iter().for_each(|&k| println!("{:8.4} {:12.4} {:9}", weights[k], locs[k], sizes[k]));
+    for &k in &order {
+        println!("{:8.4} {:12.4} {:9}", weights[k], locs[k], sizes[k]);
+    }
     println!("\n{}", fit.memory());
     if options.json {
-        let [weights, locs] =
-            [weights, locs].map(|values| order.iter().map(|&k| values[k]).collect::<Vec<_>>());
-        println!(
-            "{}",
-            serde_json::json!({ "weights": weights, "locs": locs, "scale": scale, "loss": loss, "steps_per_second": steps_per_second })
-        );
+        let in_order = |values: &[f64]| -> Vec<f64> { order.iter().map(|&k| values[k]).collect() };
+        let report = serde_json::json!({
+            "weights": in_order(&weights),
+            "locs": in_order(&locs),
+            "scale": scale,
+            "loss": loss,
+            "steps_per_second": steps_per_second,
+        });
+        println!("{report}");
     }
     Ok(())
 }
 
 fn main() -> ExitCode {
-    run(&Options::parse())
-        .inspect_err(|error| eprintln!("error: {error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    if let Err(error) = run(&Options::parse()) {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }

@@ -36,7 +36,8 @@ fn hmm(m: &Trace) {
     let locs = states.sample("locs", Normal::new(0.0, 5.0));
     let scale = m.sample("scale", LogNormal::new(0.0, 1.0));
     let z = time.scan(next.index(0), |z| {
-        time.sample("z", Categorical::new(time.is_first().select(first, moves.at(z)), next))
+        let probabilities = time.is_first().select(first, moves.at(z));
+        time.sample("z", Categorical::new(probabilities, next))
     });
     time.observe("y", Normal::new(locs.at(z), scale), m.input("y", (sequences, time)));
 }
@@ -56,10 +57,8 @@ fn run(options: &Options) -> sumout::Result<Summary> {
         }
     }
 
-    let mut fit = options
-        .common
-        .svi(hmm, AutoDelta::new(), 0.05)
-        .build(&Data::new().with("y", &y).with("lengths", &lengths))?;
+    let data = Data::new().with("y", &y).with("lengths", &lengths);
+    let mut fit = options.common.svi(hmm, AutoDelta::new(), 0.05).build(&data)?;
     // Starting the states in order, and alike, keeps their labels those of the truth.
     fit.set("locs", [-1.0, 0.0, 1.0])?;
     fit.set("moves", 1.0 / 3.0)?;
@@ -67,21 +66,13 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     let summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
 
     println!("\n{:22}true", "fitted moves");
-    fit.value("moves")?
-        .chunks(3)
-        .zip(MOVES)
-        .for_each(|(fitted, truth)| println!("{fitted:.2?}    {truth:.2?}"));
-    let right = fit
-        .posterior()
-        .most_likely("z")?
-        .iter()
-        .zip(&truth)
-        .filter(|&(&found, &truth)| Some(found) == truth)
-        .count();
-    println!(
-        "the Viterbi paths have {:.1}% of the states right",
-        100.0 * right as f64 / lengths.iter().sum::<usize>() as f64
-    );
+    for (fitted, truth) in fit.value("moves")?.chunks(3).zip(MOVES) {
+        println!("{fitted:.2?}    {truth:.2?}");
+    }
+    let paths = fit.posterior().most_likely("z")?;
+    let right = paths.iter().zip(&truth).filter(|&(&found, &truth)| Some(found) == truth).count();
+    let percent = 100.0 * right as f64 / lengths.iter().sum::<usize>() as f64;
+    println!("the Viterbi paths have {percent:.1}% of the states right");
     Ok(summary)
 }
 

@@ -34,11 +34,9 @@ fn lda(m: &Trace) {
     let topic = topics.sample("topic", Dirichlet::new(1.01, terms));
     let mix = batch.sample("mix", Dirichlet::new(1.0, topics));
     let z = positions.sample("z", Categorical::new(mix, topics));
-    positions.observe(
-        "words",
-        Categorical::new(topic.at(z), terms),
-        m.indices("words", (documents, positions), terms).at(batch),
-    );
+    let word = Categorical::new(topic.at(z), terms);
+    let words = m.indices("words", (documents, positions), terms);
+    positions.observe("words", word, words.at(batch));
 }
 
 fn run(options: &Options) -> sumout::Result<Summary> {
@@ -46,12 +44,12 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     let mut rng = options.common.rng();
     let mut words = Vec::new();
     for _ in 0..DOCUMENTS {
-        let pair = [(); 2].map(|()| rng.random_range(0..TOPICS));
+        let pair = [rng.random_range(0..TOPICS), rng.random_range(0..TOPICS)];
         let share = rng.random();
-        words.extend((0..WORDS).map(|_| {
-            pair[usize::from(rng.random_bool(share))] * TERMS_PER_TOPIC
-                + rng.random_range(0..TERMS_PER_TOPIC)
-        }));
+        for _ in 0..WORDS {
+            let topic = pair[usize::from(rng.random_bool(share))];
+            words.push(topic * TERMS_PER_TOPIC + rng.random_range(0..TERMS_PER_TOPIC));
+        }
     }
 
     let guide =
@@ -62,13 +60,9 @@ fn run(options: &Options) -> sumout::Result<Summary> {
 
     println!("\neach fitted topic's weight on the terms of each true topic");
     for topic in fit.value("topic")?.chunks(TOPICS * TERMS_PER_TOPIC) {
-        println!(
-            "{:.2?}",
-            topic
-                .chunks(TERMS_PER_TOPIC)
-                .map(|block| block.iter().sum::<f64>())
-                .collect::<Vec<_>>()
-        );
+        let blocks = topic.chunks(TERMS_PER_TOPIC);
+        let weights: Vec<f64> = blocks.map(|block| block.iter().sum()).collect();
+        println!("{weights:.2?}");
     }
     Ok(summary)
 }

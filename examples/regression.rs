@@ -31,30 +31,30 @@ fn model(m: &Trace) {
     let rows = m.plate("rows", ..);
     let features = m.dim("features", WEIGHTS.len());
     let weights = m.sample("weights", Normal::new(0.0, 2.0).over(features));
-    let logits = m.input("x", (rows, features)).dot(weights, features)
-        + m.sample("intercept", StudentT::new(4.0, 0.0, 2.0));
+    let effect = m.input("x", (rows, features)).dot(weights, features);
+    let intercept = m.sample("intercept", StudentT::new(4.0, 0.0, 2.0));
+    let logits = effect + intercept;
     m.deterministic("probability", logits.sigmoid());
     rows.observe("y", Bernoulli::logits(logits), m.input("y", rows));
 }
 
 fn rows(rng: &mut StdRng, count: usize) -> Data<'static> {
-    let mut row = |_| {
+    let mut xs = Vec::new();
+    let mut ys = Vec::new();
+    for _ in 0..count {
         let shared = rng.random_range(-1.5..1.5);
         let x = WEIGHTS.map(|_| shared + rng.random_range(-1.0..1.0));
         let logit: f64 = x.iter().zip(WEIGHTS).map(|(x, weight)| x * weight).sum();
-        (x, rng.random_bool(1.0 / (1.0 + (-logit).exp())))
-    };
-    let (x, y): (Vec<_>, Vec<_>) = (0..count).map(&mut row).unzip();
-    Data::new().with("x", x).with("y", y)
+        xs.push(x);
+        ys.push(rng.random_bool(1.0 / (1.0 + (-logit).exp())));
+    }
+    Data::new().with("x", xs).with("y", ys)
 }
 
 fn run(options: &Options) -> sumout::Result<Summary> {
     let mut rng = options.common.rng();
-    let svi = options
-        .common
-        .svi(model, AutoLowRank::new(3), 0.05)
-        .optimizer(Adam::new(0.05).decay_to(1e-3, options.steps))
-        .particles(4);
+    let adam = Adam::new(0.05).decay_to(1e-3, options.steps);
+    let svi = options.common.svi(model, AutoLowRank::new(3), 0.05).optimizer(adam).particles(4);
     let mut fit = svi.build(&rows(&mut rng, 2000))?;
     let summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
     fit.save(&options.checkpoint)?;
@@ -70,11 +70,8 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     loaded.load_parameters(&options.checkpoint)?;
     let mut posterior = loaded.posterior();
     println!("\non five new rows, from {}", options.checkpoint.display());
-    println!(
-        "probabilities {:.2?}\none prediction {:?}",
-        &*posterior.mean("probability")?,
-        &posterior.predictive("y")?[..5]
-    );
+    println!("probabilities {:.2?}", &*posterior.mean("probability")?);
+    println!("one prediction {:?}", &posterior.predictive("y")?[..5]);
     Ok(summary)
 }
 

@@ -1,5 +1,5 @@
-//! A semi-supervised variational autoencoder (Kingma et al., 2014). Where an image has no label, the
-//! guide's classifier enumerates it.
+//! A semi-supervised variational autoencoder (Kingma et al., 2014). Where an image has no label,
+//! the guide's classifier enumerates it.
 
 mod common;
 
@@ -14,6 +14,7 @@ use crate::common::{Common, Summary};
 
 const CLASSES: usize = 4;
 const PIXELS: usize = 64;
+const STYLES: usize = 2;
 const LABELLED: usize = 20;
 const UNLABELLED: usize = 2000;
 
@@ -52,7 +53,7 @@ impl Parts {
             pixels,
             known,
             batch,
-            style: m.dim("style", 2),
+            style: m.dim("style", STYLES),
             hidden: m.dim("hidden", 32),
             labels: m.indices("labels", known, classes),
             known_images: m.input("known images", (known, pixels)),
@@ -60,23 +61,15 @@ impl Parts {
         }
     }
 
-    /// `x` along `dim`, followed by `label` as one indicator for each class.
-    fn with_label(
-        &self,
-        m: &Trace,
-        name: &str,
-        (x, dim, size): (Value, Dim, usize),
-        label: Value,
-    ) -> (Value, Dim) {
-        let both = m.dim(name, size + CLASSES);
-        (Value::concat(&[(x, dim), (self.classes.positions().eq(label), self.classes)], both), both)
+    /// `x` along `dim` and then `label` as one indicator for each class, laid along `joined`.
+    fn with_label(&self, x: Value, dim: Dim, label: Value, joined: Dim) -> Value {
+        let indicators = self.classes.positions().eq(label);
+        Value::concat(&[(x, dim), (indicators, self.classes)], joined)
     }
 
     fn classifier(&self, images: Value) -> Categorical {
-        Categorical::logits(
-            Mlp::new("classifier", self.pixels, self.hidden, self.classes).apply(images),
-            self.classes,
-        )
+        let network = Mlp::new("classifier", self.pixels, self.hidden, self.classes);
+        Categorical::logits(network.apply(images), self.classes)
     }
 }
 
@@ -84,48 +77,34 @@ fn model(m: &Trace) {
     let parts = Parts::new(m);
     let generate = |name: &str, plate: Plate, label: Value, images: Value| {
         let style = plate.sample(&format!("{name} style"), Normal::new(0.0, 1.0).over(parts.style));
-        let (code, width) = parts.with_label(m, "code", (style, parts.style, 2), label);
+        let width = m.dim("code", STYLES + CLASSES);
+        let code = parts.with_label(style, parts.style, label, width);
         let logits = Mlp::new("decoder", width, parts.hidden, parts.pixels).apply(code);
-        plate.observe(
-            &format!("{name} image"),
-            Bernoulli::logits(logits).over(parts.pixels),
-            images,
-        );
+        let image = Bernoulli::logits(logits).over(parts.pixels);
+        plate.observe(&format!("{name} image"), image, images);
     };
     generate("known", parts.known, parts.labels, parts.known_images);
-    generate(
-        "unknown",
-        parts.batch,
-        parts.batch.sample("label", Categorical::new(1.0, parts.classes)),
-        parts.batch_images,
-    );
+    let label = parts.batch.sample("label", Categorical::new(1.0, parts.classes));
+    generate("unknown", parts.batch, label, parts.batch_images);
     // The few labels also train the classifier directly.
-    parts.known.scale(UNLABELLED as f64 / 4.0).observe(
-        "known label",
-        parts.classifier(parts.known_images),
-        parts.labels,
-    );
+    let weighted = parts.known.scale(UNLABELLED as f64 / 4.0);
+    weighted.observe("known label", parts.classifier(parts.known_images), parts.labels);
 }
 
 fn guide(g: &Trace) {
     let parts = Parts::new(g);
     let moments = g.dim("moments", 2);
     let encode = |name: &str, plate: Plate, label: Value, images: Value| {
-        let (seen, width) = parts.with_label(g, "seen", (images, parts.pixels, PIXELS), label);
+        let width = g.dim("seen", PIXELS + CLASSES);
+        let seen = parts.with_label(images, parts.pixels, label, width);
         let both = Mlp::new("encoder", width, parts.hidden, (moments, parts.style)).apply(seen);
-        plate.sample(
-            &format!("{name} style"),
-            Normal::new(both.at_dim(moments, 0.0), both.at_dim(moments, 1.0).exp())
-                .over(parts.style),
-        );
+        let loc = both.at_dim(moments, 0.0);
+        let scale = both.at_dim(moments, 1.0).exp();
+        plate.sample(&format!("{name} style"), Normal::new(loc, scale).over(parts.style));
     };
     encode("known", parts.known, parts.labels, parts.known_images);
-    encode(
-        "unknown",
-        parts.batch,
-        parts.batch.sample("label", parts.classifier(parts.batch_images)),
-        parts.batch_images,
-    );
+    let label = parts.batch.sample("label", parts.classifier(parts.batch_images));
+    encode("unknown", parts.batch, label, parts.batch_images);
 }
 
 fn run(options: &Options) -> sumout::Result<Summary> {

@@ -1,4 +1,4 @@
-//! W·x + 1 on batches whose width wanders. A batch that is too wide is refused, and the run goes on.
+//! W·x + 1 on batches of changing width. One that is too wide is refused, and the run goes on.
 
 mod common;
 
@@ -32,20 +32,17 @@ fn model(m: &Trace) {
     let batch = m.plate("batch", ..);
     let features = m.dim("features", FEATURES);
     let outputs = m.dim("outputs", FEATURES);
-    let mean =
-        Linear::new("map", features, outputs).without_bias().apply(m.input("x", (batch, features)))
-            + 1.0;
-    batch.scale(1.0 / batch.dim().size()).observe(
-        "y",
-        Normal::new(mean, 1.0).over(outputs),
-        m.input("y", (batch, outputs)),
-    );
+    let map = Linear::new("map", features, outputs).without_bias();
+    let mean = map.apply(m.input("x", (batch, features))) + 1.0;
+    let averaged = batch.scale(1.0 / batch.dim().size());
+    averaged.observe("y", Normal::new(mean, 1.0).over(outputs), m.input("y", (batch, outputs)));
 }
 
 /// Rows on which W is twice the identity.
 fn batch(rng: &mut StdRng, width: usize) -> Data<'static> {
     let x: Vec<f32> = (0..width * FEATURES).map(|_| rng.random_range(-1.0..1.0)).collect();
-    Data::new().with("y", x.iter().map(|x| 2.0 * x + 1.0).collect::<Vec<_>>()).with("x", x)
+    let y: Vec<f32> = x.iter().map(|x| 2.0 * x + 1.0).collect();
+    Data::new().with("y", y).with("x", x)
 }
 
 fn run(options: &Options) -> sumout::Result<Summary> {

@@ -70,22 +70,22 @@ impl Maker {
     }
 
     pub fn gmm(&mut self) -> Inputs {
-        inputs([(
-            "x",
-            (0..20_000)
-                .map(|_| if self.rng.random_bool(0.6) { 11.0 } else { 0.5 } + 0.8 * self.normal())
-                .collect(),
-        )])
+        let mut x = Vec::with_capacity(20_000);
+        for _ in 0..20_000 {
+            let centre = if self.rng.random_bool(0.6) { 11.0 } else { 0.5 };
+            x.push(centre + 0.8 * self.normal());
+        }
+        inputs([("x", x)])
     }
 
     pub fn gmm_wide(&mut self) -> Inputs {
         let centres = self.normals(16 * 8, 3.0);
         let mut x = self.normals(200_000 * 8, 1.0);
         for point in x.chunks_mut(8) {
-            point
-                .iter_mut()
-                .zip(&centres[8 * self.rng.random_range(0..16)..])
-                .for_each(|(x, centre)| *x += centre);
+            let component = self.rng.random_range(0..16);
+            for (x, centre) in point.iter_mut().zip(&centres[8 * component..]) {
+                *x += centre;
+            }
         }
         inputs([("x", x)])
     }
@@ -107,10 +107,11 @@ impl Maker {
         let w = self.normals(54, 0.3);
         let x = self.normals(100_000 * 54, 1.0);
         let logit = |row: &[f32]| row.iter().zip(&w).map(|(x, w)| f64::from(x * w)).sum::<f64>();
-        let y = x
-            .chunks(54)
-            .map(|row| f32::from(self.rng.random_bool(1.0 / (1.0 + (-logit(row)).exp()))))
-            .collect();
+        let mut y = Vec::with_capacity(100_000);
+        for row in x.chunks(54) {
+            let probability = 1.0 / (1.0 + (-logit(row)).exp());
+            y.push(f32::from(self.rng.random_bool(probability)));
+        }
         inputs([("x", x), ("y", y)])
     }
 
@@ -135,25 +136,17 @@ impl Maker {
             let mut state = 0;
             for _ in 0..steps {
                 state = self.rng.sample(&moves[state]);
-                y.extend(
-                    emit[51 * state..][..51]
-                        .iter()
-                        .map(|&probability| f32::from(self.rng.random_bool(probability))),
-                );
+                for &probability in &emit[51 * state..][..51] {
+                    y.push(f32::from(self.rng.random_bool(probability)));
+                }
             }
         }
-        let length = |row: usize| {
-            if row == 0 {
-                129.0
-            } else {
-                (10.0 * self.gamma(6.0)).clamp(25.0, 129.0).floor() as f32
-            }
-        };
-        let lengths: Vec<f32> = (0..229).map(length).collect();
-        inputs([
-            ("y", y),
-            ("lengths", lengths.into_iter().map(|length| length * self.stretch as f32).collect()),
-        ])
+        let mut lengths = vec![steps as f32];
+        for _ in 1..229 {
+            let length = (10.0 * self.gamma(6.0)).clamp(25.0, 129.0).floor() as f32;
+            lengths.push(length * self.stretch as f32);
+        }
+        inputs([("y", y), ("lengths", lengths)])
     }
 
     pub fn dmm(&mut self) -> Inputs {
@@ -165,11 +158,11 @@ impl Maker {
                 x.push(walk[at % 13].sin() + 0.1 * self.normal());
             }
         }
-        let lengths = (0..32)
-            .map(|row| {
-                (if row == 0 { 100 } else { self.rng.random_range(20..=100) } * self.stretch) as f32
-            })
-            .collect();
+        let mut lengths = vec![(100 * self.stretch) as f32];
+        for _ in 1..32 {
+            let length: usize = self.rng.random_range(20..=100);
+            lengths.push((length * self.stretch) as f32);
+        }
         inputs([("x", x), ("lengths", lengths)])
     }
 }

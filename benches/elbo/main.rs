@@ -99,21 +99,20 @@ const WORKLOADS: &[Workload] = &[
 fn check(fit: &mut Fit, file: &Path) -> Result<(), Box<dyn Error>> {
     const DRAWS: usize = 100;
     fit.load_weights(file, "")?;
-    let squares: f64 = fit
-        .loss_and_gradients()?
-        .gradients()
-        .flat_map(|(_, gradient)| gradient.iter())
-        .map(|slope| slope * slope)
-        .sum();
+    let evaluation = fit.loss_and_gradients()?;
+    let slopes = evaluation.gradients().flat_map(|(_, gradient)| gradient.iter());
+    let squares: f64 = slopes.map(|slope| slope * slope).sum();
     fit.set_learning_rate(0.0)?;
     let losses = (0..DRAWS).map(|_| fit.step()).collect::<Result<Vec<f64>, _>>()?;
     let mean = losses.iter().sum::<f64>() / DRAWS as f64;
     let variance =
         losses.iter().map(|loss| (loss - mean).powi(2)).sum::<f64>() / (DRAWS - 1) as f64;
-    println!(
-        "{}",
-        serde_json::json!({ "loss": mean, "standard_error": (variance / DRAWS as f64).sqrt(), "gradient_norm": squares.sqrt() })
-    );
+    let report = serde_json::json!({
+        "loss": mean,
+        "standard_error": (variance / DRAWS as f64).sqrt(),
+        "gradient_norm": squares.sqrt(),
+    });
+    println!("{report}");
     Ok(())
 }
 
@@ -122,8 +121,10 @@ fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>>
         Some(folder) => data::load(&folder.join(format!("{}.safetensors", workload.name)))?,
         None => (workload.make)(&mut Maker::new(options.stretch)),
     };
-    let data =
-        inputs.into_iter().fold(Data::new(), |data, (name, elements)| data.with(&name, elements));
+    let mut data = Data::new();
+    for (name, elements) in inputs {
+        data = data.with(&name, elements);
+    }
     let started = Instant::now();
     let mut fit = (workload.build)(options, data)?;
     if let Some(file) = &options.check {
@@ -135,9 +136,10 @@ fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>>
         println!("{}\n{}", fit.fused_loops(), fit.memory());
     }
 
-    let mut timed = |steps: u64| {
+    let mut timed = |steps: u64| -> sumout::Result<f64> {
         let started = Instant::now();
-        fit.run(steps).map(|last| loss = last).map(|()| started.elapsed().as_secs_f64())
+        loss = fit.run(steps)?;
+        Ok(started.elapsed().as_secs_f64())
     };
     let mut chunk = 1;
     let mut seconds = timed(1)?;
@@ -145,9 +147,11 @@ fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>>
         chunk = (100 * chunk).min((chunk as f64 * 0.2 / seconds) as u64);
         seconds = timed(chunk)?;
     }
-    let mut times = (0..((options.seconds / seconds).round() as usize).max(3))
-        .map(|_| timed(chunk))
-        .collect::<Result<Vec<_>, _>>()?;
+    let rounds = ((options.seconds / seconds).round() as usize).max(3);
+    let mut times = Vec::new();
+    for _ in 0..rounds {
+        times.push(timed(chunk)?);
+    }
     times.sort_by(f64::total_cmp);
     let steps_per_second = chunk as f64 / times[times.len() / 2];
     let peak_rss_bytes = sumout_testing::resident::peak_bytes();
@@ -159,15 +163,20 @@ fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>>
     let name = workload.name;
     if options.json {
         let report = serde_json::json!({
-            "engine": "sumout", "workload": name, "steps_per_second": steps_per_second,
-            "first_step_seconds": first_step_seconds, "peak_rss_bytes": peak_rss_bytes, "loss": loss,
+            "engine": "sumout",
+            "workload": name,
+            "steps_per_second": steps_per_second,
+            "first_step_seconds": first_step_seconds,
+            "peak_rss_bytes": peak_rss_bytes,
+            "loss": loss,
         });
         println!("{report}");
     } else {
         let peak = peak_rss_bytes
             .map_or("unknown".into(), |bytes| format!("{:.1} MB", bytes as f64 / 1e6));
         println!(
-            "{name:9} {steps_per_second:10.1} steps/s   first step {:7.1} ms   peak {peak:>8}   loss {loss:.2}",
+            "{name:9} {steps_per_second:10.1} steps/s   first step {:7.1} ms   \
+             peak {peak:>8}   loss {loss:.2}",
             first_step_seconds * 1e3
         );
     }
@@ -178,28 +187,27 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let names: Vec<&str> = WORKLOADS.iter().map(|workload| workload.name).collect();
     let Some(name) = &options.workload else {
         for name in names {
-            if !Command::new(std::env::current_exe()?)
-                .arg(name)
-                .args(std::env::args_os().skip(1))
-                .status()?
-                .success()
-            {
+            let mut child = Command::new(std::env::current_exe()?);
+            let status = child.arg(name).args(std::env::args_os().skip(1)).status()?;
+            if !status.success() {
                 return Err(format!("`{name}` failed").into());
             }
         }
         return Ok(());
     };
-    let workload = WORKLOADS.iter().find(|workload| workload.name == name);
-    measure(
-        workload.ok_or_else(|| {
-            format!("no workload is called `{name}`; they are {}", names.join(", "))
-        })?,
-        options,
-    )
+    match WORKLOADS.iter().find(|workload| workload.name == name) {
+        Some(workload) => measure(workload, options),
+        None => {
+            let names = names.join(", ");
+            Err(format!("no workload is called `{name}`; they are {names}").into())
+        }
+    }
 }
 
 fn main() -> ExitCode {
-    run(&Options::parse())
-        .inspect_err(|error| eprintln!("error: {error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    if let Err(error) = run(&Options::parse()) {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }

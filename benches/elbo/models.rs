@@ -9,11 +9,8 @@ pub fn schools(m: &Trace) {
     let mu = m.sample("mu", Normal::new(0.0, 5.0));
     let tau = m.sample("tau", HalfCauchy::new(5.0));
     let eta = schools.sample("eta", Normal::new(0.0, 1.0));
-    schools.observe(
-        "y",
-        Normal::new(mu + tau * eta, m.input("sigma", schools)),
-        m.input("y", schools),
-    );
+    let effect = Normal::new(mu + tau * eta, m.input("sigma", schools));
+    schools.observe("y", effect, m.input("y", schools));
 }
 
 pub fn gmm(m: &Trace) {
@@ -34,11 +31,8 @@ pub fn gmm_wide(m: &Trace) {
     let locs = components.sample("locs", Normal::new(0.0, 10.0).over(features));
     let scales = components.sample("scales", LogNormal::new(0.0, 1.0).over(features));
     let z = points.sample("z", Categorical::new(weights, components));
-    points.observe(
-        "x",
-        Normal::new(locs.at(z), scales.at(z)).over(features),
-        m.input("x", (points, features)),
-    );
+    let point = Normal::new(locs.at(z), scales.at(z)).over(features);
+    points.observe("x", point, m.input("x", (points, features)));
 }
 
 pub fn lda(m: &Trace) {
@@ -49,22 +43,16 @@ pub fn lda(m: &Trace) {
     let topic = topics.sample("topic", Dirichlet::new(1.1, terms));
     let mix = documents.sample("mix", Dirichlet::new(1.1, topics));
     let z = positions.sample("z", Categorical::new(mix, topics));
-    positions.observe(
-        "words",
-        Categorical::new(topic.at(z), terms),
-        m.indices("words", (documents, positions), terms),
-    );
+    let word = Categorical::new(topic.at(z), terms);
+    positions.observe("words", word, m.indices("words", (documents, positions), terms));
 }
 
 pub fn logistic(m: &Trace) {
     let rows = m.plate("rows", ..);
     let features = m.dim("features", 54);
     let w = m.sample("w", Normal::new(0.0, 1.0).over(features));
-    rows.observe(
-        "y",
-        Bernoulli::logits(m.input("x", (rows, features)).dot(w, features)),
-        m.input("y", rows),
-    );
+    let logits = m.input("x", (rows, features)).dot(w, features);
+    rows.observe("y", Bernoulli::logits(logits), m.input("y", rows));
 }
 
 pub fn hmm(m: &Trace) {
@@ -73,17 +61,12 @@ pub fn hmm(m: &Trace) {
     let sequences = m.plate("sequences", ..);
     let next = states.alias("next");
     let time = sequences.plate("time", ..).lengths(m.input("lengths", sequences));
-    let moves = m.sample(
-        "move",
-        Dirichlet::new(0.9 * states.positions().eq(next.positions()) + 0.1, next).over(states),
-    );
+    let concentration = 0.9 * states.positions().eq(next.positions()) + 0.1;
+    let moves = m.sample("move", Dirichlet::new(concentration, next).over(states));
     let emit = m.sample("emit", Beta::new(1.0, 9.0).over((states, notes)));
     let z = time.scan(states.index(0), |z| time.sample("z", Categorical::new(moves.at(z), next)));
-    time.observe(
-        "y",
-        Bernoulli::new(emit.at(z)).over(notes),
-        m.input("y", (sequences, time, notes)),
-    );
+    let chord = Bernoulli::new(emit.at(z)).over(notes);
+    time.observe("y", chord, m.input("y", (sequences, time, notes)));
 }
 
 pub fn hierarchy(m: &Trace) {
@@ -97,9 +80,6 @@ pub fn hierarchy(m: &Trace) {
     }
     let rows = m.plate("rows", ..);
     let eps = m.sample("eps", HalfCauchy::new(1.0));
-    rows.observe(
-        "y",
-        Normal::new(b.at(m.indices("leaf", rows, above)) * m.input("x", rows), eps),
-        m.input("y", rows),
-    );
+    let mean = b.at(m.indices("leaf", rows, above)) * m.input("x", rows);
+    rows.observe("y", Normal::new(mean, eps), m.input("y", rows));
 }

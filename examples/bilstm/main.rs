@@ -29,15 +29,13 @@ struct Options {
 }
 
 fn run(options: &Options) -> sumout::Result<Summary> {
-    let (layers, units, rate) = if options.full_size { (4, 400, 1e-3) } else { (2, 24, 1e-2) };
+    let layers = if options.full_size { 4 } else { 2 };
+    let units = if options.full_size { 400 } else { 24 };
+    let rate = if options.full_size { 1e-3 } else { 1e-2 };
     let mut rng = options.common.rng();
     let svi = options.common.svi(model::model, |g: &Trace| model::guide(g, layers, units), rate);
-    let mut fit = svi.capacity("time", LONGEST).build(&waves(
-        &mut rng,
-        ROWS,
-        LONGEST / 2,
-        model::CHANNELS,
-    ))?;
+    let first_batch = waves(&mut rng, ROWS, LONGEST / 2, model::CHANNELS);
+    let mut fit = svi.capacity("time", LONGEST).build(&first_batch)?;
     options.common.train(&mut fit, options.steps, |fit, _| {
         let length = rng.random_range(LONGEST / 4..=LONGEST);
         fit.set_data(&waves(&mut rng, ROWS, length, model::CHANNELS))

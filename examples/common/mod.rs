@@ -25,6 +25,7 @@ pub struct Common {
 }
 
 impl Common {
+    /// SVI by Adam at the learning rate `rate`, with these options.
     pub fn svi<M: Fn(&Trace), G: sumout::Guide>(&self, model: M, guide: G, rate: f64) -> Svi<M, G> {
         Svi::new(model, guide)
             .optimizer(Adam::new(rate))
@@ -45,40 +46,50 @@ impl Common {
         mut prepare: impl FnMut(&mut Fit, u64) -> sumout::Result<()>,
     ) -> sumout::Result<Summary> {
         let started = std::time::Instant::now();
-        let mut losses = None;
+        let mut first_loss = None;
+        let mut last_loss = None;
         for step in 0..steps {
             prepare(fit, step)?;
             let loss = fit.step()?;
-            losses = Some((losses.map_or(loss, |(first, _)| first), loss));
+            first_loss = first_loss.or(Some(loss));
+            last_loss = Some(loss);
             if step % steps.div_ceil(10) == 0 || step + 1 == steps {
                 let memory = fit.memory();
                 let in_use = memory.in_use_bytes;
                 let reserved = memory.reserved_bytes;
                 println!(
-                    "step {:6}  {:7.1} s  loss {loss:14.2}  {in_use} bytes in use of {reserved} reserved",
+                    "step {:6}  {:7.1} s  loss {loss:14.2}  \
+                     {in_use} bytes in use of {reserved} reserved",
                     step + 1,
                     started.elapsed().as_secs_f64()
                 );
             }
         }
-        let (first_loss, loss) = losses.map_or_else(|| fit.loss().map(|loss| (loss, loss)), Ok)?;
+        let loss = match last_loss {
+            Some(loss) => loss,
+            None => fit.loss()?,
+        };
+        let first_loss = first_loss.unwrap_or(loss);
         println!("\n{}", fit.memory());
         Ok(Summary { first_loss, loss, planned_peak_bytes: fit.memory().peak_bytes })
     }
 
+    /// Prints the error, or the line of JSON if it is asked for.
     pub fn finish(&self, outcome: sumout::Result<Summary>) -> ExitCode {
-        match outcome {
-            Ok(Summary { first_loss, loss, planned_peak_bytes }) if self.json => {
-                println!(
-                    "{}",
-                    serde_json::json!({ "first_loss": first_loss, "loss": loss, "planned_peak_bytes": planned_peak_bytes })
-                );
-            }
-            Ok(_) => {}
+        let summary = match outcome {
+            Ok(summary) => summary,
             Err(error) => {
                 eprintln!("error: {error}");
                 return ExitCode::FAILURE;
             }
+        };
+        if self.json {
+            let report = serde_json::json!({
+                "first_loss": summary.first_loss,
+                "loss": summary.loss,
+                "planned_peak_bytes": summary.planned_peak_bytes,
+            });
+            println!("{report}");
         }
         ExitCode::SUCCESS
     }
@@ -100,8 +111,10 @@ pub fn waves(rng: &mut StdRng, rows: usize, longest: usize, channels: usize) -> 
         let phase = rng.random_range(0.0..7.0);
         let pace = rng.random_range(0.1..0.3);
         for (at, x) in row[..length * channels].iter_mut().enumerate() {
-            *x = f32::sin(phase + pace * (at / channels) as f32 + (at % channels) as f32)
-                + 0.1 * rng.sample::<f32, _>(rand_distr::StandardNormal);
+            let step = (at / channels) as f32;
+            let channel = (at % channels) as f32;
+            let noise: f32 = rng.sample(rand_distr::StandardNormal);
+            *x = f32::sin(phase + pace * step + channel) + 0.1 * noise;
         }
     }
     Data::new().with("x", x).with("lengths", lengths)

@@ -13,6 +13,27 @@ use sumout::prelude::*;
 use crate::common::{Common, Summary, waves};
 use crate::model::Widths;
 
+struct Setting {
+    rows: usize,
+    longest: usize,
+    widths: Widths,
+    rate: f64,
+}
+
+const SMALL: Setting = Setting {
+    rows: 16,
+    longest: 60,
+    widths: Widths { latent: 8, state: 64, transition: 32, emitter: 32, outputs: 13 },
+    rate: 5e-3,
+};
+
+const FULL_SIZE: Setting = Setting {
+    rows: 128,
+    longest: 769,
+    widths: Widths { latent: 128, state: 1024, transition: 512, emitter: 256, outputs: 13 },
+    rate: 1e-3,
+};
+
 /// Fits a deep Markov model to a new ragged batch at each step.
 #[derive(Parser)]
 struct Options {
@@ -30,21 +51,8 @@ struct Options {
 }
 
 fn run(options: &Options) -> sumout::Result<Summary> {
-    let (rows, longest, widths) = match options.full_size {
-        true => (
-            128,
-            769,
-            Widths { latent: 128, state: 1024, transition: 512, emitter: 256, outputs: 13 },
-        ),
-        false => {
-            (16, 60, Widths { latent: 8, state: 64, transition: 32, emitter: 32, outputs: 13 })
-        }
-    };
-    let mut svi = options.common.svi(
-        |m| widths.model(m),
-        |g: &Trace| widths.guide(g),
-        if options.full_size { 1e-3 } else { 5e-3 },
-    );
+    let Setting { rows, longest, widths, rate } = if options.full_size { FULL_SIZE } else { SMALL };
+    let mut svi = options.common.svi(|m| widths.model(m), |g: &Trace| widths.guide(g), rate);
     if let Some(megabytes) = options.budget_mb {
         svi = svi.memory_budget(megabytes.saturating_mul(1_000_000));
     }
@@ -53,11 +61,10 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     let mut fit = svi.build(&waves(&mut rng, rows, longest, widths.outputs))?;
     options.common.train(&mut fit, options.steps, |fit, step| {
         let length = rng.random_range(longest / 4..=longest);
-        if step == 0 {
-            Ok(())
-        } else {
-            fit.set_data(&waves(&mut rng, rows, length, widths.outputs))
+        if step > 0 {
+            fit.set_data(&waves(&mut rng, rows, length, widths.outputs))?;
         }
+        Ok(())
     })
 }
 

@@ -24,21 +24,31 @@ fn normal(
 ) -> impl Distribution {
     let moments = m.dim("moments", 2);
     let both = Mlp::new(name, inputs, hidden, (moments, outputs)).activation(activation).apply(x);
-    Normal::new(both.at_dim(moments, 0.0), both.at_dim(moments, 1.0).softplus() + 1e-3)
-        .over(outputs)
+    let loc = both.at_dim(moments, 0.0);
+    let scale = both.at_dim(moments, 1.0).softplus() + 1e-3;
+    Normal::new(loc, scale).over(outputs)
+}
+
+/// What the model and the guide both declare.
+struct Sequences {
+    time: Plate,
+    x: Value,
+    latent: Dim,
+    outputs: Dim,
 }
 
 impl Widths {
-    /// Time, the data, and the latent and observed dimensions.
-    fn sequences(self, m: &Trace) -> (Plate, Value, Dim, Dim) {
+    fn sequences(self, m: &Trace) -> Sequences {
         let batch = m.plate("batch", ..);
         let outputs = m.dim("outputs", self.outputs);
         let time = batch.plate("time", ..).lengths(m.input("lengths", batch));
-        (time, m.input("x", (batch, time, outputs)), m.dim("latent", self.latent), outputs)
+        let x = m.input("x", (batch, time, outputs));
+        let latent = m.dim("latent", self.latent);
+        Sequences { time, x, latent, outputs }
     }
 
     pub fn model(self, m: &Trace) {
-        let (time, x, latent, outputs) = self.sequences(m);
+        let Sequences { time, x, latent, outputs } = self.sequences(m);
         let state = m.dim("state", self.state);
         let transition = m.dim("transition", self.transition);
         let emitter = m.dim("emitter", self.emitter);
@@ -46,13 +56,15 @@ impl Widths {
         let zero = Value::from(0.0);
         let (z, _) = time.scan((zero.broadcast(latent), zero.broadcast(state)), |(z, h)| {
             let h = gru.step(z, h);
-            (time.sample("z", normal(m, "prior", h, [state, transition, latent], Value::relu)), h)
+            let prior = normal(m, "prior", h, [state, transition, latent], Value::relu);
+            let z = time.sample("z", prior);
+            (z, h)
         });
         time.observe("x", normal(m, "emit", z, [latent, emitter, outputs], Value::relu), x);
     }
 
     pub fn guide(self, g: &Trace) {
-        let (time, x, latent, outputs) = self.sequences(g);
+        let Sequences { time, x, latent, outputs } = self.sequences(g);
         let seen = g.dim("seen", self.latent + self.outputs);
         let hidden = g.dim("transition", self.transition);
         time.scan(Value::from(0.0).broadcast(latent), |z| {

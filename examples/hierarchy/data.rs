@@ -25,39 +25,49 @@ pub struct Tree {
     pub y: Vec<f32>,
 }
 
+#[derive(Clone, Copy)]
+struct Node {
+    slope: f32,
+    /// The root that it descends from.
+    root: usize,
+}
+
+impl Roots {
+    /// A node whose slope is near its parent's, and well inside its root's bounds.
+    fn child(&self, rng: &mut StdRng, parent: Node) -> Node {
+        let root = parent.root;
+        let noise: f32 = rng.sample(StandardNormal);
+        let slope = parent.slope + self.scale[root] * noise;
+        Node { slope: slope.clamp(self.low[root] + 0.1, self.high[root] - 0.1), root }
+    }
+}
+
+/// `count` random positions below `end`.
+fn indices(rng: &mut StdRng, count: usize, end: usize) -> Vec<u32> {
+    (0..count).map(|_| rng.random_range(0..end as u32)).collect()
+}
+
 impl Tree {
-    pub fn new(
-        rng: &mut StdRng,
-        Roots { low, high, scale }: &Roots,
-        levels: &[usize],
-        rows: usize,
-    ) -> Self {
-        let mut nodes = vec![(-0.5, 0), (0.3, 1), (1.0, 2)];
+    pub fn new(rng: &mut StdRng, roots: &Roots, levels: &[usize], rows: usize) -> Self {
+        let mut nodes = vec![
+            Node { slope: -0.5, root: 0 },
+            Node { slope: 0.3, root: 1 },
+            Node { slope: 1.0, root: 2 },
+        ];
         let mut parents = Vec::new();
         for &size in &levels[1..] {
-            let own: Vec<u32> =
-                (0..size).map(|_| rng.random_range(0..nodes.len() as u32)).collect();
-            let child = |&parent: &u32| {
-                let (slope, root): (f32, usize) = nodes[parent as usize];
-                (
-                    (slope + scale[root] * rng.sample::<f32, _>(StandardNormal))
-                        .clamp(low[root] + 0.1, high[root] - 0.1),
-                    root,
-                )
-            };
-            nodes = own.iter().map(child).collect();
+            let own = indices(rng, size, nodes.len());
+            nodes = own.iter().map(|&parent| roots.child(rng, nodes[parent as usize])).collect();
             parents.push(own);
         }
-        let slopes: Vec<f32> = nodes.into_iter().map(|node| node.0).collect();
-        let leaf: Vec<u32> = (0..rows).map(|_| rng.random_range(0..slopes.len() as u32)).collect();
+        let slopes: Vec<f32> = nodes.into_iter().map(|node| node.slope).collect();
+        let leaf = indices(rng, rows, slopes.len());
         let x: Vec<f32> = rng.sample_iter(StandardNormal).take(rows).collect();
-        let y = leaf
-            .iter()
-            .zip(&x)
-            .map(|(&leaf, x)| {
-                slopes[leaf as usize] * x + NOISE * rng.sample::<f32, _>(StandardNormal)
-            })
-            .collect();
+        let mut y = Vec::with_capacity(rows);
+        for (&leaf, x) in leaf.iter().zip(&x) {
+            let noise: f32 = rng.sample(StandardNormal);
+            y.push(slopes[leaf as usize] * x + NOISE * noise);
+        }
         Self { parents, slopes, leaf, x, y }
     }
 }

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use sumout::prelude::*;
-use sumout::{Draws, Elpd, MemoryReport, Posterior};
+use sumout::{Draws, Elpd, MemoryReport, NutsProgress, Posterior};
 
 use crate::data::{LEVELS, ROWS, Roots, Tree};
 
@@ -61,13 +61,16 @@ struct Options {
 
 fn model(m: &Trace, levels: &[usize], keep_means: bool) {
     let mut above = m.plate("level0", levels[0]);
-    let [mut low, mut high, mut scale] =
-        [ROOTS.low, ROOTS.high, ROOTS.scale].map(|each| m.constant(above, each));
+    let mut low = m.constant(above, ROOTS.low);
+    let mut high = m.constant(above, ROOTS.high);
+    let mut scale = m.constant(above, ROOTS.scale);
     let mut b = above.sample("b0", TruncatedNormal::new(0.0, scale, low, high));
     for (level, &size) in levels.iter().enumerate().skip(1) {
         let own = m.plate(&format!("level{level}"), size);
         let parent = m.indices(&format!("parent{level}"), own, above);
-        [low, high, scale] = [low, high, scale].map(|inherited| inherited.at(parent));
+        low = low.at(parent);
+        high = high.at(parent);
+        scale = scale.at(parent);
         b = own.sample(&format!("b{level}"), TruncatedNormal::new(b.at(parent), scale, low, high));
         above = own;
     }
@@ -91,6 +94,24 @@ fn correlation(estimates: &[f64], truth: &[f32]) -> f64 {
     dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt()
 }
 
+/// What either method gives.
+struct Outcome {
+    forecast: MemoryReport,
+    draws: Draws,
+    waic: Elpd,
+}
+
+fn show(progress: &NutsProgress, started: Instant) {
+    let NutsProgress { chain, done, total, tree_depth, step_size, divergences, .. } = progress;
+    if done.is_multiple_of(total.div_ceil(16)) {
+        let seconds = started.elapsed().as_secs_f64();
+        println!(
+            "chain {chain}  draw {done:4} of {total}  {seconds:6.1} s  depth {tree_depth:2}  \
+             step size {step_size:.3}  {divergences} divergences"
+        );
+    }
+}
+
 impl Options {
     fn keep(&self, otherwise: Keep) -> Keep {
         self.out.as_ref().map_or(otherwise, Keep::on_disk).for_criticism()
@@ -98,9 +119,8 @@ impl Options {
 
     fn advi<M: Fn(&Trace)>(&self, model: M) -> Svi<M, AutoNormal> {
         let guide = AutoNormal::new().start(sumout::Start::Median);
-        self.common
-            .svi(model, guide, 0.0)
-            .optimizer(Adam::new(0.05).betas(0.9, 0.99).decay_to(0.002, self.steps))
+        let adam = Adam::new(0.05).betas(0.9, 0.99).decay_to(0.002, self.steps);
+        self.common.svi(model, guide, 0.0).optimizer(adam)
     }
 
     fn fit(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Fit> {
@@ -127,79 +147,81 @@ impl Options {
         posterior.waic("y")
     }
 
-    fn by_advi(
-        &self,
-        model: impl Fn(&Trace),
-        data: &Data,
-    ) -> sumout::Result<(MemoryReport, Draws, Elpd)> {
+    fn by_advi(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Outcome> {
         // A guide can draw again at will, so WAIC needs nothing kept.
         let keep = self.keep(Keep::summaries());
         let forecast = self.advi(&model).forecast_draws(data, self.draws, &keep)?;
         println!("{forecast}\n");
         let mut fit = self.fit(model, data)?;
         let mut posterior = fit.posterior().with_draws(self.draws);
-        Ok((forecast, posterior.keep(&keep)?, self.criticise(posterior)?))
+        let draws = posterior.keep(&keep)?;
+        let waic = self.criticise(posterior)?;
+        Ok(Outcome { forecast, draws, waic })
     }
 
-    fn by_nuts(
-        &self,
-        model: impl Fn(&Trace),
-        data: &Data,
-    ) -> sumout::Result<(MemoryReport, Draws, Elpd)> {
-        let common::Common { seed, threads, device, .. } = self.common;
-        let nuts = Nuts::new(&model)
+    fn by_nuts(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Outcome> {
+        let mut nuts = Nuts::new(&model)
             .chains(self.chains)
             .tune(self.tune)
             .draws(self.draws)
-            .keep(self.keep(Keep::in_memory()));
-        let nuts = nuts.precision(Precision::F32).seed(seed).threads(threads).device(device);
+            .keep(self.keep(Keep::in_memory()))
+            .precision(Precision::F32)
+            .seed(self.common.seed)
+            .threads(self.common.threads)
+            .device(self.common.device);
         let forecast = nuts.forecast(data)?;
         println!("{forecast}\n");
-        let starts = (self.steps > 0)
-            .then(|| {
-                self.fit(&model, data)?.posterior().with_draws(self.chains).keep(&Keep::in_memory())
-            })
-            .transpose()?;
-        let nuts = starts.iter().fold(nuts, Nuts::start_from);
+        let starts;
+        if self.steps > 0 {
+            let mut fit = self.fit(&model, data)?;
+            starts = fit.posterior().with_draws(self.chains).keep(&Keep::in_memory())?;
+            nuts = nuts.start_from(&starts);
+        }
         let started = Instant::now();
-        let draws = nuts.run_with(data, |&sumout::NutsProgress { chain, done, total, tree_depth, step_size, divergences, .. }| {
-            if done.is_multiple_of(total.div_ceil(16)) {
-                let seconds = started.elapsed().as_secs_f64();
-                println!("chain {chain}  draw {done:4} of {total}  {seconds:6.1} s  depth {tree_depth:2}  step size {step_size:.3}  {divergences} divergences");
-            }
+        let draws = nuts.run_with(data, |progress| {
+            show(progress, started);
             ControlFlow::Continue(())
         })?;
         let waic = self.criticise(draws.posterior(&model, data)?)?;
-        Ok((forecast, draws, waic))
+        Ok(Outcome { forecast, draws, waic })
+    }
+
+    /// The size of each level, in the proportions of the full tree.
+    fn level_sizes(&self) -> Vec<usize> {
+        let leaves = self.leaves.unwrap_or(self.rows.saturating_mul(LEVELS[4]) / ROWS);
+        let first_below_roots = LEVELS.len() + 1 - usize::from(self.levels);
+        let mut sizes = vec![LEVELS[0]];
+        for full_size in &LEVELS[first_below_roots..] {
+            sizes.push((full_size.saturating_mul(leaves) / LEVELS[4]).max(3));
+        }
+        sizes
     }
 
     fn run(&self) -> sumout::Result<()> {
-        let leaves = self.leaves.unwrap_or(self.rows.saturating_mul(LEVELS[4]) / ROWS);
-        let lower = LEVELS[LEVELS.len() + 1 - usize::from(self.levels)..]
-            .iter()
-            .map(|size| (size.saturating_mul(leaves) / LEVELS[4]).max(3));
-        let levels: Vec<usize> = [LEVELS[0]].into_iter().chain(lower).collect();
+        let levels = self.level_sizes();
         let tree = Tree::new(&mut self.common.rng(), &ROOTS, &levels, self.rows);
-        let rows = Data::new().with("leaf", &tree.leaf).with("x", &tree.x).with("y", &tree.y);
-        let data = (1..)
-            .zip(&tree.parents)
-            .fold(rows, |data, (level, parents)| data.with(&format!("parent{level}"), parents));
+        let mut data = Data::new().with("leaf", &tree.leaf).with("x", &tree.x).with("y", &tree.y);
+        for (level, parents) in (1..).zip(&tree.parents) {
+            data = data.with(&format!("parent{level}"), parents);
+        }
 
         let model = |m: &Trace| model(m, &levels, self.keep_means);
-        let (forecast, draws, waic) = match self.method {
+        let Outcome { forecast, draws, waic } = match self.method {
             Method::Advi => self.by_advi(model, &data)?,
             Method::Nuts => self.by_nuts(model, &data)?,
         };
-        let leaf_correlation =
-            correlation(&draws.mean(&format!("b{}", levels.len() - 1))?, &tree.slopes);
-        println!(
-            "\n{}\n{waic}\nthe leaves' estimates correlate {leaf_correlation:.3} with the truth",
-            draws.summary_of(["eps", "b0"], 0.94)?
-        );
+        let estimates = draws.mean(&format!("b{}", levels.len() - 1))?;
+        let leaf_correlation = correlation(&estimates, &tree.slopes);
+        println!("\n{}", draws.summary_of(["eps", "b0"], 0.94)?);
+        println!("{waic}");
+        println!("the leaves' estimates correlate {leaf_correlation:.3} with the truth");
         if self.common.json {
             let report = serde_json::json!({
-                "eps": draws.mean("eps")?[0], "leaf_correlation": leaf_correlation, "elpd_waic": waic.elpd,
-                "p_waic": waic.effective_parameters, "planned_peak_bytes": forecast.peak_bytes,
+                "eps": draws.mean("eps")?[0],
+                "leaf_correlation": leaf_correlation,
+                "elpd_waic": waic.elpd,
+                "p_waic": waic.effective_parameters,
+                "planned_peak_bytes": forecast.peak_bytes,
                 "peak_rss_bytes": sumout_testing::resident::peak_bytes(),
             });
             println!("{report}");
@@ -209,8 +231,9 @@ impl Options {
 }
 
 fn main() -> ExitCode {
-    Options::parse()
-        .run()
-        .inspect_err(|error| eprintln!("error: {error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    if let Err(error) = Options::parse().run() {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }
