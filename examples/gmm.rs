@@ -82,7 +82,7 @@ fn simulate(count: usize, seed: u64) -> Vec<f64> {
 
 /// The points of the file, if one is given, or else simulated ones.
 fn points(options: &Options) -> Result<Vec<f64>, Box<dyn Error>> {
-    let (Some(file), Some(column)) = (&options.data, &options.column) else {
+    let Some((file, column)) = options.data.as_ref().zip(options.column.as_ref()) else {
         return Ok(simulate(options.points, options.seed));
     };
     let mut csv = Csv::new().numbers([column.as_str()]);

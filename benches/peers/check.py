@@ -1,4 +1,7 @@
-"""Saves Pyro's parameters under sumout's names, and prints its loss there: `python check.py gmm FILE`."""
+"""Saves Pyro's parameters under sumout's names, and prints its loss there.
+
+Run it as `python check.py gmm FILE`.
+"""
 
 import json
 import statistics
@@ -29,12 +32,17 @@ def main(workload: str, file: str) -> None:
     with torch.no_grad():
         losses += [elbo.loss(model, guide, **tensors) for _ in range(0 if is_point else DRAWS - 1)]
     store = pyro.get_param_store()
-    save_file({our_name(name): value.detach().clone().contiguous() for name, value in store.items()}, file)
+    save_file(
+        {our_name(name): value.detach().clone().contiguous() for name, value in store.items()}, file
+    )
     report = {
         "is_point": is_point,
         "loss": statistics.fmean(losses),
         "standard_error": 0 if is_point else statistics.stdev(losses) / DRAWS**0.5,
-        "gradient_norm": sum(float(raw.grad.double().square().sum()) for _, raw in store.named_parameters()) ** 0.5,
+        "gradient_norm": sum(
+            float(raw.grad.double().square().sum()) for _, raw in store.named_parameters()
+        )
+        ** 0.5,
     }
     print(json.dumps(report))
 
