@@ -1,10 +1,19 @@
-//! Reverse-mode differentiation as a rewrite: each rule emits ordinary nodes.
+//! The adjoint: reverse-mode differentiation as a rewrite, in which each rule emits ordinary nodes.
+//!
+//! The pass visits the nodes from the output back to the leaves. Each node's *cotangent*, the
+//! gradient of the output in that node, is complete by then, and gives each argument its share.
+//!
+//! ```text
+//! before   y = Sum<rows>(exp(x) × w)
+//! after    dy/dx = exp(x) × w,  dy/dw = Sum<rows>(exp(x))
+//! ```
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Binary, Compound, Graph, NodeId, Op, Origin, Reduction, Ty, Unary};
 
-/// A node times a number. Numbers ride along until a sum has made the node small.
+/// A node times a constant factor. The factor is applied as late as possible, when sums have made
+/// the node small.
 #[derive(Clone, Copy)]
 struct Cotangent {
     node: NodeId,
@@ -21,9 +30,9 @@ impl Cotangent {
     }
 
     fn times(self, graph: &mut Graph, partial: NodeId) -> Self {
-        // Only moderate numbers ride, so that holding them back cannot overflow the node.
-        let rides = |number: &f64| (1e-3..=1e3).contains(&(self.factor * number).abs());
-        match graph.as_constant(partial).filter(rides) {
+        // Only a moderate factor is deferred, so that the node cannot overflow without it.
+        let is_moderate = |number: &f64| (1e-3..=1e3).contains(&(self.factor * number).abs());
+        match graph.as_constant(partial).filter(is_moderate) {
             Some(number) => self.scaled(number),
             None => self.with(graph.mul_or_zero(self.node, partial)),
         }
@@ -40,30 +49,56 @@ impl Cotangent {
 
     fn plus(self, graph: &mut Graph, other: Self) -> Self {
         let ratio = other.factor / self.factor;
-        if let Some([is_there, part]) = fills_new_position(graph, self.node, other.node) {
-            let part = graph.scale(part, ratio);
-            return self.with(graph.select(is_there, part, self.node));
+        if let Some(patch) = fills_new_position(graph, self.node, other.node) {
+            let value = graph.scale(patch.value, ratio);
+            return self.with(graph.select(patch.condition, value, self.node));
         }
         let term = graph.scale(other.node, ratio.abs());
         self.with(if ratio < 0.0 { graph.sub(self.node, term) } else { graph.add(self.node, term) })
     }
 }
 
-/// Where `addend` is not 0, and its value there, if that is one constant position at which `sum` is 0. The
-/// adjoints of lookups at constant positions, such as a layer's gates, have that form.
-fn fills_new_position(graph: &Graph, mut sum: NodeId, addend: NodeId) -> Option<[NodeId; 2]> {
-    let placed = |node: NodeId| {
-        let test = &graph[*graph[node].args.first().filter(|_| graph[node].op == Op::Select)?];
-        let position = graph
-            .as_constant(*test.args.get(1).filter(|_| test.op == Op::Binary(Binary::Equal))?)?;
-        Some((test.args[0], position, graph[node].args[2]))
-    };
-    let is_zero = |node: NodeId| graph.as_constant(node) == Some(0.0);
-    let (along, position, _) = placed(addend).filter(|found| is_zero(found.2))?;
-    while !is_zero(sum) {
-        sum = placed(sum).filter(|other| other.0 == along && other.1 != position)?.2;
+/// A node of the form `select(along == position, value, rest)`, with a constant position.
+struct Patch {
+    condition: NodeId,
+    along: NodeId,
+    position: f64,
+    value: NodeId,
+    rest: NodeId,
+}
+
+impl Patch {
+    fn of(graph: &Graph, node: NodeId) -> Option<Self> {
+        let (Op::Select, &[condition, value, rest]) = (&graph[node].op, &graph[node].args[..])
+        else {
+            return None;
+        };
+        let test = &graph[condition];
+        if test.op != Op::Binary(Binary::Equal) {
+            return None;
+        }
+        let position = graph.as_constant(test.args[1])?;
+        Some(Self { condition, along: test.args[0], position, value, rest })
     }
-    Some([graph[addend].args[0], graph[addend].args[1]])
+}
+
+/// `addend` as a patch, if it is 0 except at one constant position, where `sum` is 0. The two can
+/// then be joined by a select in place of an addition. The adjoints of lookups at constant
+/// positions, such as a layer's gates, have that form.
+fn fills_new_position(graph: &Graph, mut sum: NodeId, addend: NodeId) -> Option<Patch> {
+    let is_zero = |node: NodeId| graph.as_constant(node) == Some(0.0);
+    let new = Patch::of(graph, addend)?;
+    if !is_zero(new.rest) {
+        return None;
+    }
+    while !is_zero(sum) {
+        let old = Patch::of(graph, sum)?;
+        if old.along != new.along || old.position == new.position {
+            return None;
+        }
+        sum = old.rest;
+    }
+    Some(new)
 }
 
 /// The cotangents gathered so far.
@@ -72,7 +107,10 @@ struct Cotangents(FxHashMap<NodeId, Cotangent>);
 
 impl Cotangents {
     fn add(&mut self, graph: &mut Graph, node: NodeId, share: Cotangent) {
-        let total = self.0.get(&node).map_or(share, |sum| sum.plus(graph, share));
+        let total = match self.0.get(&node) {
+            Some(sum) => sum.plus(graph, share),
+            None => share,
+        };
         self.0.insert(node, total);
     }
 
@@ -95,11 +133,11 @@ fn enter(graph: &mut Graph, node: NodeId) {
 /// Like any node, a gradient lacks the dimensions along which it is constant.
 pub fn gradients(graph: &mut Graph, output: NodeId, leaves: &[NodeId]) -> Vec<NodeId> {
     let mut order = graph.cone(&[output]);
-    let mut active: FxHashMap<NodeId, bool> = leaves.iter().map(|&leaf| (leaf, true)).collect();
-    graph.propagate(&order, &mut active, |node, active, _, &source| {
-        let flows = graph[node].ty == Ty::Float && graph[node].op != Op::Compound(Compound::Detach);
-        flows && source && !std::mem::replace(active, true)
-    });
+    let is_leaf: FxHashSet<NodeId> = leaves.iter().copied().collect();
+    let has_gradient = |node: NodeId| {
+        graph[node].ty == Ty::Float && graph[node].op != Op::Compound(Compound::Detach)
+    };
+    let active = graph.downstream_through(&order, |node| is_leaf.contains(&node), has_gradient);
     order.retain(|node| active[node]);
 
     let outer = graph.origin.clone();
@@ -109,36 +147,39 @@ pub fn gradients(graph: &mut Graph, output: NodeId, leaves: &[NodeId]) -> Vec<No
     cotangents.add(graph, output, Cotangent { node: one, factor: 1.0 });
 
     // The adjoint of a carry is a carry that runs the other way.
-    let mut returning = Vec::new();
+    let mut reversed_carries: Vec<(NodeId, NodeId)> = Vec::new();
     for &node in &order {
-        if let (Op::Carry(time, _), Some(next)) = (graph[node].op.clone(), graph.next_of(node)) {
+        if let Some(time) = graph.direction(node)
+            && let Some(next) = graph.next_of(node)
+        {
             enter(graph, node);
             let state = graph[node].dims.clone();
             let back = graph.carry(time.reversed(), zero, &state);
             let share = graph.sum(back, &state.without(&graph[next].dims));
             cotangents.add(graph, next, Cotangent { node: share, factor: 1.0 });
-            returning.push((node, back));
+            reversed_carries.push((node, back));
         }
     }
     for &node in order.iter().rev() {
         let Some(&cotangent) = cotangents.0.get(&node) else { continue };
         enter(graph, node);
         let args = graph[node].args.clone();
+        let is_sum_of_squares = matches!(graph[node].op, Op::Contract(..)) && args[0] == args[1];
         for (slot, &arg) in args.iter().enumerate().filter(|(_, arg)| active[arg]) {
-            let (receiver, share) = match divisor(graph, node, slot) {
-                Some(divisor) => (divisor, through_divisor(graph, node, arg, cotangent)),
-                None if matches!(graph[node].op, Op::Contract(..)) && args[0] == args[1] => {
-                    match slot {
-                        0 => (arg, pull_back(graph, node, 0, cotangent).scaled(2.0)),
-                        _ => continue,
-                    }
-                }
-                None => (arg, pull_back(graph, node, slot, cotangent)),
-            };
-            cotangents.add(graph, receiver, share);
+            if let Some(divisor) = divisor(graph, node, slot) {
+                let share = through_divisor(graph, node, arg, cotangent);
+                cotangents.add(graph, divisor, share);
+            } else if !is_sum_of_squares {
+                let share = pull_back(graph, node, slot, cotangent);
+                cotangents.add(graph, arg, share);
+            } else if slot == 0 {
+                // Both slots would get the same share, so the first takes it twice.
+                let share = pull_back(graph, node, slot, cotangent).scaled(2.0);
+                cotangents.add(graph, arg, share);
+            }
         }
     }
-    for (node, back) in returning {
+    for (node, back) in reversed_carries {
         let total = cotangents.total(graph, node);
         graph.bind(back, total);
     }
@@ -152,11 +193,12 @@ fn divisor(graph: &Graph, out: NodeId, slot: usize) -> Option<NodeId> {
     let factor = &graph[graph[out].args[slot]];
     let is_reciprocal =
         factor.op == Op::Binary(Binary::Div) && graph.as_constant(factor.args[0]) == Some(1.0);
-    (graph[out].op == Op::Binary(Binary::Mul) && is_reciprocal && factor.dims != graph[out].dims)
-        .then(|| factor.args[1])
+    let is_wider_product =
+        graph[out].op == Op::Binary(Binary::Mul) && factor.dims != graph[out].dims;
+    (is_reciprocal && is_wider_product).then(|| factor.args[1])
 }
 
-/// What that b receives. It comes from the quotient, so that the dividend need not be kept.
+/// The share of b in `out` = a × (1 / b). It is computed from `out`, so that a need not be kept.
 fn through_divisor(graph: &mut Graph, out: NodeId, reciprocal: NodeId, g: Cotangent) -> Cotangent {
     let terms = g.times(graph, out);
     let total = graph.sum(terms.node, &graph[out].dims.without(&graph[reciprocal].dims));
@@ -187,8 +229,8 @@ fn pull_back(graph: &mut Graph, out: NodeId, slot: usize, g: Cotangent) -> Cotan
         }
         Op::Carry(time, _) => {
             let first = graph.at_first_step(g.node, *time);
-            return g
-                .with(graph.sum(first, &node.dims.without(&[time.dim]).without(&graph[x].dims)));
+            let broadcast = node.dims.without(&[time.dim]).without(&graph[x].dims);
+            return g.with(graph.sum(first, &broadcast));
         }
         Op::Rename { from, to } => return g.with(graph.rename(g.node, *to, *from)),
         Op::Shift { .. } if slot == 1 => return g.with(graph.constant(0.0)),
@@ -212,6 +254,7 @@ fn pull_back(graph: &mut Graph, out: NodeId, slot: usize, g: Cotangent) -> Cotan
             unreachable!("no gradient flows through {:?}", node.op)
         }
     };
+    // An argument that was broadcast gets the sum over the dimensions that it lacks.
     let broadcast = graph.loop_dims(out).without(&graph[x].dims);
     spread.with(graph.sum(spread.node, &broadcast))
 }
@@ -221,10 +264,10 @@ fn unary(graph: &mut Graph, function: Unary, x: NodeId, out: NodeId, g: Cotangen
         Unary::Neg => g.scaled(-1.0),
         Unary::Abs => {
             let zero = graph.constant(0.0);
-            let [above, below] = [(zero, x), (x, zero)].map(|(a, b)| {
-                let holds = graph.binary(Binary::Less, a, b);
-                graph.to_float(holds)
-            });
+            let is_above = graph.binary(Binary::Less, zero, x);
+            let above = graph.to_float(is_above);
+            let is_below = graph.binary(Binary::Less, x, zero);
+            let below = graph.to_float(is_below);
             let sign = graph.sub(above, below);
             g.times(graph, sign)
         }

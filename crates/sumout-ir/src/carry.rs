@@ -1,23 +1,12 @@
-//! Recurrences. Time is an ordinary dimension, so a loop body is ordinary nodes that have it, and
-//! a carry is the one node that looks at another step. Its `next` edge closes the only cycles.
+//! Recurrences. Time is an ordinary dimension, so a loop body is ordinary nodes that have it. A
+//! carry is the one node that looks at another step, and its `next` edge closes the only cycles.
+//!
+//! ```text
+//! before[time] = Carry(0, next: total)    0 at the first step, then the previous total
+//! total[time]  = before + x               the running sum of x
+//! ```
 
-use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Ty};
-
-/// A direction along a dimension.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Time {
-    /// The dimension.
-    pub dim: DimId,
-    /// Whether steps run from the last position to the first.
-    pub backwards: bool,
-}
-
-impl Time {
-    /// The other direction.
-    pub fn reversed(self) -> Self {
-        Self { backwards: !self.backwards, ..self }
-    }
-}
+use crate::{Binary, Dims, Graph, NodeId, Op, Time, Ty};
 
 impl Graph {
     /// A value over `state` and time: `start` at the first step, and at each other step what
@@ -72,40 +61,13 @@ impl Graph {
 
     /// The number that the bound `carry` would hold after the last step.
     pub fn after_last_step(&mut self, carry: NodeId) -> NodeId {
-        let (Op::Carry(time, _), Some(next)) = (self[carry].op.clone(), self.next_of(carry)) else {
-            unreachable!("only a bound carry has a last step")
-        };
+        let time = self.direction(carry).expect("only a carry has a last step");
+        let next = self.next_of(carry).expect("the carry is bound");
         let start = self.to_float(self[carry].args[0]);
         let next = self.to_float(next);
         let last = self.at_first_step(next, time.reversed());
         let steps = self.size(time.dim);
         let empty = self.with_number(Binary::Equal, steps, 0.0);
         self.select(empty, start, last)
-    }
-
-    /// Grows `facts` along every edge among `nodes`, round cycles too, until `merge` adds nothing.
-    /// `merge(node, its fact, a source, the source's fact)` returns whether it changed the fact.
-    pub fn propagate<T: Default>(
-        &self,
-        nodes: &[NodeId],
-        facts: &mut rustc_hash::FxHashMap<NodeId, T>,
-        mut merge: impl FnMut(NodeId, &mut T, NodeId, &T) -> bool,
-    ) {
-        let cyclic = nodes.iter().any(|&node| self.next_of(node).is_some());
-        loop {
-            let mut changed = false;
-            for &node in nodes {
-                let mut fact = facts.remove(&node).unwrap_or_default();
-                for source in self.sources(node) {
-                    changed |= facts
-                        .get(&source)
-                        .is_some_and(|known| merge(node, &mut fact, source, known));
-                }
-                facts.insert(node, fact);
-            }
-            if !(changed && cyclic) {
-                return;
-            }
-        }
     }
 }

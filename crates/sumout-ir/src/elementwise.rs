@@ -1,5 +1,13 @@
-//! Constructors of element-by-element nodes. Every simplification here also holds for
-//! infinities and NaN, and none reorders a difference.
+//! Constructors of element-by-element nodes, which simplify as they build. Every simplification
+//! here also holds for infinities and NaN, and none reorders a difference.
+//!
+//! ```text
+//! before            after
+//! x × 1 + 0         x
+//! a - (-b)          a + b
+//! ln(sigmoid(u))    -softplus(-u)
+//! a[rows] / b       a[rows] × (1 / b)
+//! ```
 
 use crate::{Binary, Compound, DimId, Graph, NodeId, Op, Ty, Unary};
 
@@ -31,20 +39,27 @@ impl Graph {
         if let Some(inner) = undone {
             return inner;
         }
-        if let (Unary::Abs | Unary::Square, Some(unsigned)) = (function, self.under(Unary::Neg, x))
+        if matches!(function, Unary::Abs | Unary::Square)
+            && let Some(unsigned) = self.under(Unary::Neg, x)
         {
             return self.unary(function, unsigned);
         }
         // ln σ(u) and ln(1 - σ(u)) stay exact where σ itself rounds to 0 or 1.
-        let log_odds_against = match function {
-            Unary::Log => self.under(Unary::Sigmoid, x).map(|u| self.neg(u)),
-            Unary::Log1p => self.under(Unary::Neg, x).and_then(|p| self.under(Unary::Sigmoid, p)),
-            _ => None,
-        };
-        if let Some(log_odds) = log_odds_against {
-            let surprise = self.compound(Compound::Softplus, log_odds);
-            return self.neg(surprise);
+        if function == Unary::Log
+            && let Some(u) = self.under(Unary::Sigmoid, x)
+        {
+            let minus_u = self.neg(u);
+            let softplus = self.compound(Compound::Softplus, minus_u);
+            return self.neg(softplus);
         }
+        if function == Unary::Log1p
+            && let Some(p) = self.under(Unary::Neg, x)
+            && let Some(u) = self.under(Unary::Sigmoid, p)
+        {
+            let softplus = self.compound(Compound::Softplus, u);
+            return self.neg(softplus);
+        }
+        // Applied before a renaming, the function is shared by all renamings of its argument.
         if let Op::Rename { from, to } = self[x].op {
             let shared = self.unary(function, self[x].args[0]);
             return self.rename(shared, from, to);
@@ -59,18 +74,16 @@ impl Graph {
         {
             return x;
         }
-        self.elementwise(
-            Op::Compound(function),
-            &[x],
-            if function == Compound::Unlikely { Ty::Bool } else { Ty::Float },
-        )
+        let ty = if function == Compound::Unlikely { Ty::Bool } else { Ty::Float };
+        self.elementwise(Op::Compound(function), &[x], ty)
     }
 
     /// `function(a, b)`, broadcast by name.
     pub fn binary(&mut self, function: Binary, a: NodeId, b: NodeId) -> NodeId {
         use Binary::{Add, And, Div, Mul, MulOrZero, Or, Sub};
         let ty = if function.is_logical() { Ty::Bool } else { Ty::Float };
-        // The wider argument first and a constant last: equal nodes meet, and rules look one way.
+        // A canonical order, with the wider argument first and a constant last. Then a + b and
+        // b + a are one node, and the rules below need only look for a constant on the right.
         let rank = |node: NodeId| (self.as_constant(node).is_none(), self[node].dims.len(), node);
         let (a, b) = if function.commutes() && rank(a) < rank(b) { (b, a) } else { (a, b) };
         match (function, self.as_constant(a), self.as_constant(b)) {

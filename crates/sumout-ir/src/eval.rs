@@ -63,14 +63,15 @@ impl Evaluator {
 
     /// The values of `roots`. Stores take effect once all are computed.
     ///
-    /// Recurrences are solved by sweeping the whole graph until no carry changes. Each sweep settles
-    /// one more step, so this takes time quadratic in their length.
+    /// Recurrences are solved by sweeping the whole graph until no carry changes. Each sweep
+    /// settles one more step, so this takes time quadratic in their length.
     pub fn run(&mut self, graph: &Graph, roots: &[NodeId]) -> Vec<Tensor> {
         let cone = graph.cone(roots);
         let unknown = Tensor { dims: Dims::default(), values: vec![0.0] };
         let mut values: FxHashMap<NodeId, Tensor> = FxHashMap::default();
         let mut settled = false;
-        while !std::mem::replace(&mut settled, true) {
+        while !settled {
+            settled = true;
             for &node in &cone {
                 let args: Vec<&Tensor> =
                     graph.sources(node).map(|arg| values.get(&arg).unwrap_or(&unknown)).collect();
@@ -102,7 +103,10 @@ impl Evaluator {
             let offset = |dims: &Dims, position: &dyn Fn(DimId) -> usize| {
                 dims.iter().fold(0, |offset, &dim| offset * sizes[dim] + position(dim))
             };
-            let arg = |slot: usize| args[slot].values[offset(&args[slot].dims, &here)];
+            let arg_at = |slot: usize, position: &dyn Fn(DimId) -> usize| {
+                args[slot].values[offset(&args[slot].dims, position)]
+            };
+            let arg = |slot: usize| arg_at(slot, &here);
             let indexed = |along: &[DimId], dim: DimId| match along.iter().position(|&d| d == dim) {
                 Some(slot) => arg(slot + 1) as usize,
                 None => here(dim),
@@ -129,29 +133,20 @@ impl Evaluator {
                 Op::Reduce(reduction, _) => reduction.combiner().apply(so_far, arg(0)),
                 Op::Contract(product, _) => so_far + product.apply(arg(0), arg(1)),
                 Op::Rename { from, to } => {
-                    args[0].values
-                        [offset(&args[0].dims, &|dim| here(if dim == *from { *to } else { dim }))]
+                    arg_at(0, &|dim| here(if dim == *from { *to } else { dim }))
                 }
-                Op::Shift { from, to } => match here(*to)
-                    .checked_add_signed(arg(1) as isize)
-                    .filter(|&source| source < sizes[*from])
-                {
-                    Some(source) => {
-                        args[0].values[offset(&args[0].dims, &|dim| {
-                            if dim == *from { source } else { here(dim) }
-                        })]
+                Op::Shift { from, to } => match here(*to).checked_add_signed(arg(1) as isize) {
+                    Some(source) if source < sizes[*from] => {
+                        arg_at(0, &|dim| if dim == *from { source } else { here(dim) })
                     }
-                    None => 0.0,
+                    _ => 0.0,
                 },
-                Op::Gather(along) => {
-                    args[0].values[offset(&args[0].dims, &|dim| indexed(along, dim))]
-                }
+                Op::Gather(along) => arg_at(0, &|dim| indexed(along, dim)),
                 Op::Carry(time, _) => {
-                    let before =
-                        here(time.dim).wrapping_add_signed(if time.backwards { 1 } else { -1 });
-                    let position = |dim| if dim == time.dim { before } else { here(dim) };
+                    let step_back = if time.backwards { 1 } else { -1 };
+                    let before = here(time.dim).wrapping_add_signed(step_back);
                     if before < sizes[time.dim] {
-                        args[1].values[offset(&args[1].dims, &position)]
+                        arg_at(1, &|dim| if dim == time.dim { before } else { here(dim) })
                     } else {
                         arg(0)
                     }

@@ -1,97 +1,13 @@
 //! The graph: its tables of dimensions, inputs and nodes, and the nodes without arguments.
 
 use std::collections::BTreeMap;
-use std::panic::Location;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use crate::{DimId, Dims, Extent, Noise, Op};
-
-/// A node of one [`Graph`]. Arguments have smaller ids than their users.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct NodeId(u32);
-
-impl NodeId {
-    /// Its position among the graph's nodes.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// An input of one [`Graph`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct InputId(u32);
-
-impl InputId {
-    /// Its position among the graph's inputs.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// The type of a node's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ty {
-    /// A number in the program's precision.
-    Float,
-    /// A position along some dimension.
-    Index,
-    /// True or false.
-    Bool,
-}
-
-/// What an input holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// Changes only when the caller writes it.
-    Data,
-    /// Is being fitted.
-    Parameter,
-    /// The optimiser's moments.
-    Optimiser,
-    /// One number that only the caller writes, and may change at every step: a rate or a weight.
-    Setting,
-}
-
-/// A tensor that the executor holds between runs.
-#[derive(Clone, Debug)]
-pub struct Input {
-    /// For reports and errors.
-    pub name: Arc<str>,
-    /// Its dimensions, in the order in which callers list its elements.
-    pub order: Vec<DimId>,
-    /// What it holds.
-    pub role: Role,
-    /// The node that reads it.
-    pub node: NodeId,
-}
-
-/// What caused a node, for the memory report.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Origin {
-    /// The site or parameter that it serves.
-    pub site: Option<Arc<str>>,
-    /// The line of the user's source.
-    pub location: Option<&'static Location<'static>>,
-    /// Whether it belongs to the adjoint pass.
-    pub adjoint: bool,
-}
-
-/// One operation on earlier nodes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Node {
-    /// The operation.
-    pub op: Op,
-    /// Its arguments.
-    pub args: SmallVec<[NodeId; 3]>,
-    /// The dimensions along which the result varies.
-    pub dims: Dims,
-    /// The type of the result.
-    pub ty: Ty,
-}
+use crate::{DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Ty};
 
 #[derive(Clone, Debug)]
 struct Dimension {
@@ -100,15 +16,15 @@ struct Dimension {
     hint: Option<usize>,
 }
 
-/// A growing set of nodes in which equal nodes are one. Its constructors simplify as they build,
-/// so a result may lack a dimension of its arguments.
+/// A growing, hash-consed set of nodes: building the same node twice gives the same id. Its
+/// constructors simplify as they build, so a result may lack a dimension of its arguments.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     dims: Vec<Dimension>,
     inputs: Vec<Input>,
     nodes: IndexSet<Node, FxBuildHasher>,
     origins: Vec<Origin>,
-
+    /// For each bound carry, the node that it takes from the step before.
     pub(crate) next: BTreeMap<NodeId, NodeId>,
     /// Given to each node made from now on.
     pub origin: Origin,
@@ -170,7 +86,7 @@ impl Graph {
             || self.fixed_size(a).is_some_and(|size| self.fixed_size(b) == Some(size))
     }
 
-    /// Records a typical size of a run-time dimension. Hints steer cost, never meaning.
+    /// Records a typical size of a run-time dimension. Hints affect cost, never results.
     pub fn hint(&mut self, dim: DimId, size: usize) {
         let root = self.root(dim);
         self.dims[root.index()].hint = Some(size);
@@ -228,76 +144,8 @@ impl Graph {
         }
     }
 
-    /// `roots` and all that they need, arguments before their users.
-    pub fn cone(&self, roots: &[NodeId]) -> Vec<NodeId> {
-        self.cone_until(roots, |_| false)
-    }
-
-    /// Like [`Graph::cone`], but neither enters nor lists the nodes that `stop` picks.
-    pub fn cone_until(&self, roots: &[NodeId], stop: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
-        let mut seen = FxHashSet::default();
-        let mut pending = roots.to_vec();
-        let mut found = Vec::new();
-        while let Some(node) = pending.pop() {
-            if !stop(node) && seen.insert(node) {
-                found.push(node);
-                pending.extend(self.sources(node));
-            }
-        }
-        found.sort_unstable();
-        found
-    }
-
-    /// For each of `nodes`, which are a cone: whether it is, or follows from, one that `is_cause` picks.
-    pub fn downstream(
-        &self,
-        nodes: &[NodeId],
-        is_cause: impl Fn(NodeId) -> bool,
-    ) -> FxHashMap<NodeId, bool> {
-        let mut follows = nodes.iter().map(|&node| (node, is_cause(node))).collect();
-        self.propagate(nodes, &mut follows, |_, own: &mut bool, _, &source| {
-            source && !std::mem::replace(own, true)
-        });
-        follows
-    }
-
-    /// For `roots` and all that they need: whether it stays the same as long as the data do.
-    pub fn fixed_by_data(&self, roots: &[NodeId]) -> FxHashMap<NodeId, bool> {
-        let mut fixed = self.downstream(&self.cone(roots), |node| self.changes_by_itself(node));
-        fixed.values_mut().for_each(|changes| *changes = !*changes);
-        fixed
-    }
-
-    /// Whether `node` may change although neither the data nor its arguments do.
-    pub fn changes_by_itself(&self, node: NodeId) -> bool {
-        match self[node].op {
-            Op::Input(input) => self.input(input).role != Role::Data,
-            Op::Placeholder(_) | Op::Random(..) | Op::Store(_) | Op::AddInto(_) => true,
-            _ => false,
-        }
-    }
-
-    /// The dimensions that computing `node` loops over.
-    pub fn loop_dims(&self, node: NodeId) -> Dims {
-        let Node { op, args, dims, .. } = &self[node];
-        match op {
-            Op::Reduce(_, over) | Op::Contract(_, over) => dims.union(over),
-            Op::Scatter { over, .. } => self.dims_of(args).union(over),
-            _ => dims.clone(),
-        }
-    }
-
-    /// The dimensions along which `node` reads other positions of argument `slot` than its own.
-    pub fn mixed_dims(&self, node: NodeId, slot: usize) -> Dims {
-        match &self[node].op {
-            Op::Reduce(_, over) | Op::Contract(_, over) | Op::Scatter { over, .. } => over.clone(),
-            Op::Rename { from, .. } | Op::Shift { from, .. } => Dims::one(*from),
-            Op::Gather(along) if slot == 0 => along[..].into(),
-            _ => Dims::default(),
-        }
-    }
-
-    pub(crate) fn dims_of(&self, nodes: &[NodeId]) -> Dims {
+    /// Every dimension of `nodes`.
+    pub fn dims_of(&self, nodes: &[NodeId]) -> Dims {
         nodes.iter().flat_map(|&node| self[node].dims.iter().copied()).collect()
     }
 
@@ -351,7 +199,7 @@ impl Graph {
         self.intern(Op::Iota(dim), &[], Dims::one(dim), Ty::Index)
     }
 
-    /// A new value for a [`crate::Rewrite`] to supply.
+    /// A new value for a [`Rewrite`](crate::Rewrite) to supply.
     pub fn placeholder(&mut self, dims: Dims, ty: Ty) -> NodeId {
         self.intern(Op::Placeholder(self.nodes.len() as u32), &[], dims, ty)
     }

@@ -22,34 +22,33 @@
 mod adjoint;
 mod carry;
 mod compound;
+mod dependence;
 mod dims;
+mod draws;
 mod elementwise;
 mod eval;
 mod graph;
+mod ids;
 mod log_space;
 mod lookup;
+mod node;
 mod op;
+mod precision;
 mod print;
 pub mod random;
 mod reduce;
 mod rewrite;
+mod sizes;
 mod unlikely;
 
 pub use adjoint::gradients;
-pub use carry::Time;
 pub use compound::lower_compounds;
-pub use dims::{DimId, Dims, Extent, Sizes, for_each_offset, row_major};
+pub use dims::{Dims, Extent};
 pub use eval::{Evaluator, Tensor};
-pub use graph::{Graph, Input, InputId, Node, NodeId, Origin, Role, Ty};
-pub use op::{Binary, Compound, Noise, Op, Reduction, Unary};
+pub use graph::Graph;
+pub use ids::{DimId, InputId, NodeId};
+pub use node::{Input, Node, Origin, Role, Ty};
+pub use op::{Binary, Compound, Noise, Op, Reduction, Time, Unary};
+pub use precision::Precision;
 pub use rewrite::Rewrite;
-
-/// The floating-point type that a program runs in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Precision {
-    /// 32 bits, with long sums carried in 64.
-    #[default]
-    F32,
-    /// 64 bits throughout.
-    F64,
-}
+pub use sizes::{Sizes, for_each_offset, row_major};

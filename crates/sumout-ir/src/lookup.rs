@@ -1,4 +1,11 @@
-//! Constructors of lookups and their transposes.
+//! Constructors of lookups (gathers) and their transposes (scatters), which simplify as they build.
+//!
+//! ```text
+//! before                       after
+//! table[positions of other]    table with its dimension renamed to other
+//! table[i][j]                  table[i, j]
+//! ln(table[index])             ln(table)[index], if the table is the smaller
+//! ```
 
 use smallvec::SmallVec;
 
@@ -7,6 +14,7 @@ use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Ty};
 /// The most indices that one gather or scatter takes.
 const MOST_INDICES: usize = 2;
 
+/// Up to this many cells, a scatter of one element is a select.
 const FEW_CELLS: usize = 64;
 
 impl Graph {
@@ -25,6 +33,7 @@ impl Graph {
         self.intern(Op::Shift { from, to }, &[x, offset], dims, Ty::Float)
     }
 
+    /// A shift as a gather, with 0 where the source position does not exist.
     pub(crate) fn shift_by_lookup(
         &mut self,
         x: NodeId,
@@ -45,40 +54,38 @@ impl Graph {
         self.select(exists, found, zero)
     }
 
-    /// Like [`Graph::gather`], but taken as early as it can be, so that what `table` is computed by runs
-    /// on the rows of `index` alone. `index` may have no dimension of anything that is passed through.
+    /// Like [`Graph::gather`], but the lookup moves towards the leaves, so that only the rows of
+    /// `index` are computed: `exp(a + b)[index]` becomes `exp(a[index] + b[index])`.
     pub fn gather_early(&mut self, table: NodeId, dim: DimId, index: NodeId) -> NodeId {
-        let passes = |graph: &Self, node: NodeId| {
-            let is_local = matches!(
-                graph[node].op,
-                Op::Unary(_)
-                    | Op::Compound(_)
-                    | Op::Binary(_)
-                    | Op::Select
-                    | Op::ToFloat
-                    | Op::Reduce(..)
-                    | Op::Contract(..)
-                    | Op::Shift { .. }
-            ) || matches!(&graph[node].op, Op::Gather(along) if !along.contains(&dim));
-            let is_new = matches!(graph[node].op, Op::Shift { to, .. } if to == dim);
-            is_local
-                && !is_new
-                && graph[node].dims.has(dim)
-                && !graph.loop_dims(node).meets(&graph[index].dims)
-        };
-        let inner = self.cone_until(&[table], |node| !passes(self, node));
+        let inner = self.cone_until(&[table], |node| !self.commutes_with_lookup(node, dim, index));
+        let mut sources: Vec<NodeId> =
+            inner.iter().flat_map(|&node| self[node].args.clone()).collect();
+        sources.push(table);
         let mut rewrite = Rewrite::default();
-        for source in inner
-            .iter()
-            .flat_map(|&node| self[node].args.clone())
-            .chain([table])
-            .collect::<Vec<_>>()
-        {
+        for source in sources {
             if inner.binary_search(&source).is_err() {
-                rewrite.replace(source, self.gather(source, dim, index));
+                let rows = self.gather(source, dim, index);
+                rewrite.replace(source, rows);
             }
         }
         rewrite.apply(self, table)
+    }
+
+    /// Whether a lookup of `node` at `index` along `dim` can be made in its arguments instead.
+    fn commutes_with_lookup(&self, node: NodeId, dim: DimId, index: NodeId) -> bool {
+        let is_row_by_row = match &self[node].op {
+            Op::Unary(_)
+            | Op::Compound(_)
+            | Op::Binary(_)
+            | Op::Select
+            | Op::ToFloat
+            | Op::Reduce(..)
+            | Op::Contract(..) => true,
+            Op::Shift { to, .. } => *to != dim,
+            Op::Gather(along) => !along.contains(&dim),
+            _ => false,
+        };
+        is_row_by_row && self[node].dims.has(dim) && !self.loop_dims(node).meets(&self[index].dims)
     }
 
     /// `table` at `index` along `dim`. Other dimensions broadcast by name.
@@ -92,13 +99,13 @@ impl Graph {
         along: &[DimId],
         indices: &[NodeId],
     ) -> NodeId {
+        // A lookup does nothing along a dimension that the table lacks, or at its own positions.
+        let matters = |&(dim, index): &(DimId, NodeId)| {
+            self[table].dims.has(dim) && self[index].op != Op::Iota(dim)
+        };
+        let pairs = along.iter().copied().zip(indices.iter().copied());
         let (along, indices): (SmallVec<[DimId; 2]>, SmallVec<[NodeId; 2]>) =
-            std::iter::zip(along, indices)
-                .filter(|&(&dim, &index)| {
-                    self[table].dims.has(dim) && self[index].op != Op::Iota(dim)
-                })
-                .map(|(&dim, &index)| (dim, index))
-                .unzip();
+            pairs.filter(matters).unzip();
         let inner = self[table].clone();
         let dims = inner.dims.without(&along).union(&self.dims_of(&indices));
         match (&along[..], &indices[..], &inner.op) {
@@ -126,12 +133,8 @@ impl Graph {
             && !indices.iter().any(|&index| matches!(self[index].op, Op::Iota(_)))
         {
             let along = first.iter().chain(&along).copied().collect();
-            return self.intern(
-                Op::Gather(along),
-                &[&inner.args, &indices[..]].concat(),
-                dims,
-                inner.ty,
-            );
+            let args = [&inner.args, &indices[..]].concat();
+            return self.intern(Op::Gather(along), &args, dims, inner.ty);
         }
         self.intern(Op::Gather(along), &[&[table], &indices[..]].concat(), dims, inner.ty)
     }
@@ -147,12 +150,14 @@ impl Graph {
         assert!(into.len() == indices.len() && into.len() <= MOST_INDICES);
         let indexed = over.intersection(&self.dims_of(indices));
         let value = self.sum(value, &over.without(&indexed));
-        // One element for each cell is a choice between it and 0, which vectors do well.
-        if let (&[dim], &[index], true) = (into, indices, indexed.is_empty())
+        // With nothing to add up, each cell holds the value or 0: a select, which vectorises well.
+        if let (&[dim], &[index]) = (into, indices)
+            && indexed.is_empty()
             && self.fixed_size(dim).is_some_and(|size| size <= FEW_CELLS)
         {
             let position = self.iota(dim);
-            let [position, index] = [position, index].map(|index| self.to_float(index));
+            let position = self.to_float(position);
+            let index = self.to_float(index);
             let is_target = self.binary(Binary::Equal, position, index);
             return self.select_or(is_target, value, 0.0);
         }
@@ -164,9 +169,10 @@ impl Graph {
     /// Turns `op(table[index], ..)` into `op(table, ..)[index]` where that is less work: the log
     /// of a looked-up row of probabilities becomes a lookup in one table of logs.
     pub(crate) fn apply_to_tables(&mut self, op: &Op, args: &[NodeId]) -> Option<NodeId> {
-        let lookup =
-            self[*args.iter().find(|&&arg| matches!(self[arg].op, Op::Gather(_)))?].clone();
-        let (Op::Gather(along), indices) = (&lookup.op, &lookup.args[1..]) else { return None };
+        let lookup = *args.iter().find(|&&arg| matches!(self[arg].op, Op::Gather(_)))?;
+        let lookup = self[lookup].clone();
+        let Op::Gather(along) = &lookup.op else { return None };
+        let indices = &lookup.args[1..];
         let indexed = self.dims_of(indices);
         let table_of = |&arg: &NodeId| {
             let node = &self[arg];
@@ -180,13 +186,17 @@ impl Graph {
         if matches!(op, Op::Reduce(_, over) if over.meets(&indexed)) {
             return None;
         }
-        // A placeholder's rows may yet become a dimension, which is cheaper than either form.
-        let settled = indices.iter().all(|&index| !matches!(self[index].op, Op::Placeholder(_)));
-        let narrower = 2.0 * self.typical_count(&self.dims_of(&tables))
-            <= self.typical_count(&self.dims_of(args));
-        (settled && narrower).then(|| {
+        // An index that is a placeholder may yet be enumerated, which turns the lookup into a
+        // renaming: cheaper than either form.
+        if indices.iter().any(|&index| matches!(self[index].op, Op::Placeholder(_))) {
+            return None;
+        }
+        let on_tables = self.typical_count(&self.dims_of(&tables));
+        let on_rows = self.typical_count(&self.dims_of(args));
+        if 2.0 * on_tables <= on_rows {
             let table = self.apply(op, &tables);
-            self.gather_many(table, along, indices)
-        })
+            return Some(self.gather_many(table, along, indices));
+        }
+        None
     }
 }

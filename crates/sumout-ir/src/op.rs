@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use statrs::function::gamma::{digamma, ln_gamma};
 
-use crate::{DimId, Dims, InputId, Time};
+use crate::{DimId, Dims, InputId};
 
 /// What a node computes from its arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -43,8 +43,8 @@ pub enum Op {
         /// The result's dimension, which the argument lacks.
         to: DimId,
     },
-    /// `[x, offset]`: position j of `to` holds position j + offset of `from`, or 0 if there is none.
-    /// It is lowered to a gather once the adjoint, which is another shift, is taken.
+    /// `[x, offset]`: position j of `to` holds position j + offset of `from`, or 0 if there is
+    /// none. It is lowered to a gather once the adjoint, which is another shift, is taken.
     Shift {
         /// The argument's dimension.
         from: DimId,
@@ -67,9 +67,25 @@ pub enum Op {
     Sealed,
     /// Overwrites an input, after every other use of it in the same phase.
     Store(InputId),
-    /// Adds a scatter to an input in place, in time that does not grow with the input. Other uses of it
-    /// in the same phase may see the sum already at rows that an earlier element has added to.
+    /// Adds a scatter to an input in place, in time that does not grow with the input. Other reads
+    /// of the input in the same phase may see rows that have already been updated.
     AddInto(InputId),
+}
+
+/// A direction along a dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Time {
+    /// The dimension.
+    pub dim: DimId,
+    /// Whether steps run from the last position to the first.
+    pub backwards: bool,
+}
+
+impl Time {
+    /// The other direction.
+    pub fn reversed(self) -> Self {
+        Self { backwards: !self.backwards, ..self }
+    }
 }
 
 /// The distribution of [`Op::Random`].
@@ -152,7 +168,7 @@ impl Unary {
 pub enum Compound {
     /// The identity, with no gradient.
     Detach,
-    /// The identity, on a condition that seldom holds; see [`crate::Graph::without_unlikely`].
+    /// The identity, on a condition that rarely holds; see [`crate::Graph::without_unlikely`].
     Unlikely,
     /// ln(1 + e^x).
     Softplus,

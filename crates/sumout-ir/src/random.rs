@@ -47,8 +47,10 @@ impl Key {
         match noise {
             Noise::Uniform => coarse_uniform(second).into(),
             Noise::Normal => {
-                let radius = (-2.0 * ((f64::from(first >> 1) + 0.5) * FINE_STEP).ln()).sqrt();
-                radius * (std::f64::consts::PI * (f64::from(coarse_uniform(second)) - 0.5)).sin()
+                let fine_uniform = (f64::from(first >> 1) + 0.5) * FINE_STEP;
+                let radius = (-2.0 * fine_uniform.ln()).sqrt();
+                let angle = std::f64::consts::PI * (f64::from(coarse_uniform(second)) - 0.5);
+                radius * angle.sin()
             }
         }
     }
@@ -74,6 +76,8 @@ fn four_rounds([mut a, mut b]: [u32; 2], rotations: [u32; 4], subkey: [u32; 2]) 
 
 #[cfg(test)]
 mod tests {
+    use approx::assert_abs_diff_eq;
+
     use super::*;
 
     #[test]
@@ -91,10 +95,8 @@ mod tests {
         {
             let moment =
                 (0..n).map(|i| key.draw(Noise::Normal, i).powi(power)).sum::<f64>() / n as f64;
-            assert!(
-                (moment - mean).abs() < 4.0 * f64::sqrt(variance / n as f64),
-                "{power}: {moment}"
-            );
+            let standard_error = f64::sqrt(variance / n as f64);
+            assert_abs_diff_eq!(moment, mean, epsilon = 4.0 * standard_error);
         }
     }
 }

@@ -1,4 +1,10 @@
 //! Constructors of reductions, which move as much work as they can out of the loop.
+//!
+//! ```text
+//! before                             after
+//! Sum<rows>(x[rows] × a + b)         Sum<rows>(x) × a + size(rows) × b
+//! Sum<k>(x[rows, k] × w[k, cols])    one Contract<k>(x, w), with no product stored
+//! ```
 
 use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Reduction, Ty, Unary};
 
@@ -31,37 +37,41 @@ impl Graph {
             }
             Op::Unary(Unary::Square) => return self.contract(Binary::Mul, args[0], args[0], &over),
             Op::Binary(product @ (Binary::Mul | Binary::MulOrZero)) => {
+                // Each factor is first summed over the dimensions that only it has.
                 let shared =
                     over.intersection(&self[args[0]].dims).intersection(&self[args[1]].dims);
-                let [a, b] =
-                    [0, 1].map(|i| self.sum_present(args[i], &over.without(&shared), depth - 1));
-                // A sum of nothing is 0, even times an infinite factor that has been taken out of it.
-                let may_be_empty = over
-                    .without(&shared)
-                    .iter()
-                    .any(|&dim| self.fixed_size(dim).is_none_or(|size| size == 0));
-                return self.contract(
-                    if may_be_empty { Binary::MulOrZero } else { product },
-                    a,
-                    b,
-                    &shared,
-                );
+                let unshared = over.without(&shared);
+                let a = self.sum_present(args[0], &unshared, depth - 1);
+                let b = self.sum_present(args[1], &unshared, depth - 1);
+                // An empty sum is 0, even times an infinite factor that has been taken out of it.
+                let may_be_empty =
+                    unshared.iter().any(|&dim| self.fixed_size(dim).is_none_or(|size| size == 0));
+                let product = if may_be_empty { Binary::MulOrZero } else { product };
+                return self.contract(product, a, b, &shared);
             }
-            Op::Binary(Binary::Add)
-                if self[args[0]].dims != self[args[1]].dims
-                    || args.iter().any(|&arg| self.is_outer_product(arg))
-                    || (over == self[x].dims
-                        && args.iter().any(|&arg| self.under(Unary::Log, arg).is_some())) =>
-            {
-                let [a, b] = [0, 1].map(|i| {
-                    let part = self.sum_present(args[i], &over, depth - 1);
-                    self.sum(part, &over.without(&self[args[i]].dims))
-                });
+            Op::Binary(Binary::Add) if self.is_best_summed_apart(x, &over) => {
+                let a = self.sum_term(args[0], &over, depth - 1);
+                let b = self.sum_term(args[1], &over, depth - 1);
                 return self.add(a, b);
             }
             _ => {}
         }
         self.reduce(Reduction::Sum, x, over)
+    }
+
+    /// The sum over all of `over` of one term of an addition, which may lack some of them.
+    fn sum_term(&mut self, term: NodeId, over: &Dims, depth: u32) -> NodeId {
+        let part = self.sum_present(term, over, depth);
+        self.sum(part, &over.without(&self[term].dims))
+    }
+
+    /// Whether the two terms of the addition `x` are cheaper to sum separately.
+    fn is_best_summed_apart(&self, x: NodeId, over: &Dims) -> bool {
+        let terms = &self[x].args;
+        let has_log = terms.iter().any(|&term| self.under(Unary::Log, term).is_some());
+        self[terms[0]].dims != self[terms[1]].dims
+            || terms.iter().any(|&term| self.is_outer_product(term))
+            || (has_log && *over == self[x].dims)
     }
 
     /// Whether `x` is a product that is wider than both its factors, and so is best never built.
@@ -73,7 +83,10 @@ impl Graph {
     fn reduce(&mut self, reduction: Reduction, x: NodeId, over: Dims) -> NodeId {
         let dims = self[x].dims.without(&over);
         let op = Op::Reduce(reduction, over);
-        self.apply_to_tables(&op, &[x]).unwrap_or_else(|| self.intern(op, &[x], dims, Ty::Float))
+        if let Some(lookup) = self.apply_to_tables(&op, &[x]) {
+            return lookup;
+        }
+        self.intern(op, &[x], dims, Ty::Float)
     }
 
     /// Sums `product(a, b)` over dimensions that both have.
@@ -87,10 +100,8 @@ impl Graph {
 
     /// The largest element of `x` along `over`; -inf along an empty dimension that `x` has.
     pub fn max(&mut self, x: NodeId, over: &Dims) -> NodeId {
-        match over.intersection(&self[x].dims) {
-            present if present.is_empty() => x,
-            present => self.reduce(Reduction::Max, x, present),
-        }
+        let present = over.intersection(&self[x].dims);
+        if present.is_empty() { x } else { self.reduce(Reduction::Max, x, present) }
     }
 
     /// The first position along `dim` at which `x` is largest.
@@ -100,8 +111,9 @@ impl Graph {
         let is_top = self.binary(Binary::Equal, x, top);
         let position = self.iota(dim);
         let position = self.to_float(position);
-        let earliness = self.neg(position);
-        let candidates = self.select_or(is_top, earliness, f64::NEG_INFINITY);
+        // The smallest position is the largest negated one.
+        let negated = self.neg(position);
+        let candidates = self.select_or(is_top, negated, f64::NEG_INFINITY);
         let earliest = self.max(candidates, &along);
         let first = self.neg(earliest);
         self.to_index(first, dim)
@@ -113,6 +125,13 @@ impl Graph {
         let hits = self.sum(hits, over);
         let zero = self.constant(0.0);
         self.binary(Binary::Less, zero, hits)
+    }
+
+    /// At how many of its elements `condition`, a bool or a number that is 0 or 1, holds.
+    pub fn count_true(&mut self, condition: NodeId) -> NodeId {
+        let hits = self.to_float(condition);
+        let all = self[hits].dims.clone();
+        self.sum(hits, &all)
     }
 
     /// The sum of `terms`, regrouped so that narrow terms meet before they are broadcast.
@@ -135,11 +154,12 @@ impl Graph {
         });
         let groups: Vec<&[NodeId]> =
             parts.chunk_by(|&a, &b| self[a].dims == self[b].dims).collect();
-        let zero = self.constant(0.0);
-        groups.into_iter().fold(zero, |total, group| {
-            let group = self.add_pairwise(group);
-            self.add(total, group)
-        })
+        let mut total = self.constant(0.0);
+        for group in groups {
+            let subtotal = self.add_pairwise(group);
+            total = self.add(total, subtotal);
+        }
+        total
     }
 
     /// A balanced tree, whose rounding error grows with the logarithm of the count.

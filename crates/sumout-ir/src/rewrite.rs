@@ -1,35 +1,19 @@
-//! Rebuilding part of a graph with some nodes replaced.
+//! Rewrites: rebuilding part of a graph with some nodes replaced. What is rebuilt goes through the
+//! constructors again, so it is simplified; the old nodes stay as they were.
+//!
+//! ```text
+//! before   z × w + b, replacing z by 1
+//! after    w + b
+//! ```
+
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{DimId, Dims, Graph, NodeId, Noise, Op, Reduction};
+use crate::{Dims, Graph, NodeId, Op, Reduction};
 
 impl Graph {
-    /// `roots` with independent random numbers for each position of `dim`, which they do not mention.
-    pub fn with_more_draws(&mut self, roots: &[NodeId], dim: DimId) -> Vec<NodeId> {
-        let mut rewrite = Rewrite::default();
-        for node in self.cone(roots) {
-            if let Op::Random(noise, stream) = self[node].op {
-                self.origin = self.origin_of(node).clone();
-                rewrite.replace(node, self.random(noise, stream, self[node].dims.union(&[dim])));
-            }
-        }
-        roots.iter().map(|&root| rewrite.apply(self, root)).collect()
-    }
-
-    /// `roots` with each random number at its median.
-    pub fn at_median_draws<const N: usize>(&mut self, roots: [NodeId; N]) -> [NodeId; N] {
-        let mut rewrite = Rewrite::default();
-        let median = |graph: &mut Graph, op: &Op, _: &[NodeId]| match op {
-            Op::Random(noise, _) => {
-                Some(graph.constant(if *noise == Noise::Normal { 0.0 } else { 0.5 }))
-            }
-            _ => None,
-        };
-        roots.map(|root| rewrite.apply_with(self, root, median))
-    }
-
     /// Builds `op` on `args`, through the simplifying constructors.
     pub(crate) fn apply(&mut self, op: &Op, args: &[NodeId]) -> NodeId {
         match op {
@@ -81,8 +65,8 @@ impl Rewrite {
         self.done.insert(old, new);
     }
 
-    /// Replaces `placeholder` by the rewritten form of the earlier node `definition`, which may depend on
-    /// the placeholder itself through a carry.
+    /// Replaces `placeholder` by the rewritten form of the earlier node `definition`, which may
+    /// depend on the placeholder itself through a carry.
     pub fn define(&mut self, placeholder: NodeId, definition: NodeId) {
         assert!(definition < placeholder);
         self.definitions.insert(placeholder, definition);
@@ -90,7 +74,7 @@ impl Rewrite {
 
     /// What rewriting `root` must rebuild.
     fn cone(&self, graph: &Graph, root: NodeId) -> Vec<NodeId> {
-        let mut cone = std::collections::BTreeSet::new();
+        let mut cone: BTreeSet<NodeId> = BTreeSet::new();
         let mut roots = vec![root];
         while !roots.is_empty() {
             let found = graph
@@ -106,7 +90,8 @@ impl Rewrite {
         self.apply_with(graph, root, |_, _, _| None)
     }
 
-    /// Like [`Rewrite::apply`], but `special` may build a node from its operation and new arguments.
+    /// Like [`Rewrite::apply`], but `special` may build a node from its operation and new
+    /// arguments.
     pub fn apply_with(
         &mut self,
         graph: &mut Graph,
@@ -126,9 +111,11 @@ impl Rewrite {
                     graph.carry(time, args[0], &graph[old].dims.union(&gained[&old]))
                 }
                 _ if self.definitions.contains_key(&old) => self.done[&self.definitions[&old]],
-                _ => special(graph, &op, &args).unwrap_or_else(|| {
-                    if args == graph[old].args { old } else { graph.apply(&op, &args) }
-                }),
+                _ => match special(graph, &op, &args) {
+                    Some(built) => built,
+                    None if args == graph[old].args => old,
+                    None => graph.apply(&op, &args),
+                },
             };
             self.done.insert(old, new);
         }
@@ -147,12 +134,12 @@ impl Rewrite {
         if cone.iter().all(|&node| graph.next_of(node).is_none()) {
             return FxHashMap::default();
         }
-        let replaced = cone.iter().flat_map(|&node| graph.sources(node));
-        let mut gained = replaced
-            .filter_map(|old| {
-                Some((old, graph[*self.done.get(&old)?].dims.without(&graph[old].dims)))
-            })
-            .collect();
+        let mut gained: FxHashMap<NodeId, Dims> = FxHashMap::default();
+        for old in cone.iter().flat_map(|&node| graph.sources(node)) {
+            if let Some(&new) = self.done.get(&old) {
+                gained.insert(old, graph[new].dims.without(&graph[old].dims));
+            }
+        }
         graph.propagate(cone, &mut gained, |_, own: &mut Dims, _, source| own.absorb(source));
         gained
     }

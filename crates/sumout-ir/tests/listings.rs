@@ -28,8 +28,8 @@ fn a_log_sum_exp_and_its_gradient() {
 #[test]
 fn a_function_of_looked_up_rows_becomes_a_lookup_in_a_small_table() {
     let mut graph = Graph::default();
-    let [rows, kinds] =
-        [("rows", 1000), ("kinds", 3)].map(|(name, size)| graph.add_dim(name, Extent::Fixed(size)));
+    let rows = graph.add_dim("rows", Extent::Fixed(1000));
+    let kinds = graph.add_dim("kinds", Extent::Fixed(3));
     let (_, table) = graph.add_input("table", &[kinds], Ty::Float, Role::Parameter);
     let (_, kind) = graph.add_input("kind", &[rows], Ty::Index, Role::Data);
     let picked = graph.gather(table, kinds, kind);
@@ -46,8 +46,8 @@ fn what_lacks_a_dimension_leaves_the_sum_over_it() {
     let mut graph = Graph::default();
     let rows = graph.add_dim("rows", Extent::Runtime);
     let (_, x) = graph.add_input("x", &[rows], Ty::Float, Role::Data);
-    let [scale, shift] =
-        ["scale", "shift"].map(|name| graph.add_input(name, &[], Ty::Float, Role::Parameter).1);
+    let (_, scale) = graph.add_input("scale", &[], Ty::Float, Role::Parameter);
+    let (_, shift) = graph.add_input("shift", &[], Ty::Float, Role::Parameter);
     let scaled = graph.mul(x, scale);
     let terms = graph.add(scaled, shift);
     let total = graph.sum(terms, &Dims::one(rows));

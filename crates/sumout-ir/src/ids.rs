@@ -1,0 +1,34 @@
+//! The ids of a graph's dimensions, nodes and inputs.
+
+/// A dimension of one [`Graph`](crate::Graph).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DimId(pub(crate) u32);
+
+impl DimId {
+    /// Its position among the graph's dimensions.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A node of one [`Graph`](crate::Graph). Arguments have smaller ids than their users.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub(crate) u32);
+
+impl NodeId {
+    /// Its position among the graph's nodes.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An input of one [`Graph`](crate::Graph).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct InputId(pub(crate) u32);
+
+impl InputId {
+    /// Its position among the graph's inputs.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
