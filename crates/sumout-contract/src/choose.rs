@@ -1,24 +1,34 @@
-//! The way back through an elimination, which makes one choice for each variable.
+//! Backtracking: goes through an elimination's steps in reverse and chooses a value for each
+//! variable, given those chosen so far. This gives the most likely assignment, or a joint draw.
+//!
+//! ```text
+//! eliminated   a from t(a, b), then b from u(b)
+//! chosen       b* = argmax u(b), then a* = argmax t(a, b*)
+//! ```
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Dims, Graph, NodeId, Noise, Unary};
 
+use crate::elimination::MarkovChain;
 use crate::{Elimination, Step};
 
 type Choices = FxHashMap<DimId, NodeId>;
 
 impl Elimination {
-    /// After eliminating in [`crate::Ring::Max`], adds to `choices` one index for each variable, such
-    /// that together they reach the maximum; after [`crate::Ring::Sum`], with a stream, a joint draw.
-    /// Variables that were not eliminated must be there already.
+    /// After eliminating in [`crate::Ring::Max`], adds to `choices` one index for each variable,
+    /// such that together they reach the maximum; after [`crate::Ring::Sum`], with a stream, a
+    /// joint draw. Variables that were not eliminated must be there already.
     pub fn choose(&self, graph: &mut Graph, choices: &mut Choices) {
         let mut end = self.steps.len();
-        for (links, steps) in self.chains.iter().rev() {
+        for MarkovChain { links, steps } in self.markov_chains.iter().rev() {
             self.choose_steps(graph, steps.end..end, choices);
-            let tables = self.steps[steps.clone()].iter().map(|step| step.table.plates.clone());
-            let plates = tables.fold(Dims::default(), |all, own| all.union(&own));
+            let mut plates = Dims::default();
+            for step in &self.steps[steps.clone()] {
+                plates.absorb(&step.table.plates);
+            }
+            // The chosen state is carried forwards in time, and each step chooses given it.
             for link in links {
                 let start = self.at_choices(graph, link.start, &plates, choices);
                 choices.insert(link.state, graph.carry(link.time, start, &plates));
@@ -38,15 +48,13 @@ impl Elimination {
             let mut scores = self.at_choices(graph, table.node, &table.plates, choices);
             if let Some(first) = self.first_stream {
                 // The largest score plus Gumbel noise is a draw.
-                let uniform = graph.random(
-                    Noise::Uniform,
-                    first + variable.index() as u32,
-                    table.plates.union(&[*variable]),
-                );
-                let gumbel = (0..2).fold(uniform, |x, _| {
-                    let log = graph.unary(Unary::Log, x);
-                    graph.neg(log)
-                });
+                let stream = first + variable.index() as u32;
+                let uniform =
+                    graph.random(Noise::Uniform, stream, table.plates.union(&[*variable]));
+                let log = graph.unary(Unary::Log, uniform);
+                let exponential = graph.neg(log);
+                let log = graph.unary(Unary::Log, exponential);
+                let gumbel = graph.neg(log);
                 scores = graph.add(scores, gumbel);
             }
             choices.insert(*variable, graph.argmax(scores, *variable));
@@ -61,12 +69,15 @@ impl Elimination {
         plates: &Dims,
         choices: &Choices,
     ) -> NodeId {
-        let grouping = self.grouping.filter(|grouping| grouping.covers(graph, plates));
-        graph[node].dims.clone().iter().fold(node, |node, dim| {
-            let Some(&choice) = choices.get(dim) else { return node };
-            let choice = grouping
-                .map_or(choice, |grouping| graph.gather(choice, grouping.plate, grouping.index));
-            graph.gather(node, *dim, choice)
-        })
+        let grouping = self.grouping_of(graph, plates);
+        let mut chosen = node;
+        for &dim in graph[node].dims.clone().iter() {
+            let Some(mut choice) = choices.get(&dim).copied() else { continue };
+            if let Some(grouping) = grouping {
+                choice = graph.gather(choice, grouping.plate, grouping.index);
+            }
+            chosen = graph.gather(chosen, dim, choice);
+        }
+        chosen
     }
 }

@@ -1,68 +1,21 @@
-//! Eliminates variables one at a time, always the one with the smallest table.
+//! Log-space einsum by variable elimination. Variables go one at a time, always the one with the
+//! smallest table: the factors that mention it are added, and it is summed out of their total.
+//!
+//! ```text
+//! before   logsumexp<a, b>(f(a) + g(a, b) + h(b))
+//! after    logsumexp<b>(logsumexp<a>(f + g) + h)
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Dims, Graph, NodeId, Origin};
+use sumout_ir::{DimId, Dims, Graph, NodeId};
 
-use crate::{Factor, Grouping, Link, Refusal, Ring};
-
-/// The most joint values of the variables in one table, for each element of its plates.
-pub const MOST_JOINT_VALUES: f64 = (1u64 << 28) as f64;
-
-/// The elimination of one variable.
-#[derive(Clone, Debug)]
-pub struct Step {
-    /// The variable.
-    pub variable: DimId,
-    /// The sum of the factors that mention it.
-    pub table: Factor,
-}
-
-/// Eliminates variables and records the order.
-#[derive(Clone, Debug)]
-pub struct Elimination {
-    ring: Ring,
-    /// The chains that join variables from step to step.
-    pub links: Vec<Link>,
-    /// The lookup that nests one plate in another, if any does.
-    pub grouping: Option<Grouping>,
-    /// Each chain that has been eliminated, with its part of the steps.
-    pub(crate) chains: Vec<(Vec<Link>, Range<usize>)>,
-    /// Whom the nodes that eliminate each variable are attributed to.
-    pub origins: FxHashMap<DimId, Origin>,
-    /// If set, sums may take a shortcut that fails when factors conflict. Each that does adds the
-    /// count of its elements that may have failed; the result is exact if all counts are 0.
-    pub misspeculations: Option<Vec<NodeId>>,
-    /// Log terms that shortcuts have as weights of at most 1, with those weights.
-    pub(crate) weights: FxHashMap<NodeId, NodeId>,
-    /// The logarithms of the totals that shortcuts have computed, with those totals.
-    pub(crate) totals: FxHashMap<NodeId, NodeId>,
-    /// If set, choices are random draws, with streams from this one on.
-    pub first_stream: Option<u32>,
-    /// What has been done so far.
-    pub steps: Vec<Step>,
-}
+use crate::pool::Pool;
+use crate::{Elimination, Factor, MOST_JOINT_VALUES, Refusal, Ring, Step};
 
 impl Elimination {
-    /// An elimination with no steps yet.
-    pub fn new(ring: Ring) -> Self {
-        Self {
-            ring,
-            links: Vec::new(),
-            grouping: None,
-            misspeculations: None,
-            weights: FxHashMap::default(),
-            totals: FxHashMap::default(),
-            first_stream: None,
-            chains: Vec::new(),
-            origins: FxHashMap::default(),
-            steps: Vec::new(),
-        }
-    }
-
-    /// The product of `factors` without the variables `eliminate`, element by element of the plates.
+    /// The product of `factors` without the variables `eliminate`, element by element of the
+    /// plates.
     ///
     /// Log terms are added before they are shifted by their maximum: shifting each factor by its
     /// own would lose everything when factors disagree by more than the exponent's range.
@@ -73,7 +26,9 @@ impl Elimination {
         eliminate: &Dims,
     ) -> Result<Factor, Refusal> {
         let mut pool = Pool::default();
-        factors.into_iter().for_each(|factor| pool.insert(factor));
+        for factor in factors {
+            pool.insert(factor);
+        }
         let mut widths: BTreeMap<DimId, u64> = BTreeMap::new();
         let mut queue: BTreeSet<(u64, DimId)> = BTreeSet::new();
         for &variable in eliminate.iter() {
@@ -87,7 +42,8 @@ impl Elimination {
             if graph.typical_count(&table) > MOST_JOINT_VALUES {
                 return Err(Refusal::TooLarge { variable, table });
             }
-            let message = self.eliminate(graph, &pool.take(variable), variable);
+            let factors = pool.take(variable);
+            let message = self.eliminate(graph, &factors, variable);
             pool.insert(message);
             for &neighbour in table.iter() {
                 if let Some(width) = widths.get_mut(&neighbour) {
@@ -97,7 +53,7 @@ impl Elimination {
                 }
             }
         }
-        Ok(product(graph, &pool.factors.into_iter().flatten().collect::<Vec<_>>()))
+        Ok(product(graph, &pool.into_factors()))
     }
 
     fn eliminate(&mut self, graph: &mut Graph, factors: &[Factor], variable: DimId) -> Factor {
@@ -120,60 +76,12 @@ impl Elimination {
     }
 }
 
+/// The product of `factors`, which is the sum of their log weights.
 fn product(graph: &mut Graph, factors: &[Factor]) -> Factor {
+    let terms: Vec<NodeId> = factors.iter().map(|factor| factor.node).collect();
     Factor {
-        node: graph.add_all(&factors.iter().map(|factor| factor.node).collect::<Vec<_>>()),
+        node: graph.add_all(&terms),
         plates: factors.iter().flat_map(|factor| factor.plates.iter().copied()).collect(),
         variables: factors.iter().flat_map(|factor| factor.variables.iter().copied()).collect(),
-    }
-}
-
-/// The factors not yet used, indexed by variable.
-#[derive(Default)]
-struct Pool {
-    factors: Vec<Option<Factor>>,
-    users: FxHashMap<DimId, BTreeSet<usize>>,
-    /// For each variable, how many factors it shares with each other one.
-    shared: FxHashMap<DimId, BTreeMap<DimId, usize>>,
-}
-
-impl Pool {
-    fn insert(&mut self, factor: Factor) {
-        for &variable in factor.variables.iter() {
-            self.users.entry(variable).or_default().insert(self.factors.len());
-            let shared = self.shared.entry(variable).or_default();
-            factor.variables.iter().for_each(|&other| *shared.entry(other).or_default() += 1);
-        }
-        self.factors.push(Some(factor));
-    }
-
-    fn take(&mut self, variable: DimId) -> Vec<Factor> {
-        let mut taken = Vec::new();
-        for at in self.users.remove(&variable).unwrap_or_default() {
-            let factor = self.factors[at].take().expect("users lists live factors");
-            for &other in factor.variables.without(&[variable]).iter() {
-                self.users.entry(other).or_default().remove(&at);
-                let shared = self.shared.entry(other).or_default();
-                for neighbour in factor.variables.iter() {
-                    match shared.get_mut(neighbour) {
-                        Some(count) if *count > 1 => *count -= 1,
-                        _ => drop(shared.remove(neighbour)),
-                    }
-                }
-            }
-            taken.push(factor);
-        }
-        taken
-    }
-
-    fn neighbours(&self, variable: DimId) -> Dims {
-        self.shared.get(&variable).into_iter().flat_map(BTreeMap::keys).copied().collect()
-    }
-
-    /// The size of the table that eliminating `variable` would build. Counting stops at 64
-    /// neighbours, far past the limit, so that a hub costs no more to rank than any other variable.
-    fn width(&self, graph: &Graph, variable: DimId) -> u64 {
-        let neighbours = self.shared.get(&variable).into_iter().flat_map(BTreeMap::keys);
-        neighbours.take(64).map(|&dim| graph.typical_count(&[dim])).product::<f64>() as u64
     }
 }

@@ -6,6 +6,7 @@ use sumout_ir::{DimId, Dims};
 /// Splits `items` into the groups that share dimensions of `links`, directly or through others.
 /// Groups and their members keep the order of `items`.
 pub fn connected_groups<T>(items: Vec<T>, links: impl Fn(&T) -> Dims) -> Vec<Vec<T>> {
+    // Union-find, in which the first item of a group leads it.
     let mut leaders: Vec<usize> = (0..items.len()).collect();
     let mut first_user: FxHashMap<DimId, usize> = FxHashMap::default();
     for (at, item) in items.iter().enumerate() {

@@ -1,47 +1,56 @@
-//! Tensor variable elimination (Obermeyer et al., ICML 2019).
+//! Plated elimination: tensor variable elimination (Obermeyer et al., ICML 2019).
+//!
+//! A variable inside a plate has one copy for each element, and the copies are independent given
+//! the variables outside it. So the innermost plates go first: their variables are eliminated, and
+//! the result is summed over those plates and passed outwards as one more factor.
+//!
+//! ```text
+//! before   f(a) + g(a, z)[rows], with one z for each row
+//! after    logsumexp<a>(f(a) + Sum<rows>(logsumexp<z>(g)))
+//! ```
 
 use std::collections::BTreeMap;
 
-use sumout_ir::{DimId, Dims, Graph, NodeId};
+use sumout_ir::{DimId, Dims, Graph};
 
-use crate::{Elimination, Factor, Refusal, connected_groups};
+use crate::{Elimination, Factor, Grouping, Link, Refusal, connected_groups};
 
-/// Data in long format: each row belongs to one element of `plate`, so the rows' plates are nested
-/// in it although nobody declared them so.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Grouping {
-    /// The plate of groups.
-    pub plate: DimId,
-    /// Each row's group.
-    pub index: NodeId,
-}
+/// The factors that are still to be eliminated, by their plates.
+#[derive(Default)]
+struct Levels(BTreeMap<(usize, Dims), Vec<Factor>>);
 
-impl Grouping {
-    /// Whether what lies in `plates` lies in a row.
-    pub fn covers(self, graph: &Graph, plates: &Dims) -> bool {
-        graph[self.index].dims.within(plates)
+impl Levels {
+    fn push(&mut self, plates: Dims, factor: Factor) {
+        self.0.entry((plates.len(), plates)).or_default().push(factor);
+    }
+
+    /// The level with the most plates, and its factors.
+    fn pop_innermost(&mut self) -> Option<(Dims, Vec<Factor>)> {
+        let ((_, plates), factors) = self.0.pop_last()?;
+        Some((plates, factors))
     }
 }
 
 impl Elimination {
+    /// The grouping, if `plates` include its rows.
+    pub(crate) fn grouping_of(&self, graph: &Graph, plates: &Dims) -> Option<Grouping> {
+        self.grouping.filter(|grouping| grouping.covers(graph, plates))
+    }
+
     /// `plates`, with the plate of groups if they are rows.
     fn nested(&self, graph: &Graph, plates: &Dims) -> Dims {
-        plates.union(
-            self.grouping
-                .filter(|grouping| grouping.covers(graph, plates))
-                .map(|grouping| grouping.plate)
-                .as_slice(),
-        )
+        match self.grouping_of(graph, plates) {
+            Some(grouping) => plates.union(&[grouping.plate]),
+            None => plates.clone(),
+        }
     }
 
     /// The inverse of [`Elimination::nested`].
     fn declared(&self, graph: &Graph, plates: &Dims) -> Dims {
-        plates.without(
-            self.grouping
-                .filter(|grouping| grouping.covers(graph, plates))
-                .map(|grouping| grouping.plate)
-                .as_slice(),
-        )
+        match self.grouping_of(graph, plates) {
+            Some(grouping) => plates.without(&[grouping.plate]),
+            None => plates.clone(),
+        }
     }
 
     /// Eliminates every variable of `factors`, where a variable has one copy for each element of
@@ -53,72 +62,88 @@ impl Elimination {
         mut factors: Vec<Factor>,
         plates_of: impl Fn(DimId) -> Dims,
     ) -> Result<Vec<Factor>, Refusal> {
+        for factor in &mut factors {
+            factor.node = self.merge_complements(graph, factor.node);
+        }
+        // A factor of 0 ties each Markov chain's state to the variables of its start and its step.
         let zero = graph.constant(0.0);
-        factors.extend(self.links.iter().map(|link| Factor {
-            node: zero,
-            plates: plates_of(link.state),
-            variables: link.variables(),
-        }));
-        let mut by_depth: BTreeMap<(usize, Dims), Vec<Factor>> = BTreeMap::new();
-        let place = |plates: Dims| (plates.len(), plates);
+        for link in &self.links {
+            factors.push(Factor {
+                node: zero,
+                plates: plates_of(link.state),
+                variables: link.variables(),
+            });
+        }
+        let mut levels = Levels::default();
         for factor in factors {
-            by_depth.entry(place(self.nested(graph, &factor.plates))).or_default().push(factor);
+            levels.push(self.nested(graph, &factor.plates), factor);
         }
 
-        let mut results = Vec::new();
-        while let Some(((_, level), factors)) = by_depth.pop_last() {
+        let mut results: Vec<Factor> = Vec::new();
+        while let Some((level, factors)) = levels.pop_innermost() {
             let declared = self.declared(graph, &level);
             let local = |factor: &Factor| -> Dims {
-                factor
-                    .variables
-                    .iter()
-                    .copied()
-                    .filter(|&variable| plates_of(variable) == declared)
-                    .collect()
+                let variables = factor.variables.iter().copied();
+                variables.filter(|&variable| plates_of(variable) == declared).collect()
             };
             for group in connected_groups(factors, local) {
                 let eliminate: Dims =
                     group.iter().flat_map(|factor| local(factor).to_vec()).collect();
-                let links: Vec<_> =
-                    self.links.iter().filter(|link| eliminate.has(link.state)).cloned().collect();
-                let (Factor { node, variables, .. }, plates) =
-                    match links.first().map(|link| link.time.dim) {
-                        None => (self.einsum(graph, group, &eliminate)?, declared.clone()),
-                        Some(time) => (
-                            self.chain(graph, group, &eliminate, links)?,
-                            declared.without(&[time]),
-                        ),
-                    };
-                if variables.is_empty() {
-                    results.push(Factor { node, plates, variables });
+                let message = self.eliminate_group(graph, group, &eliminate, &declared)?;
+                if message.variables.is_empty() {
+                    results.push(message);
                     continue;
                 }
-                let outer: Dims =
-                    variables.iter().flat_map(|&variable| plates_of(variable).to_vec()).collect();
+                // The message moves out to the plates of the variables that it still has.
+                let outer: Dims = message
+                    .variables
+                    .iter()
+                    .flat_map(|&variable| plates_of(variable).to_vec())
+                    .collect();
                 let outer = self.nested(graph, &outer);
-                if outer.meets(&declared.without(&plates)) {
-                    return Err(Refusal::TangledChain { variables });
+                if outer.meets(&declared.without(&message.plates)) {
+                    return Err(Refusal::TangledChain { variables: message.variables });
                 }
                 if outer == level {
-                    return Err(Refusal::CrossedPlates { variables });
+                    return Err(Refusal::CrossedPlates { variables: message.variables });
                 }
-                let summed = plates.without(&outer);
-                let outer_declared = self.declared(graph, &outer);
-                let node = match self.grouping.filter(|grouping| {
-                    outer_declared.has(grouping.plate) && !plates.has(grouping.plate)
-                }) {
-                    Some(Grouping { plate, index }) => {
-                        graph.scatter(node, &[plate], &[index], &summed)
-                    }
-                    None => graph.sum(node, &summed),
-                };
-                by_depth.entry(place(outer)).or_default().push(Factor {
-                    node,
-                    plates: outer_declared,
-                    variables,
-                });
+                let moved = self.move_out(graph, message, &outer);
+                levels.push(outer, moved);
             }
         }
         Ok(results)
+    }
+
+    /// Eliminates the variables `eliminate` of one connected group in `plates`. If they include the
+    /// state of a Markov chain, the result has lost the plate of time.
+    fn eliminate_group(
+        &mut self,
+        graph: &mut Graph,
+        group: Vec<Factor>,
+        eliminate: &Dims,
+        plates: &Dims,
+    ) -> Result<Factor, Refusal> {
+        let links: Vec<Link> =
+            self.links.iter().filter(|link| eliminate.has(link.state)).cloned().collect();
+        let Some(first) = links.first() else {
+            let message = self.einsum(graph, group, eliminate)?;
+            return Ok(Factor { plates: plates.clone(), ..message });
+        };
+        let plates = plates.without(&[first.time.dim]);
+        let message = self.markov_chain(graph, group, eliminate, links)?;
+        Ok(Factor { plates, ..message })
+    }
+
+    /// `message` summed over those of its plates that `outer` lacks. Rows add into their groups.
+    fn move_out(&self, graph: &mut Graph, message: Factor, outer: &Dims) -> Factor {
+        let summed = message.plates.without(outer);
+        let plates = self.declared(graph, outer);
+        let node = match self.grouping {
+            Some(Grouping { plate, index }) if plates.has(plate) && !message.plates.has(plate) => {
+                graph.scatter(message.node, &[plate], &[index], &summed)
+            }
+            _ => graph.sum(message.node, &summed),
+        };
+        Factor { node, plates, variables: message.variables }
     }
 }

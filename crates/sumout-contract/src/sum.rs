@@ -1,6 +1,13 @@
-//! Ways to sum one variable out of some log terms.
+//! Sums one variable out of some log terms. The exact way adds them into one table and takes its
+//! log-sum-exp. The speculative way exponentiates two small tables and contracts them, so that the
+//! large table is never built; it is wrong if the product underflows, which is counted.
+//!
+//! ```text
+//! before        logsumexp<z>(f(rows, z) + g(z, words))
+//! speculative   m + n + ln Contract<z>(exp(f - m), exp(g - n)), with m = max<z> f, n = max<z> g
+//! ```
 
-use sumout_ir::{Binary, Dims, Graph, NodeId, Op, Unary};
+use sumout_ir::{Binary, Dims, Graph, NodeId, Op, Ty, Unary};
 
 use crate::{Elimination, Factor};
 
@@ -8,6 +15,23 @@ use crate::{Elimination, Factor};
 const SAFE_TOTAL: f64 = 1e-25;
 /// A product of two tables is worth it when each is this many times smaller than their join.
 const SAVING: f64 = 3.0;
+
+/// A log term in the form ln(`weights`) + `shift`.
+pub(crate) struct Weighted {
+    /// At most 1.
+    pub weights: NodeId,
+    /// Constant along the variables that are being summed.
+    pub shift: NodeId,
+}
+
+/// Some log terms, apart for the two values of a mask.
+struct MaskCases {
+    mask: NodeId,
+    /// The terms where the mask holds.
+    kept: Vec<NodeId>,
+    /// The terms where it does not.
+    masked: Vec<NodeId>,
+}
 
 impl Elimination {
     /// ln Σ exp of `table`, the sum of `factors`, over `over`.
@@ -19,35 +43,31 @@ impl Elimination {
         over: &Dims,
     ) -> NodeId {
         let terms: Vec<NodeId> = factors.iter().map(|factor| factor.node).collect();
-        match cases(graph, &terms, &table.variables) {
-            Some((mask, kept, masked)) => {
-                let unmasked = graph.unary(Unary::Not, mask);
-                let [kept, masked] = [(kept, mask), (masked, unmasked)].map(|(terms, counts)| {
-                    self.sum_terms(graph, &terms, over, counts, &table.variables)
-                });
-                graph.select(mask, kept, masked)
-            }
-            None => {
-                let always = graph.typed_constant(1.0, sumout_ir::Ty::Bool);
-                self.sum_terms(graph, &terms, over, always, &table.variables)
-            }
-        }
+        let variables = &table.variables;
+        let Some(MaskCases { mask, kept, masked }) = mask_cases(graph, &terms, variables) else {
+            let always = graph.typed_constant(1.0, Ty::Bool);
+            return self.sum_terms(graph, &terms, over, always, variables);
+        };
+        let not_mask = graph.unary(Unary::Not, mask);
+        let kept = self.sum_terms(graph, &kept, over, mask, variables);
+        let masked = self.sum_terms(graph, &masked, over, not_mask, variables);
+        graph.select(mask, kept, masked)
     }
 
-    /// The result matters only where `counts` holds.
+    /// ln Σ exp of the sum of `terms`. The result is used only where `is_used` holds.
     fn sum_terms(
         &mut self,
         graph: &mut Graph,
         terms: &[NodeId],
         over: &Dims,
-        counts: NodeId,
+        is_used: NodeId,
         variables: &Dims,
     ) -> NodeId {
         let is_weighted = terms.iter().any(|term| self.weights.contains_key(term));
-        let groups = self.misspeculations.as_ref().and_then(|_| {
-            halves(graph, terms, over).or_else(|| is_weighted.then(|| vec![terms.to_vec()]))
-        });
-        let Some(groups) = groups else {
+        let groups =
+            halves(graph, terms, over).or_else(|| is_weighted.then(|| vec![terms.to_vec()]));
+        self.has_shortcut |= groups.is_some();
+        let Some(groups) = groups.filter(|_| self.misspeculations.is_some()) else {
             let table = graph.add_all(terms);
             return graph.log_sum_exp(table, over);
         };
@@ -60,81 +80,85 @@ impl Elimination {
             let log = graph.add_all(&logs);
             // One shift for all of a transition matrix keeps the next message a plain total.
             let is_table = is_weighted && graph[log].dims.within(variables);
-            let (own, shift) = exponentials(graph, log, if is_table { variables } else { over });
-            let own = group
-                .iter()
-                .filter_map(|term| self.weights.get(term))
-                .fold(own, |own, &weight| graph.mul(own, weight));
-            product = graph.mul(product, own);
+            let shift_over = if is_table { variables } else { over };
+            let Weighted { mut weights, shift } = exponentials(graph, log, shift_over);
+            for &known in group.iter().filter_map(|term| self.weights.get(term)) {
+                weights = graph.mul(weights, known);
+            }
+            product = graph.mul(product, weights);
             parts.push(shift);
         }
         let total = graph.sum(product, over);
-        parts.push(self.log_of_total(graph, total, counts, variables));
+        parts.push(self.log_of_total(graph, total, is_used, variables));
         graph.add_all(&parts)
     }
 
-    /// The logarithm of a sum of weights of at most 1, with a doubt wherever that may have lost terms.
+    /// The logarithm of a sum of weights of at most 1, with a misspeculation wherever that sum is
+    /// used and is so small that it may have lost terms.
     pub(crate) fn log_of_total(
         &mut self,
         graph: &mut Graph,
         total: NodeId,
-        counts: NodeId,
+        is_used: NodeId,
         variables: &Dims,
     ) -> NodeId {
         let is_small = graph.with_number(Binary::Less, total, SAFE_TOTAL);
-        let is_small = graph.any(
-            is_small,
-            &variables.intersection(&graph[total].dims).without(&graph[counts].dims),
-        );
-        let is_unreliable = graph.binary(Binary::And, is_small, counts);
-        let count = graph.to_float(is_unreliable);
+        let over = variables.intersection(&graph[total].dims).without(&graph[is_used].dims);
+        let any_is_small = graph.any(is_small, &over);
+        let is_unreliable = graph.binary(Binary::And, any_is_small, is_used);
+        let is_unreliable = graph.to_float(is_unreliable);
         let log = graph.unary(Unary::Log, total);
-        self.misspeculations
-            .get_or_insert_default()
-            .push(graph.sum(count, &graph[count].dims.clone()));
+        let count = graph.count_true(is_unreliable);
+        self.misspeculations.get_or_insert_default().push(count);
         self.totals.insert(log, total);
         log
     }
 
-    /// `log` as weights of at most 1, and what is left of it, which lacks `over`. A total that was computed
-    /// as a weight stays one, which spares a chain a logarithm and an exponential for each state and step.
+    /// `log` as weights along `over`. A sum that was computed as a weight stays one, which spares a
+    /// Markov chain a logarithm and an exponential for each state and step.
     pub(crate) fn weighted(
         &self,
         graph: &mut Graph,
         log: NodeId,
         over: &Dims,
         depth: usize,
-    ) -> (NodeId, NodeId) {
+    ) -> Weighted {
+        if !graph[log].dims.meets(over) {
+            return exponentials(graph, log, over);
+        }
+        if let Some(&total) = self.totals.get(&log) {
+            let top = graph.safe_shift(total, over);
+            let top = graph.with_number(Binary::Max, top, SAFE_TOTAL);
+            let weights = graph.binary(Binary::Div, total, top);
+            return Weighted { weights, shift: graph.unary(Unary::Log, top) };
+        }
         let args = graph[log].args.clone();
-        match (self.totals.get(&log), &graph[log].op) {
-            _ if !graph[log].dims.meets(over) => (graph.constant(1.0), log),
-            (Some(&total), _) => {
-                let top = graph.safe_shift(total, over);
-                let top = graph.with_number(Binary::Max, top, SAFE_TOTAL);
-                (graph.binary(Binary::Div, total, top), graph.unary(Unary::Log, top))
+        match graph[log].op {
+            Op::Binary(Binary::Add) if depth > 0 => {
+                let a = self.weighted(graph, args[0], over, depth - 1);
+                let b = self.weighted(graph, args[1], over, depth - 1);
+                let weights = graph.mul(a.weights, b.weights);
+                Weighted { weights, shift: graph.add(a.shift, b.shift) }
             }
-            (_, Op::Binary(Binary::Add)) if depth > 0 => {
-                let [a, b] = [0, 1].map(|slot| self.weighted(graph, args[slot], over, depth - 1));
-                (graph.mul(a.0, b.0), graph.add(a.1, b.1))
-            }
-            (_, Op::Select) if depth > 0 && !graph[args[0]].dims.meets(over) => {
-                let [yes, no] =
-                    [1, 2].map(|slot| self.weighted(graph, args[slot], over, depth - 1));
-                (graph.select(args[0], yes.0, no.0), graph.select(args[0], yes.1, no.1))
+            Op::Select if depth > 0 && !graph[args[0]].dims.meets(over) => {
+                let yes = self.weighted(graph, args[1], over, depth - 1);
+                let no = self.weighted(graph, args[2], over, depth - 1);
+                let weights = graph.select(args[0], yes.weights, no.weights);
+                Weighted { weights, shift: graph.select(args[0], yes.shift, no.shift) }
             }
             _ => exponentials(graph, log, over),
         }
     }
 }
 
-/// exp(`log` - shift) and the shift, which is its maximum over `over`.
-fn exponentials(graph: &mut Graph, log: NodeId, over: &Dims) -> (NodeId, NodeId) {
+/// `log` as weights, shifted by its maximum over `over`.
+fn exponentials(graph: &mut Graph, log: NodeId, over: &Dims) -> Weighted {
     if !graph[log].dims.meets(over) {
-        return (graph.constant(1.0), log);
+        return Weighted { weights: graph.constant(1.0), shift: log };
     }
     let shift = graph.safe_shift(log, over);
     let shifted = graph.sub(log, shift);
-    (graph.unary(Unary::Exp, shifted), shift)
+    Weighted { weights: graph.unary(Unary::Exp, shifted), shift }
 }
 
 /// `terms` in two groups, if the sum of each is much smaller than the sum of all.
@@ -143,42 +167,35 @@ fn halves(graph: &Graph, terms: &[NodeId], over: &Dims) -> Option<Vec<Vec<NodeId
     let widest = *terms.iter().max_by(|a, b| width(a).total_cmp(&width(b)))?;
     let (first, second): (Vec<NodeId>, Vec<NodeId>) =
         terms.iter().partition(|&&term| graph[term].dims.within(&graph[widest].dims));
-    let [a, b] = [&first, &second]
-        .map(|group| group.iter().fold(Dims::default(), |all, &term| all.union(&graph[term].dims)));
-    let join = graph.typical_count(&a.union(&b));
-    [a, b]
-        .iter()
-        .all(|half| over.within(half) && SAVING * graph.typical_count(half) <= join)
-        .then(|| vec![first, second])
+    let join = graph.typical_count(&graph.dims_of(terms));
+    let is_worth_it = |half: &[NodeId]| {
+        let dims = graph.dims_of(half);
+        over.within(&dims) && SAVING * graph.typical_count(&dims) <= join
+    };
+    (is_worth_it(&first) && is_worth_it(&second)).then(|| vec![first, second])
 }
 
-/// A mask, the terms where it holds, and those where it does not. Taking the two apart spares a small
-/// factor, such as a transition matrix, from being spread over all the mask's elements; it is done only
-/// where the masked case is cheap.
-fn cases(
-    graph: &mut Graph,
-    terms: &[NodeId],
-    variables: &Dims,
-) -> Option<(NodeId, Vec<NodeId>, Vec<NodeId>)> {
-    let branches = |term: NodeId| {
-        (graph[term].op == Op::Select).then(|| [0, 1, 2].map(|slot| graph[term].args[slot]))
+/// `terms` taken apart by a mask, if the masked case is cheap. That spares a small factor, such as
+/// a transition matrix, from being broadcast over all the mask's elements.
+fn mask_cases(graph: &Graph, terms: &[NodeId], variables: &Dims) -> Option<MaskCases> {
+    let as_select = |term: NodeId| match (&graph[term].op, &graph[term].args[..]) {
+        (Op::Select, &[mask, yes, no]) => Some([mask, yes, no]),
+        _ => None,
     };
     let mask = terms.iter().find_map(|&term| {
-        let [mask, kept, _] = branches(term)?;
-        (!graph[mask].dims.meets(variables) && !graph[mask].dims.within(&graph[kept].dims))
-            .then_some(mask)
+        let [mask, yes, _] = as_select(term)?;
+        let widens = !graph[mask].dims.within(&graph[yes].dims);
+        (widens && !graph[mask].dims.meets(variables)).then_some(mask)
     })?;
-    let branch = |slot: usize| {
-        terms
-            .iter()
-            .map(|&term| branches(term).filter(|own| own[0] == mask).map_or(term, |own| own[slot]))
-            .collect::<Vec<_>>()
-    };
-    let [kept, masked] = [1, 2].map(branch);
-    let [whole, rest] = [&kept, &masked].map(|terms| {
-        graph.typical_count(
-            &terms.iter().fold(Dims::default(), |all, &term| all.union(&graph[term].dims)),
-        )
-    });
-    (2.0 * rest <= whole).then_some((mask, kept, masked))
+    let mut cases = MaskCases { mask, kept: Vec::new(), masked: Vec::new() };
+    for &term in terms {
+        let (kept, masked) = match as_select(term) {
+            Some([own, yes, no]) if own == mask => (yes, no),
+            _ => (term, term),
+        };
+        cases.kept.push(kept);
+        cases.masked.push(masked);
+    }
+    let cost = |terms: &[NodeId]| graph.typical_count(&graph.dims_of(terms));
+    (2.0 * cost(&cases.masked) <= cost(&cases.kept)).then_some(cases)
 }
