@@ -6,6 +6,18 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 /// What a [`Column`] may hold: a number, a bool, or an array of them, which counts as its elements.
+///
+/// ```
+/// use sumout::{Element, prelude::*};
+///
+/// fn numbers<E: Element>(elements: &[E]) -> Vec<f64> {
+///     Column::from(elements).to_vec()
+/// }
+///
+/// assert_eq!(numbers(&[true, false]), [1.0, 0.0]);
+/// assert_eq!(numbers(&[[1u8, 2], [3, 4]]), [1.0, 2.0, 3.0, 4.0]);
+/// assert!(numbers(&[None::<f32>])[0].is_nan());
+/// ```
 pub trait Element: Send + Sync + sealed::Numbers {}
 
 impl<E: Send + Sync + sealed::Numbers> Element for E {}
@@ -55,15 +67,24 @@ impl<E: Numbers> Numbers for Option<E> {
     }
 }
 
-/// The elements of one input: a slice, vector or array of [`Element`]s, a single number, or with the feature
-/// `ndarray` an array of any shape and layout. `None` is NaN. Borrowed elements are not copied until a fit
-/// takes them.
+/// The elements of one input: a slice, vector or array of [`Element`]s, a single number, or with
+/// the feature `ndarray` an array of any shape and layout. `None` is NaN. Borrowed elements are not
+/// copied until a fit takes them.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// assert_eq!(Column::from([[1, 2], [3, 4]]).to_vec(), [1.0, 2.0, 3.0, 4.0]);
+/// assert_eq!(Column::from(2.5).to_vec(), [2.5]);
+/// assert_eq!(Column::of_labels(["oak", "ash", "oak"]).to_vec(), [0.0, 1.0, 0.0]);
+/// ```
 #[derive(Clone)]
 pub struct Column<'a> {
     pub(crate) len: usize,
     pub(crate) number: Arc<dyn Fn(usize) -> f64 + Send + Sync + 'a>,
-
+    /// Its size along each axis.
     pub(crate) shape: Vec<usize>,
+    /// What its numbers stand for, if they are codes.
     pub(crate) labels: Option<Arc<[String]>>,
 }
 
@@ -78,18 +99,22 @@ impl<'a> Column<'a> {
         Self { shape: [vec![len], E::shape()].concat(), ..Self::of(len * E::COUNT, number) }
     }
 
-    /// Each row's group by name, for [`Trace::indices`](crate::Trace::indices). Groups are numbered as they
-    /// first appear, and their names label the dimension.
+    /// Each row's group by name, for [`Trace::indices`](crate::Trace::indices). Groups are numbered
+    /// as they first appear, and their names label the dimension.
     pub fn of_labels(rows: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut positions = FxHashMap::<String, usize>::default();
-        let mut labels = Vec::new();
-        let mut code = |label: &str| {
-            positions.get(label).copied().unwrap_or_else(|| {
-                labels.push(label.to_owned());
-                *positions.entry(label.into()).or_insert(labels.len() - 1)
-            })
-        };
-        coded(rows.into_iter().map(|label| code(label.as_ref())).collect::<Vec<_>>(), labels.into())
+        let mut labels: Vec<String> = Vec::new();
+        let mut codes: Vec<usize> = Vec::new();
+        for row in rows {
+            let label = row.as_ref();
+            let code = positions.get(label).copied().unwrap_or(labels.len());
+            if code == labels.len() {
+                positions.insert(label.into(), code);
+                labels.push(label.into());
+            }
+            codes.push(code);
+        }
+        coded(codes, labels.into())
     }
 
     /// Its numbers.
@@ -165,7 +190,9 @@ mod arrays {
                 let mut index = array.raw_dim();
                 let mut rest = at / E::COUNT;
                 for position in index.slice_mut().iter_mut().rev() {
-                    (*position, rest) = (rest % *position, rest / *position);
+                    let size = *position;
+                    *position = rest % size;
+                    rest /= size;
                 }
                 array[index].number(at % E::COUNT)
             };

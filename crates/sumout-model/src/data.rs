@@ -1,18 +1,28 @@
-//! A model's inputs, and what is known of them without their numbers.
-
-use std::sync::Arc;
+//! A model's inputs, by name.
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Graph};
 
 use crate::Column;
-use crate::labels::Labels;
+use crate::outline::{Labels, Outline};
 
 /// A model's inputs, by name.
 ///
 /// Each is a flat list with the last of its declared dimensions changing fastest. The sizes that
 /// the model leaves open follow from the lists' lengths; where they cannot, [`Data::size`] gives
 /// them. Inputs that the model does not declare are ignored.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let sums = Expression::new(|m| {
+///     let features = m.dim("features", ..);
+///     m.input("x", (m.dim("rows", ..), features)).sum(features)
+/// });
+/// // Six numbers could be 2 × 3 or 3 × 2, so one size must be given.
+/// let data = Data::new().with("x", [1, 2, 3, 4, 5, 6]).size("features", 3);
+/// assert_eq!(**sums.evaluate(&data)?.value(), [6.0, 15.0]);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Data<'a> {
     columns: FxHashMap<String, Column<'a>>,
@@ -31,11 +41,13 @@ impl<'a> Data<'a> {
         let column = elements.into();
         self.outline.lengths.insert(name.into(), column.len);
         self.outline.shapes.remove(name);
-        self.outline
-            .shapes
-            .extend((column.shape.len() > 1).then(|| (name.into(), column.shape.clone())));
+        if column.shape.len() > 1 {
+            self.outline.shapes.insert(name.into(), column.shape.clone());
+        }
         self.outline.coded.remove(name);
-        self.outline.coded.extend(column.labels.clone().map(|labels| (name.into(), labels)));
+        if let Some(labels) = &column.labels {
+            self.outline.coded.insert(name.into(), labels.clone());
+        }
         self.columns.insert(name.into(), column);
         self
     }
@@ -47,14 +59,12 @@ impl<'a> Data<'a> {
         self
     }
 
-    /// Names the positions of a dimension, for summaries and for inputs of [labels](Column::of_labels), which
-    /// otherwise number their groups as they first appear.
+    /// Names the positions of a dimension, for summaries and for inputs of
+    /// [labels](Column::of_labels), which otherwise number their groups as they first appear.
     #[must_use]
     pub fn labels(mut self, dim: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.outline.labels.insert(
-            dim.into(),
-            labels.into_iter().map(|label| label.as_ref().to_owned()).collect(),
-        );
+        let labels = labels.into_iter().map(|label| label.as_ref().to_owned()).collect();
+        self.outline.labels.insert(dim.into(), labels);
         self
     }
 
@@ -71,71 +81,9 @@ pub fn knowing<'a>(data: &Data<'a>, labels: &Labels) -> Data<'a> {
     }
 }
 
-/// The lengths and sizes of some data, without their numbers.
-#[derive(Clone, Debug, Default)]
-pub struct Outline {
-    /// Of inputs.
-    pub lengths: FxHashMap<String, usize>,
-    /// Of dimensions.
-    pub sizes: FxHashMap<String, usize>,
-    /// Of inputs that are arrays with several axes.
-    pub shapes: FxHashMap<String, Vec<usize>>,
-    /// What the codes of inputs of labels stand for.
-    pub coded: FxHashMap<String, Arc<[String]>>,
-    /// Of dimensions, as the user gives them.
-    pub labels: Labels,
-    /// Of dimensions, as an earlier fit had them.
-    pub known: Labels,
-}
-
 impl Outline {
     /// The outline of `data`.
     pub fn of<'a>(data: &'a Data) -> &'a Self {
         &data.outline
     }
-
-    /// With these sizes in place of its own, as what to expect.
-    #[must_use]
-    pub fn expecting(mut self, sizes: &[(String, usize)]) -> Self {
-        if !sizes.is_empty() {
-            // Lengths that were meant for other sizes would mislead.
-            self.lengths.clear();
-            self.shapes.clear();
-        }
-        self.sizes.extend(sizes.iter().cloned());
-        self
-    }
-
-    /// The sizes that the shape of the input `name` gives to those of its dimensions that are open.
-    pub(crate) fn axes(&self, graph: &Graph, name: &str, order: &[DimId]) -> Vec<(DimId, usize)> {
-        let shape =
-            self.shapes.get(name).filter(|shape| shape.len() == order.len()).into_iter().flatten();
-        order
-            .iter()
-            .zip(shape)
-            .filter(|(dim, _)| graph.fixed_size(**dim).is_none())
-            .map(|(&dim, &size)| (graph.root(dim), size))
-            .collect()
-    }
-
-    pub(crate) fn size(&self, dim: &str) -> Option<usize> {
-        self.sizes.get(dim).copied()
-    }
-}
-
-/// The size that `len` elements over `order` imply for the one dimension that `known` lacks, if
-/// there is just one. The size may fail to divide the length.
-pub(crate) fn implied_size(
-    graph: &Graph,
-    order: &[DimId],
-    len: usize,
-    known: &FxHashMap<DimId, usize>,
-) -> Option<(DimId, usize)> {
-    let size = |dim: DimId| graph.fixed_size(dim).or_else(|| known.get(&graph.root(dim)).copied());
-    let open: Vec<DimId> =
-        order.iter().filter(|&&dim| size(dim).is_none()).map(|&dim| graph.root(dim)).collect();
-    let others = order.iter().filter_map(|&dim| size(dim)).fold(1, usize::saturating_mul);
-    let dim = *open.first().filter(|first| open.iter().all(|dim| dim == *first))?;
-    // A dimension and its aliases span a square.
-    Some((dim, (len.checked_div(others)? as f64).powf(1.0 / open.len() as f64).round() as usize))
 }

@@ -1,32 +1,18 @@
 //! What a model declares besides its sites: dimensions, data, parameters and named values.
 
-use std::ops::Deref;
 use std::panic::Location;
 
-use sumout_ir::{DimId, InputId, NodeId, Role, Ty};
+use sumout_ir::{DimId, InputId, Role, Ty};
 
 use crate::bind::PRESENT;
-use crate::data::implied_size;
 use crate::dim::declare;
 use crate::distributions::Noise;
-use crate::record::{Input, Named, Parameter, Range, quoted, quoted_dims};
+use crate::outline::implied_size;
+use crate::parameter::{parameter, redeclared};
+use crate::recorded::{Input, Named, Range};
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
-use crate::{Column, Constraint, Dim, ErrorKind, IntoDims, Scope, Size, Value, new_error};
-
-/// What a model or guide is given: the outermost [`Scope`], and the means to declare dimensions,
-/// data and parameters.
-///
-/// A model and its guide share dimensions, inputs and parameters by name.
-#[derive(Debug)]
-pub struct Trace(pub(crate) Scope);
-
-impl Deref for Trace {
-    type Target = Scope;
-
-    fn deref(&self) -> &Scope {
-        &self.0
-    }
-}
+use crate::wording::quoted;
+use crate::{Column, Constraint, Dim, ErrorKind, IntoDims, Size, Trace, Value, new_error};
 
 impl Trace {
     /// A dimension that is not a plate: features, categories, hidden units. `size` is a number, or
@@ -54,9 +40,9 @@ impl Trace {
         input(name, dims.into_dims(), Ty::Bool, None)
     }
 
-    /// Where the input `name` is not missing, for a [mask](Scope::mask). A missing element is NaN, `None`, or an
-    /// empty cell of a table. Indices and flags may have missing elements only if the model asks for this; those
-    /// then read as 0.
+    /// Where the input `name` is not missing, for a [mask](crate::Scope::mask). A missing element
+    /// is NaN, `None`, or an empty cell of a table. Indices and flags may have missing elements
+    /// only if the model asks for this; those then read as 0.
     #[track_caller]
     pub fn present(&self, name: &str, dims: impl IntoDims) -> Value {
         input(&format!("{name}{PRESENT}"), dims.into_dims(), Ty::Bool, None)
@@ -76,7 +62,7 @@ impl Trace {
                 range: None,
                 constant: Some(elements),
             });
-            Ok(Entry { node, dims: order[..].into(), range: None })
+            Ok(Entry::new(node, order[..].into()))
         })
     }
 
@@ -108,7 +94,8 @@ impl Trace {
         })
     }
 
-    /// Random numbers over `dims`, new at each step, for [`Distribution::draw`](crate::distributions::Distribution::draw).
+    /// Random numbers over `dims`, new at each step, for
+    /// [`Distribution::draw`](crate::distributions::Distribution::draw).
     pub fn noise(&self, dims: impl IntoDims) -> Noise {
         Noise::over(&dims.into_dims())
     }
@@ -133,6 +120,21 @@ impl Trace {
 }
 
 /// `model` with the sites in `names` observed, each at the input of its own name.
+///
+/// ```
+/// use sumout::{condition, prelude::*};
+///
+/// fn story(m: &Trace) {
+///     let rains = m.sample("rains", Bernoulli::new(0.2));
+///     m.sample("wet", Bernoulli::new(rains.select(0.9, 0.1)));
+/// }
+///
+/// let data = Data::new().with("wet", true);
+/// let mut fit = Svi::new(condition(story, ["wet"]), AutoDelta::new()).build(&data)?;
+/// let rains = fit.posterior().marginals("rains")?;
+/// approx::assert_relative_eq!(rains[1], 0.18 / (0.18 + 0.08), max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[track_caller]
 pub fn condition<M: Fn(&Trace), const N: usize>(
     model: M,
@@ -146,15 +148,16 @@ pub fn condition<M: Fn(&Trace), const N: usize>(
             Ok(())
         });
         model(trace);
-        attempt(|tracer| match names.iter().find(|&name| tracer.conditioned.contains(name)) {
-            Some(name) => {
-                let sites = quoted(tracer.record.model.iter().map(|site| &*site.name));
-                let message = format!(
-                    "the model samples no site of this name to condition on; its sites are {sites}"
-                );
-                new_error(ErrorKind::UnknownName, message).site(name).at(line).fail()
-            }
-            None => Ok(()),
+        attempt(|tracer| {
+            let Some(name) = names.iter().find(|&name| tracer.conditioned.contains(name)) else {
+                return Ok(());
+            };
+            let sites = quoted(tracer.record.model.iter().map(|site| &*site.name));
+            let message = format!(
+                "the model samples no site of this name to condition on; \
+                 its sites are {sites}"
+            );
+            new_error(ErrorKind::UnknownName, message).site(name).at(line).fail()
         });
     }
 }
@@ -168,88 +171,8 @@ pub(crate) fn input(name: &str, dims: Vec<Dim>, ty: Ty, range: Option<Dim>) -> V
     })
 }
 
-/// A parameter that starts from the unconstrained `raw_start`.
-pub(crate) fn parameter(
-    name: &str,
-    dims: &[Dim],
-    raw_start: Value,
-    constraint: Constraint,
-) -> Value {
-    let words = constraint.describe_admitted();
-    let declared = attempt(|tracer| {
-        let order = tracer.order(dims)?;
-        if let Some(&(at, value)) = tracer.parameters.get(name) {
-            let known = &tracer.record.parameters[at];
-            if tracer.record.graph.input(known.id).order != order || known.constraint != words {
-                return redeclared(known.line.line(), "parameter");
-            }
-            return Ok(Err(value));
-        }
-        if let Some(batch) = order.iter().find(|dim| tracer.record.subsamples.contains_key(dim)) {
-            let batch = tracer.record.graph.dim_name(*batch);
-            let message = format!(
-                "a parameter cannot lie along the minibatch `{batch}`; declare it over the whole plate and pick rows with `at`"
-            );
-            return new_error(ErrorKind::DimensionMismatch, message).fail();
-        }
-        if !constraint.is_continuous() {
-            return new_error(
-                ErrorKind::InvalidValue,
-                "a parameter must be continuous; make a discrete unknown a site",
-            )
-            .fail();
-        }
-        let (id, node) = tracer.record.graph.add_input(name, &order, Ty::Float, Role::Parameter);
-        Ok(Ok((id, tracer.add_value(Entry { node, dims: order[..].into(), range: None }))))
-    });
-    let (id, raw) = match declared {
-        Some(Ok(new)) => new,
-        Some(Err(known)) => return known,
-        None => return raw_start,
-    };
-    let value = constraint.constrain(raw);
-    let parts = [value, raw_start, constraint.unconstrain(raw), constraint.admits(raw)];
-    attempt(|tracer| {
-        let own = tracer.entry(raw)?.dims;
-        let mut nodes: Vec<NodeId> = Vec::new();
-        for part in parts {
-            let Entry { node, dims, .. } = tracer.entry(part)?;
-            if !dims.within(&own) {
-                let stray = quoted_dims(&tracer.record.graph, &dims.without(&own));
-                let message = format!(
-                    "its start or its bounds vary along {stray}, which it lacks; add that to its dimensions"
-                );
-                return new_error(ErrorKind::DimensionMismatch, message).fail();
-            }
-            nodes.push(node);
-        }
-        let value_node = nodes[0];
-        let start = nodes[1];
-        let inverse = nodes[2];
-        let admissible = nodes[3];
-        tracer.record.parameters.push(Parameter {
-            id,
-            line: tracer.line(),
-            value: value_node,
-            start,
-            inverse,
-            admissible,
-            constraint: words,
-        });
-        tracer.parameters.insert(name.into(), (tracer.record.parameters.len() - 1, value));
-        Ok(())
-    });
-    value
-}
-
-fn redeclared<T>(line: u32, what: &str) -> Attempt<T> {
-    let message = format!(
-        "this {what} is declared differently on line {line}; make the two agree, or rename one"
-    );
-    new_error(ErrorKind::RepeatedName, message).fail()
-}
-
 impl Tracer {
+    /// A name that is declared again in the same way is the same input.
     pub(crate) fn declare_input(
         &mut self,
         name: &str,
@@ -262,10 +185,9 @@ impl Tracer {
                 let known = &self.record.inputs[at];
                 let graph = &self.record.graph;
                 let declared = graph.input(known.id);
-                if (&declared.order[..], graph[declared.node].ty, known.range) != (order, ty, range)
+                if declared.order != order || graph[declared.node].ty != ty || known.range != range
                 {
-                    return redeclared(known.line.line(), "input")
-                        .map_err(|error| error.site(name));
+                    return redeclared(known.line, "input").site(name).fail();
                 }
                 known.id
             }
@@ -278,11 +200,8 @@ impl Tracer {
     fn add_input(&mut self, name: &str, order: &[DimId], ty: Ty, range: Option<DimId>) -> InputId {
         let graph = &mut self.record.graph;
         let (id, _) = graph.add_input(name, order, ty, Role::Data);
-        let implied = self
-            .outline
-            .lengths
-            .get(name)
-            .and_then(|&len| implied_size(graph, order, len, &self.hinted));
+        let len = self.outline.lengths.get(name);
+        let implied = len.and_then(|&len| implied_size(graph, order, len, &self.hinted));
         for (dim, size) in implied.into_iter().chain(self.outline.axes(graph, name, order)) {
             graph.hint(dim, size);
             self.hinted.insert(dim, size);

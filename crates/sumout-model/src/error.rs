@@ -3,10 +3,37 @@
 use std::fmt;
 use std::panic::Location;
 
+use sumout_ir::Origin;
+
 /// The result of anything in this library that can fail.
+///
+/// ```
+/// use sumout::{Expression, Result, prelude::*};
+///
+/// fn total(data: &Data) -> Result<f64> {
+///     let sum = Expression::new(|m| {
+///         let rows = m.dim("rows", ..);
+///         m.input("x", rows).sum(rows)
+///     });
+///     Ok(sum.evaluate(data)?.value()[0])
+/// }
+///
+/// assert_eq!(total(&Data::new().with("x", [1.0, 2.0]))?, 3.0);
+/// assert!(total(&Data::new()).is_err());
+/// # Ok::<(), sumout::Error>(())
+/// ```
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, for a caller that treats some failures differently.
+///
+/// ```
+/// use sumout::{ErrorKind, Expression, prelude::*};
+///
+/// let total = Expression::new(|m| m.input("x", m.dim("rows", 2)));
+/// let kind = |data: Data| total.evaluate(&data).unwrap_err().kind();
+/// assert_eq!(kind(Data::new()), ErrorKind::MissingInput);
+/// assert_eq!(kind(Data::new().with("x", [1, 2, 3])), ErrorKind::InvalidInput);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -57,6 +84,21 @@ pub enum ErrorKind {
 /// A mistake in a model, its data or its settings, or a step that failed.
 ///
 /// It prints as the site, the line of your source, the cause and what to do about it.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     let days = m.plate("days", ..);
+///     days.observe("visits", Poisson::new(3.0), m.input("visits", days));
+/// }
+///
+/// let data = Data::new().with("visits", [2, -1, 4]);
+/// let error = Svi::new(model, AutoDelta::new()).build(&data).unwrap_err();
+/// assert_eq!(error.site(), Some("visits"));
+/// assert_eq!(error.row(), [("days".into(), 1)]);
+/// assert!(error.to_string().starts_with("`visits` at days 1: "));
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Facts>);
 
@@ -69,7 +111,7 @@ struct Facts {
     row: Vec<(String, usize)>,
 }
 
-/// The makings of an [`Error`], which only this library's own crates can reach.
+/// A builder of an [`Error`], which only this library's own crates can reach.
 #[must_use]
 pub struct NewError(Box<Facts>);
 
@@ -100,6 +142,15 @@ impl NewError {
     /// Gives the line at fault, unless one is given already.
     pub fn at(mut self, location: &'static Location<'static>) -> Self {
         self.0.location.get_or_insert(location);
+        self
+    }
+
+    /// Names the site and the line of `origin`, where none is given already.
+    pub(crate) fn attributed_to(mut self, origin: &Origin) -> Self {
+        if let Some(site) = &origin.site {
+            self = self.site(site);
+        }
+        self.0.location = self.0.location.or(origin.location);
         self
     }
 
@@ -149,10 +200,14 @@ impl fmt::Display for Error {
         if let Some(site) = site {
             let row: Vec<String> =
                 row.iter().map(|(dim, position)| format!("{dim} {position}")).collect();
-            write!(f, "`{site}`{}{}: ", if row.is_empty() { "" } else { " at " }, row.join(", "))?;
+            let at = if row.is_empty() { "" } else { " at " };
+            write!(f, "`{site}`{at}{}: ", row.join(", "))?;
         }
         f.write_str(message)?;
-        location.map_or(Ok(()), |location| write!(f, " ({}:{})", location.file(), location.line()))
+        if let Some(location) = location {
+            write!(f, " ({}:{})", location.file(), location.line())?;
+        }
+        Ok(())
     }
 }
 

@@ -1,13 +1,13 @@
 //! What automatic guides and expressions need from a trace in progress.
 
-use sumout_ir::{Dims, Op};
+use sumout_ir::{NodeId, Op};
 
-pub use crate::constraint::Bijection;
-use crate::declare::parameter;
+pub use crate::bijection::Bijection;
 use crate::distributions::{Noise, repeats};
-use crate::record::{Check, Line, Named, SiteKind};
-use crate::site::Draft;
-use crate::tracer::{Entry, attempt, make, on_behalf_of};
+use crate::draft::Draft;
+use crate::parameter::parameter;
+use crate::recorded::{Check, Line, Named, Record, SiteKind};
+use crate::tracer::{Entry, KnownLatent, Tracer, attempt, make, on_behalf_of};
 use crate::{Constraint, Dim, NewError, Plate, Scope, Value};
 
 /// Ends the model: sites from now on are the guide's.
@@ -66,39 +66,20 @@ pub struct Latent {
     scope: Scope,
     support: Constraint,
     event: Vec<Dim>,
-    /// Each plate, with the whole plate if it is a minibatch.
-    plates: Vec<(Dim, Option<Dim>)>,
+    plates: Vec<LatentPlate>,
+}
+
+#[derive(Clone, Copy)]
+struct LatentPlate {
+    dim: Dim,
+    /// The whole plate, if this is a minibatch.
+    full: Option<Dim>,
 }
 
 /// The model's latent sites, in order.
 pub fn latents() -> Vec<Latent> {
     let latents = attempt(|tracer| {
-        let latent = |&(position, scope, support): &(usize, Scope, Constraint)| {
-            let site = &tracer.record.model[position];
-            let full = |dim| {
-                tracer.record.subsamples.get(dim).map(|subsample| tracer.dim_handle(subsample.full))
-            };
-            let is_unscaled = tracer.record.graph.as_constant(site.scale) == Some(1.0);
-            Latent {
-                name: site.name.to_string(),
-                is_guided: tracer.site_names[1].contains_key(&site.name),
-                is_whole: is_unscaled
-                    && site.masks.is_empty()
-                    && site.plates.iter().all(|dim| full(dim).is_none()),
-                is_finite: matches!(site.kind, SiteKind::Finite(_)),
-                position,
-                line: site.line,
-                scope,
-                support,
-                event: site.event.iter().map(|&dim| tracer.dim_handle(dim)).collect(),
-                plates: site
-                    .plates
-                    .iter()
-                    .map(|dim| (tracer.dim_handle(*dim), full(dim)))
-                    .collect(),
-            }
-        };
-        Ok(tracer.latents.iter().map(latent).collect())
+        Ok(tracer.latents.iter().map(|&known| Latent::new(tracer, known)).collect())
     });
     latents.unwrap_or_default()
 }
@@ -109,11 +90,36 @@ pub struct Guided {
     pub value: Value,
     /// The log density of each of its numbers.
     pub log_density: Value,
-    /// The mean and the standard deviation of each unconstrained number, if they are independent normals.
+    /// The mean and the standard deviation of each unconstrained number, if they are independent
+    /// normals.
     pub normal: Option<(Value, Value)>,
 }
 
 impl Latent {
+    fn new(tracer: &Tracer, KnownLatent { position, scope, support }: KnownLatent) -> Self {
+        let site = &tracer.record.model[position];
+        let mut plates: Vec<LatentPlate> = Vec::new();
+        for &dim in &site.plates {
+            let subsample = tracer.record.subsamples.get(&dim);
+            let full = subsample.map(|subsample| tracer.dim_handle(subsample.full));
+            plates.push(LatentPlate { dim: tracer.dim_handle(dim), full });
+        }
+        let is_unscaled = tracer.record.graph.as_constant(site.scale) == Some(1.0);
+        let has_all_rows = plates.iter().all(|plate| plate.full.is_none());
+        Self {
+            name: site.name.to_string(),
+            is_guided: tracer.guide_names.contains_key(&site.name),
+            is_whole: is_unscaled && has_all_rows && site.masks.is_empty(),
+            is_finite: matches!(site.kind, SiteKind::Finite(_)),
+            position,
+            line: site.line,
+            scope,
+            support,
+            event: tracer.dim_handles(&site.event),
+            plates,
+        }
+    }
+
     /// Whether it takes any value in a range.
     pub fn is_continuous(&self) -> bool {
         self.support.is_continuous()
@@ -153,13 +159,14 @@ impl Latent {
         });
     }
 
-    /// Makes its value the image of a parameter of its own name, with the Jacobian in place of a guide's
-    /// density. Returns which of the parameter's numbers have any effect.
+    /// Makes its value the image of a parameter of its own name, with the Jacobian in place of a
+    /// guide's density. Returns which of the parameter's numbers have any effect.
     pub fn unconstrained(mut self) -> Option<Named> {
         let masks = attempt(|tracer| Ok(tracer.context(self.scope)?.masks)).unwrap_or_default();
         // A scale must not weight the Jacobian.
         self.scope = self.scope.changed(|_, context| {
-            (context.masks, context.scales) = Default::default();
+            context.masks.clear();
+            context.scales.clear();
             Ok(())
         });
         let mut counted = None;
@@ -175,17 +182,21 @@ impl Latent {
             attempt(|tracer| {
                 let inverse = tracer.number(inverse)?.node;
                 let admissible = tracer.condition(admissible)?.node;
-                let own = &mut tracer.record.parameters[tracer.parameters[&self.name].0];
+                let position = tracer.parameters[&self.name].position;
+                let own = &mut tracer.record.parameters[position];
                 own.inverse = inverse;
                 own.admissible = admissible;
                 own.constraint = format!("{words}, and not on a bound");
                 Ok(())
             });
             counted = named(&self.name, free);
-            // A masked number has no density, and would wander off without a stand-in.
+            // A masked number has no density, and would drift without bound. It gets a standard
+            // normal as a stand-in.
             let stand_in = free.select(0.5 * (raw.square() + std::f64::consts::TAU.ln()), 0.0);
-            let kept =
-                masks.into_iter().fold(Value::from(true), |kept, mask| kept & make(|_| Ok(mask)));
+            let mut kept = Value::from(true);
+            for mask in masks {
+                kept = kept & make(|_| Ok(mask));
+            }
             Guided { value, log_density: kept.select(-log_jacobian, stand_in), normal: None }
         });
         counted
@@ -193,11 +204,8 @@ impl Latent {
 
     /// The dimensions of its numbers, with all the rows of a minibatch.
     pub fn full_dims(&self) -> Vec<Dim> {
-        self.plates
-            .iter()
-            .map(|&(plate, full)| full.unwrap_or(plate))
-            .chain(self.event.iter().copied())
-            .collect()
+        let plates = self.plates.iter().map(|plate| plate.full.unwrap_or(plate.dim));
+        plates.chain(self.event.iter().copied()).collect()
     }
 
     /// Noise for each of the site's numbers, in the current minibatch.
@@ -218,14 +226,14 @@ impl Latent {
         raw_start: Value,
         constraint: Constraint,
     ) -> Value {
-        let batches = self
-            .plates
-            .iter()
-            .filter_map(|&(dim, full)| Some((Plate::new(self.scope, dim), full?)));
-        batches.fold(
-            parameter(name, &[&self.full_dims(), more].concat(), raw_start, constraint),
-            |all, (batch, full)| all.at_dim(full, batch),
-        )
+        let dims = [&self.full_dims(), more].concat();
+        let mut rows = parameter(name, &dims, raw_start, constraint);
+        for plate in &self.plates {
+            if let Some(full) = plate.full {
+                rows = rows.at_dim(full, Plate::new(self.scope, plate.dim));
+            }
+        }
+        rows
     }
 
     /// A point in the support, held by a parameter of the site's own name.
@@ -234,12 +242,9 @@ impl Latent {
         if let Constraint::Interval(low, high) = self.support
             && varies_by_batch(low + high)
         {
-            return self.support.constrain(self.parameter(
-                &format!("{}.logit", self.name),
-                &[],
-                raw_start,
-                Constraint::Real,
-            ));
+            let name = format!("{}.logit", self.name);
+            let raw = self.parameter(&name, &[], raw_start, Constraint::Real);
+            return self.support.constrain(raw);
         }
         self.parameter(&self.name, &[], raw_start, self.support)
     }
@@ -249,8 +254,8 @@ impl Latent {
         self.support.bijection(raw)
     }
 
-    /// The unconstrained numbers that both [`Latent::point`] and [`Latent::bijection`] map to `value`;
-    /// NaN outside the support.
+    /// The unconstrained numbers that both [`Latent::point`] and [`Latent::bijection`] map to
+    /// `value`; NaN outside the support.
     pub fn unconstrain(&self, value: Value) -> Value {
         let value = value.broadcast(self.full_dims());
         let raw = self.support.admits(value).select(self.support.unconstrain(value), f64::NAN);
@@ -282,41 +287,47 @@ impl Latent {
         });
     }
 
-    /// The median of `draws` unconstrained draws from the prior, given the earlier latents. There is
-    /// none if the prior has no sampler, or depends on a discrete site, a scan or a minibatch.
+    /// The median of `draws` unconstrained draws from the prior, given the earlier latents. There
+    /// is none if the prior has no sampler, or depends on a discrete site, a scan or a minibatch.
     pub fn prior_median(&self, draws: usize) -> Option<Value> {
         let repeats = repeats(draws);
-        let is_batched = self.plates.iter().any(|plate| plate.1.is_some());
+        let is_batched = self.plates.iter().any(|plate| plate.full.is_some());
         let node = attempt(|tracer| {
             let repeats = tracer.dim(repeats)?;
             let record = &mut tracer.record;
-            let is_settled = |node| match record.graph[node].op {
-                Op::Placeholder(_) => record.model[..self.position]
-                    .iter()
-                    .any(|site| site.value == node && site.kind == SiteKind::Latent),
-                _ => record.graph.next_of(node).is_none(),
-            };
-            let draw = record.model[self.position].draw.filter(|&draw| {
-                !is_batched && record.graph.cone(&[draw]).into_iter().all(is_settled)
-            });
-            Ok(draw.map(|draw| record.graph.with_more_draws(&[draw], repeats)[0]))
+            match record.model[self.position].draw {
+                Some(draw) if !is_batched && self.can_draw_at_start(record, draw) => {
+                    Ok(Some(record.graph.with_more_draws(&[draw], repeats)[0]))
+                }
+                _ => Ok(None),
+            }
         })??;
-        let values = make(|tracer| {
-            Ok(Entry { node, dims: tracer.record.graph[node].dims.clone(), range: None })
-        });
+        let values = make(|tracer| Ok(Entry::new(node, tracer.record.graph[node].dims.clone())));
         let raw = self.unconstrain(values).broadcast(repeats);
+        // A graph cannot sort, so each draw is ranked by counting those below it.
         let others = column(repeats);
         let rank = raw.rename(repeats, others).lt(raw).sum(others);
-        Some(raw.at_dim(repeats, (-(rank - (draws / 2) as f64).abs()).argmax(repeats)))
+        let distance_from_middle = (rank - (draws / 2) as f64).abs();
+        Some(raw.at_dim(repeats, (-distance_from_middle).argmax(repeats)))
+    }
+
+    /// Whether `draw` needs no scan, and no latent but the earlier ones that are not summed out.
+    fn can_draw_at_start(&self, record: &Record, draw: NodeId) -> bool {
+        let earlier = &record.model[..self.position];
+        let is_available = |node: NodeId| match record.graph[node].op {
+            Op::Placeholder(_) => {
+                earlier.iter().any(|site| site.value == node && site.kind == SiteKind::Latent)
+            }
+            _ => record.graph.next_of(node).is_none(),
+        };
+        record.graph.cone(&[draw]).into_iter().all(is_available)
     }
 }
 
 fn varies_by_batch(x: Value) -> bool {
-    let dims = attempt(|tracer| {
-        Ok(tracer
-            .entry(x)?
-            .dims
-            .intersection(&tracer.record.subsamples.keys().copied().collect::<Dims>()))
+    let varies = attempt(|tracer| {
+        let dims = tracer.entry(x)?.dims;
+        Ok(dims.iter().any(|dim| tracer.record.subsamples.contains_key(dim)))
     });
-    dims.is_some_and(|dims| !dims.is_empty())
+    varies == Some(true)
 }

@@ -13,6 +13,7 @@
 //! assert_eq!(record.unwrap().model.len(), 2);
 //! ```
 
+mod bijection;
 pub mod bind;
 mod column;
 mod constraint;
@@ -21,27 +22,42 @@ mod declare;
 mod diagram;
 mod dim;
 pub mod distributions;
+mod draft;
 mod error;
+mod fold;
 pub mod guiding;
+mod handles;
 pub mod labels;
+mod membership;
 mod names;
 pub mod nn;
-pub mod record;
+mod outline;
+mod parameter;
+mod recorded;
 mod require;
 mod scan;
 mod scope;
 mod site;
 mod tracer;
 mod value;
+mod wording;
+
+/// Tracing, and what it leaves behind.
+pub mod record {
+    pub use crate::recorded::*;
+    pub use crate::tracer::trace;
+    pub use crate::wording::{quoted, quoted_dims};
+}
 
 pub use column::{Column, Element, coded};
 pub use constraint::Constraint;
-pub use data::{Data, Outline, knowing};
-pub use declare::{Trace, condition};
+pub use data::{Data, knowing};
+pub use declare::condition;
 pub use diagram::diagram;
-pub use dim::{Dim, IntoDims, Size};
+pub use dim::{IntoDims, Size};
 pub use error::{Error, ErrorKind, NewError, Result, new_error, prefaced};
+pub use handles::{Dim, Plate, Scope, Trace, Value};
+pub use outline::Outline;
 pub use names::unknown_name;
 pub use scan::State;
-pub use scope::{Plate, Scope};
-pub use value::{Value, log_einsum};
+pub use value::log_einsum;

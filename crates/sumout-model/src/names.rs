@@ -1,7 +1,7 @@
 //! The error for a name that refers to nothing.
 
 use crate::error::{ErrorKind, NewError, new_error};
-use crate::record::quoted;
+use crate::wording::quoted;
 
 /// The error for a `name` that no `what` has, with the names that are `known`.
 pub fn unknown_name<'a>(name: &str, what: &str, known: impl Iterator<Item = &'a str>) -> NewError {

@@ -1,12 +1,32 @@
-//! Sequences: scans along a plate, and rows of different lengths.
+//! Sequences: scans along a plate, and rows of different lengths. A scan opens a carry for each
+//! value of its state, traces its step once on those, and binds each carry to what the step
+//! returns.
+//!
+//! ```text
+//! before   time.scan(start, |level| level + x)
+//! after    previous[time] = Carry(start, next: level),  level[time] = previous + x
+//! ```
 
-use sumout_ir::{Dims, NodeId, Time, Ty};
+use sumout_ir::{DimId, Graph, NodeId, Time, Ty};
 
-use crate::record::{Range, quoted_dims};
+use crate::recorded::Range;
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make};
+use crate::wording::quoted_dims;
 use crate::{Constraint, ErrorKind, Plate, Value, new_error};
 
 /// What a [`scan`](Plate::scan) carries: a [`Value`], or a tuple, array or vector of states.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let fibonacci = Expression::new(|m| {
+///     let start = (Value::from(0.0), Value::from(1.0));
+///     let (numbers, _) = m.plate("time", 6).scan(start, |(a, b)| (b, a + b));
+///     numbers
+/// });
+/// assert_eq!(**fibonacci.evaluate(&Data::new())?.value(), [1.0, 1.0, 2.0, 3.0, 5.0, 8.0]);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 pub trait State: Clone {
     /// Visits its values, in a fixed order.
     #[doc(hidden)]
@@ -21,13 +41,17 @@ impl State for Value {
 
 impl<S: State> State for Vec<S> {
     fn values<'a>(&'a mut self, into: &mut Vec<&'a mut Value>) {
-        self.iter_mut().for_each(|part| part.values(into));
+        for part in self {
+            part.values(into);
+        }
     }
 }
 
 impl<S: State, const N: usize> State for [S; N] {
     fn values<'a>(&'a mut self, into: &mut Vec<&'a mut Value>) {
-        self.iter_mut().for_each(|part| part.values(into));
+        for part in self {
+            part.values(into);
+        }
     }
 }
 
@@ -49,6 +73,13 @@ fn values_of(state: &mut impl State) -> Vec<&mut Value> {
     values
 }
 
+/// A carry, and the value that it takes to the next step.
+#[derive(Clone, Copy)]
+struct Loop<T> {
+    carry: T,
+    next: T,
+}
+
 impl Plate {
     /// The same plate, of which each row has only its first `lengths` positions. Sites beyond them
     /// are masked, so padding may hold anything.
@@ -66,7 +97,8 @@ impl Plate {
         }
     }
 
-    /// The same plate, which scans run along in the other direction, from each row's own last position.
+    /// The same plate, which scans run along in the other direction, from each row's own last
+    /// position.
     pub fn reversed(self) -> Plate {
         Plate { backwards: !self.backwards, ..self }
     }
@@ -80,7 +112,9 @@ impl Plate {
     #[track_caller]
     pub fn is_first(self) -> Value {
         self.dim.require_exact_positions();
-        self.dim.positions().eq(if self.backwards { self.length() - 1.0 } else { 0.0.into() })
+        let positions = self.dim.positions();
+        let first = if self.backwards { self.length() - 1.0 } else { 0.0.into() };
+        positions.eq(first)
     }
 
     /// Whether each position is the one that a scan ends its row at.
@@ -103,13 +137,13 @@ impl Plate {
     ///
     /// A state keeps the kind and the dimensions of its start, and gains those of the plates. Start
     /// a vector with `Value::from(0.0).broadcast(hidden)`, a categorical site with
-    /// [`Dim::index`](crate::Dim::index), and a Bernoulli site with `Value::from(false)`. A discrete
-    /// site that is carried is summed out in time linear in the length.
+    /// [`Dim::index`](crate::Dim::index), and a Bernoulli site with `Value::from(false)`. A
+    /// discrete site that is carried is summed out in time linear in the length.
     #[track_caller]
     pub fn scan<S: State>(self, start: S, step: impl FnOnce(S) -> S) -> S {
         self.dim.require_exact_positions();
         let mut before = start;
-        let mut carries = Vec::new();
+        let mut carries: Vec<Value> = Vec::new();
         for value in values_of(&mut before) {
             let carry = make(|tracer| tracer.open_carry(self, *value));
             carries.push(carry);
@@ -121,35 +155,28 @@ impl Plate {
             };
         }
         let mut after = step(before);
-        let mut nexts = values_of(&mut after);
-        attempt(|_| match nexts.len() == carries.len() {
-            true => Ok(()),
-            false => new_error(
-                ErrorKind::InvalidValue,
-                format!(
-                    "this scan starts with {} values, but its step returns {}",
-                    carries.len(),
-                    nexts.len()
-                ),
-            )
-            .fail(),
-        });
-        for (next, &carry) in nexts.iter_mut().zip(&carries) {
-            **next = make(|tracer| tracer.like_carry(carry, **next));
-            let is_number =
-                attempt(
-                    |tracer| Ok(tracer.record.graph[tracer.entry(carry)?.node].ty == Ty::Float),
-                );
-            if let (Some(true), Some(lengths)) = (is_number, self.lengths) {
-                **next = self.dim.positions().lt(lengths).select(**next, 0.0);
-            }
+        let nexts = values_of(&mut after);
+        if nexts.len() != carries.len() {
+            let message = format!(
+                "this scan starts with {} values, but its step returns {}",
+                carries.len(),
+                nexts.len()
+            );
+            attempt::<()>(|_| new_error(ErrorKind::InvalidValue, message).fail());
         }
-        attempt(|tracer| {
-            tracer.close_carries(
-                self,
-                carries.iter().zip(nexts).map(|(&carry, next)| (carry, *next)).collect(),
-            )
-        });
+        let mut loops: Vec<Loop<Value>> = Vec::new();
+        for (value, carry) in nexts.into_iter().zip(carries) {
+            let mut next = make(|tracer| tracer.like_carry(carry, *value));
+            let ty = attempt(|tracer| Ok(tracer.record.graph[tracer.entry(carry)?.node].ty));
+            if ty == Some(Ty::Float)
+                && let Some(lengths) = self.lengths
+            {
+                next = self.dim.positions().lt(lengths).select(next, 0.0);
+            }
+            *value = next;
+            loops.push(Loop { carry, next });
+        }
+        attempt(|tracer| tracer.close_carries(self, &loops));
         after
     }
 }
@@ -178,17 +205,16 @@ impl Tracer {
             );
             return new_error(ErrorKind::DimensionMismatch, message).fail();
         }
-        let lengths = plate
-            .lengths
-            .map(|lengths| self.entry(lengths))
-            .transpose()?
-            .map(|lengths| lengths.dims)
-            .unwrap_or_default();
-        let dims = start.dims.union(&self.context(*plate)?.plates).union(&lengths);
+        let mut dims = start.dims.union(&self.context(*plate)?.plates);
+        if let Some(lengths) = plate.lengths {
+            dims.absorb(&self.entry(lengths)?.dims);
+        }
         let node = self.record.graph.carry(time, start.node, &dims);
         let values =
             if self.record.graph[node].ty == Ty::Bool { Some(Range::Binary) } else { start.range };
-        self.record.finite_carries.extend(values.map(|range| (node, range)));
+        if let Some(range) = values {
+            self.record.finite_carries.push((node, range));
+        }
         Ok(Entry { node, dims, range: start.range })
     }
 
@@ -201,59 +227,68 @@ impl Tracer {
             Ty::Index => self.entry(next)?,
         };
         if !self.same_range(carry.range, next.range) {
-            let message = "this scan starts from an index, but its step returns something else; return an index over the same dimension";
+            let message = "this scan starts from an index, but its step returns something else; \
+                return an index over the same dimension";
             return new_error(ErrorKind::InvalidValue, message).fail();
         }
         if !next.dims.within(&carry.dims) {
             let extra = quoted_dims(&self.record.graph, &next.dims.without(&carry.dims));
             let message = format!(
-                "the step of this scan returns a state that varies along {extra}, but its start does not; `broadcast` the start"
+                "the step of this scan returns a state that varies along {extra}, but its start \
+                 does not; `broadcast` the start"
             );
             return new_error(ErrorKind::DimensionMismatch, message).fail();
         }
         Ok(Entry { node: next.node, ..carry })
     }
 
-    fn close_carries(&mut self, plate: Plate, links: Vec<(Value, Value)>) -> Attempt<()> {
+    fn close_carries(&mut self, plate: Plate, values: &[Loop<Value>]) -> Attempt<()> {
         let time = self.dim(plate.dim)?;
-        let node = |value: Value| self.entry(value).map(|entry| entry.node);
-        let links: Vec<(NodeId, NodeId)> = links
-            .into_iter()
-            .map(|(carry, next)| Ok((node(carry)?, node(next)?)))
-            .collect::<Attempt<_>>()?;
-        let (graph, Some(&(first, _))) = (&mut self.record.graph, links.first()) else {
-            return Ok(());
-        };
-
-        let body = graph
-            .cone_until(&links.iter().map(|link| link.1).collect::<Vec<_>>(), |node| node < first);
-        let follows_state = graph.downstream(&body, |node| links.iter().any(|link| link.0 == node));
-        let is_late = |source: &NodeId| follows_state.get(source) == Some(&true);
-        for &node in body.iter().filter(|node| is_late(node)) {
-            let mixed: Dims = graph[node]
-                .args
-                .iter()
-                .enumerate()
-                .filter(|(_, arg)| is_late(arg))
-                .flat_map(|(slot, _)| graph.mixed_dims(node, slot).to_vec())
-                .collect();
-            let name = graph.dim_name(time);
-            let message = match graph.next_of(node) {
-                Some(_) => format!(
-                    "a scan inside the scan along `{name}` depends on its state; write the inner one as a Rust loop"
-                ),
-                None if mixed.has(time) => format!(
-                    "a step of the scan along `{name}` combines its state from several steps; carry what later steps need"
-                ),
-                None => continue,
-            };
-            return Err(graph
-                .origin_of(node)
-                .location
-                .into_iter()
-                .fold(new_error(ErrorKind::InvalidValue, message), |error, line| error.at(line)));
+        let mut loops: Vec<Loop<NodeId>> = Vec::new();
+        for &Loop { carry, next } in values {
+            loops.push(Loop { carry: self.entry(carry)?.node, next: self.entry(next)?.node });
         }
-        links.into_iter().for_each(|(carry, next)| graph.bind(carry, next));
+        let graph = &mut self.record.graph;
+        check_body(graph, time, &loops)?;
+        for Loop { carry, next } in loops {
+            graph.bind(carry, next);
+        }
         Ok(())
     }
+}
+
+/// Refuses a step that cannot run one position of `time` after another: one that reads its state at
+/// other positions, or feeds it to an inner scan.
+fn check_body(graph: &Graph, time: DimId, loops: &[Loop<NodeId>]) -> Attempt<()> {
+    let Some(first) = loops.first() else { return Ok(()) };
+    let nexts: Vec<NodeId> = loops.iter().map(|own| own.next).collect();
+    // Nodes that are older than the carries cannot depend on them.
+    let body = graph.cone_until(&nexts, |node| node < first.carry);
+    let depends = graph.downstream(&body, |node| loops.iter().any(|own| own.carry == node));
+    let depends_on_state = |node: NodeId| depends.get(&node) == Some(&true);
+    let name = graph.dim_name(time);
+    for &node in body.iter().filter(|&&node| depends_on_state(node)) {
+        let mut args = graph[node].args.iter().enumerate();
+        let mixes_steps = args
+            .any(|(slot, &arg)| depends_on_state(arg) && graph.mixed_dims(node, slot).has(time));
+        let message = if graph.next_of(node).is_some() {
+            format!(
+                "a scan inside the scan along `{name}` depends on its state; write the inner one \
+                 as a Rust loop"
+            )
+        } else if mixes_steps {
+            format!(
+                "a step of the scan along `{name}` combines its state from several steps; carry \
+                 what later steps need"
+            )
+        } else {
+            continue;
+        };
+        let error = new_error(ErrorKind::InvalidValue, message);
+        return match graph.origin_of(node).location {
+            Some(line) => error.at(line).fail(),
+            None => error.fail(),
+        };
+    }
+    Ok(())
 }

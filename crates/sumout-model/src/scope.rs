@@ -2,39 +2,16 @@
 
 use std::ops::Deref;
 
-use sumout_ir::{DimId, Dims, Role, Ty};
+use sumout_ir::{Dims, Role, Ty};
 
 use crate::dim::declare;
-use crate::record::{Range, Subsample};
-use crate::tracer::{Attempt, Entry, Handle, Tracer, attempt, make};
-use crate::{Dim, ErrorKind, Size, Value, new_error};
-
-/// Where sites are declared: inside some plates, under some masks and scales.
-///
-/// A [`Trace`](crate::Trace) and a [`Plate`] are scopes too, and have all these methods.
-#[derive(Clone, Copy, Debug)]
-pub struct Scope(pub(crate) Handle);
-
-/// A dimension with a copy of each site for each position, and the scope inside it. The copies are
-/// independent, unless a [`scan`](Plate::scan) joins each to the one before.
-#[derive(Clone, Copy, Debug)]
-pub struct Plate {
-    pub(crate) scope: Scope,
-    pub(crate) dim: Dim,
-    /// How many of its positions each row has, if not all.
-    pub(crate) lengths: Option<Value>,
-    pub(crate) backwards: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Context {
-    pub plates: Vec<DimId>,
-    pub masks: Vec<Entry>,
-    /// Each with the scope that brought it in.
-    pub scales: Vec<(usize, Entry)>,
-}
+use crate::handles::Handle;
+use crate::recorded::{Range, Subsample};
+use crate::tracer::{Attempt, Context, Entry, Scale, Tracer, attempt, make};
+use crate::{Dim, ErrorKind, Plate, Scope, Size, Trace, Value, new_error};
 
 impl Scope {
+    /// A new scope, like this one but for `change`.
     #[track_caller]
     pub(crate) fn changed(
         self,
@@ -73,7 +50,7 @@ impl Scope {
             // What both inherit from a common scope counts once.
             plates.retain(|plate| !context.plates.contains(plate));
             masks.retain(|mask| context.masks.iter().all(|own| own.node != mask.node));
-            scales.retain(|(mark, _)| context.scales.iter().all(|own| own.0 != *mark));
+            scales.retain(|scale| context.scales.iter().all(|own| own.scope != scale.scope));
             context.plates.extend(plates);
             context.masks.extend(masks);
             context.scales.extend(scales);
@@ -86,16 +63,23 @@ impl Scope {
     #[track_caller]
     pub fn mask(&self, keep: impl Into<Value>) -> Scope {
         let keep = keep.into();
-        self.changed(|tracer, context| tracer.condition(keep).map(|mask| context.masks.push(mask)))
+        self.changed(|tracer, context| {
+            context.masks.push(tracer.condition(keep)?);
+            Ok(())
+        })
     }
 
     /// Multiplies the log probability of sites by `weight`: one number, or one for each row.
-    /// A weight of 2 is a row seen twice, so it applies after discrete sites are summed out.
+    ///
+    /// A row of weight 2 counts as that row seen twice, each copy with its own discrete sites. So
+    /// those are summed out first, and the result is then doubled.
     #[track_caller]
     pub fn scale(&self, weight: impl Into<Value>) -> Scope {
         let weight = weight.into();
         self.changed(|tracer, context| {
-            tracer.number(weight).map(|scale| context.scales.push((tracer.contexts.len(), scale)))
+            let weight = tracer.number(weight)?;
+            context.scales.push(Scale { scope: tracer.contexts.len(), weight });
+            Ok(())
         })
     }
 }
@@ -138,14 +122,16 @@ impl Plate {
     /// two sizes.
     ///
     /// `x.at(batch)` picks the batch's rows from a value over the whole plate. Their indices come
-    /// from the input called `name`. If the data lack it, the fit draws them, shuffling anew for each pass,
-    /// unless another input lies along the batch and so has rows of its own. Samplers take all the rows.
+    /// from the input called `name`. If the data lack it, the fit draws them, shuffling anew for
+    /// each pass, unless another input lies along the batch and so has rows of its own. Samplers
+    /// take all the rows.
     #[track_caller]
     pub fn subsample(self, name: &str, size: impl Into<Size>) -> Plate {
-        let setting = attempt(|tracer| Ok((tracer.uses_all_rows, tracer.outline.size(name))));
-        if let Some((true, given)) = setting {
-            // The data may still give the batch a size.
-            given.into_iter().for_each(|given| _ = declare(name, given.into()));
+        if attempt(|tracer| Ok(tracer.uses_all_rows)) == Some(true) {
+            // The data may still give the batch a size, so its name must be known.
+            if let Some(size) = attempt(|tracer| Ok(tracer.outline.size(name))).flatten() {
+                declare(name, size.into());
+            }
             return self;
         }
         let dim = declare(name, size.into());
@@ -167,11 +153,11 @@ impl Plate {
                     tracer.record.graph.add_input(name, &[batch], Ty::Index, Role::Data);
                 tracer.record.subsamples.insert(batch, Subsample { full, indices, firsts });
             }
-            context
-                .plates
-                .iter_mut()
-                .filter(|plate| **plate == full)
-                .for_each(|plate| *plate = batch);
+            for plate in &mut context.plates {
+                if *plate == full {
+                    *plate = batch;
+                }
+            }
             Ok(())
         });
         Plate::new(scope, dim)
@@ -179,12 +165,20 @@ impl Plate {
 }
 
 impl Dim {
-    /// It as an outermost plate.
+    /// This dimension as an outermost plate.
     pub(crate) fn as_plate(self) -> Plate {
         let scope = attempt(|tracer| {
             Ok(tracer.add_scope(Context { plates: vec![tracer.dim(self)?], ..Context::default() }))
         });
         Plate::new(scope.unwrap_or(Scope(Handle::default())), self)
+    }
+}
+
+impl Deref for Trace {
+    type Target = Scope;
+
+    fn deref(&self) -> &Scope {
+        &self.0
     }
 }
 
@@ -214,12 +208,10 @@ impl From<Plate> for Value {
     fn from(plate: Plate) -> Self {
         make(|tracer| {
             let dim = tracer.dim(plate.dim)?;
-            let subsample = tracer
-                .record
-                .subsamples
-                .get(&dim)
-                .map(|subsample| (subsample.full, subsample.indices));
-            let (full, indices) = subsample.unwrap_or_else(|| (dim, tracer.record.graph.iota(dim)));
+            let (full, indices) = match tracer.record.subsamples.get(&dim) {
+                Some(subsample) => (subsample.full, subsample.indices),
+                None => (dim, tracer.record.graph.iota(dim)),
+            };
             Ok(Entry { node: indices, dims: Dims::one(dim), range: Some(Range::Dim(full)) })
         })
     }

@@ -1,5 +1,13 @@
-//! The state of a trace in progress. Operators reach it through a thread-local that is set only
-//! while a model runs, which is what lets values be plain `Copy` handles.
+//! Tracing: runs a model once, and turns each operation on a handle into nodes of a graph and each
+//! site into an entry of the record.
+//!
+//! ```text
+//! before   rows.observe("y", Normal::new(mean, 1.0), y)
+//! after    Site { name: "y", plates: [rows], log_density: -0.5 (y - mean)² - 0.919, .. }
+//! ```
+//!
+//! Operators reach the tracer through a thread-local that is set only while a model runs, which
+//! is what lets values be plain `Copy` handles.
 
 use std::cell::RefCell;
 use std::panic::Location;
@@ -9,8 +17,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{Binary, DimId, Dims, NodeId, Origin, Ty};
 
-use crate::record::{Line, Range, Record};
-use crate::scope::Context;
+use crate::handles::Handle;
+use crate::recorded::{Line, Range, Record};
 use crate::{
     Constraint, Dim, Error, ErrorKind, NewError, Outline, Result, Scope, Trace, Value, new_error,
 };
@@ -22,14 +30,8 @@ thread_local! {
 const MOST_OPERATIONS: usize = 1 << 23;
 const MOST_DIMS: usize = 32;
 
+/// The result of an operation whose error does not have its site and line yet.
 pub(crate) type Attempt<T> = Result<T, NewError>;
-
-/// Something that a trace keeps in a table. The default belongs to no trace.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Handle {
-    trace: u64,
-    index: usize,
-}
 
 /// What a [`Value`] stands for.
 #[derive(Clone, Debug)]
@@ -40,6 +42,47 @@ pub(crate) struct Entry {
     pub range: Option<Range>,
 }
 
+impl Entry {
+    /// A value that is not an index.
+    pub fn new(node: NodeId, dims: Dims) -> Self {
+        Self { node, dims, range: None }
+    }
+}
+
+/// What a [`Scope`] stands for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Context {
+    pub plates: Vec<DimId>,
+    pub masks: Vec<Entry>,
+    pub scales: Vec<Scale>,
+}
+
+/// One call of [`Scope::scale`].
+#[derive(Clone, Debug)]
+pub(crate) struct Scale {
+    /// The position of the scope that it made. Two calls with equal weights both count.
+    pub scope: usize,
+    pub weight: Entry,
+}
+
+/// A parameter that has been declared.
+#[derive(Clone, Copy)]
+pub(crate) struct KnownParameter {
+    /// Among the record's parameters.
+    pub position: usize,
+    pub value: Value,
+}
+
+/// What an automatic guide needs of a latent site, besides its entry in the record.
+#[derive(Clone, Copy)]
+pub(crate) struct KnownLatent {
+    /// Among the model's sites.
+    pub position: usize,
+    pub scope: Scope,
+    pub support: Constraint,
+}
+
+/// The state of a trace in progress.
 #[derive(Default)]
 pub(crate) struct Tracer {
     id: u64,
@@ -56,24 +99,27 @@ pub(crate) struct Tracer {
     pub dim_names: FxHashMap<String, DimId>,
     /// Positions among the record's inputs.
     pub inputs: FxHashMap<String, usize>,
-    /// Positions among the record's parameters, with their values.
-    pub parameters: FxHashMap<String, (usize, Value)>,
-    /// The sites of the model, then of the guide.
-    pub site_names: [FxHashMap<Arc<str>, Line>; 2],
-    /// The scope and support of each latent of the model, by its position.
-    pub latents: Vec<(usize, Scope, Constraint)>,
+    pub parameters: FxHashMap<String, KnownParameter>,
+    /// Where each site or named value of the model was declared.
+    pub model_names: FxHashMap<Arc<str>, Line>,
+    /// The same for the guide.
+    pub guide_names: FxHashMap<Arc<str>, Line>,
+    pub latents: Vec<KnownLatent>,
     /// The conditions that dimensions have been required to meet.
     pub requirements: FxHashSet<NodeId>,
+    /// The sites that [`condition`](crate::condition) observes, until the model declares them.
     pub conditioned: FxHashSet<String>,
     pub outline: Outline,
-    /// The run-time sizes that the outline has given away so far.
+    /// The run-time sizes that have been inferred from the outline so far.
     pub hinted: FxHashMap<DimId, usize>,
 }
 
-/// Runs `body` and returns what it recorded, or its first mistake. The sizes in `outline` steer
-/// choices of cost only.
+/// Runs `body` and returns what it recorded, or its first mistake. The sizes in `outline`
+/// affect cost, never results.
 pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
     static TRACES: AtomicU64 = AtomicU64::new(1);
+
+    /// Puts the outer trace back, even if `body` panics.
     struct Restore(Option<Tracer>);
 
     impl Drop for Restore {
@@ -82,13 +128,16 @@ pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
         }
     }
 
-    let mut tracer =
-        Tracer { id: TRACES.fetch_add(1, Ordering::Relaxed), outline, ..Tracer::default() };
+    let id = TRACES.fetch_add(1, Ordering::Relaxed);
+    let mut tracer = Tracer { id, outline, ..Tracer::default() };
     let root = tracer.add_scope(Context::default());
     let _restore = Restore(CURRENT.replace(Some(tracer)));
     body(&Trace(root));
     let tracer = CURRENT.take().expect("nested traces restore this one");
-    tracer.mistake.map_or(Ok(tracer.record), Err)
+    match tracer.mistake {
+        Some(mistake) => Err(mistake),
+        None => Ok(tracer.record),
+    }
 }
 
 /// Runs `action` on the current trace. After a mistake nothing more is recorded, and handles that
@@ -100,48 +149,64 @@ pub(crate) fn attempt<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>) -> Opti
         let tracer = tracer.as_mut().filter(|tracer| tracer.mistake.is_none())?;
         let origin = tracer.pinned.clone().unwrap_or(Origin { location, ..Origin::default() });
         tracer.record.graph.origin = origin.clone();
-        let result = if tracer.record.graph.node_count() < MOST_OPERATIONS { action(tracer) } else {
-    new_error(ErrorKind::TooLarge, format!("a model and its guide have at most {MOST_OPERATIONS} operations; use a plate or a scan in place of a Rust loop")).fail()
-};
-let result = result.map_err(|error| {
-            let error = origin.site.iter().fold(error, |error, site| error.site(site));
-            tracer.mistake = Some(origin.location.into_iter().fold(error, NewError::at).into());
-        });
-        result.ok()
+        let is_full = tracer.record.graph.node_count() >= MOST_OPERATIONS;
+        let result = if is_full { Err(too_many_operations()) } else { action(tracer) };
+        match result {
+            Ok(result) => Some(result),
+            Err(error) => {
+                tracer.mistake = Some(error.attributed_to(&origin).into());
+                None
+            }
+        }
     })
+}
+
+fn too_many_operations() -> NewError {
+    let message = format!(
+        "a model and its guide have at most {MOST_OPERATIONS} operations; use a plate or a scan \
+         in place of a Rust loop"
+    );
+    new_error(ErrorKind::TooLarge, message)
 }
 
 /// Like [`attempt`], for an action that makes a value.
 #[track_caller]
 pub(crate) fn make(action: impl FnOnce(&mut Tracer) -> Attempt<Entry>) -> Value {
-    let handle = attempt(|tracer| {
-        match action(tracer)? {
-    entry if entry.dims.len() <= MOST_DIMS => Ok(tracer.add_value(entry).0),
-    _ => new_error(ErrorKind::TooLarge, format!("a value has at most {MOST_DIMS} dimensions; sum some out first, or join them into one")).fail(),
-}
+    let value = attempt(|tracer| {
+        let entry = action(tracer)?;
+        if entry.dims.len() > MOST_DIMS {
+            let message = format!(
+                "a value has at most {MOST_DIMS} dimensions; sum some out first, or join them \
+                 into one"
+            );
+            return new_error(ErrorKind::TooLarge, message).fail();
+        }
+        Ok(tracer.add_value(entry))
     });
-    Value(handle.unwrap_or_default())
+    value.unwrap_or(Value(Handle::default()))
 }
 
-/// Attributes all that `body` does, mistakes included, to `name` at `line`.
+/// Attributes all that `body` does, mistakes included, to `name` at `line`. In nested calls the
+/// innermost name and the outermost line win, since that line is the user's.
 pub(crate) fn on_behalf_of<T>(name: Option<&str>, line: Line, body: impl FnOnce() -> T) -> T {
-    let swap = |origin: &dyn Fn(&Option<Origin>) -> Option<Origin>| {
-        CURRENT.with_borrow_mut(|tracer| {
-            let pinned = &mut tracer.as_mut()?.pinned;
-            std::mem::replace(pinned, origin(pinned))
-        })
-    };
-    let outer = swap(&|outer| {
-        let outer = outer.clone().unwrap_or_default();
-        Some(Origin {
-            site: name.map(Arc::from).or(outer.site),
-            location: outer.location.or(Some(line)),
-            adjoint: false,
-        })
-    });
+    let outer = CURRENT.with_borrow(|tracer| tracer.as_ref()?.pinned.clone());
+    let Origin { site, location, .. } = outer.clone().unwrap_or_default();
+    pin(Some(Origin {
+        site: name.map(Arc::from).or(site),
+        location: location.or(Some(line)),
+        adjoint: false,
+    }));
     let result = body();
-    swap(&|_| outer.clone());
+    pin(outer);
     result
+}
+
+fn pin(origin: Option<Origin>) {
+    CURRENT.with_borrow_mut(|tracer| {
+        if let Some(tracer) = tracer {
+            tracer.pinned = origin;
+        }
+    });
 }
 
 impl Tracer {
@@ -149,10 +214,12 @@ impl Tracer {
         Handle { trace: self.id, index }
     }
 
+    /// The position that `handle` names, if it belongs to this trace.
     fn own(&self, handle: Handle, what: &str) -> Attempt<usize> {
         if handle.trace != self.id {
             let message = format!(
-                "this {what} was not made by this run of the model, on this thread; make it inside the model"
+                "this {what} was not made by this run of the model, on this thread; make it \
+                 inside the model"
             );
             return new_error(ErrorKind::InvalidValue, message).fail();
         }
@@ -178,6 +245,10 @@ impl Tracer {
         Dim(self.handle(dim.index()))
     }
 
+    pub fn dim_handles(&self, dims: &[DimId]) -> Vec<Dim> {
+        dims.iter().map(|&dim| self.dim_handle(dim)).collect()
+    }
+
     pub fn entry(&self, value: Value) -> Attempt<Entry> {
         Ok(self.entries[self.own(value.0, "value")?].clone())
     }
@@ -188,6 +259,10 @@ impl Tracer {
 
     pub fn dim(&self, dim: Dim) -> Attempt<DimId> {
         Ok(self.dims[self.own(dim.0, "dimension")?])
+    }
+
+    pub fn dim_name(&self, dim: Dim) -> Attempt<&str> {
+        Ok(self.record.graph.dim_name(self.dim(dim)?))
     }
 
     /// `dims` in their order, none twice.
@@ -206,7 +281,7 @@ impl Tracer {
     /// `value` as a number.
     pub fn number(&mut self, value: Value) -> Attempt<Entry> {
         let Entry { node, dims, .. } = self.entry(value)?;
-        Ok(Entry { node: self.record.graph.to_float(node), dims, range: None })
+        Ok(Entry::new(self.record.graph.to_float(node), dims))
     }
 
     /// `value` as a bool.
@@ -220,10 +295,11 @@ impl Tracer {
                 graph.with_number(Binary::Equal, number, 1.0)
             }
             _ => {
-                let message = "a condition must be true or false, and this is a number; compare it, as in `x.gt(0.0)`, or declare the input with `flags`";
+                let message = "a condition must be true or false, and this is a number; compare \
+                    it, as in `x.gt(0.0)`, or declare the input with `flags`";
                 return new_error(ErrorKind::InvalidValue, message).fail();
             }
         };
-        Ok(Entry { node, dims, range: None })
+        Ok(Entry::new(node, dims))
     }
 }

@@ -1,130 +1,155 @@
-//! Works out the sizes that a model leaves to its data.
+//! Works out the sizes that a model leaves to its data. A size comes from the first of these that
+//! gives it: the user, the shape of an array, the length of an input, the dimension's labels, and
+//! the previous size.
+//!
+//! ```text
+//! before   y over (rows ..) has 3 elements; x over (rows .., features ..) has 6
+//! after    rows = 3 from y, and then features = 2 from x
+//! ```
 
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Extent, Sizes};
 
-use super::Needs;
-use crate::data::implied_size;
+use super::needs::Needs;
 use crate::dim::LARGEST_SIZE;
 use crate::labels::{self, Labels};
-use crate::record::{Input, Record};
-use crate::{ErrorKind, Outline, Result, new_error};
+use crate::outline::implied_size;
+use crate::recorded::{Input, Record};
+use crate::{ErrorKind, NewError, Outline, Result};
 
-/// The sizes that `outline` implies, whatever inputs it lacks.
-pub fn sizes(record: &Record, outline: &Outline) -> Result<Sizes> {
-    Needs { record, is_read: &|_| false, previous: None, is_held: &|_| false }
-        .sizes(outline, &labels::settle(record, outline)?)
-}
+/// The sizes found so far, by root dimension.
+type Known = FxHashMap<DimId, usize>;
 
-/// Like [`sizes`], with `known` for the dimensions on which `outline` is silent, and else 0.
-pub fn sizes_or(
+/// The sizes that `outline` implies, whatever inputs it lacks. A dimension that it leaves open is
+/// an error, unless there are `previous` sizes by name: then it has its size there, or else 0.
+pub fn sizes(
     record: &Record,
     outline: &Outline,
-    known: &FxHashMap<String, usize>,
+    previous: Option<&FxHashMap<String, usize>>,
 ) -> Result<Sizes> {
-    let previous = Sizes::new(&record.graph, |dim| {
-        known.get(record.graph.dim_name(dim)).copied().unwrap_or(0)
+    let graph = &record.graph;
+    let previous = previous.map(|by_name| {
+        Sizes::new(graph, |dim| by_name.get(graph.dim_name(dim)).copied().unwrap_or(0))
     });
-    Needs { record, is_read: &|_| false, previous: Some(&previous), is_held: &|_| false }
-        .sizes(outline, &labels::settle(record, outline)?)
+    let labels = labels::settle(record, outline)?;
+    let needs =
+        Needs { record, is_read: &|_| false, previous: previous.as_ref(), is_held: &|_| false };
+    needs.sizes(outline, &labels)
 }
 
 impl Needs<'_, '_> {
     pub(super) fn sizes(&self, outline: &Outline, labels: &Labels) -> Result<Sizes> {
         let graph = &self.record.graph;
-        let record = self.record;
-        let mut known: FxHashMap<DimId, usize> = FxHashMap::default();
-        let mut given: Vec<(&String, &usize)> = outline.sizes.iter().collect();
-        given.sort_unstable();
-        for (name, &size) in given {
-            let dim = record.dim_called(name)?;
-            let settled =
-                graph.fixed_size(dim).unwrap_or(*known.entry(graph.root(dim)).or_insert(size));
-            if settled != size {
-                let message = format!(
-                    "its size is given as {size}, but is already {settled}; declare it with `..` to let the data choose"
-                );
-                return new_error(ErrorKind::InvalidInput, message)
-                    .site(name)
-                    .at(record.dim_lines[&dim])
-                    .fail();
-            }
-        }
-        for input in record.inputs.iter().filter(|input| input.constant.is_none()) {
-            for (dim, size) in outline.axes(graph, self.name(input), &graph.input(input.id).order) {
-                known.entry(dim).or_insert(size);
-            }
-        }
-        let len = |input: &Input| {
-            input
-                .constant
-                .as_ref()
-                .map(Vec::len)
-                .or_else(|| outline.lengths.get(self.source(input)).copied())
-        };
-        let implied = |known: &FxHashMap<DimId, usize>| {
-            record.inputs.iter().find_map(|input| {
-                implied_size(graph, &graph.input(input.id).order, len(input)?, known)
-            })
-        };
         let open: Vec<DimId> =
             graph.dim_ids().filter(|&dim| graph.extent(dim) == Extent::Runtime).collect();
+        let mut known = self.stated_sizes(outline)?;
+        // Each size that is found may imply others.
         loop {
-            while let Some((dim, size)) = implied(&known) {
+            while let Some((dim, size)) = self.size_from_length(outline, &known) {
                 known.insert(dim, size);
             }
             let unknown: Vec<DimId> =
                 open.iter().copied().filter(|dim| !known.contains_key(dim)).collect();
-            let has = |input: &Input, dim: DimId| {
-                graph.input(input.id).order.iter().any(|&own| graph.root(own) == dim)
-            };
-            let is_ambiguous = |dim: &&DimId| {
-                record.inputs.iter().any(|input| len(input).is_some() && has(input, **dim))
-            };
-            let is_fitted = |dim: &&DimId| record.is_fitted_along(**dim);
-            let is_free = |dim: &&DimId| self.previous.is_none() || !is_fitted(dim);
-            if let Some((dim, labels)) = unknown
-                .iter()
-                .filter(is_free)
-                .find_map(|&dim| Some((dim, labels.get(graph.dim_name(dim))?)))
-            {
-                known.insert(dim, labels.len());
-                continue;
-            }
-            let stays = unknown.iter().find(|dim| is_fitted(dim) || !is_ambiguous(dim));
-            match (unknown.first(), stays.zip(self.previous)) {
-                (None, _) => break,
-                (_, Some((&dim, previous))) => known.insert(dim, previous[dim]),
-                (Some(&dim), None) => {
-                    let silent = |input: &&Input| {
-                        len(input).is_none()
-                            && (self.is_read)(input.id)
-                            && !(self.is_held)(input.id)
-                    };
-                    if let Some(input) = record.inputs.iter().find(silent) {
-                        return self.missing(input, outline).fail();
-                    }
-                    let name = graph.dim_name(dim);
-                    let message = format!(
-                        "the data do not settle the size of this dimension; give it with `.size({name:?}, n)`"
-                    );
-                    return new_error(ErrorKind::MissingInput, message)
-                        .site(name)
-                        .at(record.dim_lines[&dim])
-                        .fail();
-                }
-            };
+            let Some(&first) = unknown.first() else { break };
+            let found = self
+                .size_from_labels(labels, &unknown)
+                .or_else(|| self.size_from_before(outline, &unknown));
+            let Some((dim, size)) = found else { return self.unsettled(first, outline).fail() };
+            known.insert(dim, size);
         }
         if let Some(&dim) = open.iter().find(|dim| known[dim] > LARGEST_SIZE) {
+            let size = known[&dim];
             let message = format!(
-                "a dimension has at most {LARGEST_SIZE} positions, not {}; use minibatches",
-                known[&dim]
+                "a dimension has at most {LARGEST_SIZE} positions, not {size}; use minibatches"
             );
-            return new_error(ErrorKind::TooLarge, message)
-                .site(graph.dim_name(dim))
-                .at(record.dim_lines[&dim])
-                .fail();
+            return self.record.dim_error(dim, ErrorKind::TooLarge, message).fail();
         }
         Ok(Sizes::new(graph, |dim| known[&dim]))
+    }
+
+    /// The sizes that the user gives, and those in the shapes of arrays.
+    fn stated_sizes(&self, outline: &Outline) -> Result<Known> {
+        let graph = &self.record.graph;
+        let mut known = Known::default();
+        let mut given: Vec<(&String, &usize)> = outline.sizes.iter().collect();
+        given.sort_unstable();
+        for (name, &size) in given {
+            let dim = self.record.dim_called(name)?;
+            let first_given = *known.entry(graph.root(dim)).or_insert(size);
+            let settled = graph.fixed_size(dim).unwrap_or(first_given);
+            if settled != size {
+                let message = format!(
+                    "its size is given as {size}, but is already {settled}; declare it with `..` \
+                     to let the data choose"
+                );
+                return self.record.dim_error(dim, ErrorKind::InvalidInput, message).fail();
+            }
+        }
+        for input in self.record.inputs.iter().filter(|input| input.constant.is_none()) {
+            for (dim, size) in outline.axes(graph, self.name(input), &graph.input(input.id).order) {
+                known.entry(dim).or_insert(size);
+            }
+        }
+        Ok(known)
+    }
+
+    /// How many elements `input` is given, if any.
+    fn length(&self, input: &Input, outline: &Outline) -> Option<usize> {
+        match &input.constant {
+            Some(elements) => Some(elements.len()),
+            None => outline.lengths.get(self.source(input)).copied(),
+        }
+    }
+
+    /// A size that follows from the length of an input whose other sizes are known.
+    fn size_from_length(&self, outline: &Outline, known: &Known) -> Option<(DimId, usize)> {
+        let graph = &self.record.graph;
+        self.record.inputs.iter().find_map(|input| {
+            let len = self.length(input, outline)?;
+            implied_size(graph, &graph.input(input.id).order, len, known)
+        })
+    }
+
+    /// The first of `unknown` that has labels, with their count. Labels do not resize what has been
+    /// fitted.
+    fn size_from_labels(&self, labels: &Labels, unknown: &[DimId]) -> Option<(DimId, usize)> {
+        let may_change =
+            |&dim: &DimId| self.previous.is_none() || !self.record.is_fitted_along(dim);
+        unknown.iter().copied().filter(may_change).find_map(|dim| {
+            let own = labels.get(self.record.graph.dim_name(dim))?;
+            Some((dim, own.len()))
+        })
+    }
+
+    /// The first of `unknown` that keeps its previous size: one that a parameter lies along, or
+    /// that none of the given inputs does.
+    fn size_from_before(&self, outline: &Outline, unknown: &[DimId]) -> Option<(DimId, usize)> {
+        let graph = &self.record.graph;
+        let previous = self.previous?;
+        let is_in_given_input = |dim: DimId| {
+            let given =
+                self.record.inputs.iter().filter(|input| self.length(input, outline).is_some());
+            given.flat_map(|input| &graph.input(input.id).order).any(|&own| graph.root(own) == dim)
+        };
+        let stays = |&dim: &DimId| self.record.is_fitted_along(dim) || !is_in_given_input(dim);
+        let dim = unknown.iter().copied().find(stays)?;
+        Some((dim, previous[dim]))
+    }
+
+    /// Why `dim` has no size. A missing input is the likeliest cause.
+    fn unsettled(&self, dim: DimId, outline: &Outline) -> NewError {
+        let is_missing = |input: &&Input| {
+            self.length(input, outline).is_none()
+                && (self.is_read)(input.id)
+                && !(self.is_held)(input.id)
+        };
+        if let Some(input) = self.record.inputs.iter().find(is_missing) {
+            return self.missing(input, outline);
+        }
+        let name = self.record.graph.dim_name(dim);
+        let message = format!(
+            "the data do not settle the size of this dimension; give it with `.size({name:?}, n)`"
+        );
+        self.record.dim_error(dim, ErrorKind::MissingInput, message)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
+use super::macros::{distribution, family, parameters};
 use super::sampling::{first_accepted, repeats};
-use super::{Distribution, Noise, Parameter, distribution, family, parameters};
+use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Real};
 use crate::Value;
 
@@ -34,12 +35,8 @@ fn draw_around_zero(concentration: Value, noise: &Noise) -> Value {
     let is_peaked = kappa.gt(0.5);
     let candidates = is_peaked.select(FRAC_PI_2 * z / kappa.sqrt(), TAU * (noises.uniform() - 0.5));
     let ln_share = is_peaked.select(0.5 * z.square(), 0.0) - kappa * versine(candidates);
-    let angle = first_accepted(
-        rounds,
-        candidates,
-        candidates.abs().lt(PI) & noises.uniform().ln().lt(ln_share),
-        0.0.into(),
-    );
+    let accepted = candidates.abs().lt(PI) & noises.uniform().ln().lt(ln_share);
+    let angle = first_accepted(rounds, candidates, accepted, 0.0.into());
 
     // The implicit gradient integrates the score over the side on which it has one sign.
     let size = angle.abs();
@@ -47,16 +44,33 @@ fn draw_around_zero(concentration: Value, noise: &Noise) -> Value {
     let weight = |t: Value| (kappa * (versine(size) - versine(t))).exp();
     let mean =
         integral(0.0.into(), end, |t| versine(t) * weight(t)) / integral(0.0.into(), end, weight);
-    let slope = integral(size, versine(size).lt(mean).select(0.0, end), |t| {
-        (mean - versine(t)) * weight(t)
-    });
+    let limit = versine(size).lt(mean).select(0.0, end);
+    let slope = integral(size, limit, |t| (mean - versine(t)) * weight(t));
     angle.with_slope(concentration, angle.lt(0.0).select(-slope, slope))
 }
 
 distribution! {
-    /// The von Mises distribution of an angle from -π to π, around `loc`. A `concentration` of 0 is uniform.
+    /// The von Mises distribution of an angle from -π to π, around `loc`. A `concentration` of 0
+    /// is uniform.
+    ///
+    /// ```
+    /// use std::f64::consts::TAU;
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| VonMises::new(1.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 1.5))?.value()[0];
+    /// // exp(2 cos(x - loc)) / (2π I₀(2)), where I₀ is the modified Bessel function.
+    /// let expected = f64::exp(2.0 * f64::cos(0.5)) / (TAU * 2.279_585);
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     VonMises(loc: Real, concentration: NonNegative) on Constraint::interval(-PI, PI),
-    |x| -concentration * versine(x - loc) - (2.0 * integral(0.0.into(), reach(concentration), |t| (-concentration * versine(t)).exp())).ln(),
+    |x| {
+        let unnormalised = -concentration * versine(x - loc);
+        let weight = |t: Value| (-concentration * versine(t)).exp();
+        let half_mass = integral(0.0.into(), reach(concentration), weight);
+        unnormalised - (2.0 * half_mass).ln()
+    },
     |noise| {
         let angle = loc + draw_around_zero(concentration, noise);
         (angle - TAU * (angle / TAU + 0.5).floor()).clamp(-PI, PI)

@@ -2,8 +2,9 @@
 //! form keeps its precision at counts and concentrations of a million.
 
 use super::gamma::{dirichlet_rest, dirichlet_term, standard_gamma};
-use super::sampling::{CountNoise, ln_standard_gamma};
-use super::{Beta, Dirichlet, Distribution, Noise, Parameter, distribution, family, parameters};
+use super::macros::{distribution, family, parameters};
+use super::sampling::{CountNoise, CountShape, ln_standard_gamma};
+use super::{Beta, Dirichlet, Distribution, Noise, Parameter};
 use crate::Constraint::{self, Count, NonNegative, Positive, Real};
 use crate::{Dim, Value};
 
@@ -12,12 +13,14 @@ fn poisson(count: Value, rate: Value, ln_rate: Value) -> Value {
 }
 
 fn draw_poisson(rate: Value, noise: &Noise) -> Value {
-    CountNoise::new(noise).draw([rate, rate, rate.floor(), f64::INFINITY.into()], |count| {
-        poisson(count, rate, rate.ln())
-    })
+    let uniforms = CountNoise::new(noise);
+    let shape =
+        CountShape { mean: rate, variance: rate, mode: rate.floor(), most: f64::INFINITY.into() };
+    uniforms.draw(shape, |count| poisson(count, rate, rate.ln()))
 }
 
-/// One outcome's share of a multinomial log probability; the shares less [`all_trials`] make the whole.
+/// One outcome's share of a multinomial log probability; the shares less [`all_trials`] make the
+/// whole.
 fn outcome(count: Value, total: Value, probability: Value, ln_probability: Value) -> Value {
     poisson(count, total * probability, total.ln() + ln_probability)
 }
@@ -26,8 +29,8 @@ fn all_trials(total: Value) -> Value {
     poisson(total, total, total.ln())
 }
 
-/// Like [`outcome`], under a Dirichlet prior; see [`all_prior_trials`]. Likelihood × prior / posterior
-/// is the same at any probability, and is most accurate at the posterior mean.
+/// Like [`outcome`], under a Dirichlet prior; see [`all_prior_trials`]. Likelihood × prior /
+/// posterior is the same at any probability, and is most accurate at the posterior mean.
 fn prior_outcome(count: Value, total: Value, concentration: Value, sum: Value) -> Value {
     let mean = ((concentration + count) / (sum + total)).detach();
     let density =
@@ -42,6 +45,16 @@ fn all_prior_trials(total: Value, sum: Value) -> Value {
 
 distribution! {
     /// The Poisson distribution on 0, 1, 2, .. with mean `rate`, which may be 0.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Poisson::new(2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 3))?.value()[0];
+    /// // rate³ exp(-rate) / 3!
+    /// approx::assert_relative_eq!(found.exp(), 8.0 * f64::exp(-2.0) / 6.0, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Poisson(rate: NonNegative) on Count,
     |x| poisson(x, rate, rate.ln()),
     |noise| draw_poisson(rate, noise)
@@ -49,13 +62,40 @@ distribution! {
 
 distribution! {
     /// A [`Poisson`] count with this `rate`, replaced by 0 with probability `gate`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| {
+    ///     ZeroInflatedPoisson::new(2.0, 0.25).log_prob(m.input("x", ()))
+    /// });
+    /// let found = log_prob.evaluate(&Data::new().with("x", 0))?.value()[0];
+    /// // A 0 comes from the gate, or else from the Poisson.
+    /// approx::assert_relative_eq!(found.exp(), 0.25 + 0.75 * f64::exp(-2.0), max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     ZeroInflatedPoisson(rate: NonNegative, gate: Constraint::interval(0.0, 1.0)) on Count,
-    |x| x.eq(0.0).select(gate.ln().log_add_exp((-gate).ln_1p() - rate), (-gate).ln_1p() + poisson(x, rate, rate.ln())),
+    |x| {
+        let is_zero = x.eq(0.0);
+        let of_zero = gate.ln().log_add_exp((-gate).ln_1p() - rate);
+        let of_others = (-gate).ln_1p() + poisson(x, rate, rate.ln());
+        is_zero.select(of_zero, of_others)
+    },
     |noise| noise.uniform().lt(gate).select(0.0, draw_poisson(rate, noise))
 }
 
 distribution! {
     /// The number of failures before the first success, which has probability `probs`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Geometric::new(0.25).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 2))?.value()[0];
+    /// // Two failures, then a success.
+    /// approx::assert_relative_eq!(found.exp(), 0.75 * 0.75 * 0.25, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Geometric(probs: Constraint::interval(0.0, 1.0)) on Count,
     |x| x.mul_or_zero((-probs).ln_1p()) + probs.ln(),
     |noise| (noise.uniform().ln() / (-probs).ln_1p()).floor()
@@ -63,22 +103,56 @@ distribution! {
 
 distribution! {
     /// Counts with this `mean` and the variance `mean + mean² / concentration`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| {
+    ///     NegativeBinomial::new(6.0, 2.0).log_prob(m.input("x", ()))
+    /// });
+    /// let found = log_prob.evaluate(&Data::new().with("x", 3))?.value()[0];
+    /// // 3 failures before the second success, which has probability 2 / (2 + 6).
+    /// let expected = 4.0 * 0.25f64.powi(2) * 0.75f64.powi(3);
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     NegativeBinomial(mean: Positive, concentration: Positive) on Count,
     |x| {
         // Likelihood × prior / posterior of a Poisson rate, taken at the rate's posterior mean.
-        let moving = mean;
+        let mean_with_gradient = mean;
         let mean = mean.detach();
         let prior_rate = concentration / mean;
         let rate = ((concentration + x) / (prior_rate + 1.0)).detach();
-        let density = |shape: Value, by: Value| standard_gamma(shape, by * rate, by.ln() + rate.ln());
-        let ratio = density(concentration, prior_rate) - density(concentration + x, prior_rate + 1.0);
+        let density =
+            |shape: Value, by: Value| standard_gamma(shape, by * rate, by.ln() + rate.ln());
+        let prior = density(concentration, prior_rate);
+        let ratio = prior - density(concentration + x, prior_rate + 1.0);
         let log_prob = poisson(x, rate, rate.ln()) + ratio - (mean / concentration).ln_1p();
-        log_prob.with_slope(moving, (x - mean) / mean / (1.0 + mean / concentration))
+        log_prob.with_slope(mean_with_gradient, (x - mean) / mean / (1.0 + mean / concentration))
     },
-    |noise| draw_poisson(mean / concentration * ln_standard_gamma(concentration, noise).exp(), noise)
+    |noise| {
+        let rate = mean / concentration * ln_standard_gamma(concentration, noise).exp();
+        draw_poisson(rate, noise)
+    }
+}
+
+/// A probability with its logarithm, which is exact even where the probability rounds to 0 or 1.
+struct Probability {
+    value: Value,
+    ln: Value,
 }
 
 /// The number of successes in `total` trials.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| Binomial::new(4.0, 0.25).log_prob(m.input("x", ())));
+/// let found = log_prob.evaluate(&Data::new().with("x", 1))?.value()[0];
+/// // One success, in any of four places.
+/// approx::assert_relative_eq!(found.exp(), 4.0 * 0.25 * 0.75f64.powi(3), max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Binomial {
     total: Value,
@@ -99,23 +173,26 @@ impl Binomial {
         Self { total: total.into(), given: logits.into(), is_logits: true }
     }
 
-    /// The probabilities of success and of failure, each with its logarithm.
-    fn outcomes(&self) -> [(Value, Value); 2] {
-        match (self.given, self.is_logits) {
-            (logits, true) => {
-                [logits, -logits].map(|logits| (logits.sigmoid(), -(-logits).softplus()))
-            }
-            (probs, false) => [(probs, probs.ln()), (1.0 - probs, (-probs).ln_1p())],
+    /// The probabilities of success and of failure.
+    fn outcomes(&self) -> [Probability; 2] {
+        if self.is_logits {
+            let of_logits =
+                |logits: Value| Probability { value: logits.sigmoid(), ln: -(-logits).softplus() };
+            return [self.given, -self.given].map(of_logits);
         }
+        let probs = self.given;
+        let success = Probability { value: probs, ln: probs.ln() };
+        let failure = Probability { value: 1.0 - probs, ln: (-probs).ln_1p() };
+        [success, failure]
     }
 
     fn draw_with(&self, noise: CountNoise) -> Value {
-        let [(success, _), (failure, _)] = self.outcomes();
+        let [success, failure] = self.outcomes();
         let total = self.total;
-        let mode = ((total + 1.0) * success).floor().minimum(total);
-        noise.draw([total * success, total * success * failure, mode, total], |count| {
-            self.log_density(count)
-        })
+        let mode = ((total + 1.0) * success.value).floor().minimum(total);
+        let mean = total * success.value;
+        let shape = CountShape { mean, variance: mean * failure.value, mode, most: total };
+        noise.draw(shape, |count| self.log_density(count))
     }
 }
 
@@ -127,8 +204,9 @@ impl Distribution for Binomial {
     fn log_density(&self, x: Value) -> Value {
         let [success, failure] = self.outcomes();
         let total = self.total;
-        outcome(x, total, success.0, success.1) + outcome(total - x, total, failure.0, failure.1)
-            - all_trials(total)
+        let successes = outcome(x, total, success.value, success.ln);
+        let failures = outcome(total - x, total, failure.value, failure.ln);
+        successes + failures - all_trials(total)
     }
 
     fn parameters(&self) -> Vec<Parameter> {
@@ -150,8 +228,25 @@ impl Distribution for Binomial {
 
 distribution! {
     /// A [`Binomial`] count whose probability is drawn from a [`Beta`].
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| {
+    ///     BetaBinomial::new(2.0, 3.0, 1.0).log_prob(m.input("x", ()))
+    /// });
+    /// let found = log_prob.evaluate(&Data::new().with("x", 2))?.value()[0];
+    /// // Pólya's urn: each success adds 1 to alpha.
+    /// approx::assert_relative_eq!(found.exp(), (3.0 / 4.0) * (4.0 / 5.0), max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     BetaBinomial(total: Count, alpha: Positive, beta: Positive) on Constraint::CountUpTo(total),
-    |x| prior_outcome(x, total, alpha, alpha + beta) + prior_outcome(total - x, total, beta, alpha + beta) - all_prior_trials(total, alpha + beta),
+    |x| {
+        let sum = alpha + beta;
+        let successes = prior_outcome(x, total, alpha, sum);
+        let failures = prior_outcome(total - x, total, beta, sum);
+        successes + failures - all_prior_trials(total, sum)
+    },
     |noise| Binomial::new(total, Beta::new(alpha, beta).draw(noise)?).draw(noise)?
 }
 
@@ -169,7 +264,11 @@ macro_rules! tallies {
         impl $name {
             /// The counts along `dim` of `total` trials.
             #[track_caller]
-            pub fn new(total: impl Into<Value>, $weights: impl Into<Value>, dim: impl Into<Dim>) -> Self {
+            pub fn new(
+                total: impl Into<Value>,
+                $weights: impl Into<Value>,
+                dim: impl Into<Dim>,
+            ) -> Self {
                 let dim = dim.into();
                 Self { total: total.into(), $weights: $weights.into().broadcast(dim), dim }
             }
@@ -179,6 +278,20 @@ macro_rules! tallies {
 
 tallies! {
     /// How often each outcome occurs. `probs` are divided by their sum, and may be 0.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| {
+    ///     let kinds = m.dim("kinds", 3);
+    ///     let probs = m.constant(kinds, [0.2, 0.3, 0.5]);
+    ///     Multinomial::new(3.0, probs, kinds).log_prob(m.input("x", kinds))
+    /// });
+    /// let found = log_prob.evaluate(&Data::new().with("x", [2, 0, 1]))?.value()[0];
+    /// // The counts can come in three orders.
+    /// approx::assert_relative_eq!(found.exp(), 3.0 * 0.2 * 0.2 * 0.5, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Multinomial(probs)
 }
 
@@ -194,31 +307,42 @@ impl Distribution for Multinomial {
     }
 
     fn parameters(&self) -> Vec<Parameter> {
-        [
-            parameters!(self; total: Count, probs: NonNegative),
-            vec![Parameter::new("sum of probs", self.probs.sum(self.dim), Positive)],
-        ]
-        .concat()
+        let mut all = parameters!(self; total: Count, probs: NonNegative);
+        all.push(Parameter::new("sum of probs", self.probs.sum(self.dim), Positive));
+        all
     }
 
     /// Each outcome in turn takes a binomial share of the trials that remain.
     fn draw(&self, noise: &Noise) -> Option<Value> {
         let Self { total, probs, dim } = *self;
         let uniforms = CountNoise::new(noise);
-        Some(dim.fold(false, Value::from(0.0).broadcast(&noise.dims[..]), |counts, at| {
+        let zeros = Value::from(0.0).broadcast(&noise.dims[..]);
+        Some(dim.fold(false, zeros, |counts, at| {
             let own = probs.at_dim(dim, at);
             let later = dim.positions().gt(at).select(probs, 0.0).sum(dim);
             let share = later.gt(0.0).select(own / (own + later), 1.0);
-            dim.positions().eq(at).select(
-                Binomial::new(total - counts.sum(dim), share).draw_with(uniforms.at(dim, at)),
-                counts,
-            )
+            let is_current = dim.positions().eq(at);
+            let binomial = Binomial::new(total - counts.sum(dim), share);
+            is_current.select(binomial.draw_with(uniforms.at(dim, at)), counts)
         }))
     }
 }
 
 tallies! {
     /// [`Multinomial`] counts whose probabilities are drawn from a [`Dirichlet`].
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| {
+    ///     let kinds = m.dim("kinds", 3);
+    ///     DirichletMultinomial::new(2.0, 1.0, kinds).log_prob(m.input("x", kinds))
+    /// });
+    /// let found = log_prob.evaluate(&Data::new().with("x", [1, 0, 1]))?.value()[0];
+    /// // With concentration 1, the six ways to share two trials are equally likely.
+    /// approx::assert_relative_eq!(found.exp(), 1.0 / 6.0, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     DirichletMultinomial(concentration)
 }
 
@@ -238,11 +362,7 @@ impl Distribution for DirichletMultinomial {
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        Multinomial::new(
-            self.total,
-            Dirichlet::new(self.concentration, self.dim).draw(noise)?,
-            self.dim,
-        )
-        .draw(noise)
+        let probs = Dirichlet::new(self.concentration, self.dim).draw(noise)?;
+        Multinomial::new(self.total, probs, self.dim).draw(noise)
     }
 }

@@ -1,118 +1,24 @@
-//! Distributions that are made from others, and the flat one.
+//! Mixtures, and the flat prior.
 
 use super::{Categorical, Distribution, Noise, Parameter};
 use crate::{Constraint, Dim, Value};
 
-/// A strictly monotonic function of one number, for [`Distribution::transformed`].
-pub trait Transform {
-    /// The function.
-    fn forward(&self, x: Value) -> Value;
-    /// Its inverse.
-    fn inverse(&self, y: Value) -> Value;
-    /// The logarithm of the absolute value of its slope at `x`.
-    fn log_slope(&self, x: Value) -> Value;
-}
-
-/// `loc + scale × x`, for any `scale` but 0.
-#[derive(Clone, Copy, Debug)]
-pub struct Affine(Value, Value);
-
-impl Affine {
-    /// The transform with this shift and factor.
-    #[track_caller]
-    pub fn new(loc: impl Into<Value>, scale: impl Into<Value>) -> Self {
-        Self(loc.into(), scale.into())
-    }
-}
-
-impl Transform for Affine {
-    fn forward(&self, x: Value) -> Value {
-        self.0 + self.1 * x
-    }
-
-    fn inverse(&self, y: Value) -> Value {
-        (y - self.0) / self.1
-    }
-
-    fn log_slope(&self, _: Value) -> Value {
-        self.1.abs().ln()
-    }
-}
-
-/// eˣ.
-#[derive(Clone, Copy, Debug)]
-pub struct Exp;
-
-impl Transform for Exp {
-    fn forward(&self, x: Value) -> Value {
-        x.exp()
-    }
-
-    fn inverse(&self, y: Value) -> Value {
-        y.ln()
-    }
-
-    fn log_slope(&self, x: Value) -> Value {
-        x
-    }
-}
-
-/// 1 / (1 + e⁻ˣ).
-#[derive(Clone, Copy, Debug)]
-pub struct Sigmoid;
-
-impl Transform for Sigmoid {
-    fn forward(&self, x: Value) -> Value {
-        x.sigmoid()
-    }
-
-    fn inverse(&self, y: Value) -> Value {
-        y.logit()
-    }
-
-    fn log_slope(&self, x: Value) -> Value {
-        -x.softplus() - (-x).softplus()
-    }
-}
-
-/// See [`Distribution::transformed`].
-#[derive(Clone, Debug)]
-pub struct Transformed<D, T>(pub(super) D, pub(super) T);
-
-impl<D: Distribution, T: Transform> Distribution for Transformed<D, T> {
-    fn support(&self) -> Constraint {
-        let [a, b] = self.0.support().bounds().map(|bound| self.1.forward(bound));
-        Constraint::Interval(a.minimum(b), a.maximum(b))
-    }
-
-    fn log_density(&self, y: Value) -> Value {
-        let x = self.1.inverse(y);
-        let event = self.event_dims();
-        // A bound that stands for infinity has no density.
-        x.is_finite().all(&event[..]).select(
-            self.0.log_density(x) - self.1.log_slope(x).broadcast(&event[..]).sum(event),
-            f64::NEG_INFINITY,
-        )
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        self.0.parameters()
-    }
-
-    fn event_dims(&self) -> Vec<Dim> {
-        self.0.event_dims()
-    }
-
-    fn draw(&self, noise: &Noise) -> Option<Value> {
-        self.0.draw(noise).map(|x| self.1.forward(x))
-    }
-
-    fn is_reparameterized(&self) -> bool {
-        self.0.is_reparameterized()
-    }
-}
-
 /// One of several distributions of a family, chosen by a [`Categorical`] that is summed out.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     let kinds = m.dim("kinds", 2);
+///     let choice = Categorical::new(m.constant(kinds, [0.25, 0.75]), kinds);
+///     let rates = m.constant(kinds, [1.0, 2.0]);
+///     Mixture::new(choice, Exponential::new(rates)).log_prob(m.input("x", ()))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", 1.0))?.value()[0];
+/// let expected = 0.25 * f64::exp(-1.0) + 0.75 * 2.0 * f64::exp(-2.0);
+/// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Mixture<D> {
     choice: Categorical,
@@ -151,14 +57,15 @@ impl<D: Distribution> Distribution for Mixture<D> {
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        let per_value =
-            self.event_dims().into_iter().fold(noise.and(()), |noise, dim| noise.without(dim));
-        Some(
-            self.components
-                .draw(&noise.and(self.choice.dim))?
-                .broadcast(self.choice.dim)
-                .at_dim(self.choice.dim, self.choice.draw(&per_value)?),
-        )
+        // One choice serves for all the numbers of a value.
+        let mut per_value = noise.and(());
+        for dim in self.event_dims() {
+            per_value = per_value.without(dim);
+        }
+        let dim = self.choice.dim;
+        let candidates = self.components.draw(&noise.and(dim))?.broadcast(dim);
+        let choice = self.choice.draw(&per_value)?;
+        Some(candidates.at_dim(dim, choice))
     }
 
     fn is_reparameterized(&self) -> bool {
@@ -167,6 +74,23 @@ impl<D: Distribution> Distribution for Mixture<D> {
 }
 
 /// An improper prior: a log density of 0 on the whole of a set. It cannot be drawn from.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     let rows = m.plate("rows", ..);
+///     let mean = m.sample("mean", Flat::new(Constraint::Real));
+///     rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+/// }
+///
+/// let data = Data::new().with("y", [1.0, 2.0, 6.0]);
+/// let mut fit = Svi::new(model, AutoDelta::new()).optimizer(Sgd::new(0.1)).build(&data)?;
+/// fit.run(200)?;
+/// // Under a flat prior, the mode is the mean of the data.
+/// approx::assert_relative_eq!(fit.value("mean")?[0], 3.0, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Flat(Constraint);
 
@@ -184,39 +108,5 @@ impl Distribution for Flat {
 
     fn log_density(&self, _: Value) -> Value {
         0.0.into()
-    }
-}
-
-/// See [`Distribution::sampled`].
-#[derive(Clone, Debug)]
-pub struct Sampled<D>(pub(super) D);
-
-impl<D: Distribution> Distribution for Sampled<D> {
-    fn support(&self) -> Constraint {
-        self.0.support()
-    }
-
-    fn log_density(&self, x: Value) -> Value {
-        self.0.log_density(x)
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        self.0.parameters()
-    }
-
-    fn event_dims(&self) -> Vec<Dim> {
-        self.0.event_dims()
-    }
-
-    fn draw(&self, noise: &Noise) -> Option<Value> {
-        self.0.draw(noise)
-    }
-
-    fn is_reparameterized(&self) -> bool {
-        false
-    }
-
-    fn is_sampled(&self) -> bool {
-        true
     }
 }

@@ -1,6 +1,7 @@
 //! Distributions on whole numbers.
 
-use super::{Distribution, Noise, Parameter, parameters};
+use super::macros::parameters;
+use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Positive, Real};
 use crate::{Dim, Value};
 
@@ -12,6 +13,18 @@ enum Odds {
 }
 
 /// 1 with some probability, and otherwise 0. A sampled value also serves as a condition.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     Bernoulli::logits(f64::ln(3.0)).log_prob(m.input("x", ()))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", true))?.value()[0];
+/// // Odds of 3 to 1.
+/// approx::assert_relative_eq!(found.exp(), 0.75, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Bernoulli(Odds);
 
@@ -58,6 +71,20 @@ impl Distribution for Bernoulli {
 }
 
 /// One position along a dimension. A sampled value is an index for [`Value::at`].
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     let kinds = m.dim("kinds", 3);
+///     let weights = m.constant(kinds, [1.0, 2.0, 5.0]);
+///     Categorical::new(weights, kinds).log_prob(m.input("x", ()))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", 2))?.value()[0];
+/// // Positions count from 0, and the weights need not sum to 1.
+/// approx::assert_relative_eq!(found.exp(), 5.0 / 8.0, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Categorical {
     odds: Odds,
@@ -98,10 +125,9 @@ impl Distribution for Categorical {
 
     /// The largest of the log probabilities plus Gumbel noise.
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        Some(
-            (self.log_probabilities() - (-noise.and(self.dim).uniform().ln()).ln())
-                .argmax(self.dim),
-        )
+        let log_probabilities = self.log_probabilities();
+        let exponential = -noise.and(self.dim).uniform().ln();
+        Some((log_probabilities - exponential.ln()).argmax(self.dim))
     }
 
     fn parameters(&self) -> Vec<Parameter> {
@@ -117,6 +143,23 @@ impl Distribution for Categorical {
 
 /// A position along `categories`: how many of the increasing `cutpoints` lie below `predictor` plus
 /// standard logistic noise.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     let grades = m.dim("grades", 3);
+///     let cuts = m.dim("cuts", 2);
+///     let cutpoints = m.constant(cuts, [-1.0, 2.0]);
+///     OrderedLogistic::new(0.5, cutpoints, cuts, grades).log_prob(m.input("x", ()))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", 1))?.value()[0];
+/// // The middle grade lies between the two cutpoints.
+/// let sigmoid = |x: f64| 1.0 / (1.0 + f64::exp(-x));
+/// let expected = sigmoid(2.0 - 0.5) - sigmoid(-1.0 - 0.5);
+/// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct OrderedLogistic {
     predictor: Value,
@@ -136,12 +179,9 @@ impl OrderedLogistic {
     ) -> Self {
         let cuts = cuts.into();
         let categories = categories.into();
-        categories.require(
-            "size",
-            categories.size(),
-            categories.size().eq(cuts.size() + 1.0),
-            "one more than the number of cutpoints",
-        );
+        let size = categories.size();
+        let fits = size.eq(cuts.size() + 1.0);
+        categories.require("size", size, fits, "one more than the number of cutpoints");
         Self { predictor: predictor.into(), cutpoints, cuts, categories }
     }
 }
@@ -153,14 +193,11 @@ impl Distribution for OrderedLogistic {
 
     fn log_density(&self, x: Value) -> Value {
         let Self { predictor, cutpoints, cuts, categories } = *self;
-        let below = categories
-            .positions()
-            .gt(0.0)
-            .select(cutpoints.slice(cuts, -1.0, categories), f64::NEG_INFINITY);
-        let above = categories
-            .positions()
-            .lt(cuts.size())
-            .select(cutpoints.slice(cuts, 0.0, categories), f64::INFINITY);
+        let has_cut_below = categories.positions().gt(0.0);
+        let below =
+            has_cut_below.select(cutpoints.slice(cuts, -1.0, categories), f64::NEG_INFINITY);
+        let has_cut_above = categories.positions().lt(cuts.size());
+        let above = has_cut_above.select(cutpoints.slice(cuts, 0.0, categories), f64::INFINITY);
         // The difference of two sigmoids as a product, which neither underflows nor cancels.
         let at = |table: Value| table.look_up(categories, x.clamped_to(categories));
         at((-(below - above).exp_m1()).ln())
@@ -173,11 +210,8 @@ impl Distribution for OrderedLogistic {
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        Some(
-            self.cutpoints
-                .lt(self.predictor + noise.uniform().logit())
-                .sum(self.cuts)
-                .clamped_to(self.categories),
-        )
+        let latent = self.predictor + noise.uniform().logit();
+        let cuts_below = self.cutpoints.lt(latent).sum(self.cuts);
+        Some(cuts_below.clamped_to(self.categories))
     }
 }

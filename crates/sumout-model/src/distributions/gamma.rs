@@ -2,10 +2,11 @@
 //! sum is about 1, so densities are written in ratios that are near 1 where it matters
 //! (Loader, "Fast and accurate computation of binomial probabilities", 2000).
 
+use super::macros::{family, parameters};
 use super::sampling::{ln_gamma_slope, ln_standard_gamma};
-use super::{Distribution, Noise, Parameter, family, parameters};
+use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Positive};
-use crate::record::ExponentialForm;
+use crate::recorded::ExponentialForm;
 use crate::{Dim, Value};
 
 /// Up to this concentration the textbook terms lose less than two digits, and are quicker.
@@ -41,6 +42,17 @@ pub(super) fn dirichlet_rest(total: Value) -> Value {
 
 family! {
     /// The gamma distribution on 0 and above, with mean `concentration / rate`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Gamma::new(3.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 1.5))?.value()[0];
+    /// // rate³ x² exp(-rate x) / Γ(3)
+    /// let expected = 8.0 * 2.25 * f64::exp(-3.0) / 2.0;
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Gamma(concentration, rate)
 }
 
@@ -48,9 +60,10 @@ impl Gamma {
     /// `x`, with the gradients that it would have as a draw: those that keep its quantile.
     #[track_caller]
     pub fn as_draw(&self, x: Value) -> Value {
-        let (x, y) = (x.detach(), (self.rate * x).detach());
-        x.with_slope(self.concentration, x * ln_gamma_slope(self.concentration.detach(), y, y.ln()))
-            .with_slope(self.rate, -x / self.rate)
+        let fixed = x.detach();
+        let y = (self.rate * x).detach();
+        let slope = fixed * ln_gamma_slope(self.concentration.detach(), y, y.ln());
+        fixed.with_slope(self.concentration, slope).with_slope(self.rate, -fixed / self.rate)
     }
 }
 
@@ -84,6 +97,16 @@ impl Distribution for Gamma {
 
 family! {
     /// The beta distribution from 0 to 1, with mean `alpha / (alpha + beta)`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Beta::new(3.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 0.25))?.value()[0];
+    /// // 12 x² (1 - x)
+    /// approx::assert_relative_eq!(found.exp(), 12.0 * 0.25 * 0.25 * 0.75, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Beta(alpha, beta)
 }
 
@@ -121,6 +144,19 @@ impl Distribution for Beta {
 }
 
 /// The Dirichlet distribution on probabilities that sum to 1 along a dimension.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     let kinds = m.dim("kinds", 3);
+///     Dirichlet::new(2.0, kinds).log_prob(m.input("x", kinds))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", [0.2, 0.3, 0.5]))?.value()[0];
+/// // Γ(6) / Γ(2)³ times the product of the probabilities.
+/// approx::assert_relative_eq!(found.exp(), 120.0 * 0.2 * 0.3 * 0.5, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Dirichlet {
     concentration: Value,
@@ -148,7 +184,8 @@ impl Distribution for Dirichlet {
             return (concentration - 1.0).mul_or_zero(x.ln()).sum(dim)
                 + (total.ln_gamma() - concentration.ln_gamma().sum(dim));
         }
-        // The terms count on a sum of 1. This is 0, and restores the slope away from the simplex.
+        // The terms assume that x sums to 1, so their gradient lacks a part. This adds 0 to the
+        // value, and that part to the gradient.
         let slope = total.detach() * (x.sum(dim) - x.sum(dim).detach());
         dirichlet_term(concentration, total, x, x.ln()).sum(dim) + dirichlet_rest(total) + slope
     }

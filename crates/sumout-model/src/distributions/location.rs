@@ -2,14 +2,16 @@
 
 use std::f64::consts::{LN_2, PI};
 
+use super::macros::{family, parameters};
 use super::sampling::ln_standard_gamma;
-use super::{Distribution, LocationScale, Noise, Parameter, family, parameters};
+use super::{Distribution, LocationScale, Noise, Parameter};
 use crate::Constraint::{self, Positive, Real};
 use crate::Value;
 
 /// Declares a family from the log density and a draw of its standard member.
 macro_rules! location_scale {
-    ($(#[$doc:meta])* $name:ident($($shape:ident)?), |$z:ident| $log_density:expr, |$noise:ident| $draw:expr) => {
+    ($(#[$doc:meta])* $name:ident($($shape:ident)?),
+     |$z:ident| $log_density:expr, |$noise:ident| $draw:expr) => {
         family! { $(#[$doc])* $name($($shape,)? loc, scale) }
 
         impl LocationScale for $name {
@@ -26,7 +28,8 @@ macro_rules! location_scale {
             fn log_density(&self, x: Value) -> Value {
                 let Self { $($shape,)? loc, scale } = *self;
                 let $z = (x - loc) / scale;
-                $log_density - scale.ln()
+                let standard = $log_density;
+                standard - scale.ln()
             }
 
             fn parameters(&self) -> Vec<Parameter> {
@@ -43,27 +46,86 @@ macro_rules! location_scale {
 
 location_scale! {
     /// The Cauchy distribution, with median `loc` and quartiles `scale` either side.
+    ///
+    /// ```
+    /// use std::f64::consts::PI;
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Cauchy::new(1.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 7.0))?.value()[0];
+    /// // 1 / (π scale (1 + z²)), with z = (7 - 1) / 2.
+    /// let expected = 1.0 / (PI * 2.0 * (1.0 + 9.0));
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Cauchy(), |z| -z.ln_1p_square() - PI.ln(), |noise| noise.normal() / noise.normal()
 }
 
 location_scale! {
     /// The Laplace distribution, with mean `loc` and mean absolute deviation `scale`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Laplace::new(1.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 7.0))?.value()[0];
+    /// // exp(-|z|) / (2 scale), with z = (7 - 1) / 2.
+    /// approx::assert_relative_eq!(found.exp(), f64::exp(-3.0) / 4.0, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Laplace(), |z| -z.abs() - LN_2, |noise| (noise.uniform().ln() - noise.uniform().ln())
 }
 
 location_scale! {
-    /// The logistic distribution, whose distribution function is the sigmoid of `(x - loc) / scale`.
+    /// The logistic distribution, whose distribution function is the sigmoid of
+    /// `(x - loc) / scale`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Logistic::new(1.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 1.0))?.value()[0];
+    /// // At `loc`, the sigmoid has the slope 1 / (4 scale).
+    /// approx::assert_relative_eq!(found.exp(), 1.0 / 8.0, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Logistic(), |z| -z.softplus() - (-z).softplus(), |noise| noise.uniform().logit()
 }
 
 location_scale! {
     /// The Gumbel distribution of maxima, with mode `loc`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Gumbel::new(1.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 3.0))?.value()[0];
+    /// // exp(-z - exp(-z)) / scale, with z = (3 - 1) / 2.
+    /// let expected = f64::exp(-1.0 - f64::exp(-1.0)) / 2.0;
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Gumbel(), |z| -z - (-z).exp(), |noise| -(-noise.uniform().ln()).ln()
 }
 
 location_scale! {
     /// Student's t with `df` degrees of freedom.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| {
+    ///     StudentT::new(2.0, 1.0, 3.0).log_prob(m.input("x", ()))
+    /// });
+    /// let found = log_prob.evaluate(&Data::new().with("x", 4.0))?.value()[0];
+    /// // With 2 degrees of freedom, (2 + z²)^(-3/2) / scale, with z = (4 - 1) / 3.
+    /// approx::assert_relative_eq!(found.exp(), f64::powf(3.0, -1.5) / 3.0, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     StudentT(df),
-    |z| (0.5 * df).ln_gamma_rise(0.5.into()) - 0.5 * (PI * df).ln() - 0.5 * (df + 1.0) * (z / df.sqrt()).ln_1p_square(),
+    |z| {
+        let constant = (0.5 * df).ln_gamma_rise(0.5.into()) - 0.5 * (PI * df).ln();
+        constant - 0.5 * (df + 1.0) * (z / df.sqrt()).ln_1p_square()
+    },
     |noise| noise.normal() * (0.5 * ((0.5 * df).ln() - ln_standard_gamma(0.5 * df, noise))).exp()
 }

@@ -2,12 +2,30 @@
 
 use std::f64::consts::{LN_2, PI, TAU};
 
+use super::macros::parameters;
 use super::sampling::ln_standard_gamma;
-use super::{Distribution, Noise, Parameter, parameters};
+use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, Positive, Real};
 use crate::{Dim, Value};
 
 /// A normal vector with mean `loc` and covariance L Lᵀ.
+///
+/// ```
+/// use std::f64::consts::TAU;
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     let rows = m.dim("rows", 2);
+///     let columns = rows.alias("columns");
+///     let factor = m.constant((rows, columns), [[2.0, 0.0], [1.0, 3.0]]);
+///     MultivariateNormal::new(0.0, factor, rows, columns).log_prob(m.input("x", rows))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", [2.0, 1.0]))?.value()[0];
+/// // x is L (1, 0), and the determinant of L is 2 × 3.
+/// let expected = f64::exp(-0.5) / (TAU * 2.0 * 3.0);
+/// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct MultivariateNormal {
     loc: Value,
@@ -17,8 +35,8 @@ pub struct MultivariateNormal {
 }
 
 impl MultivariateNormal {
-    /// A vector along `rows`. L is the lower triangle of `scale_tril`, whose `columns` are an alias of
-    /// `rows`; [`Value::cholesky`] makes it from a covariance.
+    /// A vector along `rows`. L is the lower triangle of `scale_tril`, whose `columns` are an alias
+    /// of `rows`; [`Value::cholesky`] makes it from a covariance.
     #[track_caller]
     pub fn new(
         loc: impl Into<Value>,
@@ -62,6 +80,23 @@ impl Distribution for MultivariateNormal {
 }
 
 /// A normal vector with mean `loc` and covariance W Wᵀ + diag(d), in time linear in its length.
+///
+/// ```
+/// use std::f64::consts::TAU;
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     let rows = m.dim("rows", 2);
+///     let rank = m.dim("rank", 1);
+///     let factor = m.constant((rows, rank), [1.0, 1.0]);
+///     LowRankMultivariateNormal::new(0.0, factor, 1.0, rows, rank).log_prob(m.input("x", rows))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", [1.0, 1.0]))?.value()[0];
+/// // The covariance is [[2, 1], [1, 2]], with determinant 3; x has the squared distance 2 / 3.
+/// let expected = f64::exp(-1.0 / 3.0) / (TAU * f64::sqrt(3.0));
+/// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct LowRankMultivariateNormal {
     loc: Value,
@@ -104,14 +139,15 @@ impl Distribution for LowRankMultivariateNormal {
         let Self { loc, cov_factor, cov_diag, rows, rank } = *self;
         let other = self.rank.hidden_alias("column");
         let weighted = cov_factor / cov_diag;
-        let root = (weighted.dot(cov_factor.rename(rank, other), rows)
-            + rank.positions().eq(other.positions()))
-        .cholesky(rank, other);
+        let gram = weighted.dot(cov_factor.rename(rank, other), rows);
+        let identity = rank.positions().eq(other.positions());
+        let root = (gram + identity).cholesky(rank, other);
         let solve = |b: Value| {
             b.solve_lower(root, rank, other).solve_lower_transposed(root, rank, other).detach()
         };
-        // The distance is a minimum over the factors' scores: a sum of squares, with no cancellation,
-        // and with no slope in the scores. A second solve takes up the rounding of the first.
+        // The Mahalanobis distance is a minimum over the factors' scores. In that form it is a sum
+        // of squares, which cannot cancel, and the scores need no gradient. A second solve corrects
+        // the rounding of the first.
         let scores = solve(weighted.dot(x - loc, rows));
         let rough = (x - loc) - cov_factor.dot(scores, rank);
         let correction = solve(weighted.dot(rough, rows) - scores);
@@ -127,16 +163,27 @@ impl Distribution for LowRankMultivariateNormal {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         let scores = noise.without(self.rows).and(self.rank).normal();
-        Some(
-            self.loc
-                + self.cov_factor.dot(scores, self.rank)
-                + self.cov_diag.sqrt() * noise.normal(),
-        )
+        let mean = self.loc + self.cov_factor.dot(scores, self.rank);
+        Some(mean + self.cov_diag.sqrt() * noise.normal())
     }
 }
 
 /// The Cholesky factor of a correlation matrix whose density is its determinant to the power
 /// `concentration - 1` (Lewandowski, Kurowicka and Joe, 2009).
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     let rows = m.dim("rows", 2);
+///     let columns = rows.alias("columns");
+///     LkjCholesky::new(2.0, rows, columns).log_prob(m.input("x", (rows, columns)))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", [[1.0, 0.0], [0.6, 0.8]]))?.value()[0];
+/// // Two variables have one correlation r, here 0.6, whose density is 3 (1 - r²) / 4.
+/// approx::assert_relative_eq!(found.exp(), 0.75 * (1.0 - 0.6 * 0.6), max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct LkjCholesky {
     concentration: Value,

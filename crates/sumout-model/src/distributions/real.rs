@@ -2,12 +2,25 @@
 
 use std::f64::consts::{FRAC_2_PI, LN_2, TAU};
 
-use super::{Distribution, LocationScale, Noise, Parameter, family, parameters};
+use super::macros::{family, parameters};
+use super::{Distribution, LocationScale, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Positive, Real};
 use crate::Value;
 
 family! {
     /// The normal distribution with mean `loc` and standard deviation `scale`, on all numbers.
+    ///
+    /// ```
+    /// use std::f64::consts::TAU;
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Normal::new(1.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 3.0))?.value()[0];
+    /// // 3 is one standard deviation above the mean.
+    /// let expected = f64::exp(-0.5) / (2.0 * TAU.sqrt());
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Normal(loc, scale)
 }
 
@@ -41,6 +54,17 @@ impl LocationScale for Normal {
 
 family! {
     /// The distribution above 0 whose logarithm is [`Normal`] with `loc` and `scale`.
+    ///
+    /// ```
+    /// use std::f64::consts::{E, TAU};
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| LogNormal::new(1.0, 2.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", E))?.value()[0];
+    /// // The normal density at its mean, divided by x.
+    /// approx::assert_relative_eq!(found.exp(), 1.0 / (E * 2.0 * TAU.sqrt()), max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     LogNormal(loc, scale)
 }
 
@@ -68,6 +92,18 @@ impl Distribution for LogNormal {
 
 family! {
     /// The absolute value of a [`Normal`] with mean 0, on 0 and above.
+    ///
+    /// ```
+    /// use std::f64::consts::TAU;
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| HalfNormal::new(3.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 3.0))?.value()[0];
+    /// // Twice the normal density.
+    /// let expected = 2.0 * f64::exp(-0.5) / (3.0 * TAU.sqrt());
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     HalfNormal(scale)
 }
 
@@ -91,6 +127,18 @@ impl Distribution for HalfNormal {
 
 family! {
     /// The absolute value of a Cauchy variable centred on 0, on 0 and above. `scale` is its median.
+    ///
+    /// ```
+    /// use std::f64::consts::PI;
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| HalfCauchy::new(3.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 6.0))?.value()[0];
+    /// // 2 / (π scale (1 + (x / scale)²))
+    /// let expected = 2.0 / (PI * 3.0 * (1.0 + 4.0));
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     HalfCauchy(scale)
 }
 
@@ -115,6 +163,15 @@ impl Distribution for HalfCauchy {
 
 family! {
     /// The uniform distribution from `low` to `high`.
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| Uniform::new(1.0, 5.0).log_prob(m.input("x", ())));
+    /// let found = log_prob.evaluate(&Data::new().with("x", 2.0))?.value()[0];
+    /// approx::assert_relative_eq!(found.exp(), 1.0 / (5.0 - 1.0), max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Uniform(low, high)
 }
 
@@ -138,6 +195,25 @@ impl Distribution for Uniform {
 
 family! {
     /// All the probability at `point`. In a guide, it makes a point estimate.
+    ///
+    /// ```
+    /// use sumout::prelude::*;
+    ///
+    /// fn model(m: &Trace) {
+    ///     let mean = m.sample("mean", Normal::new(0.0, 1.0));
+    ///     m.observe("y", Normal::new(mean, 1.0), 3.0);
+    /// }
+    ///
+    /// fn guide(g: &Trace) {
+    ///     g.sample("mean", Delta::new(g.param("mode", (), 0.0)));
+    /// }
+    ///
+    /// let mut fit = Svi::new(model, guide).optimizer(Sgd::new(0.1)).build(&Data::new())?;
+    /// fit.run(200)?;
+    /// // The posterior's mode is halfway from the prior's to the observation.
+    /// approx::assert_relative_eq!(fit.value("mode")?[0], 1.5, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     Delta(point)
 }
 

@@ -12,10 +12,9 @@ pub fn repeats(count: usize) -> Dim {
 
 /// The first candidate that is accepted, with no gradient.
 pub fn first_accepted(rounds: Dim, candidates: Value, accepted: Value, otherwise: Value) -> Value {
-    accepted
-        .any(rounds)
-        .select(candidates.at_dim(rounds, accepted.argmax(rounds)), otherwise)
-        .detach()
+    let any_is_accepted = accepted.any(rounds);
+    let first = candidates.at_dim(rounds, accepted.argmax(rounds));
+    any_is_accepted.select(first, otherwise).detach()
 }
 
 /// The logarithm of a draw from Gamma(`shape`, 1), with its implicit gradient.
@@ -28,10 +27,8 @@ pub fn ln_standard_gamma(shape: Value, noise: &Noise) -> Value {
     let z = noises.normal();
     let ln_v = 3.0 * (z / (9.0 * d).sqrt()).ln_1p();
     let accepted = noises.uniform().ln().lt(0.5 * z.square() - d * ln_v.exp_excess());
-    let ln_x = (d.ln()
-        + first_accepted(rounds, ln_v, accepted, 0.0.into())
-        + noise.uniform().ln() / shape)
-        .detach();
+    let ln_raised = d.ln() + first_accepted(rounds, ln_v, accepted, 0.0.into());
+    let ln_x = (ln_raised + noise.uniform().ln() / shape).detach();
     ln_x.with_slope(shape, ln_gamma_slope(shape.detach(), ln_x.exp(), ln_x))
 }
 
@@ -52,8 +49,9 @@ pub fn ln_gamma_slope(shape: Value, x: Value, ln_x: Value) -> Value {
     const SPACING: f64 = 0.15;
     let nodes = repeats(48);
     let tau = nodes.positions() * SPACING - 3.0;
-    let s = (tau - (-tau).exp()).exp()
-        * (offset.gt(0.0).select(1.0, -1.0) / ((x - shape).abs() + x.sqrt()));
+    let distance = (tau - (-tau).exp()).exp();
+    let direction = offset.gt(0.0).select(1.0, -1.0);
+    let s = distance * (direction / ((x - shape).abs() + x.sqrt()));
     let density = ((shape - x) * s - x * s.exp_excess()).exp();
     let integral = (density * (offset + s) * s * ((1.0 + (-tau).exp()) * SPACING)).sum(nodes);
     x.le(1.0).select(-x.exp() * series, integral)
@@ -61,25 +59,35 @@ pub fn ln_gamma_slope(shape: Value, x: Value, ln_x: Value) -> Value {
 
 /// The uniforms of one draw of a count.
 #[derive(Clone, Copy)]
-pub struct CountNoise(Dim, Value, Value);
+pub struct CountNoise {
+    rounds: Dim,
+    u: Value,
+    v: Value,
+}
+
+/// What the sampler must know of a Poisson or binomial distribution, besides its density.
+pub struct CountShape {
+    pub mean: Value,
+    pub variance: Value,
+    pub mode: Value,
+    /// The largest count.
+    pub most: Value,
+}
 
 impl CountNoise {
     pub fn new(noise: &Noise) -> Self {
         let rounds = repeats(64);
-        Self(rounds, noise.and(rounds).uniform(), noise.and(rounds).uniform())
+        Self { rounds, u: noise.and(rounds).uniform(), v: noise.and(rounds).uniform() }
     }
 
     pub fn at(self, dim: Dim, index: Value) -> Self {
-        Self(self.0, self.1.at_dim(dim, index), self.2.at_dim(dim, index))
+        Self { u: self.u.at_dim(dim, index), v: self.v.at_dim(dim, index), ..self }
     }
 
-    /// A Poisson or binomial count of at most `most`, by the ratio of uniforms (Stadlober, 1990).
-    pub fn draw(
-        self,
-        [mean, variance, mode, most]: [Value; 4],
-        log_density: impl Fn(Value) -> Value,
-    ) -> Value {
-        let Self(rounds, u, v) = self;
+    /// A count, by the ratio of uniforms (Stadlober, 1990).
+    pub fn draw(self, shape: CountShape, log_density: impl Fn(Value) -> Value) -> Value {
+        let Self { rounds, u, v } = self;
+        let CountShape { mean, variance, mode, most } = shape;
         let e = std::f64::consts::E;
         let width = (8.0 / e).sqrt() * (variance + 0.5).sqrt() + (3.0 - (12.0 / e).sqrt());
         let count = (mean + 0.5 + width * (v - 0.5) / u).floor();

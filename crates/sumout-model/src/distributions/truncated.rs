@@ -2,7 +2,8 @@
 
 use std::f64::consts::TAU;
 
-use super::{Distribution, Noise, Parameter, family, parameters};
+use super::macros::{family, parameters};
+use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, Positive, Real};
 use crate::Value;
 
@@ -14,12 +15,27 @@ const LEGENDRE: [(f64, f64); 3] = [
 ];
 
 family! {
-    /// A [`Normal`](super::Normal) with `loc` and `scale`, kept from `low` to `high`. Either bound may
-    /// be infinite.
+    /// A [`Normal`](super::Normal) with `loc` and `scale`, kept from `low` to `high`. Either bound
+    /// may be infinite.
+    ///
+    /// ```
+    /// use std::f64::consts::TAU;
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| {
+    ///     TruncatedNormal::new(1.0, 2.0, -1.0, 3.0).log_prob(m.input("x", ()))
+    /// });
+    /// let found = log_prob.evaluate(&Data::new().with("x", 1.0))?.value()[0];
+    /// // The normal density, divided by the mass within one standard deviation.
+    /// let expected = 1.0 / (2.0 * TAU.sqrt()) / 0.682_689;
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
     TruncatedNormal(loc, scale, low, high)
 }
 
 /// The interval in standard units, mirrored if need be so that its middle is not below 0.
+#[derive(Clone, Copy)]
 struct Standard {
     /// The scale, negative if mirrored.
     unit: Value,
@@ -52,12 +68,14 @@ impl Standard {
 fn tail_distance(start: Value, fall: Value) -> Value {
     let hazard = |z: Value| 1.0 / (TAU.sqrt() * z.scaled_normal_tail());
     let guess = -2.0 * fall / (hazard(start) + (hazard(start).square() - 2.0 * fall).sqrt());
-    (0..4).fold(guess, |distance, _| {
-        let distance = distance.detach();
+    let mut distance = guess;
+    for _ in 0..4 {
+        distance = distance.detach();
         let fallen =
             (hazard(start) / hazard(start + distance)).ln() - distance * (start + 0.5 * distance);
-        distance + (fallen - fall) / hazard(start + distance).detach()
-    })
+        distance += (fallen - fall) / hazard(start + distance).detach();
+    }
+    distance
 }
 
 impl TruncatedNormal {
@@ -83,34 +101,33 @@ impl Distribution for TruncatedNormal {
 
     fn log_density(&self, x: Value) -> Value {
         let standard = self.standard();
-        let Standard { unit, bound, near, far, width } = &standard;
+        let Standard { unit, bound, near, far, width } = standard;
         let middle = standard.middle();
-        let inside = (x - *bound) / *unit;
+        let inside = (x - bound) / unit;
         let constant = self.scale.ln() + 0.5 * TAU.ln();
 
+        // Three forms: the textbook one, one for an interval in a tail, and quadrature for an
+        // interval so narrow that a difference of tails would cancel.
         let around_mode = -0.5 * ((x - self.loc) / self.scale).square()
-            - ((-far.normal_tail() - (-*near).normal_tail()).ln_1p() + constant);
-        let in_tail = -inside * (*near + 0.5 * inside)
+            - ((-far.normal_tail() - (-near).normal_tail()).ln_1p() + constant);
+        let in_tail = -inside * (near + 0.5 * inside)
             - ((near.scaled_normal_tail() - standard.beyond()).ln() + constant);
         let relative = |offset: Value| -offset * (middle + 0.5 * offset);
         let pair = |(node, weight): (f64, f64)| {
             0.5 * weight
-                * (relative(0.5 * node * *width).exp() + relative(-0.5 * node * *width).exp())
+                * (relative(0.5 * node * width).exp() + relative(-0.5 * node * width).exp())
         };
         let mean = LEGENDRE.into_iter().fold(Value::from(0.0), |mean, node| mean + pair(node));
-        let narrow = relative(inside - 0.5 * *width) - (mean.ln() + (self.high - self.low).ln());
-        standard
-            .is_flat_to(1.0)
-            .unlikely()
-            .select(narrow, near.gt(0.0).unlikely().select(in_tail, around_mode))
+        let narrow = relative(inside - 0.5 * width) - (mean.ln() + (self.high - self.low).ln());
+        let is_narrow = standard.is_flat_to(1.0).unlikely();
+        let is_in_tail = near.gt(0.0).unlikely();
+        is_narrow.select(narrow, is_in_tail.select(in_tail, around_mode))
     }
 
     fn parameters(&self) -> Vec<Parameter> {
-        [
-            parameters!(self; loc: Real, scale: Positive),
-            vec![Parameter::new("high - low", self.high - self.low, Positive)],
-        ]
-        .concat()
+        let mut all = parameters!(self; loc: Real, scale: Positive);
+        all.push(Parameter::new("high - low", self.high - self.low, Positive));
+        all
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
@@ -119,8 +136,10 @@ impl Distribution for TruncatedNormal {
         let Standard { unit, bound, near, far, width } = standard;
         let below = (-near).normal_tail();
         let above = far.normal_tail();
-        let [lower, upper] = [(below, u), (above, 1.0 - u)]
-            .map(|(outside, share)| outside + share * (1.0 - below - above));
+        let complement = 1.0 - u;
+        let mass = 1.0 - below - above;
+        let lower = below + u * mass;
+        let upper = above + complement * mass;
 
         let in_tail = near.gt(0.0);
         let fall = in_tail.select(

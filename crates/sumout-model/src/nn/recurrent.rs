@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::affine;
+use super::affine::affine;
 use crate::dim::declare;
 use crate::tracer::on_behalf_of;
 use crate::{Dim, IntoDims, Plate, Value};
@@ -31,24 +31,28 @@ impl Cell<'_> {
     /// What the input `x` (`side` is "ih") or the state ("hh") adds to each gate.
     fn gates(&self, side: &str, x: Value, inputs: &[Dim]) -> Value {
         let Stack { name, hidden, gates, has_bias, .. } = self.stack;
-        let [weight, bias] =
-            ["weight", "bias"].map(|part| format!("{name}.{part}_{side}{}", self.suffix));
+        let weight = format!("{name}.weight_{side}{}", self.suffix);
+        let bias = format!("{name}.bias_{side}{}", self.suffix);
         affine(x, inputs, &[*gates, *hidden], &weight, has_bias.then_some(&bias), &[*hidden])
     }
 
-    fn sides(&self, x: Value, h: Value) -> (Value, Value) {
-        (
-            self.gates("ih", x, &self.inputs),
-            self.gates("hh", h.broadcast(self.stack.hidden), &[self.stack.hidden]),
-        )
+    fn input_share(&self, x: Value) -> Value {
+        self.gates("ih", x, &self.inputs)
     }
 
+    fn state_share(&self, h: Value) -> Value {
+        let hidden = self.stack.hidden;
+        self.gates("hh", h.broadcast(hidden), &[hidden])
+    }
+
+    /// `all` split into its gates.
     fn each<const GATES: usize>(&self, all: Value) -> [Value; GATES] {
         std::array::from_fn(|gate| all.at_dim(self.stack.gates, gate as f64))
     }
 
     fn gru(&self, x: Value, h: Value) -> Value {
-        let (from_input, from_state) = self.sides(x, h);
+        let from_input = self.input_share(x);
+        let from_state = self.state_share(h);
         let [reset_x, update_x, new_x] = self.each(from_input);
         let [reset_h, update_h, new_h] = self.each(from_state);
         let new = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh();
@@ -56,7 +60,8 @@ impl Cell<'_> {
     }
 
     fn lstm(&self, x: Value, (h, c): (Value, Value)) -> (Value, Value) {
-        let (from_input, from_state) = self.sides(x, h);
+        let from_input = self.input_share(x);
+        let from_state = self.state_share(h);
         let [input, forget, new, output] = self.each(from_input + from_state);
         let c = forget.sigmoid() * c + input.sigmoid() * new.tanh();
         (output.sigmoid() * c.tanh(), c)
@@ -98,43 +103,37 @@ impl Stack {
         scan: impl Fn(&Cell, Plate, Value, Value) -> Value,
     ) -> Value {
         on_behalf_of(Some(&self.name), Location::caller(), || {
-            let zeros = Value::from(0.0).broadcast((
-                x.dims_without(&[&self.inputs[..], &[time.dim]].concat()),
-                self.hidden,
-            ));
-            (0..self.layers).fold(x, |x, layer| {
+            let batch = x.dims_without(&[&self.inputs[..], &[time.dim]].concat());
+            let zeros = Value::from(0.0).broadcast((batch, self.hidden));
+            let mut output = x;
+            for layer in 0..self.layers {
+                let input = output;
                 let inputs = if layer == 0 { self.inputs.clone() } else { self.outputs() };
                 let one_way = |time: Plate, way: &str| {
-                    scan(
-                        &Cell {
-                            stack: self,
-                            inputs: inputs.clone(),
-                            suffix: format!("_l{layer}{way}"),
-                        },
-                        time,
-                        x,
-                        zeros,
-                    )
+                    let suffix = format!("_l{layer}{way}");
+                    let cell = Cell { stack: self, inputs: inputs.clone(), suffix };
+                    scan(&cell, time, input, zeros)
                 };
-                let forwards = one_way(time, "");
-                self.directions.map_or(forwards, |directions| {
-                    directions
-                        .positions()
-                        .eq(0.0)
-                        .select(forwards, one_way(time.reversed(), "_reverse"))
-                })
-            })
+                output = one_way(time, "");
+                if let Some(directions) = self.directions {
+                    let is_forwards = directions.positions().eq(0.0);
+                    output = is_forwards.select(output, one_way(time.reversed(), "_reverse"));
+                }
+            }
+            output
         })
     }
 }
 
 macro_rules! recurrent_layer {
-    ($(#[$doc:meta])* $name:ident, $gates:literal) => {
+    ($(#[$doc:meta])* $name:ident, $gates:literal; $(#[$example:meta])*) => {
         $(#[$doc])*
         ///
         /// [`run`](Self::run) has the parameters `name.weight_ih_l0`, `name.weight_hh_l0`,
-        /// `name.bias_ih_l0` and `name.bias_hh_l0`, with `_l1` for the second layer and `_reverse` added
-        /// for the other direction. [`step`](Self::step) is PyTorch's cell, whose names have no `_l0`.
+        /// `name.bias_ih_l0` and `name.bias_hh_l0`, with `_l1` for the second layer and `_reverse`
+        /// added for the other direction. [`step`](Self::step) is PyTorch's cell, whose names have
+        /// no `_l0`.
+        $(#[$example])*
         #[derive(Clone, Debug)]
         #[must_use]
         pub struct $name(Stack);
@@ -154,7 +153,8 @@ macro_rules! recurrent_layer {
             /// Each layer also reads backwards, from each row's own last step.
             #[track_caller]
             pub fn bidirectional(self) -> Self {
-                Self(Stack { directions: Some(declare(&format!("{} directions", self.0.name), 2.into())), ..self.0 })
+                let directions = declare(&format!("{} directions", self.0.name), 2.into());
+                Self(Stack { directions: Some(directions), ..self.0 })
             }
 
             /// The same layers with no biases.
@@ -162,7 +162,8 @@ macro_rules! recurrent_layer {
                 Self(Stack { has_bias: false, ..self.0 })
             }
 
-            /// The dimensions of its output at one step: the two directions if it has them, then `hidden`.
+            /// The dimensions of its output at one step: the two directions if it has them, then
+            /// `hidden`.
             pub fn outputs(&self) -> Vec<Dim> {
                 self.0.outputs()
             }
@@ -172,12 +173,51 @@ macro_rules! recurrent_layer {
 
 recurrent_layer! {
     /// A gated recurrent unit. Its gates are reset, update and new, in that order.
-    Gru, 3
+    Gru, 3;
+    ///
+    /// ```
+    /// use sumout::{nn::Gru, prelude::*};
+    ///
+    /// fn model(m: &Trace) {
+    ///     let time = m.plate("time", ..);
+    ///     let layer = Gru::new("gru", (), m.dim("hidden", 1)).without_bias();
+    ///     m.deterministic("h", layer.run(time, m.input("x", time)));
+    /// }
+    ///
+    /// let data = Data::new().with("x", [1.0, 2.0]);
+    /// let mut fit = Svi::new(model, AutoDelta::new()).build(&data)?;
+    /// // Only the new gate reads the input, and the update gate stays at one half.
+    /// fit.set("gru.weight_ih_l0", [0.0, 0.0, 1.0])?;
+    /// fit.set("gru.weight_hh_l0", [0.0; 3])?;
+    /// let first = 0.5 * f64::tanh(1.0);
+    /// let second = 0.5 * f64::tanh(2.0) + 0.5 * first;
+    /// approx::assert_relative_eq!(fit.value("h")?[..], [first, second][..], max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
 }
 
 recurrent_layer! {
     /// A long short-term memory. Its gates are input, forget, cell and output, in that order.
-    Lstm, 4
+    Lstm, 4;
+    ///
+    /// ```
+    /// use sumout::{nn::Lstm, prelude::*};
+    ///
+    /// fn model(m: &Trace) {
+    ///     let time = m.plate("time", ..);
+    ///     let layer = Lstm::new("lstm", (), m.dim("hidden", 1)).without_bias();
+    ///     m.deterministic("h", layer.run(time, m.input("x", time)));
+    /// }
+    ///
+    /// let data = Data::new().with("x", [1.0, 2.0]);
+    /// let mut fit = Svi::new(model, AutoDelta::new()).build(&data)?;
+    /// // Only the cell gate reads the input, and the other three stay at one half.
+    /// fit.set("lstm.weight_ih_l0", [0.0, 0.0, 1.0, 0.0])?;
+    /// fit.set("lstm.weight_hh_l0", [0.0; 4])?;
+    /// let memory = 0.5 * f64::tanh(2.0) + 0.25 * f64::tanh(1.0);
+    /// approx::assert_relative_eq!(fit.value("h")?[1], 0.5 * memory.tanh(), max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
 }
 
 impl Gru {

@@ -2,32 +2,11 @@
 
 use sumout_ir::{DimId, Graph, Ty, Unary};
 
-use crate::record::{Range, quoted_dims};
-use crate::tracer::{Entry, Tracer, attempt, make};
+use crate::handles::Handle;
+use crate::recorded::Range;
+use crate::tracer::{Entry, attempt, make};
+use crate::wording::quoted_dims;
 use crate::{Dim, ErrorKind, Value, new_error};
-
-impl Tracer {
-    pub(crate) fn same_range(&self, a: Option<Range>, b: Option<Range>) -> bool {
-        match (a, b) {
-            (Some(Range::Dim(a)), Some(Range::Dim(b))) => {
-                self.record.graph.root(a) == self.record.graph.root(b)
-            }
-            _ => a == b,
-        }
-    }
-
-    /// Whether every value of `index` is a position along `dim`.
-    pub(crate) fn indexes(&self, index: &Entry, dim: DimId) -> bool {
-        let graph = &self.record.graph;
-        let has = |position: f64| graph.fixed_size(dim).is_some_and(|size| position < size as f64);
-        match (index.range, graph.as_constant(index.node)) {
-            (Some(Range::Dim(range)), _) if graph.same_size(range, dim) => true,
-            (_, Some(position)) => position >= 0.0 && position.fract() == 0.0 && has(position),
-            (Some(Range::Dim(_)), _) => false,
-            (range, _) => (range.is_some() || graph[index.node].ty == Ty::Bool) && has(1.0),
-        }
-    }
-}
 
 impl Value {
     /// Looks this table up along the dimension that `index` ranges over: `locs.at(z)`.
@@ -42,23 +21,25 @@ impl Value {
             let table = tracer.entry(self)?;
             let graph = &tracer.record.graph;
             let Some(Range::Dim(range)) = tracer.entry(index)?.range else {
-                let message = "this is a number, not an index; declare an input with `indices`, make a latent `Categorical`, or look up whole numbers with `at_dim`";
+                let message = "this is a number, not an index; declare an input with `indices`, \
+                    make a latent `Categorical`, or look up whole numbers with `at_dim`";
                 return new_error(ErrorKind::InvalidValue, message).fail();
             };
             let root = graph.root(range);
-            let kin: Vec<DimId> =
+            let candidates: Vec<DimId> =
                 table.dims.iter().copied().filter(|&dim| graph.root(dim) == root).collect();
-            if kin.contains(&root) || kin.len() == 1 {
-                return Ok(tracer.dim_handle(kin[0]));
+            if candidates.contains(&root) || candidates.len() == 1 {
+                return Ok(tracer.dim_handle(candidates[0]));
             }
             let range = graph.dim_name(root);
             let own = quoted_dims(graph, &table.dims);
             let message = format!(
-                "the index ranges over `{range}`, but the table's dimensions are {own}; name one with `at_dim`"
+                "the index ranges over `{range}`, but the table's dimensions are {own}; name one \
+                 with `at_dim`"
             );
             new_error(ErrorKind::DimensionMismatch, message).fail()
         });
-        self.at_dim(dim.unwrap_or(Dim(Default::default())), index)
+        self.at_dim(dim.unwrap_or(Dim(Handle::default())), index)
     }
 
     /// Looks this table up along `dim`, at any whole numbers. A position outside `dim` gives NaN.
@@ -71,8 +52,9 @@ impl Value {
             let entry = tracer.entry(index)?;
             let graph = &tracer.record.graph;
             let is_safe = tracer.indexes(&entry, id);
-            if let (false, Some(position), Some(size)) =
-                (is_safe, graph.as_constant(entry.node), graph.fixed_size(id))
+            if !is_safe
+                && let Some(position) = graph.as_constant(entry.node)
+                && let Some(size) = graph.fixed_size(id)
             {
                 let message = format!(
                     "`{}` has no position {position}: its {size} positions count from 0",
@@ -114,11 +96,8 @@ impl Value {
             let table = tracer.entry(self)?;
             let position = tracer.entry(position)?;
             let along = tracer.dims_in(&table, &[dim])?;
-            let is_minibatch = tracer
-                .record
-                .subsamples
-                .values()
-                .any(|subsample| subsample.indices == position.node);
+            let mut subsamples = tracer.record.subsamples.values();
+            let is_minibatch = subsamples.any(|subsample| subsample.indices == position.node);
             let gather = if is_minibatch { Graph::gather_early } else { Graph::gather };
             let node = gather(&mut tracer.record.graph, table.node, along[0], position.node);
             Ok(Entry {
@@ -129,36 +108,34 @@ impl Value {
         })
     }
 
-    /// The elements from position `start` of `from`, as many as `to` has. Positions that `from` lacks
-    /// give 0, so `x.slice(time, -1.0, time)` is x at the step before.
+    /// The elements from position `start` of `from`, as many as `to` has. Positions that `from`
+    /// lacks give 0, so `x.slice(time, -1.0, time)` is x at the step before.
     #[track_caller]
     pub fn slice(self, from: impl Into<Dim>, start: impl Into<Value>, to: impl Into<Dim>) -> Value {
         let from = from.into();
         let start = start.into();
         let to = to.into();
-        [from, to].into_iter().for_each(Dim::require_exact_positions);
+        from.require_exact_positions();
+        to.require_exact_positions();
         make(|tracer| {
             let x = tracer.number(self)?;
             let start = tracer.number(start)?;
             let to = tracer.dim(to)?;
             let rest = x.dims.without(&tracer.dims_in(&x, &[from])?);
             if rest.has(to) || !start.dims.is_empty() {
-                let message = "a slice needs one number as its start, and a dimension that the value does not have yet; use `at_dim` for anything else";
+                let message = "a slice needs one number as its start, and a dimension that the \
+                    value does not have yet; use `at_dim` for anything else";
                 return new_error(ErrorKind::DimensionMismatch, message).fail();
             }
             let from = tracer.dim(from)?;
             let graph = &mut tracer.record.graph;
             let offset = graph.unary(Unary::Floor, start.node);
-            Ok(Entry {
-                node: graph.shift(x.node, from, to, offset),
-                dims: rest.union(&[to]),
-                range: None,
-            })
+            Ok(Entry::new(graph.shift(x.node, from, to, offset), rest.union(&[to])))
         })
     }
 
-    /// Each part's elements along its own dimension, one part after another along `into`, whose size
-    /// must be their total.
+    /// Each part's elements along its own dimension, one part after another along `into`, whose
+    /// size must be their total.
     #[track_caller]
     pub fn concat(parts: &[(Value, Dim)], into: impl Into<Dim>) -> Value {
         let into = into.into();
@@ -168,12 +145,9 @@ impl Value {
             joined += part.slice(dim, -start, into);
             start += dim.size();
         }
-        into.require(
-            "size less the sizes of the parts joined along it",
-            into.size() - start,
-            into.size().eq(start),
-            "0",
-        );
+        let excess = into.size() - start;
+        let what = "size less the sizes of the parts joined along it";
+        into.require(what, excess, into.size().eq(start), "0");
         joined.broadcast(into)
     }
 

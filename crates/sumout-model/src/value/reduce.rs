@@ -1,27 +1,12 @@
 //! Reductions and contractions.
 
 use sumout_contract::{Elimination, Factor, MOST_JOINT_VALUES, Ring};
-use sumout_ir::{Dims, Graph, NodeId};
+use sumout_ir::{DimId, Dims, Graph, NodeId};
 
-use crate::record::{Range, quoted_dims};
-use crate::tracer::{Attempt, Entry, Tracer, make};
+use crate::recorded::Range;
+use crate::tracer::{Attempt, Entry, attempt, make};
+use crate::wording::quoted_dims;
 use crate::{Dim, ErrorKind, IntoDims, Value, new_error};
-
-impl Tracer {
-    /// `dims`, all of which `x` must have.
-    pub(crate) fn dims_in(&self, x: &Entry, dims: &[Dim]) -> Attempt<Dims> {
-        let dims = Dims::from(&self.order(dims)?[..]);
-        if !dims.within(&x.dims) {
-            let [missing, own] = [dims.without(&x.dims), x.dims.clone()]
-                .map(|dims| quoted_dims(&self.record.graph, &dims));
-            let message = format!(
-                "this value lacks {missing}; its dimensions are {own}. Use one of those, or `broadcast` it first"
-            );
-            return new_error(ErrorKind::DimensionMismatch, message).fail();
-        }
-        Ok(dims)
-    }
-}
 
 impl Value {
     #[track_caller]
@@ -33,11 +18,8 @@ impl Value {
         make(|tracer| {
             let x = tracer.number(self)?;
             let over = tracer.dims_in(&x, &dims.into_dims())?;
-            Ok(Entry {
-                node: reduction(&mut tracer.record.graph, x.node, &over),
-                dims: x.dims.without(&over),
-                range: None,
-            })
+            let node = reduction(&mut tracer.record.graph, x.node, &over);
+            Ok(Entry::new(node, x.dims.without(&over)))
         })
     }
 
@@ -100,14 +82,13 @@ impl Value {
         let dims = dims.into_dims();
         // A factor without the dimension is nearly always a mistake in a contraction.
         for factor in [self, other] {
-            make(|tracer| {
-                tracer.entry(factor).and_then(|entry| tracer.dims_in(&entry, &dims).map(|_| entry))
-            });
+            attempt(|tracer| tracer.dims_in(&tracer.entry(factor)?, &dims));
         }
         (self * other).sum(dims)
     }
 
-    /// ln Σ eˣ over `dims`, without overflow. If every term is -∞, so is the result, with gradient 0.
+    /// ln Σ eˣ over `dims`, without overflow. If every term is -∞, so is the result, with
+    /// gradient 0.
     #[track_caller]
     pub fn log_sum_exp(self, dims: impl IntoDims) -> Value {
         self.reduce(dims, Graph::log_sum_exp)
@@ -129,8 +110,23 @@ impl Value {
 
 /// An einsum in log space: ln Σ exp(Σ `factors`) over every dimension but those in `keep`.
 ///
-/// Dimensions are summed out one at a time, the cheapest first, so a chain costs time in
+/// Dimensions are summed out one at a time, the cheapest first, so a Markov chain costs time in
 /// proportion to its length. The result is exact even when factors disagree by thousands of nats.
+///
+/// ```
+/// use sumout::{Expression, log_einsum, prelude::*};
+///
+/// let after_one_step = Expression::new(|m| {
+///     let today = m.dim("today", 2);
+///     let tomorrow = today.alias("tomorrow");
+///     let start = m.constant(today, [0.25, 0.75]);
+///     let transition = m.constant((today, tomorrow), [[0.9, 0.1], [0.2, 0.8]]);
+///     log_einsum(&[start.ln(), transition.ln()], tomorrow).exp()
+/// });
+/// let found = after_one_step.evaluate(&Data::new())?.value()[0];
+/// approx::assert_relative_eq!(found, 0.25 * 0.9 + 0.75 * 0.2, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[track_caller]
 pub fn log_einsum(factors: &[Value], keep: impl IntoDims) -> Value {
     make(|tracer| {
@@ -138,11 +134,12 @@ pub fn log_einsum(factors: &[Value], keep: impl IntoDims) -> Value {
             factors.iter().map(|&factor| tracer.number(factor)).collect::<Attempt<_>>()?;
         let all: Dims = entries.iter().flat_map(|entry| entry.dims.to_vec()).collect();
         let zero = tracer.record.graph.constant(0.0);
-        let keep = tracer
-            .dims_in(&Entry { node: zero, dims: all.clone(), range: None }, &keep.into_dims())?;
+        let whole = Entry::new(zero, all.clone());
+        let keep = tracer.dims_in(&whole, &keep.into_dims())?;
         let graph = &mut tracer.record.graph;
-        // A kept dimension that every factor has, or that the data size, cannot sway the order.
-        let is_plate = |&dim: &_| {
+        // A kept dimension is treated as a plate, and so left out of the choice of order, if every
+        // factor has it or if its size comes from the data.
+        let is_plate = |&dim: &DimId| {
             graph.fixed_size(dim).is_none() || entries.iter().all(|entry| entry.dims.has(dim))
         };
         let plates: Dims = keep.iter().copied().filter(is_plate).collect();
@@ -155,12 +152,13 @@ pub fn log_einsum(factors: &[Value], keep: impl IntoDims) -> Value {
         match elimination.einsum(graph, entries.iter().map(factor).collect(), &all.without(&keep)) {
             Ok(result) => {
                 tracer.record.einsums.extend(elimination.steps);
-                Ok(Entry { node: result.node, dims: keep, range: None })
+                Ok(Entry::new(result.node, keep))
             }
             Err(refusal) => {
                 let dims = quoted_dims(graph, refusal.variables());
                 let message = format!(
-                    "this einsum needs a table over {dims}, of more than {MOST_JOINT_VALUES} values; join fewer dimensions"
+                    "this einsum needs a table over {dims}, of more than {MOST_JOINT_VALUES} \
+                     values; join fewer dimensions"
                 );
                 new_error(ErrorKind::TooLarge, message).fail()
             }

@@ -7,8 +7,8 @@ use crate::Value;
 use crate::tracer::on_behalf_of;
 
 const ERFCX_PIVOT: f64 = 3.75;
-/// (1 + 2x) e^(x²) erfc(x) in powers of (x - pivot) / (x + pivot): a least-squares fit at Chebyshev
-/// points, within 1e-14 for all x ≥ 0.
+/// (1 + 2x) e^(x²) erfc(x) in powers of (x - pivot) / (x + pivot): a least-squares fit at
+/// Chebyshev points, within 1e-14 for all x ≥ 0.
 const ERFCX: [f64; 22] = [
     1.2375126308378266,
     -0.14024059858554483,
@@ -34,6 +34,7 @@ const ERFCX: [f64; 22] = [
     -1.9591821384044127e-09,
 ];
 
+/// Horner's rule. `coefficients` start with the constant term.
 fn polynomial(x: Value, coefficients: impl DoubleEndedIterator<Item = f64>) -> Value {
     coefficients
         .rev()
@@ -46,6 +47,7 @@ fn factorial(n: i32) -> f64 {
     (1..=n).map(f64::from).product()
 }
 
+/// Attributes what `body` does to the caller's line.
 #[track_caller]
 fn composed(body: impl FnOnce() -> Value) -> Value {
     on_behalf_of(None, Location::caller(), body)
@@ -54,8 +56,8 @@ fn composed(body: impl FnOnce() -> Value) -> Value {
 impl Value {
     /// e^(x²) erfc(x), for x ≥ 0.
     pub(crate) fn erfcx(self) -> Value {
-        polynomial(1.0 - 2.0 * ERFCX_PIVOT / (self + ERFCX_PIVOT), ERFCX.into_iter())
-            / (1.0 + 2.0 * self)
+        let ratio = 1.0 - 2.0 * ERFCX_PIVOT / (self + ERFCX_PIVOT);
+        polynomial(ratio, ERFCX.into_iter()) / (1.0 + 2.0 * self)
     }
 
     /// 1 - Φ(z) times e^(z²/2), for z ≥ 0.
@@ -87,8 +89,10 @@ impl Value {
     pub fn ln_normal_cdf(self) -> Value {
         composed(|| {
             let z = self.magnitude();
-            self.lt(0.0)
-                .select(z.scaled_normal_tail().ln() - 0.5 * z.square(), (-z.normal_tail()).ln_1p())
+            let is_negative = self.lt(0.0);
+            let lower = z.scaled_normal_tail().ln() - 0.5 * z.square();
+            let upper = (-z.normal_tail()).ln_1p();
+            is_negative.select(lower, upper)
         })
     }
 
@@ -111,11 +115,15 @@ impl Value {
         const SERIES: [f64; 6] =
             [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0];
         composed(|| {
-            let lifted = self + 10.0;
-            let r = 1.0 / (self + 10.0);
-            let at_lifted =
-                lifted.ln() - r * (0.5 + r * polynomial(r.square(), SERIES.into_iter()));
-            (0..10).rev().fold(at_lifted, |rest, rung| rest - 1.0 / (self + f64::from(rung)))
+            let raised = self + 10.0;
+            let r = 1.0 / raised;
+            let mut result =
+                raised.ln() - r * (0.5 + r * polynomial(r.square(), SERIES.into_iter()));
+            // ψ(x) = ψ(x + 1) - 1 / x.
+            for step in (0..10).rev() {
+                result -= 1.0 / (self + f64::from(step));
+            }
+            result
         })
     }
 
@@ -138,11 +146,8 @@ impl Value {
             let turns = (self / PI + 0.5).floor();
             let rest = self - turns * PI;
             let sign = 1.0 - 2.0 * turns + 4.0 * (0.5 * turns).floor();
-            sign * rest
-                * polynomial(
-                    rest.square(),
-                    (0..11).map(|n| (-1.0f64).powi(n) / factorial(2 * n + 1)),
-                )
+            let taylor = (0..11).map(|n| (-1.0f64).powi(n) / factorial(2 * n + 1));
+            sign * rest * polynomial(rest.square(), taylor)
         })
     }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use sumout_contract::Step;
 use sumout_ir::{DimId, Dims, Graph, InputId, NodeId};
 
-pub use crate::tracer::trace;
+use crate::wording::quoted;
 use crate::{ErrorKind, NewError, new_error};
 
 /// A line of the user's source.
@@ -99,9 +99,9 @@ pub struct ExponentialForm<T> {
     pub family: &'static str,
     /// The natural parameters.
     pub weights: [T; 2],
-    /// What is left.
+    /// The term that does not depend on the value.
     pub constant: T,
-    /// The means of the statistics.
+    /// The expectations of the two statistics.
     pub means: [T; 2],
 }
 
@@ -143,7 +143,7 @@ pub struct Check {
     pub holds: NodeId,
     /// The requirement, in words.
     pub requirement: String,
-    /// Whether a breach shows by itself, as NaN in the density.
+    /// Whether a violation makes the density NaN, so that a step need not test for it.
     pub shows: bool,
 }
 
@@ -207,20 +207,27 @@ impl Record {
     /// The dimension that the user calls `name`.
     pub(crate) fn dim_called(&self, name: &str) -> crate::Result<DimId> {
         let graph = &self.graph;
-        graph.dim_ids().find(|&dim| graph.dim_name(dim) == name).ok_or_else(|| {
-            let dims = quoted(
-                graph
-                    .dim_ids()
-                    .map(|dim| graph.dim_name(dim))
-                    .filter(|name| !name.starts_with('(')),
-            );
-            new_error(
-                ErrorKind::UnknownName,
-                format!("no dimension has this name; the model's are {dims}"),
-            )
-            .site(name)
-            .into()
-        })
+        if let Some(dim) = graph.dim_ids().find(|&dim| graph.dim_name(dim) == name) {
+            return Ok(dim);
+        }
+        // The library's own dimensions have their names in parentheses.
+        let names = graph.dim_ids().map(|dim| graph.dim_name(dim));
+        let dims = quoted(names.filter(|name| !name.starts_with('(')));
+        let message = format!("no dimension has this name; the model's are {dims}");
+        new_error(ErrorKind::UnknownName, message).site(name).fail()
+    }
+
+    /// Whether a parameter lies along `dim` or an alias of it.
+    pub fn is_fitted_along(&self, dim: DimId) -> bool {
+        let graph = &self.graph;
+        let mut dims =
+            self.parameters.iter().flat_map(|parameter| &graph.input(parameter.id).order);
+        dims.any(|&own| graph.root(own) == graph.root(dim))
+    }
+
+    /// An error that is the fault of the declaration of `dim`.
+    pub(crate) fn dim_error(&self, dim: DimId, kind: ErrorKind, message: String) -> NewError {
+        new_error(kind, message).site(self.graph.dim_name(dim)).at(self.dim_lines[&dim])
     }
 }
 
@@ -261,24 +268,4 @@ impl Site {
     pub fn error(&self, kind: ErrorKind, message: impl Into<String>) -> NewError {
         new_error(kind, message).site(&self.name).at(self.line)
     }
-}
-
-/// `names` in backticks, as a list in words that stops after a few.
-pub fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    const MOST_SHOWN: usize = 8;
-    let mut names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
-    if names.len() > MOST_SHOWN {
-        let rest = names.drain(MOST_SHOWN - 1..).count();
-        names.push(format!("{rest} more"));
-    }
-    match names.split_last() {
-        None => "none".into(),
-        Some((only, [])) => only.clone(),
-        Some((last, others)) => format!("{} and {last}", others.join(", ")),
-    }
-}
-
-/// The names of `dims`, as [`quoted`] lists them.
-pub fn quoted_dims(graph: &Graph, dims: &[DimId]) -> String {
-    quoted(dims.iter().map(|&dim| graph.dim_name(dim)))
 }

@@ -1,0 +1,213 @@
+//! Checks the elements of each input, and presents them as the numbers that the graph reads.
+
+use std::collections::BTreeSet;
+
+use sumout_ir::{InputId, Sizes, Ty};
+
+use super::describe::{position, shape};
+use super::needs::{Needs, PRESENT};
+use crate::labels::{self, Labels};
+use crate::recorded::Input;
+use crate::wording::quoted;
+use crate::{Column, Data, ErrorKind, Outline, Result, new_error};
+
+/// The elements of an input, by their number.
+pub type Elements<'a> = Box<dyn Fn(usize) -> f64 + 'a>;
+
+/// Checked data, ready to be written.
+pub struct Binding<'a> {
+    /// The size of every dimension.
+    pub sizes: Sizes,
+    /// The labels that hold from now on.
+    pub labels: Labels,
+    /// The inputs to write.
+    pub inputs: Vec<(InputId, Elements<'a>)>,
+}
+
+/// Whether one shape only joins neighbouring axes of the other, so that no element can be
+/// misplaced: [6, 4] regroups [2, 3, 4], and [4, 6] does not.
+fn is_regrouping(a: &[usize], b: &[usize]) -> bool {
+    let count = |axes: &[usize]| axes.iter().copied().fold(1, usize::saturating_mul);
+    let strides = |shape: &[usize]| -> BTreeSet<usize> {
+        (0..=shape.len()).map(|axis| count(&shape[axis..])).collect()
+    };
+    let a = strides(a);
+    let b = strides(b);
+    a.is_subset(&b) || b.is_subset(&a) || (a.contains(&0) && b.contains(&0))
+}
+
+impl<'a> Needs<'a, '_> {
+    /// Checks `data` against every input.
+    pub fn bind(&self, data: &'a Data) -> Result<Binding<'a>> {
+        let graph = &self.record.graph;
+        let outline = Outline::of(data);
+        let labels = labels::settle(self.record, outline)?;
+        let sizes = self.sizes(outline, &labels)?;
+        for (name, given) in &outline.labels {
+            let size = sizes[self.record.dim_called(name)?];
+            let count = given.len();
+            if count != size {
+                let message =
+                    format!("it has {size} positions, but {count} labels; give one for each");
+                return new_error(ErrorKind::InvalidInput, message).site(name).fail();
+            }
+        }
+        let mut inputs: Vec<(InputId, Elements)> = Vec::new();
+        for input in &self.record.inputs {
+            let is_current = self.is_current(input, outline, &sizes, &labels);
+            let (len, source): (usize, Elements) =
+                match (&input.constant, data.column(self.source(input))) {
+                    (Some(elements), _) if !is_current => {
+                        (elements.len(), Box::new(|at| elements[at]))
+                    }
+                    (None, Some(column)) => {
+                        (column.len, self.elements(input, column, &sizes, &labels)?)
+                    }
+                    _ if is_current || !(self.is_read)(input.id) => continue,
+                    _ => return self.missing(input, outline).fail(),
+                };
+            let order = &graph.input(input.id).order;
+            let needed = sizes.count(order);
+            if len != needed {
+                let shape = shape(graph, order, &sizes);
+                let message = format!(
+                    "it has {len} elements, but needs {needed} ({shape}); resize the input or the \
+                     dimension"
+                );
+                return self.error(input, ErrorKind::InvalidInput, message).fail();
+            }
+            self.check_elements(input, &sizes, &source)?;
+            inputs.push((input.id, source));
+        }
+        Ok(Binding { sizes, labels, inputs })
+    }
+
+    /// Whether what the executor holds for `input` is still valid under `sizes` and `labels`.
+    fn is_current(&self, input: &Input, outline: &Outline, sizes: &Sizes, labels: &Labels) -> bool {
+        let graph = &self.record.graph;
+        let Some(previous) = self.previous else { return false };
+        if graph.input(input.id).order.iter().any(|&dim| previous[dim] != sizes[dim]) {
+            return false;
+        }
+        if let Some(range) = input.range {
+            // Positions that were found under other labels would now mean other groups.
+            let name = graph.dim_name(range);
+            let is_relabelled =
+                labels.get(name).is_some_and(|now| outline.known.get(name) != Some(now));
+            if is_relabelled || previous[range] > sizes[range] {
+                return false;
+            }
+        }
+        (self.is_held)(input.id)
+    }
+
+    /// `column` as `input` reads it.
+    fn elements(
+        &self,
+        input: &Input,
+        column: &'a Column,
+        sizes: &Sizes,
+        labels: &Labels,
+    ) -> Result<Elements<'a>> {
+        self.check_shape(input, column, sizes)?;
+        let number = &*column.number;
+        if self.name(input).ends_with(PRESENT) {
+            return Ok(Box::new(|at| f64::from(!number(at).is_nan())));
+        }
+        let positions = self.positions_of_codes(input, column, labels)?;
+        let filler = if self.fills_missing(input) { 0.0 } else { f64::NAN };
+        if positions.is_none() && filler.is_nan() {
+            return Ok(Box::new(number));
+        }
+        Ok(Box::new(move |at| match (number(at), &positions) {
+            (missing, _) if missing.is_nan() => filler,
+            (code, Some(positions)) => positions[code as usize],
+            (plain, None) => plain,
+        }))
+    }
+
+    /// Refuses an array with the right number of elements in the wrong arrangement.
+    fn check_shape(&self, input: &Input, column: &Column, sizes: &Sizes) -> Result<()> {
+        let graph = &self.record.graph;
+        let order = &graph.input(input.id).order;
+        let axes: Vec<usize> = order.iter().map(|&dim| sizes[dim]).collect();
+        if column.len != sizes.count(order) || is_regrouping(&column.shape, &axes) {
+            return Ok(());
+        }
+        let given = &column.shape;
+        let needed = shape(graph, order, sizes);
+        let message = format!(
+            "its shape is {given:?}, but the model needs {needed}; \
+             transpose or reshape it"
+        );
+        self.error(input, ErrorKind::InvalidInput, message).fail()
+    }
+
+    /// Whether missing elements of `input` read as 0. Indices and flags cannot be NaN, so theirs do
+    /// if the model asks where they are present.
+    fn fills_missing(&self, input: &Input) -> bool {
+        let graph = &self.record.graph;
+        let is_its_mask =
+            |other: &Input| self.name(other).strip_suffix(PRESENT) == Some(self.name(input));
+        graph[graph.input(input.id).node].ty != Ty::Float
+            && self.record.inputs.iter().any(is_its_mask)
+    }
+
+    /// If `column` holds labels: for each of its codes, the position that has that label.
+    fn positions_of_codes(
+        &self,
+        input: &Input,
+        column: &Column,
+        labels: &Labels,
+    ) -> Result<Option<Vec<f64>>> {
+        let Some(own) = &column.labels else { return Ok(None) };
+        let Some(range) = input.range else {
+            let message = "it holds labels, not numbers; declare it with `indices`";
+            return self.error(input, ErrorKind::InvalidInput, message.into()).fail();
+        };
+        let range = self.record.graph.dim_name(range);
+        match labels::positions(own, &labels[range]) {
+            Ok(positions) => Ok(Some(positions)),
+            Err(label) => {
+                let known = quoted(labels[range].iter().map(String::as_str));
+                let message = format!(
+                    "`{label}` is not one of the labels of `{range}`, which are {known}; leave \
+                     out its rows, or list it in `Data::labels` before fitting"
+                );
+                self.error(input, ErrorKind::InvalidInput, message).fail()
+            }
+        }
+    }
+
+    /// Refuses an index outside its range, and a flag that is neither 0 nor 1.
+    fn check_elements(
+        &self,
+        input: &Input,
+        sizes: &Sizes,
+        source: &dyn Fn(usize) -> f64,
+    ) -> Result<()> {
+        let graph = &self.record.graph;
+        let declared = graph.input(input.id);
+        if graph[declared.node].ty == Ty::Float {
+            return Ok(());
+        }
+        let end = input.range.map_or(2, |range| sizes[range]);
+        let is_wrong =
+            |&at: &usize| !(0.0..end as f64).contains(&source(at)) || source(at).fract() != 0.0;
+        let Some(at) = (0..sizes.count(&declared.order)).find(is_wrong) else { return Ok(()) };
+        let fix = match input.range {
+            _ if source(at).is_nan() => format!(
+                "the model does not allow for missing elements; mask them with `present({:?}, ..)`",
+                self.name(input)
+            ),
+            Some(range) => format!(
+                "an index must be one of the {end} positions along `{}`, counted from 0",
+                graph.dim_name(range)
+            ),
+            None => "a flag must be true or false, or 0 or 1".into(),
+        };
+        let message = format!("it is {}, but {fix}", source(at));
+        let row = position(graph, &declared.order, sizes, at);
+        self.error(input, ErrorKind::InvalidInput, message).row(row).fail()
+    }
+}

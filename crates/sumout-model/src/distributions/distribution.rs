@@ -1,0 +1,367 @@
+//! The trait of distributions, and the wrappers that its own methods return.
+
+use std::panic::Location;
+
+use super::{Noise, Transform};
+use crate::recorded::ExponentialForm;
+use crate::tracer::on_behalf_of;
+use crate::{Constraint, Dim, IntoDims, Value};
+
+/// A family of distributions at given parameters. Implement it to add your own.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// /// The density `power × x^(power - 1)` from 0 to 1.
+/// struct Power(Value);
+///
+/// impl Distribution for Power {
+///     fn support(&self) -> Constraint {
+///         Constraint::interval(0.0, 1.0)
+///     }
+///
+///     fn log_density(&self, x: Value) -> Value {
+///         self.0.ln() + (self.0 - 1.0) * x.ln()
+///     }
+/// }
+///
+/// let log_prob = Expression::new(|m| Power(3.0.into()).log_prob(m.input("x", m.dim("n", 2))));
+/// let found = log_prob.evaluate(&Data::new().with("x", [0.5, 2.0]))?;
+/// approx::assert_relative_eq!(found.value()[0].exp(), 0.75, max_relative = 1e-5);
+/// assert_eq!(found.value()[1], f64::NEG_INFINITY); // outside the support
+/// # Ok::<(), sumout::Error>(())
+/// ```
+pub trait Distribution {
+    /// The values that it can take. A site whose support is [`Constraint::Binary`] or
+    /// [`Constraint::Category`] is summed out.
+    fn support(&self) -> Constraint;
+
+    /// The log density at `x`, summed over the [event dimensions](Distribution::event_dims). It may
+    /// assume that `x` is in the support and that the parameters are valid.
+    fn log_density(&self, x: Value) -> Value;
+
+    /// The parameters and what each must be. A fit checks them, and names any that is wrong.
+    fn parameters(&self) -> Vec<Parameter> {
+        Vec::new()
+    }
+
+    /// The dimensions of a single value.
+    fn event_dims(&self) -> Vec<Dim> {
+        self.support().joined_dims()
+    }
+
+    /// A draw, as a function of the parameters and of `noise`, which must have the event
+    /// dimensions.
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        let _ = noise;
+        None
+    }
+
+    /// Whether gradients may pass through its draw, as a continuous site of a guide needs.
+    fn is_reparameterized(&self) -> bool {
+        self.support().is_continuous()
+    }
+
+    /// The name of its type.
+    #[doc(hidden)]
+    fn family(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
+
+    /// Whether a guide draws a finite site of this distribution, and does not enumerate it.
+    #[doc(hidden)]
+    fn is_sampled(&self) -> bool {
+        false
+    }
+
+    /// If it is independent normals or log-normals: their means, their scales, and whether the
+    /// latter.
+    #[doc(hidden)]
+    fn as_normal(&self) -> Option<(Value, Value, bool)> {
+        None
+    }
+
+    /// Its form, if it is of the gamma family.
+    #[doc(hidden)]
+    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
+        None
+    }
+
+    /// For a guide: draw this discrete site and use the score function, where enumerating it would
+    /// cost too much.
+    fn sampled(self) -> Sampled<Self>
+    where
+        Self: Sized,
+    {
+        Sampled(self)
+    }
+
+    /// The log density at `x`: -∞ outside the support, and NaN if `x` is or a parameter is
+    /// invalid.
+    #[track_caller]
+    fn log_prob(&self, x: Value) -> Value {
+        on_behalf_of(None, Location::caller(), || {
+            let event = self.event_dims();
+            let x = x.broadcast(&event[..]);
+            let inside = self.support().contains(x).broadcast(&event[..]).all(&event[..]);
+            let outside = x.is_nan().any(event).select(f64::NAN, f64::NEG_INFINITY);
+            let mut log_prob = inside.select(self.log_density(x), outside);
+            for parameter in self.parameters() {
+                let is_valid = parameter.is_valid();
+                let extra_dims = is_valid.dims_without(&log_prob.dims_without(&[]));
+                log_prob = is_valid.all(extra_dims).select(log_prob, f64::NAN);
+            }
+            log_prob
+        })
+    }
+
+    /// The distribution of `transform` of each number of a continuous draw. The support becomes an
+    /// interval, so that of this distribution should be one too.
+    fn transformed<T: Transform>(self, transform: T) -> Transformed<Self, T>
+    where
+        Self: Sized,
+    {
+        Transformed { base: self, transform }
+    }
+
+    /// Independent copies along `dims`, taken together as one value.
+    fn over(self, dims: impl IntoDims) -> Independent<Self>
+    where
+        Self: Sized,
+    {
+        Independent { base: self, dims: dims.into_dims() }
+    }
+}
+
+/// A family with a location and a scale, for
+/// [`Scope::sample_non_centered`](crate::Scope::sample_non_centered).
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     m.sample_non_centered("effect", Normal::new(10.0, 2.0));
+/// }
+///
+/// let mut fit = Svi::new(model, AutoDelta::new()).build(&Data::new())?;
+/// fit.set("effect.standard", 1.5)?;
+/// assert_eq!(fit.posterior().draws("effect")?[0], 10.0 + 2.0 * 1.5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+pub trait LocationScale: Distribution {
+    /// Its location, its scale, and the same distribution with 0 and 1 for them.
+    fn standardize(self) -> (Value, Value, Self);
+}
+
+impl<D: LocationScale> LocationScale for Independent<D> {
+    fn standardize(self) -> (Value, Value, Self) {
+        let (loc, scale, base) = self.base.standardize();
+        (loc, scale, Self { base, dims: self.dims })
+    }
+}
+
+/// One of [`Distribution::parameters`].
+///
+/// ```
+/// use sumout::distributions::Parameter;
+/// use sumout::{Expression, prelude::*};
+///
+/// /// The uniform distribution from 0 to a bound.
+/// struct UpTo(Value);
+///
+/// impl Distribution for UpTo {
+///     fn support(&self) -> Constraint {
+///         Constraint::interval(0.0, self.0)
+///     }
+///
+///     fn log_density(&self, _: Value) -> Value {
+///         -self.0.ln()
+///     }
+///
+///     fn parameters(&self) -> Vec<Parameter> {
+///         vec![Parameter::new("bound", self.0, Constraint::Positive)]
+///     }
+/// }
+///
+/// let log_prob = Expression::new(|m| UpTo(m.input("bound", ())).log_prob(0.5.into()));
+/// assert!(log_prob.evaluate(&Data::new().with("bound", -1.0))?.value()[0].is_nan());
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter {
+    pub(crate) name: &'static str,
+    pub(crate) value: Value,
+    pub(crate) constraint: Constraint,
+}
+
+impl Parameter {
+    /// `value` must be in `constraint`; here [`Constraint::Real`] allows infinities.
+    pub fn new(name: &'static str, value: Value, constraint: Constraint) -> Self {
+        Self { name, value, constraint }
+    }
+
+    pub(crate) fn is_valid(&self) -> Value {
+        self.constraint.admits(self.value)
+    }
+}
+
+/// Independent copies of a distribution, as one value; made by [`Distribution::over`].
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     let pixels = m.dim("pixels", 3);
+///     Bernoulli::new(0.25).over(pixels).log_prob(m.input("x", pixels))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", [1, 0, 0]))?.value()[0];
+/// // One probability for all the pixels together.
+/// approx::assert_relative_eq!(found.exp(), 0.25 * 0.75 * 0.75, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Independent<D> {
+    base: D,
+    dims: Vec<Dim>,
+}
+
+impl<D: Distribution> Distribution for Independent<D> {
+    fn support(&self) -> Constraint {
+        self.base.support()
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        self.base.log_density(x).broadcast(&self.dims[..]).sum(&self.dims[..])
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        self.base.parameters()
+    }
+
+    fn event_dims(&self) -> Vec<Dim> {
+        [self.dims.clone(), self.base.event_dims()].concat()
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        self.base.draw(noise)
+    }
+
+    fn is_reparameterized(&self) -> bool {
+        self.base.is_reparameterized()
+    }
+
+    fn as_normal(&self) -> Option<(Value, Value, bool)> {
+        self.base.as_normal()
+    }
+
+    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
+        self.base.as_exponential()
+    }
+}
+
+/// The distribution of a function of a draw; made by [`Distribution::transformed`].
+///
+/// ```
+/// use std::f64::consts::{E, TAU};
+/// use sumout::distributions::Exp;
+/// use sumout::{Expression, prelude::*};
+///
+/// let log_prob = Expression::new(|m| {
+///     Normal::new(0.0, 1.0).transformed(Exp).log_prob(m.input("x", ()))
+/// });
+/// let found = log_prob.evaluate(&Data::new().with("x", E))?.value()[0];
+/// // The log-normal density.
+/// let expected = f64::exp(-0.5) / (E * TAU.sqrt());
+/// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Transformed<D, T> {
+    base: D,
+    transform: T,
+}
+
+impl<D: Distribution, T: Transform> Distribution for Transformed<D, T> {
+    fn support(&self) -> Constraint {
+        let [a, b] = self.base.support().bounds().map(|bound| self.transform.forward(bound));
+        Constraint::Interval(a.minimum(b), a.maximum(b))
+    }
+
+    fn log_density(&self, y: Value) -> Value {
+        let x = self.transform.inverse(y);
+        let event = self.event_dims();
+        // A bound that stands for infinity has no density.
+        let is_finite = x.is_finite().all(&event[..]);
+        let of_base = self.base.log_density(x);
+        let log_jacobian = self.transform.log_slope(x).broadcast(&event[..]).sum(event);
+        is_finite.select(of_base - log_jacobian, f64::NEG_INFINITY)
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        self.base.parameters()
+    }
+
+    fn event_dims(&self) -> Vec<Dim> {
+        self.base.event_dims()
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        self.base.draw(noise).map(|x| self.transform.forward(x))
+    }
+
+    fn is_reparameterized(&self) -> bool {
+        self.base.is_reparameterized()
+    }
+}
+
+/// A discrete distribution that a guide draws from; made by [`Distribution::sampled`].
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     m.sample("coin", Bernoulli::new(0.8));
+/// }
+///
+/// fn guide(g: &Trace) {
+///     g.sample("coin", Bernoulli::new(0.5).sampled());
+/// }
+///
+/// // The loss is ln q - ln p at one draw of the coin, not its average over both sides.
+/// let loss = Svi::new(model, guide).build(&Data::new())?.loss()?;
+/// let is_at = |p: f64| approx::relative_eq!(loss, f64::ln(0.5 / p), max_relative = 1e-5);
+/// assert!(is_at(0.8) || is_at(0.2));
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Sampled<D>(D);
+
+impl<D: Distribution> Distribution for Sampled<D> {
+    fn support(&self) -> Constraint {
+        self.0.support()
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        self.0.log_density(x)
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        self.0.parameters()
+    }
+
+    fn event_dims(&self) -> Vec<Dim> {
+        self.0.event_dims()
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        self.0.draw(noise)
+    }
+
+    fn is_reparameterized(&self) -> bool {
+        false
+    }
+
+    fn is_sampled(&self) -> bool {
+        true
+    }
+}
