@@ -1,14 +1,15 @@
 //! The checkpoint's container: a safetensors file whose metadata hold a version and a checksum.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use sumout_model::{Error, ErrorKind, Result, new_error};
+use sumout_model::Result;
 
+pub use crate::error::refusal;
 use crate::tensors::{self, Tensor};
 
 const VERSION: u32 = 1;
@@ -24,9 +25,12 @@ pub struct Checkpoint {
     pub facts: BTreeMap<String, String>,
 }
 
-/// An error about the file at `path`.
-pub fn refusal(path: &Path, message: String) -> Error {
-    new_error(ErrorKind::File, message).site(&path.display().to_string()).into()
+fn encode(elements: &[f64], as_f32: bool) -> Vec<u8> {
+    if as_f32 {
+        elements.iter().flat_map(|&x| (x as f32).to_le_bytes()).collect()
+    } else {
+        elements.iter().flat_map(|x| x.to_le_bytes()).collect()
+    }
 }
 
 impl Checkpoint {
@@ -34,58 +38,51 @@ impl Checkpoint {
     /// the order of their names. A zero byte ends each text; numbers are little-endian u64 and f64.
     fn checksum(&self) -> String {
         let mut crc = crc32fast::Hasher::new();
-        self.facts
-            .iter()
-            .for_each(|(key, value)| crc.update(format!("{key}\0{value}\0").as_bytes()));
-        for tensor in self
-            .tensors
-            .iter()
-            .map(|tensor| (&tensor.name, tensor))
-            .collect::<BTreeMap<_, _>>()
-            .into_values()
-        {
-            crc.update(format!("{}\0", tensor.name).as_bytes());
-            tensor.shape.iter().for_each(|&size| crc.update(&(size as u64).to_le_bytes()));
-            tensor.elements.chunks(4096).for_each(|part| {
-                crc.update(&part.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<u8>>())
-            });
+        for (key, value) in &self.facts {
+            crc.update(format!("{key}\0{value}\0").as_bytes());
+        }
+        let by_name: BTreeMap<&String, &Tensor> =
+            self.tensors.iter().map(|tensor| (&tensor.name, tensor)).collect();
+        for (name, tensor) in by_name {
+            crc.update(format!("{name}\0").as_bytes());
+            for &size in &tensor.shape {
+                crc.update(&(size as u64).to_le_bytes());
+            }
+            for part in tensor.elements.chunks(4096) {
+                crc.update(&encode(part, false));
+            }
         }
         format!("{:08x}", crc.finalize())
     }
 
-    /// Replaces the file at `path` in one move, so that it is always the old file or the new. The
+    /// Replaces the file at `path` atomically, so that it is always the old file or the new. The
     /// elements must be exact in f32 if `as_f32`.
     pub fn write(&self, path: &Path, as_f32: bool) -> Result<()> {
-        let encode = |tensor: &Tensor| -> Vec<u8> {
-            let elements = tensor.elements.iter();
-            if as_f32 {
-                elements.flat_map(|&x| (x as f32).to_le_bytes()).collect()
-            } else {
-                elements.flat_map(|x| x.to_le_bytes()).collect()
-            }
-        };
-        let mut partial = path.as_os_str().to_owned();
-        partial.push(".partial");
-        let attempt = || -> Result<(), Box<dyn std::error::Error>> {
-            let bytes: Vec<Vec<u8>> = self.tensors.iter().map(encode).collect();
-            let dtype = if as_f32 { Dtype::F32 } else { Dtype::F64 };
-            let views = self.tensors.iter().zip(&bytes).map(|(tensor, bytes)| {
-                TensorView::new(dtype, tensor.shape.clone(), bytes).map(|view| (&tensor.name, view))
-            });
-            let seals =
-                [(VERSION_KEY.into(), VERSION.to_string()), (CHECKSUM_KEY.into(), self.checksum())];
-            let whole = safetensors::serialize(
-                views.collect::<Result<Vec<_>, _>>()?,
-                Some(self.facts.clone().into_iter().chain(seals).collect()),
-            )?;
-            let mut file = File::create(&partial)?;
-            file.write_all(&whole)?;
-            file.sync_all()?;
-            Ok(std::fs::rename(&partial, path)?)
-        };
-        attempt().map_err(|cause| {
+        self.replace(path, as_f32).map_err(|cause| {
             refusal(path, format!("it cannot be written, and is as it was: {cause}"))
         })
+    }
+
+    fn replace(&self, path: &Path, as_f32: bool) -> Result<(), Box<dyn std::error::Error>> {
+        let dtype = if as_f32 { Dtype::F32 } else { Dtype::F64 };
+        let encoded: Vec<Vec<u8>> =
+            self.tensors.iter().map(|tensor| encode(&tensor.elements, as_f32)).collect();
+        let mut views: Vec<(&String, TensorView)> = Vec::new();
+        for (tensor, bytes) in self.tensors.iter().zip(&encoded) {
+            views.push((&tensor.name, TensorView::new(dtype, tensor.shape.clone(), bytes)?));
+        }
+        let mut metadata: HashMap<String, String> = self.facts.clone().into_iter().collect();
+        metadata.insert(VERSION_KEY.into(), VERSION.to_string());
+        metadata.insert(CHECKSUM_KEY.into(), self.checksum());
+        let whole = safetensors::serialize(views, Some(metadata))?;
+
+        let mut partial = path.as_os_str().to_owned();
+        partial.push(".partial");
+        let mut file = File::create(&partial)?;
+        file.write_all(&whole)?;
+        file.sync_all()?;
+        std::fs::rename(&partial, path)?;
+        Ok(())
     }
 
     /// Reads the file at `path`, and checks its version and its checksum.
@@ -100,7 +97,8 @@ impl Checkpoint {
                     .into()
             }
             Some(Ok(newer)) if newer > VERSION => format!(
-                "it has format version {newer}, and this sumout reads up to {VERSION}; update sumout"
+                "it has format version {newer}, and this sumout reads up to {VERSION}; update \
+                 sumout"
             ),
             Some(Ok(VERSION)) if checksum == Some(this.checksum()) => return Ok(this),
             Some(_) => {

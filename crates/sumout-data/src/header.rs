@@ -1,9 +1,12 @@
 //! Finds the header, and with it the separator, below any title.
 
+use std::cmp::Reverse;
+
 use csv::{ReaderBuilder, StringRecord};
 use sumout_model::record::quoted;
 
-/// A file of one column has no separator; with the first of these its commas stay in its cells.
+/// On a tie the first wins. The comma is last, so that a file of one column keeps its decimal
+/// commas.
 const SEPARATORS: [u8; 4] = *b";\t|,";
 
 pub struct Header {
@@ -21,7 +24,8 @@ pub fn reader(separator: u8) -> ReaderBuilder {
     builder
 }
 
-/// A cell without the spaces around it, nor the quotes that a space before them has hidden.
+/// A cell without the spaces around it, nor its quotes, which the parser leaves if a space comes
+/// before them.
 pub fn tidy(cell: &str) -> &str {
     let cell = cell.trim();
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
@@ -40,42 +44,56 @@ fn fields_called(record: &StringRecord, name: &str) -> Vec<usize> {
     let matching = |same: &dyn Fn(&str) -> bool| {
         (0..record.len()).filter(|&at| same(tidy(&record[at]))).collect::<Vec<_>>()
     };
-    Some(matching(&|cell| cell == name))
-        .filter(|exact| !exact.is_empty())
-        .unwrap_or_else(|| matching(&|cell| loose(cell) == loose(name)))
+    let exact = matching(&|cell| cell == name);
+    if exact.is_empty() { matching(&|cell| loose(cell) == loose(name)) } else { exact }
 }
 
-/// The widest row of `start`, under any separator, that names the most of `wanted`.
-pub fn find(start: &[u8], wanted: &[&str]) -> Result<Header, String> {
-    let rows = SEPARATORS.into_iter().flat_map(|separator| {
-        let records =
-            reader(separator).from_reader(start).into_byte_records().map_while(Result::ok);
-        records
-            .enumerate()
-            .map(move |(at, record)| (separator, at, StringRecord::from_byte_record_lossy(record)))
-    });
-    let named = |record: &StringRecord| {
-        wanted.iter().filter(|name| !fields_called(record, name).is_empty()).count()
-    };
-    let best =
-        rows.min_by_key(|(_, at, record)| (std::cmp::Reverse((named(record), width(record))), *at));
-    let (separator, at, record) = best.ok_or("it is empty; it needs a header and rows")?;
-    let field = |name: &&str| match fields_called(&record, name)[..] {
+/// A row that may be the header.
+struct Candidate {
+    separator: u8,
+    /// How many records come before it.
+    position: usize,
+    record: StringRecord,
+}
+
+/// The rows of `start`, if its cells are parted by `separator`.
+fn candidates(start: &[u8], separator: u8) -> impl Iterator<Item = Candidate> {
+    let records = reader(separator).from_reader(start).into_byte_records().map_while(Result::ok);
+    records.enumerate().map(move |(position, record)| {
+        let record = StringRecord::from_byte_record_lossy(record);
+        Candidate { separator, position, record }
+    })
+}
+
+/// The one field of `header` that is called `name`.
+fn field(header: &StringRecord, name: &str) -> Result<usize, String> {
+    match fields_called(header, name)[..] {
         [field] => Ok(field),
-        [] => Err(format!(
-            "it has no column `{name}`; its columns are {}",
-            quoted(record.iter().take(width(&record)).map(tidy))
-        )),
+        [] => {
+            let columns = quoted(header.iter().take(width(header)).map(tidy));
+            Err(format!("it has no column `{name}`; its columns are {columns}"))
+        }
         [first, second, ..] => Err(format!(
             "columns {} and {} are both called `{name}`; rename one",
             first + 1,
             second + 1
         )),
+    }
+}
+
+/// The row of `start`, under any separator, that names the most of `wanted`. Of several, the widest
+/// wins, and then the earliest.
+pub fn find(start: &[u8], wanted: &[&str]) -> Result<Header, String> {
+    let rank = |row: &Candidate| {
+        let named = wanted.iter().filter(|name| !fields_called(&row.record, name).is_empty());
+        (Reverse(named.count()), Reverse(width(&row.record)), row.position)
     };
+    let rows = SEPARATORS.into_iter().flat_map(|separator| candidates(start, separator));
+    let best = rows.min_by_key(rank).ok_or("it is empty; it needs a header and rows")?;
     Ok(Header {
-        separator,
-        records: at + 1,
-        width: width(&record),
-        fields: wanted.iter().map(field).collect::<Result<_, _>>()?,
+        separator: best.separator,
+        records: best.position + 1,
+        width: width(&best.record),
+        fields: wanted.iter().map(|name| field(&best.record, name)).collect::<Result<_, _>>()?,
     })
 }

@@ -1,14 +1,18 @@
-//! Files: the columns that a model needs from CSV, as spreadsheets and people save it; tensors; draws.
+//! Files: the columns that a model needs from a CSV file, tensors and checkpoints in safetensors
+//! files, and draws in Zarr stores.
 //!
 //! ```
 //! let text = "Survey of 2026\n\nGroup; Height\nb; 1,85\na; NA\n";
-//! let table = sumout_data::Csv::new().numbers(["height"]).labels(["group"]).read_from(text.as_bytes())?;
+//! let wanted = sumout_data::Csv::new().numbers(["height"]).labels(["group"]);
+//! let table = wanted.read_from(text.as_bytes())?;
 //! assert_eq!(table.column("height")?[0], 1.85);
 //! assert_eq!(table.labels("group")?, ["b", "a"]);
 //! # Ok::<(), sumout_model::Error>(())
 //! ```
 
+mod cells;
 pub mod checkpoint;
+mod error;
 mod header;
 mod numbers;
 mod reader;

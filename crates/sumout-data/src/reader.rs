@@ -9,13 +9,16 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustc_hash::FxHashMap;
 use sumout_model::{ErrorKind, Result, new_error};
 
-use crate::header::{self, tidy};
-use crate::numbers::{Numbers, is_missing};
+use crate::cells::{Cells, at_cell};
+use crate::error::refusal;
+use crate::header::{self, Header, tidy};
+use crate::numbers::Numbers;
 use crate::table::{Column, Table};
 
 /// The header must lie within this many bytes of the start.
 const HEADER_BYTES: u64 = 1 << 18;
 
+/// Words that start a row of totals.
 const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
 
 /// Which columns to read from a CSV file. Only those are held in memory.
@@ -24,17 +27,28 @@ const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "
 /// cells; decimal points or commas; and a title above the header. It passes over blank rows, spaces
 /// around cells, and letter case in column names. An empty cell, `NA`, `N/A`, `NaN` or `null` is
 /// missing. Whatever is ambiguous is an error that gives the line and the column.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// let text = "Trees of the park\n\nSpecies;Height;Notes\noak;21,5;\nash;NA;felled\n";
+/// let table = Csv::new().labels(["species"]).numbers(["height"]).read_from(text.as_bytes())?;
+/// assert_eq!(table.labels("species")?, ["oak", "ash"]);
+/// assert_eq!(table.column("height")?[0], 21.5);
+/// assert!(table.column("height")?[1].is_nan());
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Csv {
-    /// Each name, with whether its cells are labels.
-    wanted: Vec<(String, bool)>,
+    wanted: Vec<Wanted>,
     decimal: Option<char>,
 }
 
-enum Cells {
-    Numbers(Numbers),
-    Labels(Vec<f64>, FxHashMap<String, usize>),
+#[derive(Clone, Debug)]
+struct Wanted {
+    name: String,
+    has_labels: bool,
 }
 
 impl Csv {
@@ -45,13 +59,16 @@ impl Csv {
 
     /// Reads these columns as numbers. `true` and `false` are 1 and 0.
     pub fn numbers<'a>(mut self, columns: impl IntoIterator<Item = &'a str>) -> Self {
-        self.wanted.extend(columns.into_iter().map(|name| (name.into(), false)));
+        self.wanted.extend(
+            columns.into_iter().map(|name| Wanted { name: name.into(), has_labels: false }),
+        );
         self
     }
 
     /// Reads these columns as labels of groups, numbered from 0 as they first appear.
     pub fn labels<'a>(mut self, columns: impl IntoIterator<Item = &'a str>) -> Self {
-        self.wanted.extend(columns.into_iter().map(|name| (name.into(), true)));
+        self.wanted
+            .extend(columns.into_iter().map(|name| Wanted { name: name.into(), has_labels: true }));
         self
     }
 
@@ -62,12 +79,10 @@ impl Csv {
 
     /// Reads the file at `path`.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Table> {
-        let table = File::open(&path)
-            .map_err(|cause| format!("it cannot be opened: {cause}"))
-            .and_then(|file| self.parse(file));
-        table.map_err(|cause| {
-            new_error(ErrorKind::File, cause).site(&path.as_ref().display().to_string()).into()
-        })
+        let path = path.as_ref();
+        let file = File::open(path)
+            .map_err(|cause| refusal(path, format!("it cannot be opened: {cause}")))?;
+        self.parse(file).map_err(|cause| refusal(path, cause))
     }
 
     /// Reads any source of bytes.
@@ -75,113 +90,91 @@ impl Csv {
         self.parse(source).map_err(|cause| new_error(ErrorKind::File, cause).site("CSV").into())
     }
 
+    fn new_cells(&self, wanted: &Wanted) -> Cells {
+        if wanted.has_labels {
+            Cells::Labels { codes: Vec::new(), positions: FxHashMap::default() }
+        } else {
+            Cells::Numbers(Numbers::new(self.decimal))
+        }
+    }
+
     fn parse(&self, source: impl Read) -> Result<Table, String> {
-        let unreadable = |cause: &dyn std::fmt::Display| format!("it cannot be read: {cause}");
         let mut text =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-        let mut start = Vec::new();
-        text.by_ref()
-            .take(HEADER_BYTES)
-            .read_to_end(&mut start)
-            .map_err(|cause| unreadable(&cause))?;
-        let names: Vec<&str> = self.wanted.iter().map(|(name, _)| name.as_str()).collect();
+        let mut start: Vec<u8> = Vec::new();
+        text.by_ref().take(HEADER_BYTES).read_to_end(&mut start).map_err(unreadable)?;
+        let names: Vec<&str> = self.wanted.iter().map(|wanted| wanted.name.as_str()).collect();
         let header = header::find(&start, &names)?;
-        let at_cell =
-            |line: u64, name: &str, cause: String| format!("line {line}, column `{name}`: {cause}");
 
-        let new_cells = |&(_, is_text): &(String, bool)| {
-            if is_text {
-                Cells::Labels(Vec::new(), FxHashMap::default())
-            } else {
-                Cells::Numbers(Numbers::new(self.decimal))
-            }
-        };
-        let mut columns: Vec<Cells> = self.wanted.iter().map(new_cells).collect();
+        let mut all_cells: Vec<Cells> = self.wanted.iter().map(|own| self.new_cells(own)).collect();
         let mut reader = header::reader(header.separator).from_reader(start.chain(text));
         let mut bytes = ByteRecord::new();
-        let mut records = 0;
+        let mut records: usize = 0;
         // How many rows start with a word such as "Total", and the line of the last row if it does.
-        let mut summaries = 0;
-        let mut final_summary = None;
-        while reader.read_byte_record(&mut bytes).map_err(|cause| unreadable(&cause))? {
+        let mut summaries: usize = 0;
+        let mut final_summary: Option<u64> = None;
+        while reader.read_byte_record(&mut bytes).map_err(unreadable)? {
             let line = bytes.position().map_or(0, csv::Position::line);
             let record = StringRecord::from_byte_record_lossy(bytes);
             let width = header::width(&record);
             records += 1;
             if records > header.records && width > 0 {
-                if width > header.width || record.len() < header.width {
-                    let cells = if width > header.width { width } else { record.len() };
-                    return Err(format!(
-                        "line {line} has {cells} cells, but the header has {}; correct it, or quote a cell that holds the separator",
-                        header.width
-                    ));
-                }
-                let first = record
-                    .iter()
-                    .map(tidy)
-                    .find(|cell| !cell.is_empty())
-                    .unwrap_or_default()
-                    .trim_end_matches(':');
-                final_summary =
-                    SUMMARIES.iter().any(|word| first.eq_ignore_ascii_case(word)).then_some(line);
+                check_width(&record, width, &header, line)?;
+                final_summary = is_summary(&record).then_some(line);
                 summaries += usize::from(final_summary.is_some());
-                for ((cells, &field), name) in columns.iter_mut().zip(&header.fields).zip(&names) {
-                    cells
-                        .push(tidy(&record[field]), line)
-                        .map_err(|cause| at_cell(line, name, cause))?;
+                for (at, cells) in all_cells.iter_mut().enumerate() {
+                    let cell = tidy(&record[header.fields[at]]);
+                    cells.push(cell, line).map_err(|cause| at_cell(line, names[at], &cause))?;
                 }
             }
+            // The next record reuses the allocation.
             bytes = record.into_byte_record();
         }
-
-        if let (1, Some(line)) = (summaries, final_summary) {
+        // If several rows start with such a word, it is a label like any other.
+        if summaries == 1
+            && let Some(line) = final_summary
+        {
             return Err(format!(
-                "line {line} looks like a summary of the rows above it; delete it, or rename it if it is data"
+                "line {line} looks like a summary of the rows above it; delete it, or rename it \
+                 if it is data"
             ));
         }
 
-        let column = |(cells, name): (Cells, &str)| match cells {
-            Cells::Numbers(numbers) => {
-                let cells = numbers
-                    .finish(header.separator != b';' || header.width == 1)
-                    .map_err(|(cause, line)| at_cell(line, name, cause))?;
-                Ok(Column { name: name.into(), cells, labels: None })
-            }
-            Cells::Labels(cells, positions) => {
-                let mut labels = vec![String::new(); positions.len()];
-                positions.into_iter().for_each(|(label, position)| labels[position] = label);
-                Ok(Column { name: name.into(), cells, labels: Some(labels.into()) })
-            }
-        };
-        Ok(Table {
-            columns: columns
-                .into_iter()
-                .zip(names.iter().copied())
-                .map(column)
-                .collect::<Result<_, String>>()?,
-        })
+        // Spreadsheets that write decimal commas part their cells with semicolons.
+        let expects_points = header.separator != b';' || header.width == 1;
+        let mut columns: Vec<Column> = Vec::new();
+        for (cells, name) in all_cells.into_iter().zip(names) {
+            columns.push(cells.finish(name, expects_points)?);
+        }
+        Ok(Table { columns })
     }
 }
 
-impl Cells {
-    fn push(&mut self, cell: &str, line: u64) -> Result<(), String> {
-        match self {
-            Self::Numbers(numbers) => return numbers.push(cell, line),
-            Self::Labels(cells, _) if is_missing(cell) => cells.push(f64::NAN),
-            Self::Labels(..) if cell.contains(char::REPLACEMENT_CHARACTER) => {
-                return Err(format!("`{cell}` is not UTF-8; save the file as UTF-8"));
-            }
-            Self::Labels(cells, positions) => {
-                let new = positions.len();
-                cells.push(
-                    positions
-                        .get(cell)
-                        .copied()
-                        .unwrap_or_else(|| *positions.entry(cell.into()).or_insert(new))
-                        as f64,
-                );
-            }
-        }
-        Ok(())
+fn unreadable(cause: impl std::fmt::Display) -> String {
+    format!("it cannot be read: {cause}")
+}
+
+/// Refuses a row that lacks cells of the header, or has text beyond them. `width` is the row's own.
+fn check_width(
+    record: &StringRecord,
+    width: usize,
+    header: &Header,
+    line: u64,
+) -> Result<(), String> {
+    let expected = header.width;
+    if width <= expected && record.len() >= expected {
+        return Ok(());
     }
+    let cells = if width > expected { width } else { record.len() };
+    Err(format!(
+        "line {line} has {cells} cells, but the header has {expected}; correct it, or quote a \
+         cell that holds the separator"
+    ))
+}
+
+/// Whether `record` starts with a word such as "Total".
+fn is_summary(record: &StringRecord) -> bool {
+    let first = record.iter().map(tidy).find(|cell| !cell.is_empty()).unwrap_or_default();
+    let first = first.trim_end_matches(':');
+    SUMMARIES.iter().any(|word| first.eq_ignore_ascii_case(word))
 }

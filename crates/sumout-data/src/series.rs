@@ -11,7 +11,7 @@ pub enum Number {
 }
 
 impl Number {
-    /// Its bytes.
+    /// How many bytes it takes.
     pub fn width(self) -> usize {
         match self {
             Self::F32 | Self::I32 => 4,
@@ -67,11 +67,14 @@ impl Series {
     }
 }
 
-/// Where each of `series` starts in a row that holds one draw of them all, and then the row's length.
+/// Where each of `series` starts in a row that holds one draw of them all, and then the row's
+/// length.
 pub fn offsets(series: &[Series]) -> Vec<usize> {
-    let ends = series.iter().scan(0, |end: &mut usize, series| {
-        *end = end.saturating_add(series.bytes());
-        Some(*end)
-    });
-    std::iter::once(0).chain(ends).collect()
+    let mut offsets: Vec<usize> = vec![0];
+    let mut end: usize = 0;
+    for own in series {
+        end = end.saturating_add(own.bytes());
+        offsets.push(end);
+    }
+    offsets
 }

@@ -6,6 +6,22 @@ use sumout_model::record::quoted;
 use sumout_model::{Data, ErrorKind, Result, coded, new_error};
 
 /// The columns that a [`Csv`](crate::Csv) has read, under the names that it was given.
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let text = "width,depth\n2,3\n4,5\n";
+/// let table = Csv::new().numbers(["width", "depth"]).read_from(text.as_bytes())?;
+/// assert_eq!(table.rows(), 2);
+/// assert_eq!(table.matrix(["depth", "width"])?, [3.0, 2.0, 5.0, 4.0]);
+///
+/// let areas = Expression::new(|m| {
+///     let rows = m.dim("rows", ..);
+///     m.input("width", rows) * m.input("depth", rows)
+/// });
+/// assert_eq!(**areas.evaluate(&table.data())?.value(), [6.0, 20.0]);
+/// # Ok::<(), sumout::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
     pub(crate) columns: Vec<Column>,
@@ -21,15 +37,12 @@ pub(crate) struct Column {
 
 impl Table {
     fn find(&self, name: &str) -> Result<&Column> {
-        self.columns.iter().find(|column| column.name == name).ok_or_else(|| {
-            let read = quoted(self.columns.iter().map(|column| column.name.as_str()));
-            new_error(
-                ErrorKind::UnknownName,
-                format!("this column was not read; those that were are {read}"),
-            )
-            .site(name)
-            .into()
-        })
+        if let Some(column) = self.columns.iter().find(|column| column.name == name) {
+            return Ok(column);
+        }
+        let read = quoted(self.columns.iter().map(|column| column.name.as_str()));
+        let message = format!("this column was not read; those that were are {read}");
+        new_error(ErrorKind::UnknownName, message).site(name).fail()
     }
 
     /// How many rows there are.
@@ -49,24 +62,29 @@ impl Table {
 
     /// Several columns of numbers side by side, row after row: an input over rows and features.
     pub fn matrix<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Vec<f64>> {
-        let numbers = |name: &str| match self.find(name)? {
-            Column { cells, labels: None, .. } => Ok(cells),
-            _ => new_error(
-                ErrorKind::InvalidInput,
-                "it holds labels, not numbers; leave it out, and declare it with `indices`",
-            )
-            .site(name)
-            .fail(),
-        };
-        let columns: Vec<&Vec<f64>> = names.into_iter().map(numbers).collect::<Result<_>>()?;
+        let mut columns: Vec<&[f64]> = Vec::new();
+        for name in names {
+            let column = self.find(name)?;
+            if column.labels.is_some() {
+                let message =
+                    "it holds labels, not numbers; leave it out, and declare it with `indices`";
+                return new_error(ErrorKind::InvalidInput, message).site(name).fail();
+            }
+            columns.push(&column.cells);
+        }
         Ok((0..self.rows()).flat_map(|row| columns.iter().map(move |cells| cells[row])).collect())
     }
 
-    /// Every column as the input of its name. A text column is for `indices`, and labels their dimension.
+    /// Every column as the input of its name. A text column is for `indices`, and labels their
+    /// dimension.
     pub fn data(&self) -> Data<'_> {
-        self.columns.iter().fold(Data::new(), |data, Column { name, cells, labels }| match labels {
-            Some(labels) => data.with(name, coded(cells, labels.clone())),
-            None => data.with(name, cells),
-        })
+        let mut data = Data::new();
+        for Column { name, cells, labels } in &self.columns {
+            data = match labels {
+                Some(labels) => data.with(name, coded(cells, labels.clone())),
+                None => data.with(name, cells),
+            };
+        }
+        data
     }
 }
