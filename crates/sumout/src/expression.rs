@@ -96,7 +96,7 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
     /// The order and cost of its log-space einsums. `data` need only give sizes.
     pub fn elimination(&self, data: &Data) -> Result<EliminationReport> {
         let (record, _) = self.trace(data)?;
-        let sizes = bind::sizes(&record, Outline::of(data))?;
+        let sizes = bind::sizes(&record, Outline::of(data), None)?;
         Ok(EliminationReport::new(&record.graph, &sizes, &record.einsums))
     }
 }

@@ -142,7 +142,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// with [`Data::size`] are enough.
     pub fn forecast(&self, data: &Data) -> Result<MemoryReport> {
         let program = self.program(&self.outline(data))?;
-        let sizes = bind::sizes(&program.record, Outline::of(data))?;
+        let sizes = bind::sizes(&program.record, Outline::of(data), None)?;
         self.forecast_steps(&program, &sizes)
     }
 
@@ -151,7 +151,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     pub fn forecast_draws(&self, data: &Data, draws: usize, keep: &Keep) -> Result<MemoryReport> {
         let program = self.program(&self.outline(data))?;
         let StepProgram { record, objective, .. } = &program;
-        let sizes = bind::sizes(record, Outline::of(data))?;
+        let sizes = bind::sizes(record, Outline::of(data), None)?;
         let steps = self.forecast_steps(&program, &sizes)?;
 
         let mut graph = record.graph.clone();

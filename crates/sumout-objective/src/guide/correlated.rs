@@ -117,10 +117,10 @@ fn through_block(latent: &Latent, source: &Part) -> Value {
 fn triangular_coupling(part: &Part, earlier: &[Part]) -> Coupling {
     let mut shared = Value::from(0.0);
     for source in earlier.iter().filter(|source| source.latent.is_whole) {
-        shared = shared + through_block(&part.latent, source);
+        shared += through_block(&part.latent, source);
     }
     if !part.latent.full_dims().is_empty() {
-        shared = shared + through_block(&part.latent, part);
+        shared += through_block(&part.latent, part);
     }
     Coupling { shared, square: part.noise.square(), log_volume: 0.0.into() }
 }
@@ -159,14 +159,14 @@ impl Guide for AutoLowRank {
         // With loadings W, the determinant of I + W Wᵀ is that of the small matrix I + Wᵀ W.
         let mut capacitance = 1.0 * rank.positions().eq(columns.positions());
         for (part, &own) in whole.iter().zip(&loadings) {
-            capacitance = capacitance + own.dot(own.rename(rank, columns), part.latent.full_dims());
+            capacitance += own.dot(own.rename(rank, columns), part.latent.full_dims());
         }
         let diagonal = capacitance.cholesky(rank, columns).rename(columns, rank);
         let half_log_determinant = diagonal.ln().sum(rank);
         let mut numbers = Value::from(0.0);
         for part in &whole {
             let ones = Value::from(1.0).broadcast(part.latent.full_dims());
-            numbers = numbers + ones.sum(part.latent.full_dims());
+            numbers += ones.sum(part.latent.full_dims());
         }
         for (part, own) in whole.iter().zip(loadings) {
             part.guide(|| {

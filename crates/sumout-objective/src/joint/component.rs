@@ -5,7 +5,7 @@
 //! after:   log Σ_z p(z) p(x | z) over [points]
 //! ```
 
-use sumout_contract::{Elimination, Factor, Grouping, Link, Refusal, Ring, merge_complements};
+use sumout_contract::{Elimination, Factor, Grouping, Link, Refusal, Ring};
 use sumout_ir::{Binary, Dims, Graph, NodeId, Origin, Unary};
 use sumout_model::record::quoted_dims;
 use sumout_model::{ErrorKind, Result};
@@ -133,11 +133,6 @@ impl<'a> Component<'a> {
         let mut factors: Vec<Factor> =
             self.members.iter().map(|member| self.factor(graph, member, ring)).collect();
         factors.extend(extra);
-        if let Some(misspeculations) = &mut elimination.misspeculations {
-            for factor in &mut factors {
-                factor.node = merge_complements(graph, factor.node, misspeculations);
-            }
-        }
         let results =
             elimination.plated(graph, factors, |dim| self.joint.variables[&dim].plates.clone());
         let results = results.map_err(|refusal| explain(self.joint, graph, &refusal))?;

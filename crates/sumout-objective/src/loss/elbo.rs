@@ -23,6 +23,8 @@ struct Builder<'a> {
     joint: &'a Joint,
     subsamples: &'a FxHashMap<DimId, Subsample>,
     kl_weight: NodeId,
+    /// Whether a shortcut applies to any elimination so far.
+    has_shortcut: bool,
 }
 
 /// The versions of the loss: the speculative one, if any shortcut applies, and then the exact one.
@@ -32,9 +34,10 @@ pub fn elbo(
     subsamples: &FxHashMap<DimId, Subsample>,
     kl_weight: NodeId,
 ) -> Result<Vec<Loss>> {
-    let mut builder = Builder { graph, joint, subsamples, kl_weight };
+    let mut builder = Builder { graph, joint, subsamples, kl_weight, has_shortcut: false };
     let exact = builder.loss(false)?;
-    if exact.eliminations.is_empty() {
+    // A model that sums nothing out takes no shortcuts of elimination.
+    if exact.eliminations.is_empty() || !builder.has_shortcut {
         return Ok(vec![exact]);
     }
     let speculative = builder.loss(true)?;
@@ -63,6 +66,7 @@ impl Builder<'_> {
             let Factor { node, plates, .. } = evidence;
             let members = members.iter().map(|at| joint.guide.len() + at).collect();
             terms.push(self.term(&component, members, node, plates, -1.0)?);
+            self.has_shortcut |= elimination.has_shortcut();
             eliminations.extend(elimination.steps);
             misspeculations.extend(elimination.misspeculations.unwrap_or_default());
         }

@@ -54,7 +54,7 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
 
     pub(super) fn allot(&self, program: &DensityProgram, data: &Data) -> Result<Allotment> {
         let Schedule { chains, draws, .. } = self.schedule;
-        let sizes = bind::sizes(&program.record, Outline::of(data))?;
+        let sizes = bind::sizes(&program.record, Outline::of(data), None)?;
         let mut per_chain = Resources {
             threads: (self.resources.thread_count() / chains).max(1),
             budget: Some(usize::MAX),

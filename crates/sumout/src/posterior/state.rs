@@ -117,7 +117,7 @@ impl<'a> Posterior<'a> {
         let Traced { record, objective, .. } = Traced::at_a_point(model, &given_latents, outline)?;
         let values = store.series().iter().filter(|series| !series.is_statistic);
         let kept_sizes = values.flat_map(|series| series.dims.clone()).collect();
-        let sizes = bind::sizes_or(&record, outline, &kept_sizes)?;
+        let sizes = bind::sizes(&record, outline, Some(&kept_sizes))?;
         let resources = store.resources().for_other_data();
         let mut runtime = Runtime::for_queries(record, resources, &data, &sizes)?;
         take_parameters(&mut runtime, &objective, store)?;
