@@ -40,7 +40,7 @@ fn a_slot_released_too_early_would_show() {
         .iter()
         .enumerate()
         .find(|(_, buffer)| buffer.saved)
-        .map(|(at, buffer)| (at, buffer.life.0))
+        .map(|(at, buffer)| (at, buffer.life.first))
         .unwrap();
     let Some(Step::Region(region)) = plan.phases.iter_mut().flatten().nth(born) else {
         panic!("the series has no loops")

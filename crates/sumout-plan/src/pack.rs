@@ -31,28 +31,21 @@ pub struct Claim {
     pub len: usize,
 }
 
-impl From<((usize, usize), usize)> for Claim {
-    fn from(((first, last), len): ((usize, usize), usize)) -> Self {
-        Self { life: Span { first, last }, len }
-    }
-}
-
 /// Offsets at which claims that are live together never overlap, and the room that they take.
-pub fn pack(claims: &[impl Copy + Into<Claim>]) -> (Vec<usize>, usize) {
-    let claim = |at: usize| -> Claim { claims[at].into() };
+pub fn pack(claims: &[Claim]) -> (Vec<usize>, usize) {
     let mut order: Vec<usize> = (0..claims.len()).collect();
-    order.sort_by_key(|&at| (claim(at).life.first, Reverse(claim(at).len)));
+    order.sort_by_key(|&at| (claims[at].life.first, Reverse(claims[at].len)));
     let mut offsets: Vec<usize> = vec![0; claims.len()];
     let mut holes = Holes::default();
     // The live claims, each after its last moment.
     let mut live: BTreeSet<(usize, usize)> = BTreeSet::new();
     for at in order {
-        let Claim { life, len } = claim(at);
+        let Claim { life, len } = claims[at];
         while let Some(&(last, dead)) = live.first()
             && last < life.first
         {
             live.pop_first();
-            holes.give(offsets[dead], claim(dead).len);
+            holes.give(offsets[dead], claims[dead].len);
         }
         offsets[at] = holes.take(len);
         live.insert((life.last, at));
@@ -61,14 +54,13 @@ pub fn pack(claims: &[impl Copy + Into<Claim>]) -> (Vec<usize>, usize) {
 }
 
 /// Like [`pack`], with short claims kept apart, so that they cannot split the holes of long ones.
-pub fn pack_in_pools(claims: &[impl Copy + Into<Claim>]) -> (Vec<usize>, usize) {
-    let claim = |at: usize| -> Claim { claims[at].into() };
+pub fn pack_in_pools(claims: &[Claim]) -> (Vec<usize>, usize) {
     let (short, long): (Vec<usize>, Vec<usize>) =
-        (0..claims.len()).partition(|&at| claim(at).len < SHORT_CLAIM);
+        (0..claims.len()).partition(|&at| claims[at].len < SHORT_CLAIM);
     let mut offsets: Vec<usize> = vec![0; claims.len()];
     let mut end: usize = 0;
     for pool in [short, long] {
-        let pooled: Vec<Claim> = pool.iter().map(|&at| claim(at)).collect();
+        let pooled: Vec<Claim> = pool.iter().map(|&at| claims[at]).collect();
         let (offsets_in_pool, len) = pack(&pooled);
         for (at, offset) in pool.into_iter().zip(offsets_in_pool) {
             offsets[at] = end.saturating_add(offset);

@@ -11,7 +11,7 @@
 //! ```
 
 use sumout_ir::{DimId, Dims, Op, Reduction, Unary};
-use sumout_plan::{Instruction, Place, Split, View, Work};
+use sumout_plan::{Claim, Instruction, Place, Span, Split, View, Work};
 
 use super::context::{Axis, Context, cells};
 use super::cost::Cost;
@@ -351,8 +351,11 @@ impl Context<'_> {
         for &at in &spilled {
             let is_shared = pass.totals[at].as_ref().is_some_and(|total| total.is_shared);
             let last_read = readers[at].iter().fold(at, |last, &reader| last.max(runs_at[reader]));
-            let life = if is_shared { (0, count) } else { (at, last_read) };
-            claims.push((life, cells(&pass.local_axes(self, at))));
+            let life = match is_shared {
+                true => Span { first: 0, last: count },
+                false => Span { first: at, last: last_read },
+            };
+            claims.push(Claim { life, len: cells(&pass.local_axes(self, at)) });
         }
         let (rows, all) = sumout_plan::pack(&claims);
         for (at, row) in spilled.into_iter().zip(rows) {

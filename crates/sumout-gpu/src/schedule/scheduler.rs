@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashSet;
 use sumout_ir::{DimId, Op};
-use sumout_plan::{Footprint, Loop, Plan, Region, Step, View, Work};
+use sumout_plan::{Claim, Footprint, Loop, Plan, Region, Span, Step, View, Work};
 
 use super::context::Context;
 use super::cost::Cost;
@@ -61,7 +61,7 @@ impl Context<'_> {
 
 struct Scheduler {
     /// For each buffer, the first and the last region that it lives through.
-    lives: Vec<(usize, usize)>,
+    lives: Vec<Span>,
     /// How many regions have been scheduled.
     regions: usize,
     scratch: Scratch,
@@ -100,10 +100,10 @@ impl Scheduler {
         // Workgroups drift apart in time, so no two buffers of the loop may share memory.
         let first = self.regions;
         let last = first + header.body.len() - 1;
-        for (born, dies) in &mut self.lives {
-            if *born <= last && first <= *dies {
-                *born = first.min(*born);
-                *dies = last.max(*dies);
+        for life in &mut self.lives {
+            if life.first <= last && first <= life.last {
+                life.first = first.min(life.first);
+                life.last = last.max(life.last);
             }
         }
         self.regions += header.body.len();
@@ -187,9 +187,9 @@ impl Schedule {
             phases.push(scheduler.steps(&Context::new(plan), steps));
         }
         let lens = || plan.buffers.iter().map(|buffer| buffer.layout.len);
-        let (offsets, arena) = sumout_plan::pack_in_pools(
-            &scheduler.lives.into_iter().zip(lens()).collect::<Vec<_>>(),
-        );
+        let claims: Vec<Claim> =
+            scheduler.lives.iter().zip(lens()).map(|(&life, len)| Claim { life, len }).collect();
+        let (offsets, arena) = sumout_plan::pack_in_pools(&claims);
         let scratch = arena.saturating_add(ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
         let own = scheduler.scratch;
         Self {

@@ -40,7 +40,7 @@ pub(crate) fn allocate(tasks: &Tasks, nest: &Nest, lifetimes: Vec<Lifetime>) -> 
         list.push(shaped(tasks, nest, lifetime));
     }
     let claims: Vec<Claim> =
-        list.iter().map(|buffer| Claim { life: buffer.span(), len: buffer.layout.len }).collect();
+        list.iter().map(|buffer| Claim { life: buffer.life, len: buffer.layout.len }).collect();
     let (offsets, arena_len) = pack_in_pools(&claims);
     for (buffer, offset) in list.iter_mut().zip(offsets) {
         buffer.offset = offset;
@@ -66,7 +66,7 @@ fn shaped(tasks: &Tasks, nest: &Nest, lifetime: &Lifetime) -> Buffer {
         node: tasks[task].node,
         extents: layout.dims().map(extent).collect(),
         layout,
-        life: (lifetime.life.first, lifetime.life.last),
+        life: lifetime.life,
         offset: 0,
         saved: lifetime.saved,
     }

@@ -21,7 +21,7 @@ impl Plan {
 
     /// The most elements that are live at once, when each buffer takes `len(buffer)`.
     pub fn largest_live_set(&self, len: impl Fn(&Buffer) -> usize) -> usize {
-        let claim = |buffer: &Buffer| Claim { life: buffer.span(), len: len(buffer) };
+        let claim = |buffer: &Buffer| Claim { life: buffer.life, len: len(buffer) };
         largest_live_set(self.buffers.iter().map(claim))
     }
 
@@ -34,7 +34,7 @@ impl Plan {
         for buffer in &self.buffers {
             let bytes = self.target.bytes(buffer.layout.len);
             let kind = usize::from(!buffer.saved);
-            let life = buffer.span();
+            let life = buffer.life;
             live[life.first][kind] = live[life.first][kind].wrapping_add(bytes);
             live[life.last + 1][kind] = live[life.last + 1][kind].wrapping_sub(bytes);
         }

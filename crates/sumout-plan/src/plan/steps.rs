@@ -163,17 +163,9 @@ pub struct Buffer {
     pub extents: SmallVec<[usize; 4]>,
     /// The first and last region that need it, counted through the whole schedule. An output lives
     /// one past the last region.
-    pub life: (usize, usize),
+    pub life: Span,
     /// Its start in the arena.
     pub offset: usize,
     /// Whether the forward pass writes it and the adjoint pass reads it.
     pub saved: bool,
-}
-
-impl Buffer {
-    /// [`Buffer::life`], with its ends named.
-    pub fn span(&self) -> Span {
-        let (first, last) = self.life;
-        Span { first, last }
-    }
 }

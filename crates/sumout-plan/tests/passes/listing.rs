@@ -55,7 +55,7 @@ impl Printer<'_> {
         let plan = self.plan;
         write!(self.text, "{plan}")?;
         for (number, buffer) in plan.buffers.iter().enumerate() {
-            let life = buffer.span();
+            let life = buffer.life;
             let name = plan.graph.describe(buffer.node);
             write!(self.text, "b{number} {name}: {} to {}", life.first, life.last)?;
             if let Some(at) = plan.regions().position(|region| region.releases.contains(&number)) {

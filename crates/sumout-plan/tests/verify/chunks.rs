@@ -2,7 +2,7 @@
 
 use expect_test::expect;
 use sumout_ir::{Role, Ty, Unary};
-use sumout_plan::{Plan, Work};
+use sumout_plan::{Plan, Span, Work};
 
 use crate::common::{
     Case, dim, parameter, recurrence, recurrent_layer, row_sums, scatter, softmax,
@@ -80,7 +80,7 @@ fn a_lookup_in_the_region_that_writes_its_table() {
     let corrupt = |plan: &mut Plan| {
         let lookup = region(plan, 1).instructions.remove(0);
         region(plan, 0).instructions.push(lookup);
-        plan.buffers[1].life = (0, 2);
+        plan.buffers[1].life = Span { first: 0, last: 2 };
     };
     let expected =
         expect!["region 0, instruction 1, argument 0: reads what another position writes"];

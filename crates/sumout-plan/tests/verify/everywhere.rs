@@ -49,11 +49,11 @@ fn a_buffer_on_the_last_element_of_another_that_is_live() {
         for (one, buffer) in plan.buffers.iter().enumerate() {
             // Of the buffers that it meets, the one that comes to life last.
             let meets = |&other: &usize| {
-                let life = plan.buffers[other].span();
-                other != one && life.first <= buffer.span().last && buffer.span().first <= life.last
+                let life = plan.buffers[other].life;
+                other != one && life.first <= buffer.life.last && buffer.life.first <= life.last
             };
             let others = buffers(plan).into_iter().filter(meets);
-            let other = others.max_by_key(|&other| plan.buffers[other].span().first);
+            let other = others.max_by_key(|&other| plan.buffers[other].life.first);
             pairs.extend(other.map(|other| (one, other)));
         }
         pairs

@@ -1,7 +1,7 @@
 //! Nothing is read before it is written, or after its release.
 
 use expect_test::expect;
-use sumout_plan::{Instruction, Layout, Place, Plan, View, Work};
+use sumout_plan::{Instruction, Layout, Place, Plan, Span, View, Work};
 
 use crate::common::{recurrence, recurrent_layer, scaled_by_data, softmax, unfused};
 use crate::edit::{first_loop, instruction, region, release_at};
@@ -128,21 +128,21 @@ fn a_released_output() {
 
 #[test]
 fn a_life_that_starts_late() {
-    let corrupt = |plan: &mut Plan| plan.buffers[0].life = (1, 2);
+    let corrupt = |plan: &mut Plan| plan.buffers[0].life = Span { first: 1, last: 2 };
     let expected = expect!["region 0, instruction 0, result: outside the buffer's life"];
     refuses(softmax(100), corrupt, expected);
 }
 
 #[test]
 fn a_life_that_ends_early() {
-    let corrupt = |plan: &mut Plan| plan.buffers[0].life = (0, 1);
+    let corrupt = |plan: &mut Plan| plan.buffers[0].life = Span { first: 0, last: 1 };
     let expected = expect!["region 2, instruction 0, argument 0: outside the buffer's life"];
     refuses(softmax(100), corrupt, expected);
 }
 
 #[test]
 fn a_life_that_ends_inside_a_loop_that_it_crosses() {
-    let corrupt = |plan: &mut Plan| plan.buffers[0].life = (0, 3);
+    let corrupt = |plan: &mut Plan| plan.buffers[0].life = Span { first: 0, last: 3 };
     let expected = expect!["region 1, instruction 0, argument 0: outside the buffer's life"];
     refuses(recurrent_layer(), corrupt, expected);
 }

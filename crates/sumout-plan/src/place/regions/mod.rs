@@ -50,7 +50,7 @@ pub(crate) fn lay_out(
         needs = needs.and(own_needs);
     }
     for (number, buffer) in buffers.list.iter().enumerate() {
-        if let Some(region) = regions.get_mut(buffer.span().last) {
+        if let Some(region) = regions.get_mut(buffer.life.last) {
             region.releases.push(number);
         }
     }

@@ -15,7 +15,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), VerifyError> {
     let buffers = &plan.buffers;
     let end = |number: usize| buffers[number].offset.saturating_add(buffers[number].layout.len);
     let mut by_birth: Vec<usize> = (0..buffers.len()).collect();
-    by_birth.sort_by_key(|&number| buffers[number].span().first);
+    by_birth.sort_by_key(|&number| buffers[number].life.first);
 
     // The live buffers: by offset, and each after its last region.
     let mut by_offset: BTreeMap<usize, usize> = BTreeMap::new();
@@ -24,7 +24,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), VerifyError> {
         let buffer = &buffers[number];
         require(end(number) <= plan.arena_len, Rule::BufferOutsideArena.at(Part::Buffer(number)))?;
         while let Some(&(last, dead)) = by_death.first()
-            && last < buffer.span().first
+            && last < buffer.life.first
         {
             by_death.pop_first();
             by_offset.remove(&buffers[dead].offset);
@@ -35,7 +35,7 @@ pub(super) fn check(plan: &Plan) -> Result<(), VerifyError> {
             require(end(other) <= buffer.offset, overlap)?;
         }
         by_offset.insert(buffer.offset, number);
-        by_death.insert((buffer.span().last, number));
+        by_death.insert((buffer.life.last, number));
     }
     Ok(())
 }

@@ -93,7 +93,7 @@ impl<'a> Flow<'a> {
         let written = self.buffers[buffer].as_ref().ok_or(Rule::ReadBeforeWrite)?;
         require(written.remade_by.is_empty(), Rule::ReadBeforeWrite)?;
         require(!written.is_released, Rule::UseAfterRelease)?;
-        require(self.plan.buffers[buffer].span().last >= self.region_count - 1, Rule::OutsideLife)
+        require(self.plan.buffers[buffer].life.last >= self.region_count - 1, Rule::OutsideLife)
     }
 
     fn write(&mut self, position: &Position, out: &Access) -> Result<(), Rule> {
@@ -145,7 +145,7 @@ impl<'a> Flow<'a> {
             free_from = self.region_count;
         }
         written.free_from = written.free_from.max(free_from);
-        let life = self.plan.buffers[buffer].span();
+        let life = self.plan.buffers[buffer].life;
         require(life.first <= needed.first && needed.last <= life.last, Rule::OutsideLife)
     }
 
@@ -154,7 +154,7 @@ impl<'a> Flow<'a> {
         let written = self.buffers[buffer].as_mut().ok_or(Rule::UseAfterRelease)?;
         require(!written.is_released && region >= written.free_from, Rule::UseAfterRelease)?;
         written.is_released = true;
-        require(region <= self.plan.buffers[buffer].span().last, Rule::OutsideLife)
+        require(region <= self.plan.buffers[buffer].life.last, Rule::OutsideLife)
     }
 }
 
