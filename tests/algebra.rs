@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{assert_close, normals};
+use approx::assert_relative_eq;
+use common::{normals, value_and_gradients};
 use sumout::Expression;
 use sumout::prelude::*;
 
@@ -13,12 +14,7 @@ fn results(data: &Data, function: impl Fn(&Trace) -> Value) -> Vec<f64> {
         .device(common::device())
         .evaluate(data)
         .unwrap();
-    evaluation
-        .value()
-        .iter()
-        .chain(evaluation.gradients().flat_map(|(_, gradient)| gradient.iter()))
-        .copied()
-        .collect()
+    value_and_gradients(&evaluation)
 }
 
 #[test]
@@ -28,7 +24,8 @@ fn factors_solves_and_running_sums_undo_their_products() {
         let [roundabout, direct] = [true, false].map(|is_roundabout| {
             results(&data, |m| {
                 let rows = if is_fixed { m.dim("rows", size) } else { m.dim("rows", ..) };
-                let [columns, inner] = ["columns", "inner"].map(|name| rows.alias(name));
+                let columns = rows.alias("columns");
+                let inner = rows.alias("inner");
                 let x = m.input("x", rows);
                 let root = m.input("root", (rows, inner));
                 let matrix = root.dot(root.rename(rows, columns), inner)
@@ -48,7 +45,7 @@ fn factors_solves_and_running_sums_undo_their_products() {
                 matrix.dot(solution.rename(rows, columns), columns).cumsum(rows).sin()
             })
         });
-        assert_close(&roundabout, &direct, 1e-9);
+        assert_relative_eq!(roundabout[..], direct[..], epsilon = 1e-9, max_relative = 9e-10);
     }
 }
 
@@ -60,7 +57,8 @@ fn special_functions_have_their_values_and_slopes() {
             let actual = results(&Data::new().with("x", points), |m| {
                 function(m.input("x", m.dim("points", ..)))
             });
-            assert_close(&actual, &[points.map(value), points.map(slope)].concat(), 1e-11);
+            let expected = [points.map(value), points.map(slope)].concat();
+            assert_relative_eq!(actual[..], expected[..], epsilon = 1e-11, max_relative = 9e-12);
         };
     check(Value::sin, &f64::sin, &f64::cos);
     check(Value::cos, &f64::cos, &|x| -x.sin());
@@ -68,12 +66,13 @@ fn special_functions_have_their_values_and_slopes() {
     // ln Φ(x) as the logarithm of the density at x, plus that of Simpson's rule for the rest.
     let ln_density = |x: f64| -0.5 * x * x - 0.5 * std::f64::consts::TAU.ln();
     let ratio = |x: f64| {
-        (0..=800_000)
-            .map(|at| (f64::from(at) * 5e-5, if at == 0 { 1.0 } else { f64::from(2 + at % 2 * 2) }))
-            .map(|(s, weight)| weight * (x * s - 0.5 * s * s).exp())
-            .sum::<f64>()
-            * 5e-5
-            / 3.0
+        let mut total = 0.0;
+        for at in 0..=800_000 {
+            let s = f64::from(at) * 5e-5;
+            let weight = if at == 0 { 1.0 } else { f64::from(2 + at % 2 * 2) };
+            total += weight * (x * s - 0.5 * s * s).exp();
+        }
+        total * 5e-5 / 3.0
     };
     check(Value::ln_normal_cdf, &|x| ln_density(x) + ratio(x).ln(), &|x| 1.0 / ratio(x));
     check(Value::normal_cdf, &|x| ln_density(x).exp() * ratio(x), &|x| ln_density(x).exp());
@@ -84,12 +83,9 @@ fn digamma_is_the_slope_of_ln_gamma() {
     let data = Data::new().with("x", [1e-3, 0.5, 1.0, 7.5, 1e6]);
     let [logs, slopes] = [Value::ln_gamma, Value::digamma]
         .map(|function| results(&data, |m| function(m.input("x", m.dim("points", ..)))));
-    assert_close(&slopes[..5], &logs[5..], 1e-12);
-    assert_close(
-        &slopes[6..8],
-        &[2.0, 6.0].map(|divisor| std::f64::consts::PI.powi(2) / divisor),
-        1e-12,
-    );
+    assert_relative_eq!(slopes[..5], logs[5..], epsilon = 1e-12, max_relative = 9e-13);
+    let trigammas = [2.0, 6.0].map(|divisor| std::f64::consts::PI.powi(2) / divisor);
+    assert_relative_eq!(slopes[6..8], trigammas[..], epsilon = 1e-12, max_relative = 9e-13);
 }
 
 #[test]

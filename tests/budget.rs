@@ -6,7 +6,8 @@ mod common;
 #[path = "../examples/dmm/model.rs"]
 mod dmm;
 
-use common::{assert_close, loss_and_gradients, normals, ragged};
+use approx::assert_relative_eq;
+use common::{loss_and_gradients, normals, ragged};
 use sumout::prelude::*;
 use sumout::{ErrorKind, Guide};
 
@@ -39,15 +40,8 @@ fn hidden_markov() -> Svi<impl Fn(&Trace), impl Guide> {
         let z = time.scan(states.index(0), |z| {
             time.sample("z", Categorical::logits(moves.at(z) + 0.1 * pull, next))
         });
-        time.observe(
-            "x",
-            Normal::new(
-                m.sample("locs", Normal::new(0.0, 1.0).over((states, channels))).at(z),
-                2.0,
-            )
-            .over(channels),
-            x,
-        );
+        let locs = m.sample("locs", Normal::new(0.0, 1.0).over((states, channels)));
+        time.observe("x", Normal::new(locs.at(z), 2.0).over(channels), x);
     };
     Svi::new(model, AutoNormal::new()).device(common::device())
 }
@@ -59,7 +53,8 @@ fn assert_padding_is_ignored(svi: Svi<impl Fn(&Trace), impl Guide>) {
         // Adding 0 turns -0 into 0.
         results.into_iter().map(|x| (x + 0.0).to_bits()).collect::<Vec<_>>()
     });
-    assert!(bits[0] == bits[1] && bits[0] == bits[2]);
+    assert!(bits[0] == bits[1]);
+    assert!(bits[0] == bits[2]);
 }
 
 #[test]
@@ -73,23 +68,19 @@ fn s4_padding_changes_no_bit() {
 fn threads_change_no_bit_of_a_network() {
     let wide = dmm::Widths { state: 200, ..WIDTHS };
     let [one, three] = [1, 3].map(|threads| {
-        loss_and_gradients(
-            &mut Svi::new(|m| wide.model(m), |g: &Trace| wide.guide(g))
-                .threads(threads)
-                .build(&ragged(40, 20, 0.0))
-                .unwrap(),
-        )
+        let svi = Svi::new(|m| wide.model(m), |g: &Trace| wide.guide(g)).threads(threads);
+        loss_and_gradients(&mut svi.build(&ragged(40, 20, 0.0)).unwrap())
     });
-    assert!(one == three);
+    assert_eq!(one, three);
 }
 
 #[test]
-fn threads_change_no_bit_of_a_chain_though_they_decide_its_chunks() {
+fn threads_change_no_bit_of_a_markov_chain_though_they_decide_its_chunks() {
     let [one, many] = [1, 16].map(|threads| {
         let svi = hidden_markov().device(Device::Cpu).threads(threads);
         loss_and_gradients(&mut svi.build(&ragged(100, 30, 0.0)).unwrap())
     });
-    assert!(one == many);
+    assert_eq!(one, many);
 }
 
 /// Returns the dimensions that were taken in pieces.
@@ -107,7 +98,12 @@ fn assert_budgets_change_only_rounding(
         svi = svi.memory_budget(budget);
         let mut fit = svi.build(data).unwrap();
         assert!(fit.memory().peak_bytes <= budget);
-        assert_close(&loss_and_gradients(&mut fit), &expected, 1e-9);
+        assert_relative_eq!(
+            loss_and_gradients(&mut fit)[..],
+            expected[..],
+            epsilon = 1e-9,
+            max_relative = 9e-10
+        );
         pieces.extend(fit.memory().pieces.into_iter().map(|(dim, _)| dim));
     }
     pieces
@@ -117,7 +113,8 @@ fn assert_budgets_change_only_rounding(
 fn a_budget_changes_loss_and_gradients_by_rounding_only() {
     let pieces =
         assert_budgets_change_only_rounding(deep_markov(), &ragged(130, 60, f64::NAN), &[2, 5, 15]);
-    assert!(pieces.contains(&"batch".into()) && pieces.contains(&"time".into()), "{pieces:?}");
+    assert!(pieces.contains(&"batch".into()), "{pieces:?}");
+    assert!(pieces.contains(&"time".into()), "{pieces:?}");
     assert_budgets_change_only_rounding(reader(), &ragged(20, 200, 0.0), &[2, 4]);
     assert_budgets_change_only_rounding(hidden_markov(), &ragged(40, 100, 0.0), &[2, 3]);
 }
@@ -145,7 +142,12 @@ fn new_sizes_give_what_a_new_fit_would_and_reuse_the_plan() {
             .precision(Precision::F64)
             .build(&ragged(rows, steps, 0.0).size("time", steps))
             .unwrap();
-        assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut fresh), 1e-10);
+        assert_relative_eq!(
+            loss_and_gradients(&mut fit)[..],
+            loss_and_gradients(&mut fresh)[..],
+            epsilon = 1e-10,
+            max_relative = 9e-11
+        );
         assert_eq!(
             fit.memory().reserved_bytes == reserved,
             rows <= 20 && steps <= 40 && fit.memory().reserved_bytes <= reserved
@@ -157,7 +159,12 @@ fn new_sizes_give_what_a_new_fit_would_and_reuse_the_plan() {
     assert!(grown > reserved);
     fit.shrink_to_fit().unwrap();
     assert!(fit.memory().reserved_bytes < grown / 2);
-    assert_close(&loss_and_gradients(&mut fit), &before, 1e-10);
+    assert_relative_eq!(
+        loss_and_gradients(&mut fit)[..],
+        before[..],
+        epsilon = 1e-10,
+        max_relative = 9e-11
+    );
 }
 
 #[test]
@@ -185,27 +192,19 @@ fn what_cannot_fit_is_refused_with_a_size_that_would() {
     let rows = |count: usize| Data::new().with("y", normals(count, 0));
     let error = svi.build(&rows(1_000_000)).unwrap_err();
     let message = error.to_string();
-    assert!(
-        error.kind() == ErrorKind::TooLarge
-            && message.contains("4.0 MB for `y` (data) [rows 1000000]"),
-        "{message}"
-    );
-    let fitting: usize = message
-        .split("keep `rows` to ")
-        .nth(1)
-        .unwrap()
-        .split(' ')
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap();
-    assert!(svi.build(&rows(fitting)).is_ok() && svi.build(&rows(fitting * 103 / 100)).is_err());
+    assert_eq!(error.kind(), ErrorKind::TooLarge, "{message}");
+    assert!(message.contains("4.0 MB for `y` (data) [rows 1000000]"), "{message}");
+    let (_, advice) = message.split_once("keep `rows` to ").unwrap();
+    let fitting: usize = advice.split(' ').next().unwrap().parse().unwrap();
+    assert!(svi.build(&rows(fitting)).is_ok());
+    assert!(svi.build(&rows(fitting * 103 / 100)).is_err());
 
     let mut steady = svi.build(&rows(10)).unwrap();
     let mut troubled = svi.build(&rows(10)).unwrap();
     assert_eq!(troubled.set_data(&rows(1_000_000)).unwrap_err(), error);
     assert_eq!(troubled.step().unwrap(), steady.step().unwrap());
-    [&mut steady, &mut troubled].into_iter().for_each(|fit| fit.set_data(&rows(500)).unwrap());
+    steady.set_data(&rows(500)).unwrap();
+    troubled.set_data(&rows(500)).unwrap();
     assert_eq!(troubled.run(3).unwrap(), steady.run(3).unwrap());
 }
 

@@ -4,7 +4,8 @@ mod common;
 
 use std::process::Command;
 
-use common::{assert_close, gmm, loss_and_gradients, two_clusters};
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use common::{gmm, loss_and_gradients, two_clusters};
 use sumout::prelude::*;
 use sumout::{ErrorKind, Expression, log_einsum};
 
@@ -14,11 +15,8 @@ fn weighted_mixture(m: &Trace) {
     let rows = m.plate("rows", ..);
     let weighted = rows.scale(m.input("weight", rows));
     let z = weighted.sample("z", Categorical::new(0.5, kinds));
-    weighted.observe(
-        "y",
-        Normal::new(m.param("locs", kinds, 3.0 * kinds.positions()).at(z), 1.0),
-        m.input("y", rows),
-    );
+    let locs = m.param("locs", kinds, 3.0 * kinds.positions());
+    weighted.observe("y", Normal::new(locs.at(z), 1.0), m.input("y", rows));
 }
 
 fn weighted(y: &[f64], weight: &[f64]) -> Vec<f64> {
@@ -30,16 +28,19 @@ fn weighted(y: &[f64], weight: &[f64]) -> Vec<f64> {
 
 #[test]
 fn e1_a_scale_applies_outside_the_sum() {
-    assert_close(&weighted(&[0.0], &[10.0])[..1], &[16.010_379_7], 1e-8);
+    assert_relative_eq!(
+        weighted(&[0.0], &[10.0])[..1],
+        [16.010_379_7][..],
+        epsilon = 1e-8,
+        max_relative = 9e-9
+    );
 }
 
 #[test]
 fn e2_a_weight_of_two_is_a_repeated_row() {
-    assert_close(
-        &weighted(&[0.4, 2.0, 7.0], &[2.0, 1.0, 0.0]),
-        &weighted(&[0.4, 0.4, 2.0], &[1.0; 3]),
-        1e-14,
-    );
+    let doubled = weighted(&[0.4, 2.0, 7.0], &[2.0, 1.0, 0.0]);
+    let repeated = weighted(&[0.4, 0.4, 2.0], &[1.0; 3]);
+    assert_relative_eq!(doubled[..], repeated[..], epsilon = 1e-14, max_relative = 9e-15);
 }
 
 #[test]
@@ -87,9 +88,14 @@ fn e5_nan_beneath_a_mask_reaches_nothing() {
     let svi = Svi::new(model, AutoDelta::new()).optimizer(Adam::new(0.05));
     let mut fit = svi.build(&Data::new().with("y", [f64::NAN, -1.0])).unwrap();
     fit.set("mu", 0.0).unwrap();
-    assert_close(&loss_and_gradients(&mut fit), &[2.337_877_1, 1.0], 1e-6);
+    assert_relative_eq!(
+        loss_and_gradients(&mut fit)[..],
+        [2.337_877_1, 1.0][..],
+        epsilon = 1e-6,
+        max_relative = 9e-7
+    );
     fit.run(500).unwrap();
-    assert_close(&fit.value("mu").unwrap(), &[-0.5], 1e-5);
+    assert_abs_diff_eq!(fit.value("mu").unwrap()[..], [-0.5][..], epsilon = 1e-5);
 }
 
 #[test]
@@ -101,26 +107,14 @@ fn e6_a_value_that_the_guide_rules_out_adds_nothing() {
     };
     let guide = |g: &Trace| {
         let kinds = g.dim("kinds", 3);
-        g.sample(
-            "z",
-            Categorical::new(
-                g.param_in(
-                    "q",
-                    kinds,
-                    g.constant(kinds, [0.0, 0.5, 0.5]),
-                    Constraint::simplex(kinds),
-                ),
-                kinds,
-            ),
-        );
+        let start = g.constant(kinds, [0.0, 0.5, 0.5]);
+        let q = g.param_in("q", kinds, start, Constraint::simplex(kinds));
+        g.sample("z", Categorical::new(q, kinds));
     };
     // The guide is the posterior, so the loss is the negative log evidence and has no slope.
     let expected = [0.125 + 0.5 * std::f64::consts::TAU.ln(), 0.0, 0.0, 0.0];
-    assert_close(
-        &loss_and_gradients(&mut Svi::new(model, guide).build(&Data::new()).unwrap()),
-        &expected,
-        1e-6,
-    );
+    let mut fit = Svi::new(model, guide).build(&Data::new()).unwrap();
+    assert_abs_diff_eq!(loss_and_gradients(&mut fit)[..], expected[..], epsilon = 1e-6);
 }
 
 #[test]
@@ -138,7 +132,7 @@ fn e7_a_weight_of_zero_leaves_gradients_finite() {
     };
     let mut fit = Svi::new(model, ()).build(&Data::new()).unwrap();
     let results = loss_and_gradients(&mut fit);
-    assert_close(&results[..1], &[1.593_803_2], 1e-6);
+    assert_relative_eq!(results[..1], [1.593_803_2][..], epsilon = 1e-6, max_relative = 9e-7);
     assert!(results.iter().all(|x| x.is_finite()));
     fit.run(10).unwrap();
     assert_eq!(fit.value("weights").unwrap()[0], 0.0);
@@ -152,16 +146,19 @@ fn e8_conflicting_factors_keep_their_gradient() {
     });
     let result =
         einsum.evaluate(&Data::new().with("a", [0.0, -200.0]).with("b", [-200.0, 0.0])).unwrap();
-    assert_close(result.value(), &[-199.306_852_8], 1e-7);
-    assert_close(result.gradient("a").unwrap(), &[0.5, 0.5], 1e-7);
+    assert_relative_eq!(result.value()[..], [-199.306_852_8][..], max_relative = 9e-8);
+    assert_abs_diff_eq!(result.gradient("a").unwrap()[..], [0.5, 0.5][..], epsilon = 1e-7);
 }
 
 /// The bits of the losses and the parameters of a random guide's fit.
 fn fingerprint(points: usize, threads: usize, mut between_steps: impl FnMut()) -> Vec<u64> {
     let svi = Svi::new(gmm, AutoNormal::new()).seed(5).threads(threads);
     let mut fit = svi.build(&Data::new().with("x", two_clusters(points))).unwrap();
-    let mut numbers: Vec<f64> =
-        (0..30).inspect(|_| between_steps()).map(|_| fit.step().unwrap()).collect();
+    let mut numbers = Vec::new();
+    for _ in 0..30 {
+        between_steps();
+        numbers.push(fit.step().unwrap());
+    }
     numbers.extend(fit.value("locs.loc").unwrap().iter());
     numbers.into_iter().map(f64::to_bits).collect()
 }
@@ -206,7 +203,6 @@ fn the_five_point_mixture_reaches_its_known_optimum() {
     fit.run(3000).unwrap();
     let estimates =
         ["weights", "locs", "scale"].map(|name| fit.value(name).unwrap().into_vec()).concat();
-    for (estimate, expected) in estimates.into_iter().zip([0.375, 0.625, 0.4989, 10.9845, 0.6514]) {
-        assert!((estimate - expected).abs() < 1e-4, "{estimate} is not {expected}");
-    }
+    let expected = [0.375, 0.625, 0.4989, 10.9845, 0.6514];
+    assert_abs_diff_eq!(estimates[..], expected[..], epsilon = 1e-4);
 }

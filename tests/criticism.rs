@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{assert_close, normals};
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use common::normals;
 use sumout::prelude::*;
 use sumout::{ErrorKind, compare};
 
@@ -30,11 +31,22 @@ fn pointwise(
 fn h3_a_mixture_is_summed_over_and_unscaled_whoever_enumerates_it() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", 1).scale(10.0);
-        rows.observe("y", Normal::new(3.0 * rows.sample("z", Bernoulli::new(0.5)), 1.0), 0.0);
+        let z = rows.sample("z", Bernoulli::new(0.5));
+        rows.observe("y", Normal::new(3.0 * z, 1.0), 0.0);
     };
     let guide = |g: &Trace| _ = g.plate("rows", 1).scale(10.0).sample("z", Bernoulli::new(0.9));
-    assert_close(&pointwise(model, (), &Data::new(), "y"), &[-1.6010380], 1e-7);
-    assert_close(&pointwise(model, guide, &Data::new(), "y"), &[-1.6010380], 1e-7);
+    assert_relative_eq!(
+        pointwise(model, (), &Data::new(), "y")[..],
+        [-1.6010380][..],
+        epsilon = 1e-7,
+        max_relative = 9e-8
+    );
+    assert_relative_eq!(
+        pointwise(model, guide, &Data::new(), "y")[..],
+        [-1.6010380][..],
+        epsilon = 1e-7,
+        max_relative = 9e-8
+    );
 }
 
 #[test]
@@ -56,7 +68,7 @@ fn h3_the_unit_of_a_markov_chain_is_a_sequence() {
     });
     let actual = pointwise(model, (), &Data::new().with("y", y), "y");
     assert_eq!(actual.dims(), [("draws".into(), 1), ("sequences".into(), 2)]);
-    assert_close(&actual, &expected, 1e-12);
+    assert_relative_eq!(actual[..], expected[..], epsilon = 1e-12, max_relative = 9e-13);
 }
 
 #[test]
@@ -69,7 +81,12 @@ fn other_sites_that_share_a_discrete_one_are_given() {
     let weights = [0.75 * normal(2.0, 0.0), 0.25 * normal(2.0, 1.0)];
     let expected =
         (weights[0] * normal(1.0, 0.0) + weights[1] * normal(1.0, 3.0)) / (weights[0] + weights[1]);
-    assert_close(&pointwise(model, (), &Data::new(), "y"), &[expected.ln()], 1e-12);
+    assert_relative_eq!(
+        pointwise(model, (), &Data::new(), "y")[..],
+        [expected.ln()][..],
+        epsilon = 1e-12,
+        max_relative = 9e-13
+    );
 }
 
 /// Cells of `raters` by `items`, with each item in a group.
@@ -96,8 +113,18 @@ fn blocks_change_nothing_and_masked_cells_do_not_count() {
     let [whole, in_blocks] = [usize::MAX, 500_000].map(|budget| {
         svi.clone().memory_budget(budget).build(&data).unwrap().posterior().loo("y").unwrap()
     });
-    assert_close(&in_blocks.pointwise, &whole.pointwise, 1e-12);
-    assert_close(in_blocks.pareto_k.as_ref().unwrap(), whole.pareto_k.as_ref().unwrap(), 1e-9);
+    assert_relative_eq!(
+        in_blocks.pointwise[..],
+        whole.pointwise[..],
+        epsilon = 1e-12,
+        max_relative = 9e-13
+    );
+    assert_relative_eq!(
+        in_blocks.pareto_k.as_ref().unwrap()[..],
+        whole.pareto_k.as_ref().unwrap()[..],
+        epsilon = 1e-9,
+        max_relative = 9e-10
+    );
     assert_eq!(whole.pointwise[5], 0.0);
     assert!(whole.to_string().contains("over 2102 units (raters 3 × items 701)"), "{whole}");
 
@@ -125,6 +152,11 @@ fn line(m: &Trace, has_slope: bool, batch: Option<usize>) {
     );
 }
 
+struct Scores {
+    loo: sumout::Elpd,
+    waic: sumout::Elpd,
+}
+
 #[test]
 fn the_true_model_wins_a_comparison() {
     let x = normals(200, 1);
@@ -146,29 +178,23 @@ fn the_true_model_wins_a_comparison() {
         );
         let draws = fit.posterior().with_draws(1000).keep(&Keep::in_memory()).unwrap();
         let mut posterior = draws.posterior(model, &data).unwrap();
-        (posterior.loo("y").unwrap(), posterior.waic("y").unwrap())
+        Scores { loo: posterior.loo("y").unwrap(), waic: posterior.waic("y").unwrap() }
     });
-    assert!(
-        (sloped.0.effective_parameters - 2.0).abs() < 0.6
-            && (sloped.0.elpd - sloped.1.elpd).abs() < 0.1,
-        "{}",
-        sloped.0
-    );
+    assert_abs_diff_eq!(sloped.loo.effective_parameters, 2.0, epsilon = 0.6);
+    assert_abs_diff_eq!(sloped.loo.elpd, sloped.waic.elpd, epsilon = 0.1);
 
-    let ranking = compare([("flat", &flat.0), ("sloped", &sloped.0)]).unwrap();
+    let ranking = compare([("flat", &flat.loo), ("sloped", &sloped.loo)]).unwrap();
     let gaps: Vec<f64> =
-        sloped.0.pointwise.iter().zip(&*flat.0.pointwise).map(|(a, b)| a - b).collect();
+        sloped.loo.pointwise.iter().zip(&*flat.loo.pointwise).map(|(a, b)| a - b).collect();
     let total: f64 = gaps.iter().sum();
     let error = gaps.iter().map(|gap| (gap - total / 200.0).powi(2)).sum::<f64>().sqrt();
-    assert_eq!((&*ranking.models[0].name, ranking.models[0].difference), ("sloped", 0.0));
-    assert_close(
-        &[ranking.models[1].difference, ranking.models[1].difference_error],
-        &[total, error],
-        1e-10,
-    );
+    assert_eq!(&*ranking.models[0].name, "sloped");
+    assert_eq!(ranking.models[0].difference, 0.0);
+    assert_relative_eq!(ranking.models[1].difference, total, max_relative = 9e-11);
+    assert_relative_eq!(ranking.models[1].difference_error, error, max_relative = 9e-11);
     assert!(total > 4.0 * error, "{ranking}");
     assert_eq!(
-        compare([("a", &flat.0), ("b", &flat.1)]).unwrap_err().kind(),
+        compare([("a", &flat.loo), ("b", &flat.waic)]).unwrap_err().kind(),
         ErrorKind::DimensionMismatch
     );
 }
@@ -177,15 +203,13 @@ fn the_true_model_wins_a_comparison() {
 fn an_impossible_row_is_named() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", 2);
-        rows.observe(
-            "y",
-            Uniform::new(0.0, m.sample("top", Uniform::new(1.0, 2.0))),
-            m.input("y", rows),
-        );
+        let top = m.sample("top", Uniform::new(1.0, 2.0));
+        rows.observe("y", Uniform::new(0.0, top), m.input("y", rows));
     };
     let mut fit =
         Svi::new(model, AutoNormal::new()).build(&Data::new().with("y", [0.5, 3.0])).unwrap();
     for error in [fit.posterior().waic("y").unwrap_err(), fit.posterior().loo("y").unwrap_err()] {
-        assert_eq!((error.site(), error.row()), (Some("y"), &[("rows".to_owned(), 1)][..]));
+        assert_eq!(error.site(), Some("y"));
+        assert_eq!(error.row(), &[("rows".to_owned(), 1)][..]);
     }
 }

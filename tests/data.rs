@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{assert_close, loss_and_gradients};
+use approx::assert_abs_diff_eq;
+use common::loss_and_gradients;
 use ndarray::{Array2, array, s};
 use sumout::prelude::*;
 use sumout::{Draws, ErrorKind, Table};
@@ -70,10 +71,8 @@ fn missing_cells_count_for_nothing() {
     let error = Svi::new(unmasked, ())
         .build(&Data::new().with("farm", [Some(0), None]).size("farms", 1))
         .unwrap_err();
-    assert!(
-        error.row() == [("rows".into(), 1)] && error.to_string().contains("present(\"farm\""),
-        "{error}"
-    );
+    assert!(error.row() == [("rows".into(), 1)], "{error}");
+    assert!(error.to_string().contains("present(\"farm\""), "{error}");
 }
 
 #[test]
@@ -94,9 +93,12 @@ fn a_label_keeps_its_position_whatever_order_later_data_have() {
         fit.posterior_on(&later.data()).unwrap().mean("expected"),
         draws.posterior(yields, &later.data()).unwrap().mean("expected"),
         svi.resume(&file, &later.data()).unwrap().value("expected"),
-        fit.set_data(&later.data()).and_then(|()| fit.value("expected")),
     ];
-    answers.into_iter().for_each(|answer| assert_close(&answer.unwrap(), &[30.0, 10.0], 0.0));
+    for answer in answers {
+        assert_eq!(*answer.unwrap(), [30.0, 10.0]);
+    }
+    fit.set_data(&later.data()).unwrap();
+    assert_eq!(*fit.value("expected").unwrap(), [30.0, 10.0]);
     assert_eq!(fit.labels("farms").unwrap(), ["a", "b", "ç"]);
 
     let error = fit.set_data(&table("d,1\n").data()).unwrap_err().to_string();
@@ -122,11 +124,9 @@ fn inputs_that_index_one_dimension_share_its_labels() {
     let data = Data::new()
         .with("home", Column::of_labels(["x", "y"]))
         .with("away", Column::of_labels(["z", "x"]));
-    let edge = |data: &Data| {
-        Svi::new(games, ())
-            .build(data)
-            .and_then(|mut fit| fit.value("edge"))
-            .map(sumout::Array::into_vec)
+    let edge = |data: &Data| -> sumout::Result<Vec<f64>> {
+        let mut fit = Svi::new(games, ()).build(data)?;
+        Ok(fit.value("edge")?.into_vec())
     };
     assert_eq!(edge(&data).unwrap(), [-2.0, 1.0]);
     assert_eq!(edge(&data.clone().labels("teams", ["w", "z", "y", "x"])).unwrap(), [2.0, -1.0]);
@@ -181,28 +181,26 @@ fn a_masked_latent_has_no_estimate_and_an_observation_no_draws() {
     let data = Data::new().with("x", [Some(2.0), None]);
     let mut fit = Svi::new(model, AutoNormal::new()).build(&data).unwrap();
     fit.run(2000).unwrap();
-    assert_close(&fit.value("guess").unwrap()[1..], &[2.0], 0.05);
+    assert_abs_diff_eq!(fit.value("guess").unwrap()[1], 2.0, epsilon = 0.1);
     let draws = fit.posterior().keep(&Keep::in_memory()).unwrap();
-    assert_close(&draws.get("guess").unwrap().mean(), &[f64::NAN, 2.0], 0.05);
+    let means = draws.get("guess").unwrap().mean();
+    assert_eq!(means.len(), 2, "{means:?}");
+    assert!(means[0].is_nan(), "{means:?}");
+    assert_abs_diff_eq!(means[1], 2.0, epsilon = 0.1);
     assert!(fit.posterior().summary().unwrap().row("guess[0]").unwrap().mean.is_nan());
 
     let mut replayed = draws.posterior(model, &data).unwrap();
-    assert_close(&replayed.predictive("y").unwrap().quantiles(&[0.5]).unwrap(), &[2.0, 2.0], 0.05);
+    let medians = replayed.predictive("y").unwrap().quantiles(&[0.5]).unwrap();
+    assert_abs_diff_eq!(medians[..], [2.0, 2.0][..], epsilon = 0.1);
     assert_eq!(replayed.mean("y").unwrap_err().kind(), ErrorKind::InvalidValue);
     #[cfg(feature = "nuts")]
-    assert_close(
-        &Nuts::new(model)
-            .chains(1)
-            .tune(200)
-            .draws(200)
-            .start_from(&draws)
-            .run(&data)
-            .unwrap()
-            .mean("guess")
-            .unwrap(),
-        &[f64::NAN, 2.0],
-        0.05,
-    );
+    {
+        let nuts = Nuts::new(model).chains(1).tune(200).draws(200).start_from(&draws);
+        let means = nuts.run(&data).unwrap().mean("guess").unwrap();
+        assert_eq!(means.len(), 2, "{means:?}");
+        assert!(means[0].is_nan(), "{means:?}");
+        assert_abs_diff_eq!(means[1], 2.0, epsilon = 0.1);
+    }
 }
 
 #[test]
@@ -222,5 +220,6 @@ fn positions_are_not_kept_under_new_labels() {
     fit.set_data(&Data::new().with("away", Column::of_labels(["y", "y"]))).unwrap();
     assert_eq!(fit.loss().unwrap(), -1.0);
     let error = fit.set_data(&Data::new().with("away", Column::of_labels(["z", "y"]))).unwrap_err();
-    assert_eq!((error.kind(), error.site()), (ErrorKind::MissingInput, Some("home")));
+    assert_eq!(error.kind(), ErrorKind::MissingInput);
+    assert_eq!(error.site(), Some("home"));
 }

@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{assert_close, loss_and_gradients, normals};
+use approx::assert_relative_eq;
+use common::{loss_and_gradients, normals, value_and_gradients};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -23,7 +24,10 @@ fn a_log_einsum_equals_the_sum_over_all_values() {
                 .map(|x| 30.0 * x)
                 .collect::<Vec<_>>()
         };
-        let data = (0..5).fold(Data::new(), |data, at| data.with(&format!("f{at}"), table(at)));
+        let mut data = Data::new();
+        for at in 0..5 {
+            data = data.with(&format!("f{at}"), table(at));
+        }
         let [clever, obvious] = [true, false].map(|clever| {
             let expression = Expression::new(|m| {
                 let dims = |list: &[usize]| {
@@ -46,32 +50,23 @@ fn a_log_einsum_equals_the_sum_over_all_values() {
                 }
             });
             let result = expression.precision(Precision::F64).evaluate(&data).unwrap();
-            result
-                .gradients()
-                .flat_map(|(_, gradient)| gradient.iter())
-                .chain(result.value().iter())
-                .copied()
-                .collect::<Vec<_>>()
+            value_and_gradients(&result)
         });
-        assert_close(&clever, &obvious, 1e-12);
+        assert_relative_eq!(clever[..], obvious[..], epsilon = 1e-12, max_relative = 9e-13);
     }
 }
 
 #[test]
-fn a_chain_of_factors_costs_in_proportion_to_its_length() {
-    let chain = Expression::new(|m| {
+fn a_sequence_of_factors_costs_in_proportion_to_its_length() {
+    let einsum = Expression::new(|m| {
         let dims: Vec<Dim> = (0..200).map(|at| m.dim(&format!("d{at}"), 5)).collect();
-        log_einsum(
-            &dims
-                .windows(2)
-                .map(|pair| {
-                    Value::from(0.0).broadcast(pair) + pair[0].positions() * pair[1].positions()
-                })
-                .collect::<Vec<_>>(),
-            (),
-        )
+        let factor = |pair: &[Dim]| {
+            Value::from(0.0).broadcast(pair) + pair[0].positions() * pair[1].positions()
+        };
+        let factors: Vec<Value> = dims.windows(2).map(factor).collect();
+        log_einsum(&factors, ())
     });
-    assert_eq!(chain.elimination(&Data::new()).unwrap().terms(), 199.0 * 25.0 + 5.0);
+    assert_eq!(einsum.elimination(&Data::new()).unwrap().terms(), 199.0 * 25.0 + 5.0);
 }
 
 const ITEM: [usize; 7] = [0, 2, 1, 0, 2, 2, 0];
@@ -96,16 +91,14 @@ fn ratings(m: &Trace, is_long: bool) {
     if is_long {
         let items = m.plate("items", 4);
         let rows = m.plate("rows", ..);
-        rate(
-            *rows,
-            "",
-            items.sample("class", prior).at(m.indices("item", rows, items)),
-            m.input("rating", rows),
-        );
+        let class = items.sample("class", prior).at(m.indices("item", rows, items));
+        rate(*rows, "", class, m.input("rating", rows));
     } else {
         let class: Vec<Value> =
             (0..4).map(|item| m.sample(&format!("class{item}"), prior)).collect();
-        (0..7).for_each(|row| rate(**m, &row.to_string(), class[ITEM[row]], RATING[row].into()));
+        for row in 0..7 {
+            rate(**m, &row.to_string(), class[ITEM[row]], RATING[row].into());
+        }
     }
 }
 
@@ -115,13 +108,23 @@ fn data_in_long_format_equal_the_model_written_out() {
     let [mut long, mut unrolled] = [true, false].map(|is_long| {
         Svi::new(|m| ratings(m, is_long), ()).precision(Precision::F64).build(&data).unwrap()
     });
-    assert_close(&loss_and_gradients(&mut long), &loss_and_gradients(&mut unrolled), 1e-12);
+    assert_relative_eq!(
+        loss_and_gradients(&mut long)[..],
+        loss_and_gradients(&mut unrolled)[..],
+        epsilon = 1e-12,
+        max_relative = 9e-13
+    );
     for (site, count) in [("class", 4), ("guess", 7)] {
         let names = || (0..count).map(|at| format!("{site}{at}"));
         let marginals: Vec<f64> = names()
             .flat_map(|name| unrolled.posterior().marginals(&name).unwrap().into_vec())
             .collect();
-        assert_close(&long.posterior().marginals(site).unwrap(), &marginals, 1e-12);
+        assert_relative_eq!(
+            long.posterior().marginals(site).unwrap()[..],
+            marginals[..],
+            epsilon = 1e-12,
+            max_relative = 9e-13
+        );
         let best: Vec<usize> =
             names().map(|name| unrolled.posterior().most_likely(&name).unwrap()[0]).collect();
         assert_eq!(*long.posterior().most_likely(site).unwrap(), best);
@@ -138,19 +141,23 @@ fn long_format_works_when_the_guide_enumerates_the_groups() {
             let logits =
                 g.param("q", (items, classes), (classes.positions() * Value::from(items)).sqrt());
             g.sample("mood", Bernoulli::logits(g.param("q_mood", (), 0.2)));
-            match is_long {
-                true => _ = items.sample("class", Categorical::logits(logits, classes)),
-                false => (0..4).for_each(|item| {
-                    _ = g.sample(
-                        &format!("class{item}"),
-                        Categorical::logits(logits.at_dim(items, item as f64), classes),
-                    )
-                }),
+            if is_long {
+                items.sample("class", Categorical::logits(logits, classes));
+            } else {
+                for item in 0..4 {
+                    let own = logits.at_dim(items, item as f64);
+                    g.sample(&format!("class{item}"), Categorical::logits(own, classes));
+                }
             }
         };
         Svi::new(|m| ratings(m, is_long), guide).precision(Precision::F64).build(&data).unwrap()
     });
-    assert_close(&loss_and_gradients(&mut long), &loss_and_gradients(&mut unrolled), 1e-12);
+    assert_relative_eq!(
+        loss_and_gradients(&mut long)[..],
+        loss_and_gradients(&mut unrolled)[..],
+        epsilon = 1e-12,
+        max_relative = 9e-13
+    );
 }
 
 #[test]

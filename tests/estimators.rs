@@ -2,37 +2,45 @@
 
 mod common;
 
-use common::{assert_close, loss_and_gradients};
+use approx::assert_abs_diff_eq;
+use common::loss_and_gradients;
 use sumout::prelude::*;
 use sumout::{Guide, Start};
 
 const DRAWS: usize = 4000;
 
-/// The mean of the loss and of each gradient over many draws, with their standard errors.
-fn moments(svi: Svi<impl Fn(&Trace), impl Guide>, data: &Data) -> Vec<(f64, f64)> {
+/// A mean over many draws, and its standard error.
+#[derive(Debug)]
+struct Estimate {
+    mean: f64,
+    error: f64,
+}
+
+/// Estimates of the loss and of each gradient.
+fn moments(svi: Svi<impl Fn(&Trace), impl Guide>, data: &Data) -> Vec<Estimate> {
     let mut fit = svi.precision(Precision::F64).optimizer(Sgd::new(0.0)).build(data).unwrap();
-    let draws: Vec<Vec<f64>> =
-        (0..DRAWS).map(|_| fit.step().map(|_| loss_and_gradients(&mut fit)).unwrap()).collect();
-    let mean =
-        |of: &dyn Fn(&[f64]) -> f64| draws.iter().map(|draw| of(draw)).sum::<f64>() / DRAWS as f64;
-    (0..draws[0].len())
-        .map(|at| (at, mean(&|draw| draw[at])))
-        .map(|(at, centre)| {
-            (centre, (mean(&|draw| (draw[at] - centre).powi(2)) / DRAWS as f64).sqrt())
-        })
-        .collect()
+    let mut draws = Vec::new();
+    for _ in 0..DRAWS {
+        fit.step().unwrap();
+        draws.push(loss_and_gradients(&mut fit));
+    }
+    let estimate = |at: usize| {
+        let mean = draws.iter().map(|draw| draw[at]).sum::<f64>() / DRAWS as f64;
+        let squares: f64 = draws.iter().map(|draw| (draw[at] - mean).powi(2)).sum();
+        Estimate { mean, error: squares.sqrt() / DRAWS as f64 }
+    };
+    (0..draws[0].len()).map(estimate).collect()
 }
 
 #[track_caller]
-fn assert_same_means(a: &[(f64, f64)], b: &[(f64, f64)]) {
-    assert!(
-        a.len() == b.len()
-            && a.iter().zip(b).all(|(a, b)| (a.0 - b.0).abs() <= 4.0 * a.1.hypot(b.1) + 1e-9),
-        "{a:?}\n{b:?}"
-    );
+fn assert_same_means(a: &[Estimate], b: &[Estimate]) {
+    assert_eq!(a.len(), b.len());
+    for (a, b) in a.iter().zip(b) {
+        assert_abs_diff_eq!(a.mean, b.mean, epsilon = 4.0 * a.error.hypot(b.error) + 1e-9);
+    }
 }
 
-/// A chain of coins in each row, a cost that mixes nothing, and a class above them.
+/// A Markov chain of coins in each row, a cost that mixes nothing, and a class above them.
 fn coins(m: &Trace, rows: usize, guide: Option<bool>) {
     let kinds = m.dim("kinds", 3);
     let time = m.plate("rows", rows).plate("time", 3);
@@ -73,24 +81,25 @@ fn t4_sampling_discrete_sites_has_the_enumerated_mean_gradient() {
         )
     });
     assert_same_means(&sampled, &enumerated);
-    assert!(sampled.iter().all(|moment| (1e-4..0.1).contains(&moment.1)), "{sampled:?}");
+    assert!(sampled.iter().all(|moment| (1e-4..0.1).contains(&moment.error)), "{sampled:?}");
 }
 
 #[test]
 fn a_scored_element_pays_only_for_its_own_row() {
     let errors = [1, 100].map(|size| {
         let model = |m: &Trace| {
-            m.plate("rows", size)
-                .factor("cost", m.plate("rows", size).sample("n", Poisson::new(2.0)).square())
+            let rows = m.plate("rows", size);
+            let n = rows.sample("n", Poisson::new(2.0));
+            rows.factor("cost", n.square());
         };
         let guide = |g: &Trace| {
-            _ = g
-                .plate("rows", size)
-                .sample("n", Poisson::new(g.param("rate", g.dim("rows", size), 2.0)))
+            let rows = g.plate("rows", size);
+            let rate = g.param("rate", rows, 2.0);
+            rows.sample("n", Poisson::new(rate));
         };
         let moments = moments(Svi::new(model, guide), &Data::new());
-        assert_same_means(&moments[1..2], &[(-5.0, 0.0)]);
-        moments[1].1
+        assert_same_means(&moments[1..2], &[Estimate { mean: -5.0, error: 0.0 }]);
+        moments[1].error
     });
     assert!(errors[1] < 1.3 * errors[0], "{errors:?}");
 }
@@ -118,10 +127,8 @@ fn exact_kl_terms_and_particles_keep_the_mean_and_lower_the_noise() {
     let many = moments(Svi::new(hierarchy, guide()).particles(16), &Data::new());
     assert_same_means(&plain, &exact);
     assert_same_means(&plain, &many);
-    assert!(
-        (0.2..0.3).contains(&(many[0].1 / plain[0].1)) && exact[3].1 < 0.8 * plain[3].1,
-        "{plain:?}\n{exact:?}"
-    );
+    assert!((0.2..0.3).contains(&(many[0].error / plain[0].error)), "{plain:?}\n{many:?}");
+    assert!(exact[3].error < 0.8 * plain[3].error, "{plain:?}\n{exact:?}");
 
     // Here the guide draws `level` from `ahead`, so the prior of `ahead` is not known before it.
     let backwards = |g: &Trace| {
@@ -141,15 +148,9 @@ fn joint_guides_recover_a_correlated_posterior() {
     // The posterior precision is I + 4 × all ones, so the covariance is I - 4 / 13 × all ones.
     let model = |m: &Trace| {
         let pair = m.plate("pair", 2);
-        m.observe(
-            "y",
-            Normal::new(
-                m.sample("a", Normal::new(0.0, 1.0))
-                    + pair.sample("b", Normal::new(0.0, 1.0)).sum(pair),
-                0.5,
-            ),
-            1.3,
-        );
+        let a = m.sample("a", Normal::new(0.0, 1.0));
+        let b = pair.sample("b", Normal::new(0.0, 1.0));
+        m.observe("y", Normal::new(a + b.sum(pair), 0.5), 1.3);
     };
     let check = |mut fit: Fit| {
         fit.run(6000).unwrap();
@@ -163,13 +164,12 @@ fn joint_guides_recover_a_correlated_posterior() {
         let mean =
             |of: &dyn Fn(&[f64]) -> f64| draws.iter().map(|draw| of(draw)).sum::<f64>() / 3000.0;
         for (i, j) in [(1, 1), (1, 2), (2, 3), (3, 3), (1, 3)] {
-            assert_close(
-                &[mean(&|x| x[i]), mean(&|x| (x[i] - 0.4) * (x[j] - 0.4))],
-                &[0.4, f64::from(i == j) - 4.0 / 13.0],
-                0.07,
-            );
+            let covariance = mean(&|x| (x[i] - 0.4) * (x[j] - 0.4));
+            assert_abs_diff_eq!(mean(&|x| x[i]), 0.4, epsilon = 0.07);
+            assert_abs_diff_eq!(covariance, f64::from(i == j) - 4.0 / 13.0, epsilon = 0.07);
         }
-        assert_close(&[mean(&|x| x[0])], &[0.5 * (std::f64::consts::TAU * 3.25).ln() + 0.26], 0.02);
+        let least_loss = 0.5 * (std::f64::consts::TAU * 3.25).ln() + 0.26;
+        assert_abs_diff_eq!(mean(&|x| x[0]), least_loss, epsilon = 0.02 * least_loss);
     };
     let adam = || Adam::new(0.05).decay_to(1e-3, 6000);
     check(
@@ -198,47 +198,31 @@ fn every_constraints_jacobian_makes_its_prior_integrate_to_one() {
         (|m, rows, columns| _ = m.sample("x", LkjCholesky::new(6.0, rows, columns)), 1.0),
         (
             |m, rows, _| {
-                m.factor(
-                    "f",
-                    Normal::new(0.0, 1.0)
-                        .over(rows)
-                        .log_prob(m.sample("x", Flat::new(Constraint::Ordered(rows)))),
-                )
+                let x = m.sample("x", Flat::new(Constraint::Ordered(rows)));
+                m.factor("f", Normal::new(0.0, 1.0).over(rows).log_prob(x));
             },
             1.0 / 6.0,
         ),
         (
             |m, rows, _| {
-                m.factor(
-                    "f",
-                    HalfNormal::new(1.0)
-                        .over(rows)
-                        .log_prob(m.sample("x", Flat::new(Constraint::PositiveOrdered(rows)))),
-                )
+                let x = m.sample("x", Flat::new(Constraint::PositiveOrdered(rows)));
+                m.factor("f", HalfNormal::new(1.0).over(rows).log_prob(x));
             },
             1.0 / 6.0,
         ),
         (
             |m, rows, columns| {
-                let terms = Normal::new(0.0, 1.0).log_prob(
-                    m.sample("x", Flat::new(Constraint::CholeskyCovariance(rows, columns))),
-                );
-                m.factor(
-                    "f",
-                    columns
-                        .positions()
-                        .le(rows.positions())
-                        .select(terms, 0.0)
-                        .sum((rows, columns)),
-                );
+                let x = m.sample("x", Flat::new(Constraint::CholeskyCovariance(rows, columns)));
+                let terms = Normal::new(0.0, 1.0).log_prob(x);
+                let is_lower = columns.positions().le(rows.positions());
+                m.factor("f", is_lower.select(terms, 0.0).sum((rows, columns)));
             },
             1.0 / 8.0,
         ),
         (
             |m, rows, _| {
-                _ = m
-                    .plate("groups", 2)
-                    .sample_non_centered("x", StudentT::new(30.0, 5.0, 3.0).over(rows))
+                let groups = m.plate("groups", 2);
+                groups.sample_non_centered("x", StudentT::new(30.0, 5.0, 3.0).over(rows));
             },
             1.0,
         ),
@@ -250,9 +234,11 @@ fn every_constraints_jacobian_makes_its_prior_integrate_to_one() {
         );
         let mut fit =
             svi.optimizer(Adam::new(0.03).decay_to(1e-4, 5000)).build(&Data::new()).unwrap();
-        fit.run(5000).and(fit.set_learning_rate(0.0)).unwrap();
+        fit.run(5000).unwrap();
+        fit.set_learning_rate(0.0).unwrap();
         let estimate = (0..40_000).map(|_| (-fit.step().unwrap()).exp()).sum::<f64>() / 40_000.0;
-        assert!((estimate / mass - 1.0).abs() < 0.1, "model {at}: {estimate}, not {mass}");
+        println!("model {at}");
+        assert_abs_diff_eq!(estimate, mass, epsilon = 0.1 * mass);
     }
 }
 
@@ -267,13 +253,13 @@ fn guides_start_where_they_are_told() {
         let mut fit = Svi::new(model, AutoDelta::new().start(start).start_at("shares", [0.2, 0.8]))
             .build(&Data::new())
             .unwrap();
-        assert_close(&fit.value("shares").unwrap(), &[0.2, 0.8], 1e-6);
+        assert_abs_diff_eq!(fit.value("shares").unwrap()[..], [0.2, 0.8][..], epsilon = 1e-6);
         let centre = fit.value("centre").unwrap()[0];
-        assert!((centre - 100.0).abs() < 4.0);
+        assert_abs_diff_eq!(centre, 100.0, epsilon = 4.0);
         (fit.value("x").unwrap().iter().map(|x| (x - centre).powi(2)).sum::<f64>() / 400.0).sqrt()
     });
     // The median of 15 standard normals has a standard deviation of 0.319.
-    assert_close(&[median, prior], &[0.319, 1.0], 0.1);
+    assert_abs_diff_eq!([median, prior][..], [0.319, 1.0][..], epsilon = 0.1);
 }
 
 #[test]
@@ -283,7 +269,8 @@ fn the_gamma_familys_exact_kl_is_the_mean_of_its_implicit_estimates() {
         let shape = |name: &str, start: Value| {
             m.param_in(&format!("{side}.{name}"), kinds, start, Constraint::Positive)
         };
-        let [a, b] = [shape("a", start + kinds.positions()), shape("b", (2.0 * start).into())];
+        let a = shape("a", start + kinds.positions());
+        let b = shape("b", (2.0 * start).into());
         m.sample("gamma", Gamma::new(a, b).over(kinds));
         m.sample("beta", Beta::new(a, b).over(kinds));
         m.sample("dirichlet", Dirichlet::new(a, kinds));
@@ -291,5 +278,5 @@ fn the_gamma_familys_exact_kl_is_the_mean_of_its_implicit_estimates() {
     let svi = || Svi::new(|m| sites(m, "p", 2.0), |g: &Trace| sites(g, "q", 0.7));
     let exact = moments(svi().exact_kl(), &Data::new());
     assert_same_means(&exact, &moments(svi(), &Data::new()));
-    assert!(exact.iter().all(|moment| moment.1 < 1e-12), "{exact:?}");
+    assert!(exact.iter().all(|moment| moment.error < 1e-12), "{exact:?}");
 }

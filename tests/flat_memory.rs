@@ -6,6 +6,7 @@ mod common;
 #[path = "../examples/dmm/model.rs"]
 mod dmm;
 
+use approx::assert_abs_diff_eq;
 use common::{gmm, normals, ragged, two_clusters};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -35,7 +36,9 @@ struct Growth {
 
 impl Growth {
     fn measure(warm_up: u64, steps: u64, mut step: impl FnMut()) -> Self {
-        (0..warm_up).for_each(|_| step());
+        for _ in 0..warm_up {
+            step();
+        }
         let resident_before = resident::bytes();
         let before = allocator::this_thread();
         let mut least = usize::MAX;
@@ -76,7 +79,8 @@ fn mixture(device: Device, threads: usize) -> Fit {
 }
 
 fn assert_fitted(fit: &mut Fit) {
-    common::assert_close(&fit.value("locs").unwrap(), &[0.5, 11.0], 0.1);
+    let locs = fit.value("locs").unwrap();
+    assert_abs_diff_eq!(locs[..], [0.5, 11.0][..], epsilon = 0.1);
 }
 
 #[test]
@@ -84,7 +88,8 @@ fn on_one_thread_a_step_allocates_nothing() {
     let _turn = allocator::exclusive();
     let mut fit = mixture(Device::Cpu, 1);
     let growth = Growth::measure(WARM_UP, STEPS, || _ = fit.step().unwrap());
-    assert!(growth.is_flat() && growth.allocations == 0, "{growth:?}");
+    assert!(growth.is_flat(), "{growth:?}");
+    assert_eq!(growth.allocations, 0, "{growth:?}");
     assert_eq!(fit.steps(), STEPS);
     assert_fitted(&mut fit);
 }
@@ -103,9 +108,12 @@ fn the_check_catches_a_leak_of_four_bytes_a_step() {
     let _turn = allocator::exclusive();
     let mut fit = mixture(Device::Cpu, 1);
     let growth = Growth::measure(WARM_UP, 10_000, || {
-        _ = std::hint::black_box(Box::leak(Box::new(fit.step().unwrap() as f32)))
+        let loss = fit.step().unwrap() as f32;
+        std::hint::black_box(Box::leak(Box::new(loss)));
     });
-    assert!(!growth.is_flat() && growth.live_bytes == 36_000 && growth.band > 32_000, "{growth:?}");
+    assert!(!growth.is_flat(), "{growth:?}");
+    assert_eq!(growth.live_bytes, 36_000, "{growth:?}");
+    assert!(growth.band > 32_000, "{growth:?}");
 }
 
 #[test]
@@ -128,7 +136,8 @@ fn assert_flat_as_sizes_change(
     let mut fit = svi.threads(1).build(&batch(&mut rng)).unwrap();
     let reserved = fit.memory().reserved_bytes;
     let growth = Growth::measure(100, 10_100, || {
-        _ = fit.set_data(&batch(&mut rng)).and_then(|()| fit.step()).unwrap()
+        fit.set_data(&batch(&mut rng)).unwrap();
+        fit.step().unwrap();
     });
     assert!(growth.is_flat(), "{growth:?}");
     assert_eq!(fit.memory().reserved_bytes, reserved);
@@ -158,12 +167,8 @@ fn a_linear_map_is_flat_as_the_batch_widens_and_narrows() {
         let batch = m.plate("batch", ..);
         let features = m.dim("features", 40);
         let x = m.input("x", (batch, features));
-        batch.observe(
-            "y",
-            Normal::new(Linear::new("map", features, features).without_bias().apply(x) + 1.0, 1.0)
-                .over(features),
-            2.0 * x,
-        );
+        let mean = Linear::new("map", features, features).without_bias().apply(x) + 1.0;
+        batch.observe("y", Normal::new(mean, 1.0).over(features), 2.0 * x);
     };
     assert_flat_as_sizes_change(Svi::new(model, ()).capacity("batch", 100), |rng| {
         Data::new().with("x", normals(40 * rng.random_range(1..=100), 0))
@@ -184,8 +189,9 @@ fn s5_ten_thousand_fits_of_new_sizes_leave_nothing_behind() {
             .step()
             .unwrap();
     });
-    // What a worker is given is allocated on this thread and freed on its own, so only the total is exact.
-    assert!(growth.band < 32_000 && growth.resident_bytes < MEGABYTE, "{growth:?}");
+    // Workers free what this thread allocates for them, so only the total is exact.
+    assert!(growth.band < 32_000, "{growth:?}");
+    assert!(growth.resident_bytes < MEGABYTE, "{growth:?}");
 }
 
 #[test]
@@ -200,25 +206,27 @@ fn no_optimiser_allocates_in_a_step() {
         let svi = Svi::new(gmm, AutoNormal::new()).optimizer(optimizer).clip_norm(10.0).threads(1);
         let mut fit = svi.build(&Data::new().with("x", two_clusters(100))).unwrap();
         let growth = Growth::measure(10, 2000, || {
-            _ = fit.set_kl_weight(0.5).and_then(|()| fit.step()).unwrap()
+            fit.set_kl_weight(0.5).unwrap();
+            fit.step().unwrap();
         });
-        assert!(growth.is_flat() && growth.allocations == 0, "{growth:?}");
+        assert!(growth.is_flat(), "{growth:?}");
+        assert_eq!(growth.allocations, 0, "{growth:?}");
     }
 }
 
-/// A global vector, a chain of discrete and continuous sites, and a count, on drawn minibatches.
+/// A global vector, a scan of discrete and continuous sites, and a count, on drawn minibatches.
 fn everything(m: &Trace) {
     let rows = m.plate("rows", 30);
     let kinds = m.dim("kinds", 2);
     let batch = rows.subsample("batch", 4);
     let locs = m.sample("locs", Normal::new(0.0, 3.0).over(kinds));
     let time = batch.plate("time", 3);
-    let spread = batch.sample("count", Poisson::new(m.sample("rate", Gamma::new(2.0, 1.0)))) + 1.0;
+    let rate = m.sample("rate", Gamma::new(2.0, 1.0));
+    let spread = batch.sample("count", Poisson::new(rate)) + 1.0;
     let (z, drift) = time.scan((kinds.index(0), Value::from(0.0)), |(z, drift)| {
-        (
-            time.sample("z", Categorical::new(1.0 + kinds.positions().eq(z), kinds)),
-            time.sample("drift", Normal::new(drift, 0.3)),
-        )
+        let z = time.sample("z", Categorical::new(1.0 + kinds.positions().eq(z), kinds));
+        let drift = time.sample("drift", Normal::new(drift, 0.3));
+        (z, drift)
     });
     time.observe(
         "y",
@@ -231,16 +239,16 @@ fn everything(m: &Trace) {
 fn no_guide_or_estimator_allocates_in_a_step() {
     fn check(guide: impl sumout::Guide) {
         let count = |g: &Trace| {
-            _ = g
-                .plate("rows", 30)
-                .subsample("batch", 4)
-                .sample("count", Poisson::new(g.param_in("mean", (), 3.0, Constraint::Positive)))
+            let batch = g.plate("rows", 30).subsample("batch", 4);
+            let mean = g.param_in("mean", (), 3.0, Constraint::Positive);
+            batch.sample("count", Poisson::new(mean));
         };
         let svi = Svi::new(everything, (count, guide)).particles(2).exact_kl().threads(1);
         let mut fit = svi.build(&Data::new().with("y", normals(90, 0))).unwrap();
         let mut losses = Vec::with_capacity(2000);
         let growth = Growth::measure(10, 2000, || losses.push(fit.step().unwrap()));
-        assert!(growth.is_flat() && growth.allocations == 0, "{growth:?}");
+        assert!(growth.is_flat(), "{growth:?}");
+        assert_eq!(growth.allocations, 0, "{growth:?}");
         assert!(losses[1700..].iter().sum::<f64>() < losses[..300].iter().sum::<f64>());
     }
     let _turn = allocator::exclusive();

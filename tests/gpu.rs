@@ -6,7 +6,8 @@ mod common;
 
 use std::ops::ControlFlow;
 
-use common::{assert_close, gmm, loss_and_gradients, normals, ragged, two_clusters};
+use approx::assert_relative_eq;
+use common::{gmm, loss_and_gradients, normals, ragged, two_clusters};
 use sumout::prelude::*;
 use sumout::{Density, ErrorKind};
 use sumout_testing::allocator::{self, Counting};
@@ -15,7 +16,10 @@ use sumout_testing::allocator::{self, Counting};
 static ALLOCATOR: Counting = Counting;
 
 fn gpu() -> Device {
-    Some(common::device()).filter(|&device| device != Device::Cpu).unwrap_or(Device::Wgpu)
+    match common::device() {
+        Device::Cpu => Device::Wgpu,
+        device => device,
+    }
 }
 
 fn points(count: usize) -> Data<'static> {
@@ -44,16 +48,11 @@ fn a_device_that_cannot_be_used_says_what_to_do() {
     };
     let absent = refusal(Device::Cuda(99), Precision::F32);
     let fix = if cfg!(feature = "cuda") { "the device `cpu`" } else { "enable the feature `cuda`" };
-    assert!(absent.kind() == ErrorKind::Device && absent.to_string().contains(fix), "{absent}");
+    assert_eq!(absent.kind(), ErrorKind::Device, "{absent}");
+    assert!(absent.to_string().contains(fix), "{absent}");
     let narrow = refusal(Device::Wgpu, Precision::F64);
-    assert!(
-        narrow.to_string().contains(if cfg!(feature = "wgpu") {
-            "it has no f64"
-        } else {
-            "enable the feature `wgpu`"
-        }),
-        "{narrow}"
-    );
+    let cause = if cfg!(feature = "wgpu") { "it has no f64" } else { "enable the feature `wgpu`" };
+    assert!(narrow.to_string().contains(cause), "{narrow}");
 }
 
 #[test]
@@ -68,11 +67,10 @@ fn a_mixture_step_is_a_few_launches_and_no_traffic() {
     let after = fit.activity();
     assert!((500..=5 * 500).contains(&(after.launches - before.launches)), "{before:?} {after:?}");
     // At the end it reads the count of steps and the last loss.
-    assert_eq!(
-        (after.bytes_to_device, after.bytes_from_device, after.waits),
-        (before.bytes_to_device, before.bytes_from_device + 8, before.waits + 2)
-    );
-    assert_close(&[loss], &[cpu.run(501).unwrap()], 1e-4);
+    assert_eq!(after.bytes_to_device, before.bytes_to_device);
+    assert_eq!(after.bytes_from_device, before.bytes_from_device + 8);
+    assert_eq!(after.waits, before.waits + 2);
+    assert_relative_eq!(loss, cpu.run(501).unwrap(), epsilon = 1e-4, max_relative = 9e-5);
 }
 
 #[test]
@@ -90,11 +88,18 @@ fn launches_in_a_markov_chain_do_not_grow_with_its_length() {
                     .build(&data)
                     .unwrap()
             });
-            assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut cpu), 1e-3);
+            assert_relative_eq!(
+                loss_and_gradients(&mut fit)[..],
+                loss_and_gradients(&mut cpu)[..],
+                epsilon = 1e-3,
+                max_relative = 9e-4
+            );
             let before = fit.activity().launches;
-            fit.step().map(|_| fit.activity().launches - before).unwrap()
+            fit.step().unwrap();
+            fit.activity().launches - before
         });
-        assert!(short == long && long < 30, "{sequences} sequences: {short} and {long}");
+        assert_eq!(short, long, "{sequences} sequences: {short} and {long}");
+        assert!(long < 30, "{sequences} sequences: {short} and {long}");
     }
 }
 
@@ -104,7 +109,8 @@ fn stays_flat(steps: usize) {
     fit.step().unwrap();
     let first = fit.activity();
     let report = fit.memory();
-    assert!(0 < report.reserved_bytes && report.reserved_bytes <= report.peak_bytes, "{report}");
+    assert!(0 < report.reserved_bytes, "{report}");
+    assert!(report.reserved_bytes <= report.peak_bytes, "{report}");
     for round in 0..steps / 20 {
         // The first half keeps its batch.
         if round >= steps / 40 {
@@ -112,10 +118,9 @@ fn stays_flat(steps: usize) {
         }
         fit.run(20).unwrap();
         let now = fit.activity();
-        assert_eq!(
-            (now.pool_in_use_bytes, now.pool_reserved_bytes.max(report.peak_bytes), now.kernels),
-            (first.pool_in_use_bytes, report.peak_bytes, first.kernels)
-        );
+        assert_eq!(now.pool_in_use_bytes, first.pool_in_use_bytes);
+        assert_eq!(now.pool_reserved_bytes.max(report.peak_bytes), report.peak_bytes);
+        assert_eq!(now.kernels, first.kernels);
     }
 }
 
@@ -138,19 +143,32 @@ fn host_memory_is_flat_for_an_lstm_with_changing_lengths() {
     let svi = Svi::new(bilstm::model, |g: &Trace| bilstm::guide(g, 1, 4));
     let [mut cpu, mut fit] = [Device::Cpu, gpu()]
         .map(|device| svi.clone().device(device).build(&ragged(3, 12, f64::NAN)).unwrap());
-    assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut cpu), 1e-3);
-    let [_, warm, late] = [(); 3].map(|()| {
-        fit.run_on((0..300).map(|step| ragged(3, 2 + step % 11, 0.0))).unwrap();
-        (
-            allocator::live_bytes(),
-            sumout_testing::resident::bytes().unwrap_or(0),
-            fit.activity().kernels,
-        )
-    });
-    assert!(
-        late.0 < warm.0 + 20_000 && late.1 < warm.1 + 2_000_000 && late.2 == warm.2,
-        "{warm:?} {late:?}"
+    assert_relative_eq!(
+        loss_and_gradients(&mut fit)[..],
+        loss_and_gradients(&mut cpu)[..],
+        epsilon = 1e-3,
+        max_relative = 9e-4
     );
+    #[derive(Debug)]
+    struct Held {
+        live_bytes: usize,
+        resident_bytes: usize,
+        kernels: u64,
+    }
+    let mut run = || {
+        fit.run_on((0..300).map(|step| ragged(3, 2 + step % 11, 0.0))).unwrap();
+        Held {
+            live_bytes: allocator::live_bytes(),
+            resident_bytes: sumout_testing::resident::bytes().unwrap_or(0),
+            kernels: fit.activity().kernels,
+        }
+    };
+    run();
+    let warm = run();
+    let late = run();
+    assert!(late.live_bytes < warm.live_bytes + 20_000, "{warm:?} {late:?}");
+    assert!(late.resident_bytes < warm.resident_bytes + 2_000_000, "{warm:?} {late:?}");
+    assert_eq!(late.kernels, warm.kernels);
 }
 
 #[test]
@@ -178,8 +196,9 @@ fn a_step_that_fails_in_the_queue_changes_nothing() {
         let loss = fit.run_with(20, stop).unwrap();
         (error, [steps as f64, x, loss, fit.steps() as f64])
     });
-    assert_eq!((&on_gpu.0, on_gpu.1[0]), (&cpu.0, 11.0));
-    assert_close(&on_gpu.1, &cpu.1, 1e-4);
+    assert_eq!(&on_gpu.0, &cpu.0);
+    assert_eq!(on_gpu.1[0], 11.0);
+    assert_relative_eq!(on_gpu.1[..], cpu.1[..], epsilon = 1e-4, max_relative = 9e-5);
 }
 
 #[test]
@@ -187,13 +206,13 @@ fn a_step_that_fails_in_the_queue_changes_nothing() {
 fn the_budget_bounds_the_pool_and_memory_goes_back() {
     let _turn = allocator::exclusive();
     let mut fit = mixture(gpu()).memory_budget(4_000_000).build(&points(100)).unwrap();
-    fit.set_data(&points(400_000)).and_then(|()| fit.step()).unwrap();
+    fit.set_data(&points(400_000)).unwrap();
+    fit.step().unwrap();
     assert!((1_600_000..=4_000_000).contains(&fit.memory().reserved_bytes), "{}", fit.memory());
     assert_eq!(fit.set_data(&points(2_000_000)).unwrap_err().kind(), ErrorKind::TooLarge);
-    fit.set_data(&points(100))
-        .and_then(|()| fit.shrink_to_fit())
-        .and_then(|()| fit.step())
-        .unwrap();
+    fit.set_data(&points(100)).unwrap();
+    fit.shrink_to_fit().unwrap();
+    fit.step().unwrap();
     assert!(fit.memory().reserved_bytes < 50_000, "{}", fit.memory());
 
     // The next fit takes over the pool of the one that was dropped.
@@ -212,11 +231,16 @@ fn a_checkpoint_moves_between_devices_and_a_fit_between_threads() {
     let svi = Svi::new(gmm, AutoNormal::new());
     let mut fit = svi.build(&data).unwrap();
     for device in [gpu(), Device::Cpu] {
-        fit = std::thread::spawn(move || fit.run(20).map(|_| fit)).join().unwrap().unwrap();
+        let thread = std::thread::spawn(move || {
+            fit.run(20).unwrap();
+            fit
+        });
+        fit = thread.join().unwrap();
         fit.save(&path).unwrap();
         fit = svi.clone().device(device).resume(&path, &data).unwrap();
     }
-    assert_close(&[fit.run(20).unwrap()], &[svi.build(&data).unwrap().run(60).unwrap()], 1e-4);
+    let unbroken = svi.build(&data).unwrap().run(60).unwrap();
+    assert_relative_eq!(fit.run(20).unwrap(), unbroken, epsilon = 1e-4, max_relative = 9e-5);
 }
 
 #[test]
@@ -241,8 +265,8 @@ fn lookups_minibatches_and_densities_agree_with_the_cpu() {
             Density::new(model).precision(Precision::F32).device(device).build(&data).unwrap();
         let mut gradient = vec![0.0; 10_500];
         let value = density.evaluate(&normals(10_500, 1), &mut gradient).unwrap();
-        [vec![fit.run(10).unwrap(), value], fit.value("own.loc").unwrap().into_vec(), gradient]
-            .concat()
+        let loss = fit.run(10).unwrap();
+        [vec![loss, value], fit.value("own.loc").unwrap().into_vec(), gradient].concat()
     });
-    assert_close(&on_gpu, &cpu, 1e-3);
+    assert_relative_eq!(on_gpu[..], cpu[..], epsilon = 1e-3, max_relative = 9e-4);
 }

@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{assert_close, loss_and_gradients, normals};
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use common::{loss_and_gradients, normals};
 use sumout::prelude::*;
 use sumout::{BufferRole, ErrorKind};
 
@@ -20,18 +21,16 @@ fn t1_a_sampled_local_site_is_scaled_once() {
     let coin = |m: &Trace, is_guide: bool, size: usize| {
         let rows = m.plate("rows", 1000);
         let batch = rows.subsample("batch", size);
-        match is_guide {
-            true if size < 1000 => {
-                _ = batch.sample("z", Bernoulli::logits(m.param("q", (), 0.5)).sampled())
+        if is_guide {
+            let q = Bernoulli::logits(m.param("q", (), 0.5));
+            if size < 1000 {
+                batch.sample("z", q.sampled());
+            } else {
+                batch.sample("z", q);
             }
-            true => _ = batch.sample("z", Bernoulli::logits(m.param("q", (), 0.5))),
-            false => {
-                _ = batch.observe(
-                    "y",
-                    Normal::new(batch.sample("z", Bernoulli::new(0.5)), 1.0),
-                    m.constant(rows, normals(1000, 0)).at(batch),
-                )
-            }
+        } else {
+            let z = batch.sample("z", Bernoulli::new(0.5));
+            batch.observe("y", Normal::new(z, 1.0), m.constant(rows, normals(1000, 0)).at(batch));
         }
     };
     let [mut small, mut whole] = [10, 1000].map(|size| {
@@ -40,16 +39,16 @@ fn t1_a_sampled_local_site_is_scaled_once() {
             .build(&Data::new())
             .unwrap()
     });
-    let slopes: Vec<f64> = (0..5000)
-        .map(|_| small.step().map(|_| loss_and_gradients(&mut small)[1]).unwrap())
-        .collect();
+    let mut slopes = Vec::new();
+    for _ in 0..5000 {
+        small.step().unwrap();
+        slopes.push(loss_and_gradients(&mut small)[1]);
+    }
     let mean = slopes.iter().sum::<f64>() / 5000.0;
     let exact = loss_and_gradients(&mut whole)[1];
     let error = slopes.iter().map(|slope| (slope - mean).powi(2)).sum::<f64>().sqrt() / 5000.0;
-    assert!(
-        (mean - exact).abs() < 4.0 * error && error < 0.02 * exact,
-        "{mean} ± {error}, not {exact}"
-    );
+    assert_abs_diff_eq!(mean, exact, epsilon = 4.0 * error);
+    assert!(error < 0.02 * exact, "{exact} ± {error}");
 }
 
 #[test]
@@ -77,17 +76,27 @@ fn t2_only_the_users_rows_move_and_each_counts_its_own_steps() {
                 let level = value[at].exp();
                 let gradient =
                     2.0 * repeats * (value[at] + 1.0 + level * (2.0 * level - y[at / 2]));
-                assert_close(&[gradients.gradient("level").unwrap()[at]], &[gradient], 1e-12);
+                assert_relative_eq!(
+                    gradients.gradient("level").unwrap()[at],
+                    gradient,
+                    epsilon = 1e-12,
+                    max_relative = 9e-13
+                );
                 if repeats > 0.0 {
                     mean[at] = 0.9 * mean[at] + 0.1 * gradient;
                     square[at] = 0.999 * square[at] + 0.001 * gradient * gradient;
-                    steps[at] = steps[at] + 1;
-                    value[at] -= 0.1 * mean[at]
-                        / (1.0 - 0.9f64.powi(steps[at]))
-                        / ((square[at] / (1.0 - 0.999f64.powi(steps[at]))).sqrt() + 1e-8);
+                    steps[at] += 1;
+                    let unbiased_mean = mean[at] / (1.0 - 0.9f64.powi(steps[at]));
+                    let unbiased_square = square[at] / (1.0 - 0.999f64.powi(steps[at]));
+                    value[at] -= 0.1 * unbiased_mean / (unbiased_square.sqrt() + 1e-8);
                 }
             }
-            assert_close(&fit.value("level").unwrap(), &value.map(f64::exp), 1e-11);
+            assert_relative_eq!(
+                fit.value("level").unwrap()[..],
+                value.map(f64::exp)[..],
+                epsilon = 1e-11,
+                max_relative = 9e-12
+            );
         }
     }
 }
@@ -103,14 +112,19 @@ fn t3_a_smaller_batch_is_scaled_up_and_prediction_covers_all_rows() {
         .build(&Data::new().with("y", [0.0; 10]))
         .unwrap();
     fit.set_data(&Data::new().with("y", [1, 2, 3])).unwrap();
-    assert_close(&loss_and_gradients(&mut fit)[1..], &[-20.0], 1e-6);
+    assert_relative_eq!(
+        loss_and_gradients(&mut fit)[1..],
+        [-20.0][..],
+        epsilon = 1e-6,
+        max_relative = 9e-7
+    );
     let predictions =
         fit.posterior_on(&Data::new().size("batch", 10)).unwrap().predictive("y").unwrap();
     assert_eq!(predictions.dims(), [("draws".to_owned(), 100), ("batch".to_owned(), 10)]);
 
     // Streamed batches with mean 1.1 stand for ten rows, whose posterior mode is 1.
     fit.run_on((0..2000).map(|at| Data::new().with("y", vec![1.1; 1 + at % 7]))).unwrap();
-    assert_close(&fit.value("mu").unwrap(), &[1.0], 1e-3);
+    assert_abs_diff_eq!(fit.value("mu").unwrap()[..], [1.0][..], epsilon = 1e-3);
 }
 
 #[test]
@@ -118,12 +132,13 @@ fn drawn_batches_pass_through_all_rows_in_a_new_order_each_time() {
     let svi = Svi::new(levels, AutoNormal::new());
     let data = Data::new().with("y", normals(35, 0)).size("batch", 10);
     let mut fit = svi.build(&data).unwrap();
-    let rows: Vec<f64> = (0..7)
-        .flat_map(|_| {
-            fit.value("row").and_then(|rows| fit.step().map(|_| rows.into_vec())).unwrap()
-        })
-        .collect();
-    assert!(rows[..35] != rows[35..] && !rows[..35].is_sorted());
+    let mut rows = Vec::new();
+    for _ in 0..7 {
+        rows.extend_from_slice(&fit.value("row").unwrap());
+        fit.step().unwrap();
+    }
+    assert!(rows[..35] != rows[35..]);
+    assert!(!rows[..35].is_sorted());
     assert!(rows.chunks(35).all(|pass| (0..35).all(|row| pass.contains(&f64::from(row)))));
 
     let folder = tempfile::tempdir().unwrap();
@@ -138,15 +153,13 @@ fn drawn_batches_pass_through_all_rows_in_a_new_order_each_time() {
 fn rows_are_never_drawn_for_data_that_come_in_batches() {
     let model = |m: &Trace| {
         let batch = m.plate("rows", 10).subsample("batch", ..);
-        batch.observe(
-            "y",
-            Normal::new(batch.sample("level", Normal::new(0.0, 1.0)), 1.0),
-            m.input("y", batch),
-        );
+        let level = batch.sample("level", Normal::new(0.0, 1.0));
+        batch.observe("y", Normal::new(level, 1.0), m.input("y", batch));
     };
     let error =
         Svi::new(model, AutoDelta::new()).build(&Data::new().with("y", [1, 2])).unwrap_err();
-    assert_eq!((error.kind(), error.site()), (ErrorKind::MissingInput, Some("batch")));
+    assert_eq!(error.kind(), ErrorKind::MissingInput);
+    assert_eq!(error.site(), Some("batch"));
 }
 
 #[test]
@@ -168,10 +181,10 @@ fn a_step_touches_nothing_of_the_size_of_ten_million_rows() {
 fn an_error_names_the_row_of_the_data() {
     let data =
         Data::new().with("y", [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, f64::NAN, 1.0]).size("batch", 2);
-    let error =
-        Svi::new(levels, AutoDelta::new()).build(&data).and_then(|mut fit| fit.run(4)).unwrap_err();
-    assert_eq!(
-        (error.kind(), error.row()),
-        (ErrorKind::InvalidObservation, &[("rows".to_owned(), 6)][..])
-    );
+    let error = match Svi::new(levels, AutoDelta::new()).build(&data) {
+        Ok(mut fit) => fit.run(4).unwrap_err(),
+        Err(error) => error,
+    };
+    assert_eq!(error.kind(), ErrorKind::InvalidObservation);
+    assert_eq!(error.row(), &[("rows".to_owned(), 6)][..]);
 }

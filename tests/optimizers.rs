@@ -2,19 +2,18 @@
 
 mod common;
 
-use common::{assert_close, loss_and_gradients};
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use common::loss_and_gradients;
 use sumout::prelude::*;
 use sumout::{BufferRole, ErrorKind};
 
 /// A loss whose gradients are always 3, 4 and 12.
 fn slopes() -> Svi<impl Fn(&Trace), ()> {
     let model = |m: &Trace| {
-        m.factor(
-            "loss",
-            -(3.0 * m.param("net.a", (), 0.0)
-                + 4.0 * m.param("net.b", (), 0.0)
-                + 12.0 * m.param("network", (), 0.0)),
-        )
+        let a = m.param("net.a", (), 0.0);
+        let b = m.param("net.b", (), 0.0);
+        let c = m.param("network", (), 0.0);
+        m.factor("loss", -(3.0 * a + 4.0 * b + 12.0 * c));
     };
     Svi::new(model, ()).precision(Precision::F64).optimizer(Sgd::new(1.0))
 }
@@ -37,17 +36,24 @@ fn momentum_and_schedules_scale_each_step() {
     );
     let mut fit =
         slopes().optimizer(Sgd::new(1.0).schedule(|_| f64::NAN)).build(&Data::new()).unwrap();
-    assert_eq!(
-        (fit.step().unwrap_err().kind(), fit.value("net.a").unwrap()[0]),
-        (ErrorKind::InvalidSetting, 0.0)
-    );
+    assert_eq!(fit.step().unwrap_err().kind(), ErrorKind::InvalidSetting);
+    assert_eq!(fit.value("net.a").unwrap()[0], 0.0);
 }
 
 #[test]
 fn clipping_bounds_the_norm_of_what_moves() {
-    assert_close(&after(1, slopes().clip_norm(6.5)), &[1.5, 2.0, 6.0], 1e-15);
+    assert_relative_eq!(
+        after(1, slopes().clip_norm(6.5))[..],
+        [1.5, 2.0, 6.0][..],
+        epsilon = 1e-15,
+        max_relative = 9e-16
+    );
     assert_eq!(after(1, slopes().clip_norm(14.0)), [3.0, 4.0, 12.0]);
-    assert_close(&after(1, slopes().clip_norm(1.0).freeze("network")), &[0.6, 0.8, 0.0], 1e-15);
+    assert_abs_diff_eq!(
+        after(1, slopes().clip_norm(1.0).freeze("network"))[..],
+        [0.6, 0.8, 0.0][..],
+        epsilon = 1e-15
+    );
 }
 
 #[test]
@@ -81,7 +87,8 @@ fn the_last_exception_that_covers_a_parameter_holds() {
 }
 
 fn shrinking(m: &Trace) {
-    m.observe("y", Normal::new(m.sample("mean", Normal::new(0.0, 1.0)), 1.0), 3.0);
+    let mean = m.sample("mean", Normal::new(0.0, 1.0));
+    m.observe("y", Normal::new(mean, 1.0), 3.0);
 }
 
 #[test]
@@ -90,22 +97,29 @@ fn the_kl_weight_scales_the_prior_and_the_guide_but_not_the_data() {
         .precision(Precision::F64)
         .build(&Data::new())
         .unwrap();
-    let [none, half, whole] = [0.0, 0.5, 1.0]
-        .map(|weight| fit.set_kl_weight(weight).map(|()| loss_and_gradients(&mut fit)).unwrap());
+    let [none, half, whole] = [0.0, 0.5, 1.0].map(|weight| {
+        fit.set_kl_weight(weight).unwrap();
+        loss_and_gradients(&mut fit)
+    });
     // The likelihood alone is half the square of its slope, plus a constant.
-    assert_close(&none[..1], &[0.5 * (std::f64::consts::TAU.ln() + none[1].powi(2))], 1e-12);
-    assert_close(
-        &half,
-        &none.iter().zip(&whole).map(|(a, b)| (a + b) / 2.0).collect::<Vec<_>>(),
-        1e-12,
-    );
+    let likelihood = 0.5 * (std::f64::consts::TAU.ln() + none[1].powi(2));
+    assert_relative_eq!(none[0], likelihood, epsilon = 1e-12, max_relative = 9e-13);
+    let midway: Vec<f64> = none.iter().zip(&whole).map(|(a, b)| (a + b) / 2.0).collect();
+    assert_relative_eq!(half[..], midway[..], epsilon = 1e-12, max_relative = 9e-13);
     assert!(none[0] != whole[0]);
 }
 
 #[test]
 fn a_run_stops_once_the_loss_stops_falling() {
     let mut fit = Svi::new(shrinking, AutoDelta::new()).build(&Data::new()).unwrap();
-    assert!(!fit.run_to_convergence(10, 1e-6, 25).unwrap() && fit.steps() == 25);
-    assert!(fit.run_to_convergence(50, 1e-6, 100_000).unwrap() && fit.steps() < 5000);
-    assert_close(&fit.value("mean").unwrap(), &[1.5], 1e-3);
+    assert!(!fit.run_to_convergence(10, 1e-6, 25).unwrap());
+    assert_eq!(fit.steps(), 25);
+    assert!(fit.run_to_convergence(50, 1e-6, 100_000).unwrap());
+    assert!(fit.steps() < 5000);
+    assert_relative_eq!(
+        fit.value("mean").unwrap()[..],
+        [1.5][..],
+        epsilon = 1e-3,
+        max_relative = 9e-4
+    );
 }

@@ -11,8 +11,13 @@ use sumout::{ErrorKind, History};
 
 const HOSTILE: &str = "<script>&\"\u{1}";
 
-/// The texts and the number of curves of the well-formed picture that `plot` writes.
-fn picture(name: &str, plot: impl FnOnce(PathBuf) -> sumout::Result<()>) -> (Vec<String>, usize) {
+struct Picture {
+    texts: Vec<String>,
+    curves: usize,
+}
+
+/// Reads the picture that `plot` writes, which must be well formed.
+fn picture(name: &str, plot: impl FnOnce(PathBuf) -> sumout::Result<()>) -> Picture {
     let scratch = tempfile::tempdir().unwrap();
     let path = std::env::var_os("SUMOUT_PICTURES")
         .map_or(scratch.path().into(), PathBuf::from)
@@ -20,19 +25,20 @@ fn picture(name: &str, plot: impl FnOnce(PathBuf) -> sumout::Result<()>) -> (Vec
     plot(path.clone()).unwrap();
     let text = std::fs::read_to_string(path).unwrap();
     let svg = roxmltree::Document::parse(&text).unwrap();
-    assert!(!text.contains("NaN") && !svg.descendants().any(|node| node.has_tag_name("script")));
-    let texts = svg
-        .descendants()
-        .filter_map(|node| Some(node.has_tag_name("text").then(|| node.text())??.trim().to_owned()))
-        .collect();
-    (
-        texts,
-        svg.descendants()
-            .filter(|node| {
-                node.attribute("points").is_some_and(|points| points.split_whitespace().count() > 9)
-            })
-            .count(),
-    )
+    assert!(!text.contains("NaN"));
+    assert!(!svg.descendants().any(|node| node.has_tag_name("script")));
+    let mut picture = Picture { texts: Vec::new(), curves: 0 };
+    for node in svg.descendants() {
+        if node.has_tag_name("text")
+            && let Some(text) = node.text()
+        {
+            picture.texts.push(text.trim().to_owned());
+        }
+        if node.attribute("points").is_some_and(|points| points.split_whitespace().count() > 9) {
+            picture.curves += 1;
+        }
+    }
+    picture
 }
 
 #[test]
@@ -50,15 +56,9 @@ fn a_history_is_an_even_sample_of_fixed_size() {
     }
     assert_eq!(history.steps(), (1..=5000).step_by(8).collect::<Vec<_>>());
     let (name, norms) = history.gradient_norms().last().unwrap();
-    assert!(
-        name == "locs"
-            && history
-                .losses()
-                .iter()
-                .copied()
-                .zip(norms.iter().copied())
-                .eq(all.into_iter().step_by(8))
-    );
+    assert_eq!(name, "locs");
+    let recorded = history.losses().iter().copied().zip(norms.iter().copied());
+    assert!(recorded.eq(all.into_iter().step_by(8)));
 }
 
 #[test]
@@ -68,41 +68,32 @@ fn each_picture_has_its_curves_and_shows_names_as_text() {
     let data = Data::new().with("x", &points).labels("components", labels);
     let mut fit = Svi::new(gmm, AutoNormal::new().start_at("locs", [1, 9])).build(&data).unwrap();
     let history = fit.run_with_bar(1500).unwrap();
-    assert_eq!(picture("loss", |path| history.plot_loss(path)).1, 2);
-    let (texts, curves) = picture("norms", |path| history.plot_gradient_norms(path));
-    assert!(curves == 6 && texts.contains(&"locs.scale".into()));
-    assert_eq!(picture("memory", |path| fit.plot_memory(path)).1, 4);
-    assert_eq!(
-        picture("histogram", |path| sumout::plot_histogram(
-            HOSTILE,
-            &points,
-            |x| 0.01 * x.abs(),
-            path
-        ))
-        .1,
-        2
-    );
+    assert_eq!(picture("loss", |path| history.plot_loss(path)).curves, 2);
+    let Picture { texts, curves } = picture("norms", |path| history.plot_gradient_norms(path));
+    assert_eq!(curves, 6);
+    assert!(texts.contains(&"locs.scale".into()));
+    assert_eq!(picture("memory", |path| fit.plot_memory(path)).curves, 4);
+    let density = |x: f64| 0.01 * x.abs();
+    let histogram = |path| sumout::plot_histogram(HOSTILE, &points, density, path);
+    assert_eq!(picture("histogram", histogram).curves, 2);
 
     let draws = fit
         .posterior()
         .with_draws(1000)
         .keep(&Keep::in_memory().sites(["locs", "scale", "z"]))
         .unwrap();
-    let (texts, curves) = picture("posterior", |path| draws.plot(["locs", "scale"], path));
-    assert!(curves == 6 && texts.contains(&"locs[<script>&\" ]".into()), "{texts:?}");
+    let Picture { texts, curves } =
+        picture("posterior", |path| draws.plot(["locs", "scale"], path));
+    assert_eq!(curves, 6, "{texts:?}");
+    assert!(texts.contains(&"locs[<script>&\" ]".into()), "{texts:?}");
     assert_eq!(draws.plot(["z"], "unwritten.svg").unwrap_err().kind(), ErrorKind::TooLarge);
     assert_eq!(history.plot_loss("no/such/folder.svg").unwrap_err().kind(), ErrorKind::File);
 }
 
 #[test]
 fn nothing_constants_and_extremes_still_make_a_picture() {
-    assert_eq!(
-        picture("empty", |path| History::new()
-            .plot_loss(&path)
-            .and(History::new().plot_gradient_norms(path)))
-        .1,
-        0
-    );
+    assert_eq!(picture("empty", |path| History::new().plot_loss(path)).curves, 0);
+    assert_eq!(picture("empty", |path| History::new().plot_gradient_norms(path)).curves, 0);
     for values in [
         &[][..],
         &[3.0],
@@ -111,11 +102,8 @@ fn nothing_constants_and_extremes_still_make_a_picture() {
         &[1e17, 1e17 + 16.0],
         &[-1e299, 1e299, f64::NAN, f64::INFINITY],
     ] {
-        assert!(
-            picture("edge", |path| sumout::plot_histogram("", values, |x| x, path))
-                .0
-                .contains(&"data".into())
-        );
+        let edge = picture("edge", |path| sumout::plot_histogram("", values, |x| x, path));
+        assert!(edge.texts.contains(&"data".into()));
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::assert_close;
+use approx::{abs_diff_eq, assert_abs_diff_eq, assert_relative_eq};
 use sumout::Expression;
 use sumout::distributions::{Affine, Exp, Sigmoid};
 use sumout::prelude::*;
@@ -15,7 +15,12 @@ const BOUND: f64 = 4.5;
 type Family = fn(&Trace, Value) -> Box<dyn Distribution>;
 
 macro_rules! families {
-    ($($make:expr),* $(,)?) => { [$((stringify!($make), (|m, t| Box::new(($make as fn(&Trace, Value) -> _)(m, t))) as Family)),*] };
+    ($($make:expr),* $(,)?) => {
+        [$({
+            let family: Family = |m, t| Box::new(($make as fn(&Trace, Value) -> _)(m, t));
+            (stringify!($make), family)
+        }),*]
+    };
 }
 
 fn three(m: &Trace, t: Value) -> (Value, Dim) {
@@ -121,7 +126,7 @@ fn assert_count(name: &str, count: usize, trials: usize, probability: f64) {
     let expected = trials as f64 * probability;
     let variance = trials as f64 * probability * (1.0 - probability);
     assert!(
-        (count as f64 - expected).abs() <= BOUND * variance.sqrt() + 2.0,
+        abs_diff_eq!(count as f64, expected, epsilon = BOUND * variance.sqrt() + 2.0),
         "{name}: {count} draws where {expected} are expected"
     );
 }
@@ -172,8 +177,8 @@ fn discrete_draws_take_each_value_as_often_as_its_probability_says() {
     }
 }
 
-/// The slope of a mean in the parameter is both the mean slope of the draws and their covariance with
-/// the score. Where draws have no slope, the score itself still has mean 0.
+/// The slope of a mean in the parameter is both the mean slope of the draws and their covariance
+/// with the score. Where draws have no slope, the score itself still has mean 0.
 #[test]
 fn draws_agree_with_the_score_and_their_gradients_are_unbiased() {
     for (name, family) in [continuous(), vectors()].concat() {
@@ -201,7 +206,7 @@ fn draws_agree_with_the_score_and_their_gradients_are_unbiased() {
         let total = slopes.iter().sum::<f64>();
         let squares = slopes.iter().map(|x| x * x).sum::<f64>();
         assert!(
-            total.abs() <= BOUND * squares.sqrt(),
+            abs_diff_eq!(total, 0.0, epsilon = BOUND * squares.sqrt()),
             "{name}: {total} against a standard error of {}",
             squares.sqrt()
         );
@@ -214,22 +219,16 @@ fn value(function: impl Fn(&Trace) -> Value) -> f64 {
 
 #[test]
 fn t5_a_truncated_normal_has_a_density_far_in_its_tail() {
-    assert_close(
-        &[value(|_| TruncatedNormal::new(1.35, 0.01, -20.0, -1.0).log_prob((-15.0).into()))],
-        &[-1.30899e6],
-        1e-5,
-    );
+    let far = value(|_| TruncatedNormal::new(1.35, 0.01, -20.0, -1.0).log_prob((-15.0).into()));
+    assert_relative_eq!(far, -1.30899e6, max_relative = 9e-6);
 }
 
 #[test]
 fn t6_draws_from_a_truncated_tail_stay_inside() {
     let draws = draws(|_, _| Box::new(TruncatedNormal::new(1.1, 0.005, -1.0, 1.0)));
     assert!(draws.iter().all(|x| (-1.0..=1.0).contains(x)));
-    assert_close(
-        &[draws.iter().sum::<f64>() / DRAWS as f64],
-        &[0.999_751_23],
-        BOUND * 2.5e-4 / (DRAWS as f64).sqrt(),
-    );
+    let mean = draws.iter().sum::<f64>() / DRAWS as f64;
+    assert_abs_diff_eq!(mean, 0.999_751_23, epsilon = BOUND * 2.5e-4 / (DRAWS as f64).sqrt());
 }
 
 #[test]
@@ -251,5 +250,5 @@ fn t8_densities_at_the_boundary_are_limits() {
         value(|_| Binomial::new(9.0, 0.0).log_prob(0.0.into())),
         value(|_| Beta::new(1.0, 8.0).log_prob(0.0.into())),
     ];
-    assert_close(&at, &[0.0, 0.0, 8f64.ln()], 2e-6);
+    assert_relative_eq!(at[..], [0.0, 0.0, 8f64.ln()][..], epsilon = 2e-6, max_relative = 1.8e-6);
 }

@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{assert_close, loss_and_gradients, normals};
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use common::{loss_and_gradients, normals};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use sumout::prelude::*;
@@ -18,11 +19,11 @@ struct Structure {
     backwards: bool,
     states: usize,
     second_order: bool,
-    /// A second chain, of Bernoulli sites.
+    /// A second Markov chain, of Bernoulli sites.
     factorial: bool,
     /// A class for each sequence.
     class: bool,
-    /// The chain starts from a site, not a constant.
+    /// The Markov chain starts from a site, not a constant.
     sampled_start: bool,
     /// A plate inside each step, with a discrete site of its own.
     sensors: bool,
@@ -54,19 +55,17 @@ impl Structure {
         let steps = rng.random_range(1..5);
         let states = [2, 3, 8][rng.random_range(0..3)];
         let lengths = rng.random_bool(0.6).then(|| [steps, rng.random_range(0..=steps)]);
-        let [backwards, second_order, factorial, class, sampled_start, sensors, guided] =
-            [(); 7].map(|()| rng.random_bool(0.4));
         Self {
             steps,
             lengths,
-            backwards,
             states,
-            second_order: second_order && states < 8,
-            factorial,
-            class,
-            sampled_start,
-            sensors,
-            guided,
+            backwards: rng.random_bool(0.4),
+            second_order: rng.random_bool(0.4) && states < 8,
+            factorial: rng.random_bool(0.4),
+            class: rng.random_bool(0.4),
+            sampled_start: rng.random_bool(0.4),
+            sensors: rng.random_bool(0.4),
+            guided: rng.random_bool(0.4),
         }
     }
 
@@ -92,15 +91,16 @@ impl Structure {
         }
         let order =
             (0..self.steps).map(|turn| if self.backwards { self.steps - 1 - turn } else { turn });
-        order.fold(start, |state, at| {
+        let mut state = start;
+        for at in order {
             let scope = lengths.map_or(*rows, |lengths| rows.mask(lengths.gt(at as f64)));
-            let state = if let (Some(lengths), true) = (lengths, self.backwards) {
-                restart(lengths.eq(at as f64 + 1.0), state)
-            } else {
-                state
-            };
-            step(&Step { scope, time: time.dim(), at: Some(at) }, state)
-        });
+            if self.backwards
+                && let Some(lengths) = lengths
+            {
+                state = restart(lengths.eq(at as f64 + 1.0), state);
+            }
+            state = step(&Step { scope, time: time.dim(), at: Some(at) }, state);
+        }
     }
 
     fn trace(&self, m: &Trace, scanned: bool, is_model: bool) {
@@ -196,7 +196,12 @@ fn scanned_models_equal_their_unrolled_forms() {
             );
             svi.precision(Precision::F64).device(common::device()).build(&Data::new()).unwrap()
         });
-        assert_close(&loss_and_gradients(&mut scanned), &loss_and_gradients(&mut unrolled), 1e-10);
+        assert_relative_eq!(
+            loss_and_gradients(&mut scanned)[..],
+            loss_and_gradients(&mut unrolled)[..],
+            epsilon = 1e-10,
+            max_relative = 9e-11
+        );
 
         let marginals = scanned.posterior().marginals("z").unwrap();
         let path = scanned.posterior().most_likely("z").unwrap();
@@ -207,10 +212,11 @@ fn scanned_models_equal_their_unrolled_forms() {
                     marginals[element * structure.states..][..structure.states].to_vec()
                 })
                 .collect();
-            assert_close(
-                &of_step,
-                &unrolled.posterior().marginals(&format!("z{at}")).unwrap(),
-                1e-10,
+            assert_relative_eq!(
+                of_step[..],
+                unrolled.posterior().marginals(&format!("z{at}")).unwrap()[..],
+                epsilon = 1e-10,
+                max_relative = 9e-11
             );
             assert_eq!(
                 rows().map(|element| path[element]).collect::<Vec<_>>(),
@@ -221,7 +227,7 @@ fn scanned_models_equal_their_unrolled_forms() {
 }
 
 #[test]
-fn s1_a_chain_that_skips_a_step_equals_brute_force() {
+fn s1_a_markov_chain_that_skips_a_step_equals_brute_force() {
     let y = normals(7, 3);
     let stay = [0.2, 0.9];
     let model = |m: &Trace| {
@@ -242,11 +248,8 @@ fn s1_a_chain_that_skips_a_step_equals_brute_force() {
     };
     let mut fit =
         Svi::new(model, ()).precision(Precision::F64).build(&Data::new().with("y", &y)).unwrap();
-    assert_close(
-        &[fit.loss().unwrap()],
-        &[-(0..128).map(path_probability).sum::<f64>().ln()],
-        1e-13,
-    );
+    let evidence: f64 = (0..128).map(path_probability).sum();
+    assert_relative_eq!(fit.loss().unwrap(), -evidence.ln(), epsilon = 1e-13, max_relative = 9e-14);
     let best =
         (0..128).max_by(|&a, &b| path_probability(a).total_cmp(&path_probability(b))).unwrap();
     assert_eq!(
@@ -306,10 +309,22 @@ fn s3_a_hundred_thousand_steps_keep_their_precision_in_f32() {
             .with("lengths", [100_000]);
         let [mut single, mut double] = [Precision::F32, Precision::F64]
             .map(|precision| Svi::new(hmm, ()).precision(precision).build(&data).unwrap());
-        assert_close(&[single.loss().unwrap()], &[double.loss().unwrap()], 1e-5);
+        assert_relative_eq!(
+            single.loss().unwrap(),
+            double.loss().unwrap(),
+            epsilon = 1e-5,
+            max_relative = 9e-6
+        );
         let marginals = single.posterior().marginals("z").unwrap();
-        assert!(marginals.chunks(states).all(|step| (step.iter().sum::<f64>() - 1.0).abs() < 1e-6));
-        assert_close(&marginals, &double.posterior().marginals("z").unwrap(), 1e-4);
+        for step in marginals.chunks(states) {
+            assert_abs_diff_eq!(step.iter().sum::<f64>(), 1.0, epsilon = 1e-6);
+        }
+        assert_relative_eq!(
+            marginals[..],
+            double.posterior().marginals("z").unwrap()[..],
+            epsilon = 1e-4,
+            max_relative = 9e-5
+        );
     }
 }
 
@@ -331,21 +346,15 @@ fn scans_that_cannot_be_right_are_refused() {
     let models: [(Model, ErrorKind); 7] = [
         (
             |_, time| {
-                time.factor(
-                    "f",
-                    time.scan(Value::from(0.0), |sum| sum + time.sample("z", Bernoulli::new(0.5))),
-                )
+                let add = |sum: Value| sum + time.sample("z", Bernoulli::new(0.5));
+                time.factor("f", time.scan(Value::from(0.0), add));
             },
             ErrorKind::DependenceLeavesPlate,
         ),
         (
             |m, time| {
-                m.factor(
-                    "f",
-                    time.last(
-                        time.scan(Value::from(false), |_| time.sample("z", Bernoulli::new(0.5))),
-                    ),
-                )
+                let z = time.scan(Value::from(false), |_| time.sample("z", Bernoulli::new(0.5)));
+                m.factor("f", time.last(z));
             },
             ErrorKind::DependenceLeavesPlate,
         ),
@@ -381,7 +390,8 @@ fn scans_that_cannot_be_right_are_refused() {
     ];
     for (model, kind) in models {
         let error = Svi::new(|m| model(m, m.plate("time", 3)), ()).build(&Data::new()).unwrap_err();
-        assert_eq!((error.kind(), error.location().unwrap().file()), (kind, file!()), "{error}");
+        assert_eq!(error.kind(), kind, "{error}");
+        assert_eq!(error.location().unwrap().file(), file!(), "{error}");
     }
 }
 
@@ -414,17 +424,17 @@ fn the_dipper_data_give_the_published_estimates() {
         .build(&Data::new().with("caught", caught))
         .unwrap();
     let loss = fit.run(1000).unwrap();
-    assert_close(
-        &[fit.value("phi").unwrap()[0], fit.value("p").unwrap()[0]],
-        &[0.5602, 0.9026],
-        1e-4,
+    assert_abs_diff_eq!(
+        [fit.value("phi").unwrap()[0], fit.value("p").unwrap()[0]][..],
+        [0.5602, 0.9026][..],
+        epsilon = 1e-4
     );
-    assert!((loss - 333.419).abs() < 1e-3, "{loss}");
+    assert_abs_diff_eq!(loss, 333.419, epsilon = 1e-3);
 }
 
 #[test]
 fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
-    // Eight states in a row. The data jump to the last, which the chain cannot reach in time.
+    // Eight states in a row. The data jump to the last, which cannot be reached in time.
     let moves: Vec<f64> =
         (0..64).map(|at| if at == 63 { 1.0 } else { f64::from(at % 9 < 2) / 2.0 }).collect();
     let data = |y: [f64; 4]| {
@@ -434,7 +444,12 @@ fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
     let mut reference = Svi::new(hmm, ()).device(Device::Reference).build(&data([0.0; 4])).unwrap();
     let speculative = fit.fused_loops();
     let peak = fit.memory().peak_bytes;
-    assert_close(&loss_and_gradients(&mut fit), &loss_and_gradients(&mut reference), 1e-5);
+    assert_relative_eq!(
+        loss_and_gradients(&mut fit)[..],
+        loss_and_gradients(&mut reference)[..],
+        epsilon = 1e-5,
+        max_relative = 9e-6
+    );
     assert_eq!(fit.fused_loops(), speculative);
 
     fit.set_data(&data([0.0, 400.0, 0.0, 0.0])).unwrap();
@@ -446,6 +461,7 @@ fn a_shortcut_that_underflows_is_caught_and_the_step_is_redone_exactly() {
     };
     let expected = 2.0 * std::f64::consts::TAU.ln() + 4f64.ln() + 0.125 + 0.5 * 399.0f64.powi(2)
         - (tail(2.0) + tail(3.0)).ln();
-    assert_close(&[fit.step().unwrap()], &[3.0 * expected], 1e-6);
-    assert!(fit.fused_loops() != speculative && fit.memory().reserved_bytes <= peak);
+    assert_relative_eq!(fit.step().unwrap(), 3.0 * expected, epsilon = 1e-6, max_relative = 9e-7);
+    assert!(fit.fused_loops() != speculative);
+    assert!(fit.memory().reserved_bytes <= peak);
 }

@@ -2,11 +2,12 @@
 
 mod common;
 
-use common::{assert_close, device_for, loss_and_gradients, normals};
+use approx::assert_relative_eq;
+use common::{device_for, loss_and_gradients, normals};
 use sumout::prelude::*;
 
-/// `parameter` at `breaking` must end the shortcut, with the exact loss there and the same results as before
-/// at the parameter's start.
+/// Setting `parameter` to `breaking` must end the shortcut. The loss there must be exact, and the
+/// exact plan must give the shortcut's results at the parameter's start.
 fn check(model: impl Fn(&Trace), data: &Data, parameter: &str, breaking: &[f64]) {
     let svi = Svi::new(model, ()).precision(Precision::F64).device(device_for(Precision::F64));
     let mut fit = svi.build(data).unwrap();
@@ -22,15 +23,25 @@ fn check(model: impl Fn(&Trace), data: &Data, parameter: &str, breaking: &[f64])
     fit.set(parameter, breaking).unwrap();
     let loss = fit.loss().unwrap();
     assert!(loss.is_finite());
-    assert_close(&[-loss], &[fit.posterior().elbo().unwrap()], 1e-12);
+    assert_relative_eq!(
+        -loss,
+        fit.posterior().elbo().unwrap(),
+        epsilon = 1e-12,
+        max_relative = 9e-13
+    );
     assert_ne!(fit.fused_loops(), schedule);
 
     fit.set(parameter, &*start).unwrap();
-    assert_close(&speculative, &loss_and_gradients(&mut fit), 1e-10);
+    assert_relative_eq!(
+        speculative[..],
+        loss_and_gradients(&mut fit)[..],
+        epsilon = 1e-10,
+        max_relative = 9e-11
+    );
 }
 
 #[test]
-fn a_branch_that_is_seldom_taken_comes_back_when_it_is_due() {
+fn an_unlikely_branch_comes_back_when_it_is_due() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", ..);
         let scale = m.param_in("scale", (), 0.5, Constraint::Positive);
@@ -64,7 +75,7 @@ fn bernoulli_features_are_one_contraction_until_a_probability_is_extreme() {
 }
 
 #[test]
-fn a_chain_carries_weights_until_they_underflow() {
+fn a_markov_chain_carries_weights_until_they_underflow() {
     let model = |m: &Trace| {
         let states = m.dim("states", 8);
         let rows = m.plate("rows", ..);

@@ -8,7 +8,8 @@ mod dmm;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use common::{assert_close, gmm, ragged};
+use approx::assert_relative_eq;
+use common::{gmm, ragged};
 use sumout::prelude::*;
 use sumout::{ErrorKind, Guide};
 
@@ -39,20 +40,18 @@ fn t9_a_fit_resumed_in_a_new_process_has_the_same_bits() {
     let last_batch = ragged(5, 12, 0.0);
     if let Some(file) = std::env::var_os(FILE) {
         // Another seed and no budget: the file must supply what shaped the plan.
-        return println!(
-            "{}",
-            losses(&mut deep_markov().seed(1).threads(1).resume(file, &last_batch).unwrap(), 6)
-        );
+        let mut fit = deep_markov().seed(1).threads(1).resume(file, &last_batch).unwrap();
+        println!("{}", losses(&mut fit, 6));
+        return;
     }
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("fit.safetensors");
     let mut fit = deep_markov().seed(9).memory_budget(4_000_000).build(&ragged(2, 3, 0.0)).unwrap();
     for (batch, rate) in [(&ragged(30, 100, 0.0), 0.02), (&last_batch, 0.005)] {
-        fit.set_data(batch)
-            .and(fit.set_learning_rate(rate))
-            .and(fit.set_kl_weight(0.3))
-            .and(fit.run(2))
-            .unwrap();
+        fit.set_data(batch).unwrap();
+        fit.set_learning_rate(rate).unwrap();
+        fit.set_kl_weight(0.3).unwrap();
+        fit.run(2).unwrap();
     }
     assert!(!fit.memory().pieces.is_empty());
     fit.save(&file).unwrap();
@@ -68,7 +67,11 @@ fn a_kill_while_saving_leaves_a_whole_file() {
     );
     if let Some(file) = std::env::var_os(FILE) {
         let mut fit = svi.build(&Data::new()).unwrap();
-        return (0..10_000).for_each(|_| fit.step().and(fit.save(&file)).unwrap());
+        for _ in 0..10_000 {
+            fit.step().unwrap();
+            fit.save(&file).unwrap();
+        }
+        return;
     }
     let folder = tempfile::tempdir().unwrap();
     for round in 0..4 {
@@ -79,7 +82,8 @@ fn a_kill_while_saving_leaves_a_whole_file() {
             assert!(saver.try_wait().unwrap().is_none(), "no save was seen under way");
             std::thread::yield_now();
         }
-        saver.kill().and(saver.wait()).unwrap();
+        saver.kill().unwrap();
+        saver.wait().unwrap();
         assert!(svi.resume(&file, &Data::new()).unwrap().steps() > 0);
     }
 }
@@ -98,11 +102,10 @@ fn mixture() -> (Svi<impl Fn(&Trace), AutoDelta>, Data<'static>) {
 /// The fit that `version-1.safetensors` holds.
 fn after_ten_steps() -> Fit {
     let mut fit = mixture().0.build(&mixture().1).unwrap();
-    fit.set("weights", 0.5)
-        .and(fit.set("locs", [1.0, 8.0]))
-        .and(fit.set("scale", 2.0))
-        .and(fit.run(10))
-        .unwrap();
+    fit.set("weights", 0.5).unwrap();
+    fit.set("locs", [1.0, 8.0]).unwrap();
+    fit.set("scale", 2.0).unwrap();
+    fit.run(10).unwrap();
     fit
 }
 
@@ -113,9 +116,20 @@ fn version_1_resumes_and_gives_its_parameters() {
     let mut resumed = svi.resume(version_1(), &data).unwrap();
     let mut warm = svi.optimizer(Sgd::new(0.1)).precision(Precision::F64).build(&data).unwrap();
     warm.load_parameters(version_1()).unwrap();
-    assert_eq!((resumed.steps(), warm.steps()), (10, 0));
-    assert_close(&warm.value("locs").unwrap(), &expected.value("locs").unwrap(), 1e-5);
-    assert_close(&[resumed.run(10).unwrap()], &[expected.run(10).unwrap()], 1e-5);
+    assert_eq!(resumed.steps(), 10);
+    assert_eq!(warm.steps(), 0);
+    assert_relative_eq!(
+        warm.value("locs").unwrap()[..],
+        expected.value("locs").unwrap()[..],
+        epsilon = 1e-5,
+        max_relative = 9e-6
+    );
+    assert_relative_eq!(
+        resumed.run(10).unwrap(),
+        expected.run(10).unwrap(),
+        epsilon = 1e-5,
+        max_relative = 9e-6
+    );
 }
 
 #[test]
@@ -129,7 +143,8 @@ fn a_bad_file_says_what_is_wrong_and_changes_nothing() {
     let mut refusal = |bytes: &[u8]| {
         std::fs::write(&file, bytes).unwrap();
         let error = fit.load_parameters(&file).unwrap_err();
-        assert_eq!((error.kind(), fit.loss().unwrap()), (ErrorKind::File, loss));
+        assert_eq!(error.kind(), ErrorKind::File);
+        assert_eq!(fit.loss().unwrap(), loss);
         error.to_string()
     };
     for at in 0..good.len() {

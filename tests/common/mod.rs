@@ -1,4 +1,7 @@
 //! What several test files use.
+//!
+//! Numbers are compared with `approx`. Its `max_relative` is a share of the larger of the two, so
+//! `epsilon = 1e-9, max_relative = 9e-10` keeps the error within 1e-9 × max(1, |expected|).
 
 #![allow(dead_code)]
 
@@ -15,19 +18,25 @@ pub fn device_for(precision: Precision) -> Device {
     if (device(), precision) == (Device::Wgpu, Precision::F64) { Device::Cpu } else { device() }
 }
 
-/// Whether the two agree to `tolerance` × max(1, |expected|), or are the same non-finite value.
-pub fn agree(actual: f64, expected: f64, tolerance: f64) -> bool {
-    actual == expected
-        || (actual.is_nan() && expected.is_nan())
-        || (expected.is_finite()
-            && (actual - expected).abs() <= tolerance * expected.abs().max(1.0))
-}
-
-#[track_caller]
-pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64) {
-    let same = actual.len() == expected.len()
-        && actual.iter().zip(expected).all(|(&a, &e)| agree(a, e, tolerance));
-    assert!(same, "{actual:?} is not within {tolerance} of {expected:?}");
+/// `text` with its lines broken at spaces, so that a snapshot of it fits the page.
+pub fn wrapped(text: &str) -> String {
+    let mut wrapped = String::new();
+    for line in text.lines() {
+        let mut width = 0;
+        for word in line.split(' ') {
+            if width > 0 && width + word.len() >= 80 {
+                wrapped += "\n  ";
+                width = 2;
+            } else if width > 0 {
+                wrapped += " ";
+                width += 1;
+            }
+            wrapped += word;
+            width += word.len();
+        }
+        wrapped += "\n";
+    }
+    wrapped
 }
 
 pub fn gmm(m: &Trace) {
@@ -59,13 +68,15 @@ pub fn normals(count: usize, seed: u64) -> Vec<f64> {
 
 /// The loss, then every gradient.
 pub fn loss_and_gradients(fit: &mut Fit) -> Vec<f64> {
-    let evaluation = fit.loss_and_gradients().unwrap();
-    evaluation
-        .value()
-        .iter()
-        .chain(evaluation.gradients().flat_map(|(_, gradient)| gradient.iter()))
-        .copied()
-        .collect()
+    value_and_gradients(&fit.loss_and_gradients().unwrap())
+}
+
+pub fn value_and_gradients(evaluation: &sumout::Evaluation) -> Vec<f64> {
+    let mut numbers = evaluation.value().to_vec();
+    for (_, gradient) in evaluation.gradients() {
+        numbers.extend_from_slice(gradient);
+    }
+    numbers
 }
 
 /// Every number in `json`, in order. Null is NaN.
@@ -84,8 +95,8 @@ pub fn numbers(json: &Json) -> Vec<f64> {
 pub fn ragged(rows: usize, steps: usize, padding: f64) -> Data<'static> {
     let lengths: Vec<usize> = (0..rows).map(|row| steps - row * 7 % (steps + 1)).collect();
     let mut x = normals(rows * steps * 13, 4);
-    x.chunks_mut(steps * 13)
-        .zip(&lengths)
-        .for_each(|(row, length)| row[length * 13..].fill(padding));
+    for (row, length) in x.chunks_mut(steps * 13).zip(&lengths) {
+        row[length * 13..].fill(padding);
+    }
     Data::new().with("x", x).with("lengths", lengths)
 }

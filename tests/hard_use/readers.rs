@@ -1,4 +1,5 @@
-//! Fuzzing: a damaged file gives an error or, where the format cannot tell, another table; never a panic.
+//! Fuzzing. A damaged file gives an error or, where the format cannot tell, other contents. It
+//! never gives a panic.
 
 use std::path::Path;
 
@@ -65,10 +66,8 @@ fn csv() {
             Ok(table) => {
                 let codes = table.column("group").unwrap();
                 let labels = table.labels("group").unwrap().len() as f64;
-                assert!(
-                    codes.len() == table.rows()
-                        && codes.iter().all(|&code| code.is_nan() || code < labels)
-                );
+                assert!(codes.len() == table.rows());
+                assert!(codes.iter().all(|&code| code.is_nan() || code < labels));
                 read += 1;
             }
         }
@@ -109,7 +108,9 @@ fn stored_draws() {
     with_each_mutation(&folder.path().join(".zmetadata"), rounds(1000), |seed| {
         match Draws::open(folder.path()) {
             Ok(draws) => {
-                _ = (draws.summary().map(|summary| summary.to_string()), draws.get("locs"))
+                // Either may be refused, but neither may panic.
+                _ = draws.summary().map(|summary| summary.to_string());
+                _ = draws.get("locs");
             }
             Err(error) => assert_eq!(error.kind(), ErrorKind::File, "seed {seed}: {error}"),
         }

@@ -5,7 +5,7 @@ mod common;
 
 use std::path::Path;
 
-use common::assert_close;
+use approx::assert_relative_eq;
 use sumout::prelude::*;
 use sumout::{Density, Draws, ErrorKind};
 
@@ -14,11 +14,8 @@ fn model(m: &Trace) {
     let rows = m.plate("rows", ..);
     let b = groups.sample("b", Normal::new(m.param("centre", (), 1.0), 1.0));
     let total = m.deterministic("total", b.sum(groups));
-    rows.observe(
-        "y",
-        Normal::new(total + rows.sample("z", Bernoulli::new(0.5)), 1.0),
-        m.input("y", rows),
-    );
+    let z = rows.sample("z", Bernoulli::new(0.5));
+    rows.observe("y", Normal::new(total + z, 1.0), m.input("y", rows));
 }
 
 fn data() -> Data<'static> {
@@ -46,39 +43,40 @@ fn every_place_keeps_the_same_draws() {
         assert_eq!(kept.summary().unwrap().to_string(), memory.summary().unwrap().to_string());
         // The model's own parameter comes along.
         let mut replayed = kept.posterior(model, &data()).unwrap();
-        assert_close(
-            &[replayed.sites().unwrap().sites[0].log_density],
-            &[posterior.sites().unwrap().sites[0].log_density],
-            1e-6,
+        assert_relative_eq!(
+            replayed.sites().unwrap().sites[0].log_density,
+            posterior.sites().unwrap().sites[0].log_density,
+            epsilon = 1e-6,
+            max_relative = 9e-7
         );
-        assert_close(&replayed.marginals("z").unwrap(), &posterior.marginals("z").unwrap(), 1e-6);
-        assert_close(
-            &replayed.waic("y").unwrap().pointwise,
-            &posterior.waic("y").unwrap().pointwise,
-            1e-6,
+        assert_relative_eq!(
+            replayed.marginals("z").unwrap()[..],
+            posterior.marginals("z").unwrap()[..],
+            epsilon = 1e-6,
+            max_relative = 9e-7
+        );
+        assert_relative_eq!(
+            replayed.waic("y").unwrap().pointwise[..],
+            posterior.waic("y").unwrap().pointwise[..],
+            epsilon = 1e-6,
+            max_relative = 9e-7
         );
         assert_eq!(replayed.most_likely("z").unwrap(), posterior.most_likely("z").unwrap());
     }
     for (running, full) in
         summaries.summary().unwrap().rows.iter().zip(memory.summary().unwrap().rows)
     {
-        assert_close(
-            &[running.mean, running.sd, running.ess_bulk],
-            &[full.mean, full.sd, f64::NAN],
-            1e-12,
+        assert_relative_eq!(
+            [running.mean, running.sd][..],
+            [full.mean, full.sd][..],
+            epsilon = 1e-12,
+            max_relative = 9e-13
         );
+        assert!(running.ess_bulk.is_nan(), "an effective sample size needs the draws");
     }
     assert!(summaries.get("b").unwrap_err().to_string().contains("only summaries were kept"));
-    assert_eq!(
-        memory
-            .posterior(model, &Data::new().size("rows", 7))
-            .unwrap()
-            .with_draws(10)
-            .predictive("y")
-            .unwrap()
-            .len(),
-        70
-    );
+    let unseen = memory.posterior(model, &Data::new().size("rows", 7)).unwrap();
+    assert_eq!(unseen.with_draws(10).predictive("y").unwrap().len(), 70);
 }
 
 #[test]

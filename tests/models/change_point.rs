@@ -33,7 +33,8 @@ fn check(draws: &Draws, data: &Data) -> sumout::Result<()> {
     assert_recovers(draws, "early", &RATES[..1], 0.5)?;
     assert_recovers(draws, "late", &RATES[1..], 0.2)?;
 
-    // A year 15 or more away beats the true one with a chance near exp(-15 (√4 - √1)² / 2) = 0.06%.
+    // A year 15 or more away beats the true one with a chance near exp(-15 (√4 - √1)² / 2),
+    // which is 0.06%.
     let chances = draws.posterior(model, data)?.marginals("change")?;
     let near: f64 = chances[CHANGE - 15..=CHANGE + 15].iter().sum();
     assert!(near > 0.95, "only {near} of the posterior is near the change");

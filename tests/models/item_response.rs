@@ -1,6 +1,7 @@
 //! A two-parameter logistic item-response model in long format, under a mean-field guide.
 
-use crate::{assert_near, cell, normal};
+use crate::{BOUND, cell, normal};
+use approx::assert_abs_diff_eq;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use sumout::prelude::*;
 
@@ -70,15 +71,19 @@ fn a_mean_field_guide_recovers_the_questions() -> sumout::Result<()> {
     let slopes = posterior.mean("slope")?;
     let difficulties = posterior.mean("difficulty")?;
     for question in 0..QUESTIONS {
-        let truth = truth(question);
-        let errors = errors(question, &abilities);
-        assert_near("slope", slopes[question], truth.0, errors.0 / loss);
-        assert_near("difficulty", difficulties[question], truth.1, errors.1 / loss);
+        let (slope, difficulty) = truth(question);
+        let (slope_error, difficulty_error) = errors(question, &abilities);
+        assert_abs_diff_eq!(slopes[question], slope, epsilon = BOUND * slope_error / loss);
+        assert_abs_diff_eq!(
+            difficulties[question],
+            difficulty,
+            epsilon = BOUND * difficulty_error / loss
+        );
     }
 
     let bounds = posterior.quantiles("ability", &[0.1, 0.9])?;
     let inside = |&at: &usize| (bounds[at]..bounds[PUPILS + at]).contains(&abilities[at]);
     let coverage = (0..PUPILS).filter(inside).count() as f64 / PUPILS as f64;
-    assert_near("coverage", coverage, 0.8, (0.8 * 0.2 / PUPILS as f64).sqrt());
+    assert_abs_diff_eq!(coverage, 0.8, epsilon = BOUND * (0.8 * 0.2 / PUPILS as f64).sqrt());
     Ok(())
 }

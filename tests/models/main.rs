@@ -7,6 +7,7 @@ mod regression_mixture;
 mod volatility;
 mod zero_inflated;
 
+use approx::assert_abs_diff_eq;
 use rand::{RngExt, rngs::StdRng};
 use sumout::Draws;
 
@@ -23,14 +24,8 @@ fn cell(rng: &mut StdRng, value: f64, missing: f64) -> String {
     if rng.random_bool(missing) { String::new() } else { value.to_string() }
 }
 
-/// Four standard errors: a calibrated estimate misses by more once in 16,000 checks.
-#[track_caller]
-fn assert_near(name: &str, estimate: f64, truth: f64, error: f64) {
-    assert!(
-        (estimate - truth).abs() < 4.0 * error,
-        "{name}: {estimate} ± {error}, but truly {truth}"
-    );
-}
+/// In standard errors. A calibrated estimate misses by more once in 16,000 checks.
+const BOUND: f64 = 4.0;
 
 /// Takes the posterior's own spread as the error. `widest` stops a vague posterior from passing.
 #[track_caller]
@@ -38,7 +33,8 @@ fn assert_recovers(draws: &Draws, site: &str, truths: &[f64], widest: f64) -> su
     let rows = draws.summary_of([site], 0.94)?.rows;
     assert_eq!(rows.len(), truths.len());
     for (row, &truth) in rows.iter().zip(truths) {
-        assert_near(&row.name, row.mean, truth, row.sd);
+        println!("{}", row.name);
+        assert_abs_diff_eq!(row.mean, truth, epsilon = BOUND * row.sd);
         assert!(row.sd < widest, "{} has the standard deviation {}", row.name, row.sd);
     }
     Ok(())

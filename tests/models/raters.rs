@@ -1,6 +1,7 @@
 //! Dawid and Skene's noisy raters, from one row for each rating, with the true classes summed out.
 
-use crate::assert_near;
+use crate::BOUND;
+use approx::assert_abs_diff_eq;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use sumout::prelude::*;
 
@@ -58,10 +59,14 @@ fn a_point_estimate_recovers_accuracies_and_classes() -> sumout::Result<()> {
     let shares = fit.value("shares")?;
     let confusion = fit.value("confusion")?;
     for (class, share) in SHARES.into_iter().enumerate() {
-        assert_near(CLASSES[class], shares[class], share, error(share, ITEMS as f64));
+        assert_abs_diff_eq!(shares[class], share, epsilon = BOUND * error(share, ITEMS as f64));
         for (rater, accuracy) in ACCURACIES.into_iter().enumerate() {
             let error = error(accuracy, ITEMS as f64 * share * RATED);
-            assert_near("accuracy", confusion[9 * rater + 4 * class], accuracy, error);
+            assert_abs_diff_eq!(
+                confusion[9 * rater + 4 * class],
+                accuracy,
+                epsilon = BOUND * error
+            );
         }
     }
 
@@ -71,7 +76,7 @@ fn a_point_estimate_recovers_accuracies_and_classes() -> sumout::Result<()> {
     let right = best.iter().zip(&classes).filter(|(a, b)| a == b).count() as f64 / ITEMS as f64;
     let claimed =
         marginals.chunks(3).zip(best.iter()).map(|(p, &k)| p[k]).sum::<f64>() / ITEMS as f64;
-    assert_near("share right", right, claimed, error(claimed, ITEMS as f64));
+    assert_abs_diff_eq!(right, claimed, epsilon = BOUND * error(claimed, ITEMS as f64));
     assert!(right > ACCURACIES[0], "the panel should beat its best rater, but scores {right}");
     Ok(())
 }

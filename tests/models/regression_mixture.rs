@@ -1,6 +1,7 @@
 //! A mixture of two regressions, with some responses and some predictors missing.
 
-use crate::{assert_near, cell, normal};
+use crate::{BOUND, cell, normal};
+use approx::{abs_diff_eq, assert_abs_diff_eq};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use sumout::prelude::*;
 
@@ -22,7 +23,8 @@ fn model(m: &Trace) {
     // The known predictors teach the distribution from which the others are guessed.
     let known = m.present("x", rows);
     let x = m.input("x", rows);
-    let population = Normal::new(m.sample("centre", Normal::new(0.0, 5.0)), 1.0);
+    let centre = m.sample("centre", Normal::new(0.0, 5.0));
+    let population = Normal::new(centre, 1.0);
     rows.mask(known).observe("x", population, x);
     let x = known.select(x, rows.mask(!known).sample("guess", population));
 
@@ -55,12 +57,17 @@ fn a_mean_field_guide_recovers_both_lines() -> sumout::Result<()> {
     let mut posterior = fit.posterior().with_draws(200);
     for (kind, share) in SHARES.into_iter().enumerate() {
         let error = NOISE / (share * complete).sqrt();
-        assert_near("intercept", posterior.mean("intercept")?[kind], INTERCEPTS[kind], error);
-        assert_near("slope", posterior.mean("slope")?[kind], SLOPES[kind], error);
+        assert_abs_diff_eq!(
+            posterior.mean("intercept")?[kind],
+            INTERCEPTS[kind],
+            epsilon = BOUND * error
+        );
+        assert_abs_diff_eq!(posterior.mean("slope")?[kind], SLOPES[kind], epsilon = BOUND * error);
     }
     let error = (SHARES[0] * SHARES[1] / complete).sqrt();
-    assert_near("share", posterior.mean("shares")?[0], SHARES[0], error);
-    assert_near("noise", posterior.mean("noise")?[0], NOISE, NOISE / (2.0 * complete).sqrt());
+    assert_abs_diff_eq!(posterior.mean("shares")?[0], SHARES[0], epsilon = BOUND * error);
+    let error = NOISE / (2.0 * complete).sqrt();
+    assert_abs_diff_eq!(posterior.mean("noise")?[0], NOISE, epsilon = BOUND * error);
 
     // Imputation keeps the known responses, and ranks each hidden one uniformly among its draws.
     let imputed = posterior.imputed("y")?;
@@ -70,10 +77,11 @@ fn a_mean_field_guide_recovers_both_lines() -> sumout::Result<()> {
         if given.is_nan() {
             ranks.push(draws.filter(|&&y| y < truth).count() as f64 / 200.0);
         } else {
-            assert!(draws.all(|y| (y - given).abs() < 1e-5));
+            assert!(draws.all(|y| abs_diff_eq!(*y, *given, epsilon = 1e-5)));
         }
     }
     let hidden = ranks.len() as f64;
-    assert_near("rank", ranks.iter().sum::<f64>() / hidden, 0.5, (12.0 * hidden).sqrt().recip());
+    let mean_rank = ranks.iter().sum::<f64>() / hidden;
+    assert_abs_diff_eq!(mean_rank, 0.5, epsilon = BOUND / (12.0 * hidden).sqrt());
     Ok(())
 }

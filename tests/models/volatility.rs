@@ -12,18 +12,23 @@ const LEVEL: f64 = -1.0;
 const PERSISTENCE: f64 = 0.9;
 const SHOCK: f64 = 0.5;
 
-fn priors(m: &Trace) -> (Value, Value, Value) {
-    (
-        m.sample("level", Normal::new(0.0, 3.0)),
-        m.sample("persistence", Uniform::new(0.0, 1.0)),
-        m.sample("shock", HalfNormal::new(1.0)),
-    )
+struct Process {
+    level: Value,
+    persistence: Value,
+    shock: Value,
+}
+
+fn priors(m: &Trace) -> Process {
+    let level = m.sample("level", Normal::new(0.0, 3.0));
+    let persistence = m.sample("persistence", Uniform::new(0.0, 1.0));
+    let shock = m.sample("shock", HalfNormal::new(1.0));
+    Process { level, persistence, shock }
 }
 
 /// A Kalman filter on the log squared returns, whose log-χ² noise is taken to be normal.
 fn filtered(m: &Trace) {
     let days = m.plate("days", ..);
-    let (level, persistence, shock) = priors(m);
+    let Process { level, persistence, shock } = priors(m);
     let traded = m.present("return", days);
     let signal = m.input("return", days).square().ln() + 1.2704;
     let stationary = shock.square() / (1.0 - persistence.square());
@@ -69,7 +74,7 @@ fn a_full_guide_recovers_the_filtered_process() -> sumout::Result<()> {
 fn nuts_recovers_the_exact_process() -> sumout::Result<()> {
     let model = |m: &Trace| {
         let days = m.plate("days", ..);
-        let (level, persistence, shock) = priors(m);
+        let Process { level, persistence, shock } = priors(m);
         // Standard innovations avoid the funnel between the path and its scale.
         let noise = days.sample("noise", Normal::new(0.0, 1.0));
         let scale = days.is_first().select(shock / (1.0 - persistence.square()).sqrt(), shock);

@@ -1,6 +1,7 @@
 //! A zero-inflated Poisson regression with an intercept for each lake, under a low-rank guide.
 
-use crate::{assert_near, assert_recovers, cell, normal, poisson};
+use crate::{BOUND, assert_recovers, cell, normal, poisson};
+use approx::assert_abs_diff_eq;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use sumout::prelude::*;
 
@@ -55,6 +56,6 @@ fn a_low_rank_guide_recovers_the_regression() -> sumout::Result<()> {
     // The error joins that of 1,000 draws of deviation 2.9 with 5% for the parameters.
     let expected = (1.0 - GATE) * LEVELS[1].exp();
     let error = (2.9 / 1000f64.sqrt()).hypot(0.05 * expected);
-    assert_near("catch", catches.iter().sum::<f64>() / 1000.0, expected, error);
+    assert_abs_diff_eq!(catches.iter().sum::<f64>() / 1000.0, expected, epsilon = BOUND * error);
     Ok(())
 }

@@ -5,7 +5,8 @@ mod common;
 
 use std::path::PathBuf;
 
-use common::{assert_close, numbers};
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use common::numbers;
 use serde_json::Value as Json;
 use sumout::nn::{Embedding, Gru, LayerNorm, Linear, Lstm, Mlp};
 use sumout::prelude::*;
@@ -78,14 +79,20 @@ fn outputs_and_gradients_are_pytorchs() {
                 .build(&data)
                 .unwrap();
             fit.load_weights(file(&format!("{name}.safetensors")), "net").unwrap();
-            assert_close(&fit.value("y").unwrap(), &numbers(&case["y"]), tolerance);
+            // This keeps the bound a share of the expected value, not of the larger of the two.
+            let max_relative = tolerance / (1.0 + tolerance);
+            let check = |actual: &[f64], expected: &Json| {
+                assert_relative_eq!(
+                    *actual,
+                    numbers(expected)[..],
+                    epsilon = tolerance,
+                    max_relative = max_relative
+                );
+            };
+            check(&fit.value("y").unwrap(), &case["y"]);
             let evaluation = fit.loss_and_gradients().unwrap();
             for (weight, expected) in case["grads"].as_object().unwrap() {
-                assert_close(
-                    evaluation.gradient(&format!("net.{weight}")).unwrap(),
-                    &numbers(expected),
-                    tolerance,
-                );
+                check(evaluation.gradient(&format!("net.{weight}")).unwrap(), expected);
             }
         }
     }
@@ -104,7 +111,8 @@ fn a_file_that_does_not_fit_is_refused_and_changes_nothing() {
         let mut fit = Svi::new(|m| network(m, case, width), ()).build(&data).unwrap();
         let before = fit.loss().unwrap();
         let error = fit.load_weights(file(name), "net").unwrap_err();
-        assert!(error.kind() == ErrorKind::File && error.to_string().contains(cause), "{error}");
+        assert_eq!(error.kind(), ErrorKind::File, "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
         assert_eq!(fit.loss().unwrap(), before);
     }
 }
@@ -116,12 +124,9 @@ fn weights_start_as_in_pytorch() {
         let hidden = m.dim("hidden", 25);
         let time = m.plate("time", 1);
         let x = Embedding::new("embed", hidden, inputs).apply(hidden.index(0));
-        time.factor(
-            "f",
-            (Linear::new("linear", inputs, hidden).apply(x)
-                + Lstm::new("lstm", inputs, hidden).run(time, x))
-            .sum(hidden),
-        );
+        let linear = Linear::new("linear", inputs, hidden).apply(x);
+        let recurrent = Lstm::new("lstm", inputs, hidden).run(time, x);
+        time.factor("f", (linear + recurrent).sum(hidden));
     };
     let mut fit = Svi::new(model, ()).build(&Data::new()).unwrap();
     for (name, variance) in [
@@ -132,7 +137,8 @@ fn weights_start_as_in_pytorch() {
     ] {
         let weights = fit.value(name).unwrap();
         let ratio = weights.iter().map(|w| w * w).sum::<f64>() / weights.len() as f64 / variance;
-        assert!((ratio - 1.0).abs() < 4.0 * (2.0 / weights.len() as f64).sqrt(), "{name}: {ratio}");
+        println!("{name}");
+        assert_abs_diff_eq!(ratio, 1.0, epsilon = 4.0 * (2.0 / weights.len() as f64).sqrt());
     }
 }
 
@@ -140,9 +146,10 @@ fn weights_start_as_in_pytorch() {
 fn concatenation_and_slicing_move_values_and_gradients() {
     let expression = |size: usize| {
         Expression::new(move |m| {
-            let [left, right, both, middle] =
-                [("left", 2), ("right", 3), ("both", size), ("middle", 3)]
-                    .map(|(name, size)| m.dim(name, size));
+            let left = m.dim("left", 2);
+            let right = m.dim("right", 3);
+            let both = m.dim("both", size);
+            let middle = m.dim("middle", 3);
             let joined =
                 Value::concat(&[(m.input("a", left), left), (m.input("b", right), right)], both);
             joined.slice(both, 1.0, middle).slice(middle, -1.0, middle).square()
@@ -151,10 +158,8 @@ fn concatenation_and_slicing_move_values_and_gradients() {
     let result =
         expression(5).evaluate(&Data::new().with("a", [1, 2]).with("b", [3, 4, 5])).unwrap();
     assert_eq!(**result.value(), [0.0, 4.0, 9.0]);
-    assert_eq!(
-        (&**result.gradient("a").unwrap(), &**result.gradient("b").unwrap()),
-        (&[0.0, 4.0][..], &[6.0, 0.0, 0.0][..])
-    );
+    assert_eq!(**result.gradient("a").unwrap(), [0.0, 4.0]);
+    assert_eq!(**result.gradient("b").unwrap(), [6.0, 0.0, 0.0]);
     let error =
         expression(4).evaluate(&Data::new().with("a", [1, 2]).with("b", [3, 4, 5])).unwrap_err();
     assert_eq!(error.site(), Some("both"));

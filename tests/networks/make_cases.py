@@ -29,9 +29,15 @@ def modules() -> dict[str, nn.Module]:
         "lstm_without_bias": nn.LSTM(FEATURES, HIDDEN, 2, bias=False, bidirectional=True),
         "lstm_cell": nn.LSTMCell(FEATURES, HIDDEN),
         "mlp": nn.Sequential(
-            nn.Linear(FEATURES, HIDDEN), nn.GELU("tanh"), nn.Linear(HIDDEN, HIDDEN), nn.GELU("tanh"), nn.Linear(HIDDEN, FEATURES)
+            nn.Linear(FEATURES, HIDDEN),
+            nn.GELU("tanh"),
+            nn.Linear(HIDDEN, HIDDEN),
+            nn.GELU("tanh"),
+            nn.Linear(HIDDEN, FEATURES),
         ),
-        "activations": nn.Sequential(nn.Linear(FEATURES, HIDDEN), nn.ELU(), nn.LeakyReLU(0.3), nn.SiLU()),
+        "activations": nn.Sequential(
+            nn.Linear(FEATURES, HIDDEN), nn.ELU(), nn.LeakyReLU(0.3), nn.SiLU()
+        ),
         "layer_norm": norm,
         "embedding": nn.Embedding(2, HIDDEN),
     }
@@ -57,11 +63,14 @@ def main() -> None:
     kept = torch.arange(max(LENGTHS)) < torch.tensor(LENGTHS)[:, None]
     cases = {}
     for name, module in modules().items():
-        save_file({key: value.clone() for key, value in module.state_dict().items()}, folder / f"{name}.safetensors")
+        weights = {key: value.clone() for key, value in module.state_dict().items()}
+        save_file(weights, folder / f"{name}.safetensors")
         y = apply(module.double(), x) * kept[..., None]
         y.square().sum().backward()
-        cases[name] = {"y": y.tolist(), "grads": {key: value.grad.tolist() for key, value in module.named_parameters()}}
-    (folder / "cases.json").write_text(json.dumps({"torch": torch.__version__, "x": x.tolist(), "lengths": LENGTHS, "cases": cases}))
+        grads = {key: value.grad.tolist() for key, value in module.named_parameters()}
+        cases[name] = {"y": y.tolist(), "grads": grads}
+    document = {"torch": torch.__version__, "x": x.tolist(), "lengths": LENGTHS, "cases": cases}
+    (folder / "cases.json").write_text(json.dumps(document))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ mod posteriordb;
 
 use std::ops::ControlFlow;
 
+use approx::assert_abs_diff_eq;
 use common::{gmm, normals, two_clusters};
 use sumout::prelude::*;
 use sumout::{BufferRole, Draws, ErrorKind};
@@ -19,22 +20,16 @@ static ALLOCATOR: Counting = Counting;
 fn assert_posterior(draws: &Draws, site: &str, mean: f64, sd: f64) {
     let summary = draws.summary_of([site], 0.9).unwrap();
     let row = &summary.rows[0];
-    assert!(
-        (row.mean - mean).abs() < 4.0 * row.mcse
-            && (row.sd / sd - 1.0).abs() < 4.0 / row.ess_tail.sqrt()
-            && row.ess_tail > 400.0,
-        "{summary}"
-    );
+    assert_abs_diff_eq!(row.mean, mean, epsilon = 4.0 * row.mcse);
+    assert_abs_diff_eq!(row.sd, sd, epsilon = 4.0 * sd / row.ess_tail.sqrt());
+    assert!(row.ess_tail > 400.0, "{summary}");
 }
 
 fn mean_of_rows(m: &Trace) {
     let rows = m.plate("rows", ..);
     let batch = rows.subsample("batch", 2);
-    batch.observe(
-        "y",
-        Normal::new(m.sample("mean", Normal::new(0.0, 1.0)), 1.0),
-        m.input("y", rows).at(batch),
-    );
+    let mean = m.sample("mean", Normal::new(0.0, 1.0));
+    batch.observe("y", Normal::new(mean, 1.0), m.input("y", rows).at(batch));
 }
 
 fn eight_rows() -> Data<'static> {
@@ -44,11 +39,11 @@ fn eight_rows() -> Data<'static> {
 #[test]
 fn h1_a_support_may_depend_on_a_latent() {
     let _turn = allocator::exclusive();
-    let draws = Nuts::new(|m: &Trace| {
-        _ = m.sample("y", Uniform::new(0.0, m.sample("x", Uniform::new(0.0, 1.0))))
-    })
-    .run(&Data::new())
-    .unwrap();
+    let model = |m: &Trace| {
+        let x = m.sample("x", Uniform::new(0.0, 1.0));
+        m.sample("y", Uniform::new(0.0, x));
+    };
+    let draws = Nuts::new(model).run(&Data::new()).unwrap();
     assert_posterior(&draws, "x", 0.5, f64::sqrt(1.0 / 12.0));
     assert_posterior(&draws, "y", 0.25, f64::sqrt(7.0) / 12.0);
 }
@@ -62,39 +57,28 @@ fn h2_a_minibatch_is_all_its_rows() {
 
     let streamed = |m: &Trace| {
         let batch = m.plate("rows", 100).subsample("batch", ..);
-        batch.observe(
-            "y",
-            Normal::new(m.sample("mean", Normal::new(0.0, 1.0)), 1.0),
-            m.input("y", batch),
-        );
+        let mean = m.sample("mean", Normal::new(0.0, 1.0));
+        batch.observe("y", Normal::new(mean, 1.0), m.input("y", batch));
     };
-    assert!(
-        Nuts::new(streamed)
-            .run(&eight_rows())
-            .unwrap_err()
-            .to_string()
-            .contains("it has 8 elements, but needs 100")
-    );
+    let error = Nuts::new(streamed).run(&eight_rows()).unwrap_err();
+    assert!(error.to_string().contains("it has 8 elements, but needs 100"), "{error}");
 }
 
 #[test]
 fn h4_a_model_with_no_finite_start_names_the_site() {
     let _turn = allocator::exclusive();
     let impossible = |m: &Trace| {
-        _ = m.observe("y", Uniform::new(0.0, m.sample("top", Uniform::new(0.0, 1.0))), 2.0)
+        let top = m.sample("top", Uniform::new(0.0, 1.0));
+        m.observe("y", Uniform::new(0.0, top), 2.0);
     };
     let error = Nuts::new(impossible).run(&Data::new()).unwrap_err();
-    assert!(
-        error.site() == Some("y") && error.to_string().contains("none of 100 starts"),
-        "{error}"
-    );
+    assert_eq!(error.site(), Some("y"), "{error}");
+    assert!(error.to_string().contains("none of 100 starts"), "{error}");
     let improper = Nuts::new(|m: &Trace| _ = m.sample("x", Flat::new(Constraint::Real)))
         .run(&Data::new())
         .unwrap_err();
-    assert!(
-        improper.site() == Some("x") && improper.to_string().contains("proper prior"),
-        "{improper}"
-    );
+    assert_eq!(improper.site(), Some("x"), "{improper}");
+    assert!(improper.to_string().contains("proper prior"), "{improper}");
 }
 
 #[test]
@@ -156,11 +140,8 @@ fn f32_leaves_a_start_whose_density_rounds_coarsely() {
         let rows = m.plate("rows", ..);
         let mean = m.sample("a", Normal::new(0.0, 100.0))
             + m.sample("b", Normal::new(0.0, 100.0)) * m.input("x", rows);
-        rows.observe(
-            "y",
-            Normal::new(mean, m.sample("scale", HalfCauchy::new(2.5))),
-            m.input("y", rows),
-        );
+        let scale = m.sample("scale", HalfCauchy::new(2.5));
+        rows.observe("y", Normal::new(mean, scale), m.input("y", rows));
     };
     let x: Vec<f64> = normals(400, 0).iter().map(|x| 100.0 + 15.0 * x).collect();
     let y: Vec<f64> =
@@ -179,9 +160,9 @@ fn f32_leaves_a_start_whose_density_rounds_coarsely() {
 fn a_funnel_reports_divergences_and_depth() {
     let _turn = allocator::exclusive();
     let funnel = |m: &Trace| {
-        _ = m
-            .plate("rows", 5)
-            .sample("x", Normal::new(0.0, m.sample("scale", LogNormal::new(0.0, 3.0))))
+        let rows = m.plate("rows", 5);
+        let scale = m.sample("scale", LogNormal::new(0.0, 3.0));
+        rows.sample("x", Normal::new(0.0, scale));
     };
     let mut seen = [0; 4];
     let watch = |progress: &sumout::NutsProgress| {
@@ -192,16 +173,11 @@ fn a_funnel_reports_divergences_and_depth() {
         Nuts::new(funnel).max_depth(4).target_accept(0.6).run_with(&Data::new(), watch).unwrap();
     let summary = draws.summary().unwrap();
     let depths = draws.statistic("tree_depth").unwrap();
-    assert!(
-        summary.divergences > 0
-            && summary.at_max_depth > 0
-            && summary.to_string().contains("raise `target_accept`"),
-        "{summary}"
-    );
-    assert_eq!(
-        (summary.divergences, depths.iter().copied().fold(0.0, f64::max)),
-        (seen.iter().sum(), 4.0)
-    );
+    assert!(summary.divergences > 0, "{summary}");
+    assert!(summary.at_max_depth > 0, "{summary}");
+    assert!(summary.to_string().contains("raise `target_accept`"), "{summary}");
+    assert_eq!(summary.divergences, seen.iter().sum::<usize>());
+    assert_eq!(depths.iter().copied().fold(0.0, f64::max), 4.0);
 }
 
 #[test]
@@ -224,14 +200,17 @@ fn flushed_draws_open_while_the_run_goes_on() {
     };
     let all = nuts.run_with(&eight_rows(), watch).unwrap().get("mean").unwrap();
     let early = early.unwrap();
-    assert!(all.len() == 1500 && early.len() >= 1000 && *early == all[..early.len()]);
+    assert_eq!(all.len(), 1500);
+    assert!(early.len() >= 1000);
+    assert!(*early == all[..early.len()]);
     assert_eq!(Draws::open(folder.path()).unwrap().per_chain(), 1500);
 }
 
 fn wide(m: &Trace) {
     let rows = m.plate("rows", ..);
     // A ridge, which takes trees to their greatest depth.
-    let x = rows.sample("x", Normal::new(m.sample("centre", Normal::new(0.0, 100.0)), 0.01));
+    let centre = m.sample("centre", Normal::new(0.0, 100.0));
+    let x = rows.sample("x", Normal::new(centre, 0.01));
     rows.observe("y", Normal::new(x, 100.0), m.input("y", rows));
 }
 
@@ -256,13 +235,12 @@ fn the_forecast_covers_the_run_and_disk_does_not_grow() {
             };
             nuts.run_with(&data, watch).unwrap();
             let planned = nuts.forecast(&data).unwrap().peak_bytes;
-            assert!(peak <= planned && peak > planned / 2, "{peak} of {planned}");
+            assert!(peak <= planned, "{peak} of {planned}");
+            assert!(peak > planned / 2, "{peak} of {planned}");
             peak
         });
-    assert!(
-        long < short + 2_000_000 && in_memory > long + 16_000_000,
-        "{short} {long} {in_memory}"
-    );
+    assert!(long < short + 2_000_000, "{short} {long} {in_memory}");
+    assert!(in_memory > long + 16_000_000, "{short} {long} {in_memory}");
 }
 
 #[test]
@@ -271,11 +249,8 @@ fn the_budget_refuses_before_the_run() {
     let sizes = Data::new().size("rows", 100_000);
     let nuts = Nuts::new(wide).chains(1).memory_budget(300_000_000);
     let refusal = nuts.forecast(&sizes).unwrap_err();
-    assert!(
-        refusal.kind() == ErrorKind::TooLarge
-            && refusal.to_string().contains("800.0 MB for `x` (draws)"),
-        "{refusal}"
-    );
+    assert_eq!(refusal.kind(), ErrorKind::TooLarge, "{refusal}");
+    assert!(refusal.to_string().contains("800.0 MB for `x` (draws)"), "{refusal}");
     assert_eq!(
         nuts.run(&Data::new().with("y", vec![0.0; 100_000])).unwrap_err().kind(),
         ErrorKind::TooLarge

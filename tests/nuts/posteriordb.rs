@@ -1,20 +1,20 @@
 //! The reference posteriors of posteriordb, which lie outside the repository.
 
+use approx::assert_abs_diff_eq;
 use serde_json::Value as Json;
 use sumout::prelude::*;
 
 use crate::common::numbers;
 
-/// `rename` gives our row for each of the reference's names that differs by more than counting from 1.
+/// `rename` gives our name for each of the reference's, once its indices count from 0.
 fn check(file: &str, model: impl Fn(&Trace), rename: impl Fn(&str) -> String) {
     let _turn = sumout_testing::allocator::exclusive();
     let path = format!("{}/../shared/posteriordb/{file}.json", env!("CARGO_MANIFEST_DIR"));
     let document: Json = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-    let data = document["data"]
-        .as_object()
-        .unwrap()
-        .iter()
-        .fold(Data::new(), |data, (name, json)| data.with(name, numbers(json)));
+    let mut data = Data::new();
+    for (name, json) in document["data"].as_object().unwrap() {
+        data = data.with(name, numbers(json));
+    }
     for precision in [Precision::F64, Precision::F32] {
         let summary = Nuts::new(&model)
             .draws(2500)
@@ -27,9 +27,10 @@ fn check(file: &str, model: impl Fn(&Trace), rename: impl Fn(&str) -> String) {
         let mut worst_mean = 0.0f64;
         let mut worst_sd = 0.0f64;
         for (name, reference) in document["reference"].as_object().unwrap() {
-            let ours = (1..=9).fold(name.clone(), |name, at| {
-                name.replace(&format!("[{at}]"), &format!("[{}]", at - 1))
-            });
+            let mut ours = name.clone();
+            for at in 1..=9 {
+                ours = ours.replace(&format!("[{at}]"), &format!("[{}]", at - 1));
+            }
             let row = summary
                 .rows
                 .iter()
@@ -37,17 +38,17 @@ fn check(file: &str, model: impl Fn(&Trace), rename: impl Fn(&str) -> String) {
                 .unwrap_or_else(|| panic!("{ours}\n{summary}"));
             let mean = numbers(&reference["mean"])[0];
             let sd = numbers(&reference["sd"])[0];
+            assert_abs_diff_eq!(row.mean, mean, epsilon = 0.1 * sd);
+            assert_abs_diff_eq!(row.sd, sd, epsilon = 0.1 * sd);
             worst_mean = worst_mean.max((row.mean - mean).abs() / sd);
             worst_sd = worst_sd.max((row.sd / sd - 1.0).abs());
         }
         println!(
-            "{file} in {precision:?}: means within {worst_mean:.3} sd, sds within {worst_sd:.3}; {} divergences",
+            "{file} in {precision:?}: means within {worst_mean:.3} sd, sds within {worst_sd:.3}; \
+             {} divergences",
             summary.divergences
         );
-        assert!(
-            worst_mean < 0.1 && worst_sd < 0.1 && summary.rows.iter().all(|row| row.r_hat < 1.01),
-            "{summary}"
-        );
+        assert!(summary.rows.iter().all(|row| row.r_hat < 1.01), "{summary}");
     }
 }
 
@@ -60,7 +61,8 @@ fn low_dim_gauss_mix() {
         let mu = m.sample("mu", Flat::new(Constraint::Ordered(components.dim())));
         components.factor("mu prior", Normal::new(0.0, 2.0).log_prob(mu));
         let sigma = components.sample("sigma", HalfNormal::new(2.0));
-        let z = rows.sample("z", Bernoulli::new(1.0 - m.sample("theta", Beta::new(5.0, 5.0))));
+        let theta = m.sample("theta", Beta::new(5.0, 5.0));
+        let z = rows.sample("z", Bernoulli::new(1.0 - theta));
         rows.observe(
             "y",
             Normal::new(mu.at_dim(components, z), sigma.at_dim(components, z)),
@@ -99,8 +101,8 @@ fn eight_schools_noncentered() {
     let model = |m: &Trace| {
         let schools = m.plate("schools", 8);
         let mu = m.sample("mu", Normal::new(0.0, 5.0));
-        let theta = schools
-            .sample_non_centered("theta", Normal::new(mu, m.sample("tau", HalfCauchy::new(5.0))));
+        let tau = m.sample("tau", HalfCauchy::new(5.0));
+        let theta = schools.sample_non_centered("theta", Normal::new(mu, tau));
         schools.observe("y", Normal::new(theta, m.input("sigma", schools)), m.input("y", schools));
     };
     check("eight_schools_noncentered", model, str::to_owned);
@@ -114,11 +116,8 @@ fn kidscore_momiq() {
         let rows = m.plate("rows", ..);
         let beta = terms.sample("beta", Flat::new(Constraint::Real));
         let mean = beta.at_dim(terms, 0.0) + beta.at_dim(terms, 1.0) * m.input("mom_iq", rows);
-        rows.observe(
-            "kid_score",
-            Normal::new(mean, m.sample("sigma", HalfCauchy::new(2.5))),
-            m.input("kid_score", rows),
-        );
+        let sigma = m.sample("sigma", HalfCauchy::new(2.5));
+        rows.observe("kid_score", Normal::new(mean, sigma), m.input("kid_score", rows));
     };
     check("kidscore_momiq", model, str::to_owned);
 }

@@ -33,7 +33,7 @@ fn draws(chains: &[Vec<f64>], data: &Data, precision: Precision, device: Device)
         .unwrap()
 }
 
-// The inputs are exact in f32 and all the arithmetic is in f64, so both precisions meet the f64 bound.
+// The inputs are exact in f32 and the arithmetic is in f64, so both precisions meet this bound.
 const TOLERANCE: f64 = 1e-8;
 
 #[test]

@@ -1,5 +1,6 @@
 //! `distributions.json`: log densities with their gradients, and the moments of the samplers.
 
+use approx::abs_diff_eq;
 use serde_json::Value as Json;
 use sumout::Expression;
 use sumout::prelude::*;
@@ -89,11 +90,10 @@ fn family(m: &Trace, name: &str) -> Box<dyn Distribution> {
 
 fn data(point: &Json) -> Data<'static> {
     let parameters = point["params"].as_object().unwrap();
-    let data = parameters
-        .iter()
-        .fold(Data::new().with("value", numbers(&point["value"])), |data, (name, value)| {
-            data.with(name, numbers(value))
-        });
+    let mut data = Data::new().with("value", numbers(&point["value"]));
+    for (name, value) in parameters {
+        data = data.with(name, numbers(value));
+    }
     match (parameters.get("cutpoints"), parameters.get("dim")) {
         (Some(cutpoints), _) => data.size("categories", list(cutpoints).len() + 1),
         (_, Some(size)) => data.size("event", number(size) as usize),
@@ -174,10 +174,10 @@ fn draws_have_the_right_means() {
         for ((actual, expected), variance) in
             means.value().iter().zip(numbers(&point["mean"])).zip(variances)
         {
-            findings.expect(
-                (actual - expected).abs() <= 4.5 * (variance / DRAWS as f64).sqrt() + 1e-6,
-                || format!("{what}: {actual}, not {expected}"),
-            );
+            let bound = 4.5 * (variance / DRAWS as f64).sqrt() + 1e-6;
+            findings.expect(abs_diff_eq!(*actual, expected, epsilon = bound), || {
+                format!("{what}: {actual}, not {expected}")
+            });
         }
     });
 }
@@ -188,9 +188,9 @@ fn gamma_draws_have_the_implicit_gradient() {
     let mut findings = Findings::default();
     for (precision, tolerance) in [(Precision::F64, 1e-6), (Precision::F32, 1e-3)] {
         for point in list(&oracle["gamma_reparameterisation"]) {
-            let data = ["concentration", "value"]
-                .into_iter()
-                .fold(Data::new(), |data, name| data.with(name, number(&point[name])));
+            let data = Data::new()
+                .with("concentration", number(&point["concentration"]))
+                .with("value", number(&point["value"]));
             let draw = Expression::new(|m| {
                 Gamma::new(m.input("concentration", ()), 1.0).as_draw(m.input("value", ()))
             });

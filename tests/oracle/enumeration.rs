@@ -8,6 +8,12 @@ use sumout::prelude::*;
 
 use crate::{Findings, common, list, load, number, numbers, text};
 
+/// An argument of a distribution.
+struct Argument {
+    value: Value,
+    event: Option<Dim>,
+}
+
 /// Declares the sites of one side of a case.
 struct Builder<'a> {
     m: &'a Trace,
@@ -27,8 +33,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// `table` over `dims`, looked up along the axes that are sites or plates. Also its event dimension.
-    fn look_up(&self, mut table: Value, dims: &[Dim], axes: &Json) -> (Value, Option<Dim>) {
+    /// `table` over `dims`, looked up along the axes that are sites or plates.
+    fn look_up(&self, mut table: Value, dims: &[Dim], axes: &Json) -> Argument {
         let mut event = None;
         for (&dim, axis) in dims.iter().zip(list(axes).iter().map(text)) {
             match self.values.get(axis) {
@@ -37,10 +43,10 @@ impl<'a> Builder<'a> {
                 None => table = table.at_dim(dim, self.plate(axis)),
             }
         }
-        (table, event)
+        Argument { value: table, event }
     }
 
-    fn argument(&self, argument: &Json) -> (Value, Option<Dim>) {
+    fn argument(&self, argument: &Json) -> Argument {
         let name = text(&argument["param"]);
         let shape = numbers(&self.case["params"][name]["shape"]);
         let dims: Vec<Dim> = shape
@@ -63,7 +69,8 @@ impl<'a> Builder<'a> {
                 self.m.dim(text(axis), number(&self.case["plates"][text(axis)]["size"]) as usize)
             })
             .collect();
-        self.look_up(self.m.constant(&dims[..], numbers(&table["values"])), &dims, &table["axes"]).0
+        let values = self.m.constant(&dims[..], numbers(&table["values"]));
+        self.look_up(values, &dims, &table["axes"]).value
     }
 
     fn declare(&mut self, site: &'a Json, scope: Scope, distribution: impl Distribution) {
@@ -79,23 +86,23 @@ impl<'a> Builder<'a> {
     fn trace(m: &'a Trace, case: &'a Json, side: &str) {
         let mut builder = Self { m, case, values: HashMap::new() };
         for site in list(&case[side]) {
-            let mut scope = list(&site["plates"])
-                .iter()
-                .fold(m.scale(number(&site["scale"])), |scope, plate| {
-                    scope.cross(builder.plate(text(plate)))
-                });
+            let mut scope = m.scale(number(&site["scale"]));
+            for plate in list(&site["plates"]) {
+                scope = scope.cross(builder.plate(text(plate)));
+            }
             if !site["mask"].is_null() {
                 scope = scope.mask(builder.table(&site["mask"]).eq(1.0));
             }
             let args: Vec<_> =
                 list(&site["args"]).iter().map(|argument| builder.argument(argument)).collect();
+            let first = args[0].value;
             match text(&site["dist"]) {
                 "categorical" => {
-                    builder.declare(site, scope, Categorical::logits(args[0].0, args[0].1.unwrap()))
+                    builder.declare(site, scope, Categorical::logits(first, args[0].event.unwrap()))
                 }
-                "bernoulli" => builder.declare(site, scope, Bernoulli::logits(args[0].0)),
-                "normal" => builder.declare(site, scope, Normal::new(args[0].0, args[1].0.exp())),
-                "poisson" => builder.declare(site, scope, Poisson::new(args[0].0.exp())),
+                "bernoulli" => builder.declare(site, scope, Bernoulli::logits(first)),
+                "normal" => builder.declare(site, scope, Normal::new(first, args[1].value.exp())),
+                "poisson" => builder.declare(site, scope, Poisson::new(first.exp())),
                 other => panic!("unknown distribution {other}"),
             }
         }

@@ -9,6 +9,7 @@ mod training;
 
 use std::path::PathBuf;
 
+use approx::relative_eq;
 use common::numbers;
 use serde_json::Value as Json;
 
@@ -40,12 +41,24 @@ struct Findings {
 impl Findings {
     fn expect(&mut self, holds: bool, complaint: impl FnOnce() -> String) {
         self.comparisons += 1;
-        self.mismatches.extend((!holds).then(complaint));
+        if !holds {
+            self.mismatches.push(complaint());
+        }
     }
 
+    /// Each number must be within `tolerance` × max(1, |expected|). Where the oracle has NaN or an
+    /// infinity, so must we.
     fn compare(&mut self, what: &str, actual: &[f64], expected: &[f64], tolerance: f64) {
-        let same = actual.len() == expected.len()
-            && actual.iter().zip(expected).all(|(&a, &e)| common::agree(a, e, tolerance));
+        // `relative_eq` scales by the larger of the two, which this undoes.
+        let max_relative = tolerance / (1.0 + tolerance);
+        let matches = |(&actual, &expected): (&f64, &f64)| {
+            if expected.is_nan() {
+                actual.is_nan()
+            } else {
+                relative_eq!(actual, expected, epsilon = tolerance, max_relative = max_relative)
+            }
+        };
+        let same = actual.len() == expected.len() && actual.iter().zip(expected).all(matches);
         self.expect(same, || format!("{what}: {actual:?}, not {expected:?}"));
     }
 

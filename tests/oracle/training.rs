@@ -43,9 +43,10 @@ fn quartic(m: &Trace) {
 fn optimisers() {
     let oracle = &load("training.json")["optimisers"];
     let mut findings = Findings::default();
-    let data = ["a", "b", "c", "initial"]
-        .into_iter()
-        .fold(Data::new(), |data, name| data.with(name, numbers(&oracle[name])));
+    let mut data = Data::new();
+    for name in ["a", "b", "c", "initial"] {
+        data = data.with(name, numbers(&oracle[name]));
+    }
     for (precision, tolerance) in [(Precision::F64, 1e-12), (Precision::F32, 1e-5)] {
         for run in list(&oracle["runs"]) {
             let mut fit = Svi::new(quartic, ())
@@ -96,11 +97,9 @@ fn mixtures() {
                 .precision(precision)
                 .build(&data)
                 .unwrap();
-            case["initial"]
-                .as_object()
-                .unwrap()
-                .iter()
-                .for_each(|(name, value)| fit.set(name, numbers(value)).unwrap());
+            for (name, value) in case["initial"].as_object().unwrap() {
+                fit.set(name, numbers(value)).unwrap();
+            }
             for (step, expected) in numbers(&case["losses"]).into_iter().enumerate() {
                 let what = format!("{precision:?} {} step {step}", case["name"]);
                 findings.compare(
