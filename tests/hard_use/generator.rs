@@ -1,4 +1,6 @@
-//! Random models over plates, scans and masks, with their data. About a third have a mistake or an extreme.
+//! Random models over plates, scans and masks, with their data.
+//!
+//! About a third have a mistake or an extreme number.
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -15,51 +17,89 @@ const ROWS: Place = 2;
 const TIME: Place = 4;
 const PLACES: [Place; 4] = [0, GROUPS, ROWS, ROWS | TIME];
 
-#[derive(Clone, Copy)]
+/// The kinds of numeric input. Each place has one of each.
+#[derive(Clone, Copy, Debug)]
+pub enum Input {
+    Real,
+    Share,
+    Count,
+}
+
+impl Input {
+    fn name(self, place: Place) -> String {
+        format!("{self:?}{place}").to_lowercase()
+    }
+
+    fn draw(self, rng: &mut StdRng) -> f64 {
+        match self {
+            Self::Real => rng.random_range(-2.0..2.0),
+            Self::Share => rng.random_range(0.05..0.95),
+            Self::Count => rng.random_range(0..2).into(),
+        }
+    }
+}
+
+/// One model with its data.
+#[derive(Clone, Copy, Debug)]
 pub struct Case {
     pub seed: u64,
-    /// Whether it may have extreme numbers.
-    pub is_wild: bool,
+    /// That of the executor under test.
+    pub precision: Precision,
 }
 
 impl Case {
-    pub fn new(seed: u64) -> Self {
-        Self { seed, is_wild: seed.is_multiple_of(5) }
+    pub fn new(seed: u64, precision: Precision) -> Self {
+        Self { seed, precision }
     }
 
-    pub fn data(self) -> Data<'static> {
+    pub fn has_extremes(self) -> bool {
+        self.seed.is_multiple_of(5)
+    }
+
+    /// `x` as the executor under test holds it. In f32, 1e300 is infinite.
+    pub fn rounded(self, x: f64) -> f64 {
+        match self.precision {
+            Precision::F32 => f64::from(x as f32),
+            Precision::F64 => x,
+        }
+    }
+
+    pub fn build(self, data: &Data, device: Device, precision: Precision) -> sumout::Result<Fit> {
+        let model = |m: &Trace| self.model(m);
+        match self.seed % 2 {
+            0 => Svi::new(model, AutoDelta::new()).device(device).precision(precision).build(data),
+            _ => Svi::new(model, AutoNormal::new()).device(device).precision(precision).build(data),
+        }
+    }
+
+    /// The data, with each number passed through `change`.
+    pub fn data(self, mut change: impl FnMut(Input, f64) -> f64) -> Data<'static> {
         let rng = &mut StdRng::seed_from_u64(!self.seed);
-        let [groups, rows, time] = [&[1, 2, 3][..], &[0, 1, 2, 5, 5, 17], &[0, 1, 3, 4]]
-            .map(|sizes| *sizes.choose(rng).unwrap());
+        let groups = *[1, 2, 3].choose(rng).unwrap();
+        let rows = *[0, 1, 2, 5, 5, 17].choose(rng).unwrap();
+        let time = *[0, 1, 3, 4].choose(rng).unwrap();
         let mut data = Data::new().size("groups", groups).size("rows", rows).size("time", time);
         for (place, count) in PLACES.into_iter().zip([1, groups, rows, rows * time]) {
-            let mut numbers = |draw: fn(&mut StdRng) -> f64| -> Vec<f64> {
-                let is_spoilt = self.is_wild && rng.random_bool(0.2);
-                (0..count)
-                    .map(|_| {
-                        if is_spoilt && rng.random_bool(0.3) {
-                            *EXTREMES.choose(rng).unwrap()
-                        } else {
-                            draw(rng)
-                        }
-                    })
-                    .collect()
-            };
-            data = data
-                .with(&format!("real{place}"), numbers(|rng| rng.random_range(-2.0..2.0)))
-                .with(&format!("share{place}"), numbers(|rng| rng.random_range(0.05..0.95)))
-                .with(&format!("count{place}"), numbers(|rng| rng.random_range(0..2).into()))
-                .with(
-                    &format!("kept{place}"),
-                    (0..count).map(|_| rng.random_bool(0.7)).collect::<Vec<_>>(),
-                );
+            for input in [Input::Real, Input::Share, Input::Count] {
+                let has_extremes = self.has_extremes() && rng.random_bool(0.2);
+                let mut numbers = Vec::new();
+                for _ in 0..count {
+                    let is_extreme = has_extremes && rng.random_bool(0.3);
+                    let x =
+                        if is_extreme { *EXTREMES.choose(rng).unwrap() } else { input.draw(rng) };
+                    numbers.push(change(input, x));
+                }
+                data = data.with(&input.name(place), numbers);
+            }
+            let kept: Vec<bool> = (0..count).map(|_| rng.random_bool(0.7)).collect();
+            data = data.with(&format!("kept{place}"), kept);
         }
-        let mut below =
-            |end: usize| (0..rows).map(|_| rng.random_range(0..end)).collect::<Vec<_>>();
-        data.with("group", below(groups)).with("lengths", below(time + 1))
+        let group: Vec<usize> = (0..rows).map(|_| rng.random_range(0..groups)).collect();
+        let lengths: Vec<usize> = (0..rows).map(|_| rng.random_range(0..time + 1)).collect();
+        data.with("group", group).with("lengths", lengths)
     }
 
-    pub fn model(self, m: &Trace) {
+    fn model(self, m: &Trace) {
         let mut rng = StdRng::seed_from_u64(self.seed);
         let groups = m.plate("groups", ..);
         let rows = m.plate("rows", ..);
@@ -67,17 +107,8 @@ impl Case {
         let time = if rng.random_bool(0.6) { time.lengths(m.input("lengths", rows)) } else { time };
         let kinds = m.dim("kinds", rng.random_range(1..4));
         let sites = rng.random_range(1..6);
-        let mut writer = Writer {
-            m,
-            rng,
-            groups,
-            rows,
-            time,
-            kinds,
-            values: Vec::new(),
-            names: 0,
-            is_wild: self.is_wild,
-        };
+        let mut writer =
+            Writer { m, rng, groups, rows, time, kinds, values: Vec::new(), names: 0, case: self };
         for _ in 0..sites {
             let place = writer.pick(&PLACES);
             match writer.rng.random_range(0..10) {
@@ -89,6 +120,7 @@ impl Case {
     }
 }
 
+/// Adds random sites to a model.
 struct Writer<'a> {
     m: &'a Trace,
     rng: StdRng,
@@ -98,7 +130,7 @@ struct Writer<'a> {
     kinds: Dim,
     values: Vec<(Value, Place)>,
     names: usize,
-    is_wild: bool,
+    case: Case,
 }
 
 impl Writer<'_> {
@@ -106,12 +138,14 @@ impl Writer<'_> {
         *options.choose(&mut self.rng).unwrap()
     }
 
-    fn slips(&mut self) -> bool {
+    fn makes_mistake(&mut self) -> bool {
         self.rng.random_bool(0.01)
     }
 
     fn name(&mut self) -> String {
-        self.names += usize::from(!self.slips());
+        if !self.makes_mistake() {
+            self.names += 1;
+        }
         format!("s{}", self.names)
     }
 
@@ -123,8 +157,8 @@ impl Writer<'_> {
             .collect()
     }
 
-    fn input(&self, kind: &str, place: Place) -> Value {
-        self.m.input(&format!("{kind}{place}"), self.dims(place))
+    fn input(&self, input: Input, place: Place) -> Value {
+        self.m.input(&input.name(place), self.dims(place))
     }
 
     fn kept(&self, place: Place) -> Value {
@@ -132,11 +166,15 @@ impl Writer<'_> {
     }
 
     fn scope(&mut self, place: Place) -> Scope {
-        let scope = [**self.m, *self.groups, *self.rows, *self.time]
-            [PLACES.iter().position(|&own| own == place).unwrap()];
+        let scope = match place {
+            0 => **self.m,
+            GROUPS => *self.groups,
+            ROWS => *self.rows,
+            _ => *self.time,
+        };
         match self.rng.random_range(0..12) {
             0..=2 => scope.mask(self.kept(place)),
-            3 => scope.scale(self.input("share", place)),
+            3 => scope.scale(self.input(Input::Share, place)),
             _ => scope,
         }
     }
@@ -146,7 +184,7 @@ impl Writer<'_> {
         let (value, own) = *self.values.choose(&mut self.rng)?;
         match own & !place {
             0 => Some(value),
-            _ if self.slips() => Some(value),
+            _ if self.makes_mistake() => Some(value),
             GROUPS if place & ROWS != 0 => {
                 Some(value.at(self.m.indices("group", self.rows, self.groups)))
             }
@@ -158,10 +196,12 @@ impl Writer<'_> {
     fn real(&mut self, place: Place, depth: usize) -> Value {
         if depth == 0 {
             return match (self.earlier(place), self.rng.random_range(0..10)) {
-                (_, 0) if self.is_wild => self.pick(&EXTREMES).into(),
+                (_, 0) if self.case.has_extremes() => {
+                    self.case.rounded(self.pick(&EXTREMES)).into()
+                }
                 (_, 1) => self.m.param(&format!("p{place}"), self.dims(place), 0.3),
                 (Some(value), 3..) => value,
-                _ => self.input("real", place),
+                _ => self.input(Input::Real, place),
             };
         }
         let a = self.real(place, depth - 1);
@@ -178,10 +218,11 @@ impl Writer<'_> {
         }
     }
 
+    /// A location and a scale.
     fn parameters(&mut self, place: Place) -> (Value, Value) {
         let loc = self.real(place, 2);
         let spread = self.real(place, 1);
-        (loc, if self.slips() { spread } else { 0.3 + spread.sigmoid() })
+        (loc, if self.makes_mistake() { spread } else { 0.3 + spread.sigmoid() })
     }
 
     fn latent(&mut self, place: Place) -> Value {
@@ -212,8 +253,10 @@ impl Writer<'_> {
         let name = self.name();
         let scope = self.scope(place);
         let (loc, scale) = self.parameters(place);
-        let [real, share, count] = ["real", "share", "count"].map(|kind| self.input(kind, place));
-        let share = if self.slips() { real } else { share };
+        let real = self.input(Input::Real, place);
+        let share = self.input(Input::Share, place);
+        let count = self.input(Input::Count, place);
+        let share = if self.makes_mistake() { real } else { share };
         match self.rng.random_range(0..9) {
             0 | 1 => scope.observe(&name, Normal::new(loc, scale), real),
             2 => scope.observe(&name, StudentT::new(3.0, loc, scale), real),

@@ -2,7 +2,11 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod comparison;
+mod expected;
 mod generator;
+mod planted_errors;
+mod questions;
 mod random_models;
 mod readers;
 mod sizes;

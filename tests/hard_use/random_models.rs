@@ -1,115 +1,99 @@
-//! Each executor against the f64 evaluator on random models. `SUMOUT_MODELS=FIRST..END` chooses the seeds.
+//! Each executor against the f64 evaluator on random models: the loss, each gradient and queries.
+//!
+//! `SUMOUT_MODELS=FIRST..END` chooses the seeds, and then every model is asked every query.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use sumout::ErrorKind;
 use sumout::prelude::*;
 
-use crate::common::{agree, device};
+use crate::common::device;
+use crate::comparison::{Verdict, judge};
+use crate::expected::Expected;
 use crate::generator::Case;
+use crate::questions::{Answer, Query};
 
-fn build(case: Case, data: &Data, device: Device, precision: Precision) -> sumout::Result<Fit> {
-    let model = |m: &Trace| case.model(m);
-    match case.seed % 2 {
-        0 => Svi::new(model, AutoDelta::new()).device(device).precision(precision).build(data),
-        _ => Svi::new(model, AutoNormal::new()).device(device).precision(precision).build(data),
-    }
+#[derive(Debug, Default)]
+struct Tally {
+    /// Models by the kind of the evaluator's error, or "valid".
+    models: BTreeMap<String, usize>,
+    /// Models by their worst verdict.
+    verdicts: BTreeMap<Verdict, usize>,
+    /// How many answers to each query had numbers to compare.
+    compared: BTreeMap<Query, usize>,
+    failed_seeds: Vec<u64>,
 }
 
-/// The loss, then every gradient.
-fn evaluate(fit: &mut sumout::Result<Fit>) -> Result<Vec<f64>, ErrorKind> {
-    let evaluation = fit
-        .as_mut()
-        .map_err(|error| error.kind())?
-        .loss_and_gradients()
-        .map_err(|error| error.kind())?;
-    Ok(evaluation
-        .value()
-        .iter()
-        .chain(evaluation.gradients().flat_map(|(_, gradient)| gradient.iter()))
-        .copied()
-        .collect())
-}
-
-/// Whether two numbers are what the extreme 1e300 makes of the last bits of a total that should be 0, such as the
-/// logarithm of probabilities that add up to 1.
-fn is_magnified_rounding(a: f64, b: f64) -> bool {
-    (1e-6..10.0).contains(&(a.abs().max(b.abs()) / (1e300 * f64::EPSILON)))
-}
-
-/// Returns the evaluator's error, if the model has one.
-fn check(case: Case, device: Device, precision: Precision) -> Option<ErrorKind> {
-    let data = case.data();
-    let expected = evaluate(&mut build(case, &data, Device::Reference, Precision::F64));
-    let mut fit = build(case, &data, device, precision);
-    let actual = evaluate(&mut fit);
-    let (is_exact, tolerance) =
-        if precision == Precision::F64 { (true, 1e-7) } else { (false, 2e-3) };
-    let is_same = match (&actual, &expected) {
-        // Extremes overflow f32 sooner, so there it must only not panic.
-        _ if case.is_wild && !is_exact => true,
-        (Ok(actual), Ok(expected)) if !expected.iter().all(|x| x.is_finite()) => {
-            !actual.iter().all(|x| x.is_finite())
-        }
-        (Ok(actual), Ok(expected)) => {
-            let largest = expected.iter().fold(1.0, |largest, x| x.abs().max(largest));
-            actual.len() == expected.len()
-                && actual.iter().zip(expected).all(|(a, e)| {
-                    agree(a / largest, e / largest, tolerance)
-                        || (case.is_wild && is_magnified_rounding(*a, *e))
-                })
-        }
-        (actual, expected) => actual == expected,
-    };
-    assert!(
-        is_same,
-        "seed {} on {device} in {precision:?} gives {actual:?}, not {expected:?}",
-        case.seed
-    );
-    if let (Ok(fit), 0) = (&mut fit, case.seed % 7) {
-        let step = fit.step().map(drop);
-        let mut posterior = fit.posterior().with_draws(2);
-        let answers = [
-            step,
-            posterior.draws("s1").map(drop),
-            posterior.marginals("s1").map(drop),
-            posterior.most_likely("s2").map(drop),
-            posterior.predictive("s2").map(drop),
-            posterior.waic("s3").map(drop),
-        ];
-        assert!(
-            answers
-                .iter()
-                .filter_map(|answer| answer.as_ref().err())
-                .all(|error| error.to_string().len() > 20)
-        );
-    }
-    expected.err()
-}
-
-fn seeds(usual: u64) -> std::ops::Range<u64> {
-    let given = std::env::var("SUMOUT_MODELS")
-        .map(|seeds| seeds.split("..").map(|end| end.parse().unwrap()).collect::<Vec<u64>>());
-    given.map_or(0..usual, |ends| ends[0]..ends[1])
-}
-
-fn check_all(device: Device, usual: u64, precision: fn(u64) -> Precision) {
-    let mut outcomes = BTreeMap::<String, u64>::new();
-    let mut failures = Vec::new();
-    for seed in seeds(usual) {
-        match std::panic::catch_unwind(|| check(Case::new(seed), device, precision(seed))) {
-            Ok(error) => {
-                *outcomes
-                    .entry(error.map_or("valid".into(), |kind| format!("{kind:?}")))
-                    .or_default() += 1
+impl Tally {
+    /// Counts the model and its comparisons, and returns its worst verdict.
+    fn check(&mut self, case: Case, device: Device, queries: &[Query]) -> Verdict {
+        let expected = Expected::new(case, queries);
+        let mut fit = case.build(&case.data(|_, x| x), device, case.precision);
+        let mut worst = Verdict::Same;
+        for (at, question) in expected.questions.iter().enumerate() {
+            let actual = question.ask(&mut fit);
+            let answer = &expected.answers[at];
+            let verdict = judge(&expected, at, &actual);
+            if verdict == Verdict::Wrong {
+                println!("{case:?} on {device}: {question:?} gives {actual:?}, not {answer:?}");
             }
-            Err(_) => failures.push(seed),
+            if !answer.elements().is_empty() {
+                *self.compared.entry(question.query).or_default() += 1;
+            }
+            worst = worst.max(verdict);
+        }
+        let outcome = match &expected.answers[0] {
+            Answer::Numbers(_) => "valid".into(),
+            Answer::Error(kind) => format!("{kind:?}"),
+        };
+        *self.models.entry(outcome).or_default() += 1;
+        worst
+    }
+
+    fn count(&self, verdict: Verdict) -> usize {
+        self.verdicts.get(&verdict).copied().unwrap_or(0)
+    }
+}
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    let seeds = std::env::var("SUMOUT_MODELS").ok()?;
+    let (first, end) = seeds.split_once("..").expect("SUMOUT_MODELS is FIRST..END");
+    Some(first.parse().unwrap()..end.parse().unwrap())
+}
+
+/// Each query is planned anew, so by default a model is asked only every thirteenth. The stride is
+/// prime, so that each query meets every guide and precision, with and without extremes.
+fn queries_for(seed: u64) -> Vec<Query> {
+    match chosen_seeds() {
+        Some(_) => Query::OPTIONAL.to_vec(),
+        None => Query::OPTIONAL.into_iter().skip(seed as usize % 13).step_by(13).collect(),
+    }
+}
+
+fn check_all(device: Device, seeds: Range<u64>, precision: fn(u64) -> Precision) {
+    let mut tally = Tally::default();
+    for seed in chosen_seeds().unwrap_or(seeds) {
+        let case = Case::new(seed, precision(seed));
+        let check = || tally.check(case, device, &queries_for(seed));
+        // A panic fails its seed alone, so that one run lists them all.
+        let verdict = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
+        let verdict = verdict.unwrap_or(Verdict::Wrong);
+        *tally.verdicts.entry(verdict).or_default() += 1;
+        if verdict == Verdict::Wrong {
+            tally.failed_seeds.push(seed);
         }
     }
-    println!("{outcomes:?}");
-    assert!(failures.is_empty(), "these seeds fail: {failures:?}");
-    let count = outcomes.values().sum::<u64>();
-    assert!(count < 100 || (outcomes["valid"] > count / 2 && outcomes.len() > 4), "{outcomes:?}");
+    println!("{tally:?}");
+    assert!(tally.failed_seeds.is_empty(), "these seeds fail: {:?}", tally.failed_seeds);
+
+    let count: usize = tally.models.values().sum();
+    let excused = tally.count(Verdict::Overflowed) + tally.count(Verdict::Unresolved);
+    assert!(excused <= count.div_ceil(100), "over 1% of the models are excused");
+    if count >= 100 {
+        assert!(tally.models["valid"] > count / 2, "most models should be valid");
+        assert!(tally.models.len() > 4, "the others should have various mistakes");
+        assert_eq!(tally.compared.len(), Query::OPTIONAL.len() + 2, "a query was never compared");
+    }
 }
 
 fn mostly_f64(seed: u64) -> Precision {
@@ -118,18 +102,18 @@ fn mostly_f64(seed: u64) -> Precision {
 
 #[test]
 fn on_the_cpu() {
-    check_all(Device::Cpu, 600, mostly_f64);
+    check_all(Device::Cpu, 0..600, mostly_f64);
 }
 
 #[cfg(feature = "burn-ndarray")]
 #[test]
 fn on_burn_ndarray() {
-    check_all(Device::NdArray, 150, mostly_f64);
+    check_all(Device::NdArray, 0..150, mostly_f64);
 }
 
 #[test]
 #[ignore = "needs a GPU, named by SUMOUT_TEST_DEVICE"]
 fn on_a_gpu() {
     assert_ne!(device(), Device::Cpu);
-    check_all(device(), 20, |_| Precision::F32);
+    check_all(device(), 0..20, |_| Precision::F32);
 }
