@@ -1,4 +1,7 @@
-"""Runs every example briefly, and checks that a device agrees with the CPU: `examples.py [--release] DEVICE`."""
+"""Runs every example briefly, and checks that a device agrees with the CPU.
+
+Usage: examples.py [--release] DEVICE
+"""
 
 import json
 import math
@@ -17,18 +20,25 @@ COMPARED = ("first_loss", "loss", "scale", "eps", "elpd_waic")
 
 
 def run(example: str, steps: int, *arguments: str) -> dict[str, Any]:
-    command = [f"target/{'release' if FLAGS else 'debug'}/examples/{example}", "--json", "--steps", str(steps), *arguments]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+    program = f"target/{'release' if FLAGS else 'debug'}/examples/{example}"
+    command = [program, "--json", "--steps", str(steps), *arguments]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return json.loads(output.splitlines()[-1])
 
 
-subprocess.run(["cargo", "build", *FLAGS, "--workspace", "--examples", "--features", FEATURES], check=True)
+build = ["cargo", "build", *FLAGS, "--workspace", "--examples", "--features", FEATURES]
+subprocess.run(build, check=True)
 for example, small in EXAMPLES.items():
     if not small:
         longer = run(example, 100)
-        assert longer["loss"] < longer["first_loss"] and longer["planned_peak_bytes"] > 0, (example, longer)
-    cpu, other = (run(example, 4, *small, "--device", device) for device in ("cpu", DEVICE))
+        assert longer["loss"] < longer["first_loss"], (example, longer)
+        assert longer["planned_peak_bytes"] > 0, (example, longer)
+    cpu = run(example, 4, *small, "--device", "cpu")
+    other = run(example, 4, *small, "--device", DEVICE)
     keys = [key for key in COMPARED if key in cpu]
-    assert keys and all(math.isclose(cpu[key], other[key], rel_tol=1e-3) for key in keys), (example, cpu, other)
+    assert keys, (example, cpu)
+    for key in keys:
+        assert math.isclose(cpu[key], other[key], rel_tol=1e-3), (example, key, cpu, other)
     print(f"{example} agrees on {DEVICE}", flush=True)
 
 locs = run("gmm", 2000)["locs"]
