@@ -41,7 +41,10 @@ fn a_small_gradient_that_is_wrong_by_two_percent() {
         let gradients = expected.gradients();
         let largest = gradients.iter().fold(0.0, |largest, x| x.abs().max(largest));
         for (element, gradient) in gradients.iter().enumerate() {
-            if (1e-4 * largest..1e-2 * largest).contains(&gradient.abs()) {
+            let is_small = (1e-4 * largest..1e-2 * largest).contains(&gradient.abs());
+            // If far larger terms cancel in a gradient, f32 may rightly be that far off.
+            let is_dwarfed = |scale: f64| scale > 1e3 * gradient.abs();
+            if is_small && !expected.scales(GRADIENTS, element).any(is_dwarfed) {
                 assert_caught(&expected, GRADIENTS, element, 1.02 * gradient);
                 planted += 1;
             }
