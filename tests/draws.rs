@@ -97,25 +97,54 @@ fn discrete_sites_are_drawn_jointly_and_scans_run_forwards_from_the_prior() {
     assert_abs_diff_eq!(mean(column(&unseen, 1)), 0.48, epsilon = 1.2 * NOISE);
 }
 
-#[test]
-#[ignore = "fails: a planned recurrence leaves out a slice along its own dimension"]
-fn a_prior_that_looks_two_steps_back_is_drawn_as_the_evaluator_draws_it() {
+/// The prior draws of `x`, which a scan carries as `step` says.
+fn scanned_prior(
+    size: usize,
+    step: impl Fn(Plate, Dim, Value) -> Value,
+) -> sumout::Result<sumout::Array> {
     let model = |m: &Trace| {
         let time = m.plate("time", 4);
-        time.scan(Value::from(0.1), |x| {
-            time.sample("x", Normal::new(x.slice(time, -1.0, time), 1.0))
-        });
+        let parts = m.dim("parts", size);
+        time.scan(Value::from(1.0).broadcast(parts), |state| step(time, parts, state));
     };
-    let draw = |device: Device| -> sumout::Result<sumout::Array> {
-        let svi = Svi::new(model, AutoDelta::new()).device(device).precision(Precision::F64);
-        svi.build(&Data::new())?.posterior().with_draws(1).prior_predictive("x")
-    };
-    match (draw(Device::Cpu), draw(Device::Reference)) {
-        (Ok(actual), Ok(expected)) => {
-            assert_abs_diff_eq!(actual[..], expected[..], epsilon = 1e-12)
-        }
-        (actual, expected) => assert_eq!(actual, expected),
+    let mut fit = Svi::new(model, AutoDelta::new()).build(&Data::new())?;
+    assert!(fit.step()?.is_finite(), "the density needs no loop");
+    fit.posterior().with_draws(1).prior_predictive("x")
+}
+
+#[test]
+fn draws_that_read_other_steps_are_refused() {
+    let steps: [fn(Plate, Dim, Value) -> Value; 3] = [
+        |time, parts, x| {
+            time.sample("x", Normal::new(x.slice(time, -1.0, time), 1.0).over(parts))
+        },
+        |time, parts, x| time.sample("x", Normal::new(x.sum(time), 1.0).over(parts)),
+        |time, parts, x| {
+            time.sample("x", Normal::new(x, 1.0).over(parts)).slice(time, 1.0, time)
+        },
+    ];
+    for step in steps {
+        let error = scanned_prior(2, step).unwrap_err();
+        assert_eq!(error.site(), Some("x"));
+        assert!(error.to_string().contains("along `time` combines its draws"), "{error}");
     }
+}
+
+#[test]
+fn draws_through_an_inner_scan_are_refused_unless_it_is_written_out() {
+    let step = |time: Plate, parts: Dim, x: Value| {
+        let columns = parts.alias("columns");
+        let twice = 2.0 * parts.positions().eq(columns.positions());
+        let half = x.solve_lower(twice, parts, columns);
+        time.sample("x", Normal::new(half, 1e-6).over(parts))
+    };
+    let draws = scanned_prior(8, step).unwrap();
+    let halved: Vec<f64> = [0.5, 0.25, 0.125, 0.0625].iter().flat_map(|&x| [x; 8]).collect();
+    assert_abs_diff_eq!(draws[..], halved[..], epsilon = 1e-4);
+
+    let error = scanned_prior(9, step).unwrap_err();
+    assert_eq!(error.site(), Some("x"));
+    assert!(error.to_string().contains("a scan inside the scan along `time`"), "{error}");
 }
 
 #[test]

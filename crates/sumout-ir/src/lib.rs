@@ -39,6 +39,7 @@ pub mod random;
 mod reduce;
 mod rewrite;
 mod sizes;
+mod tangle;
 mod unlikely;
 
 pub use adjoint::gradients;
@@ -52,3 +53,4 @@ pub use op::{Binary, Compound, Noise, Op, Reduction, Time, Unary};
 pub use precision::Precision;
 pub use rewrite::Rewrite;
 pub use sizes::{Sizes, for_each_offset, row_major};
+pub use tangle::Tangle;

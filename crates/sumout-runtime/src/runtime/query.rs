@@ -8,6 +8,7 @@ use sumout_plan::Planner;
 use super::state::{Runtime, inputs_of};
 use crate::budget::{Budget, load_failed};
 use crate::loaded::Loaded;
+use crate::tangle::check_untangled;
 
 /// With no budget, a query may raise the peak by this much before the program makes way for it.
 const SMALL_QUERY_BYTES: usize = 1 << 20;
@@ -42,6 +43,7 @@ impl Runtime {
         let Query { graph, roots, set_aside } = query;
         self.load()?;
         self.check_held(&inputs_of(&graph, &roots))?;
+        check_untangled(&graph, &roots)?;
         let planner = Planner::new(graph, vec![roots], self.machine.target());
         let mut budget = self.budget();
         budget.bytes = budget.bytes.map(|bytes| bytes.saturating_sub(set_aside));

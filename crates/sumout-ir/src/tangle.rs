@@ -1,0 +1,63 @@
+//! Finds recurrences that cannot run one step after another. A rewrite can close such a cycle: the
+//! density of a site only reads its state, but a draw of the site also feeds it.
+//!
+//! ```text
+//! sound     before[time] = Carry(0, next: x),  x[time] = before + noise
+//! tangled   before[time] = Carry(0, next: x),  x[time] = Σ_time before + noise
+//! ```
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use crate::{Graph, NodeId, Time};
+
+/// A cycle that no single loop computes.
+#[derive(Clone, Debug)]
+pub struct Tangle {
+    /// The direction of the cycle's oldest carry.
+    pub time: Time,
+    /// The node at fault: a carry in another direction, or a node that mixes the steps of `time`.
+    pub node: NodeId,
+    /// All the nodes of the cycle, oldest first.
+    pub cycle: Vec<NodeId>,
+}
+
+impl Graph {
+    /// A tangle that `roots` need, if there is any. The planner must not be given one.
+    pub fn tangle(&self, roots: &[NodeId]) -> Option<Tangle> {
+        self.carries().next()?;
+        self.cycles(roots).into_iter().find_map(|cycle| self.tangle_in(cycle))
+    }
+
+    /// The strongly connected components of the cone of `roots`, each in order.
+    fn cycles(&self, roots: &[NodeId]) -> Vec<Vec<NodeId>> {
+        let cone = self.cone(roots);
+        let mut edges: DiGraph<(), ()> = DiGraph::new();
+        let vertices: Vec<NodeIndex> = cone.iter().map(|_| edges.add_node(())).collect();
+        for (&user, &vertex) in cone.iter().zip(&vertices) {
+            for source in self.sources(user) {
+                let at = cone.binary_search(&source).expect("a cone has all its sources");
+                edges.add_edge(vertices[at], vertex, ());
+            }
+        }
+        let mut cycles: Vec<Vec<NodeId>> = Vec::new();
+        for component in kosaraju_scc(&edges).into_iter().filter(|component| component.len() > 1) {
+            let mut cycle: Vec<NodeId> = component.iter().map(|at| cone[at.index()]).collect();
+            cycle.sort_unstable();
+            cycles.push(cycle);
+        }
+        cycles
+    }
+
+    fn tangle_in(&self, cycle: Vec<NodeId>) -> Option<Tangle> {
+        let time = cycle.iter().find_map(|&node| self.direction(node))?;
+        let runs_another_way = |node: NodeId| self.direction(node).is_some_and(|own| own != time);
+        let mixes_steps = |node: NodeId| {
+            self[node].args.iter().enumerate().any(|(slot, arg)| {
+                cycle.binary_search(arg).is_ok() && self.mixed_dims(node, slot).has(time.dim)
+            })
+        };
+        let node = *cycle.iter().find(|&&node| runs_another_way(node) || mixes_steps(node))?;
+        Some(Tangle { time, node, cycle })
+    }
+}
