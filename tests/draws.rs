@@ -115,13 +115,9 @@ fn scanned_prior(
 #[test]
 fn draws_that_read_other_steps_are_refused() {
     let steps: [fn(Plate, Dim, Value) -> Value; 3] = [
-        |time, parts, x| {
-            time.sample("x", Normal::new(x.slice(time, -1.0, time), 1.0).over(parts))
-        },
+        |time, parts, x| time.sample("x", Normal::new(x.slice(time, -1.0, time), 1.0).over(parts)),
         |time, parts, x| time.sample("x", Normal::new(x.sum(time), 1.0).over(parts)),
-        |time, parts, x| {
-            time.sample("x", Normal::new(x, 1.0).over(parts)).slice(time, 1.0, time)
-        },
+        |time, parts, x| time.sample("x", Normal::new(x, 1.0).over(parts)).slice(time, 1.0, time),
     ];
     for step in steps {
         let error = scanned_prior(2, step).unwrap_err();

@@ -79,6 +79,9 @@ impl Complements {
 impl Elimination {
     /// `log_density` with its complements merged, if this elimination may speculate.
     pub(crate) fn merge_complements(&mut self, graph: &mut Graph, log_density: NodeId) -> NodeId {
+        if self.misspeculations.is_none() && !self.notes_shortcuts {
+            return log_density;
+        }
         // Only the sums and masks at the top of the density are searched.
         let top = graph.cone_until(&[log_density], |node| {
             !matches!(graph[node].op, Op::Binary(Binary::Add) | Op::Select)

@@ -47,6 +47,9 @@ pub struct Elimination {
     /// If set, the elimination speculates: it takes shortcuts, each of which adds the count of its
     /// elements that may be wrong. The result is exact if all counts are 0.
     pub misspeculations: Option<Vec<NodeId>>,
+    /// Whether an exact elimination searches for shortcuts, for
+    /// [`has_shortcut`](Self::has_shortcut).
+    pub notes_shortcuts: bool,
     pub(crate) has_shortcut: bool,
     /// For each log term whose exponential is known and is at most 1, that exponential.
     pub(crate) weights: FxHashMap<NodeId, NodeId>,
@@ -66,6 +69,7 @@ impl Elimination {
             links: Vec::new(),
             grouping: None,
             misspeculations: None,
+            notes_shortcuts: false,
             has_shortcut: false,
             weights: FxHashMap::default(),
             totals: FxHashMap::default(),
@@ -77,7 +81,8 @@ impl Elimination {
     }
 
     /// Whether a shortcut has applied so far, taken or not. If none has, the same elimination with
-    /// [`misspeculations`](Self::misspeculations) set would build the same nodes.
+    /// [`misspeculations`](Self::misspeculations) set would build the same nodes. An exact
+    /// elimination knows that only if it [notes shortcuts](Self::notes_shortcuts).
     pub fn has_shortcut(&self) -> bool {
         self.has_shortcut
     }

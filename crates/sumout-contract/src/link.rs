@@ -33,7 +33,7 @@ impl Link {
 /// The direction that all of `links` must share.
 pub(crate) fn shared_time(links: &[Link]) -> Result<Time, Refusal> {
     match links.iter().find(|link| link.time != links[0].time) {
-        Some(other) => Err(Refusal::TangledChain {
+        Some(other) => Err(Refusal::TangledMarkovChain {
             variables: [links[0].state, other.state].into_iter().collect(),
         }),
         None => Ok(links[0].time),

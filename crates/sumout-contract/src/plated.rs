@@ -55,7 +55,7 @@ impl Elimination {
 
     /// Eliminates every variable of `factors`, where a variable has one copy for each element of
     /// `plates_of(variable)`. Returns one factor for each connected group, still over the plates
-    /// that enclose the whole group.
+    /// that enclose the whole group. A speculative elimination first merges complements.
     pub fn plated(
         &mut self,
         graph: &mut Graph,
@@ -102,7 +102,7 @@ impl Elimination {
                     .collect();
                 let outer = self.nested(graph, &outer);
                 if outer.meets(&declared.without(&message.plates)) {
-                    return Err(Refusal::TangledChain { variables: message.variables });
+                    return Err(Refusal::TangledMarkovChain { variables: message.variables });
                 }
                 if outer == level {
                     return Err(Refusal::CrossedPlates { variables: message.variables });

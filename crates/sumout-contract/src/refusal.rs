@@ -14,7 +14,7 @@ pub enum Refusal {
         variables: Dims,
     },
     /// A Markov chain is tied to variables that make its steps depend on more than its state.
-    TangledChain {
+    TangledMarkovChain {
         /// The variables that do so.
         variables: Dims,
     },
@@ -31,7 +31,7 @@ impl Refusal {
     /// The variables at fault.
     pub fn variables(&self) -> &Dims {
         let (Self::CrossedPlates { variables }
-        | Self::TangledChain { variables }
+        | Self::TangledMarkovChain { variables }
         | Self::TooLarge { table: variables, .. }) = self;
         variables
     }

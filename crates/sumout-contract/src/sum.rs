@@ -6,6 +6,13 @@
 //! before        logsumexp<z>(f(rows, z) + g(z, words))
 //! speculative   m + n + ln Contract<z>(exp(f - m), exp(g - n)), with m = max<z> f, n = max<z> g
 //! ```
+//!
+//! Either way, a mask may first move outside the sum:
+//!
+//! ```text
+//! before   logsumexp<z>(t + select(mask, f, 0))
+//! after    select(mask, logsumexp<z>(t + f), logsumexp<z>(t))
+//! ```
 
 use sumout_ir::{Binary, Dims, Graph, NodeId, Op, Ty, Unary};
 
@@ -24,7 +31,7 @@ pub(crate) struct Weighted {
     pub shift: NodeId,
 }
 
-/// Some log terms, apart for the two values of a mask.
+/// The terms of a sum, split by whether a mask holds.
 struct MaskCases {
     mask: NodeId,
     /// The terms where the mask holds.
@@ -78,7 +85,8 @@ impl Elimination {
             let logs: Vec<NodeId> =
                 group.iter().copied().filter(|term| !self.weights.contains_key(term)).collect();
             let log = graph.add_all(&logs);
-            // One shift for all of a transition matrix keeps the next message a plain total.
+            // With one shift for a whole transition matrix, the next message is still a weight, and
+            // needs no exp or ln.
             let is_table = is_weighted && graph[log].dims.within(variables);
             let shift_over = if is_table { variables } else { over };
             let Weighted { mut weights, shift } = exponentials(graph, log, shift_over);

@@ -27,6 +27,7 @@ fn has_shortcut(
         .collect();
     let mut exact = Elimination::new(Ring::Sum);
     exact.links = links;
+    exact.notes_shortcuts = true;
     let mut speculative = exact.clone();
     speculative.misspeculations = Some(Vec::new());
 

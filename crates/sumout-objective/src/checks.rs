@@ -36,7 +36,7 @@ pub enum Fault<'a> {
 }
 
 impl<'a> Suspect<'a> {
-    /// The elements of `member` that are not masked, and for which `holds` does not.
+    /// Marks the unmasked elements of `member` where `holds` is false.
     fn new(
         graph: &mut Graph,
         member: &'a Member,
@@ -64,7 +64,8 @@ impl<'a> Suspect<'a> {
     }
 }
 
-/// The check of one site's data, and those of its parameters that `is_wanted`.
+/// The check of a site's support, if it has one, and the checks of its parameters that `is_wanted`
+/// accepts.
 fn of_site<'a>(
     graph: &mut Graph,
     member: &'a Member,
@@ -81,7 +82,8 @@ fn of_site<'a>(
     suspects
 }
 
-/// How many elements break a check that would not show in the loss by itself.
+/// How many elements break a check that would not show in the loss by itself. What depends on the
+/// data alone is counted only when they change.
 pub fn breaches(graph: &mut Graph, joint: &Joint) -> NodeId {
     let suspects: Vec<Suspect> =
         joint.members().flat_map(|member| of_site(graph, member, |check| !check.shows)).collect();

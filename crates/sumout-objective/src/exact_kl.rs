@@ -16,7 +16,7 @@ use sumout_model::record::{ExponentialForm, NormalForm, Record, Site};
 use crate::origin::enter;
 use crate::replay::Replayed;
 
-/// Makes the change wherever the means do not themselves follow from the site's own draw.
+/// Replaces both log densities by their means, unless those depend on the site's own draw.
 pub fn integrate_known_pairs(mut replayed: Replayed) -> Replayed {
     let Record { graph, model, guide, .. } = &mut replayed.record;
     let position: FxHashMap<Arc<str>, usize> =

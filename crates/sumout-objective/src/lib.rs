@@ -37,7 +37,7 @@ mod training;
 pub use draw::{Holds, JointDraw, Observations, Output, Source, kept_outputs};
 pub use guide::{AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start};
 pub use joint::{Component, Enumerated, Joint, Member, Side, Variable, enumerate};
-pub use loss::{Estimators, Loss, Term, over_particles};
+pub use loss::{Estimators, Loss, Term};
 pub use objective::{Objective, Traced};
 pub use origin::enter;
 pub use program::{

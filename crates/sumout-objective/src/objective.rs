@@ -1,14 +1,14 @@
 //! From a model and a guide to the loss, which fits, samplers and posteriors all start from.
 
 use sumout_contract::Step;
-use sumout_ir::{DimId, InputId, Origin, Role, Ty};
+use sumout_ir::{DimId, Graph, InputId, NodeId, Origin, Role, Ty};
 use sumout_model::record::{self, Record, SiteKind};
 use sumout_model::{Outline, Result, Trace, guiding};
 
 use crate::exact_kl::integrate_known_pairs;
 use crate::guide::Guide;
 use crate::joint::{Enumerated, Joint, enumerate};
-use crate::loss::{Estimators, Loss, Term, elbo};
+use crate::loss::{Estimators, Loss, Term, elbo, over_particles};
 use crate::replay::{Neutral, replay};
 
 /// What queries and diagnosis need to know of a loss. Its nodes are in the graph of its record.
@@ -33,7 +33,7 @@ pub struct Traced {
     pub record: Record,
     /// The loss, site by site.
     pub objective: Objective,
-    /// The speculative version of the loss, if any shortcut applies, and then the exact one.
+    /// The speculative version of the loss, if it takes any shortcut, and then the exact one.
     pub losses: Vec<Loss>,
 }
 
@@ -42,6 +42,12 @@ impl Objective {
     pub fn latents(&self) -> impl Iterator<Item = &str> {
         let sites = self.neutral.sites.iter();
         sites.filter(|site| site.kind == SiteKind::Latent).map(|site| &*site.name)
+    }
+
+    /// What is minimised, from `scalars` that are each the loss of one particle, or a part of it.
+    /// The ELBO is their mean over the particles.
+    pub fn combine_particles(&self, graph: &mut Graph, scalars: &[NodeId]) -> Vec<NodeId> {
+        over_particles(graph, scalars, self.particles)
     }
 }
 
@@ -90,7 +96,8 @@ impl Traced {
 
         let exact = losses.last().expect("a loss has an exact version");
         let terms = exact.terms.clone();
-        let eliminations = [&record.einsums[..], &exact.eliminations].concat();
+        let mut eliminations = std::mem::take(&mut record.einsums);
+        eliminations.extend_from_slice(&exact.eliminations);
         let objective = Objective { neutral, joint, terms, eliminations, particles, kl_weight };
         Ok(Self { record, objective, losses })
     }

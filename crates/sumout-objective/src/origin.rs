@@ -1,4 +1,4 @@
-//! Whom the memory report and the profile charge for a node.
+//! The site and line that errors, the memory report and the profile give for a node.
 
 use sumout_ir::{Graph, Origin};
 use sumout_model::record::Site;

@@ -63,7 +63,8 @@ fn is_placeholder(graph: &Graph, node: NodeId) -> bool {
     matches!(graph[node].op, Op::Placeholder(_))
 }
 
-/// Each site of the guide must be a latent of the model, and each continuous latent in the guide.
+/// Each site of the guide must be a latent of the model, and the guide must have every latent that
+/// cannot be summed out.
 fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
     let latents = by_name(latents(model));
     for site in guide {

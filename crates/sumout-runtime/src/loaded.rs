@@ -41,7 +41,8 @@ impl<'a> Loaded<'a> {
         self.machine.input(self.graph, input)
     }
 
-    /// Runs one phase, with the random numbers of `key`. A query has only phase 0.
+    /// Runs one phase, with the random numbers of `key`. Phases count from 0, as their roots were
+    /// given, and a query has one. The plan's data phase runs first by itself, when it must.
     pub fn run(&mut self, phase: usize, key: Key) {
         self.machine.run(self.plan, phase, key);
     }

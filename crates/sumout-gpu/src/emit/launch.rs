@@ -3,15 +3,15 @@
 use sumout_plan::Loop;
 
 use super::emitter::{Emitter, InView, LoopStep, Source};
-use crate::schedule::launch::{Job, Task};
+use crate::schedule::launch::{Job, JobKind};
 use crate::ssa::{Argument, BinOp, Builder, Kind, Memory, Program, Statement, Val, WIDTH};
 
 impl Emitter<'_> {
     fn job(&mut self, job: &Job, group: Val) {
         self.b.new_epoch();
-        match &job.task {
-            Task::Pass(pass) => self.pass(pass, group),
-            Task::Auxiliary(work, count) => self.auxiliary(work, *count, job.groups, group),
+        match &job.kind {
+            JobKind::Pass(pass) => self.pass(pass, group),
+            JobKind::Auxiliary(work, count) => self.auxiliary(work, *count, job.groups, group),
         }
     }
 

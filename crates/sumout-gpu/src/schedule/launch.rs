@@ -24,14 +24,14 @@ pub enum Auxiliary {
     Unpack(Arc<Product>),
 }
 
-pub enum Task {
+pub enum JobKind {
     Pass(Box<Pass>),
     /// With how many cells it has.
     Auxiliary(Box<Auxiliary>, usize),
 }
 
 pub struct Job {
-    pub task: Task,
+    pub kind: JobKind,
     pub groups: usize,
     pub cost: Cost,
 }

@@ -13,7 +13,7 @@ use sumout_plan::{Instruction, Region};
 
 use super::context::{Context, cells};
 use super::cost::Cost;
-use super::launch::{Auxiliary, Job, Launch, Task};
+use super::launch::{Auxiliary, Job, JobKind, Launch};
 use super::pass::Pass;
 use super::product::Product;
 use super::scratch::Scratch;
@@ -37,7 +37,7 @@ impl Context<'_> {
             .max(each.times(most).iterations.div_ceil(self.hardware.most_turns / 4))
             .min(most);
         Job {
-            task: Task::Auxiliary(Box::new(work), count),
+            kind: JobKind::Auxiliary(Box::new(work), count),
             groups,
             cost: each.times(most.div_ceil(groups)),
         }
@@ -133,7 +133,7 @@ impl Context<'_> {
             .map(|pass| Job {
                 groups: pass.groups[0] * pass.groups[1],
                 cost: pass.cost,
-                task: Task::Pass(Box::new(pass)),
+                kind: JobKind::Pass(Box::new(pass)),
             })
             .collect();
         [clears, jobs, finishes].into_iter().filter(|stage| !stage.is_empty()).collect()

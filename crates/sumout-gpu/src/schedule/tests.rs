@@ -2,7 +2,7 @@ use sumout_ir::{Dims, Graph, NodeId, Precision, Unary};
 use sumout_plan::{Hardware, Instruction, Place, Plan, Target, TargetKind, View};
 use sumout_testing::Program;
 
-use super::launch::{Launch, Task};
+use super::launch::{JobKind, Launch};
 use super::uses::Uses;
 use super::{Schedule, footprint};
 
@@ -41,7 +41,7 @@ fn passes(plan: &Plan) -> Vec<(usize, usize)> {
             _ => panic!("the plan has no loop and no product"),
         };
         for job in jobs {
-            if let Task::Pass(pass) = &job.task {
+            if let JobKind::Pass(pass) = &job.kind {
                 passes.push((pass.instructions.len(), pass.groups[1]));
             }
         }

@@ -9,9 +9,9 @@ use super::settings::{Settings, guide_settings, start_scale_setting};
 
 /// One normal with a full covariance, on the unconstrained scale of all its sites.
 ///
-/// Besides those of [`AutoNormal`], a site `x` gets a parameter `x.on.y` for itself and each
-/// earlier site `y`: a block of the Cholesky factor, relative to `x.scale`. A site under a
-/// minibatch, a mask or a scale stays independent.
+/// Besides those of [`AutoNormal`](crate::AutoNormal), a site `x` gets a parameter `x.on.y` for
+/// itself and each earlier site `y`: a block of the Cholesky factor, relative to `x.scale`. A site
+/// under a minibatch, a mask or a scale stays independent.
 ///
 /// ```
 /// use sumout::prelude::*;
@@ -38,8 +38,8 @@ pub struct AutoMultivariateNormal {
 
 /// One normal whose covariance is a diagonal plus a few factors, in memory linear in the latents.
 ///
-/// Besides those of [`AutoNormal`], a site `x` gets its loadings `x.factor`, relative to `x.scale`.
-/// A site under a minibatch, a mask or a scale stays independent.
+/// Besides those of [`AutoNormal`](crate::AutoNormal), a site `x` gets its loadings `x.factor`,
+/// relative to `x.scale`. A site under a minibatch, a mask or a scale stays independent.
 ///
 /// ```
 /// use sumout::prelude::*;

@@ -14,6 +14,15 @@ use super::members::{Joint, Member, Side, Variable};
 use super::refusal::explain;
 use crate::origin::enter;
 
+/// What an elimination does about speculative shortcuts.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shortcuts {
+    Ignored,
+    /// It stays exact, and says whether any applies.
+    Noted,
+    Taken,
+}
+
 /// Sites that are summed over together.
 pub struct Component<'a> {
     joint: &'a Joint,
@@ -25,7 +34,7 @@ pub struct Component<'a> {
     pub given: Dims,
     links: Vec<Link>,
     grouping: Option<Grouping>,
-    is_speculative: bool,
+    shortcuts: Shortcuts,
 }
 
 impl<'a> Component<'a> {
@@ -56,7 +65,15 @@ impl<'a> Component<'a> {
             return Err(explain(joint, graph, &Refusal::CrossedPlates { variables: all }));
         }
         let given = all.without(&variables);
-        Ok(Self { joint, members, variables, given, links, grouping, is_speculative: false })
+        Ok(Self {
+            joint,
+            members,
+            variables,
+            given,
+            links,
+            grouping,
+            shortcuts: Shortcuts::Ignored,
+        })
     }
 
     /// One site of the guide by itself, with nothing to sum out.
@@ -76,13 +93,13 @@ impl<'a> Component<'a> {
             given: member.variables.clone(),
             links: Vec::new(),
             grouping: member.grouping,
-            is_speculative: false,
+            shortcuts: Shortcuts::Ignored,
         })
     }
 
-    /// Allows the shortcuts of [`Elimination::misspeculations`].
-    pub(crate) fn speculative(self) -> Self {
-        Self { is_speculative: true, ..self }
+    /// The same, with another use of shortcuts.
+    pub(crate) fn with_shortcuts(self, shortcuts: Shortcuts) -> Self {
+        Self { shortcuts, ..self }
     }
 
     fn factor(&self, graph: &mut Graph, member: &Member, ring: Ring) -> Factor {
@@ -124,7 +141,8 @@ impl<'a> Component<'a> {
         let mut elimination = Elimination::new(ring);
         elimination.links = self.links.clone();
         elimination.grouping = self.grouping;
-        elimination.misspeculations = self.is_speculative.then(Vec::new);
+        elimination.notes_shortcuts = self.shortcuts == Shortcuts::Noted;
+        elimination.misspeculations = (self.shortcuts == Shortcuts::Taken).then(Vec::new);
         for &dim in self.variables.iter() {
             let Variable { name, line, .. } = &self.joint.variables[&dim];
             let origin = Origin { site: Some(name.clone()), location: Some(line), adjoint: false };

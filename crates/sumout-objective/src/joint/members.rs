@@ -22,7 +22,7 @@ pub enum Side {
 pub struct Variable {
     /// The site that it is, or that its Markov chain remembers.
     pub name: Arc<str>,
-    /// Where that was declared.
+    /// Where the site was declared, or the Markov chain's scan.
     pub line: Line,
     /// The plates in each of whose elements it has a value.
     pub plates: Dims,

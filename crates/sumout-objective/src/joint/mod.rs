@@ -8,5 +8,6 @@ mod members;
 mod refusal;
 
 pub use self::component::Component;
+pub(crate) use self::component::Shortcuts;
 pub use self::enumerate::{Enumerated, enumerate};
 pub use self::members::{Joint, Member, Side, Variable};

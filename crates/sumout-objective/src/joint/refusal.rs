@@ -23,10 +23,10 @@ pub fn explain(joint: &Joint, graph: &Graph, refusal: &Refusal) -> Error {
             );
             blame(ErrorKind::IntractablePlates, message)
         }
-        Refusal::TangledChain { .. } => {
+        Refusal::TangledMarkovChain { .. } => {
             let message = format!(
-                "{names} tie the steps of a chain to other chains, so they cannot be summed out \
-                 step by step; carry all of them in one scan"
+                "{names} tie the steps of one Markov chain to others, so they cannot be summed \
+                 out step by step; carry all of them in one scan"
             );
             blame(ErrorKind::IntractablePlates, message)
         }

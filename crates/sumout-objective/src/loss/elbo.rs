@@ -15,7 +15,7 @@ use sumout_model::record::{SiteKind, Subsample, quoted, quoted_dims};
 use sumout_model::{ErrorKind, Result};
 
 use super::terms::{Loss, Term};
-use crate::joint::{Component, Joint, Member, Side};
+use crate::joint::{Component, Joint, Member, Shortcuts, Side};
 use crate::origin::enter;
 
 struct Builder<'a> {
@@ -27,7 +27,7 @@ struct Builder<'a> {
     has_shortcut: bool,
 }
 
-/// The versions of the loss: the speculative one, if any shortcut applies, and then the exact one.
+/// The versions of the loss: the speculative one, if it takes any shortcut, and then the exact one.
 pub fn elbo(
     graph: &mut Graph,
     joint: &Joint,
@@ -35,17 +35,18 @@ pub fn elbo(
     kl_weight: NodeId,
 ) -> Result<Vec<Loss>> {
     let mut builder = Builder { graph, joint, subsamples, kl_weight, has_shortcut: false };
-    let exact = builder.loss(false)?;
-    // A model that sums nothing out takes no shortcuts of elimination.
+    // Only a model that sums something out takes shortcuts here, even those for complements.
+    let shortcuts = if joint.variables.is_empty() { Shortcuts::Ignored } else { Shortcuts::Noted };
+    let exact = builder.loss(shortcuts)?;
     if exact.eliminations.is_empty() || !builder.has_shortcut {
         return Ok(vec![exact]);
     }
-    let speculative = builder.loss(true)?;
+    let speculative = builder.loss(Shortcuts::Taken)?;
     Ok(if speculative.misspeculations.is_empty() { vec![exact] } else { vec![speculative, exact] })
 }
 
 impl Builder<'_> {
-    fn loss(&mut self, is_speculative: bool) -> Result<Loss> {
+    fn loss(&mut self, shortcuts: Shortcuts) -> Result<Loss> {
         let joint = self.joint;
         let mut terms = Vec::new();
         let mut eliminations = Vec::new();
@@ -57,10 +58,8 @@ impl Builder<'_> {
             terms.push(self.term(&component, vec![at], log_prob, member.site.plate_set(), 1.0)?);
         }
         for members in joint.components(Side::Model) {
-            let mut component = Component::new(joint, self.graph, &members, Side::Model)?;
-            if is_speculative {
-                component = component.speculative();
-            }
+            let component = Component::new(joint, self.graph, &members, Side::Model)?;
+            let component = component.with_shortcuts(shortcuts);
             self.check_scales(&component)?;
             let (elimination, evidence) = component.eliminate(self.graph, Ring::Sum, None)?;
             let Factor { node, plates, .. } = evidence;

@@ -1,11 +1,11 @@
-//! The choices that change how a loss is estimated, but not its mean.
+//! The choices of which loss is minimised, and of how it is estimated.
 
 use sumout_ir::{Binary, DimId, Dims, Extent, Graph, NodeId};
 use sumout_model::{ErrorKind, Result, new_error};
 
 const MOST_PARTICLES: usize = 1 << 24;
 
-/// How the loss is estimated.
+/// The settings of the loss.
 #[derive(Clone, Copy, Debug)]
 pub struct Estimators {
     /// How many draws from the guide it is averaged over.
@@ -34,6 +34,11 @@ impl Estimators {
 }
 
 /// The mean of each of `scalars` over independent draws along `particles`.
+///
+/// ```text
+/// before:  loss(noise)
+/// after:   Σ_particles loss(noise[particles]) / n
+/// ```
 pub fn over_particles(
     graph: &mut Graph,
     scalars: &[NodeId],

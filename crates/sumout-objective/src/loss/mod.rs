@@ -6,6 +6,7 @@ mod score;
 mod terms;
 
 pub(crate) use self::elbo::elbo;
-pub use self::estimators::{Estimators, over_particles};
+pub use self::estimators::Estimators;
+pub(crate) use self::estimators::over_particles;
 pub(crate) use self::score::{add_baselines, score_function};
 pub use self::terms::{Loss, Term};

@@ -2,6 +2,11 @@
 //!
 //! It is the ELBO under a guide that makes each latent a parameter, with the Jacobian of its
 //! constraint. So enumeration, checks and diagnosis are those of a fit.
+//!
+//! ```text
+//! before:  log p(σ), with σ > 0
+//! after:   log p(exp u) + u, and its gradient in u
+//! ```
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -96,7 +101,8 @@ impl DensityProgram {
         let kept = kept_outputs(&objective, &record, &mut graph, kept, &|_, _| true)?;
         let breaches = checks::breaches(&mut graph, &objective.joint);
 
-        // The log density holds the place of the gradients until speculation has rewritten it.
+        // Speculation must come before differentiation. So the log density is a root for now, and
+        // its gradients replace it below.
         let mut roots = Vec::new();
         for loss in &losses {
             let misspeculations = graph.add_all(&loss.misspeculations);

@@ -1,4 +1,10 @@
 //! One step of a fit: the loss and its gradients, and then the update.
+//!
+//! ```text
+//! before:  loss
+//! after:   first phase   loss, counts of what is wrong, gradients and their norms
+//!          second phase  stores of the parameters and the optimiser's moments
+//! ```
 
 use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients};
 use sumout_model::Result;
@@ -6,7 +12,7 @@ use sumout_model::record::Record;
 
 use super::speculate::speculate;
 use crate::checks;
-use crate::loss::{add_baselines, over_particles, score_function};
+use crate::loss::{add_baselines, score_function};
 use crate::objective::{Objective, Traced};
 use crate::training::{Guard, Rows, Training, Update};
 
@@ -68,7 +74,7 @@ struct Scalars {
     surrogate: NodeId,
     breaches: NodeId,
     misspeculations: NodeId,
-    /// The next value of each.
+    /// The next value of each baseline.
     baselines: Vec<NodeId>,
 }
 
@@ -127,7 +133,7 @@ impl StepProgram {
         }
         let mut versions = Vec::new();
         for roots in speculate(graph, roots, Scalars::MISSPECULATIONS) {
-            let scalars = Scalars::from_roots(&over_particles(graph, &roots, objective.particles));
+            let scalars = Scalars::from_roots(&objective.combine_particles(graph, &roots));
             let gradients = Gradients::new(graph, scalars.surrogate, &parameters, &settings.update);
             versions.push(settings.phases(graph, &scalars, &gradients));
         }
@@ -170,7 +176,7 @@ impl Gradients {
 }
 
 impl StepSettings {
-    /// What a step remembers for the next besides the parameters, and a new start clears.
+    /// The optimiser's moments and the baselines, which a restart clears.
     pub fn memory(&self) -> Vec<InputId> {
         let moments = self.update.trained().iter().flat_map(|trained| &trained.moments);
         moments.chain(&self.baselines).copied().collect()
@@ -194,7 +200,8 @@ impl StepSettings {
         let always = graph.typed_constant(1.0, Ty::Bool);
         let allowed = verdict.map_or(always, |verdict| verdict.allowed);
         let mut stores = self.update.stores(graph, &gradients.each, norm, allowed);
-        // What is stored is computed in the first phase, before any input has changed.
+        // The next values of the guard and the baselines are outputs of the first phase, so that
+        // they see the inputs before any store.
         if let Some((guard, verdict)) = self.guard.zip(verdict) {
             outputs.extend([verdict.allowed, verdict.taken]);
             stores.push(graph.store(guard.taken, verdict.taken));

@@ -52,7 +52,7 @@ impl Rows {
         graph.gather(graph.input(input).node, self.source.full, self.source.indices)
     }
 
-    /// Sets each of the batch's rows of `input` to `value` at that row's first place.
+    /// Writes `value` to the batch's rows of `input`. Of a repeated row, the first occurrence wins.
     pub(crate) fn write(self, graph: &mut Graph, input: InputId, value: NodeId) -> NodeId {
         let Subsample { full, indices, firsts } = self.source;
         let before = self.read(graph, input);

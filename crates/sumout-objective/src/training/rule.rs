@@ -6,7 +6,8 @@
 //! x ← x - step size * m / (correction * √v + ε)
 //! ```
 //!
-//! The step size and the correction depend only on the count of steps, so the host computes them.
+//! The step size and the correction depend only on the count of steps, so the host computes them in
+//! f64.
 
 use sumout_ir::{Binary, Graph, InputId, NodeId, Role, Ty, Unary};
 use sumout_model::Result;

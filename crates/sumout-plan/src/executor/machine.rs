@@ -12,7 +12,7 @@ pub struct Machine {
     shapes: Shapes,
     inputs: Vec<Reserved>,
     sizes: Sizes,
-    /// For each loaded plan, whether its phase 0 has seen the current data.
+    /// For each loaded plan, whether its data phase has seen the current data.
     prepared: Vec<bool>,
 }
 

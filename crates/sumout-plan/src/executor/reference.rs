@@ -62,7 +62,7 @@ impl Executor for Reference {
     }
 
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
-        // Phase 0 only saves work, and has no roots of its own.
+        // The data phase only saves work, and has no roots of its own.
         let Some(phase) = phase.checked_sub(1) else { return };
         let plan = &mut self.plans[plan];
         self.evaluator.sizes.assign(sizes);

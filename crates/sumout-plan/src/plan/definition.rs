@@ -19,7 +19,7 @@ pub struct Plan {
     pub shapes: Shapes,
     /// The dimensions that it takes in pieces to save memory.
     pub splits: Vec<Split>,
-    /// Phase 0 depends on the data alone; the others are the planner's, and run in order.
+    /// First the data phase, which depends on the data alone; then one for each list of roots.
     pub phases: Vec<Vec<Step>>,
     /// Where the roots of the planner's phases end up, one phase after another.
     pub outputs: Vec<View>,

@@ -1,4 +1,5 @@
-//! Finds the small values of the data alone, so that phase 0 computes them once, not every step.
+//! Finds the small values of the data alone, so that the data phase computes them once, not every
+//! step.
 //!
 //! ```text
 //! each step: mean = Sum(x) / n     =>  when data change: mean = Sum(x) / n
@@ -13,7 +14,7 @@ use crate::plan::Shapes;
 /// size but the data.
 const WORTH_KEEPING: usize = 1024;
 
-/// The roots of phase 0.
+/// The roots of the data phase.
 pub(crate) struct Hoisted {
     pub roots: Vec<NodeId>,
 }

@@ -1,4 +1,4 @@
-//! What phase 0 takes out of the step.
+//! What the data phase takes out of the step.
 
 use expect_test::expect;
 

@@ -80,7 +80,7 @@ pub struct Ranked {
     pub difference_error: f64,
 }
 
-/// Ranks models by estimates of one method on the same observations.
+/// Ranks models by estimates of one method on the same observations. [`Comparison`] has an example.
 pub fn compare<'a>(models: impl IntoIterator<Item = (&'a str, &'a Elpd)>) -> Result<Comparison> {
     let mut models: Vec<(&str, &Elpd)> = models.into_iter().collect();
     models.sort_by(|(_, a), (_, b)| b.elpd.total_cmp(&a.elpd));

@@ -4,7 +4,7 @@ use sumout_ir::random::Key;
 use sumout_ir::{Dims, Input, NodeId, Unary, gradients};
 use sumout_model::record::Site;
 use sumout_model::{Error, ErrorKind, Result};
-use sumout_objective::{Objective, Term, over_particles};
+use sumout_objective::{Objective, Term};
 use sumout_runtime::{Query, Runtime};
 
 /// Why the gradient of parameter number `parameter` is not finite although the loss is.
@@ -45,7 +45,7 @@ fn bisect<'a>(
         let mut graph = runtime.graph().clone();
         let totals: Vec<NodeId> = first.iter().map(|term| term.total).collect();
         let loss = graph.add_all(&totals);
-        let loss = over_particles(&mut graph, &[loss], objective.particles)[0];
+        let loss = objective.combine_particles(&mut graph, &[loss])[0];
         let gradient = gradients(&mut graph, loss, &[parameter.node])[0];
         let squares = graph.unary(Unary::Square, gradient);
         let norm = graph.sum(squares, &Dims::from(&parameter.order[..]));

@@ -147,6 +147,7 @@ impl Fit {
         while sent < steps.min(Guard::LONGEST_QUEUE) && last.flow.is_continue() && !last.has_waited
         {
             let key = self.prepare_next_step();
+            self.runtime.load()?;
             if self.prepare_update().is_err() {
                 is_stuck = true;
                 break;

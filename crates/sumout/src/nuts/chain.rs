@@ -46,7 +46,7 @@ pub fn vectors_held(max_depth: usize) -> usize {
     5 * (3 * max_depth + 2) + 20
 }
 
-struct Target<'a>(&'a RefCell<LogDensity>);
+struct SharedDensity<'a>(&'a RefCell<LogDensity>);
 
 #[derive(Debug)]
 enum Failure {
@@ -72,13 +72,13 @@ impl LogpError for Failure {
     }
 }
 
-impl HasDims for Target<'_> {
+impl HasDims for SharedDensity<'_> {
     fn dim_sizes(&self) -> HashMap<String, u64> {
         HashMap::new()
     }
 }
 
-impl CpuLogpFunc for Target<'_> {
+impl CpuLogpFunc for SharedDensity<'_> {
     type LogpError = Failure;
     type FlowParameters = ();
     type ExpandedVector = ();
@@ -130,7 +130,7 @@ pub fn run(
     let density = RefCell::new(density);
     let mut rng = ChaCha8Rng::seed_from_u64(schedule.seed_of(number));
     let mut chain = settings
-        .new_chain(number as u64, CpuMath::new(Target(&density)), &mut rng)
+        .new_chain(number as u64, CpuMath::new(SharedDensity(&density)), &mut rng)
         .map_err(|cause| failed(&cause))?;
     chain.set_position(start).map_err(|cause| failed(&cause))?;
 

@@ -32,6 +32,14 @@ pub fn density_curve(values: Vec<f64>) -> Curve {
 
 /// Writes an SVG of the histogram of `values`, without any that are missing, under the curve of
 /// `density`. It needs the feature `plots`.
+///
+/// ```
+/// let path = std::env::temp_dir().join("sumout-waiting-times.svg");
+/// sumout::plot_histogram("Waiting times", [0.1, 0.4, 0.9, 2.3], |time| (-time).exp(), &path)?;
+/// assert!(std::fs::read_to_string(&path)?.contains("Waiting times"));
+/// # std::fs::remove_file(path)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn plot_histogram<'a>(
     title: &str,
     values: impl Into<Column<'a>>,

@@ -1,8 +1,9 @@
 //! Checks what executors take on trust.
 //!
-//! The verifier shares no code with the passes. It walks the finished steps as an executor would,
-//! works out what each instruction can touch at any sizes within the capacities, and compares that
-//! with what the plan has reserved. Its time is about linear in the size of the plan.
+//! The verifier shares only the plan's types and limits with the passes. It walks the finished
+//! steps as an executor would, works out what each instruction can touch at any sizes within the
+//! capacities, and compares that with what the plan has reserved. Its time is about linear in the
+//! size of the plan.
 //!
 //! It proves that a plan is safe to run, and not that it computes the right values: the conformance
 //! suite checks those.
