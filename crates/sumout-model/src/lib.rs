@@ -40,6 +40,7 @@ mod scope;
 mod site;
 mod tracer;
 mod value;
+mod warning;
 mod wording;
 
 /// Tracing, and what it leaves behind.
@@ -61,3 +62,4 @@ pub use names::unknown_name;
 pub use outline::Outline;
 pub use scan::State;
 pub use value::log_einsum;
+pub use warning::{Warning, WarningKind, new_warning, note_warning};

@@ -8,7 +8,7 @@ use sumout_contract::Step;
 use sumout_ir::{DimId, Dims, Graph, InputId, NodeId};
 
 use crate::wording::quoted;
-use crate::{ErrorKind, NewError, new_error};
+use crate::{ErrorKind, NewError, Warning, new_error};
 
 /// A line of the user's source.
 pub type Line = &'static Location<'static>;
@@ -38,6 +38,10 @@ pub struct Record {
     pub finite_carries: Vec<(NodeId, Range)>,
     /// How many random streams are taken.
     pub streams: u32,
+    /// The doubts that tracing has raised.
+    pub warnings: Vec<Warning>,
+    /// The lengths that rows have along a plate, for each call of `lengths`.
+    pub lengths: Vec<(DimId, NodeId)>,
 }
 
 /// A random variable or a factor.

@@ -79,7 +79,7 @@ pub use sumout_data::{Csv, Table};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
-    State, Trace, Value, condition, diagram, distributions, log_einsum, nn,
+    State, Trace, Value, Warning, WarningKind, condition, diagram, distributions, log_einsum, nn,
 };
 pub use sumout_objective::{
     Adam, AdamW, AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, ClippedAdam, Guide,

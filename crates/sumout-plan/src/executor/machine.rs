@@ -164,8 +164,13 @@ impl Machine {
     pub fn input(&self, graph: &Graph, input: InputId) -> Vec<f64> {
         let order = &graph.input(input).order;
         let mut values = Vec::with_capacity(self.sizes.count(order));
-        self.executor.read_input(input, order, &self.sizes, &mut |value| values.push(value));
+        self.visit_input(graph, input, |value| values.push(value));
         values
+    }
+
+    /// Visits an input's elements in its declared order.
+    pub fn visit_input(&self, graph: &Graph, input: InputId, mut visit: impl FnMut(f64)) {
+        self.executor.read_input(input, &graph.input(input).order, &self.sizes, &mut visit);
     }
 
     /// Loads a plan that was made for these shapes.

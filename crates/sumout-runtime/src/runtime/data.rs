@@ -70,7 +70,9 @@ impl Runtime {
         }
         let program = Some(machine.push(schedules.plan()).map_err(load_failed)?);
         let held = FxHashSet::default();
+        let warnings = record.warnings.clone();
         let mut runtime = Self {
+            warnings,
             record,
             resources,
             labels,

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use sumout_ir::{Graph, InputId, NodeId, Op, Precision, Sizes};
 use sumout_model::labels::Labels;
 use sumout_model::record::Record;
-use sumout_model::{ErrorKind, Result, new_error};
+use sumout_model::{ErrorKind, Result, Warning, new_error, note_warning};
 use sumout_plan::{Activity, Machine, MemoryReport, Plan, PlanId, Source};
 
 use crate::budget::Budget;
@@ -26,6 +26,7 @@ pub struct Runtime {
     /// The data inputs that hold elements at the current sizes.
     pub(super) held: FxHashSet<InputId>,
     pub(super) minibatches: Vec<Minibatch>,
+    pub(super) warnings: Vec<Warning>,
 }
 
 /// The inputs that `roots` are computed from.
@@ -58,6 +59,16 @@ impl Runtime {
         &self.labels
     }
 
+    /// The doubts about its model and its data.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// Takes note of a doubt.
+    pub fn warn(&mut self, warning: Warning) {
+        note_warning(&mut self.warnings, warning);
+    }
+
     /// The current sizes.
     pub fn sizes(&self) -> &Sizes {
         self.machine.sizes()
@@ -81,6 +92,11 @@ impl Runtime {
     /// An input's elements in its declared order.
     pub fn read(&self, input: InputId) -> Vec<f64> {
         self.machine.input(self.graph(), input)
+    }
+
+    /// Gives `take` each of an input's elements in its declared order, and holds none.
+    pub fn visit(&self, input: InputId, take: impl FnMut(f64)) {
+        self.machine.visit_input(self.graph(), input, take);
     }
 
     /// The plan of the program's current version.

@@ -67,6 +67,8 @@ impl LogDensity {
 
         let labels = runtime.labels().clone();
         let parameters = model_parameters(runtime, &outputs.objective);
-        Recorder::new(keep, Run { series, labels, chains, draws, seed, parameters, resources })
+        let warnings = runtime.warnings().to_vec();
+        let run = Run { series, labels, chains, draws, seed, parameters, resources, warnings };
+        Recorder::new(keep, run)
     }
 }

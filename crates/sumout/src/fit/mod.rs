@@ -1,7 +1,9 @@
 //! A fit in progress, and what watches it.
 
+mod asking;
 #[cfg(feature = "progress")]
 mod bar;
+mod data;
 mod history;
 mod loss;
 mod parameters;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sumout_ir::InputId;
 use sumout_ir::random::Key;
-use sumout_model::{Data, Outline, Result};
+use sumout_model::{Data, Outline, Result, Warning};
 use sumout_objective::{Objective, RateChange, StepProgram, StepSettings, check_not_negative};
 use sumout_plan::{Activity, MemoryReport};
 use sumout_runtime::{Resources, Runtime};
@@ -13,7 +13,6 @@ use sumout_runtime::{Resources, Runtime};
 use crate::checkpoint::State;
 use crate::diagnose;
 use crate::elimination::EliminationReport;
-use crate::posterior::Posterior;
 
 /// Parameters, data and optimiser, with all the memory that a step needs. [`Svi`](crate::Svi) makes
 /// it.
@@ -119,22 +118,9 @@ impl Fit {
         Ok(())
     }
 
-    /// Replaces the inputs that `data` have, and keeps the others. Sizes may change, except along a
-    /// dimension that a parameter has. If the data are refused, the fit keeps the old ones.
-    pub fn set_data(&mut self, data: &Data) -> Result<()> {
-        self.runtime.set_data(data)
-    }
-
-    /// The posterior, on the fit's own data.
-    pub fn posterior(&mut self) -> Posterior<'_> {
-        self.prepare_next_step();
-        Posterior::of_fit(&mut self.runtime, &self.objective, self.state.seed)
-    }
-
-    /// The posterior on other data, at the current parameters. Only what is asked for needs its
-    /// inputs.
-    pub fn posterior_on(&self, data: &Data) -> Result<Posterior<'_>> {
-        Posterior::of_fit_on(&self.runtime, &self.objective, self.state.seed, data)
+    /// What there is to doubt in its model and its data.
+    pub fn warnings(&self) -> &[Warning] {
+        self.runtime.warnings()
     }
 
     /// Where the memory goes.

@@ -27,6 +27,7 @@ impl Posterior<'_> {
             seed: self.source.seed,
             parameters: model_parameters(runtime, objective),
             resources: runtime.resources().for_other_data(),
+            warnings: self.warnings().to_vec(),
         };
         let buffers = keep.buffers(&run.series, 1, draws);
         let roots = kept.iter().map(|output| output.node).collect();

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use sumout_ir::{DimId, Graph, NodeId, Op};
-use sumout_model::{Data, Error, Outline, Result, Trace, bind, guiding, knowing};
+use sumout_model::{Data, Error, Outline, Result, Trace, Warning, bind, guiding, knowing};
 use sumout_objective::{JointDraw, Objective, Source, Traced};
 use sumout_plan::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};
 use sumout_runtime::{Query, Runtime};
@@ -142,6 +142,11 @@ impl<'a> Posterior<'a> {
         let most = self.source.stored.as_ref().map_or(usize::MAX, |stored| stored.store.total());
         self.source.count = draws.clamp(1, most);
         self
+    }
+
+    /// What there is to doubt in the model, the data, and the answers so far.
+    pub fn warnings(&self) -> &[Warning] {
+        self.runtime.warnings()
     }
 
     /// Adds to `graph` one joint draw of all the latents.

@@ -8,7 +8,7 @@ use sumout_data::tensors::Tensor;
 use sumout_data::zarr::{Folder, Manifest};
 use sumout_ir::Precision;
 use sumout_model::labels::Labels;
-use sumout_model::{ErrorKind, Result, new_error, unknown_name};
+use sumout_model::{ErrorKind, Result, Warning, new_error, unknown_name};
 use sumout_plan::BufferReport;
 use sumout_runtime::Resources;
 use sumout_stats::Moments;
@@ -25,6 +25,7 @@ pub struct Store {
     pub(super) body: Body,
     pub(super) parameters: Vec<Tensor>,
     pub(super) resources: Resources,
+    pub(super) warnings: Vec<Warning>,
 }
 
 pub(super) enum Body {
@@ -58,6 +59,7 @@ impl Store {
             body: Body::Disk(folder),
             parameters,
             resources: Resources::in_precision(precision),
+            warnings: Vec::new(),
         })
     }
 
@@ -94,6 +96,11 @@ impl Store {
     /// What the run had, which queries on its draws may use again.
     pub fn resources(&self) -> &Resources {
         &self.resources
+    }
+
+    /// Those of the run that made it. A store that was opened has none.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     /// Whether it has single draws, and not only their moments.

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use sumout_data::series::{Series, offsets};
 use sumout_data::tensors::Tensor;
 use sumout_data::zarr::{Folder, Manifest};
-use sumout_model::Result;
 use sumout_model::labels::Labels;
+use sumout_model::{Result, Warning};
 use sumout_runtime::Resources;
 use sumout_stats::Moments;
 
@@ -27,6 +27,7 @@ pub struct Run {
     /// The model's own, unconstrained.
     pub parameters: Vec<Tensor>,
     pub resources: Resources,
+    pub warnings: Vec<Warning>,
 }
 
 /// A store that is being filled.
@@ -52,7 +53,7 @@ fn empty_summary(series: &[Series]) -> ChainSummary {
 impl Recorder {
     /// Allocates all that the run will keep.
     pub fn new(keep: &Keep, run: Run) -> Result<Self> {
-        let Run { series, labels, chains, draws, seed, parameters, resources } = run;
+        let Run { series, labels, chains, draws, seed, parameters, resources, warnings } = run;
         let offsets = offsets(&series);
         let chunk = draws_in_a_chunk(&series, draws);
         let row = row_bytes(&series);
@@ -74,7 +75,7 @@ impl Recorder {
             flushed: 0,
             flushed_at: Instant::now(),
         };
-        let store = Store { manifest, offsets, body, parameters, resources };
+        let store = Store { manifest, offsets, body, parameters, resources, warnings };
         Ok(Self { store, tracks: (0..chains).map(track).collect() })
     }
 

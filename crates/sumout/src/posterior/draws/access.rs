@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use sumout_model::{Data, Result, Trace};
+use sumout_model::{Data, Result, Trace, Warning};
 
 use crate::array::Array;
 use crate::posterior::state::Posterior;
@@ -73,6 +73,11 @@ impl Draws {
     /// The labels of a dimension's positions, if the data gave any.
     pub fn labels(&self, dim: &str) -> Option<&[String]> {
         self.store.labels().get(dim).map(|labels| &labels[..])
+    }
+
+    /// What there was to doubt in the run that made them. They are not stored on disk.
+    pub fn warnings(&self) -> &[Warning] {
+        self.store.warnings()
     }
 
     /// Every draw of a site or a deterministic value, in f64, along first dimensions `chains` and

@@ -45,6 +45,7 @@ impl Draws {
             divergences: statistic(store, "diverging")?.map_or(0, times),
             at_max_depth: statistic(store, "reached_max_treedepth")?.map_or(0, times),
             mean_depth: statistic(store, "tree_depth")?.map(|depth| depth.mean),
+            warnings: store.warnings().to_vec(),
         })
     }
 }

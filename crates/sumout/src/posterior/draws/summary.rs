@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use sumout_model::Warning;
 use sumout_plan::text::table;
 
 const ROWS_SHOWN: usize = 40;
@@ -36,6 +37,8 @@ pub struct Summary {
     pub at_max_depth: usize,
     /// Their mean depth; none for draws that are not from NUTS.
     pub mean_depth: Option<f64>,
+    /// What there is to doubt in the model and the data.
+    pub warnings: Vec<Warning>,
 }
 
 /// One row of a [`Summary`], by ArviZ's definitions. What cannot be computed is NaN: all but the
@@ -131,6 +134,9 @@ impl fmt::Display for Summary {
                 "R-hat is above {WORST_R_HAT} in {unmixed} of {total} rows; run longer, or look \
                  for several modes"
             )?;
+        }
+        for warning in &self.warnings {
+            writeln!(f, "warning: {warning}")?;
         }
         Ok(())
     }

@@ -1,0 +1,1 @@
+//! Labels, and data that follow the first.

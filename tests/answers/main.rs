@@ -1,0 +1,12 @@
+//! Inputs that once gave a wrong answer in silence, each with the right one and with a second case
+//! of its kind. The letters are those of the families: predictions, labels, models, precision (F)
+//! and resources.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod files;
+mod labels;
+mod models;
+mod precision;
+mod predictions;
+mod tracing;

@@ -1,0 +1,1 @@
+//! Data that f32 cannot resolve.

@@ -1,0 +1,1 @@
+//! Queries run the model forwards.
