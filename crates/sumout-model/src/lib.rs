@@ -58,7 +58,7 @@ pub use diagram::diagram;
 pub use dim::{IntoDims, Size};
 pub use error::{Error, ErrorKind, NewError, Result, new_error, prefaced};
 pub use handles::{Dim, Plate, Scope, Trace, Value};
-pub use names::unknown_name;
+pub use names::{nearest, unknown_name};
 pub use outline::Outline;
 pub use scan::State;
 pub use value::log_einsum;
