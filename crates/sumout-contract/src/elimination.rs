@@ -55,6 +55,10 @@ pub struct Elimination {
     pub(crate) weights: FxHashMap<NodeId, NodeId>,
     /// For the logarithm of each speculative sum, the sum itself.
     pub(crate) totals: FxHashMap<NodeId, NodeId>,
+    /// Whether each row's message is taken relative to its value at the best assignment, before
+    /// the rows are added up. The result is then off by a constant, but a total over millions of
+    /// rows no longer rounds by more than two close assignments differ.
+    pub centres_rows: bool,
     /// If set, choices are random draws, with streams from this one on.
     pub first_stream: Option<u32>,
     /// What has been done so far.
@@ -73,6 +77,7 @@ impl Elimination {
             has_shortcut: false,
             weights: FxHashMap::default(),
             totals: FxHashMap::default(),
+            centres_rows: false,
             first_stream: None,
             markov_chains: Vec::new(),
             origins: FxHashMap::default(),

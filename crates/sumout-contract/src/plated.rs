@@ -11,7 +11,7 @@
 
 use std::collections::BTreeMap;
 
-use sumout_ir::{DimId, Dims, Graph};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
 
 use crate::{Elimination, Factor, Grouping, Link, Refusal, connected_groups};
 
@@ -135,15 +135,27 @@ impl Elimination {
     }
 
     /// `message` summed over those of its plates that `outer` lacks. Rows add into their groups.
-    fn move_out(&self, graph: &mut Graph, message: Factor, outer: &Dims) -> Factor {
+    pub fn move_out(&self, graph: &mut Graph, mut message: Factor, outer: &Dims) -> Factor {
         let summed = message.plates.without(outer);
         let plates = self.declared(graph, outer);
-        let node = match self.grouping {
-            Some(Grouping { plate, index }) if plates.has(plate) && !message.plates.has(plate) => {
-                graph.scatter(message.node, &[plate], &[index], &summed)
-            }
-            _ => graph.sum(message.node, &summed),
+        let joins_groups =
+            |grouping: &Grouping| plates.has(grouping.plate) && !message.plates.has(grouping.plate);
+        let grouping = self.grouping.filter(joins_groups);
+        let total = |graph: &mut Graph, rows: NodeId| match grouping {
+            Some(Grouping { plate, index }) => graph.scatter(rows, &[plate], &[index], &summed),
+            None => graph.sum(rows, &summed),
         };
-        Factor { node, plates, variables: message.variables }
+        if self.centres_rows && graph[message.node].dims.meets(&summed) {
+            let rough = total(graph, message.node);
+            let top = graph.max(rough, &message.variables);
+            let mut is_best = graph.binary(Binary::Equal, rough, top);
+            if let Some(Grouping { plate, index }) = grouping {
+                is_best = graph.gather(is_best, plate, index);
+            }
+            let at_best = graph.select_or(is_best, message.node, f64::NEG_INFINITY);
+            let centre = graph.safe_shift(at_best, &message.variables);
+            message.node = graph.sub(message.node, centre);
+        }
+        Factor { node: total(graph, message.node), plates, variables: message.variables }
     }
 }

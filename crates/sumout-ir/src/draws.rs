@@ -24,13 +24,13 @@ impl Graph {
     }
 
     /// `roots` with each random number at its median.
-    pub fn at_median_draws<const N: usize>(&mut self, roots: [NodeId; N]) -> [NodeId; N] {
+    pub fn at_median_draws(&mut self, roots: &[NodeId]) -> Vec<NodeId> {
         let mut rewrite = Rewrite::default();
         let median = |graph: &mut Graph, op: &Op, _: &[NodeId]| match op {
             Op::Random(Noise::Normal, _) => Some(graph.constant(0.0)),
             Op::Random(Noise::Uniform, _) => Some(graph.constant(0.5)),
             _ => None,
         };
-        roots.map(|root| rewrite.apply_with(self, root, median))
+        roots.iter().map(|&root| rewrite.apply_with(self, root, median)).collect()
     }
 }

@@ -6,8 +6,6 @@
 //! after    w + b
 //! ```
 
-use std::collections::BTreeSet;
-
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -56,33 +54,12 @@ impl Graph {
 #[derive(Clone, Debug, Default)]
 pub struct Rewrite {
     done: FxHashMap<NodeId, NodeId>,
-    definitions: FxHashMap<NodeId, NodeId>,
 }
 
 impl Rewrite {
     /// Replaces `old` by `new` in whatever is rewritten from now on.
     pub fn replace(&mut self, old: NodeId, new: NodeId) {
         self.done.insert(old, new);
-    }
-
-    /// Replaces `placeholder` by the rewritten form of the earlier node `definition`, which may
-    /// depend on the placeholder itself through a carry.
-    pub fn define(&mut self, placeholder: NodeId, definition: NodeId) {
-        assert!(definition < placeholder);
-        self.definitions.insert(placeholder, definition);
-    }
-
-    /// What rewriting `root` must rebuild.
-    fn cone(&self, graph: &Graph, root: NodeId) -> Vec<NodeId> {
-        let mut cone: BTreeSet<NodeId> = BTreeSet::new();
-        let mut roots = vec![root];
-        while !roots.is_empty() {
-            let found = graph
-                .cone_until(&roots, |node| self.done.contains_key(&node) || cone.contains(&node));
-            roots = found.iter().filter_map(|node| self.definitions.get(node).copied()).collect();
-            cone.extend(found);
-        }
-        cone.into_iter().collect()
     }
 
     /// `root` with the replacements made.
@@ -99,7 +76,7 @@ impl Rewrite {
         mut special: impl FnMut(&mut Graph, &Op, &[NodeId]) -> Option<NodeId>,
     ) -> NodeId {
         let outer = graph.origin.clone();
-        let cone = self.cone(graph, root);
+        let cone = graph.cone_until(&[root], |node| self.done.contains_key(&node));
         let gained = self.gained_dims(graph, &cone);
         for &old in &cone {
             let op = graph[old].op.clone();
@@ -110,7 +87,6 @@ impl Rewrite {
                 Op::Carry(time, _) => {
                     graph.carry(time, args[0], &graph[old].dims.union(&gained[&old]))
                 }
-                _ if self.definitions.contains_key(&old) => self.done[&self.definitions[&old]],
                 _ => match special(graph, &op, &args) {
                     Some(built) => built,
                     None if args == graph[old].args => old,

@@ -119,6 +119,11 @@ impl Trace {
     }
 }
 
+/// The input whose elements the flags `name` say are [present](Trace::present), if they do.
+pub fn present_in(name: &str) -> Option<&str> {
+    name.strip_suffix(PRESENT)
+}
+
 /// `model` with the sites in `names` observed, each at the input of its own name.
 ///
 /// ```

@@ -23,9 +23,10 @@
 //! ```
 
 pub mod checks;
-mod draw;
 mod exact_kl;
+pub mod forward;
 mod guide;
+mod informed;
 mod joint;
 mod loss;
 mod objective;
@@ -33,8 +34,11 @@ mod origin;
 mod program;
 mod replay;
 mod training;
+mod unobserved;
 
-pub use draw::{Holds, JointDraw, Observations, Output, Source, kept_outputs};
+pub use forward::{Output, kept_outputs};
+// Until the density program names the new module.
+use forward as draw;
 pub use guide::{AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start};
 pub use joint::{Component, Enumerated, Joint, Member, Side, Variable, enumerate};
 pub use loss::{Estimators, Loss, Term};
@@ -43,7 +47,7 @@ pub use origin::enter;
 pub use program::{
     Addend, DensityLatent, DensityOutputs, DensityProgram, StepOutputs, StepProgram, StepSettings,
 };
-pub use replay::{Neutral, Replayed, replay};
+pub use replay::{Neutral, Replayed, Unobserved, replay};
 pub use training::{
     Adam, AdamW, ClippedAdam, Guard, Optimizer, RateChange, Rows, Sgd, Trained, Training, Update,
     check_not_negative,

@@ -9,7 +9,7 @@ use crate::exact_kl::integrate_known_pairs;
 use crate::guide::Guide;
 use crate::joint::{Enumerated, Joint, enumerate};
 use crate::loss::{Estimators, Loss, Term, elbo, over_particles};
-use crate::replay::{Neutral, replay};
+use crate::replay::{Neutral, Unobserved, replay};
 
 /// What queries and diagnosis need to know of a loss. Its nodes are in the graph of its record.
 pub struct Objective {
@@ -59,12 +59,22 @@ impl Traced {
         estimators: Estimators,
         outline: &Outline,
     ) -> Result<Self> {
+        Self::staged(model, guide, estimators, outline, Unobserved::LeftOut)
+    }
+
+    fn staged(
+        model: &dyn Fn(&Trace),
+        guide: &dyn Guide,
+        estimators: Estimators,
+        outline: &Outline,
+        unobserved: Unobserved,
+    ) -> Result<Self> {
         let record = record::trace(outline.clone(), |trace| {
             model(trace);
             guiding::begin_guide();
             guide.trace(trace);
         })?;
-        let mut replayed = replay(record)?;
+        let mut replayed = replay(record, unobserved)?;
         if estimators.exact_kl {
             replayed = integrate_known_pairs(replayed);
         }
@@ -83,10 +93,10 @@ impl Traced {
             guiding::use_all_rows();
             model(trace);
         };
-        Self::new(&on_all_rows, guide, Estimators::default(), outline)
+        Self::staged(&on_all_rows, guide, Estimators::default(), outline, Unobserved::Kept)
     }
 
-    fn with_loss(enumerated: Enumerated, estimators: Estimators) -> Result<Self> {
+    pub(crate) fn with_loss(enumerated: Enumerated, estimators: Estimators) -> Result<Self> {
         let Enumerated { mut record, neutral, joint } = enumerated;
         let graph = &mut record.graph;
         let particles = estimators.add_particles(graph)?;

@@ -14,12 +14,28 @@ use sumout_ir::{Dims, Graph, NodeId, Op, Rewrite, Ty};
 use sumout_model::record::{Named, Range, Record, Site, SiteKind, quoted_dims};
 use sumout_model::{ErrorKind, Result, new_error};
 
+use crate::unobserved::mask_unobserved_steps;
+
 /// The model as it was traced, with a placeholder for each latent.
+#[derive(Default)]
 pub struct Neutral {
     /// Its sites.
     pub sites: Vec<Site>,
     /// Its deterministic values.
     pub deterministics: Vec<Named>,
+    /// Its carries that take finitely many values.
+    pub finite_carries: Vec<(NodeId, Range)>,
+    /// The positions of the sites whose unobserved steps the loss leaves out.
+    pub partly_fitted: FxHashSet<usize>,
+}
+
+/// What a loss does with the steps of a latent series that nothing observed depends on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unobserved {
+    /// They count, as they must for a sampler that has a coordinate for each.
+    Kept,
+    /// They are masked.
+    LeftOut,
 }
 
 /// A record whose only placeholders are those of sites that will be summed out.
@@ -31,10 +47,18 @@ pub struct Replayed {
 }
 
 /// Checks that the guide of `record` suits its model, and puts the guide's values into the model.
-pub fn replay(mut record: Record) -> Result<Replayed> {
-    let neutral =
-        Neutral { sites: record.model.clone(), deterministics: record.deterministics.clone() };
+pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
+    let mut neutral = Neutral {
+        sites: record.model.clone(),
+        deterministics: record.deterministics.clone(),
+        finite_carries: record.finite_carries.clone(),
+        partly_fitted: FxHashSet::default(),
+    };
     check_guide(&record)?;
+    if unobserved == Unobserved::LeftOut {
+        neutral.partly_fitted = mask_unobserved_steps(&mut record);
+        share_masks(&mut record);
+    }
     let rewrite = substitution(&mut record.graph, &record.model, &record.guide)?;
     let mut record = rewritten(record, rewrite);
     check_starts(&record)?;
@@ -85,6 +109,21 @@ fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// An element that the data mask in the model is no part of the loss, so the guide's density must
+/// not count it either.
+fn share_masks(Record { graph, model, guide, .. }: &mut Record) {
+    let masks: Vec<NodeId> = latents(model).flat_map(|site| site.masks.clone()).collect();
+    let fixed = graph.fixed_by_data(&masks);
+    let latents = by_name(latents(model));
+    for site in guide.iter_mut().filter(|site| matches!(site.kind, SiteKind::Drawn { .. })) {
+        for &mask in &latents[&*site.name].masks {
+            if fixed[&mask] && !site.masks.contains(&mask) {
+                site.masks.push(mask);
+            }
+        }
+    }
 }
 
 fn check_match(graph: &Graph, original: &Site, site: &Site) -> Result<()> {

@@ -3,7 +3,8 @@
 use std::ops::Deref;
 
 use sumout_ir::{DimId, Graph, Sizes};
-use sumout_model::{ErrorKind, Result, new_error};
+use sumout_model::labels::Labels;
+use sumout_model::{ErrorKind, Result, new_error, unknown_name};
 use sumout_stats::quantile;
 
 /// The name and size of each of `order`.
@@ -24,9 +25,11 @@ pub fn named_sizes(graph: &Graph, order: &[DimId], sizes: &Sizes) -> Vec<(String
 /// assert_eq!(draws.mean().len(), 3);
 /// # Ok::<(), sumout::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Array<T = f64> {
     dims: Vec<(String, usize)>,
+    /// Those of its dimensions that have any.
+    labels: Labels,
     elements: Vec<T>,
 }
 
@@ -36,7 +39,65 @@ impl<T> Array<T> {
     }
 
     pub(crate) fn over(dims: Vec<(String, usize)>, elements: Vec<T>) -> Self {
-        Self { dims, elements }
+        Self { dims, labels: Labels::new(), elements }
+    }
+
+    /// With those of `labels` that belong to its dimensions.
+    pub(crate) fn labelled(mut self, labels: &Labels) -> Self {
+        let of_dim = |(name, size): &(String, usize)| {
+            let own = labels.get(name).filter(|own| own.len() == *size)?;
+            Some((name.clone(), own.clone()))
+        };
+        self.labels = self.dims.iter().filter_map(of_dim).collect();
+        self
+    }
+
+    /// Whether each dimension that both label has the same labels in `other`.
+    pub(crate) fn has_labels_of(&self, other: &Self) -> bool {
+        self.labels
+            .iter()
+            .all(|(dim, own)| other.labels.get(dim).is_none_or(|theirs| theirs == own))
+    }
+
+    pub(crate) fn map<U>(self, change: impl FnMut(T) -> U) -> Array<U> {
+        let elements = self.elements.into_iter().map(change).collect();
+        Array { dims: self.dims, labels: self.labels, elements }
+    }
+
+    /// The labels of a dimension's positions, if the data gave any.
+    pub fn labels(&self, dim: &str) -> Option<&[String]> {
+        self.labels.get(dim).map(|labels| &labels[..])
+    }
+
+    /// The elements at one label of the dimension `dim`, which the result lacks.
+    ///
+    /// ```
+    /// use sumout::prelude::*;
+    ///
+    /// let model = |m: &Trace| _ = m.plate("farms", ..).sample("level", Normal::new(0.0, 9.0));
+    /// let data = Data::new().labels("farms", ["north", "south"]);
+    /// let mut fit = Svi::new(model, AutoDelta::new().start_at("level", [1, 2])).build(&data)?;
+    /// assert_eq!(fit.posterior().draws("level")?.select("farms", "south")?.mean()[0], 2.0);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    pub fn select(&self, dim: &str, label: &str) -> Result<Self>
+    where
+        T: Clone,
+    {
+        let axis = self.dims.iter().position(|(name, _)| name == dim);
+        let Some((axis, labels)) = axis.zip(self.labels(dim)) else {
+            let known = self.labels.keys().map(String::as_str);
+            return unknown_name(dim, "labelled dimension of this array", known).fail();
+        };
+        let Some(position) = labels.iter().position(|own| own == label) else {
+            let what = format!("position along `{dim}`");
+            return unknown_name(label, &what, labels.iter().map(String::as_str)).fail();
+        };
+        let inner: usize = self.dims[axis + 1..].iter().map(|&(_, size)| size).product();
+        let stretches = self.chunks(inner.max(1)).skip(position).step_by(labels.len());
+        let mut dims = self.dims.clone();
+        dims.remove(axis);
+        Ok(Self::over(dims, stretches.flatten().cloned().collect()).labelled(&self.labels))
     }
 
     pub(crate) fn with_last_called(mut self, name: String) -> Self {
@@ -105,7 +166,7 @@ impl Array {
     /// The mean over the leading dimensions `chains` and `draws`.
     pub fn mean(&self) -> Array {
         let means = self.by_element().map(|draws| draws.iter().sum::<f64>() / draws.len() as f64);
-        Self::over(self.dims_of_a_draw().to_vec(), means.collect())
+        Self::over(self.dims_of_a_draw().to_vec(), means.collect()).labelled(&self.labels)
     }
 
     /// Quantiles over the leading dimensions `chains` and `draws`, along a first dimension
@@ -124,7 +185,14 @@ impl Array {
             }
         }
         let quantiles = Self::over(self.dims_of_a_draw().to_vec(), rows.concat());
-        Ok(quantiles.stacked("quantiles", probabilities.len()))
+        Ok(quantiles.stacked("quantiles", probabilities.len()).labelled(&self.labels))
+    }
+}
+
+/// An array without labels equals one with the same dimensions and elements that has some.
+impl<T: PartialEq> PartialEq for Array<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.dims == other.dims && self.elements == other.elements && self.has_labels_of(other)
     }
 }
 

@@ -4,7 +4,7 @@ use sumout_ir::random::Key;
 use sumout_ir::{DimId, Input, NodeId, Ty, gradients};
 use sumout_model::record::{self, Named, Record, SiteKind};
 use sumout_model::{Data, ErrorKind, Outline, Result, Trace, Value, bind, guiding};
-use sumout_objective::{Enumerated, enumerate, replay};
+use sumout_objective::{Enumerated, Unobserved, enumerate, replay};
 use sumout_runtime::{Resources, Runtime};
 
 use crate::array::Array;
@@ -69,7 +69,7 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
     pub fn evaluate(&self, data: &Data) -> Result<Evaluation> {
         let (record, value) = self.trace(data)?;
         // Only what dimensions require is checked. A log density answers bad input with NaN or -∞.
-        let Enumerated { mut record, joint, .. } = enumerate(replay(record)?)?;
+        let Enumerated { mut record, joint, .. } = enumerate(replay(record, Unobserved::Kept)?)?;
         let leaves = leaves(&record);
         let nodes: Vec<NodeId> = leaves.iter().map(|input| input.node).collect();
         let total = record.graph.sum(value.node, &value.order[..].into());

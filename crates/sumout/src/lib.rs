@@ -73,7 +73,7 @@ pub use fit::{Fit, History, Profile, Progress, RegionProfile};
 pub use nuts::{Nuts, NutsProgress};
 #[cfg(feature = "plots")]
 pub use pictures::plot_histogram;
-pub use posterior::{Draws, Posterior, SiteReport, SiteTable, Summary, SummaryRow};
+pub use posterior::{Draws, Posterior, SiteReport, SiteTable, Summary, SummaryRow, simulate};
 pub use store::Keep;
 pub use sumout_data::{Csv, Table};
 pub use sumout_ir::Precision;

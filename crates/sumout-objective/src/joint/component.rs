@@ -35,6 +35,7 @@ pub struct Component<'a> {
     links: Vec<Link>,
     grouping: Option<Grouping>,
     shortcuts: Shortcuts,
+    is_centred: bool,
 }
 
 impl<'a> Component<'a> {
@@ -73,6 +74,7 @@ impl<'a> Component<'a> {
             links,
             grouping,
             shortcuts: Shortcuts::Ignored,
+            is_centred: false,
         })
     }
 
@@ -94,12 +96,20 @@ impl<'a> Component<'a> {
             links: Vec::new(),
             grouping: member.grouping,
             shortcuts: Shortcuts::Ignored,
+            is_centred: false,
         })
     }
 
     /// The same, with another use of shortcuts.
     pub(crate) fn with_shortcuts(self, shortcuts: Shortcuts) -> Self {
         Self { shortcuts, ..self }
+    }
+
+    /// The same, for a question about its variables, to which a constant in the total makes no
+    /// difference; see [`Elimination::centres_rows`].
+    #[must_use]
+    pub fn centred(self) -> Self {
+        Self { is_centred: true, ..self }
     }
 
     fn factor(&self, graph: &mut Graph, member: &Member, ring: Ring) -> Factor {
@@ -120,7 +130,7 @@ impl<'a> Component<'a> {
                     !is_masked_too && (!self.links.is_empty() || other.variables.has(own))
                 };
                 let mut keeps_prior = member.mask;
-                if self.members.iter().any(would_notice) {
+                if self.joint.keeps_priors || self.members.iter().any(would_notice) {
                     keeps_prior = graph.binary(Binary::Or, member.mask, is_number);
                 }
                 graph.select(keeps_prior, member.log_prob, uniform)
@@ -138,9 +148,20 @@ impl<'a> Component<'a> {
         ring: Ring,
         extra: Option<Factor>,
     ) -> Result<(Elimination, Factor)> {
+        self.eliminate_with(graph, ring, extra.into_iter().collect())
+    }
+
+    /// Like [`Component::eliminate`], with any number of extra factors.
+    pub fn eliminate_with(
+        &self,
+        graph: &mut Graph,
+        ring: Ring,
+        extra: Vec<Factor>,
+    ) -> Result<(Elimination, Factor)> {
         let mut elimination = Elimination::new(ring);
         elimination.links = self.links.clone();
         elimination.grouping = self.grouping;
+        elimination.centres_rows = self.is_centred;
         elimination.notes_shortcuts = self.shortcuts == Shortcuts::Noted;
         elimination.misspeculations = (self.shortcuts == Shortcuts::Taken).then(Vec::new);
         for &dim in self.variables.iter() {

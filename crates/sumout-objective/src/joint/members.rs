@@ -31,7 +31,7 @@ pub struct Variable {
     /// Its position among the guide's sites, if it is one.
     pub guide_site: Option<usize>,
     /// The placeholder or carry that it replaces.
-    pub(super) leaf: NodeId,
+    pub(crate) leaf: NodeId,
 }
 
 /// A site after the replay.
@@ -64,6 +64,9 @@ pub struct Joint {
     pub variables: BTreeMap<DimId, Variable>,
     /// How the state of each Markov chain follows from the step before.
     pub links: Vec<Link>,
+    /// Whether a masked variable keeps its prior even where the total is the same without it, as
+    /// it must if it is to be drawn.
+    pub keeps_priors: bool,
     /// The variable that replaces each placeholder or carry.
     pub(super) by_leaf: BTreeMap<NodeId, DimId>,
 }

@@ -6,6 +6,7 @@ mod parameters;
 mod program;
 mod query;
 mod state;
+mod supply;
 
 pub use self::parameters::Snapshot;
 pub use self::query::Query;

@@ -5,7 +5,7 @@ use sumout_ir::{DimId, Graph, NodeId};
 use sumout_model::Result;
 use sumout_plan::Planner;
 
-use super::state::{Runtime, inputs_of};
+use super::state::Runtime;
 use crate::budget::{Budget, load_failed};
 use crate::loaded::Loaded;
 use crate::tangle::check_untangled;
@@ -41,8 +41,11 @@ impl Runtime {
         body: impl FnOnce(&mut Loaded) -> Result<T>,
     ) -> Result<T> {
         let Query { graph, roots, set_aside } = query;
-        self.load()?;
-        self.check_held(&inputs_of(&graph, &roots))?;
+        if *self.machine.shapes() != self.plan().shapes {
+            self.load()?;
+        }
+        let was_loaded = self.program.is_some();
+        self.check_holds(&graph, &roots)?;
         check_untangled(&graph, &roots)?;
         let planner = Planner::new(graph, vec![roots], self.machine.target());
         let mut budget = self.budget();
@@ -51,7 +54,9 @@ impl Runtime {
 
         // Whatever the answer, the program must be as it was.
         self.machine.adapt(&self.record.graph).map_err(load_failed)?;
-        self.load()?;
+        if was_loaded {
+            self.load()?;
+        }
         self.check_device()?;
         answer
     }
@@ -69,8 +74,7 @@ impl Runtime {
         let together = plan.peak_bytes().saturating_add(self.plan().work_bytes());
         let room = budget.bytes.unwrap_or(budget.held.saturating_add(SMALL_QUERY_BYTES));
         if together > room {
-            self.program = None;
-            self.machine.pop();
+            self.unload();
         }
         let loaded = self.machine.push(&plan).map_err(load_failed)?;
         let answer = body(&mut Loaded::new(&mut self.machine, planner.graph(), loaded));

@@ -96,6 +96,13 @@ pub fn compare<'a>(models: impl IntoIterator<Item = (&'a str, &'a Elpd)>) -> Res
             );
             return new_error(ErrorKind::DimensionMismatch, message).site(name).fail();
         }
+        if own.checksum != best.checksum || !own.pointwise.has_labels_of(&best.pointwise) {
+            let message = format!(
+                "its observations are not those of `{leader}`, or come in another order, so the \
+                 two cannot be compared unit by unit; give both models the same rows"
+            );
+            return new_error(ErrorKind::InvalidInput, message).site(name).fail();
+        }
         let gaps = best.shares().zip(own.shares()).map(|(best, own)| best - own);
         ranked.push(Ranked {
             name: name.into(),

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use sumout_model::labels::Labels;
 use sumout_plan::text::extents;
 use sumout_stats::{Score, error_of_sum};
 
@@ -49,13 +50,25 @@ pub struct Elpd {
     pub unreliable: usize,
     /// Whether each unit lies outside the masks.
     pub(super) counted: Vec<bool>,
+    /// That of the observations.
+    pub(super) checksum: u32,
+}
+
+/// What an estimate is about.
+pub struct Scored {
+    /// The dimensions of the units.
+    pub dims: Vec<(String, usize)>,
+    pub labels: Labels,
+    /// Whether each unit lies outside the masks.
+    pub counted: Vec<bool>,
+    /// That of the observations, in their order.
+    pub checksum: u32,
 }
 
 impl Elpd {
     /// Adds up the `scores` of the units that are `counted`.
     pub(crate) fn new(
-        dims: Vec<(String, usize)>,
-        counted: Vec<bool>,
+        Scored { dims, labels, counted, checksum }: Scored,
         scores: impl Iterator<Item = Score> + Clone,
         pareto_k: Option<Vec<f64>>,
     ) -> Self {
@@ -72,8 +85,9 @@ impl Elpd {
             standard_error: error_of_sum(where_counted(&pointwise, &counted)),
             effective_parameters: parameters.sum(),
             unreliable,
-            pareto_k: pareto_k.map(|shapes| Array::over(dims.clone(), shapes)),
-            pointwise: Array::over(dims, pointwise),
+            pareto_k: pareto_k.map(|shapes| Array::over(dims.clone(), shapes).labelled(&labels)),
+            pointwise: Array::over(dims, pointwise).labelled(&labels),
+            checksum,
             counted,
         }
     }

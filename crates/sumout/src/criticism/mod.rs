@@ -6,5 +6,5 @@ mod elpd;
 mod units;
 
 pub use self::comparison::{Comparison, Ranked, compare};
-pub use self::elpd::Elpd;
+pub use self::elpd::{Elpd, Scored};
 pub use self::units::{Units, forecast};

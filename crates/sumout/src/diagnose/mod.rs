@@ -2,8 +2,10 @@
 //! what.
 
 mod gradient;
+mod locate;
 mod message;
 mod search;
 
 pub use self::gradient::explain_gradient;
+pub use self::locate::{Search, overflow};
 pub use self::search::{check_data, explain_loss};

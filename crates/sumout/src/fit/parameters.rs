@@ -2,7 +2,7 @@
 
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, NodeId, Op};
-use sumout_model::record::{Record, SiteKind};
+use sumout_model::record::{Record, Site, SiteKind};
 use sumout_model::{Column, ErrorKind, Result, new_error, unknown_name};
 use sumout_runtime::Query;
 
@@ -59,13 +59,33 @@ impl Fit {
             return unknown_name(name, "parameter, site or deterministic value", known).fail();
         };
         check_has_one_value(record, &found)?;
+        if self.may_be_unknown(&found) {
+            return self.posterior().centre(name);
+        }
 
         let Readable { node, order, .. } = found;
         let mut graph = record.graph.clone();
-        let [centre] = graph.at_median_draws([node]);
-        let query = Query::new(graph, vec![centre]);
-        let elements = self.runtime.elements(query, &order, Key::default())?;
-        Ok(Array::new(self.runtime.graph(), &order, self.runtime.sizes(), elements))
+        let centre = graph.at_median_draws(&[node]);
+        let elements = self.runtime.elements(Query::new(graph, centre), &order, Key::default())?;
+        let array = Array::new(self.runtime.graph(), &order, self.runtime.sizes(), elements);
+        Ok(array.labelled(self.runtime.labels()))
+    }
+
+    /// Whether `found` may have elements that the fit does not know, and a query would draw from the
+    /// model. A minibatch is read as the next step has it.
+    fn may_be_unknown(&self, found: &Readable) -> bool {
+        let record = self.runtime.record();
+        let neutral = &self.objective.neutral;
+        let is_named = |site: &Site| *site.name == *found.name;
+        if self.runtime.parameter(found.name).is_ok() {
+            return neutral.partly_fitted.iter().any(|&at| is_named(&neutral.sites[at]));
+        }
+        let is_batched = |&node: &NodeId| {
+            record.graph[node].dims.iter().any(|dim| record.subsamples.contains_key(dim))
+        };
+        let is_observed = |site: &Site| site.kind == SiteKind::Observed && is_named(site);
+        !record.model.iter().any(is_observed)
+            && !record.graph.cone(&[found.node]).iter().any(is_batched)
     }
 
     /// Sets a parameter, on its constrained scale, to all its elements or to one number.

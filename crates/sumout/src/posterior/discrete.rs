@@ -1,143 +1,89 @@
 //! Marginals and the most likely values of discrete sites.
 
-use rustc_hash::FxHashMap;
-use sumout_contract::{Factor, Ring};
-use sumout_ir::random::Key;
-use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Rewrite, Ty, Unary, gradients};
-use sumout_model::{Result, unknown_name};
-use sumout_objective::{Component, Joint, Member, Side};
-use sumout_runtime::Query;
+use sumout_ir::NodeId;
+use sumout_model::{ErrorKind, Result, WarningKind, new_error};
+use sumout_objective::forward::{Output, SummedOut};
 
-use super::runner::StoredLatents;
+use super::question::{Basis, Question};
+use super::runner::{Point, Stop};
 use super::state::Posterior;
 use crate::array::Array;
 
-/// A site of the model that is summed out.
-struct SummedOut<'a> {
-    joint: &'a Joint,
-    /// Its position among the model's sites.
-    at: usize,
-    member: &'a Member,
-    /// The dimension of its values.
-    variable: DimId,
-}
-
-impl<'a> SummedOut<'a> {
-    fn find(joint: &'a Joint, name: &str) -> Result<Self> {
-        for (at, member) in joint.model.iter().enumerate() {
-            if let Some(variable) = member.own
-                && *member.site.name == *name
-            {
-                return Ok(Self { joint, at, member, variable });
-            }
-        }
-        let known = joint.model.iter().filter(|member| member.own.is_some());
-        unknown_name(name, "site that is summed out", known.map(|member| &*member.site.name)).fail()
-    }
-
-    fn component(&self, graph: &Graph) -> Result<Component<'a>> {
-        Component::new(self.joint, graph, &self.joint.component_of(self.at), Side::Model)
-    }
-
-    /// Numbers that are proportional to the probability of each value.
-    fn weights(&self, graph: &mut Graph) -> Result<NodeId> {
-        let variables = Dims::one(self.variable);
-        if self.joint.variables[&self.variable].side == Side::Guide {
-            let log_weights = self.joint.guide_marginal(graph, &variables, None)?;
-            return Ok(graph.unary(Unary::Exp, log_weights));
-        }
-        // A marginal is the slope of the log evidence in a factor of that variable alone, at 0.
-        let component = self.component(graph)?;
-        let plates = self.member.site.plate_set();
-        let probe = graph.placeholder(plates.union(&variables), Ty::Float);
-        let extra = Factor { node: probe, plates, variables };
-        let (_, evidence) = component.eliminate(graph, Ring::Sum, Some(extra))?;
-        let mean = component.expectation(graph, evidence.node, &evidence.plates)?;
-        let total = graph.sum(mean, &evidence.plates);
-        let slope = gradients(graph, total, &[probe])[0];
-        let mut rewrite = Rewrite::default();
-        rewrite.replace(probe, graph.constant(0.0));
-        Ok(rewrite.apply(graph, slope))
-    }
-
-    /// Its values in the best assignment, and the log probability of that assignment.
-    fn best_assignment(&self, graph: &mut Graph) -> Result<[NodeId; 2]> {
-        let mut components = Vec::new();
-        for members in self.joint.components(Side::Guide) {
-            components.push(Component::new(self.joint, graph, &members, Side::Guide)?);
-        }
-        components.push(self.component(graph)?);
-        components.retain(|component| !component.variables.is_empty());
-
-        let mut choices = FxHashMap::default();
-        let mut scores = Vec::new();
-        for component in components {
-            let (elimination, best) = component.eliminate(graph, Ring::Max, None)?;
-            elimination.choose(graph, &mut choices);
-            let best = graph.max(best.node, &component.given);
-            scores.push(graph.sum(best, &graph[best].dims.clone()));
-        }
-        let choice = graph.to_float(choices[&self.variable]);
-        Ok([self.where_kept(graph, choice), graph.add_all(&scores)])
-    }
-
-    /// `node`, but 0 where the site is masked whatever the discrete sites are.
-    fn where_kept(&self, graph: &mut Graph, node: NodeId) -> NodeId {
-        let Member { mask, site, .. } = self.member;
-        let kept = graph.any(*mask, &graph[*mask].dims.without(&site.plates));
-        graph.select_or(kept, node, 0.0)
-    }
-}
+/// How many kept draws their mean is compared with.
+const DRAWS_COMPARED: usize = 100;
 
 impl Posterior<'_> {
     /// The probability of each value of a site: its plates, then the dimension of its values.
     /// A masked element has 0 for every value.
     pub fn marginals(&mut self, site: &str) -> Result<Array> {
-        let site = SummedOut::find(&self.objective.joint, site)?;
-        let mut graph = self.runtime.graph().clone();
-        let weights = site.weights(&mut graph)?;
-        let total = graph.sum(weights, &Dims::one(site.variable));
-        let shares = graph.binary(Binary::Div, weights, total);
-        let marginals = site.where_kept(&mut graph, shares);
-
-        let order = [&site.member.site.plates[..], &[site.variable]].concat();
-        let values = graph.dim_name(graph.root(site.variable)).to_owned();
-        let mean = self.average(graph, marginals, &order)?;
+        let mut question = self.question()?;
+        let model = question.model.clone();
+        let evidence = question.evidence.clone();
+        let site = SummedOut::find(&model, &evidence, site)?;
+        let mut outputs = question.at_a_draw(Basis::Posterior, |draw, graph| {
+            SummedOut::marginals(&[site], draw, graph)
+        })?;
+        let output = question.shown(outputs.remove(0));
+        let values = site.name_of_values(&question.graph);
+        let mean = self.average(question, &output)?;
         if mean.iter().any(|probability| probability.is_nan()) {
-            return Err(self.explain(0));
+            return Err(self.explain(Point::Draw(0), false));
         }
-        Ok(mean.with_last_called(values))
+        Ok(mean.with_last_called(values).labelled(&self.labels))
     }
 
     /// A site's values in the most likely joint assignment of all discrete sites: for a Markov
-    /// chain, the Viterbi path. A random guide is held at its centre and kept draws at their mean.
-    /// A masked element is 0.
+    /// chain, the Viterbi path. A masked element is 0.
+    ///
+    /// A random guide is held at its centre, and kept draws at their mean. If the mean lies between
+    /// modes, as when chains number their clusters differently, the most likely of 100 draws takes
+    /// its place, with a [warning](Posterior::warnings).
     pub fn most_likely(&mut self, site: &str) -> Result<Array<usize>> {
-        let site = SummedOut::find(&self.objective.joint, site)?;
-        let order = site.member.site.plates.clone();
-        let mut graph = self.runtime.graph().clone();
-        let roots = site.best_assignment(&mut graph)?;
-        let roots = graph.at_median_draws(roots);
-
-        self.write_stored_means()?;
-        let values = self.runtime.query(Query::new(graph, roots.into()), |query| {
-            query.run(0, Key::default());
-            let is_possible = query.scalar(1).is_finite();
-            Ok(is_possible.then(|| query.elements(0, &order)))
-        })?;
-        let Some(values) = values else { return Err(self.explain(0)) };
-        let values = values.into_iter().map(|value| value as usize).collect();
-        Ok(Array::new(self.runtime.graph(), &order, self.runtime.sizes(), values))
+        let mut question = self.question()?;
+        question.is_centred = true;
+        let model = question.model.clone();
+        let evidence = question.evidence.clone();
+        if !model.interventions.is_empty() {
+            let message = "it has no most likely value under an intervention; ask for `marginals`";
+            return new_error(ErrorKind::InvalidValue, message).site(site).fail();
+        }
+        let (output, score) =
+            SummedOut::find(&model, &evidence, site)?.best(&mut question.graph)?;
+        let output = question.shown(output);
+        let point = self.representative(&question, &output, score)?;
+        let is_possible = question.graph.is_finite(score);
+        question.conditions.push((is_possible, None));
+        Ok(self.at(question, &output, point)?.map(|value| value as usize))
     }
 
-    /// Puts the mean of kept draws in the place of their latents.
-    fn write_stored_means(&mut self) -> Result<()> {
-        if let Some(StoredLatents { store, latents }) = &self.source.stored {
-            for &(input, series) in latents {
-                let mean = store.mean(series)?;
-                self.runtime.write(input, &|at| mean[at]);
-            }
+    /// The mean, unless nine draws in ten have a higher `score`: then the best of those.
+    fn representative(
+        &mut self,
+        question: &Question,
+        site: &Output,
+        score: NodeId,
+    ) -> Result<Point> {
+        if !self.has_kept_draws() {
+            return Ok(Point::Mean);
         }
-        Ok(())
+        let draws = self.source.count;
+        let spread = (0..draws).step_by(draws.div_ceil(DRAWS_COMPARED)).map(Point::Draw);
+        let scores = self.over_draws(question.clone(), vec![score], &[], |runner| {
+            let scored = |point: Point| -> Result<(Point, f64), Stop> {
+                runner.run_at(point)?;
+                Ok((point, runner.query.scalar(0)))
+            };
+            [Point::Mean].into_iter().chain(spread).map(scored).collect::<Result<Vec<_>, Stop>>()
+        })?;
+        let (&(_, of_mean), of_draws) = scores.split_first().expect("the mean comes first");
+        let lower = of_draws.iter().filter(|&&(_, score)| score <= of_mean).count();
+        if 10 * lower >= of_draws.len() {
+            return Ok(Point::Mean);
+        }
+        let message = "the mean of the draws is far less likely than they are, as when chains \
+                       number their clusters differently, so the most likely draw is used";
+        self.warn(WarningKind::Ambiguous, &site.name, message);
+        let best = of_draws.iter().max_by(|a, b| a.1.total_cmp(&b.1));
+        Ok(best.expect("there is a draw").0)
     }
 }

@@ -1,10 +1,10 @@
 //! From a posterior to kept draws.
 
-use sumout_ir::{Graph, NodeId};
 use sumout_model::Result;
-use sumout_objective::kept_outputs;
+use sumout_objective::forward::kept_names;
 
 use super::draws::{Draws, Summary};
+use super::question::Basis;
 use super::state::Posterior;
 use crate::store::{Keep, Recorder, Run, describe_outputs, encode_outputs, model_parameters};
 
@@ -12,26 +12,29 @@ impl Posterior<'_> {
     /// Makes the draws and keeps them as one chain: for a summary, for ArviZ, or to start a
     /// sampler.
     pub fn keep(&mut self, keep: &Keep) -> Result<Draws> {
-        let runtime = &*self.runtime;
-        let objective = &self.objective;
-        let mut graph = runtime.graph().clone();
-        let holds = |graph: &Graph, roots: &[NodeId]| runtime.holds(graph, roots);
-        let kept = kept_outputs(objective, runtime.record(), &mut graph, keep.names(), &holds)?;
+        let mut question = self.question()?;
+        let names = kept_names(&question.model, keep.names());
+        let kept = question.outputs(Basis::Posterior, &names)?;
 
         let draws = self.source.count;
+        let sizes = self.sizes(&question.graph);
+        let mut fitted = &*self;
+        while let Some(parent) = fitted.parent.as_ref().filter(|_| fitted.is_prediction()) {
+            fitted = &parent.posterior;
+        }
         let run = Run {
-            series: describe_outputs(&kept, &graph, runtime.sizes(), runtime.precision()),
-            labels: runtime.labels().clone(),
+            series: describe_outputs(&kept, &question.graph, &sizes, self.runtime.precision()),
+            labels: self.labels.clone(),
             chains: 1,
             draws,
             seed: self.source.seed,
-            parameters: model_parameters(runtime, objective),
-            resources: runtime.resources().for_other_data(),
-            warnings: self.warnings().to_vec(),
+            parameters: model_parameters(&fitted.runtime, &self.objective),
+            resources: self.runtime.resources().for_other_data(),
+            warnings: self.warnings.clone(),
         };
         let buffers = keep.buffers(&run.series, 1, draws);
         let roots = kept.iter().map(|output| output.node).collect();
-        self.over_draws(graph, roots, &buffers, |runner| {
+        self.over_draws(question, roots, &buffers, |runner| {
             let mut recorder = Recorder::new(keep, run)?;
             let mut row = Vec::new();
             for draw in 0..draws {

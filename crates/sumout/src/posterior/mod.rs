@@ -1,18 +1,34 @@
 //! Questions to a posterior, which a guide or kept draws stand for.
 //!
-//! Each query copies the runtime's graph, adds the nodes that it wants, and has
-//! `Posterior::over_draws` run them at one draw after another. `predict.rs` has the shortest.
+//! Each query takes a `Question`, adds the nodes that it wants, and has `Posterior::over_draws` run
+//! them at one draw after another. `predict.rs` has the shortest.
 
 mod discrete;
+mod doubts;
 mod draws;
+mod elbo;
+mod explaining;
+mod feed;
+mod held_out;
+mod inheritance;
+mod intervening;
 mod keeping;
+mod on_data;
 mod pointwise;
 mod predict;
+mod prediction;
+mod preparing;
+mod question;
 mod runner;
+mod running;
 mod scores;
+mod simulating;
 mod sites;
 mod state;
+mod view;
 
 pub use self::draws::{Draws, Summary, SummaryRow};
+pub use self::simulating::simulate;
 pub use self::sites::{SiteReport, SiteTable};
+pub(crate) use self::state::Learnt;
 pub use self::state::Posterior;

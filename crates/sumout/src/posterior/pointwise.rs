@@ -7,30 +7,42 @@
 
 use sumout_contract::{Factor, Ring};
 use sumout_ir::{DimId, Graph, NodeId};
-use sumout_model::record::{SiteKind, quoted_dims};
+use sumout_model::record::SiteKind;
 use sumout_model::{ErrorKind, Result, new_error, unknown_name};
+use sumout_objective::forward::{ForwardModel, Output, source_input};
 use sumout_objective::{Component, Joint, Member, Side, enter};
 use sumout_runtime::Runtime;
 
+use super::question::Question;
+
 pub struct Pointwise {
-    /// A copy of the runtime's, with the nodes below.
-    pub graph: Graph,
-    /// log p(unit | the other sites), with every discrete site summed out under the model.
-    pub log_likelihood: NodeId,
+    /// It has the nodes below.
+    pub question: Question,
+    /// log p(unit | the other sites), with every discrete site summed out under the model. Its
+    /// dimensions are the plates that enclose all that is summed out with the site.
+    pub log_likelihood: Output,
     /// Whether any of a unit lies outside the masks.
     pub counts: NodeId,
-    /// The plates that enclose all that is summed out with the site.
-    pub order: Vec<DimId>,
+    /// The data that the site observes, with 0 where it is masked.
+    pub observed: Output,
 }
 
-fn find_observed(joint: &Joint, name: &str) -> Result<usize> {
-    let is_observed = |member: &Member| member.site.kind == SiteKind::Observed;
-    let all = || joint.model.iter();
-    if let Some(at) = all().position(|member| is_observed(member) && *member.site.name == *name) {
-        return Ok(at);
+/// The position of the observed site `name`, whose inputs `runtime` must hold.
+pub fn find_observed(runtime: &Runtime, question: &Question, name: &str) -> Result<usize> {
+    let model: &ForwardModel = &question.model;
+    if !model.interventions.is_empty() {
+        let message = "data have no likelihood under an intervention; ask before `intervene`";
+        return new_error(ErrorKind::InvalidValue, message).site(name).fail();
     }
-    let known = all().filter(|member| is_observed(member)).map(|member| &*member.site.name);
-    unknown_name(name, "observed site", known).fail()
+    let is_observed = |at: &usize| model.sites[*at].site.kind == SiteKind::Observed;
+    let Some(at) = model.position(name).filter(is_observed) else {
+        let known = (0..model.sites.len()).filter(is_observed);
+        let known = known.map(|at| &*model.sites[at].site.name);
+        return unknown_name(name, "observed site", known).fail();
+    };
+    let site = &model.sites[at].site;
+    runtime.check_holds(&question.graph, &[site.value, site.log_density])?;
+    Ok(at)
 }
 
 /// `joint` as if the model summed out every variable.
@@ -50,45 +62,35 @@ fn evidence(joint: &Joint, graph: &mut Graph, members: &[usize]) -> Result<Facto
 }
 
 impl Pointwise {
-    pub fn new(runtime: &Runtime, joint: &Joint, name: &str) -> Result<Self> {
-        let at = find_observed(joint, name)?;
-        let mut graph = runtime.graph().clone();
+    /// That of site number `at` of `joint`, whose nodes are in `question`.
+    pub fn new(mut question: Question, joint: &Joint, at: usize) -> Result<Self> {
+        let graph = &mut question.graph;
         let mut alone = without_guide(joint);
         let members = alone.component_of(at);
-        let Factor { node: mut log_likelihood, plates, .. } =
-            evidence(&alone, &mut graph, &members)?;
+        let Factor { node: mut log_likelihood, plates, .. } = evidence(&alone, graph, &members)?;
         // The priors of the summed-out sites add up to 1, and anything else must be divided out.
         if members.iter().any(|&other| other != at && alone.model[other].own.is_none()) {
             alone.model[at].log_prob = graph.constant(0.0);
-            let of_others = evidence(&alone, &mut graph, &members)?.node;
+            let of_others = evidence(&alone, graph, &members)?.node;
             log_likelihood = graph.sub(log_likelihood, of_others);
         }
 
         let Member { site, mask, .. } = &joint.model[at];
-        enter(&mut graph, site);
-        let counts = graph.any(*mask, &graph[*mask].dims.without(&plates));
+        enter(graph, site);
+        let counts = graph.anywhere_but(*mask, &plates);
         let mut order: Vec<DimId> =
             site.plates.iter().copied().filter(|&dim| plates.has(dim)).collect();
         order.extend(plates.without(&site.plates).iter());
-        check_whole(runtime, &order, name)?;
-        Ok(Self { graph, log_likelihood, counts, order })
+        let neutral = &question.model.sites[at];
+        let source = source_input(graph, &neutral.site, neutral.site.value);
+        let data = source.map_or(site.value, |(input, _)| graph.input(input).node);
+        let is_data = graph.fixed_by_data(&[data])[&data] && graph[data].dims.within(&site.order());
+        let data = if is_data { graph.to_float(data) } else { graph.constant(0.0) };
+        let unmasked = graph.all_of(&neutral.shown);
+        let data = graph.select_or(unmasked, data, 0.0);
+        let observed = question.shown_part(data, &site.order());
+        let counts = question.shown_part(counts, &order).node;
+        let whole = Output { name: site.name.to_string(), node: log_likelihood, order };
+        Ok(Self { log_likelihood: question.shown(whole), question, counts, observed })
     }
-}
-
-/// Refuses units that are only a minibatch of the data.
-fn check_whole(runtime: &Runtime, order: &[DimId], name: &str) -> Result<()> {
-    let sizes = runtime.sizes();
-    for &batch in order {
-        if let Some(source) = runtime.record().subsamples.get(&batch)
-            && sizes[source.full] != sizes[batch]
-        {
-            let message = format!(
-                "criticism needs all its rows, not the minibatch {}; `keep` the draws, and ask \
-                 their `posterior`",
-                quoted_dims(runtime.graph(), &[batch])
-            );
-            return new_error(ErrorKind::InvalidSetting, message).site(name).fail();
-        }
-    }
-    Ok(())
 }

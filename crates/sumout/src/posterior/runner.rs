@@ -21,22 +21,50 @@ pub struct DrawSource<'a> {
     pub seed: u64,
     /// How many there are.
     pub count: usize,
-    /// Without these, the guide makes them.
+    /// Without these, the guide makes them, or the posterior that this one predicts from.
     pub stored: Option<StoredLatents<'a>>,
 }
 
+/// Where in a posterior a query is run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Point {
+    /// At the draw of this number.
+    Draw(usize),
+    /// At the mean of kept draws. For a guide, that is its first draw.
+    Mean,
+}
+
 impl DrawSource<'_> {
-    /// What the random numbers of a draw follow from. No step has the same.
-    pub fn key(&self, draw: usize) -> Key {
+    /// What the random numbers at `point` follow from. No step has the same.
+    fn key(&self, point: Point) -> Key {
+        let draw = if let Point::Draw(draw) = point { draw } else { 0 };
         Key::new(!self.seed, draw as u64)
+    }
+
+    /// Writes to `query` the latents that are kept for `point`, if any are.
+    fn write(&self, point: Point, query: &mut Loaded) -> Result<()> {
+        let Some(StoredLatents { store, latents }) = &self.stored else { return Ok(()) };
+        let mut values = Vec::new();
+        for &(input, series) in latents {
+            if let Point::Draw(draw) = point {
+                // Fewer draws than the store has are spread evenly over it.
+                let at = (draw as u128 * store.total() as u128 / self.count as u128) as usize;
+                let chain = at / store.per_chain();
+                store.read_draw(series, chain, at % store.per_chain(), &mut values)?;
+            } else {
+                values = store.mean(series)?.into_vec();
+            }
+            query.write(input, &|element| values[element]);
+        }
+        Ok(())
     }
 }
 
 /// Why a query ended early.
 pub enum Stop {
     Failed(Error),
-    /// This draw, the last that was run, gave a number that is not finite.
-    NotFinite(usize),
+    /// A number that should be finite is not, at this point.
+    NotFinite(Point),
 }
 
 impl From<Error> for Stop {
@@ -45,27 +73,39 @@ impl From<Error> for Stop {
     }
 }
 
+/// An output that must be true at every point.
+pub struct Guard {
+    pub output: usize,
+    /// What to say if it is not. Without this, the evidence is searched for the cause.
+    pub error: Option<Error>,
+}
+
+/// Writes to a query what it takes from another posterior at a point.
+pub type Supplier<'a> = &'a mut dyn FnMut(Point, &mut Loaded) -> Result<(), Stop>;
+
 /// A loaded query, and the draws to run it at.
 pub struct Runner<'a, 'query> {
     pub query: &'a mut Loaded<'query>,
     pub source: &'a DrawSource<'a>,
+    pub supplier: Supplier<'a>,
+    pub guards: &'a [Guard],
 }
 
 impl Runner<'_, '_> {
-    /// Computes the query's outputs at draw number `draw`.
-    pub fn run(&mut self, draw: usize) -> Result<()> {
-        if let Some(StoredLatents { store, latents }) = &self.source.stored {
-            // Fewer draws than the store has are spread evenly over it.
-            let at = (draw as u128 * store.total() as u128 / self.source.count as u128) as usize;
-            let chain = at / store.per_chain();
-            let mut values = Vec::new();
-            for &(input, series) in latents {
-                store.read_draw(series, chain, at % store.per_chain(), &mut values)?;
-                self.query.write(input, &|element| values[element]);
-            }
+    /// Computes the query's outputs at `point`.
+    pub fn run_at(&mut self, point: Point) -> Result<(), Stop> {
+        self.source.write(point, self.query)?;
+        (self.supplier)(point, self.query)?;
+        self.query.run(0, self.source.key(point));
+        match self.guards.iter().find(|guard| self.query.scalar(guard.output) == 0.0) {
+            Some(guard) => Err(guard.error.clone().map_or(Stop::NotFinite(point), Stop::Failed)),
+            None => Ok(()),
         }
-        self.query.run(0, self.source.key(draw));
-        Ok(())
+    }
+
+    /// Computes the query's outputs at draw number `draw`.
+    pub fn run(&mut self, draw: usize) -> Result<(), Stop> {
+        self.run_at(Point::Draw(draw))
     }
 
     /// Runs `draw`, and gives `take` each element of the first output with its position in `order`.
@@ -74,7 +114,7 @@ impl Runner<'_, '_> {
         draw: usize,
         order: &[DimId],
         take: impl FnMut(usize, f64),
-    ) -> Result<()> {
+    ) -> Result<(), Stop> {
         self.run(draw)?;
         self.query.visit(0, order, take);
         Ok(())
@@ -92,6 +132,6 @@ impl Runner<'_, '_> {
             is_finite &= element.is_finite();
             take(at, element);
         })?;
-        if is_finite { Ok(()) } else { Err(Stop::NotFinite(draw)) }
+        if is_finite { Ok(()) } else { Err(Stop::NotFinite(Point::Draw(draw))) }
     }
 }

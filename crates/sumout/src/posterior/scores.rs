@@ -1,86 +1,95 @@
-//! How well the model fits: the ELBO, and WAIC and PSIS-LOO without the matrix of draws by units.
+//! How well the model predicts: WAIC and PSIS-LOO without the matrix of draws by units.
 
-use sumout_ir::{Extent, InputId, NodeId, Rewrite, Role, Ty};
-use sumout_model::{ErrorKind, Result, new_error};
+use sumout_ir::{Extent, InputId, Role, Ty};
+use sumout_model::Result;
+use sumout_objective::forward::Output;
 use sumout_stats::{LeftOut, Score, Waic, leave_out};
 
-use super::pointwise::Pointwise;
+use super::pointwise::{Pointwise, find_observed};
 use super::state::Posterior;
 use crate::array::Array;
-use crate::criticism::{Elpd, Units};
+use crate::criticism::{Elpd, Scored, Units};
+use crate::store::room;
 
 impl Posterior<'_> {
-    /// The mean ELBO over the draws, with a KL weight of 1. On new data, it is a held-out score.
-    pub fn elbo(&mut self) -> Result<f64> {
-        if self.source.stored.is_some() {
-            let message = "kept draws have no density, and so no ELBO; ask the fit, or use `waic`";
-            return new_error(ErrorKind::InvalidValue, message).fail();
-        }
-        let mut graph = self.runtime.graph().clone();
-        let mut rewrite = Rewrite::default();
-        rewrite.replace(graph.input(self.objective.kl_weight).node, graph.constant(1.0));
-        let totals: Vec<NodeId> = self.objective.terms.iter().map(|term| term.total).collect();
-        let loss = graph.add_all(&totals);
-        let loss = rewrite.apply(&mut graph, loss);
-        let loss = self.average(graph, loss, &[])?[0];
-        if loss.is_nan() { Err(self.explain(0)) } else { Ok(-loss) }
-    }
-
     /// The log-likelihood of each unit of an observed site, along a first dimension `draws`.
     ///
     /// Discrete sites are summed out, and a unit is what that leaves independent: a row of a
     /// mixture, or a whole sequence of a Markov chain. Other sites that share those discrete sites
     /// are taken as given.
     pub fn log_likelihood(&mut self, site: &str) -> Result<Array> {
-        let pointwise = Pointwise::new(&self.runtime, &self.objective.joint, site)?;
-        self.collect(site, pointwise.graph, pointwise.log_likelihood, &pointwise.order)
+        let pointwise = self.pointwise(site)?;
+        self.collect(pointwise.question, &pointwise.log_likelihood)
     }
 
     /// The widely applicable information criterion of an observed site, over the units of
     /// [`log_likelihood`](Posterior::log_likelihood). It holds five numbers for each unit, however
     /// many draws there are.
     pub fn waic(&mut self, site: &str) -> Result<Elpd> {
-        let pointwise = Pointwise::new(&self.runtime, &self.objective.joint, site)?;
-        let counted = self.counted(&pointwise)?;
-        let Pointwise { graph, log_likelihood, order, .. } = pointwise;
-        let units = Units::new(site, &graph, &order, self.runtime.sizes());
+        let pointwise = self.pointwise(site)?;
+        let units = self.units(site, &pointwise);
+        let scored = self.scored(&pointwise, &units)?;
+        let Pointwise { question, log_likelihood, .. } = pointwise;
+        let order = &log_likelihood.order;
         let draws = self.source.count;
-        let totals = self.over_draws(graph, vec![log_likelihood], &units.for_waic(), |runner| {
-            let mut totals = vec![Waic::default(); units.count];
+        let roots = vec![log_likelihood.node];
+        let totals = self.over_draws(question, roots, &units.for_waic(), |runner| {
+            let mut totals = room(units.count)?;
+            totals.resize(units.count, Waic::default());
             for draw in 0..draws {
                 let count = (draw + 1) as f64;
-                runner.visit_finite(draw, &order, |unit, x| totals[unit].add(x, count))?;
+                runner.visit_finite(draw, order, |unit, x| totals[unit].add(x, count))?;
             }
             Ok(totals)
         })?;
         let scores = totals.iter().map(|unit| unit.score(draws as f64));
-        Ok(Elpd::new(units.dims, counted, scores, None))
+        Ok(Elpd::new(scored, scores, None))
     }
 
     /// Leave-one-out cross-validation of an observed site by Pareto-smoothed importance sampling,
     /// over the units of [`log_likelihood`](Posterior::log_likelihood). It takes them in blocks,
     /// and goes through the draws once for each.
     pub fn loo(&mut self, site: &str) -> Result<Elpd> {
-        let pointwise = Pointwise::new(&self.runtime, &self.objective.joint, site)?;
-        let counted = self.counted(&pointwise)?;
-        let units = Units::new(site, &pointwise.graph, &pointwise.order, self.runtime.sizes());
+        let pointwise = self.pointwise(site)?;
+        let units = self.units(site, &pointwise);
+        let scored = self.scored(&pointwise, &units)?;
         let results = self.leave_each_out(pointwise, &units)?;
         let shape = |(unit, &counts): (&LeftOut, &bool)| if counts { unit.pareto_k } else { 0.0 };
-        let shapes = results.iter().zip(&counted).map(shape).collect();
+        let shapes = results.iter().zip(&scored.counted).map(shape).collect();
         let score = |unit: &LeftOut| Score {
             elpd: unit.elpd,
             effective_parameters: unit.fitted - unit.elpd,
         };
-        Ok(Elpd::new(units.dims, counted, results.iter().map(score), Some(shapes)))
+        Ok(Elpd::new(scored, results.iter().map(score), Some(shapes)))
     }
 
-    /// Which units count, at the first draw.
-    fn counted(&mut self, pointwise: &Pointwise) -> Result<Vec<bool>> {
-        let Pointwise { graph, counts, order, .. } = pointwise;
-        self.over_draws(graph.clone(), vec![*counts], &[], |runner| {
-            let mut counted = Vec::with_capacity(runner.query.sizes().count(order));
-            runner.visit(0, order, |_, flag| counted.push(flag != 0.0))?;
-            Ok(counted)
+    fn pointwise(&mut self, site: &str) -> Result<Pointwise> {
+        let question = self.question()?;
+        let at = find_observed(&self.runtime, &question, site)?;
+        let evidence = question.evidence.clone();
+        Pointwise::new(question, &evidence.joint, at)
+    }
+
+    fn units<'s>(&self, site: &'s str, pointwise: &Pointwise) -> Units<'s> {
+        let graph = &pointwise.question.graph;
+        Units::new(site, graph, &pointwise.log_likelihood.order, &self.sizes(graph))
+    }
+
+    /// Which units count and what they hold, at the first draw.
+    fn scored(&mut self, pointwise: &Pointwise, units: &Units) -> Result<Scored> {
+        let Pointwise { question, log_likelihood, counts, observed } = pointwise;
+        let labels = self.labels.clone();
+        let roots = vec![*counts, observed.node];
+        self.over_draws(question.clone(), roots, &units.for_waic(), |runner| {
+            let mut counted = room(units.count)?;
+            runner.visit(0, &log_likelihood.order, |_, flag| counted.push(flag != 0.0))?;
+            // In f32, so that runs of either precision agree.
+            let mut checksum = crc32fast::Hasher::new();
+            runner
+                .query
+                .visit(1, &observed.order, |_, x| checksum.update(&(x as f32).to_le_bytes()));
+            let checksum = checksum.finalize();
+            Ok(Scored { dims: units.dims.clone(), labels, counted, checksum })
         })
     }
 
@@ -95,12 +104,15 @@ impl Posterior<'_> {
         let inner: usize = units.dims.iter().skip(units.axis + 1).map(|&(_, size)| size).product();
         let stretch = (blocks.rows * inner).max(1);
 
-        let Pointwise { graph, log_likelihood, order, .. } = pointwise;
-        self.over_draws(graph, vec![log_likelihood], &blocks.buffers, |runner| {
+        let Pointwise { question, log_likelihood, .. } = pointwise;
+        let order = log_likelihood.order;
+        self.over_draws(question, vec![log_likelihood.node], &blocks.buffers, |runner| {
             let width = runner.query.sizes().count(&order);
-            let mut results = vec![LeftOut::default(); units.count];
+            let mut results = room(units.count)?;
+            results.resize(units.count, LeftOut::default());
             let mut of_block = vec![LeftOut::default(); width];
-            let mut numbers = vec![0.0; width * draws];
+            let mut numbers = room(width * draws)?;
+            numbers.resize(width * draws, 0.0);
             for first in (0..units.rows).step_by(blocks.rows) {
                 // The last block overlaps the one before.
                 let first = first.min(units.rows - blocks.rows);
@@ -125,10 +137,11 @@ impl Posterior<'_> {
 /// Makes the log-likelihood that of `rows` rows along `axis`. Returns the input that picks them.
 /// The lookup moves to the leaves, so a block costs only its own share of the work.
 fn narrow_to_block(pointwise: &mut Pointwise, axis: usize, rows: usize) -> InputId {
-    let Pointwise { graph, log_likelihood, order, .. } = pointwise;
+    let graph = &mut pointwise.question.graph;
+    let Output { node, order, .. } = &mut pointwise.log_likelihood;
     let block = graph.add_dim("(block)", Extent::Fixed(rows));
     let (picker, index) = graph.add_input("(block)", &[block], Ty::Index, Role::Data);
-    *log_likelihood = graph.gather_early(*log_likelihood, order[axis], index);
+    *node = graph.gather_early(*node, order[axis], index);
     order[axis] = block;
     picker
 }

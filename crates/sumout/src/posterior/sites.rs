@@ -5,8 +5,10 @@ use std::fmt;
 use sumout_ir::{Binary, Graph, NodeId, Sizes, Ty};
 use sumout_model::Result;
 use sumout_model::record::{Site, SiteKind};
+use sumout_objective::forward::Output;
 use sumout_plan::text::{extents, table};
 
+use super::question::Basis;
 use super::state::Posterior;
 use crate::array::named_sizes;
 
@@ -87,22 +89,31 @@ fn first_value(graph: &mut Graph, site: &Site, sizes: &Sizes) -> NodeId {
 impl Posterior<'_> {
     /// Each site of the model at the first draw, for debugging.
     pub fn sites(&mut self) -> Result<SiteTable> {
-        let objective = self.objective.clone();
-        let sites = &objective.neutral.sites;
-        let mut graph = self.runtime.graph().clone();
-        let mut draw = self.joint_draw(&mut graph)?;
-        let mut roots = Vec::new();
-        for site in sites {
-            let total = total_log_density(&mut graph, site);
-            let value = first_value(&mut graph, site, self.runtime.sizes());
-            roots.push(draw.apply(&mut graph, value));
-            roots.push(draw.apply(&mut graph, total));
-        }
+        let mut question = self.question()?;
+        let model = question.model.clone();
+        // What a prediction has inherited comes last, and is no site of the model's.
+        let own = model.sites[..self.objective.neutral.sites.len()].iter();
+        let sites: Vec<&Site> =
+            own.filter(|own| !own.is_requirement()).map(|own| &own.site).collect();
+        let sizes = self.sizes(&question.graph);
+        let outputs = question.at_a_draw(Basis::Posterior, |draw, graph| {
+            let mut outputs = Vec::new();
+            for site in &sites {
+                for node in [first_value(graph, site, &sizes), total_log_density(graph, site)] {
+                    let node = draw.apply(graph, node)?;
+                    outputs.push(Output { name: site.name.to_string(), node, order: Vec::new() });
+                }
+            }
+            Ok(outputs)
+        })?;
+        // The table is for finding out what is wrong, so it shows even impossible data.
+        question.conditions.clear();
 
-        self.over_draws(graph, roots, &[], |runner| {
+        let roots = outputs.iter().map(|output| output.node).collect();
+        self.over_draws(question, roots, &[], |runner| {
             runner.run(0)?;
             let query = &*runner.query;
-            let row = |(at, site): (usize, &Site)| SiteReport {
+            let row = |(at, site): (usize, &&Site)| SiteReport {
                 name: site.name.to_string(),
                 distribution: site.short_family(),
                 is_observed: site.kind == SiteKind::Observed,
@@ -111,9 +122,7 @@ impl Posterior<'_> {
                 first_value: query.scalar(2 * at),
                 log_density: query.scalar(2 * at + 1),
             };
-            // The library's own checks are sites without a family.
-            let shown = sites.iter().enumerate().filter(|(_, site)| !site.family.is_empty());
-            Ok(SiteTable { sites: shown.map(row).collect() })
+            Ok(SiteTable { sites: sites.iter().enumerate().map(row).collect() })
         })
     }
 }

@@ -1,26 +1,31 @@
-//! What a posterior holds, and the one way in which its queries run.
+//! What a posterior holds.
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use sumout_ir::{DimId, Graph, NodeId, Op};
-use sumout_model::{Data, Error, Outline, Result, Trace, Warning, bind, guiding, knowing};
-use sumout_objective::{JointDraw, Objective, Source, Traced};
-use sumout_plan::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};
-use sumout_runtime::{Query, Runtime};
+use sumout_ir::{DimId, Graph, Sizes};
+use sumout_model::labels::Labels;
+use sumout_model::{Data, Outline, Result, Trace, Warning, bind, guiding, knowing};
+use sumout_objective::{Objective, Traced};
+use sumout_runtime::Runtime;
 
-use super::runner::{DrawSource, Runner, Stop, StoredLatents};
-use crate::array::{Array, named_sizes};
+use super::feed::{Constant, Feed, Places};
+use super::question::Question;
+use super::runner::{DrawSource, StoredLatents};
+use crate::array::Array;
 use crate::diagnose;
-use crate::store::{KEEP_LESS, Store, room, series_of_latent, take_parameters};
+use crate::store::{Store, series_of_latent, take_parameters};
 
 const DEFAULT_DRAWS: usize = 100;
 
 /// Draws, summaries, predictions and criticism. [`Fit::posterior`](crate::Fit::posterior) and
 /// [`Draws::posterior`](crate::Draws::posterior) make it.
 ///
-/// Scales and subsampling play no part. A site that the guide enumerates has the guide's
+/// Every query takes a joint draw of what was fitted, and runs the model forwards from there. An
+/// element of a latent that the fit knows takes its fitted draw. Any other is drawn from the model
+/// given its parents, and so is a missing observation, which is passed on to whatever reads it.
+/// Scales and minibatches play no part. A site that the guide enumerates has the guide's
 /// distribution.
 ///
 /// ```
@@ -42,6 +47,36 @@ pub struct Posterior<'a> {
     pub(super) runtime: Held<'a>,
     pub(super) objective: Arc<Objective>,
     pub(super) source: DrawSource<'a>,
+    pub(super) learnt: Learnt,
+    /// What each query starts from, once one has needed it.
+    pub(super) prepared: Option<Question>,
+    pub(super) constants: Vec<Constant>,
+    pub(super) parent: Option<Box<Parent<'a>>>,
+    /// Those of its results.
+    pub(super) labels: Labels,
+    pub(super) warnings: Vec<Warning>,
+}
+
+/// What the values of a posterior's latents have learnt from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Learnt {
+    /// The data that it holds, and no others.
+    TheseData,
+    /// Other data too.
+    OtherData,
+    /// They are kept draws.
+    Draws,
+    /// They come from a parent, whose data are the fitted ones.
+    Parent,
+}
+
+/// The posterior on the fitted data, from which one on new data takes something at each draw.
+pub(super) struct Parent<'a> {
+    pub posterior: Posterior<'a>,
+    /// Its question, with the nodes of the feeds.
+    pub question: Question,
+    pub feeds: Vec<Feed>,
+    pub places: Places,
 }
 
 /// A fit's runtime, or one of the posterior's own.
@@ -77,37 +112,39 @@ impl fmt::Debug for Posterior<'_> {
 }
 
 /// A guide with a parameter for each continuous latent, to which a kept draw is written.
-fn given_latents(_: &Trace) {
+pub(super) fn given_latents(_: &Trace) {
     for latent in guiding::latents().iter().filter(|latent| !latent.is_finite) {
         latent.given();
     }
 }
 
 impl<'a> Posterior<'a> {
-    fn of_guide(runtime: Held<'a>, objective: &Arc<Objective>, seed: u64) -> Self {
-        let source = DrawSource { seed, count: DEFAULT_DRAWS, stored: None };
-        Self { runtime, objective: objective.clone(), source }
-    }
-
-    pub(crate) fn of_fit(runtime: &'a mut Runtime, objective: &Arc<Objective>, seed: u64) -> Self {
-        Self::of_guide(Held::Borrowed(runtime), objective, seed)
-    }
-
-    /// With the parameters of `fitted`, on other `data`.
-    pub(crate) fn of_fit_on(
-        fitted: &Runtime,
+    pub(super) fn new(
+        runtime: Held<'a>,
         objective: &Arc<Objective>,
         seed: u64,
-        data: &Data,
-    ) -> Result<Self> {
-        let record = fitted.record().clone();
-        let resources = fitted.resources().for_other_data();
-        let data = knowing(data, fitted.labels());
-        let mut runtime = Runtime::for_queries(record, resources, &data, fitted.sizes())?;
-        runtime.restore(&fitted.snapshot());
-        runtime.draw_rows(seed, 0);
-        diagnose::check_data(&mut runtime, &objective.joint)?;
-        Ok(Self::of_guide(Held::Owned(Box::new(runtime)), objective, seed))
+        learnt: Learnt,
+    ) -> Self {
+        Self {
+            objective: objective.clone(),
+            source: DrawSource { seed, count: DEFAULT_DRAWS, stored: None },
+            learnt,
+            prepared: None,
+            constants: Vec::new(),
+            parent: None,
+            labels: runtime.labels().clone(),
+            warnings: runtime.warnings().to_vec(),
+            runtime,
+        }
+    }
+
+    pub(crate) fn of_fit(
+        runtime: &'a mut Runtime,
+        objective: &Arc<Objective>,
+        seed: u64,
+        learnt: Learnt,
+    ) -> Self {
+        Self::new(Held::Borrowed(runtime), objective, seed, learnt)
     }
 
     pub(super) fn of_store(store: &'a Store, model: &dyn Fn(&Trace), data: &Data) -> Result<Self> {
@@ -115,115 +152,59 @@ impl<'a> Posterior<'a> {
         let data = knowing(data, store.labels());
         let outline = Outline::of(&data);
         let Traced { record, objective, .. } = Traced::at_a_point(model, &given_latents, outline)?;
+
         let values = store.series().iter().filter(|series| !series.is_statistic);
         let kept_sizes = values.flat_map(|series| series.dims.clone()).collect();
         let sizes = bind::sizes(&record, outline, Some(&kept_sizes))?;
         let resources = store.resources().for_other_data();
         let mut runtime = Runtime::for_queries(record, resources, &data, &sizes)?;
         take_parameters(&mut runtime, &objective, store)?;
-
         let mut latents = Vec::new();
         for name in objective.latents() {
             latents.push((runtime.parameter(name)?.id, series_of_latent(&runtime, name, store)?));
         }
         diagnose::check_data(&mut runtime, &objective.joint)?;
-        let stored = Some(StoredLatents { store, latents });
-        Ok(Self {
-            runtime: Held::Owned(Box::new(runtime)),
-            objective: Arc::new(objective),
-            source: DrawSource { seed: store.seed(), count: store.total(), stored },
-        })
+
+        let runtime = Held::Owned(Box::new(runtime));
+        let mut this = Self::new(runtime, &Arc::new(objective), store.seed(), Learnt::Draws);
+        this.source.count = store.total();
+        this.source.stored = Some(StoredLatents { store, latents });
+        Ok(this)
     }
 
     /// How many draws to use, at least 1. A guide makes 100 by default; kept draws are all used, or
     /// thinned evenly to this many. Marginals are averaged over as many.
     #[must_use]
     pub fn with_draws(mut self, draws: usize) -> Self {
-        let most = self.source.stored.as_ref().map_or(usize::MAX, |stored| stored.store.total());
-        self.source.count = draws.clamp(1, most);
+        self.set_draws(draws);
         self
+    }
+
+    fn set_draws(&mut self, draws: usize) -> usize {
+        let most = self.source.stored.as_ref().map_or(usize::MAX, |stored| stored.store.total());
+        let asked = self.parent.as_mut().map_or(draws, |parent| parent.posterior.set_draws(draws));
+        self.source.count = asked.clamp(1, most);
+        self.source.count
     }
 
     /// What there is to doubt in the model, the data, and the answers so far.
     pub fn warnings(&self) -> &[Warning] {
-        self.runtime.warnings()
+        &self.warnings
     }
 
-    /// Adds to `graph` one joint draw of all the latents.
-    pub(super) fn joint_draw(&self, graph: &mut Graph) -> Result<JointDraw<'_>> {
-        let holds = |graph: &Graph, roots: &[NodeId]| self.runtime.holds(graph, roots);
-        JointDraw::new(&self.objective, self.runtime.record(), graph, Source::Posterior(&holds))
+    /// Whether its latents come from kept draws, directly or through a parent.
+    pub(super) fn has_kept_draws(&self) -> bool {
+        self.source.stored.is_some()
+            || self.parent.as_ref().is_some_and(|parent| parent.posterior.has_kept_draws())
     }
 
-    /// What is held, with `more` beside it.
-    pub(super) fn memory(&self, more: &[BufferReport]) -> MemoryReport {
-        let stored = self.source.stored.as_ref();
-        let mut buffers = stored.map(|stored| stored.store.buffers()).unwrap_or_default();
-        buffers.extend_from_slice(more);
-        with_buffers(self.runtime.memory(), &buffers, total_bytes(&buffers))
+    /// The sizes of the dimensions of `graph`, which may have more than the runtime's.
+    pub(super) fn sizes(&self, graph: &Graph) -> Sizes {
+        Sizes::new(graph, |dim| self.runtime.sizes()[dim])
     }
 
-    /// Loads `roots` of `graph` for `body` to run at the draws. `beside` is the memory that `body`
-    /// will hold, which counts against the budget.
-    pub(super) fn over_draws<T>(
-        &mut self,
-        graph: Graph,
-        roots: Vec<NodeId>,
-        beside: &[BufferReport],
-        body: impl FnOnce(&mut Runner) -> Result<T, Stop>,
-    ) -> Result<T> {
-        let report = self.memory(beside);
-        self.runtime.budget().admit(&report, KEEP_LESS)?;
-        let on_host = report.peak_bytes - self.runtime.memory().peak_bytes;
-        let query = Query::new(graph, roots).setting_aside(on_host);
-        let source = &self.source;
-        match self.runtime.query(query, |query| Ok(body(&mut Runner { query, source })))? {
-            Ok(answer) => Ok(answer),
-            Err(Stop::Failed(error)) => Err(error),
-            Err(Stop::NotFinite(draw)) => Err(self.explain(draw)),
-        }
-    }
-
-    /// The elements of `node` at each draw, along a first dimension `draws`.
-    pub(super) fn collect(
-        &mut self,
-        name: &str,
-        graph: Graph,
-        node: NodeId,
-        order: &[DimId],
-    ) -> Result<Array> {
-        let draws = self.source.count;
-        let mut dims = named_sizes(&graph, order, self.runtime.sizes());
-        dims.insert(0, ("draws".into(), draws));
-        let buffer = host_buffer(name, BufferRole::Draws, dims.clone(), size_of::<f64>());
-        let count = buffer.bytes / size_of::<f64>();
-        self.over_draws(graph, vec![node], &[buffer], |runner| {
-            let mut all = room(count)?;
-            for draw in 0..draws {
-                runner.visit(draw, order, |_, element| all.push(element))?;
-            }
-            Ok(Array::over(dims, all))
-        })
-    }
-
-    /// The mean of `node` over the draws, or its value at the first if it is the same at all.
-    pub(super) fn average(&mut self, graph: Graph, node: NodeId, order: &[DimId]) -> Result<Array> {
-        let is_noise = |&node: &NodeId| matches!(graph[node].op, Op::Random(..));
-        let varies = self.source.stored.is_some() || graph.cone(&[node]).iter().any(is_noise);
-        let draws = if varies { self.source.count } else { 1 };
-        let dims = named_sizes(&graph, order, self.runtime.sizes());
-        let mut totals = vec![0.0; self.runtime.sizes().count(order)];
-        self.over_draws(graph, vec![node], &[], |runner| {
-            for draw in 0..draws {
-                runner.visit(draw, order, |at, element| totals[at] += element)?;
-            }
-            Ok(())
-        })?;
-        Ok(Array::over(dims, totals.into_iter().map(|total| total / draws as f64).collect()))
-    }
-
-    /// Why draw number `draw`, the last that was run, is not finite.
-    pub(super) fn explain(&mut self, draw: usize) -> Error {
-        diagnose::explain_loss(&mut self.runtime, &self.objective, self.source.key(draw))
+    /// `elements` as a result over `order`, with its labels.
+    pub(super) fn array<T>(&self, graph: &Graph, order: &[DimId], elements: Vec<T>) -> Array<T> {
+        Array::new(graph, order, &self.sizes(graph), elements).labelled(&self.labels)
     }
 }

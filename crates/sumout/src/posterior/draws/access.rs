@@ -83,7 +83,7 @@ impl Draws {
     /// Every draw of a site or a deterministic value, in f64, along first dimensions `chains` and
     /// `draws`.
     pub fn get(&self, name: &str) -> Result<Array> {
-        self.store.whole(self.store.find_value(name)?)
+        Ok(self.store.whole(self.store.find_value(name)?)?.labelled(self.store.labels()))
     }
 
     /// Like [`Draws::get`], for one of NUTS's statistics by its name in ArviZ: `diverging`,
@@ -95,7 +95,7 @@ impl Draws {
 
     /// The mean of a site or a deterministic value; NaN if there are no draws.
     pub fn mean(&self, name: &str) -> Result<Array> {
-        self.store.mean(self.store.find_value(name)?)
+        Ok(self.store.mean(self.store.find_value(name)?)?.labelled(self.store.labels()))
     }
 
     /// The posterior that these draws stand for, on the data of the run or on others: for WAIC,

@@ -1,0 +1,249 @@
+//! Which elements of each node are read on the way to some results: an adjoint over true and false.
+//! Lookups, lags and selections that the data fix are followed element by element. Anything else
+//! counts as reading all that it could.
+//!
+//! ```text
+//! result   table[index], wanted where mask holds
+//! needed   the elements of table that some index under the mask points to
+//! ```
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{DimId, Dims, Graph, Node, NodeId, Op};
+
+/// Beyond this many alternatives, a [`Need`] becomes one node.
+const MOST_ALTERNATIVES: usize = 4;
+
+/// Conditions that must all hold, in order.
+type Conjunction = Vec<NodeId>;
+
+/// Where a node is needed: wherever one of some conjunctions holds. In this form it can be seen,
+/// without any data, that a mask implies it.
+#[derive(Clone, Debug, Default)]
+pub struct Need(Vec<Conjunction>);
+
+impl Need {
+    /// Whether it is known to hold wherever all of `conditions` do.
+    pub fn follows_from(&self, conditions: &[NodeId]) -> bool {
+        self.0.iter().any(|own| own.iter().all(|condition| conditions.contains(condition)))
+    }
+
+    /// Where it holds.
+    pub fn node(&self, graph: &mut Graph) -> NodeId {
+        let alternatives: Vec<NodeId> = self.0.iter().map(|own| graph.all_of(own)).collect();
+        graph.any_of(&alternatives)
+    }
+
+    fn add(&mut self, graph: &mut Graph, conjunction: Conjunction) {
+        if self.follows_from(&conjunction) {
+            return;
+        }
+        self.0.retain(|own| !conjunction.iter().all(|condition| own.contains(condition)));
+        if self.0.len() == MOST_ALTERNATIVES {
+            self.0 = vec![vec![self.node(graph)]];
+        }
+        self.0.push(conjunction);
+    }
+}
+
+/// The needs that have not been passed on yet. Users are numbered after their arguments, so taking
+/// the last first visits most nodes once.
+#[derive(Default)]
+struct Pending(BTreeMap<NodeId, Need>);
+
+impl Pending {
+    /// Notes that `node` is needed where all of `conditions` hold, anywhere along the dimensions
+    /// that it lacks.
+    fn add(&mut self, graph: &mut Graph, node: NodeId, conditions: &[NodeId]) {
+        let dims = graph[node].dims.clone();
+        let mut conjunction = somewhere_outside(graph, conditions, &dims);
+        conjunction.retain(|&condition| !graph.always(condition));
+        if conjunction.iter().all(|&condition| graph.as_constant(condition).is_none()) {
+            conjunction.sort_unstable();
+            conjunction.dedup();
+            self.0.entry(node).or_default().add(graph, conjunction);
+        }
+    }
+}
+
+/// Conditions along `dims` alone, which hold where all of `conditions` do at some position of their
+/// other dimensions.
+fn somewhere_outside(graph: &mut Graph, conditions: &[NodeId], dims: &Dims) -> Conjunction {
+    let (mut within, wider): (Conjunction, Conjunction) =
+        conditions.iter().partition(|&&condition| graph[condition].dims.within(dims));
+    if !wider.is_empty() {
+        let all = graph.all_of(&wider);
+        within.push(graph.anywhere_but(all, dims));
+    }
+    within
+}
+
+/// The search for what some results need.
+pub struct Needs {
+    fixed: FxHashMap<NodeId, bool>,
+    /// For each placeholder, the nodes through which it reads its parents.
+    parents: FxHashMap<NodeId, Vec<NodeId>>,
+    pending: Pending,
+    found: FxHashMap<NodeId, Need>,
+    /// For each carry, the carry that takes its need to the step before.
+    mirrors: BTreeMap<NodeId, NodeId>,
+}
+
+impl Needs {
+    /// A search within the cone of `roots`. Where a placeholder is needed, so is all that its
+    /// `parents` read besides itself.
+    pub fn new(graph: &Graph, roots: &[NodeId], parents: FxHashMap<NodeId, Vec<NodeId>>) -> Self {
+        Self {
+            fixed: graph.fixed_by_data(roots),
+            parents,
+            pending: Pending::default(),
+            found: FxHashMap::default(),
+            mirrors: BTreeMap::new(),
+        }
+    }
+
+    /// Whether the data alone settle `node`.
+    pub fn is_fixed(&self, node: NodeId) -> bool {
+        self.fixed[&node]
+    }
+
+    /// Asks for `node` where all of `conditions` hold.
+    pub fn ask(&mut self, graph: &mut Graph, node: NodeId, conditions: &[NodeId]) {
+        self.pending.add(graph, node, conditions);
+    }
+
+    /// Where each node is needed. One that is absent is needed nowhere.
+    pub fn finish(mut self, graph: &mut Graph) -> FxHashMap<NodeId, Need> {
+        while let Some((node, Need(alternatives))) = self.pending.0.pop_last() {
+            for conjunction in alternatives {
+                let found = self.found.entry(node).or_default();
+                if !found.follows_from(&conjunction) {
+                    found.add(graph, conjunction.clone());
+                    self.visit(graph, node, &conjunction);
+                }
+            }
+        }
+        for (carry, &mirror) in &self.mirrors {
+            let need = self.found[carry].node(graph);
+            graph.bind(mirror, need);
+        }
+        self.found
+    }
+
+    fn visit(&mut self, graph: &mut Graph, node: NodeId, conjunction: &[NodeId]) {
+        if self.parents.contains_key(&node) {
+            return self.visit_parents(graph, node, conjunction);
+        }
+        let Some((time, next)) = graph.direction(node).zip(graph.next_of(node)) else {
+            return pass_on(graph, &self.fixed, node, conjunction, &mut self.pending);
+        };
+        self.pending.add(graph, graph[node].args[0], conjunction);
+        if !self.mirrors.contains_key(&node) {
+            let never = graph.truth(false);
+            let mirror = graph.carry(time.reversed(), never, &graph[node].dims.clone());
+            self.mirrors.insert(node, mirror);
+            self.pending.add(graph, next, &[mirror]);
+        }
+    }
+
+    /// Goes through the nodes that may read `placeholder` by themselves, so that its need does not
+    /// come back to it. All older nodes join the main search.
+    fn visit_parents(&mut self, graph: &mut Graph, placeholder: NodeId, conjunction: &[NodeId]) {
+        let mut own = Pending::default();
+        for &root in &self.parents[&placeholder] {
+            own.add(graph, root, conjunction);
+        }
+        let mut inner_carries = FxHashSet::default();
+        while let Some((node, Need(alternatives))) = own.0.pop_last() {
+            let time = graph.direction(node);
+            let is_scan_of_it = time.is_some_and(|time| graph[placeholder].dims.has(time.dim));
+            let is_outside =
+                node < placeholder || self.parents.contains_key(&node) || is_scan_of_it;
+            for need in alternatives.iter().filter(|_| node != placeholder) {
+                if is_outside {
+                    self.pending.add(graph, node, need);
+                } else if time.is_none() {
+                    pass_on(graph, &self.fixed, node, need, &mut own);
+                } else if inner_carries.insert(node) {
+                    // A recurrence within one element, such as a solve, needs all of that element.
+                    for source in graph.sources(node).collect::<Vec<_>>() {
+                        own.add(graph, source, conjunction);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Adds to `pending` what `node`, which is no carry, needs of its arguments.
+fn pass_on(
+    graph: &mut Graph,
+    fixed: &FxHashMap<NodeId, bool>,
+    node: NodeId,
+    conjunction: &[NodeId],
+    pending: &mut Pending,
+) {
+    let Node { op, args, .. } = graph[node].clone();
+    match op {
+        Op::Select if fixed[&args[0]] => {
+            let otherwise = graph.not(args[0]);
+            pending.add(graph, args[1], &[conjunction, &[args[0]]].concat());
+            pending.add(graph, args[2], &[conjunction, &[otherwise]].concat());
+        }
+        Op::Rename { from, to } => {
+            let renamed: Conjunction =
+                conjunction.iter().map(|&condition| graph.rename(condition, to, from)).collect();
+            pending.add(graph, args[0], &renamed);
+        }
+        Op::Shift { from, to } if fixed[&args[1]] => {
+            let need = graph.all_of(conjunction);
+            let counts = graph.to_float(need);
+            let back = graph.neg(args[1]);
+            let shifted = graph.shift(counts, to, from, back);
+            let need = graph.is_positive(shifted);
+            pending.add(graph, args[0], &[need]);
+        }
+        Op::Gather(along) => {
+            let need = of_table(graph, fixed, &along, &args, conjunction);
+            pending.add(graph, args[0], &need);
+            for &index in &args[1..] {
+                pending.add(graph, index, conjunction);
+            }
+        }
+        Op::Shift { .. } | Op::Scatter { .. } => {
+            let anywhere = somewhere_outside(graph, conjunction, &Dims::default());
+            for arg in args {
+                pending.add(graph, arg, &anywhere);
+            }
+        }
+        _ => {
+            for arg in args {
+                pending.add(graph, arg, conjunction);
+            }
+        }
+    }
+}
+
+/// Where a lookup needs its table, which is the first of `args`.
+fn of_table(
+    graph: &mut Graph,
+    fixed: &FxHashMap<NodeId, bool>,
+    along: &[DimId],
+    args: &[NodeId],
+    conjunction: &[NodeId],
+) -> Conjunction {
+    let others = graph[args[0]].dims.without(along);
+    let pairs = along.iter().zip(&args[1..]).filter(|(_, index)| fixed[index]);
+    let (into, indices): (Vec<DimId>, Vec<NodeId>) = pairs.unzip();
+    let kept = others.union(&graph.dims_of(&indices));
+    let conjunction = somewhere_outside(graph, conjunction, &kept);
+    if into.is_empty() {
+        return conjunction;
+    }
+    let need = graph.all_of(&conjunction);
+    let counts = graph.to_float(need);
+    let totals = graph.scatter(counts, &into, &indices, &kept.without(&others));
+    vec![graph.is_positive(totals)]
+}

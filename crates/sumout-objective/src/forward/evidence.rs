@@ -1,0 +1,195 @@
+//! The density of what is settled, as a function of the sites that are summed out. Their draws,
+//! their marginals and the likelihood of the data all come from it.
+//!
+//! ```text
+//! model      z ~ Categorical(weights),  y ~ Normal(locs at z, 1),  u ~ Normal(y, 1)
+//! evidence   log p(z | fitted weights) + log p(y | fitted locs at z), where y is observed
+//! ```
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use sumout_contract::Ring;
+use sumout_ir::{Binary, DimId, Graph, NodeId, Op, Rewrite, Substitution};
+use sumout_model::Result;
+use sumout_model::record::{Record, Site, SiteKind};
+
+use super::model::{ForwardModel, ForwardSite};
+use super::rows::objective_of;
+use crate::joint::{Component, Joint, Side, enumerate};
+use crate::objective::Objective;
+use crate::replay::{Neutral, Replayed};
+
+/// A forward model with its fitted values in place, and its discrete sites enumerated.
+pub struct Evidence {
+    /// The densities. Its sites are numbered as the model's are.
+    pub joint: Joint,
+    /// Whether some summed-out site has a parent that may be drawn forwards. Its own elements are
+    /// then drawn that way too, where nothing observed depends on them.
+    pub has_drawn_parents: bool,
+    /// The sites before their enumeration.
+    record: Record,
+    /// The neutral form of each of the record's finite carries.
+    pub(super) neutral_carries: FxHashMap<NodeId, NodeId>,
+    /// A draw of each variable, given the evidence.
+    pub(super) choices: FxHashMap<DimId, NodeId>,
+    /// For each of those, whether the evidence that it is drawn from is possible at all.
+    pub(super) possible: FxHashMap<NodeId, NodeId>,
+}
+
+impl Evidence {
+    /// That of `model`, which has been [settled](ForwardModel::settle).
+    pub fn new(model: &ForwardModel, graph: &mut Graph) -> Result<Self> {
+        let has_drawn_parents = has_drawn_parents(model, graph);
+        let mut substitution = Substitution::default();
+        for own in &model.sites {
+            let Some(fitted) = own.fitted else { continue };
+            match own.site.draw.filter(|_| own.is_guessed) {
+                Some(draw) => {
+                    let [settled, fitted] =
+                        [own.settled, fitted].map(|node| substitution.as_it_is(graph, node));
+                    substitution.define(own.site.value, graph.select(settled, fitted, draw));
+                }
+                None => substitution.replace(own.site.value, fitted),
+            }
+        }
+        let mut record = Record::default();
+        record.guide.clone_from(&model.guide);
+        record.model = model.sites.iter().map(|own| term(graph, own)).collect();
+        let carries = model.finite_carries.iter().map(|&(carry, _)| carry);
+        let nodes = record.model.iter_mut().flat_map(Site::nodes_mut).map(|node| *node);
+        let roots: Vec<NodeId> = nodes.chain(carries).collect();
+        substitution.apply_all(graph, &roots);
+        for (site, own) in record.model.iter_mut().zip(&model.sites) {
+            for node in site.nodes_mut() {
+                *node = substitution.apply(graph, *node);
+            }
+            let counts = if own.is_summed_out() { own.informed } else { own.settled };
+            let may_be_drawn = own.fitted.is_some() || (own.is_summed_out() && has_drawn_parents);
+            if may_be_drawn && !graph.always(counts) {
+                site.masks.push(graph.anywhere_but(counts, &site.plates));
+            }
+        }
+        let mut neutral_carries = FxHashMap::default();
+        for &(carry, range) in &model.finite_carries {
+            let own = substitution.apply(graph, carry);
+            neutral_carries.insert(own, carry);
+            record.finite_carries.extend([(own, range), (carry, range)]);
+        }
+
+        let replayed = Replayed {
+            record: Record { graph: std::mem::take(graph), ..record.clone() },
+            neutral: Neutral::default(),
+            in_support: FxHashSet::default(),
+        };
+        let enumerated = enumerate(replayed)?;
+        *graph = enumerated.record.graph;
+        let mut this = Self {
+            joint: enumerated.joint,
+            has_drawn_parents,
+            record,
+            neutral_carries,
+            choices: FxHashMap::default(),
+            possible: FxHashMap::default(),
+        };
+        this.joint.keeps_priors = true;
+        this.draw_variables(graph, model.streams + 1)?;
+        Ok(this)
+    }
+
+    fn draw_variables(&mut self, graph: &mut Graph, first_stream: u32) -> Result<()> {
+        for side in [Side::Guide, Side::Model] {
+            for members in self.joint.components(side) {
+                let component = Component::new(&self.joint, graph, &members, side)?.centred();
+                if component.variables.is_empty() {
+                    continue;
+                }
+                let (mut elimination, total) = component.eliminate(graph, Ring::Sum, None)?;
+                elimination.first_stream = Some(first_stream);
+                elimination.choose(graph, &mut self.choices);
+
+                let best = graph.max(total.node, &component.given);
+                let is_finite = graph.is_finite(best);
+                let is_impossible = graph.not(is_finite);
+                let anywhere = graph.anywhere_but(is_impossible, &[]);
+                let possible = graph.not(anywhere);
+                for variable in component.variables.iter() {
+                    self.possible.insert(self.choices[variable], possible);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The rewrite from the placeholder of each enumerated site to its value among `choices`.
+    pub(super) fn at(&self, choices: &FxHashMap<DimId, NodeId>) -> Rewrite {
+        let mut rewrite = Rewrite::default();
+        for (member, site) in self.joint.model.iter().zip(&self.record.model) {
+            if let Some(&choice) = member.own.and_then(|own| choices.get(&own)) {
+                rewrite.replace(site.value, choice);
+            }
+        }
+        rewrite
+    }
+
+    /// Where the latent `own` is not drawn given its parents.
+    pub(super) fn where_settled(&self, own: &ForwardSite) -> NodeId {
+        if own.is_summed_out() && self.has_drawn_parents { own.informed } else { own.settled }
+    }
+
+    /// A draw of what the fit gives for `own`, as a number; NaN where it does not know it.
+    pub fn known_value(&self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
+        let value = self.at(&self.choices).apply(graph, own.fitted.unwrap_or(own.site.value));
+        let number = graph.to_float(value);
+        graph.select_or(own.settled, number, f64::NAN)
+    }
+
+    /// The same as a loss, whose terms can be searched for one that is not finite.
+    pub fn objective(&self, graph: &mut Graph) -> Result<Objective> {
+        objective_of(self.record.clone(), graph)
+    }
+}
+
+/// The part of `own` in the evidence, in terms of the neutral model.
+fn term(graph: &mut Graph, own: &ForwardSite) -> Site {
+    let mut site = Site { draw: None, scale: graph.constant(1.0), ..own.site.clone() };
+    let is_enumerated = |fitted: NodeId| matches!(graph[fitted].op, Op::Placeholder(_));
+    if own.fitted.is_some_and(|fitted| !is_enumerated(fitted)) {
+        site.kind = SiteKind::Latent;
+    }
+    // A summed-out site that something depends on cannot do without its prior.
+    let is_needed = own.is_summed_out() && graph.as_constant(own.informed) != Some(0.0);
+    if own.lacks_inputs && !is_needed {
+        site.log_density = graph.constant(0.0);
+        site.inside = graph.truth(true);
+        site.checks.clear();
+        if !own.is_latent() {
+            site.value = site.log_density;
+        }
+    }
+    site
+}
+
+/// Whether the prior of a summed-out site reads something that is not wholly settled.
+fn has_drawn_parents(model: &ForwardModel, graph: &Graph) -> bool {
+    let summed_out = || model.sites.iter().filter(|own| own.is_summed_out());
+    let priors: Vec<NodeId> = summed_out().map(|own| own.site.log_density).collect();
+    let read: FxHashSet<NodeId> = graph.cone(&priors).into_iter().collect();
+    let is_read = |own: &ForwardSite| {
+        let mut sources = graph.cone(&[own.site.value]).into_iter();
+        let is_leaf = |node: &NodeId| matches!(graph[*node].op, Op::Input(_) | Op::Placeholder(_));
+        sources.any(|node| is_leaf(&node) && read.contains(&node))
+    };
+    let may_be_drawn = |own: &&ForwardSite| !own.is_summed_out() && !graph.always(own.settled);
+    summed_out().any(|own| own.lacks_inputs) || model.sites.iter().filter(may_be_drawn).any(is_read)
+}
+
+/// Where the parameters of the distribution of `site` are valid.
+pub(super) fn has_valid_parameters(graph: &mut Graph, site: &Site) -> NodeId {
+    let mut valid = graph.truth(true);
+    for check in site.checks.iter().filter(|check| check.value != site.scale) {
+        let fails = graph.not(check.holds);
+        let fails = graph.anywhere_but(fails, &site.plates);
+        let holds = graph.not(fails);
+        valid = graph.binary(Binary::And, valid, holds);
+    }
+    valid
+}

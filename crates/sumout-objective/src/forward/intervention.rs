@@ -1,0 +1,161 @@
+//! Interventions: some nodes are fixed from outside, and their descendants respond.
+//!
+//! ```text
+//! factual          m = 7, where m ~ Normal(2 x, 1) and x = 3
+//! with x set to 5  m = 7 + 2 × (5 - 3): it keeps its own noise
+//! ```
+
+use sumout_ir::{Binary, Graph, NodeId, Substitution, Unary};
+use sumout_model::record::{NormalForm, Site, SiteKind};
+
+use super::model::{ForwardModel, ForwardSite, Intervention};
+use super::observed::{Target, targets};
+use super::statistics::{Changes, data_statistics};
+
+/// Gives the targets of the interventions their values, and elsewhere leaves them what
+/// `substitution` makes them.
+pub(super) fn intervene(model: &ForwardModel, graph: &mut Graph, substitution: &mut Substitution) {
+    if model.interventions.is_empty() {
+        return;
+    }
+    for statistic in data_statistics(model, graph, &Changes::of_intervention(model, graph)) {
+        substitution.replace(statistic, statistic);
+    }
+    for &Intervention { target, value, applies } in &model.interventions {
+        let observed = model.sites.iter().find(|own| own.site.value == target);
+        let mut all = observed.map_or(Vec::new(), |own| targets(graph, &own.site, value));
+        if all.is_empty() {
+            all.push(Target { node: target, value });
+        }
+        for Target { node, value } in all {
+            let otherwise = substitution.definition(graph, node);
+            substitution.define(node, graph.select(applies, value, otherwise));
+        }
+    }
+}
+
+/// The draw that differs from the `factual` one by the interventions alone.
+pub(super) fn counterfactual(
+    model: &ForwardModel,
+    graph: &mut Graph,
+    factual: &mut Substitution,
+) -> Substitution {
+    let affected = affected_sites(model, graph);
+    let mut pair = Pair { factual, changed: Substitution::default() };
+    for (own, is_affected) in model.sites.iter().zip(affected) {
+        let site = &own.site;
+        let response = match site.draw.filter(|_| is_affected) {
+            Some(draw) => pair.response(graph, own, draw),
+            None if site.kind != SiteKind::Factor => pair.before(graph, site.value),
+            None => continue,
+        };
+        if own.is_latent() {
+            pair.changed.define(site.value, response);
+        }
+        for Target { node, value } in targets(graph, site, response) {
+            let value = if is_affected { value } else { pair.before(graph, node) };
+            pair.changed.define(node, value);
+        }
+    }
+    intervene(model, graph, &mut pair.changed);
+    pair.changed
+}
+
+/// For each site, whether an intervention is among its ancestors.
+pub(super) fn affected_sites(model: &ForwardModel, graph: &mut Graph) -> Vec<bool> {
+    if model.interventions.is_empty() {
+        return vec![false; model.sites.len()];
+    }
+    let mut causes: Vec<NodeId> = model.interventions.iter().map(|own| own.target).collect();
+    let draws: Vec<NodeId> = model.sites.iter().filter_map(|own| own.site.draw).collect();
+    let statistics = data_statistics(model, graph, &Changes::of_intervention(model, graph));
+    let mut affected = vec![false; model.sites.len()];
+    // A scan lets a site affect an earlier one, so one pass may not be enough.
+    loop {
+        for own in
+            model.sites.iter().filter(|own| causes.contains(&own.site.value)).collect::<Vec<_>>()
+        {
+            causes.extend(targets(graph, &own.site, own.site.value).iter().map(|own| own.node));
+        }
+        let cone = graph.cone_until(&draws, |node| statistics.contains(&node));
+        let depends = graph.downstream(&cone, |node| causes.contains(&node));
+        let mut has_grown = false;
+        for (own, is_affected) in model.sites.iter().zip(&mut affected) {
+            if !*is_affected && own.site.draw.is_some_and(|draw| depends[&draw]) {
+                *is_affected = true;
+                has_grown = true;
+                causes.push(own.site.value);
+            }
+        }
+        if !has_grown {
+            return affected;
+        }
+    }
+}
+
+/// The two draws, of which the second is being defined.
+struct Pair<'a> {
+    factual: &'a mut Substitution,
+    changed: Substitution,
+}
+
+impl Pair<'_> {
+    /// The factual value of `node`, for use in a definition.
+    fn before(&mut self, graph: &mut Graph, node: NodeId) -> NodeId {
+        let value = self.factual.apply(graph, node);
+        self.changed.as_it_is(graph, value)
+    }
+
+    /// The value of a site whose parents may have changed. Where they have not, it stays.
+    fn response(&mut self, graph: &mut Graph, own: &ForwardSite, draw: NodeId) -> NodeId {
+        let site = &own.site;
+        if graph.as_constant(own.settled) == Some(0.0) {
+            return draw;
+        }
+        let value = self.before(graph, site.value);
+        if let Some(form) = site.normal {
+            return self.with_same_residual(graph, form, value);
+        }
+        let is_same = self.has_same_parameters(graph, site);
+        if graph[value].ty == graph[draw].ty {
+            return graph.select(is_same, value, draw);
+        }
+        let [value, draw] = [value, draw].map(|node| graph.to_float(node));
+        graph.select(is_same, value, draw)
+    }
+
+    /// `value`, moved so that it lies as many standard deviations from its mean as it did.
+    fn with_same_residual(&mut self, graph: &mut Graph, form: NormalForm, value: NodeId) -> NodeId {
+        let old_loc = self.before(graph, form.loc);
+        let old_scale = self.before(graph, form.scale);
+        let number = graph.to_float(value);
+        let normal = if form.is_of_log { graph.unary(Unary::Log, number) } else { number };
+        // Written as a change, which is exactly 0 where the parameters stay.
+        let residual = graph.sub(normal, old_loc);
+        let residual = graph.binary(Binary::Div, residual, old_scale);
+        let widening = graph.sub(form.scale, old_scale);
+        let stretch = graph.mul_or_zero(widening, residual);
+        let shift = graph.sub(form.loc, old_loc);
+        let change = graph.add(shift, stretch);
+        if form.is_of_log {
+            let factor = graph.unary(Unary::Exp, change);
+            graph.mul(number, factor)
+        } else {
+            graph.add(number, change)
+        }
+    }
+
+    /// Where no parameter of `site` has changed; nowhere, if its distribution lists none.
+    fn has_same_parameters(&mut self, graph: &mut Graph, site: &Site) -> NodeId {
+        let mut changes = Vec::new();
+        for check in site.checks.iter().filter(|check| check.value != site.scale) {
+            let old = self.before(graph, check.value);
+            let is_same = graph.binary(Binary::Equal, check.value, old);
+            let differs = graph.not(is_same);
+            changes.push(graph.anywhere_but(differs, &site.plates));
+        }
+        let has_changed =
+            if changes.is_empty() { graph.truth(true) } else { graph.any_of(&changes) };
+        graph.not(has_changed)
+    }
+}

@@ -1,0 +1,110 @@
+//! What rows that are left behind say about the summed-out sites above them. With that as one more
+//! factor, those sites are drawn given the fitted rows and the new ones together.
+//!
+//! ```text
+//! fitted    class[groups],  y[rows] given the class of the row's group
+//! message   Σ log p(y | class) over the rows of each group, for each value of its class
+//! ```
+
+use sumout_contract::{Factor, Ring};
+use sumout_ir::{DimId, Dims, Graph, NodeId, Ty};
+use sumout_model::Result;
+use sumout_model::record::{Site, SiteKind};
+
+use super::evidence::Evidence;
+use super::model::{ForwardModel, ForwardSite};
+use super::statistics::Changes;
+use crate::joint::{Component, Side};
+
+/// A table of log weights over some summed-out sites and their plates.
+pub struct Message {
+    /// The table, in terms of the fitted data.
+    pub table: NodeId,
+    /// Its plates, and then the dimensions of the sites' values.
+    pub order: Vec<DimId>,
+    /// The positions of the sites that it sums up.
+    pub members: Vec<usize>,
+    /// Each dimension of values, with the neutral node that takes one of them.
+    variables: Vec<(DimId, NodeId)>,
+}
+
+/// The messages of the sites that other data renew, or that `is_left_out` picks by position.
+pub fn messages(
+    model: &ForwardModel,
+    evidence: &Evidence,
+    graph: &mut Graph,
+    changes: &Changes,
+    is_left_out: impl Fn(usize) -> bool,
+) -> Result<Vec<Message>> {
+    // A variable of the guide is not summed over, so the shared ones pass for the guide's.
+    let mut joint = evidence.joint.clone();
+    let mut shared = Dims::default();
+    for (&dim, variable) in &mut joint.variables {
+        if variable.side == Side::Model && !changes.renews(graph, &variable.plates) {
+            variable.side = Side::Guide;
+            shared.absorb(&Dims::one(dim));
+        }
+    }
+    let mut messages = Vec::new();
+    for members in joint.components(Side::Model).into_iter().filter(|_| !shared.is_empty()) {
+        let component = Component::new(&joint, graph, &members, Side::Model)?.centred();
+        let is_left_behind =
+            |&at: &usize| changes.renews(graph, &joint.model[at].site.plates) || is_left_out(at);
+        if !component.given.meets(&shared) || !members.iter().any(is_left_behind) {
+            continue;
+        }
+        let (elimination, of_rows) = component.eliminate(graph, Ring::Sum, None)?;
+        let given = || component.given.iter().copied();
+        let plates: Dims = given().flat_map(|dim| joint.variables[&dim].plates.to_vec()).collect();
+        let of_rows = Factor { variables: component.given.clone(), ..of_rows };
+        let table = elimination.move_out(graph, of_rows, &plates).node;
+
+        let neutral = |dim: DimId| match joint.model.iter().position(|own| own.own == Some(dim)) {
+            Some(at) => model.sites[at].site.value,
+            None => {
+                let carry = joint.variables[&dim].leaf;
+                evidence.neutral_carries.get(&carry).copied().unwrap_or(carry)
+            }
+        };
+        messages.push(Message {
+            table,
+            order: [&plates[..], &component.given].concat(),
+            members,
+            variables: given().map(|dim| (dim, neutral(dim))).collect(),
+        });
+    }
+    Ok(messages)
+}
+
+impl Message {
+    /// The factor that it adds to `model`, where `table` holds its numbers.
+    pub fn as_site(&self, model: &ForwardModel, graph: &mut Graph, table: NodeId) -> ForwardSite {
+        let mut log_density = table;
+        for &(dim, mut value) in &self.variables {
+            if graph[value].ty != Ty::Index {
+                let number = graph.to_float(value);
+                value = graph.to_index(number, dim);
+            }
+            log_density = graph.gather(log_density, dim, value);
+        }
+        let last = &model.sites[self.members[self.members.len() - 1]].site;
+        let site = Site {
+            name: format!("{} (as fitted)", last.name).into(),
+            kind: SiteKind::Factor,
+            family: "factor",
+            value: log_density,
+            log_density,
+            plates: self.order[..self.order.len() - self.variables.len()].to_vec(),
+            event: Vec::new(),
+            draw: None,
+            normal: None,
+            exponential: None,
+            inside: graph.truth(true),
+            masks: Vec::new(),
+            scale: graph.constant(1.0),
+            checks: Vec::new(),
+            ..last.clone()
+        };
+        ForwardSite::new(graph, site, None)
+    }
+}

@@ -1,0 +1,30 @@
+//! What queries run: the model forwards, from one joint draw of what was fitted.
+//!
+//! ```text
+//! Objective ─all rows→ ForwardModel ─know, settle→ ForwardModel ─enumerate→ Evidence → JointDraw
+//! ```
+//!
+//! Each element of a site is either *settled*, by the fit or the data, or drawn given its parents.
+
+mod draw;
+mod evidence;
+mod intervention;
+mod kept;
+mod messages;
+mod model;
+mod observed;
+mod rows;
+mod settled;
+mod statistics;
+mod summed_out;
+
+pub use self::draw::{JointDraw, Observations, Output, Source};
+pub use self::evidence::Evidence;
+pub use self::kept::{kept_names, kept_outputs};
+pub use self::messages::{Message, messages};
+pub use self::model::{ForwardModel, ForwardSite, Intervention};
+pub use self::observed::{converted, source_input};
+pub use self::rows::{objective_on_all_rows, whole_plate};
+pub use self::settled::Knowledge;
+pub use self::statistics::{Changes, data_statistics, latent_statistics};
+pub use self::summed_out::SummedOut;

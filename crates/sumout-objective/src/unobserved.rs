@@ -1,0 +1,71 @@
+//! Leaves out of the loss the steps of a latent series that nothing observed depends on. They
+//! integrate to 1, so the posterior of the rest is the same without them. With them, a guide whose
+//! steps are independent would bias the last observed steps, and be slow to settle.
+//!
+//! ```text
+//! y        3      4      NaN    NaN
+//! level    kept   kept   out    out      queries draw these from the model
+//! ```
+
+use rustc_hash::FxHashSet;
+use sumout_ir::{DimId, Dims, Graph, NodeId};
+use sumout_model::record::{Record, Site, SiteKind};
+
+use crate::informed::{Informed, Weights};
+
+/// The continuous latents whose distribution reads what a scan carries along one of their plates.
+fn scanned_latents(graph: &Graph, sites: &[Site]) -> Vec<usize> {
+    if graph.carries().next().is_none() {
+        return Vec::new();
+    }
+    let is_scanned = |site: &Site| {
+        let is_of_its_scan = |node: &NodeId| {
+            graph.direction(*node).is_some_and(|time| site.plates.contains(&time.dim))
+        };
+        site.kind == SiteKind::Latent
+            && site.draw.is_some()
+            && graph.cone(&[site.log_density]).iter().any(is_of_its_scan)
+    };
+    (0..sites.len()).filter(|&at| is_scanned(&sites[at])).collect()
+}
+
+/// Whether every step sees all the evidence for `latent`: no observation stands for others, by a
+/// minibatch or a weight that the latent does not share.
+fn sees_all_evidence(record: &Record, latent: &Site) -> bool {
+    let batches = |site: &Site| -> Dims {
+        let is_batch = |dim: &DimId| record.subsamples.contains_key(dim);
+        site.plates.iter().copied().filter(is_batch).collect()
+    };
+    let is_evidence = |site: &&Site| {
+        matches!(site.kind, SiteKind::Observed | SiteKind::Factor) && !site.family.is_empty()
+    };
+    let mut evidence = record.model.iter().filter(is_evidence);
+    evidence.all(|site| site.scale == latent.scale && batches(site).within(&batches(latent)))
+}
+
+/// Masks the unobserved steps of each scanned latent in the neutral `record`, and returns the
+/// positions of those that may have any. `replay` passes the masks on to the guide.
+pub(crate) fn mask_unobserved_steps(record: &mut Record) -> FxHashSet<usize> {
+    let mut scanned = scanned_latents(&record.graph, &record.model);
+    scanned.retain(|&at| sees_all_evidence(record, &record.model[at]));
+    if scanned.is_empty() {
+        return FxHashSet::default();
+    }
+    // Most models need no mask, and their graphs stay as they are.
+    let search = |graph: &mut Graph| {
+        Informed::new(graph, &record.model.iter().collect::<Vec<_>>(), Weights::Ignore, &[])
+    };
+    let mut graph = record.graph.clone();
+    let informed = search(&mut graph);
+    scanned
+        .retain(|&at| informed.reaches(&record.model[at]) && !informed.covers(&record.model[at]));
+    if scanned.is_empty() {
+        return FxHashSet::default();
+    }
+    for &at in &scanned {
+        let mask = informed.of(&mut graph, &record.model[at]);
+        record.model[at].masks.push(mask);
+    }
+    record.graph = graph;
+    scanned.into_iter().collect()
+}

@@ -1,0 +1,47 @@
+//! A runtime whose data do not come from a user's `Data`, but one input at a time from other data.
+
+use sumout_ir::{Graph, InputId, NodeId, Sizes};
+use sumout_model::record::Record;
+use sumout_model::{Data, Result};
+use sumout_plan::Source;
+
+use super::state::{Runtime, inputs_of};
+use crate::resources::Resources;
+
+impl Runtime {
+    /// A runtime for queries at `sizes`, which holds no input until it is supplied.
+    pub fn blank(mut record: Record, resources: Resources, sizes: &Sizes) -> Result<Self> {
+        for input in &mut record.inputs {
+            input.constant = None;
+        }
+        Self::for_queries(record, resources, &Data::new(), sizes)
+    }
+
+    /// Sets a data input to elements that have been checked already.
+    pub fn supply(&mut self, input: InputId, source: Source) {
+        self.write(input, source);
+        self.held.insert(input);
+    }
+
+    /// Whether `input` is one of the model's data, and has no elements.
+    pub fn lacks(&self, input: InputId) -> bool {
+        !self.held.contains(&input) && self.record.inputs.iter().any(|own| own.id == input)
+    }
+
+    /// Refuses `roots` of `graph` if they need data that it lacks.
+    pub fn check_holds(&self, graph: &Graph, roots: &[NodeId]) -> Result<()> {
+        self.check_held(&inputs_of(graph, roots))
+    }
+
+    /// The bytes that stay while a query runs: all but the program's work.
+    pub fn input_bytes(&self) -> usize {
+        self.plan().peak_bytes() - self.plan().work_bytes()
+    }
+
+    /// Gives back the program's work until its next run.
+    pub fn unload(&mut self) {
+        if self.program.take().is_some() {
+            self.machine.pop();
+        }
+    }
+}

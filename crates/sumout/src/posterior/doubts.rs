@@ -1,0 +1,67 @@
+//! Warnings for the answers that running the model forwards cannot make exact.
+
+use sumout_ir::{NodeId, Op};
+use sumout_model::record::SiteKind;
+use sumout_model::{ErrorKind, Result, WarningKind, new_error, new_warning, note_warning};
+use sumout_objective::forward::{Changes, data_statistics};
+
+use super::preparing::row_dims;
+use super::question::{Question, inputs_of};
+use super::state::Posterior;
+
+impl Posterior<'_> {
+    pub(super) fn warn(&mut self, kind: WarningKind, site: &str, message: &str) {
+        note_warning(&mut self.warnings, new_warning(kind, site, message));
+    }
+
+    /// Says what `roots`, which are draws from the prior, leave out or take from the data.
+    pub(super) fn doubt_prior(&mut self, question: &Question, roots: &[NodeId]) -> Result<()> {
+        let Question { graph, model, .. } = question;
+        let read = inputs_of(graph, roots);
+        let feeds = self.parent.iter().flat_map(|parent| &parent.feeds);
+        if feeds.filter(|feed| feed.varies).any(|feed| read.contains(&feed.input)) {
+            let message = "the model sums a latent over a dimension that these data extend, so \
+                           they have no prior of their own; use `simulate`";
+            return new_error(ErrorKind::InvalidValue, message).fail();
+        }
+        for own in model.sites.iter().filter(|own| own.is_evidence()) {
+            let site = &own.site;
+            let cone = graph.cone(&[site.value]);
+            let is_own_input = |node: &NodeId| match graph[*node].op {
+                Op::Input(input) => read.contains(&input) && graph.input(input).name == site.name,
+                _ => false,
+            };
+            if cone.iter().any(|&node| graph.is_placeholder(node)) {
+                let message = "it weighs the latents, and draws from the prior leave it out; to \
+                               include it, fit the model without its observations";
+                self.warn(WarningKind::Ignored, &site.name, message);
+            } else if site.kind == SiteKind::Observed && cone.iter().any(is_own_input) {
+                let message = "the model reads these observations other than through the site's \
+                               value, a scan or a lag, so draws from the prior still depend on them";
+                self.warn(WarningKind::Ambiguous, &site.name, message);
+            }
+        }
+        Ok(())
+    }
+
+    /// Kept draws come without the data that they were fitted to. Says what is lost by that, if the
+    /// data at hand lack observations and so must be others.
+    pub(super) fn warn_of_fitted_data(&mut self) {
+        let Some(Question { graph, model, .. }) = &self.prepared else { return };
+        if !model.sites.iter().any(|own| own.is_evidence() && own.lacks_inputs) {
+            return;
+        }
+        let renewed = row_dims(model, self.runtime.record(), graph);
+        let changes = Changes { renewed, ..Changes::default() };
+        let summed_out = model.sites.iter().filter(|own| own.is_summed_out());
+        let shared = summed_out.filter(|own| !changes.renews(graph, &own.site.plates));
+        let mut names: Vec<String> = shared.map(|own| own.site.name.to_string()).collect();
+        let summed_up = inputs_of(graph, &data_statistics(model, graph, &changes));
+        names.extend(summed_up.into_iter().map(|input| graph.input(input).name.to_string()));
+        for name in names {
+            let message = "what the model makes of it depends on the fitted data, which kept draws \
+                           do not hold; take their `posterior` on those data, and then `predict`";
+            self.warn(WarningKind::Ignored, &name, message);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Builds the model of a posterior on new data, with an input for each thing that it takes from the
+//! fitted one.
+
+use sumout_ir::{DimId, Graph, InputId, NodeId, Rewrite, Role, Ty};
+use sumout_model::Result;
+use sumout_objective::forward::{Changes, ForwardModel, Message, data_statistics};
+
+use super::feed::{Constant, Feed};
+use super::question::Question;
+
+/// The two models, of which the new one is being built.
+pub struct Inheritance {
+    /// The fitted posterior's, to which the nodes of the feeds are added.
+    pub fitted: Question,
+    pub graph: Graph,
+    pub model: ForwardModel,
+    pub changes: Changes,
+    pub feeds: Vec<Feed>,
+    pub constants: Vec<Constant>,
+}
+
+impl Inheritance {
+    /// `model` must have its nodes in the graph of `fitted`.
+    pub fn new(fitted: Question, model: ForwardModel, changes: Changes) -> Self {
+        let graph = fitted.graph.clone();
+        Self { fitted, graph, model, changes, feeds: Vec::new(), constants: Vec::new() }
+    }
+
+    /// Makes `input` of the new graph take `node` of the fitted one, and `filler` where that has no
+    /// element.
+    pub fn feed(&mut self, input: InputId, node: NodeId, filler: f64) {
+        self.feeds.push(Feed { input, node, filler, varies: false });
+    }
+
+    /// A node of the new graph that holds `node` of the fitted one over `order`.
+    pub fn take(&mut self, name: &str, node: NodeId, order: &[DimId], filler: f64) -> NodeId {
+        let is_fixed = self.fitted.graph.fixed_by_data(&[node])[&node];
+        let role = if is_fixed { Role::Data } else { Role::Parameter };
+        let (input, taken) = self.graph.add_input(name, order, Ty::Float, role);
+        self.feed(input, node, filler);
+        taken
+    }
+
+    /// A node of the new graph that holds `element` at each position of `order`.
+    pub fn constant(
+        &mut self,
+        name: &str,
+        order: &[DimId],
+        ty: Ty,
+        element: impl Fn(usize) -> f64 + Send + 'static,
+    ) -> NodeId {
+        let (input, node) = self.graph.add_input(name, order, ty, Role::Data);
+        self.constants.push(Constant { input, element: Box::new(element) });
+        node
+    }
+
+    /// Has `rewrite` give `statistic` the value of `fitted`, wherever the fit has one.
+    pub fn hold(&mut self, rewrite: &mut Rewrite, statistic: NodeId, fitted: NodeId) {
+        let order = self.graph[statistic].dims.to_vec();
+        let mut held = self.take("(statistic)", fitted, &order, f64::NAN);
+        if order.iter().any(|&dim| self.changes.extended.has(self.graph.root(dim))) {
+            let is_known = self.graph.is_number(held);
+            held = self.graph.select(is_known, held, statistic);
+        }
+        rewrite.replace(statistic, held);
+        self.model.statistics.push((statistic, held));
+    }
+
+    /// Has `rewrite` hold each statistic of the data at its fitted value.
+    pub fn hold_data_statistics(&mut self, rewrite: &mut Rewrite) {
+        for statistic in data_statistics(&self.model, &self.graph, &self.changes) {
+            self.hold(rewrite, statistic, statistic);
+        }
+    }
+
+    /// Adds each of `messages` to the model as a factor. It says nothing about an unseen group.
+    pub fn receive(&mut self, messages: Vec<Message>) -> Result<()> {
+        for message in messages {
+            let table = self.take("(fitted rows)", message.table, &message.order, 0.0);
+            let site = message.as_site(&self.model, &mut self.graph, table);
+            self.model.sites.push(site);
+        }
+        Ok(())
+    }
+}

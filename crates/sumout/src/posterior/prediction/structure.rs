@@ -1,0 +1,135 @@
+//! What a model's structure says about each of its dimensions. All dimensions here are roots.
+
+use sumout_ir::{DimId, Dims, Graph, NodeId};
+use sumout_model::record::{Input, Record};
+use sumout_model::{ErrorKind, Result, new_error, unknown_name};
+use sumout_objective::forward::{ForwardModel, ForwardSite, whole_plate};
+
+/// A fitted model, for which new data are to be laid out.
+#[derive(Clone, Copy)]
+pub struct Structure<'a> {
+    pub record: &'a Record,
+    pub model: &'a ForwardModel,
+    /// That of the model, which has more than the record's.
+    pub graph: &'a Graph,
+}
+
+impl<'a> Structure<'a> {
+    pub fn roots(self, dims: &[DimId]) -> Dims {
+        dims.iter().map(|&dim| self.graph.root(dim)).collect()
+    }
+
+    /// The dimensions of the record, but for its minibatches of rows that the data hold.
+    pub fn dims(self) -> impl Iterator<Item = DimId> + 'a {
+        let all = self.record.graph.dim_ids();
+        all.filter(move |&dim| {
+            self.graph.root(dim) == dim && whole_plate(self.record, dim).is_none()
+        })
+    }
+
+    /// The inputs that hold data, which the rows of such a minibatch are not.
+    pub fn inputs(self) -> impl Iterator<Item = &'a Input> {
+        let is_rows = move |input: &Input| {
+            let order = &self.graph.input(input.id).order;
+            order.iter().any(|&dim| whole_plate(self.record, dim).is_some())
+        };
+        self.record.inputs.iter().filter(move |input| !is_rows(input))
+    }
+
+    fn sites(self) -> impl Iterator<Item = &'a ForwardSite> {
+        self.model.sites.iter().filter(|own| !own.is_requirement())
+    }
+
+    /// The dimension that the user calls `name`. A minibatch and its plate go by either name.
+    pub fn dim_called(self, name: &str) -> Result<DimId> {
+        let graph = &self.record.graph;
+        let declared = || graph.dim_ids().filter(|dim| self.record.dim_lines.contains_key(dim));
+        let Some(dim) = declared().find(|&dim| graph.dim_name(dim) == name) else {
+            let known = declared().map(|dim| graph.dim_name(dim));
+            return unknown_name(name, "plate", known.filter(|name| !name.starts_with('('))).fail();
+        };
+        let is_streamed_from_it = |&batch: &DimId| {
+            self.record.subsamples.get(&batch).is_some_and(|own| own.full == dim)
+                && whole_plate(self.record, batch).is_none()
+        };
+        let streamed = declared().find(is_streamed_from_it);
+        Ok(graph.root(streamed.or(whole_plate(self.record, dim)).unwrap_or(dim)))
+    }
+
+    /// Whether `dim` is a plate of some site.
+    pub fn is_plate(self, dim: DimId) -> bool {
+        self.sites().any(|own| self.roots(&own.site.plates).has(dim))
+    }
+
+    /// Whether `dim` holds the rows of some observation that has nothing to do with `named`.
+    pub fn holds_other_rows(self, dim: DimId, named: DimId) -> bool {
+        let evidence = || self.sites().filter(|own| own.is_evidence());
+        let has_both = |own: &ForwardSite| {
+            [dim, named].iter().all(|&one| self.roots(&own.site.order()).has(one))
+        };
+        let is_outermost = |own: &ForwardSite| {
+            self.roots(&own.site.plates[..own.site.plates.len().min(1)]).has(dim)
+        };
+        evidence().any(is_outermost) && !evidence().any(has_both) && !self.is_range(dim)
+    }
+
+    /// Whether some input holds positions along `dim`.
+    pub fn is_range(self, dim: DimId) -> bool {
+        self.inputs().filter_map(|input| input.range).any(|range| self.graph.root(range) == dim)
+    }
+
+    /// A latent or a parameter of the model that lies along `dim`, and along none of `renewed`.
+    pub fn fitted_along(self, dim: DimId, renewed: &Dims) -> Option<&'a str> {
+        let lies_along = |order: &[DimId]| {
+            let roots = self.roots(order);
+            roots.has(dim) && !roots.meets(renewed)
+        };
+        let mut latents = self.sites().filter(|own| own.is_latent());
+        if let Some(own) = latents.find(|own| lies_along(&own.site.order())) {
+            return Some(&own.site.name);
+        }
+        let read = self.cone();
+        let parameters = self.record.parameters.iter().map(|own| self.graph.input(own.id));
+        let mut parameters = parameters.filter(|own| read.binary_search(&own.node).is_ok());
+        parameters.find(|own| lies_along(&own.order)).map(|own| &*own.name)
+    }
+
+    fn cone(self) -> Vec<NodeId> {
+        let densities: Vec<NodeId> = self.sites().map(|own| own.site.log_density).collect();
+        self.graph.cone(&densities)
+    }
+
+    /// Whether an element of `dim` depends on others, as in a scan, a lag or a kernel. New elements
+    /// then need the fitted ones beside them.
+    pub fn joins_elements(self, dim: DimId) -> bool {
+        let graph = self.graph;
+        self.cone().into_iter().any(|node| {
+            let mixes = self.roots(&graph.mixed_dims(node, 0)).has(dim);
+            let is_scan = graph.direction(node).is_some_and(|time| graph.root(time.dim) == dim);
+            is_scan || (mixes && self.roots(&graph[node].dims).has(dim))
+        })
+    }
+
+    /// Refuses to give `dim` more elements than were fitted, if the model cannot have them.
+    pub fn check_can_grow(self, dim: DimId) -> Result<()> {
+        let name = self.graph.dim_name(dim);
+        if let Some(size) = self.graph.fixed_size(dim) {
+            let message = format!(
+                "the model fixes its size at {size}, so it cannot have more elements; declare it \
+                 with `..`"
+            );
+            let line = self.record.dim_lines[&dim];
+            return new_error(ErrorKind::InvalidInput, message).site(name).at(line).fail();
+        }
+        let is_joint = |own: &&ForwardSite| {
+            self.roots(&own.site.event).has(dim)
+                && !own.site.short_family().starts_with("Independent")
+        };
+        let Some(own) = self.sites().find(is_joint) else { return Ok(()) };
+        let message = format!(
+            "it is one vector along `{name}`, whose new numbers cannot be drawn given the fitted \
+             ones; compute it from independent sites in that plate"
+        );
+        own.site.error(ErrorKind::DimensionMismatch, message).fail()
+    }
+}

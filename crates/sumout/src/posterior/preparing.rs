@@ -1,0 +1,129 @@
+//! Prepares a posterior's model for its queries: finds what the fit knows and what the data settle.
+
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
+use sumout_model::record::{Record, Site};
+use sumout_model::{Result, WarningKind, new_warning, note_warning};
+use sumout_objective::Objective;
+use sumout_objective::forward::{Evidence, ForwardModel, Knowledge, whole_plate};
+
+use super::question::Question;
+use super::runner::Point;
+use super::state::{Learnt, Posterior};
+
+/// The plates of observations that have no identity: nothing is fitted along them, and no index
+/// points into them. Other data have other elements there.
+pub fn row_dims(model: &ForwardModel, record: &Record, graph: &Graph) -> Dims {
+    let is_range = |dim: DimId| {
+        let is_batch =
+            |id| record.subsamples.values().any(|own| own.indices == graph.input(id).node);
+        let indices = record.inputs.iter().filter(|input| !is_batch(input.id));
+        indices.filter_map(|input| input.range).any(|range| graph.root(range) == dim)
+    };
+    let mut rows = Dims::default();
+    for own in model.sites.iter().filter(|own| own.is_evidence()) {
+        let plates = own.site.plates.iter().map(|&dim| graph.root(dim));
+        let mut free: Vec<DimId> =
+            plates.filter(|&dim| !record.is_fitted_along(dim) && !is_range(dim)).collect();
+        // Beside rows that the data size, a plate of a fixed size is the same in all data.
+        if free.iter().any(|&dim| graph.fixed_size(dim).is_none()) {
+            free.retain(|&dim| graph.fixed_size(dim).is_none());
+        }
+        rows.absorb(&free[..].into());
+    }
+    rows
+}
+
+/// Says of each latent of `model` where the fit knows it.
+pub fn know(
+    model: &mut ForwardModel,
+    graph: &mut Graph,
+    record: &Record,
+    objective: &Objective,
+    learnt: Learnt,
+) {
+    let rows = row_dims(model, record, graph);
+    let neutral = &objective.neutral;
+    // What the guide gives for these follows from the data at hand, whatever it was fitted on.
+    let is_local = |site: &Site| {
+        site.plates.iter().any(|&dim| rows.has(dim))
+            || neutral.partly_fitted.iter().any(|&at| neutral.sites[at].name == site.name)
+    };
+    let knowledge = match learnt {
+        Learnt::TheseData => Knowledge::TheseData,
+        Learnt::OtherData | Learnt::Parent => Knowledge::OtherData(&is_local),
+        Learnt::Draws => Knowledge::Draws,
+    };
+    model.know(graph, knowledge);
+}
+
+impl Posterior<'_> {
+    /// A query with no nodes of its own yet.
+    pub(super) fn question(&mut self) -> Result<Question> {
+        if self.prepared.is_none() {
+            let record = self.runtime.record();
+            let has_minibatch =
+                record.graph.dim_ids().any(|dim| whole_plate(record, dim).is_some());
+            let mut graph = record.graph.clone();
+            let mut model = ForwardModel::new(&self.objective, record, &mut graph);
+            know(&mut model, &mut graph, record, &self.objective, self.learnt);
+            model.do_without(&mut graph, |input| self.runtime.lacks(input));
+            self.prepare(graph, model)?;
+            if self.learnt == Learnt::Draws {
+                self.warn_of_fitted_data();
+            }
+            // A fit checks the rows of a minibatch only as it comes to them.
+            if has_minibatch {
+                self.check_data().inspect_err(|_| self.prepared = None)?;
+            }
+        }
+        Ok(self.prepared.clone().expect("it has been prepared"))
+    }
+
+    /// Makes `model`, whose latents are settled where they are known, that of the queries.
+    pub(super) fn prepare(&mut self, mut graph: Graph, mut model: ForwardModel) -> Result<()> {
+        model.settle(&mut graph);
+        self.simplify(&mut graph, &mut model)?;
+        let evidence = Evidence::new(&model, &mut graph)?;
+        self.prepared = Some(Question::new(graph, model, evidence));
+        Ok(())
+    }
+
+    /// Looks at the data once, so that a site whose elements are all settled costs no draws. Also
+    /// finds the latents that observations depend on where the fit does not know them.
+    fn simplify(&mut self, graph: &mut Graph, model: &mut ForwardModel) -> Result<()> {
+        let mut roots: Vec<NodeId> = Vec::new();
+        for own in &model.sites {
+            let unsettled = graph.not(own.settled);
+            let guessed = graph.binary(Binary::And, unsettled, own.informed);
+            let guessed = if own.fitted.is_some() { guessed } else { graph.truth(false) };
+            roots.extend([unsettled, guessed].map(|flags| graph.anywhere_but(flags, &[])));
+        }
+        // A mask that depends on a latent differs from draw to draw, and so stays.
+        let always = graph.truth(true);
+        let of_latents = graph.downstream(&graph.cone(&roots), |node| graph.is_placeholder(node));
+        for root in roots.iter_mut().filter(|root| of_latents[root]) {
+            *root = always;
+        }
+        let mut found: Vec<f64> = roots.iter().map_while(|&root| graph.as_constant(root)).collect();
+        if found.len() < roots.len() {
+            let bare = ForwardModel::default();
+            let evidence = Evidence::new(&bare, graph)?;
+            found =
+                self.scalars(Question::new(graph.clone(), bare, evidence), roots, Point::Draw(0))?;
+        }
+        for (own, found) in model.sites.iter_mut().zip(found.chunks(2)) {
+            if found[0] == 0.0 {
+                own.settled = always;
+            }
+            own.is_guessed = found[1] != 0.0;
+            if own.is_guessed {
+                let message = "the data depend on elements of it that were not fitted. Those are \
+                               drawn from the model, and learn nothing from these data; to change \
+                               that, fit again with them";
+                let warning = new_warning(WarningKind::Ignored, &own.site.name, message);
+                note_warning(&mut self.warnings, warning);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! A query while it is being built.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use sumout_ir::{DimId, Graph, InputId, NodeId, Op};
+use sumout_model::record::quoted;
+use sumout_model::{Error, ErrorKind, Result, new_error};
+use sumout_objective::forward::{Evidence, ForwardModel, JointDraw, Observations, Output, Source};
+
+use super::view::View;
+
+/// A posterior's model with a copy of its graph, to which a query adds its nodes.
+#[derive(Clone)]
+pub struct Question {
+    pub graph: Graph,
+    pub model: Arc<ForwardModel>,
+    pub evidence: Arc<Evidence>,
+    /// The elements that results cover, if not all.
+    pub view: Option<Arc<View>>,
+    /// For each input that new data leave out in part, where they do.
+    pub absent: FxHashMap<NodeId, NodeId>,
+    /// Conditions that the answer needs, each with what to say if it fails; see `Guard`.
+    pub conditions: Vec<(NodeId, Option<Error>)>,
+    /// Whether every random number is held at its median.
+    pub is_centred: bool,
+}
+
+/// Whether a joint draw starts from the fit.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Basis {
+    Prior,
+    Posterior,
+}
+
+/// The inputs that `roots` are computed from.
+pub fn inputs_of(graph: &Graph, roots: &[NodeId]) -> Vec<InputId> {
+    let input = |node: NodeId| match graph[node].op {
+        Op::Input(input) => Some(input),
+        _ => None,
+    };
+    graph.cone(roots).into_iter().filter_map(input).collect()
+}
+
+impl Question {
+    pub fn new(graph: Graph, model: ForwardModel, evidence: Evidence) -> Self {
+        Self {
+            graph,
+            model: Arc::new(model),
+            evidence: Arc::new(evidence),
+            view: None,
+            absent: FxHashMap::default(),
+            conditions: Vec::new(),
+            is_centred: false,
+        }
+    }
+
+    /// Has `build` add nodes at one joint draw, and notes what their values depend on.
+    pub fn at_a_draw(
+        &mut self,
+        basis: Basis,
+        build: impl FnOnce(&mut JointDraw, &mut Graph) -> Result<Vec<Output>>,
+    ) -> Result<Vec<Output>> {
+        let source = match basis {
+            Basis::Prior => Source::Prior,
+            Basis::Posterior => Source::Posterior(&self.evidence),
+        };
+        let mut draw = JointDraw::new(&self.model, &mut self.graph, source);
+        let outputs = build(&mut draw, &mut self.graph)?;
+        let nodes: Vec<NodeId> = outputs.iter().map(|output| output.node).collect();
+        let possible = draw.is_possible(&mut self.graph, &nodes);
+        let lacking = draw.undefined(&mut self.graph, &nodes, &self.absent);
+        self.conditions.push((possible, None));
+        for (output, lacking) in outputs.iter().zip(lacking) {
+            self.require_inputs(output, lacking);
+        }
+        Ok(outputs)
+    }
+
+    /// The draws of some sites or deterministic values, as results show them.
+    pub fn outputs(
+        &mut self,
+        basis: Basis,
+        names: &[(String, Observations)],
+    ) -> Result<Vec<Output>> {
+        let outputs = self.at_a_draw(basis, |draw, graph| {
+            names
+                .iter()
+                .map(|(name, observations)| draw.output(graph, name, *observations))
+                .collect()
+        })?;
+        Ok(outputs.into_iter().map(|output| self.shown(output)).collect())
+    }
+
+    /// Like [`Question::outputs`], for one name.
+    pub fn output(
+        &mut self,
+        basis: Basis,
+        name: &str,
+        observations: Observations,
+    ) -> Result<Output> {
+        Ok(self.outputs(basis, &[(name.into(), observations)])?.remove(0))
+    }
+
+    /// The part of `output` that results show.
+    pub fn shown(&mut self, output: Output) -> Output {
+        match &self.view {
+            Some(view) => view.of(&mut self.graph, output),
+            None => output,
+        }
+    }
+
+    /// Like [`Question::shown`], for a node of no name.
+    pub fn shown_part(&mut self, node: NodeId, order: &[DimId]) -> Output {
+        self.shown(Output { name: String::new(), node, order: order.to_vec() })
+    }
+
+    /// Refuses an answer if some element that it shows is `lacking` an input.
+    fn require_inputs(&mut self, output: &Output, lacking: NodeId) {
+        if self.graph.as_constant(lacking) == Some(0.0) {
+            return;
+        }
+        let shown = self.shown_part(lacking, &output.order).node;
+        let graph = &mut self.graph;
+        let anywhere = graph.anywhere_but(shown, &[]);
+        let cone = graph.cone(&[lacking]);
+        let is_observed = |name: &str| self.model.position(name).is_some();
+        let is_read = |input: &&NodeId| cone.binary_search(&self.absent[input]).is_ok();
+        let read: Vec<NodeId> = self.absent.keys().filter(is_read).copied().collect();
+        let inputs = inputs_of(graph, &read);
+        let mut names: Vec<&str> = inputs.iter().map(|&input| &*graph.input(input).name).collect();
+        if !names.iter().all(|name| is_observed(name)) {
+            names.retain(|name| !is_observed(name));
+        }
+        let message = format!(
+            "it needs {} at elements that were not fitted; give an input's values there with the \
+             new data, and make a `param` or a constant a latent or an input",
+            quoted(names)
+        );
+        let error = new_error(ErrorKind::MissingInput, message).site(&output.name).into();
+        self.conditions.push((graph.not(anywhere), Some(error)));
+    }
+}
