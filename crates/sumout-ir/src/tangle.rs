@@ -9,7 +9,7 @@
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use crate::{Graph, NodeId, Time};
+use crate::{DimId, Graph, NodeId, Time};
 
 /// A cycle that no single loop computes.
 #[derive(Clone, Debug)]
@@ -27,6 +27,18 @@ impl Graph {
     pub fn tangle(&self, roots: &[NodeId]) -> Option<Tangle> {
         self.carries().next()?;
         self.cycles(roots).into_iter().find_map(|cycle| self.tangle_in(cycle))
+    }
+
+    /// Whether `node` reads other steps of `time` than its own, of an argument that `is_state`
+    /// picks.
+    pub fn mixes_steps(
+        &self,
+        node: NodeId,
+        time: DimId,
+        is_state: impl Fn(NodeId) -> bool,
+    ) -> bool {
+        let mut args = self[node].args.iter().enumerate();
+        args.any(|(slot, &arg)| is_state(arg) && self.mixed_dims(node, slot).has(time))
     }
 
     /// The strongly connected components of the cone of `roots`, each in order.
@@ -52,11 +64,8 @@ impl Graph {
     fn tangle_in(&self, cycle: Vec<NodeId>) -> Option<Tangle> {
         let time = cycle.iter().find_map(|&node| self.direction(node))?;
         let runs_another_way = |node: NodeId| self.direction(node).is_some_and(|own| own != time);
-        let mixes_steps = |node: NodeId| {
-            self[node].args.iter().enumerate().any(|(slot, arg)| {
-                cycle.binary_search(arg).is_ok() && self.mixed_dims(node, slot).has(time.dim)
-            })
-        };
+        let is_in_cycle = |node: NodeId| cycle.binary_search(&node).is_ok();
+        let mixes_steps = |node: NodeId| self.mixes_steps(node, time.dim, is_in_cycle);
         let node = *cycle.iter().find(|&&node| runs_another_way(node) || mixes_steps(node))?;
         Some(Tangle { time, node, cycle })
     }

@@ -7,6 +7,7 @@
 //! Interval     low + (high - low) sigmoid(raw)     ln(high - low) - softplus(raw) - softplus(-raw)
 //! ```
 
+use crate::angle::wrapped;
 use crate::membership::{gaps, triangle};
 use crate::{Constraint, Value};
 
@@ -51,6 +52,7 @@ impl Constraint {
     pub(crate) fn constrain(self, raw: Value) -> Value {
         match self {
             Self::Real | discrete!() => raw,
+            Self::Angle => wrapped(raw),
             Self::Positive | Self::NonNegative => raw.exp(),
             Self::Interval(low, high) => ByBounds {
                 both: low + (high - low) * raw.sigmoid(),
@@ -73,7 +75,7 @@ impl Constraint {
     /// An inverse of [`Constraint::constrain`].
     pub(crate) fn unconstrain(self, x: Value) -> Value {
         match self {
-            Self::Real | discrete!() => x,
+            Self::Real | Self::Angle | discrete!() => x,
             Self::Positive | Self::NonNegative | Self::Simplex(_) => x.ln(),
             Self::Interval(low, high) => ByBounds {
                 both: (x - low).ln() - (high - x).ln(),
@@ -91,7 +93,8 @@ impl Constraint {
         }
     }
 
-    /// The one-to-one map onto a continuous set, for densities.
+    /// The one-to-one map onto a continuous set, for densities. That onto the circle is one-to-one
+    /// only within a turn, which `angle.rs` makes up for.
     pub(crate) fn bijection(self, raw: Value) -> Bijection {
         let free = match self {
             // A softmax is one-to-one once its last argument is held at 0.
@@ -103,7 +106,7 @@ impl Constraint {
         let raw = free.select(raw, 0.0);
         let value = self.constrain(raw);
         let log_jacobian = match self {
-            Self::Real | discrete!() => 0.0.into(),
+            Self::Real | Self::Angle | discrete!() => 0.0.into(),
             Self::Positive | Self::NonNegative | Self::Simplex(_) => value.ln(),
             Self::Interval(low, high) => ByBounds {
                 both: (high - low).ln() - raw.softplus() - (-raw).softplus(),

@@ -1,6 +1,8 @@
 //! Sets of allowed values. `membership.rs` tests and describes them, and `bijection.rs` maps onto
 //! them.
 
+use std::f64::consts::PI;
+
 use crate::{Dim, Value};
 
 /// A set of values: the support of a distribution, or what a parameter may be.
@@ -54,6 +56,9 @@ pub enum Constraint {
     CountUpTo(Value),
     /// Counts that sum to this along the dimension.
     Tallies(Value, Dim),
+    /// An angle in radians: any finite number, of which those a whole turn apart are the same. A
+    /// latent or a parameter is given from -π to π, and moves freely across that seam.
+    Angle,
 }
 
 impl Constraint {
@@ -66,6 +71,11 @@ impl Constraint {
     /// Numbers that are not negative and sum to 1 along `dim`.
     pub fn simplex(dim: impl Into<Dim>) -> Self {
         Self::Simplex(dim.into())
+    }
+
+    /// The same set with each of its points once, so that a density on it has a finite integral.
+    pub(crate) fn without_repeats(self) -> Self {
+        if let Self::Angle = self { Self::interval(-PI, PI) } else { self }
     }
 
     /// The dimensions that the set ties together.

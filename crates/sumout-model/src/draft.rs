@@ -6,10 +6,10 @@ use std::sync::Arc;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
 
 use crate::distributions::{Distribution, Parameter};
-use crate::recorded::{Check, ExponentialForm, NormalForm, Site, SiteKind};
+use crate::recorded::{Check, Doubt, ExponentialForm, NormalForm, Site, SiteKind};
 use crate::tracer::{Attempt, Context, Entry, Scale, Tracer, attempt};
 use crate::wording::{quoted, quoted_dims};
-use crate::{Constraint, Dim, ErrorKind, Scope, Value, new_error};
+use crate::{Constraint, Dim, ErrorKind, Scope, Value, WarningKind, new_error};
 
 /// The fields of a [`Site`] that its distribution gives.
 pub(crate) struct Draft {
@@ -18,7 +18,9 @@ pub(crate) struct Draft {
     pub event: Vec<Dim>,
     pub log_density: Value,
     pub inside: Value,
+    pub inside_by_number: Value,
     pub draw: Option<Value>,
+    pub completion: Option<Value>,
     /// As [`Distribution::as_normal`] returns it.
     pub normal: Option<(Value, Value, bool)>,
     pub exponential: Option<ExponentialForm<Value>>,
@@ -26,46 +28,80 @@ pub(crate) struct Draft {
     pub family: &'static str,
     pub support: Constraint,
     pub checks: Vec<ParameterCheck>,
+    pub doubts: Vec<DraftDoubt>,
+}
+
+/// The fields of a [`Doubt`].
+pub(crate) struct DraftDoubt {
+    pub arises: Value,
+    pub kind: WarningKind,
+    pub message: &'static str,
 }
 
 /// A parameter of a distribution, and where it is valid.
 pub(crate) struct ParameterCheck {
     parameter: Parameter,
-    holds: Value,
+    pub holds: Value,
     requirement: String,
 }
 
 impl ParameterCheck {
     fn new(parameter: Parameter) -> Self {
-        let holds = parameter.is_valid();
-        Self { parameter, holds, requirement: parameter.constraint.describe_admitted() }
+        let Parameter { value, constraint, .. } = parameter;
+        let holds = match constraint {
+            Constraint::Real => parameter.is_valid(),
+            _ => constraint.contains_by_number(value),
+        };
+        Self { parameter, holds, requirement: constraint.describe_admitted() }
     }
 }
 
 impl Draft {
     pub fn new(kind: SiteKind, distribution: &dyn Distribution, value: Value) -> Self {
-        let support = distribution.support();
+        Self::with_density(kind, distribution, value, |value| distribution.log_density(value))
+    }
+
+    /// Like [`Draft::new`], with `log_density` in place of the distribution's.
+    pub fn with_density(
+        kind: SiteKind,
+        distribution: &dyn Distribution,
+        value: Value,
+        log_density: impl FnOnce(Value) -> Value,
+    ) -> Self {
+        let support = match kind {
+            SiteKind::Observed => distribution.support(),
+            _ => distribution.support().without_repeats(),
+        };
         let event = distribution.event_dims();
         let value = value.broadcast(&event[..]);
         let parameters = distribution.parameters();
-        Self {
-            kind,
-            value,
-            log_density: distribution.log_density(value),
-            draw: None,
+        let log_density = log_density(value);
+        let mut draft = Self {
             normal: distribution.as_normal(),
             exponential: distribution.as_exponential(),
             family: distribution.family(),
-            is_scored: false,
-            inside: match kind {
-                SiteKind::Finite(_) | SiteKind::Drawn { .. } => true.into(),
-                SiteKind::Latent if matches!(support, Constraint::Real) => true.into(),
-                _ => support.contains(value).broadcast(&event[..]).all(&event[..]),
-            },
             support,
-            checks: parameters.into_iter().map(ParameterCheck::new).collect(),
-            event,
+            ..Self::unchecked(kind, value, event, log_density)
+        };
+        match kind {
+            SiteKind::Finite(_) | SiteKind::Drawn { .. } => {}
+            SiteKind::Latent if matches!(support, Constraint::Real) => {}
+            _ => {
+                let event = &draft.event[..];
+                draft.inside = support.contains(value).broadcast(event).all(event);
+                draft.inside_by_number = support.contains_by_number(value);
+            }
         }
+        for parameter in parameters {
+            match parameter.warning {
+                None => draft.checks.push(ParameterCheck::new(parameter)),
+                Some(message) => {
+                    let arises = !parameter.is_valid();
+                    draft.doubts.push(DraftDoubt { arises, kind: WarningKind::Ignored, message });
+                }
+            }
+        }
+        draft
     }
 
     /// A site whose density is given, and needs no checks.
@@ -76,13 +112,16 @@ impl Draft {
             event,
             log_density,
             inside: true.into(),
+            inside_by_number: true.into(),
             draw: None,
+            completion: None,
             normal: None,
             exponential: None,
             is_scored: false,
             family: "factor",
             support: Constraint::Real,
             checks: Vec::new(),
+            doubts: Vec::new(),
         }
     }
 }
@@ -157,6 +196,12 @@ impl Tracer {
             Some(draw) => Some(self.entry(draw)?.node),
             None => None,
         };
+        let completion = draft.completion.map(|value| self.number(value)).transpose()?;
+        let inside_by_number = self.condition(draft.inside_by_number)?.node;
+        let mut doubts: Vec<Doubt> = Vec::new();
+        for DraftDoubt { arises, kind, message } in draft.doubts {
+            doubts.push(Doubt { arises: self.condition(arises)?.node, kind, message });
+        }
         let exponential = draft.exponential.map(|form| self.exponential_form(form)).transpose()?;
         let normal = draft.normal.map(|form| self.normal_form(form)).transpose()?;
 
@@ -173,6 +218,7 @@ impl Tracer {
             kind: draft.kind,
             family: draft.family,
             draw,
+            completion: completion.map(|entry| entry.node),
             normal,
             exponential,
             is_scored: draft.is_scored,
@@ -181,11 +227,13 @@ impl Tracer {
             event,
             log_density: log_density.node,
             inside: inside.node,
+            inside_by_number,
             support,
             is_continuous: draft.support.is_continuous(),
             masks: masks.iter().map(|mask| mask.node).collect(),
             scale,
             checks,
+            doubts,
         })
     }
 

@@ -2,13 +2,14 @@
 
 use sumout_ir::{NodeId, Op};
 
+use crate::angle::{log_share_in_normal, log_share_in_window};
 pub use crate::bijection::Bijection;
 use crate::distributions::{Noise, repeats};
 use crate::draft::Draft;
 use crate::parameter::parameter;
 use crate::recorded::{Check, Line, Named, Record, SiteKind};
 use crate::tracer::{Entry, KnownLatent, Tracer, attempt, make, on_behalf_of};
-use crate::{Constraint, Dim, NewError, Plate, Scope, Value};
+use crate::{Constraint, Dim, ErrorKind, NewError, Plate, Scope, Value, new_error};
 
 /// Ends the model: sites from now on are the guide's.
 pub fn begin_guide() {
@@ -125,6 +126,22 @@ impl Latent {
         self.support.is_continuous()
     }
 
+    fn is_angle(&self) -> bool {
+        matches!(self.support, Constraint::Angle)
+    }
+
+    /// What the names of a guide's parameters for it begin with. An angle's are set apart, because
+    /// checkpoints exist that hold the logit of an angle under the plain names.
+    pub fn parameter_stem(&self) -> String {
+        if self.is_angle() { format!("{}.angle", self.name) } else { self.name.clone() }
+    }
+
+    /// What a normal guide must add to its log density because other draws than `offset` from its
+    /// mean give the same value, as they do for an angle.
+    pub fn log_repeats(&self, offset: Value, scale: Value) -> Value {
+        if self.is_angle() { -log_share_in_normal(offset, scale) } else { 0.0.into() }
+    }
+
     /// Attributes what `body` does to this site.
     pub fn on_its_behalf<T>(&self, body: impl FnOnce() -> T) -> T {
         on_behalf_of(Some(&self.name), self.line, body)
@@ -171,8 +188,12 @@ impl Latent {
         });
         let mut counted = None;
         self.guide(|| {
+            self.check_name_is_free();
             let raw = self.parameter(&self.name, &[], 0.0.into(), Constraint::Real);
-            let Bijection { value, log_jacobian, free } = self.bijection(raw);
+            let Bijection { value, mut log_jacobian, free } = self.bijection(raw);
+            if self.is_angle() {
+                log_jacobian = log_share_in_window(raw);
+            }
             let inverse = self.unconstrain(raw);
             // Draws are NaN where they are masked, and must still serve as a start.
             let inverse =
@@ -200,6 +221,16 @@ impl Latent {
             Guided { value, log_density: kept.select(-log_jacobian, stand_in), normal: None }
         });
         counted
+    }
+
+    /// A sampler's coordinates must not be taken for a parameter of the model.
+    fn check_name_is_free(&self) {
+        if attempt(|tracer| Ok(tracer.parameters.contains_key(&self.name))) == Some(true) {
+            let message = "a parameter or a layer's weights have this name too; rename one, and \
+                           for weights with a prior use the site itself, as in \
+                           `x.dot(site, inputs)`";
+            fail(new_error(ErrorKind::RepeatedName, message));
+        }
     }
 
     /// The dimensions of its numbers, with all the rows of a minibatch.
@@ -246,7 +277,7 @@ impl Latent {
             let raw = self.parameter(&name, &[], raw_start, Constraint::Real);
             return self.support.constrain(raw);
         }
-        self.parameter(&self.name, &[], raw_start, self.support)
+        self.parameter(&self.parameter_stem(), &[], raw_start, self.support)
     }
 
     /// The image of `raw` in the support.

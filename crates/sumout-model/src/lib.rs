@@ -13,10 +13,12 @@
 //! assert_eq!(record.unwrap().model.len(), 2);
 //! ```
 
+mod angle;
 mod bijection;
 pub mod bind;
 mod column;
 mod constraint;
+mod counted;
 mod data;
 mod declare;
 mod diagram;
@@ -28,8 +30,11 @@ mod fold;
 pub mod guiding;
 mod handles;
 pub mod labels;
+mod live;
 mod membership;
+mod missing;
 mod names;
+mod namesakes;
 pub mod nn;
 mod outline;
 mod parameter;

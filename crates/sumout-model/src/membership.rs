@@ -31,22 +31,14 @@ impl Constraint {
     #[track_caller]
     pub fn contains(self, x: Value) -> Value {
         match self {
-            Self::Real => x.is_finite(),
+            Self::Real | Self::Angle => x.is_finite(),
             Self::Positive => x.gt(0.0),
             Self::NonNegative => x.ge(0.0),
             Self::Interval(low, high) => x.ge(low) & x.le(high),
-            Self::Ordered(dim) => {
-                let rises = dim.positions().eq(0.0) | gaps(x, dim).gt(0.0);
-                rises.all(dim) & x.is_finite().all(dim)
-            }
-            Self::PositiveOrdered(dim) => gaps(x, dim).gt(0.0).all(dim),
-            Self::CholeskyCovariance(rows, columns) => {
-                triangle(rows, columns, x.is_finite(), x.gt(0.0), x.eq(0.0)).all((rows, columns))
-            }
-            Self::CholeskyCorrelation(rows, columns) => {
-                let is_unit = (x.square().sum(columns) - 1.0).abs().le(SUM_TOLERANCE);
-                triangle(rows, columns, true, x.ge(0.0) & is_unit, x.eq(0.0)).all((rows, columns))
-            }
+            Self::Ordered(_)
+            | Self::PositiveOrdered(_)
+            | Self::CholeskyCovariance(..)
+            | Self::CholeskyCorrelation(..) => self.contains_by_number(x).all(self.joined_dims()),
             Self::CountUpTo(most) => Self::Count.contains(x) & x.le(most),
             Self::Tallies(total, dim) => Self::Count.contains(x).all(dim) & x.sum(dim).eq(total),
             Self::Simplex(dim) => x.ge(0.0).all(dim) & (x.sum(dim) - 1.0).abs().le(SUM_TOLERANCE),
@@ -54,6 +46,30 @@ impl Constraint {
             Self::Category(dim) => x.clamped_to(dim).eq(x),
             Self::Count => x.ge(0.0) & x.floor().eq(x) & x.is_finite(),
         }
+    }
+
+    /// Like [`Constraint::contains`], but false only at the numbers that are to blame, if some are
+    /// more so than others.
+    #[track_caller]
+    pub(crate) fn contains_by_number(self, x: Value) -> Value {
+        let by_number = match self {
+            Self::Ordered(dim) => {
+                return (dim.positions().eq(0.0) | gaps(x, dim).gt(0.0)) & x.is_finite();
+            }
+            Self::PositiveOrdered(dim) => return gaps(x, dim).gt(0.0),
+            Self::CholeskyCovariance(rows, columns) => {
+                return triangle(rows, columns, x.is_finite(), x.gt(0.0), x.eq(0.0));
+            }
+            Self::CholeskyCorrelation(rows, columns) => {
+                let is_unit = (x.square().sum(columns) - 1.0).abs().le(SUM_TOLERANCE);
+                return triangle(rows, columns, true, x.ge(0.0) & is_unit, x.eq(0.0));
+            }
+            Self::Tallies(..) => Self::Count.contains(x),
+            Self::Simplex(_) => x.ge(0.0),
+            _ => return self.contains(x),
+        };
+        // A wrong sum is the fault of all the numbers, unless one is wrong by itself.
+        by_number.all(self.joined_dims()).select(self.contains(x), by_number)
     }
 
     /// Whether a parameter may be `x`. Unlike a site's value, it may be infinite, as a logit often
@@ -64,7 +80,7 @@ impl Constraint {
 
     /// The bounds of each number, where the set is an interval. Any other set is a mistake.
     pub(crate) fn bounds(self) -> [Value; 2] {
-        match self {
+        match self.without_repeats() {
             Self::Interval(low, high) => [low, high],
             Self::Real => [f64::NEG_INFINITY, f64::INFINITY].map(Value::from),
             Self::Positive | Self::NonNegative => [0.0, f64::INFINITY].map(Value::from),
@@ -82,6 +98,7 @@ impl Constraint {
             |dim: Dim| attempt(|tracer| Ok(tracer.dim_name(dim)?.to_owned())).unwrap_or_default();
         match self {
             Self::Real => "a finite number".into(),
+            Self::Angle => "a finite angle".into(),
             Self::Positive => "above 0".into(),
             Self::NonNegative => "0 or above".into(),
             Self::Interval(low, high) => match (low.as_constant(), high.as_constant()) {

@@ -2,6 +2,7 @@
 
 use sumout_ir::{DimId, Dims, InputId, NodeId, Role, Ty};
 
+use crate::namesakes::Namesake;
 use crate::recorded::{Line, Parameter};
 use crate::tracer::{Attempt, Entry, KnownParameter, Tracer, attempt};
 use crate::wording::quoted_dims;
@@ -21,6 +22,21 @@ pub(crate) fn parameter(
     dims: &[Dim],
     raw_start: Value,
     constraint: Constraint,
+) -> Value {
+    declare(name, dims, raw_start, constraint, false)
+}
+
+/// Like [`parameter`], for the weights of a layer.
+pub(crate) fn layer_parameter(name: &str, dims: &[Dim], start: Value) -> Value {
+    declare(name, dims, start, Constraint::Real, true)
+}
+
+fn declare(
+    name: &str,
+    dims: &[Dim],
+    raw_start: Value,
+    constraint: Constraint,
+    is_of_layer: bool,
 ) -> Value {
     let words = constraint.describe_admitted();
     let declared = attempt(|tracer| {
@@ -49,6 +65,9 @@ pub(crate) fn parameter(
         let position = tracer.record.parameters.len();
         tracer.record.parameters.push(parameter);
         tracer.parameters.insert(name.into(), KnownParameter { position, value });
+        if is_of_layer || !tracer.in_guide {
+            tracer.namesakes.push(Namesake { position, is_of_layer });
+        }
         Ok(())
     });
     value

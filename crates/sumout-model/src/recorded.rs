@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use sumout_contract::Step;
-use sumout_ir::{DimId, Dims, Graph, InputId, NodeId};
+use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Sizes};
 
 use crate::wording::quoted;
-use crate::{ErrorKind, NewError, Warning, new_error};
+use crate::{ErrorKind, NewError, Warning, WarningKind, new_error};
 
 /// A line of the user's source.
 pub type Line = &'static Location<'static>;
@@ -30,6 +30,8 @@ pub struct Record {
     pub deterministics: Vec<Named>,
     /// For the batch dimension of each subsampled plate, where it is drawn from.
     pub subsamples: FxHashMap<DimId, Subsample>,
+    /// The minibatches along which the model joins neighbours, each with the first line that does.
+    pub joined_batches: Vec<(DimId, Line)>,
     /// Where each dimension was declared.
     pub dim_lines: FxHashMap<DimId, Line>,
     /// The steps of the log-space einsums that the user wrote.
@@ -65,6 +67,9 @@ pub struct Site {
     pub log_density: NodeId,
     /// In a model, a draw from its distribution, if that has a sampler.
     pub draw: Option<NodeId>,
+    /// If it is observed and has a sampler: its value as numbers, with those that are missing or
+    /// masked drawn given the others. A number that cannot be drawn is NaN.
+    pub completion: Option<NodeId>,
     /// Its parameters, if it is normal or log-normal.
     pub normal: Option<NormalForm>,
     /// Its form, if it is of the gamma family.
@@ -73,6 +78,8 @@ pub struct Site {
     pub is_scored: bool,
     /// Whether each element is inside the support.
     pub inside: NodeId,
+    /// Like `inside`, but false only at the numbers of an element that are to blame.
+    pub inside_by_number: NodeId,
     /// The support, in words.
     pub support: String,
     /// Whether the support is continuous.
@@ -83,6 +90,8 @@ pub struct Site {
     pub scale: NodeId,
     /// What its distribution's parameters and its scale must meet.
     pub checks: Vec<Check>,
+    /// What it may have been given by mistake.
+    pub doubts: Vec<Doubt>,
 }
 
 /// Independent normals.
@@ -149,6 +158,17 @@ pub struct Check {
     pub requirement: String,
     /// Whether a violation makes the density NaN, so that a step need not test for it.
     pub shows: bool,
+}
+
+/// A warning that a fit gives if its data and its start call for it.
+#[derive(Clone, Debug)]
+pub struct Doubt {
+    /// Where it is called for.
+    pub arises: NodeId,
+    /// What it is about.
+    pub kind: WarningKind,
+    /// The cause and the fix.
+    pub message: &'static str,
 }
 
 /// Data that the model declares.
@@ -229,6 +249,30 @@ impl Record {
         dims.any(|&own| graph.root(own) == graph.root(dim))
     }
 
+    /// Refuses to join neighbours in a minibatch whose rows are shuffled: one that `is_drawn`
+    /// picks, unless it is as large as its plate.
+    pub fn check_batch_order(
+        &self,
+        sizes: &Sizes,
+        is_drawn: impl Fn(&Subsample) -> bool,
+    ) -> crate::Result<()> {
+        for &(batch, line) in &self.joined_batches {
+            let subsample = &self.subsamples[&batch];
+            if sizes[batch] == sizes[subsample.full] || !is_drawn(subsample) {
+                continue;
+            }
+            let name = self.graph.dim_name(batch);
+            let full = self.graph.dim_name(subsample.full);
+            let message = format!(
+                "the model uses the order of this minibatch, but its rows are drawn at random, so \
+                 they are not neighbours in `{full}`; use the whole of `{full}`, subsample whole \
+                 sequences, or give a window of rows with `.with({name:?}, ..)`"
+            );
+            return new_error(ErrorKind::InvalidValue, message).site(name).at(line).fail();
+        }
+        Ok(())
+    }
+
     /// An error that is the fault of the declaration of `dim`.
     pub(crate) fn dim_error(&self, dim: DimId, kind: ErrorKind, message: String) -> NewError {
         new_error(kind, message).site(self.graph.dim_name(dim)).at(self.dim_lines[&dim])
@@ -259,7 +303,10 @@ impl Site {
         let checks = self.checks.iter_mut().flat_map(|check| [&mut check.value, &mut check.holds]);
         [&mut self.value, &mut self.log_density, &mut self.inside, &mut self.scale]
             .into_iter()
+            .chain([&mut self.inside_by_number])
             .chain(&mut self.draw)
+            .chain(&mut self.completion)
+            .chain(self.doubts.iter_mut().map(|doubt| &mut doubt.arises))
             .chain(self.normal.iter_mut().flat_map(|normal| [&mut normal.loc, &mut normal.scale]))
             .chain(self.exponential.iter_mut().flat_map(|form| {
                 form.weights.iter_mut().chain(&mut form.means).chain([&mut form.constant])

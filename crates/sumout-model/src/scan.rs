@@ -88,6 +88,7 @@ impl Plate {
         let is_valid = Constraint::Count.contains(lengths) & lengths.le(self.dim.size());
         self.dim.require("length", lengths, is_valid, "a whole number, at most the padded size");
         self.dim.require_exact_positions();
+        self.dim.require_order();
         let shortest =
             if let Some(earlier) = self.lengths { earlier.minimum(lengths) } else { lengths };
         Plate {
@@ -112,6 +113,7 @@ impl Plate {
     #[track_caller]
     pub fn is_first(self) -> Value {
         self.dim.require_exact_positions();
+        self.dim.require_order();
         let positions = self.dim.positions();
         let first = if self.backwards { self.length() - 1.0 } else { 0.0.into() };
         positions.eq(first)
@@ -142,6 +144,7 @@ impl Plate {
     #[track_caller]
     pub fn scan<S: State>(self, start: S, step: impl FnOnce(S) -> S) -> S {
         self.dim.require_exact_positions();
+        self.dim.require_order();
         let mut before = start;
         let mut carries: Vec<Value> = Vec::new();
         for value in values_of(&mut before) {
@@ -268,15 +271,12 @@ fn check_body(graph: &Graph, time: DimId, loops: &[Loop<NodeId>]) -> Attempt<()>
     let depends_on_state = |node: NodeId| depends.get(&node) == Some(&true);
     let name = graph.dim_name(time);
     for &node in body.iter().filter(|&&node| depends_on_state(node)) {
-        let mut args = graph[node].args.iter().enumerate();
-        let mixes_steps = args
-            .any(|(slot, &arg)| depends_on_state(arg) && graph.mixed_dims(node, slot).has(time));
         let message = if graph.next_of(node).is_some() {
             format!(
                 "a scan inside the scan along `{name}` depends on its state; write the inner one \
                  as a Rust loop"
             )
-        } else if mixes_steps {
+        } else if graph.mixes_steps(node, time, depends_on_state) {
             format!(
                 "a step of the scan along `{name}` combines its state from several steps; carry \
                  what later steps need"

@@ -4,6 +4,7 @@ use std::panic::Location;
 
 use sumout_ir::{Compound, Dims, Ty};
 
+use crate::counted::{leave_count_to_guide, values_of_count};
 use crate::declare::input;
 use crate::distributions::{Distribution, LocationScale, Noise, repeats};
 use crate::draft::Draft;
@@ -39,7 +40,8 @@ impl Scope {
     /// A latent variable, with one copy for each element of this scope's plates.
     ///
     /// In a model, its value comes from the guide's site of the same name. A site with finitely
-    /// many values is summed out exactly, whether the guide has it or not.
+    /// many values is summed out exactly, whether the guide has it or not. So is a count with a
+    /// constant total, such as a binomial one, unless the guide draws it.
     #[track_caller]
     pub fn sample(&self, name: &str, distribution: impl Distribution) -> Value {
         on_behalf_of(Some(name), Location::caller(), || self.latent(name, &distribution))
@@ -56,6 +58,9 @@ impl Scope {
     }
 
     /// An observed variable. Returns `value`, as an index if the distribution is categorical.
+    ///
+    /// Under a mask that varies along the distribution's own dimensions, the numbers that it keeps
+    /// count with their marginal density.
     #[track_caller]
     pub fn observe(
         &self,
@@ -79,8 +84,7 @@ impl Scope {
 
     fn observed(self, name: &str, distribution: &dyn Distribution, value: Value) -> Value {
         let draw = self.draw(distribution);
-        let draft = Draft::new(SiteKind::Observed, distribution, value);
-        self.add_site(name, Draft { draw, ..draft });
+        self.add_observed(name, distribution, value, draw);
         match distribution.support() {
             Constraint::Category(dim) => value.clamped_to(dim),
             Constraint::Binary => value.eq(1.0),
@@ -134,6 +138,13 @@ impl Scope {
             }
         }
         let draw = self.draw(distribution);
+        if !in_guide && let Some(values) = values_of_count(name, support, &event) {
+            let range = attempt(|tracer| Ok(Range::Dim(tracer.dim(values)?)));
+            let draw = draw.map(|draw| draw.clamped_to(values));
+            let count = self.add_count(name, distribution, draw, placeholder(&dims, range));
+            self.note_latent(support);
+            return count;
+        }
         let is_drawn = in_guide && (range.is_none() || distribution.is_sampled());
         let is_scored = is_drawn && !distribution.is_reparameterized();
         let kind = match range {
@@ -154,14 +165,23 @@ impl Scope {
         let draft = Draft::new(kind, distribution, value);
         if in_guide {
             self.add_site(name, Draft { is_scored, ..draft });
+            if is_drawn {
+                leave_count_to_guide(name);
+            }
             return value;
         }
         self.add_site(name, Draft { draw, ..draft });
+        self.note_latent(support);
+        value
+    }
+
+    /// Tells automatic guides of the site that has just been added.
+    fn note_latent(self, support: Constraint) {
         attempt(|tracer| {
-            let position = tracer.record.model.len() - 1;
-            tracer.latents.push(KnownLatent { position, scope: self, support });
+            if let Some(position) = tracer.record.model.len().checked_sub(1) {
+                tracer.latents.push(KnownLatent { position, scope: self, support });
+            }
             Ok(())
         });
-        value
     }
 }

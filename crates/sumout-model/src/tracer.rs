@@ -9,15 +9,16 @@
 //! Operators reach the tracer through a thread-local that is set only while a model runs, which
 //! is what lets values be plain `Copy` handles.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{Binary, DimId, Dims, NodeId, Origin, Ty};
 
 use crate::handles::Handle;
+use crate::live::LiveTrace;
+use crate::namesakes::{Namesake, check_namesakes};
 use crate::recorded::{Line, Range, Record};
 use crate::{
     Constraint, Dim, Error, ErrorKind, NewError, Outline, Result, Scope, Trace, Value, new_error,
@@ -25,6 +26,8 @@ use crate::{
 
 thread_local! {
     static CURRENT: RefCell<Option<Tracer>> = const { RefCell::new(None) };
+    /// While set, operations are the library's own work for a site, and are attributed to it.
+    static PINNED: RefCell<Option<Origin>> = const { RefCell::new(None) };
 }
 
 const MOST_OPERATIONS: usize = 1 << 23;
@@ -82,6 +85,16 @@ pub(crate) struct KnownLatent {
     pub support: Constraint,
 }
 
+/// A count of the model that is summed out, as it is to be if the guide draws it after all.
+#[derive(Clone, Copy)]
+pub(crate) struct KnownCount {
+    /// Among the model's sites.
+    pub position: usize,
+    pub value: NodeId,
+    pub draw: Option<NodeId>,
+    pub inside: NodeId,
+}
+
 /// The state of a trace in progress.
 #[derive(Default)]
 pub(crate) struct Tracer {
@@ -91,8 +104,8 @@ pub(crate) struct Tracer {
     pub dims: Vec<DimId>,
     pub contexts: Vec<Context>,
     mistake: Option<Error>,
-    /// While set, operations are the library's own work for a site, and are attributed to it.
-    pinned: Option<Origin>,
+    /// The other trace whose handle this one has been given, if any.
+    foreign: Cell<Option<u64>>,
     pub in_guide: bool,
     /// Whether a minibatch is its whole plate.
     pub uses_all_rows: bool,
@@ -105,6 +118,11 @@ pub(crate) struct Tracer {
     /// The same for the guide.
     pub guide_names: FxHashMap<Arc<str>, Line>,
     pub latents: Vec<KnownLatent>,
+    pub counts: FxHashMap<String, KnownCount>,
+    /// The parameters that no site of the model should share its name with.
+    pub namesakes: Vec<Namesake>,
+    /// How many spare random streams are taken.
+    pub spare_streams: u32,
     /// The conditions that dimensions have been required to meet.
     pub requirements: FxHashSet<NodeId>,
     /// The sites that [`condition`](crate::condition) observes, until the model declares them.
@@ -117,27 +135,30 @@ pub(crate) struct Tracer {
 /// Runs `body` and returns what it recorded, or its first mistake. The sizes in `outline`
 /// affect cost, never results.
 pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
-    static TRACES: AtomicU64 = AtomicU64::new(1);
-
     /// Puts the outer trace back, even if `body` panics.
-    struct Restore(Option<Tracer>);
+    struct Restore {
+        tracer: Option<Tracer>,
+        pinned: Option<Origin>,
+    }
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            CURRENT.set(self.0.take());
+            CURRENT.set(self.tracer.take());
+            PINNED.set(self.pinned.take());
         }
     }
 
-    let id = TRACES.fetch_add(1, Ordering::Relaxed);
-    let mut tracer = Tracer { id, outline, ..Tracer::default() };
+    let live = LiveTrace::begin();
+    let mut tracer = Tracer { id: live.id(), outline, ..Tracer::default() };
     let root = tracer.add_scope(Context::default());
-    let _restore = Restore(CURRENT.replace(Some(tracer)));
+    let _restore = Restore { tracer: CURRENT.replace(Some(tracer)), pinned: PINNED.take() };
     body(&Trace(root));
-    let tracer = CURRENT.take().expect("nested traces restore this one");
-    match tracer.mistake {
-        Some(mistake) => Err(mistake),
-        None => Ok(tracer.record),
+    let mut tracer = CURRENT.take().expect("nested traces restore this one");
+    if let Some(mistake) = tracer.mistake.or(live.mistake_elsewhere()) {
+        return Err(mistake);
     }
+    check_namesakes(&mut tracer.record, &tracer.namesakes)?;
+    Ok(tracer.record)
 }
 
 /// Runs `action` on the current trace. After a mistake nothing more is recorded, and handles that
@@ -145,9 +166,16 @@ pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
 #[track_caller]
 pub(crate) fn attempt<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>) -> Option<T> {
     let location = Some(Location::caller());
+    let origin = PINNED.with_borrow(Clone::clone);
+    let origin = origin.unwrap_or(Origin { location, ..Origin::default() });
     CURRENT.with_borrow_mut(|tracer| {
-        let tracer = tracer.as_mut().filter(|tracer| tracer.mistake.is_none())?;
-        let origin = tracer.pinned.clone().unwrap_or(Origin { location, ..Origin::default() });
+        let Some(tracer) = tracer else {
+            report_to_owner(action, origin);
+            return None;
+        };
+        if tracer.mistake.is_some() {
+            return None;
+        }
         tracer.record.graph.origin = origin.clone();
         let is_full = tracer.record.graph.node_count() >= MOST_OPERATIONS;
         let result = if is_full { Err(too_many_operations()) } else { action(tracer) };
@@ -159,6 +187,23 @@ pub(crate) fn attempt<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>) -> Opti
             }
         }
     })
+}
+
+/// On a thread that is tracing nothing, `action` would be lost. It runs on an empty trace, to learn
+/// whose handles it uses, and that trace is made to fail.
+fn report_to_owner<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>, origin: Origin) {
+    let mut empty = Tracer::default();
+    empty.record.graph.origin = origin.clone();
+    // What this thread has made has the default handle, which must not hide those that follow it.
+    let stand_in = empty.record.graph.constant(0.0);
+    empty.add_value(Entry::new(stand_in, Dims::default()));
+    drop(action(&mut empty));
+    if let Some(owner) = empty.foreign.get() {
+        let message = "this is on another thread than the model, where nothing is recorded; write \
+                       the whole model on the thread that calls it";
+        let error = new_error(ErrorKind::InvalidValue, message).attributed_to(&origin);
+        LiveTrace::report(owner, error.into());
+    }
 }
 
 fn too_many_operations() -> NewError {
@@ -189,24 +234,16 @@ pub(crate) fn make(action: impl FnOnce(&mut Tracer) -> Attempt<Entry>) -> Value 
 /// Attributes all that `body` does, mistakes included, to `name` at `line`. In nested calls the
 /// innermost name and the outermost line win, since that line is the user's.
 pub(crate) fn on_behalf_of<T>(name: Option<&str>, line: Line, body: impl FnOnce() -> T) -> T {
-    let outer = CURRENT.with_borrow(|tracer| tracer.as_ref()?.pinned.clone());
+    let outer = PINNED.with_borrow(Clone::clone);
     let Origin { site, location, .. } = outer.clone().unwrap_or_default();
-    pin(Some(Origin {
+    PINNED.set(Some(Origin {
         site: name.map(Arc::from).or(site),
         location: location.or(Some(line)),
         adjoint: false,
     }));
     let result = body();
-    pin(outer);
+    PINNED.set(outer);
     result
-}
-
-fn pin(origin: Option<Origin>) {
-    CURRENT.with_borrow_mut(|tracer| {
-        if let Some(tracer) = tracer {
-            tracer.pinned = origin;
-        }
-    });
 }
 
 impl Tracer {
@@ -214,16 +251,17 @@ impl Tracer {
         Handle { trace: self.id, index }
     }
 
-    /// The position that `handle` names, if it belongs to this trace.
-    fn own(&self, handle: Handle, what: &str) -> Attempt<usize> {
-        if handle.trace != self.id {
+    /// What `handle` names in `table`, if it belongs to this trace.
+    fn own<T: Clone>(&self, table: &[T], handle: Handle, what: &str) -> Attempt<T> {
+        if handle.trace != self.id || handle.index >= table.len() {
+            self.foreign.set(Some(handle.trace));
             let message = format!(
                 "this {what} was not made by this run of the model, on this thread; make it \
                  inside the model"
             );
             return new_error(ErrorKind::InvalidValue, message).fail();
         }
-        Ok(handle.index)
+        Ok(table[handle.index].clone())
     }
 
     /// The line that the current operation is attributed to.
@@ -250,15 +288,15 @@ impl Tracer {
     }
 
     pub fn entry(&self, value: Value) -> Attempt<Entry> {
-        Ok(self.entries[self.own(value.0, "value")?].clone())
+        self.own(&self.entries, value.0, "value")
     }
 
     pub fn context(&self, scope: Scope) -> Attempt<Context> {
-        Ok(self.contexts[self.own(scope.0, "plate")?].clone())
+        self.own(&self.contexts, scope.0, "plate")
     }
 
     pub fn dim(&self, dim: Dim) -> Attempt<DimId> {
-        Ok(self.dims[self.own(dim.0, "dimension")?])
+        self.own(&self.dims, dim.0, "dimension")
     }
 
     pub fn dim_name(&self, dim: Dim) -> Attempt<&str> {

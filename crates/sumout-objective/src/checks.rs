@@ -54,7 +54,8 @@ impl<'a> Suspect<'a> {
     }
 
     fn outside_support(graph: &mut Graph, member: &'a Member) -> Self {
-        Self::new(graph, member, member.site.inside, member.site.value, Fault::OutsideSupport)
+        let Site { inside_by_number, value, .. } = member.site;
+        Self::new(graph, member, inside_by_number, value, Fault::OutsideSupport)
     }
 
     /// How many elements are at fault.

@@ -7,6 +7,7 @@ use super::sampling::{first_accepted, repeats};
 use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Real};
 use crate::Value;
+use crate::angle::wrapped;
 
 /// 1 - cos(`angle`), accurate near 0.
 fn versine(angle: Value) -> Value {
@@ -50,8 +51,8 @@ fn draw_around_zero(concentration: Value, noise: &Noise) -> Value {
 }
 
 distribution! {
-    /// The von Mises distribution of an angle from -π to π, around `loc`. A `concentration` of 0
-    /// is uniform.
+    /// The von Mises distribution of an angle around `loc`. A `concentration` of 0 is uniform.
+    /// Draws lie from -π to π; an observation may be any number of radians.
     ///
     /// ```
     /// use std::f64::consts::TAU;
@@ -64,15 +65,12 @@ distribution! {
     /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
     /// # Ok::<(), sumout::Error>(())
     /// ```
-    VonMises(loc: Real, concentration: NonNegative) on Constraint::interval(-PI, PI),
+    VonMises(loc: Real, concentration: NonNegative) on Constraint::Angle,
     |x| {
         let unnormalised = -concentration * versine(x - loc);
         let weight = |t: Value| (-concentration * versine(t)).exp();
         let half_mass = integral(0.0.into(), reach(concentration), weight);
         unnormalised - (2.0 * half_mass).ln()
     },
-    |noise| {
-        let angle = loc + draw_around_zero(concentration, noise);
-        (angle - TAU * (angle / TAU + 0.5).floor()).clamp(-PI, PI)
-    }
+    |noise| wrapped(loc + draw_around_zero(concentration, noise))
 }

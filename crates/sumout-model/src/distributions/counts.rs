@@ -3,7 +3,7 @@
 
 use super::gamma::{dirichlet_rest, dirichlet_term, standard_gamma};
 use super::macros::{distribution, family, parameters};
-use super::sampling::{CountNoise, CountShape, ln_standard_gamma};
+use super::sampling::{CountNoise, CountShape, ENDLESS, ln_standard_gamma};
 use super::{Beta, Dirichlet, Distribution, Noise, Parameter};
 use crate::Constraint::{self, Count, NonNegative, Positive, Real};
 use crate::{Dim, Value};
@@ -102,7 +102,8 @@ distribution! {
 }
 
 distribution! {
-    /// Counts with this `mean` and the variance `mean + mean² / concentration`.
+    /// Counts with this `mean`, which may be 0, and the variance `mean + mean² / concentration`.
+    /// An infinite `concentration` gives a [`Poisson`].
     ///
     /// ```
     /// use sumout::{Expression, prelude::*};
@@ -116,24 +117,41 @@ distribution! {
     /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
     /// # Ok::<(), sumout::Error>(())
     /// ```
-    NegativeBinomial(mean: Positive, concentration: Positive) on Count,
+    NegativeBinomial(mean: NonNegative, concentration: Positive) on Count,
     |x| {
-        // Likelihood × prior / posterior of a Poisson rate, taken at the rate's posterior mean.
-        let mean_with_gradient = mean;
-        let mean = mean.detach();
-        let prior_rate = concentration / mean;
-        let rate = ((concentration + x) / (prior_rate + 1.0)).detach();
-        let density =
-            |shape: Value, by: Value| standard_gamma(shape, by * rate, by.ln() + rate.ln());
-        let prior = density(concentration, prior_rate);
-        let ratio = prior - density(concentration + x, prior_rate + 1.0);
-        let log_prob = poisson(x, rate, rate.ln()) + ratio - (mean / concentration).ln_1p();
-        log_prob.with_slope(mean_with_gradient, (x - mean) / mean / (1.0 + mean / concentration))
+        let is_near_poisson = concentration.gt(HUGE) | (mean * ENDLESS).le(concentration);
+        let near_poisson = nearly_poisson(x, mean, concentration.minimum(ENDLESS));
+        is_near_poisson.unlikely().select(near_poisson, gamma_poisson(x, mean, concentration))
     },
     |noise| {
+        let concentration = concentration.minimum(ENDLESS);
         let rate = mean / concentration * ln_standard_gamma(concentration, noise).exp();
         draw_poisson(rate, noise)
     }
+}
+
+/// Beyond this concentration, the densities of [`gamma_poisson`] are too sharp for f32.
+const HUGE: f64 = 1e9;
+
+/// The negative binomial's log density, as likelihood × prior / posterior of a Poisson rate, taken
+/// at the rate's posterior mean.
+fn gamma_poisson(x: Value, mean_with_gradient: Value, concentration: Value) -> Value {
+    let mean = mean_with_gradient.detach();
+    let prior_rate = concentration / mean;
+    let rate = ((concentration + x) / (prior_rate + 1.0)).detach();
+    let density = |shape: Value, by: Value| standard_gamma(shape, by * rate, by.ln() + rate.ln());
+    let prior = density(concentration, prior_rate);
+    let ratio = prior - density(concentration + x, prior_rate + 1.0);
+    let log_prob = poisson(x, rate, rate.ln()) + ratio - (mean / concentration).ln_1p();
+    log_prob.with_slope(mean_with_gradient, (x - mean) / mean / (1.0 + mean / concentration))
+}
+
+/// The same, as a Poisson's and the difference, for a mean that is tiny beside the concentration.
+fn nearly_poisson(x: Value, mean: Value, concentration: Value) -> Value {
+    let end = concentration + x;
+    let rest = end.ln_gamma_rest() - concentration.ln_gamma_rest();
+    let excess = (x - mean) / (concentration + mean);
+    poisson(x, mean, mean.ln()) + rest + (end * excess.ln_1p() - (x - mean))
 }
 
 /// A probability with its logarithm, which is exact even where the probability rounds to 0 or 1.

@@ -30,6 +30,15 @@ impl<D: Distribution> Mixture<D> {
     pub fn new(choice: Categorical, components: D) -> Self {
         Self { choice, components }
     }
+
+    /// For each component, its log probability together with the numbers that are `present`.
+    fn log_joint(&self, x: Value, present: Value) -> Option<Value> {
+        let event = self.event_dims();
+        let inside = self.components.support().contains(x) | !present;
+        let inside = inside.broadcast(&event[..]).all(event);
+        let of_components = self.components.log_marginal(x, present)?;
+        Some(self.choice.log_probabilities() + inside.select(of_components, f64::NEG_INFINITY))
+    }
 }
 
 impl<D: Distribution> Distribution for Mixture<D> {
@@ -70,6 +79,32 @@ impl<D: Distribution> Distribution for Mixture<D> {
 
     fn is_reparameterized(&self) -> bool {
         false
+    }
+
+    fn has_marginals(&self) -> bool {
+        self.components.has_marginals()
+    }
+
+    fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
+        Some(self.log_joint(x, present)?.log_sum_exp(self.choice.dim))
+    }
+
+    /// Chooses a component given the numbers that are present, and lets it draw the others.
+    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+        let event = self.event_dims();
+        if event.is_empty() {
+            return draw;
+        }
+        let dim = self.choice.dim;
+        let conditional = || {
+            let posterior = Categorical::logits(self.log_joint(x, present)?, dim);
+            let choice = posterior.draw(&Noise::over(&draw.dims_without(&event)).spare())?;
+            let noise = Noise::over(&draw.dims_without(&[])).spare().and(dim);
+            let plain = self.components.draw(&noise)?.broadcast(&noise.dims[..]);
+            Some(self.components.draw_given(x, present, plain).at_dim(dim, choice))
+        };
+        let conditional = conditional().unwrap_or(f64::NAN.into());
+        present.broadcast(&event[..]).any(&event[..]).select(conditional, draw)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Distributions on whole numbers.
 
+use super::bisection::{draw_by_halving, is_worth_halving};
 use super::macros::parameters;
 use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Positive, Real};
@@ -123,11 +124,14 @@ impl Distribution for Categorical {
         self.log_probabilities().look_up(self.dim, x.clamped_to(self.dim))
     }
 
-    /// The largest of the log probabilities plus Gumbel noise.
     fn draw(&self, noise: &Noise) -> Option<Value> {
         let log_probabilities = self.log_probabilities();
+        if is_worth_halving(log_probabilities, self.dim, noise) {
+            return Some(draw_by_halving(log_probabilities.exp(), self.dim, noise));
+        }
+        // The largest of the log probabilities plus Gumbel noise.
         let exponential = -noise.and(self.dim).uniform().ln();
-        Some((log_probabilities - exponential.ln()).argmax(self.dim))
+        Some((log_probabilities - exponential.ln()).rounded_argmax(self.dim))
     }
 
     fn parameters(&self) -> Vec<Parameter> {
@@ -200,9 +204,11 @@ impl Distribution for OrderedLogistic {
         let above = has_cut_above.select(cutpoints.slice(cuts, 0.0, categories), f64::INFINITY);
         // The difference of two sigmoids as a product, which neither underflows nor cancels.
         let at = |table: Value| table.look_up(categories, x.clamped_to(categories));
+        // A cutpoint that is not there costs nothing, even if the predictor is infinite too.
+        let cost = |cut: Value, excess: Value| cut.is_finite().select(excess.softplus(), 0.0);
         at((-(below - above).exp_m1()).ln())
-            - (predictor - at(above)).softplus()
-            - (at(below) - predictor).softplus()
+            - cost(at(above), predictor - at(above))
+            - cost(at(below), at(below) - predictor)
     }
 
     fn parameters(&self) -> Vec<Parameter> {

@@ -87,6 +87,31 @@ pub trait Distribution {
         None
     }
 
+    /// Whether [`Distribution::log_marginal`] has an answer for any pattern of missing numbers.
+    #[doc(hidden)]
+    fn has_marginals(&self) -> bool {
+        self.event_dims().is_empty()
+    }
+
+    /// The log density of those numbers of `x` that are `present`, if it is known.
+    #[doc(hidden)]
+    fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
+        let is_all_or_none = !present.varies_along(&self.event_dims());
+        is_all_or_none.then(|| present.select(self.log_density(x), 0.0))
+    }
+
+    /// Turns a plain `draw` into one given the numbers of `x` that are `present`; NaN if it cannot.
+    /// Only the other numbers of the result mean anything.
+    #[doc(hidden)]
+    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+        let _ = x;
+        let event = self.event_dims();
+        if event.is_empty() {
+            return draw;
+        }
+        present.broadcast(&event[..]).any(event).select(f64::NAN, draw)
+    }
+
     /// For a guide: draw this discrete site and use the score function, where enumerating it would
     /// cost too much.
     fn sampled(self) -> Sampled<Self>
@@ -106,7 +131,7 @@ pub trait Distribution {
             let inside = self.support().contains(x).broadcast(&event[..]).all(&event[..]);
             let outside = x.is_nan().any(event).select(f64::NAN, f64::NEG_INFINITY);
             let mut log_prob = inside.select(self.log_density(x), outside);
-            for parameter in self.parameters() {
+            for parameter in self.parameters().iter().filter(|own| own.warning.is_none()) {
                 let is_valid = parameter.is_valid();
                 let extra_dims = is_valid.dims_without(&log_prob.dims_without(&[]));
                 log_prob = is_valid.all(extra_dims).select(log_prob, f64::NAN);
@@ -192,12 +217,19 @@ pub struct Parameter {
     pub(crate) name: &'static str,
     pub(crate) value: Value,
     pub(crate) constraint: Constraint,
+    /// If breaking the constraint is only suspicious, what to say of it.
+    pub(crate) warning: Option<&'static str>,
 }
 
 impl Parameter {
     /// `value` must be in `constraint`; here [`Constraint::Real`] allows infinities.
     pub fn new(name: &'static str, value: Value, constraint: Constraint) -> Self {
-        Self { name, value, constraint }
+        Self { name, value, constraint, warning: None }
+    }
+
+    /// The same, but a value outside the constraint only earns this warning.
+    pub(crate) fn or_warn(self, warning: &'static str) -> Self {
+        Self { warning: Some(warning), ..self }
     }
 
     pub(crate) fn is_valid(&self) -> Value {
@@ -257,6 +289,18 @@ impl<D: Distribution> Distribution for Independent<D> {
     fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
         self.base.as_exponential()
     }
+
+    fn has_marginals(&self) -> bool {
+        self.base.has_marginals()
+    }
+
+    fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
+        Some(self.base.log_marginal(x, present)?.broadcast(&self.dims[..]).sum(&self.dims[..]))
+    }
+
+    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+        self.base.draw_given(x, present, draw)
+    }
 }
 
 /// The distribution of a function of a draw; made by [`Distribution::transformed`].
@@ -307,6 +351,28 @@ impl<D: Distribution, T: Transform> Distribution for Transformed<D, T> {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         self.base.draw(noise).map(|x| self.transform.forward(x))
+    }
+
+    fn has_marginals(&self) -> bool {
+        self.base.has_marginals()
+    }
+
+    fn log_marginal(&self, y: Value, present: Value) -> Option<Value> {
+        let x = self.transform.inverse(y);
+        let event = self.event_dims();
+        let is_finite = (x.is_finite() | !present).all(&event[..]);
+        let of_base = self.base.log_marginal(x, present)?;
+        let log_slopes = present.select(self.transform.log_slope(x), 0.0);
+        let log_jacobian = log_slopes.broadcast(&event[..]).sum(event);
+        Some(is_finite.select(of_base - log_jacobian, f64::NEG_INFINITY))
+    }
+
+    fn draw_given(&self, y: Value, present: Value, draw: Value) -> Value {
+        if self.event_dims().is_empty() {
+            return draw;
+        }
+        let [x, draw] = [y, draw].map(|value| self.transform.inverse(value));
+        self.transform.forward(self.base.draw_given(x, present, draw))
     }
 
     fn is_reparameterized(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, PI};
 
 use super::macros::{family, parameters};
-use super::sampling::ln_standard_gamma;
+use super::sampling::{ENDLESS, ln_standard_gamma};
 use super::{Distribution, LocationScale, Noise, Parameter};
 use crate::Constraint::{self, Positive, Real};
 use crate::Value;
@@ -105,11 +105,11 @@ location_scale! {
     /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
     /// # Ok::<(), sumout::Error>(())
     /// ```
-    Gumbel(), |z| -z - (-z).exp(), |noise| -(-noise.uniform().ln()).ln()
+    Gumbel(), |z| -z.maximum(-ENDLESS) - (-z).exp(), |noise| -(-noise.uniform().ln()).ln()
 }
 
 location_scale! {
-    /// Student's t with `df` degrees of freedom.
+    /// Student's t with `df` degrees of freedom, which may be infinite.
     ///
     /// ```
     /// use sumout::{Expression, prelude::*};
@@ -124,8 +124,13 @@ location_scale! {
     /// ```
     StudentT(df),
     |z| {
+        let df = df.minimum(ENDLESS);
         let constant = (0.5 * df).ln_gamma_rise(0.5.into()) - 0.5 * (PI * df).ln();
         constant - 0.5 * (df + 1.0) * (z / df.sqrt()).ln_1p_square()
     },
-    |noise| noise.normal() * (0.5 * ((0.5 * df).ln() - ln_standard_gamma(0.5 * df, noise))).exp()
+    |noise| {
+        let z = noise.normal();
+        let shape = 0.5 * df.minimum(ENDLESS);
+        z * (0.5 * (shape.ln() - ln_standard_gamma(shape, noise))).exp()
+    }
 }

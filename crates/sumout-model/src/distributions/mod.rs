@@ -1,5 +1,6 @@
 //! Probability distributions, and the trait for writing your own.
 
+mod bisection;
 mod circular;
 mod counts;
 mod derived;

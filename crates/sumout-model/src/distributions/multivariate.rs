@@ -8,6 +8,9 @@ use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, Positive, Real};
 use crate::{Dim, Value};
 
+const NOT_TRIANGULAR: &str = "its `scale_tril` has numbers above the diagonal, which are ignored; \
+    if it is a covariance pass its `cholesky`, and if it is an upper factor swap its dimensions";
+
 /// A normal vector with mean `loc` and covariance L Lᵀ.
 ///
 /// ```
@@ -36,7 +39,8 @@ pub struct MultivariateNormal {
 
 impl MultivariateNormal {
     /// A vector along `rows`. L is the lower triangle of `scale_tril`, whose `columns` are an alias
-    /// of `rows`; [`Value::cholesky`] makes it from a covariance.
+    /// of `rows`; [`Value::cholesky`] makes it from a covariance. A fit warns of any number above
+    /// the diagonal.
     #[track_caller]
     pub fn new(
         loc: impl Into<Value>,
@@ -49,6 +53,27 @@ impl MultivariateNormal {
 
     fn diagonal(&self) -> Value {
         self.scale_tril.rename(self.columns, self.rows)
+    }
+
+    fn is_lower(&self) -> Value {
+        self.columns.positions().le(self.rows.positions())
+    }
+
+    fn covariance(&self) -> Value {
+        let Self { scale_tril, rows, columns, .. } = *self;
+        let inner = rows.hidden_alias("inner");
+        let lower = self.is_lower().select(scale_tril, 0.0).rename(columns, inner);
+        lower.dot(lower.rename(rows, columns), inner)
+    }
+
+    /// The Cholesky factor of the covariance, with an independent standard normal in the place of
+    /// each number that is not `present`. So all patterns of gaps have one shape.
+    fn factor_of_present(&self, present: Value) -> Value {
+        let Self { rows, columns, .. } = *self;
+        let present = present.broadcast(rows);
+        let are_present = present & present.rename(rows, columns);
+        let identity = rows.positions().eq(columns.positions());
+        are_present.select(self.covariance(), identity).cholesky(rows, columns)
     }
 }
 
@@ -67,16 +92,49 @@ impl Distribution for MultivariateNormal {
     }
 
     fn parameters(&self) -> Vec<Parameter> {
+        let is_ignored = !self.is_lower() & self.scale_tril.abs().gt(0.0);
         vec![
             Parameter::new("loc", self.loc, Real),
             Parameter::new("diagonal of scale_tril", self.diagonal(), Positive),
+            Parameter::new("scale_tril", 1.0 - is_ignored, Positive).or_warn(NOT_TRIANGULAR),
         ]
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        let lower = self.columns.positions().le(self.rows.positions()).select(self.scale_tril, 0.0);
+        let lower = self.is_lower().select(self.scale_tril, 0.0);
         Some(self.loc + lower.dot(noise.normal().rename(self.rows, self.columns), self.columns))
     }
+
+    fn has_marginals(&self) -> bool {
+        true
+    }
+
+    fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
+        let filled = Self::new(0.0, self.factor_of_present(present), self.rows, self.columns);
+        Some(without_stand_ins(&filled, x - self.loc, present, self.rows))
+    }
+
+    /// Matheron's rule: the plain draw, plus the regression on how far it misses the data.
+    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+        let Self { rows, columns, .. } = *self;
+        let factor = self.factor_of_present(present);
+        let miss = present.select(x - draw, 0.0);
+        let halfway = miss.solve_lower(factor, rows, columns);
+        let weights = halfway.solve_lower_transposed(factor, rows, columns);
+        draw + self.covariance().dot(weights.rename(rows, columns), columns)
+    }
+}
+
+/// The log density of the `residuals` that are `present`, from a distribution in which standard
+/// normals stand in for the others.
+fn without_stand_ins(
+    filled: &dyn Distribution,
+    residuals: Value,
+    present: Value,
+    rows: Dim,
+) -> Value {
+    let stand_ins = (!present).broadcast(rows).sum(rows);
+    filled.log_density(present.select(residuals, 0.0)) + 0.5 * TAU.ln() * stand_ins
 }
 
 /// A normal vector with mean `loc` and covariance W Wᵀ + diag(d), in time linear in its length.
@@ -124,6 +182,25 @@ impl LowRankMultivariateNormal {
             rank: rank.into(),
         }
     }
+
+    /// The same around 0, with an independent standard normal in the place of each number that is
+    /// not `present`.
+    fn filled(&self, present: Value) -> Self {
+        Self {
+            loc: 0.0.into(),
+            cov_factor: present.select(self.cov_factor, 0.0),
+            cov_diag: present.select(self.cov_diag, 1.0),
+            ..*self
+        }
+    }
+
+    /// The Cholesky factor of I + Wᵀ W / d, over the rank and `other`.
+    fn capacitance_factor(&self, other: Dim) -> Value {
+        let Self { cov_factor, cov_diag, rows, rank, .. } = *self;
+        let gram = (cov_factor / cov_diag).dot(cov_factor.rename(rank, other), rows);
+        let identity = rank.positions().eq(other.positions());
+        (gram + identity).cholesky(rank, other)
+    }
 }
 
 impl Distribution for LowRankMultivariateNormal {
@@ -139,9 +216,7 @@ impl Distribution for LowRankMultivariateNormal {
         let Self { loc, cov_factor, cov_diag, rows, rank } = *self;
         let other = self.rank.hidden_alias("column");
         let weighted = cov_factor / cov_diag;
-        let gram = weighted.dot(cov_factor.rename(rank, other), rows);
-        let identity = rank.positions().eq(other.positions());
-        let root = (gram + identity).cholesky(rank, other);
+        let root = self.capacitance_factor(other);
         let solve = |b: Value| {
             b.solve_lower(root, rank, other).solve_lower_transposed(root, rank, other).detach()
         };
@@ -165,6 +240,26 @@ impl Distribution for LowRankMultivariateNormal {
         let scores = noise.without(self.rows).and(self.rank).normal();
         let mean = self.loc + self.cov_factor.dot(scores, self.rank);
         Some(mean + self.cov_diag.sqrt() * noise.normal())
+    }
+
+    fn has_marginals(&self) -> bool {
+        true
+    }
+
+    fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
+        Some(without_stand_ins(&self.filled(present), x - self.loc, present, self.rows))
+    }
+
+    /// Matheron's rule, in which the data reach the other numbers only through the factors.
+    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+        let Self { rows, rank, .. } = *self;
+        let other = rank.hidden_alias("column");
+        let filled = self.filled(present);
+        let root = filled.capacitance_factor(other);
+        let miss = present.select(x - draw, 0.0);
+        let pull = (filled.cov_factor / filled.cov_diag).dot(miss, rows);
+        let scores = pull.solve_lower(root, rank, other).solve_lower_transposed(root, rank, other);
+        draw + self.cov_factor.dot(scores, rank)
     }
 }
 

@@ -5,6 +5,10 @@ use super::Noise;
 use crate::dim::declare;
 use crate::{Dim, Value};
 
+/// What stands for infinity where that would give NaN. No density tells the two apart, and f32
+/// still holds it.
+pub const ENDLESS: f64 = 1e30;
+
 /// A dimension of `count` rounds or nodes.
 pub fn repeats(count: usize) -> Dim {
     declare(&format!("({count} repeats)"), count.into())

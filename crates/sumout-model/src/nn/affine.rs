@@ -1,9 +1,9 @@
 //! The matrix product with a bias that linear and recurrent layers are made of.
 
 use crate::distributions::Noise;
-use crate::parameter::parameter;
+use crate::parameter::layer_parameter;
 use crate::tracer::attempt;
-use crate::{Constraint, Dim, Value};
+use crate::{Dim, Value};
 
 fn count(dims: &[Dim]) -> Value {
     dims.iter().fold(1.0.into(), |count, dim| count * dim.size())
@@ -12,7 +12,7 @@ fn count(dims: &[Dim]) -> Value {
 /// A parameter that starts uniform within ±1/√(the elements of `fan`).
 fn uniform(name: &str, dims: &[Dim], fan: &[Dim]) -> Value {
     let start = (Noise::over(dims).uniform() * 2.0 - 1.0) / count(fan).sqrt();
-    parameter(name, dims, start, Constraint::Real)
+    layer_parameter(name, dims, start)
 }
 
 /// The product of `x` with the matrix `weight`, plus `bias`.

@@ -4,9 +4,9 @@ use std::panic::Location;
 
 use super::affine::affine;
 use crate::distributions::Noise;
-use crate::parameter::parameter;
+use crate::parameter::layer_parameter;
 use crate::tracer::on_behalf_of;
-use crate::{Constraint, Dim, IntoDims, Value};
+use crate::{Dim, IntoDims, Value};
 
 /// W·x + b, with the parameters `name.weight` and `name.bias`.
 ///
@@ -165,7 +165,7 @@ impl Embedding {
         on_behalf_of(Some(&self.name), Location::caller(), || {
             let name = format!("{}.weight", self.name);
             let start = Noise::over(&self.dims).normal();
-            let table = parameter(&name, &self.dims, start, Constraint::Real);
+            let table = layer_parameter(&name, &self.dims, start);
             table.at_dim(self.dims[0], index)
         })
     }
@@ -207,7 +207,7 @@ impl LayerNorm {
         on_behalf_of(Some(&self.name), Location::caller(), || {
             let own = |part: &str, start: f64| {
                 let name = format!("{}.{part}", self.name);
-                parameter(&name, &self.dims, start.into(), Constraint::Real)
+                layer_parameter(&name, &self.dims, start.into())
             };
             let centred = x - x.mean(&self.dims[..]);
             let variance = centred.square().mean(&self.dims[..]);

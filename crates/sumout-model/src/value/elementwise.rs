@@ -2,6 +2,8 @@
 
 use sumout_ir::{Binary, Compound, DimId, Dims, Graph, NodeId, Ty, Unary};
 
+use crate::recorded::Range;
+use crate::require::EXACT_IN_F32;
 use crate::tracer::{Entry, attempt, make};
 use crate::{Dim, IntoDims, Value};
 
@@ -43,6 +45,11 @@ impl Value {
 
     #[track_caller]
     pub(super) fn binary(self, function: Binary, other: Value) -> Value {
+        if function.is_logical()
+            && let Some(range) = self.range_compared_with(other)
+        {
+            range.require_exact_indices();
+        }
         make(|tracer| {
             let (a, b) = match function {
                 Binary::And | Binary::Or => (tracer.condition(self)?, tracer.condition(other)?),
@@ -51,6 +58,26 @@ impl Value {
             let node = tracer.record.graph.binary(function, a.node, b.node);
             Ok(Entry::new(node, a.dims.union(&b.dims)))
         })
+    }
+
+    /// What this index ranges over, if `other` is another index that is not a constant.
+    #[track_caller]
+    fn range_compared_with(self, other: Value) -> Option<Dim> {
+        attempt(|tracer| {
+            let a = tracer.entry(self)?;
+            let b = tracer.entry(other)?;
+            let graph = &tracer.record.graph;
+            let is_small = |entry: &Entry| {
+                graph.as_constant(entry.node).is_some_and(|at| at < EXACT_IN_F32 as f64)
+            };
+            let may_be_confused = a.node != b.node && !is_small(&a) && !is_small(&b);
+            Ok(match (a.range, b.range) {
+                (Some(Range::Dim(range)), Some(Range::Dim(_))) if may_be_confused => {
+                    Some(tracer.dim_handle(range))
+                }
+                _ => None,
+            })
+        })?
     }
 
     /// Its number, if it is the same constant everywhere.
@@ -67,6 +94,11 @@ impl Value {
             Ok(tracer.dim_handles(&own.without(&others)))
         });
         dims.unwrap_or_default()
+    }
+
+    /// Whether it has any of `dims`.
+    pub(crate) fn varies_along(self, dims: &[Dim]) -> bool {
+        self.dims_without(dims).len() < self.dims_without(&[]).len()
     }
 
     functions! {

@@ -1,6 +1,6 @@
 //! Lookups and renaming.
 
-use sumout_ir::{DimId, Graph, Ty, Unary};
+use sumout_ir::{DimId, Graph, NodeId, Op, Ty, Unary};
 
 use crate::handles::Handle;
 use crate::recorded::Range;
@@ -64,14 +64,37 @@ impl Value {
             }
             Ok(is_safe)
         });
+        if index.is_computed_from_positions(dim) {
+            dim.require_order();
+        }
         let position = index.clamped_to(dim);
         let found = self.look_up(dim, position);
         if is_safe == Some(false) { position.eq(index).select(found, f64::NAN) } else { found }
     }
 
+    /// Whether `dim` is a minibatch, and this gives each place in it another that is computed from
+    /// the places.
+    fn is_computed_from_positions(self, dim: Dim) -> bool {
+        let is_computed = attempt(|tracer| {
+            let dim = tracer.dim(dim)?;
+            let index = tracer.entry(self)?.node;
+            let graph = &tracer.record.graph;
+            let is_positions = |node: &NodeId| graph[*node].op == Op::Iota(dim);
+            Ok(tracer.record.subsamples.contains_key(&dim)
+                && graph[index].dims.has(dim)
+                && !is_positions(&index)
+                && graph.cone(&[index]).iter().any(is_positions))
+        });
+        is_computed == Some(true)
+    }
+
     /// The nearest position along `dim`.
     #[track_caller]
     pub(crate) fn clamped_to(self, dim: Dim) -> Value {
+        let is_safe = attempt(|tracer| Ok(tracer.indexes(&tracer.entry(self)?, tracer.dim(dim)?)));
+        if is_safe == Some(false) {
+            dim.require_exact_indices();
+        }
         make(|tracer| {
             let dim = tracer.dim(dim)?;
             let index = tracer.entry(self)?;
@@ -113,8 +136,13 @@ impl Value {
     #[track_caller]
     pub fn slice(self, from: impl Into<Dim>, start: impl Into<Value>, to: impl Into<Dim>) -> Value {
         let from = from.into();
-        let start = start.into();
-        let to = to.into();
+        from.require_order();
+        self.shifted(from, start.into(), to.into())
+    }
+
+    /// [`Value::slice`], for a result that does not depend on the order of `from`.
+    #[track_caller]
+    pub(crate) fn shifted(self, from: Dim, start: Value, to: Dim) -> Value {
         from.require_exact_positions();
         to.require_exact_positions();
         make(|tracer| {
@@ -142,7 +170,7 @@ impl Value {
         let mut start = Value::from(0.0);
         let mut joined = Value::from(0.0);
         for &(part, dim) in parts {
-            joined += part.slice(dim, -start, into);
+            joined += part.shifted(dim, -start, into);
             start += dim.size();
         }
         let excess = into.size() - start;

@@ -65,9 +65,17 @@ impl Value {
     /// The index of the first largest element along `dim`.
     #[track_caller]
     pub fn argmax(self, dim: impl Into<Dim>) -> Value {
+        let dim = dim.into();
+        dim.require_exact_indices();
+        self.rounded_argmax(dim)
+    }
+
+    /// [`Value::argmax`], with the position rounded to the program's precision.
+    #[track_caller]
+    pub(crate) fn rounded_argmax(self, dim: Dim) -> Value {
         make(|tracer| {
             let x = tracer.number(self)?;
-            let dim = tracer.dims_in(&x, &[dim.into()])?[0];
+            let dim = tracer.dims_in(&x, &[dim])?[0];
             Ok(Entry {
                 node: tracer.record.graph.argmax(x.node, dim),
                 dims: x.dims.without(&[dim]),

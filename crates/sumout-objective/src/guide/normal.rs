@@ -37,7 +37,8 @@ impl Part {
 
     fn new(settings: &Settings, trace: &Trace, latent: Latent) -> Self {
         let parameter = |suffix: &str, start: Value, constraint: Constraint| {
-            latent.parameter(&format!("{}.{suffix}", latent.name), &[], start, constraint)
+            let name = format!("{}.{suffix}", latent.parameter_stem());
+            latent.parameter(&name, &[], start, constraint)
         };
         let [loc, scale, noise, free] = latent.on_its_behalf(|| {
             let loc = parameter("loc", settings.raw_start(trace, &latent), Constraint::Real);
@@ -60,10 +61,13 @@ impl Part {
                 log_volume: 0.0.into(),
             };
             let Coupling { shared, square, log_volume } = coupling.unwrap_or(independent);
-            let mapped = self.latent.bijection(self.loc + self.scale * (self.noise + shared));
+            let offset = self.scale * (self.noise + shared);
+            let mapped = self.latent.bijection(self.loc + offset);
             let by_number = square * -0.5 - self.scale.ln() - 0.5 * TAU.ln();
             let log_normal = self.free.select(by_number, 0.0) - log_volume;
-            Guided { value: mapped.value, log_density: log_normal - mapped.log_jacobian, normal }
+            let log_repeats = self.latent.log_repeats(offset, self.scale);
+            let log_density = log_normal - mapped.log_jacobian + log_repeats;
+            Guided { value: mapped.value, log_density, normal }
         });
     }
 }

@@ -139,7 +139,7 @@ fn trace_unconstrained(
         for latent in guiding::latents().into_iter().filter(|latent| !latent.is_finite) {
             if !latent.is_continuous() {
                 let message = "this discrete latent has no gradient and cannot be summed out, \
-                               since it does not take one of finitely many values; make it a \
+                               since the model does not fix a finite list of its values; make it a \
                                `Categorical` over a bounded range";
                 let error = new_error(ErrorKind::UnguidedLatent, message);
                 return latent.on_its_behalf(|| guiding::fail(error));

@@ -58,6 +58,7 @@ impl LogDensity {
         diagnose::check_data(&mut runtime, &outputs.objective.joint)?;
         runtime.start(seed, &[])?;
         runtime.write(outputs.objective.kl_weight, &|_| 1.0);
+        diagnose::review_density(&mut runtime, &outputs.objective)?;
         let mut blocks: Vec<Block> = Vec::new();
         for latent in &outputs.latents {
             let start = blocks.last().map_or(0, |block| block.span.end);

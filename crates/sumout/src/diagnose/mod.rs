@@ -1,9 +1,12 @@
 //! A step only learns that something is wrong. The slow reruns here, with the same draws, find
 //! what.
 
+mod doubts;
 mod gradient;
 mod message;
 mod search;
+mod weights;
 
+pub use self::doubts::{check_batch_order, review_density, review_fit};
 pub use self::gradient::explain_gradient;
 pub use self::search::{check_data, explain_loss};

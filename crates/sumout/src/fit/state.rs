@@ -67,10 +67,12 @@ impl Fit {
         let StepProgram { record, objective, settings, versions } = program;
         let parameters = record.parameters.iter().map(|parameter| parameter.id).collect();
         let mut runtime = Runtime::new(record, versions, resources, data)?;
+        diagnose::check_batch_order(&runtime)?;
         runtime.draw_rows(seed, 0);
         diagnose::check_data(&mut runtime, &objective.joint)?;
         runtime.start(seed, &settings.memory())?;
         runtime.write(objective.kl_weight, &|_| 1.0);
+        diagnose::review_fit(&mut runtime, &objective.joint)?;
         let state = State { seed, steps: 0, attempts: 0, kl_weight: 1.0, rate_change: None };
         Ok(Self { runtime, objective: Arc::new(objective), settings, parameters, outline, state })
     }

@@ -1,0 +1,116 @@
+//! Sites on the circle.
+
+use std::f64::consts::{PI, TAU};
+
+use approx::assert_abs_diff_eq;
+use sumout::prelude::*;
+use sumout::{Density, Guide};
+
+use super::fit;
+
+fn around(loc: f64, concentration: f64) -> impl Fn(&Trace) + Copy {
+    move |m: &Trace| _ = m.sample("angle", VonMises::new(loc, concentration))
+}
+
+fn mean(angles: &[f64], of: impl Fn(f64) -> f64) -> f64 {
+    angles.iter().map(|&angle| of(angle)).sum::<f64>() / angles.len() as f64
+}
+
+fn share_above_zero(angles: &[f64]) -> f64 {
+    mean(angles, |angle| f64::from(angle > 0.0))
+}
+
+#[test]
+fn m9_an_observed_angle_may_be_any_number() {
+    for angle in [5.0, 5.0 - 3.0 * TAU] {
+        let model = |m: &Trace| _ = m.observe("y", VonMises::new(0.0, 2.0), angle);
+        let loss = fit(model, (), &Data::new()).unwrap().loss().unwrap();
+        assert_abs_diff_eq!(loss, 2.0945462, epsilon = 1e-7);
+    }
+}
+
+#[cfg(feature = "nuts")]
+#[test]
+fn m9_each_chain_crosses_the_seam() {
+    let draws = Nuts::new(around(PI, 20.0)).chains(2).tune(200).draws(1000).run(&Data::new());
+    for chain in draws.unwrap().get("angle").unwrap().chunks(1000) {
+        assert!(chain.iter().all(|angle| angle.abs() <= PI));
+        // With 300 effective draws the standard errors are 0.03 and 0.002.
+        assert_abs_diff_eq!(share_above_zero(chain), 0.5, epsilon = 0.1);
+        assert_abs_diff_eq!(mean(chain, f64::cos), -0.974_670, epsilon = 0.008);
+    }
+}
+
+#[cfg(feature = "nuts")]
+#[test]
+fn m9_a_sampler_keeps_a_diffuse_angle_right() {
+    // The mean cosine is I₁(κ) / I₀(κ).
+    for (concentration, cosine) in [(0.0, 0.0), (1.0, 0.446_390)] {
+        let nuts = Nuts::new(around(0.0, concentration)).chains(1).tune(200).draws(1000);
+        let angles = nuts.run(&Data::new()).unwrap().get("angle").unwrap();
+        assert_abs_diff_eq!(mean(&angles, f64::cos), cosine, epsilon = 0.1);
+    }
+}
+
+#[test]
+fn m9_the_density_of_an_angle_has_mass_one() {
+    let mut density = Density::new(around(2.0, 3.0)).build(&Data::new()).unwrap();
+    let mut at = |step: i32| density.evaluate(&[0.1 * f64::from(step)], &mut [0.0]).unwrap().exp();
+    assert_abs_diff_eq!((-500..=500).map(&mut at).sum::<f64>() * 0.1, 1.0, epsilon = 1e-8);
+}
+
+fn trained(model: impl Fn(&Trace), guide: impl Guide) -> Fit {
+    let svi = Svi::new(model, guide).particles(32).optimizer(Adam::new(0.1).decay_to(0.003, 400));
+    let mut fit = svi.build(&Data::new()).unwrap();
+    fit.run(400).unwrap();
+    fit
+}
+
+#[test]
+fn m9_automatic_guides_cross_the_seam() {
+    let mut point = trained(around(3.0, 20.0), AutoDelta::new().start_at("angle", -3.0));
+    assert_abs_diff_eq!(point.value("angle").unwrap()[0], 3.0, epsilon = 1e-3);
+
+    let model = around(PI, 20.0);
+    let independent = trained(model, AutoNormal::new());
+    for mut fit in [independent, trained(model, AutoMultivariateNormal::new())] {
+        let angles = fit.posterior().with_draws(2000).draws("angle").unwrap();
+        assert_abs_diff_eq!(share_above_zero(&angles), 0.5, epsilon = 0.07);
+        assert_abs_diff_eq!(mean(&angles, f64::cos), -0.974_670, epsilon = 0.005);
+    }
+}
+
+#[test]
+fn m9_the_loss_is_the_divergence_of_a_wrapped_normal() {
+    // From the uniform distribution, by the midpoint rule on the wrapped density.
+    for scale in [0.3, 1.5, 2.1, 30.0] {
+        let wrapped = |angle: f64| -> f64 {
+            let turn = |turns: i32| super::ln_normal(angle + TAU * f64::from(turns), 0.0, scale);
+            (-50..=50).map(|turns| turn(turns).exp()).sum()
+        };
+        let angles: Vec<f64> = (0..200).map(|at| TAU * f64::from(at) / 200.0).collect();
+        let expected = TAU * mean(&angles, |angle| wrapped(angle) * (TAU * wrapped(angle)).ln());
+        let svi = Svi::new(around(0.0, 0.0), AutoNormal::new().start_scale(scale));
+        let loss = svi.particles(20_000).build(&Data::new()).unwrap().loss().unwrap();
+        // A particle's loss has a standard deviation of at most 0.71.
+        assert_abs_diff_eq!(loss, expected, epsilon = 0.02);
+    }
+}
+
+#[test]
+fn m9_a_guide_on_the_whole_line_is_still_refused() {
+    let guide = |g: &Trace| _ = g.sample("angle", Normal::new(5.0, 0.1));
+    let error = fit(around(0.0, 1.0), guide, &Data::new()).unwrap().step().unwrap_err();
+    assert!(error.to_string().contains("the guide drew"), "{error}");
+}
+
+#[test]
+fn m9_stored_logits_are_not_taken_for_angles() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("logits");
+    let on_an_interval = |m: &Trace| _ = m.sample("angle", Uniform::new(-PI, PI));
+    fit(on_an_interval, AutoNormal::new(), &Data::new()).unwrap().save(&path).unwrap();
+    let mut on_the_circle = fit(around(0.0, 1.0), AutoNormal::new(), &Data::new()).unwrap();
+    let error = on_the_circle.load_parameters(&path).unwrap_err();
+    assert!(error.to_string().contains("angle.angle.loc"), "{error}");
+}
