@@ -169,13 +169,7 @@ fn the_true_model_wins_a_comparison() {
             .build(&data)
             .unwrap();
         fit.run(3000).unwrap();
-        assert!(
-            fit.posterior()
-                .waic("y")
-                .unwrap_err()
-                .to_string()
-                .contains("not the minibatch `batch`")
-        );
+        assert_eq!(fit.posterior().waic("y").unwrap().pointwise.len(), 200);
         let draws = fit.posterior().with_draws(1000).keep(&Keep::in_memory()).unwrap();
         let mut posterior = draws.posterior(model, &data).unwrap();
         Scores { loo: posterior.loo("y").unwrap(), waic: posterior.waic("y").unwrap() }

@@ -114,8 +114,7 @@ fn scanned_prior(
 
 #[test]
 fn draws_that_read_other_steps_are_refused() {
-    let steps: [fn(Plate, Dim, Value) -> Value; 3] = [
-        |time, parts, x| time.sample("x", Normal::new(x.slice(time, -1.0, time), 1.0).over(parts)),
+    let steps: [fn(Plate, Dim, Value) -> Value; 2] = [
         |time, parts, x| time.sample("x", Normal::new(x.sum(time), 1.0).over(parts)),
         |time, parts, x| time.sample("x", Normal::new(x, 1.0).over(parts)).slice(time, 1.0, time),
     ];
@@ -124,6 +123,18 @@ fn draws_that_read_other_steps_are_refused() {
         assert_eq!(error.site(), Some("x"));
         assert!(error.to_string().contains("along `time` combines its draws"), "{error}");
     }
+}
+
+#[test]
+fn a_lag_of_the_state_is_drawn_step_by_step() {
+    let step = |time: Plate, parts: Dim, x: Value| {
+        time.sample("x", Normal::new(x + x.slice(time, -1.0, time), 1e-6).over(parts))
+    };
+    assert_abs_diff_eq!(
+        scanned_prior(1, step).unwrap()[..],
+        [1.0, 2.0, 3.0, 5.0][..],
+        epsilon = 1e-4
+    );
 }
 
 #[test]

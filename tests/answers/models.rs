@@ -1,6 +1,7 @@
 //! Models that are easy to misread.
 
 mod angles;
+mod completions;
 mod counts;
 mod declarations;
 mod edges;

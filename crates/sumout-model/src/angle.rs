@@ -24,24 +24,3 @@ pub(crate) fn log_share_in_window(raw: Value) -> Value {
     let edge = TURNS * PI;
     -(raw - edge).softplus() - (-raw - edge).softplus() - TURNS.ln()
 }
-
-/// The logarithm of the share of a wrapped normal's density that comes from the number `offset`
-/// away from the normal's mean.
-pub(crate) fn log_share_in_normal(offset: Value, scale: Value) -> Value {
-    let exponent = |offset: Value| -0.5 * (offset / scale).square();
-    let nearest = wrapped(offset);
-
-    // A narrow normal is summed over the turns, and a wide one by its Fourier series. Either way
-    // the first term left out is below 1e-12 of the sum.
-    let mut other_turns = Value::from(0.0);
-    for turns in [-2.0, -1.0, 1.0, 2.0] {
-        other_turns += (exponent(nearest + turns * TAU) - exponent(nearest)).exp();
-    }
-    let narrow = (exponent(offset) - exponent(nearest)) - other_turns.ln_1p();
-    let mut waves = Value::from(0.0);
-    for frequency in [1.0, 2.0, 3.0] {
-        waves += 2.0 * (-0.5 * (frequency * scale).square()).exp() * (frequency * nearest).cos();
-    }
-    let wide = exponent(offset) - scale.ln() + 0.5 * TAU.ln() - waves.ln_1p();
-    scale.lt(2.0).select(narrow, wide)
-}

@@ -1,15 +1,20 @@
 //! What automatic guides and expressions need from a trace in progress.
 
+use std::f64::consts::PI;
+
 use sumout_ir::{NodeId, Op};
 
-use crate::angle::{log_share_in_normal, log_share_in_window};
+use crate::angle::log_share_in_window;
 pub use crate::bijection::Bijection;
 use crate::distributions::{Noise, repeats};
 use crate::draft::Draft;
 use crate::parameter::parameter;
 use crate::recorded::{Check, Line, Named, Record, SiteKind};
 use crate::tracer::{Entry, KnownLatent, Tracer, attempt, make, on_behalf_of};
-use crate::{Constraint, Dim, ErrorKind, NewError, Plate, Scope, Value, new_error};
+use crate::{
+    Constraint, Dim, ErrorKind, NewError, Plate, Scope, Value, WarningKind, new_error, new_warning,
+    note_warning,
+};
 
 /// Ends the model: sites from now on are the guide's.
 pub fn begin_guide() {
@@ -62,6 +67,7 @@ pub struct Latent {
     pub is_whole: bool,
     /// Whether it takes one of finitely many values, and so can be summed out.
     pub is_finite: bool,
+    is_angle: bool,
     position: usize,
     line: Line,
     scope: Scope,
@@ -82,7 +88,9 @@ pub fn latents() -> Vec<Latent> {
     let latents = attempt(|tracer| {
         Ok(tracer.latents.iter().map(|&known| Latent::new(tracer, known)).collect())
     });
-    latents.unwrap_or_default()
+    let mut latents: Vec<Latent> = latents.unwrap_or_default();
+    latents.iter_mut().for_each(Latent::cut_circle);
+    latents
 }
 
 /// What a guide makes of a latent.
@@ -112,6 +120,7 @@ impl Latent {
             is_guided: tracer.guide_names.contains_key(&site.name),
             is_whole: is_unscaled && has_all_rows && site.masks.is_empty(),
             is_finite: matches!(site.kind, SiteKind::Finite(_)),
+            is_angle: matches!(support, Constraint::Angle),
             position,
             line: site.line,
             scope,
@@ -126,20 +135,25 @@ impl Latent {
         self.support.is_continuous()
     }
 
-    fn is_angle(&self) -> bool {
-        matches!(self.support, Constraint::Angle)
+    /// Makes an angle a number from -π to π. A guide's parameters for it are then its logit, as
+    /// checkpoints hold them.
+    fn cut_circle(&mut self) {
+        if self.is_angle {
+            self.support = Constraint::interval(-PI, PI);
+        }
     }
 
-    /// What the names of a guide's parameters for it begin with. An angle's are set apart, because
-    /// checkpoints exist that hold the logit of an angle under the plain names.
-    pub fn parameter_stem(&self) -> String {
-        if self.is_angle() { format!("{}.angle", self.name) } else { self.name.clone() }
-    }
-
-    /// What a normal guide must add to its log density because other draws than `offset` from its
-    /// mean give the same value, as they do for an angle.
-    pub fn log_repeats(&self, offset: Value, scale: Value) -> Value {
-        if self.is_angle() { -log_share_in_normal(offset, scale) } else { 0.0.into() }
+    /// Warns that an automatic guide cannot go round the circle, if this is an angle.
+    pub fn warn_if_angle(&self) {
+        let message = "an automatic guide cuts the circle at ±π, and is wrong if the posterior lies \
+                       near there; turn the data so that it lies near 0, or use NUTS";
+        attempt(|tracer| {
+            if self.is_angle {
+                let warning = new_warning(WarningKind::Ambiguous, &self.name, message);
+                note_warning(&mut tracer.record.warnings, warning);
+            }
+            Ok(())
+        });
     }
 
     /// Attributes what `body` does to this site.
@@ -186,12 +200,15 @@ impl Latent {
             context.scales.clear();
             Ok(())
         });
+        if self.is_angle {
+            self.support = Constraint::Angle;
+        }
         let mut counted = None;
         self.guide(|| {
             self.check_name_is_free();
             let raw = self.parameter(&self.name, &[], 0.0.into(), Constraint::Real);
             let Bijection { value, mut log_jacobian, free } = self.bijection(raw);
-            if self.is_angle() {
+            if self.is_angle {
                 log_jacobian = log_share_in_window(raw);
             }
             let inverse = self.unconstrain(raw);
@@ -277,7 +294,7 @@ impl Latent {
             let raw = self.parameter(&name, &[], raw_start, Constraint::Real);
             return self.support.constrain(raw);
         }
-        self.parameter(&self.parameter_stem(), &[], raw_start, self.support)
+        self.parameter(&self.name, &[], raw_start, self.support)
     }
 
     /// The image of `raw` in the support.
@@ -348,6 +365,7 @@ impl Latent {
         let is_available = |node: NodeId| match record.graph[node].op {
             Op::Placeholder(_) => {
                 earlier.iter().any(|site| site.value == node && site.kind == SiteKind::Latent)
+                    || record.readings.iter().any(|&(_, reading)| reading == node)
             }
             _ => record.graph.next_of(node).is_none(),
         };

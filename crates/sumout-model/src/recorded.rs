@@ -42,8 +42,9 @@ pub struct Record {
     pub streams: u32,
     /// The doubts that tracing has raised.
     pub warnings: Vec<Warning>,
-    /// The lengths that rows have along a plate, for each call of `lengths`.
-    pub lengths: Vec<(DimId, NodeId)>,
+    /// For each of the model's sites that is observed at a constant: its position, and the
+    /// placeholder by which later sites read it, so that a draw can take the constant's place.
+    pub readings: Vec<(usize, NodeId)>,
 }
 
 /// A random variable or a factor.

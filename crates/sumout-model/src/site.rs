@@ -22,6 +22,21 @@ fn placeholder(dims: &[Dim], range: Option<Range>) -> Value {
     })
 }
 
+/// What later sites read of the one that has just been observed at `value`; see `Record::readings`.
+fn reading_of(value: Value) -> Value {
+    make(|tracer| {
+        let entry = tracer.entry(value)?;
+        let record = &mut tracer.record;
+        let is_single = record.model.last().is_some_and(|site| site.order().is_empty());
+        if !is_single || record.graph.as_constant(entry.node).is_none() {
+            return Ok(entry);
+        }
+        let node = record.graph.placeholder(Dims::default(), record.graph[entry.node].ty);
+        record.readings.push((record.model.len() - 1, node));
+        Ok(Entry { node, ..entry })
+    })
+}
+
 /// `draw` with no gradient, as a node of its own, so that what depends on it can be found.
 fn without_gradient(draw: Value) -> Value {
     make(|tracer| {
@@ -85,6 +100,7 @@ impl Scope {
     fn observed(self, name: &str, distribution: &dyn Distribution, value: Value) -> Value {
         let draw = self.draw(distribution);
         self.add_observed(name, distribution, value, draw);
+        let value = reading_of(value);
         match distribution.support() {
             Constraint::Category(dim) => value.clamped_to(dim),
             Constraint::Binary => value.eq(1.0),

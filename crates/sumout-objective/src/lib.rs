@@ -37,8 +37,6 @@ mod training;
 mod unobserved;
 
 pub use forward::{Output, kept_outputs};
-// Until the density program names the new module.
-use forward as draw;
 pub use guide::{AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start};
 pub use joint::{Component, Enumerated, Joint, Member, Side, Variable, enumerate};
 pub use loss::{Estimators, Loss, Term};

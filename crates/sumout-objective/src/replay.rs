@@ -10,11 +10,11 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{Dims, Graph, NodeId, Op, Rewrite, Ty};
+use sumout_ir::{Dims, Graph, NodeId, Rewrite, Ty};
 use sumout_model::record::{Named, Range, Record, Site, SiteKind, quoted_dims};
 use sumout_model::{ErrorKind, Result, new_error};
 
-use crate::unobserved::mask_unobserved_steps;
+use crate::unobserved::{mask_idle_elements, mask_unobserved_steps};
 
 /// The model as it was traced, with a placeholder for each latent.
 #[derive(Default)]
@@ -27,6 +27,8 @@ pub struct Neutral {
     pub finite_carries: Vec<(NodeId, Range)>,
     /// The positions of the sites whose unobserved steps the loss leaves out.
     pub partly_fitted: FxHashSet<usize>,
+    /// For each masked latent of a sampler, by name, where it needs a coordinate.
+    pub in_use: FxHashMap<Arc<str>, NodeId>,
 }
 
 /// What a loss does with the steps of a latent series that nothing observed depends on.
@@ -52,14 +54,20 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
         sites: record.model.clone(),
         deterministics: record.deterministics.clone(),
         finite_carries: record.finite_carries.clone(),
-        partly_fitted: FxHashSet::default(),
+        ..Neutral::default()
     };
     check_guide(&record)?;
     if unobserved == Unobserved::LeftOut {
         neutral.partly_fitted = mask_unobserved_steps(&mut record);
         share_masks(&mut record);
+    } else {
+        neutral.in_use = mask_idle_elements(&mut record);
     }
-    let rewrite = substitution(&mut record.graph, &record.model, &record.guide)?;
+    let mut constants = Rewrite::default();
+    for &(at, reading) in &record.readings {
+        constants.replace(reading, record.model[at].value);
+    }
+    let rewrite = substitution(&mut record, constants)?;
     let mut record = rewritten(record, rewrite);
     check_starts(&record)?;
 
@@ -81,10 +89,6 @@ fn latents(model: &[Site]) -> impl Iterator<Item = &Site> {
 
 fn by_name<'a>(sites: impl IntoIterator<Item = &'a Site>) -> FxHashMap<&'a str, &'a Site> {
     sites.into_iter().map(|site| (&*site.name, site)).collect()
-}
-
-fn is_placeholder(graph: &Graph, node: NodeId) -> bool {
-    matches!(graph[node].op, Op::Placeholder(_))
 }
 
 /// Each site of the guide must be a latent of the model, and the guide must have every latent that
@@ -164,9 +168,10 @@ fn check_match(graph: &Graph, original: &Site, site: &Site) -> Result<()> {
 
 /// The rewrite from the model's placeholders to the guide's values. It goes in the model's order,
 /// because an automatic guide's value may have the model's earlier latents as its bounds.
-fn substitution(graph: &mut Graph, model: &[Site], guide: &[Site]) -> Result<Rewrite> {
-    let guided = by_name(guide);
-    let mut rewrite = Rewrite::default();
+fn substitution(record: &mut Record, mut rewrite: Rewrite) -> Result<Rewrite> {
+    let Record { graph, model, guide, .. } = record;
+    let model = &*model;
+    let guided = by_name(&*guide);
     let mut pending: FxHashMap<NodeId, &Site> =
         latents(model).map(|site| (site.value, site)).collect();
     // Nodes that are known to need no pending latent, so that none is searched twice.
@@ -174,7 +179,7 @@ fn substitution(graph: &mut Graph, model: &[Site], guide: &[Site]) -> Result<Rew
     for original in model {
         let Some(site) = guided.get(&*original.name) else { continue };
         let cone = graph.cone_until(&[site.value], |node| searched.contains(&node));
-        let mut placeholders = cone.iter().filter(|&&node| is_placeholder(graph, node));
+        let mut placeholders = cone.iter().filter(|&&node| graph.is_placeholder(node));
         if let Some(cause) = placeholders.find_map(|node| pending.get(node)) {
             let message = format!(
                 "its bounds depend on `{}`, which has no single value before this site is drawn; \
@@ -214,7 +219,7 @@ fn rewritten(mut record: Record, mut rewrite: Rewrite) -> Record {
 
 fn check_starts(Record { graph, parameters, .. }: &Record) -> Result<()> {
     for parameter in parameters {
-        if graph.cone(&[parameter.start]).iter().any(|&node| is_placeholder(graph, node)) {
+        if graph.cone(&[parameter.start]).iter().any(|&node| graph.is_placeholder(node)) {
             let message =
                 "its start depends on a site that is summed out; start it from numbers or data";
             let error = new_error(ErrorKind::InvalidValue, message);

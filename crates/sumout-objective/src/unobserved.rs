@@ -7,7 +7,9 @@
 //! level    kept   kept   out    out      queries draw these from the model
 //! ```
 
-use rustc_hash::FxHashSet;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Dims, Graph, NodeId};
 use sumout_model::record::{Record, Site, SiteKind};
 
@@ -68,4 +70,24 @@ pub(crate) fn mask_unobserved_steps(record: &mut Record) -> FxHashSet<usize> {
     }
     record.graph = graph;
     scanned.into_iter().collect()
+}
+
+/// Masks, in a sampler's guide, the elements that the data mask in the model and that nothing
+/// observed reads. Returns where each masked latent is in use.
+pub(crate) fn mask_idle_elements(record: &mut Record) -> FxHashMap<Arc<str>, NodeId> {
+    let Record { graph, model, guide, .. } = record;
+    let is_masked = |site: &&Site| site.kind == SiteKind::Latent && !site.masks.is_empty();
+    let mut in_use = FxHashMap::default();
+    if !model.iter().any(|site| is_masked(&site)) {
+        return in_use;
+    }
+    let informed = Informed::new(graph, &model.iter().collect::<Vec<_>>(), Weights::Ignore, &[]);
+    for site in model.iter().filter(is_masked).filter(|site| informed.has_fixed_masks(site)) {
+        let parts = [graph.all_of(&site.masks), informed.of(graph, site)];
+        in_use.insert(site.name.clone(), graph.any_of(&parts));
+    }
+    for site in guide {
+        site.masks.extend(in_use.get(&site.name));
+    }
+    in_use
 }

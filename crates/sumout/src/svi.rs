@@ -155,7 +155,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         let steps = self.forecast_steps(&program, &sizes)?;
 
         let mut graph = record.graph.clone();
-        let kept = kept_outputs(objective, record, &mut graph, keep.names(), &|_, _| true)?;
+        let kept = kept_outputs(objective, record, &mut graph, keep.names())?;
         let series = describe_outputs(&kept, &graph, &sizes, self.resources.precision);
         let mut buffers = keep.buffers(&series, 1, draws);
         if keep.expects_criticism() {

@@ -4,7 +4,7 @@ use std::f64::consts::{PI, TAU};
 
 use approx::assert_abs_diff_eq;
 use sumout::prelude::*;
-use sumout::{Density, Guide};
+use sumout::{Density, WarningKind};
 
 use super::fit;
 
@@ -59,44 +59,6 @@ fn m9_the_density_of_an_angle_has_mass_one() {
     assert_abs_diff_eq!((-500..=500).map(&mut at).sum::<f64>() * 0.1, 1.0, epsilon = 1e-8);
 }
 
-fn trained(model: impl Fn(&Trace), guide: impl Guide) -> Fit {
-    let svi = Svi::new(model, guide).particles(32).optimizer(Adam::new(0.1).decay_to(0.003, 400));
-    let mut fit = svi.build(&Data::new()).unwrap();
-    fit.run(400).unwrap();
-    fit
-}
-
-#[test]
-fn m9_automatic_guides_cross_the_seam() {
-    let mut point = trained(around(3.0, 20.0), AutoDelta::new().start_at("angle", -3.0));
-    assert_abs_diff_eq!(point.value("angle").unwrap()[0], 3.0, epsilon = 1e-3);
-
-    let model = around(PI, 20.0);
-    let independent = trained(model, AutoNormal::new());
-    for mut fit in [independent, trained(model, AutoMultivariateNormal::new())] {
-        let angles = fit.posterior().with_draws(2000).draws("angle").unwrap();
-        assert_abs_diff_eq!(share_above_zero(&angles), 0.5, epsilon = 0.07);
-        assert_abs_diff_eq!(mean(&angles, f64::cos), -0.974_670, epsilon = 0.005);
-    }
-}
-
-#[test]
-fn m9_the_loss_is_the_divergence_of_a_wrapped_normal() {
-    // From the uniform distribution, by the midpoint rule on the wrapped density.
-    for scale in [0.3, 1.5, 2.1, 30.0] {
-        let wrapped = |angle: f64| -> f64 {
-            let turn = |turns: i32| super::ln_normal(angle + TAU * f64::from(turns), 0.0, scale);
-            (-50..=50).map(|turns| turn(turns).exp()).sum()
-        };
-        let angles: Vec<f64> = (0..200).map(|at| TAU * f64::from(at) / 200.0).collect();
-        let expected = TAU * mean(&angles, |angle| wrapped(angle) * (TAU * wrapped(angle)).ln());
-        let svi = Svi::new(around(0.0, 0.0), AutoNormal::new().start_scale(scale));
-        let loss = svi.particles(20_000).build(&Data::new()).unwrap().loss().unwrap();
-        // A particle's loss has a standard deviation of at most 0.71.
-        assert_abs_diff_eq!(loss, expected, epsilon = 0.02);
-    }
-}
-
 #[test]
 fn m9_a_guide_on_the_whole_line_is_still_refused() {
     let guide = |g: &Trace| _ = g.sample("angle", Normal::new(5.0, 0.1));
@@ -105,12 +67,15 @@ fn m9_a_guide_on_the_whole_line_is_still_refused() {
 }
 
 #[test]
-fn m9_stored_logits_are_not_taken_for_angles() {
+fn m9_an_automatic_guide_keeps_the_logit_that_checkpoints_hold_and_warns_of_the_seam() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("logits");
     let on_an_interval = |m: &Trace| _ = m.sample("angle", Uniform::new(-PI, PI));
-    fit(on_an_interval, AutoNormal::new(), &Data::new()).unwrap().save(&path).unwrap();
+    let mut saved = fit(on_an_interval, AutoNormal::new(), &Data::new()).unwrap();
+    saved.save(&path).unwrap();
     let mut on_the_circle = fit(around(0.0, 1.0), AutoNormal::new(), &Data::new()).unwrap();
-    let error = on_the_circle.load_parameters(&path).unwrap_err();
-    assert!(error.to_string().contains("angle.angle.loc"), "{error}");
+    on_the_circle.set("angle.loc", 9.0).unwrap();
+    on_the_circle.load_parameters(&path).unwrap();
+    assert_eq!(on_the_circle.value("angle").unwrap(), saved.value("angle").unwrap());
+    assert_eq!(super::warnings(&on_the_circle), [(WarningKind::Ambiguous, "angle")]);
 }

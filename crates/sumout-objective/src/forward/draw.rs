@@ -13,7 +13,7 @@ use sumout_model::{Error, ErrorKind, Result, unknown_name};
 use super::evidence::{Evidence, has_valid_parameters};
 use super::intervention::{counterfactual, intervene};
 use super::model::{ForwardModel, ForwardSite};
-use super::observed::{Target, targets};
+use super::observed::{Target, converted, targets, within_one_step};
 
 /// Where the latents come from.
 #[derive(Clone, Copy)]
@@ -146,14 +146,16 @@ impl<'a> JointDraw<'a> {
         let mut held: FxHashMap<NodeId, NodeId> = FxHashMap::default();
         let never = graph.truth(false);
         for own in self.model.sites.iter().filter(|own| own.site.kind == SiteKind::Observed) {
-            let Some(mut draw) = own.site.draw else { continue };
-            if graph[draw].ty == Ty::Float {
-                draw = where_valid(graph, &own.site, draw);
+            let Some((draw, settled)) = self.filling(graph, own) else {
+                if let Some(reading) = own.reading {
+                    self.substitution.replace(reading, own.site.value);
+                }
+                continue;
+            };
+            if let Some(reading) = own.reading {
+                let draw = converted(graph, draw, graph[reading].ty).unwrap_or(own.site.value);
+                self.substitution.define(reading, graph.select(settled, own.site.value, draw));
             }
-            let settled = if self.evidence.is_some() { own.settled } else { never };
-            let is_fixed = graph.fixed_by_data(&[settled])[&settled];
-            let settled =
-                if is_fixed { self.substitution.as_it_is(graph, settled) } else { settled };
             for Target { node, value } in targets(graph, &own.site, draw) {
                 let holds = held.entry(node).or_insert(never);
                 *holds = graph.binary(Binary::Or, *holds, settled);
@@ -178,6 +180,44 @@ impl<'a> JointDraw<'a> {
         }
     }
 
+    /// What takes the place of the observed site `own`, and where its data do instead.
+    fn filling(&mut self, graph: &mut Graph, own: &ForwardSite) -> Option<(NodeId, NodeId)> {
+        let mut draw = own.site.draw?;
+        if graph[draw].ty == Ty::Float {
+            draw = where_valid(graph, &own.site, draw);
+        }
+        if self.evidence.is_none() {
+            return Some((draw, graph.truth(false)));
+        }
+        let mut settled = own.settled;
+        if let Some(completion) = self.completion(graph, own, draw) {
+            // Even an unmasked vector may have gaps.
+            let unmasked = graph.all_of(&own.site.masks);
+            let masked = graph.not(unmasked);
+            settled = graph.binary(Binary::And, settled, masked);
+            draw = completion;
+        }
+        if graph.fixed_by_data(&[settled])[&settled] {
+            settled = self.substitution.as_it_is(graph, settled);
+        }
+        Some((draw, settled))
+    }
+
+    /// For a vector under a mask: its data, with the missing numbers drawn given the others. Where
+    /// the data do not have it at all, it is `draw`.
+    fn completion(&mut self, graph: &mut Graph, own: &ForwardSite, draw: NodeId) -> Option<NodeId> {
+        let site = &own.site;
+        let completion =
+            site.completion.filter(|_| !site.event.is_empty() && !site.masks.is_empty())?;
+        let mut rewrite = within_one_step(graph, site, completion);
+        if graph.fixed_by_data(&[site.value])[&site.value] {
+            rewrite.replace(site.value, self.substitution.as_it_is(graph, site.value));
+        }
+        let completion = rewrite.apply(graph, completion);
+        let is_present = self.substitution.as_it_is(graph, own.is_present);
+        Some(graph.select(is_present, completion, draw))
+    }
+
     /// Where the masks of `own` hold. Those of the data read them as they are.
     fn unmasked(&mut self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
         let fixed = graph.fixed_by_data(&own.site.masks);
@@ -197,7 +237,11 @@ impl<'a> JointDraw<'a> {
         else {
             return Ok(node);
         };
-        let own = self.model.sites.iter().find(|own| own.site.value == left);
+        let own = self
+            .model
+            .sites
+            .iter()
+            .find(|own| own.is_latent() && graph.cone(&[own.site.value]).contains(&left));
         Err(no_sampler(&own.expect("every other placeholder is replaced").site))
     }
 
@@ -281,16 +325,23 @@ impl<'a> JointDraw<'a> {
         observations: Observations,
     ) -> Result<NodeId> {
         let site = &own.site;
-        let fixed = self.model.interventions.iter().filter(|fixed| fixed.target == site.value);
+        let read = own.reading.unwrap_or(site.value);
+        let fixed = self.model.interventions.iter().filter(|fixed| fixed.target == read);
         let applies: Vec<NodeId> = fixed.map(|fixed| fixed.applies).collect();
         let is_fixed = graph.any_of(&applies);
-        let value = graph.to_float(site.value);
+        let value = graph.to_float(read);
         match site.kind {
             _ if graph.always(is_fixed) => Ok(value),
             SiteKind::Observed if observations != Observations::Given => {
                 let draw = where_valid(graph, site, site.draw.ok_or_else(|| no_sampler(site))?);
                 let mut is_kept = is_fixed;
                 if observations == Observations::RedrawnWhereMasked {
+                    // Under an intervention, the numbers that are there have responded to it.
+                    if self.model.interventions.is_empty()
+                        && let Some(completion) = self.completion(graph, own, draw)
+                    {
+                        return Ok(completion);
+                    }
                     let unmasked = self.unmasked(graph, own);
                     is_kept = graph.binary(Binary::Or, is_kept, unmasked);
                 }

@@ -41,6 +41,9 @@ impl Evidence {
         let has_drawn_parents = has_drawn_parents(model, graph);
         let mut substitution = Substitution::default();
         for own in &model.sites {
+            if let Some(reading) = own.reading {
+                substitution.replace(reading, own.site.value);
+            }
             let Some(fitted) = own.fitted else { continue };
             match own.site.draw.filter(|_| own.is_guessed) {
                 Some(draw) => {
@@ -150,7 +153,8 @@ impl Evidence {
 
 /// The part of `own` in the evidence, in terms of the neutral model.
 fn term(graph: &mut Graph, own: &ForwardSite) -> Site {
-    let mut site = Site { draw: None, scale: graph.constant(1.0), ..own.site.clone() };
+    let mut site =
+        Site { draw: None, completion: None, scale: graph.constant(1.0), ..own.site.clone() };
     let is_enumerated = |fitted: NodeId| matches!(graph[fitted].op, Op::Placeholder(_));
     if own.fitted.is_some_and(|fitted| !is_enumerated(fitted)) {
         site.kind = SiteKind::Latent;
@@ -160,6 +164,7 @@ fn term(graph: &mut Graph, own: &ForwardSite) -> Site {
     if own.lacks_inputs && !is_needed {
         site.log_density = graph.constant(0.0);
         site.inside = graph.truth(true);
+        site.inside_by_number = site.inside;
         site.checks.clear();
         if !own.is_latent() {
             site.value = site.log_density;

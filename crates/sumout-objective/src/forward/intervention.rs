@@ -9,7 +9,7 @@ use sumout_ir::{Binary, Graph, NodeId, Substitution, Unary};
 use sumout_model::record::{NormalForm, Site, SiteKind};
 
 use super::model::{ForwardModel, ForwardSite, Intervention};
-use super::observed::{Target, targets};
+use super::observed::{Target, converted, targets};
 use super::statistics::{Changes, data_statistics};
 
 /// Gives the targets of the interventions their values, and elsewhere leaves them what
@@ -46,11 +46,17 @@ pub(super) fn counterfactual(
         let site = &own.site;
         let response = match site.draw.filter(|_| is_affected) {
             Some(draw) => pair.response(graph, own, draw),
-            None if site.kind != SiteKind::Factor => pair.before(graph, site.value),
+            None if site.kind != SiteKind::Factor => {
+                pair.before(graph, own.reading.unwrap_or(site.value))
+            }
             None => continue,
         };
         if own.is_latent() {
             pair.changed.define(site.value, response);
+        }
+        if let Some(reading) = own.reading {
+            let response = converted(graph, response, graph[reading].ty).unwrap_or(site.value);
+            pair.changed.define(reading, response);
         }
         for Target { node, value } in targets(graph, site, response) {
             let value = if is_affected { value } else { pair.before(graph, node) };
@@ -84,7 +90,7 @@ pub(super) fn affected_sites(model: &ForwardModel, graph: &mut Graph) -> Vec<boo
             if !*is_affected && own.site.draw.is_some_and(|draw| depends[&draw]) {
                 *is_affected = true;
                 has_grown = true;
-                causes.push(own.site.value);
+                causes.extend(own.read_as(graph));
             }
         }
         if !has_grown {
@@ -112,7 +118,7 @@ impl Pair<'_> {
         if graph.as_constant(own.settled) == Some(0.0) {
             return draw;
         }
-        let value = self.before(graph, site.value);
+        let value = self.before(graph, own.reading.unwrap_or(site.value));
         if let Some(form) = site.normal {
             return self.with_same_residual(graph, form, value);
         }

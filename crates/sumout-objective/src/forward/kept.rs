@@ -30,9 +30,8 @@ pub fn kept_outputs(
     record: &Record,
     graph: &mut Graph,
     names: Option<&[String]>,
-    _: &dyn Fn(&Graph, &[NodeId]) -> bool,
 ) -> Result<Vec<Output>> {
-    let as_sampled = ForwardModel::new(objective, record, graph);
+    let as_sampled = ForwardModel::new(objective, record, graph, &[]);
     let mut model = as_sampled.clone();
     // A sampler is right about every element that has a prior, whatever depends on it.
     model.know(graph, Knowledge::OtherData(&|_| false));

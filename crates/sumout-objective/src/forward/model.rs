@@ -18,6 +18,10 @@ pub struct ForwardSite {
     /// Where it is not drawn given its parents. There a latent has its fitted value or is drawn
     /// given the evidence, and an observed site has its data.
     pub settled: NodeId,
+    /// The placeholder by which later sites read it, if it is observed at a constant.
+    pub reading: Option<NodeId>,
+    /// Where the data have it at all, whatever its own masks say.
+    pub is_present: NodeId,
     /// Where an observation depends on it.
     pub informed: NodeId,
     /// Results leave it blank where one of these masks fails.
@@ -68,6 +72,8 @@ impl ForwardSite {
             site,
             fitted,
             settled: always,
+            reading: None,
+            is_present: always,
             informed: always,
             shown: Vec::new(),
             lacks_inputs: false,
@@ -92,7 +98,9 @@ impl ForwardSite {
 
     /// The node that other sites read its value from, if it has one to itself.
     pub fn read_as(&self, graph: &Graph) -> Option<NodeId> {
-        (self.is_latent() || has_own_data(graph, &self.site)).then_some(self.site.value)
+        (self.is_latent() || has_own_data(graph, &self.site))
+            .then_some(self.site.value)
+            .or(self.reading)
     }
 
     /// Whether its value is computed from some input.
@@ -109,8 +117,15 @@ impl ForwardSite {
 impl ForwardModel {
     /// The model of `objective`, with its nodes in `graph`, a copy of the record's. Everything is
     /// settled until [`know`](Self::know) and [`settle`](Self::settle) say otherwise.
-    pub fn new(objective: &Objective, record: &Record, graph: &mut Graph) -> Self {
-        let mut rows = AllRows::new(record, graph);
+    ///
+    /// It covers all the rows of each minibatch but the `chosen` ones.
+    pub fn new(
+        objective: &Objective,
+        record: &Record,
+        graph: &mut Graph,
+        chosen: &[DimId],
+    ) -> Self {
+        let mut rows = AllRows::new(record, graph, chosen);
         let neutral = &objective.neutral;
         let mut sites = Vec::new();
         for (site, replayed) in neutral.sites.iter().zip(&record.model) {
@@ -119,6 +134,9 @@ impl ForwardModel {
             let whole = rows.site(graph, site);
             let fitted = is_guided.then(|| rows.node(graph, replayed.value));
             sites.push(ForwardSite::new(graph, whole, fitted));
+        }
+        for &(at, reading) in &record.readings {
+            sites[at].reading = Some(reading);
         }
         let masks: Vec<NodeId> = sites.iter().flat_map(|own| own.site.masks.clone()).collect();
         let fixed = graph.fixed_by_data(&masks);
@@ -185,6 +203,7 @@ impl ForwardModel {
             let is_unseen = own.is_evidence() && own.lacks_inputs;
             if is_unseen || own.site.masks.iter().any(|mask| lacks[mask]) {
                 own.site.masks = vec![never];
+                own.is_present = never;
             }
             if lacks[&own.site.scale] {
                 own.site.scale = graph.constant(1.0);
@@ -202,6 +221,7 @@ impl ForwardModel {
                 let complete = graph.not(anywhere);
                 if !graph.always(complete) {
                     site.masks.push(complete);
+                    own.is_present = graph.binary(Binary::And, own.is_present, complete);
                 }
             }
         }

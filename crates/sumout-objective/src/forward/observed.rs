@@ -6,7 +6,7 @@
 //! drawn      ln(y) - 1 := draw,   ln(y) := draw + 1,   y := exp(draw + 1)
 //! ```
 
-use sumout_ir::{Binary, Dims, Graph, InputId, NodeId, Op, Ty, Unary};
+use sumout_ir::{Binary, Dims, Graph, InputId, NodeId, Op, Rewrite, Ty, Unary};
 use sumout_model::record::Site;
 
 /// A node that follows from the value of an observed site.
@@ -112,4 +112,17 @@ fn observed_slot(graph: &Graph, site: &Site, node: NodeId) -> Option<usize> {
     let has_its_name =
         |arg: NodeId| inputs_of(graph, arg).any(|input| graph.input(input).name == site.name);
     only(&is_whole).or_else(|| only(&|arg| is_whole(arg) && has_its_name(arg)))
+}
+
+/// A rewrite of `root` that leaves alone whatever brings values from other elements of the plates of
+/// `site`, so that it can replace the site's own element only.
+pub(super) fn within_one_step(graph: &Graph, site: &Site, root: NodeId) -> Rewrite {
+    let mut rewrite = Rewrite::default();
+    for node in graph.cone(&[root]) {
+        let is_scan = graph.direction(node).is_some_and(|time| site.plates.contains(&time.dim));
+        if is_scan || graph.mixed_dims(node, 0).meets(&site.plates) {
+            rewrite.replace(node, node);
+        }
+    }
+    rewrite
 }

@@ -5,7 +5,8 @@
 //! after    y[rows] ~ Normal(level[rows], 1)
 //! ```
 //!
-//! A batch along which the data give inputs stays, since its rows are all that there are.
+//! A batch along which the data give inputs stays, since its rows are all that there are. So
+//! does one whose rows the user has *chosen* once and for all.
 
 use rustc_hash::FxHashSet;
 use sumout_ir::{DimId, Extent, Graph, NodeId, Redimension};
@@ -31,9 +32,9 @@ pub fn whole_plate(record: &Record, dim: DimId) -> Option<DimId> {
 pub(super) struct AllRows(Option<Redimension>);
 
 impl AllRows {
-    pub fn new(record: &Record, graph: &mut Graph) -> Self {
+    pub fn new(record: &Record, graph: &mut Graph, chosen: &[DimId]) -> Self {
         let mut change: Option<Redimension> = None;
-        for batch in record.graph.dim_ids() {
+        for batch in record.graph.dim_ids().filter(|dim| !chosen.contains(dim)) {
             let Some(full) = whole_plate(record, batch) else { continue };
             let change = change.get_or_insert_default();
             // Where a batch meets all the rows, as in distances between the two, they stay apart.
@@ -92,8 +93,12 @@ fn meets_its_plate(record: &Record, batch: DimId, full: DimId) -> bool {
 }
 
 /// The loss of `record` on all rows, in `graph`. It is `None` if that is the record's own.
-pub fn objective_on_all_rows(record: &Record, graph: &mut Graph) -> Result<Option<Objective>> {
-    let mut rows = AllRows::new(record, graph);
+pub fn objective_on_all_rows(
+    record: &Record,
+    graph: &mut Graph,
+    chosen: &[DimId],
+) -> Result<Option<Objective>> {
+    let mut rows = AllRows::new(record, graph, chosen);
     if rows.0.is_none() {
         return Ok(None);
     }

@@ -9,6 +9,7 @@ use super::draw::{JointDraw, Output, Source};
 use super::evidence::Evidence;
 use super::intervention::affected_sites;
 use super::model::{ForwardModel, ForwardSite};
+use super::observed::within_one_step;
 use crate::joint::{Component, Joint, Side};
 
 /// A site that the model or the guide enumerates.
@@ -142,13 +143,7 @@ impl<'a> SummedOut<'a> {
     /// The probability of each value given its parents, in terms of the neutral model.
     fn prior(self, graph: &mut Graph) -> NodeId {
         let site = &self.own().site;
-        let mut rewrite = Rewrite::default();
-        // A scan brings its values at other steps, and those are parents.
-        for (carry, time) in graph.carries() {
-            if site.plates.contains(&time.dim) {
-                rewrite.replace(carry, carry);
-            }
-        }
+        let mut rewrite = within_one_step(graph, site, site.log_density);
         rewrite.replace(site.value, graph.iota(self.variable));
         let log_prob = rewrite.apply(graph, site.log_density);
         graph.unary(Unary::Exp, log_prob)

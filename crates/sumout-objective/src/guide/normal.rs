@@ -37,8 +37,7 @@ impl Part {
 
     fn new(settings: &Settings, trace: &Trace, latent: Latent) -> Self {
         let parameter = |suffix: &str, start: Value, constraint: Constraint| {
-            let name = format!("{}.{suffix}", latent.parameter_stem());
-            latent.parameter(&name, &[], start, constraint)
+            latent.parameter(&format!("{}.{suffix}", latent.name), &[], start, constraint)
         };
         let [loc, scale, noise, free] = latent.on_its_behalf(|| {
             let loc = parameter("loc", settings.raw_start(trace, &latent), Constraint::Real);
@@ -61,13 +60,10 @@ impl Part {
                 log_volume: 0.0.into(),
             };
             let Coupling { shared, square, log_volume } = coupling.unwrap_or(independent);
-            let offset = self.scale * (self.noise + shared);
-            let mapped = self.latent.bijection(self.loc + offset);
+            let mapped = self.latent.bijection(self.loc + self.scale * (self.noise + shared));
             let by_number = square * -0.5 - self.scale.ln() - 0.5 * TAU.ln();
             let log_normal = self.free.select(by_number, 0.0) - log_volume;
-            let log_repeats = self.latent.log_repeats(offset, self.scale);
-            let log_density = log_normal - mapped.log_jacobian + log_repeats;
-            Guided { value: mapped.value, log_density, normal }
+            Guided { value: mapped.value, log_density: log_normal - mapped.log_jacobian, normal }
         });
     }
 }

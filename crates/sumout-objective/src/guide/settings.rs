@@ -73,6 +73,7 @@ impl Settings {
         latents.retain(|latent| {
             latent.is_continuous() && !latent.is_guided && is_chosen(&latent.name)
         });
+        latents.iter().for_each(Latent::warn_if_angle);
         latents
     }
 

@@ -17,7 +17,7 @@ use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
 
 use super::speculate::speculate;
 use crate::checks;
-use crate::draw::{Output, kept_outputs};
+use crate::forward::{Output, kept_outputs};
 use crate::joint::Joint;
 use crate::loss::Loss;
 use crate::objective::{Objective, Traced};
@@ -98,7 +98,7 @@ impl DensityProgram {
         let Traced { mut record, objective, losses } = traced;
         let mut graph = record.graph.clone();
         check_has_no_noise(&graph, losses[0].total)?;
-        let kept = kept_outputs(&objective, &record, &mut graph, kept, &|_, _| true)?;
+        let kept = kept_outputs(&objective, &record, &mut graph, kept)?;
         let breaches = checks::breaches(&mut graph, &objective.joint);
 
         // Speculation must come before differentiation. So the log density is a root for now, and
@@ -147,10 +147,15 @@ fn trace_unconstrained(
             free.borrow_mut().extend(latent.unconstrained());
         }
     };
-    let traced = Traced::at_a_point(model, &guide, outline)?;
+    let mut traced = Traced::at_a_point(model, &guide, outline)?;
 
     // The guide's parameters come last, in the order of its sites.
-    let free = free.into_inner();
+    let mut free = free.into_inner();
+    for own in &mut free {
+        if let Some(&in_use) = traced.objective.neutral.in_use.get(&own.name) {
+            own.node = traced.record.graph.select_or(in_use, own.node, 0.0);
+        }
+    }
     let parameters = &traced.record.parameters;
     let own = parameters[parameters.len() - free.len()..].iter().zip(free);
     let latents =

@@ -1,6 +1,6 @@
 //! A runtime whose data do not come from a user's `Data`, but one input at a time from other data.
 
-use sumout_ir::{Graph, InputId, NodeId, Sizes};
+use sumout_ir::{DimId, Graph, InputId, NodeId, Sizes};
 use sumout_model::record::Record;
 use sumout_model::{Data, Result};
 use sumout_plan::Source;
@@ -26,6 +26,12 @@ impl Runtime {
     /// Whether `input` is one of the model's data, and has no elements.
     pub fn lacks(&self, input: InputId) -> bool {
         !self.held.contains(&input) && self.record.inputs.iter().any(|own| own.id == input)
+    }
+
+    /// The minibatches whose rows the data give.
+    pub fn given_batches(&self) -> Vec<DimId> {
+        let given = self.minibatches.iter().filter(|minibatch| minibatch.is_given);
+        given.map(|minibatch| self.graph().input(minibatch.indices).order[0]).collect()
     }
 
     /// Refuses `roots` of `graph` if they need data that it lacks.

@@ -23,7 +23,7 @@ impl Posterior<'_> {
         }
         let graph = &mut question.graph;
         let own = self.objective.clone();
-        let whole = objective_on_all_rows(self.runtime.record(), graph)?;
+        let whole = objective_on_all_rows(self.runtime.record(), graph, &self.chosen)?;
         let objective = whole.as_ref().unwrap_or(&own);
 
         let mut rewrite = Rewrite::default();

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Rewrite, Ty};
+use sumout_model::record::Input;
 use sumout_model::{Data, Result, knowing};
 use sumout_objective::Objective;
 use sumout_objective::forward::{
@@ -103,10 +104,20 @@ impl Posterior<'_> {
         let mut runtime = Runtime::for_queries(record.clone(), resources, &data, fitted.sizes())?;
         runtime.restore(&fitted.snapshot());
 
+        let mut this =
+            Self::new(Held::Owned(Box::new(runtime)), objective, seed, Learnt::OtherData);
+        this.keep_to_given_rows();
+        let runtime = &*this.runtime;
+
         let mut graph = record.graph.clone();
-        let mut model = ForwardModel::new(objective, record, &mut graph);
-        let (changes, places) = compare(fitted, &runtime, &row_dims(&model, record, &graph));
-        let mut as_fitted = model.clone();
+        let mut as_fitted = ForwardModel::new(objective, record, &mut graph, &[]);
+        let mut model = as_fitted.clone();
+        if !this.chosen.is_empty() {
+            model = ForwardModel::new(objective, record, &mut graph, &this.chosen);
+        }
+        let mut rows = row_dims(&as_fitted, record, &graph);
+        rows.absorb(&this.chosen[..].into());
+        let (changes, places) = compare(fitted, runtime, &rows);
         know(&mut as_fitted, &mut graph, record, objective, learnt);
 
         // What the fitted data have to say: where latents are known, statistics, and messages.
@@ -133,13 +144,12 @@ impl Posterior<'_> {
         let mut rewrite = Rewrite::default();
         heir.hold_data_statistics(&mut rewrite);
         heir.take_knowledge(&shared);
-        parent.settle_feeds(&mut heir, &places, &runtime)?;
+        parent.settle_feeds(&mut heir, &places, runtime)?;
         if has_messages {
-            heir.take_messages(fitted, &runtime)?;
+            heir.take_messages(fitted, runtime)?;
         }
         heir.model.rewrite(&mut heir.graph, rewrite, |_| {});
 
-        let this = Self::new(Held::Owned(Box::new(runtime)), objective, seed, Learnt::OtherData);
         let parent = (!heir.feeds.is_empty()).then_some((parent, places));
         this.inherit(heir, parent)
     }
@@ -196,6 +206,21 @@ impl Inheritance {
 
     /// Adds what the fitted observations say about the summed-out sites that the new data share.
     fn take_messages(&mut self, fitted: &Runtime, new: &Runtime) -> Result<()> {
+        // A fitted guide ties the rows of its plate to their positions, but the data are still new.
+        let mut changes = self.changes.clone();
+        for own in self.model.sites.iter().filter(|own| own.is_evidence()) {
+            let has_identity = |&dim: &DimId| {
+                let is_range = |input: &Input| input.range == Some(dim);
+                new.labels().contains_key(self.graph.dim_name(dim))
+                    || new.record().inputs.iter().any(is_range)
+            };
+            let outermost = own.site.plates.first().filter(|dim| !has_identity(dim));
+            if !self.changes.renews(&self.graph, &own.site.plates) {
+                changes
+                    .renewed
+                    .absorb(&outermost.map(|&dim| self.graph.root(dim)).into_iter().collect());
+            }
+        }
         let is_left_out =
             |at: usize| self.model.sites[at].is_evidence() && self.model.sites[at].lacks_inputs;
         let question = &mut self.fitted;
@@ -203,7 +228,7 @@ impl Inheritance {
             &question.model,
             &question.evidence,
             &mut question.graph,
-            &self.changes,
+            &changes,
             is_left_out,
         )?;
         let mut fresh = Vec::new();

@@ -64,7 +64,7 @@ impl Posterior<'_> {
             let has_minibatch =
                 record.graph.dim_ids().any(|dim| whole_plate(record, dim).is_some());
             let mut graph = record.graph.clone();
-            let mut model = ForwardModel::new(&self.objective, record, &mut graph);
+            let mut model = ForwardModel::new(&self.objective, record, &mut graph, &self.chosen);
             know(&mut model, &mut graph, record, &self.objective, self.learnt);
             model.do_without(&mut graph, |input| self.runtime.lacks(input));
             self.prepare(graph, model)?;

@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use sumout_ir::{DimId, Graph, Sizes};
 use sumout_model::labels::Labels;
-use sumout_model::{Data, Outline, Result, Trace, Warning, bind, guiding, knowing};
+use sumout_model::{
+    Data, Outline, Result, Trace, Warning, WarningKind, bind, guiding, knowing, new_warning,
+    note_warning,
+};
+use sumout_objective::forward::whole_plate;
 use sumout_objective::{Objective, Traced};
 use sumout_runtime::Runtime;
 
 use super::feed::{Constant, Feed, Places};
 use super::question::Question;
 use super::runner::{DrawSource, StoredLatents};
-use crate::array::Array;
 use crate::diagnose;
 use crate::store::{Store, series_of_latent, take_parameters};
 
@@ -48,6 +51,8 @@ pub struct Posterior<'a> {
     pub(super) objective: Arc<Objective>,
     pub(super) source: DrawSource<'a>,
     pub(super) learnt: Learnt,
+    /// The minibatches whose rows the user has chosen, and which results keep to.
+    pub(super) chosen: Vec<DimId>,
     /// What each query starts from, once one has needed it.
     pub(super) prepared: Option<Question>,
     pub(super) constants: Vec<Constant>,
@@ -129,6 +134,7 @@ impl<'a> Posterior<'a> {
             objective: objective.clone(),
             source: DrawSource { seed, count: DEFAULT_DRAWS, stored: None },
             learnt,
+            chosen: Vec::new(),
             prepared: None,
             constants: Vec::new(),
             parent: None,
@@ -144,7 +150,25 @@ impl<'a> Posterior<'a> {
         seed: u64,
         learnt: Learnt,
     ) -> Self {
-        Self::new(Held::Borrowed(runtime), objective, seed, learnt)
+        let mut this = Self::new(Held::Borrowed(runtime), objective, seed, learnt);
+        // Rows that change from step to step are for training, and are no choice of what to ask.
+        if learnt == Learnt::TheseData {
+            this.keep_to_given_rows();
+        }
+        this
+    }
+
+    /// Makes results cover only the rows that the data give for a minibatch.
+    pub(super) fn keep_to_given_rows(&mut self) {
+        let record = self.runtime.record();
+        self.chosen = self.runtime.given_batches();
+        self.chosen.retain(|&batch| whole_plate(record, batch).is_some());
+        for &batch in &self.chosen {
+            let message = "the data choose the rows of this minibatch, so results cover those \
+                           alone; for all the rows, leave that input out";
+            let warning = new_warning(WarningKind::Ignored, record.graph.dim_name(batch), message);
+            note_warning(&mut self.warnings, warning);
+        }
     }
 
     pub(super) fn of_store(store: &'a Store, model: &dyn Fn(&Trace), data: &Data) -> Result<Self> {
@@ -201,10 +225,5 @@ impl<'a> Posterior<'a> {
     /// The sizes of the dimensions of `graph`, which may have more than the runtime's.
     pub(super) fn sizes(&self, graph: &Graph) -> Sizes {
         Sizes::new(graph, |dim| self.runtime.sizes()[dim])
-    }
-
-    /// `elements` as a result over `order`, with its labels.
-    pub(super) fn array<T>(&self, graph: &Graph, order: &[DimId], elements: Vec<T>) -> Array<T> {
-        Array::new(graph, order, &self.sizes(graph), elements).labelled(&self.labels)
     }
 }

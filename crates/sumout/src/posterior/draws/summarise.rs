@@ -29,7 +29,7 @@ impl Draws {
         }
         let store = self.store();
         store.check_not_empty()?;
-        let mut rows = Vec::new();
+        let mut rows = Rows::default();
         for name in names {
             let at = store.find_value(name)?;
             if store.has_draws() {
@@ -40,13 +40,26 @@ impl Draws {
         }
         let times = |statistic: Statistic| (statistic.mean * statistic.count).round() as usize;
         Ok(Summary {
-            rows,
+            rows: rows.filled,
+            blank: rows.blank,
             probability,
             divergences: statistic(store, "diverging")?.map_or(0, times),
             at_max_depth: statistic(store, "reached_max_treedepth")?.map_or(0, times),
             mean_depth: statistic(store, "tree_depth")?.map(|depth| depth.mean),
             warnings: store.warnings().to_vec(),
         })
+    }
+}
+
+#[derive(Default)]
+struct Rows {
+    filled: Vec<SummaryRow>,
+    blank: Vec<SummaryRow>,
+}
+
+impl Rows {
+    fn push(&mut self, row: SummaryRow, is_blank: bool) {
+        if is_blank { self.blank.push(row) } else { self.filled.push(row) }
     }
 }
 
@@ -93,20 +106,18 @@ fn full_row(name: String, draws: &[f64], probability: f64, mixing: Option<&Mixin
     row
 }
 
-fn add_rows_from_moments(store: &Store, at: usize, rows: &mut Vec<SummaryRow>) -> Result<()> {
+fn add_rows_from_moments(store: &Store, at: usize, rows: &mut Rows) -> Result<()> {
     let SeriesMoments { moments, count } = store.moments(at)?;
     for (element, moments) in moments.into_iter().enumerate() {
-        rows.push(plain_row(store.element_name(at, element), moments, count));
+        rows.push(
+            plain_row(store.element_name(at, element), moments, count),
+            moments.mean.is_nan(),
+        );
     }
     Ok(())
 }
 
-fn add_rows_from_draws(
-    store: &Store,
-    at: usize,
-    probability: f64,
-    rows: &mut Vec<SummaryRow>,
-) -> Result<()> {
+fn add_rows_from_draws(store: &Store, at: usize, probability: f64, rows: &mut Rows) -> Result<()> {
     let count = store.series()[at].count();
     let mixing = Mixing::new(store.chains(), store.per_chain());
     let width = (BLOCK / store.total()).max(1);
@@ -120,7 +131,8 @@ fn add_rows_from_draws(
             let draws = block[element - first..].iter().step_by(elements.len());
             let draws: Vec<f64> = draws.copied().collect();
             let name = store.element_name(at, element);
-            rows.push(full_row(name, &draws, probability, mixing.as_ref()));
+            let is_blank = draws.iter().all(|draw| draw.is_nan());
+            rows.push(full_row(name, &draws, probability, mixing.as_ref()), is_blank);
         }
     }
     Ok(())

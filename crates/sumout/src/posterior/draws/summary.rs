@@ -27,7 +27,7 @@ const WORST_R_HAT: f64 = 1.01;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Summary {
-    /// One for each number.
+    /// One for each number, but for those that are NaN in every draw, as masked ones are.
     pub rows: Vec<SummaryRow>,
     /// The share of the draws that each HDI holds.
     pub probability: f64,
@@ -39,6 +39,8 @@ pub struct Summary {
     pub mean_depth: Option<f64>,
     /// What there is to doubt in the model and the data.
     pub warnings: Vec<Warning>,
+    /// The rows that are left out.
+    pub(super) blank: Vec<SummaryRow>,
 }
 
 /// One row of a [`Summary`], by ArviZ's definitions. What cannot be computed is NaN: all but the
@@ -81,7 +83,7 @@ pub struct SummaryRow {
 impl Summary {
     /// The row of this name, such as `effect[north]`.
     pub fn row(&self, name: &str) -> Option<&SummaryRow> {
-        self.rows.iter().find(|row| row.name == name)
+        self.rows.iter().chain(&self.blank).find(|row| row.name == name)
     }
 }
 
@@ -119,6 +121,9 @@ impl fmt::Display for Summary {
         let header = ["", ">mean", ">sd", &low, &high, ">mcse", ">ess bulk", ">ess tail", ">r-hat"];
         table(f, &header, self.rows[..shown].iter().map(SummaryRow::cells).chain(left_out))?;
 
+        if !self.blank.is_empty() {
+            writeln!(f, "{} numbers are masked or missing, and left out", self.blank.len())?;
+        }
         if let Some(depth) = self.mean_depth {
             write!(f, "{} divergences", self.divergences)?;
             if self.divergences > 0 {

@@ -46,6 +46,11 @@ impl Posterior<'_> {
         steps: Option<usize>,
         data: &Data,
     ) -> Result<Self> {
+        if !self.chosen.is_empty() && self.parent.is_none() {
+            // New rows follow all the fitted ones.
+            self.chosen.clear();
+            self.prepared = self.prepared.take().filter(|own| !own.model.interventions.is_empty());
+        }
         let fitted = self.question()?;
         if !fitted.model.interventions.is_empty() {
             let message = "a prediction cannot follow an intervention; predict first, and then \
