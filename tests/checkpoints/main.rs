@@ -73,12 +73,12 @@ fn a_kill_while_saving_leaves_a_whole_file() {
         }
         return;
     }
-    let folder = tempfile::tempdir().unwrap();
-    for round in 0..4 {
-        let file = folder.path().join(round.to_string());
+    for _ in 0..4 {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("fit");
         let mut saver = child("a_kill_while_saving", &file);
         // The second file exists only while a save is under way.
-        while !(file.exists() && file.with_extension("partial").exists()) {
+        while !(file.exists() && std::fs::read_dir(&folder).unwrap().count() > 1) {
             assert!(saver.try_wait().unwrap().is_none(), "no save was seen under way");
             std::thread::yield_now();
         }

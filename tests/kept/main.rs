@@ -126,7 +126,7 @@ fn a_store_is_never_overwritten_and_damage_is_named() {
     let refusal = || Draws::open(folder.path()).unwrap_err().to_string();
     let text = std::fs::read_to_string(&index).unwrap();
     for (from, to, cause) in [
-        ("\"version\":1", "\"version\":2", "update sumout"),
+        ("\"version\":1", "\"version\":3", "update sumout"),
         ("\"chunk\":2", "\"chunk\":0", "damaged"),
         ("\"draws\":2", "\"draws\":99999999999", "missing"),
         ("{", "", "damaged"),

@@ -74,9 +74,11 @@ impl<B: Backend> Executor for Burn<B> {
 
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
         let (dims, ty) = &self.declared[&input];
-        let mut values = Vec::with_capacity(sizes.count(dims));
-        for_each_offset(dims, sizes, &|dim| row_major(order, sizes, dim), 0, &mut |at| {
-            values.push(source(at))
+        let mut values = vec![0.0; sizes.count(dims)];
+        let mut next = 0;
+        for_each_offset(order, sizes, &|dim| row_major(dims, sizes, dim), 0, &mut |at| {
+            values[at] = source(next);
+            next += 1;
         });
         let axes = dims.iter().map(|&dim| (dim, sizes[dim])).collect();
         self.inputs.insert(input, self.factory.uploaded(axes, *ty, values));

@@ -12,10 +12,12 @@
 
 mod cells;
 pub mod checkpoint;
+mod checksum;
 mod error;
 mod header;
 mod numbers;
 mod reader;
+mod replacement;
 pub mod series;
 mod table;
 pub mod tensors;

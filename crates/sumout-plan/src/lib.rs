@@ -40,6 +40,7 @@ mod tasks;
 pub mod text;
 
 pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Reference, RegionTime, Source};
+pub use executor::{Medium, Stash, has_headroom};
 pub use pack::{Claim, Span, pack, pack_in_pools};
 pub use plan::{
     Buffer, Footprint, Hardware, Instruction, LANES, LOOKUP_ROWS, Layout, Loop, Operand,

@@ -7,22 +7,11 @@ use sumout_model::{Error, ErrorKind, Result, new_error};
 use sumout_plan::text::{amount, extents};
 use sumout_plan::{BufferReport, LoadError, MemoryReport, Plan, Planner, Shapes};
 
-/// With no budget, a plan up to this size is taken without asking the system what is free.
-const SURELY_FITS: usize = 256 << 20;
-const BUFFERS_LISTED: usize = 4;
+use crate::available::available_memory;
 
-/// The memory that this process could get, or no limit where the system does not say.
-fn available_memory() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let container = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    match system.available_memory().min(container) {
-        0 => usize::MAX,
-        bytes => usize::try_from(bytes).unwrap_or(usize::MAX),
-    }
-}
+/// With no budget, a plan up to this size is taken without asking the system what is free.
+const SURELY_FITS: usize = 16 << 20;
+const BUFFERS_LISTED: usize = 4;
 
 /// The most that inputs and work together may take.
 #[derive(Clone, Copy, Debug)]
@@ -96,12 +85,15 @@ impl Budget {
             format!("\n  {} for `{site}` ({role}) [{}]", amount(*bytes), extents(dims))
         };
         let buffers: String = report.buffers.iter().take(BUFFERS_LISTED).map(line).collect();
-        let source = if self.bytes == Some(limit) { "the budget is" } else { "the machine has" };
+        let allowed = if self.bytes == Some(limit) {
+            format!("the budget is {}", amount(limit))
+        } else {
+            format!("the machine has {} for it, within any cgroup or `ulimit`", amount(limit))
+        };
         let message = format!(
-            "this needs at least {}, but {source} {}; allow more, or {fix}. The largest \
+            "this needs at least {}, but {allowed}; allow more, or {fix}. The largest \
              buffers:{buffers}\n",
-            amount(report.peak_bytes),
-            amount(limit)
+            amount(report.peak_bytes)
         );
         let largest = &report.buffers[0];
         let error = new_error(ErrorKind::TooLarge, message).site(&largest.site);

@@ -24,11 +24,13 @@
 //! # Ok::<(), sumout_model::Error>(())
 //! ```
 
+mod available;
 mod budget;
 mod device;
 mod loaded;
 mod minibatch;
 mod resources;
+mod room;
 mod runtime;
 mod schedules;
 mod tangle;
@@ -37,5 +39,6 @@ pub use budget::{Budget, out_of_memory};
 pub use device::Device;
 pub use loaded::Loaded;
 pub use resources::Resources;
+pub use room::{make_room, room};
 pub use runtime::{Query, Runtime, Snapshot};
 pub use schedules::{Phases, forecast};

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::str::FromStr;
 
 use serde_json::json;
-use sumout_data::checkpoint::{Checkpoint, refusal};
-use sumout_data::tensors::Tensor;
-use sumout_ir::{DimId, Extent, Graph, Precision};
+use sumout_data::checkpoint::{self, refusal};
+use sumout_data::tensors::TensorFile;
+use sumout_ir::{DimId, Extent, Graph};
 use sumout_model::labels::Labels;
 use sumout_model::{Error, Outline, Result};
 use sumout_objective::RateChange;
-use sumout_runtime::{Resources, Runtime};
+use sumout_runtime::{Resources, Runtime, room};
 
 /// All that the host knows of where a fit has got to.
 #[derive(Clone, Copy, Debug)]
@@ -29,14 +29,21 @@ fn sized_by_data(graph: &Graph) -> impl Iterator<Item = DimId> {
     graph.dim_ids().filter(|&dim| graph.extent(dim) == Extent::Runtime)
 }
 
-/// Writes `tensors` with what [`Saved`] reads.
-pub fn write(
-    path: &Path,
-    tensors: Vec<Tensor>,
+/// `labels` as a JSON list, which may be long.
+fn label_list(labels: &[String]) -> Result<String> {
+    let quotes_and_comma = 3;
+    let length: usize = labels.iter().map(|label| label.len() + quotes_and_comma).sum();
+    let mut text = room(length + "[]".len())?;
+    serde_json::to_writer(&mut text, labels).expect("a vector takes any text");
+    Ok(String::from_utf8(text).expect("JSON is text"))
+}
+
+/// The facts that [`Saved`] reads.
+pub fn facts(
     state: &State,
     outline: &Outline,
     runtime: &Runtime,
-) -> Result<()> {
+) -> Result<BTreeMap<String, String>> {
     let mut facts = BTreeMap::new();
     let mut note = |key: &str, value: &dyn ToString| {
         facts.insert(key.to_owned(), value.to_string());
@@ -70,22 +77,24 @@ pub fn write(
         note(&format!("traced_shape/{name}"), &json!(shape));
     }
     for (dim, labels) in runtime.labels() {
-        note(&format!("labels/{dim}"), &json!(labels[..]));
+        facts.insert(format!("labels/{dim}"), label_list(labels)?);
     }
-
-    runtime.check_device()?;
-    Checkpoint { tensors, facts }.write(path, runtime.precision() == Precision::F32)
+    Ok(facts)
 }
 
-/// A checkpoint that has been read.
+/// A checkpoint that has been opened and found whole. Its tensors are still in the file.
 pub struct Saved<'a> {
     path: &'a Path,
-    checkpoint: Checkpoint,
+    file: TensorFile,
 }
 
 impl<'a> Saved<'a> {
-    pub fn read(path: &'a Path) -> Result<Self> {
-        Ok(Self { path, checkpoint: Checkpoint::read(path)? })
+    pub fn open(path: &'a Path) -> Result<Self> {
+        Ok(Self { path, file: checkpoint::open(path)? })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.path
     }
 
     /// The error that refuses this file.
@@ -99,9 +108,13 @@ impl<'a> Saved<'a> {
         ))
     }
 
+    /// The fact `key`, if it has that.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.file.facts.get(key).map(String::as_str)
+    }
+
     fn optional<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
-        let text = self.checkpoint.facts.get(key);
-        text.map(|text| text.parse().map_err(|_| self.damaged(key))).transpose()
+        self.text(key).map(|text| text.parse().map_err(|_| self.damaged(key))).transpose()
     }
 
     fn fact<T: FromStr>(&self, key: &str) -> Result<T> {
@@ -115,7 +128,7 @@ impl<'a> Saved<'a> {
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<Vec<(String, T)>> {
         let mut found = Vec::new();
-        for (key, text) in &self.checkpoint.facts {
+        for (key, text) in &self.file.facts {
             if let Some(name) = key.strip_prefix(prefix) {
                 found.push((name.into(), parse(text).ok_or_else(|| self.damaged(key))?));
             }
@@ -127,9 +140,8 @@ impl<'a> Saved<'a> {
         self.under(prefix, |text| text.parse().ok())
     }
 
-    /// Its tensors, sorted by name.
-    pub fn tensors(&self) -> &[Tensor] {
-        &self.checkpoint.tensors
+    pub fn file(&self) -> &TensorFile {
+        &self.file
     }
 
     /// Where the saved fit had got to.

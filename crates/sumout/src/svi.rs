@@ -175,7 +175,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         let program = self.program(&outline)?;
         let mut fit = Fit::new(program, outline, self.resources.clone(), data, self.seed)?;
         if self.starts != 1 {
-            fit.best_of(self.starts, |_, _| Ok(()))?;
+            fit.choose_start(self.starts, |_, _| Ok(()))?;
         }
         Ok(fit)
     }
@@ -183,7 +183,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// Builds the fit that [`Fit::save`] wrote to `path`. With the same model, guide, settings and
     /// data, it goes on bit for bit as the saved one would have.
     pub fn resume(&self, path: impl AsRef<Path>, data: &Data) -> Result<Fit> {
-        let saved = Saved::read(path.as_ref())?;
+        let saved = Saved::open(path.as_ref())?;
         let outline = saved.outline()?;
         let mut program = self.program(&outline)?;
         // A speculative version that the saved fit had given up stays given up.

@@ -1,39 +1,97 @@
 //! The files of a store of draws.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use sumout_model::labels::Labels;
 use sumout_model::{Error, Result};
 
-use super::manifest::{Manifest, VERSION, group, is_file_name};
-use crate::checkpoint::Checkpoint;
+use super::manifest::{Extras, Manifest, VERSION, group, is_file_name};
+use crate::checkpoint::{self, Checkpoint};
 use crate::error::refusal;
+use crate::replacement::Replacement;
 use crate::series::{Series, offsets};
 use crate::tensors::Tensor;
 
 /// All the metadata in one file, whose replacement commits a flush.
 const INDEX: &str = ".zmetadata";
 const PARAMETERS: &str = "parameters.safetensors";
+const LABELS: &str = "labels.json";
+/// Labels of more bytes than this go in [`LABELS`], because each flush writes the index again.
+const MOST_LABEL_BYTES_IN_INDEX: usize = 4096;
+/// The most that is read from a chunk at a time; a multiple of every number's width.
+const READ_BYTES: usize = 64 << 10;
 
 /// A folder of draws.
 #[derive(Debug)]
-pub struct Folder(PathBuf);
+pub struct Folder {
+    path: PathBuf,
+    extras: Extras,
+    /// The metadata of the coordinates, which never change.
+    coordinate_files: Map<String, Value>,
+    /// What dropping it removes. A run that fails before it has any draws leaves nothing.
+    undo: Undo,
+}
 
-/// Replaces a file atomically.
-fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let partial = path.with_file_name(".partial");
-    fs::write(&partial, contents)?;
-    fs::rename(partial, path)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Undo {
+    Nothing,
+    Contents,
+    ContentsAndFolder,
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if self.undo == Undo::Nothing {
+            return;
+        }
+        // Some may not exist yet, and the run's own error says more than one from here could.
+        for file in [INDEX, ".zgroup", ".zattrs", PARAMETERS, LABELS] {
+            _ = fs::remove_file(self.path.join(file));
+        }
+        for group in ["posterior", "sample_stats"] {
+            _ = fs::remove_dir_all(self.path.join(group));
+        }
+        if self.undo == Undo::ContentsAndFolder {
+            _ = fs::remove_dir(&self.path);
+        }
+    }
+}
+
+/// Replaces a file atomically with what `fill` writes.
+fn replace(
+    path: &Path,
+    fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> io::Result<()> {
+    let replacement = Replacement::of(path)?;
+    let mut out = BufWriter::new(replacement.file());
+    fill(&mut out)?;
+    out.into_inner()?;
+    replacement.commit()
+}
+
+fn replace_json(path: &Path, contents: &Value) -> io::Result<()> {
+    replace(path, |out| Ok(serde_json::to_writer(out, contents)?))
+}
+
+fn read_labels(path: &Path) -> Result<Labels> {
+    let read = || -> io::Result<BTreeMap<String, Vec<String>>> {
+        Ok(serde_json::from_reader(BufReader::new(File::open(path)?))?)
+    };
+    let lists = read().map_err(|cause| {
+        refusal(path, format!("the labels of the draws cannot be read: {cause}; use another copy"))
+    })?;
+    Ok(lists.into_iter().map(|(dim, labels)| (dim, labels.into())).collect())
 }
 
 impl Folder {
     fn unwritable(&self, cause: io::Error) -> Error {
-        let message = format!("the draws cannot be written: {cause}; those flushed so far remain");
-        refusal(&self.0, message)
+        let message = format!("the draws cannot be written: {cause}; any flushed so far remain");
+        refusal(&self.path, message)
     }
 
     fn chunk_path(&self, series: &Series, chain: usize, chunk: usize) -> PathBuf {
@@ -42,7 +100,7 @@ impl Folder {
     }
 
     fn series_path(&self, series: &Series) -> PathBuf {
-        self.0.join(group(series)).join(&series.name)
+        self.path.join(group(series)).join(&series.name)
     }
 
     /// Starts a store with no draws in a folder that is new or empty.
@@ -66,28 +124,47 @@ impl Folder {
                 it, or name another";
             return Err(refusal(path, message.into()));
         }
-        let this = Self(path.into());
+        let labels = manifest.labels.values().flat_map(|labels| labels.iter());
+        let label_bytes: usize = labels.map(String::len).sum();
+        let extras = Extras {
+            has_parameters: !parameters.is_empty(),
+            has_label_file: label_bytes > MOST_LABEL_BYTES_IN_INDEX,
+        };
+        let undo = if path.exists() { Undo::Contents } else { Undo::ContentsAndFolder };
+        let mut this = Self { path: path.into(), extras, coordinate_files: Map::new(), undo };
         this.lay_out(manifest).map_err(|cause| this.unwritable(cause))?;
-        if !parameters.is_empty() {
-            let checkpoint = Checkpoint { tensors: parameters.to_vec(), ..Checkpoint::default() };
-            checkpoint.write(&path.join(PARAMETERS), false)?;
+        if extras.has_parameters {
+            Checkpoint::of(parameters).write(&path.join(PARAMETERS), || Ok(()))?;
         }
         this.commit(manifest)?;
         Ok(this)
     }
 
     /// Makes the folders, and writes the labels.
-    fn lay_out(&self, manifest: &Manifest) -> io::Result<()> {
+    fn lay_out(&mut self, manifest: &Manifest) -> io::Result<()> {
         for series in &manifest.series {
             fs::create_dir_all(self.series_path(series))?;
         }
-        fs::create_dir_all(&self.0)?;
+        fs::create_dir_all(&self.path)?;
         for coordinate in manifest.coordinates() {
-            let folder = self.0.join("posterior").join(&coordinate.name);
+            let folder = self.path.join("posterior").join(&coordinate.name);
             fs::create_dir_all(&folder)?;
-            fs::write(folder.join("0"), coordinate.bytes())?;
+            replace(&folder.join("0"), |out| coordinate.write(out))?;
+            self.coordinate_files.extend(coordinate.files());
+        }
+        for (name, contents) in &self.coordinate_files {
+            replace_json(&self.path.join(name), contents)?;
+        }
+        if self.extras.has_label_file {
+            let lists = manifest.label_lists();
+            replace(&self.path.join(LABELS), |out| Ok(serde_json::to_writer(out, &lists)?))?;
         }
         Ok(())
+    }
+
+    /// Lets the store outlast this value, as it does anyway once it has draws.
+    pub fn keep(&mut self) {
+        self.undo = Undo::Nothing;
     }
 
     /// Writes `rows`, the draws of one chunk so far. Readers see them after the next commit.
@@ -104,28 +181,35 @@ impl Folder {
             if series.count() == 0 {
                 continue;
             }
-            let mut bytes: Vec<u8> = Vec::with_capacity(manifest.chunk * series.bytes());
-            for row in rows.chunks(row_bytes) {
-                bytes.extend_from_slice(&row[span[0]..span[1]]);
-            }
-            bytes.resize(manifest.chunk * series.bytes(), 0);
-            replace(&self.chunk_path(series, chain, chunk), &bytes)
+            let fill = |out: &mut BufWriter<&File>| {
+                for row in rows.chunks(row_bytes) {
+                    out.write_all(&row[span[0]..span[1]])?;
+                }
+                out.flush()?;
+                // The draws that are still to come are zeros.
+                out.get_ref().set_len((manifest.chunk * series.bytes()) as u64)
+            };
+            replace(&self.chunk_path(series, chain, chunk), fill)
                 .map_err(|cause| self.unwritable(cause))?;
         }
         Ok(())
     }
 
     /// Makes `manifest` what readers see.
-    pub fn commit(&self, manifest: &Manifest) -> Result<()> {
+    pub fn commit(&mut self, manifest: &Manifest) -> Result<()> {
         let write = |name: &str, contents: &Value| {
-            replace(&self.0.join(name), contents.to_string().as_bytes())
-                .map_err(|cause| self.unwritable(cause))
+            replace_json(&self.path.join(name), contents).map_err(|cause| self.unwritable(cause))
         };
-        let files = manifest.files(self.0.join(PARAMETERS).exists());
+        let mut files = manifest.files(self.extras);
         for (name, contents) in &files {
             write(name, contents)?;
         }
-        write(INDEX, &json!({ "zarr_consolidated_format": 1, "metadata": files }))
+        files.extend(self.coordinate_files.clone());
+        write(INDEX, &json!({ "zarr_consolidated_format": 1, "metadata": files }))?;
+        if manifest.draws > 0 {
+            self.keep();
+        }
+        Ok(())
     }
 
     /// Opens a store, and checks that it has every chunk. Returns the model's parameters too.
@@ -134,8 +218,10 @@ impl Folder {
             refusal(path, format!("it is not a folder of draws: `{INDEX}` cannot be read: {cause}"))
         })?;
         let index: Value = serde_json::from_slice(&text).unwrap_or_default();
-        let this = Self(path.into());
         let own = &index["metadata"][".zattrs"]["sumout"];
+        let extras = Extras::parse(own);
+        let coordinate_files = Map::new();
+        let this = Self { path: path.into(), extras, coordinate_files, undo: Undo::Nothing };
         if let Some(newer) = own["version"].as_u64().filter(|&version| version > VERSION) {
             let message = format!(
                 "it has format version {newer}, and this sumout reads up to {VERSION}; update \
@@ -143,7 +229,7 @@ impl Folder {
             );
             return Err(refusal(path, message));
         }
-        let Some(manifest) = Manifest::parse(own) else {
+        let Some(mut manifest) = Manifest::parse(own) else {
             let message =
                 format!("its `{INDEX}` is damaged, or sumout did not write it; use another copy");
             return Err(refusal(path, message));
@@ -151,8 +237,11 @@ impl Folder {
         for series in manifest.series.iter().filter(|series| series.count() > 0) {
             this.check_chunks(&manifest, series)?;
         }
-        let parameters = if own["has_parameters"] == true {
-            Checkpoint::read(&path.join(PARAMETERS))?.tensors
+        if extras.has_label_file {
+            manifest.labels = read_labels(&path.join(LABELS))?;
+        }
+        let parameters = if extras.has_parameters {
+            checkpoint::open(&path.join(PARAMETERS))?.tensors()?
         } else {
             Vec::new()
         };
@@ -187,7 +276,8 @@ impl Folder {
     ) -> Result<()> {
         let width = series.number.width();
         let mut draw = draws.start;
-        let mut bytes = vec![0; elements.len() * width];
+        let wanted = elements.len() * width;
+        let mut buffer = vec![0; wanted.min(READ_BYTES)];
         while draw < draws.end && !elements.is_empty() {
             let chunk = draw / manifest.chunk;
             let path = self.chunk_path(series, chain, chunk);
@@ -199,8 +289,11 @@ impl Folder {
             for own in draw..end {
                 let offset = own % manifest.chunk * series.bytes() + elements.start * width;
                 file.seek(SeekFrom::Start(offset as u64)).map_err(unreadable)?;
-                file.read_exact(&mut bytes).map_err(unreadable)?;
-                series.number.decode(&bytes, values);
+                for done in (0..wanted).step_by(READ_BYTES) {
+                    let bytes = &mut buffer[..READ_BYTES.min(wanted - done)];
+                    file.read_exact(bytes).map_err(unreadable)?;
+                    series.number.decode(bytes, values);
+                }
             }
             draw = end;
         }

@@ -1,13 +1,15 @@
 //! The metadata of a store of draws, to and from JSON.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
 use sumout_model::labels::Labels;
 
 use crate::series::{Number, Series};
 
-pub(super) const VERSION: u64 = 1;
+/// Version 2 differs from version 1 only in that its labels are in a file of their own.
+pub(super) const VERSION: u64 = 2;
 const DTYPES: [(Number, &str); 4] =
     [(Number::F32, "<f4"), (Number::F64, "<f8"), (Number::I32, "<i4"), (Number::Bool, "|b1")];
 
@@ -37,14 +39,38 @@ pub(super) struct Coordinate<'a> {
 }
 
 impl Coordinate<'_> {
-    /// The labels as NumPy's `<U` type: UTF-32, each padded with zeros to the same width.
-    pub fn bytes(&self) -> Vec<u8> {
-        let mut bytes: Vec<u8> = Vec::new();
+    /// Writes the labels as NumPy's `<U` type: UTF-32, each padded with zeros to the same width.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         for label in self.labels {
-            let padded = label.chars().chain(std::iter::repeat('\0')).take(self.width);
-            bytes.extend(padded.flat_map(|letter| u32::from(letter).to_le_bytes()));
+            for letter in label.chars().chain(std::iter::repeat('\0')).take(self.width) {
+                out.write_all(&u32::from(letter).to_le_bytes())?;
+            }
         }
-        bytes
+        Ok(())
+    }
+
+    /// Its metadata files, by their paths.
+    pub fn files(&self) -> [(String, Value); 2] {
+        let Self { name, labels, width } = self;
+        let array = array(&format!("<U{width}"), vec![labels.len()], vec![labels.len()]);
+        [
+            (format!("posterior/{name}/.zarray"), array),
+            (format!("posterior/{name}/.zattrs"), json!({ "_ARRAY_DIMENSIONS": [name] })),
+        ]
+    }
+}
+
+/// Which files a store has besides its arrays.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Extras {
+    pub has_parameters: bool,
+    pub has_label_file: bool,
+}
+
+impl Extras {
+    /// Those of the manifest `own`.
+    pub fn parse(own: &Value) -> Self {
+        Self { has_parameters: own["has_parameters"] == true, has_label_file: own["version"] == 2 }
     }
 }
 
@@ -117,30 +143,31 @@ impl Manifest {
     }
 
     /// The manifest itself, which [`Manifest::parse`] reads back.
-    fn to_json(&self, has_parameters: bool) -> Value {
-        let labels: Map<String, Value> =
-            self.labels.iter().map(|(dim, labels)| (dim.clone(), json!(labels[..]))).collect();
+    fn to_json(&self, extras: Extras) -> Value {
         let series: Vec<Value> = self.series.iter().map(describe).collect();
-        json!({
+        let mut own = json!({
             "version": VERSION, "seed": self.seed.to_string(), "chains": self.chains,
-            "draws": self.draws, "chunk": self.chunk, "has_parameters": has_parameters,
-            "labels": labels, "series": series,
-        })
+            "draws": self.draws, "chunk": self.chunk, "has_parameters": extras.has_parameters,
+            "series": series,
+        });
+        if !extras.has_label_file {
+            own["version"] = json!(1);
+            own["labels"] = json!(self.label_lists());
+        }
+        own
     }
 
-    /// The metadata files, by their paths.
-    pub(super) fn files(&self, has_parameters: bool) -> Map<String, Value> {
+    /// The labels, in a form that JSON can be written from.
+    pub(super) fn label_lists(&self) -> BTreeMap<&str, &[String]> {
+        self.labels.iter().map(|(dim, labels)| (dim.as_str(), &labels[..])).collect()
+    }
+
+    /// The metadata files by their paths, apart from those of the coordinates.
+    pub(super) fn files(&self, extras: Extras) -> Map<String, Value> {
         let mut files = Map::from_iter([
             (".zgroup".into(), json!({ "zarr_format": 2 })),
-            (".zattrs".into(), json!({ "sumout": self.to_json(has_parameters) })),
+            (".zattrs".into(), json!({ "sumout": self.to_json(extras) })),
         ]);
-        for Coordinate { name, labels, width } in self.coordinates() {
-            let array = array(&format!("<U{width}"), vec![labels.len()], vec![labels.len()]);
-            files.extend([
-                (format!("posterior/{name}/.zarray"), array),
-                (format!("posterior/{name}/.zattrs"), json!({ "_ARRAY_DIMENSIONS": [name] })),
-            ]);
-        }
         let axis_name = self.axis_namer();
         for series in &self.series {
             let mut axes: Vec<String> = vec!["chain".into(), "draw".into()];

@@ -97,7 +97,8 @@ pub trait Executor: Send {
     /// Gives up an input that no loaded plan has.
     fn release(&mut self, input: InputId);
 
-    /// Sets an input from elements in row-major `order`.
+    /// Sets an input from elements in row-major `order`. `source` may read a file, and so is
+    /// quickest when it is asked for them in that order.
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source);
 
     /// Visits an input's elements in row-major `order`.

@@ -3,7 +3,9 @@
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, Role, Sizes};
 
+use super::headroom::has_headroom;
 use super::interface::{Activity, Executor, LoadError, PlanId, RegionTime, Source};
+use super::stash::{Encoding, Medium, Part, Stash};
 use crate::plan::{Layout, Plan, Shapes, Target};
 
 /// An executor with its current sizes.
@@ -52,7 +54,17 @@ impl Machine {
             self.reserve(graph, input, &layout)?;
             self.inputs.push(Reserved { input, layout });
         }
-        self.executor.settle()
+        self.executor.settle()?;
+        self.check_headroom(&self.inputs[kept..])
+    }
+
+    /// Refuses the `new` rooms if they have left the process no memory.
+    fn check_headroom(&self, new: &[Reserved]) -> Result<(), LoadError> {
+        if new.is_empty() || has_headroom() {
+            return Ok(());
+        }
+        let len = new.iter().map(|room| room.layout.len).fold(0, usize::saturating_add);
+        Err(LoadError::OutOfMemory { bytes: self.target().bytes(len) })
     }
 
     fn reserve(&mut self, graph: &Graph, input: InputId, layout: &Layout) -> Result<(), LoadError> {
@@ -126,9 +138,13 @@ impl Machine {
 
     /// Moves inputs into new room. If that is refused, they go back into room like the old.
     fn relocate(&mut self, graph: &Graph, new: &[Reserved]) -> Result<(), LoadError> {
-        let elements: Vec<Vec<f64>> =
-            new.iter().map(|room| self.input(graph, room.input)).collect();
-        let outcome = self.make_room(graph, new);
+        let inputs: Vec<InputId> = new.iter().map(|room| room.input).collect();
+        // The new room may take the whole budget, so only a small copy waits in memory by choice.
+        let is_small = self.stash_bytes(graph, &inputs) <= Stash::SMALL_BYTES;
+        let media: &[Medium] =
+            if is_small { &[Medium::Memory] } else { &[Medium::File, Medium::Memory] };
+        let stash = self.stash(graph, &inputs, media)?;
+        let outcome = self.make_room(graph, new).and_then(|()| self.check_headroom(new));
         if outcome.is_ok() {
             for room in new {
                 self.inputs[room.input.index()] = room.clone();
@@ -138,10 +154,47 @@ impl Machine {
                 new.iter().map(|room| self.inputs[room.input.index()].clone()).collect();
             self.make_room(graph, &old)?;
         }
-        for (room, elements) in new.iter().zip(elements) {
-            self.write(graph, room.input, &|at| elements[at]);
-        }
+        self.unstash(graph, &stash)?;
         outcome
+    }
+
+    fn stash_parts(&self, graph: &Graph, inputs: &[InputId]) -> Vec<Part> {
+        let precision = self.target().precision;
+        let part = |&input: &InputId| Part {
+            input,
+            count: self.sizes.count(&graph.input(input).order),
+            encoding: Encoding::of(graph, input, precision),
+        };
+        inputs.iter().map(part).collect()
+    }
+
+    /// The size of a copy of `inputs`.
+    pub fn stash_bytes(&self, graph: &Graph, inputs: &[InputId]) -> usize {
+        Part::total_bytes(&self.stash_parts(graph, inputs))
+    }
+
+    /// A copy of `inputs`, in the first of `media` that takes it.
+    pub fn stash(
+        &self,
+        graph: &Graph,
+        inputs: &[InputId],
+        media: &[Medium],
+    ) -> Result<Stash, LoadError> {
+        let parts = self.stash_parts(graph, inputs);
+        let visit =
+            |input: InputId, take: &mut dyn FnMut(f64)| self.visit_input(graph, input, take);
+        let stash = media.iter().find_map(|&medium| Stash::new(&parts, medium, &visit).ok());
+        stash.ok_or(LoadError::OutOfMemory { bytes: Part::total_bytes(&parts) })
+    }
+
+    /// Sets the inputs that `stash` holds, which must have the sizes that they had then.
+    pub fn unstash(&mut self, graph: &Graph, stash: &Stash) -> Result<(), LoadError> {
+        stash.give_back(&mut |input, source| self.write(graph, input, source)).map_err(|cause| {
+            LoadError::Unsupported(format!(
+                "a temporary file cannot be read back, so the fit's state is lost; resume from a \
+                 checkpoint. The system reports: {cause}"
+            ))
+        })
     }
 
     fn make_room(&mut self, graph: &Graph, rooms: &[Reserved]) -> Result<(), LoadError> {
@@ -177,6 +230,10 @@ impl Machine {
     pub fn push(&mut self, plan: &Plan) -> Result<PlanId, LoadError> {
         assert!(plan.shapes == self.shapes);
         self.executor.push(plan)?;
+        if !has_headroom() {
+            self.executor.pop();
+            return Err(LoadError::OutOfMemory { bytes: plan.work_bytes() });
+        }
         self.prepared.push(false);
         Ok(self.prepared.len() - 1)
     }

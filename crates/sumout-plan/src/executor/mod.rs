@@ -1,9 +1,13 @@
 //! What runs a plan.
 
+mod headroom;
 mod interface;
 mod machine;
 mod reference;
+mod stash;
 
+pub use headroom::has_headroom;
 pub use interface::{Activity, Executor, LoadError, PlanId, RegionTime, Source};
 pub use machine::Machine;
 pub use reference::Reference;
+pub use stash::{Medium, Stash};

@@ -1,6 +1,7 @@
 //! An executor that holds a record's data and parameters, one program that runs again and again,
 //! and for a moment the plan of a query.
 
+mod copies;
 mod data;
 mod parameters;
 mod program;

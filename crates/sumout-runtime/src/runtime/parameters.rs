@@ -5,6 +5,7 @@ use sumout_ir::{Binary, InputId, Rewrite, Unary};
 use sumout_model::bind::{position, shape};
 use sumout_model::record::Parameter;
 use sumout_model::{ErrorKind, NewError, Result, new_error, unknown_name};
+use sumout_plan::Source;
 
 use super::query::Query;
 use super::state::Runtime;
@@ -65,37 +66,66 @@ impl Runtime {
     /// Sets a parameter on its constrained scale, to all its elements or to one number. If they are
     /// refused, nothing changes.
     pub fn set(&mut self, name: &str, elements: &[f64], key: Key) -> Result<()> {
+        self.set_from(name, elements.len(), &|at| elements[at], key)
+    }
+
+    /// Like [`Runtime::set`], for `given` elements that need not be in memory.
+    pub fn set_from(&mut self, name: &str, given: usize, source: Source, key: Key) -> Result<()> {
         let parameter = &self.parameter(name)?.clone();
-        let mut graph = self.graph().clone();
-        let order = graph.input(parameter.id).order.clone();
-        let count = self.sizes().count(&order);
-        if elements.len() != count && elements.len() != 1 {
+        let order = &self.graph().input(parameter.id).order;
+        let count = self.sizes().count(order);
+        if given != count && given != 1 {
             let message = format!(
-                "it has {count} elements ({}), not {}; give all of them, or one for all",
-                shape(&graph, &order, self.sizes()),
-                elements.len()
+                "it has {count} elements ({}), not {given}; give all of them, or one for all",
+                shape(self.graph(), order, self.sizes())
             );
             return self.blame(parameter, ErrorKind::InvalidInput, message).fail();
         }
+        let element = &|at: usize| source(at % given);
+        self.all_or_nothing(&[parameter.id], |runtime| runtime.overwrite(parameter, element, key))
+    }
 
+    /// Sets `parameter` from constrained elements. If they are refused, it is left with nonsense.
+    fn overwrite(&mut self, parameter: &Parameter, element: Source, key: Key) -> Result<()> {
         // The input holds the constrained elements until the query has mapped them back.
-        let element = |at: usize| elements[at % elements.len()];
-        let before = self.read(parameter.id);
-        self.write(parameter.id, &element);
+        self.write(parameter.id, element);
+        let mut graph = self.graph().clone();
+        let is_refused = graph.unary(Unary::Not, parameter.admissible);
+        let any_refused = graph.any(is_refused, &graph[is_refused].dims.clone());
         let store = graph.store(parameter.id, parameter.inverse);
-        let query = Query::new(graph, vec![parameter.admissible, store]);
+        let is_accepted = self.query(Query::new(graph, vec![any_refused, store]), |loaded| {
+            loaded.run(0, key);
+            Ok(loaded.scalar(0) == 0.0)
+        })?;
+        if is_accepted {
+            return Ok(());
+        }
+
+        // Only a refusal needs an answer for each element, which is as large as the parameter.
+        self.write(parameter.id, element);
+        let order = self.graph().input(parameter.id).order.clone();
+        let query = Query::new(self.graph().clone(), vec![parameter.admissible]);
         let first_refused = self.query(query, |loaded| {
             loaded.run(0, key);
-            Ok(loaded.elements(0, &order).iter().position(|&admissible| admissible == 0.0))
-        });
-        if first_refused != Ok(None) {
-            self.write(parameter.id, &|at| before[at]);
-        }
-        let Some(at) = first_refused? else { return Ok(()) };
+            let mut first = None;
+            loaded.visit(0, &order, |at, admissible| {
+                first = first.or((admissible == 0.0).then_some(at));
+            });
+            Ok(first)
+        })?;
+        let Some(at) = first_refused else { return Ok(()) };
         let message =
             format!("it cannot be set to {}: it must be {}", element(at), parameter.constraint);
         let row = position(self.graph(), &order, self.sizes(), at);
         self.blame(parameter, ErrorKind::InvalidParameter, message).row(row).fail()
+    }
+
+    /// Takes the parameters of a runtime of the same record, one at a time.
+    pub fn copy_parameters_from(&mut self, other: &Runtime) -> Result<()> {
+        for parameter in &other.record.parameters {
+            self.unstash(&other.stash(&[parameter.id])?)?;
+        }
+        Ok(())
     }
 
     /// A copy of the parameters.

@@ -3,6 +3,7 @@
 mod asking;
 #[cfg(feature = "progress")]
 mod bar;
+mod constraints;
 mod data;
 mod history;
 mod loss;
@@ -11,6 +12,7 @@ mod parameters;
 mod pictures;
 mod profile;
 mod progress;
+mod reordering;
 mod restarts;
 mod saving;
 mod state;

@@ -2,13 +2,13 @@
 
 use sumout_ir::random::Key;
 use sumout_model::{ErrorKind, Result, new_error};
-use sumout_runtime::Snapshot;
+use sumout_plan::Stash;
 
 use super::state::Fit;
 
 struct Candidate {
     loss: f64,
-    parameters: Snapshot,
+    parameters: Stash,
 }
 
 impl Fit {
@@ -18,7 +18,27 @@ impl Fit {
     /// After each start, `adjust` gets the fit and that start's seed. It may [`set`](Fit::set)
     /// parameters or take some steps. A start whose loss is not finite is passed over. The
     /// optimiser begins anew at the end.
+    ///
+    /// If it fails, the fit is as it was, apart from any data that `adjust` has given it.
     pub fn best_of(
+        &mut self,
+        starts: u64,
+        adjust: impl FnMut(&mut Fit, u64) -> Result<()>,
+    ) -> Result<f64> {
+        let state = self.state;
+        let before =
+            self.runtime.stash(&[self.parameters.clone(), self.settings.memory()].concat())?;
+        let outcome = self.choose_start(starts, adjust);
+        if outcome.is_err() {
+            self.runtime.unstash(&before)?;
+            self.state = state;
+            self.set_kl_weight(state.kl_weight)?;
+        }
+        outcome
+    }
+
+    /// [`Fit::best_of`] for a fit that is dropped if this fails.
+    pub(crate) fn choose_start(
         &mut self,
         starts: u64,
         mut adjust: impl FnMut(&mut Fit, u64) -> Result<()>,
@@ -32,7 +52,10 @@ impl Fit {
             self.state.seed = seed;
             match outcome {
                 Ok(loss) if best.as_ref().is_none_or(|best| loss < best.loss) => {
-                    best = Some(Candidate { loss, parameters: self.runtime.snapshot() });
+                    // The old copy goes first, so that there are never two.
+                    drop(best.take());
+                    let parameters = self.runtime.stash(&self.parameters)?;
+                    best = Some(Candidate { loss, parameters });
                 }
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::NotFinite => last_failure = error,
@@ -41,7 +64,7 @@ impl Fit {
         }
         let best = best.ok_or(last_failure)?;
         self.restart(seed)?;
-        self.runtime.restore(&best.parameters);
+        self.runtime.unstash(&best.parameters)?;
         Ok(best.loss)
     }
 

@@ -3,10 +3,14 @@
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
-use sumout_data::tensors::Tensor;
-use sumout_ir::InputId;
+use sumout_data::checkpoint::{Checkpoint, Outgoing, Visit};
+use sumout_data::tensors::Entry;
+use sumout_ir::{InputId, Precision};
 use sumout_model::{Error, Result};
+use sumout_runtime::Runtime;
 
+use super::constraints;
+use super::reordering::Reordering;
 use super::state::Fit;
 use crate::checkpoint::{self, Saved};
 
@@ -16,6 +20,28 @@ const PARAMETER: &str = "parameter/";
 struct Slot {
     name: String,
     input: InputId,
+}
+
+/// An input, with its tensor in a checkpoint.
+struct Match<'a> {
+    input: InputId,
+    entry: &'a Entry,
+}
+
+/// Streams each tensor of `matches` into its input.
+fn load(
+    runtime: &mut Runtime,
+    saved: &Saved,
+    matches: &[Match],
+    reordering: &Reordering,
+) -> Result<()> {
+    for &Match { input, entry } in matches {
+        let moves = reordering.of(runtime, input);
+        saved.file().with_elements(entry, |element| {
+            runtime.write(input, &|at| element(moves.source(at)));
+        })?;
+    }
+    Ok(())
 }
 
 /// The error for a tensor `name` that does not match the fit, because of `cause`.
@@ -32,29 +58,39 @@ impl Fit {
     /// Writes all that [`Svi::resume`](crate::Svi::resume) needs, but the data, as one safetensors
     /// file.
     ///
-    /// It is written beside `path` and then renamed, so a kill at any moment leaves the old file or
-    /// the new.
+    /// It is streamed to a file beside `path`, which is then renamed. So it needs no memory to
+    /// speak of, and a failure or a kill at any moment leaves the old file or the new.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let tensor = |Slot { name, input }: Slot| Tensor {
-            name,
-            shape: self.runtime.shape(input),
-            elements: self.runtime.read(input),
+        let runtime = &self.runtime;
+        let outgoing = |Slot { name, input }: Slot| {
+            let visit: Visit = Box::new(move |take| runtime.visit(input, take));
+            (name, Outgoing { shape: runtime.shape(input), visit })
         };
-        let tensors = self.all_slots().into_iter().map(tensor).collect();
-        checkpoint::write(path.as_ref(), tensors, &self.state, &self.outline, &self.runtime)
+        let tensors = self.all_slots().into_iter().map(outgoing).collect();
+        let mut facts = checkpoint::facts(&self.state, &self.outline, runtime)?;
+        facts.extend(constraints::facts(runtime.record()));
+        let as_f32 = runtime.precision() == Precision::F32;
+        Checkpoint { tensors, facts, as_f32 }.write(path.as_ref(), || runtime.check_device())
     }
 
     /// Takes the parameters of a checkpoint and nothing else, for a warm start or for prediction.
-    /// If the file is refused, nothing changes.
+    /// Labelled rows are matched by their labels. If the file is refused, nothing changes.
     pub fn load_parameters(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let saved = Saved::read(path.as_ref())?;
-        self.check_labels(&saved)?;
-        self.load_tensors(&saved, &self.parameter_slots(), PARAMETER)
+        let saved = Saved::open(path.as_ref())?;
+        let matches = self.match_tensors(&saved, &self.parameter_slots(), PARAMETER)?;
+        constraints::check(self.runtime.record(), &saved)?;
+        let reordering = Reordering::new(&self.runtime, &saved)?;
+        self.runtime.all_or_nothing(&self.parameters, |runtime| {
+            load(runtime, &saved, &matches, &reordering)
+        })
     }
 
     /// Makes a new fit the saved one.
     pub(crate) fn restore(mut self, saved: &Saved) -> Result<Self> {
-        self.load_tensors(saved, &self.all_slots(), "")?;
+        let matches = self.match_tensors(saved, &self.all_slots(), "")?;
+        constraints::check(self.runtime.record(), saved)?;
+        let reordering = Reordering::new(&self.runtime, saved)?;
+        load(&mut self.runtime, saved, &matches, &reordering)?;
         self.state = saved.state()?;
         self.set_kl_weight(self.state.kl_weight)?;
         Ok(self)
@@ -82,29 +118,15 @@ impl Fit {
         slots
     }
 
-    /// A parameter's rows mean what their labels say, so those must be the same.
-    fn check_labels(&self, saved: &Saved) -> Result<()> {
-        let saved_labels = saved.labels()?;
-        let record = self.runtime.record();
-        for dim in record.graph.dim_ids() {
-            let name = record.graph.dim_name(dim);
-            if let Some(theirs) = saved_labels.get(name)
-                && self.labels(name).is_some_and(|own| *own != theirs[..])
-                && record.is_fitted_along(dim)
-            {
-                return Err(saved.refusal(format!(
-                    "its labels of `{name}` differ from this fit's, or come in another order; use \
-                     `resume`, or fix their order with `Data::labels`"
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// Fills `slots`, which must be exactly the tensors whose names start with `prefix`.
-    fn load_tensors(&mut self, saved: &Saved, slots: &[Slot], prefix: &str) -> Result<()> {
-        let tensors = saved.tensors();
-        let mut found: Vec<&Tensor> = Vec::new();
+    /// The tensor of each of `slots`, which must be exactly those whose names start with `prefix`.
+    fn match_tensors<'a>(
+        &self,
+        saved: &'a Saved,
+        slots: &[Slot],
+        prefix: &str,
+    ) -> Result<Vec<Match<'a>>> {
+        let tensors = saved.file().entries();
+        let mut matches = Vec::new();
         for Slot { name, input } in slots {
             let Ok(at) = tensors.binary_search_by(|tensor| tensor.name.cmp(name)) else {
                 return Err(mismatch(saved, name, &format!("it lacks `{name}`")));
@@ -115,7 +137,7 @@ impl Fit {
                 let cause = format!("its `{name}` has the shape {theirs:?}, not {own:?}");
                 return Err(mismatch(saved, name, &cause));
             }
-            found.push(&tensors[at]);
+            matches.push(Match { input: *input, entry: &tensors[at] });
         }
 
         // Parameters sort last, and an extra one says more than its moments do.
@@ -125,9 +147,6 @@ impl Fit {
         if let Some(extra) = offered.rfind(|name| !wanted.contains(name)) {
             return Err(mismatch(saved, extra, &format!("it has `{extra}`, which this fit lacks")));
         }
-        for (slot, tensor) in slots.iter().zip(found) {
-            self.runtime.write(slot.input, &|at| tensor.elements[at]);
-        }
-        Ok(())
+        Ok(matches)
     }
 }

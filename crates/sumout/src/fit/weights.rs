@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use sumout_data::tensors::{self, Tensor};
+use sumout_data::tensors::{Entry, TensorFile};
+use sumout_ir::InputId;
 use sumout_model::bind::shape;
 use sumout_model::record::quoted;
 use sumout_model::{ErrorKind, Result, new_error};
@@ -34,28 +35,32 @@ impl Fit {
     pub fn load_weights(&mut self, path: impl AsRef<Path>, prefix: &str) -> Result<()> {
         let path = path.as_ref();
         let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}.") };
-        let (mut tensors, _) = tensors::read(path)?;
+        let file = TensorFile::open(path)?;
+        let mut tensors = file.entries().to_vec();
         for tensor in &mut tensors {
             tensor.name.insert_str(0, &prefix);
         }
-        self.check_weights(path, &prefix, &tensors)?;
+        let inputs = self.match_weights(path, &prefix, &tensors)?;
 
-        let before = self.runtime.snapshot();
-        for tensor in &tensors {
-            if let Err(error) = self.runtime.set(&tensor.name, &tensor.elements, self.key()) {
-                self.runtime.restore(&before);
-                return Err(error);
+        let key = self.key();
+        self.runtime.all_or_nothing(&inputs, |runtime| {
+            for tensor in &tensors {
+                file.with_elements(tensor, |element| {
+                    runtime.set_from(&tensor.name, tensor.count(), element, key)
+                })??;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
-    fn check_weights(&self, path: &Path, prefix: &str, tensors: &[Tensor]) -> Result<()> {
+    /// The parameter that each of `tensors` goes to.
+    fn match_weights(&self, path: &Path, prefix: &str, tensors: &[Entry]) -> Result<Vec<InputId>> {
         let refuse = |name: &str, message: &str| {
             new_error(ErrorKind::File, format!("{} {message}", path.display())).site(name).fail()
         };
         let runtime = &self.runtime;
-        for Tensor { name, shape: given, .. } in tensors {
+        let mut inputs = Vec::new();
+        for Entry { name, shape: given, .. } in tensors {
             let Ok(parameter) = runtime.parameter(name) else {
                 let message = format!(
                     "has this tensor, but the parameters are {}; use another prefix, or rename a \
@@ -71,6 +76,7 @@ impl Fit {
                     format!("gives it the shape {given:?}, but it is {own}; make the layer match");
                 return refuse(name, &message);
             }
+            inputs.push(parameter.id);
         }
         let needs_tensor = |name: &&str| !prefix.is_empty() && name.starts_with(prefix);
         for name in self.parameters().filter(needs_tensor) {
@@ -78,6 +84,6 @@ impl Fit {
                 return refuse(name, "has no tensor for this parameter; make the layer match");
             }
         }
-        Ok(())
+        Ok(inputs)
     }
 }

@@ -10,12 +10,15 @@ use sumout_ir::Precision;
 use sumout_model::labels::Labels;
 use sumout_model::{ErrorKind, Result, Warning, new_error, unknown_name};
 use sumout_plan::BufferReport;
-use sumout_runtime::Resources;
+use sumout_runtime::{Resources, make_room};
 use sumout_stats::Moments;
 
 use super::keep::Keep;
-use super::room::room;
+use super::room::{collected, filled, room};
 use crate::array::Array;
+
+/// The most numbers of one draw that are decoded at a time.
+pub(super) const BLOCK: usize = 1 << 13;
 
 /// Chains of draws of some series, which are numbered as in [`Store::series`].
 pub struct Store {
@@ -170,6 +173,7 @@ impl Store {
         values: &mut Vec<f64>,
     ) -> Result<()> {
         let series = &self.series()[at];
+        make_room(values, draws.len().saturating_mul(elements.len()))?;
         match &self.body {
             Body::Memory(chains) => {
                 let row_bytes = self.offsets[self.series().len()];
@@ -224,19 +228,21 @@ impl Store {
                 Moments::pooled(parts)
             };
             let count = chains.iter().map(|own| own.count as f64).sum();
-            return Ok(SeriesMoments { moments: (0..elements).map(pooled).collect(), count });
+            return Ok(SeriesMoments { moments: collected((0..elements).map(pooled))?, count });
         }
 
-        let mut moments = room(elements)?;
-        moments.resize(elements, Moments::default());
+        let mut moments = filled(Moments::default(), elements)?;
         let mut count = 0.0;
         let mut values = Vec::new();
         for chain in 0..self.chains() {
             for draw in 0..self.per_chain() {
-                self.read_draw(at, chain, draw, &mut values)?;
                 count += 1.0;
-                for (moments, &value) in moments.iter_mut().zip(&values) {
-                    moments.add(value, count);
+                for (first, block) in (0..).step_by(BLOCK).zip(moments.chunks_mut(BLOCK)) {
+                    values.clear();
+                    self.read(at, chain, draw..draw + 1, first..first + block.len(), &mut values)?;
+                    for (moments, &value) in block.iter_mut().zip(&values) {
+                        moments.add(value, count);
+                    }
                 }
             }
         }
@@ -247,6 +253,6 @@ impl Store {
     pub fn mean(&self, at: usize) -> Result<Array> {
         let SeriesMoments { moments, count } = self.moments(at)?;
         let means = moments.iter().map(|own| if count > 0.0 { own.mean } else { f64::NAN });
-        Ok(Array::over(self.series()[at].dims.clone(), means.collect()))
+        Ok(Array::over(self.series()[at].dims.clone(), collected(means)?))
     }
 }

@@ -118,8 +118,7 @@ impl Keep {
         match self.place {
             Place::Memory => leading.push(("draws".into(), draws)),
             Place::Summaries => {}
-            // The chunk that fills, and its copy on the way out.
-            Place::Disk(_) => leading.push(("draws".into(), 2 * draws_in_a_chunk(series, draws))),
+            Place::Disk(_) => leading.push(("draws".into(), draws_in_a_chunk(series, draws))),
         }
         let mut buffers = Vec::new();
         for Series { name, dims, number, .. } in series {

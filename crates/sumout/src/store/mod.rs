@@ -12,4 +12,4 @@ pub use self::exchange::{
 };
 pub use self::keep::{KEEP_LESS, Keep};
 pub use self::recorder::{Recorder, Run};
-pub use self::room::room;
+pub use self::room::{filled, room};

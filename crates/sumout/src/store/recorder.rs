@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sumout_data::series::{Series, offsets};
+use sumout_data::series::{Number, Series, offsets};
 use sumout_data::tensors::Tensor;
 use sumout_data::zarr::{Folder, Manifest};
 use sumout_model::labels::Labels;
@@ -10,9 +10,9 @@ use sumout_model::{Result, Warning};
 use sumout_runtime::Resources;
 use sumout_stats::Moments;
 
-use super::contents::{Body, ChainSummary, Store};
+use super::contents::{BLOCK, Body, ChainSummary, Store};
 use super::keep::{Keep, Place, draws_in_a_chunk, row_bytes};
-use super::room::room;
+use super::room::{filled, room};
 
 /// A chunk that is not full is flushed after this long.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -45,9 +45,26 @@ struct Track {
     flushed_at: Instant,
 }
 
-fn empty_summary(series: &[Series]) -> ChainSummary {
-    let moments = series.iter().map(|own| vec![Moments::default(); own.count()]).collect();
-    ChainSummary { count: 0, moments }
+impl Track {
+    fn with_room_for(bytes: usize) -> Result<Self> {
+        Ok(Self { taken: 0, rows: room(bytes)?, flushed: 0, flushed_at: Instant::now() })
+    }
+}
+
+fn empty_summary(series: &[Series]) -> Result<ChainSummary> {
+    let moments = series.iter().map(|own| filled(Moments::default(), own.count()));
+    Ok(ChainSummary { count: 0, moments: moments.collect::<Result<_>>()? })
+}
+
+/// Adds to `moments` draw number `count`, whose `bytes` hold numbers of the type `number`.
+fn add_draw(moments: &mut [Moments], number: Number, bytes: &[u8], count: usize) {
+    let mut values = Vec::new();
+    for (block, bytes) in moments.chunks_mut(BLOCK).zip(bytes.chunks(BLOCK * number.width())) {
+        number.decode(bytes, &mut values);
+        for (moments, value) in block.iter_mut().zip(values.drain(..)) {
+            moments.add(value, count as f64);
+        }
+    }
 }
 
 impl Recorder {
@@ -64,19 +81,15 @@ impl Recorder {
                 Body::Memory(rows.collect::<Result<_>>()?)
             }
             Place::Summaries => {
-                Body::Summaries((0..chains).map(|_| empty_summary(&manifest.series)).collect())
+                let summaries = (0..chains).map(|_| empty_summary(&manifest.series));
+                Body::Summaries(summaries.collect::<Result<_>>()?)
             }
             Place::Disk(path) => Body::Disk(Folder::create(path, &manifest, &parameters)?),
         };
         let pending = if let Body::Disk(_) = body { row * chunk } else { 0 };
-        let track = |_| Track {
-            taken: 0,
-            rows: Vec::with_capacity(pending),
-            flushed: 0,
-            flushed_at: Instant::now(),
-        };
+        let tracks = (0..chains).map(|_| Track::with_room_for(pending)).collect::<Result<_>>()?;
         let store = Store { manifest, offsets, body, parameters, resources, warnings };
-        Ok(Self { store, tracks: (0..chains).map(track).collect() })
+        Ok(Self { store, tracks })
     }
 
     /// Takes the next draw of `chain`: the bytes of each series in turn.
@@ -89,12 +102,9 @@ impl Recorder {
             Body::Summaries(chains) => {
                 let summary = &mut chains[chain];
                 summary.count = track.taken;
-                let mut numbers = Vec::new();
                 for (at, series) in manifest.series.iter().enumerate() {
-                    series.number.decode(&row[offsets[at]..offsets[at + 1]], &mut numbers);
-                    for (moments, number) in summary.moments[at].iter_mut().zip(numbers.drain(..)) {
-                        moments.add(number, track.taken as f64);
-                    }
+                    let bytes = &row[offsets[at]..offsets[at + 1]];
+                    add_draw(&mut summary.moments[at], series.number, bytes, track.taken);
                 }
             }
             Body::Disk(_) => {
@@ -135,6 +145,9 @@ impl Recorder {
     pub fn finish(mut self) -> Result<Store> {
         for chain in 0..self.tracks.len() {
             self.flush(chain)?;
+        }
+        if let Body::Disk(folder) = &mut self.store.body {
+            folder.keep();
         }
         self.store.manifest.draws = self.tracks.iter().map(|track| track.taken).min().unwrap_or(0);
         Ok(self.store)

@@ -1,13 +1,18 @@
-//! Allocations whose size the user chooses.
+//! Allocations whose size the user chooses, which give an error where `with_capacity` would abort.
 
 use sumout_model::Result;
-use sumout_runtime::out_of_memory;
+pub use sumout_runtime::room;
 
-/// An empty vector with room for `count` elements, or an error where `with_capacity` would abort.
-pub fn room<T>(count: usize) -> Result<Vec<T>> {
-    let mut room = Vec::new();
-    match room.try_reserve_exact(count) {
-        Ok(()) => Ok(room),
-        Err(_) => Err(out_of_memory(count.saturating_mul(size_of::<T>()))),
-    }
+/// `count` copies of `element`.
+pub fn filled<T: Clone>(element: T, count: usize) -> Result<Vec<T>> {
+    let mut elements = room(count)?;
+    elements.resize(count, element);
+    Ok(elements)
+}
+
+/// All that `elements` gives.
+pub fn collected<T>(elements: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut all = room(elements.len())?;
+    all.extend(elements);
+    Ok(all)
 }
