@@ -1,5 +1,5 @@
 //! Large allocations may be refused, but a small one that fails aborts the process. So under a
-//! limit on its address space, a large one that leaves nothing for the small ones counts as refused.
+//! limit on its address space, a large one that leaves nothing for small ones counts as refused.
 
 use std::io::ErrorKind;
 
