@@ -23,6 +23,7 @@ pages! {
     guides: "../book/src/guides.md",
     minibatches: "../book/src/minibatches.md",
     using_a_fit: "../book/src/using-a-fit.md",
+    prediction: "../book/src/prediction.md",
     checkpoints: "../book/src/checkpoints.md",
     #[cfg(feature = "nuts")]
     sampling: "../book/src/sampling.md",

@@ -58,8 +58,8 @@ fn lazy(m: &Trace) {
 /// What the calls work with.
 struct Bench {
     svi: Svi<fn(&Trace), AutoNormal>,
-    /// Zeros, of which data and parameters take what they need.
-    zeros: Vec<u8>,
+    /// Ones, of which data and parameters take what they need.
+    ones: Vec<u8>,
     folder: PathBuf,
 }
 
@@ -67,7 +67,7 @@ impl Bench {
     fn new(model: fn(&Trace), folder: &Path) -> Self {
         let svi = Svi::new(model, AutoNormal::new()).threads(1);
         let budget = svi.forecast(&Data::new().size("rows", ROWS)).unwrap().peak_bytes;
-        Self { svi: svi.memory_budget(budget), zeros: vec![0; 2 * CELLS], folder: folder.into() }
+        Self { svi: svi.memory_budget(budget), ones: vec![1; 2 * CELLS], folder: folder.into() }
     }
 
     fn budget(&self) -> usize {
@@ -75,7 +75,7 @@ impl Bench {
     }
 
     fn data(&self, rows: usize) -> Data<'_> {
-        Data::new().with("x", &self.zeros[..rows * COLUMNS])
+        Data::new().with("x", &self.ones[..rows * COLUMNS])
     }
 
     fn checkpoint(&self) -> PathBuf {
@@ -117,6 +117,8 @@ const CALLS: &[Call] = &[
     ("loss_and_gradients", MayNotFit, |fit, _| fit.loss_and_gradients().map(drop)),
     ("value", Succeeds, |fit, _| fit.value("mean").map(drop)),
     ("set", Succeeds, |fit, _| fit.set("large", 2.0)),
+    ("set, each element", Succeeds, |fit, bench| fit.set("large", &bench.ones[..CELLS])),
+    ("value, large", MayNotFit, |fit, _| fit.value("large").map(drop)),
     ("set_learning_rate", Succeeds, |fit, _| fit.set_learning_rate(0.1)),
     ("set_kl_weight", Succeeds, |fit, _| fit.set_kl_weight(0.5)),
     ("save", Succeeds, |fit, bench| fit.save(bench.checkpoint())),
@@ -136,6 +138,7 @@ const CALLS: &[Call] = &[
     ("fused_loops", Succeeds, |fit, _| done(fit.fused_loops())),
     ("activity", Succeeds, |fit, _| done(fit.activity())),
     ("posterior", Succeeds, |fit, _| done(fit.posterior())),
+    ("posterior_on", MayNotFit, |fit, bench| fit.posterior_on(&bench.data(10)).map(drop)),
     ("step, after all these", Succeeds, |fit, _| fit.step().map(drop)),
 ];
 

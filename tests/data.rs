@@ -104,7 +104,8 @@ fn a_label_keeps_its_position_whatever_order_later_data_have() {
     let error = fit.set_data(&table("d,1\n").data()).unwrap_err().to_string();
     assert!(error.starts_with("`farm`: `d` is not one of the labels of `farms`"), "{error}");
     let mut shuffled = svi.build(&table("b,2\na,1\nç,3\n").data()).unwrap();
-    assert_eq!(shuffled.load_parameters(&file).unwrap_err().kind(), ErrorKind::File);
+    shuffled.load_parameters(&file).unwrap();
+    assert_eq!(*shuffled.value("mean").unwrap(), [20.0, 10.0, 30.0]);
     assert_eq!(
         fit.set_data(&later.data().labels("farms", ["b", "a", "ç"])).unwrap_err().kind(),
         ErrorKind::InvalidInput

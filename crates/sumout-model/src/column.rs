@@ -123,6 +123,11 @@ impl<'a> Column<'a> {
     }
 }
 
+/// How many numbers `column` has, and each by its position, without a copy.
+pub fn numbers_of<'a>(column: &'a Column) -> (usize, &'a dyn Fn(usize) -> f64) {
+    (column.len, &*column.number)
+}
+
 /// `codes`, which are positions among `labels` or NaN.
 pub fn coded<'a>(codes: impl Into<Column<'a>>, labels: Arc<[String]>) -> Column<'a> {
     Column { labels: Some(labels), ..codes.into() }

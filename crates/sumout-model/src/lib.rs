@@ -56,7 +56,7 @@ pub mod record {
     pub use crate::wording::{quoted, quoted_dims};
 }
 
-pub use column::{Column, Element, coded};
+pub use column::{Column, Element, coded, numbers_of};
 pub use constraint::Constraint;
 pub use data::{Data, knowing};
 pub use declare::{condition, present_in};

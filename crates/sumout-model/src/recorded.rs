@@ -289,6 +289,21 @@ impl Site {
             .collect()
     }
 
+    /// Whether it is a latent of a model, of any kind.
+    pub fn is_latent(&self) -> bool {
+        matches!(self.kind, SiteKind::Latent | SiteKind::Finite(_))
+    }
+
+    /// Whether it is one of the library's own checks, and no site of the user's.
+    pub fn is_requirement(&self) -> bool {
+        self.family.is_empty()
+    }
+
+    /// Whether it is an observation or a factor.
+    pub fn is_evidence(&self) -> bool {
+        matches!(self.kind, SiteKind::Observed | SiteKind::Factor) && !self.is_requirement()
+    }
+
     /// Its plates as a set.
     pub fn plate_set(&self) -> Dims {
         self.plates[..].into()

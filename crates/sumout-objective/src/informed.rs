@@ -7,7 +7,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{Graph, Need, Needs, NodeId};
-use sumout_model::record::{Site, SiteKind};
+use sumout_model::record::Site;
 
 /// Whether a site of weight 0 informs anything.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,10 +25,6 @@ pub(crate) struct Informed {
     fixed_masks: FxHashSet<NodeId>,
 }
 
-fn is_latent(site: &Site) -> bool {
-    matches!(site.kind, SiteKind::Latent | SiteKind::Finite(_))
-}
-
 /// What a site's part in the joint density is computed from.
 fn roots(site: &Site) -> Vec<NodeId> {
     [&[site.log_density, site.inside, site.scale], &site.masks[..]].concat()
@@ -44,14 +40,14 @@ impl Informed {
         known: &[(&Site, NodeId)],
     ) -> Self {
         let all_roots: Vec<NodeId> = sites.iter().flat_map(|site| roots(site)).collect();
-        let latents = sites.iter().filter(|site| is_latent(site));
+        let latents = sites.iter().filter(|site| site.is_latent());
         let parents = latents.map(|site| (site.value, roots(site))).collect();
         let mut needs = Needs::new(graph, &all_roots, parents);
         let masks = sites.iter().flat_map(|site| site.masks.iter().copied());
         let fixed_masks: FxHashSet<NodeId> = masks.filter(|&mask| needs.is_fixed(mask)).collect();
 
         let always = graph.truth(true);
-        let observed = sites.iter().filter(|site| !is_latent(site)).map(|&site| (site, always));
+        let observed = sites.iter().filter(|site| !site.is_latent()).map(|&site| (site, always));
         for (site, condition) in observed.chain(known.iter().copied()) {
             let mut conditions = vec![condition];
             conditions.extend(site.masks.iter().filter(|mask| fixed_masks.contains(mask)));

@@ -38,10 +38,7 @@ fn sees_all_evidence(record: &Record, latent: &Site) -> bool {
         let is_batch = |dim: &DimId| record.subsamples.contains_key(dim);
         site.plates.iter().copied().filter(is_batch).collect()
     };
-    let is_evidence = |site: &&Site| {
-        matches!(site.kind, SiteKind::Observed | SiteKind::Factor) && !site.family.is_empty()
-    };
-    let mut evidence = record.model.iter().filter(is_evidence);
+    let mut evidence = record.model.iter().filter(|site| site.is_evidence());
     evidence.all(|site| site.scale == latent.scale && batches(site).within(&batches(latent)))
 }
 
@@ -78,7 +75,7 @@ pub(crate) fn mask_idle_elements(record: &mut Record) -> FxHashMap<Arc<str>, Nod
     let Record { graph, model, guide, .. } = record;
     let is_masked = |site: &&Site| site.kind == SiteKind::Latent && !site.masks.is_empty();
     let mut in_use = FxHashMap::default();
-    if !model.iter().any(|site| is_masked(&site)) {
+    if !model.iter().any(|site| is_masked(&site)) || !model.iter().any(Site::is_evidence) {
         return in_use;
     }
     let informed = Informed::new(graph, &model.iter().collect::<Vec<_>>(), Weights::Ignore, &[]);

@@ -40,5 +40,5 @@ pub use device::Device;
 pub use loaded::Loaded;
 pub use resources::Resources;
 pub use room::{make_room, room};
-pub use runtime::{Query, Runtime, Snapshot};
+pub use runtime::{Query, Runtime};
 pub use schedules::{Phases, forecast};

@@ -83,7 +83,7 @@ impl ForwardSite {
 
     /// Whether it is a latent of any kind.
     pub fn is_latent(&self) -> bool {
-        matches!(self.site.kind, SiteKind::Latent | SiteKind::Finite(_))
+        self.site.is_latent()
     }
 
     /// Whether the model sums it out.
@@ -93,7 +93,7 @@ impl ForwardSite {
 
     /// Whether it is one of the library's own checks, and no site of the user's.
     pub fn is_requirement(&self) -> bool {
-        self.site.family.is_empty()
+        self.site.is_requirement()
     }
 
     /// The node that other sites read its value from, if it has one to itself.
@@ -110,7 +110,7 @@ impl ForwardSite {
 
     /// Whether it is an observation or a factor.
     pub fn is_evidence(&self) -> bool {
-        !self.is_latent() && !self.is_requirement()
+        self.site.is_evidence()
     }
 }
 
@@ -129,8 +129,7 @@ impl ForwardModel {
         let neutral = &objective.neutral;
         let mut sites = Vec::new();
         for (site, replayed) in neutral.sites.iter().zip(&record.model) {
-            let is_latent = matches!(site.kind, SiteKind::Latent | SiteKind::Finite(_));
-            let is_guided = is_latent && replayed.value != site.value;
+            let is_guided = site.is_latent() && replayed.value != site.value;
             let whole = rows.site(graph, site);
             let fitted = is_guided.then(|| rows.node(graph, replayed.value));
             sites.push(ForwardSite::new(graph, whole, fitted));

@@ -7,7 +7,7 @@
 //! ```
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{Binary, DimId, Dims, Graph, InputId, NodeId, Op, Sizes, row_major};
+use sumout_ir::{Binary, DimId, Dims, Graph, InputId, NodeId, Op};
 use sumout_model::record::{Record, Subsample};
 
 /// The rows of a parameter that one minibatch picks.
@@ -81,23 +81,5 @@ impl Rows {
     /// The parameter's `order`, with the batch in place of all the rows.
     pub fn batch_order(self, order: &[DimId]) -> Vec<DimId> {
         order.iter().map(|&dim| if dim == self.source.full { self.batch } else { dim }).collect()
-    }
-
-    /// The whole gradient in `order`, from its `shares` in the batch's order and the `indices`.
-    pub fn spread(
-        self,
-        sizes: &Sizes,
-        order: &[DimId],
-        indices: &[f64],
-        shares: &[f64],
-    ) -> Vec<f64> {
-        let inner = row_major(order, sizes, self.source.full);
-        let mut whole = vec![0.0; sizes.count(order)];
-        for (at, share) in shares.iter().enumerate() {
-            let outer = at / inner / indices.len();
-            let row = indices[at / inner % indices.len()] as usize;
-            whole[(outer * sizes[self.source.full] + row) * inner + at % inner] += share;
-        }
-        whole
     }
 }

@@ -9,6 +9,5 @@ mod query;
 mod state;
 mod supply;
 
-pub use self::parameters::Snapshot;
 pub use self::query::Query;
 pub use self::state::Runtime;

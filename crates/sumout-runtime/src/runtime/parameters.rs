@@ -10,9 +10,6 @@ use sumout_plan::Source;
 use super::query::Query;
 use super::state::Runtime;
 
-/// The unconstrained elements of every parameter.
-pub struct Snapshot(Vec<Vec<f64>>);
-
 impl Runtime {
     /// The name of each parameter, in the record's order.
     pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
@@ -126,17 +123,5 @@ impl Runtime {
             self.unstash(&other.stash(&[parameter.id])?)?;
         }
         Ok(())
-    }
-
-    /// A copy of the parameters.
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot(self.record.parameters.iter().map(|parameter| self.read(parameter.id)).collect())
-    }
-
-    /// Takes the parameters of a runtime of the same record.
-    pub fn restore(&mut self, Snapshot(snapshot): &Snapshot) {
-        for (parameter, elements) in self.record.parameters.iter().zip(snapshot) {
-            self.machine.write(&self.record.graph, parameter.id, &|at| elements[at]);
-        }
     }
 }

@@ -8,6 +8,7 @@ use sumout_plan::Planner;
 use super::state::Runtime;
 use crate::budget::{Budget, load_failed};
 use crate::loaded::Loaded;
+use crate::room::room;
 use crate::tangle::check_untangled;
 
 /// With no budget, a query may raise the peak by this much before the program makes way for it.
@@ -94,8 +95,10 @@ impl Runtime {
     /// Runs once a query of one root, and returns its elements in row-major `order`.
     pub fn elements(&mut self, query: Query, order: &[DimId], key: Key) -> Result<Vec<f64>> {
         self.query(query, |loaded| {
+            let mut elements = room(loaded.sizes().count(order))?;
             loaded.run(0, key);
-            Ok(loaded.elements(0, order))
+            loaded.visit(0, order, |_, element| elements.push(element));
+            Ok(elements)
         })
     }
 }

@@ -3,7 +3,7 @@
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, NodeId, Op};
 use sumout_model::record::{Record, Site, SiteKind};
-use sumout_model::{Column, ErrorKind, Result, new_error, unknown_name};
+use sumout_model::{Column, ErrorKind, Result, new_error, numbers_of, unknown_name};
 use sumout_runtime::Query;
 
 use super::state::Fit;
@@ -90,6 +90,8 @@ impl Fit {
 
     /// Sets a parameter, on its constrained scale, to all its elements or to one number.
     pub fn set<'a>(&mut self, parameter: &str, elements: impl Into<Column<'a>>) -> Result<()> {
-        self.runtime.set(parameter, &elements.into().to_vec(), self.key())
+        let column = elements.into();
+        let (count, number) = numbers_of(&column);
+        self.runtime.set_from(parameter, count, number, self.key())
     }
 }

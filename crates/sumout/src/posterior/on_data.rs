@@ -102,7 +102,7 @@ impl Posterior<'_> {
         let resources = fitted.resources().for_other_data();
         let data = knowing(data, fitted.labels());
         let mut runtime = Runtime::for_queries(record.clone(), resources, &data, fitted.sizes())?;
-        runtime.restore(&fitted.snapshot());
+        runtime.copy_parameters_from(fitted)?;
 
         let mut this =
             Self::new(Held::Owned(Box::new(runtime)), objective, seed, Learnt::OtherData);
@@ -131,7 +131,7 @@ impl Posterior<'_> {
         let needed = inputs_of(&graph, &roots);
         let mut copy = replica(fitted, |input| has_messages || needed.contains(&input))?;
         if has_messages {
-            copy.restore(&fitted.snapshot());
+            copy.copy_parameters_from(fitted)?;
         }
         as_fitted.do_without(&mut graph, |input| copy.lacks(input));
         let mut parent = Self::new(Held::Owned(Box::new(copy)), objective, seed, learnt);
