@@ -5,6 +5,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod files;
+mod histories;
 mod labels;
 mod models;
 mod precision;

@@ -100,7 +100,8 @@ impl<'a> Column<'a> {
     }
 
     /// Each row's group by name, for [`Trace::indices`](crate::Trace::indices). Groups are numbered
-    /// as they first appear, and their names label the dimension.
+    /// as they first appear, and their names label the dimension. Where the model depends on their
+    /// order, names that are all numbers take their numeric order.
     pub fn of_labels(rows: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut positions = FxHashMap::<String, usize>::default();
         let mut labels: Vec<String> = Vec::new();

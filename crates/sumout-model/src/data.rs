@@ -9,7 +9,8 @@ use crate::outline::{Labels, Outline};
 ///
 /// Each is a flat list with the last of its declared dimensions changing fastest. The sizes that
 /// the model leaves open follow from the lists' lengths; where they cannot, [`Data::size`] gives
-/// them. Inputs that the model does not declare are ignored.
+/// them. Inputs that the model does not declare are ignored, but new data for a fit must have at
+/// least one that it does declare, if they have any.
 ///
 /// ```
 /// use sumout::{Expression, prelude::*};
@@ -60,7 +61,8 @@ impl<'a> Data<'a> {
     }
 
     /// Names the positions of a dimension, for summaries and for inputs of
-    /// [labels](Column::of_labels), which otherwise number their groups as they first appear.
+    /// [labels](Column::of_labels), which otherwise number their groups themselves. Inputs that lie
+    /// along the dimension list their elements in this order.
     #[must_use]
     pub fn labels(mut self, dim: &str, labels: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let labels = labels.into_iter().map(|label| label.as_ref().to_owned()).collect();

@@ -39,6 +39,7 @@ mod scan;
 mod scope;
 mod site;
 mod tracer;
+mod usage;
 mod value;
 mod warning;
 mod wording;

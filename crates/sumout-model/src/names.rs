@@ -19,7 +19,8 @@ pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&
     known.filter_map(distance_if_near).min().map(|(_, candidate)| candidate)
 }
 
-fn simplified(name: &str) -> String {
+/// `name` without what counts for nothing in [`nearest`].
+pub(crate) fn simplified(name: &str) -> String {
     let counts = |&letter: &char| !letter.is_whitespace() && letter != '_' && letter != '-';
     name.chars().filter(counts).flat_map(char::to_lowercase).collect()
 }

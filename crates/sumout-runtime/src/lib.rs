@@ -26,6 +26,8 @@
 
 mod budget;
 mod device;
+mod host;
+mod incoming;
 mod loaded;
 mod minibatch;
 mod resources;
@@ -35,6 +37,7 @@ mod tangle;
 
 pub use budget::{Budget, out_of_memory};
 pub use device::Device;
+pub use incoming::{Hit, Incoming};
 pub use loaded::Loaded;
 pub use resources::Resources;
 pub use runtime::{Query, Runtime, Snapshot};

@@ -15,8 +15,8 @@ pub struct Minibatch {
     pub indices: InputId,
     /// For each element of the batch, the first that has the same row.
     firsts: InputId,
-    batch: DimId,
-    full: DimId,
+    pub batch: DimId,
+    pub full: DimId,
     /// Whether rows may be drawn: no other input lies along the batch, to be paired with them.
     pub may_draw: bool,
     /// Whether the current data give the rows.

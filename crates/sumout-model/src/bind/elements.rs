@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use sumout_ir::{InputId, Sizes, Ty};
 
 use super::describe::{position, shape};
+use super::held::{Change, Held};
 use super::needs::{Needs, PRESENT};
 use crate::labels::{self, Labels};
 use crate::recorded::Input;
-use crate::wording::quoted;
-use crate::{Column, Data, ErrorKind, Outline, Result, new_error};
+use crate::{Column, Data, ErrorKind, Outline, Result, Warning, new_error};
 
 /// The elements of an input, by their number.
 pub type Elements<'a> = Box<dyn Fn(usize) -> f64 + 'a>;
@@ -22,6 +22,10 @@ pub struct Binding<'a> {
     pub labels: Labels,
     /// The inputs to write.
     pub inputs: Vec<(InputId, Elements<'a>)>,
+    /// The inputs that have no elements from now on, whatever the executor holds for them.
+    pub stale: Vec<InputId>,
+    /// The doubts that the data raise.
+    pub warnings: Vec<Warning>,
 }
 
 /// Whether one shape only joins neighbouring axes of the other, so that no element can be
@@ -39,10 +43,55 @@ fn is_regrouping(a: &[usize], b: &[usize]) -> bool {
 impl<'a> Needs<'a, '_> {
     /// Checks `data` against every input.
     pub fn bind(&self, data: &'a Data) -> Result<Binding<'a>> {
-        let graph = &self.record.graph;
         let outline = Outline::of(data);
-        let labels = labels::settle(self.record, outline)?;
+        let mut warnings = Vec::new();
+        self.check_names(outline, &mut warnings)?;
+        let mut labels = labels::settle_and_warn(self.record, outline, &mut warnings)?;
         let sizes = self.sizes(outline, &labels)?;
+        self.check_label_counts(outline, &sizes)?;
+        self.check_order(outline, &sizes, &labels, &mut warnings)?;
+        self.keep_labels(outline, &sizes, &mut labels);
+
+        let change = self.previous.map(|previous| Change {
+            outline,
+            previous,
+            sizes: &sizes,
+            labels: &labels,
+        });
+        let mut inputs: Vec<(InputId, Elements)> = Vec::new();
+        let mut stale = Vec::new();
+        // The inputs that are given come first, since a fault in one may make another stale.
+        let (given, left_out): (Vec<&Input>, Vec<&Input>) =
+            self.record.inputs.iter().partition(|input| self.is_given(input, outline));
+        for input in given {
+            let column = data.column(self.source(input)).expect("it is given");
+            let source = self.elements(input, column, &sizes, &labels)?;
+            self.check_length(input, column.len, &sizes)?;
+            self.check_elements(input, &sizes, &source)?;
+            inputs.push((input.id, source));
+        }
+        for input in left_out {
+            if let Some(elements) = &input.constant {
+                self.check_length(input, elements.len(), &sizes)?;
+                if !self.is_current_constant(input, &sizes) {
+                    inputs.push((input.id, Box::new(|at| elements[at])));
+                }
+                continue;
+            }
+            let held = change.as_ref().map(|change| self.held(input, change, &mut warnings));
+            match held.transpose()?.unwrap_or(Held::Stale) {
+                Held::Current => {}
+                Held::Moved(elements) => inputs.push((input.id, Box::new(move |at| elements[at]))),
+                Held::Stale if (self.is_read)(input.id) => {
+                    return self.missing(input, outline).fail();
+                }
+                Held::Stale => stale.push(input.id),
+            }
+        }
+        Ok(Binding { sizes, labels, inputs, stale, warnings })
+    }
+
+    fn check_label_counts(&self, outline: &Outline, sizes: &Sizes) -> Result<()> {
         for (name, given) in &outline.labels {
             let size = sizes[self.record.dim_called(name)?];
             let count = given.len();
@@ -52,53 +101,28 @@ impl<'a> Needs<'a, '_> {
                 return new_error(ErrorKind::InvalidInput, message).site(name).fail();
             }
         }
-        let mut inputs: Vec<(InputId, Elements)> = Vec::new();
-        for input in &self.record.inputs {
-            let is_current = self.is_current(input, outline, &sizes, &labels);
-            let (len, source): (usize, Elements) =
-                match (&input.constant, data.column(self.source(input))) {
-                    (Some(elements), _) if !is_current => {
-                        (elements.len(), Box::new(|at| elements[at]))
-                    }
-                    (None, Some(column)) => {
-                        (column.len, self.elements(input, column, &sizes, &labels)?)
-                    }
-                    _ if is_current || !(self.is_read)(input.id) => continue,
-                    _ => return self.missing(input, outline).fail(),
-                };
-            let order = &graph.input(input.id).order;
-            let needed = sizes.count(order);
-            if len != needed {
-                let shape = shape(graph, order, &sizes);
-                let message = format!(
-                    "it has {len} elements, but needs {needed} ({shape}); resize the input or the \
-                     dimension"
-                );
-                return self.error(input, ErrorKind::InvalidInput, message).fail();
-            }
-            self.check_elements(input, &sizes, &source)?;
-            inputs.push((input.id, source));
-        }
-        Ok(Binding { sizes, labels, inputs })
+        Ok(())
     }
 
-    /// Whether what the executor holds for `input` is still valid under `sizes` and `labels`.
-    fn is_current(&self, input: &Input, outline: &Outline, sizes: &Sizes, labels: &Labels) -> bool {
+    fn check_length(&self, input: &Input, len: usize, sizes: &Sizes) -> Result<()> {
         let graph = &self.record.graph;
-        let Some(previous) = self.previous else { return false };
-        if graph.input(input.id).order.iter().any(|&dim| previous[dim] != sizes[dim]) {
-            return false;
+        let order = &graph.input(input.id).order;
+        let needed = sizes.count(order);
+        if len == needed {
+            return Ok(());
         }
-        if let Some(range) = input.range {
-            // Positions that were found under other labels would now mean other groups.
-            let name = graph.dim_name(range);
-            let is_relabelled =
-                labels.get(name).is_some_and(|now| outline.known.get(name) != Some(now));
-            if is_relabelled || previous[range] > sizes[range] {
-                return false;
-            }
-        }
-        (self.is_held)(input.id)
+        let shape = shape(graph, order, sizes);
+        let message = format!(
+            "it has {len} elements, but needs {needed} ({shape}); resize the input or the dimension"
+        );
+        self.error(input, ErrorKind::InvalidInput, message).fail()
+    }
+
+    /// Whether the executor holds the constant `input` at these `sizes` already.
+    fn is_current_constant(&self, input: &Input, sizes: &Sizes) -> bool {
+        let order = &self.record.graph.input(input.id).order;
+        let is_same = |previous: &Sizes| order.iter().all(|&dim| previous[dim] == sizes[dim]);
+        self.previous.is_some_and(is_same) && (self.is_held)(input.id)
     }
 
     /// `column` as `input` reads it.
@@ -121,7 +145,7 @@ impl<'a> Needs<'a, '_> {
         }
         Ok(Box::new(move |at| match (number(at), &positions) {
             (missing, _) if missing.is_nan() => filler,
-            (code, Some(positions)) => positions[code as usize],
+            (code, Some(positions)) => positions[code as usize] as f64,
             (plain, None) => plain,
         }))
     }
@@ -159,7 +183,7 @@ impl<'a> Needs<'a, '_> {
         input: &Input,
         column: &Column,
         labels: &Labels,
-    ) -> Result<Option<Vec<f64>>> {
+    ) -> Result<Option<Vec<usize>>> {
         let Some(own) = &column.labels else { return Ok(None) };
         let Some(range) = input.range else {
             let message = "it holds labels, not numbers; declare it with `indices`";
@@ -169,10 +193,10 @@ impl<'a> Needs<'a, '_> {
         match labels::positions(own, &labels[range]) {
             Ok(positions) => Ok(Some(positions)),
             Err(label) => {
-                let known = quoted(labels[range].iter().map(String::as_str));
                 let message = format!(
-                    "`{label}` is not one of the labels of `{range}`, which are {known}; leave \
-                     out its rows, or list it in `Data::labels` before fitting"
+                    "{}; correct it, list it in `Data::labels` before fitting, or ask \
+                     `Posterior::predict` about unseen groups",
+                    labels::not_one_of(label, range, &labels[range])
                 );
                 self.error(input, ErrorKind::InvalidInput, message).fail()
             }

@@ -8,11 +8,16 @@
 
 mod describe;
 mod elements;
+mod held;
 mod needs;
+mod order;
+mod resolution;
 mod sizes;
+mod spelling;
 
 pub use self::describe::{position, shape};
 pub use self::elements::{Binding, Elements};
 pub use self::needs::Needs;
 pub(crate) use self::needs::PRESENT;
+pub use self::resolution::{beyond_f32, step_of_f32};
 pub use self::sizes::sizes;

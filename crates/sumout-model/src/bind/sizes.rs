@@ -32,8 +32,7 @@ pub fn sizes(
         Sizes::new(graph, |dim| by_name.get(graph.dim_name(dim)).copied().unwrap_or(0))
     });
     let labels = labels::settle(record, outline)?;
-    let needs =
-        Needs { record, is_read: &|_| false, previous: previous.as_ref(), is_held: &|_| false };
+    let needs = Needs::holding_nothing(record, &|_| false, previous.as_ref());
     needs.sizes(outline, &labels)
 }
 
@@ -74,7 +73,7 @@ impl Needs<'_, '_> {
         let mut given: Vec<(&String, &usize)> = outline.sizes.iter().collect();
         given.sort_unstable();
         for (name, &size) in given {
-            let dim = self.record.dim_called(name)?;
+            let dim = labels::dim_called(self.record, name)?;
             let first_given = *known.entry(graph.root(dim)).or_insert(size);
             let settled = graph.fixed_size(dim).unwrap_or(first_given);
             if settled != size {

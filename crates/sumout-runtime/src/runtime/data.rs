@@ -1,17 +1,27 @@
 //! Binding data: the first, when a runtime is made, and any that follow.
 
 use rustc_hash::FxHashSet;
-use sumout_ir::{Graph, InputId, NodeId, Sizes};
-use sumout_model::bind::{Binding, Needs};
-use sumout_model::record::Record;
-use sumout_model::{Data, ErrorKind, Result, knowing, new_error};
+use sumout_ir::{InputId, NodeId, Precision, Sizes};
+use sumout_model::bind::{Binding, Needs, beyond_f32};
+use sumout_model::labels::Labels;
+use sumout_model::record::{Input, Record};
+use sumout_model::{Data, ErrorKind, Result, Warning, knowing, new_error};
 use sumout_plan::{Machine, Plan};
 
 use super::state::{Runtime, inputs_of};
 use crate::budget::load_failed;
+use crate::incoming::Incoming;
 use crate::minibatch::Minibatch;
 use crate::resources::Resources;
 use crate::schedules::{Phases, Schedules};
+
+/// What is left of a [`Binding`] once its elements are on the device.
+struct Written {
+    inputs: Vec<InputId>,
+    stale: Vec<InputId>,
+    labels: Labels,
+    warnings: Vec<Warning>,
+}
 
 impl Runtime {
     /// Loads a program, whose last version is the exact one. `data` must cover it, and the starts
@@ -53,21 +63,17 @@ impl Runtime {
             required.remove(&minibatch.indices);
         }
         let is_read = &|input: InputId| required.contains(&input);
-        let needs = Needs { record: &record, is_read, previous, is_held: &|_| false };
-        let Binding { sizes, labels, inputs } = needs.bind(data)?;
+        let binding = Needs::holding_nothing(&record, is_read, previous).bind(data)?;
         if let Some(previous) = previous {
-            check_parameter_sizes(&record, previous, &sizes)?;
+            check_parameter_sizes(&record, previous, &binding.sizes)?;
         }
 
         let executor = resources.executor()?;
+        let sizes = binding.sizes.clone();
         let schedules = Schedules::new(graph, versions, &resources, executor.target(), &sizes)?;
         let shapes = schedules.plan().shapes.clone();
         let mut machine = Machine::new(executor, graph, shapes, sizes).map_err(load_failed)?;
-        let mut written = Vec::new();
-        for (input, source) in inputs {
-            machine.write(graph, input, &source);
-            written.push(input);
-        }
+        let written = write(&mut machine, &record, binding);
         let program = Some(machine.push(schedules.plan()).map_err(load_failed)?);
         let held = FxHashSet::default();
         let warnings = record.warnings.clone();
@@ -75,7 +81,7 @@ impl Runtime {
             warnings,
             record,
             resources,
-            labels,
+            labels: Labels::new(),
             machine,
             schedules,
             program,
@@ -83,48 +89,66 @@ impl Runtime {
             held,
             minibatches,
         };
-        runtime.note_written(&written);
+        runtime.note_written(written);
         Ok(runtime)
     }
 
-    /// Replaces the inputs that `data` have. If they are refused, nothing changes.
-    pub fn set_data(&mut self, data: &Data) -> Result<()> {
+    /// Replaces the inputs that `data` have, if `check` accepts them. If they are refused, nothing
+    /// changes.
+    pub fn set_data(
+        &mut self,
+        data: &Data,
+        check: impl FnOnce(&Incoming) -> Result<()>,
+    ) -> Result<()> {
         let previous = self.sizes().clone();
         let data = knowing(data, &self.labels);
+        // Rows that were drawn are no part of the data, and will be drawn again.
+        let was_drawn = |input: InputId| {
+            self.minibatches.iter().any(|batch| batch.indices == input && !batch.is_given)
+        };
         let needs = Needs {
             record: &self.record,
             is_read: &|input| self.required.contains(&input),
             previous: Some(&previous),
-            is_held: &|input| self.held.contains(&input),
+            is_held: &|input| self.held.contains(&input) && !was_drawn(input),
+            read_held: &|input| self.read(input),
         };
-        let Binding { sizes, labels, inputs } = needs.bind(&data)?;
-        check_parameter_sizes(&self.record, &previous, &sizes)?;
+        let binding = needs.bind(&data)?;
+        check_parameter_sizes(&self.record, &previous, &binding.sizes)?;
+        check(&Incoming {
+            record: &self.record,
+            machine: &self.machine,
+            binding: &binding,
+            held: &self.held,
+            minibatches: &self.minibatches,
+        })?;
 
         let graph = &self.record.graph;
-        let larger = self.plans_with_room_for(&sizes)?;
+        let larger = self.plans_with_room_for(&binding.sizes)?;
         if larger.is_some() || self.program.is_none() {
-            // These sizes fit the old room and the new. If the system refuses the new, the old plan
-            // is loaded again when it is next needed.
-            let common = Sizes::new(graph, |dim| sizes[dim].min(previous[dim]));
-            self.program = None;
-            self.held.retain(|&input| has_same_shape(graph, input, &common, &previous));
-            self.machine.resize(&common);
             let plan = larger.as_ref().map_or(self.schedules.plan(), |plans| &plans[0]);
-            self.machine.reshape(graph, plan.shapes.clone()).map_err(load_failed)?;
-            self.program = Some(self.machine.push(plan).map_err(load_failed)?);
+            // As much of the old data as the new room takes stays until that room is granted. If
+            // the system refuses it, the old plan is loaded again when it is next needed.
+            let room = &plan.shapes.capacity;
+            let common = Sizes::new(graph, |dim| previous[dim].min(room[dim]));
+            let lost = lost_inputs(&self.record, &previous, &common);
+            self.program = None;
+            self.machine.resize(&common);
+            let reshaped = self.machine.reshape(graph, plan.shapes.clone());
+            match reshaped.and_then(|()| self.machine.push(plan)) {
+                Ok(program) => self.program = Some(program),
+                Err(cause) => {
+                    self.held.retain(|input| !lost.contains(input));
+                    return Err(load_failed(cause));
+                }
+            }
         }
         if let Some(plans) = larger {
             self.schedules.adopt(plans);
         }
-        self.held.retain(|&input| has_same_shape(graph, input, &sizes, &previous));
-        self.machine.resize(&sizes);
-        let mut written = Vec::new();
-        for (input, source) in inputs {
-            self.machine.write(graph, input, &source);
-            written.push(input);
-        }
-        self.labels = labels;
-        self.note_written(&written);
+        self.machine.resize(&binding.sizes);
+        let written = write(&mut self.machine, &self.record, binding);
+        self.note_written(written);
         Ok(())
     }
 
@@ -139,10 +163,17 @@ impl Runtime {
         self.schedules.replan(self.budget(), &[all_so_far, sizes.clone()]).map(Some)
     }
 
-    fn note_written(&mut self, written: &[InputId]) {
-        self.held.extend(written);
+    fn note_written(&mut self, Written { inputs, stale, labels, warnings }: Written) {
+        self.labels = labels;
+        for warning in warnings {
+            self.warn(warning);
+        }
+        for input in &stale {
+            self.held.remove(input);
+        }
+        self.held.extend(&inputs);
         for minibatch in &mut self.minibatches {
-            if written.contains(&minibatch.indices) {
+            if inputs.contains(&minibatch.indices) {
                 minibatch.is_given = true;
                 minibatch.take_given(&mut self.machine, &self.record.graph);
             } else if !self.held.contains(&minibatch.indices) {
@@ -162,9 +193,27 @@ impl Runtime {
     }
 }
 
-/// Whether an input that was written at the `previous` sizes still stands at `sizes`.
-fn has_same_shape(graph: &Graph, input: InputId, sizes: &Sizes, previous: &Sizes) -> bool {
-    graph.input(input).order.iter().all(|&dim| sizes[dim] == previous[dim])
+/// The inputs that were written at the `previous` sizes and do not stand at the `smaller` ones.
+fn lost_inputs(record: &Record, previous: &Sizes, smaller: &Sizes) -> Vec<InputId> {
+    let is_lost = |input: &&Input| {
+        let mut dims = record.graph.input(input.id).order.iter().chain(&input.range);
+        dims.any(|&dim| smaller[dim] != previous[dim])
+    };
+    record.inputs.iter().filter(is_lost).map(|input| input.id).collect()
+}
+
+/// Writes the inputs of `binding` to a `machine` that has its sizes.
+fn write(machine: &mut Machine, record: &Record, binding: Binding) -> Written {
+    let is_f32 = machine.target().precision == Precision::F32;
+    let too_fine = if is_f32 { beyond_f32(record, &binding) } else { Vec::new() };
+    let Binding { labels, inputs: sources, stale, mut warnings, .. } = binding;
+    warnings.extend(too_fine);
+    let mut inputs = Vec::new();
+    for (input, source) in sources {
+        machine.write(&record.graph, input, &source);
+        inputs.push(input);
+    }
+    Written { inputs, stale, labels, warnings }
 }
 
 fn check_parameter_sizes(record: &Record, previous: &Sizes, sizes: &Sizes) -> Result<()> {

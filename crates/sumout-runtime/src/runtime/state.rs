@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use sumout_ir::{Graph, InputId, NodeId, Op, Precision, Sizes};
 use sumout_model::labels::Labels;
 use sumout_model::record::Record;
-use sumout_model::{ErrorKind, Result, Warning, new_error, note_warning};
+use sumout_model::{ErrorKind, Result, Warning, WarningKind, new_error, note_warning};
 use sumout_plan::{Activity, Machine, MemoryReport, Plan, PlanId, Source};
 
 use crate::budget::Budget;
@@ -67,6 +67,11 @@ impl Runtime {
     /// Takes note of a doubt.
     pub fn warn(&mut self, warning: Warning) {
         note_warning(&mut self.warnings, warning);
+    }
+
+    /// Takes back a doubt whose cause has passed.
+    pub fn withdraw(&mut self, kind: WarningKind, site: &str) {
+        self.warnings.retain(|warning| warning.kind() != kind || warning.site() != site);
     }
 
     /// The current sizes.

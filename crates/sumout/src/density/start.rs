@@ -7,7 +7,7 @@ use sumout_model::{Column, Error, ErrorKind, Result, new_error, prefaced, unknow
 use super::evaluate::LogDensity;
 use crate::diagnose;
 #[cfg(feature = "nuts")]
-use crate::store::{Store, series_of_latent, take_parameters};
+use crate::store::{Store, read_latent, take_parameters};
 
 const ATTEMPTS: u64 = 100;
 /// How far a random start may lie from 0,
@@ -97,12 +97,9 @@ impl LogDensity {
     #[cfg(feature = "nuts")]
     pub(crate) fn late_draw(&self, name: &str, store: &Store, chain: usize) -> Result<Vec<f64>> {
         store.check_not_empty()?;
-        let series = series_of_latent(&self.runtime, name, store)?;
         let from_the_end = chain / store.chains() % store.per_chain();
         let draw = store.per_chain() - 1 - from_the_end;
-        let mut elements = Vec::new();
-        store.read_draw(series, chain % store.chains(), draw, &mut elements)?;
-        Ok(elements)
+        read_latent(&self.runtime, name, store, chain % store.chains(), draw)
     }
 
     /// Holds the model's `param`s where they were when `store` was made.

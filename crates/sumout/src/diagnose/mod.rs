@@ -2,8 +2,12 @@
 //! what.
 
 mod gradient;
+mod incoming;
 mod message;
+mod resolution;
 mod search;
 
 pub use self::gradient::explain_gradient;
+pub use self::incoming::DataChecks;
+pub use self::resolution::Resolution;
 pub use self::search::{check_data, explain_loss};

@@ -71,11 +71,8 @@ fn first_element(
     suspect: &Suspect,
     key: Key,
 ) -> Result<Element> {
-    let &Suspect { site, mut hits, mut shown, .. } = suspect;
-    let dims = graph[hits].dims.union(&graph[shown].dims);
-    let mut order: Vec<DimId> = site.plates.iter().copied().filter(|&dim| dims.has(dim)).collect();
-    order.extend(dims.without(&site.plates).iter());
-
+    let &Suspect { mut hits, mut shown, .. } = suspect;
+    let order = search_order(&graph, suspect);
     let mut roots = Vec::new();
     let mut names = Vec::new();
     for mut dim in order {
@@ -98,9 +95,22 @@ fn first_element(
     let found = runtime.scalars(Query::new(graph, roots), key)?;
     let (&number, positions) = found.split_last().expect("the number comes last");
     let row = names.into_iter().zip(positions.iter().map(|&at| at as usize)).collect();
-    let number = match runtime.precision() {
+    Ok(Element { row, number: in_digits(number, runtime.precision()) })
+}
+
+/// The dimensions along which the elements of `suspect` are searched, outermost first.
+pub(super) fn search_order(graph: &Graph, suspect: &Suspect) -> Vec<DimId> {
+    let plates = &suspect.site.plates;
+    let dims = graph[suspect.hits].dims.union(&graph[suspect.shown].dims);
+    let mut order: Vec<DimId> = plates.iter().copied().filter(|&dim| dims.has(dim)).collect();
+    order.extend(dims.without(plates).iter());
+    order
+}
+
+/// `number` with no more digits than `precision` has.
+pub(super) fn in_digits(number: f64, precision: Precision) -> String {
+    match precision {
         Precision::F32 => (number as f32).to_string(),
         Precision::F64 => number.to_string(),
-    };
-    Ok(Element { row, number })
+    }
 }

@@ -11,7 +11,7 @@ use sumout_plan::{Activity, MemoryReport};
 use sumout_runtime::{Resources, Runtime};
 
 use crate::checkpoint::State;
-use crate::diagnose;
+use crate::diagnose::{self, DataChecks, Resolution};
 use crate::elimination::EliminationReport;
 
 /// Parameters, data and optimiser, with all the memory that a step needs. [`Svi`](crate::Svi) makes
@@ -45,6 +45,11 @@ pub struct Fit {
     /// What it was traced for.
     pub(super) outline: Outline,
     pub(super) state: State,
+    /// Made when other data first come.
+    pub(super) data_checks: Option<DataChecks>,
+    /// Whether the current data have had only the checks that the host can make.
+    pub(super) has_unchecked_data: bool,
+    pub(super) resolution: Resolution,
 }
 
 impl fmt::Debug for Fit {
@@ -72,7 +77,18 @@ impl Fit {
         runtime.start(seed, &settings.memory())?;
         runtime.write(objective.kl_weight, &|_| 1.0);
         let state = State { seed, steps: 0, attempts: 0, kl_weight: 1.0, rate_change: None };
-        Ok(Self { runtime, objective: Arc::new(objective), settings, parameters, outline, state })
+        let resolution = Resolution::new(&runtime);
+        Ok(Self {
+            runtime,
+            objective: Arc::new(objective),
+            settings,
+            parameters,
+            outline,
+            state,
+            data_checks: None,
+            has_unchecked_data: false,
+            resolution,
+        })
     }
 
     /// What the next step's random numbers follow from.
@@ -84,6 +100,11 @@ impl Fit {
     pub(super) fn prepare_next_step(&mut self) -> Key {
         self.runtime.draw_rows(self.state.seed, self.state.attempts);
         self.key()
+    }
+
+    /// Warns of parameters that f32 cannot resolve.
+    pub(super) fn check_resolution(&mut self) {
+        self.resolution.look(&mut self.runtime, &self.settings.update, self.state.steps);
     }
 
     /// How many steps it has taken since it started.

@@ -81,6 +81,7 @@ impl Fit {
             mean += self.step()? / window as f64;
             if step % window == 0 {
                 if before - mean <= tolerance {
+                    self.check_resolution();
                     return Ok(true);
                 }
                 before = mean;
@@ -105,6 +106,9 @@ impl Fit {
         self.prepare_update()?;
         self.runtime.load()?.run(StepOutputs::UPDATE_PHASE, key);
         self.state.steps += 1;
+        if self.resolution.is_due(self.state.steps) {
+            self.check_resolution();
+        }
         Ok(loss)
     }
 
@@ -123,6 +127,7 @@ impl Fit {
     /// Writes the learning rates and bias corrections of the next update.
     fn prepare_update(&mut self) -> Result<()> {
         self.settings.update.prepare(self.state.steps, self.state.rate_change, |input, value| {
+            self.resolution.note_setting(input, value);
             self.runtime.write(input, &|_| value);
         })
     }

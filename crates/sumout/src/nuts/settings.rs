@@ -97,11 +97,13 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
 
     /// Starts each chain at one of the last of `draws`, from a fitted guide or an earlier run, and
     /// holds the model's `param`s where they were. Latents that the draws lack start at random.
+    /// Elements are matched by their labels, which the data may list in another order.
     pub fn start_from(self, draws: &'a Draws) -> Self {
         Self { starts: Some(draws), ..self }
     }
 
-    /// Starts one latent, in every chain, at all its elements or at one number.
+    /// Starts one latent, in every chain, at one number or at all its elements, in the order of the
+    /// data's labels.
     pub fn start_at<'c>(mut self, site: &str, elements: impl Into<Column<'c>>) -> Self {
         self.given.push((site.into(), elements.into().to_vec()));
         self

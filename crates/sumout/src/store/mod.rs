@@ -7,6 +7,8 @@ mod recorder;
 mod room;
 
 pub use self::contents::{SeriesMoments, Store};
+#[cfg(feature = "nuts")]
+pub use self::exchange::read_latent;
 pub use self::exchange::{
     describe_outputs, encode_outputs, model_parameters, series_of_latent, take_parameters,
 };

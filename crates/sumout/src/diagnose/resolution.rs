@@ -1,0 +1,178 @@
+//! Finds parameters that have grown too large for f32 to fit: an optimiser's step, or a guide's
+//! noise, is then lost in rounding, and the fit stands still as if it had converged.
+
+use sumout_ir::{InputId, NodeId, Op, Precision, Unary};
+use sumout_model::bind::step_of_f32;
+use sumout_model::record::Record;
+use sumout_model::{WarningKind, new_warning};
+use sumout_objective::{Trained, Update};
+use sumout_runtime::Runtime;
+
+/// Below this size, a parameter is resolved to a ten-thousandth, and no step that is lost matters.
+const LARGE: f64 = 1024.0;
+
+/// Steps pass between two looks: at least this many,
+const FEWEST_STEPS: u64 = 100;
+/// and one for every so many elements of the parameters, so that looking costs a step nothing.
+const ELEMENTS_PER_STEP: usize = 100;
+/// Parameters of this many elements are cheap to look at beside any query.
+const FEW_ELEMENTS: usize = 100_000;
+
+/// Watches the parameters of one fit.
+pub struct Resolution {
+    /// The location and the logarithm of the scale of each normal guide.
+    normals: Vec<[InputId; 2]>,
+    /// How many elements the parameters have.
+    elements: usize,
+    /// The input of each optimiser's learning rate.
+    rates: Vec<InputId>,
+    /// The largest learning rate so far. A rate that has decayed is small on purpose.
+    rate: f64,
+    /// How many steps the fit had taken at the last look.
+    looked_at: u64,
+    /// The parameters that have a warning.
+    doubted: Vec<InputId>,
+}
+
+/// Something that rounding loses beside a parameter of this `size`.
+struct Loss {
+    size: f64,
+    what: &'static str,
+    amount: f64,
+}
+
+/// The element of a parameter that is furthest from 0.
+struct Largest {
+    at: usize,
+    size: f64,
+}
+
+impl Resolution {
+    pub fn new(runtime: &Runtime) -> Self {
+        let record = runtime.record();
+        let count = |input: InputId| runtime.sizes().count(&record.graph.input(input).order);
+        let elements = record.parameters.iter().map(|parameter| count(parameter.id)).sum();
+        let is_rate = |&input: &InputId| &*record.graph.input(input).name == "(rate)";
+        let rates = record.graph.input_ids().filter(is_rate).collect();
+        Self {
+            normals: normal_guides(record),
+            elements,
+            rates,
+            rate: 0.0,
+            looked_at: 0,
+            doubted: Vec::new(),
+        }
+    }
+
+    /// Takes note of a setting that an update uses.
+    pub fn note_setting(&mut self, input: InputId, value: f64) {
+        if self.rates.contains(&input) {
+            self.rate = self.rate.max(value);
+        }
+    }
+
+    /// Whether a fit that has taken `steps` has gone on long enough for another look.
+    pub fn is_due(&self, steps: u64) -> bool {
+        let gap =
+            FEWEST_STEPS.max(self.looked_at / 8).max((self.elements / ELEMENTS_PER_STEP) as u64);
+        steps.abs_diff(self.looked_at) >= gap
+    }
+
+    /// Whether a look is worth its time before a query.
+    pub fn is_due_for_query(&self, steps: u64) -> bool {
+        self.is_due(steps) || (steps != self.looked_at && self.elements <= FEW_ELEMENTS)
+    }
+
+    /// Warns of each parameter that f32 cannot resolve, and takes back the warnings that no longer
+    /// hold, as when a guide has widened. It allocates only when it has something new to say.
+    pub fn look(&mut self, runtime: &mut Runtime, update: &Update, steps: u64) {
+        self.looked_at = steps;
+        if runtime.precision() != Precision::F32 {
+            return;
+        }
+        for trained in update.trained() {
+            let name = runtime.graph().input(trained.parameter).name.clone();
+            let known = self.doubted.iter().position(|&input| input == trained.parameter);
+            match (self.find_loss(runtime, trained), known) {
+                (Some(Loss { size, what, amount }), None) => {
+                    let step = step_of_f32(size);
+                    let message = format!(
+                        "it has reached {size:.6e}, where f32 moves in steps of {step:.1e}, too \
+                         coarse for the {what} of {amount:.1e}; centre and scale the data so that \
+                         it is near 0, or use `Precision::F64`"
+                    );
+                    runtime.warn(new_warning(WarningKind::Precision, &name, message));
+                    self.doubted.push(trained.parameter);
+                }
+                (None, Some(at)) => {
+                    runtime.withdraw(WarningKind::Precision, &name);
+                    self.doubted.remove(at);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn find_loss(&self, runtime: &Runtime, trained: &Trained) -> Option<Loss> {
+        let Largest { at, size } = largest(runtime, trained.parameter);
+        if size < LARGE {
+            return None;
+        }
+        let smallest_resolved = 2.0 * step_of_f32(size);
+        // Adam keeps two moments, and moves by about its rate whatever the gradient is.
+        let is_adam = trained.moments.len() - usize::from(trained.rows.is_some()) == 2;
+        if is_adam && 0.0 < self.rate && self.rate < smallest_resolved {
+            return Some(Loss { size, what: "learning rate", amount: self.rate });
+        }
+        let &[_, log_scale] = self.normals.iter().find(|[loc, _]| *loc == trained.parameter)?;
+        let scale = element(runtime, log_scale, at).exp();
+        (scale < smallest_resolved).then_some(Loss { size, what: "guide's scale", amount: scale })
+    }
+}
+
+fn largest(runtime: &Runtime, parameter: InputId) -> Largest {
+    let mut largest = Largest { at: 0, size: 0.0 };
+    let mut at = 0;
+    runtime.visit(parameter, |element| {
+        if element.abs() > largest.size {
+            largest = Largest { at, size: element.abs() };
+        }
+        at += 1;
+    });
+    largest
+}
+
+/// Element number `wanted` of `parameter`, or its last if it has fewer.
+fn element(runtime: &Runtime, parameter: InputId, wanted: usize) -> f64 {
+    let mut found = f64::NAN;
+    let mut at = 0;
+    runtime.visit(parameter, |element| {
+        if at <= wanted {
+            found = element;
+        }
+        at += 1;
+    });
+    found
+}
+
+/// The pairs of parameters that are a normal's location and the logarithm of its scale: those of a
+/// site in the guide, and those that automatic guides call `x.loc` and `x.scale`.
+fn normal_guides(record: &Record) -> Vec<[InputId; 2]> {
+    let graph = &record.graph;
+    let input = |node: NodeId| match graph[node].op {
+        Op::Input(input) => Some(input),
+        _ => None,
+    };
+    let logarithm = |node: NodeId| match graph[node].op {
+        Op::Unary(Unary::Exp) => input(graph[node].args[0]),
+        _ => None,
+    };
+    let forms = record.guide.iter().filter_map(|site| site.normal);
+    let written = forms.filter_map(|form| Some([input(form.loc)?, logarithm(form.scale)?]));
+    let named = record.parameters.windows(2).filter_map(|pair| {
+        let site = graph.input(pair[0].id).name.strip_suffix(".loc")?;
+        let is_its_scale = graph.input(pair[1].id).name.strip_suffix(".scale") == Some(site);
+        is_its_scale.then_some([pair[0].id, logarithm(pair[1].value)?])
+    });
+    written.chain(named).collect()
+}
