@@ -316,7 +316,7 @@ fn l6_other_near_names_are_pointed_out() {
     assert_eq!(warned(fit.warnings(), WarningKind::Ignored), ["Batch"]);
 
     assert_says(&svi.build(&data.size("row", 2)).unwrap_err(), &["did you mean `rows`"]);
-    let misspelt = Data::new().with("Y", [1, 2]).size("batch", 1);
+    let misspelt = Data::new().with("Y", [1, 2]).with("notes", 0).size("batch", 1);
     assert_says(&svi.build(&misspelt).unwrap_err(), &["if `Y` is meant for it"]);
 }
 

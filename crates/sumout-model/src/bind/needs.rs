@@ -80,7 +80,9 @@ impl<'a, 'n> Needs<'a, 'n> {
         let mut given: Vec<&str> = outline.lengths.keys().map(String::as_str).collect();
         given.sort_unstable();
         let name = self.source(input);
-        let fix = match nearest(name, self.undeclared(outline).into_iter()) {
+        // In a list of one, a misspelling is plain to see.
+        let near = nearest(name, self.undeclared(outline).into_iter()).filter(|_| given.len() > 1);
+        let fix = match near {
             Some(near) => format!("if `{near}` is meant for it, correct that name"),
             None => format!("add it with `.with({name:?}, ..)`"),
         };
