@@ -40,6 +40,7 @@ mod reduce;
 mod rewrite;
 mod sizes;
 mod tangle;
+mod tiled;
 mod unlikely;
 
 pub use adjoint::gradients;
@@ -54,3 +55,4 @@ pub use precision::Precision;
 pub use rewrite::Rewrite;
 pub use sizes::{Sizes, for_each_offset, row_major};
 pub use tangle::Tangle;
+pub use tiled::{Reader, Tile, TiledEvaluator};

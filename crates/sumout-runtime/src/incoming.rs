@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Precision, Sizes};
+use sumout_ir::{
+    DimId, Graph, InputId, NodeId, Op, Precision, Reader, Sizes, Tile, TiledEvaluator,
+};
 use sumout_model::bind::Binding;
 use sumout_model::record::Record;
 use sumout_plan::Machine;
 
-use crate::host::{Host, Reader, Tile};
 use crate::minibatch::Minibatch;
 
 /// A check may go through this many elements of any one node,
@@ -77,8 +78,13 @@ impl Incoming<'_> {
             .collect();
         let reader = |input: InputId| self.written(input).unwrap_or_else(|| &*others[&input]);
         let readers = inputs.iter().map(|&input| (input, reader(input))).collect();
-        let host = Host::new(graph, self.precision(), sizes, &extents, readers, &cone);
-        host.walk(order, &[hits, shown], |tile, found| {
+        let evaluator =
+            TiledEvaluator::new(graph, self.precision(), sizes, &extents, readers, &cone);
+        // Good data are the rule, and need no number to quote.
+        if !evaluator.is_anywhere_positive(hits) {
+            return None;
+        }
+        evaluator.walk(order, &[hits, shown], |tile, found| {
             match found[0].iter().position(|&hit| hit > 0.0) {
                 Some(at) => {
                     let row = order.iter().map(|&dim| self.position(dim, tile, at)).collect();

@@ -26,7 +26,6 @@
 
 mod budget;
 mod device;
-mod host;
 mod incoming;
 mod loaded;
 mod minibatch;

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Precision, Reduction, Sizes, Ty};
+
+use crate::{Binary, DimId, Graph, InputId, NodeId, Op, Precision, Reduction, Sizes, Ty, Unary};
 
 const TILE: usize = 1024;
 
@@ -30,7 +31,7 @@ impl Tile {
 }
 
 /// Evaluates nodes of one graph, which has no carry, draw or parameter among their sources.
-pub struct Host<'a> {
+pub struct TiledEvaluator<'a> {
     graph: &'a Graph,
     precision: Precision,
     /// What [`Op::Size`] gives.
@@ -49,8 +50,8 @@ fn is_lookup(op: &Op) -> bool {
     matches!(op, Op::Gather(_) | Op::Rename { .. } | Op::Shift { .. })
 }
 
-impl<'a> Host<'a> {
-    /// A host that is ready for the nodes of `cone`.
+impl<'a> TiledEvaluator<'a> {
+    /// One that is ready for the nodes of `cone`. `extents` are as a rule the `sizes`.
     pub fn new(
         graph: &'a Graph,
         precision: Precision,
@@ -98,6 +99,15 @@ impl<'a> Host<'a> {
         None
     }
 
+    /// Whether any element of `node` is above 0.
+    pub fn is_anywhere_positive(&self, node: NodeId) -> bool {
+        let found = self.walk(&self.graph[node].dims, &[node], |_, found| {
+            let is_found = found[0].iter().fold(false, |any, &element| any | (element > 0.0));
+            if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        found.is_some()
+    }
+
     fn count(&self, dims: &[DimId]) -> usize {
         dims.iter().map(|dim| self.extents[dim.index()]).product()
     }
@@ -121,14 +131,15 @@ impl<'a> Host<'a> {
             let stride = self.count(&order[at + 1..]);
             let extent = self.extents[dim.index()];
             let mut positions = Vec::with_capacity(len);
-            if stride == 1 {
-                let rest_of_row = start % extent..extent;
-                positions.extend(rest_of_row.chain((0..extent).cycle()).take(len));
-            }
             while positions.len() < len {
                 let element = start + positions.len();
-                let end = len.min(positions.len() + stride - element % stride);
-                positions.resize(end, element / stride % extent);
+                let position = element / stride % extent;
+                if stride == 1 {
+                    positions.extend(position..extent.min(position + len - positions.len()));
+                } else {
+                    let end = len.min(positions.len() + stride - element % stride);
+                    positions.resize(end, position);
+                }
             }
             axes.push((dim, positions));
         }
@@ -160,12 +171,15 @@ impl<'a> Host<'a> {
         }
         self.walk::<()>(&self.graph.loop_dims(node), &self.graph[node].args, |tile, args| {
             let targets = self.offsets(dims, tile, &indexed(into, |slot| args[slot]));
-            for (at, target) in targets.into_iter().enumerate() {
-                let term = match op {
-                    Op::Contract(product, _) => product.apply(args[0][at], args[1][at]),
-                    _ => args[0][at],
-                };
-                totals[target] = reduction.combiner().apply(totals[target], term);
+            let terms = match op {
+                Op::Contract(product, _) => &binary(*product, args[0], args[1]),
+                _ => args[0],
+            };
+            for (target, &term) in targets.into_iter().zip(terms) {
+                match reduction {
+                    Reduction::Sum => totals[target] += term,
+                    Reduction::Max => totals[target] = Binary::Max.apply(totals[target], term),
+                }
             }
             ControlFlow::Continue(())
         });
@@ -230,11 +244,9 @@ impl<'a> Host<'a> {
             Op::Size(dim) => vec![self.sizes[*dim] as f64; tile.len],
             Op::Iota(dim) => tile.along(*dim).iter().map(|&at| at as f64).collect(),
             Op::Input(_) => self.read(node, tile, &[]),
-            Op::Unary(function) => arg(0).iter().map(|&x| function.apply(x)).collect(),
+            Op::Unary(function) => unary(*function, arg(0)),
             Op::Compound(function) => arg(0).iter().map(|&x| function.apply(x)).collect(),
-            Op::Binary(function) => {
-                arg(0).iter().zip(arg(1)).map(|(&a, &b)| function.apply(a, b)).collect()
-            }
+            Op::Binary(function) => binary(*function, arg(0), arg(1)),
             Op::Select => {
                 let branches = [arg(2), arg(1)];
                 let choose = |(at, &holds): (usize, &f64)| branches[usize::from(holds != 0.0)][at];
@@ -269,6 +281,34 @@ impl<'a> Host<'a> {
         }
         elements
     }
+}
+
+/// `function` of each element. Those that checks are made of get loops of their own, which the
+/// compiler can vectorise.
+fn unary(function: Unary, x: &[f64]) -> Vec<f64> {
+    macro_rules! with_own_loops {
+        ($($name:ident)*) => {
+            match function {
+                $(Unary::$name => x.iter().map(|&x| Unary::$name.apply(x)).collect(),)*
+                _ => x.iter().map(|&x| function.apply(x)).collect(),
+            }
+        };
+    }
+    with_own_loops!(Abs Floor Not)
+}
+
+/// Like [`unary`], for two arguments.
+fn binary(function: Binary, a: &[f64], b: &[f64]) -> Vec<f64> {
+    let pairs = a.iter().zip(b);
+    macro_rules! with_own_loops {
+        ($($name:ident)*) => {
+            match function {
+                $(Binary::$name => pairs.map(|(&a, &b)| Binary::$name.apply(a, b)).collect(),)*
+                _ => pairs.map(|(&a, &b)| function.apply(a, b)).collect(),
+            }
+        };
+    }
+    with_own_loops!(Sub Mul MulOrZero Less LessOrEqual Equal And Or)
 }
 
 /// The positions along `dims` that the index arguments of a lookup or a scatter give.
