@@ -1,4 +1,4 @@
-//! Whatever calls a fit has been through, it answers as a fresh fit of the same data and parameters.
+//! After any calls, a fit answers as a fresh fit of the same data and parameters does.
 //!
 //! A [`World`] keeps the data by label, with no notion of a position. Each random call changes it
 //! and tells the fit only what changed, in a random order of labels. The fresh fit is given all of
