@@ -45,6 +45,7 @@ mod sizes;
 mod substitution;
 mod tangle;
 mod undefined;
+mod tiled;
 mod unlikely;
 
 pub use adjoint::gradients;
@@ -62,3 +63,4 @@ pub use rewrite::Rewrite;
 pub use sizes::{Sizes, for_each_offset, row_major};
 pub use substitution::Substitution;
 pub use tangle::Tangle;
+pub use tiled::{Reader, Tile, TiledEvaluator};

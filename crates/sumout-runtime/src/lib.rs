@@ -27,6 +27,7 @@
 mod available;
 mod budget;
 mod device;
+mod incoming;
 mod loaded;
 mod minibatch;
 mod resources;
@@ -37,6 +38,7 @@ mod tangle;
 
 pub use budget::{Budget, out_of_memory};
 pub use device::Device;
+pub use incoming::{Hit, Incoming};
 pub use loaded::Loaded;
 pub use resources::Resources;
 pub use room::{make_room, room};
