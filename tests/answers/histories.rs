@@ -180,9 +180,12 @@ impl World {
 }
 
 /// What a fit says now, and then after one step.
-fn answers(fit: &mut Fit) -> Vec<f64> {
+fn answers(world: &World, fit: &mut Fit) -> Vec<f64> {
     let mut numbers = crate::common::loss_and_gradients(fit);
-    numbers.extend_from_slice(&fit.value("log_rate").unwrap());
+    // Only a fit with a history knows the effect of a group that has no count now.
+    let rates = fit.value("log_rate").unwrap();
+    let is_compared = |row: &usize| world.model != Model::Effects || world.counts[*row].is_some();
+    numbers.extend((0..rates.len()).filter(is_compared).map(|row| rates[row]));
     numbers.push(fit.step().unwrap());
     numbers.push(fit.loss().unwrap());
     numbers
@@ -248,7 +251,7 @@ fn find_difference(
         }
         if call % 5 == 0 {
             let mut fresh = fresh_fit(&world, &mut fit);
-            if !agree(&answers(&mut fit), &answers(&mut fresh)) {
+            if !agree(&answers(&world, &mut fit), &answers(&world, &mut fresh)) {
                 return Some(calls);
             }
         }

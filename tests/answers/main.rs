@@ -11,3 +11,6 @@ mod models;
 mod precision;
 mod predictions;
 mod tracing;
+
+#[global_allocator]
+static ALLOCATOR: sumout_testing::allocator::Counting = sumout_testing::allocator::Counting;

@@ -44,8 +44,8 @@ mod rewrite;
 mod sizes;
 mod substitution;
 mod tangle;
-mod undefined;
 mod tiled;
+mod undefined;
 mod unlikely;
 
 pub use adjoint::gradients;

@@ -44,6 +44,8 @@ impl Graph {
         let Node { op, args, dims, .. } = self[node].clone();
         let parts = match op {
             Op::Carry(time, _) => return self.carry(time, flags[0], &dims),
+            // NaN in place of a value that fails a check does not make that value whole.
+            Op::Select if self.as_constant(args[2]).is_some_and(f64::is_nan) => flags.to_vec(),
             Op::Select => vec![flags[0], self.select(args[0], flags[1], flags[2])],
             // The test for NaN has an answer for any element.
             Op::Binary(Binary::Equal) if args[0] == args[1] => Vec::new(),

@@ -11,6 +11,7 @@ use sumout_ir::{Binary, Graph, NodeId};
 use sumout_model::record::{Site, SiteKind};
 
 use super::model::{ForwardModel, ForwardSite};
+use super::observed::targets;
 use crate::informed::{Informed, Weights};
 
 /// What the fitted values have learnt from.
@@ -82,11 +83,13 @@ impl ForwardModel {
 fn where_data_hold(graph: &mut Graph, informed: &Informed, own: &ForwardSite) -> NodeId {
     let site = &own.site;
     let unmasked = graph.all_of(&site.masks);
-    let has_own_data = graph[site.value].dims == site.order()[..].into();
-    if own.lacks_inputs || !has_own_data || !informed.has_fixed_masks(site) {
+    let source = targets(graph, site, site.value).pop();
+    let Some(source) = source.filter(|_| !own.lacks_inputs && informed.has_fixed_masks(site))
+    else {
         return unmasked;
-    }
-    let is_read = informed.reads(graph, site.value);
+    };
+    let is_read = informed.reads(graph, source.node);
+    let is_read = graph.anywhere_but(is_read, &site.order());
     let is_number = graph.is_number(site.value);
     let is_given = graph.binary(Binary::And, is_read, is_number);
     graph.binary(Binary::Or, unmasked, is_given)

@@ -16,6 +16,7 @@ pub struct Machine {
     sizes: Sizes,
     /// For each loaded plan, whether its data phase has seen the current data.
     prepared: Vec<bool>,
+    revision: u64,
 }
 
 /// The room that the executor has for an input.
@@ -35,7 +36,8 @@ impl Machine {
         sizes: Sizes,
     ) -> Result<Self, LoadError> {
         assert!(sizes.fit_in(&shapes.capacity));
-        let mut this = Self { executor, shapes, inputs: Vec::new(), sizes, prepared: Vec::new() };
+        let mut this =
+            Self { executor, shapes, inputs: Vec::new(), sizes, prepared: Vec::new(), revision: 0 };
         this.adapt(graph)?;
         Ok(this)
     }
@@ -92,6 +94,11 @@ impl Machine {
         self.executor.target()
     }
 
+    /// A number that changes whenever an input or a size may have.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
     /// The capacities.
     pub fn shapes(&self) -> &Shapes {
         &self.shapes
@@ -105,6 +112,7 @@ impl Machine {
     /// Changes the sizes within the capacities. Inputs that have a changed dimension must be
     /// written again.
     pub fn resize(&mut self, sizes: &Sizes) {
+        self.revision += 1;
         assert!(sizes.fit_in(&self.shapes.capacity));
         self.sizes.assign(sizes);
         self.prepared.fill(false);
@@ -189,6 +197,7 @@ impl Machine {
 
     /// Sets the inputs that `stash` holds, which must have the sizes that they had then.
     pub fn unstash(&mut self, graph: &Graph, stash: &Stash) -> Result<(), LoadError> {
+        self.revision += 1;
         stash.give_back(&mut |input, source| self.write(graph, input, source)).map_err(|cause| {
             LoadError::Unsupported(format!(
                 "a temporary file cannot be read back, so the fit's state is lost; resume from a \
@@ -206,6 +215,7 @@ impl Machine {
 
     /// Sets an input from elements in its declared order.
     pub fn write(&mut self, graph: &Graph, input: InputId, source: Source) {
+        self.revision += 1;
         let declared = graph.input(input);
         self.executor.write(input, &declared.order, &self.sizes, source);
         if declared.role == Role::Data {
@@ -246,6 +256,7 @@ impl Machine {
 
     /// Runs one of the planner's phases.
     pub fn run(&mut self, plan: PlanId, phase: usize, key: Key) {
+        self.revision += 1;
         if !self.prepared[plan] {
             self.executor.run(plan, 0, &self.sizes, key);
             self.prepared[plan] = true;

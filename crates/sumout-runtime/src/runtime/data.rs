@@ -115,6 +115,13 @@ impl Runtime {
         };
         let binding = needs.bind(&data)?;
         check_parameter_sizes(&self.record, &previous, &binding.sizes)?;
+        let is_given = |input: InputId| {
+            binding.inputs.iter().any(|&(written, _)| written == input)
+                || ((needs.is_held)(input) && !binding.stale.contains(&input))
+        };
+        self.record.check_batch_order(&binding.sizes, |rows| {
+            !inputs_of(&self.record.graph, &[rows.indices]).into_iter().all(is_given)
+        })?;
         check(&Incoming {
             record: &self.record,
             machine: &self.machine,

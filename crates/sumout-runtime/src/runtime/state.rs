@@ -74,6 +74,11 @@ impl Runtime {
         self.warnings.retain(|warning| warning.kind() != kind || warning.site() != site);
     }
 
+    /// A number that changes whenever anything is written or run.
+    pub fn revision(&self) -> u64 {
+        self.machine.revision()
+    }
+
     /// The current sizes.
     pub fn sizes(&self) -> &Sizes {
         self.machine.sizes()

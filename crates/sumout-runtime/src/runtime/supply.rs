@@ -8,6 +8,8 @@ use sumout_plan::Source;
 use super::state::{Runtime, inputs_of};
 use crate::resources::Resources;
 
+const CHECKSUM_BLOCK: usize = 1 << 14;
+
 impl Runtime {
     /// A runtime for queries at `sizes`, which holds no input until it is supplied.
     pub fn blank(mut record: Record, resources: Resources, sizes: &Sizes) -> Result<Self> {
@@ -32,6 +34,28 @@ impl Runtime {
     pub fn given_batches(&self) -> Vec<DimId> {
         let given = self.minibatches.iter().filter(|minibatch| minibatch.is_given);
         given.map(|minibatch| self.graph().input(minibatch.indices).order[0]).collect()
+    }
+
+    /// The CRC-32 of its data as f32, but for the rows of minibatches that it draws itself.
+    pub fn checksum_of_data(&self) -> u32 {
+        let is_drawn = |input: InputId| {
+            self.minibatches.iter().any(|batch| batch.indices == input && !batch.is_given)
+        };
+        let mut checksum = crc32fast::Hasher::new();
+        let mut bytes: Vec<u8> = Vec::with_capacity(CHECKSUM_BLOCK);
+        let inputs = self.record.inputs.iter().filter(|input| input.constant.is_none());
+        for input in inputs.filter(|input| self.required.contains(&input.id) && !is_drawn(input.id))
+        {
+            self.visit(input.id, |element| {
+                bytes.extend((element as f32).to_le_bytes());
+                if bytes.len() == CHECKSUM_BLOCK {
+                    checksum.update(&bytes);
+                    bytes.clear();
+                }
+            });
+        }
+        checksum.update(&bytes);
+        checksum.finalize()
     }
 
     /// Refuses `roots` of `graph` if they need data that it lacks.

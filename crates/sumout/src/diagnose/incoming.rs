@@ -6,8 +6,8 @@ use sumout_objective::Joint;
 use sumout_objective::checks::{self, Suspect};
 use sumout_runtime::Incoming;
 
+use super::locate::{in_digits, search_order};
 use super::message::describe;
-use super::search::{in_digits, search_order};
 
 /// What [`check_data`](super::check_data) looks for, made once for a stream of data.
 pub struct DataChecks {

@@ -53,11 +53,8 @@ impl Search<'_> {
 
     /// Narrows the hits down along one dimension after another, so that nothing large is read back.
     fn first_element(&mut self, mut graph: Graph, suspect: &Suspect) -> Result<Element> {
-        let &Suspect { site, mut hits, mut shown, .. } = suspect;
-        let dims = graph[hits].dims.union(&graph[shown].dims);
-        let mut order: Vec<DimId> =
-            site.plates.iter().copied().filter(|&dim| dims.has(dim)).collect();
-        order.extend(dims.without(&site.plates).iter());
+        let &Suspect { mut hits, mut shown, .. } = suspect;
+        let order = search_order(&graph, suspect);
 
         let mut roots = Vec::new();
         let mut names = Vec::new();
@@ -79,10 +76,23 @@ impl Search<'_> {
         let found = (self.evaluate)(graph, roots)?;
         let (&number, positions) = found.split_last().expect("the number comes last");
         let row = names.into_iter().zip(positions.iter().map(|&at| at as usize)).collect();
-        let number = match self.precision {
-            Precision::F32 => (number as f32).to_string(),
-            Precision::F64 => number.to_string(),
-        };
-        Ok(Element { row, number })
+        Ok(Element { row, number: in_digits(number, self.precision) })
+    }
+}
+
+/// The dimensions along which the elements of `suspect` are searched, outermost first.
+pub(super) fn search_order(graph: &Graph, suspect: &Suspect) -> Vec<DimId> {
+    let plates = &suspect.site.plates;
+    let dims = graph[suspect.hits].dims.union(&graph[suspect.shown].dims);
+    let mut order: Vec<DimId> = plates.iter().copied().filter(|&dim| dims.has(dim)).collect();
+    order.extend(dims.without(plates).iter());
+    order
+}
+
+/// `number` with no more digits than `precision` has.
+pub(super) fn in_digits(number: f64, precision: Precision) -> String {
+    match precision {
+        Precision::F32 => (number as f32).to_string(),
+        Precision::F64 => number.to_string(),
     }
 }

@@ -3,8 +3,8 @@
 
 mod doubts;
 mod gradient;
-mod locate;
 mod incoming;
+mod locate;
 mod message;
 mod resolution;
 mod search;
@@ -12,7 +12,7 @@ mod weights;
 
 pub use self::doubts::{check_batch_order, review_density, review_fit};
 pub use self::gradient::explain_gradient;
-pub use self::locate::{Search, overflow};
 pub use self::incoming::DataChecks;
+pub use self::locate::{Search, overflow};
 pub use self::resolution::Resolution;
 pub use self::search::{check_data, explain_loss};

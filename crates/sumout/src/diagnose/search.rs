@@ -1,13 +1,13 @@
-//! Finds the first site at fault, and its first element that is.
+//! Searches a program's own data and loss for a fault.
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, Graph, NodeId, Precision};
-use sumout_model::{Error, ErrorKind, Result, new_error};
+use sumout_ir::{Graph, NodeId};
+use sumout_model::{Error, Result};
 use sumout_objective::checks::{self, Suspect};
 use sumout_objective::{Joint, Objective};
 use sumout_runtime::{Query, Runtime};
 
-use super::message::describe;
+use super::locate::{Search, overflow};
 
 /// Refuses data that no parameters could make right.
 pub fn check_data(runtime: &mut Runtime, joint: &Joint) -> Result<()> {
@@ -30,87 +30,21 @@ pub fn explain_loss(runtime: &mut Runtime, objective: &Objective, key: Key) -> E
     let suspects = checks::suspects(&mut graph, objective);
     match first_fault(runtime, graph, &objective.joint, &suspects, key) {
         Ok(Some(error)) | Err(error) => error,
-        Ok(None) => {
-            let message = "the loss overflows although each of its terms is finite; rescale the \
-                           data, or use f64";
-            new_error(ErrorKind::NotFinite, message).into()
-        }
+        Ok(None) => overflow(),
     }
 }
 
 fn first_fault(
     runtime: &mut Runtime,
-    mut graph: Graph,
+    graph: Graph,
     joint: &Joint,
     suspects: &[Suspect],
     key: Key,
 ) -> Result<Option<Error>> {
-    if suspects.is_empty() {
-        return Ok(None);
-    }
-    let counts = suspects.iter().map(|suspect| suspect.count(&mut graph)).collect();
-    let counts = runtime.scalars(Query::new(graph.clone(), counts), key)?;
-    let Some(at) = counts.iter().position(|&count| count > 0.0) else { return Ok(None) };
-    let suspect = &suspects[at];
-    let Element { row, number } = first_element(runtime, graph.clone(), suspect, key)?;
-    Ok(Some(describe(suspect, &graph, joint, &number).row(row).into()))
-}
-
-/// An element that is at fault.
-struct Element {
-    /// Its position along each dimension.
-    row: Vec<(String, usize)>,
-    /// The number to quote.
-    number: String,
-}
-
-/// Narrows the hits down along one dimension after another, so that nothing large is read back.
-fn first_element(
-    runtime: &mut Runtime,
-    mut graph: Graph,
-    suspect: &Suspect,
-    key: Key,
-) -> Result<Element> {
-    let &Suspect { mut hits, mut shown, .. } = suspect;
-    let order = search_order(&graph, suspect);
-    let mut roots = Vec::new();
-    let mut names = Vec::new();
-    for mut dim in order {
-        let along = graph.max(hits, &graph[hits].dims.without(&[dim]));
-        let mut first = graph.argmax(along, dim);
-        hits = graph.gather(hits, dim, first);
-        shown = graph.gather(shown, dim, first);
-        // Of a minibatch, the user knows the row in the data, not the place in the batch.
-        if let Some(source) = runtime.record().subsamples.get(&dim)
-            && runtime.holds(&graph, &[source.indices])
-        {
-            first = graph.gather(source.indices, dim, first);
-            dim = source.full;
-        }
-        roots.push(first);
-        names.push(graph.dim_name(dim).to_owned());
-    }
-    roots.push(shown);
-
-    let found = runtime.scalars(Query::new(graph, roots), key)?;
-    let (&number, positions) = found.split_last().expect("the number comes last");
-    let row = names.into_iter().zip(positions.iter().map(|&at| at as usize)).collect();
-    Ok(Element { row, number: in_digits(number, runtime.precision()) })
-}
-
-/// The dimensions along which the elements of `suspect` are searched, outermost first.
-pub(super) fn search_order(graph: &Graph, suspect: &Suspect) -> Vec<DimId> {
-    let plates = &suspect.site.plates;
-    let dims = graph[suspect.hits].dims.union(&graph[suspect.shown].dims);
-    let mut order: Vec<DimId> = plates.iter().copied().filter(|&dim| dims.has(dim)).collect();
-    order.extend(dims.without(plates).iter());
-    order
-}
-
-/// `number` with no more digits than `precision` has.
-pub(super) fn in_digits(number: f64, precision: Precision) -> String {
-    match precision {
-        Precision::F32 => (number as f32).to_string(),
-        Precision::F64 => number.to_string(),
-    }
+    let precision = runtime.precision();
+    let batches = runtime.record().subsamples.iter().map(|(&batch, &source)| (batch, source));
+    let batches = batches.filter(|(_, source)| runtime.holds(&graph, &[source.indices])).collect();
+    let mut evaluate =
+        |graph: Graph, roots: Vec<NodeId>| runtime.scalars(Query::new(graph, roots), key);
+    Search { evaluate: &mut evaluate, precision, batches }.first_fault(graph, joint, suspects)
 }

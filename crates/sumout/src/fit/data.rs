@@ -18,6 +18,7 @@ impl Fit {
             self.data_checks.get_or_insert_with(|| DataChecks::new(self.runtime.graph(), joint));
         self.runtime.set_data(data, |incoming| checks.run(incoming, joint))?;
         self.has_unchecked_data = true;
+        self.provenance.note_new_data(self.state.steps);
         self.prepare_next_step();
         Ok(())
     }

@@ -63,6 +63,7 @@ impl Fit {
     /// Like [`Fit::loss`], with its gradient in each parameter on the unconstrained scale.
     pub fn loss_and_gradients(&mut self) -> Result<Evaluation> {
         let loss = self.loss()?;
+        let labels = self.runtime.labels().clone();
         let program = self.runtime.load()?;
         let graph = program.graph();
         let sizes = program.sizes();
@@ -81,7 +82,8 @@ impl Fit {
                     Shares { output, batch_order, rows }.add_to(&mut elements, order, &program);
                 }
             }
-            gradients.push((declared.name.to_string(), Array::new(graph, order, sizes, elements)));
+            let gradient = Array::new(graph, order, sizes, elements).labelled(&labels);
+            gradients.push((declared.name.to_string(), gradient));
         }
         Ok(Evaluation::new(Array::over(Vec::new(), vec![loss]), gradients))
     }

@@ -12,6 +12,7 @@ mod parameters;
 mod pictures;
 mod profile;
 mod progress;
+mod provenance;
 mod reordering;
 mod restarts;
 mod saving;

@@ -26,6 +26,7 @@ impl Fit {
         adjust: impl FnMut(&mut Fit, u64) -> Result<()>,
     ) -> Result<f64> {
         let state = self.state;
+        self.provenance.note_learning();
         let before =
             self.runtime.stash(&[self.parameters.clone(), self.settings.memory()].concat())?;
         let outcome = self.choose_start(starts, adjust);

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use sumout_data::checkpoint::{Checkpoint, Outgoing, Visit};
 use sumout_data::tensors::Entry;
 use sumout_ir::{InputId, Precision};
+use sumout_model::labels::check_same_meaning;
 use sumout_model::{Error, Result};
 use sumout_runtime::Runtime;
 
@@ -69,6 +70,7 @@ impl Fit {
         let tensors = self.all_slots().into_iter().map(outgoing).collect();
         let mut facts = checkpoint::facts(&self.state, &self.outline, runtime)?;
         facts.extend(constraints::facts(runtime.record()));
+        facts.extend(self.provenance.fact(runtime));
         let as_f32 = runtime.precision() == Precision::F32;
         Checkpoint { tensors, facts, as_f32 }.write(path.as_ref(), || runtime.check_device())
     }
@@ -80,9 +82,12 @@ impl Fit {
         let matches = self.match_tensors(&saved, &self.parameter_slots(), PARAMETER)?;
         constraints::check(self.runtime.record(), &saved)?;
         let reordering = Reordering::new(&self.runtime, &saved)?;
+        check_same_meaning(self.runtime.record(), &saved.labels()?, self.runtime.labels())?;
         self.runtime.all_or_nothing(&self.parameters, |runtime| {
             load(runtime, &saved, &matches, &reordering)
-        })
+        })?;
+        self.provenance.note_loading(&self.runtime, &saved);
+        Ok(())
     }
 
     /// Makes a new fit the saved one.
@@ -91,6 +96,7 @@ impl Fit {
         constraints::check(self.runtime.record(), saved)?;
         let reordering = Reordering::new(&self.runtime, saved)?;
         load(&mut self.runtime, saved, &matches, &reordering)?;
+        self.provenance.note_loading(&self.runtime, saved);
         self.state = saved.state()?;
         self.set_kl_weight(self.state.kl_weight)?;
         Ok(self)

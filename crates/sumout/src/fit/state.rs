@@ -10,9 +10,11 @@ use sumout_objective::{Objective, RateChange, StepProgram, StepSettings, check_n
 use sumout_plan::{Activity, MemoryReport};
 use sumout_runtime::{Resources, Runtime};
 
+use super::provenance::Provenance;
 use crate::checkpoint::State;
 use crate::diagnose::{self, DataChecks, Resolution};
 use crate::elimination::EliminationReport;
+use crate::posterior::Memo;
 
 /// Parameters, data and optimiser, with all the memory that a step needs. [`Svi`](crate::Svi) makes
 /// it.
@@ -50,6 +52,8 @@ pub struct Fit {
     /// Whether the current data have had only the checks that the host can make.
     pub(super) has_unchecked_data: bool,
     pub(super) resolution: Resolution,
+    pub(super) provenance: Provenance,
+    pub(super) memo: Memo,
 }
 
 impl fmt::Debug for Fit {
@@ -90,6 +94,8 @@ impl Fit {
             data_checks: None,
             has_unchecked_data: false,
             resolution,
+            provenance: Provenance::default(),
+            memo: Memo::default(),
         })
     }
 

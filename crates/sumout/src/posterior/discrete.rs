@@ -4,6 +4,7 @@ use sumout_ir::NodeId;
 use sumout_model::{ErrorKind, Result, WarningKind, new_error};
 use sumout_objective::forward::{Output, SummedOut};
 
+use super::memo::{Memo, Stamp};
 use super::question::{Basis, Question};
 use super::runner::{Point, Stop};
 use super::state::Posterior;
@@ -16,20 +17,45 @@ impl Posterior<'_> {
     /// The probability of each value of a site: its plates, then the dimension of its values.
     /// A masked element has 0 for every value.
     pub fn marginals(&mut self, site: &str) -> Result<Array> {
-        let mut question = self.question()?;
+        if let Some(known) = self.memo.get(self.stamp(), site) {
+            return Ok(known);
+        }
+        let question = self.question()?;
         let model = question.model.clone();
         let evidence = question.evidence.clone();
-        let site = SummedOut::find(&model, &evidence, site)?;
-        let mut outputs = question.at_a_draw(Basis::Posterior, |draw, graph| {
-            SummedOut::marginals(&[site], draw, graph)
-        })?;
-        let output = question.shown(outputs.remove(0));
-        let values = site.name_of_values(&question.graph);
-        let mean = self.average(question, &output)?;
-        if mean.iter().any(|probability| probability.is_nan()) {
+        let asked = SummedOut::find(&model, &evidence, site)?;
+        let companions = asked.companions();
+        let sizes = self.sizes(&question.graph);
+        let counts = companions.iter().map(|own| sizes.count(&own.order()));
+        let are_few = counts.fold(0, usize::saturating_add) <= Memo::CAPACITY;
+        // What goes wrong with another site is no reason to refuse this one.
+        if companions.len() > 1
+            && are_few
+            && let Ok(all) = self.marginals_of(question.clone(), &companions)
+        {
+            let names = companions.iter().map(|own| own.name().to_owned());
+            self.memo.set(self.stamp(), names.zip(all).collect());
+            return Ok(self.memo.get(self.stamp(), site).expect("a site is its own companion"));
+        }
+        Ok(self.marginals_of(question, &[asked])?.remove(0))
+    }
+
+    fn stamp(&self) -> Stamp {
+        Stamp { revision: self.runtime.revision(), draws: self.source.count }
+    }
+
+    fn marginals_of(&mut self, mut question: Question, sites: &[SummedOut]) -> Result<Vec<Array>> {
+        let outputs = question
+            .at_a_draw(Basis::Posterior, |draw, graph| SummedOut::marginals(sites, draw, graph))?;
+        let outputs: Vec<Output> = outputs.into_iter().map(|own| question.shown(own)).collect();
+        let names: Vec<String> =
+            sites.iter().map(|own| own.name_of_values(&question.graph)).collect();
+        let means = self.averages(question, &outputs)?;
+        if means.iter().any(|mean| mean.iter().any(|probability| probability.is_nan())) {
             return Err(self.explain(Point::Draw(0), false));
         }
-        Ok(mean.with_last_called(values).labelled(&self.labels))
+        let named = means.into_iter().zip(names).map(|(mean, name)| mean.with_last_called(name));
+        Ok(named.map(|mean| mean.labelled(&self.labels)).collect())
     }
 
     /// A site's values in the most likely joint assignment of all discrete sites: for a Markov

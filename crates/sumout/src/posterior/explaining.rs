@@ -22,10 +22,12 @@ impl Posterior<'_> {
         question.conditions.clear();
         let graph = question.graph.clone();
         let precision = self.runtime.precision();
+        let subsamples = &self.runtime.record().subsamples;
+        let batches = self.chosen.iter().map(|&batch| (batch, subsamples[&batch])).collect();
         let mut evaluate = |graph: Graph, roots: Vec<NodeId>| {
             self.scalars(Question { graph, ..question.clone() }, roots, point)
         };
-        let mut search = Search { evaluate: &mut evaluate, precision, batches: Vec::new() };
+        let mut search = Search { evaluate: &mut evaluate, precision, batches };
         search.first_fault(graph, joint, suspects)
     }
 

@@ -11,6 +11,7 @@ use sumout_model::{
 use sumout_objective::forward::{Changes, Intervention, converted, data_statistics};
 
 use super::feed::Constant;
+use super::memo::Memo;
 use super::question::{Question, inputs_of};
 use super::state::Posterior;
 
@@ -66,6 +67,7 @@ impl Posterior<'_> {
             }
         }
         self.prepared = Some(question);
+        self.memo = Memo::default();
         Ok(self)
     }
 

@@ -13,6 +13,7 @@ mod held_out;
 mod inheritance;
 mod intervening;
 mod keeping;
+mod memo;
 mod on_data;
 mod pointwise;
 mod predict;
@@ -28,6 +29,7 @@ mod state;
 mod view;
 
 pub use self::draws::{Draws, Summary, SummaryRow};
+pub(crate) use self::memo::Memo;
 pub use self::simulating::simulate;
 pub use self::sites::{SiteReport, SiteTable};
 pub(crate) use self::state::Learnt;

@@ -59,6 +59,9 @@ pub fn know(
 impl Posterior<'_> {
     /// A query with no nodes of its own yet.
     pub(super) fn question(&mut self) -> Result<Question> {
+        if let Some(refusal) = &self.refusal {
+            return Err(refusal.clone());
+        }
         if self.prepared.is_none() {
             let record = self.runtime.record();
             let has_minibatch =

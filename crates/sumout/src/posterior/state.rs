@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sumout_ir::{DimId, Graph, Sizes};
 use sumout_model::labels::Labels;
 use sumout_model::{
-    Data, Outline, Result, Trace, Warning, WarningKind, bind, guiding, knowing, new_warning,
+    Data, Error, Outline, Result, Trace, Warning, WarningKind, bind, guiding, knowing, new_warning,
     note_warning,
 };
 use sumout_objective::forward::whole_plate;
@@ -15,6 +15,7 @@ use sumout_objective::{Objective, Traced};
 use sumout_runtime::Runtime;
 
 use super::feed::{Constant, Feed, Places};
+use super::memo::Memo;
 use super::question::Question;
 use super::runner::{DrawSource, StoredLatents};
 use crate::diagnose;
@@ -60,6 +61,9 @@ pub struct Posterior<'a> {
     /// Those of its results.
     pub(super) labels: Labels,
     pub(super) warnings: Vec<Warning>,
+    /// Why its data cannot be asked about, if they cannot.
+    pub(super) refusal: Option<Error>,
+    pub(super) memo: Memo,
 }
 
 /// What the values of a posterior's latents have learnt from.
@@ -138,6 +142,8 @@ impl<'a> Posterior<'a> {
             prepared: None,
             constants: Vec::new(),
             parent: None,
+            refusal: None,
+            memo: Memo::default(),
             labels: runtime.labels().clone(),
             warnings: runtime.warnings().to_vec(),
             runtime,
@@ -156,6 +162,15 @@ impl<'a> Posterior<'a> {
             this.keep_to_given_rows();
         }
         this
+    }
+
+    pub(crate) fn with_memo(self, memo: &Memo) -> Self {
+        Self { memo: memo.clone(), ..self }
+    }
+
+    /// The same, but every query gives the `refusal`, if there is one.
+    pub(crate) fn unless(self, refusal: Option<Error>) -> Self {
+        Self { refusal, ..self }
     }
 
     /// Makes results cover only the rows that the data give for a minibatch.

@@ -225,8 +225,7 @@ impl Request<'_> {
     /// Checks `data`, which are [completed](Self::completed), and lays them out.
     pub fn layout<'b>(&self, data: &'b Data, bare: &'b Record) -> Result<Layout<'b>> {
         let previous = Some(self.fitted_sizes);
-        let needs = Needs { record: bare, is_read: &|_| false, previous, is_held: &|_| false };
-        let binding = needs.bind(data)?;
+        let binding = Needs::holding_nothing(bare, &|_| false, previous).bind(data)?;
         let rows = self.row_dims();
         let mut axes = BTreeMap::new();
         let mut changes = Changes::default();

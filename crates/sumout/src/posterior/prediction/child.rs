@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{Binary, DimId, Extent, NodeId, Op, Precision, Rewrite, Sizes, Ty};
+use sumout_ir::{Binary, DimId, Extent, NodeId, Op, Precision, Rewrite, Role, Sizes, Ty};
 use sumout_model::labels::Labels;
 use sumout_model::record::{Range, SiteKind};
 use sumout_model::{Data, ErrorKind, Result, new_error, note_warning};
@@ -16,7 +16,7 @@ use super::axes::{Axis, Layout, Request, bare_record};
 use super::inputs::{Absent, Joiner, Lengths};
 use super::structure::Structure;
 use crate::array::named_sizes;
-use crate::posterior::feed::Places;
+use crate::posterior::feed::{Constant, Places};
 use crate::posterior::inheritance::Inheritance;
 use crate::posterior::question::{Basis, Question, inputs_of};
 use crate::posterior::runner::Point;
@@ -84,14 +84,21 @@ impl Posterior<'_> {
         let mut absent = Vec::new();
         for input in structure.inputs() {
             let given = binding.inputs.iter().find(|(id, _)| *id == input.id);
-            absent.extend(joiner.supply(&mut runtime, input, given.map(|(_, source)| source))?);
+            let flags = fitted.absent.get(&record.graph.input(input.id).node);
+            let holds_flags = |own: &&Constant| Some(&fitted.graph.input(own.input).node) == flags;
+            let was_absent = self.constants.iter().find(holds_flags);
+            let given = given.map(|(_, source)| source);
+            absent.extend(joiner.supply(&mut runtime, input, given, was_absent)?);
         }
 
         let mut heir = Inheritance::new(fitted.clone(), (*fitted.model).clone(), changes);
         let view = heir.view(named, &axes[&named], lengths.as_ref());
-        let mut lacking = self.bequeath(&mut heir, named, steps.zip(lengths.as_ref()))?;
+        let flags = heir.flag_absent(absent);
+        let mut lacking = fitted.absent.clone();
+        lacking.extend(self.bequeath(&mut heir, named, steps.zip(lengths.as_ref()))?);
         heir.model.do_without(&mut heir.graph, |input| runtime.lacks(input));
-        lacking.extend(heir.mask_absent(absent, &fitted.absent));
+        heir.model.mask_absent(&mut heir.graph, &flags);
+        lacking.extend(flags);
 
         let mut child = Self::new(
             Held::Owned(Box::new(runtime)),
@@ -102,7 +109,7 @@ impl Posterior<'_> {
         child.source.count = self.source.count;
         child.labels = labels_of(structure, &axes, view.as_ref());
         child.warnings.clone_from(&self.warnings);
-        for doubt in request.doubts(&axes) {
+        for doubt in request.doubts(&axes).into_iter().chain(binding.warnings.clone()) {
             note_warning(&mut child.warnings, doubt);
         }
         let mut child = child.inherit(heir, Some((self, places)))?;
@@ -218,7 +225,8 @@ impl Posterior<'_> {
         roots.extend(heir.fitted.absent.values());
         let mut lacking = FxHashMap::default();
         for input in inputs_of(&heir.graph, &roots) {
-            if record.inputs.iter().any(|own| own.id == input) {
+            let is_data = record.inputs.iter().any(|own| own.id == input);
+            if is_data || heir.constants.iter().any(|own| own.input == input) {
                 continue;
             }
             let node = heir.graph.input(input).node;
@@ -261,7 +269,7 @@ impl Inheritance {
             } else {
                 let known = self.fitted.evidence.known_value(&mut self.fitted.graph, own);
                 let (input, value) =
-                    self.graph.add_input(&site.name, &order, Ty::Float, sumout_ir::Role::Parameter);
+                    self.graph.add_input(&site.name, &order, Ty::Float, Role::Parameter);
                 self.feed(input, known, f64::NAN);
                 let is_whole =
                     self.graph.always(own.settled) && !self.changes.alters(&self.graph, &order);
@@ -326,24 +334,16 @@ impl Inheritance {
         self.model.lengths(&self.graph, lengths.time).into_iter().map(|old| (old, longer)).collect()
     }
 
-    /// Leaves the `absent` elements out of the evidence. Returns where each input has any, here or
-    /// `before`.
-    fn mask_absent(
-        &mut self,
-        absent: Vec<Absent>,
-        before: &FxHashMap<NodeId, NodeId>,
-    ) -> FxHashMap<NodeId, NodeId> {
+    /// For each input with `absent` elements, the node that flags them.
+    fn flag_absent(&mut self, absent: Vec<Absent>) -> FxHashMap<NodeId, NodeId> {
         let mut all = FxHashMap::default();
-        for Absent { input, flags } in absent {
+        for Absent { input, flags, holder } in absent {
             let declared = self.graph.input(input).clone();
-            let node =
-                self.constant("(absent)", &declared.order, Ty::Bool, move |at| flags[at].into());
-            all.insert(declared.node, node);
-        }
-        self.model.mask_absent(&mut self.graph, &all);
-        for (&input, &earlier) in before {
-            let flags = all.entry(input).or_insert(earlier);
-            *flags = self.graph.binary(Binary::Or, *flags, earlier);
+            let new = || self.graph.add_input("(absent)", &declared.order, Ty::Bool, Role::Data).0;
+            let holder = holder.unwrap_or_else(new);
+            let element = Box::new(move |at: usize| flags[at].into());
+            self.constants.push(Constant { input: holder, element });
+            all.insert(declared.node, self.graph.input(holder).node);
         }
         all
     }

@@ -15,6 +15,7 @@ use sumout_model::{Result, present_in};
 use sumout_runtime::Runtime;
 
 use super::axes::Axis;
+use crate::posterior::feed::Constant;
 use crate::store::room;
 
 /// Where the rows of a forecast go on from.
@@ -38,6 +39,8 @@ pub struct Joiner<'a> {
 pub struct Absent {
     pub input: InputId,
     pub flags: Vec<bool>,
+    /// The input that the model already reads such flags from, if it does.
+    pub holder: Option<InputId>,
 }
 
 impl Joiner<'_> {
@@ -49,12 +52,14 @@ impl Joiner<'_> {
         &self.axes[&self.graph().root(dim)]
     }
 
-    /// Gives `runtime` what there is of `input`, of which the new data have the elements `given`.
+    /// Gives `runtime` what there is of `input`, of which the new data have the elements `given`. If
+    /// the fitted data are themselves a prediction's, `was_absent` may flag their gaps.
     pub fn supply(
         &self,
         runtime: &mut Runtime,
         input: &Input,
         given: Option<&Elements>,
+        was_absent: Option<&Constant>,
     ) -> Result<Option<Absent>> {
         let declared = self.graph().input(input.id);
         let order = &declared.order;
@@ -67,7 +72,10 @@ impl Joiner<'_> {
             }
         });
         match &given {
-            Some(given) if order.iter().all(|&dim| self.axis(dim).is_all_given()) => {
+            Some(given)
+                if was_absent.is_none()
+                    && order.iter().all(|&dim| self.axis(dim).is_all_given()) =>
+            {
                 runtime.supply(input.id, given);
                 return Ok(None);
             }
@@ -90,7 +98,8 @@ impl Joiner<'_> {
         if is_carried {
             let mut at = 0;
             self.fitted.visit(input.id, |element| {
-                if let Some(place) = self.place_of_fitted(order, at) {
+                let is_there = was_absent.is_none_or(|flags| (flags.element)(at) == 0.0);
+                if let Some(place) = self.place_of_fitted(order, at).filter(|_| is_there) {
                     put(place, element);
                 }
                 at += 1;
@@ -104,7 +113,8 @@ impl Joiner<'_> {
         runtime.supply(input.id, &|at| elements[at]);
         // An element that is absent is rightly not present.
         let is_partial = flags.contains(&true) && present_in(&declared.name).is_none();
-        Ok(is_partial.then_some(Absent { input: input.id, flags }))
+        let holder = was_absent.map(|flags| flags.input);
+        Ok((is_partial || holder.is_some()).then_some(Absent { input: input.id, flags, holder }))
     }
 
     /// The element of the joined data at `position` along each dimension of `order`.

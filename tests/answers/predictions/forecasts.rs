@@ -1,0 +1,151 @@
+//! More steps of a scan.
+
+use approx::assert_abs_diff_eq;
+use sumout::prelude::*;
+
+use super::*;
+
+fn sales(m: &Trace) {
+    let shops = m.plate("shops", ..);
+    let time = shops.plate("time", ..).lengths(m.input("lengths", shops));
+    let level = time.scan(Value::from(0.0), |level| time.sample("level", Normal::new(level, 3.0)));
+    let expected = level + m.input("offer", (shops, time));
+    time.observe("y", Normal::new(expected, 4.0), m.input("y", (shops, time)));
+}
+
+fn shops() -> Fit {
+    let data =
+        Data::new().with("y", [[1, 2, 3], [4, 999, 999]]).with("offer", [[0, 0, 0], [0, 999, 999]]);
+    let guide = AutoDelta::new().start_at("level", [[1, 2, 3], [40, 999, 999]]);
+    fit(sales, guide, &data.with("lengths", [3, 1]).labels("shops", ["a", "b"]))
+}
+
+#[test]
+fn each_row_goes_on_from_its_own_length() {
+    let future = Data::new().with("offer", [[100, 200], [300, 400]]).labels("shops", ["b", "a"]);
+    let mut fit = shops();
+    let mut forecast = ask(&mut fit).forecast("time", 2, &future).unwrap();
+    let y = forecast.predictive("y").unwrap();
+    assert_eq!(y.mean().dims(), [("shops".to_owned(), 2), ("time".to_owned(), 2)]);
+    let later = 34f64.sqrt();
+    assert_moments(&y, &[(303.0, 5.0), (403.0, later), (140.0, 5.0), (240.0, later)]);
+    assert_eq!(forecast.summary().unwrap().rows.len(), 4);
+
+    let further = Data::new().with("offer", [[7], [8]]).labels("shops", ["a", "b"]);
+    let y = forecast.forecast("time", 1, &further).unwrap().predictive("y").unwrap();
+    assert_moments(&y, &[(10.0, 43f64.sqrt()), (48.0, 43f64.sqrt())]);
+}
+
+#[test]
+fn a_future_input_is_needed_only_by_what_reads_it() {
+    let mut fit = shops();
+    let mut forecast = ask(&mut fit).forecast("time", 1, &Data::new()).unwrap();
+    assert_moments(&forecast.draws("level").unwrap(), &[(3.0, 3.0), (40.0, 3.0)]);
+    let error = forecast.predictive("y").unwrap_err().to_string();
+    assert!(error.contains("it needs `offer`"), "{error}");
+}
+
+#[test]
+fn new_sequences_may_be_of_another_length() {
+    let new = Data::new().with("offer", [[0; 4]]).with("lengths", [4]);
+    let mut fit = shops();
+    let level = ask(&mut fit).predict("shops", &new).unwrap().draws("level").unwrap();
+    assert_moments(&level, &[1.0, 2.0, 3.0, 4.0].map(|steps: f64| (0.0, 3.0 * steps.sqrt())));
+}
+
+fn regimes(m: &Trace) {
+    let time = m.plate("time", ..);
+    let z =
+        time.scan(false.into(), |z: Value| time.sample("z", Bernoulli::new(z.select(0.9, 0.3))));
+    time.observe("y", Bernoulli::new(z.select(0.8, 0.1)), m.flags("y", time));
+}
+
+#[test]
+fn a_markov_chain_goes_on_from_its_filtered_state() {
+    let filtered = 0.3 * 0.8 / (0.3 * 0.8 + 0.7 * 0.1);
+    let step = |on: f64| 0.3 + 0.6 * on;
+    let expected = [step(filtered), step(step(filtered))];
+    let mut fit = fit(regimes, (), &Data::new().with("y", [true]));
+    let mut forecast = ask(&mut fit).forecast("time", 2, &Data::new()).unwrap();
+    let marginals = forecast.marginals("z").unwrap();
+    assert_abs_diff_eq!([marginals[1], marginals[3]][..], expected[..], epsilon = 1e-5);
+    assert_shares(&forecast.predictive("y").unwrap(), &expected.map(|on| 0.1 + 0.7 * on));
+    assert_eq!(*forecast.most_likely("z").unwrap(), [1, 1]);
+
+    let future = Data::new().with("y", [true, false]);
+    let scores =
+        ask(&mut fit).forecast("time", 2, &future).unwrap().log_predictive_density("y").unwrap();
+    let chances = [0.1 + 0.7 * expected[0], 0.9 - 0.7 * expected[1]];
+    assert_abs_diff_eq!(scores[..], chances.map(f64::ln)[..], epsilon = 0.06);
+}
+
+#[test]
+fn regimes_that_follow_the_observations_are_drawn_with_them() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let y = m.input("y", time);
+        time.scan(Value::from(0.0), |last| {
+            let z = time.sample("z", Bernoulli::new(last.gt(0.0).select(0.2, 0.9)));
+            time.observe("y", Normal::new(z.select(1.0, -1.0), 0.01), y)
+        });
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [-1, 1]));
+    let mut forecast = ask(&mut fit).forecast("time", 2, &Data::new()).unwrap();
+    let expected = [0.2, 0.2 * 0.2 + 0.8 * 0.9];
+    assert_shares(&forecast.draws("z").unwrap(), &expected);
+    let marginals = forecast.marginals("z").unwrap();
+    assert_abs_diff_eq!([marginals[1], marginals[3]][..], expected[..], epsilon = 0.02);
+    assert_eq!(*forecast.most_likely("z").unwrap(), [0, 1]);
+}
+
+#[test]
+fn an_autoregression_is_scored_one_step_ahead_and_keeps_its_scale_of_time() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let y = m.input("y", time);
+        let trend = time.positions() / time.size();
+        time.observe(
+            "y",
+            Normal::new(0.5 * y.slice(time, -1.0, time) + trend + y.mean(time), 1.0),
+            y,
+        );
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [0, 8]));
+    let y = ask(&mut fit).forecast("time", 2, &Data::new()).unwrap().predictive("y").unwrap();
+    assert_moments(&y, &[(9.0, 1.0), (10.0, 1.25f64.sqrt())]);
+    let mut forecast =
+        fit.posterior().forecast("time", 2, &Data::new().with("y", [10, 10])).unwrap();
+    let expected = [ln_normal(10.0, 9.0, 1.0), ln_normal(10.0, 10.5, 1.0)];
+    assert_abs_diff_eq!(
+        forecast.log_predictive_density("y").unwrap()[..],
+        expected[..],
+        epsilon = 1e-5
+    );
+}
+
+#[test]
+fn rows_in_long_format_point_to_the_new_steps() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let rows = m.plate("rows", ..);
+        let level = time.sample("change", Normal::new(0.0, 3.0)).cumsum(time);
+        rows.observe(
+            "y",
+            Normal::new(level.at(m.indices("when", rows, time)), 4.0),
+            m.input("y", rows),
+        );
+    };
+    let data = Data::new().with("when", [0, 1, 1]).with("y", [1, 2, 3]).size("time", 2);
+    let mut fit = fit(model, AutoDelta::new().start_at("change", [1, 2]), &data);
+    let future = Data::new().with("when", [1, 0]);
+    let y = ask(&mut fit).forecast("time", 2, &future).unwrap().predictive("y").unwrap();
+    assert_moments(&y, &[(3.0, 34f64.sqrt()), (3.0, 5.0)]);
+}
+
+#[test]
+fn time_of_a_fixed_size_is_refused() {
+    let model = |m: &Trace| _ = m.plate("time", 3).observe("y", Normal::new(0.0, 1.0), 0.0);
+    let error =
+        fit(model, (), &Data::new()).posterior().forecast("time", 1, &Data::new()).unwrap_err();
+    assert!(error.to_string().contains("declare it with `..`"), "{error}");
+}
