@@ -19,16 +19,19 @@ impl Constants {
         let mut rows = BTreeMap::new();
         let identities =
             [Reduction::Sum, Reduction::Max].map(|reduction| (reduction.identity(), Ty::Float));
-        let used = plan
-            .regions()
-            .flat_map(|region| &region.instructions)
-            .flat_map(|instruction| &instruction.args);
-        let used = used.filter_map(|view| {
-            if let Place::Const(value) = view.place { Some((value, view.ty)) } else { None }
-        });
-        for (value, ty) in used.chain(identities) {
+        let mut note = |value: f64, ty: Ty| {
             let row = rows.len();
             rows.entry((value.to_bits(), ty == Ty::Index)).or_insert(row);
+        };
+        for instruction in plan.regions().flat_map(|region| region.instructions.stream()) {
+            for view in &instruction.args {
+                if let Place::Const(value) = view.place {
+                    note(value, view.ty);
+                }
+            }
+        }
+        for (value, ty) in identities {
+            note(value, ty);
         }
         let mut block = Block::new(plan.target.bytes(rows.len() * LANES))?;
         for (&(bits, is_index), row) in &rows {

@@ -161,6 +161,7 @@ impl Executor for Cpu {
             arena: &arena,
             packed: &packed,
             constants: &constants,
+            forms: Default::default(),
         };
         let phases = plan.phases.iter().map(|steps| loader.steps(steps, None)).collect();
         let start = |view: &View| {

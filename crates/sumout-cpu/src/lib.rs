@@ -29,7 +29,9 @@
 //! 1. An instruction stays inside the layouts of its views while sizes are within capacity. Loading
 //!    checks that each layout lies inside its block, running checks the sizes, and lookups clamp.
 //! 2. Rows are padded to [`sumout_plan::LANES`] elements, so a whole vector may be read or written
-//!    where a row ends. Padding holds arbitrary numbers, which no result depends on.
+//!    where a row ends. Padding holds arbitrary numbers, which no result depends on. Rows along a
+//!    narrow dimension are padded to [`sumout_plan::NARROW_LANES`] alone, and get the scalar kernels,
+//!    which take no more than that at once.
 //! 3. Chunks write disjoint tiles and their own partial results, and read nothing that another
 //!    chunk of the same region writes.
 

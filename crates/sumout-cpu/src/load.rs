@@ -5,6 +5,10 @@
 //! t[k, j, n] = a[k, n] * b[j]   →   for j { Map(Mul): rows k, positions n, b a scalar }
 //! ```
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
 use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, Plan, View, Work};
 
@@ -17,7 +21,8 @@ use crate::kernels::{
 use crate::memory::Block;
 use crate::product::Product;
 use crate::program::{
-    Base, Counting, Instruction, Moved, Operand, Region, Step, Total, TotalAxis, Window,
+    Base, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Step, Total, TotalAxis,
+    Window,
 };
 
 pub struct Loader<'a> {
@@ -28,12 +33,15 @@ pub struct Loader<'a> {
     pub arena: &'a Block,
     pub packed: &'a Block,
     pub constants: &'a Constants,
+    /// The forms of the instructions so far.
+    pub forms: RefCell<FxHashSet<Arc<Form>>>,
 }
 
 /// An operand before the kernel's dimensions are chosen.
 #[derive(Clone)]
 struct Access<'a> {
     operand: Operand,
+    offset: usize,
     layout: &'a Layout,
     windows: &'a [plan::Window],
     element_bytes: usize,
@@ -51,7 +59,7 @@ impl Access<'_> {
             (window.loop_id, window.advance * self.layout.stride(window.dim) * self.element_bytes)
         };
         let terms = self.windows.iter().map(term).collect();
-        (!self.windows.is_empty()).then_some(Window { moved, origin: self.operand.offset, terms })
+        (!self.windows.is_empty()).then_some(Window { moved, origin: self.offset, terms })
     }
 }
 
@@ -104,9 +112,10 @@ impl Loader<'_> {
                 (Base::Scratch, self.plan.target.bytes(start))
             }
         };
-        let operand = Operand { base, offset, ..Operand::default() };
+        let operand = Operand { base, ..Operand::default() };
         Access {
             operand,
+            offset,
             layout: &view.layout,
             windows: &view.windows,
             element_bytes: self.plan.target.bytes(1),
@@ -137,10 +146,12 @@ impl Loader<'_> {
             poisoned: released.iter().map(bytes_of).collect(),
         };
         let persistent_dim = around.filter(|_| planned.persistent.is_some());
-        for instruction in &planned.instructions {
-            self.instruction(&mut region, planned, persistent_dim, instruction);
+        for instruction in planned.instructions.stream() {
+            self.instruction(&mut region, planned, persistent_dim, &instruction);
             region.planned += 1;
         }
+        region.instructions.shrink_to_fit();
+        region.totals.shrink_to_fit();
         // A persistent loop is given no memory for partial results.
         assert!(region.persistent.is_none() || region.totals.is_empty());
         region
@@ -193,18 +204,15 @@ impl Loader<'_> {
             region.totals.push(Total {
                 reduction,
                 partial: *start,
-                address: out.operand.offset,
+                address: out.offset,
                 axes: layout.axes.iter().map(axis).collect(),
                 is_by_slab: slab.is_some_and(|dim| layout.stride(dim) > 0),
             });
             // The kernel writes to its chunk's partial results, not to the output.
-            let operand = Operand {
-                base: Base::Partials,
-                offset: start * size_of::<f64>(),
-                ..Operand::default()
-            };
+            let operand = Operand { base: Base::Partials, ..Operand::default() };
             operands[0] = Access {
                 operand,
+                offset: start * size_of::<f64>(),
                 layout,
                 windows: &[],
                 element_bytes: size_of::<f64>(),
@@ -264,11 +272,11 @@ impl Loader<'_> {
                 if node.ty == Ty::Index { KernelKind::ToIndex } else { KernelKind::Count(node.ty) }
             }
             (_, Op::Iota(dim)) => {
-                counting = Some(Counting::Elements(vec![*dim], 0));
+                counting = Some(Counting::Elements(vec![*dim]));
                 KernelKind::Count(node.ty)
             }
-            (_, Op::Random(noise, stream)) => {
-                counting = Some(Counting::Elements(node.dims.to_vec(), *stream));
+            (_, Op::Random(noise, _)) => {
+                counting = Some(Counting::Elements(node.dims.to_vec()));
                 KernelKind::Random(*noise)
             }
             (_, Op::Gather(along)) => {
@@ -321,17 +329,17 @@ impl Loader<'_> {
                 Some(*dim) != along && (planned.loop_dims.has(*dim) || into.contains(dim))
             };
             let cleared: Vec<_> = planned.out.layout.dims().filter(in_view).map(Some).collect();
-            self.emit(
-                region,
-                KernelKind::Copy,
-                &[Access { looked_up: &[], ..operands[0].clone() }, self.access(&identity)],
-                along,
-                &cleared,
-            );
+            let accesses =
+                [Access { looked_up: &[], ..operands[0].clone() }, self.access(&identity)];
+            let form = self.form(KernelKind::Copy, &accesses, along, &cleared);
+            self.emit(region, KernelKind::Copy, &accesses, along, &cleared, form);
         }
         let dims: Vec<_> = dims.into_iter().map(Some).collect();
-        let instruction = self.emit(region, kind, &operands, along, &dims);
-        instruction.counting = counting.map(Box::new);
+        let form = Form { counting, ..self.form(kind, &operands, along, &dims) };
+        let instruction = self.emit(region, kind, &operands, along, &dims, form);
+        if let (KernelKind::Random(_), &Op::Random(_, stream)) = (kind, &node.op) {
+            instruction.offsets[STREAM] = stream as usize;
+        }
     }
 
     /// Makes the region a matrix product.
@@ -349,7 +357,7 @@ impl Loader<'_> {
             .iter()
             .map(|&dim| Axis { slot: slot(dim), strides: strides(dim) })
             .collect();
-        let addresses = [0, 1, 2].map(|operand| operands[operand].operand.offset);
+        let addresses = [0, 1, 2].map(|operand| operands[operand].offset);
         for (operand, access) in operands.iter().enumerate() {
             region.windows.extend(access.window(Moved::Factor(operand)));
         }
@@ -395,21 +403,21 @@ impl Loader<'_> {
             .filter(|dim| !sides.contains(dim) && *dim != rows)
             .collect();
         order.push(rows);
-        let instruction = self.emit(region, kind, operands, along, &order);
-        instruction.sides = sides.map(|side| side.map_or(UNIT, slot));
-        instruction.strides.sides = sides.map(|side| strides_along(operands, side));
+        let mut form = self.form(kind, operands, along, &order);
+        form.sides = sides.map(|side| side.map_or(UNIT, slot));
+        form.strides.sides = sides.map(|side| strides_along(operands, side));
+        self.emit(region, kind, operands, along, &order, form);
         true
     }
 
-    /// Adds a kernel that runs along `along`, with the last of `dims` as its rows.
-    fn emit<'r>(
+    /// The form of a kernel that runs along `along`, with the last of `dims` as its rows.
+    fn form(
         &self,
-        region: &'r mut Region,
         kind: KernelKind,
         accesses: &[Access],
         along: Option<DimId>,
         dims: &[Option<DimId>],
-    ) -> &'r mut Instruction {
+    ) -> Form {
         let strides_of = |dim: Option<DimId>| strides_along(accesses, dim);
         let mut strides = Strides {
             row: strides_of(dims.last().copied().flatten()),
@@ -417,7 +425,6 @@ impl Loader<'_> {
             ..Strides::default()
         };
         let mut operands = [Operand::default(); OPERANDS];
-        let mut scalars = 0;
         for (operand, access) in accesses.iter().enumerate() {
             let advance = if matches!(access.operand.base, Base::Scratch) {
                 0
@@ -425,33 +432,68 @@ impl Loader<'_> {
                 strides.position[operand]
             };
             operands[operand] = Operand { advance, ..access.operand };
-            region.windows.extend(
-                access.window(Moved::Operand { instruction: region.instructions.len(), operand }),
-            );
             for (lookup, &dim) in strides.lookup.iter_mut().zip(access.looked_up) {
                 *lookup = (
                     access.layout.stride(dim) * access.element_bytes,
                     self.plan.shapes.capacity[dim].saturating_sub(1),
                 );
             }
-            // Where no dimension is tiled, every value is a padded row, and is treated as one.
-            if operand > 0 && along.is_some() && strides.position[operand] == 0 {
-                scalars |= 1 << (operand - 1);
-            }
         }
-        let rows = dims.last().copied().flatten().map_or(UNIT, slot);
         let outer = &dims[..dims.len().saturating_sub(1)];
-        region.instructions.push(Instruction {
-            kernel: self.instruction_set.kernel(self.precision(), kind, scalars),
+        Form {
             operands,
             strides,
-            rows,
             sides: [UNIT; 2],
             outer: outer.iter().flatten().map(|&dim| (slot(dim), strides_of(Some(dim)))).collect(),
             counting: None,
             is_short: matches!(kind, KernelKind::Map { is_short: true, .. }),
-            planned: region.planned,
+        }
+    }
+
+    /// Adds a kernel, with a `form` that was made for the same arguments.
+    fn emit<'r>(
+        &self,
+        region: &'r mut Region,
+        kind: KernelKind,
+        accesses: &[Access],
+        along: Option<DimId>,
+        dims: &[Option<DimId>],
+        form: Form,
+    ) -> &'r mut Instruction {
+        let mut offsets = [0; OPERANDS];
+        let mut scalars = 0;
+        for (operand, access) in accesses.iter().enumerate() {
+            offsets[operand] = access.offset;
+            region.windows.extend(
+                access.window(Moved::Operand { instruction: region.instructions.len(), operand }),
+            );
+            // Where no dimension is tiled, every value is a padded row, and is treated as one.
+            if operand > 0 && along.is_some() && form.strides.position[operand] == 0 {
+                scalars |= 1 << (operand - 1);
+            }
+        }
+        // A vector would run past the end of a narrow row, and into the next.
+        let is_narrow = along.is_some_and(|dim| self.plan.shapes.is_narrow(dim));
+        let instruction_set =
+            if is_narrow { InstructionSet::scalar() } else { self.instruction_set };
+        region.instructions.push(Instruction {
+            kernel: instruction_set.kernel(self.precision(), kind, scalars),
+            offsets,
+            form: self.shared(form),
+            rows: dims.last().copied().flatten().map_or(UNIT, slot) as u32,
+            planned: region.planned as u32,
         });
         region.instructions.last_mut().expect("one was just added")
+    }
+
+    /// The one copy of `form` that the plan's instructions share.
+    fn shared(&self, form: Form) -> Arc<Form> {
+        let mut forms = self.forms.borrow_mut();
+        if let Some(known) = forms.get(&form) {
+            return known.clone();
+        }
+        let new = Arc::new(form);
+        forms.insert(new.clone());
+        new
     }
 }

@@ -18,7 +18,7 @@ use crate::clock::Clock;
 use crate::cursor::{Cursor, Slot, slot};
 use crate::kernels::{Call, Counter, OPERANDS};
 use crate::memory::Block;
-use crate::program::{Counting, Instruction, Operand, Region, Total, TotalAxis};
+use crate::program::{Counting, Instruction, Region, STREAM, Total, TotalAxis};
 use crate::vector::Real;
 
 /// What the chunks of a region share.
@@ -134,36 +134,34 @@ impl Pass<'_> {
             rows: 1,
             sides: [1; 2],
             len,
-            strides: &first.strides,
+            strides: &first.form.strides,
             counter: Counter::default(),
         };
         for instruction in &self.region.instructions {
-            let address = |operand: Operand| {
-                worker.bases[operand.base as usize]
-                    + operand.offset
+            let form = &*instruction.form;
+            call.at = std::array::from_fn(|at| {
+                let operand = &form.operands[at];
+                let address = worker.bases[operand.base as usize]
+                    + instruction.offsets[at]
                     + start * operand.advance
-                    + subrange.start * operand.second_advance
-            };
-            call.at = instruction
-                .operands
-                .map(|operand| std::ptr::with_exposed_provenance_mut(address(operand)));
-            if !instruction.is_short {
-                call.rows = self.extent(instruction.rows, subrange);
-                call.strides = &instruction.strides;
-                call.sides = instruction.sides.map(|side| self.extent(side, subrange));
+                    + subrange.start * operand.second_advance;
+                std::ptr::with_exposed_provenance_mut(address)
+            });
+            if !form.is_short {
+                call.rows = self.extent(instruction.rows as Slot, subrange);
+                call.strides = &form.strides;
+                call.sides = form.sides.map(|side| self.extent(side, subrange));
             }
-            if instruction.is_short
-                || (instruction.outer.is_empty() && instruction.counting.is_none())
-            {
+            if form.is_short || (form.outer.is_empty() && form.counting.is_none()) {
                 // SAFETY: loading chose the kernel and the operands together, from a plan.
                 unsafe { (instruction.kernel)(&call) };
             } else {
                 call.counter = self.counter(instruction, start, subrange);
-                self.outer_loops(instruction, &instruction.outer, subrange, &mut call);
+                self.outer_loops(instruction, &form.outer, subrange, &mut call);
             }
             if let Some((clock, since)) = &mut worker.timer {
                 let now = Instant::now();
-                clock.charge(instruction.planned, now - *since);
+                clock.charge(instruction.planned as usize, now - *since);
                 *since = now;
             }
         }
@@ -171,19 +169,19 @@ impl Pass<'_> {
 
     /// What a step along a dimension adds to the instruction's counter.
     fn count_stride(&self, instruction: &Instruction, along: Slot) -> u64 {
-        let Some(Counting::Elements(dims, _)) = instruction.counting.as_deref() else { return 0 };
+        let Some(Counting::Elements(dims)) = &instruction.form.counting else { return 0 };
         dims.iter()
             .find(|&&dim| slot(dim) == along)
             .map_or(0, |&dim| row_major(dims, self.sizes, dim) as u64)
     }
 
     fn counter(&self, instruction: &Instruction, start: usize, subrange: Subrange) -> Counter {
-        match instruction.counting.as_deref() {
+        match &instruction.form.counting {
             None => Counter::default(),
             Some(Counting::Size(dim)) => {
                 Counter { first: self.sizes[*dim] as u64, ..Counter::default() }
             }
-            Some(Counting::Elements(dims, stream)) => {
+            Some(Counting::Elements(dims)) => {
                 let per_position = self.count_stride(instruction, self.region.dim);
                 let corner = dims.iter().fold(0, |corner, &dim| {
                     corner * self.sizes[dim] + self.cursor.starts[slot(dim)]
@@ -192,9 +190,9 @@ impl Pass<'_> {
                     first: corner as u64
                         + start as u64 * per_position
                         + subrange.start as u64 * self.count_stride(instruction, subrange.dim),
-                    per_row: self.count_stride(instruction, instruction.rows),
+                    per_row: self.count_stride(instruction, instruction.rows as Slot),
                     per_position,
-                    key: self.key.stream(*stream),
+                    key: self.key.stream(instruction.offsets[STREAM] as u32),
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! A loaded plan: its regions as lists of kernels, with the addresses of their operands.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use sumout_ir::{DimId, Reduction};
 use sumout_plan::{Loop, RegionTime};
@@ -8,6 +10,9 @@ use crate::clock::Clock;
 use crate::cursor::Slot;
 use crate::kernels::{Kernel, OPERANDS, Strides};
 use crate::product::Product;
+
+/// See [`Instruction::offsets`].
+pub const STREAM: usize = OPERANDS - 1;
 
 pub enum Step {
     Region(Region),
@@ -36,7 +41,7 @@ pub struct Region {
 }
 
 /// What an operand's offset counts from.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Base {
     #[default]
     Zero,
@@ -44,10 +49,10 @@ pub enum Base {
     Partials,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+/// How the address of an operand follows from its offset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Operand {
     pub base: Base,
-    pub offset: usize,
     /// The bytes that it moves by for each position that the tile moves by.
     pub advance: usize,
     /// The same for the dimension of the region's slabs, or of its persistent loop.
@@ -56,25 +61,37 @@ pub struct Operand {
 
 pub struct Instruction {
     pub kernel: Kernel,
+    /// Where each operand starts, counted from its base. A kernel that draws random numbers has no
+    /// arguments, and keeps its stream at [`STREAM`].
+    pub offsets: [usize; OPERANDS],
+    pub form: Arc<Form>,
+    /// The [`Slot`] of the kernel's rows.
+    pub rows: u32,
+    /// Which of the plan's instructions it serves.
+    pub planned: u32,
+}
+
+/// How an instruction moves through its operands. A model written in a loop has millions of
+/// instructions but few forms, which they share.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Form {
     pub operands: [Operand; OPERANDS],
     pub strides: Strides,
-    pub rows: Slot,
     /// The two dimensions of a block kernel, which one factor each has.
     pub sides: [Slot; 2],
     /// The dimensions beyond the kernel's two, with each operand's stride.
     pub outer: Vec<(Slot, [usize; OPERANDS])>,
-    pub counting: Option<Box<Counting>>,
+    pub counting: Option<Counting>,
     /// Whether it has one row of at most one padded block.
     pub is_short: bool,
-    /// Which of the plan's instructions it serves.
-    pub planned: usize,
 }
 
 /// How an instruction's [`Counter`](crate::kernels::Counter) is set.
+#[derive(PartialEq, Eq, Hash)]
 pub enum Counting {
     Size(DimId),
-    /// To the element's number among these dimensions, with the key of a stream.
-    Elements(Vec<DimId>, u32),
+    /// To the element's number among these dimensions.
+    Elements(Vec<DimId>),
 }
 
 /// A result that is combined from the partial results of all chunks.

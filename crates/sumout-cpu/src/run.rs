@@ -82,7 +82,7 @@ impl Run<'_> {
                 terms.iter().map(|&(id, bytes)| self.cursor.iterations[id] * bytes).sum();
             let address = match *moved {
                 Moved::Operand { instruction, operand } => {
-                    &mut region.instructions[instruction].operands[operand].offset
+                    &mut region.instructions[instruction].offsets[operand]
                 }
                 Moved::Total(total) => &mut region.totals[total].address,
                 Moved::Factor(operand) => {

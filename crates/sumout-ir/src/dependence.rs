@@ -7,7 +7,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Dims, Graph, Node, NodeId, Op, Role};
+use crate::{Dims, Graph, NodeId, Op, Role, Signature};
 
 impl Graph {
     /// `roots` and all that they need, arguments before their users.
@@ -104,10 +104,10 @@ impl Graph {
 
     /// The dimensions that computing `node` loops over.
     pub fn loop_dims(&self, node: NodeId) -> Dims {
-        let Node { op, args, dims, .. } = &self[node];
+        let Signature { op, dims, .. } = &*self[node];
         match op {
             Op::Reduce(_, over) | Op::Contract(_, over) => dims.union(over),
-            Op::Scatter { over, .. } => self.dims_of(args).union(over),
+            Op::Scatter { over, .. } => self.dims_of(&self[node].args).union(over),
             _ => dims.clone(),
         }
     }

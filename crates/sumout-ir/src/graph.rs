@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 
-use crate::{DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Ty};
+use crate::tables::{List, Set};
+use crate::{
+    DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Signature, Ty,
+};
 
 #[derive(Clone, Debug)]
 struct Dimension {
@@ -18,12 +19,17 @@ struct Dimension {
 
 /// A growing, hash-consed set of nodes: building the same node twice gives the same id. Its
 /// constructors simplify as they build, so a result may lack a dimension of its arguments.
+///
+/// A clone shares the nodes that there are so far, and so is cheap.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    dims: Vec<Dimension>,
-    inputs: Vec<Input>,
-    nodes: IndexSet<Node, FxBuildHasher>,
-    origins: Vec<Origin>,
+    dims: List<Dimension>,
+    inputs: List<Input>,
+    signatures: Set<Arc<Signature>>,
+    nodes: Set<Node>,
+    origins: Set<Origin>,
+    /// For each node, its position among the origins.
+    node_origins: List<u32>,
     /// For each bound carry, the node that it takes from the step before.
     pub(crate) next: BTreeMap<NodeId, NodeId>,
     /// Given to each node made from now on.
@@ -33,6 +39,7 @@ pub struct Graph {
 impl std::ops::Index<NodeId> for Graph {
     type Output = Node;
 
+    #[inline]
     fn index(&self, id: NodeId) -> &Node {
         &self.nodes[id.index()]
     }
@@ -89,7 +96,7 @@ impl Graph {
     /// Records a typical size of a run-time dimension. Hints affect cost, never results.
     pub fn hint(&mut self, dim: DimId, size: usize) {
         let root = self.root(dim);
-        self.dims[root.index()].hint = Some(size);
+        self.dims.get_mut(root.index()).hint = Some(size);
     }
 
     /// The typical number of elements that `dims` span; a size without a hint counts as large.
@@ -127,18 +134,24 @@ impl Graph {
         self.nodes.len()
     }
 
+    /// Each signature that some node has.
+    pub fn signatures(&self) -> impl Iterator<Item = &Signature> {
+        self.signatures.iter().map(Arc::as_ref)
+    }
+
     /// What first caused `node`.
     pub fn origin_of(&self, node: NodeId) -> &Origin {
-        &self.origins[node.index()]
+        &self.origins[self.node_origins[node.index()] as usize]
     }
 
     /// Attributes to `site` whatever `root` needs and no other site has claimed.
     pub fn claim(&mut self, root: NodeId, site: &Arc<str>) {
         let mut pending = vec![root];
         while let Some(node) = pending.pop() {
-            let owner = &mut self.origins[node.index()].site;
-            if owner.is_none() {
-                *owner = Some(site.clone());
+            let origin = self.origin_of(node);
+            if origin.site.is_none() {
+                let claimed = Origin { site: Some(site.clone()), ..*origin };
+                *self.node_origins.get_mut(node.index()) = self.origins.insert(claimed);
                 pending.extend(self.sources(node));
             }
         }
@@ -150,11 +163,20 @@ impl Graph {
     }
 
     pub(crate) fn intern(&mut self, op: Op, args: &[NodeId], dims: Dims, ty: Ty) -> NodeId {
-        let (at, is_new) = self.nodes.insert_full(Node { op, args: args.into(), dims, ty });
-        if is_new {
-            self.origins.push(self.origin.clone());
+        let signature = self.signatures.insert(Signature { op, dims, ty });
+        let signature = self.signatures[signature as usize].clone();
+        let at = self.nodes.insert(Node { args: args.iter().copied().collect(), signature });
+        if self.node_origins.len() < self.nodes.len() {
+            let origin = self.current_origin();
+            self.node_origins.push(origin);
         }
-        NodeId(at as u32)
+        NodeId(at)
+    }
+
+    /// The position of [`Graph::origin`] among the origins.
+    fn current_origin(&mut self) -> u32 {
+        let known = self.origins.position(&self.origin);
+        known.unwrap_or_else(|| self.origins.insert(self.origin.clone()))
     }
 
     /// A constant of any type.
@@ -169,13 +191,11 @@ impl Graph {
 
     /// The node of a constant number that the graph already has.
     pub fn find_constant(&self, value: f64) -> Option<NodeId> {
-        let node = Node {
-            op: Op::Const(value.to_bits()),
-            args: SmallVec::new(),
-            dims: Dims::default(),
-            ty: Ty::Float,
-        };
-        self.nodes.get_index_of(&node).map(|at| NodeId(at as u32))
+        let op = Op::Const(value.to_bits());
+        let at =
+            self.signatures.position(&Signature { op, dims: Dims::default(), ty: Ty::Float })?;
+        let signature = self.signatures[at as usize].clone();
+        self.nodes.position(&Node { args: ArrayVec::new(), signature }).map(NodeId)
     }
 
     /// The value of `node`, if it is a constant.
@@ -223,7 +243,7 @@ impl Graph {
 
     /// Overwrites `input` with `value`.
     pub fn store(&mut self, input: InputId, value: NodeId) -> NodeId {
-        let Node { dims, ty, .. } = self[self.input(input).node].clone();
+        let Signature { dims, ty, .. } = Signature::clone(&self[self.input(input).node]);
         assert!(self[value].dims.within(&dims), "a stored value fits its input");
         self.intern(Op::Store(input), &[value], dims, ty)
     }

@@ -39,6 +39,7 @@ pub mod random;
 mod reduce;
 mod rewrite;
 mod sizes;
+mod tables;
 mod tangle;
 mod unlikely;
 
@@ -48,7 +49,7 @@ pub use dims::{Dims, Extent};
 pub use eval::{Evaluator, Tensor};
 pub use graph::Graph;
 pub use ids::{DimId, InputId, NodeId};
-pub use node::{Input, Node, Origin, Role, Ty};
+pub use node::{Input, Node, Origin, Role, Signature, Ty};
 pub use op::{Binary, Compound, Noise, Op, Reduction, Time, Unary};
 pub use precision::Precision;
 pub use rewrite::Rewrite;

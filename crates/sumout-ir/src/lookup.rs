@@ -133,7 +133,7 @@ impl Graph {
             && !indices.iter().any(|&index| matches!(self[index].op, Op::Iota(_)))
         {
             let along = first.iter().chain(&along).copied().collect();
-            let args = [&inner.args, &indices[..]].concat();
+            let args = [&inner.args[..], &indices[..]].concat();
             return self.intern(Op::Gather(along), &args, dims, inner.ty);
         }
         self.intern(Op::Gather(along), &[&[table], &indices[..]].concat(), dims, inner.ty)

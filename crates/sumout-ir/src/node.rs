@@ -1,9 +1,10 @@
 //! What a graph holds about each node and each input.
 
+use std::hash::{Hash, Hasher};
 use std::panic::Location;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 
 use crate::{DimId, Dims, NodeId, Op};
 
@@ -55,15 +56,58 @@ pub struct Origin {
     pub adjoint: bool,
 }
 
-/// One operation on earlier nodes.
+/// Leaves out the file, whose name is long and seldom differs.
+impl Hash for Origin {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.site.hash(state);
+        self.location.map(|at| (at.line(), at.column())).hash(state);
+        self.adjoint.hash(state);
+    }
+}
+
+/// All of a node but its arguments. A graph keeps each signature once, so that the nodes of a model
+/// written in a loop take few bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Node {
+pub struct Signature {
     /// The operation.
     pub op: Op,
-    /// Its arguments.
-    pub args: SmallVec<[NodeId; 3]>,
     /// The dimensions along which the result varies.
     pub dims: Dims,
     /// The type of the result.
     pub ty: Ty,
+}
+
+/// One operation on earlier nodes. It also has the fields of its [`Signature`].
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// Its arguments.
+    pub args: ArrayVec<NodeId, 3>,
+    pub(crate) signature: Arc<Signature>,
+}
+
+impl std::ops::Deref for Node {
+    type Target = Signature;
+
+    #[inline]
+    fn deref(&self) -> &Signature {
+        &self.signature
+    }
+}
+
+/// Within a graph and its clones, equal signatures have one address.
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.signature, &other.signature) && self.args == other.args
+    }
+}
+
+impl Eq for Node {}
+
+impl Hash for Node {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.signature).hash(state);
+        for arg in &self.args {
+            arg.hash(state);
+        }
+    }
 }

@@ -113,7 +113,7 @@ impl Rewrite {
                 _ if self.definitions.contains_key(&old) => self.done[&self.definitions[&old]],
                 _ => match special(graph, &op, &args) {
                     Some(built) => built,
-                    None if args == graph[old].args => old,
+                    None if args[..] == graph[old].args[..] => old,
                     None => graph.apply(&op, &args),
                 },
             };

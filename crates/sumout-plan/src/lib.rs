@@ -42,9 +42,9 @@ pub mod text;
 pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Reference, RegionTime, Source};
 pub use pack::{Claim, Span, pack, pack_in_pools};
 pub use plan::{
-    Buffer, Footprint, Hardware, Instruction, LANES, LOOKUP_ROWS, Layout, Loop, Operand,
-    PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place, Plan, Region, Rule, Shapes,
-    Split, Step, Target, TargetKind, VerifyError, View, Window, Work,
+    Buffer, Footprint, Hardware, Instruction, Instructions, LANES, LOOKUP_ROWS, Layout, Loop,
+    NARROW_LANES, Operand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place, Plan,
+    Region, Rule, Shapes, Split, Step, Target, TargetKind, VerifyError, View, Window, Work,
 };
 pub use planner::Planner;
 pub use report::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};

@@ -72,7 +72,7 @@ fn swap_drawing_kernel(steps: &mut [Step], kernel: &mut Kernel) {
             Step::Loop(_, body) => swap_drawing_kernel(body, kernel),
             Step::Region(region) => {
                 for instruction in &mut region.instructions {
-                    if instruction.counting.is_some() {
+                    if instruction.form.counting.is_some() {
                         std::mem::swap(&mut instruction.kernel, kernel);
                     }
                 }

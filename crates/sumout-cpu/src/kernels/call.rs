@@ -11,7 +11,7 @@ use crate::vector::{Isa, Real, Vector};
 pub const OPERANDS: usize = 4;
 
 /// How a kernel steps through its operands, in bytes.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Strides {
     /// From row to row.
     pub row: [usize; OPERANDS],

@@ -1,7 +1,7 @@
 //! Kernels that convert between types or make values from their positions.
 
 use sumout_ir::random::{FINE_STEP, coarse_uniform};
-use sumout_plan::LANES;
+use sumout_plan::{LANES, NARROW_LANES};
 
 use super::call::{Body, Call};
 use crate::math;
@@ -10,11 +10,25 @@ use crate::vector::{Real, Vector};
 /// # Safety
 /// The call must have one argument that varies along the row.
 #[inline(always)]
-unsafe fn convert<T: Real>(call: &Call, function: impl Fn(T) -> T) {
+unsafe fn convert<V: Vector>(call: &Call, function: impl Fn(V::Real) -> V::Real) {
+    // SAFETY: the caller's promise. Only scalar kernels meet narrow rows.
+    unsafe {
+        if const { V::WIDTH == 1 } {
+            convert_blocks::<_, NARROW_LANES>(call, function)
+        } else {
+            convert_blocks::<_, LANES>(call, function)
+        }
+    }
+}
+
+/// # Safety
+/// As for [`convert`], with rows that are padded to a multiple of `BLOCK`.
+#[inline(always)]
+unsafe fn convert_blocks<T: Real, const BLOCK: usize>(call: &Call, function: impl Fn(T) -> T) {
     for row in 0..call.rows {
-        let out = call.row::<[T; LANES]>(0, row);
-        let source = call.row::<[T; LANES]>(1, row);
-        for block in 0..call.len.div_ceil(LANES) {
+        let out = call.row::<[T; BLOCK]>(0, row);
+        let source = call.row::<[T; BLOCK]>(1, row);
+        for block in 0..call.len.div_ceil(BLOCK) {
             // SAFETY: rows are padded to whole blocks.
             let mut lanes = unsafe { *source.add(block) };
             for lane in &mut lanes {
@@ -32,7 +46,7 @@ impl Body for ToFloat {
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         // SAFETY: the caller's promise.
-        unsafe { convert(call, |index: V::Real| Real::of_integer(index.index() as i32)) }
+        unsafe { convert::<V>(call, |index: V::Real| Real::of_integer(index.index() as i32)) }
     }
 }
 
@@ -43,7 +57,7 @@ impl Body for ToIndex {
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let last = call.counter.first.saturating_sub(1) as usize;
         // SAFETY: the caller's promise.
-        unsafe { convert(call, |x: V::Real| Real::of_index((x.wide() as usize).min(last))) }
+        unsafe { convert::<V>(call, |x: V::Real| Real::of_index((x.wide() as usize).min(last))) }
     }
 }
 
@@ -83,7 +97,7 @@ impl<const NORMAL: bool> Body for Random<NORMAL> {
                     coarse[lane] = Real::of(coarse_uniform(low).into());
                 }
                 for at in (0..LANES.min(call.len - block)).step_by(V::WIDTH) {
-                    // SAFETY: the width divides `LANES`, and rows are padded to whole blocks.
+                    // SAFETY: the width divides `LANES`, and rows are padded to whole vectors.
                     unsafe {
                         let fine = V::load(isa, fine.as_ptr().add(at));
                         let mut draw = V::load(isa, coarse.as_ptr().add(at));

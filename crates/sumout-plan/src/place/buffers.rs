@@ -53,7 +53,7 @@ fn shaped(tasks: &Tasks, nest: &Nest, lifetime: &Lifetime) -> Buffer {
     let task = lifetime.task;
     let (around, crossed) = nest.regions[lifetime.writer].path.split_at(lifetime.depth);
     let extent = |dim: DimId| {
-        if tasks[task].per_piece == Some(dim) {
+        if tasks[task].per_piece() == Some(dim) {
             nest.extent(around, dim).div_ceil(nest.extent(crossed, dim).max(1))
         } else if tasks.keeps(task, dim) {
             nest.extent(around, dim)

@@ -37,13 +37,13 @@ struct Usage {
 pub(crate) fn find(tasks: &Tasks, nest: &Nest, target: &Target) -> Vec<Lifetime> {
     let mut lifetimes: Vec<Lifetime> = Vec::new();
     for (at, usage) in usages(tasks, nest).into_iter().enumerate() {
-        let task = TaskId(at);
+        let task = TaskId::new(at);
         let Some(mut usage) = usage else { continue };
         if tasks.is_leaf(task) {
             continue;
         }
         let is_output = tasks[task].output
-            || tasks[task].overwritten_by.is_some_and(|update| tasks[update].output);
+            || tasks[task].overwritten_by().is_some_and(|update| tasks[update].output);
         if is_output {
             usage.regions.last = nest.regions.len();
             usage.depth = 0;
@@ -69,7 +69,7 @@ fn usages(tasks: &Tasks, nest: &Nest) -> Vec<Option<Usage>> {
         for task in &region.group.tasks {
             let is_adjoint = tasks.graph.origin_of(tasks[*task].node).adjoint;
             for &value in tasks[*task].args().iter().chain([task]) {
-                let usage = usages[tasks.owner(value).0].get_or_insert(unused);
+                let usage = usages[tasks.owner(value).index()].get_or_insert(unused);
                 let first_path = &nest.regions[usage.regions.first].path;
                 let shared_loops = region.path.iter().zip(first_path).take_while(|(a, b)| a == b);
                 usage.regions.last = here;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use sumout_ir::{Graph, NodeId, Op, Precision};
 
+use super::instruction::View;
 use super::shapes::{Shapes, Split};
-use super::steps::{Buffer, Region, Step, View};
+use super::steps::{Buffer, Region, Step};
 
 /// A schedule with a place for every value.
 #[derive(Clone, Debug)]

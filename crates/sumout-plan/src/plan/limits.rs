@@ -3,6 +3,9 @@
 /// Rows of a tiled executor are padded to a multiple of this, so kernels have no tails.
 pub const LANES: usize = 16;
 
+/// Rows along a narrow dimension are padded to a multiple of this, and taken by scalar kernels.
+pub const NARROW_LANES: usize = 2;
+
 /// A gather or a scatter takes rows that share their indices this many at a time.
 pub const LOOKUP_ROWS: usize = 4;
 

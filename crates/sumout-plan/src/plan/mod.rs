@@ -1,6 +1,8 @@
 //! The finished schedule, as executors see it.
 
 mod definition;
+mod instruction;
+mod instructions;
 mod limits;
 mod memory;
 mod print;
@@ -10,8 +12,13 @@ mod target;
 mod verify;
 
 pub use definition::{Footprint, Hardware, Plan, Target, TargetKind};
+pub use instruction::{Instruction, Place, View, Window, Work};
+pub use instructions::Instructions;
+pub(crate) use instructions::Packer;
 pub(crate) use limits::WIDEST_PANEL;
-pub use limits::{LANES, LOOKUP_ROWS, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS};
+pub use limits::{
+    LANES, LOOKUP_ROWS, NARROW_LANES, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS,
+};
 pub use shapes::{Layout, Shapes, Split};
-pub use steps::{Buffer, Instruction, Loop, Place, Region, Step, View, Window, Work};
+pub use steps::{Buffer, Loop, Region, Step};
 pub use verify::{Operand, Part, Rule, VerifyError};

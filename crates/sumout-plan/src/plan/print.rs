@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::definition::Plan;
-use super::steps::{Instruction, Loop, Place, Region, Step, Work};
+use super::instruction::{Instruction, Place, Work};
+use super::steps::{Loop, Region, Step};
 
 /// One line for each region; `!` marks a value that outlives it.
 impl fmt::Display for Plan {
@@ -52,9 +53,9 @@ impl Plan {
             write!(f, " by {} {}", slab.piece, self.graph.dim_name(slab.dim))?;
         }
         write!(f, ":")?;
-        for instruction in &region.instructions {
+        for instruction in region.instructions.stream() {
             let mark = if matches!(instruction.out.place, Place::Tile(_)) { "" } else { "!" };
-            write!(f, " {}{mark}", self.name_of(instruction))?;
+            write!(f, " {}{mark}", self.name_of(&instruction))?;
         }
         writeln!(f)
     }

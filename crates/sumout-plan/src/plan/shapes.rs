@@ -1,15 +1,21 @@
 //! Where names become axis positions.
 
 use smallvec::SmallVec;
-use sumout_ir::{DimId, Graph, Sizes};
+use sumout_ir::{DimId, Dims, Graph, Sizes};
 
-use super::limits::LANES;
+use super::limits::{LANES, NARROW_LANES};
 
 /// The f64s in 4 KiB.
 const PAGE: usize = 512;
 
 /// A state narrower than this leaves time the better dimension to vectorise.
 const WIDE_STATE: usize = 8;
+
+/// Padding would more than double a row that is shorter than this.
+const SHORT_ROW: usize = LANES / 2;
+
+/// From this many cells on, the padding of a table with short rows is worth saving.
+const LARGE_TABLE: usize = 1 << 12;
 
 /// Takes a dimension in pieces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,13 +38,15 @@ pub struct Shapes {
     ranks: Vec<usize>,
     /// Rows are padded to a multiple of this.
     lanes: usize,
+    /// Whether each dimension is narrow; none if the executor has no kernels for those.
+    narrow: Option<Vec<bool>>,
 }
 
 /// How a buffer's elements lie.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// Each dimension with its stride in elements, outermost first.
-    pub axes: SmallVec<[(DimId, usize); 4]>,
+    pub axes: SmallVec<[(DimId, usize); 1]>,
     /// The elements that it takes, padding included; `usize::MAX` if that overflows.
     pub len: usize,
 }
@@ -64,14 +72,54 @@ impl Shapes {
                 ranks[time.dim.index()] = 0;
             }
         }
-        Self { capacity, ranks, lanes }
+        Self { capacity, ranks, lanes, narrow: None }
+    }
+
+    /// Decides which of the dimensions that have been added to `graph` are narrow.
+    pub(super) fn with_narrow_dims(mut self, graph: &Graph) -> Self {
+        let mut narrow: Vec<bool> = self.narrow.take().unwrap_or_default();
+        let decided = narrow.len();
+        narrow.resize(self.ranks.len(), false);
+        if decided < narrow.len() {
+            for table in graph.signatures().map(|signature| &signature.dims) {
+                if let Some(dim) = self.innermost(table)
+                    && dim.index() >= decided
+                    && self.has_short_rows(table, dim)
+                {
+                    narrow[dim.index()] = true;
+                }
+            }
+        }
+        Self { narrow: Some(narrow), ..self }
+    }
+
+    /// Whether `table`, whose innermost dimension is `along`, is large by its short dimensions.
+    fn has_short_rows(&self, table: &[DimId], along: DimId) -> bool {
+        let is_short = |dim: &DimId| self.capacity[*dim] < SHORT_ROW;
+        let short_dims: Dims = table.iter().copied().filter(is_short).collect();
+        is_short(&along) && self.capacity.count(&short_dims) >= LARGE_TABLE
+    }
+
+    /// Whether `dim` is *narrow*: short, and yet the innermost of a large table, as when many
+    /// discrete variables are summed out together. Vectors along it would be mostly padding, so its
+    /// rows are padded to [`NARROW_LANES`] alone.
+    pub fn is_narrow(&self, dim: DimId) -> bool {
+        self.narrow.as_ref().is_some_and(|narrow| narrow[dim.index()])
+    }
+
+    /// What the rows of `dims` are padded to a multiple of.
+    fn lanes_of(&self, dims: &[DimId]) -> usize {
+        let is_narrow = self.innermost(dims).is_some_and(|dim| self.is_narrow(dim));
+        if is_narrow { NARROW_LANES } else { self.lanes }
     }
 
     /// These shapes for a graph with more fixed dimensions, or without those again.
     pub fn adapted(&self, graph: &Graph) -> Self {
         let capacity = Sizes::new(graph, |dim| self.capacity[dim]);
         let rank = |dim: DimId| self.ranks.get(dim.index()).copied().unwrap_or(capacity[dim] + 1);
-        Self { ranks: graph.dim_ids().map(rank).collect(), capacity, lanes: self.lanes }
+        let ranks = graph.dim_ids().map(rank).collect();
+        let adapted = Self { ranks, capacity, lanes: self.lanes, narrow: self.narrow.clone() };
+        if self.narrow.is_some() { adapted.with_narrow_dims(graph) } else { adapted }
     }
 
     /// The innermost of `dims`.
@@ -86,12 +134,15 @@ impl Shapes {
 
     /// The layout of `dims` with room for `extent(dim)` along each.
     pub(crate) fn layout_with(&self, dims: &[DimId], extent: impl Fn(DimId) -> usize) -> Layout {
-        self.padded(dims, extent, self.lanes, self.lanes > 1)
+        let layout = self.padded(dims, extent, self.lanes_of(dims), self.lanes > 1);
+        // Whatever its rows, the next buffer must start on a vector.
+        let len = layout.len.checked_next_multiple_of(self.lanes).unwrap_or(usize::MAX);
+        Layout { len, ..layout }
     }
 
     /// The layout of a tile, which is small enough to need no staggering.
     pub(crate) fn tile_layout(&self, dims: &[DimId], extent: impl Fn(DimId) -> usize) -> Layout {
-        self.padded(dims, extent, self.lanes, false)
+        self.padded(dims, extent, self.lanes_of(dims), false)
     }
 
     /// The layout of partial results, which are written one by one and so need no padding.
@@ -112,7 +163,7 @@ impl Shapes {
         lanes: usize,
         is_staggered: bool,
     ) -> Layout {
-        let mut axes: SmallVec<[(DimId, usize); 4]> = dims.iter().map(|&dim| (dim, 0)).collect();
+        let mut axes: SmallVec<[(DimId, usize); 1]> = dims.iter().map(|&dim| (dim, 0)).collect();
         axes.sort_by_key(|&(dim, _)| (self.ranks[dim.index()], dim));
         let pad = |len: usize| len.checked_next_multiple_of(lanes).unwrap_or(usize::MAX);
         let mut len: usize = 1;

@@ -130,6 +130,7 @@ fn schedule_in_pieces(
 fn schedule_regions(tasks: &mut Tasks, scope: &Scope, members: &[TaskId]) -> Vec<Item> {
     let units = recurrences::find(tasks, scope, members);
     let fused = fusion::fuse(tasks, scope, &units);
+    drop(units);
     let recomputed = recompute::across_regions(tasks, scope, fused);
     let slabbed = slabs::divide(tasks, scope, recomputed);
     let kernels::Selected(items) = kernels::select(tasks, scope, slabbed);

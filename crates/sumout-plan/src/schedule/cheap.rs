@@ -109,13 +109,13 @@ impl Grouping {
     ) -> Option<usize> {
         let op = tasks.op(task)?;
         let dims = &tasks[task].dims;
-        let is_elementwise = tasks.loop_dims(task) == *dims && !matches!(op, Op::Scatter { .. });
+        let is_elementwise = tasks.loop_dims(task) == **dims && !matches!(op, Op::Scatter { .. });
         if !is_elementwise || !self.along.contains_key(&task) || saved.contains(&task) {
             return None;
         }
         let mut total = cost(Some(op));
         for &arg in tasks[task].args() {
-            if tasks[arg].overwritten_by.is_some() {
+            if tasks[arg].overwritten_by().is_some() {
                 return None;
             }
             let is_at_hand = saved.contains(&arg)

@@ -27,12 +27,12 @@ struct FusionKey {
     /// The dimension that its region takes in tiles.
     tiled_dim: Option<DimId>,
     /// The unit's own number, if it must have a region or a loop to itself.
-    alone: Option<usize>,
+    alone: Option<u32>,
 }
 
 impl FusionKey {
     fn new(tasks: &Tasks, scope: &Scope, unit: &Unit, number: usize) -> Self {
-        let alone = |delay: usize| Self { delay, tiled_dim: None, alone: Some(number) };
+        let alone = |delay: usize| Self { delay, tiled_dim: None, alone: Some(number as u32) };
         let task = unit.tasks[0];
         if !scope.target.is_fused() {
             alone(0)
@@ -62,8 +62,8 @@ pub(crate) fn fuse(tasks: &Tasks, scope: &Scope, units: &[Unit]) -> Fused {
         let item = match units[batch.units[0]].time {
             None => Item::Region(Group { dim: batch.key.tiled_dim, slab: None, tasks: members }),
             Some(time) => {
-                let single = |task: TaskId| Unit { time: None, tasks: vec![task] };
-                let step: Vec<Unit> = in_order(tasks, &members).into_iter().map(single).collect();
+                let step: Vec<Unit> =
+                    in_order(tasks, &members).into_iter().map(Unit::single).collect();
                 let Fused(body) = fuse(tasks, &scope.inside_recurrence(time.dim), &step);
                 Item::Loop { time, piece: Piece::Step, body }
             }

@@ -82,6 +82,6 @@ fn can_fold(tasks: &Tasks, inner: TaskId, user: TaskId, along: Option<DimId>) ->
     has_rows
         && tasks.read_count(inner) == 1
         && !tasks[inner].output
-        && tasks[inner].dims == tasks.loop_dims(user)
-        && sources.iter().all(|&source| tasks[source].overwritten_by.is_none())
+        && *tasks[inner].dims == tasks.loop_dims(user)
+        && sources.iter().all(|&source| tasks[source].overwritten_by().is_none())
 }

@@ -34,6 +34,7 @@ pub(crate) fn phase(
     let graph = tasks.graph;
     let first = tasks.len();
     let cone = graph.cone_until(roots, |node| earlier.contains_key(&node));
+    tasks.reserve(cone.len());
     let mut task_of: FxHashMap<NodeId, TaskId> = earlier.clone();
     for &node in &cone {
         let args: SmallVec<[TaskId; 3]> = graph[node].args.iter().map(|arg| task_of[arg]).collect();
@@ -45,11 +46,11 @@ pub(crate) fn phase(
             let reader = task_of[&node];
             let state = tasks[reader].args()[0];
             let advance = tasks.copy_over(state, task_of[&next]);
-            tasks[advance].after.push(reader);
+            tasks[advance].links_mut().after.push(reader);
         }
     }
     let members: Vec<TaskId> =
-        (first..tasks.len()).map(TaskId).filter(|&task| !tasks.is_leaf(task)).collect();
+        (first..tasks.len()).map(TaskId::new).filter(|&task| !tasks.is_leaf(task)).collect();
     store_after_reading(tasks, &members);
 
     let outputs: Vec<TaskId> = roots.iter().map(|root| task_of[root]).collect();
@@ -63,14 +64,14 @@ pub(crate) fn phase(
 /// The task that holds the value of `node`.
 fn lower_node(tasks: &mut Tasks, node: NodeId, args: &[TaskId]) -> TaskId {
     let graph = tasks.graph;
-    let dims = graph[node].dims.clone();
+    let dims = &graph[node].dims;
     match graph[node].op {
         Op::Const(_) | Op::Input(_) => tasks.leaf(node),
         Op::Sealed => args[0],
         Op::Carry(time, _) => {
-            let state = tasks.add(node, Work::Copy, dims.without(&[time.dim]), args);
+            let state = tasks.add(node, Work::Copy, &dims.without(&[time.dim]), args);
             let reader = tasks.add(node, Work::Copy, dims, &[state]);
-            tasks[reader].steps = Some(time);
+            tasks[reader].links_mut().steps = Some(time);
             reader
         }
         Op::Store(input) => {
@@ -92,11 +93,11 @@ fn store_after_reading(tasks: &mut Tasks, members: &[TaskId]) {
     for &reader in members {
         for slot in 0..tasks[reader].args().len() {
             let arg = tasks[reader].args()[slot];
-            if let Some(store) = tasks[arg].overwritten_by
+            if let Some(store) = tasks[arg].overwritten_by()
                 && store != reader
                 && tasks.is_leaf(arg)
             {
-                tasks[store].after.push(reader);
+                tasks[store].links_mut().after.push(reader);
             }
         }
     }

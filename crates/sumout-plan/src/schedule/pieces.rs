@@ -70,7 +70,7 @@ pub(crate) fn make_loop(
         // Readers keep the old id, which becomes the running total.
         let part = tasks.duplicate(task);
         let identity = tasks.identity(reduction);
-        let total = tasks.add(tasks[task].node, Work::Copy, tasks[task].dims.clone(), &[identity]);
+        let total = tasks.add(tasks[task].node, Work::Copy, &tasks[task].dims.clone(), &[identity]);
         tasks[task].work = Work::Accumulate(reduction.combiner());
         tasks.set_args(task, &[part]);
         tasks.set_overwrites(task, total);
@@ -141,7 +141,7 @@ fn looped_units(
     let mut is_looped: Vec<bool> = units.iter().map(can_loop).collect();
     // A state stays outside if the recurrence that overwrites it does.
     for (at, unit) in units.iter().enumerate() {
-        if let Some(advance) = tasks[unit.tasks[0]].overwritten_by
+        if let Some(advance) = tasks[unit.tasks[0]].overwritten_by()
             && let Some(&recurrence) = unit_of.get(&advance)
         {
             is_looped[at] &= is_looped[recurrence];
@@ -189,10 +189,10 @@ impl Recomputer {
             let original = &self.originals[&source];
             let copy = tasks.duplicate(source);
             tasks.set_args(copy, original.args());
-            tasks[copy].after.clear();
+            tasks[copy].links_mut().after.clear();
             copies.insert(source, copy);
             sweeps[at].members.push(copy);
-            let Some(time) = original.steps else {
+            let Some(time) = original.steps() else {
                 pending.extend(original.args());
                 continue;
             };
@@ -205,11 +205,11 @@ impl Recomputer {
             } else {
                 self.originals.get(&state).unwrap_or(&tasks[state]).args()[0]
             };
-            let advance = tasks[state].overwritten_by.expect("a state advances");
+            let advance = tasks[state].overwritten_by().expect("a state advances");
             let next = self.originals[&advance].args()[0];
-            let own_state = tasks.add(node, Work::Copy, tasks[state].dims.clone(), &[start]);
+            let own_state = tasks.add(node, Work::Copy, &tasks[state].dims.clone(), &[start]);
             let own_advance = tasks.copy_over(own_state, next);
-            tasks[own_advance].after.push(copy);
+            tasks[own_advance].links_mut().after.push(copy);
             tasks.set_arg(copy, 0, own_state);
             sweeps[at].members.extend([own_state, own_advance]);
             pending.extend([start, next]);
@@ -224,9 +224,9 @@ impl Recomputer {
         }
         let original = &self.originals[&reader];
         let state = original.args()[0];
-        let checkpoint = tasks.add(original.node, Work::Copy, original.dims.clone(), &[state]);
-        tasks[checkpoint].per_piece = Some(self.dim);
-        tasks[reader].after.push(checkpoint);
+        let checkpoint = tasks.add(original.node, Work::Copy, &original.dims.clone(), &[state]);
+        tasks[checkpoint].links_mut().per_piece = Some(self.dim);
+        tasks[reader].links_mut().after.push(checkpoint);
         sweeps[self.sweep_of[&reader]].members.push(checkpoint);
         self.checkpoints.insert(reader, checkpoint);
         checkpoint

@@ -10,6 +10,7 @@
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 use sumout_ir::{DimId, Time};
 
 use super::cheap::recompute_cheap;
@@ -22,13 +23,24 @@ const WIDE_STEP: usize = 256;
 pub(crate) struct Unit {
     /// The direction of a recurrence.
     pub time: Option<Time>,
-    pub tasks: Vec<TaskId>,
+    pub tasks: SmallVec<[TaskId; 1]>,
 }
 
 impl Unit {
-    fn new(tasks: &Tasks, members: Vec<TaskId>) -> Self {
-        Self { time: members.iter().find_map(|&task| tasks[task].steps), tasks: members }
+    fn new(tasks: &Tasks, members: SmallVec<[TaskId; 1]>) -> Self {
+        Self { time: members.iter().find_map(|&task| tasks[task].steps()), tasks: members }
     }
+
+    /// A task that is no recurrence.
+    pub fn single(task: TaskId) -> Self {
+        Self { time: None, tasks: smallvec![task] }
+    }
+}
+
+/// A recurrence, while tasks are still added to it.
+struct Recurrence {
+    time: Time,
+    tasks: Vec<TaskId>,
 }
 
 impl AsRef<[TaskId]> for Unit {
@@ -40,30 +52,42 @@ impl AsRef<[TaskId]> for Unit {
 /// `members` as units in the order of their nodes, with each recurrence ready to be the body of a
 /// loop.
 pub(crate) fn find(tasks: &mut Tasks, scope: &Scope, members: &[TaskId]) -> Vec<Unit> {
-    let mut loops: Vec<Unit> = Vec::new();
+    let mut loops: Vec<Recurrence> = Vec::new();
     let mut outside: Vec<TaskId> = Vec::new();
     for unit in units(tasks, members) {
         match unit.time {
-            Some(_) => loops.push(unit),
+            Some(time) => loops.push(Recurrence { time, tasks: unit.tasks.into_vec() }),
             None => outside.extend(unit.tasks),
         }
     }
     if !loops.is_empty() {
         recompute_wide_steps(tasks, scope, &mut loops, &mut outside);
     }
-    for unit in &mut loops {
-        let time = unit.time.expect("a loop has a direction");
-        copy_at_boundary(tasks, scope.shapes, &mut unit.tasks, time.dim, Piece::Step);
+    let mut units: Vec<Unit> = Vec::with_capacity(outside.len() + loops.len());
+    for Recurrence { time, tasks: mut body } in loops {
+        copy_at_boundary(tasks, scope.shapes, &mut body, time.dim, Piece::Step);
+        if !body.is_empty() {
+            units.push(Unit { time: Some(time), tasks: body.into() });
+        }
     }
-    let mut units: Vec<Unit> =
-        outside.into_iter().map(|task| Unit::new(tasks, vec![task])).collect();
-    units.extend(loops.into_iter().filter(|unit| !unit.tasks.is_empty()));
+    units.extend(outside.into_iter().map(|task| Unit::new(tasks, smallvec![task])));
     sort_by_node(tasks, &mut units);
     units
 }
 
 /// `members` as units in the order of their nodes. A recurrence is a cycle of dependencies.
 pub(super) fn units(tasks: &Tasks, members: &[TaskId]) -> Vec<Unit> {
+    let has_recurrence = members.iter().any(|&task| tasks[task].steps().is_some());
+    let mut units: Vec<Unit> = if has_recurrence {
+        strongly_connected(tasks, members)
+    } else {
+        members.iter().copied().map(Unit::single).collect()
+    };
+    sort_by_node(tasks, &mut units);
+    units
+}
+
+fn strongly_connected(tasks: &Tasks, members: &[TaskId]) -> Vec<Unit> {
     let mut edges: DiGraph<TaskId, ()> = DiGraph::new();
     let mut vertex_of: FxHashMap<TaskId, NodeIndex> = FxHashMap::default();
     vertex_of.reserve(members.len());
@@ -72,8 +96,8 @@ pub(super) fn units(tasks: &Tasks, members: &[TaskId]) -> Vec<Unit> {
     }
     for &user in members {
         // The reader of a state also depends on what overwrote it in the step before.
-        let advance = match tasks[user].steps {
-            Some(_) => tasks[tasks[user].args()[0]].overwritten_by,
+        let advance = match tasks[user].steps() {
+            Some(_) => tasks[tasks[user].args()[0]].overwritten_by(),
             None => None,
         };
         for source in tasks.prerequisites(user).chain(advance) {
@@ -84,16 +108,16 @@ pub(super) fn units(tasks: &Tasks, members: &[TaskId]) -> Vec<Unit> {
     }
     let mut units: Vec<Unit> = Vec::new();
     for component in kosaraju_scc(&edges) {
-        let mut members: Vec<TaskId> = component.into_iter().map(|vertex| edges[vertex]).collect();
+        let mut members: SmallVec<[TaskId; 1]> =
+            component.into_iter().map(|vertex| edges[vertex]).collect();
         members.sort_unstable();
         units.push(Unit::new(tasks, members));
     }
-    sort_by_node(tasks, &mut units);
     units
 }
 
 fn sort_by_node(tasks: &Tasks, units: &mut [Unit]) {
-    units.sort_by_key(|unit| (tasks[unit.tasks[0]].node, unit.tasks[0]));
+    units.sort_unstable_by_key(|unit| (tasks[unit.tasks[0]].node, unit.tasks[0]));
 }
 
 /// Recomputes the cheap values that would otherwise be stored for all steps, to cross the boundary
@@ -101,16 +125,17 @@ fn sort_by_node(tasks: &Tasks, units: &mut [Unit]) {
 fn recompute_wide_steps(
     tasks: &mut Tasks,
     scope: &Scope,
-    loops: &mut [Unit],
+    loops: &mut [Recurrence],
     outside: &mut Vec<TaskId>,
 ) {
     let mut time_dims: Vec<DimId> = Vec::new();
-    for time in loops.iter().filter_map(|unit| unit.time) {
+    for time in loops.iter().map(|recurrence| recurrence.time) {
         if !time_dims.contains(&time.dim) {
             time_dims.push(time.dim);
         }
     }
-    let mut groups: Vec<&mut Vec<TaskId>> = loops.iter_mut().map(|unit| &mut unit.tasks).collect();
+    let mut groups: Vec<&mut Vec<TaskId>> =
+        loops.iter_mut().map(|recurrence| &mut recurrence.tasks).collect();
     groups.push(outside);
     recompute_cheap(tasks, scope, &mut groups, |tasks, task| {
         let dims = tasks.loop_dims(task);

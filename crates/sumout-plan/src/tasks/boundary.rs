@@ -7,7 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::DimId;
 
 use super::items::Piece;
-use super::table::{TaskId, Tasks};
+use super::table::Tasks;
+use super::task::TaskId;
 use crate::plan::{Shapes, Work};
 
 /// Adds to `body` a copy of each value that enters or leaves its loop over `dim` with `dim`
@@ -23,7 +24,7 @@ pub(crate) fn copy_at_boundary(
     let escaping = tasks.escaping(body);
     let leaves = |task: &TaskId| {
         escaping.contains(task)
-            && tasks[*task].per_piece.is_none()
+            && tasks[*task].per_piece().is_none()
             && boundary.cuts_rows(tasks, *task)
     };
     let leaving: Vec<TaskId> = body.iter().copied().filter(leaves).collect();
@@ -67,7 +68,7 @@ impl Boundary<'_> {
                 let copy = match copies.get(&arg) {
                     Some(&copy) => copy,
                     None => {
-                        let dims = tasks[arg].dims.clone();
+                        let dims = &tasks[arg].dims.clone();
                         let copy = tasks.add(tasks[arg].node, Work::Copy, dims, &[arg]);
                         copies.insert(arg, copy);
                         body.push(copy);
@@ -90,7 +91,7 @@ fn copy_out(tasks: &mut Tasks, body: &mut Vec<TaskId>, leaving: &[TaskId]) {
     }
     tasks.redirect(body, &insiders);
     for &user in body.iter() {
-        for earlier in &mut tasks[user].after {
+        for earlier in &mut tasks[user].links_mut().after {
             *earlier = insiders.get(earlier).copied().unwrap_or(*earlier);
         }
     }
@@ -98,7 +99,7 @@ fn copy_out(tasks: &mut Tasks, body: &mut Vec<TaskId>, leaving: &[TaskId]) {
         tasks.set_args(task, &[insiders[&task]]);
         let copy = &mut tasks[task];
         copy.work = Work::Copy;
-        copy.steps = None;
-        copy.after.clear();
+        copy.links_mut().steps = None;
+        copy.links_mut().after.clear();
     }
 }

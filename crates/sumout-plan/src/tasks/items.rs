@@ -2,7 +2,7 @@
 
 use sumout_ir::{DimId, Time};
 
-use super::table::TaskId;
+use super::task::TaskId;
 use crate::plan::Split;
 
 /// One entry of a schedule.

@@ -5,9 +5,11 @@ mod items;
 mod partition;
 mod scope;
 mod table;
+mod task;
 
 pub(crate) use boundary::copy_at_boundary;
 pub(crate) use items::{Group, Item, Piece};
 pub(crate) use partition::{Dependencies, Placement, group_of_each, in_order};
 pub(crate) use scope::Scope;
-pub(crate) use table::{Task, TaskId, Tasks};
+pub(crate) use table::Tasks;
+pub(crate) use task::{Task, TaskId};

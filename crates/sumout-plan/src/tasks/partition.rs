@@ -5,8 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::table::{TaskId, Tasks};
+use super::table::Tasks;
+use super::task::TaskId;
 
 /// Where a unit goes if several batches could take it.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,16 +26,16 @@ pub(crate) struct Batch<K> {
 
 #[derive(Clone, Copy)]
 struct Edge {
-    waiting_unit: usize,
+    waiting_unit: u32,
     may_share_batch: bool,
 }
 
 /// The edges between units.
 pub(crate) struct Dependencies {
     placement: Placement,
-    edges: Vec<Vec<Edge>>,
+    edges: Vec<SmallVec<[Edge; 2]>>,
     /// For each unit, how many edges it still waits for.
-    blockers: Vec<usize>,
+    blockers: Vec<u32>,
 }
 
 impl Dependencies {
@@ -45,8 +47,8 @@ impl Dependencies {
         may_share: impl Fn(TaskId, TaskId) -> bool,
     ) -> Self {
         let unit_of = group_of_each(units);
-        let mut edges: Vec<Vec<Edge>> = vec![Vec::new(); units.len()];
-        let mut blockers: Vec<usize> = vec![0; units.len()];
+        let mut edges: Vec<SmallVec<[Edge; 2]>> = vec![SmallVec::new(); units.len()];
+        let mut blockers: Vec<u32> = vec![0; units.len()];
         for (unit, members) in units.iter().enumerate() {
             for &user in members.as_ref() {
                 for source in tasks.prerequisites(user) {
@@ -58,7 +60,7 @@ impl Dependencies {
                         Placement::Latest => (unit, other),
                     };
                     let may_share_batch = may_share(source, user);
-                    edges[first].push(Edge { waiting_unit, may_share_batch });
+                    edges[first].push(Edge { waiting_unit: waiting_unit as u32, may_share_batch });
                     blockers[waiting_unit] += 1;
                 }
             }
@@ -91,6 +93,7 @@ impl Dependencies {
                 }
                 units.push(unit);
                 for &Edge { waiting_unit, may_share_batch } in &self.edges[unit] {
+                    let waiting_unit = waiting_unit as usize;
                     if !may_share_batch || key_of(waiting_unit) != key {
                         freed_afterwards.push(waiting_unit);
                         continue;

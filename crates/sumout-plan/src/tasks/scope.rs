@@ -2,7 +2,8 @@
 
 use sumout_ir::{DimId, Dims};
 
-use super::table::{TaskId, Tasks};
+use super::table::Tasks;
+use super::task::TaskId;
 use crate::plan::{Shapes, Split, Target};
 
 /// Where in the schedule a pass is working, and for which executor.

@@ -1,53 +1,20 @@
 //! The planner's working copy of a graph, in which a node may be computed more than once and a
 //! value may be overwritten.
 
+use std::rc::Rc;
+
+use arrayvec::ArrayVec;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
-use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Reduction, Time};
+use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Reduction};
 
+use super::task::{Task, TaskId};
 use crate::plan::Work;
-
-/// A position in [`Tasks`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct TaskId(pub usize);
-
-/// One computation of a value.
-#[derive(Clone, Debug)]
-pub(crate) struct Task {
-    pub node: NodeId,
-    pub work: Work,
-    pub dims: Dims,
-    // These two change only through `Tasks`, which counts each task's uses.
-    args: SmallVec<[TaskId; 3]>,
-    overwrites: Option<TaskId>,
-    /// Tasks that must come first although this one does not read them.
-    pub after: Vec<TaskId>,
-    /// The task that overwrites this one.
-    pub overwritten_by: Option<TaskId>,
-    /// Set on the task that reads a recurrence's state at each step.
-    pub steps: Option<Time>,
-    /// Set on a checkpoint: it has one position along this dimension for each piece.
-    pub per_piece: Option<DimId>,
-    /// Whether it is read from outside the schedule or by a later phase.
-    pub output: bool,
-}
-
-impl Task {
-    pub fn args(&self) -> &[TaskId] {
-        &self.args
-    }
-
-    /// The task whose value this one overwrites.
-    pub fn overwrites(&self) -> Option<TaskId> {
-        self.overwrites
-    }
-}
 
 /// How often other tasks name a task.
 #[derive(Clone, Copy, Default)]
 struct Uses {
-    reads: usize,
-    overwrites: usize,
+    reads: u32,
+    overwrites: u32,
 }
 
 /// Every task of a plan. Passes add to it and rewire it; which tasks run where is in their results.
@@ -57,53 +24,62 @@ pub(crate) struct Tasks<'a> {
     /// Kept up to date, so that no question about a few tasks has to look at all of them.
     uses: Vec<Uses>,
     leaves: FxHashMap<NodeId, TaskId>,
+    /// Each set of dimensions that some task has.
+    dims: FxHashSet<Rc<Dims>>,
 }
 
 impl std::ops::Index<TaskId> for Tasks<'_> {
     type Output = Task;
 
     fn index(&self, id: TaskId) -> &Task {
-        &self.list[id.0]
+        &self.list[id.index()]
     }
 }
 
 impl std::ops::IndexMut<TaskId> for Tasks<'_> {
     fn index_mut(&mut self, id: TaskId) -> &mut Task {
-        &mut self.list[id.0]
+        &mut self.list[id.index()]
     }
 }
 
 /// Changes.
 impl<'a> Tasks<'a> {
     pub fn new(graph: &'a Graph) -> Self {
-        Self { graph, list: Vec::new(), uses: Vec::new(), leaves: FxHashMap::default() }
+        Self {
+            graph,
+            list: Vec::new(),
+            uses: Vec::new(),
+            leaves: FxHashMap::default(),
+            dims: FxHashSet::default(),
+        }
+    }
+
+    /// Makes room for `count` more tasks, and for no others.
+    pub fn reserve(&mut self, count: usize) {
+        self.list.reserve_exact(count);
+        self.uses.reserve_exact(count);
     }
 
     fn push(&mut self, task: Task) -> TaskId {
         for arg in &task.args {
-            self.uses[arg.0].reads += 1;
+            self.uses[arg.index()].reads += 1;
         }
-        if let Some(cell) = task.overwrites {
-            self.uses[cell.0].overwrites += 1;
+        if let Some(cell) = task.overwrites() {
+            self.uses[cell.index()].overwrites += 1;
         }
         self.list.push(task);
         self.uses.push(Uses::default());
-        TaskId(self.list.len() - 1)
+        TaskId::new(self.list.len() - 1)
     }
 
-    pub fn add(&mut self, node: NodeId, work: Work, dims: Dims, args: &[TaskId]) -> TaskId {
-        self.push(Task {
-            node,
-            work,
-            dims,
-            args: SmallVec::from_slice(args),
-            overwrites: None,
-            after: Vec::new(),
-            overwritten_by: None,
-            steps: None,
-            per_piece: None,
-            output: false,
-        })
+    pub fn add(&mut self, node: NodeId, work: Work, dims: &Dims, args: &[TaskId]) -> TaskId {
+        let dims = self.dims.get(dims).cloned().unwrap_or_else(|| {
+            let new = Rc::new(dims.clone());
+            self.dims.insert(new.clone());
+            new
+        });
+        let args = args.iter().copied().collect();
+        self.push(Task { node, work, dims, args, output: false, links: None })
     }
 
     /// The one task that stands for a constant or an input.
@@ -111,7 +87,7 @@ impl<'a> Tasks<'a> {
         if let Some(&task) = self.leaves.get(&node) {
             return task;
         }
-        let task = self.add(node, Work::Compute, self.graph[node].dims.clone(), &[]);
+        let task = self.add(node, Work::Compute, &self.graph[node].dims, &[]);
         self.leaves.insert(node, task);
         task
     }
@@ -129,33 +105,34 @@ impl<'a> Tasks<'a> {
 
     /// Adds a task that copies `value` over `cell`.
     pub fn copy_over(&mut self, cell: TaskId, value: TaskId) -> TaskId {
-        let update = self.add(self[cell].node, Work::Copy, self[cell].dims.clone(), &[value]);
+        let update = self.add(self[cell].node, Work::Copy, &self[cell].dims.clone(), &[value]);
         self.set_overwrites(update, cell);
-        self[update].after.push(cell);
+        self[update].links_mut().after.push(cell);
         update
     }
 
     /// Makes `task` write to the place of `cell`.
     pub fn set_overwrites(&mut self, task: TaskId, cell: TaskId) {
-        debug_assert!(self[task].overwrites.is_none());
-        self[task].overwrites = Some(cell);
-        self[cell].overwritten_by = Some(task);
-        self.uses[cell.0].overwrites += 1;
+        debug_assert!(self[task].overwrites().is_none());
+        self[task].links_mut().overwrites = Some(cell);
+        self[cell].links_mut().overwritten_by = Some(task);
+        self.uses[cell.index()].overwrites += 1;
     }
 
     pub fn set_arg(&mut self, task: TaskId, slot: usize, value: TaskId) {
         let old = std::mem::replace(&mut self[task].args[slot], value);
-        self.uses[old.0].reads -= 1;
-        self.uses[value.0].reads += 1;
+        self.uses[old.index()].reads -= 1;
+        self.uses[value.index()].reads += 1;
     }
 
     pub fn set_args(&mut self, task: TaskId, args: &[TaskId]) {
-        let old_args = std::mem::replace(&mut self[task].args, SmallVec::from_slice(args));
+        let old_args =
+            std::mem::replace(&mut self[task].args, ArrayVec::from_iter(args.iter().copied()));
         for old in old_args {
-            self.uses[old.0].reads -= 1;
+            self.uses[old.index()].reads -= 1;
         }
         for new in args {
-            self.uses[new.0].reads += 1;
+            self.uses[new.index()].reads += 1;
         }
     }
 
@@ -173,8 +150,8 @@ impl<'a> Tasks<'a> {
     /// Detaches a task that will not run, so that it no longer counts as a use of others.
     pub fn discard(&mut self, task: TaskId) {
         self.set_args(task, &[]);
-        if let Some(cell) = self[task].overwrites.take() {
-            self.uses[cell.0].overwrites -= 1;
+        if let Some(cell) = self[task].links.as_mut().and_then(|links| links.overwrites.take()) {
+            self.uses[cell.index()].overwrites -= 1;
         }
     }
 
@@ -201,12 +178,12 @@ impl<'a> Tasks<'a> {
 
     /// How many arguments of other tasks are `task`.
     pub fn read_count(&self, task: TaskId) -> usize {
-        self.uses[task.0].reads
+        self.uses[task.index()].reads as usize
     }
 
     /// The task whose place `task` writes to.
     pub fn owner(&self, task: TaskId) -> TaskId {
-        self[task].overwrites.unwrap_or(task)
+        self[task].overwrites().unwrap_or(task)
     }
 
     /// Whether it is a constant or an input, which nothing computes.
@@ -225,13 +202,13 @@ impl<'a> Tasks<'a> {
     pub fn loop_dims(&self, task: TaskId) -> Dims {
         match self.op(task) {
             Some(_) => self.graph.loop_dims(self[task].node),
-            None => self[task].dims.without(self[task].per_piece.as_slice()),
+            None => self[task].dims.without(self[task].per_piece().as_slice()),
         }
     }
 
     /// Whether it is a scatter that adds to an input where that lies.
     pub fn adds_in_place(&self, task: TaskId) -> bool {
-        self[task].overwrites.is_some() && self.op(task).is_some()
+        self[task].overwrites().is_some() && self.op(task).is_some()
     }
 
     /// Whether argument `slot` is looked up along `dim`, and so must be whole along it.
@@ -253,7 +230,7 @@ impl<'a> Tasks<'a> {
     pub fn is_divisible(&self, task: TaskId, dim: DimId) -> bool {
         // What an enclosing loop already adds up or checkpoints is left whole.
         let belongs_outside =
-            self[task].per_piece.is_some() || matches!(self[task].work, Work::Accumulate(_));
+            self[task].per_piece().is_some() || matches!(self[task].work, Work::Accumulate(_));
         self.loop_dims(task).has(dim)
             && !self.scatters_into(task, dim)
             && !belongs_outside
@@ -267,24 +244,25 @@ impl<'a> Tasks<'a> {
             args.any(|(slot, &arg)| arg == table && self.looks_up(task, slot, dim))
         };
         // `user` would change positions that `source` has yet to look up.
-        let overwrites_table = self[user].overwrites.is_some_and(|cell| looks_up(source, cell));
+        let overwrites_table = self[user].overwrites().is_some_and(|cell| looks_up(source, cell));
         self.keeps(source, dim) && !looks_up(user, source) && !overwrites_table
     }
 
     /// Everything that must come before `task`.
     pub fn prerequisites(&self, task: TaskId) -> impl Iterator<Item = TaskId> {
-        self[task].args.iter().chain(&self[task].after).copied()
+        self[task].args.iter().chain(self[task].after()).copied()
     }
 
     /// The members that are outputs, or that a task outside them reads or overwrites. The time that
     /// it takes grows with the members alone.
     pub fn escaping(&self, members: &[TaskId]) -> FxHashSet<TaskId> {
-        let all_uses = |task: TaskId| self.uses[task.0].reads + self.uses[task.0].overwrites;
-        let mut outside_uses: FxHashMap<TaskId, usize> =
+        let all_uses =
+            |task: TaskId| self.uses[task.index()].reads + self.uses[task.index()].overwrites;
+        let mut outside_uses: FxHashMap<TaskId, u32> =
             members.iter().map(|&task| (task, all_uses(task))).collect();
         for &member in members {
-            for used in self[member].args.iter().chain(&self[member].overwrites) {
-                if let Some(count) = outside_uses.get_mut(used) {
+            for used in self[member].args.iter().copied().chain(self[member].overwrites()) {
+                if let Some(count) = outside_uses.get_mut(&used) {
                     *count -= 1;
                 }
             }
@@ -298,14 +276,14 @@ impl<'a> Tasks<'a> {
         let inside: FxHashSet<TaskId> = members.iter().copied().collect();
         let is_needed = |task: &TaskId| {
             escaping.contains(task)
-                || self[*task].overwrites.is_some_and(|cell| !inside.contains(&cell))
+                || self[*task].overwrites().is_some_and(|cell| !inside.contains(&cell))
         };
         let mut pending: Vec<TaskId> = members.iter().copied().filter(is_needed).collect();
         let mut alive: FxHashSet<TaskId> = FxHashSet::default();
         while let Some(task) = pending.pop() {
             if inside.contains(&task) && alive.insert(task) {
                 pending.extend(self.prerequisites(task));
-                pending.extend(self[task].overwritten_by);
+                pending.extend(self[task].overwritten_by());
             }
         }
         alive
@@ -326,21 +304,21 @@ mod tests {
         tasks.leaf(node);
         let mut rng = StdRng::seed_from_u64(0);
         for _ in 0..500 {
-            let a = TaskId(rng.random_range(0..tasks.len()));
-            let b = TaskId(rng.random_range(0..tasks.len()));
+            let a = TaskId::new(rng.random_range(0..tasks.len()));
+            let b = TaskId::new(rng.random_range(0..tasks.len()));
             match rng.random_range(0..7) {
-                0 | 1 => _ = tasks.add(node, Work::Copy, Dims::default(), &[a, b]),
+                0 | 1 => _ = tasks.add(node, Work::Copy, &Dims::default(), &[a, b]),
                 2 => _ = tasks.duplicate(a),
                 3 => _ = tasks.copy_over(a, b),
                 4 => tasks.set_args(a, &[b, b]),
-                5 => tasks.redirect(&[a], &(0..9).map(|old| (TaskId(old), b)).collect()),
+                5 => tasks.redirect(&[a], &(0..9).map(|old| (TaskId::new(old), b)).collect()),
                 _ => tasks.discard(a),
             }
             let (members, others): (Vec<_>, Vec<_>) =
-                (0..tasks.len()).map(TaskId).partition(|_| rng.random_bool(0.7));
+                (0..tasks.len()).map(TaskId::new).partition(|_| rng.random_bool(0.7));
             let scanned: FxHashSet<_> = others
                 .iter()
-                .flat_map(|&task| tasks[task].args.iter().copied().chain(tasks[task].overwrites))
+                .flat_map(|&task| tasks[task].args.iter().copied().chain(tasks[task].overwrites()))
                 .filter(|task| members.contains(task))
                 .collect();
             assert_eq!(tasks.escaping(&members), scanned);

@@ -40,7 +40,7 @@ pub fn change_layout(plan: &mut Plan, buffer: usize, change: impl Fn(&mut Layout
     };
     change(&mut plan.buffers[buffer].layout);
     plan.outputs.iter_mut().for_each(change_view);
-    for instruction in regions(plan).into_iter().flat_map(|region| &mut region.instructions) {
+    for instruction in regions(plan).into_iter().flat_map(|region| &mut *region.instructions) {
         instruction.args.iter_mut().for_each(change_view);
         change_view(&mut instruction.out);
     }

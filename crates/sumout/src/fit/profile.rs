@@ -86,18 +86,19 @@ impl RegionProfile {
         let even_share = seconds / time.instructions.len() as f64;
         let mut sites = Vec::new();
         let mut operations = Vec::new();
-        for (instruction, own) in region.instructions.iter().zip(&time.instructions) {
+        for (instruction, own) in region.instructions.stream().zip(&time.instructions) {
             let share = if busy > 0.0 { seconds * own / busy } else { even_share };
             let site = plan.graph.origin_of(instruction.node).site.as_deref();
             sites.push((site.unwrap_or_default().to_owned(), share));
-            operations.push((plan.name_of(instruction), share));
+            operations.push((plan.name_of(&instruction), share));
         }
-        let all_dims = region.instructions.iter().map(|instruction| &instruction.loop_dims);
+        let all_dims =
+            region.instructions.stream().map(|instruction| instruction.loop_dims.clone());
         let widest = all_dims.max_by_key(|dims| sizes.count(dims));
         Self {
             seconds,
             runs: time.runs as f64 / steps,
-            dims: widest.map(|dims| named_sizes(&plan.graph, dims, sizes)).unwrap_or_default(),
+            dims: widest.map(|dims| named_sizes(&plan.graph, &dims, sizes)).unwrap_or_default(),
             sites: ranked(sites),
             operations: ranked(operations),
         }

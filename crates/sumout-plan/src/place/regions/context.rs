@@ -5,7 +5,7 @@ use sumout_ir::{DimId, Dims, Op};
 
 use super::views::Views;
 use crate::place::nest::{Nest, NestedLoop, NestedRegion};
-use crate::plan::{Instruction, Shapes, Split, Target, View};
+use crate::plan::{Instruction, Place, Shapes, Split, Target, View};
 use crate::tasks::{TaskId, Tasks};
 
 /// What regions need besides their buffers.
@@ -35,8 +35,18 @@ impl Needs {
     }
 }
 
-/// The views of the members that have no buffer of their own.
-pub(super) type LocalViews = FxHashMap<TaskId, View>;
+/// Where the members lie that have no buffer of their own.
+#[derive(Default)]
+pub(super) struct LocalViews {
+    /// The elements in a row of the scratch.
+    pub row_len: usize,
+    /// Those in the scratch, each with its first row.
+    pub first_rows: FxHashMap<TaskId, usize>,
+    /// Those that are computed in place, each with the copy that it spares.
+    pub spared_copies: FxHashMap<TaskId, TaskId>,
+    /// Those that are read in place.
+    pub forwarded: FxHashMap<TaskId, View>,
+}
 
 pub(super) struct Context<'a> {
     pub views: Views<'a>,
@@ -94,11 +104,27 @@ impl<'a> Context<'a> {
         row_dims.iter().map(|&dim| self.extent(dim).max(1)).fold(1, usize::saturating_mul)
     }
 
+    /// The view of `task`, if it is one of `local`.
+    fn local_view(&self, task: TaskId, local: &LocalViews) -> Option<View> {
+        if let Some(&first_row) = local.first_rows.get(&task) {
+            let extent =
+                |dim: DimId| if Some(dim) == self.dim { local.row_len } else { self.extent(dim) };
+            let task = &self.tasks[task];
+            let place = Place::Tile(first_row.saturating_mul(local.row_len));
+            let layout = self.shapes.tile_layout(&self.unstepped(&task.dims), extent);
+            return Some(View::whole(place, self.tasks.graph[task.node].ty, layout));
+        }
+        if let Some(&copy) = local.spared_copies.get(&task) {
+            return Some(self.views.view(copy, self.path, |_| false));
+        }
+        local.forwarded.get(&task).cloned()
+    }
+
     /// How `task` sees its argument `slot`.
     pub fn argument(&self, task: TaskId, slot: usize, local: &LocalViews) -> View {
         let value = self.tasks[task].args()[slot];
-        let view = match local.get(&value) {
-            Some(view) => view.clone(),
+        let view = match self.local_view(value, local) {
+            Some(view) => view,
             None => self.views.view(value, self.path, |dim| self.tasks.looks_up(task, slot, dim)),
         };
         match self.tasks.op(task) {
@@ -110,8 +136,8 @@ impl<'a> Context<'a> {
     /// The instruction of `task`, without partial results.
     pub fn instruction(&self, task: TaskId, local: &LocalViews) -> Instruction {
         let tasks = self.tasks;
-        let out = match local.get(&task) {
-            Some(view) => view.clone(),
+        let out = match self.local_view(task, local) {
+            Some(view) => view,
             None => self.views.view(task, self.path, |dim| !tasks.keeps(task, dim)),
         };
         let slots = 0..tasks[task].args().len();

@@ -62,7 +62,7 @@ impl Forwarding {
                 continue;
             }
             let holder = self.holder(tasks[task].args()[0]);
-            if let Some(writer) = tasks[tasks.owner(holder)].overwritten_by
+            if let Some(writer) = tasks[tasks.owner(holder)].overwritten_by()
                 && let Some(overwritten) = turns.get(&writer)
                 && last_reads.get(&task).is_some_and(|last| last >= overwritten)
             {
@@ -85,7 +85,7 @@ impl Forwarding {
             let Some(turn) = turns.get(&value) else { continue };
             let is_elementwise =
                 matches!(tasks.op(value), Some(Op::Unary(_) | Op::Binary(_) | Op::Select));
-            let has_same_rows = tasks[cell].per_piece.is_none()
+            let has_same_rows = tasks[cell].per_piece().is_none()
                 && context.shapes.innermost(&tasks[cell].dims) == context.dim
                 && context.unstepped(&tasks[value].dims) == context.unstepped(&tasks[cell].dims);
             let is_cell_free = turns.get(&cell).is_none_or(|first_write| first_write < turn)
@@ -155,7 +155,9 @@ fn repeats_rows(context: &Context, task: TaskId) -> bool {
     let innermost = context.shapes.innermost(&source.dims);
     match tasks.op(task) {
         Some(&Op::Rename { from, to }) => {
-            innermost.map(|dim| if dim == from { to } else { dim }) == context.dim
+            let has_same_padding = context.shapes.is_narrow(from) == context.shapes.is_narrow(to);
+            has_same_padding
+                && innermost.map(|dim| if dim == from { to } else { dim }) == context.dim
         }
         Some(_) => {
             constant_lookup(tasks, task).is_some()
@@ -163,7 +165,7 @@ fn repeats_rows(context: &Context, task: TaskId) -> bool {
                 && innermost == context.dim
         }
         None => {
-            let is_whole = source.per_piece.is_none()
+            let is_whole = source.per_piece().is_none()
                 && context.unstepped(&source.dims) == context.unstepped(&tasks[task].dims);
             tasks[task].work == Work::Copy && is_whole && innermost == context.dim
         }

@@ -1,30 +1,39 @@
 //! Lays out a region that runs tile by tile.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::DimId;
 
 use super::context::{Context, LocalViews, Needs};
 use super::forward::{Forwarding, view_in_place};
 use super::partials::Partials;
 use super::tiling::{Demand, Tiling};
 use crate::pack::{Claim, Span, pack};
-use crate::plan::{Instruction, Place, Region, View};
+use crate::plan::{Instruction, NARROW_LANES, Packer, Region};
 use crate::schedule::costs::cost;
 use crate::tasks::{Piece, TaskId};
 
-pub(super) fn lay_out(context: &Context) -> (Region, Needs) {
+pub(super) fn lay_out(context: &Context, packer: &mut Packer) -> (Region, Needs) {
     let forwarding = Forwarding::find(context);
     let scratch = Scratch::new(context, &forwarding);
     let partials = Partials::new(context);
     let division = divide(context, scratch.rows, partials.len);
 
+    // A narrow dimension is shorter than any tile.
+    let row_len = match context.dim.filter(|&dim| context.shapes.is_narrow(dim)) {
+        Some(dim) => context.extent(dim).next_multiple_of(NARROW_LANES),
+        None => division.tile,
+    };
     let needs = Needs {
-        scratch_len: scratch.rows.saturating_mul(division.tile),
+        scratch_len: scratch.rows.saturating_mul(row_len),
         partials_len: partials.len.saturating_mul(division.chunks),
         packed_len: 0,
         chunks: division.chunks,
     };
-    let tiles = scratch.views(context, division.tile);
+    let local = LocalViews {
+        row_len,
+        first_rows: scratch.first_rows,
+        spared_copies: forwarding.spared_copies.clone(),
+        forwarded: FxHashMap::default(),
+    };
     let region = Region {
         dim: context.dim,
         tile: division.tile,
@@ -32,7 +41,7 @@ pub(super) fn lay_out(context: &Context) -> (Region, Needs) {
         slab: context.slab,
         persistent: division.persistent,
         partials_len: partials.len,
-        instructions: instructions(context, &forwarding, tiles, partials),
+        instructions: packer.pack(instructions(context, &forwarding, local, partials)),
         ..Region::default()
     };
     (region, needs)
@@ -40,46 +49,38 @@ pub(super) fn lay_out(context: &Context) -> (Region, Needs) {
 
 /// The rows of a thread's scratch, each one tile long.
 struct Scratch {
-    /// The members that live there.
-    tasks: Vec<TaskId>,
-    first_rows: Vec<usize>,
+    /// The members that live there, each with its first row.
+    first_rows: FxHashMap<TaskId, usize>,
     rows: usize,
 }
 
 impl Scratch {
     fn new(context: &Context, forwarding: &Forwarding) -> Self {
-        let mut lives: FxHashMap<TaskId, Span> = FxHashMap::default();
-        for (turn, task) in context.members.iter().enumerate() {
-            for &value in context.tasks[*task].args().iter().chain([task]) {
-                let life = lives.entry(forwarding.holder(value)).or_insert(Span::at(turn));
-                life.last = turn;
-            }
-        }
         let needs_tile = |&task: &TaskId| {
             context.is_local(task)
                 && !forwarding.is_read_in_place(task)
                 && !forwarding.spared_copies.contains_key(&task)
         };
-        let tasks: Vec<TaskId> = context.members.iter().copied().filter(needs_tile).collect();
-        let claim = |&task: &TaskId| Claim {
-            life: lives[&task],
-            len: context.rows(&context.tasks[task].dims),
-        };
-        let claims: Vec<Claim> = tasks.iter().map(claim).collect();
-        let (first_rows, rows) = pack(&claims);
-        Self { tasks, first_rows, rows }
-    }
-
-    fn views(&self, context: &Context, tile: usize) -> LocalViews {
-        let extent = |dim: DimId| if Some(dim) == context.dim { tile } else { context.extent(dim) };
-        let view = |task: TaskId, first_row: usize| {
-            let task = &context.tasks[task];
-            let place = Place::Tile(first_row.saturating_mul(tile));
-            let layout = context.shapes.tile_layout(&context.unstepped(&task.dims), extent);
-            View::whole(place, context.tasks.graph[task.node].ty, layout)
-        };
-        let placed = self.tasks.iter().zip(&self.first_rows);
-        placed.map(|(&task, &first_row)| (task, view(task, first_row))).collect()
+        // Each task maps to the number of its claim, until the claims are packed.
+        let mut first_rows: FxHashMap<TaskId, usize> = FxHashMap::default();
+        let mut claims: Vec<Claim> = Vec::new();
+        for (turn, task) in context.members.iter().enumerate() {
+            if needs_tile(task) {
+                first_rows.insert(*task, claims.len());
+                let len = context.rows(&context.tasks[*task].dims);
+                claims.push(Claim { life: Span::at(turn), len });
+            }
+            for &value in context.tasks[*task].args() {
+                if let Some(&claim) = first_rows.get(&forwarding.holder(value)) {
+                    claims[claim].life.last = turn;
+                }
+            }
+        }
+        let (offsets, rows) = pack(&claims);
+        for number in first_rows.values_mut() {
+            *number = offsets[*number];
+        }
+        Self { first_rows, rows }
     }
 }
 
@@ -145,21 +146,19 @@ fn persistent_steps(context: &Context) -> Option<usize> {
 fn instructions(
     context: &Context,
     forwarding: &Forwarding,
-    tiles: LocalViews,
-    partials: Partials,
-) -> Vec<Instruction> {
-    let mut local = tiles;
-    for (&value, &copy) in &forwarding.spared_copies {
-        local.insert(value, context.views.view(copy, context.path, |_| false));
-    }
-    let mut instructions: Vec<Instruction> = Vec::new();
-    for (&task, partial) in context.members.iter().zip(partials.of_members) {
+    mut local: LocalViews,
+    mut partials: Partials,
+) -> impl Iterator<Item = Instruction> {
+    context.members.iter().filter_map(move |&task| {
         if forwarding.is_read_in_place(task) {
             let view = view_in_place(context, task, &local);
-            local.insert(task, view);
-        } else if !forwarding.is_spared(context.tasks, task) {
-            instructions.push(Instruction { partial, ..context.instruction(task, &local) });
+            local.forwarded.insert(task, view);
+            return None;
         }
-    }
-    instructions
+        if forwarding.is_spared(context.tasks, task) {
+            return None;
+        }
+        let partial = partials.of_members.remove(&task);
+        Some(Instruction { partial, ..context.instruction(task, &local) })
+    })
 }

@@ -19,7 +19,7 @@ use views::Views;
 
 use super::buffers::Buffers;
 use super::nest::Nest;
-use crate::plan::{Loop, Region, Step, Target, View, Work};
+use crate::plan::{Loop, Packer, Region, Step, Target, View, Work};
 use crate::tasks::{Item, TaskId, Tasks};
 
 /// The finished steps.
@@ -39,12 +39,13 @@ pub(crate) fn lay_out(
 ) -> LaidOut {
     let views = Views { tasks, nest, buffers };
     let mut needs = Needs::NONE;
+    let mut packer = Packer::default();
     let mut regions: Vec<Region> = Vec::with_capacity(nest.regions.len());
     for nested in &nest.regions {
         let context = Context::new(views, target, nested);
         let (region, own_needs) = match tasks[context.members[0]].work {
-            Work::Product => product::lay_out(&context, needs.packed_len),
-            _ => fused::lay_out(&context),
+            Work::Product => product::lay_out(&context, needs.packed_len, &mut packer),
+            _ => fused::lay_out(&context, &mut packer),
         };
         regions.push(region);
         needs = needs.and(own_needs);

@@ -1,5 +1,6 @@
 //! Room for the results that no one tile completes. Each chunk adds up its own part in f64.
 
+use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Op};
 
 use super::context::Context;
@@ -11,23 +12,21 @@ const LINE: usize = 8;
 
 /// The partial results of one chunk.
 pub(super) struct Partials {
-    /// For each member, its `Instruction::partial`.
-    pub of_members: Vec<Option<(usize, Layout)>>,
+    /// The `Instruction::partial` of each member that has one.
+    pub of_members: FxHashMap<TaskId, (usize, Layout)>,
     pub len: usize,
 }
 
 impl Partials {
     pub fn new(context: &Context) -> Self {
-        let mut of_members = Vec::with_capacity(context.members.len());
+        let mut of_members = FxHashMap::default();
         let mut len: usize = 0;
         for &task in context.members {
             if needs_partials(context, task) {
                 let layout = side_by_side(context, task).unwrap_or_else(|| dense(context, task));
                 let start = len;
                 len = len.saturating_add(layout.len);
-                of_members.push(Some((start, layout)));
-            } else {
-                of_members.push(None);
+                of_members.insert(task, (start, layout));
             }
         }
         // Different threads write neighbouring chunks, which must not share a cache line.

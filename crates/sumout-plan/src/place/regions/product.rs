@@ -4,7 +4,8 @@ use sumout_ir::Dims;
 
 use super::context::{Context, LocalViews, Needs};
 use crate::plan::{
-    Instruction, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Region, View, WIDEST_PANEL,
+    Instruction, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Packer, Region, View,
+    WIDEST_PANEL,
 };
 use crate::tasks::{Piece, TaskId};
 
@@ -33,7 +34,11 @@ impl Sides {
 }
 
 /// `packed_start` is where the packed factors of earlier regions end.
-pub(super) fn lay_out(context: &Context, packed_start: usize) -> (Region, Needs) {
+pub(super) fn lay_out(
+    context: &Context,
+    packed_start: usize,
+    packer: &mut Packer,
+) -> (Region, Needs) {
     let task = context.members[0];
     let mut instruction = context.instruction(task, &LocalViews::default());
     let Sides { mut rows, mut columns, terms } = Sides::of(&instruction);
@@ -56,8 +61,8 @@ pub(super) fn lay_out(context: &Context, packed_start: usize) -> (Region, Needs)
         chunks: (context.rows(&instruction.loop_dims) / PRODUCT_CHUNK_WORK).max(1),
         ..Needs::NONE
     };
-    let mut region =
-        Region { tile: 1, chunk: 1, instructions: vec![instruction], ..Region::default() };
+    let instructions = packer.pack([instruction].into_iter());
+    let mut region = Region { tile: 1, chunk: 1, instructions, ..Region::default() };
     if is_same_at_each_step(context, right_factor) {
         // One more row notes which columns hold a number that is not finite.
         needs.packed_len = width.saturating_mul(height.saturating_add(1)).saturating_mul(matrices);
@@ -74,6 +79,6 @@ fn is_same_at_each_step(context: &Context, factor: TaskId) -> bool {
     let stored = context.views.buffers.of_task.get(&factor);
     around.piece == Piece::Step
         && !context.tasks[factor].dims.has(around.dim)
-        && context.tasks[factor].overwritten_by.is_none()
+        && context.tasks[factor].overwritten_by().is_none()
         && stored.is_none_or(|stored| stored.depth < context.path.len())
 }

@@ -40,7 +40,7 @@ impl Views<'_> {
             if view.layout.stride(window.dim) == 0 || is_whole(window.dim) {
                 continue;
             }
-            if tasks[owner].per_piece == Some(window.dim) {
+            if tasks[owner].per_piece() == Some(window.dim) {
                 view.windows.push(Window { advance: 1, per_piece: true, ..window });
             } else {
                 view.windows.push(window);

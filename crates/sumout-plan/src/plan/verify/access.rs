@@ -3,9 +3,10 @@
 use smallvec::SmallVec;
 use sumout_ir::{DimId, Op};
 
-use super::error::Operand;
+use super::error::{Operand, VerifyError};
+use super::position::Position;
 use crate::plan::definition::Plan;
-use crate::plan::steps::{Instruction, Place, View, Work};
+use crate::plan::instruction::{Instruction, Place, View, Work};
 
 /// One operand, as a kernel uses it.
 pub(super) struct Access<'a> {
@@ -83,4 +84,16 @@ impl<'a> Accesses<'a> {
     pub fn all(&self) -> impl Iterator<Item = &Access<'a>> {
         self.args.iter().chain([&self.out])
     }
+}
+
+/// Gives `check` the position and the accesses of each instruction of a region. A region may have
+/// millions, so none is kept.
+pub(super) fn check_each(
+    position: &Position,
+    mut check: impl FnMut(usize, &Accesses) -> Result<(), VerifyError>,
+) -> Result<(), VerifyError> {
+    for (at, instruction) in position.region.instructions.stream().enumerate() {
+        check(at, &Accesses::of(position.plan, &instruction))?;
+    }
+    Ok(())
 }

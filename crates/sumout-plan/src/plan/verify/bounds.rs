@@ -5,18 +5,18 @@
 use smallvec::SmallVec;
 use sumout_ir::DimId;
 
-use super::access::{Access, Accesses};
+use super::access::{Access, check_each};
 use super::error::{Operand, Part, Rule, VerifyError, require};
 use super::position::Position;
 use crate::plan::definition::Plan;
-use crate::plan::limits::LANES;
+use crate::plan::instruction::{Place, View};
+use crate::plan::limits::{LANES, NARROW_LANES};
 use crate::plan::shapes::Layout;
-use crate::plan::steps::{Place, View};
 
-pub(super) fn check_region(position: &Position, all: &[Accesses]) -> Result<(), VerifyError> {
+pub(super) fn check_region(position: &Position) -> Result<(), VerifyError> {
     // Partial results lie in the order of their instructions.
     let mut partials_end: usize = 0;
-    for (at, accesses) in all.iter().enumerate() {
+    check_each(position, |at, accesses| {
         for access in accesses.all() {
             check_access(position, access)
                 .map_err(|rule| rule.at(position.operand(at, access.operand)))?;
@@ -29,7 +29,8 @@ pub(super) fn check_region(position: &Position, all: &[Accesses]) -> Result<(), 
             require(has_room, Rule::PartialsOutOfBounds.at(part))?;
             partials_end = end;
         }
-    }
+        Ok(())
+    })?;
     if position.is_on_cpu() {
         let region = position.region;
         let chunked_dim = position.divided_dims().last();
@@ -172,7 +173,8 @@ fn reach(position: &Position, access: &Access, dim: DimId) -> usize {
         (Place::Tile(_), Some(slab)) if slab.dim == dim => slab.piece,
         _ => usize::MAX,
     };
-    let multiple = if is_tiled && access.is_vectorised { LANES } else { 1 };
+    let lanes = if position.plan.shapes.is_narrow(dim) { NARROW_LANES } else { LANES };
+    let multiple = if is_tiled && access.is_vectorised { lanes } else { 1 };
     let touched = |in_view: usize| {
         if !access.iterates(dim) {
             return 1;

@@ -6,11 +6,11 @@
 use rustc_hash::FxHashMap;
 use sumout_ir::InputId;
 
-use super::access::{Access, Accesses};
+use super::access::{Access, Accesses, check_each};
 use super::error::{Operand, Part, Rule, VerifyError, require};
 use super::position::Position;
+use crate::plan::instruction::Place;
 use crate::plan::limits::LANES;
-use crate::plan::steps::Place;
 
 /// A place that all threads share.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,26 +27,32 @@ fn shared(access: &Access) -> Option<Shared> {
     }
 }
 
-pub(super) fn check(position: &Position, all: &[Accesses]) -> Result<(), VerifyError> {
+pub(super) fn check(position: &Position) -> Result<(), VerifyError> {
     require(starts_on_vectors(position), Rule::ChunksOverlap.at(Part::Region(position.number)))?;
 
-    let mut writers: FxHashMap<Shared, &Accesses> = FxHashMap::default();
-    for (at, accesses) in all.iter().enumerate() {
+    let may_touch = |access: &Access, writer: usize| {
+        let writer = position.region.instructions.at(writer);
+        keeps_to_own_elements(position, access, &Accesses::of(position.plan, &writer))
+    };
+    // The position of the last instruction that writes each place.
+    let mut writers: FxHashMap<Shared, usize> = FxHashMap::default();
+    check_each(position, |at, accesses| {
         let overlap = Rule::ChunksOverlap.at(position.operand(at, Operand::Out));
         require(writes_apart(position, accesses), overlap)?;
         if let Some(place) = shared(&accesses.out)
-            && let Some(earlier) = writers.insert(place, accesses)
+            && let Some(earlier) = writers.insert(place, at)
         {
-            require(keeps_to_own_elements(position, &accesses.out, earlier), overlap)?;
+            require(may_touch(&accesses.out, earlier), overlap)?;
         }
-    }
+        Ok(())
+    })?;
 
-    for (at, accesses) in all.iter().enumerate() {
+    check_each(position, |at, accesses| {
         for access in &accesses.args {
             let Some(place) = shared(access) else { continue };
-            let Some(writer) = writers.get(&place) else { continue };
+            let Some(&writer) = writers.get(&place) else { continue };
             let race = Rule::ReadAcrossChunks.at(position.operand(at, access.operand));
-            require(keeps_to_own_elements(position, access, writer), race)?;
+            require(may_touch(access, writer), race)?;
             // Within one instruction, an element may be read only to compute that same element.
             if shared(&accesses.out) == Some(place) && !accesses.adds_in_place {
                 let is_aligned =
@@ -54,8 +60,8 @@ pub(super) fn check(position: &Position, all: &[Accesses]) -> Result<(), VerifyE
                 require(is_aligned && access.indexed.is_empty(), race)?;
             }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Whether each tile and chunk starts on a vector, so that the last vector of one ends before the

@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use sumout_ir::InputId;
 
-use super::access::{Access, Accesses};
+use super::access::{Access, Accesses, check_each};
 use super::error::{Operand, Part, Rule, VerifyError, require};
 use super::position::{Enclosing, Position};
 use crate::pack::Span;
 use crate::plan::definition::Plan;
-use crate::plan::steps::{Place, View, Work};
+use crate::plan::instruction::{Place, View, Work};
 
 /// What has happened to each buffer and input so far.
 pub(super) struct Flow<'a> {
@@ -57,28 +57,25 @@ impl<'a> Flow<'a> {
         }
     }
 
-    pub fn check_region(
-        &mut self,
-        position: &Position,
-        all: &[Accesses],
-    ) -> Result<(), VerifyError> {
-        for (at, Accesses { instruction, out, args, .. }) in all.iter().enumerate() {
+    pub fn check_region(&mut self, position: &Position) -> Result<(), VerifyError> {
+        let mut with_partials: Vec<usize> = Vec::new();
+        check_each(position, |at, Accesses { instruction, out, args, .. }| {
             let accumulates = matches!(instruction.work, Work::Accumulate(_));
             for access in args.iter().chain(accumulates.then_some(out)) {
                 self.touch(position, access)
                     .map_err(|rule| rule.at(position.operand(at, access.operand)))?;
             }
-            if instruction.partial.is_none() {
-                self.write(position, out)
-                    .map_err(|rule| rule.at(position.operand(at, Operand::Out)))?;
-            }
-        }
-        // Partial results reach their buffers only after the last instruction.
-        for (at, Accesses { instruction, out, .. }) in all.iter().enumerate() {
             if instruction.partial.is_some() {
-                self.write(position, out)
-                    .map_err(|rule| rule.at(position.operand(at, Operand::Out)))?;
+                with_partials.push(at);
+                return Ok(());
             }
+            self.write(position, out).map_err(|rule| rule.at(position.operand(at, Operand::Out)))
+        })?;
+        // Partial results reach their buffers only after the last instruction.
+        for at in with_partials {
+            let instruction = position.region.instructions.at(at);
+            self.write(position, &Accesses::of(self.plan, &instruction).out)
+                .map_err(|rule| rule.at(position.operand(at, Operand::Out)))?;
         }
         for &buffer in &position.region.releases {
             self.release(position.number, buffer)

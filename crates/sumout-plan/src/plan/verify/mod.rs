@@ -22,8 +22,8 @@ mod tiles;
 pub use error::{Operand, Part, Rule, VerifyError};
 
 use super::definition::Plan;
-use super::steps::{Region, Step, Work};
-use access::Accesses;
+use super::instruction::Work;
+use super::steps::{Region, Step};
 use flow::Flow;
 use position::{Enclosing, Position};
 use products::PackedFactors;
@@ -95,18 +95,13 @@ impl<'a> Walk<'a> {
             loops: &self.loops,
         };
         structure::check_region(&position)?;
-        let accesses: Vec<Accesses> = region
-            .instructions
-            .iter()
-            .map(|instruction| Accesses::of(self.plan, instruction))
-            .collect();
-        bounds::check_region(&position, &accesses)?;
-        self.flow.check_region(&position, &accesses)?;
-        tiles::check(&position, &accesses)?;
-        if region.instructions.iter().any(|instruction| instruction.work == Work::Product) {
+        bounds::check_region(&position)?;
+        self.flow.check_region(&position)?;
+        tiles::check(&position)?;
+        if region.instructions.len() == 1 && region.instructions.at(0).work == Work::Product {
             products::check(&position, &mut self.packed)?;
         } else if self.plan.target.is_fused() {
-            chunks::check(&position, &accesses)?;
+            chunks::check(&position)?;
         }
         self.regions += 1;
         Ok(())

@@ -6,8 +6,8 @@ use sumout_ir::DimId;
 use super::error::{Operand, Part, Rule, VerifyError, require};
 use super::flow::Flow;
 use super::position::Position;
+use crate::plan::instruction::{Instruction, Place, View};
 use crate::plan::limits::{PRODUCT_BLOCK, PRODUCT_ROWS, WIDEST_PANEL};
-use crate::plan::steps::{Instruction, Place, View};
 
 /// The factors that are packed at the first turn of a loop and kept for the others.
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl PackedFactors {
 pub(super) fn check(position: &Position, packed: &mut PackedFactors) -> Result<(), VerifyError> {
     let plan = position.plan;
     let region = Part::Region(position.number);
-    let instruction = &position.region.instructions[0];
+    let instruction = &position.region.instructions.at(0);
     for (slot, factor) in instruction.args.iter().enumerate() {
         let race = Rule::ReadAcrossChunks.at(position.operand(0, Operand::Arg(slot)));
         require(factor.place != instruction.out.place, race)?;

@@ -6,7 +6,8 @@ use sumout_ir::{NodeId, Op};
 use super::error::{Operand, Part, Rule, VerifyError, require};
 use super::position::Position;
 use crate::plan::definition::{Plan, TargetKind};
-use crate::plan::steps::{Instruction, Place, Step, View, Work};
+use crate::plan::instruction::{Instruction, Place, View, Work};
+use crate::plan::steps::Step;
 
 pub(super) fn check_plan(plan: &Plan) -> Result<(), VerifyError> {
     let roots: usize = match plan.target.kind {
@@ -53,7 +54,8 @@ pub(super) fn check_region(position: &Position) -> Result<(), VerifyError> {
         require(around.piece == 1 && around.body.len() == 1 && region.slab.is_none(), malformed)?;
     }
 
-    for (at, instruction) in region.instructions.iter().enumerate() {
+    for (at, instruction) in region.instructions.stream().enumerate() {
+        let instruction = &*instruction;
         let malformed = |operand: Operand| Rule::Malformed.at(position.operand(at, operand));
         let is_runnable = arity(plan, instruction) == Some(instruction.args.len())
             && fits_region(position, instruction);

@@ -2,18 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use super::access::{Access, Accesses};
+use super::access::{Access, Accesses, check_each};
 use super::bounds::has_strides_of;
 use super::error::{Rule, VerifyError, require};
 use super::position::Position;
-use crate::plan::steps::{Place, View, Work};
+use crate::plan::instruction::{Place, View, Work};
 
-/// The view that wrote each tile that is still intact, by its start in the scratch.
-type Intact<'a> = BTreeMap<usize, &'a Access<'a>>;
+/// Each tile that is still intact, by its start in the scratch.
+type Intact = BTreeMap<usize, Tile>;
 
-pub(super) fn check(position: &Position, all: &[Accesses]) -> Result<(), VerifyError> {
+struct Tile {
+    /// The position of the instruction that wrote it.
+    writer: usize,
+    len: usize,
+}
+
+pub(super) fn check(position: &Position) -> Result<(), VerifyError> {
     let mut intact = Intact::new();
-    for (at, Accesses { instruction, out, args, .. }) in all.iter().enumerate() {
+    check_each(position, |at, Accesses { instruction, out, args, .. }| {
         let fail = |rule: Rule, access: &Access| rule.at(position.operand(at, access.operand));
         // A kernel may write one row before it reads the next, so its arguments must survive it.
         if let Place::Tile(start) = out.view.place {
@@ -24,22 +30,24 @@ pub(super) fn check(position: &Position, all: &[Accesses]) -> Result<(), VerifyE
         }
         for access in args {
             if let Place::Tile(start) = access.view.place {
-                let writer = intact.get(&start).ok_or(fail(Rule::ReadBeforeWrite, access))?;
-                check_read(position, access, writer).map_err(|rule| fail(rule, access))?;
+                let tile = intact.get(&start).ok_or(fail(Rule::ReadBeforeWrite, access))?;
+                let writer = position.region.instructions.at(tile.writer);
+                let written = Accesses::of(position.plan, &writer).out;
+                check_read(position, access, &written).map_err(|rule| fail(rule, access))?;
             }
         }
         if let Place::Tile(start) = out.view.place {
-            intact.insert(start, out);
+            intact.insert(start, Tile { writer: at, len: out.view.layout.len });
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Forgets the tiles that a write of `view` at `start` touches.
 fn overwrite(intact: &mut Intact, start: usize, view: &View) {
     let end = start.saturating_add(view.layout.len);
-    while let Some((&other, writer)) = intact.range(..end).next_back()
-        && other.saturating_add(writer.view.layout.len) > start
+    while let Some((&other, tile)) = intact.range(..end).next_back()
+        && other.saturating_add(tile.len) > start
     {
         intact.remove(&other);
     }
