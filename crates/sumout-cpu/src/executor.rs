@@ -3,7 +3,7 @@
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Dims, InputId, Precision, Role, Sizes, Ty, for_each_offset};
 use sumout_plan::{
-    Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, TargetKind, View,
+    Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, TargetKind,
 };
 
 use crate::constants::Constants;
@@ -12,6 +12,7 @@ use crate::denormals::Flushed;
 use crate::kernels::{InstructionSet, fuses};
 use crate::load::Loader;
 use crate::memory::Block;
+use crate::outputs::Outputs;
 use crate::pool::Pool;
 use crate::program::{Step, take_times};
 use crate::run::Run;
@@ -35,8 +36,7 @@ struct Input {
 
 struct Loaded {
     phases: Vec<Vec<Step>>,
-    /// Each output with its start in its block.
-    outputs: Vec<(View, usize)>,
+    outputs: Outputs,
     /// How many inputs its graph has.
     inputs: usize,
     capacity: Sizes,
@@ -164,10 +164,7 @@ impl Executor for Cpu {
             forms: Default::default(),
         };
         let phases = plan.phases.iter().map(|steps| loader.steps(steps, None)).collect();
-        let start = |view: &View| {
-            if let Place::Buffer(buffer) = view.place { plan.buffers[buffer].offset } else { 0 }
-        };
-        let outputs = plan.outputs.iter().map(|view| (view.clone(), start(view))).collect();
+        let outputs = Outputs::new(plan);
         let cursor = Cursor::new(plan.graph.dim_ids().count(), plan.loop_count);
         let capacity = plan.shapes.capacity.clone();
         self.plans.push(Loaded {
@@ -209,7 +206,7 @@ impl Executor for Cpu {
         sizes: &Sizes,
         visit: &mut dyn FnMut(f64),
     ) {
-        let (view, start) = &self.plans[plan].outputs[output];
+        let view = self.plans[plan].outputs.get(output);
         let element = |at: usize| match view.place {
             Place::Const(value) => value,
             Place::Input(input) => {
@@ -219,7 +216,7 @@ impl Executor for Cpu {
                 self.plans[plan].arena.get(self.target.precision, view.ty, at)
             }
         };
-        for_each_offset(order, sizes, &|dim| view.layout.stride(dim), *start, &mut |at| {
+        for_each_offset(order, sizes, &|dim| view.layout.stride(dim), view.start, &mut |at| {
             visit(element(at))
         });
     }
@@ -227,13 +224,17 @@ impl Executor for Cpu {
     fn total(&self, plan: PlanId, output: usize, order: &[DimId], sizes: &Sizes) -> f64 {
         let Loaded { outputs, arena, .. } = &self.plans[plan];
         let mut total = 0.0;
-        let (view, start) = &outputs[output];
+        let view = outputs.get(output);
         match (view.place, view.ty, view.layout.dims().last()) {
             (Place::Buffer(_), Ty::Float, Some(along)) => {
                 let rows = Dims::from(order).without(&[along]);
-                for_each_offset(&rows, sizes, &|dim| view.layout.stride(dim), *start, &mut |at| {
-                    total += arena.sum(self.target.precision, at, sizes[along])
-                });
+                for_each_offset(
+                    &rows,
+                    sizes,
+                    &|dim| view.layout.stride(dim),
+                    view.start,
+                    &mut |at| total += arena.sum(self.target.precision, at, sizes[along]),
+                );
             }
             _ => self.read(plan, output, order, sizes, &mut |element| total += element),
         }

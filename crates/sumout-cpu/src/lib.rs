@@ -46,6 +46,7 @@ mod kernels;
 mod load;
 mod math;
 mod memory;
+mod outputs;
 mod pass;
 mod pool;
 mod product;

@@ -27,6 +27,11 @@ impl NodeId {
 pub struct InputId(pub(crate) u32);
 
 impl InputId {
+    /// The input whose [`index`](Self::index) this is.
+    pub fn from_index(index: usize) -> Self {
+        Self(index as u32)
+    }
+
     /// Its position among the graph's inputs.
     pub fn index(self) -> usize {
         self.0 as usize

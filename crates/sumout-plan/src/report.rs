@@ -48,6 +48,8 @@ pub enum BufferRole {
     Draws,
     /// The running totals of WAIC, or a block of rows for LOO.
     Criticism,
+    /// The graph, the plans and the loaded code, beyond their first 4 MB. It is an estimate.
+    Program,
 }
 
 impl fmt::Display for BufferRole {
@@ -61,6 +63,7 @@ impl fmt::Display for BufferRole {
             Self::Sampler => "sampler",
             Self::Draws => "draws",
             Self::Criticism => "criticism",
+            Self::Program => "program",
         })
     }
 }

@@ -31,6 +31,7 @@ mod minibatch;
 mod resources;
 mod runtime;
 mod schedules;
+mod size_checks;
 mod tangle;
 
 pub use budget::{Budget, out_of_memory};

@@ -4,10 +4,14 @@
 use sumout_ir::{DimId, Extent, Graph, NodeId, Sizes};
 use sumout_model::record::quoted;
 use sumout_model::{ErrorKind, Result, new_error};
+use sumout_plan::text::amount;
 use sumout_plan::{MemoryReport, Plan, Planner, Shapes, Split, Target};
 
 use crate::budget::{Budget, Overrun};
 use crate::resources::Resources;
+
+/// The most positions of a dimension, whose indices are 32-bit integers.
+const LARGEST_CAPACITY: usize = i32::MAX as usize;
 
 /// One version of a program: the roots of each of its phases.
 pub type Phases = Vec<Vec<NodeId>>;
@@ -38,11 +42,36 @@ fn capacity(graph: &Graph, declared: &[(String, usize)], sizes: &Sizes) -> Resul
             format!("no dimension that the data size has this name; those are {}", quoted(names));
         return new_error(ErrorKind::UnknownName, message).site(name).fail();
     }
+    if let Some((name, size)) = declared.iter().find(|&&(_, size)| size > LARGEST_CAPACITY) {
+        let message = format!(
+            "a dimension has at most {LARGEST_CAPACITY} positions, so its capacity cannot be \
+             {size}; declare a smaller one, and give the data in batches"
+        );
+        return new_error(ErrorKind::TooLarge, message).site(name).fail();
+    }
     let room = |dim: DimId| {
         let asked = declared.iter().filter(|(name, _)| name == graph.dim_name(dim));
         asked.map(|&(_, size)| size).fold(sizes[dim], usize::max)
     };
     Ok(Sizes::new(graph, room))
+}
+
+/// Refuses a program whose description alone would not fit. Planning takes most of that memory.
+fn check_description(graph: &Graph, budget: Budget, target: Target) -> Result<()> {
+    let bytes = target.description_bytes(graph);
+    let limit = budget.limit(bytes);
+    if bytes <= limit {
+        return Ok(());
+    }
+    let source = if budget.bytes.is_some() { "the budget is" } else { "the machine has" };
+    let message = format!(
+        "the {} operations of this program need about {} to be planned, but {source} {}; allow \
+         more, or use a plate or a scan in place of a Rust loop",
+        graph.node_count(),
+        amount(bytes),
+        amount(limit)
+    );
+    new_error(ErrorKind::TooLarge, message).fail()
 }
 
 /// The splits of a resumed fit, if it has saved any and `graph` has their dimensions.
@@ -62,11 +91,13 @@ impl Schedules {
         target: Target,
         sizes: &Sizes,
     ) -> Result<Self> {
+        let capacity = capacity(graph, &resources.capacities, sizes)?;
+        let budget = Budget::new(resources.budget);
+        check_description(graph, budget, target)?;
         let planner = |phases: Phases| Planner::new(graph.clone(), phases, target);
         let planners = versions.into_iter().map(planner).collect();
         let mut this = Self { planners, plans: Vec::new() };
-        let capacity = capacity(graph, &resources.capacities, sizes)?;
-        this.plans = this.replan(Budget::new(resources.budget), &[capacity])?;
+        this.plans = this.replan(budget, &[capacity])?;
 
         // Pieces change the rounding, so a resumed fit repeats its bits only in the same ones.
         if let Some(splits) = saved_splits(graph, resources)

@@ -6,7 +6,7 @@ use sumout_ir::{Binary, DimId, Dims, InputId, NodeId, Ty};
 use super::shapes::Layout;
 
 /// What an instruction does.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
     /// The operation of its node.
     Compute,

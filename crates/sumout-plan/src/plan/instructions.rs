@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
 use arrayvec::ArrayVec;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{Dims, InputId, NodeId, Ty};
 
 use super::instruction::{Instruction, Place, View, Window, Work};
@@ -23,7 +23,7 @@ const OPERANDS: usize = 4;
 #[derive(Clone, Debug, Default)]
 pub struct Instructions {
     packed: Vec<Packed>,
-    /// The places that [`ShortPlace::Listed`] refers to.
+    /// The places that are [`PlaceKind::Listed`].
     places: Vec<Place>,
     /// Once this is set, it alone counts.
     unpacked: OnceLock<Vec<Instruction>>,
@@ -32,24 +32,29 @@ pub struct Instructions {
 #[derive(Clone, Debug)]
 struct Packed {
     node: NodeId,
-    work: Work,
+    /// The node that [`Work::Fused`] names, if that is its work.
+    inner: NodeId,
     form: Arc<Form>,
-    places: [ShortPlace; OPERANDS],
+    /// The number of each place, whose kind is in the form.
+    places: [u32; OPERANDS],
 }
 
-/// A [`Place`] in half the bytes.
-#[derive(Clone, Copy, Debug)]
-enum ShortPlace {
-    Input(InputId),
-    Buffer(u32),
-    Tile(u32),
-    /// A constant, or a place whose number is too large.
-    Listed(u32),
+/// What the number of a place means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum PlaceKind {
+    Input,
+    Buffer,
+    Tile,
+    /// A constant, or a place whose own number is too large.
+    Listed,
 }
 
-/// An instruction without its node, its work and its places.
+/// An instruction without its nodes and the numbers of its places.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Form {
+    /// None for [`Work::Fused`].
+    work: Option<Work>,
+    places: [PlaceKind; OPERANDS],
     loop_dims: Dims,
     partial: Option<Box<(usize, Layout)>>,
     /// The output's first.
@@ -93,12 +98,12 @@ impl Instructions {
         let form = &packed.form;
         let view = |operand: usize| {
             let ViewForm { start, ty, ref layout, ref windows } = *form.views[operand];
-            let place = self.lengthen(packed.places[operand]);
+            let place = self.place(form.places[operand], packed.places[operand] as usize);
             View { place, start, ty, layout: layout.clone(), windows: windows.clone() }
         };
         Instruction {
             node: packed.node,
-            work: packed.work,
+            work: form.work.unwrap_or(Work::Fused(packed.inner)),
             loop_dims: form.loop_dims.clone(),
             out: view(0),
             partial: form.partial.as_deref().cloned(),
@@ -106,26 +111,13 @@ impl Instructions {
         }
     }
 
-    fn lengthen(&self, place: ShortPlace) -> Place {
-        match place {
-            ShortPlace::Input(input) => Place::Input(input),
-            ShortPlace::Buffer(buffer) => Place::Buffer(buffer as usize),
-            ShortPlace::Tile(offset) => Place::Tile(offset as usize),
-            ShortPlace::Listed(at) => self.places[at as usize],
+    fn place(&self, kind: PlaceKind, number: usize) -> Place {
+        match kind {
+            PlaceKind::Input => Place::Input(InputId::from_index(number)),
+            PlaceKind::Buffer => Place::Buffer(number),
+            PlaceKind::Tile => Place::Tile(number),
+            PlaceKind::Listed => self.places[number],
         }
-    }
-
-    fn shorten(&mut self, place: Place) -> ShortPlace {
-        let short = match place {
-            Place::Input(input) => Some(ShortPlace::Input(input)),
-            Place::Buffer(buffer) => buffer.try_into().ok().map(ShortPlace::Buffer),
-            Place::Tile(offset) => offset.try_into().ok().map(ShortPlace::Tile),
-            Place::Const(_) => None,
-        };
-        short.unwrap_or_else(|| {
-            self.places.push(place);
-            ShortPlace::Listed(self.places.len() as u32 - 1)
-        })
     }
 }
 
@@ -158,6 +150,8 @@ impl<'a> IntoIterator for &'a Instructions {
 pub(crate) struct Packer {
     forms: FxHashSet<Arc<Form>>,
     views: FxHashSet<Arc<ViewForm>>,
+    /// The bits of each constant in the current list, with its position among the list's places.
+    constants: FxHashMap<u64, u32>,
 }
 
 impl Packer {
@@ -165,19 +159,49 @@ impl Packer {
     pub fn pack(&mut self, instructions: impl Iterator<Item = Instruction>) -> Instructions {
         let mut list = Instructions::default();
         list.packed.reserve_exact(instructions.size_hint().1.unwrap_or(0));
-        for Instruction { node, work, loop_dims, out, partial, args } in instructions {
-            let mut places = [ShortPlace::Tile(0); OPERANDS];
-            let mut views = ArrayVec::new();
-            for View { place, start, ty, layout, windows } in [out].into_iter().chain(args) {
-                places[views.len()] = list.shorten(place);
-                views.push(intern(&mut self.views, ViewForm { start, ty, layout, windows }));
-            }
-            let form = Form { loop_dims, partial: partial.map(Box::new), views };
-            list.packed.push(Packed { node, work, form: intern(&mut self.forms, form), places });
+        for instruction in instructions {
+            let packed = self.pack_one(instruction, &mut list.places);
+            list.packed.push(packed);
         }
         list.packed.shrink_to_fit();
         list.places.shrink_to_fit();
+        self.constants = FxHashMap::default();
         list
+    }
+
+    fn pack_one(&mut self, instruction: Instruction, listed: &mut Vec<Place>) -> Packed {
+        let Instruction { node, work, loop_dims, out, partial, args } = instruction;
+        let mut kinds = [PlaceKind::Tile; OPERANDS];
+        let mut places = [0; OPERANDS];
+        let mut views = ArrayVec::new();
+        for View { place, start, ty, layout, windows } in [out].into_iter().chain(args) {
+            (kinds[views.len()], places[views.len()]) = self.number(place, listed);
+            views.push(intern(&mut self.views, ViewForm { start, ty, layout, windows }));
+        }
+        let inner = if let Work::Fused(inner) = work { Some(inner) } else { None };
+        let work = inner.is_none().then_some(work);
+        let form = Form { work, places: kinds, loop_dims, partial: partial.map(Box::new), views };
+        Packed { node, inner: inner.unwrap_or(node), form: intern(&mut self.forms, form), places }
+    }
+
+    fn number(&mut self, place: Place, listed: &mut Vec<Place>) -> (PlaceKind, u32) {
+        let mut list = || {
+            listed.push(place);
+            listed.len() as u32 - 1
+        };
+        let (kind, number) = match place {
+            Place::Input(input) => (PlaceKind::Input, input.index()),
+            Place::Buffer(buffer) => (PlaceKind::Buffer, buffer),
+            Place::Tile(offset) => (PlaceKind::Tile, offset),
+            Place::Const(value) => {
+                let at = self.constants.entry(value.to_bits()).or_insert_with(list);
+                return (PlaceKind::Listed, *at);
+            }
+        };
+        match u32::try_from(number) {
+            Ok(number) => (kind, number),
+            Err(_) => (PlaceKind::Listed, list()),
+        }
     }
 }
 

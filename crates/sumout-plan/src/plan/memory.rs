@@ -14,9 +14,11 @@ impl Plan {
         shared.fold(self.target.bytes(self.arena_len), usize::saturating_add)
     }
 
-    /// The bytes of the inputs and the work together.
+    /// The bytes of the inputs, the work and the program's description together.
     pub fn peak_bytes(&self) -> usize {
-        self.input_bytes(&self.shapes.capacity).saturating_add(self.work_bytes())
+        self.input_bytes(&self.shapes.capacity)
+            .saturating_add(self.work_bytes())
+            .saturating_add(self.shapes.description_bytes)
     }
 
     /// The most elements that are live at once, when each buffer takes `len(buffer)`.
@@ -136,13 +138,16 @@ impl Plan {
     }
 
     fn shared_rows(&self) -> Vec<BufferReport> {
-        let row = |(site, bytes): (&str, usize)| BufferReport {
+        let row = |site: &str, role: BufferRole, bytes: usize| BufferReport {
             site: site.into(),
             location: None,
-            role: BufferRole::Scratch,
+            role,
             dims: Vec::new(),
             bytes,
         };
-        self.shared_bytes().into_iter().filter(|&(_, bytes)| bytes > 0).map(row).collect()
+        let scratch =
+            self.shared_bytes().map(|(site, bytes)| row(site, BufferRole::Scratch, bytes));
+        let program = row("(graph and plans)", BufferRole::Program, self.shapes.description_bytes);
+        scratch.into_iter().chain([program]).filter(|row| row.bytes > 0).collect()
     }
 }

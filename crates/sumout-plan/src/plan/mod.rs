@@ -1,6 +1,7 @@
 //! The finished schedule, as executors see it.
 
 mod definition;
+mod description;
 mod instruction;
 mod instructions;
 mod limits;

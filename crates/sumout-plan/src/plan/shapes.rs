@@ -34,6 +34,9 @@ pub struct Split {
 pub struct Shapes {
     /// The largest size of each dimension that buffers have room for.
     pub capacity: Sizes,
+    /// See [`Target::description_bytes`](super::Target::description_bytes). It is the program's,
+    /// and so stays the same for the queries that run beside that.
+    pub(super) description_bytes: usize,
     /// A dimension of higher rank lies further in.
     ranks: Vec<usize>,
     /// Rows are padded to a multiple of this.
@@ -72,7 +75,7 @@ impl Shapes {
                 ranks[time.dim.index()] = 0;
             }
         }
-        Self { capacity, ranks, lanes, narrow: None }
+        Self { capacity, description_bytes: 0, ranks, lanes, narrow: None }
     }
 
     /// Decides which of the dimensions that have been added to `graph` are narrow.
@@ -118,7 +121,7 @@ impl Shapes {
         let capacity = Sizes::new(graph, |dim| self.capacity[dim]);
         let rank = |dim: DimId| self.ranks.get(dim.index()).copied().unwrap_or(capacity[dim] + 1);
         let ranks = graph.dim_ids().map(rank).collect();
-        let adapted = Self { ranks, capacity, lanes: self.lanes, narrow: self.narrow.clone() };
+        let adapted = Self { ranks, capacity, narrow: self.narrow.clone(), ..*self };
         if self.narrow.is_some() { adapted.with_narrow_dims(graph) } else { adapted }
     }
 

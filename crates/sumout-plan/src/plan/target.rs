@@ -9,7 +9,9 @@ use super::shapes::Shapes;
 impl Shapes {
     /// The shapes of `graph` at `capacity`, with rows padded as `target` needs them.
     pub fn new(graph: &Graph, capacity: Sizes, target: &Target) -> Self {
-        let shapes = Self::with_lanes(graph, capacity, if target.is_fused() { LANES } else { 1 });
+        let mut shapes =
+            Self::with_lanes(graph, capacity, if target.is_fused() { LANES } else { 1 });
+        shapes.description_bytes = target.description_bytes(graph);
         match target.kind {
             TargetKind::Cpu { .. } => shapes.with_narrow_dims(graph),
             _ => shapes,

@@ -55,6 +55,16 @@ impl Planner {
     ///
     /// A debug build panics unless the plan passes [`Plan::verify`].
     pub fn plan(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
+        let plan = footprint::adjust(self.run_passes(shapes, splits));
+        if cfg!(debug_assertions)
+            && let Err(error) = plan.verify()
+        {
+            panic!("unsound plan: {error}\n{plan}");
+        }
+        plan
+    }
+
+    fn run_passes(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
         let scope = Scope::new(&self.target, shapes);
         let mut tasks = Tasks::new(&self.graph);
 
@@ -70,13 +80,14 @@ impl Planner {
         }
         let outputs: Vec<TaskId> =
             self.phases.iter().flatten().map(|root| computed[root]).collect();
+        drop(computed);
 
         // Where each value lies.
         let nest = nest::number(&schedule, shapes);
         let lifetimes = lifetimes::find(&tasks, &nest, &self.target);
         let buffers = buffers::allocate(&tasks, &nest, lifetimes);
         let laid_out = regions::lay_out(&tasks, &nest, &buffers, &self.target, &outputs);
-        let plan = footprint::adjust(Plan {
+        Plan {
             graph: self.graph.clone(),
             target: self.target,
             shapes: shapes.clone(),
@@ -91,13 +102,7 @@ impl Planner {
             packed_len: laid_out.needs.packed_len,
             threads: laid_out.needs.chunks.min(self.target.threads()),
             loop_count: nest.loops.len(),
-        });
-        if cfg!(debug_assertions)
-            && let Err(error) = plan.verify()
-        {
-            panic!("unsound plan: {error}\n{plan}");
         }
-        plan
     }
 }
 

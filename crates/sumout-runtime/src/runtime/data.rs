@@ -12,6 +12,7 @@ use crate::budget::load_failed;
 use crate::minibatch::Minibatch;
 use crate::resources::Resources;
 use crate::schedules::{Phases, Schedules};
+use crate::size_checks::check_sizes;
 
 impl Runtime {
     /// Loads a program, whose last version is the exact one. `data` must cover it, and the starts
@@ -57,6 +58,8 @@ impl Runtime {
         let Binding { sizes, labels, inputs } = needs.bind(data)?;
         if let Some(previous) = previous {
             check_parameter_sizes(&record, previous, &sizes)?;
+        } else {
+            check_sizes(&record, &sizes)?;
         }
 
         let executor = resources.executor()?;
@@ -134,6 +137,7 @@ impl Runtime {
         if sizes.fit_in(capacity) {
             return Ok(None);
         }
+        check_sizes(&self.record, sizes)?;
         // Room for all sizes so far saves planning again; failing that, room for these alone.
         let all_so_far = Sizes::new(self.graph(), |dim| sizes[dim].max(capacity[dim]));
         self.schedules.replan(self.budget(), &[all_so_far, sizes.clone()]).map(Some)

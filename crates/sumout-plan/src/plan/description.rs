@@ -1,0 +1,26 @@
+//! The memory that describes a program: its sites, its graph, its plans and the loaded code.
+
+use sumout_ir::Graph;
+
+use super::definition::{Target, TargetKind};
+
+/// What the description takes at its peak, which is while it is planned, for each node. Sites and
+/// instructions grow in step with the nodes, so this holds to a factor of 1.5 for most models, and
+/// it is known before any plan is made.
+const BYTES_PER_NODE: usize = 160;
+
+/// This much goes uncounted, like the stack and the code of the process. It holds any model that is
+/// not written in a long loop, so the budget of such a model is for its numbers alone.
+const UNCOUNTED: usize = 4_000_000;
+
+impl Target {
+    /// An estimate of the bytes that describe the program of `graph`, beyond the first few million.
+    pub fn description_bytes(&self, graph: &Graph) -> usize {
+        let per_node = match self.kind {
+            TargetKind::Cpu { .. } | TargetKind::Evaluator => BYTES_PER_NODE,
+            // These keep their instructions unpacked.
+            TargetKind::Gpu(_) | TargetKind::Unfused => 2 * BYTES_PER_NODE,
+        };
+        graph.node_count().saturating_mul(per_node).saturating_sub(UNCOUNTED)
+    }
+}
