@@ -139,16 +139,16 @@ fn r5_a_long_trace_counts_against_the_budget() {
     let error = outcome.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::TooLarge);
     assert!(error.to_string().contains("in place of a Rust loop"), "{error}");
-    assert!(taken < budget + 4_000_000, "{taken} bytes, where the fit takes {peak}");
+    // It has built the graph, but no plan.
+    assert!(taken < peak * 3 / 4, "{taken} bytes, where the fit takes {peak}");
 }
 
-/// Checks that no table of `fit` takes more than `most` bytes for each cell.
-fn assert_dense(fit: &Fit, most: f64) {
+fn assert_four_bytes_a_cell(fit: &Fit) {
     let mut tables = 0;
     for buffer in fit.memory().buffers {
         let cells: usize = buffer.dims.iter().map(|&(_, size)| size).product();
         if cells >= 4096 {
-            assert!(buffer.bytes as f64 <= most * cells as f64, "{buffer:?}");
+            assert_eq!(buffer.bytes, 4 * cells, "{buffer:?}");
             tables += 1;
         }
     }
@@ -190,7 +190,7 @@ fn r6_a_table_of_binary_sites_takes_four_bytes_a_cell() {
     let expected = by_brute_force(-0.002, (0..1 << SITES).map(outcome));
 
     let mut fit = Svi::new(model, ()).build(&Data::new()).unwrap();
-    assert_dense(&fit, 4.0);
+    assert_four_bytes_a_cell(&fit);
     // The loss and the gradient hold some seven tables at once.
     assert!(fit.memory().peak_bytes < (8 * 4) << SITES, "{}", fit.memory());
     assert_relative_eq!(loss_and_slope(&mut fit)[..], expected[..], max_relative = 1e-5);
@@ -217,7 +217,7 @@ fn r6_a_binary_grid_takes_four_bytes_a_cell() {
         }
     };
     let mut fit = Svi::new(model, ()).build(&Data::new()).unwrap();
-    assert_dense(&fit, 4.0);
+    assert_four_bytes_a_cell(&fit);
     // At w = 0 the spins are independent, each with a mean of ½.
     let edges = (2 * SIDE * (SIDE - 1)) as f64;
     assert_relative_eq!(loss_and_slope(&mut fit)[..], [0.0, -edges / 4.0][..], epsilon = 1e-3);
@@ -249,8 +249,9 @@ fn r6_a_table_of_ternary_sites_in_a_short_plate_is_dense_and_right() {
     };
     let data = |rows: usize| Data::new().with("scores", SCORES).with("x", X[..rows].to_vec());
     let mut fit = Svi::new(model, ()).precision(Precision::F64).build(&data(5)).unwrap();
-    // Rows of 5 are padded to 6.
-    assert_dense(&fit, 8.0 * 1.21);
+    // It holds some five tables at once, whose rows of 5 are padded to 6.
+    let table_bytes = 8 * 6 * 3usize.pow(SITES);
+    assert!(fit.memory().peak_bytes < 7 * table_bytes, "{}", fit.memory());
     for rows in [5, 2, 3] {
         fit.set_data(&data(rows)).unwrap();
         let expected = [0, 1].map(|part| X[..rows].iter().map(|&x| of_row(x)[part]).sum::<f64>());

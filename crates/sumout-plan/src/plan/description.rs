@@ -9,6 +9,9 @@ use super::definition::{Target, TargetKind};
 /// it is known before any plan is made.
 const BYTES_PER_NODE: usize = 160;
 
+/// What it takes for each dimension, such as that of a summed-out site, which has regions of its own.
+const BYTES_PER_DIM: usize = 8000;
+
 /// This much goes uncounted, like the stack and the code of the process. It holds any model that is
 /// not written in a long loop, so the budget of such a model is for its numbers alone.
 const UNCOUNTED: usize = 4_000_000;
@@ -21,6 +24,7 @@ impl Target {
             // These keep their instructions unpacked.
             TargetKind::Gpu(_) | TargetKind::Unfused => 2 * BYTES_PER_NODE,
         };
-        graph.node_count().saturating_mul(per_node).saturating_sub(UNCOUNTED)
+        let bytes = graph.node_count() * per_node + graph.dim_ids().count() * BYTES_PER_DIM;
+        bytes.saturating_sub(UNCOUNTED)
     }
 }

@@ -81,6 +81,7 @@ impl Planner {
         let outputs: Vec<TaskId> =
             self.phases.iter().flatten().map(|root| computed[root]).collect();
         drop(computed);
+        tasks.finish();
 
         // Where each value lies.
         let nest = nest::number(&schedule, shapes);

@@ -46,10 +46,15 @@ impl Dependencies {
         placement: Placement,
         may_share: impl Fn(TaskId, TaskId) -> bool,
     ) -> Self {
-        let unit_of = group_of_each(units);
+        let count = units.iter().map(|members| members.as_ref().len()).sum();
+        let mut unit_of: FxHashMap<TaskId, u32> = FxHashMap::default();
+        unit_of.reserve(count);
+        for (unit, members) in (0..).zip(units) {
+            unit_of.extend(members.as_ref().iter().map(|&task| (task, unit)));
+        }
         let mut edges: Vec<SmallVec<[Edge; 2]>> = vec![SmallVec::new(); units.len()];
         let mut blockers: Vec<u32> = vec![0; units.len()];
-        for (unit, members) in units.iter().enumerate() {
+        for (unit, members) in (0..).zip(units) {
             for &user in members.as_ref() {
                 for source in tasks.prerequisites(user) {
                     let Some(&other) = unit_of.get(&source).filter(|&&other| other != unit) else {
@@ -60,8 +65,8 @@ impl Dependencies {
                         Placement::Latest => (unit, other),
                     };
                     let may_share_batch = may_share(source, user);
-                    edges[first].push(Edge { waiting_unit: waiting_unit as u32, may_share_batch });
-                    blockers[waiting_unit] += 1;
+                    edges[first as usize].push(Edge { waiting_unit, may_share_batch });
+                    blockers[waiting_unit as usize] += 1;
                 }
             }
         }

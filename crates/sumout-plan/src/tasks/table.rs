@@ -60,6 +60,12 @@ impl<'a> Tasks<'a> {
         self.uses.reserve_exact(count);
     }
 
+    /// Frees what only changes need. None may follow, and no question about uses.
+    pub fn finish(&mut self) {
+        self.uses = Vec::new();
+        self.leaves = FxHashMap::default();
+    }
+
     fn push(&mut self, task: Task) -> TaskId {
         for arg in &task.args {
             self.uses[arg.index()].reads += 1;

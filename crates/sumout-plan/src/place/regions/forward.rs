@@ -5,7 +5,7 @@
 //! h = Copy(state); next = Tanh(h); state = Copy(next)  =>  state = Tanh(state)
 //! ```
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Op};
 
 use super::context::{Context, LocalViews};
@@ -21,7 +21,7 @@ pub(super) struct Forwarding {
 }
 
 /// For some values, a position among the members of the region.
-type Turns = FxHashMap<TaskId, usize>;
+type Turns = FxHashMap<TaskId, u32>;
 
 impl Forwarding {
     pub fn find(context: &Context) -> Self {
@@ -32,8 +32,7 @@ impl Forwarding {
             around.piece != Piece::Step && Some(around.dim) == context.dim
         });
         if matches!(context.target.kind, TargetKind::Cpu { .. }) && !cuts_rows {
-            let turns: Turns =
-                context.members.iter().enumerate().map(|(turn, &task)| (task, turn)).collect();
+            let turns = turns_around_stores(context);
             found.read_in_place(context, &turns);
             found.compute_in_place(context, &turns);
         }
@@ -56,7 +55,8 @@ impl Forwarding {
 
     fn read_in_place(&mut self, context: &Context, turns: &Turns) {
         let tasks = context.tasks;
-        let last_reads = last_reads(context, |arg| arg);
+        let may_be_forwarded = |arg: &TaskId| !is_elementwise(tasks, *arg) && !tasks.is_leaf(*arg);
+        let last_reads = last_reads(context, |arg| Some(arg).filter(may_be_forwarded));
         for &task in context.members {
             if !context.is_local(task) || !repeats_rows(context, task) {
                 continue;
@@ -75,7 +75,9 @@ impl Forwarding {
 
     fn compute_in_place(&mut self, context: &Context, turns: &Turns) {
         let tasks = context.tasks;
-        let last_reads = last_reads(context, |arg| tasks.owner(self.holder(arg)));
+        let is_cell = |value: &TaskId| tasks[*value].overwritten_by().is_some();
+        let cell_of = |arg: TaskId| Some(tasks.owner(self.holder(arg))).filter(is_cell);
+        let last_reads = last_reads(context, cell_of);
         for &copy in context.members {
             let Some(cell) = tasks[copy].overwrites() else { continue };
             if tasks[copy].work != Work::Copy {
@@ -83,8 +85,6 @@ impl Forwarding {
             }
             let value = tasks[copy].args()[0];
             let Some(turn) = turns.get(&value) else { continue };
-            let is_elementwise =
-                matches!(tasks.op(value), Some(Op::Unary(_) | Op::Binary(_) | Op::Select));
             let has_same_rows = tasks[cell].per_piece().is_none()
                 && context.shapes.innermost(&tasks[cell].dims) == context.dim
                 && context.unstepped(&tasks[value].dims) == context.unstepped(&tasks[cell].dims);
@@ -97,7 +97,7 @@ impl Forwarding {
                     || (tasks[arg].work == Work::Copy && tasks[arg].args()[0] == cell)
             };
             if context.is_local(value)
-                && is_elementwise
+                && is_elementwise(tasks, value)
                 && has_same_rows
                 && is_cell_free
                 && tasks[value].args().iter().all(is_aligned)
@@ -122,12 +122,29 @@ pub(super) fn view_in_place(context: &Context, task: TaskId, local: &LocalViews)
     view
 }
 
-/// The last member to read each value, where an argument counts as `value_of(argument)`.
-fn last_reads(context: &Context, value_of: impl Fn(TaskId) -> TaskId) -> Turns {
+fn is_elementwise(tasks: &Tasks, task: TaskId) -> bool {
+    matches!(tasks.op(task), Some(Op::Unary(_) | Op::Binary(_) | Op::Select))
+}
+
+/// The turns of the members that overwrite a value, of their arguments, and of those values.
+fn turns_around_stores(context: &Context) -> Turns {
+    let tasks = context.tasks;
+    let mut wanted: FxHashSet<TaskId> = FxHashSet::default();
+    for &task in context.members {
+        if let Some(cell) = tasks[task].overwrites() {
+            wanted.extend([task, cell].iter().chain(tasks[task].args()));
+        }
+    }
+    let turns = context.members.iter().copied().zip(0..);
+    turns.filter(|(task, _)| wanted.contains(task)).collect()
+}
+
+/// The last member to read each value, where an argument counts as `value_of(argument)`, if any.
+fn last_reads(context: &Context, value_of: impl Fn(TaskId) -> Option<TaskId>) -> Turns {
     let mut last = Turns::default();
-    for (turn, &task) in context.members.iter().enumerate() {
-        for &arg in context.tasks[task].args() {
-            last.insert(value_of(arg), turn);
+    for (turn, &task) in (0..).zip(context.members) {
+        for value in context.tasks[task].args().iter().filter_map(|&arg| value_of(arg)) {
+            last.insert(value, turn);
         }
     }
     last

@@ -64,6 +64,9 @@ impl Scratch {
         // Each task maps to the number of its claim, until the claims are packed.
         let mut first_rows: FxHashMap<TaskId, usize> = FxHashMap::default();
         let mut claims: Vec<Claim> = Vec::new();
+        let count = context.members.iter().filter(|task| needs_tile(task)).count();
+        first_rows.reserve(count);
+        claims.reserve_exact(count);
         for (turn, task) in context.members.iter().enumerate() {
             if needs_tile(task) {
                 first_rows.insert(*task, claims.len());
