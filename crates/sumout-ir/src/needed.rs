@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{DimId, Dims, Graph, Node, NodeId, Op};
+use crate::{DimId, Dims, Graph, NodeId, Op};
 
 /// Beyond this many alternatives, a [`Need`] becomes one node.
 const MOST_ALTERNATIVES: usize = 4;
@@ -185,7 +185,8 @@ fn pass_on(
     conjunction: &[NodeId],
     pending: &mut Pending,
 ) {
-    let Node { op, args, .. } = graph[node].clone();
+    let op = graph[node].op.clone();
+    let args = graph[node].args.clone();
     match op {
         Op::Select if fixed[&args[0]] => {
             let otherwise = graph.not(args[0]);

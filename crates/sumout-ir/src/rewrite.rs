@@ -89,7 +89,7 @@ impl Rewrite {
                 }
                 _ => match special(graph, &op, &args) {
                     Some(built) => built,
-                    None if args == graph[old].args => old,
+                    None if args[..] == graph[old].args[..] => old,
                     None => graph.apply(&op, &args),
                 },
             };

@@ -247,7 +247,7 @@ impl Substitution {
                 open_carries.push((carry, next));
                 carry
             }
-            None if args == node.args => old,
+            None if args[..] == node.args[..] => old,
             None => graph.apply(&node.op, &args),
         }
     }

@@ -1,21 +1,28 @@
 //! Evaluates nodes of the data alone on the host, so that data can be checked before they replace
 //! anything.
 //!
-//! It works a tile of elements at a time. Only sums, and the tables of lookups, are held whole.
+//! It works a tile of elements at a time. Scatters, and small sums and tables, are held whole. Of a
+//! large sum or table, each tile computes the elements that it reads.
 
+mod loops;
+
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Binary, DimId, Graph, InputId, NodeId, Op, Precision, Reduction, Sizes, Ty, Unary};
+use self::loops::{add_terms, binary, reduction_of, unary};
+use crate::{DimId, Graph, InputId, NodeId, Op, Precision, Sizes, Ty};
 
 const TILE: usize = 1024;
+/// The most elements of a sum or a table that is held.
+const SMALL: usize = 16 * TILE;
 
 /// The elements of an input, by their number in its declared order.
 pub type Reader<'a> = &'a dyn Fn(usize) -> f64;
 
-/// Consecutive elements of a row-major walk over some dimensions.
+/// Some elements over some dimensions: as a rule, consecutive ones of a row-major walk.
 pub struct Tile {
     len: usize,
     /// Each dimension, with each element's position along it.
@@ -27,6 +34,12 @@ impl Tile {
     pub fn along(&self, dim: DimId) -> &[usize] {
         let axis = self.axes.iter().find(|(own, _)| *own == dim);
         &axis.expect("a tile has the dimensions of its nodes").1
+    }
+
+    /// Each element's position along `dim`, or the one in `moved` if that has any.
+    fn moved_along<'a>(&'a self, dim: DimId, moved: &'a [(DimId, Vec<usize>)]) -> &'a [usize] {
+        let axis = moved.iter().find(|(own, _)| *own == dim);
+        axis.map_or_else(|| self.along(dim), |(_, positions)| positions)
     }
 }
 
@@ -63,10 +76,11 @@ impl<'a> TiledEvaluator<'a> {
         let mut this =
             Self { graph, precision, sizes, extents, inputs, whole: FxHashMap::default() };
         for &node in cone {
-            if is_sum(&graph[node].op) {
+            let op = &graph[node].op;
+            if matches!(op, Op::Scatter { .. }) || (is_sum(op) && this.is_small(node)) {
                 let totals = this.totals(node);
                 this.whole.insert(node, totals);
-            } else if is_lookup(&graph[node].op) {
+            } else if is_lookup(op) && this.is_small(graph[node].args[0]) {
                 this.hold(graph[node].args[0]);
             }
         }
@@ -84,14 +98,8 @@ impl<'a> TiledEvaluator<'a> {
         let count = self.count(order);
         for start in (0..count).step_by(TILE) {
             let tile = self.tile(order, start, TILE.min(count - start));
-            let mut values: Vec<Vec<f64>> = Vec::with_capacity(nodes.len());
-            let place = |node: NodeId| nodes.binary_search(&node).expect("it is listed");
-            for &node in &nodes {
-                let argument = |slot: usize| &values[place(self.graph[node].args[slot])][..];
-                let elements = self.compute(node, &tile, argument);
-                values.push(elements);
-            }
-            let found: Vec<&[f64]> = roots.iter().map(|&root| &values[place(root)][..]).collect();
+            let values = self.evaluate(&nodes, &tile);
+            let found = of_roots(&nodes, &values, roots);
             if let ControlFlow::Break(outcome) = visit(&tile, &found) {
                 return Some(outcome);
             }
@@ -101,7 +109,8 @@ impl<'a> TiledEvaluator<'a> {
 
     /// Whether any element of `node` is above 0.
     pub fn is_anywhere_positive(&self, node: NodeId) -> bool {
-        let found = self.walk(&self.graph[node].dims, &[node], |_, found| {
+        let order = self.longest_first(&self.graph[node].dims);
+        let found = self.walk(&order, &[node], |_, found| {
             let is_found = found[0].iter().fold(false, |any, &element| any | (element > 0.0));
             if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
@@ -112,12 +121,35 @@ impl<'a> TiledEvaluator<'a> {
         dims.iter().map(|dim| self.extents[dim.index()]).product()
     }
 
+    fn is_small(&self, node: NodeId) -> bool {
+        self.count(&self.graph[node].dims) <= SMALL
+    }
+
+    /// An order in which the elements that read one cell of a large sum are neighbours.
+    fn longest_first(&self, dims: &[DimId]) -> Vec<DimId> {
+        let mut order = dims.to_vec();
+        order.sort_by_key(|dim| Reverse(self.extents[dim.index()]));
+        order
+    }
+
+    /// The elements at `tile` of each of `nodes`, which come from [`Self::by_tile`].
+    fn evaluate(&self, nodes: &[NodeId], tile: &Tile) -> Vec<Vec<f64>> {
+        let mut values: Vec<Vec<f64>> = Vec::with_capacity(nodes.len());
+        for &node in nodes {
+            let argument = |slot: usize| &values[place(nodes, self.graph[node].args[slot])][..];
+            let elements = self.compute(node, tile, argument);
+            values.push(elements);
+        }
+        values
+    }
+
     /// The nodes that each tile of `roots` computes, arguments first.
     fn by_tile(&self, roots: &[NodeId]) -> Vec<NodeId> {
         let mut nodes = BTreeSet::new();
         let mut pending = roots.to_vec();
         while let Some(node) = pending.pop() {
-            if nodes.insert(node) && !self.whole.contains_key(&node) {
+            let is_leaf = self.whole.contains_key(&node) || is_sum(&self.graph[node].op);
+            if nodes.insert(node) && !is_leaf {
                 let tables = usize::from(is_lookup(&self.graph[node].op));
                 pending.extend(&self.graph[node].args[tables..]);
             }
@@ -163,35 +195,53 @@ impl<'a> TiledEvaluator<'a> {
     fn totals(&self, node: NodeId) -> Vec<f64> {
         let op = &self.graph[node].op;
         let dims = &self.graph[node].dims;
-        let reduction = if let Op::Reduce(reduction, _) = op { *reduction } else { Reduction::Sum };
+
         let into: &[DimId] = if let Op::Scatter { into, .. } = op { into } else { &[] };
-        let mut totals = vec![reduction.identity(); self.count(dims)];
+        let mut totals = vec![reduction_of(op).identity(); self.count(dims)];
         if totals.is_empty() {
             return totals;
         }
-        self.walk::<()>(&self.graph.loop_dims(node), &self.graph[node].args, |tile, args| {
+        let order = self.longest_first(&self.graph.loop_dims(node));
+        self.walk::<()>(&order, &self.graph[node].args, |tile, args| {
             let targets = self.offsets(dims, tile, &indexed(into, |slot| args[slot]));
-            let terms = match op {
-                Op::Contract(product, _) => &binary(*product, args[0], args[1]),
-                _ => args[0],
-            };
-            for (target, &term) in targets.into_iter().zip(terms) {
-                match reduction {
-                    Reduction::Sum => totals[target] += term,
-                    Reduction::Max => totals[target] = Binary::Max.apply(totals[target], term),
-                }
-            }
+            add_terms(op, args, &targets, &mut totals);
             ControlFlow::Continue(())
         });
         totals
     }
 
+    /// The elements at `tile` of a reduction or a contraction along `over`.
+    fn sums(&self, node: NodeId, over: &[DimId], tile: &Tile) -> Vec<f64> {
+        let op = &self.graph[node].op;
+        let dims = &self.graph[node].dims;
+        let args = &self.graph[node].args;
+        // Neighbours that read one cell share its sum.
+        let cells = self.offsets(dims, tile, &[]);
+        let is_first = |&at: &usize| at == 0 || cells[at] != cells[at - 1];
+        let firsts: Vec<usize> = (0..tile.len).filter(is_first).collect();
+
+        let nodes = self.by_tile(args);
+        let terms_of_each = self.count(over);
+        let count = firsts.len() * terms_of_each;
+        let mut totals = vec![reduction_of(op).identity(); firsts.len()];
+        for start in (0..count).step_by(TILE) {
+            let mut terms = self.tile(over, start, TILE.min(count - start));
+            let targets: Vec<usize> =
+                (start..start + terms.len).map(|term| term / terms_of_each).collect();
+            for &dim in dims.iter() {
+                let positions = targets.iter().map(|&target| tile.along(dim)[firsts[target]]);
+                terms.axes.push((dim, positions.collect()));
+            }
+            let values = self.evaluate(&nodes, &terms);
+            add_terms(op, &of_roots(&nodes, &values, args), &targets, &mut totals);
+        }
+        let total_at = |at: usize| totals[firsts.partition_point(|&first| first <= at) - 1];
+        (0..tile.len).map(total_at).collect()
+    }
+
     /// Where a table over `order` has the elements of `tile`, with other positions along `moved`.
     fn offsets(&self, order: &[DimId], tile: &Tile, moved: &[(DimId, Vec<usize>)]) -> Vec<usize> {
-        let along = |dim: DimId| match moved.iter().find(|(own, _)| *own == dim) {
-            Some((_, positions)) => &positions[..],
-            None => tile.along(dim),
-        };
+        let along = |dim: DimId| tile.moved_along(dim, moved);
         let Some((&first, rest)) = order.split_first() else { return vec![0; tile.len] };
         let mut offsets = along(first).to_vec();
         for &dim in rest {
@@ -203,7 +253,7 @@ impl<'a> TiledEvaluator<'a> {
         offsets
     }
 
-    /// The elements of an input or a held `table` at `tile`, with other positions along `moved`.
+    /// The elements of `table` at `tile`, with other positions along `moved`.
     fn read(&self, table: NodeId, tile: &Tile, moved: &[(DimId, Vec<usize>)]) -> Vec<f64> {
         // A lookup in an empty table has nothing to find.
         if self.count(&self.graph[table].dims) == 0 {
@@ -213,7 +263,13 @@ impl<'a> TiledEvaluator<'a> {
             let offsets = self.offsets(&self.graph.input(input).order, tile, moved);
             return offsets.into_iter().map(self.inputs[&input]).collect();
         }
-        let all = &self.whole[&table];
+        let Some(all) = self.whole.get(&table) else {
+            let axis = |&dim: &DimId| (dim, tile.moved_along(dim, moved).to_vec());
+            let axes = self.graph[table].dims.iter().map(axis).collect();
+            let nodes = self.by_tile(&[table]);
+            let mut values = self.evaluate(&nodes, &Tile { len: tile.len, axes });
+            return values.swap_remove(place(&nodes, table));
+        };
         let offsets = self.offsets(&self.graph[table].dims, tile, moved);
         offsets.into_iter().map(|offset| all[offset]).collect()
     }
@@ -262,7 +318,8 @@ impl<'a> TiledEvaluator<'a> {
                 self.read(table(), tile, &[(*from, tile.along(*to).to_vec())])
             }
             Op::Shift { from, to } => self.shifted(table(), *from, *to, arg(1)[0] as isize, tile),
-            Op::Reduce(..) | Op::Contract(..) | Op::Scatter { .. } => unreachable!("sums are held"),
+            Op::Reduce(_, over) | Op::Contract(_, over) => self.sums(node, over, tile),
+            Op::Scatter { .. } => unreachable!("scatters are held"),
             Op::Placeholder(_) | Op::Random(..) | Op::Carry(..) | Op::Store(_) | Op::AddInto(_) => {
                 unreachable!("only nodes of the data alone are evaluated, and no recurrence")
             }
@@ -283,32 +340,13 @@ impl<'a> TiledEvaluator<'a> {
     }
 }
 
-/// `function` of each element. Those that checks are made of get loops of their own, which the
-/// compiler can vectorise.
-fn unary(function: Unary, x: &[f64]) -> Vec<f64> {
-    macro_rules! with_own_loops {
-        ($($name:ident)*) => {
-            match function {
-                $(Unary::$name => x.iter().map(|&x| Unary::$name.apply(x)).collect(),)*
-                _ => x.iter().map(|&x| function.apply(x)).collect(),
-            }
-        };
-    }
-    with_own_loops!(Abs Floor Not)
+fn place(nodes: &[NodeId], node: NodeId) -> usize {
+    nodes.binary_search(&node).expect("it is listed")
 }
 
-/// Like [`unary`], for two arguments.
-fn binary(function: Binary, a: &[f64], b: &[f64]) -> Vec<f64> {
-    let pairs = a.iter().zip(b);
-    macro_rules! with_own_loops {
-        ($($name:ident)*) => {
-            match function {
-                $(Binary::$name => pairs.map(|(&a, &b)| Binary::$name.apply(a, b)).collect(),)*
-                _ => pairs.map(|(&a, &b)| function.apply(a, b)).collect(),
-            }
-        };
-    }
-    with_own_loops!(Sub Mul MulOrZero Less LessOrEqual Equal And Or)
+/// Those of the `values` of `nodes` that belong to `roots`.
+fn of_roots<'v>(nodes: &[NodeId], values: &'v [Vec<f64>], roots: &[NodeId]) -> Vec<&'v [f64]> {
+    roots.iter().map(|&root| &values[place(nodes, root)][..]).collect()
 }
 
 /// The positions along `dims` that the index arguments of a lookup or a scatter give.

@@ -8,7 +8,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Binary, Graph, Node, NodeId, Op, Ty, Unary};
+use crate::{Binary, Graph, NodeId, Op, Signature, Ty, Unary};
 
 impl Graph {
     /// For each of `roots`, where it is undefined, if each key of `gaps` is so where its value
@@ -41,7 +41,8 @@ impl Graph {
 
     /// Where `node` is undefined, given where each of its arguments is.
     fn undefined_given(&mut self, node: NodeId, flags: &[NodeId]) -> NodeId {
-        let Node { op, args, dims, .. } = self[node].clone();
+        let Signature { op, dims, .. } = Signature::clone(&self[node]);
+        let args = self[node].args.clone();
         let parts = match op {
             Op::Carry(time, _) => return self.carry(time, flags[0], &dims),
             // NaN in place of a value that fails a check does not make that value whole.

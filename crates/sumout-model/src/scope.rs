@@ -152,6 +152,8 @@ impl Plate {
                 let (_, firsts) =
                     tracer.record.graph.add_input(name, &[batch], Ty::Index, Role::Data);
                 tracer.record.subsamples.insert(batch, Subsample { full, indices, firsts });
+                // Queries put the whole plate in its place.
+                tracer.record.graph.mark_stand_in(batch);
             }
             for plate in &mut context.plates {
                 if *plate == full {

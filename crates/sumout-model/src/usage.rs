@@ -37,7 +37,7 @@ impl Usage {
         let cone = graph.cone(&roots(record));
         let in_argmax: FxHashSet<NodeId> =
             cone.iter().filter_map(|&node| steps_of_argmax(graph, node)).flatten().collect();
-        for node in cone {
+        for &node in &cone {
             search.follow_positions(node);
             if !in_argmax.contains(&node) {
                 search.inspect(node);
@@ -45,8 +45,11 @@ impl Usage {
         }
 
         let mut usage = search.usage;
-        let mut constants = record.inputs.iter().filter(|input| input.constant.is_some());
-        usage.has_values |= constants.any(|input| search.is_in(&graph.input(input.id).order));
+        // A constant that only starts a parameter is no part of the model.
+        let constants = record.inputs.iter().filter(|input| input.constant.is_some());
+        let mut constants = constants.map(|input| graph.input(input.id));
+        usage.has_values |= constants
+            .any(|input| search.is_in(&input.order) && cone.binary_search(&input.node).is_ok());
         for site in &record.model {
             let takes_positions = search.positions.contains(&site.value);
             usage.is_ordinal |= takes_positions && site.family.contains("OrderedLogistic");

@@ -34,6 +34,7 @@ mod resources;
 mod room;
 mod runtime;
 mod schedules;
+mod size_checks;
 mod tangle;
 
 pub use budget::{Budget, out_of_memory};

@@ -14,6 +14,7 @@ use crate::incoming::Incoming;
 use crate::minibatch::Minibatch;
 use crate::resources::Resources;
 use crate::schedules::{Phases, Schedules};
+use crate::size_checks::check_sizes;
 
 /// What is left of a [`Binding`] once its elements are on the device.
 struct Written {
@@ -66,6 +67,8 @@ impl Runtime {
         let binding = Needs::holding_nothing(&record, is_read, previous).bind(data)?;
         if let Some(previous) = previous {
             check_parameter_sizes(&record, previous, &binding.sizes)?;
+        } else {
+            check_sizes(&record, &binding.sizes)?;
         }
 
         let executor = resources.executor()?;
@@ -165,6 +168,7 @@ impl Runtime {
         if sizes.fit_in(capacity) {
             return Ok(None);
         }
+        check_sizes(&self.record, sizes)?;
         // Room for all sizes so far saves planning again; failing that, room for these alone.
         let all_so_far = Sizes::new(self.graph(), |dim| sizes[dim].max(capacity[dim]));
         self.schedules.replan(self.budget(), &[all_so_far, sizes.clone()]).map(Some)
