@@ -14,6 +14,26 @@ impl Graph {
     /// For each of `roots`, where it is undefined, if each key of `gaps` is so where its value
     /// holds.
     pub fn undefined(&mut self, roots: &[NodeId], gaps: &FxHashMap<NodeId, NodeId>) -> Vec<NodeId> {
+        self.undefined_knowing(roots, gaps, &|_| true)
+    }
+
+    /// Like [`Graph::undefined`], but from the data alone: where the answer would depend on anything
+    /// else, it is yes.
+    pub fn may_be_undefined(
+        &mut self,
+        roots: &[NodeId],
+        gaps: &FxHashMap<NodeId, NodeId>,
+    ) -> Vec<NodeId> {
+        let fixed = self.fixed_by_data(if gaps.is_empty() { &[] } else { roots });
+        self.undefined_knowing(roots, gaps, &|node| fixed[&node])
+    }
+
+    fn undefined_knowing(
+        &mut self,
+        roots: &[NodeId],
+        gaps: &FxHashMap<NodeId, NodeId>,
+        is_known: &dyn Fn(NodeId) -> bool,
+    ) -> Vec<NodeId> {
         let never = self.typed_constant(0.0, Ty::Bool);
         let is_gap = |node: NodeId| gaps.contains_key(&node);
         let mut cone = self.cone_until(roots, |node| gaps.is_empty() || is_gap(node));
@@ -29,7 +49,7 @@ impl Graph {
         for &node in &cone {
             let of_args: Vec<NodeId> =
                 self[node].args.iter().map(|&arg| flag_of(&flags, arg)).collect();
-            flags.insert(node, self.undefined_given(node, &of_args));
+            flags.insert(node, self.undefined_given(node, &of_args, is_known));
         }
         for &node in &cone {
             if let Some(next) = self.next_of(node) {
@@ -39,25 +59,55 @@ impl Graph {
         roots.iter().map(|&root| flag_of(&flags, root)).collect()
     }
 
-    /// Where `node` is undefined, given where each of its arguments is.
-    fn undefined_given(&mut self, node: NodeId, flags: &[NodeId]) -> NodeId {
+    /// Where `node` is undefined, given where each of its arguments is. It may use the values of
+    /// those that are known.
+    fn undefined_given(
+        &mut self,
+        node: NodeId,
+        flags: &[NodeId],
+        is_known: &dyn Fn(NodeId) -> bool,
+    ) -> NodeId {
         let Signature { op, dims, .. } = Signature::clone(&self[node]);
         let args = self[node].args.clone();
         let parts = match op {
             Op::Carry(time, _) => return self.carry(time, flags[0], &dims),
             // NaN in place of a value that fails a check does not make that value whole.
             Op::Select if self.as_constant(args[2]).is_some_and(f64::is_nan) => flags.to_vec(),
-            Op::Select => vec![flags[0], self.select(args[0], flags[1], flags[2])],
+            Op::Select if is_known(args[0]) => {
+                vec![flags[0], self.select(args[0], flags[1], flags[2])]
+            }
             // The test for NaN has an answer for any element.
             Op::Binary(Binary::Equal) if args[0] == args[1] => Vec::new(),
             // A product with 0 is a common way to leave a value out.
             Op::Binary(Binary::Mul | Binary::MulOrZero | Binary::And) => {
-                let both = self.all_of(flags);
-                let first = self.where_not_zero(flags[0], args[1]);
-                vec![both, first, self.where_not_zero(flags[1], args[0])]
+                let mut parts = vec![self.all_of(flags)];
+                for (&flag, &other) in flags.iter().zip(args.iter().rev()) {
+                    parts.push(if is_known(other) {
+                        self.where_not_zero(flag, other)
+                    } else {
+                        flag
+                    });
+                }
+                parts
+            }
+            Op::Binary(Binary::Or) if args.iter().all(|&arg| is_known(arg)) => {
+                let mut parts = vec![self.all_of(flags)];
+                for (&flag, &other) in flags.iter().zip(args.iter().rev()) {
+                    let is_open = self.not(other);
+                    parts.push(self.binary(Binary::And, flag, is_open));
+                }
+                parts
             }
             Op::Reduce(_, over) | Op::Contract(_, over) => {
                 flags.iter().map(|&flag| self.any(flag, &over)).collect()
+            }
+            Op::Gather(_) | Op::Shift { .. } | Op::Scatter { .. }
+                if !args[1..].iter().all(|&index| is_known(index)) =>
+            {
+                let moved = self.mixed_dims(node, 0);
+                let mut parts = vec![self.any(flags[0], &moved)];
+                parts.extend(flags[1..].iter().map(|&flag| self.anywhere_but(flag, &dims)));
+                parts
             }
             Op::Rename { .. } | Op::Gather(_) => {
                 let moved = self.apply(&op, &[&flags[..1], &args[1..]].concat());

@@ -70,7 +70,8 @@ impl<'a> Data<'a> {
         self
     }
 
-    pub(crate) fn column(&self, name: &str) -> Option<&Column<'a>> {
+    /// The input of this name, if there is one.
+    pub fn get(&self, name: &str) -> Option<&Column<'a>> {
         self.columns.get(name)
     }
 }
@@ -81,6 +82,16 @@ pub fn knowing<'a>(data: &Data<'a>, labels: &Labels) -> Data<'a> {
         columns: data.columns.clone(),
         outline: Outline { known: labels.clone(), ..data.outline.clone() },
     }
+}
+
+/// `data` without the inputs that `is_dropped` picks by name.
+pub fn without<'a>(data: &Data<'a>, is_dropped: impl Fn(&str) -> bool) -> Data<'a> {
+    let mut rest = data.clone();
+    rest.columns.retain(|name, _| !is_dropped(name));
+    rest.outline.lengths.retain(|name, _| !is_dropped(name));
+    rest.outline.shapes.retain(|name, _| !is_dropped(name));
+    rest.outline.coded.retain(|name, _| !is_dropped(name));
+    rest
 }
 
 impl Outline {

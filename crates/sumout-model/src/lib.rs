@@ -38,7 +38,6 @@ mod namesakes;
 pub mod nn;
 mod outline;
 mod parameter;
-mod reading;
 mod recorded;
 mod require;
 mod scan;
@@ -59,15 +58,14 @@ pub mod record {
 
 pub use column::{Column, Element, coded, numbers_of};
 pub use constraint::Constraint;
-pub use data::{Data, knowing};
+pub use data::{Data, knowing, without};
 pub use declare::{condition, present_in};
 pub use diagram::diagram;
 pub use dim::{IntoDims, Size};
 pub use error::{Error, ErrorKind, NewError, Result, new_error, prefaced};
 pub use handles::{Dim, Plate, Scope, Trace, Value};
-pub use names::{nearest, unknown_name};
+pub use names::{nearest, suggestion, unknown_name};
 pub use outline::Outline;
-pub use reading::nearest_hint;
 pub use scan::State;
 pub use value::log_einsum;
 pub use warning::{Warning, WarningKind, new_warning, note_warning};

@@ -26,7 +26,7 @@ pub(crate) fn simplified(name: &str) -> String {
 }
 
 /// " (did you mean `height`?)" if one of `known` is near `name`, and otherwise nothing.
-pub(crate) fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+pub fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
     nearest(name, known).map_or_else(String::new, |near| format!(" (did you mean `{near}`?)"))
 }
 

@@ -39,6 +39,13 @@ impl Outline {
         self
     }
 
+    /// The names of the inputs, sorted.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.lengths.keys().map(String::as_str).collect();
+        names.sort_unstable();
+        names
+    }
+
     /// The sizes that the shape of the input `name` gives to those of its dimensions that are open.
     pub(crate) fn axes(&self, graph: &Graph, name: &str, order: &[DimId]) -> Vec<(DimId, usize)> {
         let Some(shape) = self.shapes.get(name).filter(|shape| shape.len() == order.len()) else {

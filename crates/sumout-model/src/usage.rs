@@ -65,6 +65,13 @@ impl Usage {
     }
 }
 
+impl Record {
+    /// Whether the model gives a meaning to the positions of the root dimension `dim`.
+    pub fn pins_labels(&self, dim: DimId) -> bool {
+        Usage::of(self, dim).pins_labels()
+    }
+}
+
 /// What the answers of a model are computed from. Checks and draws change no density.
 fn roots(record: &Record) -> Vec<NodeId> {
     let mut roots: Vec<NodeId> = record.deterministics.iter().map(|named| named.node).collect();

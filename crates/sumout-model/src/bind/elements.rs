@@ -64,7 +64,7 @@ impl<'a> Needs<'a, '_> {
         let (given, left_out): (Vec<&Input>, Vec<&Input>) =
             self.record.inputs.iter().partition(|input| self.is_given(input, outline));
         for input in given {
-            let column = data.column(self.source(input)).expect("it is given");
+            let column = data.get(self.source(input)).expect("it is given");
             let source = self.elements(input, column, &sizes, &labels)?;
             self.check_length(input, column.len, &sizes)?;
             self.check_elements(input, &sizes, &source)?;

@@ -66,10 +66,7 @@ impl<'a, 'n> Needs<'a, 'n> {
     pub(super) fn undeclared<'o>(&self, outline: &'o Outline) -> Vec<&'o str> {
         let inputs = self.record.inputs.iter().filter(|input| input.constant.is_none());
         let declared: FxHashSet<&str> = inputs.map(|input| self.source(input)).collect();
-        let given = outline.lengths.keys().map(String::as_str);
-        let mut names: Vec<&str> = given.filter(|name| !declared.contains(name)).collect();
-        names.sort_unstable();
-        names
+        outline.names().into_iter().filter(|name| !declared.contains(name)).collect()
     }
 
     pub(super) fn error(&self, input: &Input, kind: ErrorKind, message: String) -> NewError {
@@ -77,8 +74,7 @@ impl<'a, 'n> Needs<'a, 'n> {
     }
 
     pub(super) fn missing(&self, input: &Input, outline: &Outline) -> NewError {
-        let mut given: Vec<&str> = outline.lengths.keys().map(String::as_str).collect();
-        given.sort_unstable();
+        let given = outline.names();
         let name = self.source(input);
         // In a list of one, a misspelling is plain to see.
         let near = nearest(name, self.undeclared(outline).into_iter()).filter(|_| given.len() > 1);

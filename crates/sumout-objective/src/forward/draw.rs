@@ -5,11 +5,14 @@
 //! after    level = select(settled, the fitted level, level's own draw given its parents)
 //! ```
 
+mod outputs;
+
 use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, DimId, Graph, NodeId, Op, Rewrite, Substitution, Ty, Unary};
 use sumout_model::record::{Site, SiteKind};
-use sumout_model::{Error, ErrorKind, Result, unknown_name};
+use sumout_model::{Error, ErrorKind, Result};
 
+pub use self::outputs::{Observations, Output};
 use super::evidence::{Evidence, has_valid_parameters};
 use super::intervention::{counterfactual, intervene};
 use super::model::{ForwardModel, ForwardSite};
@@ -26,35 +29,13 @@ pub enum Source<'a> {
     Chosen(&'a Evidence, &'a FxHashMap<DimId, NodeId>),
 }
 
-/// What a site's value is taken to be.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Observations {
-    /// An observed site has none, and a latent is blank where it is masked and unknown.
-    Given,
-    /// A new draw of an observed site.
-    Redrawn,
-    /// Its data, with a new draw for each masked element.
-    RedrawnWhereMasked,
-}
-
-/// A named result of a graph.
-#[derive(Clone, Debug)]
-pub struct Output {
-    /// The site or deterministic value.
-    pub name: String,
-    /// Its elements.
-    pub node: NodeId,
-    /// Its dimensions, as results list them.
-    pub order: Vec<DimId>,
-}
-
 /// A value for every site of a model.
 pub struct JointDraw<'a> {
     model: &'a ForwardModel,
     evidence: Option<&'a Evidence>,
     substitution: Substitution,
-    /// Where each of some nodes of the draw has a number that means nothing.
-    gaps: FxHashMap<NodeId, NodeId>,
+    /// Nodes that have a value everywhere, whatever gaps the inputs that they read have.
+    whole: Vec<NodeId>,
 }
 
 fn no_sampler(site: &Site) -> Error {
@@ -72,15 +53,22 @@ fn where_valid(graph: &mut Graph, site: &Site, draw: NodeId) -> NodeId {
 impl<'a> JointDraw<'a> {
     /// Adds the draw to `graph`.
     pub fn new(model: &'a ForwardModel, graph: &mut Graph, source: Source<'a>) -> Self {
-        let (evidence, choices) = match source {
-            Source::Prior => (None, None),
-            Source::Posterior(evidence) => (Some(evidence), Some(&evidence.choices)),
-            Source::Chosen(evidence, choices) => (Some(evidence), Some(choices)),
+        let fitted = match source {
+            Source::Prior => None,
+            Source::Posterior(evidence) => Some((evidence, &evidence.choices)),
+            Source::Chosen(evidence, choices) => Some((evidence, choices)),
         };
+        let evidence = fitted.map(|(evidence, _)| evidence);
         let substitution = Substitution::default();
-        let mut this = Self { model, evidence, substitution, gaps: model.gaps.clone() };
+        let mut this = Self { model, evidence, substitution, whole: Vec::new() };
+        for own in &model.sites {
+            for condition in [own.is_present, own.settled, own.informed] {
+                // A selection by the negation of a condition is simplified to one by the condition.
+                this.whole.extend([condition, graph.not(condition)]);
+            }
+        }
         this.keep_masks(graph);
-        match evidence.zip(choices) {
+        match fitted {
             Some((evidence, choices)) => this.define_latents(graph, evidence, choices),
             None => this.define_priors(),
         }
@@ -122,16 +110,16 @@ impl<'a> JointDraw<'a> {
         choices: &FxHashMap<DimId, NodeId>,
     ) {
         let mut at_choices: Rewrite = evidence.at(choices);
-        let never = graph.truth(false);
-        self.gaps.extend(choices.values().map(|&choice| (choice, never)));
+        // The evidence has left out the gaps, so what is drawn from it is whole.
+        self.whole.extend(choices.values());
         for own in self.model.sites.iter().filter(|own| own.is_latent()) {
             let value = at_choices.apply(graph, own.fitted.unwrap_or(own.site.value));
             let settled = evidence.where_settled(own);
             match own.site.draw {
                 _ if graph.always(settled) => self.substitution.replace(own.site.value, value),
                 Some(draw) => {
-                    let [settled, value] =
-                        [settled, value].map(|node| self.substitution.as_it_is(graph, node));
+                    let settled = self.substitution.as_it_is(graph, settled);
+                    let value = self.substitution.as_it_is(graph, value);
                     self.substitution.define(own.site.value, graph.select(settled, value, draw));
                 }
                 None => {}
@@ -197,7 +185,7 @@ impl<'a> JointDraw<'a> {
             settled = graph.binary(Binary::And, settled, masked);
             draw = completion;
         }
-        if graph.fixed_by_data(&[settled])[&settled] {
+        if !graph.cone(&[settled]).into_iter().any(|node| graph.is_placeholder(node)) {
             settled = self.substitution.as_it_is(graph, settled);
         }
         Some((draw, settled))
@@ -237,11 +225,8 @@ impl<'a> JointDraw<'a> {
         else {
             return Ok(node);
         };
-        let own = self
-            .model
-            .sites
-            .iter()
-            .find(|own| own.is_latent() && graph.cone(&[own.site.value]).contains(&left));
+        let mut latents = self.model.sites.iter().filter(|own| own.is_latent());
+        let own = latents.find(|own| graph.cone(&[own.site.value]).contains(&left));
         Err(no_sampler(&own.expect("every other placeholder is replaced").site))
     }
 
@@ -253,6 +238,11 @@ impl<'a> JointDraw<'a> {
         graph.all_of(&flags.collect::<Vec<_>>())
     }
 
+    /// Says that `node` is computed from the evidence alone, which has left out the gaps.
+    pub(super) fn note_whole(&mut self, node: NodeId) {
+        self.whole.push(node);
+    }
+
     /// For each of `nodes` of this draw, where it is computed from an input at which `absent` holds.
     pub fn undefined(
         &self,
@@ -261,117 +251,10 @@ impl<'a> JointDraw<'a> {
         absent: &FxHashMap<NodeId, NodeId>,
     ) -> Vec<NodeId> {
         let mut gaps = absent.clone();
-        // The evidence has left out what is absent, so what is drawn from it is whole.
-        let choices = self.evidence.iter().flat_map(|evidence| evidence.choices.values());
-        let never = graph.truth(false);
-        gaps.extend(choices.filter(|_| !absent.is_empty()).map(|&choice| (choice, never)));
+        if !gaps.is_empty() {
+            let never = graph.truth(false);
+            gaps.extend(self.whole.iter().map(|&node| (node, never)));
+        }
         graph.undefined(nodes, &gaps)
     }
-
-    /// The draw of a site or a deterministic value.
-    pub fn output(
-        &mut self,
-        graph: &mut Graph,
-        name: &str,
-        observations: Observations,
-    ) -> Result<Output> {
-        let model = self.model;
-        let deterministics = || model.deterministics.iter();
-        let (node, order) = if let Some(at) = model.position(name) {
-            let own = &model.sites[at];
-            (self.value_of(graph, own, observations)?, own.site.order())
-        } else if let Some(named) = deterministics().find(|named| *named.name == *name) {
-            (named.node, named.order.clone())
-        } else {
-            let sites = model.sites.iter().filter(|own| own.site.kind != SiteKind::Factor);
-            let of_sites = sites.map(|own| &*own.site.name);
-            let known = of_sites.chain(deterministics().map(|named| &*named.name));
-            return unknown_name(name, "site or deterministic value", known).fail();
-        };
-        let node = self.apply(graph, node)?;
-        Ok(Output { name: name.into(), node: self.where_defined(graph, node), order })
-    }
-
-    /// `node` of this draw, but NaN where it is computed from a missing index or flag, or from a
-    /// discrete site whose own parameters are missing.
-    pub fn where_defined(&mut self, graph: &mut Graph, node: NodeId) -> NodeId {
-        let cone = graph.cone(&[node]);
-        let mut gaps = self.gaps.clone();
-        for own in self
-            .model
-            .sites
-            .iter()
-            .filter(|own| may_lack_parameters(graph, own))
-            .collect::<Vec<_>>()
-        {
-            let value = self.substitution.apply(graph, own.site.value);
-            if graph.as_constant(value).is_none() && cone.binary_search(&value).is_ok() {
-                let valid = has_valid_parameters(graph, &own.site);
-                let valid = self.substitution.apply(graph, valid);
-                gaps.insert(value, graph.not(valid));
-            }
-        }
-        let undefined = graph.undefined(&[node], &gaps)[0];
-        let defined = graph.not(undefined);
-        let number = graph.to_float(node);
-        graph.select_or(defined, number, f64::NAN)
-    }
-
-    /// What stands for a site, in terms of the neutral model.
-    fn value_of(
-        &mut self,
-        graph: &mut Graph,
-        own: &ForwardSite,
-        observations: Observations,
-    ) -> Result<NodeId> {
-        let site = &own.site;
-        let read = own.reading.unwrap_or(site.value);
-        let fixed = self.model.interventions.iter().filter(|fixed| fixed.target == read);
-        let applies: Vec<NodeId> = fixed.map(|fixed| fixed.applies).collect();
-        let is_fixed = graph.any_of(&applies);
-        let value = graph.to_float(read);
-        match site.kind {
-            _ if graph.always(is_fixed) => Ok(value),
-            SiteKind::Observed if observations != Observations::Given => {
-                let draw = where_valid(graph, site, site.draw.ok_or_else(|| no_sampler(site))?);
-                let mut is_kept = is_fixed;
-                if observations == Observations::RedrawnWhereMasked {
-                    // Under an intervention, the numbers that are there have responded to it.
-                    if self.model.interventions.is_empty()
-                        && let Some(completion) = self.completion(graph, own, draw)
-                    {
-                        return Ok(completion);
-                    }
-                    let unmasked = self.unmasked(graph, own);
-                    is_kept = graph.binary(Binary::Or, is_kept, unmasked);
-                }
-                Ok(graph.select(is_kept, value, draw))
-            }
-            _ if self.evidence.is_none() => Ok(where_valid(graph, site, value)),
-            SiteKind::Observed => {
-                let message = "it is observed, so its draws would be the data; ask for \
-                               `predictive` or `imputed` values";
-                site.error(ErrorKind::InvalidValue, message).fail()
-            }
-            SiteKind::Latent if observations == Observations::Given => {
-                let unmasked = graph.all_of(&own.shown);
-                let is_shown = graph.any_of(&[unmasked, own.settled, is_fixed]);
-                let is_shown = self.substitution.as_it_is(graph, is_shown);
-                Ok(graph.select_or(is_shown, value, f64::NAN))
-            }
-            _ => Ok(value),
-        }
-    }
-}
-
-/// Whether `own` is discrete, and has a parameter that reads data which a mask lets be missing.
-fn may_lack_parameters(graph: &Graph, own: &ForwardSite) -> bool {
-    let reads_data = |node: &NodeId| {
-        let is_data = |input| graph.input(input).role == sumout_ir::Role::Data;
-        graph[*node].ty == Ty::Float && matches!(graph[*node].op, Op::Input(own) if is_data(own))
-    };
-    let parameters: Vec<NodeId> = own.site.checks.iter().map(|check| check.value).collect();
-    matches!(own.site.kind, SiteKind::Finite(_))
-        && !own.site.masks.is_empty()
-        && graph.cone(&parameters).iter().any(reads_data)
 }

@@ -47,8 +47,8 @@ impl Evidence {
             let Some(fitted) = own.fitted else { continue };
             match own.site.draw.filter(|_| own.is_guessed) {
                 Some(draw) => {
-                    let [settled, fitted] =
-                        [own.settled, fitted].map(|node| substitution.as_it_is(graph, node));
+                    let settled = substitution.as_it_is(graph, own.settled);
+                    let fitted = substitution.as_it_is(graph, fitted);
                     substitution.define(own.site.value, graph.select(settled, fitted, draw));
                 }
                 None => substitution.replace(own.site.value, fitted),
@@ -184,7 +184,8 @@ fn has_drawn_parents(model: &ForwardModel, graph: &Graph) -> bool {
         sources.any(|node| is_leaf(&node) && read.contains(&node))
     };
     let may_be_drawn = |own: &&ForwardSite| !own.is_summed_out() && !graph.always(own.settled);
-    summed_out().any(|own| own.lacks_inputs) || model.sites.iter().filter(may_be_drawn).any(is_read)
+    summed_out().any(|own| own.lacks_inputs || !graph.always(own.is_present))
+        || model.sites.iter().filter(may_be_drawn).any(is_read)
 }
 
 /// Where the parameters of the distribution of `site` are valid.

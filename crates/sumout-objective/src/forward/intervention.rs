@@ -5,6 +5,7 @@
 //! with x set to 5  m = 7 + 2 × (5 - 3): it keeps its own noise
 //! ```
 
+use rustc_hash::FxHashSet;
 use sumout_ir::{Binary, Graph, NodeId, Substitution, Unary};
 use sumout_model::record::{NormalForm, Site, SiteKind};
 
@@ -72,16 +73,16 @@ pub(super) fn affected_sites(model: &ForwardModel, graph: &mut Graph) -> Vec<boo
     if model.interventions.is_empty() {
         return vec![false; model.sites.len()];
     }
-    let mut causes: Vec<NodeId> = model.interventions.iter().map(|own| own.target).collect();
+    let mut causes: FxHashSet<NodeId> = model.interventions.iter().map(|own| own.target).collect();
     let draws: Vec<NodeId> = model.sites.iter().filter_map(|own| own.site.draw).collect();
     let statistics = data_statistics(model, graph, &Changes::of_intervention(model, graph));
     let mut affected = vec![false; model.sites.len()];
     // A scan lets a site affect an earlier one, so one pass may not be enough.
     loop {
-        for own in
-            model.sites.iter().filter(|own| causes.contains(&own.site.value)).collect::<Vec<_>>()
-        {
-            causes.extend(targets(graph, &own.site, own.site.value).iter().map(|own| own.node));
+        for ForwardSite { site, .. } in &model.sites {
+            if causes.contains(&site.value) {
+                causes.extend(targets(graph, site, site.value).iter().map(|target| target.node));
+            }
         }
         let cone = graph.cone_until(&draws, |node| statistics.contains(&node));
         let depends = graph.downstream(&cone, |node| causes.contains(&node));
@@ -119,15 +120,33 @@ impl Pair<'_> {
             return draw;
         }
         let value = self.before(graph, own.reading.unwrap_or(site.value));
-        if let Some(form) = site.normal {
-            return self.with_same_residual(graph, form, value);
+        let (stays, otherwise) = match site.normal {
+            Some(form) => (graph.truth(false), self.with_same_residual(graph, form, value)),
+            None => (self.has_same_parameters(graph, site), draw),
+        };
+        let is_given = self.is_given_under_mask(graph, own);
+        let stays = graph.binary(Binary::Or, stays, is_given);
+        if graph[value].ty == graph[otherwise].ty {
+            return graph.select(stays, value, otherwise);
         }
-        let is_same = self.has_same_parameters(graph, site);
-        if graph[value].ty == graph[draw].ty {
-            return graph.select(is_same, value, draw);
+        let value = graph.to_float(value);
+        let otherwise = graph.to_float(otherwise);
+        graph.select(stays, value, otherwise)
+    }
+
+    /// Where an observed site is masked, and its readers still get its number. That has no density,
+    /// so it is no more a child of the site's parents than an input is.
+    fn is_given_under_mask(&mut self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
+        if own.is_latent() {
+            return graph.truth(false);
         }
-        let [value, draw] = [value, draw].map(|node| graph.to_float(node));
-        graph.select(is_same, value, draw)
+        let unmasked = graph.all_of(&own.site.masks);
+        if unmasked == own.settled || graph.always(unmasked) {
+            return graph.truth(false);
+        }
+        let masked = graph.not(unmasked);
+        let is_given = graph.binary(Binary::And, masked, own.settled);
+        self.changed.as_it_is(graph, is_given)
     }
 
     /// `value`, moved so that it lies as many standard deviations from its mean as it did.

@@ -6,7 +6,7 @@
 //! message   Σ log p(y | class) over the rows of each group, for each value of its class
 //! ```
 
-use sumout_contract::{Factor, Ring};
+use sumout_contract::{Elimination, Factor, Ring};
 use sumout_ir::{DimId, Dims, Graph, NodeId, Ty};
 use sumout_model::Result;
 use sumout_model::record::{Site, SiteKind};
@@ -20,6 +20,8 @@ use crate::joint::{Component, Side};
 pub struct Message {
     /// The table, in terms of the fitted data.
     pub table: NodeId,
+    /// For each element of its plates, how many terms it sums up.
+    pub counts: NodeId,
     /// Its plates, and then the dimensions of the sites' values.
     pub order: Vec<DimId>,
     /// The positions of the sites that it sums up.
@@ -47,15 +49,18 @@ pub fn messages(
     }
     let mut messages = Vec::new();
     for members in joint.components(Side::Model).into_iter().filter(|_| !shared.is_empty()) {
-        let component = Component::new(&joint, graph, &members, Side::Model)?.centred();
+        let component = Component::new(&joint, graph, &members, Side::Model)?;
         let is_left_behind =
             |&at: &usize| changes.renews(graph, &joint.model[at].site.plates) || is_left_out(at);
         if !component.given.meets(&shared) || !members.iter().any(is_left_behind) {
             continue;
         }
-        let (elimination, of_rows) = component.eliminate(graph, Ring::Sum, None)?;
+        let (mut elimination, of_rows) = component.eliminate(graph, Ring::Sum, None)?;
         let given = || component.given.iter().copied();
         let plates: Dims = given().flat_map(|dim| joint.variables[&dim].plates.to_vec()).collect();
+        let counts = count_terms(graph, &component, &elimination, &plates);
+        // Only now: an earlier centre would differ between the values of the shared sites.
+        elimination.centres_rows = true;
         let of_rows = Factor { variables: component.given.clone(), ..of_rows };
         let table = elimination.move_out(graph, of_rows, &plates).node;
 
@@ -68,6 +73,7 @@ pub fn messages(
         };
         messages.push(Message {
             table,
+            counts,
             order: [&plates[..], &component.given].concat(),
             members,
             variables: given().map(|dim| (dim, neutral(dim))).collect(),
@@ -76,9 +82,37 @@ pub fn messages(
     Ok(messages)
 }
 
+/// For each element of `plates`, how many unmasked terms of `component` are no mere priors.
+fn count_terms(
+    graph: &mut Graph,
+    component: &Component,
+    elimination: &Elimination,
+    plates: &Dims,
+) -> NodeId {
+    let mut counts = Vec::new();
+    for member in component.members.iter().filter(|member| member.own.is_none()) {
+        let is_unmasked = graph.anywhere_but(member.mask, &member.site.plates);
+        let node = graph.to_float(is_unmasked);
+        let ones = Factor { node, plates: member.site.plate_set(), variables: Dims::default() };
+        counts.push(elimination.move_out(graph, ones, plates).node);
+    }
+    graph.add_all(&counts)
+}
+
 impl Message {
-    /// The factor that it adds to `model`, where `table` holds its numbers.
-    pub fn as_site(&self, model: &ForwardModel, graph: &mut Graph, table: NodeId) -> ForwardSite {
+    /// Its plates.
+    pub fn plates(&self) -> &[DimId] {
+        &self.order[..self.order.len() - self.variables.len()]
+    }
+
+    /// The factor that it adds to `model`, where `table` and `counts` hold its numbers.
+    pub fn as_site(
+        &self,
+        model: &ForwardModel,
+        graph: &mut Graph,
+        table: NodeId,
+        counts: NodeId,
+    ) -> ForwardSite {
         let mut log_density = table;
         for &(dim, mut value) in &self.variables {
             if graph[value].ty != Ty::Index {
@@ -94,7 +128,7 @@ impl Message {
             family: "factor",
             value: log_density,
             log_density,
-            plates: self.order[..self.order.len() - self.variables.len()].to_vec(),
+            plates: self.plates().to_vec(),
             event: Vec::new(),
             draw: None,
             normal: None,
@@ -103,7 +137,7 @@ impl Message {
             inside_by_number: graph.truth(true),
             completion: None,
             doubts: Vec::new(),
-            masks: Vec::new(),
+            masks: vec![graph.is_positive(counts)],
             scale: graph.constant(1.0),
             checks: Vec::new(),
             ..last.clone()

@@ -8,6 +8,7 @@
 
 mod draw;
 mod evidence;
+mod held;
 mod intervention;
 mod kept;
 mod messages;

@@ -20,7 +20,7 @@ pub struct ForwardSite {
     pub settled: NodeId,
     /// The placeholder by which later sites read it, if it is observed at a constant.
     pub reading: Option<NodeId>,
-    /// Where the data have it at all, whatever its own masks say.
+    /// Where the data have all that its density reads, whatever its own masks say.
     pub is_present: NodeId,
     /// Where an observation depends on it.
     pub informed: NodeId,
@@ -108,6 +108,13 @@ impl ForwardSite {
         graph.cone(&[self.site.value]).iter().any(|&node| matches!(graph[node].op, Op::Input(_)))
     }
 
+    /// Whether it is evidence whose value is computed from a latent, as a factor's is. No draw can
+    /// take its place.
+    pub fn weighs_latents(&self, graph: &Graph) -> bool {
+        let cone = graph.cone(&[self.site.value]);
+        self.is_evidence() && cone.into_iter().any(|node| graph.is_placeholder(node))
+    }
+
     /// Whether it is an observation or a factor.
     pub fn is_evidence(&self) -> bool {
         self.site.is_evidence()
@@ -171,6 +178,14 @@ impl ForwardModel {
         self.sites.iter().position(|own| own.site.kind != SiteKind::Factor && is_named(own))
     }
 
+    /// The names that a query can ask for: of the sites but for factors, and of the deterministic
+    /// values.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let sites = self.sites.iter().filter(|own| own.site.kind != SiteKind::Factor);
+        let of_sites = sites.map(|own| &*own.site.name);
+        of_sites.chain(self.deterministics.iter().map(|named| &*named.name))
+    }
+
     /// Every node that its sites and values hold, but for what the fit gives.
     pub fn roots(&self) -> Vec<NodeId> {
         let mut roots: Vec<NodeId> = self.deterministics.iter().map(|named| named.node).collect();
@@ -210,18 +225,23 @@ impl ForwardModel {
         }
     }
 
-    /// Masks the evidence that reads an element of an input where `absent` holds for that input.
+    /// Finds where the evidence and the summed-out sites read an element of an input at which
+    /// `absent` holds, and masks the evidence there.
     pub fn mask_absent(&mut self, graph: &mut Graph, absent: &FxHashMap<NodeId, NodeId>) {
-        for own in self.sites.iter_mut().filter(|own| own.is_evidence() && !own.lacks_inputs) {
+        let is_in_sum = |own: &ForwardSite| own.is_evidence() || own.is_summed_out();
+        for own in self.sites.iter_mut().filter(|own| is_in_sum(own) && !own.lacks_inputs) {
             let site = &mut own.site;
             let roots = [&[site.value, site.log_density, site.scale], &site.masks[..]].concat();
-            for flag in graph.undefined(&roots, absent) {
-                let anywhere = graph.anywhere_but(flag, &site.plates);
-                let complete = graph.not(anywhere);
-                if !graph.always(complete) {
-                    site.masks.push(complete);
-                    own.is_present = graph.binary(Binary::And, own.is_present, complete);
-                }
+            let flags = graph.may_be_undefined(&roots, absent);
+            let flags: Vec<NodeId> =
+                flags.iter().map(|&flag| graph.anywhere_but(flag, &site.plates)).collect();
+            let is_partial = graph.any_of(&flags);
+            let is_complete = graph.not(is_partial);
+            let was_present = own.is_present;
+            own.is_present = graph.binary(Binary::And, was_present, is_complete);
+            if site.is_evidence() && own.is_present != was_present {
+                site.masks.retain(|&mask| mask != was_present);
+                site.masks.push(own.is_present);
             }
         }
     }

@@ -7,6 +7,7 @@ use sumout_model::{Result, unknown_name};
 
 use super::draw::{JointDraw, Output, Source};
 use super::evidence::Evidence;
+use super::held::with_parents_drawn;
 use super::intervention::affected_sites;
 use super::model::{ForwardModel, ForwardSite};
 use super::observed::within_one_step;
@@ -87,10 +88,12 @@ impl<'a> SummedOut<'a> {
         for (&site, weights) in sites.iter().zip(weights) {
             let total = graph.sum(weights, &Dims::one(site.variable));
             let mut shares = graph.binary(Binary::Div, weights, total);
+            draw.note_whole(shares);
             let value = site.own().site.value;
             if is_affected[site.at] || model.interventions.iter().any(|own| own.target == value) {
-                let [drawn, position] =
-                    [value, graph.iota(site.variable)].map(|x| graph.to_float(x));
+                let drawn = graph.to_float(value);
+                let position = graph.iota(site.variable);
+                let position = graph.to_float(position);
                 let is_drawn = graph.binary(Binary::Equal, drawn, position);
                 let count = graph.to_float(is_drawn);
                 shares = draw.apply(graph, count)?;
@@ -157,6 +160,15 @@ impl<'a> SummedOut<'a> {
 
     /// Its values in the best assignment, and the log probability of that assignment.
     pub fn best(self, graph: &mut Graph) -> Result<(Output, NodeId)> {
+        if !self.evidence.has_drawn_parents {
+            return self.best_in_evidence(graph);
+        }
+        let model = with_parents_drawn(self.model, self.evidence, graph)?;
+        let evidence = Evidence::new(&model, graph)?;
+        SummedOut::find(&model, &evidence, self.name())?.best_in_evidence(graph)
+    }
+
+    fn best_in_evidence(self, graph: &mut Graph) -> Result<(Output, NodeId)> {
         let joint: &Joint = &self.evidence.joint;
         let mut components = Vec::new();
         for members in joint.components(Side::Guide) {
@@ -183,7 +195,6 @@ impl<'a> SummedOut<'a> {
         if own.shown == own.site.masks || !graph.fixed_by_data(&[counts])[&counts] {
             counts = graph.truth(true);
         }
-        let counts = graph.binary(Binary::And, counts, self.evidence.where_settled(own));
         let mut choice = choices[&self.variable];
         if !graph.always(counts) {
             let mut draw =

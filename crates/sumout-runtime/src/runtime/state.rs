@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use sumout_ir::{Graph, InputId, NodeId, Op, Precision, Sizes};
 use sumout_model::labels::Labels;
 use sumout_model::record::Record;
-use sumout_model::{ErrorKind, Result, Warning, WarningKind, new_error, note_warning};
+use sumout_model::{ErrorKind, Result, Warning, WarningKind, new_error, note_warning, present_in};
 use sumout_plan::{Activity, Machine, MemoryReport, Plan, PlanId, Source};
 
 use crate::budget::Budget;
@@ -158,6 +158,7 @@ impl Runtime {
             return Ok(());
         };
         let name = &self.graph().input(input.id).name;
+        let name = present_in(name).unwrap_or(name);
         let message = format!(
             "this needs the input, which the current data lack; add it with `.with({name:?}, ..)`"
         );

@@ -31,7 +31,7 @@ impl Posterior<'_> {
                 Op::Input(input) => read.contains(&input) && graph.input(input).name == site.name,
                 _ => false,
             };
-            if cone.iter().any(|&node| graph.is_placeholder(node)) {
+            if own.weighs_latents(graph) {
                 let message = "it weighs the latents, and draws from the prior leave it out; to \
                                include it, fit the model without its observations";
                 self.warn(WarningKind::Ignored, &site.name, message);

@@ -4,9 +4,9 @@
 //! ln mean over draws of Σ_z p(z) p(y | z, draw),   for the sites z that belong to y's own row
 //! ```
 
-use sumout_ir::{Dims, Graph, NodeId};
+use sumout_ir::{Dims, NodeId};
 use sumout_model::Result;
-use sumout_objective::forward::{Evidence, ForwardModel, JointDraw, Source};
+use sumout_objective::forward::{Evidence, ForwardModel};
 use sumout_plan::{BufferRole, host_buffer};
 
 use super::pointwise::{Pointwise, find_observed};
@@ -14,7 +14,7 @@ use super::question::Question;
 use super::runner::{Point, Stop};
 use super::state::Posterior;
 use crate::array::{Array, named_sizes};
-use crate::store::room;
+use crate::store::filled;
 
 /// ln(eᵃ + eᵇ).
 fn log_add(a: f64, b: f64) -> f64 {
@@ -36,32 +36,6 @@ fn shared_sites(model: &ForwardModel, evidence: &Evidence, at: usize) -> Vec<usi
     (0..model.sites.len()).filter(is_shared).collect()
 }
 
-/// `model` with each of the `shared` sites drawn, given all but the elements of site `at` that are
-/// `new`.
-fn with_shared_drawn(
-    model: &ForwardModel,
-    graph: &mut Graph,
-    shared: &[usize],
-    at: usize,
-    new: NodeId,
-) -> Result<ForwardModel> {
-    let mut blind = model.clone();
-    blind.sites[at].site.masks.push(graph.not(new));
-    blind.settle(graph);
-    // What reads the site still reads its data.
-    blind.sites[at].settled = model.sites[at].settled;
-    let evidence = Evidence::new(&blind, graph)?;
-    let mut draw = JointDraw::new(&blind, graph, Source::Posterior(&evidence));
-    let mut given = model.clone();
-    for &other in shared {
-        let own = &mut given.sites[other];
-        own.fitted = Some(draw.apply(graph, own.site.value)?);
-        own.settled = graph.truth(true);
-        own.is_guessed = false;
-    }
-    Ok(given)
-}
-
 impl Posterior<'_> {
     /// The log density of each element of an observed site under its prediction: the logarithm of
     /// its likelihood's mean over the draws. After [`predict`](Posterior::predict) or
@@ -76,7 +50,9 @@ impl Posterior<'_> {
         let mut evidence = question.evidence.clone();
         if !shared.is_empty() {
             let new = self.new_elements(&mut question, at);
-            let given = with_shared_drawn(&question.model, &mut question.graph, &shared, at, new)?;
+            let mut blind = ForwardModel::clone(&question.model);
+            blind.sites[at].site.masks.push(question.graph.not(new));
+            let given = question.model.with_sites_drawn(&mut question.graph, &shared, blind)?;
             evidence = Evidence::new(&given, &mut question.graph)?.into();
         }
         let Pointwise { question, log_likelihood, counts, .. } =
@@ -89,8 +65,7 @@ impl Posterior<'_> {
         let draws = self.source.count;
         let roots = vec![log_likelihood.node, counts];
         let densities = self.over_draws(question, roots, &[buffer], |runner| {
-            let mut totals = room(count)?;
-            totals.resize(count, f64::NEG_INFINITY);
+            let mut totals = filled(f64::NEG_INFINITY, count)?;
             for draw in 0..draws {
                 let mut has_nan = false;
                 runner.visit(draw, order, |at, term| {

@@ -5,8 +5,9 @@ use sumout_ir::{DimId, Graph, InputId, NodeId, Rewrite, Role, Ty};
 use sumout_model::Result;
 use sumout_objective::forward::{Changes, ForwardModel, Message, data_statistics};
 
-use super::feed::{Constant, Feed};
+use super::feed::{Constant, Feed, Places};
 use super::question::Question;
+use super::state::{Parent, Posterior};
 
 /// The two models, of which the new one is being built.
 pub struct Inheritance {
@@ -74,12 +75,34 @@ impl Inheritance {
     }
 
     /// Adds each of `messages` to the model as a factor. It says nothing about an unseen group.
-    pub fn receive(&mut self, messages: Vec<Message>) -> Result<()> {
+    pub fn receive(&mut self, messages: Vec<Message>) {
         for message in messages {
             let table = self.take("(fitted rows)", message.table, &message.order, 0.0);
-            let site = message.as_site(&self.model, &mut self.graph, table);
+            let counts = self.take("(fitted terms)", message.counts, message.plates(), 0.0);
+            let site = message.as_site(&self.model, &mut self.graph, table, counts);
             self.model.sites.push(site);
         }
-        Ok(())
+    }
+}
+
+impl<'a> Posterior<'a> {
+    /// Makes the model of `heir` its own, and checks its data. The `fitted` posterior stays for as
+    /// long as something is taken from it.
+    pub(super) fn inherit(
+        mut self,
+        heir: Inheritance,
+        fitted: Option<(Posterior<'a>, Places)>,
+    ) -> Result<Self> {
+        let Inheritance { fitted: question, graph, model, mut feeds, constants, .. } = heir;
+        self.constants = constants;
+        if let Some((posterior, places)) = fitted {
+            for feed in &mut feeds {
+                feed.varies = posterior.varies(&question.graph, &[feed.node]);
+            }
+            self.parent = Some(Box::new(Parent { posterior, question, feeds, places }));
+        }
+        self.prepare(graph, model)?;
+        self.check_data()?;
+        Ok(self)
     }
 }

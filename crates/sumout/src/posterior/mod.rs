@@ -9,6 +9,7 @@ mod draws;
 mod elbo;
 mod explaining;
 mod feed;
+mod fixing;
 mod held_out;
 mod inheritance;
 mod intervening;

@@ -5,21 +5,21 @@
 
 use std::sync::Arc;
 
-use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Rewrite, Ty};
-use sumout_model::record::Input;
+use rustc_hash::FxHashMap;
+use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Rewrite, Role, Sizes, Ty};
 use sumout_model::{Data, Result, knowing};
 use sumout_objective::Objective;
 use sumout_objective::forward::{
-    Changes, ForwardModel, ForwardSite, Output, data_statistics, messages,
+    Changes, ForwardModel, ForwardSite, Message, Output, data_statistics, messages,
 };
 use sumout_runtime::Runtime;
 
-use super::feed::{Constant, Places};
+use super::feed::{Constant, Feed, Places};
 use super::inheritance::Inheritance;
 use super::preparing::{know, row_dims};
-use super::question::inputs_of;
+use super::question::{Question, inputs_of};
 use super::state::{Held, Learnt, Posterior};
-use crate::store::room;
+use crate::store::{collected, room};
 
 /// How the data of `new` differ from those of `fitted`, where `rows` have no identity of their own.
 fn compare(fitted: &Runtime, new: &Runtime, rows: &Dims) -> (Changes, Places) {
@@ -32,7 +32,7 @@ fn compare(fitted: &Runtime, new: &Runtime, rows: &Dims) -> (Changes, Places) {
         let own: Vec<Option<usize>> = match fitted.labels().get(name).zip(new.labels().get(name)) {
             Some((old, own)) if old == own => continue,
             Some((old, own)) => {
-                let known: rustc_hash::FxHashMap<&String, usize> = old.iter().zip(0..).collect();
+                let known: FxHashMap<&String, usize> = old.iter().zip(0..).collect();
                 own.iter().map(|label| known.get(label).copied()).collect()
             }
             None if !rows.has(dim) && size == fitted.sizes()[dim] => continue,
@@ -70,10 +70,9 @@ fn replica(fitted: &Runtime, is_wanted: impl Fn(InputId) -> bool) -> Result<Runt
 /// Whether `new` has just the observations of `own` that `fitted` has, so that to count both would be
 /// to count them twice.
 fn is_repeated(fitted: &Runtime, new: &Runtime, graph: &Graph, own: &ForwardSite) -> Result<bool> {
-    let inputs = inputs_of(graph, &[own.site.value]);
-    for input in
-        inputs.into_iter().filter(|&input| graph.input(input).role == sumout_ir::Role::Data)
-    {
+    let mut inputs = inputs_of(graph, &[own.site.value]);
+    inputs.retain(|&input| graph.input(input).role == Role::Data);
+    for input in inputs {
         if new.lacks(input) || new.shape(input) != fitted.shape(input) {
             return Ok(false);
         }
@@ -104,8 +103,8 @@ impl Posterior<'_> {
         let mut runtime = Runtime::for_queries(record.clone(), resources, &data, fitted.sizes())?;
         runtime.copy_parameters_from(fitted)?;
 
-        let mut this =
-            Self::new(Held::Owned(Box::new(runtime)), objective, seed, Learnt::OtherData);
+        let runtime = Held::Owned(Box::new(runtime));
+        let mut this = Self::new(runtime, objective, seed, Learnt::OtherData);
         this.keep_to_given_rows();
         let runtime = &*this.runtime;
 
@@ -122,11 +121,10 @@ impl Posterior<'_> {
 
         // What the fitted data have to say: where latents are known, statistics, and messages.
         let is_shared = |own: &ForwardSite| !changes.renews(&graph, &own.site.order());
-        let shared: Vec<usize> =
-            (0..model.sites.len()).filter(|&at| is_shared(&model.sites[at])).collect();
+        let mut shared: Vec<usize> = (0..model.sites.len()).collect();
+        shared.retain(|&at| is_shared(&model.sites[at]));
         let has_messages = shared.iter().any(|&at| model.sites[at].is_summed_out());
-        let mut roots: Vec<NodeId> = shared.iter().map(|&at| as_fitted.sites[at].settled).collect();
-        roots.extend(as_fitted.sites.iter().map(|own| own.settled));
+        let mut roots: Vec<NodeId> = as_fitted.sites.iter().map(|own| own.settled).collect();
         roots.extend(data_statistics(&model, &graph, &changes));
         let needed = inputs_of(&graph, &roots);
         let mut copy = replica(fitted, |input| has_messages || needed.contains(&input))?;
@@ -165,20 +163,19 @@ impl Posterior<'_> {
         if feeds.is_empty() {
             return Ok(());
         }
-        let output = |feed: &super::feed::Feed| {
+        let output = |feed: &Feed| {
             let input = heir.graph.input(feed.input);
             Output { name: input.name.to_string(), node: feed.node, order: input.order.clone() }
         };
         let outputs: Vec<Output> = feeds.iter().map(output).collect();
         let arrays = self.averages(heir.fitted.clone(), &outputs)?;
+        let sizes = Sizes::new(&heir.graph, |dim| new.sizes()[dim]);
         for ((feed, output), array) in feeds.iter().zip(&outputs).zip(arrays) {
             let place = places.of(&heir.graph, &output.order, self.runtime.sizes());
-            let count =
-                sumout_ir::Sizes::new(&heir.graph, |dim| new.sizes()[dim]).count(&output.order);
-            let elements: Vec<f64> =
-                (0..count).map(|at| place(at).map_or(feed.filler, |at| array[at])).collect();
-            heir.constants
-                .push(Constant { input: feed.input, element: Box::new(move |at| elements[at]) });
+            let element = |at: usize| place(at).map_or(feed.filler, |at| array[at]);
+            let elements = collected((0..sizes.count(&output.order)).map(element))?;
+            let element = Box::new(move |at: usize| elements[at]);
+            heir.constants.push(Constant { input: feed.input, element });
         }
         Ok(())
     }
@@ -190,60 +187,56 @@ impl Inheritance {
         let fitted = self.fitted.model.clone();
         for &at in shared.iter().filter(|&&at| fitted.sites[at].fitted.is_some()) {
             let own = &fitted.sites[at];
-            let order: Vec<DimId> = own.site.plates.clone();
-            let is_same = self.graph.as_constant(own.settled).is_some()
-                && !self.changes.alters(&self.graph, &order);
-            if is_same {
-                self.model.sites[at].settled = own.settled;
-            } else if !self.changes.alters(&self.graph, &order) {
-                let (input, known) =
-                    self.graph.add_input("(known)", &order, Ty::Bool, sumout_ir::Role::Data);
-                self.feed(input, own.settled, 0.0);
-                self.model.sites[at].settled = known;
+            let plates = &own.site.plates;
+            if self.changes.alters(&self.graph, plates) {
+                continue;
             }
+            let mut settled = own.settled;
+            if self.graph.as_constant(settled).is_none() {
+                let (input, known) = self.graph.add_input("(known)", plates, Ty::Bool, Role::Data);
+                self.feed(input, settled, 0.0);
+                settled = known;
+            }
+            self.model.sites[at].settled = settled;
         }
     }
 
     /// Adds what the fitted observations say about the summed-out sites that the new data share.
     fn take_messages(&mut self, fitted: &Runtime, new: &Runtime) -> Result<()> {
-        // A fitted guide ties the rows of its plate to their positions, but the data are still new.
-        let mut changes = self.changes.clone();
-        for own in self.model.sites.iter().filter(|own| own.is_evidence()) {
-            let has_identity = |&dim: &DimId| {
-                let is_range = |input: &Input| input.range == Some(dim);
-                new.labels().contains_key(self.graph.dim_name(dim))
-                    || new.record().inputs.iter().any(is_range)
-            };
-            let outermost = own.site.plates.first().filter(|dim| !has_identity(dim));
-            if !self.changes.renews(&self.graph, &own.site.plates) {
-                changes
-                    .renewed
-                    .absorb(&outermost.map(|&dim| self.graph.root(dim)).into_iter().collect());
-            }
-        }
-        let is_left_out =
-            |at: usize| self.model.sites[at].is_evidence() && self.model.sites[at].lacks_inputs;
-        let question = &mut self.fitted;
-        let all = messages(
-            &question.model,
-            &question.evidence,
-            &mut question.graph,
-            &changes,
-            is_left_out,
-        )?;
-        let mut fresh = Vec::new();
-        for message in all {
+        let changes = self.with_all_rows_renewed(new);
+        let sites = &self.model.sites;
+        let is_left_out = |at: usize| sites[at].is_evidence() && sites[at].lacks_inputs;
+        let Question { model, evidence, graph, .. } = &mut self.fitted;
+        let mut fresh: Vec<Message> = Vec::new();
+        for message in messages(model, evidence, graph, &changes, is_left_out)? {
+            let members = message.members.iter().map(|&at| &sites[at]);
             let mut is_new = false;
-            for own in message
-                .members
-                .iter()
-                .map(|&at| &self.model.sites[at])
-                .filter(|own| own.is_evidence())
-            {
+            for own in members.filter(|own| own.is_evidence()) {
                 is_new |= own.lacks_inputs || !is_repeated(fitted, new, &self.graph, own)?;
             }
             fresh.extend(is_new.then_some(message));
         }
-        self.receive(fresh)
+        self.receive(fresh);
+        Ok(())
+    }
+
+    /// A guide may tie the rows of a plate to their positions, but other data there are still new,
+    /// unless labels or an index say which row is which.
+    fn with_all_rows_renewed(&self, new: &Runtime) -> Changes {
+        let has_identity = |dim: DimId| {
+            let is_range = new.record().inputs.iter().any(|input| input.range == Some(dim));
+            is_range || new.labels().contains_key(self.graph.dim_name(dim))
+        };
+        let mut changes = self.changes.clone();
+        for own in self.model.sites.iter().filter(|own| own.is_evidence()) {
+            let plates = &own.site.plates;
+            if let Some(&outermost) = plates.first()
+                && !has_identity(outermost)
+                && !self.changes.renews(&self.graph, plates)
+            {
+                changes.renewed.absorb(&Dims::one(self.graph.root(outermost)));
+            }
+        }
+        changes
     }
 }

@@ -68,8 +68,8 @@ impl Posterior<'_> {
                 record.graph.dim_ids().any(|dim| whole_plate(record, dim).is_some());
             let mut graph = record.graph.clone();
             let mut model = ForwardModel::new(&self.objective, record, &mut graph, &self.chosen);
-            know(&mut model, &mut graph, record, &self.objective, self.learnt);
             model.do_without(&mut graph, |input| self.runtime.lacks(input));
+            know(&mut model, &mut graph, record, &self.objective, self.learnt);
             self.prepare(graph, model)?;
             if self.learnt == Learnt::Draws {
                 self.warn_of_fitted_data();
@@ -86,7 +86,14 @@ impl Posterior<'_> {
     pub(super) fn prepare(&mut self, mut graph: Graph, mut model: ForwardModel) -> Result<()> {
         model.settle(&mut graph);
         self.simplify(&mut graph, &mut model)?;
-        let evidence = Evidence::new(&model, &mut graph)?;
+        let before = graph.clone();
+        let mut evidence = Evidence::new(&model, &mut graph);
+        if evidence.is_err() && model.sites.iter().any(|own| own.is_guessed) {
+            graph = before;
+            model = model.with_parents_of_guesses_drawn(&mut graph)?;
+            evidence = Evidence::new(&model, &mut graph);
+        }
+        let evidence = evidence?;
         self.prepared = Some(Question::new(graph, model, evidence));
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Graph, InputId, NodeId, Op};
+use sumout_ir::{Binary, DimId, Graph, InputId, NodeId, Op};
 use sumout_model::record::quoted;
 use sumout_model::{Error, ErrorKind, Result, new_error};
 use sumout_objective::forward::{Evidence, ForwardModel, JointDraw, Observations, Output, Source};
@@ -113,6 +113,21 @@ impl Question {
     /// Like [`Question::shown`], for a node of no name.
     pub fn shown_part(&mut self, node: NodeId, order: &[DimId]) -> Output {
         self.shown(Output { name: String::new(), node, order: order.to_vec() })
+    }
+
+    /// Refuses every answer if an observation depends on an element of a summed-out site whose
+    /// distribution reads an input that is absent.
+    pub fn require_priors(&mut self) {
+        let graph = &mut self.graph;
+        for own in self.model.sites.iter().filter(|own| own.is_summed_out() && !own.lacks_inputs) {
+            let is_absent = graph.not(own.is_present);
+            let is_needed = graph.binary(Binary::And, is_absent, own.informed);
+            let anywhere = graph.anywhere_but(is_needed, &[]);
+            let message = "the new observations depend on it where the new data lack an input of \
+                           its distribution; give that too, or leave the observations out";
+            let error = own.site.error(ErrorKind::MissingInput, message).into();
+            self.conditions.push((graph.not(anywhere), Some(error)));
+        }
     }
 
     /// Refuses an answer if some element that it shows is `lacking` an input.

@@ -1,6 +1,7 @@
 //! The one way in which a posterior's queries run, and the two commonest uses of it.
 
-use sumout_ir::{Graph, NodeId, Op};
+use rustc_hash::FxHashSet;
+use sumout_ir::{Graph, InputId, NodeId, Op};
 use sumout_model::Result;
 use sumout_objective::forward::Output;
 use sumout_plan::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};
@@ -11,7 +12,7 @@ use super::question::{Question, inputs_of};
 use super::runner::{Guard, Point, Runner, Stop, Supplier};
 use super::state::{Parent, Posterior};
 use crate::array::{Array, named_sizes};
-use crate::store::{KEEP_LESS, room};
+use crate::store::{KEEP_LESS, filled, room};
 
 type Body<'a> = &'a mut dyn FnMut(&mut Runner) -> Result<(), Stop>;
 
@@ -121,7 +122,7 @@ impl Posterior<'_> {
         })
     }
 
-    /// The buffer of a result that has `copies` of `output`.
+    /// The buffer of a result that has `output` once, or at each of some `draws`.
     fn result(&self, graph: &Graph, output: &Output, draws: Option<usize>) -> BufferReport {
         let leading = draws.map(|draws| ("draws".to_owned(), draws));
         let dims = leading.into_iter().chain(named_sizes(graph, &output.order, &self.sizes(graph)));
@@ -171,6 +172,7 @@ impl Posterior<'_> {
         Ok(self.means_at(question, std::slice::from_ref(output), [point].into_iter())?.remove(0))
     }
 
+    /// The mean of each of `outputs` over some `points`.
     pub(super) fn means_at(
         &mut self,
         question: Question,
@@ -184,9 +186,7 @@ impl Posterior<'_> {
         let totals = self.over_draws(question, roots, &buffers, |runner| {
             let mut totals: Vec<Vec<f64>> = Vec::new();
             for buffer in &buffers {
-                let mut own = room(buffer.bytes / size_of::<f64>())?;
-                own.resize(buffer.bytes / size_of::<f64>(), -0.0);
-                totals.push(own);
+                totals.push(filled(-0.0, buffer.bytes / size_of::<f64>())?);
             }
             for point in points {
                 runner.run_at(point)?;
@@ -208,7 +208,7 @@ impl Posterior<'_> {
         let stored = self.source.stored.iter().flat_map(|stored| &stored.latents);
         let feeds = self.parent.iter().flat_map(|parent| &parent.feeds).filter(|feed| feed.varies);
         let inputs = stored.map(|&(input, _)| input).chain(feeds.map(|feed| feed.input));
-        let inputs: rustc_hash::FxHashSet<_> = inputs.collect();
+        let inputs: FxHashSet<InputId> = inputs.collect();
         graph.cone(roots).into_iter().any(|node| match graph[node].op {
             Op::Input(input) => inputs.contains(&input),
             ref op => matches!(op, Op::Random(..)),
@@ -237,9 +237,8 @@ impl Parent<'_> {
                     return Ok(());
                 }
                 fitted.run_at(point).inspect_err(|_| is_at_fault = true)?;
-                for (output, feed) in
-                    feeds.iter().enumerate().filter(|own| own.1.varies || !has_run)
-                {
+                let is_due = |(_, feed): &(usize, &Feed)| feed.varies || !has_run;
+                for (output, feed) in feeds.iter().enumerate().filter(is_due) {
                     let graph = child.graph();
                     let order = &graph.input(feed.input).order;
                     let mut elements = room(fitted.query.sizes().count(order))?;

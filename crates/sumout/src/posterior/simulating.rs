@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use sumout_ir::{Precision, Sizes};
-use sumout_model::record::SiteKind;
+use rustc_hash::FxHashSet;
+use sumout_ir::{DimId, Graph, InputId, Precision, Sizes};
+use sumout_model::record::{Record, SiteKind};
 use sumout_model::{
-    Column, Data, ErrorKind, Outline, Result, Trace, bind, coded, nearest_hint, new_error,
+    Data, ErrorKind, Outline, Result, Trace, bind, coded, new_error, suggestion, without,
 };
 use sumout_objective::Traced;
-use sumout_objective::forward::{Observations, Output, source_input};
+use sumout_objective::forward::{ForwardSite, JointDraw, Observations, Output, source_input};
 use sumout_runtime::{Resources, Runtime};
 
 use super::question::{Basis, Question};
@@ -41,38 +42,86 @@ pub fn simulate<'a>(model: impl Fn(&Trace), data: &Data<'a>, seed: u64) -> Resul
     let Traced { record, objective, .. } = Traced::at_a_point(&model, &given_latents, outline)?;
     let sizes: Sizes = bind::sizes(&record, outline, None)?;
     let resources = Resources::in_precision(Precision::F64);
-    let runtime = Runtime::for_queries(record, resources, data, &sizes)?;
+    let inputs = without(data, |name| is_given_value(&record, name));
+    let runtime = Runtime::for_queries(record, resources, &inputs, &sizes)?;
     let runtime = Held::Owned(Box::new(runtime));
     let mut world = Posterior::new(runtime, &Arc::new(objective), seed, Learnt::OtherData);
     world.runtime.start(seed, &[])?;
     let mut question = world.question()?;
+    check_can_draw(&question, data)?;
     world.take_given(&mut question, data)?;
     world.draw_all(question, data.clone())
+}
+
+/// Whether `name` is that of a latent, a parameter or a deterministic value, and of no input.
+fn is_given_value(record: &Record, name: &str) -> bool {
+    let is_named = |id: InputId| *record.graph.input(id).name == *name;
+    let is_value = record.model.iter().any(|site| site.is_latent() && *site.name == *name)
+        || record.parameters.iter().any(|parameter| is_named(parameter.id))
+        || record.deterministics.iter().any(|named| *named.name == *name);
+    is_value && !record.inputs.iter().any(|input| is_named(input.id))
+}
+
+/// Refuses a model with a factor on its latents, unless `data` give them all.
+fn check_can_draw(Question { graph, model, .. }: &Question, data: &Data) -> Result<()> {
+    let mut latents = model.sites.iter().filter(|own| own.is_latent());
+    let are_all_given = latents.all(|own| data.get(&own.site.name).is_some());
+    match model.sites.iter().find(|own| own.weighs_latents(graph)) {
+        Some(factor) if !are_all_given => {
+            let message = "it weighs the latents, which cannot then be drawn from their priors; \
+                           give them values";
+            factor.site.error(ErrorKind::InvalidValue, message).fail()
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The draw of a latent, or of the input that an observed site reads. A site that is observed at a
+/// constant has none.
+fn simulated(own: &ForwardSite, draw: &mut JointDraw, graph: &mut Graph) -> Result<Option<Output>> {
+    let site = &own.site;
+    if own.is_latent() {
+        return draw.output(graph, &site.name, Observations::Redrawn).map(Some);
+    }
+    if let Some((input, _)) = source_input(graph, site, site.value) {
+        // This refuses a distribution that has no sampler.
+        draw.output(graph, &site.name, Observations::Redrawn)?;
+        let input = graph.input(input).clone();
+        let node = draw.apply(graph, input.node)?;
+        return Ok(Some(Output { name: input.name.to_string(), node, order: input.order }));
+    }
+    if own.reads_data(graph) {
+        let message = "its value cannot be traced back to one input, so a draw cannot become \
+                       data; observe an input, or a simple function of one";
+        return site.error(ErrorKind::InvalidValue, message).fail();
+    }
+    Ok(None)
+}
+
+/// The dimension that the input `name` holds positions along, if it is an index.
+fn range_of(record: &Record, name: &str) -> Option<DimId> {
+    record.inputs.iter().find(|own| *record.graph.input(own.id).name == *name)?.range
 }
 
 impl Posterior<'_> {
     /// Fixes the latents and sets the parameters that `data` name.
     fn take_given(&mut self, question: &mut Question, data: &Data) -> Result<()> {
         let model = question.model.clone();
-        let is_latent =
-            |name: &str| model.position(name).is_some_and(|at| model.sites[at].is_latent());
-        let record = self.runtime.record();
-        let inputs =
-            record.inputs.iter().map(|input| record.graph.input(input.id).name.to_string());
-        let inputs: Vec<String> = inputs.collect();
-        let mut names: Vec<&String> = Outline::of(data).lengths.keys().collect();
-        names.sort_unstable();
-        for name in names.into_iter().filter(|name| !inputs.contains(name)) {
-            if is_latent(name) || model.deterministics.iter().any(|named| *named.name == **name) {
+        let graph = question.graph.clone();
+        let inputs = self.runtime.record().inputs.iter();
+        let inputs: FxHashSet<&str> = inputs.map(|input| &*graph.input(input.id).name).collect();
+        let latents = model.sites.iter().filter(|own| own.is_latent()).map(|own| &*own.site.name);
+        let deterministics = model.deterministics.iter().map(|named| &*named.name);
+        let fixable: Vec<&str> = latents.chain(deterministics).collect();
+        for name in Outline::of(data).names().into_iter().filter(|name| !inputs.contains(name)) {
+            if fixable.contains(&name) {
                 self.fix(question, name, data)?;
             } else if self.runtime.parameter(name).is_ok() {
-                let elements = data.get(name).map(Column::to_vec).unwrap_or_default();
+                let elements = data.get(name).expect("the data have this name").to_vec();
                 self.runtime.set(name, &elements, Default::default())?;
             } else {
-                let latents = model.sites.iter().filter(|own| own.is_latent());
-                let latents = latents.map(|own| &*own.site.name);
-                let known = latents.chain(self.runtime.parameter_names());
-                let hint = nearest_hint(name, known.filter(|own| data.get(own).is_none()));
+                let known = fixable.iter().copied().chain(self.runtime.parameter_names());
+                let hint = suggestion(name, known.filter(|own| data.get(own).is_none()));
                 if !hint.is_empty() {
                     let message = format!("no input, latent or parameter has this name{hint}");
                     return new_error(ErrorKind::UnknownName, message).site(name).fail();
@@ -85,62 +134,21 @@ impl Posterior<'_> {
     /// `data` with one draw from the prior of every latent and of every observed input.
     fn draw_all<'a>(&mut self, mut question: Question, mut data: Data<'a>) -> Result<Data<'a>> {
         let model = question.model.clone();
-        let mut ranges = Vec::new();
-        let record = self.runtime.record();
+        let sites = model.sites.iter().filter(|own| own.site.kind != SiteKind::Factor);
         let outputs = question.at_a_draw(Basis::Prior, |draw, graph| {
-            let mut outputs: Vec<Output> = Vec::new();
-            for own in model.sites.iter().filter(|own| own.site.kind != SiteKind::Factor) {
-                let site = &own.site;
-                let whole = draw.output(graph, &site.name, Observations::Redrawn);
-                if own.is_latent() {
-                    outputs.push(whole?);
-                    ranges.push(None);
-                } else if let Some((id, _)) = source_input(graph, site, site.value) {
-                    whole?;
-                    let input = graph.input(id).clone();
-                    let node = draw.apply(graph, input.node)?;
-                    outputs.push(Output { name: input.name.to_string(), node, order: input.order });
-                    ranges.push(
-                        record.inputs.iter().find(|own| own.id == id).and_then(|own| own.range),
-                    );
-                } else if own.reads_data(graph) {
-                    let message = "its value cannot be traced back to one input, so a draw cannot \
-                                   become data; observe an input, or a simple function of one";
-                    return site.error(ErrorKind::InvalidValue, message).fail();
-                }
-            }
-            Ok(outputs)
+            sites.filter_map(|own| simulated(own, draw, graph).transpose()).collect()
         })?;
-        let roots: Vec<_> = outputs.iter().map(|output| output.node).collect();
-        self.doubt_prior(&question, &roots)?;
-        if let Some(doubt) = self.warnings.iter().find(|own| {
-            own.kind() == crate::WarningKind::Ignored
-                && model
-                    .sites
-                    .iter()
-                    .any(|site| site.is_evidence() && *site.site.name == *own.site())
-        }) {
-            let message = "it weighs the latents, which cannot then be drawn from their priors; give them values";
-            if !model
-                .sites
-                .iter()
-                .filter(|own| own.is_latent())
-                .all(|own| data.get(&own.site.name).is_some())
-            {
-                return new_error(ErrorKind::InvalidValue, message).site(doubt.site()).fail();
-            }
-        }
-
-        let graph = question.graph.clone();
         let arrays = self.means_at(question, &outputs, [Point::Draw(0)].into_iter())?;
-        for ((output, array), range) in outputs.iter().zip(arrays).zip(ranges) {
+
+        let record = self.runtime.record();
+        for (Output { name, .. }, array) in outputs.iter().zip(arrays) {
             for (dim, size) in array.dims() {
                 data = data.size(dim, *size);
             }
-            let labels = range.and_then(|range| self.labels.get(graph.dim_name(range)));
-            data = match labels {
-                Some(labels) => data.with(&output.name, coded(array.into_vec(), labels.clone())),
-                None => data.with(&output.name, array.into_vec()),
+            let range = range_of(record, name);
+            data = match range.and_then(|range| self.labels.get(record.graph.dim_name(range))) {
+                Some(labels) => data.with(name, coded(array.into_vec(), labels.clone())),
+                None => data.with(name, array.into_vec()),
             };
         }
         Ok(data)

@@ -14,4 +14,4 @@ pub use self::exchange::{
 };
 pub use self::keep::{KEEP_LESS, Keep};
 pub use self::recorder::{Recorder, Run};
-pub use self::room::{filled, room};
+pub use self::room::{collected, filled, room};

@@ -16,7 +16,7 @@ use sumout_runtime::Runtime;
 
 use super::axes::Axis;
 use crate::posterior::feed::Constant;
-use crate::store::room;
+use crate::store::filled;
 
 /// Where the rows of a forecast go on from.
 pub struct Lengths {
@@ -25,6 +25,8 @@ pub struct Lengths {
     pub rows: Vec<DimId>,
     /// One for each row of the joined data.
     pub each: Vec<usize>,
+    /// How many steps each row gains.
+    pub steps: usize,
 }
 
 /// The fitted data and the layout of the joined ones.
@@ -67,15 +69,13 @@ impl Joiner<'_> {
             && order.iter().chain(&input.range).all(|&dim| self.axis(dim).known > 0);
         let range = input.range.map(|range| self.axis(range));
         let given = given.map(|source| {
-            move |at: usize| {
-                range.map_or(source(at), |range| range.given[source(at) as usize] as f64)
-            }
+            let moved =
+                move |index: f64| range.map_or(index, |own| own.position_of(index as usize) as f64);
+            move |at: usize| moved(source(at))
         });
+        let covers_all = order.iter().all(|&dim| self.axis(dim).is_all_given());
         match &given {
-            Some(given)
-                if was_absent.is_none()
-                    && order.iter().all(|&dim| self.axis(dim).is_all_given()) =>
-            {
+            Some(given) if covers_all && was_absent.is_none() => {
                 runtime.supply(input.id, given);
                 return Ok(None);
             }
@@ -84,13 +84,9 @@ impl Joiner<'_> {
         }
 
         let count = self.sizes.count(order);
-        let mut elements = room(count)?;
-        elements.resize(
-            count,
-            if self.graph()[declared.node].ty == Ty::Float { f64::NAN } else { 0.0 },
-        );
-        let mut flags = room(count)?;
-        flags.resize(count, true);
+        let blank = if self.graph()[declared.node].ty == Ty::Float { f64::NAN } else { 0.0 };
+        let mut elements = filled(blank, count)?;
+        let mut flags = filled(true, count)?;
         let mut put = |place: usize, element: f64| {
             elements[place] = element;
             flags[place] = false;

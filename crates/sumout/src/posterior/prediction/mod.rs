@@ -9,7 +9,10 @@
 //! ```
 
 mod axes;
+mod bequest;
 mod calls;
 mod child;
+mod completing;
 mod inputs;
+mod request;
 mod structure;

@@ -1,7 +1,7 @@
 //! What a model's structure says about each of its dimensions. All dimensions here are roots.
 
 use sumout_ir::{DimId, Dims, Graph, NodeId};
-use sumout_model::record::{Input, Record};
+use sumout_model::record::{Input, Range, Record, SiteKind};
 use sumout_model::{ErrorKind, Result, new_error, unknown_name};
 use sumout_objective::forward::{ForwardModel, ForwardSite, whole_plate};
 
@@ -36,6 +36,16 @@ impl<'a> Structure<'a> {
         self.record.inputs.iter().filter(move |input| !is_rows(input))
     }
 
+    /// Those of the inputs that are no constants.
+    pub fn data_inputs(self) -> impl Iterator<Item = &'a Input> {
+        self.inputs().filter(|input| input.constant.is_none())
+    }
+
+    /// The dimension that `input` holds positions along, if it is an index.
+    pub fn range_of(self, input: &Input) -> Option<DimId> {
+        input.range.map(|range| self.graph.root(range))
+    }
+
     fn sites(self) -> impl Iterator<Item = &'a ForwardSite> {
         self.model.sites.iter().filter(|own| !own.is_requirement())
     }
@@ -56,26 +66,44 @@ impl<'a> Structure<'a> {
         Ok(graph.root(streamed.or(whole_plate(self.record, dim)).unwrap_or(dim)))
     }
 
-    /// Whether `dim` is a plate of some site.
-    pub fn is_plate(self, dim: DimId) -> bool {
-        self.sites().any(|own| self.roots(&own.site.plates).has(dim))
+    /// Whether the model can have unseen elements along `dim`: it is the plate of some site, or only
+    /// holds data that rows look up.
+    pub fn takes_unseen(self, dim: DimId) -> bool {
+        let is_values = |own: &ForwardSite| {
+            let is_range = matches!(own.site.kind, SiteKind::Finite(Range::Dim(range)) if self.graph.root(range) == dim);
+            let is_observed = |input: &Input| {
+                self.range_of(input) == Some(dim)
+                    && self.graph.input(input.id).node == own.site.value
+            };
+            is_range || self.roots(&own.site.event).has(dim) || self.inputs().any(is_observed)
+        };
+        let holds_only_data = || {
+            self.is_range(dim)
+                && self.fitted_along(dim, &Dims::default()).is_none()
+                && !self.sites().any(is_values)
+                && !self.record.pins_labels(dim)
+        };
+        self.sites().any(|own| self.roots(&own.site.plates).has(dim)) || holds_only_data()
     }
 
     /// Whether `dim` holds the rows of some observation that has nothing to do with `named`.
     pub fn holds_other_rows(self, dim: DimId, named: DimId) -> bool {
-        let evidence = || self.sites().filter(|own| own.is_evidence());
-        let has_both = |own: &ForwardSite| {
-            [dim, named].iter().all(|&one| self.roots(&own.site.order()).has(one))
+        let has_both = |order: &[DimId]| {
+            let roots = self.roots(order);
+            roots.has(dim) && roots.has(named)
         };
         let is_outermost = |own: &ForwardSite| {
-            self.roots(&own.site.plates[..own.site.plates.len().min(1)]).has(dim)
+            own.site.plates.first().is_some_and(|&first| self.graph.root(first) == dim)
         };
-        evidence().any(is_outermost) && !evidence().any(has_both) && !self.is_range(dim)
+        self.sites().any(|own| own.is_evidence() && is_outermost(own))
+            && !self.sites().any(|own| has_both(&own.site.order()))
+            && !self.inputs().any(|input| has_both(&self.graph.input(input.id).order))
+            && !self.is_range(dim)
     }
 
     /// Whether some input holds positions along `dim`.
     pub fn is_range(self, dim: DimId) -> bool {
-        self.inputs().filter_map(|input| input.range).any(|range| self.graph.root(range) == dim)
+        self.inputs().any(|input| self.range_of(input) == Some(dim))
     }
 
     /// A latent or a parameter of the model that lies along `dim`, and along none of `renewed`.

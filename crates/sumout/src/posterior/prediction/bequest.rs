@@ -1,0 +1,206 @@
+//! What the model of a prediction takes from the fit: draws, parameters, statistics and sizes.
+
+use rustc_hash::FxHashMap;
+use sumout_ir::{Binary, DimId, Extent, NodeId, Op, Rewrite, Role, Sizes, Ty};
+use sumout_model::Result;
+use sumout_model::record::{Range, SiteKind};
+use sumout_objective::forward::{ForwardSite, Output, latent_statistics, messages};
+
+use super::axes::Axis;
+use super::inputs::{Absent, Lengths};
+use crate::posterior::feed::Constant;
+use crate::posterior::inheritance::Inheritance;
+use crate::posterior::question::{Basis, Question, inputs_of};
+use crate::posterior::state::Posterior;
+use crate::posterior::view::View;
+
+impl Posterior<'_> {
+    /// Gives `heir` all that the fit knows. Returns where its parameters are absent.
+    pub(super) fn bequeath(
+        &self,
+        heir: &mut Inheritance,
+        named: DimId,
+        lengths: Option<&Lengths>,
+    ) -> Result<FxHashMap<NodeId, NodeId>> {
+        let lacking = self.pass_on_inputs(heir);
+        let Question { model, evidence, graph, .. } = &mut heir.fitted;
+        let messages = messages(model, evidence, graph, &heir.changes, |_| false)?;
+        heir.model.drop_guide();
+        heir.show_all_but_padding();
+        heir.take_latents();
+        heir.receive(messages);
+
+        let mut rewrite = Rewrite::default();
+        heir.hold_data_statistics(&mut rewrite);
+        for statistic in latent_statistics(&heir.model, &heir.graph, &heir.changes) {
+            let drawn = heir.fitted.at_a_draw(Basis::Posterior, |draw, graph| {
+                let node = draw.apply(graph, statistic)?;
+                Ok(vec![Output { name: String::new(), node, order: Vec::new() }])
+            })?;
+            heir.hold(&mut rewrite, statistic, drawn[0].node);
+        }
+        let mut restored = heir.hold_sizes(&mut rewrite, named, self.runtime.sizes());
+        if let Some(lengths) = lengths {
+            restored.extend(heir.lengthen(&mut rewrite, lengths));
+        }
+        heir.model.rewrite(&mut heir.graph, rewrite, |rewrite| {
+            for (old, new) in restored {
+                rewrite.replace(old, new);
+            }
+        });
+        Ok(lacking)
+    }
+
+    /// Feeds `heir` each input of the model that is not data: a parameter, or something that this
+    /// posterior has inherited itself. Returns where a parameter is absent.
+    fn pass_on_inputs(&self, heir: &mut Inheritance) -> FxHashMap<NodeId, NodeId> {
+        let record = self.runtime.record();
+        let mut roots = heir.model.roots();
+        roots.extend(heir.fitted.absent.values());
+        let mut lacking = FxHashMap::default();
+        for input in inputs_of(&heir.graph, &roots) {
+            let is_data = record.inputs.iter().any(|own| own.id == input);
+            if is_data || heir.constants.iter().any(|own| own.input == input) {
+                continue;
+            }
+            let node = heir.graph.input(input).node;
+            let mut feeds = self.parent.iter().flat_map(|parent| &parent.feeds);
+            let blank = if heir.graph[node].ty == Ty::Float { f64::NAN } else { 0.0 };
+            let filler = feeds.find(|feed| feed.input == input).map_or(blank, |feed| feed.filler);
+            heir.feed(input, node, filler);
+            if record.parameters.iter().any(|own| own.id == input)
+                && heir.changes.alters(&heir.graph, &heir.graph[node].dims)
+            {
+                let is_known = heir.graph.is_number(node);
+                lacking.insert(node, heir.graph.not(is_known));
+            }
+        }
+        lacking
+    }
+}
+
+impl Inheritance {
+    /// A mask for missing observations says nothing about new rows, so only lengths hide anything.
+    fn show_all_but_padding(&mut self) {
+        let times: Vec<DimId> = self.graph.dim_ids().collect();
+        let masks =
+            times.into_iter().flat_map(|time| self.model.length_masks(&mut self.graph, time));
+        let masks: Vec<NodeId> = masks.collect();
+        for own in &mut self.model.sites {
+            own.shown.retain(|mask| masks.contains(mask));
+        }
+    }
+
+    /// Gives each latent its fitted draws, where the fit knows it.
+    fn take_latents(&mut self) {
+        let fitted = self.fitted.model.clone();
+        for (at, own) in fitted.sites.iter().enumerate().filter(|(_, own)| own.fitted.is_some()) {
+            if !self.changes.renews(&self.graph, &own.site.order()) {
+                self.take_latent(at, own);
+                continue;
+            }
+            // In new rows, a discrete site is summed out, and a continuous one is not known.
+            let is_finite = matches!(own.site.kind, SiteKind::Finite(_));
+            self.model.sites[at].fitted = (!is_finite).then(|| self.graph.constant(f64::NAN));
+            self.model.sites[at].settled = self.graph.truth(is_finite);
+        }
+    }
+
+    /// Feeds site number `at` the draws of `fitted`, which are NaN where the fit does not know it.
+    fn take_latent(&mut self, at: usize, fitted: &ForwardSite) {
+        let site = &fitted.site;
+        let order = site.order();
+        let known = self.fitted.evidence.known_value(&mut self.fitted.graph, fitted);
+        let graph = &mut self.graph;
+        let (input, number) = graph.add_input(&site.name, &order, Ty::Float, Role::Parameter);
+        let is_whole = graph.always(fitted.settled) && !self.changes.alters(graph, &order);
+        let own = &mut self.model.sites[at];
+        own.settled = if is_whole { fitted.settled } else { graph.is_number(number) };
+        own.fitted = Some(match site.kind {
+            SiteKind::Finite(Range::Dim(range)) => graph.to_index(number, range),
+            SiteKind::Finite(Range::Binary) => graph.to_binary_index(number),
+            _ => number,
+        });
+        self.feed(input, known, f64::NAN);
+    }
+
+    /// Has `rewrite` hold the size of each dimension that grows or is `named`, as in a time that is
+    /// scaled to end at 1. Returns each size with itself.
+    fn hold_sizes(
+        &mut self,
+        rewrite: &mut Rewrite,
+        named: DimId,
+        fitted: &Sizes,
+    ) -> Vec<(NodeId, NodeId)> {
+        let graph = &mut self.graph;
+        // The library's own loops still run to the end of their dimension.
+        for node in graph.cone(&self.model.roots()) {
+            let is_hidden = |&dim: &DimId| graph.dim_name(dim).starts_with('(');
+            let tests_own_position = graph[node].op == Op::Binary(Binary::Equal)
+                && graph[node].dims.iter().any(is_hidden);
+            if tests_own_position && graph.fixed_by_data(&[node])[&node] {
+                rewrite.replace(node, node);
+            }
+        }
+        let mut sizes = Vec::new();
+        for &dim in self.changes.extended.union(&[named]).iter() {
+            let size = graph.size(dim);
+            rewrite.replace(size, graph.constant(fitted[dim] as f64));
+            sizes.push((size, size));
+        }
+        sizes
+    }
+
+    /// Has `rewrite` make each row longer by the steps of the forecast. Returns each old length with the new one.
+    fn lengthen(&mut self, rewrite: &mut Rewrite, lengths: &Lengths) -> Vec<(NodeId, NodeId)> {
+        let steps = lengths.steps;
+        let each = lengths.each.clone();
+        let length_of = move |row: usize| (each[row] + steps) as f64;
+        let longer = self.constant("(lengths)", &lengths.rows, Ty::Float, length_of);
+        let position = self.graph.iota(lengths.time);
+        let position = self.graph.to_float(position);
+        let mask = self.graph.binary(Binary::Less, position, longer);
+        for old in self.model.length_masks(&mut self.graph, lengths.time) {
+            rewrite.replace(old, mask);
+        }
+        self.model.lengths(&self.graph, lengths.time).into_iter().map(|old| (old, longer)).collect()
+    }
+
+    /// For each input with `absent` elements, the node that flags them.
+    pub(super) fn flag_absent(&mut self, absent: Vec<Absent>) -> FxHashMap<NodeId, NodeId> {
+        let mut all = FxHashMap::default();
+        for Absent { input, flags, holder } in absent {
+            let declared = self.graph.input(input).clone();
+            let new = || self.graph.add_input("(absent)", &declared.order, Ty::Bool, Role::Data).0;
+            let holder = holder.unwrap_or_else(new);
+            let element = Box::new(move |at: usize| flags[at].into());
+            self.constants.push(Constant { input: holder, element });
+            all.insert(declared.node, self.graph.input(holder).node);
+        }
+        all
+    }
+
+    /// The part of `dim` that the new data list, unless that is all of it.
+    pub(super) fn view(
+        &mut self,
+        dim: DimId,
+        axis: &Axis,
+        lengths: Option<&Lengths>,
+    ) -> Option<View> {
+        if axis.is_all_given() {
+            return None;
+        }
+        let count = axis.given.len();
+        let name = self.graph.dim_name(dim).to_owned();
+        let part = self.graph.add_dim(&name, Extent::Fixed(count));
+        let rows = lengths.map_or(Vec::new(), |own| own.rows.clone());
+        let positions: Vec<usize> = match lengths {
+            Some(own) => own.each.iter().flat_map(|&length| length..length + count).collect(),
+            None => axis.given.clone(),
+        };
+        let elements = positions.clone();
+        let order = [&rows[..], &[part]].concat();
+        let index = self.constant("(shown)", &order, Ty::Index, move |at| elements[at] as f64);
+        Some(View { dim, part, rows, positions, index, labels: axis.labels.clone() })
+    }
+}
