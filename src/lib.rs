@@ -28,6 +28,7 @@ pages! {
     #[cfg(feature = "nuts")]
     sampling: "../book/src/sampling.md",
     criticism: "../book/src/criticism.md",
+    errors: "../book/src/errors.md",
     devices: "../book/src/devices.md",
     performance: "../book/src/performance.md",
 }

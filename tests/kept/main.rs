@@ -117,6 +117,16 @@ fn a_store_of_version_1_opens() {
 }
 
 #[test]
+fn a_store_of_version_2_opens() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kept/version-2.zarr");
+    let labels = ["a", "b", "c"].map(|letter| letter.repeat(1400));
+    let draws = Draws::open(folder).unwrap();
+    assert_eq!(*draws.get("total").unwrap(), [6.0, 15.0]);
+    assert_eq!(draws.labels("groups").unwrap(), labels);
+    assert!(draws.posterior(model, &data()).is_ok());
+}
+
+#[test]
 fn a_store_is_never_overwritten_and_damage_is_named() {
     let folder = tempfile::tempdir().unwrap();
     write_known(folder.path()).unwrap();

@@ -30,7 +30,8 @@
 //! | Model sequences | [`Plate::scan`], [`Plate::lengths`], [`nn`] |
 //! | Give it data | [`Data`], [`Column`], [`Csv`] |
 //! | Fit it | [`Svi`], [`Guide`], [`Adam`], [`Fit`] |
-//! | Draw, summarise and predict | [`Posterior`] |
+//! | Draw and summarise | [`Posterior`], [`Warning`] |
+//! | Predict | [`Posterior::predict`], [`Posterior::forecast`], [`Posterior::intervene`], [`simulate`] |
 //! | Sample it | `Nuts`, [`LogDensity`], [`Keep`], [`Draws`] |
 //! | Compare models | [`Posterior::loo`], [`Posterior::waic`], [`compare`] |
 //! | Watch it, and draw it | [`History`], `ProgressBar`, [`diagram`] |

@@ -112,3 +112,15 @@ fn m10_a_tiny_weight_or_a_plain_sum_has_the_slope_that_a_weight_of_zero_lacks() 
     };
     assert_abs_diff_eq!(slope_in_first_weight(0.0, plain_sum), 0.877_357, epsilon = 1e-5);
 }
+
+#[test]
+fn m10_a_summed_out_coin_has_its_slope_at_a_tiny_chance() {
+    let model = |m: &Trace| {
+        let z = m.sample("z", Bernoulli::new(m.param("chance", (), 1e-20)));
+        m.observe("y", Normal::new(z, 1.0), 0.3);
+    };
+    let mut fit = Svi::new(model, ()).build(&Data::new()).unwrap();
+    // The loss is -ln((1 - c) p(y | 0) + c p(y | 1)), and p(y | 1) / p(y | 0) is exp(-0.2).
+    let slope = crate::common::loss_and_gradients(&mut fit)[1];
+    assert_abs_diff_eq!(slope, 1.0 - (-0.2f64).exp(), epsilon = 1e-4);
+}

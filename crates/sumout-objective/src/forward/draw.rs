@@ -250,11 +250,10 @@ impl<'a> JointDraw<'a> {
         nodes: &[NodeId],
         absent: &FxHashMap<NodeId, NodeId>,
     ) -> Vec<NodeId> {
-        let mut gaps = absent.clone();
-        if !gaps.is_empty() {
-            let never = graph.truth(false);
-            gaps.extend(self.whole.iter().map(|&node| (node, never)));
-        }
+        let never = graph.truth(false);
+        let whole = self.whole.iter().filter(|_| !absent.is_empty());
+        let mut gaps: FxHashMap<NodeId, NodeId> = whole.map(|&node| (node, never)).collect();
+        gaps.extend(absent);
         graph.undefined(nodes, &gaps)
     }
 }
