@@ -3,9 +3,13 @@
 mod forecasts;
 mod gaps;
 mod interventions;
+mod masks;
 mod minibatches;
 mod new_rows;
+mod other_data;
+mod shared_inputs;
 mod simulation;
+mod statistics;
 mod summed_out;
 
 use sumout::prelude::*;
@@ -43,6 +47,13 @@ fn assert_moments(draws: &Array, expected: &[(f64, f64)]) {
             "element {at} is {own_mean} ± {own_sd}, not {mean} ± {sd}"
         );
     }
+}
+
+#[track_caller]
+fn assert_means(draws: sumout::Result<Array>, expected: &[f64], margin: f64) {
+    let means = draws.unwrap().mean();
+    let is_near = means.iter().zip(expected).all(|(own, right)| (own - right).abs() <= margin);
+    assert!(is_near && means.len() == expected.len(), "{:.3?}, not {expected:?}", &means[..]);
 }
 
 /// Checks the share of the draws in which each element is 1, within 4.5 standard errors.

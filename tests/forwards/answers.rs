@@ -157,6 +157,13 @@ impl Expected<'_> {
         posterior: &mut Posterior,
         rng: &mut StdRng,
     ) -> Result<(), String> {
+        // For new rows, the engine sums over the fitted rows' own sites, and the simulator maximises.
+        let is_above_rows = |id: &usize| self.case.site(*id).level < Level::Row;
+        let (above, within): (Vec<usize>, Vec<usize>) =
+            self.summed_out().into_iter().partition(is_above_rows);
+        if self.extent == Extent::NewRows && !above.is_empty() && !within.is_empty() {
+            return Ok(());
+        }
         let Some(best) = self.simulator.most_likely(rng) else { return Ok(()) };
         for id in self.summed_out() {
             let answer =

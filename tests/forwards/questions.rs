@@ -183,7 +183,9 @@ fn check_intervention(
     let choices = &mut StdRng::seed_from_u64(case.description.seed + expected.extent as u64);
     let ranks: [u32; 8] = choices.random();
     let (&id, site) = case.description.sites.iter().max_by_key(|(id, _)| ranks[**id]).unwrap();
-    let slope = site.slope.filter(|_| ranks[id].is_multiple_of(2));
+    // A deterministic value is changed through its input.
+    let slope =
+        site.slope.filter(|_| site.family == Family::Deterministic || ranks[id].is_multiple_of(2));
 
     let mut numbers = vec![f64::NAN; case.grid(id, expected.extent).len()];
     let mut changed = simulator.clone();

@@ -91,7 +91,8 @@ impl Elimination {
         if as_weights {
             from_start = self.log_of_total(graph, from_start, always, &Dims::default());
         }
-        let shifts = graph.sum(shift, &Dims::one(time.dim));
+        let of_steps = Factor { node: shift, plates: plates.clone(), variables: outer.clone() };
+        let shifts = self.total_over(graph, of_steps, &Dims::one(time.dim), None);
         self.markov_chains.push(MarkovChain { links, steps: first_step..self.steps.len() });
         Ok(Factor {
             node: graph.add(from_start, shifts),

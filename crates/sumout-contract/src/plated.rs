@@ -135,27 +135,41 @@ impl Elimination {
     }
 
     /// `message` summed over those of its plates that `outer` lacks. Rows add into their groups.
-    pub fn move_out(&self, graph: &mut Graph, mut message: Factor, outer: &Dims) -> Factor {
+    pub fn move_out(&self, graph: &mut Graph, message: Factor, outer: &Dims) -> Factor {
         let summed = message.plates.without(outer);
         let plates = self.declared(graph, outer);
         let joins_groups =
             |grouping: &Grouping| plates.has(grouping.plate) && !message.plates.has(grouping.plate);
         let grouping = self.grouping.filter(joins_groups);
+        let variables = message.variables.clone();
+        Factor { node: self.total_over(graph, message, &summed, grouping), plates, variables }
+    }
+
+    /// The sum of `terms` over `summed`, into the groups of `grouping` if there is one.
+    pub(crate) fn total_over(
+        &self,
+        graph: &mut Graph,
+        terms: Factor,
+        summed: &Dims,
+        grouping: Option<Grouping>,
+    ) -> NodeId {
+        let Factor { node, variables, .. } = terms;
         let total = |graph: &mut Graph, rows: NodeId| match grouping {
-            Some(Grouping { plate, index }) => graph.scatter(rows, &[plate], &[index], &summed),
-            None => graph.sum(rows, &summed),
+            Some(Grouping { plate, index }) => graph.scatter(rows, &[plate], &[index], summed),
+            None => graph.sum(rows, summed),
         };
-        if self.centres_rows && graph[message.node].dims.meets(&summed) {
-            let rough = total(graph, message.node);
-            let top = graph.max(rough, &message.variables);
-            let mut is_best = graph.binary(Binary::Equal, rough, top);
-            if let Some(Grouping { plate, index }) = grouping {
-                is_best = graph.gather(is_best, plate, index);
-            }
-            let at_best = graph.select_or(is_best, message.node, f64::NEG_INFINITY);
-            let centre = graph.safe_shift(at_best, &message.variables);
-            message.node = graph.sub(message.node, centre);
+        let rough = total(graph, node);
+        if !self.centres_rows || variables.is_empty() || !graph[node].dims.meets(summed) {
+            return rough;
         }
-        Factor { node: total(graph, message.node), plates, variables: message.variables }
+        let top = graph.max(rough, &variables);
+        let mut is_best = graph.binary(Binary::Equal, rough, top);
+        if let Some(Grouping { plate, index }) = grouping {
+            is_best = graph.gather(is_best, plate, index);
+        }
+        let at_best = graph.select_or(is_best, node, f64::NEG_INFINITY);
+        let centre = graph.safe_shift(at_best, &variables);
+        let centred = graph.sub(node, centre);
+        total(graph, centred)
     }
 }

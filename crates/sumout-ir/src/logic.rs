@@ -58,4 +58,34 @@ impl Graph {
     pub fn is_number(&mut self, x: NodeId) -> NodeId {
         if self[x].ty == Ty::Float { self.binary(Binary::Equal, x, x) } else { self.truth(true) }
     }
+
+    /// The conditions that `conditions` are made of by `and`.
+    pub fn conjuncts(&self, conditions: &[NodeId]) -> Vec<NodeId> {
+        let mut conjuncts = Vec::new();
+        let mut pending: Vec<NodeId> = conditions.iter().rev().copied().collect();
+        while let Some(condition) = pending.pop() {
+            match self[condition].op {
+                Op::Binary(Binary::And) => pending.extend(self[condition].args.iter().rev()),
+                _ if self.always(condition) || conjuncts.contains(&condition) => {}
+                _ => conjuncts.push(condition),
+            }
+        }
+        conjuncts
+    }
+
+    /// Whether `condition` holds at the positions of some dimension that are below a length.
+    pub fn is_below_length(&self, condition: NodeId) -> bool {
+        let args = &self[condition].args;
+        if self[condition].op != Op::Binary(Binary::Less) || self[args[0]].op != Op::ToFloat {
+            return false;
+        }
+        let position = &self[self[args[0]].args[0]];
+        matches!(position.op, Op::Iota(dim) if !self[args[1]].dims.has(dim))
+    }
+
+    /// What `condition` tests for NaN, if it is such a test.
+    pub fn tested_for_nan(&self, condition: NodeId) -> Option<NodeId> {
+        let args = &self[condition].args;
+        (self[condition].op == Op::Binary(Binary::Equal) && args[0] == args[1]).then(|| args[0])
+    }
 }

@@ -9,7 +9,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Ty};
+use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Ty, Unary};
 
 /// The most indices that one gather or scatter takes.
 const MOST_INDICES: usize = 2;
@@ -42,14 +42,14 @@ impl Graph {
         offset: NodeId,
     ) -> NodeId {
         let position = self.iota(to);
-        let size = self.size(from);
         let zero = self.constant(0.0);
         let position = self.to_float(position);
         let source = self.add(position, offset);
-        let above = self.binary(Binary::LessOrEqual, zero, source);
-        let below = self.binary(Binary::Less, source, size);
-        let exists = self.binary(Binary::And, above, below);
         let index = self.to_index(source, from);
+        // An index is clamped, so one that has moved was out of range.
+        let wanted = self.unary(Unary::Floor, source);
+        let reached = self.to_float(index);
+        let exists = self.binary(Binary::Equal, wanted, reached);
         let found = self.gather(x, from, index);
         self.select(exists, found, zero)
     }
@@ -66,6 +66,46 @@ impl Graph {
             if inner.binary_search(&source).is_err() {
                 let rows = self.gather(source, dim, index);
                 rewrite.replace(source, rows);
+            }
+        }
+        rewrite.apply(self, table)
+    }
+
+    /// Like [`Graph::gather_early`], for what is computed from some `noise` that nothing else reads.
+    /// The result has the same distribution, from noise at the positions of `index` alone.
+    pub fn gather_with_fresh_noise(
+        &mut self,
+        table: NodeId,
+        dim: DimId,
+        index: NodeId,
+        noise: &[NodeId],
+    ) -> NodeId {
+        if noise.is_empty() {
+            return self.gather(table, dim, index);
+        }
+        let cone = self.cone(&[table]);
+        let is_noisy = self.downstream(&cone, |node| noise.contains(&node));
+        let shown = self[index].dims.clone();
+        let commutes = |node: NodeId| {
+            let mixed = self.mixed_dims(node, 0);
+            self[node].dims.has(dim)
+                && self.direction(node).is_none()
+                && !mixed.has(dim)
+                && !mixed.meets(&shown)
+        };
+        let mut inner = cone;
+        inner.retain(|node| is_noisy[node]);
+        if inner.is_empty() || !inner.iter().all(|&node| commutes(node)) {
+            return self.gather(table, dim, index);
+        }
+        let mut rewrite = Rewrite::default();
+        for node in inner {
+            if let Op::Random(kind, stream) = self[node].op {
+                let dims = self[node].dims.without(&[dim]).union(&shown);
+                rewrite.replace(node, self.random(kind, stream, dims));
+            }
+            for arg in self[node].args.clone().into_iter().filter(|arg| !is_noisy[arg]) {
+                rewrite.replace(arg, self.gather(arg, dim, index));
             }
         }
         rewrite.apply(self, table)

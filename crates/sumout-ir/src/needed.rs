@@ -8,10 +8,11 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{DimId, Dims, Graph, NodeId, Op};
+use crate::{Binary, DimId, Dims, Graph, NodeId, Op};
 
 /// Beyond this many alternatives, a [`Need`] becomes one node.
 const MOST_ALTERNATIVES: usize = 4;
@@ -28,6 +29,11 @@ impl Need {
     /// Whether it is known to hold wherever all of `conditions` do.
     pub fn follows_from(&self, conditions: &[NodeId]) -> bool {
         self.0.iter().any(|own| own.iter().all(|condition| conditions.contains(condition)))
+    }
+
+    /// Whether all of `conditions` are known to hold wherever it does.
+    pub fn implies(&self, conditions: &[NodeId]) -> bool {
+        self.0.iter().all(|own| conditions.iter().all(|condition| own.contains(condition)))
     }
 
     /// Where it holds.
@@ -80,9 +86,17 @@ fn somewhere_outside(graph: &mut Graph, conditions: &[NodeId], dims: &Dims) -> C
     within
 }
 
+/// What a search may use of the nodes' values.
+struct Known {
+    /// Whether the data alone settle each node.
+    fixed: FxHashMap<NodeId, bool>,
+    /// Whether a factor is needless where the data make the other 0.
+    follows_zeros: bool,
+}
+
 /// The search for what some results need.
 pub struct Needs {
-    fixed: FxHashMap<NodeId, bool>,
+    known: Known,
     /// For each placeholder, the nodes through which it reads its parents.
     parents: FxHashMap<NodeId, Vec<NodeId>>,
     pending: Pending,
@@ -96,7 +110,7 @@ impl Needs {
     /// `parents` read besides itself.
     pub fn new(graph: &Graph, roots: &[NodeId], parents: FxHashMap<NodeId, Vec<NodeId>>) -> Self {
         Self {
-            fixed: graph.fixed_by_data(roots),
+            known: Known { fixed: graph.fixed_by_data(roots), follows_zeros: false },
             parents,
             pending: Pending::default(),
             found: FxHashMap::default(),
@@ -104,9 +118,16 @@ impl Needs {
         }
     }
 
+    /// The same, but what the data multiply by 0 is not needed. That takes a look at more data.
+    #[must_use]
+    pub fn following_zeros(mut self) -> Self {
+        self.known.follows_zeros = true;
+        self
+    }
+
     /// Whether the data alone settle `node`.
     pub fn is_fixed(&self, node: NodeId) -> bool {
-        self.fixed[&node]
+        self.known.fixed[&node]
     }
 
     /// Asks for `node` where all of `conditions` hold.
@@ -137,13 +158,13 @@ impl Needs {
             return self.visit_parents(graph, node, conjunction);
         }
         let Some((time, next)) = graph.direction(node).zip(graph.next_of(node)) else {
-            return pass_on(graph, &self.fixed, node, conjunction, &mut self.pending);
+            return pass_on(graph, &self.known, node, conjunction, &mut self.pending);
         };
         self.pending.add(graph, graph[node].args[0], conjunction);
-        if !self.mirrors.contains_key(&node) {
+        if let Entry::Vacant(place) = self.mirrors.entry(node) {
             let never = graph.truth(false);
             let mirror = graph.carry(time.reversed(), never, &graph[node].dims.clone());
-            self.mirrors.insert(node, mirror);
+            place.insert(mirror);
             self.pending.add(graph, next, &[mirror]);
         }
     }
@@ -165,7 +186,7 @@ impl Needs {
                 if is_outside {
                     self.pending.add(graph, node, need);
                 } else if time.is_none() {
-                    pass_on(graph, &self.fixed, node, need, &mut own);
+                    pass_on(graph, &self.known, node, need, &mut own);
                 } else if inner_carries.insert(node) {
                     // A recurrence within one element, such as a solve, needs all of that element.
                     for source in graph.sources(node).collect::<Vec<_>>() {
@@ -180,11 +201,12 @@ impl Needs {
 /// Adds to `pending` what `node`, which is no carry, needs of its arguments.
 fn pass_on(
     graph: &mut Graph,
-    fixed: &FxHashMap<NodeId, bool>,
+    known: &Known,
     node: NodeId,
     conjunction: &[NodeId],
     pending: &mut Pending,
 ) {
+    let fixed = &known.fixed;
     let op = graph[node].op.clone();
     let args = graph[node].args.clone();
     match op {
@@ -192,6 +214,16 @@ fn pass_on(
             let otherwise = graph.not(args[0]);
             pending.add(graph, args[1], &[conjunction, &[args[0]]].concat());
             pending.add(graph, args[2], &[conjunction, &[otherwise]].concat());
+        }
+        Op::Binary(Binary::Mul | Binary::MulOrZero) | Op::Contract(..) if known.follows_zeros => {
+            for (&factor, &other) in args.iter().zip(args.iter().rev()) {
+                let mut conditions = conjunction.to_vec();
+                if fixed[&other] && !fixed[&factor] {
+                    let is_zero = graph.with_number(Binary::Equal, other, 0.0);
+                    conditions.push(graph.not(is_zero));
+                }
+                pending.add(graph, factor, &conditions);
+            }
         }
         Op::Rename { from, to } => {
             let renamed: Conjunction =

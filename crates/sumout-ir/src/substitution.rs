@@ -82,33 +82,12 @@ impl Substitution {
         stand_in
     }
 
-    /// What `old` would become so far, for use in a new definition of it.
+    /// What `old` has been replaced or defined as so far, for use in a new definition of it.
     pub fn definition(&mut self, graph: &mut Graph, old: NodeId) -> NodeId {
-        if let Some(&definition) = self.definitions.get(&old) {
-            return definition;
+        match self.definitions.get(&old) {
+            Some(&definition) => definition,
+            None => self.as_it_is(graph, self.done.get(&old).copied().unwrap_or(old)),
         }
-        if self.done.contains_key(&old) || graph[old].args.is_empty() {
-            return self.as_it_is(graph, self.done.get(&old).copied().unwrap_or(old));
-        }
-        // It is computed as before, by a twin that the new definition does not replace.
-        let node = graph[old].clone();
-        if let Some((time, next)) = graph.direction(old).zip(graph.next_of(old)) {
-            let twin = graph.carry(time, node.args[0], &node.dims);
-            graph.bind(twin, next);
-            return twin;
-        }
-        let args: Vec<NodeId> = node.args.iter().map(|&arg| self.alias(graph, arg)).collect();
-        graph.apply(&node.op, &args)
-    }
-
-    /// Another node that becomes whatever `node` does.
-    fn alias(&mut self, graph: &mut Graph, node: NodeId) -> NodeId {
-        if graph.as_constant(node).is_some() {
-            return node;
-        }
-        let alias = graph.placeholder(graph[node].dims.clone(), graph[node].ty);
-        self.define(alias, node);
-        alias
     }
 
     /// `root` with the replacements made. All of them must have been given by now.

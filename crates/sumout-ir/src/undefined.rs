@@ -28,6 +28,17 @@ impl Graph {
         self.undefined_knowing(roots, gaps, &|node| fixed[&node])
     }
 
+    /// Like [`Graph::may_be_undefined`], but from anything that is no random draw.
+    pub fn undefined_at_any_draw(
+        &mut self,
+        roots: &[NodeId],
+        gaps: &FxHashMap<NodeId, NodeId>,
+    ) -> Vec<NodeId> {
+        let cone = self.cone(if gaps.is_empty() { &[] } else { roots });
+        let is_drawn = self.downstream(&cone, |node| matches!(self[node].op, Op::Random(..)));
+        self.undefined_knowing(roots, gaps, &|node| !is_drawn[&node])
+    }
+
     fn undefined_knowing(
         &mut self,
         roots: &[NodeId],

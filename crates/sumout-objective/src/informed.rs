@@ -16,6 +16,8 @@ pub(crate) enum Weights {
     Count,
     /// It does, as in a query.
     Ignore,
+    /// It does, but what the data multiply by 0 within a density is not read.
+    IgnoreButFollowZeros,
 }
 
 /// Where each node of a neutral model is read on the way to its evidence.
@@ -43,6 +45,9 @@ impl Informed {
         let latents = sites.iter().filter(|site| site.is_latent());
         let parents = latents.map(|site| (site.value, roots(site))).collect();
         let mut needs = Needs::new(graph, &all_roots, parents);
+        if weights == Weights::IgnoreButFollowZeros {
+            needs = needs.following_zeros();
+        }
         let masks = sites.iter().flat_map(|site| site.masks.iter().copied());
         let fixed_masks: FxHashSet<NodeId> = masks.filter(|&mask| needs.is_fixed(mask)).collect();
 
@@ -78,6 +83,11 @@ impl Informed {
     /// Whether the latent `site` is informed wherever it is unmasked, whatever the data.
     pub fn covers(&self, site: &Site) -> bool {
         self.needs.get(&site.value).is_some_and(|need| need.follows_from(&site.masks))
+    }
+
+    /// Whether the latent `site` is informed only where all of `conditions` hold, whatever the data.
+    pub fn stays_within(&self, site: &Site, conditions: &[NodeId]) -> bool {
+        self.needs.get(&site.value).is_none_or(|need| need.implies(conditions))
     }
 
     /// Whether anything could depend on the latent `site`.

@@ -25,6 +25,7 @@
 pub mod checks;
 mod exact_kl;
 pub mod forward;
+mod gaps;
 mod guide;
 mod informed;
 mod joint;

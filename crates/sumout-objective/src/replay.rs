@@ -14,7 +14,8 @@ use sumout_ir::{Dims, Graph, NodeId, Rewrite, Ty};
 use sumout_model::record::{Named, Range, Record, Site, SiteKind, quoted_dims};
 use sumout_model::{ErrorKind, Result, new_error};
 
-use crate::unobserved::{mask_idle_elements, mask_unobserved_steps};
+use crate::gaps::doubt_gaps_that_are_read;
+use crate::unobserved::{mask_idle_elements, mask_unobserved_steps, unmask_what_is_read};
 
 /// The model as it was traced, with a placeholder for each latent.
 #[derive(Default)]
@@ -57,7 +58,9 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
         ..Neutral::default()
     };
     check_guide(&record)?;
+    doubt_gaps_that_are_read(&mut record);
     if unobserved == Unobserved::LeftOut {
+        unmask_what_is_read(&mut record);
         neutral.partly_fitted = mask_unobserved_steps(&mut record);
         share_masks(&mut record);
     } else {
@@ -115,14 +118,19 @@ fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
     Ok(())
 }
 
-/// An element that the data mask in the model is no part of the loss, so the guide's density must
-/// not count it either.
+/// The guide's density must count just the elements that the model's does, so the masks that the data
+/// give a site in the model take the place of those in the guide.
 fn share_masks(Record { graph, model, guide, .. }: &mut Record) {
-    let masks: Vec<NodeId> = latents(model).flat_map(|site| site.masks.clone()).collect();
+    let sites = latents(model).chain(&*guide);
+    let masks: Vec<NodeId> = sites.flat_map(|site| site.masks.clone()).collect();
     let fixed = graph.fixed_by_data(&masks);
     let latents = by_name(latents(model));
     for site in guide.iter_mut().filter(|site| matches!(site.kind, SiteKind::Drawn { .. })) {
-        for &mask in &latents[&*site.name].masks {
+        let of_model = &latents[&*site.name].masks;
+        if of_model.iter().all(|mask| fixed[mask]) {
+            site.masks.retain(|mask| !fixed[mask] || of_model.contains(mask));
+        }
+        for &mask in of_model {
             if fixed[&mask] && !site.masks.contains(&mask) {
                 site.masks.push(mask);
             }

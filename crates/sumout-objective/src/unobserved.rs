@@ -31,15 +31,61 @@ fn scanned_latents(graph: &Graph, sites: &[Site]) -> Vec<usize> {
     (0..sites.len()).filter(|&at| is_scanned(&sites[at])).collect()
 }
 
-/// Whether every step sees all the evidence for `latent`: no observation stands for others, by a
-/// minibatch or a weight that the latent does not share.
-fn sees_all_evidence(record: &Record, latent: &Site) -> bool {
+/// Whether every step has all the evidence for `latent`, and not just a minibatch of it.
+fn has_all_evidence(record: &Record, latent: &Site) -> bool {
     let batches = |site: &Site| -> Dims {
         let is_batch = |dim: &DimId| record.subsamples.contains_key(dim);
         site.plates.iter().copied().filter(is_batch).collect()
     };
     let mut evidence = record.model.iter().filter(|site| site.is_evidence());
-    evidence.all(|site| site.scale == latent.scale && batches(site).within(&batches(latent)))
+    evidence.all(|site| batches(site).within(&batches(latent)))
+}
+
+/// Whether besides that, no observation stands for others by a weight that `latent` does not share.
+fn sees_all_evidence(record: &Record, latent: &Site) -> bool {
+    let mut evidence = record.model.iter().filter(|site| site.is_evidence());
+    evidence.all(|site| site.scale == latent.scale) && has_all_evidence(record, latent)
+}
+
+/// Lifts the masks of each guided latent in the neutral `record` where something observed reads it,
+/// since it needs its prior there. Its site in the guide follows. Lengths stay.
+pub(crate) fn unmask_what_is_read(record: &mut Record) {
+    let in_guide: FxHashMap<Arc<str>, usize> =
+        record.guide.iter().map(|site| site.name.clone()).zip(0..).collect();
+    let gaps_of = |graph: &Graph, site: &Site| -> Vec<NodeId> {
+        site.masks.iter().copied().filter(|&mask| !graph.is_below_length(mask)).collect()
+    };
+    let has_gaps = |&at: &usize| {
+        let site = &record.model[at];
+        in_guide.contains_key(&site.name)
+            && !gaps_of(&record.graph, site).is_empty()
+            && has_all_evidence(record, site)
+    };
+    let mut gapped: Vec<usize> = (0..record.model.len()).filter(has_gaps).collect();
+    if gapped.is_empty() {
+        return;
+    }
+    // Most models read no gap, and their graphs stay as they are.
+    let mut graph = record.graph.clone();
+    let sites: Vec<&Site> = record.model.iter().collect();
+    let informed = Informed::new(&mut graph, &sites, Weights::IgnoreButFollowZeros, &[]);
+    gapped.retain(|&at| {
+        informed.has_fixed_masks(sites[at])
+            && !informed.stays_within(sites[at], &gaps_of(&graph, sites[at]))
+    });
+    for &at in &gapped {
+        let site = &mut record.model[at];
+        let gaps = gaps_of(&graph, site);
+        let parts = [graph.all_of(&gaps), informed.of(&mut graph, site)];
+        let counts = graph.any_of(&parts);
+        for masks in [&mut site.masks, &mut record.guide[in_guide[&site.name]].masks] {
+            masks.retain(|mask| !gaps.contains(mask));
+            masks.push(counts);
+        }
+    }
+    if !gapped.is_empty() {
+        record.graph = graph;
+    }
 }
 
 /// Masks the unobserved steps of each scanned latent in the neutral `record`, and returns the

@@ -149,3 +149,115 @@ fn time_of_a_fixed_size_is_refused() {
         fit(model, (), &Data::new()).posterior().forecast("time", 1, &Data::new()).unwrap_err();
     assert!(error.to_string().contains("declare it with `..`"), "{error}");
 }
+
+#[test]
+fn an_input_that_changes_the_past_earns_a_warning() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let z = time
+            .scan(false.into(), |z: Value| time.sample("z", Bernoulli::new(z.select(0.99, 0.01))));
+        time.observe("y", Normal::new(10.0 * z + m.input("offset", ()), 1.0), m.input("y", time));
+    };
+    let mut fit = fit(model, (), &Data::new().with("offset", 0).with("y", [10, 10]));
+    for (offset, expected) in [(0, vec![]), (10, vec![(WarningKind::Ambiguous, "offset")])] {
+        let forecast = fit.posterior().forecast("time", 1, &Data::new().with("offset", offset));
+        assert_eq!(warnings(&forecast.unwrap()), expected);
+    }
+}
+
+#[test]
+fn reversed_scan_is_not_forecast_from_its_start() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let y = m.input("y", time);
+        time.reversed().scan(Value::from(0.0), |next| time.observe("y", Normal::new(next, 1.0), y));
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [10]));
+    let error = fit.posterior().forecast("time", 1, &Data::new()).unwrap_err();
+    assert!(error.to_string().contains("reversed scan"), "{error}");
+}
+
+#[test]
+fn new_steps_of_ragged_rows_follow_each_rows_own_length() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let time = rows.plate("time", ..).lengths(m.input("lengths", rows));
+        let x = m.input("x", (rows, time));
+        let mean = x + x.slice(time, -1.0, time);
+        time.observe("y", Normal::new(mean, 0.01), m.input("y", (rows, time)));
+    };
+    let data = Data::new().with("x", [[1, 2, 3], [1, 2, 99]]).with("y", [[0; 3]; 2]);
+    let mut fit = fit(model, (), &data.with("lengths", [3, 2]));
+    let new = Data::new().with("x", [[10, 20]; 2]);
+    let expected = [13.0, 30.0, 12.0, 30.0];
+    assert_means(ask(&mut fit).forecast("time", 2, &new).unwrap().predictive("y"), &expected, 0.01);
+    assert_means(ask(&mut fit).predict("time", &new).unwrap().predictive("y"), &expected, 0.01);
+    let error = fit.posterior().forecast("time", 2, &new.with("lengths", [2, 1])).unwrap_err();
+    assert_eq!(error.site(), Some("lengths"));
+}
+
+#[test]
+fn new_rows_of_a_trend_go_on_counting() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        time.observe("y", Normal::new(time.positions(), 0.01), m.input("y", time));
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [0, 1, 2]));
+    let mut new = ask(&mut fit).predict("time", &Data::new().size("time", 2)).unwrap();
+    assert_means(new.predictive("y"), &[3.0, 4.0], 0.01);
+}
+
+#[test]
+fn a_lag_that_differs_by_row_reaches_the_new_steps() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let time = rows.plate("time", ..);
+        let mean = m.input("x", time).slice(time, -m.input("delay", rows), time);
+        time.observe("y", Normal::new(mean, 0.01), m.input("y", (rows, time)));
+    };
+    let data = Data::new().with("x", [1, 2]).with("delay", [0, 1]).with("y", [[0; 2]; 2]);
+    let mut fit = fit(model, (), &data);
+    let mut forecast = ask(&mut fit).forecast("time", 2, &Data::new().with("x", [3, 4])).unwrap();
+    assert_means(forecast.predictive("y"), &[3.0, 4.0, 2.0, 3.0], 0.01);
+}
+
+#[test]
+fn years_take_their_numeric_order_and_a_leap_earns_a_warning() {
+    let model = |m: &Trace| {
+        let years = m.plate("years", ..);
+        let rows = m.plate("rows", ..);
+        let step = |last: Value| years.sample("level", Normal::new(last + 1.0, 0.01));
+        let level = years.scan(Value::from(0.0), step).at(m.indices("year", rows, years));
+        rows.observe("y", Normal::new(level, 0.01), m.input("y", rows));
+    };
+    let rows = |years: &[&str]| Data::new().with("year", Column::of_labels(years));
+    let data = rows(&["2020", "2021", "2022"]).with("y", [1, 2, 3]);
+    let mut fit = fit(model, AutoDelta::new().start_at("level", [1, 2, 3]), &data);
+    let mut next = ask(&mut fit).predict("rows", &rows(&["2024", "2023"])).unwrap();
+    assert_means(next.predictive("y"), &[5.0, 4.0], 0.01);
+    assert_eq!(warnings(&next), []);
+    for year in ["2025", "2019", "next"] {
+        let leap = fit.posterior().predict("rows", &rows(&[year])).unwrap();
+        assert_eq!(warnings(&leap), [(WarningKind::AssumedOrder, "years")]);
+    }
+
+    let mut no_rows = fit.posterior().forecast("years", 2, &Data::new()).unwrap();
+    no_rows.predictive("y").unwrap();
+    assert_eq!(warnings(&no_rows), [(WarningKind::Ambiguous, "y")]);
+}
+
+#[test]
+fn a_forecast_draws_only_the_new_steps_of_what_nothing_reads() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let time = rows.plate("time", ..).lengths(m.input("lengths", rows));
+        time.observe("y", Poisson::new(m.input("rate", (rows, time))), m.input("y", (rows, time)));
+    };
+    let data = Data::new().with("rate", [[1; 3]; 2]).with("y", [[1; 3]; 2]).with("lengths", [3, 1]);
+    let mut fit = fit(model, (), &data);
+    let future = Data::new().with("rate", [[4, 9], [25, 100]]);
+    let mut forecast = ask(&mut fit).forecast("time", 2, &future).unwrap();
+    let y = forecast.predictive("y").unwrap();
+    assert_moments(&y, &[(4.0, 2.0), (9.0, 3.0), (25.0, 5.0), (100.0, 10.0)]);
+    assert_eq!(forecast.imputed("y").unwrap(), y);
+}

@@ -108,3 +108,95 @@ fn a_centred_input_keeps_its_mean_and_a_group_is_set_by_label() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn a_deterministic_value_is_not_fixed() {
+    let model = |m: &Trace| {
+        let rate = m.deterministic("rate", m.sample("b", Normal::new(0.0, 1.0)).exp());
+        m.observe("y", Poisson::new(rate), 1.0);
+    };
+    let mut fit = fit(model, AutoDelta::new(), &Data::new());
+    let error = fit.posterior().intervene(&Data::new().with("rate", 0.1)).unwrap_err();
+    assert_eq!((error.kind(), error.site()), (ErrorKind::InvalidValue, Some("rate")));
+}
+
+#[test]
+fn a_site_that_is_not_centred_is_fixed_in_part_and_cut_from_its_parents() {
+    let model = |m: &Trace| {
+        let groups = m.plate("groups", ..);
+        let population = Normal::new(m.sample("mean", Normal::new(0.0, 1.0)), 2.0);
+        let effect = groups.sample_non_centered("effect", population);
+        groups.observe("y", Normal::new(effect, 0.01), 0.0);
+    };
+    let guide = AutoDelta::new().start_at("mean", 1.0).start_at("effect.standard", [1, 2]);
+    let mut fit = fit(model, guide, &Data::new().labels("groups", ["a", "b"]));
+    let values = Data::new().with("effect", [7]).with("mean", 10).labels("groups", ["a"]);
+    assert_means(ask(&mut fit).intervene(&values).unwrap().predictive("y"), &[7.0, 14.0], 0.01);
+
+    let misspelt = Data::new().with("effect", [7]).labels("group", ["a"]);
+    let error = fit.posterior().intervene(&misspelt).unwrap_err();
+    assert!(error.to_string().contains("did you mean `groups`"), "{error}");
+}
+
+#[test]
+fn doubtful_interventions_earn_a_warning() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let drift = m.sample("drift", HalfNormal::new(1.0));
+        let y = m.input("y", time);
+        time.scan(Value::from(0.0), |last| time.observe("y", Normal::new(last + drift, 0.1), y));
+    };
+    let mut walk = fit(model, AutoDelta::new(), &Data::new().with("y", [1, 2]));
+    let drift = |value: f64| Data::new().with("drift", value);
+    assert_eq!(warnings(&walk.posterior().intervene(&drift(0.5)).unwrap()), []);
+    let impossible = walk.posterior().intervene(&drift(-1.0)).unwrap();
+    assert!(impossible.warnings()[0].to_string().contains("could not take"));
+    let forecast = walk.posterior().forecast("time", 3, &Data::new()).unwrap();
+    let all_along = forecast.intervene(&drift(0.5)).unwrap();
+    assert!(all_along.warnings()[0].to_string().contains("fitted steps too"));
+
+    let model = |m: &Trace| {
+        let effect = m.sample("slope", Normal::new(0.0, 1.0)) * m.input("dose", ());
+        m.observe("residual", Normal::new(0.0, 0.1), m.input("y", ()) - effect);
+    };
+    let mut residual = fit(model, AutoDelta::new(), &Data::new().with("dose", 0).with("y", 1));
+    let dosed = residual.posterior().intervene(&Data::new().with("dose", 1)).unwrap();
+    assert_eq!(warnings(&dosed), [(WarningKind::Ignored, "residual")]);
+}
+
+#[test]
+fn intervention_that_moves_the_bounds_draws_again() {
+    let model = |m: &Trace| {
+        let x = m.input("x", ());
+        m.observe("y", Uniform::new(x, x + 2.0), m.input("y", ()));
+    };
+    let mut fit = fit(model, (), &Data::new().with("x", 0).with("y", 1));
+    let mut moved = ask(&mut fit).intervene(&Data::new().with("x", 20)).unwrap();
+    assert_means(moved.imputed("y"), &[21.0], 0.1);
+}
+
+#[test]
+fn intervention_that_moves_a_truncation_draws_again() {
+    let model = |m: &Trace| {
+        let u = m.sample("u", TruncatedNormal::new(0.0, 1.0, m.input("x", ()), f64::INFINITY));
+        m.observe("y", Normal::new(u, 1.0), 0.0);
+    };
+    let mut fit = fit(model, AutoDelta::new().start_at("u", 0.5), &Data::new().with("x", 0));
+    let mut moved = ask(&mut fit).intervene(&Data::new().with("x", 5)).unwrap();
+    assert_means(moved.draws("u"), &[5.1865], 0.03);
+}
+
+#[test]
+fn intervention_on_a_predictor_reaches_rows_that_lacked_it() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let known = m.present("x", rows);
+        let guess = rows.mask(!known).sample("guess", Normal::new(5.0, 1.0));
+        let x = known.select(m.input("x", rows), guess);
+        rows.observe("y", Normal::new(2.0 * x, 0.01), m.input("y", rows));
+    };
+    let data = Data::new().with("x", [1.0, NAN]).with("y", [2, 6]);
+    let mut fit = fit(model, AutoDelta::new().start_at("guess", [0, 3]), &data);
+    let mut fixed = ask(&mut fit).intervene(&Data::new().with("x", 0)).unwrap();
+    assert_means(fixed.predictive("y"), &[0.0, 0.0], 0.01);
+}

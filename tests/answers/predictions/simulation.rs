@@ -70,3 +70,39 @@ fn what_cannot_be_simulated_is_refused() {
         assert_eq!(kind(model, Data::new()), ErrorKind::InvalidValue);
     }
 }
+
+#[test]
+fn the_prior_of_observed_changes_does_not_read_the_data() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let y = m.input("y", time);
+        time.scan(Value::from(0.0), |last| {
+            time.observe("change", Normal::new(-0.5 * last, 1.0), y - last);
+            y
+        });
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [100, 8]));
+    let mut posterior = ask(&mut fit);
+    let changes = posterior.prior_predictive("change");
+    assert_means(changes, &[0.0, 0.0], 0.15);
+}
+
+#[test]
+fn simulation_does_not_share_its_noise_with_a_fit_of_the_same_seed() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        rows.observe("y", Normal::new(0.0, 1.0), m.input("y", rows));
+    };
+    let data = sumout::simulate(model, &Data::new().size("rows", 3), 0).unwrap();
+    let mut fit = Svi::new(model, ()).precision(Precision::F64).build(&data).unwrap();
+    assert_ne!(fit.posterior().predictive("y").unwrap()[..3], data.get("y").unwrap().to_vec());
+}
+
+#[test]
+fn simulation_has_the_truth_of_a_site_that_is_not_centred() {
+    let model = |m: &Trace| {
+        let effect = m.sample_non_centered("effect", Normal::new(3.0, 2.0));
+        m.observe("y", Normal::new(effect, 1.0), m.input("y", ()));
+    };
+    assert!(sumout::simulate(model, &Data::new(), 0).unwrap().get("effect").is_some());
+}

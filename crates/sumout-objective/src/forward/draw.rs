@@ -15,8 +15,9 @@ use sumout_model::{Error, ErrorKind, Result};
 pub use self::outputs::{Observations, Output};
 use super::evidence::{Evidence, has_valid_parameters};
 use super::intervention::{counterfactual, intervene};
-use super::model::{ForwardModel, ForwardSite};
+use super::model::ForwardModel;
 use super::observed::{Target, converted, targets, within_one_step};
+use super::site::ForwardSite;
 
 /// Where the latents come from.
 #[derive(Clone, Copy)]
@@ -62,7 +63,7 @@ impl<'a> JointDraw<'a> {
         let substitution = Substitution::default();
         let mut this = Self { model, evidence, substitution, whole: Vec::new() };
         for own in &model.sites {
-            for condition in [own.is_present, own.settled, own.informed] {
+            for condition in [own.is_present, own.settled, own.informed, graph.all_of(&own.given)] {
                 // A selection by the negation of a condition is simplified to one by the condition.
                 this.whole.extend([condition, graph.not(condition)]);
             }
@@ -149,7 +150,7 @@ impl<'a> JointDraw<'a> {
                 *holds = graph.binary(Binary::Or, *holds, settled);
                 match found.iter_mut().find(|earlier| earlier.node == node) {
                     Some(earlier) => {
-                        let applies = self.unmasked(graph, own);
+                        let applies = graph.all_of(&own.applies);
                         earlier.value = graph.select(applies, value, earlier.value);
                     }
                     None => found.push(Target { node, value }),
@@ -206,14 +207,14 @@ impl<'a> JointDraw<'a> {
         Some(graph.select(is_present, completion, draw))
     }
 
-    /// Where the masks of `own` hold. Those of the data read them as they are.
-    fn unmasked(&mut self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
-        let fixed = graph.fixed_by_data(&own.site.masks);
-        let mut masks = own.site.masks.clone();
-        for mask in masks.iter_mut().filter(|mask| fixed[mask]) {
-            *mask = self.substitution.as_it_is(graph, *mask);
-        }
-        graph.all_of(&masks)
+    /// Where `own` is [given](ForwardSite::given). Conditions on the data read them as they are.
+    fn is_given(&mut self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
+        let fixed = graph.fixed_by_data(&own.given);
+        let (of_data, mut conditions): (Vec<NodeId>, Vec<NodeId>) =
+            own.given.iter().partition(|&mask| fixed[mask]);
+        let of_data = graph.all_of(&of_data);
+        conditions.push(self.substitution.as_it_is(graph, of_data));
+        graph.all_of(&conditions)
     }
 
     /// A node of the neutral model, at this draw.
@@ -243,17 +244,28 @@ impl<'a> JointDraw<'a> {
         self.whole.push(node);
     }
 
-    /// For each of `nodes` of this draw, where it is computed from an input at which `absent` holds.
+    /// For each of `nodes` of this draw, where it may be computed from an input at which `absent`
+    /// holds.
     pub fn undefined(
         &self,
         graph: &mut Graph,
         nodes: &[NodeId],
         absent: &FxHashMap<NodeId, NodeId>,
     ) -> Vec<NodeId> {
+        let gaps = self.with_whole(graph, absent);
+        graph.undefined_at_any_draw(nodes, &gaps)
+    }
+
+    /// `gaps`, with the nodes that they do not reach.
+    fn with_whole(
+        &self,
+        graph: &mut Graph,
+        gaps: &FxHashMap<NodeId, NodeId>,
+    ) -> FxHashMap<NodeId, NodeId> {
         let never = graph.truth(false);
-        let whole = self.whole.iter().filter(|_| !absent.is_empty());
-        let mut gaps: FxHashMap<NodeId, NodeId> = whole.map(|&node| (node, never)).collect();
-        gaps.extend(absent);
-        graph.undefined(nodes, &gaps)
+        let whole = self.whole.iter().filter(|_| !gaps.is_empty());
+        let mut all: FxHashMap<NodeId, NodeId> = whole.map(|&node| (node, never)).collect();
+        all.extend(gaps);
+        all
     }
 }

@@ -12,8 +12,9 @@ use sumout_ir::{Binary, DimId, Graph, NodeId, Op, Rewrite, Substitution};
 use sumout_model::Result;
 use sumout_model::record::{Record, Site, SiteKind};
 
-use super::model::{ForwardModel, ForwardSite};
+use super::model::ForwardModel;
 use super::rows::objective_of;
+use super::site::{ForwardSite, parameters};
 use crate::joint::{Component, Joint, Side, enumerate};
 use crate::objective::Objective;
 use crate::replay::{Neutral, Replayed};
@@ -191,8 +192,13 @@ fn has_drawn_parents(model: &ForwardModel, graph: &Graph) -> bool {
 /// Where the parameters of the distribution of `site` are valid.
 pub(super) fn has_valid_parameters(graph: &mut Graph, site: &Site) -> NodeId {
     let mut valid = graph.truth(true);
-    for check in site.checks.iter().filter(|check| check.value != site.scale) {
-        let fails = graph.not(check.holds);
+    for check in parameters(site) {
+        // A draw leaves a test for NaN with the data, but this one is about what fills their gaps.
+        let holds = match graph.tested_for_nan(check.holds) {
+            Some(value) => graph.binary(Binary::LessOrEqual, value, value),
+            None => check.holds,
+        };
+        let fails = graph.not(holds);
         let fails = graph.anywhere_but(fails, &site.plates);
         let holds = graph.not(fails);
         valid = graph.binary(Binary::And, valid, holds);

@@ -9,8 +9,9 @@ use rustc_hash::FxHashSet;
 use sumout_ir::{Binary, Graph, NodeId, Substitution, Unary};
 use sumout_model::record::{NormalForm, Site, SiteKind};
 
-use super::model::{ForwardModel, ForwardSite, Intervention};
+use super::model::{ForwardModel, Intervention};
 use super::observed::{Target, converted, targets};
+use super::site::{ForwardSite, parameters};
 use super::statistics::{Changes, data_statistics};
 
 /// Gives the targets of the interventions their values, and elsewhere leaves them what
@@ -43,6 +44,7 @@ pub(super) fn counterfactual(
 ) -> Substitution {
     let affected = affected_sites(model, graph);
     let mut pair = Pair { factual, changed: Substitution::default() };
+    let mut defined = FxHashSet::default();
     for (own, is_affected) in model.sites.iter().zip(affected) {
         let site = &own.site;
         let response = match site.draw.filter(|_| is_affected) {
@@ -60,7 +62,13 @@ pub(super) fn counterfactual(
             pair.changed.define(reading, response);
         }
         for Target { node, value } in targets(graph, site, response) {
-            let value = if is_affected { value } else { pair.before(graph, node) };
+            let mut value = if is_affected { value } else { pair.before(graph, node) };
+            // Several sites may observe one input, each under a mask of its own.
+            if !defined.insert(node) {
+                let applies = graph.all_of(&own.applies);
+                let earlier = pair.changed.definition(graph, node);
+                value = graph.select(applies, value, earlier);
+            }
             pair.changed.define(node, value);
         }
     }
@@ -74,7 +82,12 @@ pub(super) fn affected_sites(model: &ForwardModel, graph: &mut Graph) -> Vec<boo
         return vec![false; model.sites.len()];
     }
     let mut causes: FxHashSet<NodeId> = model.interventions.iter().map(|own| own.target).collect();
-    let draws: Vec<NodeId> = model.sites.iter().filter_map(|own| own.site.draw).collect();
+    let is_observed = |own: &ForwardSite| own.site.kind == SiteKind::Observed;
+    let parents = |own: &ForwardSite| -> Vec<NodeId> {
+        let masks = own.applies.iter().copied().filter(|_| is_observed(own));
+        own.site.draw.into_iter().chain(masks).collect()
+    };
+    let roots: Vec<NodeId> = model.sites.iter().flat_map(parents).collect();
     let statistics = data_statistics(model, graph, &Changes::of_intervention(model, graph));
     let mut affected = vec![false; model.sites.len()];
     // A scan lets a site affect an earlier one, so one pass may not be enough.
@@ -84,11 +97,11 @@ pub(super) fn affected_sites(model: &ForwardModel, graph: &mut Graph) -> Vec<boo
                 causes.extend(targets(graph, site, site.value).iter().map(|target| target.node));
             }
         }
-        let cone = graph.cone_until(&draws, |node| statistics.contains(&node));
+        let cone = graph.cone_until(&roots, |node| statistics.contains(&node));
         let depends = graph.downstream(&cone, |node| causes.contains(&node));
         let mut has_grown = false;
         for (own, is_affected) in model.sites.iter().zip(&mut affected) {
-            if !*is_affected && own.site.draw.is_some_and(|draw| depends[&draw]) {
+            if !*is_affected && parents(own).iter().any(|root| depends.get(root) == Some(&true)) {
                 *is_affected = true;
                 has_grown = true;
                 causes.extend(own.read_as(graph));
@@ -120,33 +133,41 @@ impl Pair<'_> {
             return draw;
         }
         let value = self.before(graph, own.reading.unwrap_or(site.value));
-        let (stays, otherwise) = match site.normal {
-            Some(form) => (graph.truth(false), self.with_same_residual(graph, form, value)),
-            None => (self.has_same_parameters(graph, site), draw),
+        let is_alike = graph[value].ty == graph[draw].ty;
+        let value = if is_alike { value } else { graph.to_float(value) };
+        let draw = if is_alike { draw } else { graph.to_float(draw) };
+        let mut response = match site.normal {
+            Some(form) => self.with_same_residual(graph, form, value),
+            None => {
+                let is_same = self.has_same_parameters(graph, site, draw);
+                graph.select(is_same, value, draw)
+            }
         };
-        let is_given = self.is_given_under_mask(graph, own);
-        let stays = graph.binary(Binary::Or, stays, is_given);
-        if graph[value].ty == graph[otherwise].ty {
-            return graph.select(stays, value, otherwise);
+        if !own.is_latent() {
+            // A number that belonged to another site has no residual under this one.
+            let applies = graph.all_of(&own.applies);
+            let applied = self.before(graph, applies);
+            let did_not_apply = graph.not(applied);
+            let is_new = graph.binary(Binary::And, applies, did_not_apply);
+            response = graph.select(is_new, draw, response);
+            let is_read = self.is_read_under_mask(graph, own);
+            let stays = graph.not(is_new);
+            let stays = graph.binary(Binary::And, stays, is_read);
+            response = graph.select(stays, value, response);
         }
-        let value = graph.to_float(value);
-        let otherwise = graph.to_float(otherwise);
-        graph.select(stays, value, otherwise)
+        response
     }
 
     /// Where an observed site is masked, and its readers still get its number. That has no density,
     /// so it is no more a child of the site's parents than an input is.
-    fn is_given_under_mask(&mut self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
-        if own.is_latent() {
+    fn is_read_under_mask(&mut self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
+        let is_given = graph.all_of(&own.given);
+        if is_given == own.settled || graph.always(is_given) {
             return graph.truth(false);
         }
-        let unmasked = graph.all_of(&own.site.masks);
-        if unmasked == own.settled || graph.always(unmasked) {
-            return graph.truth(false);
-        }
-        let masked = graph.not(unmasked);
-        let is_given = graph.binary(Binary::And, masked, own.settled);
-        self.changed.as_it_is(graph, is_given)
+        let is_masked = graph.not(is_given);
+        let is_read = graph.binary(Binary::And, is_masked, own.settled);
+        self.changed.as_it_is(graph, is_read)
     }
 
     /// `value`, moved so that it lies as many standard deviations from its mean as it did.
@@ -170,17 +191,21 @@ impl Pair<'_> {
         }
     }
 
-    /// Where no parameter of `site` has changed; nowhere, if its distribution lists none.
-    fn has_same_parameters(&mut self, graph: &mut Graph, site: &Site) -> NodeId {
+    /// Where no parameter of `site` has changed. Its `draw` shows those that it does not list.
+    fn has_same_parameters(&mut self, graph: &mut Graph, site: &Site, draw: NodeId) -> NodeId {
+        let listed: Vec<NodeId> = parameters(site).map(|check| check.value).collect();
+        // A discrete draw may stay though its distribution changes.
+        if listed.is_empty() && !site.is_continuous {
+            return graph.truth(false);
+        }
         let mut changes = Vec::new();
-        for check in site.checks.iter().filter(|check| check.value != site.scale) {
-            let old = self.before(graph, check.value);
-            let is_same = graph.binary(Binary::Equal, check.value, old);
+        for node in listed.into_iter().chain([graph.to_float(draw)]) {
+            let old = self.before(graph, node);
+            let is_same = graph.binary(Binary::Equal, node, old);
             let differs = graph.not(is_same);
             changes.push(graph.anywhere_but(differs, &site.plates));
         }
-        let has_changed =
-            if changes.is_empty() { graph.truth(true) } else { graph.any_of(&changes) };
+        let has_changed = graph.any_of(&changes);
         graph.not(has_changed)
     }
 }

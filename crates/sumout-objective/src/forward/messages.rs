@@ -12,7 +12,8 @@ use sumout_model::Result;
 use sumout_model::record::{Site, SiteKind};
 
 use super::evidence::Evidence;
-use super::model::{ForwardModel, ForwardSite};
+use super::model::ForwardModel;
+use super::site::ForwardSite;
 use super::statistics::Changes;
 use crate::joint::{Component, Side};
 

@@ -82,15 +82,7 @@ fn undo(graph: &mut Graph, site: &Site, node: NodeId, value: NodeId) -> Option<T
         Op::Rename { from, to } => graph.rename(value, to, from),
         Op::Binary(function) => {
             let slot = observed_slot(graph, site, node)?;
-            let other = args[1 - slot];
-            let value = match (function, slot) {
-                (Binary::Add, _) => graph.sub(value, other),
-                (Binary::Sub, 0) => graph.add(value, other),
-                (Binary::Sub, _) => graph.sub(other, value),
-                (Binary::Mul, _) => graph.binary(Binary::Div, value, other),
-                (Binary::Div, 0) => graph.mul(value, other),
-                _ => return None,
-            };
+            let value = solved(graph, function, slot, args[1 - slot], value)?;
             return Some(Target { node: args[slot], value });
         }
         _ => return None,
@@ -99,7 +91,7 @@ fn undo(graph: &mut Graph, site: &Site, node: NodeId, value: NodeId) -> Option<T
 }
 
 /// Which of the two arguments of `node` is the observation: the only one with all its dimensions,
-/// or else the only one that reads an input of the site's name.
+/// or else the only one that reads an input at the same step, or one of the site's name.
 fn observed_slot(graph: &Graph, site: &Site, node: NodeId) -> Option<usize> {
     let args = &graph[node].args;
     let only = |holds: &dyn Fn(NodeId) -> bool| match [holds(args[0]), holds(args[1])] {
@@ -111,7 +103,15 @@ fn observed_slot(graph: &Graph, site: &Site, node: NodeId) -> Option<usize> {
         |arg: NodeId| graph[arg].dims == graph[node].dims && inputs_of(graph, arg).next().is_some();
     let has_its_name =
         |arg: NodeId| inputs_of(graph, arg).any(|input| graph.input(input).name == site.name);
-    only(&is_whole).or_else(|| only(&|arg| is_whole(arg) && has_its_name(arg)))
+    let is_current = |arg: NodeId| {
+        let is_of_other_step =
+            |own: NodeId| matches!(graph[own].op, Op::Carry(..) | Op::Shift { .. });
+        let mut step = graph.cone_until(&[arg], is_of_other_step).into_iter();
+        step.any(|own| matches!(graph[own].op, Op::Input(_)))
+    };
+    only(&is_whole)
+        .or_else(|| only(&|arg| is_whole(arg) && is_current(arg)))
+        .or_else(|| only(&|arg| is_whole(arg) && has_its_name(arg)))
 }
 
 /// A rewrite of `root` that leaves alone whatever brings values from other elements of the plates of
@@ -125,4 +125,39 @@ pub(super) fn within_one_step(graph: &Graph, site: &Site, root: NodeId) -> Rewri
         }
     }
     rewrite
+}
+
+/// What the latent `site` must be for `node`, which is a location plus a scale times it, to be
+/// `value`.
+pub fn standardised(graph: &mut Graph, site: &Site, node: NodeId, value: NodeId) -> Option<NodeId> {
+    if node == site.value {
+        return Some(value);
+    }
+    let Op::Binary(function) = graph[node].op else { return None };
+    let args = graph[node].args.clone();
+    let reads_it = |&arg: &NodeId| {
+        let step = graph.cone_until(&[arg], |own| graph.direction(own).is_some());
+        step.binary_search(&site.value).is_ok()
+    };
+    let slot = args.iter().position(reads_it)?;
+    let value = solved(graph, function, slot, args[1 - slot], value)?;
+    standardised(graph, site, args[slot], value)
+}
+
+/// The argument at `slot` for which `function` gives `value`, beside the `other`.
+fn solved(
+    graph: &mut Graph,
+    function: Binary,
+    slot: usize,
+    other: NodeId,
+    value: NodeId,
+) -> Option<NodeId> {
+    Some(match (function, slot) {
+        (Binary::Add, _) => graph.sub(value, other),
+        (Binary::Sub, 0) => graph.add(value, other),
+        (Binary::Sub, _) => graph.sub(other, value),
+        (Binary::Mul, _) => graph.binary(Binary::Div, value, other),
+        (Binary::Div, 0) => graph.mul(value, other),
+        _ => return None,
+    })
 }

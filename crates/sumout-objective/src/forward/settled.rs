@@ -10,8 +10,9 @@ use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, Graph, NodeId};
 use sumout_model::record::{Site, SiteKind};
 
-use super::model::{ForwardModel, ForwardSite};
+use super::model::ForwardModel;
 use super::observed::targets;
+use super::site::ForwardSite;
 use crate::informed::{Informed, Weights};
 
 /// What the fitted values have learnt from.
@@ -74,23 +75,23 @@ impl ForwardModel {
             let is_unread = graph.not(is_read);
             gaps.insert(input, graph.binary(Binary::And, missing, is_unread));
         }
-        self.gaps = gaps;
+        self.unread_gaps = gaps;
     }
 }
 
-/// Where an observed site is unmasked, or has a number that other evidence reads: the first value
-/// of an autoregression is often masked, and still given.
+/// Where an observed site is given, or has a number that other evidence reads: the first value of an
+/// autoregression is often masked, and still there.
 fn where_data_hold(graph: &mut Graph, informed: &Informed, own: &ForwardSite) -> NodeId {
     let site = &own.site;
-    let unmasked = graph.all_of(&site.masks);
+    let is_given = graph.all_of(&own.given);
     let source = targets(graph, site, site.value).pop();
     let Some(source) = source.filter(|_| !own.lacks_inputs && informed.has_fixed_masks(site))
     else {
-        return unmasked;
+        return is_given;
     };
     let is_read = informed.reads(graph, source.node);
     let is_read = graph.anywhere_but(is_read, &site.order());
     let is_number = graph.is_number(site.value);
-    let is_given = graph.binary(Binary::And, is_read, is_number);
-    graph.binary(Binary::Or, unmasked, is_given)
+    let is_needed = graph.binary(Binary::And, is_read, is_number);
+    graph.binary(Binary::Or, is_given, is_needed)
 }

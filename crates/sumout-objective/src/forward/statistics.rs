@@ -6,10 +6,11 @@
 //! new rows   y ~ Normal(slope × (x - the mean of the fitted rows), 1)
 //! ```
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Ty};
+use rustc_hash::FxHashMap;
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Ty, Unary};
 
-use super::model::{ForwardModel, ForwardSite};
+use super::model::ForwardModel;
+use super::site::ForwardSite;
 
 /// How other data differ from the fitted ones, by root dimension.
 #[derive(Clone, Debug, Default)]
@@ -46,15 +47,20 @@ impl Changes {
         self.renewed.union(&self.extended)
     }
 
-    /// What the sites are computed from, but for observations of a whole that has changed.
+    /// The arguments of the sites, but for observations of a whole that has changed.
     fn roots(&self, model: &ForwardModel, graph: &Graph) -> Vec<NodeId> {
         let is_inside = |own: &ForwardSite| self.alters(graph, &own.site.order());
         let sites = model.sites.iter().filter(|own| !own.is_requirement());
         let sites =
             sites.filter(|own| own.is_latent() || is_inside(own) || self.renewed.is_empty());
-        let nodes =
-            sites.map(|own| [Some(own.site.log_density), Some(own.site.value), own.site.draw]);
-        nodes.flatten().flatten().collect()
+        sites.flat_map(|own| own.arguments(graph)).collect()
+    }
+
+    /// The dimensions that change, and that any of `statistics` sums up.
+    pub fn summed_up(&self, graph: &Graph, statistics: &[NodeId]) -> Dims {
+        let cone = graph.cone(statistics).into_iter();
+        let lost: Dims = cone.flat_map(|node| reduced_by(graph, node).to_vec()).collect();
+        lost.intersection(&self.all())
     }
 }
 
@@ -96,24 +102,29 @@ pub fn data_statistics(model: &ForwardModel, graph: &Graph, changes: &Changes) -
     statistics
 }
 
-/// The sums and maxima of latents over a dimension that is extended, such as the mean that makes
-/// some effects add up to 0.
+/// The sums and maxima over a dimension that changes, of something that was fitted: the mean that
+/// makes some effects add up to 0, or that centres a hinge at a fitted knot.
 pub fn latent_statistics(model: &ForwardModel, graph: &Graph, changes: &Changes) -> Vec<NodeId> {
-    // A site's own density sums over its event, and is no statistic.
-    let sites = || model.sites.iter().filter(|own| !own.is_requirement());
-    let roots: Vec<NodeId> = sites().filter_map(|own| own.site.draw).collect();
-    let densities: Vec<NodeId> = sites().map(|own| own.site.log_density).collect();
-    let in_densities: FxHashSet<NodeId> = graph.cone(&densities).into_iter().collect();
+    let roots = changes.roots(model, graph);
+    let changed = changes.all();
     let fixed = graph.fixed_by_data(&roots);
     let is_statistic = |node: &NodeId| {
-        let lost = reduced_by(graph, *node).intersection(&changes.extended);
+        let lost = reduced_by(graph, *node).intersection(&changed);
         let dims = roots_of(graph, &graph[*node].dims);
         !lost.is_empty()
             && !dims.meets(&lost)
             && !dims.meets(&changes.renewed)
             && !matches!(graph[*node].op, Op::Gather(_))
             && !fixed[node]
-            && in_densities.contains(node)
     };
     graph.cone(&roots).into_iter().filter(is_statistic).collect()
+}
+
+/// Whether the model divides by `statistic`, or takes it of exponentials, as in making shares.
+pub fn is_normaliser(model: &ForwardModel, graph: &Graph, statistic: NodeId) -> bool {
+    let divides_by_it = |node: NodeId| {
+        graph[node].op == Op::Binary(Binary::Div) && graph[node].args[1] == statistic
+    };
+    graph[graph[statistic].args[0]].op == Op::Unary(Unary::Exp)
+        || graph.cone(&model.roots()).into_iter().any(divides_by_it)
 }

@@ -9,8 +9,9 @@ use super::draw::{JointDraw, Output, Source};
 use super::evidence::Evidence;
 use super::held::with_parents_drawn;
 use super::intervention::affected_sites;
-use super::model::{ForwardModel, ForwardSite};
+use super::model::ForwardModel;
 use super::observed::within_one_step;
+use super::site::ForwardSite;
 use crate::joint::{Component, Joint, Side};
 
 /// A site that the model or the guide enumerates.

@@ -129,8 +129,15 @@ impl<'a> Component<'a> {
                     let is_masked_too = masks.all(|mask| other.site.masks.contains(mask));
                     !is_masked_too && (!self.links.is_empty() || other.variables.has(own))
                 };
+                // So would the step after a gap in a Markov chain.
+                let is_gap = |&mask: &NodeId| {
+                    let is_along_time =
+                        self.links.iter().any(|link| graph[mask].dims.has(link.time.dim));
+                    is_along_time && !graph.is_below_length(mask)
+                };
+                let has_gaps = member.site.masks.iter().any(is_gap);
                 let mut keeps_prior = member.mask;
-                if self.joint.keeps_priors || self.members.iter().any(would_notice) {
+                if self.joint.keeps_priors || has_gaps || self.members.iter().any(would_notice) {
                     keeps_prior = graph.binary(Binary::Or, member.mask, is_number);
                 }
                 graph.select(keeps_prior, member.log_prob, uniform)

@@ -1,8 +1,9 @@
 //! Marginals and the most likely values of discrete sites.
 
-use sumout_ir::NodeId;
+use sumout_ir::{Binary, Extent, NodeId};
+use sumout_model::record::{Range, SiteKind};
 use sumout_model::{ErrorKind, Result, WarningKind, new_error};
-use sumout_objective::forward::{Output, SummedOut};
+use sumout_objective::forward::{Observations, Output, SummedOut};
 
 use super::memo::{Memo, Stamp};
 use super::question::{Basis, Question};
@@ -23,6 +24,12 @@ impl Posterior<'_> {
         let question = self.question()?;
         let model = question.model.clone();
         let evidence = question.evidence.clone();
+        if let Some(at) = model.position(site)
+            && evidence.joint.model[at].own.is_none()
+            && let SiteKind::Finite(range) = model.sites[at].site.kind
+        {
+            return self.shares_of_draws(question, site, range);
+        }
         let asked = SummedOut::find(&model, &evidence, site)?;
         let companions = asked.companions();
         let sizes = self.sizes(&question.graph);
@@ -38,6 +45,28 @@ impl Posterior<'_> {
             return Ok(self.memo.get(self.stamp(), site).expect("a site is its own companion"));
         }
         Ok(self.marginals_of(question, &[asked])?.remove(0))
+    }
+
+    /// How often a site that is drawn, and not summed out, takes each value of `range`.
+    fn shares_of_draws(
+        &mut self,
+        mut question: Question,
+        site: &str,
+        range: Range,
+    ) -> Result<Array> {
+        let drawn = question.output(Basis::Posterior, site, Observations::Given)?;
+        let graph = &mut question.graph;
+        let (name, extent) = match range {
+            Range::Dim(dim) => (graph.dim_name(graph.root(dim)).to_owned(), Extent::SameAs(dim)),
+            Range::Binary => (site.to_owned(), Extent::Fixed(2)),
+        };
+        let values = graph.add_dim(&name, extent);
+        let position = graph.iota(values);
+        let position = graph.to_float(position);
+        let is_drawn = graph.binary(Binary::Equal, drawn.node, position);
+        let node = graph.to_float(is_drawn);
+        let order = [&drawn.order[..], &[values]].concat();
+        self.average(question, &Output { node, order, ..drawn })
     }
 
     fn stamp(&self) -> Stamp {

@@ -14,6 +14,15 @@ impl Posterior<'_> {
         note_warning(&mut self.warnings, new_warning(kind, site, message));
     }
 
+    /// Says so if a prediction has nothing new of the observed site `name`.
+    pub(super) fn doubt_novelty(&mut self, name: &str) {
+        if self.as_fitted.iter().any(|own| **own == *name) {
+            let message = "the new data have no rows of it, so this is about the fitted ones; give \
+                           the inputs of its new rows";
+            self.warn(WarningKind::Ambiguous, name, message);
+        }
+    }
+
     /// Says what `roots`, which are draws from the prior, leave out or take from the data.
     pub(super) fn doubt_prior(&mut self, question: &Question, roots: &[NodeId]) -> Result<()> {
         let Question { graph, model, .. } = question;

@@ -7,7 +7,7 @@ use sumout_ir::{DimId, Graph, NodeId, Role, Ty, row_major};
 use sumout_model::bind::shape;
 use sumout_model::record::{Range, SiteKind, quoted};
 use sumout_model::{Data, ErrorKind, Outline, Result, new_error, suggestion, unknown_name};
-use sumout_objective::forward::{Intervention, converted};
+use sumout_objective::forward::{Intervention, converted, standardised};
 
 use super::feed::Constant;
 use super::question::Question;
@@ -21,6 +21,8 @@ struct Fixable<'a> {
     order: Vec<DimId>,
     /// The values that it can take, if they are few.
     range: Option<Range>,
+    /// If it is a site that is not centred, the position of the standard one.
+    standard: Option<usize>,
 }
 
 impl Fixable<'_> {
@@ -30,8 +32,13 @@ impl Fixable<'_> {
 }
 
 impl Posterior<'_> {
-    /// Adds to `question` the intervention on `name`, which `values` have.
-    pub(super) fn fix(&mut self, question: &mut Question, name: &str, values: &Data) -> Result<()> {
+    /// Adds to `question` the intervention on `name`, which `values` have. Returns its dimensions.
+    pub(super) fn fix(
+        &mut self,
+        question: &mut Question,
+        name: &str,
+        values: &Data,
+    ) -> Result<Vec<DimId>> {
         let target = self.fixable(question, name)?;
         let numbers = self.numbers(&question.graph, &target, values)?;
         let elements = self.spread(question, &target, numbers, values)?;
@@ -47,9 +54,21 @@ impl Posterior<'_> {
             (None, Some(Range::Dim(range))) => graph.to_index(given, range),
             (None, _) => graph.to_binary_index(given),
         };
-        let intervention = Intervention { target: target.node, value, applies };
-        Arc::make_mut(&mut question.model).interventions.push(intervention);
-        Ok(())
+        let model = Arc::make_mut(&mut question.model);
+        let mut intervention = Intervention { target: target.node, value, applies };
+        if let Some(site) = target.standard.map(|at| &model.sites[at].site) {
+            let Some(value) = standardised(graph, site, target.node, value) else {
+                return target.refuse(format!("its scale is not known here; fix `{}`", site.name));
+            };
+            intervention = Intervention { target: site.value, value, applies };
+        }
+        model.interventions.push(intervention);
+        // An input that is fixed is no longer missing.
+        if let Some(&is_present) = model.presences.get(&target.node) {
+            let value = graph.truth(true);
+            model.interventions.push(Intervention { target: is_present, value, applies });
+        }
+        Ok(target.order)
     }
 
     fn fixable<'n>(&self, question: &Question, name: &'n str) -> Result<Fixable<'n>> {
@@ -69,23 +88,27 @@ impl Posterior<'_> {
             };
             let range =
                 if let SiteKind::Finite(own) = site.kind { Some(own) } else { range_of(node) };
-            return Ok(Fixable { name, node, order: site.order(), range });
+            return Ok(Fixable { name, node, order: site.order(), range, standard: None });
         }
         if let Some(input) = declared().find(|own| *own.name == *name) {
             let node = input.node;
-            return Ok(Fixable { name, node, order: input.order.clone(), range: range_of(node) });
+            return Ok(Fixable {
+                name,
+                node,
+                order: input.order.clone(),
+                range: range_of(node),
+                standard: None,
+            });
         }
-        // A site that is not centred is a deterministic value, and so is a named parameter.
         if let Some(named) = model.deterministics.iter().find(|named| *named.name == *name) {
-            let node = named.node;
-            let has_own_elements = graph[node].dims == named.order[..].into();
-            if graph[node].ty != Ty::Float || !has_own_elements || graph.as_constant(node).is_some()
-            {
-                let message = "it is a constant, an index, a flag or a repeated value, which its \
-                               readers do not get from it alone; fix what it is computed from";
+            // The graph is simplified across such a value, so its readers need not read its node.
+            let Some(at) = model.standard_site(name) else {
+                let message = "it is a deterministic value, and has no noise to replace; fix the sites \
+                or inputs that it is computed from";
                 return new_error(ErrorKind::InvalidValue, message).site(name).fail();
-            }
-            return Ok(Fixable { name, node, order: named.order.clone(), range: None });
+            };
+            let order = model.sites[at].site.order();
+            return Ok(Fixable { name, node: named.node, order, range: None, standard: Some(at) });
         }
         let known = model.names().chain(declared().map(|own| &*own.name));
         unknown_name(name, "site or input", known).fail()

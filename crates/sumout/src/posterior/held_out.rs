@@ -46,6 +46,7 @@ impl Posterior<'_> {
     pub fn log_predictive_density(&mut self, site: &str) -> Result<Array> {
         let mut question = self.question()?;
         let at = find_observed(&self.runtime, &question, site)?;
+        self.doubt_novelty(site);
         let shared = shared_sites(&question.model, &question.evidence, at);
         let mut evidence = question.evidence.clone();
         if !shared.is_empty() {

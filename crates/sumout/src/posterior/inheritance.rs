@@ -1,12 +1,14 @@
 //! Builds the model of a posterior on new data, with an input for each thing that it takes from the
 //! fitted one.
 
-use sumout_ir::{DimId, Graph, InputId, NodeId, Rewrite, Role, Ty};
-use sumout_model::Result;
-use sumout_objective::forward::{Changes, ForwardModel, Message, data_statistics};
+use sumout_ir::{Binary, DimId, Graph, InputId, NodeId, Op, Rewrite, Role, Sizes, Ty};
+use sumout_model::{Result, Warning, WarningKind, new_warning, note_warning};
+use sumout_objective::forward::{
+    Changes, ForwardModel, Message, Output, data_statistics, is_normaliser, latent_statistics,
+};
 
 use super::feed::{Constant, Feed, Places};
-use super::question::Question;
+use super::question::{Basis, Question};
 use super::state::{Parent, Posterior};
 
 /// The two models, of which the new one is being built.
@@ -18,13 +20,22 @@ pub struct Inheritance {
     pub changes: Changes,
     pub feeds: Vec<Feed>,
     pub constants: Vec<Constant>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Inheritance {
     /// `model` must have its nodes in the graph of `fitted`.
     pub fn new(fitted: Question, model: ForwardModel, changes: Changes) -> Self {
         let graph = fitted.graph.clone();
-        Self { fitted, graph, model, changes, feeds: Vec::new(), constants: Vec::new() }
+        Self {
+            fitted,
+            graph,
+            model,
+            changes,
+            feeds: Vec::new(),
+            constants: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     /// Makes `input` of the new graph take `node` of the fitted one, and `filler` where that has no
@@ -56,7 +67,7 @@ impl Inheritance {
     }
 
     /// Has `rewrite` give `statistic` the value of `fitted`, wherever the fit has one.
-    pub fn hold(&mut self, rewrite: &mut Rewrite, statistic: NodeId, fitted: NodeId) {
+    fn hold(&mut self, rewrite: &mut Rewrite, statistic: NodeId, fitted: NodeId) {
         let order = self.graph[statistic].dims.to_vec();
         let mut held = self.take("(statistic)", fitted, &order, f64::NAN);
         if order.iter().any(|&dim| self.changes.extended.has(self.graph.root(dim))) {
@@ -72,6 +83,55 @@ impl Inheritance {
         for statistic in data_statistics(&self.model, &self.graph, &self.changes) {
             self.hold(rewrite, statistic, statistic);
         }
+    }
+
+    /// The same for each statistic of what was fitted, at each draw.
+    pub fn hold_latent_statistics(&mut self, rewrite: &mut Rewrite) -> Result<()> {
+        for statistic in latent_statistics(&self.model, &self.graph, &self.changes) {
+            let drawn = self.fitted.at_a_draw(Basis::Posterior, |draw, graph| {
+                let node = draw.apply(graph, statistic)?;
+                Ok(vec![Output { name: String::new(), node, order: Vec::new() }])
+            })?;
+            self.hold(rewrite, statistic, drawn[0].node);
+            if is_normaliser(&self.model, &self.graph, statistic) {
+                let message = "it is divided by a sum over elements that have changed. That sum \
+                               keeps its fitted value, so shares no longer add up to 1";
+                let site = self.graph.origin_of(statistic).site.as_deref().unwrap_or_default();
+                self.warnings.push(new_warning(WarningKind::Ambiguous, site, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// Has `rewrite` hold the size of each of `dims`, as in a time that is scaled to end at 1, and
+    /// of each dimension that a statistic is a mean over. Returns the nodes of those sizes.
+    pub fn hold_sizes(
+        &mut self,
+        rewrite: &mut Rewrite,
+        dims: &[DimId],
+        fitted: &Sizes,
+    ) -> Vec<NodeId> {
+        let graph = &mut self.graph;
+        let statistics: Vec<NodeId> = self.model.statistics.iter().map(|&(node, _)| node).collect();
+        let mut sizes = Vec::new();
+        for &dim in self.changes.summed_up(graph, &statistics).union(dims).iter() {
+            let size = graph.size(dim);
+            rewrite.replace(size, graph.constant(fitted[dim] as f64));
+            sizes.push(size);
+        }
+        if sizes.is_empty() {
+            return sizes;
+        }
+        // The library's own loops still run to the end of their dimension.
+        for node in graph.cone(&self.model.roots()) {
+            let is_hidden = |&dim: &DimId| graph.dim_name(dim).starts_with('(');
+            let tests_own_position = graph[node].op == Op::Binary(Binary::Equal)
+                && graph[node].dims.iter().any(is_hidden);
+            if tests_own_position && graph.fixed_by_data(&[node])[&node] {
+                rewrite.replace(node, node);
+            }
+        }
+        sizes
     }
 
     /// Adds each of `messages` to the model as a factor. It says nothing about an unseen group.
@@ -93,7 +153,11 @@ impl<'a> Posterior<'a> {
         heir: Inheritance,
         fitted: Option<(Posterior<'a>, Places)>,
     ) -> Result<Self> {
-        let Inheritance { fitted: question, graph, model, mut feeds, constants, .. } = heir;
+        let Inheritance { fitted: question, graph, model, mut feeds, constants, warnings, .. } =
+            heir;
+        for warning in warnings {
+            note_warning(&mut self.warnings, warning);
+        }
         self.constants = constants;
         if let Some((posterior, places)) = fitted {
             for feed in &mut feeds {

@@ -10,7 +10,8 @@ use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Rewrite, Role, Sizes, Ty};
 use sumout_model::{Data, Result, knowing};
 use sumout_objective::Objective;
 use sumout_objective::forward::{
-    Changes, ForwardModel, ForwardSite, Message, Output, data_statistics, messages,
+    Changes, ForwardModel, ForwardSite, Message, Output, data_statistics, latent_statistics,
+    messages,
 };
 use sumout_runtime::Runtime;
 
@@ -67,11 +68,11 @@ fn replica(fitted: &Runtime, is_wanted: impl Fn(InputId) -> bool) -> Result<Runt
     Ok(replica)
 }
 
-/// Whether `new` has just the observations of `own` that `fitted` has, so that to count both would be
+/// Whether `new` has just the data of `own` that `fitted` has, so that to count both would be
 /// to count them twice.
 fn is_repeated(fitted: &Runtime, new: &Runtime, graph: &Graph, own: &ForwardSite) -> Result<bool> {
-    let mut inputs = inputs_of(graph, &[own.site.value]);
-    inputs.retain(|&input| graph.input(input).role == Role::Data);
+    let mut inputs = inputs_of(graph, &[own.site.value, own.site.log_density]);
+    inputs.retain(|&input| new.record().inputs.iter().any(|own| own.id == input));
     for input in inputs {
         if new.lacks(input) || new.shape(input) != fitted.shape(input) {
             return Ok(false);
@@ -127,8 +128,9 @@ impl Posterior<'_> {
         let mut roots: Vec<NodeId> = as_fitted.sites.iter().map(|own| own.settled).collect();
         roots.extend(data_statistics(&model, &graph, &changes));
         let needed = inputs_of(&graph, &roots);
-        let mut copy = replica(fitted, |input| has_messages || needed.contains(&input))?;
-        if has_messages {
+        let needs_draws = has_messages || !latent_statistics(&model, &graph, &changes).is_empty();
+        let mut copy = replica(fitted, |input| needs_draws || needed.contains(&input))?;
+        if needs_draws {
             copy.copy_parameters_from(fitted)?;
         }
         as_fitted.do_without(&mut graph, |input| copy.lacks(input));
@@ -146,7 +148,11 @@ impl Posterior<'_> {
         if has_messages {
             heir.take_messages(fitted, runtime)?;
         }
-        heir.model.rewrite(&mut heir.graph, rewrite, |_| {});
+        heir.hold_latent_statistics(&mut rewrite)?;
+        let sizes = heir.hold_sizes(&mut rewrite, &[], fitted.sizes());
+        heir.model.rewrite(&mut heir.graph, rewrite, |rewrite| {
+            sizes.into_iter().for_each(|size| rewrite.replace(size, size));
+        });
 
         let parent = (!heir.feeds.is_empty()).then_some((parent, places));
         this.inherit(heir, parent)

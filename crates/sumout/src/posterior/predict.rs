@@ -22,6 +22,7 @@ impl Posterior<'_> {
     /// New data may leave the observations out. An element whose parameters are invalid or missing
     /// is NaN.
     pub fn predictive(&mut self, name: &str) -> Result<Array> {
+        self.doubt_novelty(name);
         self.posterior_draws(name, Observations::Redrawn)
     }
 

@@ -1,10 +1,11 @@
 //! Prepares a posterior's model for its queries: finds what the fit knows and what the data settle.
 
+use rustc_hash::FxHashSet;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
 use sumout_model::record::{Record, Site};
-use sumout_model::{Result, WarningKind, new_warning, note_warning};
+use sumout_model::{ErrorKind, Result, WarningKind};
 use sumout_objective::Objective;
-use sumout_objective::forward::{Evidence, ForwardModel, Knowledge, whole_plate};
+use sumout_objective::forward::{Evidence, ForwardModel, ForwardSite, Knowledge, whole_plate};
 
 use super::question::Question;
 use super::runner::Point;
@@ -86,6 +87,7 @@ impl Posterior<'_> {
     pub(super) fn prepare(&mut self, mut graph: Graph, mut model: ForwardModel) -> Result<()> {
         model.settle(&mut graph);
         self.simplify(&mut graph, &mut model)?;
+        self.check_dropped(&mut graph, &model)?;
         let before = graph.clone();
         let mut evidence = Evidence::new(&model, &mut graph);
         if evidence.is_err() && model.sites.iter().any(|own| own.is_guessed) {
@@ -108,32 +110,68 @@ impl Posterior<'_> {
             let guessed = if own.fitted.is_some() { guessed } else { graph.truth(false) };
             roots.extend([unsettled, guessed].map(|flags| graph.anywhere_but(flags, &[])));
         }
-        // A mask that depends on a latent differs from draw to draw, and so stays.
+        let found = self.look_at_data(graph, roots)?;
         let always = graph.truth(true);
-        let of_latents = graph.downstream(&graph.cone(&roots), |node| graph.is_placeholder(node));
-        for root in roots.iter_mut().filter(|root| of_latents[root]) {
-            *root = always;
-        }
-        let mut found: Vec<f64> = roots.iter().map_while(|&root| graph.as_constant(root)).collect();
-        if found.len() < roots.len() {
-            let bare = ForwardModel::default();
-            let evidence = Evidence::new(&bare, graph)?;
-            found =
-                self.scalars(Question::new(graph.clone(), bare, evidence), roots, Point::Draw(0))?;
-        }
         for (own, found) in model.sites.iter_mut().zip(found.chunks(2)) {
-            if found[0] == 0.0 {
+            if !found[0] {
                 own.settled = always;
             }
-            own.is_guessed = found[1] != 0.0;
+            own.is_guessed = found[1];
             if own.is_guessed {
                 let message = "the data depend on elements of it that were not fitted. Those are \
                                drawn from the model, and learn nothing from these data; to change \
                                that, fit again with them";
-                let warning = new_warning(WarningKind::Ignored, &own.site.name, message);
-                note_warning(&mut self.warnings, warning);
+                self.warn(WarningKind::Ignored, &own.site.name, message);
             }
         }
         Ok(())
+    }
+
+    /// Refuses a prediction whose new observations would bear on a summed-out site, but for an input
+    /// that is left out. On other data, which need only what a question uses, that is a warning.
+    fn check_dropped(&mut self, graph: &mut Graph, model: &ForwardModel) -> Result<()> {
+        let summed_out = model.sites.iter().filter(|own| own.is_summed_out());
+        let summed_out: FxHashSet<NodeId> = summed_out.map(|own| own.site.value).collect();
+        let bears_on_a_sum = |own: &&ForwardSite| {
+            graph.as_constant(own.is_dropped) != Some(0.0)
+                && graph.cone(&[own.site.log_density]).iter().any(|node| summed_out.contains(node))
+        };
+        let suspects: Vec<&ForwardSite> = model.sites.iter().filter(bears_on_a_sum).collect();
+        let roots = suspects.iter().map(|own| graph.anywhere_but(own.is_dropped, &[])).collect();
+        let found = self.look_at_data(graph, roots)?;
+        for (own, _) in suspects.into_iter().zip(found).filter(|&(_, is_dropped)| is_dropped) {
+            let message = "the data have its observations, but lack an input, a mask or another \
+                           observation that it reads, so they say nothing of the summed-out \
+                           sites; give that too, or leave them out";
+            if self.is_prediction() {
+                return own.site.error(ErrorKind::MissingInput, message).fail();
+            }
+            self.warn(WarningKind::Ignored, &own.site.name, message);
+        }
+        Ok(())
+    }
+
+    /// Whether each of `conditions`, which have no dimensions, holds. One that depends on a latent
+    /// differs from draw to draw, and is taken to.
+    fn look_at_data(
+        &mut self,
+        graph: &mut Graph,
+        mut conditions: Vec<NodeId>,
+    ) -> Result<Vec<bool>> {
+        let always = graph.truth(true);
+        let cone = graph.cone(&conditions);
+        let of_latents = graph.downstream(&cone, |node| graph.is_placeholder(node));
+        for condition in conditions.iter_mut().filter(|condition| of_latents[condition]) {
+            *condition = always;
+        }
+        let mut found: Vec<f64> =
+            conditions.iter().map_while(|&own| graph.as_constant(own)).collect();
+        if found.len() < conditions.len() {
+            let bare = ForwardModel::default();
+            let evidence = Evidence::new(&bare, graph)?;
+            let question = Question::new(graph.clone(), bare, evidence);
+            found = self.scalars(question, conditions, Point::Draw(0))?;
+        }
+        Ok(found.into_iter().map(|number| number != 0.0).collect())
     }
 }

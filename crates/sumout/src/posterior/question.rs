@@ -104,10 +104,9 @@ impl Question {
 
     /// The part of `output` that results show.
     pub fn shown(&mut self, output: Output) -> Output {
-        match &self.view {
-            Some(view) => view.of(&mut self.graph, output),
-            None => output,
-        }
+        let Some(view) = &self.view else { return output };
+        let noise = self.model.private_noise(&mut self.graph, &output.name);
+        view.of(&mut self.graph, output, &noise)
     }
 
     /// Like [`Question::shown`], for a node of no name.
@@ -149,7 +148,8 @@ impl Question {
         }
         let message = format!(
             "it needs {} at elements that were not fitted; give an input's values there with the \
-             new data, and make a `param` or a constant a latent or an input",
+             new data, for every label that results cover, and make a `param` or a constant a \
+             latent or an input",
             quoted(names)
         );
         let error = new_error(ErrorKind::MissingInput, message).site(&output.name).into();

@@ -16,6 +16,9 @@ use super::question::{Basis, Question};
 use super::runner::Point;
 use super::state::{Held, Learnt, Posterior, given_latents};
 
+/// Any constant would do: these are the first bits of the golden ratio.
+const SIMULATION: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// `data` with every observation of `model` drawn from it, ready to be fitted. Each latent is there
 /// too under its own name, so that [`Data::get`] has the truth to check a fit against.
 ///
@@ -45,7 +48,9 @@ pub fn simulate<'a>(model: impl Fn(&Trace), data: &Data<'a>, seed: u64) -> Resul
     let inputs = without(data, |name| is_given_value(&record, name));
     let runtime = Runtime::for_queries(record, resources, &inputs, &sizes)?;
     let runtime = Held::Owned(Box::new(runtime));
-    let mut world = Posterior::new(runtime, &Arc::new(objective), seed, Learnt::OtherData);
+    // A fit of the same seed must not predict with the noise that made its data.
+    let stream = seed ^ SIMULATION;
+    let mut world = Posterior::new(runtime, &Arc::new(objective), stream, Learnt::OtherData);
     world.runtime.start(seed, &[])?;
     let mut question = world.question()?;
     check_can_draw(&question, data)?;
@@ -136,7 +141,14 @@ impl Posterior<'_> {
         let model = question.model.clone();
         let sites = model.sites.iter().filter(|own| own.site.kind != SiteKind::Factor);
         let outputs = question.at_a_draw(Basis::Prior, |draw, graph| {
-            sites.filter_map(|own| simulated(own, draw, graph).transpose()).collect()
+            let of_sites = sites.filter_map(|own| simulated(own, draw, graph).transpose());
+            let mut outputs: Vec<Output> = of_sites.collect::<Result<_>>()?;
+            for named in
+                model.deterministics.iter().filter(|own| model.standard_site(&own.name).is_some())
+            {
+                outputs.push(draw.output(graph, &named.name, Observations::Redrawn)?);
+            }
+            Ok(outputs)
         })?;
         let arrays = self.means_at(question, &outputs, [Point::Draw(0)].into_iter())?;
 

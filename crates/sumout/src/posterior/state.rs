@@ -58,6 +58,8 @@ pub struct Posterior<'a> {
     pub(super) prepared: Option<Question>,
     pub(super) constants: Vec<Constant>,
     pub(super) parent: Option<Box<Parent<'a>>>,
+    /// In a prediction, the observed sites that have only their fitted elements.
+    pub(super) as_fitted: Vec<Arc<str>>,
     /// Those of its results.
     pub(super) labels: Labels,
     pub(super) warnings: Vec<Warning>,
@@ -142,6 +144,7 @@ impl<'a> Posterior<'a> {
             prepared: None,
             constants: Vec::new(),
             parent: None,
+            as_fitted: Vec::new(),
             refusal: None,
             memo: Memo::default(),
             labels: runtime.labels().clone(),

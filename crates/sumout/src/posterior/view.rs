@@ -18,6 +18,8 @@ pub struct View {
     pub positions: Vec<usize>,
     /// The input that holds them.
     pub index: NodeId,
+    /// Whether its elements depend on the fitted ones before them.
+    pub has_past: bool,
     /// Those of the whole dimension.
     pub labels: Option<Arc<[String]>>,
 }
@@ -32,9 +34,9 @@ impl View {
         gained.chain(order).map(|&dim| if dim == self.dim { self.part } else { dim }).collect()
     }
 
-    /// The part of `output`.
-    pub fn of(&self, graph: &mut Graph, output: Output) -> Output {
-        let node = graph.gather(output.node, self.dim, self.index);
+    /// The part of `output`. Draws from `noise`, which nothing else reads, are made for it alone.
+    pub fn of(&self, graph: &mut Graph, output: Output, noise: &[NodeId]) -> Output {
+        let node = graph.gather_with_fresh_noise(output.node, self.dim, self.index, noise);
         Output { node, order: self.order(&output.order), ..output }
     }
 

@@ -6,7 +6,7 @@ use sumout_model::{ErrorKind, Result, unknown_name};
 
 use super::{JointDraw, no_sampler, where_valid};
 use crate::forward::evidence::has_valid_parameters;
-use crate::forward::model::ForwardSite;
+use crate::forward::site::ForwardSite;
 
 /// What a site's value is taken to be.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +56,7 @@ impl JointDraw<'_> {
     /// discrete site whose own parameters are missing.
     pub fn where_defined(&mut self, graph: &mut Graph, node: NodeId) -> NodeId {
         let cone = graph.cone(&[node]);
-        let mut gaps = self.model.gaps.clone();
+        let mut gaps = self.model.unread_gaps.clone();
         let mut doubtful: Vec<&ForwardSite> = self.model.sites.iter().collect();
         doubtful.retain(|own| may_lack_parameters(graph, own));
         for own in doubtful {
@@ -67,7 +67,8 @@ impl JointDraw<'_> {
                 gaps.insert(value, graph.not(valid));
             }
         }
-        let undefined = self.undefined(graph, &[node], &gaps)[0];
+        let gaps = self.with_whole(graph, &gaps);
+        let undefined = graph.undefined(&[node], &gaps)[0];
         let defined = graph.not(undefined);
         let number = graph.to_float(node);
         graph.select_or(defined, number, f64::NAN)
@@ -81,11 +82,8 @@ impl JointDraw<'_> {
         observations: Observations,
     ) -> Result<NodeId> {
         let site = &own.site;
-        let read = own.reading.unwrap_or(site.value);
-        let fixed = self.model.interventions.iter().filter(|fixed| fixed.target == read);
-        let applies: Vec<NodeId> = fixed.map(|fixed| fixed.applies).collect();
-        let is_fixed = graph.any_of(&applies);
-        let value = graph.to_float(read);
+        let is_fixed = self.model.where_fixed(graph, own);
+        let value = graph.to_float(own.reading.unwrap_or(site.value));
         match site.kind {
             _ if graph.always(is_fixed) => Ok(value),
             SiteKind::Observed if observations != Observations::Given => {
@@ -98,8 +96,8 @@ impl JointDraw<'_> {
                     {
                         return Ok(completion);
                     }
-                    let unmasked = self.unmasked(graph, own);
-                    is_kept = graph.binary(Binary::Or, is_kept, unmasked);
+                    let is_given = self.is_given(graph, own);
+                    is_kept = graph.binary(Binary::Or, is_kept, is_given);
                 }
                 Ok(graph.select(is_kept, value, draw))
             }

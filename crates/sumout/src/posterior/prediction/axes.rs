@@ -18,6 +18,9 @@ use sumout_objective::forward::Changes;
 use super::completing::Completed;
 use super::request::Request;
 
+/// Decimal labels are not evenly spaced once they are rounded to binary.
+const SPACING_TOLERANCE: f64 = 1e-6;
+
 /// One root dimension of the new data and the fitted ones together.
 pub struct Axis {
     pub size: usize,
@@ -53,6 +56,11 @@ impl Axis {
     /// Whether the new data list all its positions, in order.
     pub fn is_all_given(&self) -> bool {
         self.given.iter().copied().eq(0..self.size)
+    }
+
+    /// Whether the new data list only elements that come after the fitted ones.
+    pub fn is_appended(&self) -> bool {
+        self.known > 0 && self.given.iter().copied().eq(self.known..self.size)
     }
 
     /// The position that an `index` of the new data stands for.
@@ -109,7 +117,7 @@ impl Request<'_> {
         let known = self.fitted_sizes[dim];
         let fitted = self.fitted_labels(dim);
         let is_forecast = dim == self.named && self.steps.is_some();
-        let follows = is_forecast || self.structure.joins_elements(dim);
+        let follows = is_forecast || self.structure.is_ordered(dim);
         if let Some((fitted, own)) = fitted.zip(labels) {
             let axis = Axis::by_label(fitted, own, &[]);
             let repeated = axis.given.iter().position(|&position| position < known);
@@ -189,12 +197,21 @@ impl Request<'_> {
                     format!("`{label}` is taken to be unseen, though `{near}` was fitted");
                 doubts.push(new_warning(WarningKind::Ambiguous, self.name(dim), message));
             }
-            let is_ordered = unseen.len() > 1 && self.structure.joins_elements(dim);
-            let orders_unseen = is_ordered && self.labels_in_indices(dim).is_some();
-            let orders_inputs = self.lists(dim) && dim != self.named;
-            if (orders_unseen || orders_inputs) && self.stated_labels(dim).is_none() {
-                let message = "the new data are taken to list its labels in the fitted order, and \
-                               unseen ones as they first appear; state them with `Data::labels`";
+            let has_unstated_order = self.stated_labels(dim).is_none();
+            let is_ordered = !unseen.is_empty()
+                && self.labels_in_indices(dim).is_some()
+                && self.structure.is_ordered(dim);
+            if is_ordered
+                && let Some([before, label]) = first_leap(fitted, unseen, has_unstated_order)
+            {
+                let message = format!(
+                    "`{label}` is taken to be the step right after `{before}`; list every new step in \
+  order with `Data::labels`"
+                );
+                doubts.push(new_warning(WarningKind::AssumedOrder, self.name(dim), message));
+            } else if has_unstated_order && self.lists(dim) && dim != self.named {
+                let message = "the new data are taken to list its labels in the fitted order; \
+                               state them with `Data::labels`";
                 doubts.push(new_warning(WarningKind::AssumedOrder, self.name(dim), message));
             }
         }
@@ -210,4 +227,28 @@ fn first_lookalike<'a>(fitted: &'a [String], unseen: &'a [String]) -> Option<[&'
         return None;
     }
     fitted.iter().find_map(|own| Some([*unseen.get(&plain(own))?, own]))
+}
+
+/// The first of the `unseen` steps that may not come right after the one before it, with that one.
+/// Numbers must go on as the `fitted` ones end, and other labels must be in a stated order.
+fn first_leap<'a>(
+    fitted: &'a [String],
+    unseen: &'a [String],
+    has_unstated_order: bool,
+) -> Option<[&'a String; 2]> {
+    let labels: Vec<&String> =
+        fitted[fitted.len().saturating_sub(2)..].iter().chain(unseen).collect();
+    let first = labels.len() - unseen.len();
+    let numbers: Option<Vec<f64>> = labels.iter().map(|label| label.trim().parse().ok()).collect();
+    let at = match numbers {
+        Some(numbers) => {
+            let spacing = numbers[1] - numbers[0];
+            let leaps = |&at: &usize| {
+                (numbers[at] - numbers[at - 1] - spacing).abs() > SPACING_TOLERANCE * spacing.abs()
+            };
+            (first..numbers.len()).find(leaps)?
+        }
+        None => Some(first).filter(|_| has_unstated_order)?,
+    };
+    Some([labels[at - 1], labels[at]])
 }

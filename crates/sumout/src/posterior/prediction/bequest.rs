@@ -1,16 +1,16 @@
 //! What the model of a prediction takes from the fit: draws, parameters, statistics and sizes.
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{Binary, DimId, Extent, NodeId, Op, Rewrite, Role, Sizes, Ty};
+use sumout_ir::{Binary, DimId, Extent, NodeId, Rewrite, Role, Ty};
 use sumout_model::Result;
 use sumout_model::record::{Range, SiteKind};
-use sumout_objective::forward::{ForwardSite, Output, latent_statistics, messages};
+use sumout_objective::forward::{ForwardSite, messages};
 
 use super::axes::Axis;
 use super::inputs::{Absent, Lengths};
 use crate::posterior::feed::Constant;
 use crate::posterior::inheritance::Inheritance;
-use crate::posterior::question::{Basis, Question, inputs_of};
+use crate::posterior::question::{Question, inputs_of};
 use crate::posterior::state::Posterior;
 use crate::posterior::view::View;
 
@@ -32,21 +32,14 @@ impl Posterior<'_> {
 
         let mut rewrite = Rewrite::default();
         heir.hold_data_statistics(&mut rewrite);
-        for statistic in latent_statistics(&heir.model, &heir.graph, &heir.changes) {
-            let drawn = heir.fitted.at_a_draw(Basis::Posterior, |draw, graph| {
-                let node = draw.apply(graph, statistic)?;
-                Ok(vec![Output { name: String::new(), node, order: Vec::new() }])
-            })?;
-            heir.hold(&mut rewrite, statistic, drawn[0].node);
-        }
-        let mut restored = heir.hold_sizes(&mut rewrite, named, self.runtime.sizes());
-        if let Some(lengths) = lengths {
-            restored.extend(heir.lengthen(&mut rewrite, lengths));
-        }
+        heir.hold_latent_statistics(&mut rewrite)?;
+        let growing = heir.changes.extended.union(&[named]);
+        let sizes = heir.hold_sizes(&mut rewrite, &growing, self.runtime.sizes());
+        let lengthened = lengths.map_or(Vec::new(), |own| heir.lengthen(&mut rewrite, own));
+        // The library's checks and the deterministic values see the true sizes and lengths.
         heir.model.rewrite(&mut heir.graph, rewrite, |rewrite| {
-            for (old, new) in restored {
-                rewrite.replace(old, new);
-            }
+            sizes.into_iter().for_each(|size| rewrite.replace(size, size));
+            lengthened.into_iter().for_each(|(old, new)| rewrite.replace(old, new));
         });
         Ok(lacking)
     }
@@ -124,33 +117,6 @@ impl Inheritance {
         self.feed(input, known, f64::NAN);
     }
 
-    /// Has `rewrite` hold the size of each dimension that grows or is `named`, as in a time that is
-    /// scaled to end at 1. Returns each size with itself.
-    fn hold_sizes(
-        &mut self,
-        rewrite: &mut Rewrite,
-        named: DimId,
-        fitted: &Sizes,
-    ) -> Vec<(NodeId, NodeId)> {
-        let graph = &mut self.graph;
-        // The library's own loops still run to the end of their dimension.
-        for node in graph.cone(&self.model.roots()) {
-            let is_hidden = |&dim: &DimId| graph.dim_name(dim).starts_with('(');
-            let tests_own_position = graph[node].op == Op::Binary(Binary::Equal)
-                && graph[node].dims.iter().any(is_hidden);
-            if tests_own_position && graph.fixed_by_data(&[node])[&node] {
-                rewrite.replace(node, node);
-            }
-        }
-        let mut sizes = Vec::new();
-        for &dim in self.changes.extended.union(&[named]).iter() {
-            let size = graph.size(dim);
-            rewrite.replace(size, graph.constant(fitted[dim] as f64));
-            sizes.push((size, size));
-        }
-        sizes
-    }
-
     /// Has `rewrite` make each row longer by the steps of the forecast. Returns each old length with the new one.
     fn lengthen(&mut self, rewrite: &mut Rewrite, lengths: &Lengths) -> Vec<(NodeId, NodeId)> {
         let steps = lengths.steps;
@@ -186,6 +152,7 @@ impl Inheritance {
         dim: DimId,
         axis: &Axis,
         lengths: Option<&Lengths>,
+        has_past: bool,
     ) -> Option<View> {
         if axis.is_all_given() {
             return None;
@@ -201,6 +168,6 @@ impl Inheritance {
         let elements = positions.clone();
         let order = [&rows[..], &[part]].concat();
         let index = self.constant("(shown)", &order, Ty::Index, move |at| elements[at] as f64);
-        Some(View { dim, part, rows, positions, index, labels: axis.labels.clone() })
+        Some(View { dim, part, rows, positions, index, has_past, labels: axis.labels.clone() })
     }
 }

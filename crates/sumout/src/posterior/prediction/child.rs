@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sumout_ir::{Binary, DimId, NodeId, Precision, Sizes};
-use sumout_model::bind::{Binding, Needs};
+use sumout_model::bind::{Binding, Needs, beyond_f32};
 use sumout_model::labels::Labels;
-use sumout_model::{Data, ErrorKind, Result, new_error, note_warning};
+use sumout_model::{Data, ErrorKind, Result, new_error};
 use sumout_objective::forward::Output;
 use sumout_plan::{BufferReport, BufferRole, host_buffer};
 use sumout_runtime::Runtime;
@@ -75,14 +75,26 @@ impl Posterior<'_> {
         let sizes = Sizes::new(&record.graph, size);
         let mut runtime = self.room_for(structure, &sizes)?;
         let places = places(&axes);
-        let lengths = self.lengths(&fitted, &request, &places, &sizes)?;
+        let lengths = self.lengths(&fitted, &request, &axes[&named], &places, &sizes)?;
         let lengths = lengths.as_ref();
         let joiner = Joiner { fitted: &self.runtime, axes: &axes, sizes: &sizes, lengths };
         let absent = self.supply_inputs(&mut runtime, &joiner, &fitted, structure, &binding)?;
 
+        let has_past = axes[&named].known > 0 && structure.joins_elements(named);
+        let mut doubts =
+            [request.doubts(&axes), request.doubt_latents(), binding.warnings.clone()].concat();
+        if has_past {
+            doubts.extend(request.doubt_the_past(&joiner, &binding)?);
+        }
+        if runtime.precision() == Precision::F32 {
+            doubts.extend(beyond_f32(&completed.record, &binding));
+        }
+        let as_fitted = request.as_fitted(&changes);
+
         // Build their model.
         let mut heir = Inheritance::new(fitted.clone(), (*fitted.model).clone(), changes);
-        let view = heir.view(named, &axes[&named], lengths);
+        let view = heir.view(named, &axes[&named], lengths, has_past);
+        heir.warnings = doubts;
         let flags = heir.flag_absent(absent);
         let mut lacking = fitted.absent.clone();
         lacking.extend(self.bequeath(&mut heir, named, lengths)?);
@@ -95,9 +107,7 @@ impl Posterior<'_> {
         child.source.count = self.source.count;
         child.labels = labels_of(structure, &axes, view.as_ref());
         child.warnings.clone_from(&self.warnings);
-        for doubt in request.doubts(&axes).into_iter().chain(binding.warnings.clone()) {
-            note_warning(&mut child.warnings, doubt);
-        }
+        child.as_fitted = as_fitted;
         let mut child = child.inherit(heir, Some((self, places)))?;
         let prepared = child.prepared.as_mut().expect("it has been prepared");
         prepared.view = view.map(Arc::new);
@@ -171,16 +181,21 @@ impl Posterior<'_> {
         Ok(absent)
     }
 
-    /// For a forecast, the length that each row of the joined data has been fitted with, if the
+    /// Where new steps follow the fitted ones, the length that each row of the joined data has been fitted with, if the
     /// model gives any.
     fn lengths(
         &mut self,
         fitted: &Question,
         request: &Request,
+        axis: &Axis,
         places: &Places,
         sizes: &Sizes,
     ) -> Result<Option<Lengths>> {
-        let Some(steps) = request.steps else { return Ok(None) };
+        if !axis.is_appended() {
+            return Ok(None);
+        }
+        request.check_no_lengths()?;
+        let steps = axis.given.len();
         let time = request.named;
         let mut question = fitted.clone();
         let all = question.model.lengths(&question.graph, time);

@@ -32,6 +32,13 @@ impl<'a> Completed<'a> {
         }
         this.check_rows_have_size(request)?;
 
+        if request.stated_labels(request.named).is_none()
+            && let Some(labels) = request.labels_in_indices(request.named)
+            && request.structure.is_ordered(request.named)
+        {
+            this.data = this.data.labels(request.name(request.named), labels);
+        }
+
         let rows = request.row_dims();
         let others: Vec<DimId> = structure.dims().filter(|&dim| !rows.has(dim)).collect();
         for &dim in &others {

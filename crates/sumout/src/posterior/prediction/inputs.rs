@@ -67,12 +67,7 @@ impl Joiner<'_> {
         let order = &declared.order;
         let is_carried = !self.fitted.lacks(input.id)
             && order.iter().chain(&input.range).all(|&dim| self.axis(dim).known > 0);
-        let range = input.range.map(|range| self.axis(range));
-        let given = given.map(|source| {
-            let moved =
-                move |index: f64| range.map_or(index, |own| own.position_of(index as usize) as f64);
-            move |at: usize| moved(source(at))
-        });
+        let given = given.map(|source| move |at: usize| self.renumbered(input, source(at)));
         let covers_all = order.iter().all(|&dim| self.axis(dim).is_all_given());
         match &given {
             Some(given) if covers_all && was_absent.is_none() => {
@@ -102,7 +97,7 @@ impl Joiner<'_> {
             });
         }
         if let Some(given) = &given {
-            for at in 0..order.iter().map(|&dim| self.axis(dim).given.len()).product() {
+            for at in 0..self.count_of_given(order) {
                 put(self.place_of_given(order, at), given(at));
             }
         }
@@ -111,6 +106,35 @@ impl Joiner<'_> {
         let is_partial = flags.contains(&true) && present_in(&declared.name).is_none();
         let holder = was_absent.map(|flags| flags.input);
         Ok((is_partial || holder.is_some()).then_some(Absent { input: input.id, flags, holder }))
+    }
+
+    /// Whether the elements `given` for `input` replace fitted ones with other numbers.
+    pub fn overwrites(&self, input: &Input, given: &Elements) -> Result<bool> {
+        let order = &self.graph().input(input.id).order;
+        if self.fitted.lacks(input.id) || order.iter().any(|&dim| self.axis(dim).known == 0) {
+            return Ok(false);
+        }
+        let mut joined = filled(None, self.sizes.count(order))?;
+        for at in 0..self.count_of_given(order) {
+            joined[self.place_of_given(order, at)] = Some(self.renumbered(input, given(at)) as f32);
+        }
+        let mut differs = false;
+        let mut at = 0;
+        self.fitted.visit(input.id, |element| {
+            let new = self.place_of_fitted(order, at).and_then(|place| joined[place]);
+            differs |= new.is_some_and(|new| new.total_cmp(&(element as f32)).is_ne());
+            at += 1;
+        });
+        Ok(differs)
+    }
+
+    /// An `element` of the new `input`, which as an index points into the joined data.
+    fn renumbered(&self, input: &Input, element: f64) -> f64 {
+        input.range.map_or(element, |range| self.axis(range).position_of(element as usize) as f64)
+    }
+
+    fn count_of_given(&self, order: &[DimId]) -> usize {
+        order.iter().map(|&dim| self.axis(dim).given.len()).product()
     }
 
     /// The element of the joined data at `position` along each dimension of `order`.

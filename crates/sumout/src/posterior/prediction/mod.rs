@@ -13,6 +13,7 @@ mod bequest;
 mod calls;
 mod child;
 mod completing;
+mod doubts;
 mod inputs;
 mod request;
 mod structure;

@@ -68,13 +68,19 @@ impl Request<'_> {
         self.names(dim).any(|name| sizes.contains_key(name) || labels.contains_key(name))
     }
 
-    /// The labels that the new data's indices into `dim` have, as they first appear.
+    /// The labels that the new data's indices into `dim` have. Numbers along an ordered
+    /// dimension are sorted, and others are as they first appear.
     pub fn labels_in_indices(&self, dim: DimId) -> Option<IndexSet<&String>> {
         let coded = &Outline::of(self.data).coded;
         let indices = self.given_inputs().filter(|own| self.structure.range_of(own) == Some(dim));
         let mut columns = indices.filter_map(|input| coded.get(self.source(input))).peekable();
         columns.peek()?;
-        Some(columns.flat_map(|labels| labels.iter()).collect())
+        let mut labels: IndexSet<&String> = columns.flat_map(|labels| labels.iter()).collect();
+        let number = |label: &String| label.trim().parse::<f64>().unwrap_or(f64::NAN);
+        if labels.iter().all(|label| number(label).is_finite()) && self.structure.is_ordered(dim) {
+            labels.sort_by(|a, b| number(a).total_cmp(&number(b)));
+        }
+        Some(labels)
     }
 
     /// The dimensions whose elements in the new data are new rows, unless their labels say otherwise.
@@ -105,6 +111,17 @@ impl Request<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Refuses lengths for steps that follow the fitted ones, of which every row gets all.
+    pub fn check_no_lengths(&self) -> Result<()> {
+        let lengths = self.structure.input_of_lengths(self.named).map(|own| self.source(own));
+        let Some(name) = lengths.filter(|name| self.data.get(name).is_some()) else {
+            return Ok(());
+        };
+        let message = "each row goes on from its fitted length, and gets all the new steps; leave \
+                       this out, and mask any step that is not observed";
+        new_error(ErrorKind::InvalidInput, message).site(name).fail()
     }
 
     /// Refuses `unseen` labels, if `dim` has no population to draw them from.

@@ -1,6 +1,6 @@
 //! What a model's structure says about each of its dimensions. All dimensions here are roots.
 
-use sumout_ir::{DimId, Dims, Graph, NodeId};
+use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Time};
 use sumout_model::record::{Input, Range, Record, SiteKind};
 use sumout_model::{ErrorKind, Result, new_error, unknown_name};
 use sumout_objective::forward::{ForwardModel, ForwardSite, whole_plate};
@@ -138,6 +138,40 @@ impl<'a> Structure<'a> {
         })
     }
 
+    /// Whether new elements of `dim` come after the fitted ones: the model joins them, or uses their
+    /// positions as numbers.
+    pub fn is_ordered(self, dim: DimId) -> bool {
+        let graph = self.graph;
+        let is_position = |node: NodeId| {
+            let source = graph[node].args.first().map(|&arg| &graph[arg].op);
+            graph[node].op == Op::ToFloat && source == Some(&Op::Iota(dim))
+        };
+        let arguments: Vec<NodeId> = self.sites().flat_map(|own| own.arguments(graph)).collect();
+        self.joins_elements(dim) || graph.cone(&arguments).into_iter().any(is_position)
+    }
+
+    /// The input that gives the rows their lengths along `time`, if one does.
+    pub fn input_of_lengths(self, time: DimId) -> Option<&'a Input> {
+        let lengths = self.model.lengths(self.graph, time);
+        self.data_inputs().find(|input| lengths.contains(&self.graph.input(input.id).node))
+    }
+
+    /// A site that a scan carries backwards along `dim`, so that later steps are its parents.
+    fn carried_backwards(self, dim: DimId) -> Option<&'a ForwardSite> {
+        let graph = self.graph;
+        let mut carries = self.cone();
+        carries.retain(|&node| graph.direction(node) == Some(Time { dim, backwards: true }));
+        let carried = graph.cone(&carries);
+        let is_carried = |own: &&ForwardSite| {
+            let reads_own_scan =
+                || graph.cone(&[own.site.log_density]).iter().any(|node| carries.contains(node));
+            own.site.plates.contains(&dim)
+                && carried.binary_search(&own.site.value).is_ok()
+                && reads_own_scan()
+        };
+        self.sites().filter(|own| own.site.kind != SiteKind::Factor).find(is_carried)
+    }
+
     /// Refuses to give `dim` more elements than were fitted, if the model cannot have them.
     pub fn check_can_grow(self, dim: DimId) -> Result<()> {
         let name = self.graph.dim_name(dim);
@@ -148,6 +182,13 @@ impl<'a> Structure<'a> {
             );
             let line = self.record.dim_lines[&dim];
             return new_error(ErrorKind::InvalidInput, message).site(name).at(line).fail();
+        }
+        if let Some(own) = self.carried_backwards(dim) {
+            let message = format!(
+                "a reversed scan draws each of its steps given the next, so later steps of `{name}` \
+  cannot be drawn from the fitted ones; write the scan forwards"
+            );
+            return own.site.error(ErrorKind::InvalidValue, message).fail();
         }
         let is_joint = |own: &&ForwardSite| {
             self.roots(&own.site.event).has(dim)
