@@ -9,7 +9,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Ty, Unary};
+use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Ty};
 
 /// The most indices that one gather or scatter takes.
 const MOST_INDICES: usize = 2;
@@ -42,14 +42,14 @@ impl Graph {
         offset: NodeId,
     ) -> NodeId {
         let position = self.iota(to);
+        let size = self.size(from);
         let zero = self.constant(0.0);
         let position = self.to_float(position);
         let source = self.add(position, offset);
+        let above = self.binary(Binary::LessOrEqual, zero, source);
+        let below = self.binary(Binary::Less, source, size);
+        let exists = self.binary(Binary::And, above, below);
         let index = self.to_index(source, from);
-        // An index is clamped, so one that has moved was out of range.
-        let wanted = self.unary(Unary::Floor, source);
-        let reached = self.to_float(index);
-        let exists = self.binary(Binary::Equal, wanted, reached);
         let found = self.gather(x, from, index);
         self.select(exists, found, zero)
     }

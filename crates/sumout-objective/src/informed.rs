@@ -23,7 +23,7 @@ pub(crate) enum Weights {
 /// Where each node of a neutral model is read on the way to its evidence.
 pub(crate) struct Informed {
     needs: FxHashMap<NodeId, Need>,
-    /// The masks that the data settle.
+    /// The masks that depend on no latent.
     fixed_masks: FxHashSet<NodeId>,
 }
 
@@ -49,7 +49,10 @@ impl Informed {
             needs = needs.following_zeros();
         }
         let masks = sites.iter().flat_map(|site| site.masks.iter().copied());
-        let fixed_masks: FxHashSet<NodeId> = masks.filter(|&mask| needs.is_fixed(mask)).collect();
+        let masks: Vec<NodeId> = masks.collect();
+        let of_latents = graph.downstream(&graph.cone(&masks), |node| graph.is_placeholder(node));
+        let fixed_masks: FxHashSet<NodeId> =
+            masks.into_iter().filter(|mask| !of_latents[mask]).collect();
 
         let always = graph.truth(true);
         let observed = sites.iter().filter(|site| !site.is_latent()).map(|&site| (site, always));
@@ -95,7 +98,7 @@ impl Informed {
         self.needs.contains_key(&site.value)
     }
 
-    /// Whether the data settle all the masks of `site`.
+    /// Whether no mask of `site` depends on a latent.
     pub fn has_fixed_masks(&self, site: &Site) -> bool {
         site.masks.iter().all(|mask| self.fixed_masks.contains(mask))
     }

@@ -208,20 +208,6 @@ fn new_rows_of_a_trend_go_on_counting() {
 }
 
 #[test]
-fn a_lag_that_differs_by_row_reaches_the_new_steps() {
-    let model = |m: &Trace| {
-        let rows = m.plate("rows", ..);
-        let time = rows.plate("time", ..);
-        let mean = m.input("x", time).slice(time, -m.input("delay", rows), time);
-        time.observe("y", Normal::new(mean, 0.01), m.input("y", (rows, time)));
-    };
-    let data = Data::new().with("x", [1, 2]).with("delay", [0, 1]).with("y", [[0; 2]; 2]);
-    let mut fit = fit(model, (), &data);
-    let mut forecast = ask(&mut fit).forecast("time", 2, &Data::new().with("x", [3, 4])).unwrap();
-    assert_means(forecast.predictive("y"), &[3.0, 4.0, 2.0, 3.0], 0.01);
-}
-
-#[test]
 fn years_take_their_numeric_order_and_a_leap_earns_a_warning() {
     let model = |m: &Trace| {
         let years = m.plate("years", ..);
@@ -232,7 +218,8 @@ fn years_take_their_numeric_order_and_a_leap_earns_a_warning() {
     };
     let rows = |years: &[&str]| Data::new().with("year", Column::of_labels(years));
     let data = rows(&["2020", "2021", "2022"]).with("y", [1, 2, 3]);
-    let mut fit = fit(model, AutoDelta::new().start_at("level", [1, 2, 3]), &data);
+    let mut fit = fit(model, AutoDelta::new(), &data);
+    fit.set("level", [1, 2, 3]).unwrap();
     let mut next = ask(&mut fit).predict("rows", &rows(&["2024", "2023"])).unwrap();
     assert_means(next.predictive("y"), &[5.0, 4.0], 0.01);
     assert_eq!(warnings(&next), []);

@@ -3,7 +3,7 @@
 
 use super::gamma::{dirichlet_rest, dirichlet_term, standard_gamma};
 use super::macros::{distribution, family, parameters};
-use super::sampling::{CountNoise, CountShape, ENDLESS, ln_standard_gamma};
+use super::sampling::{CountNoise, CountShape, ENDLESS, FEW, ln_standard_gamma};
 use super::{Beta, Dirichlet, Distribution, Noise, Parameter};
 use crate::Constraint::{self, Count, NonNegative, Positive, Real};
 use crate::{Dim, Value};
@@ -16,7 +16,8 @@ fn draw_poisson(rate: Value, noise: &Noise) -> Value {
     let uniforms = CountNoise::new(noise);
     let shape =
         CountShape { mean: rate, variance: rate, mode: rate.floor(), most: f64::INFINITY.into() };
-    uniforms.draw(shape, |count| poisson(count, rate, rate.ln()))
+    let of_many = uniforms.draw(shape, |count| poisson(count, rate, rate.ln()));
+    rate.lt(FEW).select(uniforms.events_by(rate, |wait| wait), of_many)
 }
 
 /// One outcome's share of a multinomial log probability; the shares less [`all_trials`] make the
@@ -210,7 +211,15 @@ impl Binomial {
         let mode = ((total + 1.0) * success.value).floor().minimum(total);
         let mean = total * success.value;
         let shape = CountShape { mean, variance: mean * failure.value, mode, most: total };
-        noise.draw(shape, |count| self.log_density(count))
+        let of_many = noise.draw(shape, |count| self.log_density(count));
+
+        // The trials from one of the rarer outcome to the next are geometric.
+        let is_success_rarer = success.value.le(failure.value);
+        let hazard = is_success_rarer.select(failure.ln, success.ln).abs();
+        let trials = |wait: Value| (wait / hazard).floor().minimum(ENDLESS) + 1.0;
+        let rare = noise.events_by(total, trials);
+        let are_few = (total * success.value.minimum(failure.value)).lt(FEW);
+        are_few.select(is_success_rarer.select(rare, total - rare), of_many).detach()
     }
 }
 

@@ -61,6 +61,11 @@ pub fn ln_gamma_slope(shape: Value, x: Value, ln_x: Value) -> Value {
     x.le(1.0).select(-x.exp() * series, integral)
 }
 
+/// A count with a smaller mean than this is drawn by its waiting times, and any other by rejection.
+/// Either way, [`COUNT_ROUNDS`] are then enough.
+pub const FEW: f64 = 5.0;
+const COUNT_ROUNDS: usize = 22;
+
 /// The uniforms of one draw of a count.
 #[derive(Clone, Copy)]
 pub struct CountNoise {
@@ -80,12 +85,22 @@ pub struct CountShape {
 
 impl CountNoise {
     pub fn new(noise: &Noise) -> Self {
-        let rounds = repeats(64);
+        let rounds = repeats(COUNT_ROUNDS);
         Self { rounds, u: noise.and(rounds).uniform(), v: noise.and(rounds).uniform() }
     }
 
     pub fn at(self, dim: Dim, index: Value) -> Self {
         Self { u: self.u.at_dim(dim, index), v: self.v.at_dim(dim, index), ..self }
+    }
+
+    /// How many events come by the time `end`, if `wait` turns a standard exponential draw into the
+    /// time from one to the next.
+    pub fn events_by(self, end: Value, wait: impl Fn(Value) -> Value) -> Value {
+        let Self { rounds, u, .. } = self;
+        let events = rounds.hidden_alias("events");
+        let is_earlier = rounds.positions().le(events.positions());
+        let times = wait(-u.ln()).dot(is_earlier, rounds);
+        times.le(end).sum(events).detach()
     }
 
     /// A count, by the ratio of uniforms (Stadlober, 1990).

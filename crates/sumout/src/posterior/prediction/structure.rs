@@ -146,8 +146,7 @@ impl<'a> Structure<'a> {
             let source = graph[node].args.first().map(|&arg| &graph[arg].op);
             graph[node].op == Op::ToFloat && source == Some(&Op::Iota(dim))
         };
-        let arguments: Vec<NodeId> = self.sites().flat_map(|own| own.arguments(graph)).collect();
-        self.joins_elements(dim) || graph.cone(&arguments).into_iter().any(is_position)
+        self.joins_elements(dim) || self.cone().into_iter().any(is_position)
     }
 
     /// The input that gives the rows their lengths along `time`, if one does.
