@@ -119,6 +119,11 @@ impl Executor for Cpu {
         Ok(())
     }
 
+    fn settle(&mut self) -> Result<(), LoadError> {
+        self.inputs.shrink_to_fit();
+        Ok(())
+    }
+
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
         let Input { block, layout, ty } =
             self.inputs[input.index()].as_mut().expect("it is reserved");

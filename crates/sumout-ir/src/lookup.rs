@@ -7,6 +7,7 @@
 //! ln(table[index])             ln(table)[index], if the table is the smaller
 //! ```
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Ty};
@@ -104,7 +105,7 @@ impl Graph {
             self[table].dims.has(dim) && self[index].op != Op::Iota(dim)
         };
         let pairs = along.iter().copied().zip(indices.iter().copied());
-        let (along, indices): (SmallVec<[DimId; 2]>, SmallVec<[NodeId; 2]>) =
+        let (along, indices): (ArrayVec<DimId, MOST_INDICES>, SmallVec<[NodeId; 2]>) =
             pairs.filter(matters).unzip();
         let inner = self[table].clone();
         let dims = inner.dims.without(&along).union(&self.dims_of(&indices));
@@ -163,7 +164,8 @@ impl Graph {
         }
         let args = [&[value], indices].concat();
         let dims = self.dims_of(&args).without(&indexed).union(into);
-        self.intern(Op::Scatter { into: into.into(), over: indexed }, &args, dims, Ty::Float)
+        let into = into.iter().copied().collect();
+        self.intern(Op::Scatter { into, over: indexed }, &args, dims, Ty::Float)
     }
 
     /// Turns `op(table[index], ..)` into `op(table, ..)[index]` where that is less work: the log

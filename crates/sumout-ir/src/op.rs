@@ -1,6 +1,6 @@
 //! The operations, with the scalar meaning of those that act element by element.
 
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 use statrs::function::gamma::{digamma, ln_gamma};
 
 use crate::{DimId, Dims, InputId};
@@ -52,11 +52,11 @@ pub enum Op {
         to: DimId,
     },
     /// `[table, indices..]`: looks the table up along these dimensions, one index for each.
-    Gather(SmallVec<[DimId; 2]>),
+    Gather(ArrayVec<DimId, 2>),
     /// `[value, indices..]`: the transpose of a gather.
     Scatter {
         /// The dimensions that the indices point into.
-        into: SmallVec<[DimId; 2]>,
+        into: ArrayVec<DimId, 2>,
         /// The dimensions whose elements are added up.
         over: Dims,
     },

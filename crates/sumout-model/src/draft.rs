@@ -211,6 +211,8 @@ impl Tracer {
         let scale = weight.value;
         checks.push(weight);
         checks.retain(|check| graph.as_constant(check.holds) != Some(1.0));
+        checks.shrink_to_fit();
+        doubts.shrink_to_fit();
         graph.claim(log_density.node, &name);
         Ok(Site {
             name,

@@ -41,6 +41,8 @@ pub fn enumerate(replayed: Replayed) -> Result<Enumerated> {
     let insides: Vec<NodeId> = model.iter().map(|site| site.inside).collect();
     let fixed = graph.fixed_by_data(&insides);
     let mut joint = Joint::default();
+    joint.model.reserve_exact(model.len());
+    joint.guide.reserve_exact(guide.len());
     for (side, sites) in [(Side::Guide, &*guide), (Side::Model, &*model)] {
         for site in sites {
             let checks_data = site.kind == SiteKind::Observed && fixed[&site.inside];

@@ -93,7 +93,7 @@ impl Update {
         let groups = training.optimizers().map(|optimizer| Group::new(graph, optimizer));
         let groups: Vec<Group> = groups.collect::<Result<_>>()?;
 
-        let mut trained = Vec::new();
+        let mut trained = Vec::with_capacity(parameters.len());
         for (position, (&parameter, &rows)) in parameters.iter().zip(lazy).enumerate() {
             let declared = graph.input(parameter).clone();
             let Some(group) = training.group_of(&declared.name) else { continue };

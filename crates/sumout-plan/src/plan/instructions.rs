@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
 use arrayvec::ArrayVec;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use sumout_ir::{Dims, InputId, NodeId, Ty};
 
 use super::instruction::{Instruction, Place, View, Window, Work};
@@ -15,6 +15,12 @@ use super::shapes::Layout;
 
 /// The output and at most three arguments.
 const OPERANDS: usize = 4;
+
+/// How many entries of a [`Table`] are looked up again. A form seldom recurs after so many others.
+const RECENT: usize = 1 << 10;
+
+/// The entries in one of [`Pages`].
+const PAGE: usize = 1 << 8;
 
 /// A list of [`Instruction`]s.
 ///
@@ -25,6 +31,8 @@ pub struct Instructions {
     packed: Vec<Packed>,
     /// The places that are [`PlaceKind::Listed`].
     places: Vec<Place>,
+    /// Set when the whole plan has been packed.
+    forms: Arc<OnceLock<Forms>>,
     /// Once this is set, it alone counts.
     unpacked: OnceLock<Vec<Instruction>>,
 }
@@ -34,7 +42,7 @@ struct Packed {
     node: NodeId,
     /// The node that [`Work::Fused`] names, if that is its work.
     inner: NodeId,
-    form: Arc<Form>,
+    form: u32,
     /// The number of each place, whose kind is in the form.
     places: [u32; OPERANDS],
 }
@@ -49,20 +57,29 @@ enum PlaceKind {
     Listed,
 }
 
+/// The forms of a plan and their parts, which are named by their positions.
+#[derive(Debug)]
+struct Forms {
+    instructions: Pages<Form>,
+    views: Pages<ViewForm>,
+    loop_dims: Pages<Dims>,
+    partials: Pages<Option<(usize, Layout)>>,
+}
+
 /// An instruction without its nodes and the numbers of its places.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Form {
     /// None for [`Work::Fused`].
     work: Option<Work>,
     places: [PlaceKind; OPERANDS],
-    loop_dims: Dims,
-    partial: Option<Box<(usize, Layout)>>,
+    loop_dims: u32,
+    partial: u32,
     /// The output's first.
-    views: ArrayVec<Arc<ViewForm>, OPERANDS>,
+    views: ArrayVec<u32, OPERANDS>,
 }
 
 /// A view without its place.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct ViewForm {
     start: usize,
     ty: Ty,
@@ -95,18 +112,19 @@ impl Instructions {
     }
 
     fn unpack(&self, packed: &Packed) -> Instruction {
-        let form = &packed.form;
+        let forms = self.forms.get().expect("the plan is finished");
+        let form = &forms.instructions[packed.form];
         let view = |operand: usize| {
-            let ViewForm { start, ty, ref layout, ref windows } = *form.views[operand];
+            let ViewForm { start, ty, ref layout, ref windows } = forms.views[form.views[operand]];
             let place = self.place(form.places[operand], packed.places[operand] as usize);
             View { place, start, ty, layout: layout.clone(), windows: windows.clone() }
         };
         Instruction {
             node: packed.node,
             work: form.work.unwrap_or(Work::Fused(packed.inner)),
-            loop_dims: form.loop_dims.clone(),
+            loop_dims: forms.loop_dims[form.loop_dims].clone(),
             out: view(0),
-            partial: form.partial.as_deref().cloned(),
+            partial: forms.partials[form.partial].clone(),
             args: (1..form.views.len()).map(view).collect(),
         }
     }
@@ -148,8 +166,11 @@ impl<'a> IntoIterator for &'a Instructions {
 /// Packs the instructions of one plan, and knows the forms that they have had so far.
 #[derive(Default)]
 pub(crate) struct Packer {
-    forms: FxHashSet<Arc<Form>>,
-    views: FxHashSet<Arc<ViewForm>>,
+    forms: Table<Form>,
+    views: Table<ViewForm>,
+    loop_dims: Table<Dims>,
+    partials: Table<Option<(usize, Layout)>>,
+    finished: Arc<OnceLock<Forms>>,
     /// The bits of each constant in the current list, with its position among the list's places.
     constants: FxHashMap<u64, u32>,
 }
@@ -157,7 +178,7 @@ pub(crate) struct Packer {
 impl Packer {
     /// It makes room at once for the most instructions that there may be.
     pub fn pack(&mut self, instructions: impl Iterator<Item = Instruction>) -> Instructions {
-        let mut list = Instructions::default();
+        let mut list = Instructions { forms: self.finished.clone(), ..Instructions::default() };
         list.packed.reserve_exact(instructions.size_hint().1.unwrap_or(0));
         for instruction in instructions {
             let packed = self.pack_one(instruction, &mut list.places);
@@ -169,6 +190,17 @@ impl Packer {
         list
     }
 
+    /// Makes the lists that it has packed readable.
+    pub fn finish(self) {
+        let forms = Forms {
+            instructions: self.forms.entries,
+            views: self.views.entries,
+            loop_dims: self.loop_dims.entries,
+            partials: self.partials.entries,
+        };
+        self.finished.set(forms).expect("only this sets them");
+    }
+
     fn pack_one(&mut self, instruction: Instruction, listed: &mut Vec<Place>) -> Packed {
         let Instruction { node, work, loop_dims, out, partial, args } = instruction;
         let mut kinds = [PlaceKind::Tile; OPERANDS];
@@ -176,12 +208,14 @@ impl Packer {
         let mut views = ArrayVec::new();
         for View { place, start, ty, layout, windows } in [out].into_iter().chain(args) {
             (kinds[views.len()], places[views.len()]) = self.number(place, listed);
-            views.push(intern(&mut self.views, ViewForm { start, ty, layout, windows }));
+            views.push(self.views.add(ViewForm { start, ty, layout, windows }));
         }
         let inner = if let Work::Fused(inner) = work { Some(inner) } else { None };
         let work = inner.is_none().then_some(work);
-        let form = Form { work, places: kinds, loop_dims, partial: partial.map(Box::new), views };
-        Packed { node, inner: inner.unwrap_or(node), form: intern(&mut self.forms, form), places }
+        let loop_dims = self.loop_dims.add(loop_dims);
+        let partial = self.partials.add(partial);
+        let form = self.forms.add(Form { work, places: kinds, loop_dims, partial, views });
+        Packed { node, inner: inner.unwrap_or(node), form, places }
     }
 
     fn number(&mut self, place: Place, listed: &mut Vec<Place>) -> (PlaceKind, u32) {
@@ -205,12 +239,49 @@ impl Packer {
     }
 }
 
-/// The member of `known` that equals `value`, which is added if there is none.
-fn intern<T: Eq + Hash>(known: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
-    if let Some(member) = known.get(&value) {
-        return member.clone();
+/// A list that grows a page at a time, and so has next to no spare room.
+#[derive(Debug)]
+struct Pages<T>(Vec<Vec<T>>);
+
+impl<T> std::ops::Index<u32> for Pages<T> {
+    type Output = T;
+
+    fn index(&self, at: u32) -> &T {
+        &self.0[at as usize / PAGE][at as usize % PAGE]
     }
-    let member = Arc::new(value);
-    known.insert(member.clone());
-    member
+}
+
+impl<T> Pages<T> {
+    /// Returns the position of `entry`.
+    fn push(&mut self, entry: T) -> u32 {
+        if self.0.last().is_none_or(|page| page.len() == PAGE) {
+            self.0.push(Vec::new());
+        }
+        let last = self.0.len() - 1;
+        let at = last * PAGE + self.0[last].len();
+        self.0[last].push(entry);
+        at as u32
+    }
+}
+
+/// A list that does not repeat its recent entries.
+struct Table<T> {
+    entries: Pages<T>,
+    recent: FxHashMap<T, u32>,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { entries: Pages(Vec::new()), recent: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Table<T> {
+    /// The position of an entry that equals `value`.
+    fn add(&mut self, value: T) -> u32 {
+        if self.recent.len() == RECENT {
+            self.recent.clear();
+        }
+        *self.recent.entry(value).or_insert_with_key(|value| self.entries.push(value.clone()))
+    }
 }

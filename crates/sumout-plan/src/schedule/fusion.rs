@@ -50,13 +50,21 @@ impl FusionKey {
 
 /// Makes each recurrence a loop, and fuses the tasks inside and outside the loops.
 pub(crate) fn fuse(tasks: &Tasks, scope: &Scope, units: &[Unit]) -> Fused {
-    let key = |(number, unit): (usize, &Unit)| FusionKey::new(tasks, scope, unit, number);
-    let keys: Vec<FusionKey> = units.iter().enumerate().map(key).collect();
+    // Neighbours mostly have the same key, and then share it.
+    let mut keys: Vec<FusionKey> = Vec::new();
+    let mut key_of: Vec<u32> = Vec::with_capacity(units.len());
+    for (number, unit) in units.iter().enumerate() {
+        let key = FusionKey::new(tasks, scope, unit, number);
+        if keys.last() != Some(&key) {
+            keys.push(key);
+        }
+        key_of.push(keys.len() as u32 - 1);
+    }
     let may_share = |source: TaskId, user: TaskId| can_share_tiles(tasks, scope, source, user);
     let dependencies = Dependencies::new(tasks, units, Placement::Earliest, may_share);
 
     let mut items: Vec<Item> = Vec::new();
-    for batch in dependencies.batches(|unit| keys[unit], |_, _| true) {
+    for batch in dependencies.batches(|unit| keys[key_of[unit] as usize], |_, _| true) {
         let members: Vec<TaskId> =
             batch.units.iter().flat_map(|&unit| &units[unit].tasks).copied().collect();
         let item = match units[batch.units[0]].time {

@@ -38,45 +38,61 @@ pub(crate) fn lay_out(
     outputs: &[TaskId],
 ) -> LaidOut {
     let views = Views { tasks, nest, buffers };
-    let mut needs = Needs::NONE;
-    let mut packer = Packer::default();
-    let mut regions: Vec<Region> = Vec::with_capacity(nest.regions.len());
-    for nested in &nest.regions {
-        let context = Context::new(views, target, nested);
-        let (region, own_needs) = match tasks[context.members[0]].work {
-            Work::Product => product::lay_out(&context, needs.packed_len, &mut packer),
-            _ => fused::lay_out(&context, &mut packer),
-        };
-        regions.push(region);
-        needs = needs.and(own_needs);
-    }
+    let mut releases: Vec<Vec<usize>> = vec![Vec::new(); nest.regions.len()];
     for (number, buffer) in buffers.list.iter().enumerate() {
-        if let Some(region) = regions.get_mut(buffer.life.last) {
-            region.releases.push(number);
+        if let Some(released) = releases.get_mut(buffer.life.last) {
+            released.push(number);
         }
     }
 
-    let mut assembly = Assembly { regions: regions.into_iter(), loop_count: 0 };
+    let mut assembly = Assembly {
+        views,
+        target,
+        releases,
+        packer: Packer::default(),
+        needs: Needs::NONE,
+        region_count: 0,
+        loop_count: 0,
+    };
     let mut phases: Vec<Vec<Step>> = Vec::new();
     for items in nest.phases {
         phases.push(assembly.steps(items));
     }
+    assembly.packer.finish();
     let outputs = outputs.iter().map(|&task| views.view(task, &[], |_| true)).collect();
-    LaidOut { phases, outputs, needs }
+    LaidOut { phases, outputs, needs: assembly.needs }
 }
 
-/// Puts the finished regions back inside their loops.
-struct Assembly {
-    regions: std::vec::IntoIter<Region>,
+/// Lays the regions out in running order, inside their loops.
+struct Assembly<'a> {
+    views: Views<'a>,
+    target: &'a Target,
+    /// For each region, the buffers whose last use it is.
+    releases: Vec<Vec<usize>>,
+    packer: Packer,
+    needs: Needs,
+    region_count: usize,
     loop_count: usize,
 }
 
-impl Assembly {
+impl Assembly<'_> {
+    fn next_region(&mut self) -> Region {
+        let number = self.region_count;
+        self.region_count += 1;
+        let context = Context::new(self.views, self.target, &self.views.nest.regions[number]);
+        let (region, needs) = match self.views.tasks[context.members[0]].work {
+            Work::Product => product::lay_out(&context, self.needs.packed_len, &mut self.packer),
+            _ => fused::lay_out(&context, &mut self.packer),
+        };
+        self.needs = self.needs.and(needs);
+        Region { releases: std::mem::take(&mut self.releases[number]), ..region }
+    }
+
     fn steps(&mut self, items: &[Item]) -> Vec<Step> {
         let mut steps: Vec<Step> = Vec::with_capacity(items.len());
         for item in items {
             let step = match item {
-                Item::Region(_) => Step::Region(self.regions.next().expect("each was laid out")),
+                Item::Region(_) => Step::Region(self.next_region()),
                 Item::Loop { time, piece, body } => {
                     let id = self.loop_count;
                     self.loop_count += 1;
