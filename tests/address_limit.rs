@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use sumout::prelude::*;
-use sumout::{ErrorKind, Result};
+use sumout::{ErrorKind, Keep, Posterior, Result};
 use sumout_testing::allocator::{self, Counting};
 
 #[global_allocator]
@@ -55,6 +55,23 @@ fn lazy(m: &Trace) {
     batch.factor("bowl", -m.param("large", cells, 1.0).at(batch).square());
 }
 
+/// A Markov chain along each row, whose step has much memory to lend.
+fn switching(m: &Trace) {
+    let rows = m.plate("rows", ..);
+    let time = rows.plate("columns", ..);
+    let mean = m.sample("mean", Normal::new(0.0, 1.0));
+    let z = time.scan(Value::from(true), |z| time.sample("z", Bernoulli::new(z.select(0.8, 0.3))));
+    time.observe("y", Normal::new(z.select(mean, 0.0), 1.0), m.input("x", (rows, time)));
+    let cells = m.plate("cells", CELLS);
+    cells.factor("bowl", -m.param("large", cells, 1.0).square());
+}
+
+/// With a latent whose guide and optimiser are six times its own size.
+fn wide(m: &Trace) {
+    dense(m);
+    m.plate("groups", CELLS / 4).sample("effect", Normal::new(0.0, 1.0));
+}
+
 /// What the calls work with.
 struct Bench {
     svi: Svi<fn(&Trace), AutoNormal>,
@@ -63,10 +80,14 @@ struct Bench {
     folder: PathBuf,
 }
 
+fn sizes(rows: usize) -> Data<'static> {
+    Data::new().size("rows", rows).size("columns", COLUMNS)
+}
+
 impl Bench {
     fn new(model: fn(&Trace), folder: &Path) -> Self {
         let svi = Svi::new(model, AutoNormal::new()).threads(1);
-        let budget = svi.forecast(&Data::new().size("rows", ROWS)).unwrap().peak_bytes;
+        let budget = svi.forecast(&sizes(ROWS)).unwrap().peak_bytes;
         Self { svi: svi.memory_budget(budget), ones: vec![1; 2 * CELLS], folder: folder.into() }
     }
 
@@ -75,7 +96,7 @@ impl Bench {
     }
 
     fn data(&self, rows: usize) -> Data<'_> {
-        Data::new().with("x", &self.ones[..rows * COLUMNS])
+        sizes(rows).with("x", &self.ones[..rows * COLUMNS])
     }
 
     fn checkpoint(&self) -> PathBuf {
@@ -94,9 +115,11 @@ enum Outcome {
     Succeeds,
     /// It needs more than there is, or has a large result: it may give `TooLarge`.
     MayNotFit,
+    /// It keeps the budget, its result included, and gives `TooLarge` if it must.
+    FitsOrIsRefused,
 }
 
-use Outcome::{MayNotFit, Succeeds};
+use Outcome::{FitsOrIsRefused, MayNotFit, Succeeds};
 
 type Call = (&'static str, Outcome, fn(&mut Fit, &Bench) -> Result<()>);
 
@@ -142,6 +165,86 @@ const CALLS: &[Call] = &[
     ("step, after all these", Succeeds, |fit, _| fit.step().map(drop)),
 ];
 
+/// The posterior of `fit`, with few draws.
+fn few(fit: &mut Fit) -> Posterior<'_> {
+    fit.posterior().with_draws(2)
+}
+
+/// The posterior of `fit`, with more draws than any budget here has room for.
+fn many(fit: &mut Fit) -> Posterior<'_> {
+    fit.posterior().with_draws(1 << 28)
+}
+
+/// The queries that any of the models can be asked.
+const QUERIES: &[Call] = &[
+    ("draws", Succeeds, |fit, _| few(fit).draws("mean").map(drop)),
+    ("draws, many", FitsOrIsRefused, |fit, _| many(fit).draws("mean").map(drop)),
+    ("mean", Succeeds, |fit, _| few(fit).mean("mean").map(drop)),
+    ("quantiles", Succeeds, |fit, _| few(fit).quantiles("mean", &[0.1, 0.9]).map(drop)),
+    ("predictive", FitsOrIsRefused, |fit, _| few(fit).predictive("y").map(drop)),
+    ("predictive, many", FitsOrIsRefused, |fit, _| many(fit).predictive("y").map(drop)),
+    ("imputed", FitsOrIsRefused, |fit, _| few(fit).imputed("y").map(drop)),
+    ("prior_predictive", FitsOrIsRefused, |fit, _| few(fit).prior_predictive("y").map(drop)),
+    ("summary", FitsOrIsRefused, |fit, _| few(fit).summary().map(drop)),
+    ("keep, in memory", FitsOrIsRefused, |fit, _| few(fit).keep(&Keep::in_memory()).map(drop)),
+    ("keep, many", FitsOrIsRefused, |fit, _| many(fit).keep(&Keep::in_memory()).map(drop)),
+    ("keep, on disk", FitsOrIsRefused, |fit, bench| {
+        few(fit).keep(&Keep::on_disk(bench.folder.join("draws.zarr"))).map(drop)
+    }),
+    ("waic", FitsOrIsRefused, |fit, _| few(fit).waic("y").map(drop)),
+    ("loo", FitsOrIsRefused, |fit, _| few(fit).loo("y").map(drop)),
+    ("log_predictive_density", FitsOrIsRefused, |fit, _| {
+        few(fit).log_predictive_density("y").map(drop)
+    }),
+    ("elbo", Succeeds, |fit, _| few(fit).elbo().map(drop)),
+    ("sites", FitsOrIsRefused, |fit, _| few(fit).sites().map(drop)),
+    ("predict", FitsOrIsRefused, predict_ten_rows),
+    ("predict, many rows", FitsOrIsRefused, |fit, bench| {
+        few(fit).predict("rows", &bench.data(2 * ROWS))?.predictive("y").map(drop)
+    }),
+    ("predict, too many rows", FitsOrIsRefused, |fit, _| {
+        few(fit).predict("rows", &sizes(1000 * ROWS))?.predictive("y").map(drop)
+    }),
+    ("intervene", FitsOrIsRefused, |fit, _| {
+        few(fit).intervene(&Data::new().with("x", 0.0))?.mean("mean").map(drop)
+    }),
+    ("intervene, on each element", FitsOrIsRefused, |fit, bench| {
+        few(fit).intervene(&bench.data(ROWS))?.predictive("y").map(drop)
+    }),
+    ("posterior_on, and a query", MayNotFit, |fit, bench| {
+        fit.posterior_on(&bench.data(10))?.with_draws(2).predictive("y").map(drop)
+    }),
+];
+
+/// Those about the Markov chain of [`switching`].
+const CHAIN_QUERIES: &[Call] = &[
+    ("marginals", FitsOrIsRefused, |fit, _| few(fit).marginals("z").map(drop)),
+    ("most_likely", FitsOrIsRefused, |fit, _| few(fit).most_likely("z").map(drop)),
+    ("draws, discrete", FitsOrIsRefused, |fit, _| few(fit).draws("z").map(drop)),
+    ("forecast", FitsOrIsRefused, |fit, _| {
+        few(fit).forecast("columns", 1, &Data::new())?.predictive("y").map(drop)
+    }),
+    ("forecast, far", FitsOrIsRefused, |fit, _| {
+        few(fit).forecast("columns", 10_000_000, &Data::new())?.predictive("y").map(drop)
+    }),
+];
+
+/// Those about the large latent of [`wide`].
+const WIDE_QUERIES: &[Call] = &[
+    ("mean, large", FitsOrIsRefused, |fit, _| few(fit).mean("effect").map(drop)),
+    ("quantiles, large", FitsOrIsRefused, |fit, _| {
+        fit.posterior().with_draws(1).quantiles("effect", &[0.1, 0.5, 0.9]).map(drop)
+    }),
+    // There is no room for a second copy of the guide or of the optimiser's moments.
+    ("predict, beside a large guide", Succeeds, predict_ten_rows),
+];
+
+fn predict_ten_rows(fit: &mut Fit, bench: &Bench) -> Result<()> {
+    let mut prediction = few(fit).predict("rows", &bench.data(10))?;
+    prediction.predictive("y")?;
+    prediction.log_predictive_density("y").map(drop)
+}
+
 fn live_bytes() -> isize {
     allocator::this_thread().live
 }
@@ -158,21 +261,35 @@ fn peak_of<T>(name: &str, floor: isize, call: impl FnOnce() -> T) -> (T, usize) 
     (outcome, peak)
 }
 
+/// Makes a call on `fit`, before which the heap held `floor` bytes.
+fn assert_ends_well((name, expected, call): Call, fit: &mut Fit, bench: &Bench, floor: isize) {
+    let allowed = bench.budget() + SMALL_BYTES;
+    let (outcome, peak) = peak_of(name, floor, || call(fit, bench));
+    if let Err(error) = outcome {
+        println!("  refused: {}", error.to_string().lines().next().unwrap());
+        assert!(expected != Succeeds && error.kind() == ErrorKind::TooLarge, "{error}");
+    }
+    assert!(peak <= allowed || expected == MayNotFit, "{allowed} are allowed");
+}
+
+/// Puts [`QUERIES`] and `more` to a fit, each after a step, so that the fit is at its budget.
+fn ask_each_query(bench: &Bench, more: &[Call]) {
+    let floor = live_bytes();
+    let mut fit = bench.svi.build(&bench.data(ROWS)).unwrap();
+    for &query in QUERIES.iter().chain(more) {
+        assert_ends_well(query, &mut fit, bench, floor);
+        fit.step().unwrap();
+    }
+}
+
 fn make_each_call(bench: &Bench) {
     let allowed = bench.budget() + SMALL_BYTES;
     let floor = live_bytes();
     let (fit, peak) = peak_of("build", floor, || bench.svi.build(&bench.data(ROWS)));
     let mut fit = fit.unwrap();
     assert!(peak <= allowed, "{allowed} are allowed");
-    for &(name, expected, call) in CALLS {
-        match peak_of(name, floor, || call(&mut fit, bench)) {
-            (Ok(()), peak) => {
-                assert!(peak <= allowed || expected == MayNotFit, "{allowed} allowed")
-            }
-            (Err(error), _) => {
-                assert!(expected == MayNotFit && error.kind() == ErrorKind::TooLarge, "{error}");
-            }
-        }
+    for &call in CALLS {
+        assert_ends_well(call, &mut fit, bench, floor);
     }
     drop(fit);
     let resume = || bench.svi.resume(bench.checkpoint(), &bench.data(ROWS));
@@ -243,6 +360,41 @@ fn r1_each_call_keeps_the_budget() {
 #[test]
 fn r1_each_call_keeps_the_budget_of_a_fit_on_minibatches() {
     assert_succeeded(&under_a_limit(lazy, make_each_call));
+}
+
+#[test]
+fn r2_each_query_keeps_the_budget() {
+    assert_succeeded(&under_a_limit(dense, |bench| ask_each_query(bench, &[])));
+}
+
+#[test]
+fn r2_each_query_keeps_the_budget_of_a_fit_on_minibatches() {
+    assert_succeeded(&under_a_limit(lazy, |bench| ask_each_query(bench, &[])));
+}
+
+#[test]
+fn r2_each_query_keeps_the_budget_of_a_markov_chain() {
+    assert_succeeded(&under_a_limit(switching, |bench| ask_each_query(bench, CHAIN_QUERIES)));
+}
+
+#[test]
+fn r2_each_query_keeps_the_budget_of_a_large_guide() {
+    assert_succeeded(&under_a_limit(wide, |bench| ask_each_query(bench, WIDE_QUERIES)));
+}
+
+#[test]
+fn r5_without_a_budget_a_trace_that_outgrows_the_limit_is_refused() {
+    fn walk(m: &Trace) {
+        let mut x = Value::from(0.0);
+        for at in 0..100_000 {
+            x = m.sample(&format!("x{at}"), Normal::new(x, 1.0));
+        }
+    }
+    assert_succeeded(&under_a_limit(dense, |_| {
+        let error = Svi::new(walk, AutoNormal::new()).build(&Data::new()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TooLarge);
+        assert!(error.to_string().contains("has not ended"), "{error}");
+    }));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use approx::assert_relative_eq;
 use sumout::prelude::*;
-use sumout::{BufferRole, Error, ErrorKind};
+use sumout::{BufferRole, Error, ErrorKind, Guide};
 use sumout_testing::allocator;
 
 #[path = "../../benches/long_traces.rs"]
@@ -98,28 +98,50 @@ fn r4_other_huge_sizes_are_refused_at_once() {
 }
 
 /// Checks the bytes that `sites` sites take at the peak, and that the report is near them.
-fn assert_counted(model: fn(&Trace, usize), sites: usize, most_for_each: usize) {
-    let svi = Svi::new(|m| model(m, sites), AutoNormal::new());
+fn assert_counted(model: fn(&Trace, usize), guide: impl Guide, sites: usize, most_for_each: usize) {
+    let svi = Svi::new(|m| model(m, sites), guide);
     let (fit, peak) = with_peak(|| svi.build(&Data::new()).unwrap());
     assert!(peak < sites * most_for_each, "{} bytes for each site", peak / sites);
 
     // The report leaves out the first 4 MB of the description.
     let report = fit.memory();
     let ratio = (report.peak_bytes + 4_000_000) as f64 / peak as f64;
-    assert!((1.0 / 1.5..1.5).contains(&ratio), "{peak} bytes, against\n{report}");
+    assert!((1.0 / 1.2..1.2).contains(&ratio), "{peak} bytes, against\n{report}");
     assert_eq!(report.buffers[0].role, BufferRole::Program);
 }
 
 #[test]
 fn r5_latents_and_observations_in_a_loop_take_few_bytes_and_are_reported() {
     let [_, (_, star), _] = long_traces::MODELS;
-    assert_counted(star, 1500, 12_000);
+    assert_counted(star, AutoNormal::new(), 1500, 10_000);
+    assert_counted(star, AutoDelta::new(), 1500, 10_000);
+}
+
+#[test]
+fn r5_latents_alone_in_a_loop_take_few_bytes_and_are_reported() {
+    let [(_, walk), ..] = long_traces::MODELS;
+    assert_counted(walk, AutoDelta::new(), 1500, 10_000);
+    // Each site has two parameters, whose updates are half of the program.
+    assert_counted(walk, AutoNormal::new(), 1000, 15_500);
+}
+
+#[test]
+fn r5_each_of_many_parameters_may_start_from_the_one_before() {
+    let model = |m: &Trace| {
+        let mut last = Value::from(0.0);
+        for at in 1..=600 {
+            last = m.param(&format!("p{at}"), (), last + 1.0);
+        }
+        m.factor("bowl", -last.square());
+    };
+    let mut fit = Svi::new(model, ()).build(&Data::new()).unwrap();
+    assert_eq!(fit.value("p600").unwrap()[0], 600.0);
 }
 
 #[test]
 fn r5_summed_out_sites_in_a_loop_take_few_bytes_and_are_reported() {
     let [_, _, (_, markov_chain)] = long_traces::MODELS;
-    assert_counted(markov_chain, 1000, 15_000);
+    assert_counted(markov_chain, AutoNormal::new(), 1000, 11_000);
 }
 
 #[test]
@@ -138,6 +160,41 @@ fn r5_a_long_trace_counts_against_the_budget() {
     assert!(error.to_string().contains("in place of a Rust loop"), "{error}");
     // It has built the graph, but no plan.
     assert!(taken < peak * 3 / 4, "{taken} bytes, where the fit takes {peak}");
+}
+
+/// Checks that `build` is refused while its model runs, having taken little more than its budget.
+fn assert_stopped<T>(build: impl FnOnce(usize) -> Result<T, Error>) {
+    const BUDGET: usize = 2_000_000;
+    let (outcome, peak) = with_peak(|| build(BUDGET));
+    let error = outcome.err().expect("it is refused");
+    assert_eq!(error.kind(), ErrorKind::TooLarge);
+    assert!(error.to_string().contains("has not ended"), "{error}");
+    // The budget leaves out the first 4 MB, and this allocator copies a list in order to double it.
+    assert!(peak < (BUDGET + 4_000_000) * 3 / 2, "{peak} bytes before: {error}");
+}
+
+#[test]
+fn r5_a_trace_that_outgrows_the_budget_is_refused_while_it_is_traced() {
+    let data = &Data::new();
+    for (_, model) in long_traces::MODELS {
+        let model = |m: &Trace| model(m, 50_000);
+        assert_stopped(|budget| {
+            Svi::new(model, AutoNormal::new()).memory_budget(budget).build(data)
+        });
+        assert_stopped(|budget| sumout::Density::new(model).memory_budget(budget).build(data));
+    }
+
+    // The first adds a node at each turn, and the second only a handle.
+    let turns: [fn(Value, Value) -> Value; 2] = [|last, _| last.tanh(), |_, first| first.tanh()];
+    for turn in turns {
+        let function = |m: &Trace| {
+            let first = m.param("x", (), 1.0);
+            (0..1_000_000).fold(first, |last, _| turn(last, first))
+        };
+        assert_stopped(|budget| {
+            sumout::Expression::new(function).memory_budget(budget).evaluate(data)
+        });
+    }
 }
 
 fn assert_four_bytes_a_cell(fit: &Fit) {

@@ -53,7 +53,7 @@ mod wording;
 /// Tracing, and what it leaves behind.
 pub mod record {
     pub use crate::recorded::*;
-    pub use crate::tracer::trace;
+    pub use crate::tracer::{limit_growth, trace};
     pub use crate::wording::{quoted, quoted_dims};
 }
 

@@ -14,7 +14,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{Binary, DimId, Dims, NodeId, Origin, Ty};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Origin, Ty};
 
 use crate::handles::Handle;
 use crate::live::LiveTrace;
@@ -32,6 +32,11 @@ thread_local! {
 
 const MOST_OPERATIONS: usize = 1 << 23;
 const MOST_DIMS: usize = 32;
+/// How many operations pass between two looks at a trace's memory. Most models have fewer in all.
+const OPERATIONS_BETWEEN_LOOKS: usize = 1 << 12;
+
+/// See [`limit_growth`].
+type GrowthLimit = Box<dyn Fn(&Graph, usize) -> Attempt<()>>;
 
 /// The result of an operation whose error does not have its site and line yet.
 pub(crate) type Attempt<T> = Result<T, NewError>;
@@ -130,6 +135,9 @@ pub(crate) struct Tracer {
     pub outline: Outline,
     /// The run-time sizes that have been inferred from the outline so far.
     pub hinted: FxHashMap<DimId, usize>,
+    /// How many operations have been tried, whether or not they have added a node.
+    operations: usize,
+    growth_limit: Option<GrowthLimit>,
 }
 
 /// Runs `body` and returns what it recorded, or its first mistake. The sizes in `outline`
@@ -158,7 +166,21 @@ pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
         return Err(mistake);
     }
     check_namesakes(&mut tracer.record, &tracer.namesakes)?;
-    Ok(tracer.record)
+    // These stay for as long as a fit does, and a long model has many.
+    let mut record = tracer.record;
+    record.model.shrink_to_fit();
+    record.guide.shrink_to_fit();
+    record.parameters.shrink_to_fit();
+    Ok(record)
+}
+
+/// Has `limit` look at the current trace now and then, and end it with an error. It is given the
+/// graph so far, and the bytes that the trace needs besides.
+pub fn limit_growth(limit: impl Fn(&Graph, usize) -> Result<(), NewError> + 'static) {
+    attempt(|tracer| {
+        tracer.growth_limit = Some(Box::new(limit));
+        Ok(())
+    });
 }
 
 /// Runs `action` on the current trace. After a mistake nothing more is recorded, and handles that
@@ -177,9 +199,7 @@ pub(crate) fn attempt<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>) -> Opti
             return None;
         }
         tracer.record.graph.origin = origin.clone();
-        let is_full = tracer.record.graph.node_count() >= MOST_OPERATIONS;
-        let result = if is_full { Err(too_many_operations()) } else { action(tracer) };
-        match result {
+        match tracer.admit_operation().and_then(|()| action(tracer)) {
             Ok(result) => Some(result),
             Err(error) => {
                 tracer.mistake = Some(error.attributed_to(&origin).into());
@@ -247,6 +267,29 @@ pub(crate) fn on_behalf_of<T>(name: Option<&str>, line: Line, body: impl FnOnce(
 }
 
 impl Tracer {
+    /// Refuses to go on if the trace has grown too large.
+    fn admit_operation(&mut self) -> Attempt<()> {
+        if self.record.graph.node_count() >= MOST_OPERATIONS {
+            return Err(too_many_operations());
+        }
+        self.operations += 1;
+        match &self.growth_limit {
+            Some(limit) if self.operations.is_multiple_of(OPERATIONS_BETWEEN_LOOKS) => {
+                limit(&self.record.graph, self.list_bytes())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What the lists that grow with a loop may take by the next look: twice their size, as a full
+    /// list doubles.
+    fn list_bytes(&self) -> usize {
+        let Record { model, guide, deterministics, .. } = &self.record;
+        let handles = size_of_val(&self.entries[..]) + size_of_val(&self.contexts[..]);
+        let sites = size_of_val(&model[..]) + size_of_val(&guide[..]);
+        2 * (handles + sites + size_of_val(&deterministics[..]))
+    }
+
     fn handle(&self, index: usize) -> Handle {
         Handle { trace: self.id, index }
     }

@@ -42,6 +42,7 @@ pub mod text;
 pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Reference, RegionTime, Source};
 pub use executor::{Medium, Stash, has_headroom};
 pub use pack::{Claim, Span, pack, pack_in_pools};
+pub use plan::tracing_bytes;
 pub use plan::{
     Buffer, Footprint, Hardware, Instruction, Instructions, LANES, LOOKUP_ROWS, Layout, Loop,
     NARROW_LANES, Operand, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place, Plan,

@@ -36,6 +36,7 @@ mod runtime;
 mod schedules;
 mod size_checks;
 mod tangle;
+mod tracing;
 
 pub use budget::{Budget, out_of_memory};
 pub use device::Device;
@@ -45,3 +46,4 @@ pub use resources::Resources;
 pub use room::{make_room, room};
 pub use runtime::{Query, Runtime};
 pub use schedules::{Phases, forecast};
+pub use tracing::within_budget;

@@ -2,7 +2,10 @@
 
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, Precision, Sizes};
+use sumout_model::Result;
 use sumout_plan::{Machine, PlanId, RegionTime, Source};
+
+use crate::room::room;
 
 /// A program or a query on its device. Outputs are numbered as its roots are, through all phases.
 pub struct Loaded<'a> {
@@ -37,8 +40,10 @@ impl<'a> Loaded<'a> {
     }
 
     /// An input's elements in its declared order.
-    pub fn read(&self, input: InputId) -> Vec<f64> {
-        self.machine.input(self.graph, input)
+    pub fn read(&self, input: InputId) -> Result<Vec<f64>> {
+        let mut elements = room(self.sizes().count(&self.graph.input(input).order))?;
+        self.machine.visit_input(self.graph, input, |element| elements.push(element));
+        Ok(elements)
     }
 
     /// Runs one phase, with the random numbers of `key`. Phases count from 0, as their roots were
@@ -53,8 +58,10 @@ impl<'a> Loaded<'a> {
     }
 
     /// An output's elements in row-major `order`.
-    pub fn elements(&self, output: usize, order: &[DimId]) -> Vec<f64> {
-        self.machine.output(self.plan, output, order)
+    pub fn elements(&self, output: usize, order: &[DimId]) -> Result<Vec<f64>> {
+        let mut elements = room(self.sizes().count(order))?;
+        self.visit(output, order, |_, element| elements.push(element));
+        Ok(elements)
     }
 
     /// Gives `take` each of an output's elements in row-major `order`, with its position.

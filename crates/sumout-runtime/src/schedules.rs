@@ -1,7 +1,8 @@
 //! The plans of a program. It may have a speculative version and an exact one, and each must fit
-//! the budget from the start, since the second may be needed at any time.
+//! the budget from the start, since the second may be needed at any time. It seldom is, so its plan
+//! is not kept, but made again then.
 
-use sumout_ir::{DimId, Extent, Graph, NodeId, Sizes};
+use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Sizes};
 use sumout_model::record::quoted;
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::text::amount;
@@ -16,10 +17,22 @@ const LARGEST_CAPACITY: usize = i32::MAX as usize;
 /// One version of a program: the roots of each of its phases.
 pub type Phases = Vec<Vec<NodeId>>;
 
-/// One planner and one plan for each version that remains, the current one first.
+/// The versions that remain, the current one first.
 pub(crate) struct Schedules {
     planners: Vec<Planner>,
-    plans: Vec<Plan>,
+    plans: Plans,
+}
+
+/// The plan of the current version, and what is known of those of the others.
+pub(crate) struct Plans {
+    pub current: Plan,
+    fallbacks: Vec<Fallback>,
+}
+
+/// How a later version has been found to fit.
+struct Fallback {
+    splits: Vec<Split>,
+    peak_bytes: usize,
 }
 
 /// The memory that a program would need at `sizes`, without allocating it.
@@ -30,7 +43,8 @@ pub fn forecast(
     target: Target,
     sizes: &Sizes,
 ) -> Result<MemoryReport> {
-    Ok(Schedules::new(graph, versions.to_vec(), resources, target, sizes)?.report(None))
+    let schedules = Schedules::new(graph, versions.to_vec(), resources, target, sizes, &|_| false)?;
+    Ok(schedules.report(None))
 }
 
 /// Room for `sizes` and for the declared capacities.
@@ -84,20 +98,23 @@ fn saved_splits(graph: &Graph, resources: &Resources) -> Option<Vec<Split>> {
 }
 
 impl Schedules {
+    /// No room is planned for the inputs that `is_vacant` picks.
     pub fn new(
         graph: &Graph,
         versions: Vec<Phases>,
         resources: &Resources,
         target: Target,
         sizes: &Sizes,
+        is_vacant: &dyn Fn(InputId) -> bool,
     ) -> Result<Self> {
         let capacity = capacity(graph, &resources.capacities, sizes)?;
         let budget = Budget::new(resources.budget);
         check_description(graph, budget, target)?;
         let planner = |phases: Phases| Planner::new(graph.clone(), phases, target);
-        let planners = versions.into_iter().map(planner).collect();
-        let mut this = Self { planners, plans: Vec::new() };
-        this.plans = this.replan(budget, &[capacity])?;
+        let planners: Vec<Planner> = versions.into_iter().map(planner).collect();
+        let shapes = shapes_at(&planners, capacity).with_vacant(graph, is_vacant);
+        let plans = plan_first_that_fits(&planners, budget, [shapes])?;
+        let mut this = Self { planners, plans };
 
         // Pieces change the rounding, so a resumed fit repeats its bits only in the same ones.
         if let Some(splits) = saved_splits(graph, resources)
@@ -106,60 +123,90 @@ impl Schedules {
             let plan = this.planners[0].plan(&this.plan().shapes, &splits);
             let allowed = resources.budget.unwrap_or(0).max(this.plan().peak_bytes());
             if plan.peak_bytes() <= allowed {
-                this.plans[0] = plan;
+                this.plans.current = plan;
             }
         }
         Ok(this)
     }
 
     /// New plans for the first of `capacities` that fits. [`Schedules::adopt`] takes them up.
-    pub fn replan(&self, budget: Budget, capacities: &[Sizes]) -> Result<Vec<Plan>> {
-        let mut failure = None;
-        for capacity in capacities {
-            match self.plan_all(budget, capacity) {
-                Ok(plans) => return Ok(plans),
-                Err(overrun) => failure = Some(overrun),
-            }
-        }
-        let (planner, overrun) = failure.expect("some capacity was tried");
-        Err(budget.explain(planner, overrun))
+    pub fn replan(&self, budget: Budget, capacities: &[Sizes]) -> Result<Plans> {
+        let shapes = |capacity: &Sizes| shapes_at(&self.planners, capacity.clone());
+        plan_first_that_fits(&self.planners, budget, capacities.iter().map(shapes))
     }
 
-    /// A plan for each version, or the planner that has none. The exact version is tried first.
-    fn plan_all(&self, budget: Budget, capacity: &Sizes) -> Result<Vec<Plan>, (&Planner, Overrun)> {
-        let exact = self.planners.last().expect("a program has a version");
-        let shapes = Shapes::new(exact.graph(), capacity.clone(), exact.target());
-        let mut plans = Vec::new();
-        for planner in self.planners.iter().rev() {
-            let plan = budget.plan(planner, &shapes).map_err(|overrun| (planner, overrun))?;
-            plans.insert(0, plan);
-        }
-        Ok(plans)
+    /// Like [`Schedules::replan`], for shapes that are given.
+    pub fn replan_at(&self, budget: Budget, shapes: Shapes) -> Result<Plans> {
+        plan_first_that_fits(&self.planners, budget, [shapes])
     }
 
-    pub fn adopt(&mut self, plans: Vec<Plan>) {
+    pub fn adopt(&mut self, plans: Plans) {
         self.plans = plans;
     }
 
     /// The plan of the current version.
     pub fn plan(&self) -> &Plan {
-        &self.plans[0]
+        &self.plans.current
     }
 
     pub fn versions(&self) -> usize {
-        self.plans.len()
+        self.planners.len()
     }
 
     /// Gives up the current version for the next, for good.
     pub fn fall_back(&mut self) {
+        let Plans { current, fallbacks } = &mut self.plans;
         self.planners.remove(0);
-        self.plans.remove(0);
+        let next = fallbacks.remove(0);
+        // The budget has room for one schedule at a time.
+        current.phases = Vec::new();
+        current.buffers = Vec::new();
+        *current = self.planners[0].plan(&current.shapes, &next.splits);
     }
 
     /// The current plan's report, with the peak of whichever version needs the most.
     pub fn report(&self, sizes: Option<&Sizes>) -> MemoryReport {
         let mut report = self.plan().report(sizes);
-        report.peak_bytes = self.plans.iter().map(Plan::peak_bytes).fold(0, usize::max);
+        let peaks = self.plans.fallbacks.iter().map(|fallback| fallback.peak_bytes);
+        report.peak_bytes = peaks.fold(report.peak_bytes, usize::max);
         report
     }
+}
+
+/// The shapes that all versions share, which are those of the exact one.
+fn shapes_at(planners: &[Planner], capacity: Sizes) -> Shapes {
+    let exact = planners.last().expect("a program has a version");
+    Shapes::new(exact.graph(), capacity, exact.target())
+}
+
+fn plan_first_that_fits(
+    planners: &[Planner],
+    budget: Budget,
+    candidates: impl IntoIterator<Item = Shapes>,
+) -> Result<Plans> {
+    let mut failure = None;
+    for shapes in candidates {
+        match plan_all(planners, budget, &shapes) {
+            Ok(plans) => return Ok(plans),
+            Err(overrun) => failure = Some(overrun),
+        }
+    }
+    let (planner, overrun) = failure.expect("some capacity was tried");
+    Err(budget.explain(planner, overrun))
+}
+
+/// Plans each version, or gives the planner that has no plan. The exact version is tried first.
+fn plan_all<'a>(
+    planners: &'a [Planner],
+    budget: Budget,
+    shapes: &Shapes,
+) -> Result<Plans, (&'a Planner, Overrun)> {
+    let plan =
+        |planner: &'a Planner| budget.plan(planner, shapes).map_err(|overrun| (planner, overrun));
+    let mut fallbacks = Vec::new();
+    for planner in planners[1..].iter().rev() {
+        let later = plan(planner)?;
+        fallbacks.insert(0, Fallback { peak_bytes: later.peak_bytes(), splits: later.splits });
+    }
+    Ok(Plans { current: plan(&planners[0])?, fallbacks })
 }

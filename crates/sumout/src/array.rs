@@ -7,6 +7,8 @@ use sumout_model::labels::Labels;
 use sumout_model::{ErrorKind, Result, new_error, unknown_name};
 use sumout_stats::quantile;
 
+use crate::store::{filled, room};
+
 /// The name and size of each of `order`.
 pub fn named_sizes(graph: &Graph, order: &[DimId], sizes: &Sizes) -> Vec<(String, usize)> {
     order.iter().map(|&dim| (graph.dim_name(dim).into(), sizes[dim])).collect()
@@ -157,15 +159,23 @@ impl Array {
         }
     }
 
-    /// For each element of one draw, its values in all draws.
-    fn by_element(&self) -> impl Iterator<Item = Vec<f64>> {
-        let width: usize = self.dims_of_a_draw().iter().map(|&(_, size)| size).product();
-        (0..width).map(move |element| self.iter().skip(element).step_by(width).copied().collect())
+    /// How many elements one draw has.
+    fn width(&self) -> usize {
+        self.dims_of_a_draw().iter().map(|&(_, size)| size).product()
+    }
+
+    /// The values of one element of a draw, in all draws.
+    fn draws_of(&self, element: usize) -> impl ExactSizeIterator<Item = f64> {
+        self.iter().skip(element).step_by(self.width()).copied()
     }
 
     /// The mean over the leading dimensions `chains` and `draws`.
     pub fn mean(&self) -> Array {
-        let means = self.by_element().map(|draws| draws.iter().sum::<f64>() / draws.len() as f64);
+        let means = (0..self.width()).map(|element| {
+            let draws = self.draws_of(element);
+            let count = draws.len() as f64;
+            draws.sum::<f64>() / count
+        });
         Self::over(self.dims_of_a_draw().to_vec(), means.collect()).labelled(&self.labels)
     }
 
@@ -176,15 +186,21 @@ impl Array {
             let message = format!("the quantile {wrong} is asked for; ask for one from 0 to 1");
             return new_error(ErrorKind::InvalidSetting, message).fail();
         }
-        let mut rows = vec![Vec::new(); probabilities.len()];
-        for mut draws in self.by_element() {
-            draws.sort_by(f64::total_cmp);
-            let is_known = !draws.is_empty() && !draws.iter().any(|x| x.is_nan());
-            for (row, &share) in rows.iter_mut().zip(probabilities) {
-                row.push(if is_known { quantile(&draws, share) } else { f64::NAN });
+        let width = self.width();
+        let mut rows = filled(f64::NAN, width.saturating_mul(probabilities.len()))?;
+        let mut draws = room(self.len() / width.max(1))?;
+        for element in 0..width {
+            draws.clear();
+            draws.extend(self.draws_of(element));
+            draws.sort_unstable_by(f64::total_cmp);
+            if draws.is_empty() || draws.iter().any(|x| x.is_nan()) {
+                continue;
+            }
+            for (row, &share) in rows.chunks_mut(width).zip(probabilities) {
+                row[element] = quantile(&draws, share);
             }
         }
-        let quantiles = Self::over(self.dims_of_a_draw().to_vec(), rows.concat());
+        let quantiles = Self::over(self.dims_of_a_draw().to_vec(), rows);
         Ok(quantiles.stacked("quantiles", probabilities.len()).labelled(&self.labels))
     }
 }

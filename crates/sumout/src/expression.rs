@@ -1,11 +1,13 @@
 //! Evaluating a value outside any model.
 
+use std::cell::Cell;
+
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Input, NodeId, Ty, gradients};
 use sumout_model::record::{self, Named, Record, SiteKind};
 use sumout_model::{Data, ErrorKind, Outline, Result, Trace, Value, bind, guiding};
 use sumout_objective::{Enumerated, Unobserved, enumerate, replay};
-use sumout_runtime::{Resources, Runtime};
+use sumout_runtime::{Resources, Runtime, within_budget};
 
 use crate::array::Array;
 use crate::diagnose;
@@ -54,15 +56,15 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
     resource_settings!();
 
     fn trace(&self, data: &Data) -> Result<(Record, Named)> {
-        let mut result = None;
-        let record = record::trace(Outline::of(data).clone(), |trace| {
-            result = guiding::named("value", (self.function)(trace));
-        })?;
+        let result = Cell::new(None);
+        let model = |trace: &Trace| result.set(guiding::named("value", (self.function)(trace)));
+        let model = within_budget(model, self.resources.budget);
+        let record = record::trace(Outline::of(data).clone(), model)?;
         if let Some(site) = record.model.iter().find(|site| site.kind != SiteKind::Factor) {
             let message = "an expression has no sites; use an input and `log_prob`";
             return site.error(ErrorKind::InvalidValue, message).fail();
         }
-        Ok((record, result.expect("a trace without mistakes has its result")))
+        Ok((record, result.take().expect("a trace without mistakes has its result")))
     }
 
     /// The value at `data`, and its gradient in each input of numbers and each parameter.
@@ -82,13 +84,14 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
         runtime.start(0, &[])?;
         let mut program = runtime.load()?;
         program.run(0, Key::default());
-        let output = |at: usize, order: &[DimId]| {
-            Array::new(program.graph(), order, program.sizes(), program.elements(at, order))
+        let output = |at: usize, order: &[DimId]| -> Result<Array> {
+            Ok(Array::new(program.graph(), order, program.sizes(), program.elements(at, order)?))
         };
-        let inputs = leaves.iter().enumerate();
-        let gradients =
-            inputs.map(|(at, input)| (input.name.to_string(), output(at, &input.order)));
-        let evaluation = Evaluation::new(output(leaves.len(), &value.order), gradients.collect());
+        let mut gradients = Vec::new();
+        for (at, input) in leaves.iter().enumerate() {
+            gradients.push((input.name.to_string(), output(at, &input.order)?));
+        }
+        let evaluation = Evaluation::new(output(leaves.len(), &value.order)?, gradients);
         runtime.check_device()?;
         Ok(evaluation)
     }

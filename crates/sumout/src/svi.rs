@@ -6,13 +6,13 @@ use sumout_ir::Sizes;
 use sumout_model::{Data, Outline, Result, Trace, bind, knowing};
 use sumout_objective::{Estimators, Guide, Optimizer, StepProgram, Traced, Training, kept_outputs};
 use sumout_plan::{MemoryReport, total_bytes, with_buffers};
-use sumout_runtime::{Budget, Resources, forecast};
+use sumout_runtime::{Budget, Resources, forecast, within_budget};
 
 use crate::checkpoint::Saved;
 use crate::criticism;
 use crate::fit::Fit;
 use crate::settings::resource_settings;
-use crate::store::{KEEP_LESS, Keep, describe_outputs};
+use crate::store::{KEEP_LESS, Keep, describe_outputs, parameter_buffers};
 
 /// The settings of stochastic variational inference, from which [`Svi::build`] makes a [`Fit`].
 ///
@@ -129,7 +129,8 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     }
 
     fn program(&self, outline: &Outline) -> Result<StepProgram> {
-        let traced = Traced::new(&self.model, &self.guide, self.estimators, outline)?;
+        let model = within_budget(&self.model, self.resources.budget);
+        let traced = Traced::new(&model, &self.guide, self.estimators, outline)?;
         StepProgram::new(traced, &self.training, self.resources.queues_steps())
     }
 
@@ -158,6 +159,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         let kept = kept_outputs(objective, record, &mut graph, keep.names())?;
         let series = describe_outputs(&kept, &graph, &sizes, self.resources.precision);
         let mut buffers = keep.buffers(&series, 1, draws);
+        buffers.extend(parameter_buffers(record, objective, &sizes));
         if keep.expects_criticism() {
             let held = steps.peak_bytes.saturating_add(total_bytes(&buffers));
             let spare = self.resources.spare(held);

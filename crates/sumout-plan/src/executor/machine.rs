@@ -51,8 +51,9 @@ impl Machine {
         for dropped in self.inputs.split_off(kept) {
             self.executor.release(dropped.input);
         }
+        self.inputs.reserve_exact(graph.input_ids().count() - kept);
         for input in graph.input_ids().skip(kept) {
-            let layout = self.shapes.layout(&graph.input(input).order);
+            let layout = self.shapes.layout(self.shapes.room_dims(graph, input));
             self.reserve(graph, input, &layout)?;
             self.inputs.push(Reserved { input, layout });
         }
@@ -124,8 +125,10 @@ impl Machine {
         while !self.prepared.is_empty() {
             self.pop();
         }
-        let room_for =
-            |input: InputId| Reserved { input, layout: shapes.layout(&graph.input(input).order) };
+        let room_for = |input: InputId| Reserved {
+            input,
+            layout: shapes.layout(shapes.room_dims(graph, input)),
+        };
         let wanted: Vec<Reserved> = graph.input_ids().map(room_for).collect();
         let changed: Vec<Reserved> = wanted
             .iter()
@@ -146,7 +149,8 @@ impl Machine {
 
     /// Moves inputs into new room. If that is refused, they go back into room like the old.
     fn relocate(&mut self, graph: &Graph, new: &[Reserved]) -> Result<(), LoadError> {
-        let inputs: Vec<InputId> = new.iter().map(|room| room.input).collect();
+        let inputs = new.iter().map(|room| room.input);
+        let inputs: Vec<InputId> = inputs.filter(|&input| !self.shapes.is_vacant(input)).collect();
         // The new room may take the whole budget, so only a small copy waits in memory by choice.
         let is_small = self.stash_bytes(graph, &inputs) <= Stash::SMALL_BYTES;
         let media: &[Medium] =
@@ -215,6 +219,7 @@ impl Machine {
 
     /// Sets an input from elements in its declared order.
     pub fn write(&mut self, graph: &Graph, input: InputId, source: Source) {
+        assert!(!self.shapes.is_vacant(input), "an input has room before it is written");
         self.revision += 1;
         let declared = graph.input(input);
         self.executor.write(input, &declared.order, &self.sizes, source);

@@ -4,17 +4,31 @@ use sumout_ir::Graph;
 
 use super::definition::{Target, TargetKind};
 
-/// What the description takes at its peak, which is while it is planned, for each node. Sites and
+/// What the description takes at its peak, which is while it is planned or loaded, for each node. Sites and
 /// instructions grow in step with the nodes, so this holds to a factor of 1.5 for most models, and
 /// it is known before any plan is made.
-const BYTES_PER_NODE: usize = 160;
+const BYTES_PER_NODE: usize = 185;
+
+/// What a node takes in the graph alone.
+const BYTES_PER_TRACED_NODE: usize = 50;
 
 /// What it takes for each dimension, such as that of a summed-out site, which has regions of its own.
-const BYTES_PER_DIM: usize = 8000;
+const BYTES_PER_DIM: usize = 2000;
 
 /// This much goes uncounted, like the stack and the code of the process. It holds any model that is
 /// not written in a long loop, so the budget of such a model is for its numbers alone.
 const UNCOUNTED: usize = 4_000_000;
+
+/// An estimate of the bytes that a trace needs, beyond the first few million, if it has `graph` so
+/// far and `other_bytes` besides. Its program will need at least what the graph alone calls for.
+pub fn tracing_bytes(graph: &Graph, other_bytes: usize) -> usize {
+    let held = graph.node_count() * BYTES_PER_TRACED_NODE + other_bytes;
+    held.max(all_bytes(graph, BYTES_PER_NODE)).saturating_sub(UNCOUNTED)
+}
+
+fn all_bytes(graph: &Graph, per_node: usize) -> usize {
+    graph.node_count() * per_node + graph.dim_ids().count() * BYTES_PER_DIM
+}
 
 impl Target {
     /// An estimate of the bytes that describe the program of `graph`, beyond the first few million.
@@ -24,7 +38,6 @@ impl Target {
             // These keep their instructions unpacked.
             TargetKind::Gpu(_) | TargetKind::Unfused => 2 * BYTES_PER_NODE,
         };
-        let bytes = graph.node_count() * per_node + graph.dim_ids().count() * BYTES_PER_DIM;
-        bytes.saturating_sub(UNCOUNTED)
+        all_bytes(graph, per_node).saturating_sub(UNCOUNTED)
     }
 }

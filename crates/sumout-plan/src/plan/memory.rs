@@ -58,7 +58,8 @@ impl Plan {
             .saturating_add(total_bytes(&shared));
 
         let mut buffers: Vec<BufferReport> = Vec::new();
-        buffers.extend(self.graph.input_ids().map(|id| self.input_row(self.graph.input(id))));
+        let inputs = self.graph.input_ids().filter(|&id| !self.shapes.is_vacant(id));
+        buffers.extend(inputs.map(|id| self.input_row(self.graph.input(id))));
         buffers.extend(self.buffers.iter().map(|buffer| self.buffer_row(buffer)));
         buffers.extend(shared);
         sort_largest_first(&mut buffers);
@@ -75,7 +76,7 @@ impl Plan {
 
     fn input_bytes(&self, sizes: &Sizes) -> usize {
         let len = |input: InputId| {
-            self.shapes.layout_with(&self.graph.input(input).order, |dim| sizes[dim]).len
+            self.shapes.layout_with(self.shapes.room_dims(&self.graph, input), |dim| sizes[dim]).len
         };
         self.target.bytes(self.graph.input_ids().map(len).fold(0, usize::saturating_add))
     }

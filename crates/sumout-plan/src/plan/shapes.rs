@@ -1,7 +1,7 @@
 //! Where names become axis positions.
 
 use smallvec::SmallVec;
-use sumout_ir::{DimId, Dims, Graph, Sizes};
+use sumout_ir::{DimId, Dims, Graph, InputId, Sizes};
 
 use super::limits::{LANES, NARROW_LANES};
 
@@ -43,6 +43,8 @@ pub struct Shapes {
     lanes: usize,
     /// Whether each dimension is narrow; none if the executor has no kernels for those.
     narrow: Option<Vec<bool>>,
+    /// Whether each input is vacant. Those past its end are not.
+    vacant: Vec<bool>,
 }
 
 /// How a buffer's elements lie.
@@ -75,7 +77,7 @@ impl Shapes {
                 ranks[time.dim.index()] = 0;
             }
         }
-        Self { capacity, description_bytes: 0, ranks, lanes, narrow: None }
+        Self { capacity, description_bytes: 0, ranks, lanes, narrow: None, vacant: Vec::new() }
     }
 
     /// Decides which of the dimensions that have been added to `graph` are narrow.
@@ -121,8 +123,25 @@ impl Shapes {
         let capacity = Sizes::new(graph, |dim| self.capacity[dim]);
         let rank = |dim: DimId| self.ranks.get(dim.index()).copied().unwrap_or(capacity[dim] + 1);
         let ranks = graph.dim_ids().map(rank).collect();
-        let adapted = Self { ranks, capacity, narrow: self.narrow.clone(), ..*self };
+        let narrow = self.narrow.clone();
+        let adapted = Self { ranks, capacity, narrow, vacant: self.vacant.clone(), ..*self };
         if self.narrow.is_some() { adapted.with_narrow_dims(graph) } else { adapted }
+    }
+
+    /// These shapes with the inputs of `graph` that `is_vacant` picks, and no others, *vacant*:
+    /// without room for their elements, so that nothing may read or write them.
+    pub fn with_vacant(self, graph: &Graph, is_vacant: impl Fn(InputId) -> bool) -> Self {
+        Self { vacant: graph.input_ids().map(is_vacant).collect(), ..self }
+    }
+
+    /// See [`Shapes::with_vacant`].
+    pub fn is_vacant(&self, input: InputId) -> bool {
+        self.vacant.get(input.index()) == Some(&true)
+    }
+
+    /// The dimensions along which `input` has room.
+    pub(crate) fn room_dims<'a>(&self, graph: &'a Graph, input: InputId) -> &'a [DimId] {
+        if self.is_vacant(input) { &[] } else { &graph.input(input).order }
     }
 
     /// The innermost of `dims`.

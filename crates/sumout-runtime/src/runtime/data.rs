@@ -1,19 +1,19 @@
 //! Binding data: the first, when a runtime is made, and any that follow.
 
 use rustc_hash::FxHashSet;
-use sumout_ir::{InputId, NodeId, Precision, Sizes};
+use sumout_ir::{InputId, NodeId, Precision, Role, Sizes};
 use sumout_model::bind::{Binding, Needs, beyond_f32};
 use sumout_model::labels::Labels;
 use sumout_model::record::{Input, Record};
 use sumout_model::{Data, ErrorKind, Result, Warning, knowing, new_error};
-use sumout_plan::{Machine, Plan};
+use sumout_plan::Machine;
 
 use super::state::{Runtime, inputs_of};
 use crate::budget::load_failed;
 use crate::incoming::Incoming;
 use crate::minibatch::Minibatch;
 use crate::resources::Resources;
-use crate::schedules::{Phases, Schedules};
+use crate::schedules::{Phases, Plans, Schedules};
 use crate::size_checks::check_sizes;
 
 /// What is left of a [`Binding`] once its elements are on the device.
@@ -26,7 +26,7 @@ struct Written {
 
 impl Runtime {
     /// Loads a program, whose last version is the exact one. `data` must cover it, and the starts
-    /// of the parameters.
+    /// of the parameters. A long program waits for [`Runtime::load`].
     pub fn new(
         record: Record,
         versions: Vec<Phases>,
@@ -36,7 +36,7 @@ impl Runtime {
         let mut roots: Vec<NodeId> = versions.concat().concat();
         roots.extend(record.parameters.iter().map(|parameter| parameter.start));
         let read = inputs_of(&record.graph, &roots);
-        Self::bind(record, versions, read, resources, data, None)
+        Self::bind(record, versions, read, resources, data, None, &|_| false)
     }
 
     /// A runtime with no program, whose data need only cover the queries that are put to it.
@@ -47,7 +47,27 @@ impl Runtime {
         data: &Data,
         fitted: &Sizes,
     ) -> Result<Self> {
-        Self::bind(record, vec![Phases::new()], FxHashSet::default(), resources, data, Some(fitted))
+        Self::without_program(record, resources, data, fitted, |_| false)
+    }
+
+    /// Like [`Runtime::for_queries`]. The optimiser's moments get no room, and nor do the inputs
+    /// that `is_idle` picks, until they are [occupied](Runtime::occupy).
+    pub(super) fn without_program(
+        record: Record,
+        resources: Resources,
+        data: &Data,
+        fitted: &Sizes,
+        is_idle: impl Fn(InputId) -> bool,
+    ) -> Result<Self> {
+        let graph = record.graph.clone();
+        // On a GPU the inputs share one allocation, so room for one more would move them all.
+        let is_on_host = !resources.queues_steps();
+        let is_vacant = |input: InputId| {
+            is_on_host && (graph.input(input).role == Role::Optimiser || is_idle(input))
+        };
+        let versions = vec![Phases::new()];
+        let required = FxHashSet::default();
+        Self::bind(record, versions, required, resources, data, Some(fitted), &is_vacant)
     }
 
     fn bind(
@@ -57,6 +77,7 @@ impl Runtime {
         resources: Resources,
         data: &Data,
         previous: Option<&Sizes>,
+        is_vacant: &dyn Fn(InputId) -> bool,
     ) -> Result<Self> {
         let graph = &record.graph;
         let minibatches = Minibatch::all(&record, |input| required.contains(&input));
@@ -73,11 +94,11 @@ impl Runtime {
 
         let executor = resources.executor()?;
         let sizes = binding.sizes.clone();
-        let schedules = Schedules::new(graph, versions, &resources, executor.target(), &sizes)?;
+        let schedules =
+            Schedules::new(graph, versions, &resources, executor.target(), &sizes, is_vacant)?;
         let shapes = schedules.plan().shapes.clone();
         let mut machine = Machine::new(executor, graph, shapes, sizes).map_err(load_failed)?;
         let written = write(&mut machine, &record, binding);
-        let program = Some(machine.push(schedules.plan()).map_err(load_failed)?);
         let held = FxHashSet::default();
         let warnings = record.warnings.clone();
         let mut runtime = Self {
@@ -87,12 +108,17 @@ impl Runtime {
             labels: Labels::new(),
             machine,
             schedules,
-            program,
+            program: None,
             required,
             held,
             minibatches,
         };
         runtime.note_written(written);
+        // The code of a long program would lie idle beside the queries that check and start it.
+        if runtime.machine.target().description_bytes(runtime.graph()) == 0 {
+            runtime.program =
+                Some(runtime.machine.push(runtime.schedules.plan()).map_err(load_failed)?);
+        }
         Ok(runtime)
     }
 
@@ -136,7 +162,7 @@ impl Runtime {
         let graph = &self.record.graph;
         let larger = self.plans_with_room_for(&binding.sizes)?;
         if larger.is_some() || self.program.is_none() {
-            let plan = larger.as_ref().map_or(self.schedules.plan(), |plans| &plans[0]);
+            let plan = larger.as_ref().map_or(self.schedules.plan(), |plans| &plans.current);
             // As much of the old data as the new room takes stays until that room is granted. If
             // the system refuses it, the old plan is loaded again when it is next needed.
             let room = &plan.shapes.capacity;
@@ -163,7 +189,7 @@ impl Runtime {
     }
 
     /// New plans, unless the current ones have room for `sizes`.
-    fn plans_with_room_for(&self, sizes: &Sizes) -> Result<Option<Vec<Plan>>> {
+    fn plans_with_room_for(&self, sizes: &Sizes) -> Result<Option<Plans>> {
         let capacity = &self.plan().shapes.capacity;
         if sizes.fit_in(capacity) {
             return Ok(None);

@@ -1,5 +1,7 @@
 //! Starting, setting and copying the parameters, which the device holds unconstrained.
 
+use std::ops::Range;
+
 use sumout_ir::random::Key;
 use sumout_ir::{Binary, InputId, Rewrite, Unary};
 use sumout_model::bind::{position, shape};
@@ -9,6 +11,11 @@ use sumout_plan::Source;
 
 use super::query::Query;
 use super::state::Runtime;
+
+/// Parameters are started in batches, so that a long model's start takes less memory than its step.
+const LEAST_BATCH: usize = 256;
+/// Each batch is a query, some of whose time grows with the whole graph.
+const MOST_BATCHES: usize = 8;
 
 impl Runtime {
     /// The name of each parameter, in the record's order.
@@ -30,12 +37,22 @@ impl Runtime {
 
     /// Gives each parameter its starting value, and sets the inputs `cleared` to 0.
     pub fn start(&mut self, seed: u64, cleared: &[InputId]) -> Result<()> {
+        let count = self.record.parameters.len();
+        let batches = (count / LEAST_BATCH).clamp(1, MOST_BATCHES);
+        for batch in 0..batches {
+            let share = |len: usize| len * batch / batches..len * (batch + 1) / batches;
+            self.start_batch(seed, share(count), &cleared[share(cleared.len())])?;
+        }
+        Ok(())
+    }
+
+    fn start_batch(&mut self, seed: u64, batch: Range<usize>, cleared: &[InputId]) -> Result<()> {
         let mut graph = self.graph().clone();
-        // One parameter may start from another.
+        // One parameter may start from another, which is in its input if an earlier batch had it.
         let mut rewrite = Rewrite::default();
         let mut failures = Vec::new();
         let mut stores = Vec::new();
-        for parameter in &self.record.parameters {
+        for parameter in &self.record.parameters[batch.clone()] {
             let start = rewrite.apply(&mut graph, parameter.start);
             rewrite.replace(graph.input(parameter.id).node, start);
             let is_number = graph.binary(Binary::Equal, start, start);
@@ -54,7 +71,7 @@ impl Runtime {
             Ok((0..count).find(|&output| loaded.scalar(output) != 0.0))
         })?;
         let Some(failed) = failed else { return Ok(()) };
-        let parameter = &self.record.parameters[failed];
+        let parameter = &self.record.parameters[batch.start + failed];
         let message =
             format!("its start must be {}; start it from another value", parameter.constraint);
         self.blame(parameter, ErrorKind::InvalidParameter, message).fail()
@@ -119,6 +136,8 @@ impl Runtime {
 
     /// Takes the parameters of a runtime of the same record, one at a time.
     pub fn copy_parameters_from(&mut self, other: &Runtime) -> Result<()> {
+        let inputs = other.record.parameters.iter().map(|parameter| parameter.id).collect();
+        self.occupy(&inputs, self.budget())?;
         for parameter in &other.record.parameters {
             self.unstash(&other.stash(&[parameter.id])?)?;
         }

@@ -46,8 +46,8 @@ impl Runtime {
             if count == 0.0 {
                 return self.load();
             }
+            self.unload();
             self.schedules.fall_back();
-            self.program = None;
         }
     }
 

@@ -5,10 +5,9 @@ use sumout_ir::{DimId, Graph, NodeId};
 use sumout_model::Result;
 use sumout_plan::Planner;
 
-use super::state::Runtime;
+use super::state::{Runtime, inputs_of};
 use crate::budget::{Budget, load_failed};
 use crate::loaded::Loaded;
-use crate::room::room;
 use crate::tangle::check_untangled;
 
 /// With no budget, a query may raise the peak by this much before the program makes way for it.
@@ -46,16 +45,19 @@ impl Runtime {
             self.load()?;
         }
         let was_loaded = self.program.is_some();
-        self.check_holds(&graph, &roots)?;
+        let inputs = inputs_of(&graph, &roots);
+        self.check_held(&inputs)?;
         check_untangled(&graph, &roots)?;
-        let planner = Planner::new(graph, vec![roots], self.machine.target());
         let mut budget = self.budget();
         budget.bytes = budget.bytes.map(|bytes| bytes.saturating_sub(set_aside));
+        self.occupy(&inputs, budget)?;
+        let planner = Planner::new(graph, vec![roots], self.machine.target());
         let answer = self.run_query(&planner, budget, body);
 
-        // Whatever the answer, the program must be as it was.
+        // Whatever the answer, the program must be as it was. But if the budget has no room for it
+        // beside a large answer, it is loaded when it is next needed.
         self.machine.adapt(&self.record.graph).map_err(load_failed)?;
-        if was_loaded {
+        if was_loaded && self.has_room_beside_program(set_aside) {
             self.load()?;
         }
         self.check_device()?;
@@ -68,8 +70,7 @@ impl Runtime {
         budget: Budget,
         body: impl FnOnce(&mut Loaded) -> Result<T>,
     ) -> Result<T> {
-        self.machine.adapt(planner.graph()).map_err(load_failed)?;
-        let planned = budget.plan(planner, self.machine.shapes());
+        let planned = budget.plan(planner, &self.machine.shapes().adapted(planner.graph()));
         let plan = planned.map_err(|overrun| budget.explain(planner, overrun))?;
 
         let together = plan.peak_bytes().saturating_add(self.plan().work_bytes());
@@ -77,6 +78,7 @@ impl Runtime {
         if together > room {
             self.unload();
         }
+        self.machine.adapt(planner.graph()).map_err(load_failed)?;
         let loaded = self.machine.push(&plan).map_err(load_failed)?;
         let answer = body(&mut Loaded::new(&mut self.machine, planner.graph(), loaded));
         self.machine.pop();
@@ -95,10 +97,8 @@ impl Runtime {
     /// Runs once a query of one root, and returns its elements in row-major `order`.
     pub fn elements(&mut self, query: Query, order: &[DimId], key: Key) -> Result<Vec<f64>> {
         self.query(query, |loaded| {
-            let mut elements = room(loaded.sizes().count(order))?;
             loaded.run(0, key);
-            loaded.visit(0, order, |_, element| elements.push(element));
-            Ok(elements)
+            loaded.elements(0, order)
         })
     }
 }

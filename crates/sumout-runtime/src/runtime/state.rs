@@ -10,6 +10,7 @@ use sumout_plan::{Activity, Machine, MemoryReport, Plan, PlanId, Source};
 use crate::budget::Budget;
 use crate::minibatch::Minibatch;
 use crate::resources::Resources;
+use crate::room::room;
 use crate::schedules::Schedules;
 
 /// A traced program with its data, on a device.
@@ -102,6 +103,13 @@ impl Runtime {
     /// An input's elements in its declared order.
     pub fn read(&self, input: InputId) -> Vec<f64> {
         self.machine.input(self.graph(), input)
+    }
+
+    /// Like [`Runtime::read`], for an input that may be too large to copy.
+    pub fn try_read(&self, input: InputId) -> Result<Vec<f64>> {
+        let mut elements = room(self.sizes().count(&self.graph().input(input).order))?;
+        self.visit(input, |element| elements.push(element));
+        Ok(elements)
     }
 
     /// Gives `take` each of an input's elements in its declared order, and holds none.

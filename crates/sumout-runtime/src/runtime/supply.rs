@@ -1,22 +1,71 @@
 //! A runtime whose data do not come from a user's `Data`, but one input at a time from other data.
 
-use sumout_ir::{DimId, Graph, InputId, NodeId, Sizes};
+use rustc_hash::FxHashSet;
+use sumout_ir::{DimId, Graph, InputId, NodeId, Role, Sizes};
 use sumout_model::record::Record;
 use sumout_model::{Data, Result};
 use sumout_plan::Source;
 
 use super::state::{Runtime, inputs_of};
+use crate::budget::{Budget, load_failed};
 use crate::resources::Resources;
 
 const CHECKSUM_BLOCK: usize = 1 << 14;
 
+/// An answer of this size need not fit the budget beside the program.
+const SMALL_ANSWER_BYTES: usize = 128 << 10;
+
 impl Runtime {
-    /// A runtime for queries at `sizes`, which holds no input until it is supplied.
-    pub fn blank(mut record: Record, resources: Resources, sizes: &Sizes) -> Result<Self> {
+    /// A runtime for queries at `sizes`, which holds no input until it is supplied. A parameter
+    /// gets its room when a query first reads it.
+    pub fn blank(record: Record, resources: Resources, sizes: &Sizes) -> Result<Self> {
+        Self::blank_without(record, resources, sizes, &FxHashSet::default())
+    }
+
+    /// A [blank](Runtime::blank) runtime at its sizes, with those of its data that `is_wanted` picks.
+    pub fn replica(&self, is_wanted: impl Fn(InputId) -> bool) -> Result<Self> {
+        let data = || self.record.inputs.iter().map(|input| input.id);
+        let is_copied = |input: InputId| is_wanted(input) && self.held.contains(&input);
+        let left_out: FxHashSet<InputId> = data().filter(|&input| !is_copied(input)).collect();
+        let resources = self.resources.for_other_data();
+        let mut replica =
+            Self::blank_without(self.record.clone(), resources, self.sizes(), &left_out)?;
+        for input in data().filter(|&input| is_copied(input)) {
+            replica.unstash(&self.stash(&[input])?)?;
+            replica.held.insert(input);
+        }
+        Ok(replica)
+    }
+
+    fn blank_without(
+        mut record: Record,
+        resources: Resources,
+        sizes: &Sizes,
+        left_out: &FxHashSet<InputId>,
+    ) -> Result<Self> {
         for input in &mut record.inputs {
             input.constant = None;
         }
-        Self::for_queries(record, resources, &Data::new(), sizes)
+        let graph = record.graph.clone();
+        let is_idle = |input: InputId| {
+            graph.input(input).role == Role::Parameter || left_out.contains(&input)
+        };
+        Self::without_program(record, resources, &Data::new(), sizes, is_idle)
+    }
+
+    /// Makes room, within `budget`, for those of `inputs` that are vacant.
+    pub(super) fn occupy(&mut self, inputs: &FxHashSet<InputId>, budget: Budget) -> Result<()> {
+        let old = &self.plan().shapes;
+        if !inputs.iter().any(|&input| old.is_vacant(input)) {
+            return Ok(());
+        }
+        let stays_vacant = |input: InputId| old.is_vacant(input) && !inputs.contains(&input);
+        let shapes = old.clone().with_vacant(self.graph(), stays_vacant);
+        let plans = self.schedules.replan_at(budget, shapes.clone())?;
+        self.program = None;
+        self.machine.reshape(&self.record.graph, shapes).map_err(load_failed)?;
+        self.schedules.adopt(plans);
+        Ok(())
     }
 
     /// Sets a data input to elements that have been checked already.
@@ -66,6 +115,17 @@ impl Runtime {
     /// The bytes that stay while a query runs: all but the program's work.
     pub fn input_bytes(&self) -> usize {
         self.plan().peak_bytes() - self.plan().work_bytes()
+    }
+
+    /// Unloads the program if the budget has no room for `bytes` beside it.
+    pub fn make_way_for(&mut self, bytes: usize) {
+        if !self.has_room_beside_program(bytes) {
+            self.unload();
+        }
+    }
+
+    pub(super) fn has_room_beside_program(&self, bytes: usize) -> bool {
+        bytes <= SMALL_ANSWER_BYTES || bytes <= self.resources.spare(self.plan().peak_bytes())
     }
 
     /// Gives back the program's work until its next run.

@@ -64,6 +64,7 @@ impl LogDensity {
             let start = blocks.last().map_or(0, |block| block.span.end);
             blocks.push(Block::new(&mut runtime, latent, start)?);
         }
+        runtime.load()?;
         Ok(Self { runtime, outputs, blocks, keep })
     }
 

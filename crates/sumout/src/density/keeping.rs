@@ -66,7 +66,7 @@ impl LogDensity {
         Budget { bytes: resources.budget, ..runtime.budget() }.admit(&report, KEEP_LESS)?;
 
         let labels = runtime.labels().clone();
-        let parameters = model_parameters(runtime, &outputs.objective);
+        let parameters = model_parameters(runtime, &outputs.objective)?;
         let warnings = runtime.warnings().to_vec();
         let run = Run { series, labels, chains, draws, seed, parameters, resources, warnings };
         Recorder::new(keep, run)

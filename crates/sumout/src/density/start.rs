@@ -2,12 +2,15 @@
 
 use sumout_ir::random::Key;
 use sumout_ir::{Noise, Precision};
-use sumout_model::{Column, Error, ErrorKind, Result, new_error, prefaced, unknown_name};
+use sumout_model::{
+    Column, Error, ErrorKind, Result, new_error, numbers_of, prefaced, unknown_name,
+};
 
 use super::evaluate::LogDensity;
 use crate::diagnose;
 #[cfg(feature = "nuts")]
 use crate::store::{Store, read_latent, take_parameters};
+use crate::store::{collected, filled};
 
 const ATTEMPTS: u64 = 100;
 /// How far a random start may lie from 0,
@@ -38,13 +41,16 @@ impl LogDensity {
             return unknown_name(site, "continuous latent", names()).fail();
         };
         self.write(position)?;
-        self.runtime.set(site, &elements.into().to_vec(), Key::default())?;
-        let unconstrained = self.runtime.read(self.outputs.latents[at].input);
-        for (number, value) in unconstrained.into_iter().enumerate() {
+        let elements = elements.into();
+        let (count, element) = numbers_of(&elements);
+        self.runtime.set_from(site, count, element, Key::default())?;
+        let mut number = 0;
+        self.runtime.visit(self.outputs.latents[at].input, |unconstrained| {
             if let Some(coordinate) = self.blocks[at].coordinate(number) {
-                position[coordinate] = value;
+                position[coordinate] = unconstrained;
             }
-        }
+            number += 1;
+        });
         Ok(())
     }
 
@@ -57,12 +63,12 @@ impl LogDensity {
 
     /// Like [`LogDensity::start`], with some latents given, in the model's order.
     pub(crate) fn start_with(&mut self, seed: u64, given: &[(&str, Vec<f64>)]) -> Result<Vec<f64>> {
-        let mut gradient = vec![0.0; self.dimension()];
+        let mut gradient = filled(0.0, self.dimension())?;
         let mut failure = None;
         for attempt in 0..ATTEMPTS {
             let key = Key::new(seed, attempt);
-            let mut position: Vec<f64> =
-                (0..self.dimension()).map(|at| REACH * uniform(key.stream(0), at)).collect();
+            let mut position =
+                collected((0..self.dimension()).map(|at| REACH * uniform(key.stream(0), at)))?;
             let placed = given
                 .iter()
                 .try_for_each(|(site, elements)| self.place(&mut position, site, elements));
@@ -111,10 +117,10 @@ impl LogDensity {
     /// Moves uphill, by Rprop, for as long as a few steps halve the log density's size. That ends
     /// far short of the mode, where a hierarchy may have a funnel.
     fn climb(&mut self, position: &mut [f64], gradient: &mut [f64]) -> Result<()> {
-        let mut moves = vec![0.1; position.len()];
+        let mut moves = filled(0.1, position.len())?;
         let mut height = self.evaluate(position, gradient)?;
         while height.is_finite() && height < COARSE {
-            let mut moved = position.to_vec();
+            let mut moved = collected(position.iter().copied())?;
             let mut reached = height;
             for _ in 0..CLIMBING_STEPS {
                 for ((x, step), slope) in moved.iter_mut().zip(&mut moves).zip(&*gradient) {

@@ -78,7 +78,7 @@ impl Fit {
                 None => program.visit(output, order, |at, element| elements[at] = element),
                 Some(lazy) => {
                     let batch_order = lazy.batch_order(order);
-                    let rows = program.read(lazy.indices(graph));
+                    let rows = program.read(lazy.indices(graph))?;
                     Shares { output, batch_order, rows }.add_to(&mut elements, order, &program);
                 }
             }

@@ -3,7 +3,7 @@
 use sumout_ir::Precision;
 use sumout_model::{Column, Data, ErrorKind, Outline, Result, Trace, new_error, unknown_name};
 use sumout_objective::DensityProgram;
-use sumout_runtime::Resources;
+use sumout_runtime::{Resources, within_budget};
 
 use super::schedule::Schedule;
 use crate::posterior::Draws;
@@ -115,8 +115,8 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
     pub(super) fn program(&self, data: &Data) -> Result<DensityProgram> {
         self.schedule.check()?;
         let precision = self.resources.precision;
-        let program =
-            DensityProgram::new(&self.model, Outline::of(data), precision, self.keep.names())?;
+        let model = within_budget(&self.model, self.resources.budget);
+        let program = DensityProgram::new(&model, Outline::of(data), precision, self.keep.names())?;
         let latents = || program.outputs.objective.latents();
         for (name, _) in &self.given {
             if latents().all(|latent| latent != name) {

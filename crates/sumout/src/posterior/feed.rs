@@ -3,6 +3,8 @@
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Graph, InputId, NodeId, Sizes};
 
+use super::positions::Matches;
+
 /// An input of a query that is neither data nor a parameter, and is the same at every draw.
 pub struct Constant {
     pub input: InputId,
@@ -22,7 +24,7 @@ pub struct Feed {
 
 /// Which fitted element each new one is. Along a root dimension that is not listed, they agree.
 #[derive(Default)]
-pub struct Places(pub FxHashMap<DimId, Vec<Option<usize>>>);
+pub struct Places(pub FxHashMap<DimId, Matches>);
 
 impl Places {
     /// For a value over `order`, the function from each of its elements to the fitted one.
@@ -40,8 +42,8 @@ impl Places {
             let mut place = 0;
             let mut stride = 1;
             for &(places, fitted_size) in axes.iter().filter(|_| !is_same) {
-                let size = places.map_or(fitted_size, Vec::len);
-                place += stride * places.map_or(Some(rest % size), |own| own[rest % size])?;
+                let size = places.map_or(fitted_size, Matches::len);
+                place += stride * places.map_or(Some(rest % size), |own| own.at(rest % size))?;
                 stride *= fitted_size;
                 rest /= size;
             }

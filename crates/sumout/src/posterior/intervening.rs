@@ -6,14 +6,18 @@ use sumout_ir::{DimId, Graph, NodeId, Role, Ty};
 use sumout_model::bind::shape;
 use sumout_model::record::{Range, SiteKind, quoted};
 use sumout_model::{
-    Column, Data, ErrorKind, Outline, Result, WarningKind, nearest_hint, new_error, unknown_name,
+    Column, Data, ErrorKind, Outline, Result, WarningKind, nearest_hint, new_error, numbers_of,
+    unknown_name,
 };
 use sumout_objective::forward::{Changes, Intervention, converted, data_statistics};
+use sumout_plan::{BufferRole, host_buffer};
 
 use super::feed::Constant;
 use super::memo::Memo;
+use super::positions::Positions;
 use super::question::{Question, inputs_of};
 use super::state::Posterior;
+use crate::store::{collected, filled};
 
 /// A site or an input that can be fixed.
 struct Fixable {
@@ -131,6 +135,12 @@ impl Posterior<'_> {
         unknown_name(name, "site or input", known).fail()
     }
 
+    fn make_way_for_numbers(&mut self, name: &str, count: usize) -> Result<()> {
+        let dims = vec![("numbers".to_owned(), count)];
+        let buffer = host_buffer(name, BufferRole::Data, dims, size_of::<f64>());
+        self.make_way(&[buffer], "fix it at one number for all its elements")
+    }
+
     /// The position of `label` along the dimension `dim`.
     fn position_of(&self, dim: &str, label: &str) -> Result<usize> {
         let labels = self.labels.get(dim).map_or(&[][..], |labels| &labels[..]);
@@ -145,14 +155,16 @@ impl Posterior<'_> {
 
     /// The numbers of `column`, with labels as their positions. Each must be in the target's range.
     fn numbers(
-        &self,
+        &mut self,
         graph: &Graph,
         name: &str,
         target: &Fixable,
         column: &Column,
         values: &Data,
     ) -> Result<Vec<f64>> {
-        let mut numbers = column.to_vec();
+        let (count, number) = numbers_of(column);
+        self.make_way_for_numbers(name, count)?;
+        let mut numbers = collected((0..count).map(number))?;
         let refuse =
             |message: String| new_error(ErrorKind::InvalidInput, message).site(name).fail();
         if let Some(codes) = Outline::of(values).coded.get(name) {
@@ -183,7 +195,7 @@ impl Posterior<'_> {
     /// `numbers`, which cover what results show of the target or the labels that `values` list, over
     /// all its elements. Those that they do not cover are NaN.
     fn spread(
-        &self,
+        &mut self,
         question: &Question,
         name: &str,
         target: &Fixable,
@@ -194,17 +206,17 @@ impl Posterior<'_> {
         let sizes = self.sizes(graph);
         let view = question.view.as_ref().filter(|view| target.order.contains(&view.dim));
         let shown = view.map_or(target.order.clone(), |view| view.order(&target.order));
-        let mut axes: Vec<Vec<usize>> = Vec::new();
+        let mut axes: Vec<Positions> = Vec::new();
         for &dim in &shown {
             let dim_name = graph.dim_name(dim);
             axes.push(match Outline::of(values).labels.get(dim_name) {
-                Some(own) => {
-                    own.iter().map(|own| self.position_of(dim_name, own)).collect::<Result<_>>()?
-                }
-                None => (0..sizes[dim]).collect(),
+                Some(own) => Positions::Listed(
+                    own.iter().map(|own| self.position_of(dim_name, own)).collect::<Result<_>>()?,
+                ),
+                None => Positions::Consecutive(0..sizes[dim]),
             });
         }
-        let count: usize = axes.iter().map(Vec::len).product();
+        let count: usize = axes.iter().map(Positions::len).product();
         if numbers.len() != count && numbers.len() != 1 {
             let message = format!(
                 "it has {count} elements ({}), not {}; give all of them, or one for all",
@@ -216,12 +228,14 @@ impl Posterior<'_> {
         if numbers.len() == 1 && count == sizes.count(&target.order) && view.is_none() {
             return Ok(numbers);
         }
-        let mut elements = vec![f64::NAN; sizes.count(&target.order)];
+        let count_in_all = sizes.count(&target.order);
+        self.make_way_for_numbers(name, numbers.len().saturating_add(count_in_all))?;
+        let mut elements = filled(f64::NAN, count_in_all)?;
         for at in 0..count {
             let mut rest = at;
             let mut place = 0;
             for (axis, &dim) in axes.iter().zip(&shown).rev() {
-                place += axis[rest % axis.len()] * sumout_ir::row_major(&shown, &sizes, dim);
+                place += axis.at(rest % axis.len()) * sumout_ir::row_major(&shown, &sizes, dim);
                 rest /= axis.len();
             }
             let place = view.map_or(place, |view| view.place(&target.order, &sizes, place));

@@ -2,11 +2,15 @@
 
 use sumout_model::Result;
 use sumout_objective::forward::kept_names;
+use sumout_runtime::Runtime;
 
 use super::draws::{Draws, Summary};
 use super::question::Basis;
 use super::state::Posterior;
-use crate::store::{Keep, Recorder, Run, describe_outputs, encode_outputs, model_parameters};
+use crate::store::{
+    KEEP_LESS, Keep, Recorder, Run, describe_outputs, encode_outputs, model_parameters,
+    parameter_buffers, room, row_bytes,
+};
 
 impl Posterior<'_> {
     /// Makes the draws and keeps them as one chain: for a summary, for ArviZ, or to start a
@@ -18,25 +22,25 @@ impl Posterior<'_> {
 
         let draws = self.source.count;
         let sizes = self.sizes(&question.graph);
-        let mut fitted = &*self;
-        while let Some(parent) = fitted.parent.as_ref().filter(|_| fitted.is_prediction()) {
-            fitted = &parent.posterior;
-        }
+        let series = describe_outputs(&kept, &question.graph, &sizes, self.runtime.precision());
+        let mut buffers = keep.buffers(&series, 1, draws);
+        let fitted = self.fitted_runtime();
+        buffers.extend(parameter_buffers(fitted.record(), &self.objective, fitted.sizes()));
+        self.make_way(&buffers, KEEP_LESS)?;
         let run = Run {
-            series: describe_outputs(&kept, &question.graph, &sizes, self.runtime.precision()),
+            series,
             labels: self.labels.clone(),
             chains: 1,
             draws,
             seed: self.source.seed,
-            parameters: model_parameters(&fitted.runtime, &self.objective),
+            parameters: model_parameters(self.fitted_runtime(), &self.objective)?,
             resources: self.runtime.resources().for_other_data(),
             warnings: self.warnings.clone(),
         };
-        let buffers = keep.buffers(&run.series, 1, draws);
         let roots = kept.iter().map(|output| output.node).collect();
         self.over_draws(question, roots, &buffers, |runner| {
+            let mut row = room(row_bytes(&run.series))?;
             let mut recorder = Recorder::new(keep, run)?;
-            let mut row = Vec::new();
             for draw in 0..draws {
                 runner.run(draw)?;
                 row.clear();
@@ -49,6 +53,16 @@ impl Posterior<'_> {
 
     /// The summary of every latent that is not summed out, and of every deterministic value.
     pub fn summary(&mut self) -> Result<Summary> {
-        self.keep(&Keep::in_memory())?.summary()
+        let draws = self.keep(&Keep::in_memory())?;
+        self.make_way(&draws.buffers_of_summary(), "keep fewer sites, and summarise those")?;
+        draws.summary()
+    }
+
+    /// The runtime that has the fitted parameters.
+    fn fitted_runtime(&self) -> &Runtime {
+        match self.parent.as_ref().filter(|_| self.is_prediction()) {
+            Some(parent) => parent.posterior.fitted_runtime(),
+            None => &self.runtime,
+        }
     }
 }

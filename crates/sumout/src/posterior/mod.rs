@@ -16,6 +16,7 @@ mod keeping;
 mod memo;
 mod on_data;
 mod pointwise;
+mod positions;
 mod predict;
 mod prediction;
 mod preparing;

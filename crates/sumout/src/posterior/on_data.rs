@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Rewrite, Ty};
+use sumout_ir::{DimId, Dims, Graph, NodeId, Rewrite, Ty};
 use sumout_model::record::Input;
 use sumout_model::{Data, Result, knowing};
 use sumout_objective::Objective;
@@ -16,10 +16,11 @@ use sumout_runtime::Runtime;
 
 use super::feed::{Constant, Places};
 use super::inheritance::Inheritance;
+use super::positions::Matches;
 use super::preparing::{know, row_dims};
 use super::question::inputs_of;
 use super::state::{Held, Learnt, Posterior};
-use crate::store::room;
+use crate::store::collected;
 
 /// How the data of `new` differ from those of `fitted`, where `rows` have no identity of their own.
 fn compare(fitted: &Runtime, new: &Runtime, rows: &Dims) -> (Changes, Places) {
@@ -40,31 +41,12 @@ fn compare(fitted: &Runtime, new: &Runtime, rows: &Dims) -> (Changes, Places) {
         };
         if own.iter().any(Option::is_some) {
             changes.extended.absorb(&Dims::one(dim));
-            places.0.insert(dim, own);
+            places.0.insert(dim, Matches::Listed(own));
         } else {
             changes.renewed.absorb(&Dims::one(dim));
         }
     }
     (changes, places)
-}
-
-fn elements(runtime: &Runtime, input: InputId) -> Result<Vec<f64>> {
-    let mut elements = room(runtime.shape(input).iter().product())?;
-    runtime.visit(input, |element| elements.push(element));
-    Ok(elements)
-}
-
-/// A runtime with the sizes of `fitted`, and those of its data that `is_wanted` picks.
-fn replica(fitted: &Runtime, is_wanted: impl Fn(InputId) -> bool) -> Result<Runtime> {
-    let resources = fitted.resources().for_other_data();
-    let mut replica = Runtime::blank(fitted.record().clone(), resources, fitted.sizes())?;
-    for input in fitted.record().inputs.iter().map(|input| input.id) {
-        if is_wanted(input) && !fitted.lacks(input) {
-            let elements = elements(fitted, input)?;
-            replica.supply(input, &|at| elements[at]);
-        }
-    }
-    Ok(replica)
 }
 
 /// Whether `new` has just the observations of `own` that `fitted` has, so that to count both would be
@@ -77,7 +59,7 @@ fn is_repeated(fitted: &Runtime, new: &Runtime, graph: &Graph, own: &ForwardSite
         if new.lacks(input) || new.shape(input) != fitted.shape(input) {
             return Ok(false);
         }
-        let mut theirs = elements(new, input)?.into_iter();
+        let mut theirs = new.try_read(input)?.into_iter();
         let mut is_same = true;
         fitted.visit(input, |own| {
             is_same &= theirs.next().is_some_and(|x| x.to_bits() == own.to_bits())
@@ -129,7 +111,7 @@ impl Posterior<'_> {
         roots.extend(as_fitted.sites.iter().map(|own| own.settled));
         roots.extend(data_statistics(&model, &graph, &changes));
         let needed = inputs_of(&graph, &roots);
-        let mut copy = replica(fitted, |input| has_messages || needed.contains(&input))?;
+        let mut copy = fitted.replica(|input| has_messages || needed.contains(&input))?;
         if has_messages {
             copy.copy_parameters_from(fitted)?;
         }
@@ -175,8 +157,8 @@ impl Posterior<'_> {
             let place = places.of(&heir.graph, &output.order, self.runtime.sizes());
             let count =
                 sumout_ir::Sizes::new(&heir.graph, |dim| new.sizes()[dim]).count(&output.order);
-            let elements: Vec<f64> =
-                (0..count).map(|at| place(at).map_or(feed.filler, |at| array[at])).collect();
+            let elements =
+                collected((0..count).map(|at| place(at).map_or(feed.filler, |at| array[at])))?;
             heir.constants
                 .push(Constant { input: feed.input, element: Box::new(move |at| elements[at]) });
         }

@@ -2,6 +2,7 @@
 
 use sumout_model::Result;
 use sumout_objective::forward::Observations;
+use sumout_plan::{BufferRole, host_buffer};
 
 use super::question::Basis;
 use super::runner::Point;
@@ -49,7 +50,12 @@ impl Posterior<'_> {
 
     /// The [quantiles](Array::quantiles) of the [`draws`](Posterior::draws).
     pub fn quantiles(&mut self, name: &str, probabilities: &[f64]) -> Result<Array> {
-        self.draws(name)?.quantiles(probabilities)
+        let draws = self.draws(name)?;
+        let mut dims = draws.dims().to_vec();
+        dims[0].1 = dims[0].1.saturating_add(probabilities.len());
+        let with_quantiles = host_buffer(name, BufferRole::Draws, dims, size_of::<f64>());
+        self.make_way(&[with_quantiles], "ask for fewer draws or quantiles")?;
+        draws.quantiles(probabilities)
     }
 
     fn posterior_draws(&mut self, name: &str, observations: Observations) -> Result<Array> {

@@ -34,6 +34,13 @@ impl Posterior<'_> {
         with_buffers(report, &buffers, rise)
     }
 
+    /// Frees the memory that `more` need, or refuses them with the advice `fix`.
+    pub(super) fn make_way(&mut self, more: &[BufferReport], fix: &str) -> Result<()> {
+        self.runtime.budget().admit(&self.memory(more), fix)?;
+        self.runtime.make_way_for(total_bytes(more));
+        Ok(())
+    }
+
     /// Loads `roots` of `question` for `body` to run at the draws. `beside` is the memory that
     /// `body` will hold, which counts against the budget.
     pub(super) fn over_draws<T>(
@@ -81,6 +88,8 @@ impl Posterior<'_> {
         let Self { runtime, source, constants, parent, .. } = self;
         let feeds = parent.iter().flat_map(|parent| &parent.feeds);
         let feeds: Vec<Feed> = feeds.filter(|feed| inputs.contains(&feed.input)).cloned().collect();
+        let passing = parent.as_ref().map_or(0, |parent| parent.passing_bytes(&graph, &feeds));
+        let held = held.saturating_add(passing);
         // Two plans are loaded at once, and each may have half of what is spare.
         let spare = runtime.resources().budget.map_or(0, |budget| budget.saturating_sub(held));
         let held = if feeds.is_empty() { held } else { held + spare / 2 };
@@ -217,6 +226,13 @@ impl Posterior<'_> {
 }
 
 impl Parent<'_> {
+    /// The bytes of the largest of `feeds` on its way to an input of `graph`.
+    fn passing_bytes(&self, graph: &Graph, feeds: &[Feed]) -> usize {
+        let sizes = self.posterior.sizes(graph);
+        let counts = feeds.iter().map(|feed| sizes.count(&graph.input(feed.input).order));
+        counts.max().unwrap_or(0).saturating_mul(size_of::<f64>())
+    }
+
     /// Loads the nodes of `feeds`, and calls `run_child` with the function that writes them to the
     /// child's query.
     fn supply(

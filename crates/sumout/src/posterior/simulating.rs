@@ -38,6 +38,7 @@ use super::state::{Held, Learnt, Posterior, given_latents};
 /// ```
 pub fn simulate<'a>(model: impl Fn(&Trace), data: &Data<'a>, seed: u64) -> Result<Data<'a>> {
     let outline = Outline::of(data);
+    let model = sumout_runtime::within_budget(model, None);
     let Traced { record, objective, .. } = Traced::at_a_point(&model, &given_latents, outline)?;
     let sizes: Sizes = bind::sizes(&record, outline, None)?;
     let resources = Resources::in_precision(Precision::F64);

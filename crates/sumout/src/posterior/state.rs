@@ -190,6 +190,7 @@ impl<'a> Posterior<'a> {
         store.check_not_empty()?;
         let data = knowing(data, store.labels());
         let outline = Outline::of(&data);
+        let model = &sumout_runtime::within_budget(model, store.resources().budget);
         let Traced { record, objective, .. } = Traced::at_a_point(model, &given_latents, outline)?;
 
         let values = store.series().iter().filter(|series| !series.is_statistic);

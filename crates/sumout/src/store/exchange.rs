@@ -5,9 +5,11 @@ use sumout_data::series::{Number, Series};
 use sumout_data::tensors::Tensor;
 use sumout_ir::{Graph, InputId, NodeId, Op, Precision, Sizes};
 use sumout_model::labels::{Axis, check_same_meaning, not_one_of, positions, rearranged};
+use sumout_model::record::Record;
 use sumout_model::{Error, ErrorKind, Result, new_error};
 use sumout_objective::{Objective, Output};
 use sumout_plan::text::extents;
+use sumout_plan::{BufferReport, BufferRole, host_buffer};
 use sumout_runtime::{Loaded, Runtime};
 
 use super::contents::Store;
@@ -45,32 +47,48 @@ pub fn encode_outputs(outputs: &[Output], loaded: &Loaded, first: usize, row: &m
 }
 
 /// The parameters that the model reads, whatever its guide is.
-fn inputs_of_model(runtime: &Runtime, objective: &Objective) -> Vec<InputId> {
+fn inputs_of_model(record: &Record, objective: &Objective) -> Vec<InputId> {
     let mut roots: Vec<NodeId> = Vec::new();
     for site in &objective.neutral.sites {
         roots.extend([site.log_density, site.inside, site.scale]);
         roots.extend(&site.masks);
     }
     roots.extend(objective.neutral.deterministics.iter().map(|named| named.node));
-    let graph = runtime.graph();
+    let graph = &record.graph;
     let read: FxHashSet<NodeId> = graph.cone(&roots).into_iter().collect();
-    let parameters = runtime.record().parameters.iter().map(|parameter| parameter.id);
+    let parameters = record.parameters.iter().map(|parameter| parameter.id);
     parameters.filter(|&input| read.contains(&graph.input(input).node)).collect()
 }
 
 /// The model's own parameters, unconstrained, to keep with its draws.
-pub fn model_parameters(runtime: &Runtime, objective: &Objective) -> Vec<Tensor> {
-    let tensor = |input: InputId| Tensor {
-        name: runtime.graph().input(input).name.to_string(),
-        shape: runtime.shape(input),
-        elements: runtime.read(input),
+pub fn model_parameters(runtime: &Runtime, objective: &Objective) -> Result<Vec<Tensor>> {
+    let tensor = |input: InputId| {
+        Ok(Tensor {
+            name: runtime.graph().input(input).name.to_string(),
+            shape: runtime.shape(input),
+            elements: runtime.try_read(input)?,
+        })
     };
-    inputs_of_model(runtime, objective).into_iter().map(tensor).collect()
+    inputs_of_model(runtime.record(), objective).into_iter().map(tensor).collect()
+}
+
+/// The memory that [`model_parameters`] take.
+pub fn parameter_buffers(
+    record: &Record,
+    objective: &Objective,
+    sizes: &Sizes,
+) -> Vec<BufferReport> {
+    let buffer = |input: InputId| {
+        let declared = record.graph.input(input);
+        let dims = named_sizes(&record.graph, &declared.order, sizes);
+        host_buffer(&declared.name, BufferRole::Parameter, dims, size_of::<f64>())
+    };
+    inputs_of_model(record, objective).into_iter().map(buffer).collect()
 }
 
 /// Sets the model's own parameters to those that `store` was made with, each element by its labels.
 pub fn take_parameters(runtime: &mut Runtime, objective: &Objective, store: &Store) -> Result<()> {
-    let inputs = inputs_of_model(runtime, objective);
+    let inputs = inputs_of_model(runtime.record(), objective);
     if !inputs.is_empty() {
         check_same_meaning(runtime.record(), store.labels(), runtime.labels())?;
     }

@@ -50,7 +50,7 @@ pub struct Keep {
 }
 
 /// The bytes of one draw of all the `series`.
-pub(super) fn row_bytes(series: &[Series]) -> usize {
+pub fn row_bytes(series: &[Series]) -> usize {
     offsets(series)[series.len()]
 }
 

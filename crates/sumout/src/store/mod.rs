@@ -10,8 +10,9 @@ pub use self::contents::{SeriesMoments, Store};
 #[cfg(feature = "nuts")]
 pub use self::exchange::read_latent;
 pub use self::exchange::{
-    describe_outputs, encode_outputs, model_parameters, series_of_latent, take_parameters,
+    describe_outputs, encode_outputs, model_parameters, parameter_buffers, series_of_latent,
+    take_parameters,
 };
-pub use self::keep::{KEEP_LESS, Keep};
+pub use self::keep::{KEEP_LESS, Keep, row_bytes};
 pub use self::recorder::{Recorder, Run};
-pub use self::room::{filled, room};
+pub use self::room::{collected, filled, room};

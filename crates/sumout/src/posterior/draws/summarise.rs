@@ -1,6 +1,8 @@
 //! Computes a summary, reading a bounded block of the draws at a time.
 
 use sumout_model::{ErrorKind, Result, new_error};
+use sumout_plan::{BufferReport, BufferRole, host_buffer, total_bytes};
+use sumout_runtime::{make_room, room};
 use sumout_stats::{Mixing, Moments, highest_density_interval, sorted};
 
 use super::access::Draws;
@@ -9,6 +11,8 @@ use crate::store::{SeriesMoments, Store};
 
 /// The most numbers that are read at a time, unless one element has more draws.
 const BLOCK: usize = 1 << 20;
+/// About what the name of a row takes, with its position or label.
+const NAME_BYTES: usize = 48;
 
 impl Draws {
     /// The summary of all that is kept, with HDIs of 94%.
@@ -29,9 +33,10 @@ impl Draws {
         }
         let store = self.store();
         store.check_not_empty()?;
-        let mut rows = Rows::default();
-        for name in names {
-            let at = store.find_value(name)?;
+        let chosen = names.into_iter().map(|name| store.find_value(name));
+        let chosen: Vec<usize> = chosen.collect::<Result<_>>()?;
+        let mut rows = Rows::with_room(store, &chosen)?;
+        for at in chosen {
             if store.has_draws() {
                 add_rows_from_draws(store, at, probability, &mut rows)?;
             } else {
@@ -49,17 +54,47 @@ impl Draws {
             warnings: store.warnings().to_vec(),
         })
     }
+
+    /// The memory that they and their [summary](Draws::summary) take.
+    pub(crate) fn buffers_of_summary(&self) -> Vec<BufferReport> {
+        let store = self.store();
+        let all: Vec<usize> = (0..store.series().len()).collect();
+        [store.buffers(), buffers_of_rows(store, &all)].concat()
+    }
 }
 
-#[derive(Default)]
+/// The memory that it takes to summarise the `chosen` series.
+fn buffers_of_rows(store: &Store, chosen: &[usize]) -> Vec<BufferReport> {
+    let series = || chosen.iter().map(|&at| &store.series()[at]);
+    let row_bytes = size_of::<SummaryRow>() + NAME_BYTES;
+    let rows =
+        series().map(|own| host_buffer(&own.name, BufferRole::Draws, own.dims.clone(), row_bytes));
+    let largest = series().map(|own| own.count().saturating_mul(store.total())).max();
+    let block = vec![("numbers".to_owned(), largest.unwrap_or(0).min(BLOCK))];
+    rows.chain([host_buffer("(summarising)", BufferRole::Draws, block, size_of::<f64>())]).collect()
+}
+
 struct Rows {
     filled: Vec<SummaryRow>,
     blank: Vec<SummaryRow>,
 }
 
 impl Rows {
-    fn push(&mut self, row: SummaryRow, is_blank: bool) {
-        if is_blank { self.blank.push(row) } else { self.filled.push(row) }
+    /// With room for those of the `chosen` series.
+    fn with_room(store: &Store, chosen: &[usize]) -> Result<Self> {
+        // Names are allocated one by one, and that cannot be refused, so this asks for all first.
+        drop(room::<u8>(total_bytes(&buffers_of_rows(store, chosen)))?);
+        let count = chosen.iter().map(|&at| store.series()[at].count()).sum();
+        Ok(Self { filled: room(count)?, blank: Vec::new() })
+    }
+
+    fn push(&mut self, row: SummaryRow, is_blank: bool) -> Result<()> {
+        let rows = if is_blank { &mut self.blank } else { &mut self.filled };
+        if rows.len() == rows.capacity() {
+            make_room(rows, rows.len() + 1)?;
+        }
+        rows.push(row);
+        Ok(())
     }
 }
 
@@ -112,7 +147,7 @@ fn add_rows_from_moments(store: &Store, at: usize, rows: &mut Rows) -> Result<()
         rows.push(
             plain_row(store.element_name(at, element), moments, count),
             moments.mean.is_nan(),
-        );
+        )?;
     }
     Ok(())
 }
@@ -132,7 +167,7 @@ fn add_rows_from_draws(store: &Store, at: usize, probability: f64, rows: &mut Ro
             let draws: Vec<f64> = draws.copied().collect();
             let name = store.element_name(at, element);
             let is_blank = draws.iter().all(|draw| draw.is_nan());
-            rows.push(full_row(name, &draws, probability, mixing.as_ref()), is_blank);
+            rows.push(full_row(name, &draws, probability, mixing.as_ref()), is_blank)?;
         }
     }
     Ok(())

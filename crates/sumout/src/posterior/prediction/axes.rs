@@ -22,6 +22,7 @@ use sumout_model::{
 use sumout_objective::forward::Changes;
 
 use super::structure::Structure;
+use crate::posterior::positions::Positions;
 
 /// One root dimension of the new data and the fitted ones together.
 pub struct Axis {
@@ -29,14 +30,14 @@ pub struct Axis {
     /// How many of its positions, from the first on, are the fitted ones: all of those, or none.
     pub known: usize,
     /// The position of each element that the new data list along it.
-    pub given: Vec<usize>,
+    pub given: Positions,
     pub labels: Option<Arc<[String]>>,
 }
 
 impl Axis {
     /// One whose elements are all new.
     fn renewed(size: usize, labels: Option<Arc<[String]>>) -> Self {
-        Self { size, known: 0, given: (0..size).collect(), labels }
+        Self { size, known: 0, given: Positions::Consecutive(0..size), labels }
     }
 
     /// One that starts with the `known` elements, and whose positions are the new data's own.
@@ -46,7 +47,7 @@ impl Axis {
 
     /// Whether the new data list all its positions, in order.
     pub fn is_all_given(&self) -> bool {
-        self.given.iter().copied().eq(0..self.size)
+        self.given.iter().eq(0..self.size)
     }
 }
 
@@ -256,7 +257,7 @@ impl Request<'_> {
         let follows = is_forecast || self.structure.joins_elements(dim);
         if let Some((fitted, own)) = fitted.zip(labels.as_ref()) {
             let axis = by_label(fitted, own);
-            let repeated = axis.given.iter().position(|&position| position < known);
+            let repeated = axis.given.iter().position(|position| position < known);
             if let Some(at) = repeated.filter(|_| is_forecast) {
                 let message = format!("`{}` was fitted, and so is no step of the future", own[at]);
                 return new_error(ErrorKind::InvalidInput, message).site(self.name(dim)).fail();
@@ -277,7 +278,12 @@ impl Request<'_> {
         };
         let has_labels = fitted.is_some() || labels.is_some();
         let all = has_labels.then(|| (0..known).map(old).chain((0..size).map(new)).collect());
-        Ok(Axis { size: known + size, known, given: (known..known + size).collect(), labels: all })
+        Ok(Axis {
+            size: known + size,
+            known,
+            given: Positions::Consecutive(known..known + size),
+            labels: all,
+        })
     }
 
     fn other_axis(
@@ -360,7 +366,7 @@ fn joined(fitted: &[String], new: &[String]) -> Vec<String> {
 
 fn by_label(fitted: &[String], new: &[String]) -> Axis {
     let mut all: IndexSet<&String> = fitted.iter().collect();
-    let given = new.iter().map(|label| all.insert_full(label).0).collect();
+    let given = Positions::Listed(new.iter().map(|label| all.insert_full(label).0).collect());
     let labels = all.iter().map(|&label| label.clone()).collect();
     Axis { size: all.len(), known: fitted.len(), given, labels: Some(labels) }
 }

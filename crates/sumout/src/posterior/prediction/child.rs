@@ -18,17 +18,19 @@ use super::structure::Structure;
 use crate::array::named_sizes;
 use crate::posterior::feed::{Constant, Places};
 use crate::posterior::inheritance::Inheritance;
+use crate::posterior::positions::Matches;
 use crate::posterior::question::{Basis, Question, inputs_of};
 use crate::posterior::runner::Point;
 use crate::posterior::state::{Held, Learnt, Parent, Posterior};
 use crate::posterior::view::View;
+use crate::store::collected;
 
 const PREDICT_LESS: &str = "predict fewer rows at a time";
 
 /// Which fitted element each one of `axes` is.
 fn places(axes: &BTreeMap<DimId, Axis>) -> Places {
     let changed = axes.iter().filter(|(_, axis)| axis.size != axis.known);
-    let of_axis = |axis: &Axis| (0..axis.size).map(|at| (at < axis.known).then_some(at)).collect();
+    let of_axis = |axis: &Axis| Matches::Leading { known: axis.known, size: axis.size };
     Places(changed.map(|(&dim, axis)| (dim, of_axis(axis))).collect())
 }
 
@@ -73,12 +75,14 @@ impl Posterior<'_> {
 
         let size = |dim: DimId| axes.get(&dim).map_or(fitted_sizes[dim], |axis| axis.size);
         let sizes = Sizes::new(&record.graph, size);
-        let mut runtime = self.room_for(structure, &sizes)?;
         let places = places(&axes);
         let lengths = match steps {
             Some(_) => self.lengths(&fitted, named, &places, &sizes)?,
             None => None,
         };
+        let rows = lengths.as_ref().map_or(1, |own| own.each.len());
+        let shown = if axes[&named].is_all_given() { 0 } else { axes[&named].given.len() };
+        let mut runtime = self.room_for(structure, &sizes, rows.saturating_mul(shown))?;
         let joiner =
             Joiner { fitted: &self.runtime, axes: &axes, sizes: &sizes, lengths: lengths.as_ref() };
         let mut absent = Vec::new();
@@ -92,7 +96,7 @@ impl Posterior<'_> {
         }
 
         let mut heir = Inheritance::new(fitted.clone(), (*fitted.model).clone(), changes);
-        let view = heir.view(named, &axes[&named], lengths.as_ref());
+        let view = heir.view(named, &axes[&named], lengths.as_ref())?;
         let flags = heir.flag_absent(absent);
         let mut lacking = fitted.absent.clone();
         lacking.extend(self.bequeath(&mut heir, named, steps.zip(lengths.as_ref()))?);
@@ -128,8 +132,9 @@ impl Posterior<'_> {
         labels
     }
 
-    /// A runtime for the joined data at `sizes`, if the budget has room for it beside this one.
-    fn room_for(&mut self, structure: Structure, sizes: &Sizes) -> Result<Runtime> {
+    /// A runtime for the joined data at `sizes`, if the budget has room for it beside this one,
+    /// and for a view of `shown` positions.
+    fn room_for(&mut self, structure: Structure, sizes: &Sizes, shown: usize) -> Result<Runtime> {
         let graph = &structure.record.graph;
         let width = if self.runtime.precision() == Precision::F32 { 4 } else { 8 };
         let buffers = structure.inputs().map(|input| {
@@ -151,6 +156,9 @@ impl Posterior<'_> {
             largest.unwrap_or_default(),
             joining,
         ));
+        // The view and the input that it makes each list them.
+        let positions = vec![("positions".to_owned(), shown)];
+        buffers.push(host_buffer("(shown)", BufferRole::Data, positions, 2 * size_of::<usize>()));
         self.runtime.budget().admit(&self.memory(&buffers), PREDICT_LESS)?;
         self.runtime.unload();
         Runtime::blank(structure.record.clone(), self.runtime.resources().for_other_data(), sizes)
@@ -178,7 +186,7 @@ impl Posterior<'_> {
         let output = Output { name: "(lengths)".into(), node, order: rows.clone() };
         let found = self.at(question, &output, Point::Draw(0))?;
         let each = (0..sizes.count(&rows)).map(|at| place(at).map_or(0, |at| found[at] as usize));
-        Ok(Some(Lengths { time, each: each.collect(), rows }))
+        Ok(Some(Lengths { time, each: collected(each)?, rows }))
     }
 
     /// Gives `heir` all that the fit knows. Returns where its parameters are absent.
@@ -349,22 +357,24 @@ impl Inheritance {
     }
 
     /// The part of `dim` that the new data list, unless that is all of it.
-    fn view(&mut self, dim: DimId, axis: &Axis, lengths: Option<&Lengths>) -> Option<View> {
+    fn view(&mut self, dim: DimId, axis: &Axis, lengths: Option<&Lengths>) -> Result<Option<View>> {
         if axis.is_all_given() {
-            return None;
+            return Ok(None);
         }
         let count = axis.given.len();
         let name = self.graph.dim_name(dim).to_owned();
         let part = self.graph.add_dim(&name, Extent::Fixed(count));
         let rows = lengths.map_or(Vec::new(), |own| own.rows.clone());
         let positions: Vec<usize> = match lengths {
-            Some(own) => own.each.iter().flat_map(|&length| length..length + count).collect(),
-            None => axis.given.clone(),
+            Some(own) => {
+                collected((0..own.each.len() * count).map(|at| own.each[at / count] + at % count))?
+            }
+            None => collected(axis.given.iter())?,
         };
-        let elements = positions.clone();
+        let elements = collected(positions.iter().copied())?;
         let order = [&rows[..], &[part]].concat();
         let index = self.constant("(shown)", &order, Ty::Index, move |at| elements[at] as f64);
-        Some(View { dim, part, rows, positions, index, labels: axis.labels.clone() })
+        Ok(Some(View { dim, part, rows, positions, index, labels: axis.labels.clone() }))
     }
 }
 
@@ -378,7 +388,7 @@ fn labels_of(structure: Structure, axes: &BTreeMap<DimId, Axis>, view: Option<&V
         };
         let is_part = view.is_some_and(|view| view.dim == dim);
         let shown =
-            if is_part { given.iter().map(|&at| all[at].clone()).collect() } else { all.clone() };
+            if is_part { given.iter().map(|at| all[at].clone()).collect() } else { all.clone() };
         labels.insert(graph.dim_name(dim).into(), shown);
     }
     labels

@@ -68,7 +68,7 @@ impl Joiner<'_> {
         let range = input.range.map(|range| self.axis(range));
         let given = given.map(|source| {
             move |at: usize| {
-                range.map_or(source(at), |range| range.given[source(at) as usize] as f64)
+                range.map_or(source(at), |range| range.given.at(source(at) as usize) as f64)
             }
         });
         match &given {
@@ -143,7 +143,7 @@ impl Joiner<'_> {
             let stride: usize = inner.map(|&own| self.axis(own).given.len()).product();
             at / stride % self.axis(dim).given.len()
         };
-        let position = |dim: DimId| self.axis(dim).given[own_position(dim)];
+        let position = |dim: DimId| self.axis(dim).given.at(own_position(dim));
         self.place(order, |dim| match self.lengths_of(order) {
             Some(own) if dim == own.time => {
                 own.each[self.place(&own.rows, position)] + own_position(dim)
