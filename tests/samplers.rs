@@ -71,6 +71,11 @@ fn discrete() -> Vec<(&'static str, Family)> {
         |m, t| Categorical::new(three(m, t).0, three(m, t).1),
         |_, t| Poisson::new(0.05 * t),
         |_, t| Poisson::new(t),
+        // Either side of the mean at which the method changes.
+        |_, t| Poisson::new(4.9 * t),
+        |_, t| Poisson::new(5.1 * t),
+        |_, t| Binomial::new(10.0, 0.5 * t),
+        |_, t| Binomial::new(40.0, 0.9 * t),
         |_, t| Poisson::new(300.0 * t),
         |_, t| Geometric::new(0.2 * t),
         |_, t| Binomial::new(3.0, 0.9 * t),

@@ -7,7 +7,7 @@ use sumout_model::Result;
 use super::draw::{JointDraw, Source};
 use super::evidence::Evidence;
 use super::model::ForwardModel;
-use super::observed::targets;
+use super::observed::sources;
 
 /// `model` with the parents of its summed-out sites at a draw. Every element of those sites then
 /// belongs to the sum, though nothing observed may depend on it.
@@ -25,8 +25,8 @@ pub(super) fn with_parents_drawn(
         if graph.always(own.settled) {
             continue;
         }
-        let sources = targets(graph, &own.site, own.site.value).into_iter().map(|own| own.node);
-        for node in sources.chain(own.read_as(graph)).filter(|node| read.contains(node)) {
+        let nodes = sources(graph, &own.site).into_iter().chain(own.read_as(graph));
+        for node in nodes.filter(|node| read.contains(node)) {
             rewrite.replace(node, draw.apply(graph, node)?);
         }
     }

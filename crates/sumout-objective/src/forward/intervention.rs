@@ -10,7 +10,7 @@ use sumout_ir::{Binary, Graph, NodeId, Substitution, Unary};
 use sumout_model::record::{NormalForm, Site, SiteKind};
 
 use super::model::{ForwardModel, Intervention};
-use super::observed::{Target, converted, targets};
+use super::observed::{Target, converted, sources, targets};
 use super::site::{ForwardSite, parameters};
 use super::statistics::{Changes, data_statistics};
 
@@ -82,11 +82,7 @@ pub(super) fn affected_sites(model: &ForwardModel, graph: &mut Graph) -> Vec<boo
         return vec![false; model.sites.len()];
     }
     let mut causes: FxHashSet<NodeId> = model.interventions.iter().map(|own| own.target).collect();
-    let is_observed = |own: &ForwardSite| own.site.kind == SiteKind::Observed;
-    let parents = |own: &ForwardSite| -> Vec<NodeId> {
-        let masks = own.applies.iter().copied().filter(|_| is_observed(own));
-        own.site.draw.into_iter().chain(masks).collect()
-    };
+    let parents = |own: &ForwardSite| [own.site.draw.as_slice(), &own.applies].concat();
     let roots: Vec<NodeId> = model.sites.iter().flat_map(parents).collect();
     let statistics = data_statistics(model, graph, &Changes::of_intervention(model, graph));
     let mut affected = vec![false; model.sites.len()];
@@ -94,7 +90,7 @@ pub(super) fn affected_sites(model: &ForwardModel, graph: &mut Graph) -> Vec<boo
     loop {
         for ForwardSite { site, .. } in &model.sites {
             if causes.contains(&site.value) {
-                causes.extend(targets(graph, site, site.value).iter().map(|target| target.node));
+                causes.extend(sources(graph, site));
             }
         }
         let cone = graph.cone_until(&roots, |node| statistics.contains(&node));

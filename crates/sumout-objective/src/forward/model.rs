@@ -1,10 +1,10 @@
 //! A model as queries see it: on all its rows, with what the fit gives for each latent.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{Binary, DimId, Graph, NodeId, Op, Rewrite};
 use sumout_model::record::{Named, Range, Record, Site, SiteKind};
 
-use super::observed::targets;
+use super::observed::sources;
 use super::rows::AllRows;
 use super::site::ForwardSite;
 use crate::gaps::{gaps, presences};
@@ -76,8 +76,9 @@ impl ForwardModel {
         }
 
         let presences = presences(record);
+        let shared = shared_inputs(graph, &sites);
         for own in sites.iter_mut().filter(|own| own.site.kind == SiteKind::Observed) {
-            own.sort_masks(graph, &presences);
+            own.sort_masks(graph, &presences, &shared);
         }
 
         let mut deterministics = neutral.deterministics.clone();
@@ -143,8 +144,11 @@ impl ForwardModel {
             }
         }
         let read = graph.cone(&roots);
-        let sources = targets(graph, &own.site, own.site.value).into_iter().map(|own| own.node);
-        if sources.chain(own.reading).any(|node| read.binary_search(&node).is_ok()) {
+        if sources(graph, &own.site)
+            .into_iter()
+            .chain(own.reading)
+            .any(|node| read.binary_search(&node).is_ok())
+        {
             return Vec::new();
         }
         let mut noise = graph.cone(&[draw]);
@@ -217,4 +221,12 @@ impl ForwardModel {
             *node = rewrite.apply(graph, *node);
         }
     }
+}
+
+/// The inputs that several of `sites` observe.
+fn shared_inputs(graph: &mut Graph, sites: &[ForwardSite]) -> FxHashSet<NodeId> {
+    let observed = sites.iter().filter(|own| own.site.kind == SiteKind::Observed);
+    let mut seen = FxHashSet::default();
+    let inputs = observed.filter_map(|own| sources(graph, &own.site).pop());
+    inputs.filter(|&input| !seen.insert(input)).collect()
 }

@@ -58,6 +58,11 @@ pub(super) fn targets(graph: &mut Graph, site: &Site, value: NodeId) -> Vec<Targ
     targets
 }
 
+/// The value of `site`, and then the nodes that it can be undone to.
+pub(super) fn sources(graph: &mut Graph, site: &Site) -> Vec<NodeId> {
+    targets(graph, site, site.value).into_iter().map(|target| target.node).collect()
+}
+
 /// The input that the value of `site` can be undone to, with what `value` makes it.
 pub fn source_input(graph: &mut Graph, site: &Site, value: NodeId) -> Option<(InputId, NodeId)> {
     let last = targets(graph, site, value).pop()?;

@@ -11,7 +11,7 @@ use sumout_ir::{Binary, Graph, NodeId};
 use sumout_model::record::{Site, SiteKind};
 
 use super::model::ForwardModel;
-use super::observed::targets;
+use super::observed::sources;
 use super::site::ForwardSite;
 use crate::informed::{Informed, Weights};
 
@@ -84,12 +84,12 @@ impl ForwardModel {
 fn where_data_hold(graph: &mut Graph, informed: &Informed, own: &ForwardSite) -> NodeId {
     let site = &own.site;
     let is_given = graph.all_of(&own.given);
-    let source = targets(graph, site, site.value).pop();
+    let source = sources(graph, site).pop();
     let Some(source) = source.filter(|_| !own.lacks_inputs && informed.has_fixed_masks(site))
     else {
         return is_given;
     };
-    let is_read = informed.reads(graph, source.node);
+    let is_read = informed.reads(graph, source);
     let is_read = graph.anywhere_but(is_read, &site.order());
     let is_number = graph.is_number(site.value);
     let is_needed = graph.binary(Binary::And, is_read, is_number);

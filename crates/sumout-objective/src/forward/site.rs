@@ -1,10 +1,10 @@
 //! One site as queries see it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{Graph, NodeId, Op, Rewrite};
 use sumout_model::record::{Check, Site};
 
-use super::observed::{has_own_data, targets};
+use super::observed::{has_own_data, sources};
 
 /// A site of the neutral model, with where its value comes from.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct ForwardSite {
     /// All of these hold where an observed site has data that a query keeps to. That includes a
     /// number which is masked only because something else is missing.
     pub given: Vec<NodeId>,
-    /// All of these hold where an observed site would be unmasked, if its data were there.
+    /// If several sites observe one input, all of these hold where it is this one's turn.
     pub applies: Vec<NodeId>,
     /// Where it is given, but is no evidence for want of some other input.
     pub is_dropped: NodeId,
@@ -43,7 +43,7 @@ impl ForwardSite {
         let always = graph.truth(true);
         Self {
             given: site.masks.clone(),
-            applies: site.masks.clone(),
+            applies: Vec::new(),
             is_dropped: graph.truth(false),
             site,
             fitted,
@@ -58,26 +58,34 @@ impl ForwardSite {
     }
 
     /// Tells apart the masks of an observed site that only say what is missing. `presences` has the
-    /// flags that say so for some inputs.
-    pub(super) fn sort_masks(&mut self, graph: &mut Graph, presences: &FxHashMap<NodeId, NodeId>) {
+    /// flags that say so for some inputs, and `shared` the inputs that several sites observe.
+    pub(super) fn sort_masks(
+        &mut self,
+        graph: &mut Graph,
+        presences: &FxHashMap<NodeId, NodeId>,
+        shared: &FxHashSet<NodeId>,
+    ) {
         let site = &self.site;
-        if site.masks.is_empty() || !site.event.is_empty() {
+        if site.masks.is_empty() {
             return;
         }
-        let sources: Vec<NodeId> =
-            targets(graph, site, site.value).iter().map(|own| own.node).collect();
+        let sources = sources(graph, site);
         let Some(source) = sources.last() else { return };
         let own_flags = presences.get(source).copied();
-        let is_own = |mask: NodeId| {
+        let is_own = |&mask: &NodeId| {
             Some(mask) == own_flags
                 || graph.tested_for_nan(mask).is_some_and(|x| sources.contains(&x))
         };
-        let conjuncts = graph.conjuncts(&site.masks);
-        self.applies = conjuncts.iter().copied().filter(|&mask| !is_own(mask)).collect();
-        if self.applies.iter().any(|&mask| tells_of_gaps(graph, mask, presences)) {
-            self.given = self.applies.clone();
-            self.given.retain(|&mask| !tells_of_gaps(graph, mask, presences));
-            self.given.push(own_flags.unwrap_or_else(|| graph.is_number(site.value)));
+        let mut others = graph.conjuncts(&site.masks);
+        others.retain(|mask| !is_own(mask));
+        if shared.contains(source) {
+            self.applies.clone_from(&others);
+        }
+        let count = others.len();
+        others.retain(|&mask| !tells_of_gaps(graph, mask, presences));
+        if others.len() < count && site.event.is_empty() {
+            others.push(own_flags.unwrap_or_else(|| graph.is_number(site.value)));
+            self.given = others;
         }
     }
 

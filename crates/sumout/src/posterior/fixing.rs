@@ -6,13 +6,17 @@ use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Graph, NodeId, Role, Ty, row_major};
 use sumout_model::bind::shape;
 use sumout_model::record::{Range, SiteKind, quoted};
-use sumout_model::{Data, ErrorKind, Outline, Result, new_error, suggestion, unknown_name};
+use sumout_model::{
+    Data, ErrorKind, Outline, Result, new_error, numbers_of, suggestion, unknown_name,
+};
 use sumout_objective::forward::{Intervention, converted, standardised};
+use sumout_plan::{BufferRole, host_buffer};
 
 use super::feed::Constant;
+use super::positions::Positions;
 use super::question::Question;
 use super::state::Posterior;
-use crate::store::filled;
+use crate::store::{collected, filled};
 
 /// A site or an input that can be fixed.
 struct Fixable<'a> {
@@ -114,6 +118,12 @@ impl Posterior<'_> {
         unknown_name(name, "site or input", known).fail()
     }
 
+    fn make_way_for_numbers(&mut self, name: &str, count: usize) -> Result<()> {
+        let dims = vec![("numbers".to_owned(), count)];
+        let buffer = host_buffer(name, BufferRole::Data, dims, size_of::<f64>());
+        self.make_way(&[buffer], "fix it at one number for all its elements")
+    }
+
     /// The position of each of `labels` along the dimension `dim`.
     fn positions_of(&self, dim: &str, labels: &[String]) -> Result<Vec<usize>> {
         let all = self.labels.get(dim).map_or(&[][..], |labels| labels);
@@ -133,8 +143,10 @@ impl Posterior<'_> {
 
     /// The numbers that `values` have for `target`, with labels as their positions. Each must be in
     /// its range.
-    fn numbers(&self, graph: &Graph, target: &Fixable, values: &Data) -> Result<Vec<f64>> {
-        let mut numbers = values.get(target.name).expect("the data have this name").to_vec();
+    fn numbers(&mut self, graph: &Graph, target: &Fixable, values: &Data) -> Result<Vec<f64>> {
+        let (count, number) = numbers_of(values.get(target.name).expect("the data have this name"));
+        self.make_way_for_numbers(target.name, count)?;
+        let mut numbers = collected((0..count).map(number))?;
         if let Some(labels) = Outline::of(values).coded.get(target.name) {
             let Some(Range::Dim(range)) = target.range else {
                 return target.refuse("it is given labels, but takes numbers");
@@ -161,7 +173,7 @@ impl Posterior<'_> {
     /// `numbers`, which cover what results show of the target or the labels that `values` list, over
     /// all its elements. Those that they do not cover are NaN.
     fn spread(
-        &self,
+        &mut self,
         question: &Question,
         target: &Fixable,
         numbers: Vec<f64>,
@@ -171,14 +183,15 @@ impl Posterior<'_> {
         let sizes = self.sizes(graph);
         let view = question.view.as_ref().filter(|view| target.order.contains(&view.dim));
         let shown = view.map_or(target.order.clone(), |view| view.order(&target.order));
-        // For each dimension, the positions that are listed, if not all.
-        let mut listed: Vec<Option<Vec<usize>>> = Vec::new();
-        for name in shown.iter().map(|&dim| graph.dim_name(dim)) {
-            let labels = Outline::of(values).labels.get(name);
-            listed.push(labels.map(|labels| self.positions_of(name, labels)).transpose()?);
+        let mut axes: Vec<Positions> = Vec::new();
+        for &dim in &shown {
+            let name = graph.dim_name(dim);
+            axes.push(match Outline::of(values).labels.get(name) {
+                Some(labels) => Positions::Listed(self.positions_of(name, labels)?),
+                None => Positions::Consecutive(0..sizes[dim]),
+            });
         }
-        let extent = |axis: usize| listed[axis].as_ref().map_or(sizes[shown[axis]], Vec::len);
-        let count: usize = (0..shown.len()).map(extent).product();
+        let count: usize = axes.iter().map(Positions::len).product();
         if numbers.len() != count && numbers.len() != 1 {
             return target.refuse(format!(
                 "it has {count} elements ({}), not {}; give all of them, or one for all",
@@ -186,18 +199,18 @@ impl Posterior<'_> {
                 numbers.len()
             ));
         }
-        if view.is_none() && listed.iter().all(Option::is_none) {
+        if view.is_none() && axes.iter().all(|axis| matches!(axis, Positions::Consecutive(_))) {
             return Ok(numbers);
         }
-        let mut elements = filled(f64::NAN, sizes.count(&target.order))?;
+        let count_in_all = sizes.count(&target.order);
+        self.make_way_for_numbers(target.name, numbers.len().saturating_add(count_in_all))?;
+        let mut elements = filled(f64::NAN, count_in_all)?;
         for at in 0..count {
             let mut rest = at;
             let mut place = 0;
-            for (axis, &dim) in shown.iter().enumerate().rev() {
-                let own = rest % extent(axis);
-                let position = listed[axis].as_ref().map_or(own, |positions| positions[own]);
-                place += position * row_major(&shown, &sizes, dim);
-                rest /= extent(axis);
+            for (axis, &dim) in axes.iter().zip(&shown).rev() {
+                place += axis.at(rest % axis.len()) * row_major(&shown, &sizes, dim);
+                rest /= axis.len();
             }
             let place = view.map_or(place, |view| view.place(&target.order, &sizes, place));
             elements[place] = numbers[at % numbers.len()];

@@ -17,6 +17,7 @@ mod keeping;
 mod memo;
 mod on_data;
 mod pointwise;
+mod positions;
 mod predict;
 mod prediction;
 mod preparing;

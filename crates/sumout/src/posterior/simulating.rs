@@ -42,6 +42,7 @@ const SIMULATION: u64 = 0x9e37_79b9_7f4a_7c15;
 /// ```
 pub fn simulate<'a>(model: impl Fn(&Trace), data: &Data<'a>, seed: u64) -> Result<Data<'a>> {
     let outline = Outline::of(data);
+    let model = sumout_runtime::within_budget(model, None);
     let Traced { record, objective, .. } = Traced::at_a_point(&model, &given_latents, outline)?;
     let sizes: Sizes = bind::sizes(&record, outline, None)?;
     let resources = Resources::in_precision(Precision::F64);

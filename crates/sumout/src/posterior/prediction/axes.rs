@@ -17,6 +17,7 @@ use sumout_objective::forward::Changes;
 
 use super::completing::Completed;
 use super::request::Request;
+use crate::posterior::positions::Positions;
 
 /// Decimal labels are not evenly spaced once they are rounded to binary.
 const SPACING_TOLERANCE: f64 = 1e-6;
@@ -27,7 +28,7 @@ pub struct Axis {
     /// How many of its positions, from the first on, are the fitted ones: all of those, or none.
     pub known: usize,
     /// The position of each element that the new data list along it.
-    pub given: Vec<usize>,
+    pub given: Positions,
     /// The positions of further elements, which only an index of the new data names.
     unlisted: Vec<usize>,
     pub labels: Option<Arc<[String]>>,
@@ -36,7 +37,13 @@ pub struct Axis {
 impl Axis {
     /// One whose elements are all new.
     fn renewed(size: usize, labels: Option<Arc<[String]>>) -> Self {
-        Self { size, known: 0, given: (0..size).collect(), unlisted: Vec::new(), labels }
+        Self {
+            size,
+            known: 0,
+            given: Positions::Consecutive(0..size),
+            unlisted: Vec::new(),
+            labels,
+        }
     }
 
     /// One that starts with the `known` elements, and whose positions are the new data's own.
@@ -48,6 +55,7 @@ impl Axis {
     fn by_label(fitted: &[String], listed: &[String], unlisted: &[String]) -> Self {
         let mut all: IndexSet<&String> = fitted.iter().collect();
         let given = listed.iter().map(|label| all.insert_full(label).0).collect();
+        let given = Positions::Listed(given);
         let unlisted = unlisted.iter().map(|label| all.insert_full(label).0).collect();
         let labels = Some(all.iter().map(|&label| label.clone()).collect());
         Self { size: all.len(), known: fitted.len(), given, unlisted, labels }
@@ -55,17 +63,20 @@ impl Axis {
 
     /// Whether the new data list all its positions, in order.
     pub fn is_all_given(&self) -> bool {
-        self.given.iter().copied().eq(0..self.size)
+        self.given.iter().eq(0..self.size)
     }
 
     /// Whether the new data list only elements that come after the fitted ones.
     pub fn is_appended(&self) -> bool {
-        self.known > 0 && self.given.iter().copied().eq(self.known..self.size)
+        self.known > 0 && self.given.iter().eq(self.known..self.size)
     }
 
     /// The position that an `index` of the new data stands for.
     pub fn position_of(&self, index: usize) -> usize {
-        self.given.get(index).copied().unwrap_or_else(|| self.unlisted[index - self.given.len()])
+        match index.checked_sub(self.given.len()) {
+            Some(beyond) => self.unlisted[beyond],
+            None => self.given.at(index),
+        }
     }
 
     fn unseen_labels(&self) -> &[String] {
@@ -120,7 +131,7 @@ impl Request<'_> {
         let follows = is_forecast || self.structure.is_ordered(dim);
         if let Some((fitted, own)) = fitted.zip(labels) {
             let axis = Axis::by_label(fitted, own, &[]);
-            let repeated = axis.given.iter().position(|&position| position < known);
+            let repeated = axis.given.iter().position(|position| position < known);
             if let Some(at) = repeated.filter(|_| is_forecast) {
                 let message = format!("`{}` was fitted, and so is no step of the future", own[at]);
                 return self.refuse(dim, message);
@@ -141,7 +152,7 @@ impl Request<'_> {
         Ok(Axis {
             size: known + size,
             known,
-            given: (known..known + size).collect(),
+            given: Positions::Consecutive(known..known + size),
             unlisted: Vec::new(),
             labels: has_labels.then(|| (0..known).map(old).chain((0..size).map(new)).collect()),
         })

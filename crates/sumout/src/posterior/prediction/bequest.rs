@@ -13,6 +13,7 @@ use crate::posterior::inheritance::Inheritance;
 use crate::posterior::question::{Question, inputs_of};
 use crate::posterior::state::Posterior;
 use crate::posterior::view::View;
+use crate::store::collected;
 
 impl Posterior<'_> {
     /// Gives `heir` all that the fit knows. Returns where its parameters are absent.
@@ -153,21 +154,23 @@ impl Inheritance {
         axis: &Axis,
         lengths: Option<&Lengths>,
         has_past: bool,
-    ) -> Option<View> {
+    ) -> Result<Option<View>> {
         if axis.is_all_given() {
-            return None;
+            return Ok(None);
         }
         let count = axis.given.len();
         let name = self.graph.dim_name(dim).to_owned();
         let part = self.graph.add_dim(&name, Extent::Fixed(count));
         let rows = lengths.map_or(Vec::new(), |own| own.rows.clone());
         let positions: Vec<usize> = match lengths {
-            Some(own) => own.each.iter().flat_map(|&length| length..length + count).collect(),
-            None => axis.given.clone(),
+            Some(own) => {
+                collected((0..own.each.len() * count).map(|at| own.each[at / count] + at % count))?
+            }
+            None => collected(axis.given.iter())?,
         };
-        let elements = positions.clone();
+        let elements = collected(positions.iter().copied())?;
         let order = [&rows[..], &[part]].concat();
         let index = self.constant("(shown)", &order, Ty::Index, move |at| elements[at] as f64);
-        Some(View { dim, part, rows, positions, index, has_past, labels: axis.labels.clone() })
+        Ok(Some(View { dim, part, rows, positions, index, has_past, labels: axis.labels.clone() }))
     }
 }

@@ -19,18 +19,26 @@ use super::structure::Structure;
 use crate::array::named_sizes;
 use crate::posterior::feed::{Constant, Places};
 use crate::posterior::inheritance::Inheritance;
+use crate::posterior::positions::Matches;
 use crate::posterior::question::Question;
 use crate::posterior::runner::Point;
 use crate::posterior::state::{Held, Learnt, Posterior};
 use crate::posterior::view::View;
+use crate::store::collected;
 
 const PREDICT_LESS: &str = "predict fewer rows at a time";
 
 /// Which fitted element each one of `axes` is.
 fn places(axes: &BTreeMap<DimId, Axis>) -> Places {
     let changed = axes.iter().filter(|(_, axis)| axis.size != axis.known);
-    let of_axis = |axis: &Axis| (0..axis.size).map(|at| (at < axis.known).then_some(at)).collect();
+    let of_axis = |axis: &Axis| Matches::Leading { known: axis.known, size: axis.size };
     Places(changed.map(|(&dim, axis)| (dim, of_axis(axis))).collect())
+}
+
+/// How many positions the view of `axis` lists, if it needs one.
+fn count_shown(axis: &Axis, lengths: Option<&Lengths>) -> usize {
+    let rows = lengths.map_or(1, |own| own.each.len());
+    if axis.is_all_given() { 0 } else { rows.saturating_mul(axis.given.len()) }
 }
 
 impl Posterior<'_> {
@@ -73,10 +81,10 @@ impl Posterior<'_> {
         // Join the two in a runtime of their own.
         let size = |dim: DimId| axes.get(&dim).map_or(fitted_sizes[dim], |axis| axis.size);
         let sizes = Sizes::new(&record.graph, size);
-        let mut runtime = self.room_for(structure, &sizes)?;
         let places = places(&axes);
         let lengths = self.lengths(&fitted, &request, &axes[&named], &places, &sizes)?;
         let lengths = lengths.as_ref();
+        let mut runtime = self.room_for(structure, &sizes, count_shown(&axes[&named], lengths))?;
         let joiner = Joiner { fitted: &self.runtime, axes: &axes, sizes: &sizes, lengths };
         let absent = self.supply_inputs(&mut runtime, &joiner, &fitted, structure, &binding)?;
 
@@ -93,7 +101,7 @@ impl Posterior<'_> {
 
         // Build their model.
         let mut heir = Inheritance::new(fitted.clone(), (*fitted.model).clone(), changes);
-        let view = heir.view(named, &axes[&named], lengths, has_past);
+        let view = heir.view(named, &axes[&named], lengths, has_past)?;
         heir.warnings = doubts;
         let flags = heir.flag_absent(absent);
         let mut lacking = fitted.absent.clone();
@@ -139,8 +147,9 @@ impl Posterior<'_> {
         labels
     }
 
-    /// A runtime for the joined data at `sizes`, if the budget has room for it beside this one.
-    fn room_for(&mut self, structure: Structure, sizes: &Sizes) -> Result<Runtime> {
+    /// A runtime for the joined data at `sizes`, if the budget has room for it beside this one,
+    /// and for a view of `shown` positions.
+    fn room_for(&mut self, structure: Structure, sizes: &Sizes, shown: usize) -> Result<Runtime> {
         let graph = &structure.record.graph;
         let width = if self.runtime.precision() == Precision::F32 { 4 } else { 8 };
         let mut buffers: Vec<BufferReport> = Vec::new();
@@ -153,6 +162,9 @@ impl Posterior<'_> {
         let dims = largest.map(|own| own.dims.clone()).unwrap_or_default();
         let joining = size_of::<f64>() + size_of::<bool>();
         buffers.push(host_buffer("(joining)", BufferRole::Data, dims, joining));
+        // The view and the input that it makes each list them.
+        let positions = vec![("positions".to_owned(), shown)];
+        buffers.push(host_buffer("(shown)", BufferRole::Data, positions, 2 * size_of::<usize>()));
         self.runtime.budget().admit(&self.memory(&buffers), PREDICT_LESS)?;
         self.runtime.unload();
         Runtime::blank(structure.record.clone(), self.runtime.resources().for_other_data(), sizes)
@@ -210,7 +222,7 @@ impl Posterior<'_> {
         let output = Output { name: "(lengths)".into(), node, order: rows.clone() };
         let found = self.at(question, &output, Point::Draw(0))?;
         let each = (0..sizes.count(&rows)).map(|at| place(at).map_or(0, |at| found[at] as usize));
-        Ok(Some(Lengths { time, each: each.collect(), rows, steps }))
+        Ok(Some(Lengths { time, each: collected(each)?, rows, steps }))
     }
 }
 
@@ -224,7 +236,7 @@ fn labels_of(structure: Structure, axes: &BTreeMap<DimId, Axis>, view: Option<&V
         };
         let is_part = view.is_some_and(|view| view.dim == dim);
         let shown =
-            if is_part { given.iter().map(|&at| all[at].clone()).collect() } else { all.clone() };
+            if is_part { given.iter().map(|at| all[at].clone()).collect() } else { all.clone() };
         labels.insert(graph.dim_name(dim).into(), shown);
     }
     labels

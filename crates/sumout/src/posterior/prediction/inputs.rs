@@ -111,7 +111,8 @@ impl Joiner<'_> {
     /// Whether the elements `given` for `input` replace fitted ones with other numbers.
     pub fn overwrites(&self, input: &Input, given: &Elements) -> Result<bool> {
         let order = &self.graph().input(input.id).order;
-        if self.fitted.lacks(input.id) || order.iter().any(|&dim| self.axis(dim).known == 0) {
+        let is_new = |&dim: &DimId| self.axis(dim).known == 0 || self.axis(dim).is_appended();
+        if self.fitted.lacks(input.id) || order.iter().any(is_new) {
             return Ok(false);
         }
         let mut joined = filled(None, self.sizes.count(order))?;
@@ -163,7 +164,7 @@ impl Joiner<'_> {
             let stride: usize = inner.map(|&own| self.axis(own).given.len()).product();
             at / stride % self.axis(dim).given.len()
         };
-        let position = |dim: DimId| self.axis(dim).given[own_position(dim)];
+        let position = |dim: DimId| self.axis(dim).given.at(own_position(dim));
         self.place(order, |dim| match self.lengths_of(order) {
             Some(own) if dim == own.time => {
                 own.each[self.place(&own.rows, position)] + own_position(dim)
