@@ -11,6 +11,7 @@ mod shared_inputs;
 mod simulation;
 mod statistics;
 mod summed_out;
+mod vectors;
 
 use sumout::prelude::*;
 use sumout::{Array, Guide, Posterior, WarningKind};

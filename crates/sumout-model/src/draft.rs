@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
 
 use crate::distributions::{Distribution, Parameter};
-use crate::recorded::{Check, Doubt, ExponentialForm, NormalForm, Site, SiteKind};
+use crate::recorded::{Check, Conditional, Doubt, ExponentialForm, NormalForm, Site, SiteKind};
 use crate::tracer::{Attempt, Context, Entry, Scale, Tracer, attempt};
 use crate::wording::{quoted, quoted_dims};
 use crate::{Constraint, Dim, ErrorKind, Scope, Value, WarningKind, new_error};
@@ -16,11 +16,13 @@ pub(crate) struct Draft {
     pub kind: SiteKind,
     pub value: Value,
     pub event: Vec<Dim>,
+    pub joint: Vec<Dim>,
     pub log_density: Value,
     pub inside: Value,
     pub inside_by_number: Value,
     pub draw: Option<Value>,
     pub completion: Option<Value>,
+    pub conditional: Option<Conditional<Value>>,
     /// As [`Distribution::as_normal`] returns it.
     pub normal: Option<(Value, Value, bool)>,
     pub exponential: Option<ExponentialForm<Value>>,
@@ -80,6 +82,7 @@ impl Draft {
             normal: distribution.as_normal(),
             exponential: distribution.as_exponential(),
             family: distribution.family(),
+            joint: distribution.joint_dims(),
             support,
             ..Self::unchecked(kind, value, event, log_density)
         };
@@ -109,12 +112,14 @@ impl Draft {
         Self {
             kind,
             value,
+            joint: event.clone(),
             event,
             log_density,
             inside: true.into(),
             inside_by_number: true.into(),
             draw: None,
             completion: None,
+            conditional: None,
             normal: None,
             exponential: None,
             is_scored: false,
@@ -169,6 +174,7 @@ impl Tracer {
             return new_error(ErrorKind::UnsupportedGuide, message).fail();
         }
         let event = self.event_order(scope, &draft.event)?;
+        let joint = Dims::from(&self.order(&draft.joint)?[..]);
         let Context { plates, masks, scales } = self.context(scope)?;
         let log_density = self.number(draft.log_density)?;
         let inside = self.condition(draft.inside)?;
@@ -197,6 +203,7 @@ impl Tracer {
             None => None,
         };
         let completion = draft.completion.map(|value| self.number(value)).transpose()?;
+        let conditional = draft.conditional.map(|own| self.conditional(own)).transpose()?;
         let inside_by_number = self.condition(draft.inside_by_number)?.node;
         let mut doubts: Vec<Doubt> = Vec::new();
         for DraftDoubt { arises, kind, message } in draft.doubts {
@@ -221,12 +228,14 @@ impl Tracer {
             family: draft.family,
             draw,
             completion: completion.map(|entry| entry.node),
+            conditional,
             normal,
             exponential,
             is_scored: draft.is_scored,
             value,
             plates,
             event,
+            joint,
             log_density: log_density.node,
             inside: inside.node,
             inside_by_number,
@@ -250,6 +259,10 @@ impl Tracer {
             constant: node(form.constant)?,
             means: [node(form.means[0])?, node(form.means[1])?],
         })
+    }
+
+    fn conditional(&mut self, own: Conditional<Value>) -> Attempt<Conditional<NodeId>> {
+        Ok(Conditional { given: self.number(own.given)?.node, draw: self.number(own.draw)?.node })
     }
 
     fn normal_form(

@@ -9,12 +9,12 @@
 //! completion    (3, a draw of the second given that the first is 3)
 //! ```
 
-use sumout_ir::Op;
+use sumout_ir::{Op, Ty};
 
 use crate::bind::PRESENT;
 use crate::distributions::Distribution;
 use crate::draft::{Draft, DraftDoubt};
-use crate::recorded::SiteKind;
+use crate::recorded::{Conditional, SiteKind};
 use crate::tracer::{Entry, attempt, make};
 use crate::{Dim, ErrorKind, Scope, Value, WarningKind, new_error};
 
@@ -64,6 +64,7 @@ impl Scope {
             }
         };
         draft.draw = draw;
+        draft.conditional = draw.and_then(|draw| conditional(distribution, draw, known));
         draft.completion = draw.map(|draw| match known {
             Some(known) => completed(distribution, value, known, draw),
             None => value,
@@ -131,6 +132,28 @@ fn is_given(value: Value) -> Value {
         Ok(present.map(|node| tracer.add_value(Entry::new(node, dims))))
     });
     present.flatten().unwrap_or_else(|| !value.is_nan())
+}
+
+/// How a prediction goes on from the fitted numbers of a vector that may grow, where they are
+/// `known`. Independent numbers need no such thing.
+pub(crate) fn conditional(
+    distribution: &dyn Distribution,
+    draw: Value,
+    known: Option<Value>,
+) -> Option<Conditional<Value>> {
+    let may_grow = distribution.joint_dims().iter().any(|dim| dim.fixed_size().is_none());
+    if !may_grow || !distribution.has_marginals() {
+        return None;
+    }
+    let given = make(|tracer| {
+        let dims = tracer.entry(draw)?.dims;
+        Ok(Entry::new(tracer.record.graph.placeholder(dims.clone(), Ty::Float), dims))
+    });
+    let is_given = known.map_or(!given.is_nan(), |known| known & !given.is_nan());
+    Some(Conditional {
+        given,
+        draw: is_given.select(given, distribution.draw_given(given, is_given, draw)),
+    })
 }
 
 /// `value` where it is `known`, and elsewhere a draw given that, which is NaN if a parameter is

@@ -64,6 +64,8 @@ pub struct Site {
     pub plates: Vec<DimId>,
     /// The dimensions of one of its elements.
     pub event: Vec<DimId>,
+    /// Those of them along which its numbers depend on one another.
+    pub joint: Dims,
     /// The log density of each element, where the value is inside the support.
     pub log_density: NodeId,
     /// In a model, a draw from its distribution, if that has a sampler.
@@ -71,6 +73,8 @@ pub struct Site {
     /// If it is observed and has a sampler: its value as numbers, with those that are missing or
     /// masked drawn given the others. A number that cannot be drawn is NaN.
     pub completion: Option<NodeId>,
+    /// If it is a vector that the data size, and whose numbers can be drawn given one another.
+    pub conditional: Option<Conditional<NodeId>>,
     /// Its parameters, if it is normal or log-normal.
     pub normal: Option<NormalForm>,
     /// Its form, if it is of the gamma family.
@@ -93,6 +97,15 @@ pub struct Site {
     pub checks: Vec<Check>,
     /// What it may have been given by mistake.
     pub doubts: Vec<Doubt>,
+}
+
+/// A draw of a vector given some of its numbers.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditional<T> {
+    /// A placeholder for those numbers, with NaN for the others.
+    pub given: T,
+    /// The whole vector.
+    pub draw: T,
 }
 
 /// Independent normals.
@@ -322,6 +335,7 @@ impl Site {
             .chain([&mut self.inside_by_number])
             .chain(&mut self.draw)
             .chain(&mut self.completion)
+            .chain(self.conditional.iter_mut().flat_map(|own| [&mut own.given, &mut own.draw]))
             .chain(self.doubts.iter_mut().map(|doubt| &mut doubt.arises))
             .chain(self.normal.iter_mut().flat_map(|normal| [&mut normal.loc, &mut normal.scale]))
             .chain(self.exponential.iter_mut().flat_map(|form| {

@@ -8,6 +8,7 @@ use crate::counted::{leave_count_to_guide, values_of_count};
 use crate::declare::input;
 use crate::distributions::{Distribution, LocationScale, Noise, repeats};
 use crate::draft::Draft;
+use crate::missing::conditional;
 use crate::recorded::{Range, SiteKind};
 use crate::tracer::{Entry, KnownLatent, attempt, make, on_behalf_of};
 use crate::{Constraint, Dim, ErrorKind, Scope, Trace, Value, new_error};
@@ -186,7 +187,8 @@ impl Scope {
             }
             return value;
         }
-        self.add_site(name, Draft { draw, ..draft });
+        let conditional = draw.and_then(|draw| conditional(distribution, draw, None));
+        self.add_site(name, Draft { draw, conditional, ..draft });
         self.note_latent(support);
         value
     }

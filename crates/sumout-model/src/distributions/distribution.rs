@@ -93,6 +93,12 @@ pub trait Distribution {
         self.event_dims().is_empty()
     }
 
+    /// The event dimensions along which its numbers depend on one another.
+    #[doc(hidden)]
+    fn joint_dims(&self) -> Vec<Dim> {
+        self.event_dims()
+    }
+
     /// The log density of those numbers of `x` that are `present`, if it is known.
     #[doc(hidden)]
     fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
@@ -294,6 +300,10 @@ impl<D: Distribution> Distribution for Independent<D> {
         self.base.has_marginals()
     }
 
+    fn joint_dims(&self) -> Vec<Dim> {
+        self.base.joint_dims()
+    }
+
     fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
         Some(self.base.log_marginal(x, present)?.broadcast(&self.dims[..]).sum(&self.dims[..]))
     }
@@ -355,6 +365,10 @@ impl<D: Distribution, T: Transform> Distribution for Transformed<D, T> {
 
     fn has_marginals(&self) -> bool {
         self.base.has_marginals()
+    }
+
+    fn joint_dims(&self) -> Vec<Dim> {
+        self.base.joint_dims()
     }
 
     fn log_marginal(&self, y: Value, present: Value) -> Option<Value> {

@@ -154,8 +154,13 @@ impl Evidence {
 
 /// The part of `own` in the evidence, in terms of the neutral model.
 fn term(graph: &mut Graph, own: &ForwardSite) -> Site {
-    let mut site =
-        Site { draw: None, completion: None, scale: graph.constant(1.0), ..own.site.clone() };
+    let mut site = Site {
+        draw: None,
+        completion: None,
+        conditional: None,
+        scale: graph.constant(1.0),
+        ..own.site.clone()
+    };
     let is_enumerated = |fitted: NodeId| matches!(graph[fitted].op, Op::Placeholder(_));
     if own.fitted.is_some_and(|fitted| !is_enumerated(fitted)) {
         site.kind = SiteKind::Latent;

@@ -72,6 +72,9 @@ impl AllRows {
         }
         self.dims(&mut site.plates);
         self.dims(&mut site.event);
+        let mut joint = site.joint.to_vec();
+        self.dims(&mut joint);
+        site.joint = joint[..].into();
         site
     }
 }

@@ -87,7 +87,7 @@ impl Joint {
         }
         let member = Member {
             // Draws are no part of the objective, and the record keeps them.
-            site: Site { draw: None, completion: None, ..site.clone() },
+            site: Site { draw: None, completion: None, conditional: None, ..site.clone() },
             log_prob,
             checks_data,
             mask,

@@ -4,11 +4,11 @@
 use sumout_ir::{Binary, DimId, Graph, InputId, NodeId, Op, Rewrite, Role, Sizes, Ty};
 use sumout_model::{Result, Warning, WarningKind, new_warning, note_warning};
 use sumout_objective::forward::{
-    Changes, ForwardModel, Message, Output, data_statistics, is_normaliser, latent_statistics,
+    Changes, ForwardModel, Message, data_statistics, is_normaliser, latent_statistics,
 };
 
 use super::feed::{Constant, Feed, Places};
-use super::question::{Basis, Question};
+use super::question::Question;
 use super::state::{Parent, Posterior};
 
 /// The two models, of which the new one is being built.
@@ -88,11 +88,8 @@ impl Inheritance {
     /// The same for each statistic of what was fitted, at each draw.
     pub fn hold_latent_statistics(&mut self, rewrite: &mut Rewrite) -> Result<()> {
         for statistic in latent_statistics(&self.model, &self.graph, &self.changes) {
-            let drawn = self.fitted.at_a_draw(Basis::Posterior, |draw, graph| {
-                let node = draw.apply(graph, statistic)?;
-                Ok(vec![Output { name: String::new(), node, order: Vec::new() }])
-            })?;
-            self.hold(rewrite, statistic, drawn[0].node);
+            let drawn = self.fitted.node_at_a_draw(statistic)?;
+            self.hold(rewrite, statistic, drawn);
             if is_normaliser(&self.model, &self.graph, statistic) {
                 let message = "it is divided by a sum over elements that have changed. That sum \
                                keeps its fitted value, so shares no longer add up to 1";

@@ -3,10 +3,10 @@
 use sumout_ir::{Binary, DimId, Graph};
 use sumout_model::record::SiteKind;
 use sumout_model::{Data, Outline, Result, WarningKind, unknown_name};
-use sumout_objective::forward::{Changes, ForwardSite, Output, data_statistics, latent_statistics};
+use sumout_objective::forward::{Changes, ForwardSite, data_statistics, latent_statistics};
 
 use super::memo::Memo;
-use super::question::{Basis, Question, inputs_of};
+use super::question::{Question, inputs_of};
 use super::runner::Point;
 use super::state::Posterior;
 
@@ -108,22 +108,16 @@ impl Posterior<'_> {
         if fixed.is_empty() {
             return Ok(());
         }
-        let outputs = question.at_a_draw(Basis::Posterior, |draw, graph| {
-            let outside = |own: &&ForwardSite| {
-                let is_outside = graph.not(own.site.inside);
-                let is_fixed = model.where_fixed(graph, own);
-                let is_wrong = graph.binary(Binary::And, is_outside, is_fixed);
-                let anywhere = graph.anywhere_but(is_wrong, &[]);
-                Ok(Output {
-                    name: String::new(),
-                    node: draw.apply(graph, anywhere)?,
-                    order: Vec::new(),
-                })
-            };
-            fixed.iter().map(outside).collect()
-        })?;
+        let mut roots = Vec::new();
+        for own in &fixed {
+            let graph = &mut question.graph;
+            let is_outside = graph.not(own.site.inside);
+            let is_fixed = model.where_fixed(graph, own);
+            let is_wrong = graph.binary(Binary::And, is_outside, is_fixed);
+            let anywhere = graph.anywhere_but(is_wrong, &[]);
+            roots.push(question.node_at_a_draw(anywhere)?);
+        }
         question.conditions.clear();
-        let roots = outputs.iter().map(|output| output.node).collect();
         let found = self.scalars(question, roots, Point::Draw(0))?;
         for (own, _) in fixed.into_iter().zip(found).filter(|&(_, is_wrong)| is_wrong != 0.0) {
             let message = format!(

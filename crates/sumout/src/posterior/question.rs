@@ -77,6 +77,15 @@ impl Question {
         Ok(outputs)
     }
 
+    /// A `node` of the model, at one joint draw from the posterior.
+    pub fn node_at_a_draw(&mut self, node: NodeId) -> Result<NodeId> {
+        let outputs = self.at_a_draw(Basis::Posterior, |draw, graph| {
+            let node = draw.apply(graph, node)?;
+            Ok(vec![Output { name: String::new(), node, order: Vec::new() }])
+        })?;
+        Ok(outputs[0].node)
+    }
+
     /// The draws of some sites or deterministic values, as results show them.
     pub fn outputs(
         &mut self,

@@ -60,6 +60,8 @@ pub struct Posterior<'a> {
     pub(super) parent: Option<Box<Parent<'a>>>,
     /// In a prediction, the observed sites that have only their fitted elements.
     pub(super) as_fitted: Vec<Arc<str>>,
+    /// Whether its data may have observations that were not fitted.
+    pub(super) has_new_observations: bool,
     /// Those of its results.
     pub(super) labels: Labels,
     pub(super) warnings: Vec<Warning>,
@@ -145,6 +147,7 @@ impl<'a> Posterior<'a> {
             constants: Vec::new(),
             parent: None,
             as_fitted: Vec::new(),
+            has_new_observations: true,
             refusal: None,
             memo: Memo::default(),
             labels: runtime.labels().clone(),

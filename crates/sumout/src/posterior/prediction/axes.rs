@@ -136,6 +136,12 @@ impl Request<'_> {
                 let message = format!("`{}` was fitted, and so is no step of the future", own[at]);
                 return self.refuse(dim, message);
             }
+            if repeated.is_some() && self.structure.observes_vector_along(dim) {
+                return self.refuse(
+                    dim,
+                    "an observed vector lies along it, so list only labels that were not fitted",
+                );
+            }
             if follows || repeated.is_some() {
                 self.check_unseen(dim, axis.unseen_labels())?;
                 return Ok(axis);

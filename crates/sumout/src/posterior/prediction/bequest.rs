@@ -30,6 +30,7 @@ impl Posterior<'_> {
         heir.show_all_but_padding();
         heir.take_latents();
         heir.receive(messages);
+        heir.continue_vectors(named, self.runtime.sizes()[named])?;
 
         let mut rewrite = Rewrite::default();
         heir.hold_data_statistics(&mut rewrite);
@@ -116,6 +117,37 @@ impl Inheritance {
             _ => number,
         });
         self.feed(input, known, f64::NAN);
+    }
+
+    /// Has each vector that grows draw its new numbers given its fitted ones. If it is observed, those
+    /// are the first `known` along `named`, and its density becomes that of the rest.
+    fn continue_vectors(&mut self, named: DimId, known: usize) -> Result<()> {
+        for at in 0..self.model.sites.len() {
+            let ForwardSite { site, fitted, .. } = self.model.sites[at].clone();
+            let Some(conditional) = site.conditional else { continue };
+            if !self.changes.alters(&self.graph, &site.joint)
+                || self.changes.renews(&self.graph, &site.order())
+            {
+                continue;
+            }
+            let given = match fitted {
+                Some(fitted) => fitted,
+                None => {
+                    let of_fitted = self.fitted.node_at_a_draw(site.log_density)?;
+                    let of_fitted = self.take(&site.name, of_fitted, &site.plates, 0.0);
+                    self.model.sites[at].site.log_density =
+                        self.graph.sub(site.log_density, of_fitted);
+                    let position = self.graph.iota(named);
+                    let position = self.graph.to_float(position);
+                    let is_fitted = self.graph.with_number(Binary::Less, position, known as f64);
+                    self.graph.select_or(is_fitted, site.value, f64::NAN)
+                }
+            };
+            let mut rewrite = Rewrite::default();
+            rewrite.replace(conditional.given, given);
+            self.model.sites[at].site.draw = Some(rewrite.apply(&mut self.graph, conditional.draw));
+        }
+        Ok(())
     }
 
     /// Has `rewrite` make each row longer by the steps of the forecast. Returns each old length with the new one.

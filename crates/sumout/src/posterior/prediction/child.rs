@@ -57,8 +57,11 @@ impl Posterior<'_> {
     ) -> Result<Self> {
         let fitted = self.question_to_extend(name)?;
         let record = self.runtime.record().clone();
-        let structure = Structure { record: &record, model: &fitted.model, graph: &fitted.graph };
+        let graph = &fitted.graph;
+        let mut structure =
+            Structure { record: &record, model: &fitted.model, graph, appended: None };
         let named = structure.dim_called(name)?;
+        structure.appended = Some(named).filter(|_| !self.is_prediction());
         if steps.is_some() {
             structure.check_can_grow(named)?;
         }
@@ -116,6 +119,7 @@ impl Posterior<'_> {
         child.labels = labels_of(structure, &axes, view.as_ref());
         child.warnings.clone_from(&self.warnings);
         child.as_fitted = as_fitted;
+        child.has_new_observations = request.has_observations();
         let mut child = child.inherit(heir, Some((self, places)))?;
         let prepared = child.prepared.as_mut().expect("it has been prepared");
         prepared.view = view.map(Arc::new);

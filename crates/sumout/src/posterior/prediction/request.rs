@@ -46,6 +46,14 @@ impl Request<'_> {
         self.given_inputs().any(|input| self.dims_of(input).has(dim))
     }
 
+    /// Whether the new data have an input that some site observes, or that a factor reads.
+    pub fn has_observations(&self) -> bool {
+        let graph = self.structure.graph;
+        let evidence = self.structure.model.sites.iter().filter(|own| own.is_evidence());
+        let observed = graph.cone(&evidence.map(|own| own.site.value).collect::<Vec<_>>());
+        self.given_inputs().any(|own| observed.binary_search(&graph.input(own.id).node).is_ok())
+    }
+
     /// The names of `dim` and its aliases.
     fn names(&self, dim: DimId) -> impl Iterator<Item = &str> {
         let graph = &self.structure.record.graph;

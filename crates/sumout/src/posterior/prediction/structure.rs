@@ -12,6 +12,8 @@ pub struct Structure<'a> {
     pub model: &'a ForwardModel,
     /// That of the model, which has more than the record's.
     pub graph: &'a Graph,
+    /// The dimension of the new rows or steps, unless the fit is itself a prediction.
+    pub appended: Option<DimId>,
 }
 
 impl<'a> Structure<'a> {
@@ -83,7 +85,12 @@ impl<'a> Structure<'a> {
                 && !self.sites().any(is_values)
                 && !self.record.pins_labels(dim)
         };
-        self.sites().any(|own| self.roots(&own.site.plates).has(dim)) || holds_only_data()
+        let has_population = |own: &ForwardSite| {
+            let is_continued =
+                own.site.conditional.is_some() && self.roots(&own.site.joint).has(dim);
+            self.roots(&own.site.plates).has(dim) || (is_continued && own.site.plates.is_empty())
+        };
+        self.sites().any(has_population) || holds_only_data()
     }
 
     /// Whether `dim` holds the rows of some observation that has nothing to do with `named`.
@@ -131,11 +138,12 @@ impl<'a> Structure<'a> {
     /// then need the fitted ones beside them.
     pub fn joins_elements(self, dim: DimId) -> bool {
         let graph = self.graph;
-        self.cone().into_iter().any(|node| {
-            let mixes = self.roots(&graph.mixed_dims(node, 0)).has(dim);
-            let is_scan = graph.direction(node).is_some_and(|time| graph.root(time.dim) == dim);
-            is_scan || (mixes && self.roots(&graph[node].dims).has(dim))
-        })
+        self.sites().any(|own| self.roots(&own.site.joint).has(dim))
+            || self.cone().into_iter().any(|node| {
+                let mixes = self.roots(&graph.mixed_dims(node, 0)).has(dim);
+                let is_scan = graph.direction(node).is_some_and(|time| graph.root(time.dim) == dim);
+                is_scan || (mixes && self.roots(&graph[node].dims).has(dim))
+            })
     }
 
     /// Whether new elements of `dim` come after the fitted ones: the model joins them, or uses their
@@ -171,6 +179,20 @@ impl<'a> Structure<'a> {
         self.sites().filter(|own| own.site.kind != SiteKind::Factor).find(is_carried)
     }
 
+    /// Whether some observed site is one vector along `dim`.
+    pub fn observes_vector_along(self, dim: DimId) -> bool {
+        self.sites().any(|own| own.is_evidence() && self.roots(&own.site.joint).has(dim))
+    }
+
+    /// Whether new numbers of the vector `own` along `dim` can be drawn given its fitted ones.
+    fn can_continue(self, own: &ForwardSite, dim: DimId) -> bool {
+        let read = self.graph.cone(&[own.site.log_density]);
+        let mut summed_out = self.sites().filter(|other| other.is_summed_out());
+        let reads_a_sum = summed_out.any(|other| read.binary_search(&other.site.value).is_ok());
+        own.site.conditional.is_some()
+            && (own.is_latent() || (self.appended == Some(dim) && !reads_a_sum))
+    }
+
     /// Refuses to give `dim` more elements than were fitted, if the model cannot have them.
     pub fn check_can_grow(self, dim: DimId) -> Result<()> {
         let name = self.graph.dim_name(dim);
@@ -189,14 +211,13 @@ impl<'a> Structure<'a> {
             );
             return own.site.error(ErrorKind::InvalidValue, message).fail();
         }
-        let is_joint = |own: &&ForwardSite| {
-            self.roots(&own.site.event).has(dim)
-                && !own.site.short_family().starts_with("Independent")
+        let is_stuck = |own: &&ForwardSite| {
+            self.roots(&own.site.joint).has(dim) && !self.can_continue(own, dim)
         };
-        let Some(own) = self.sites().find(is_joint) else { return Ok(()) };
+        let Some(own) = self.sites().find(is_stuck) else { return Ok(()) };
         let message = format!(
             "it is one vector along `{name}`, whose new numbers cannot be drawn given the fitted \
-             ones; compute it from independent sites in that plate"
+  ones; compute it from independent sites in that plate"
         );
         own.site.error(ErrorKind::DimensionMismatch, message).fail()
     }
