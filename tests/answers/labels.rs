@@ -453,3 +453,27 @@ mod starts {
         assert_eq!(error.site(), Some("arms"));
     }
 }
+
+#[test]
+fn l7_large_sums_and_lookups_of_new_data_are_checked_too() {
+    const ROWS: usize = 20_000;
+    let by_sum = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let parts = m.dim("parts", 3);
+        rows.observe("y", Poisson::new(1.0), m.input("x", (rows, parts)).sum(parts));
+    };
+    let by_lag = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let parts = m.dim("parts", 3);
+        let total = m.input("x", (rows, parts)).sum(parts);
+        rows.observe("y", Poisson::new(1.0), total.slice(rows, -1.0, rows));
+    };
+    for (model, row) in [(&by_sum as &dyn Fn(&Trace), 17_001), (&by_lag, 17_002)] {
+        let mut x = [0.5, 0.25, 0.25].repeat(ROWS);
+        let mut fit = Svi::new(model, ()).build(&Data::new().with("x", &x)).unwrap();
+        fit.set_data(&Data::new().with("x", &x)).unwrap();
+        x[3 * 17_001 + 2] = 0.75;
+        let error = fit.set_data(&Data::new().with("x", &x)).unwrap_err();
+        assert_eq!(error.row(), [("rows".to_owned(), row)], "{error}");
+    }
+}

@@ -7,6 +7,7 @@ mod masks;
 mod minibatches;
 mod new_rows;
 mod other_data;
+mod scores;
 mod shared_inputs;
 mod simulation;
 mod statistics;

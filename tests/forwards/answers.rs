@@ -185,17 +185,24 @@ impl Expected<'_> {
     /// The draws must have been made with the site's new observations held out.
     pub fn check_scores(&mut self, posterior: &mut Posterior, id: usize) -> Result<(), String> {
         let answer = posterior.log_predictive_density(&site_name(id));
-        let answer = self.answer("log_predictive_density", id, answer, 1)?;
-        for (place, at) in self.places(id) {
-            let node = &self.simulator.nodes[at];
-            if self.case.cells[&node.element].is_masked {
-                continue;
-            }
+        count(self.tally, "log_predictive_density");
+        let answer = answer.map_err(|error| format!("the score of site{id} fails: {error}"))?;
+        // Steps that a sum joins are scored as one row.
+        let steps = self.case.grid(id, self.extent).len() / answer.len();
+        let mut places = self.places(id);
+        places.retain(|&(_, at)| !self.case.cells[&self.simulator.nodes[at].element].is_masked);
+        for unit in places.chunk_by(|a, b| a.0 / steps == b.0 / steps) {
             let likelihood = |draw: &Draw| {
-                density(node.family, self.simulator.predictor(at, &draw.passed), node.value)
+                let of_element = |&(_, at): &(usize, usize)| {
+                    let node = &self.simulator.nodes[at];
+                    density(node.family, self.simulator.predictor(at, &draw.passed), node.value)
+                };
+                unit.iter().map(of_element).product()
             };
             let oracle: Vec<f64> = self.draws.iter().map(likelihood).collect();
-            compare_mean(&label("likelihood", node.element), answer[place].exp(), &oracle, 1.0)?;
+            let (place, at) = unit[0];
+            let label = label("likelihood", self.simulator.nodes[at].element);
+            compare_mean(&label, answer[place / steps].exp(), &oracle, 1.0)?;
         }
         Ok(())
     }

@@ -151,7 +151,7 @@ impl<'a> Writer<'a> {
         let site = self.case.site(id);
         let mut sum = Value::from(site.intercept);
         if let Some(slope) = site.slope {
-            sum = sum + slope * self.read(site.level, |dims| self.m.input(&input_name(id), dims));
+            sum += slope * self.read(site.level, |dims| self.m.input(&input_name(id), dims));
         }
         for term in &site.terms {
             let mut parent = match term.link {
@@ -167,7 +167,7 @@ impl<'a> Writer<'a> {
                 parent =
                     parent.at(self.read(Level::Row, |rows| self.m.indices("group", rows, groups)));
             }
-            sum = sum + term.coefficient * parent;
+            sum += term.coefficient * parent;
         }
         sum
     }

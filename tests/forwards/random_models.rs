@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::answers::{Tally, count};
-use crate::case::{Case, FITTED_ROWS, GROUPS};
+use crate::case::{Case, Extent, FITTED_ROWS, GROUPS};
 use crate::description::{Description, Level, Link};
 use crate::questions::Question;
 
@@ -113,6 +113,30 @@ fn every_query_agrees_with_the_simulator() {
     }
 }
 
+#[test]
+fn rare_combinations_agree_with_the_simulator() {
+    let cases = [
+        // A sum over groups, above a sum over rows, above steps.
+        (53, Question::Beyond(Extent::NewRows)),
+        // An unseen group with no rows, whose class reads an observation.
+        (130, Question::Beyond(Extent::NewRows)),
+        // A masked number that a later step reads, beside a summed-out site.
+        (34, Question::ObservedBeyond(Extent::LaterSteps)),
+        // A latent series and a discrete one that read each other.
+        (529, Question::Scores(Extent::LaterSteps)),
+        // A missing index beneath a summed-out site.
+        (51, Question::Fitted),
+        // Kept draws whose parents are missing.
+        (122, Question::Kept),
+        // The most likely values of sites whose parents are drawn.
+        (15, Question::Beyond(Extent::NewRows)),
+    ];
+    for (seed, question) in cases {
+        let case = Case::new(&Description::random(seed));
+        assert_eq!(check(&case, &case, question, &mut Tally::new()), Ok(()), "model {seed}");
+    }
+}
+
 fn assert_covers_everything(tally: &Tally, seeds: usize) {
     assert!(tally["models"] * 10 >= seeds * 9);
     let queries = ["Draws", "Imputed", "Predictive", "PriorPredictive"];
@@ -130,7 +154,7 @@ fn assert_covers_everything(tally: &Tally, seeds: usize) {
 #[test]
 fn a_planted_error_fails_every_question() {
     for question in Question::ALL {
-        let is_caught = DEFAULT_SEEDS.into_iter().take(10).any(|seed| {
+        let is_caught = DEFAULT_SEEDS.take(10).any(|seed| {
             let case = Case::new(&Description::random(seed));
             let mut wrong = case.clone();
             wrong.description.sites.values_mut().next_back().unwrap().intercept += 0.5;

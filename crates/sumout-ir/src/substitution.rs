@@ -57,6 +57,8 @@ fn has_value(graph: &Graph, node: NodeId) -> bool {
 enum Reach {
     /// Those that are read at the same step of time.
     OneStep,
+    /// Those too that a lag reads, but not what a carry does.
+    Lags,
     AllSteps,
 }
 
@@ -118,7 +120,7 @@ impl Substitution {
         }
         let mut sources: SmallVec<[NodeId; 4]> = match reach {
             Reach::OneStep if as_lag(graph, node).is_some() => SmallVec::new(),
-            Reach::OneStep => graph[node].args.iter().copied().collect(),
+            Reach::OneStep | Reach::Lags => graph[node].args.iter().copied().collect(),
             Reach::AllSteps => graph.sources(node).collect(),
         };
         sources.retain(|source| !self.stale_reads.contains(&(node, *source)));
@@ -164,13 +166,17 @@ impl Substitution {
                 }
             }
         }
+        // A shift that only lies on the cycle of a scan, such as that of a window, is no recurrence.
+        let closed_by_lags: FxHashSet<NodeId> =
+            self.cycles(graph, roots, Reach::Lags).into_iter().flatten().collect();
+        let time_of = |node: &NodeId| {
+            let lag = as_lag(graph, *node).filter(|_| closed_by_lags.contains(node));
+            graph.direction(*node).or(lag.map(|lag| lag.time))
+        };
         for cycle in self.cycles(graph, roots, Reach::AllSteps) {
-            let time_of = |&node: &NodeId| {
-                graph.direction(node).or_else(|| as_lag(graph, node).map(|lag| lag.time))
-            };
             let times: Dims = cycle.iter().filter_map(time_of).map(|time| time.dim).collect();
             for node in cycle {
-                if as_lag(graph, node).is_some() {
+                if as_lag(graph, node).is_some_and(|lag| times.has(lag.time.dim)) {
                     self.recurrent.insert(node);
                 } else if mixed(graph, node).meets(&times) {
                     self.leave(graph, node);

@@ -75,8 +75,9 @@ fn a_markov_chain_goes_on_from_its_filtered_state() {
     let future = Data::new().with("y", [true, false]);
     let scores =
         ask(&mut fit).forecast("time", 2, &future).unwrap().log_predictive_density("y").unwrap();
-    let chances = [0.1 + 0.7 * expected[0], 0.9 - 0.7 * expected[1]];
-    assert_abs_diff_eq!(scores[..], chances.map(f64::ln)[..], epsilon = 0.06);
+    let seen_then_not = |is_on: f64| (0.1 + 0.7 * is_on) * (0.9 - 0.7 * step(is_on));
+    let chance = expected[0] * seen_then_not(1.0) + (1.0 - expected[0]) * seen_then_not(0.0);
+    assert_abs_diff_eq!(scores[..], [chance.ln()][..], epsilon = 1e-5);
 }
 
 #[test]
@@ -247,4 +248,72 @@ fn a_forecast_draws_only_the_new_steps_of_what_nothing_reads() {
     let y = forecast.predictive("y").unwrap();
     assert_moments(&y, &[(4.0, 2.0), (9.0, 3.0), (25.0, 5.0), (100.0, 10.0)]);
     assert_eq!(forecast.imputed("y").unwrap(), y);
+}
+
+/// A seasonal effect in dummy form, whose state is a window that shifts.
+fn seasons(m: &Trace) {
+    let time = m.plate("time", ..);
+    let lags = m.dim("lags", 2);
+    let window = time.scan(Value::from(0.0).broadcast(lags), |window| {
+        let season = time.sample("season", Normal::new(-window.sum(lags), 0.1));
+        lags.positions().eq(0.0).select(season, window.slice(lags, -1.0, lags))
+    });
+    time.observe("y", Normal::new(window.at_dim(lags, 0.0), 0.01), m.input("y", time));
+}
+
+#[test]
+fn shifted_latent_window_has_a_plain_predictive() {
+    let guide = AutoDelta::new().start_at("season", [1, 2]);
+    let mut fit = fit(seasons, guide, &Data::new().with("y", [1, 2]));
+    assert_means(fit.posterior().predictive("y"), &[1.0, 2.0], 0.15);
+}
+
+#[test]
+fn autoregression_on_a_shifted_window_is_forecast() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let lags = m.dim("lags", 2);
+        let y = m.input("y", time);
+        time.scan(Value::from(0.0).broadcast(lags), |window| {
+            time.observe("y", Normal::new(window.dot(m.constant(lags, [0.5, 0.25]), lags), 0.1), y);
+            lags.positions().eq(0.0).select(y, window.slice(lags, -1.0, lags))
+        });
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [8, 20]));
+    let ahead = fit.posterior().forecast("time", 2, &Data::new());
+    assert_means(ahead.and_then(|mut ahead| ahead.predictive("y")), &[12.0, 11.0], 0.15);
+}
+
+#[test]
+fn a_series_that_cannot_pass_its_draws_on_says_why() {
+    let by_total = |y: Value, time: Plate| y.cumsum(time) - y;
+    let by_lookup = |y: Value, time: Plate| y.at_dim(time, (time.positions() - 1.0).maximum(0.0));
+    for past in [by_total, by_lookup] {
+        let model = |m: &Trace| {
+            let time = m.plate("time", ..);
+            let y = m.input("y", time);
+            time.observe("y", Normal::new(past(y, time), 1.0), y);
+        };
+        let mut fit = fit(model, (), &Data::new().with("y", [8, 20]));
+        let mut ahead = fit.posterior().forecast("time", 2, &Data::new()).unwrap();
+        let error = ahead.predictive("y").unwrap_err();
+        assert!(error.to_string().contains("carry the earlier values in a scan"), "{error}");
+    }
+}
+
+#[test]
+fn multinomial_autoregression_is_forecast() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let kinds = m.dim("kinds", 2);
+        let y = m.input("y", (time, kinds));
+        time.scan(Value::from(1.0).broadcast(kinds), |last| {
+            let shares = (last + 1.0) / (last + 1.0).sum(kinds);
+            time.observe("y", Multinomial::new(10.0, shares, kinds), y);
+            y
+        });
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [[5, 5], [2, 8]]));
+    let mut ahead = fit.posterior().with_draws(4000).forecast("time", 2, &Data::new()).unwrap();
+    assert_means(ahead.predictive("y"), &[2.5, 7.5, 2.917, 7.083], 0.15);
 }

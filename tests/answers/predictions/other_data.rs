@@ -108,3 +108,54 @@ fn f32_unix_times_in_new_rows_earn_a_warning() {
     let new = fit.posterior().predict("rows", &Data::new().with("t", times)).unwrap();
     assert_eq!(warnings(&new), [(WarningKind::Precision, "t")]);
 }
+
+fn trials(m: &Trace) {
+    let rows = m.plate("rows", ..);
+    let chance = m.param_in("p", (), 0.5, Constraint::interval(0.0, 1.0));
+    rows.observe("y", Binomial::new(m.input("n", rows), chance), m.input("y", rows));
+}
+
+#[test]
+fn new_rows_with_an_impossible_parameter_are_refused() {
+    let bad = Data::new().with("n", [2.5]);
+    assert!(Svi::new(trials, ()).build(&bad.clone().with("y", [1])).is_err());
+    let mut fit = fit(trials, (), &Data::new().with("n", [3]).with("y", [1]));
+    let errors = [
+        fit.posterior().predict("rows", &bad).unwrap_err(),
+        fit.posterior().intervene(&bad).unwrap_err(),
+        sumout::simulate(trials, &bad, 0).unwrap_err(),
+    ];
+    for error in errors {
+        assert!(error.to_string().starts_with("`y` at rows 0: its `total` must be"), "{error}");
+    }
+}
+
+#[test]
+fn durations_between_unix_times_earn_a_warning() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let duration = m.input("end", rows) - m.input("start", rows);
+        rows.observe("y", Normal::new(m.param("b", (), 1.0) * duration, 1.0), m.input("y", rows));
+    };
+    let data = Data::new()
+        .with("start", [1.6e9, 1.65e9, 1.7e9])
+        .with("end", [1.6e9 + 20.0, 1.65e9 + 30.0, 1.7e9 + 10.0])
+        .with("y", [20, 30, 10]);
+    assert_eq!(warnings(&fit(model, (), &data).posterior()), [(WarningKind::Precision, "end")]);
+}
+
+#[test]
+fn covariance_given_by_set_data_earns_a_warning() {
+    let model = |m: &Trace| {
+        let rows = m.dim("rows", 2);
+        let columns = rows.alias("columns");
+        let factor = m.input("factor", (rows, columns));
+        let normal = MultivariateNormal::new(m.param("mean", (), 0.0), factor, rows, columns);
+        m.observe("y", normal, m.input("y", rows));
+    };
+    let data = Data::new().with("y", [1, 2]).with("factor", [[1.0, 0.0], [0.8, 0.6]]);
+    let mut fit = fit(model, (), &data);
+    assert_eq!(fit.warnings(), []);
+    fit.set_data(&Data::new().with("factor", [[1.0, 0.8], [0.8, 1.0]])).unwrap();
+    assert_eq!(warnings(&fit.posterior()), [(WarningKind::Ignored, "y")]);
+}

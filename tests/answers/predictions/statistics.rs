@@ -43,7 +43,7 @@ fn the_sums_within_a_density_are_no_statistics() {
     };
     let data = Data::new().with("x", [1; 4]).with("y", [5; 4]);
     let new = Data::new().with("x", [2, 2]).with("y", [0, 0]);
-    let cases: [(&dyn Fn(&Trace), f64); 2] = [(&normal, ln_normal(0.0, 0.5, 1.0)), (&counts, -2.0)];
+    let cases = [(&normal as &dyn Fn(&Trace), ln_normal(0.0, 0.5, 1.0)), (&counts, -2.0)];
     for (model, each) in cases {
         let mut fit = fit(model, (), &data);
         let score = fit.posterior().predict("rows", &new).unwrap().log_predictive_density("y");
@@ -97,4 +97,117 @@ fn a_mean_by_group_is_the_fitted_one_or_that_of_an_unseen_groups_own_rows() {
     let new = rows(["a", "c", "c"]).with("x", [10, 20, 22]);
     let y = ask(&mut fit).predict("rows", &new).unwrap().predictive("y");
     assert_means(y, &[8.0, -1.0, 1.0], 0.01);
+}
+
+fn spread(x: Value, rows: Plate) -> Value {
+    (x - x.mean(rows)).square().mean(rows).sqrt()
+}
+
+#[test]
+fn standardised_outcome_goes_back_to_its_units_by_the_fitted_spread() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let y = m.input("y", rows);
+        let centre = y.mean(rows);
+        let width = spread(y, rows);
+        let mean = m.param("slope", (), 1.0) * m.input("x", rows);
+        rows.observe("y", Normal::new(mean, 0.01), (y - centre) / width);
+        m.deterministic("raw", centre + width * mean);
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [10, 30]).with("x", [-1, 1]));
+    let mut new = fit.posterior().predict("rows", &Data::new().with("x", [3])).unwrap();
+    assert_means(new.draws("raw"), &[50.0], 0.15);
+}
+
+#[test]
+fn slope_in_raw_units_uses_the_fitted_spread() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let x = m.input("x", rows);
+        let centre = x.mean(rows);
+        let width = spread(x, rows);
+        let slope = m.param("slope", (), 1.0);
+        rows.observe("y", Normal::new(slope * ((x - centre) / width), 0.01), m.input("y", rows));
+        m.deterministic("per_unit", slope / width);
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [-1, 1]).with("x", [0, 4]));
+    let mut new = fit.posterior().predict("rows", &Data::new().with("x", [12])).unwrap();
+    assert_means(new.draws("per_unit"), &[0.5], 0.15);
+}
+
+#[test]
+fn intervention_on_a_standardised_predictor_with_gaps_keeps_its_statistics() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let known = m.present("x", rows);
+        let guess = rows.mask(!known).sample("guess", Normal::new(0.0, 1.0));
+        let x = known.select(m.input("x", rows), guess);
+        let mean = (x - x.mean(rows)) / spread(x, rows);
+        rows.observe("y", Normal::new(mean, 0.01), m.input("y", rows));
+    };
+    let data = Data::new().with("y", [-1, 1]).with("x", [0.0, f64::NAN]);
+    let mut fit = fit(model, AutoDelta::new().start_at("guess", [0, 4]), &data);
+    let mut changed = fit.posterior().intervene(&Data::new().with("x", 12)).unwrap();
+    assert_means(changed.predictive("y"), &[5.0, 5.0], 0.15);
+}
+
+#[test]
+fn baseline_read_by_at_dim_is_the_fitted_first_row() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let t = m.input("t", rows);
+        let mean = m.param("slope", (), 1.0) * (t - t.at_dim(rows, 0.0));
+        rows.observe("y", Normal::new(mean, 0.01), m.input("y", rows));
+    };
+    let mut fit = fit(model, (), &Data::new().with("y", [0, 2]).with("t", [1, 3]));
+    let mut new = fit.posterior().predict("rows", &Data::new().with("t", [10, 20])).unwrap();
+    assert_means(new.predictive("y"), &[9.0, 19.0], 0.15);
+}
+
+#[test]
+fn posterior_on_keeps_a_knot_whose_bounds_come_from_the_data() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let x = m.input("x", rows);
+        let knot = m.sample("knot", Uniform::new(x.min(rows), x.max(rows)));
+        rows.observe("y", Normal::new((x - knot).relu(), 0.01), m.input("y", rows));
+    };
+    let data = Data::new().with("y", [0, 0, 0, 1]).with("x", [0, 1, 2, 3]);
+    let fit = fit(model, AutoDelta::new().start_at("knot", 2), &data);
+    let mut other = fit.posterior_on(&Data::new().with("x", [10, 20])).unwrap();
+    assert_means(other.predictive("y"), &[8.0, 18.0], 0.15);
+}
+
+#[test]
+fn posterior_on_keeps_the_statistics_of_an_encoder() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let y = m.input("y", rows);
+        let z = rows.sample("z", Normal::new(0.0, 1.0));
+        rows.observe("y", Normal::new(z, 1.0), y - y.mean(rows));
+    };
+    let guide = |g: &Trace| {
+        let rows = g.plate("rows", ..);
+        let y = g.input("y", rows);
+        rows.sample("z", Normal::new(g.param("w", (), 0.5) * (y - y.mean(rows)), 0.01));
+    };
+    let fit = fit(model, guide, &Data::new().with("y", [2, 4]));
+    let mut other = fit.posterior_on(&Data::new().with("y", [13, 23, 33])).unwrap();
+    assert_means(other.draws("z"), &[5.0, 10.0, 15.0], 0.15);
+}
+
+#[test]
+fn intervening_on_one_groups_centred_input_leaves_the_others() {
+    let model = |m: &Trace| {
+        let groups = m.plate("groups", ..);
+        let rows = m.plate("rows", ..);
+        let u = m.input("u", groups);
+        let effect = m.param("b", (), 1.0) * (u - u.mean(groups));
+        let mean = effect.at(m.indices("group", rows, groups));
+        rows.observe("y", Normal::new(mean, 0.01), m.input("y", rows));
+    };
+    let data = Data::new().with("u", [1, 3]).with("group", [0, 1]).with("y", [-1, 1]);
+    let mut fit = fit(model, (), &data);
+    let mut changed = fit.posterior().intervene(&Data::new().with("u", [1, 13])).unwrap();
+    assert_means(changed.predictive("y"), &[-1.0, 11.0], 0.15);
 }

@@ -55,7 +55,39 @@ pub fn beyond_f32(record: &Record, binding: &Binding) -> Vec<Warning> {
         );
         warnings.push(new_warning(WarningKind::Precision, &declared.name, message));
     }
+    warnings.extend(of_near_pair(record, binding));
     warnings
+}
+
+/// A warning for two large inputs that f32 cannot tell apart well, such as the start and the end of
+/// a spell in Unix time.
+fn of_near_pair(record: &Record, binding: &Binding) -> Option<Warning> {
+    let declared = |input: InputId| record.graph.input(input);
+    let places =
+        |input: InputId| spread_over(binding.sizes.count(&declared(input).order), MOST_PAIRS);
+    let is_large = |input: InputId, source: &dyn Fn(usize) -> f64| {
+        let first = places(input).map(source).find(|number| number.abs() > 0.0);
+        first.is_some_and(|number| number.abs() > LARGEST_EXACT)
+    };
+    let large = || binding.inputs.iter().filter(|(input, source)| is_large(*input, source));
+    for (at, (first, of_first)) in large().enumerate() {
+        let alike =
+            large().skip(at + 1).filter(|(own, _)| declared(*own).order == declared(*first).order);
+        for (second, of_second) in alike {
+            let steps =
+                |at: usize| (of_first(at) - of_second(at)).abs() / step_of_f32(of_first(at));
+            let widest = places(*first).map(steps).fold(0.0, f64::max);
+            if widest > 0.0 && widest < FEWEST_STEPS {
+                let message = format!(
+                    "it differs from `{}` by at most {widest:.1} steps of f32; subtract them before \
+                     they go into the data, or use `Precision::F64`",
+                    declared(*second).name
+                );
+                return Some(new_warning(WarningKind::Precision, &declared(*first).name, message));
+            }
+        }
+    }
+    None
 }
 
 /// Whether a continuous site observes `input`, or some rows of it. Its location must then be as

@@ -6,13 +6,13 @@
 //! ```
 
 use rustc_hash::FxHashSet;
-use sumout_ir::{Binary, Graph, NodeId, Substitution, Unary};
+use sumout_ir::{Binary, Graph, NodeId, Op, Substitution, Unary};
 use sumout_model::record::{NormalForm, Site, SiteKind};
 
 use super::model::{ForwardModel, Intervention};
 use super::observed::{Target, converted, sources, targets};
 use super::site::{ForwardSite, parameters};
-use super::statistics::{Changes, data_statistics};
+use super::statistics::{Changes, data_statistics, latent_statistics};
 
 /// Gives the targets of the interventions their values, and elsewhere leaves them what
 /// `substitution` makes them.
@@ -44,6 +44,10 @@ pub(super) fn counterfactual(
 ) -> Substitution {
     let affected = affected_sites(model, graph);
     let mut pair = Pair { factual, changed: Substitution::default() };
+    for statistic in statistics_of_fixed_inputs(model, graph) {
+        let before = pair.factual.apply(graph, statistic);
+        pair.changed.replace(statistic, before);
+    }
     let mut defined = FxHashSet::default();
     for (own, is_affected) in model.sites.iter().zip(affected) {
         let site = &own.site;
@@ -74,6 +78,18 @@ pub(super) fn counterfactual(
     }
     intervene(model, graph, &mut pair.changed);
     pair.changed
+}
+
+/// The statistics of latents together with inputs that are fixed, as of a predictor whose gaps are
+/// filled. They are held like those of the data alone.
+fn statistics_of_fixed_inputs(model: &ForwardModel, graph: &Graph) -> Vec<NodeId> {
+    let is_fixed_input = |node: NodeId| {
+        matches!(graph[node].op, Op::Input(_))
+            && model.interventions.iter().any(|own| own.target == node)
+    };
+    let mut statistics = latent_statistics(model, graph, &Changes::of_intervention(model, graph));
+    statistics.retain(|&statistic| graph.cone(&[statistic]).into_iter().any(is_fixed_input));
+    statistics
 }
 
 /// For each site, whether an intervention is among its ancestors.

@@ -29,6 +29,6 @@ pub use self::model::{ForwardModel, Intervention};
 pub use self::observed::{converted, source_input, standardised};
 pub use self::rows::{objective_on_all_rows, whole_plate};
 pub use self::settled::Knowledge;
-pub use self::site::ForwardSite;
+pub use self::site::{ForwardSite, parameters};
 pub use self::statistics::{Changes, data_statistics, is_normaliser, latent_statistics};
 pub use self::summed_out::SummedOut;

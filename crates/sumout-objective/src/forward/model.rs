@@ -210,7 +210,10 @@ impl ForwardModel {
                 own.site.log_density = of_arguments.apply(graph, density);
             }
         }
-        // The guide's own carries stay as they are, beside the model's new ones.
+        for node in self.guide.iter_mut().flat_map(Site::nodes_mut) {
+            *node = rewrite.apply(graph, *node);
+        }
+        // Carries that nothing has changed stay as they are, beside the new ones.
         for (carry, range) in self.finite_carries.clone() {
             self.finite_carries.push((rewrite.apply(graph, carry), range));
         }

@@ -105,13 +105,16 @@ pub fn objective_on_all_rows(
     if rows.0.is_none() {
         return Ok(None);
     }
-    let mut whole = Record::default();
-    whole.guide = record.guide.iter().map(|site| rows.site(graph, site)).collect();
-    whole.model = record.model.iter().map(|site| rows.site(graph, site)).collect();
+    let mut whole = Record {
+        guide: record.guide.iter().map(|site| rows.site(graph, site)).collect(),
+        model: record.model.iter().map(|site| rows.site(graph, site)).collect(),
+        subsamples: record.subsamples.clone(),
+        ..Record::default()
+    };
     for &(carry, range) in &record.finite_carries {
         whole.finite_carries.push((rows.node(graph, carry), range));
     }
-    whole.subsamples.clone_from(&record.subsamples);
+
     objective_of(whole, graph).map(Some)
 }
 

@@ -29,6 +29,8 @@ pub struct ForwardSite {
     pub is_dropped: NodeId,
     /// Where an observation depends on it.
     pub informed: NodeId,
+    /// Whether the model gives it any mask but lengths.
+    pub may_have_gaps: bool,
     /// Results leave it blank where one of these masks fails.
     pub shown: Vec<NodeId>,
     /// Whether the data lack an input of its density.
@@ -44,6 +46,7 @@ impl ForwardSite {
         Self {
             given: site.masks.clone(),
             applies: Vec::new(),
+            may_have_gaps: site.masks.iter().any(|&mask| !graph.is_below_length(mask)),
             is_dropped: graph.truth(false),
             site,
             fitted,
@@ -92,7 +95,7 @@ impl ForwardSite {
     /// Applies `rewrite` to all that the model makes of it.
     pub(super) fn rewrite(&mut self, graph: &mut Graph, rewrite: &mut Rewrite) {
         let conditions = self.shown.iter_mut().chain(&mut self.given).chain(&mut self.applies);
-        for node in self.site.nodes_mut().chain(conditions) {
+        for node in self.site.nodes_mut().chain(conditions).chain(&mut self.fitted) {
             *node = rewrite.apply(graph, *node);
         }
     }
@@ -155,7 +158,7 @@ impl ForwardSite {
 }
 
 /// The checks of the parameters of the distribution of `site`.
-pub(super) fn parameters(site: &Site) -> impl Iterator<Item = &Check> {
+pub fn parameters(site: &Site) -> impl Iterator<Item = &Check> {
     site.checks.iter().filter(|check| check.name != "weight")
 }
 

@@ -26,11 +26,16 @@ fn roots_of(graph: &Graph, dims: &[DimId]) -> Dims {
 }
 
 impl Changes {
-    /// An intervention may change the values of any rows.
+    /// An intervention may change the values of any rows, and of the groups that it has inputs for.
     pub fn of_intervention(model: &ForwardModel, graph: &Graph) -> Self {
         let evidence = model.sites.iter().filter(|own| own.is_evidence());
-        let renewed = evidence.flat_map(|own| roots_of(graph, &own.site.plates).to_vec()).collect();
-        Self { renewed, extended: Dims::default() }
+        let renewed: Dims =
+            evidence.flat_map(|own| roots_of(graph, &own.site.plates).to_vec()).collect();
+        let is_input = |target: &NodeId| matches!(graph[*target].op, Op::Input(_));
+        let inputs = model.interventions.iter().map(|own| own.target).filter(is_input);
+        let along: Dims =
+            inputs.flat_map(|input| roots_of(graph, &graph[input].dims).to_vec()).collect();
+        Self { extended: along.without(&renewed), renewed }
     }
 
     /// Whether any of `dims` is renewed.
@@ -47,13 +52,17 @@ impl Changes {
         self.renewed.union(&self.extended)
     }
 
-    /// The arguments of the sites, but for observations of a whole that has changed.
+    /// The guide, and the arguments of the sites but for observations of a whole that has changed.
     fn roots(&self, model: &ForwardModel, graph: &Graph) -> Vec<NodeId> {
         let is_inside = |own: &ForwardSite| self.alters(graph, &own.site.order());
         let sites = model.sites.iter().filter(|own| !own.is_requirement());
         let sites =
             sites.filter(|own| own.is_latent() || is_inside(own) || self.renewed.is_empty());
-        sites.flat_map(|own| own.arguments(graph)).collect()
+        let mut roots: Vec<NodeId> = sites.flat_map(|own| own.arguments(graph)).collect();
+        // A guide may take statistics too: for its bounds, or in an encoder.
+        roots.extend(model.sites.iter().filter_map(|own| own.fitted));
+        roots.extend(model.guide.iter().map(|site| site.log_density));
+        roots
     }
 
     /// The dimensions that change, and that any of `statistics` sums up.
@@ -66,12 +75,18 @@ impl Changes {
 
 /// The root dimensions that `node` makes one number of.
 fn reduced_by(graph: &Graph, node: NodeId) -> Dims {
-    let is_constant = |index: &NodeId| graph.as_constant(*index).is_some();
+    let is_one_position = |index: &NodeId| {
+        let is_given = |own: NodeId| {
+            matches!(graph[own].op, Op::Input(_) | Op::Placeholder(_) | Op::Random(..))
+        };
+        graph[*index].dims.is_empty() && !graph.cone(&[*index]).into_iter().any(is_given)
+    };
     match &graph[node].op {
         Op::Reduce(_, over) | Op::Contract(_, over) => roots_of(graph, over),
-        Op::Gather(along) if graph[node].args[1..].iter().all(is_constant) => {
+        Op::Gather(along) if graph[node].args[1..].iter().all(is_one_position) => {
             roots_of(graph, along)
         }
+        Op::Shift { from, to } if graph.fixed_size(*to) == Some(1) => roots_of(graph, &[*from]),
         _ => Dims::default(),
     }
 }
@@ -80,9 +95,17 @@ fn reduced_by(graph: &Graph, node: NodeId) -> Dims {
 pub fn data_statistics(model: &ForwardModel, graph: &Graph, changes: &Changes) -> Vec<NodeId> {
     let changed = changes.all();
     let lengths: Vec<NodeId> = changed.iter().flat_map(|&dim| model.lengths(graph, dim)).collect();
-    let roots = changes.roots(model, graph);
+    let of_sites = changes.roots(model, graph);
+    let read_by_sites = graph.cone(&of_sites);
+    let mut roots = of_sites;
+    roots.extend(model.deterministics.iter().map(|named| named.node));
     let cone = graph.cone_until(&roots, |node| lengths.contains(&node));
     let fixed = graph.fixed_by_data(&roots);
+    // A sum that only a deterministic value takes is no part of the fit, and covers the new rows.
+    let is_own_sum = |node: NodeId| {
+        reduced_by(graph, node).meets(&changed) && read_by_sites.binary_search(&node).is_err()
+    };
+    let is_anew = graph.downstream(&cone, is_own_sum);
     let mut reduced: FxHashMap<NodeId, Dims> =
         cone.iter().map(|&node| (node, reduced_by(graph, node).intersection(&changed))).collect();
     graph.propagate(&cone, &mut reduced, |_, own, _, source| own.absorb(source));
@@ -92,6 +115,7 @@ pub fn data_statistics(model: &ForwardModel, graph: &Graph, changes: &Changes) -
         let lost = reduced.get(node).filter(|lost| !lost.is_empty());
         lost.is_some_and(|lost| !dims.meets(lost) && !dims.meets(&changes.renewed))
             && fixed[node]
+            && !is_anew[node]
             && graph[*node].ty == Ty::Float
     };
     let users = cone.iter().filter(|node| !is_statistic(node));
@@ -114,7 +138,8 @@ pub fn latent_statistics(model: &ForwardModel, graph: &Graph, changes: &Changes)
         !lost.is_empty()
             && !dims.meets(&lost)
             && !dims.meets(&changes.renewed)
-            && !matches!(graph[*node].op, Op::Gather(_))
+            && (lost.meets(&changes.renewed)
+                || !matches!(graph[*node].op, Op::Gather(_) | Op::Shift { .. }))
             && !fixed[node]
     };
     graph.cone(&roots).into_iter().filter(is_statistic).collect()

@@ -1,7 +1,7 @@
 //! The checks that a fit's first data get, for data that have yet to replace them.
 
 use sumout_ir::{DimId, Graph, NodeId};
-use sumout_model::Result;
+use sumout_model::{Result, Warning, new_warning};
 use sumout_objective::Joint;
 use sumout_objective::checks::{self, Suspect};
 use sumout_runtime::Incoming;
@@ -14,6 +14,8 @@ pub struct DataChecks {
     graph: Graph,
     /// One for each of the suspects of the data.
     checks: Vec<Check>,
+    /// Each doubt that the data alone can raise, with where it arises.
+    doubts: Vec<(NodeId, Warning)>,
 }
 
 /// A [`Suspect`], without what it borrows.
@@ -35,7 +37,24 @@ impl DataChecks {
             plates: suspect.site.plates.clone(),
         };
         let checks = suspects.iter().map(check).collect();
-        Self { graph, checks }
+        let mut doubts = Vec::new();
+        for member in joint.members() {
+            for doubt in &member.site.doubts {
+                if graph.fixed_by_data(&[doubt.arises])[&doubt.arises] {
+                    let warning = new_warning(doubt.kind, &member.site.name, doubt.message);
+                    doubts.push((graph.to_float(doubt.arises), warning));
+                }
+            }
+        }
+        Self { graph, checks, doubts }
+    }
+
+    /// The warnings that the data earn, as far as the host can tell cheaply.
+    pub fn doubts(&self, incoming: &Incoming) -> Vec<Warning> {
+        let arises = |&hits: &NodeId| {
+            incoming.first_hit(&self.graph, hits, hits, &self.graph[hits].dims).is_some()
+        };
+        self.doubts.iter().filter(|(hits, _)| arises(hits)).map(|(_, own)| own.clone()).collect()
     }
 
     /// Refuses data that no parameters could make right, as far as the host can tell cheaply.

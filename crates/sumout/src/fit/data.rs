@@ -16,7 +16,12 @@ impl Fit {
         let joint = &self.objective.joint;
         let checks =
             self.data_checks.get_or_insert_with(|| DataChecks::new(self.runtime.graph(), joint));
-        self.runtime.set_data(data, |incoming| checks.run(incoming, joint))?;
+        let mut doubts = Vec::new();
+        self.runtime.set_data(data, |incoming| {
+            doubts = checks.doubts(incoming);
+            checks.run(incoming, joint)
+        })?;
+        doubts.into_iter().for_each(|doubt| self.runtime.warn(doubt));
         self.has_unchecked_data = true;
         self.provenance.note_new_data(self.state.steps);
         self.prepare_next_step();

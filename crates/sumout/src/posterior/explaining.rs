@@ -1,11 +1,12 @@
 //! Finds the site and the row that a query fails on.
 
 use sumout_ir::{Graph, NodeId};
-use sumout_model::{Error, Result};
+use sumout_model::{Error, ErrorKind, Result};
 use sumout_objective::checks;
+use sumout_objective::forward::parameters;
 use sumout_objective::{Joint, Objective};
 
-use super::question::Question;
+use super::question::{Basis, Question};
 use super::runner::Point;
 use super::state::Posterior;
 use crate::diagnose::{Search, overflow};
@@ -41,6 +42,49 @@ impl Posterior<'_> {
             suspects.retain(|suspect| self.runtime.holds(&question.graph, &[suspect.hits]));
         }
         self.first_fault(question, &evidence.joint, &suspects, Point::Draw(0))?.map_or(Ok(()), Err)
+    }
+
+    /// Refuses numbers that make a parameter of an observed site impossible, also where it has no
+    /// observation to be checked with. A missing one is no such number.
+    pub(super) fn check_parameters(&mut self, mut question: Question, basis: Basis) -> Result<()> {
+        let model = question.model.clone();
+        let mut suspects = Vec::new();
+        for own in model.sites.iter().filter(|own| own.is_evidence() && !own.may_have_gaps) {
+            for check in parameters(&own.site) {
+                let graph = &mut question.graph;
+                let is_of_data = graph.fixed_by_data(&[check.holds])[&check.holds];
+                if !is_of_data || !self.runtime.holds(graph, &[check.holds]) {
+                    continue;
+                }
+                let fails = [graph.not(check.holds), graph.is_number(check.value)];
+                let fails = graph.all_of(&[&fails[..], &own.shown].concat());
+                let fails = graph.anywhere_but(fails, &own.site.plates);
+                let fails = question.node_at_a_draw(basis, fails)?;
+                suspects.push((&own.site, check, question.shown_part(fails, &own.site.plates)));
+            }
+        }
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        question.conditions.clear();
+        let roots = suspects.iter().map(|(.., fails)| question.graph.anywhere_but(fails.node, &[]));
+        let roots = roots.collect();
+        let found = self.scalars(question.clone(), roots, Point::Draw(0))?;
+        let Some(at) = found.iter().position(|&fails| fails != 0.0) else { return Ok(()) };
+        let (site, check, fails) = &suspects[at];
+        let fails = self.at(question, fails, Point::Draw(0))?;
+        let mut rest = fails.iter().position(|&own| own != 0.0).unwrap_or_default();
+        let mut row = fails.dims().to_vec();
+        for (_, place) in row.iter_mut().rev() {
+            let size = *place;
+            *place = rest % size;
+            rest /= size;
+        }
+        let message = format!(
+            "its `{}` must be {}; correct the numbers that it is computed from",
+            check.name, check.requirement
+        );
+        site.error(ErrorKind::InvalidParameter, message).row(row).fail()
     }
 
     /// Why the evidence is not finite at `point`.

@@ -4,7 +4,9 @@
 //! ln mean over draws of Σ_z p(z) p(y | z, draw),   for the sites z that belong to y's own row
 //! ```
 
-use sumout_ir::{Dims, NodeId};
+use std::sync::Arc;
+
+use sumout_ir::{Binary, Graph, NodeId};
 use sumout_model::Result;
 use sumout_objective::forward::{Evidence, ForwardModel};
 use sumout_plan::{BufferRole, host_buffer};
@@ -13,6 +15,7 @@ use super::pointwise::{Pointwise, find_observed};
 use super::question::Question;
 use super::runner::{Point, Stop};
 use super::state::Posterior;
+use super::view::View;
 use crate::array::{Array, named_sizes};
 use crate::store::filled;
 
@@ -22,18 +25,21 @@ fn log_add(a: f64, b: f64) -> f64 {
     if top == f64::NEG_INFINITY { top } else { top + (-(a - b).abs()).exp().ln_1p() }
 }
 
-/// The positions of the enumerated sites that tie an element of site `at` to others: those of outer
-/// plates, and those that a Markov chain joins.
+/// The positions of the enumerated sites that the rows of site `at` share.
 fn shared_sites(model: &ForwardModel, evidence: &Evidence, at: usize) -> Vec<usize> {
-    let joint = &evidence.joint;
-    let chained: Dims = joint.links.iter().flat_map(|link| link.variables().to_vec()).collect();
-    let plates = model.sites[at].site.plate_set();
+    let Some(rows) = model.sites[at].site.plates.first() else { return Vec::new() };
     let is_shared = |other: &usize| {
-        let member = &joint.model[*other];
-        let is_apart = member.site.plate_set() != plates || member.variables.meets(&chained);
-        member.own.is_some() && is_apart
+        let member = &evidence.joint.model[*other];
+        member.own.is_some() && !member.site.plates.contains(rows)
     };
     (0..model.sites.len()).filter(is_shared).collect()
+}
+
+/// `model`, as if site `at` had no observation where it is `new`.
+fn blinded(model: &ForwardModel, graph: &mut Graph, at: usize, new: NodeId) -> ForwardModel {
+    let mut blind = model.clone();
+    blind.sites[at].site.masks.push(graph.not(new));
+    blind
 }
 
 impl Posterior<'_> {
@@ -41,23 +47,40 @@ impl Posterior<'_> {
     /// its likelihood's mean over the draws. After [`predict`](Posterior::predict) or
     /// [`forecast`](Posterior::forecast) with data that include the site, that is a held-out score.
     ///
-    /// Each element is predicted by itself, from the fit and from any observations that it reads
-    /// directly. A masked or missing element is NaN.
+    /// Elements that a summed-out site of their own row joins are scored together, as the steps of a
+    /// Markov chain are. A masked or missing element is NaN.
     pub fn log_predictive_density(&mut self, site: &str) -> Result<Array> {
         let mut question = self.question()?;
         let at = find_observed(&self.runtime, &question, site)?;
         self.doubt_novelty(site);
+        let new = self.new_elements(&mut question, at);
         let shared = shared_sites(&question.model, &question.evidence, at);
-        let mut evidence = question.evidence.clone();
         if !shared.is_empty() {
-            let new = self.new_elements(&mut question, at);
-            let mut blind = ForwardModel::clone(&question.model);
-            blind.sites[at].site.masks.push(question.graph.not(new));
-            let given = question.model.with_sites_drawn(&mut question.graph, &shared, blind)?;
-            evidence = Evidence::new(&given, &mut question.graph)?.into();
+            let graph = &mut question.graph;
+            let blind = blinded(&question.model, graph, at, new);
+            let model = question.model.with_sites_drawn(graph, &shared, blind)?;
+            question.evidence = Evidence::new(&model, graph)?.into();
+            question.model = model.into();
         }
-        let Pointwise { question, log_likelihood, counts, .. } =
+        let evidence = question.evidence.clone();
+        let Pointwise { mut question, mut log_likelihood, mut counts, .. } =
             Pointwise::new(question, &evidence.joint, at)?;
+
+        // A row that has fitted steps too is scored given those.
+        let plates = question.model.sites[at].site.plates.clone();
+        let spans_both = |view: &Arc<View>| {
+            plates.contains(&view.dim) && !log_likelihood.order.contains(&view.part)
+        };
+        if question.view.as_ref().is_some_and(spans_both) {
+            let blind = blinded(&question.model, &mut question.graph, at, new);
+            let of_fitted = Evidence::new(&blind, &mut question.graph)?;
+            let before = Pointwise::new(question, &of_fitted.joint, at)?;
+            question = before.question;
+            let graph = &mut question.graph;
+            log_likelihood.node = graph.sub(log_likelihood.node, before.log_likelihood.node);
+            let is_scored = graph.binary(Binary::And, evidence.joint.model[at].mask, new);
+            counts = graph.anywhere_but(is_scored, &log_likelihood.order);
+        }
 
         let order = &log_likelihood.order;
         let dims = named_sizes(&question.graph, order, &self.sizes(&question.graph));

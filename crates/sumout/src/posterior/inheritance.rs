@@ -8,7 +8,7 @@ use sumout_objective::forward::{
 };
 
 use super::feed::{Constant, Feed, Places};
-use super::question::Question;
+use super::question::{Basis, Question};
 use super::state::{Parent, Posterior};
 
 /// The two models, of which the new one is being built.
@@ -88,7 +88,7 @@ impl Inheritance {
     /// The same for each statistic of what was fitted, at each draw.
     pub fn hold_latent_statistics(&mut self, rewrite: &mut Rewrite) -> Result<()> {
         for statistic in latent_statistics(&self.model, &self.graph, &self.changes) {
-            let drawn = self.fitted.node_at_a_draw(statistic)?;
+            let drawn = self.fitted.node_at_a_draw(Basis::Posterior, statistic)?;
             self.hold(rewrite, statistic, drawn);
             if is_normaliser(&self.model, &self.graph, statistic) {
                 let message = "it is divided by a sum over elements that have changed. That sum \

@@ -1,12 +1,12 @@
 //! Fixing sites and inputs from outside.
 
-use sumout_ir::{Binary, DimId, Graph};
+use sumout_ir::{Binary, DimId, Graph, Role};
 use sumout_model::record::SiteKind;
 use sumout_model::{Data, Outline, Result, WarningKind, unknown_name};
 use sumout_objective::forward::{Changes, ForwardSite, data_statistics, latent_statistics};
 
 use super::memo::Memo;
-use super::question::{Question, inputs_of};
+use super::question::{Basis, Question, inputs_of};
 use super::runner::Point;
 use super::state::Posterior;
 
@@ -44,6 +44,7 @@ impl Posterior<'_> {
             dims.extend(order);
         }
         check_labels(&question.graph, values, &dims)?;
+        self.check_parameters(question.clone(), Basis::Posterior)?;
         self.doubt_statistics(&question, values);
         self.doubt_residuals(&question);
         self.doubt_supports(question.clone(), values)?;
@@ -68,20 +69,14 @@ impl Posterior<'_> {
     /// Warns of each input among `values` that the model sums up over its rows.
     fn doubt_statistics(&mut self, Question { graph, model, .. }: &Question, values: &Data) {
         let changes = Changes::of_intervention(model, graph);
-        let held = "the model sums it up over its rows, as in centring it. That statistic keeps its \
-                    fitted value; if it should respond, give it as an input, and fix that too";
-        let responsive = "the model sums it up over its rows together with a latent, as in centring \
-                          the two. That statistic responds, which may cancel the change";
-        let kinds = [
-            (data_statistics(model, graph, &changes), held),
-            (latent_statistics(model, graph, &changes), responsive),
-        ];
-        for (statistics, message) in kinds {
-            for name in inputs_of(graph, &statistics).into_iter().map(|own| &graph.input(own).name)
-            {
-                if values.get(name).is_some() {
-                    self.warn(WarningKind::Ambiguous, name, message);
-                }
+        let statistics =
+            [data_statistics(model, graph, &changes), latent_statistics(model, graph, &changes)];
+        let message = "the model sums it up over its rows, as in centring it. That statistic keeps \
+                       its fitted value; if it should respond, give it as an input, and fix that too";
+        for input in inputs_of(graph, &statistics.concat()).into_iter().map(|own| graph.input(own))
+        {
+            if input.role == Role::Data && values.get(&input.name).is_some() {
+                self.warn(WarningKind::Ambiguous, &input.name, message);
             }
         }
     }
@@ -115,7 +110,7 @@ impl Posterior<'_> {
             let is_fixed = model.where_fixed(graph, own);
             let is_wrong = graph.binary(Binary::And, is_outside, is_fixed);
             let anywhere = graph.anywhere_but(is_wrong, &[]);
-            roots.push(question.node_at_a_draw(anywhere)?);
+            roots.push(question.node_at_a_draw(Basis::Posterior, anywhere)?);
         }
         question.conditions.clear();
         let found = self.scalars(question, roots, Point::Draw(0))?;

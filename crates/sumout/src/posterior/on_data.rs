@@ -135,6 +135,7 @@ impl Posterior<'_> {
         heir.model.rewrite(&mut heir.graph, rewrite, |rewrite| {
             sizes.into_iter().for_each(|size| rewrite.replace(size, size));
         });
+        heir.hold_bounds(&shared, fitted.sizes());
 
         let parent = (!heir.feeds.is_empty()).then_some((parent, places));
         this.inherit(heir, parent)
@@ -186,6 +187,20 @@ impl Inheritance {
                 settled = known;
             }
             self.model.sites[at].settled = settled;
+        }
+    }
+
+    /// Keeps the fitted value of each of the `shared` latents, though its bounds may read a size.
+    fn hold_bounds(&mut self, shared: &[usize], fitted: &Sizes) {
+        let mut rewrite = Rewrite::default();
+        for &dim in self.changes.renewed.union(&self.changes.extended).iter() {
+            rewrite.replace(self.graph.size(dim), self.graph.constant(fitted[dim] as f64));
+        }
+        for &at in shared {
+            let own = &mut self.model.sites[at];
+            if !self.changes.alters(&self.graph, &own.site.order()) {
+                own.fitted = own.fitted.map(|node| rewrite.apply(&mut self.graph, node));
+            }
         }
     }
 

@@ -77,9 +77,9 @@ impl Question {
         Ok(outputs)
     }
 
-    /// A `node` of the model, at one joint draw from the posterior.
-    pub fn node_at_a_draw(&mut self, node: NodeId) -> Result<NodeId> {
-        let outputs = self.at_a_draw(Basis::Posterior, |draw, graph| {
+    /// A `node` of the model, at one joint draw.
+    pub fn node_at_a_draw(&mut self, basis: Basis, node: NodeId) -> Result<NodeId> {
+        let outputs = self.at_a_draw(basis, |draw, graph| {
             let node = draw.apply(graph, node)?;
             Ok(vec![Output { name: String::new(), node, order: Vec::new() }])
         })?;
@@ -152,15 +152,23 @@ impl Question {
         let read: Vec<NodeId> = self.absent.keys().filter(is_read).copied().collect();
         let inputs = inputs_of(graph, &read);
         let mut names: Vec<&str> = inputs.iter().map(|&input| &*graph.input(input).name).collect();
-        if !names.iter().all(|name| is_observed(name)) {
-            names.retain(|name| !is_observed(name));
-        }
-        let message = format!(
-            "it needs {} at elements that were not fitted; give an input's values there with the \
-             new data, for every label that results cover, and make a `param` or a constant a \
-             latent or an input",
-            quoted(names)
-        );
+        let are_drawn = names.iter().all(|name| is_observed(name));
+        names.retain(|name| are_drawn || !is_observed(name));
+        let message = if are_drawn {
+            format!(
+                "the model reads {} at steps that were not fitted, in a way that draws cannot be \
+  passed along; carry the earlier values in a scan or lag them with `slice`, and give \
+  the dimensions of a vector that is carried a fixed size of at most 8",
+                quoted(names)
+            )
+        } else {
+            format!(
+                "it needs {} at elements that were not fitted; give an input's values there with the \
+  new data, for every label that results cover, and make a `param` or a constant a \
+  latent or an input",
+                quoted(names)
+            )
+        };
         let error = new_error(ErrorKind::MissingInput, message).site(&output.name).into();
         self.conditions.push((graph.not(anywhere), Some(error)));
     }

@@ -56,6 +56,7 @@ pub fn simulate<'a>(model: impl Fn(&Trace), data: &Data<'a>, seed: u64) -> Resul
     let mut question = world.question()?;
     check_can_draw(&question, data)?;
     world.take_given(&mut question, data)?;
+    world.check_parameters(question.clone(), Basis::Prior)?;
     world.draw_all(question, data.clone())
 }
 

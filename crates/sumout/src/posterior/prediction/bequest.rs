@@ -10,7 +10,7 @@ use super::axes::Axis;
 use super::inputs::{Absent, Lengths};
 use crate::posterior::feed::Constant;
 use crate::posterior::inheritance::Inheritance;
-use crate::posterior::question::{Question, inputs_of};
+use crate::posterior::question::{Basis, Question, inputs_of};
 use crate::posterior::state::Posterior;
 use crate::posterior::view::View;
 use crate::store::collected;
@@ -133,7 +133,8 @@ impl Inheritance {
             let given = match fitted {
                 Some(fitted) => fitted,
                 None => {
-                    let of_fitted = self.fitted.node_at_a_draw(site.log_density)?;
+                    let of_fitted =
+                        self.fitted.node_at_a_draw(Basis::Posterior, site.log_density)?;
                     let of_fitted = self.take(&site.name, of_fitted, &site.plates, 0.0);
                     self.model.sites[at].site.log_density =
                         self.graph.sub(site.log_density, of_fitted);

@@ -20,7 +20,7 @@ use crate::array::named_sizes;
 use crate::posterior::feed::{Constant, Places};
 use crate::posterior::inheritance::Inheritance;
 use crate::posterior::positions::Matches;
-use crate::posterior::question::Question;
+use crate::posterior::question::{Basis, Question};
 use crate::posterior::runner::Point;
 use crate::posterior::state::{Held, Learnt, Posterior};
 use crate::posterior::view::View;
@@ -125,6 +125,8 @@ impl Posterior<'_> {
         prepared.view = view.map(Arc::new);
         prepared.absent = lacking;
         prepared.require_priors();
+        let question = prepared.clone();
+        child.check_parameters(question, Basis::Posterior)?;
         Ok(child)
     }
 
