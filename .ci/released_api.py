@@ -3,11 +3,14 @@
 The root package always enables `ndarray`, `plots` and `progress`, so an item that came to need one
 more feature would still pass there. This compiles the same files against `sumout` with no feature
 and with each alone, then checks the examples' flags. Like that test, it is only ever added to.
+
+Usage: released_api.py [items] [flags]
 """
 
 import json
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -90,9 +93,19 @@ def check_flags(example: str, program: Path) -> None:
         assert re.search(pattern, usage, re.MULTILINE), f"{example} lacks --{flag}:\n{usage}"
 
 
-for feature_set in FEATURE_SETS:
-    check_items(feature_set)
-programs = artifacts("build", "--workspace", "--examples", "--features", "sumout-workspace/nuts")
-for example_name in FLAGS:
-    check_flags(example_name, programs[example_name])
-print("the examples have their flags")
+def check_all_items() -> None:
+    for feature_set in FEATURE_SETS:
+        check_items(feature_set)
+
+
+def check_all_flags() -> None:
+    features = "sumout-workspace/nuts"
+    programs = artifacts("build", "--workspace", "--examples", "--features", features)
+    for example in FLAGS:
+        check_flags(example, programs[example])
+    print("the examples have their flags")
+
+
+PARTS = {"items": check_all_items, "flags": check_all_flags}
+for part in sys.argv[1:] or PARTS:
+    PARTS[part]()
