@@ -70,6 +70,11 @@ impl Record {
     pub fn pins_labels(&self, dim: DimId) -> bool {
         Usage::of(self, dim).pins_labels()
     }
+
+    /// Whether it does more with those positions than look them up and compare them.
+    pub fn orders_positions(&self, dim: DimId) -> bool {
+        Usage::of(self, dim).is_ordered
+    }
 }
 
 /// What the answers of a model are computed from. Checks and draws change no density.

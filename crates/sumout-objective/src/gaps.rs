@@ -5,8 +5,9 @@ use sumout_ir::{Binary, Graph, NodeId, Ty};
 use sumout_model::record::{Doubt, Record};
 use sumout_model::{WarningKind, present_in};
 
-const READS_A_GAP: &str = "where it is not masked, it reads an index or a flag that is missing, and \
-    takes that for 0; mask it there too, or put a latent in the missing value's place with `select`";
+const READS_A_GAP: &str = "where it is not masked, it reads an index or a flag that is missing, \
+                           and takes that for 0; mask it there too, or put a latent in the missing \
+                           value's place with `select`";
 
 /// For each input of `record` that has one, the input that says where it is present.
 pub(crate) fn presences(record: &Record) -> FxHashMap<NodeId, NodeId> {

@@ -95,8 +95,9 @@ fn a_mean_by_group_is_the_fitted_one_or_that_of_an_unseen_groups_own_rows() {
     let data = rows(["a", "a", "b"]).with("x", [1, 3, 0]).with("y", [0; 3]);
     let mut fit = fit(model, AutoDelta::new().start_at("level", [0, 0]), &data);
     let new = rows(["a", "c", "c"]).with("x", [10, 20, 22]);
-    let y = ask(&mut fit).predict("rows", &new).unwrap().predictive("y");
-    assert_means(y, &[8.0, -1.0, 1.0], 0.01);
+    let mut new = ask(&mut fit).predict("rows", &new).unwrap();
+    assert_means(new.predictive("y"), &[8.0, -1.0, 1.0], 0.01);
+    assert_eq!(warnings(&new), []);
 }
 
 fn spread(x: Value, rows: Plate) -> Value {
@@ -210,4 +211,32 @@ fn intervening_on_one_groups_centred_input_leaves_the_others() {
     let mut fit = fit(model, (), &data);
     let mut changed = fit.posterior().intervene(&Data::new().with("u", [1, 13])).unwrap();
     assert_means(changed.predictive("y"), &[-1.0, 11.0], 0.15);
+}
+
+#[test]
+fn an_encoder_of_a_whole_data_set_reads_the_new_one() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let level = m.sample("level", Normal::new(0.0, 10.0));
+        rows.observe("y", Normal::new(level, 1.0), m.input("y", rows));
+    };
+    let guide = |g: &Trace| {
+        let rows = g.plate("rows", ..);
+        g.sample("level", Normal::new(g.param("w", (), 1.0) * g.input("y", rows).mean(rows), 0.01));
+    };
+    let fit = fit(model, guide, &Data::new().with("y", [2, 4]));
+    let mut other = fit.posterior_on(&Data::new().with("y", [10, 20, 30])).unwrap();
+    assert_means(other.draws("level"), &[20.0], 0.01);
+}
+
+#[test]
+fn a_bound_that_is_a_size_keeps_its_latent_on_longer_data() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let change = m.sample("change", Uniform::new(0.0, time.size()));
+        time.observe("y", Normal::new(change, 1.0), m.input("y", time));
+    };
+    let fit = fit(model, AutoDelta::new().start_at("change", 1.5), &Data::new().with("y", [1, 2]));
+    let mut other = fit.posterior_on(&Data::new().size("time", 4)).unwrap();
+    assert_means(other.draws("change"), &[1.5], 1e-4);
 }

@@ -79,8 +79,8 @@ fn of_near_pair(record: &Record, binding: &Binding) -> Option<Warning> {
             let widest = places(*first).map(steps).fold(0.0, f64::max);
             if widest > 0.0 && widest < FEWEST_STEPS {
                 let message = format!(
-                    "it differs from `{}` by at most {widest:.1} steps of f32; subtract them before \
-                     they go into the data, or use `Precision::F64`",
+                    "it differs from `{}` by at most {widest:.1} steps of f32; subtract them \
+                     before they go into the data, or use `Precision::F64`",
                     declared(*second).name
                 );
                 return Some(new_warning(WarningKind::Precision, &declared(*first).name, message));

@@ -52,17 +52,13 @@ impl Changes {
         self.renewed.union(&self.extended)
     }
 
-    /// The guide, and the arguments of the sites but for observations of a whole that has changed.
+    /// The arguments of the sites, but for observations of a whole that has changed.
     fn roots(&self, model: &ForwardModel, graph: &Graph) -> Vec<NodeId> {
         let is_inside = |own: &ForwardSite| self.alters(graph, &own.site.order());
         let sites = model.sites.iter().filter(|own| !own.is_requirement());
         let sites =
             sites.filter(|own| own.is_latent() || is_inside(own) || self.renewed.is_empty());
-        let mut roots: Vec<NodeId> = sites.flat_map(|own| own.arguments(graph)).collect();
-        // A guide may take statistics too: for its bounds, or in an encoder.
-        roots.extend(model.sites.iter().filter_map(|own| own.fitted));
-        roots.extend(model.guide.iter().map(|site| site.log_density));
-        roots
+        sites.flat_map(|own| own.arguments(graph)).collect()
     }
 
     /// The dimensions that change, and that any of `statistics` sums up.
@@ -99,9 +95,11 @@ pub fn data_statistics(model: &ForwardModel, graph: &Graph, changes: &Changes) -
     let read_by_sites = graph.cone(&of_sites);
     let mut roots = of_sites;
     roots.extend(model.deterministics.iter().map(|named| named.node));
+    roots.extend(model.sites.iter().filter_map(|own| own.fitted));
+    roots.extend(model.guide.iter().map(|site| site.log_density));
     let cone = graph.cone_until(&roots, |node| lengths.contains(&node));
     let fixed = graph.fixed_by_data(&roots);
-    // A sum that only a deterministic value takes is no part of the fit, and covers the new rows.
+    // A sum that only a deterministic value or an encoder takes is meant to cover the new rows.
     let is_own_sum = |node: NodeId| {
         reduced_by(graph, node).meets(&changed) && read_by_sites.binary_search(&node).is_err()
     };

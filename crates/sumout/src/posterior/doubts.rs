@@ -46,7 +46,8 @@ impl Posterior<'_> {
                 self.warn(WarningKind::Ignored, &site.name, message);
             } else if site.kind == SiteKind::Observed && cone.iter().any(is_own_input) {
                 let message = "the model reads these observations other than through the site's \
-                               value, a scan or a lag, so draws from the prior still depend on them";
+                               value, a scan or a lag, so draws from the prior still depend on \
+                               them";
                 self.warn(WarningKind::Ambiguous, &site.name, message);
             }
         }

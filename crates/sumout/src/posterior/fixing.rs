@@ -107,8 +107,8 @@ impl Posterior<'_> {
         if let Some(named) = model.deterministics.iter().find(|named| *named.name == *name) {
             // The graph is simplified across such a value, so its readers need not read its node.
             let Some(at) = model.standard_site(name) else {
-                let message = "it is a deterministic value, and has no noise to replace; fix the sites \
-                or inputs that it is computed from";
+                let message = "it is a deterministic value, and has no noise to replace; fix the \
+                               sites or inputs that it is computed from";
                 return new_error(ErrorKind::InvalidValue, message).site(name).fail();
             };
             let order = model.sites[at].site.order();

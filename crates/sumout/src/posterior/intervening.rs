@@ -72,7 +72,8 @@ impl Posterior<'_> {
         let statistics =
             [data_statistics(model, graph, &changes), latent_statistics(model, graph, &changes)];
         let message = "the model sums it up over its rows, as in centring it. That statistic keeps \
-                       its fitted value; if it should respond, give it as an input, and fix that too";
+                       its fitted value; if it should respond, give it as an input, and fix that \
+                       too";
         for input in inputs_of(graph, &statistics.concat()).into_iter().map(|own| graph.input(own))
         {
             if input.role == Role::Data && values.get(&input.name).is_some() {

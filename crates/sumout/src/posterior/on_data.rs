@@ -192,15 +192,19 @@ impl Inheritance {
 
     /// Keeps the fitted value of each of the `shared` latents, though its bounds may read a size.
     fn hold_bounds(&mut self, shared: &[usize], fitted: &Sizes) {
-        let mut rewrite = Rewrite::default();
-        for &dim in self.changes.renewed.union(&self.changes.extended).iter() {
-            rewrite.replace(self.graph.size(dim), self.graph.constant(fitted[dim] as f64));
-        }
+        let graph = &mut self.graph;
+        let changed = self.changes.renewed.union(&self.changes.extended);
         for &at in shared {
             let own = &mut self.model.sites[at];
-            if !self.changes.alters(&self.graph, &own.site.order()) {
-                own.fitted = own.fitted.map(|node| rewrite.apply(&mut self.graph, node));
+            let bounds = graph.cone(&[own.site.inside]);
+            let mut rewrite = Rewrite::default();
+            for &dim in changed.iter() {
+                let size = graph.size(dim);
+                if bounds.binary_search(&size).is_ok() {
+                    rewrite.replace(size, graph.constant(fitted[dim] as f64));
+                }
             }
+            own.fitted = own.fitted.map(|node| rewrite.apply(graph, node));
         }
     }
 

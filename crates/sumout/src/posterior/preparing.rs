@@ -141,8 +141,8 @@ impl Posterior<'_> {
         let found = self.look_at_data(graph, roots)?;
         for (own, _) in suspects.into_iter().zip(found).filter(|&(_, is_dropped)| is_dropped) {
             let message = "the data have its observations, but lack an input, a mask or another \
-                           observation that it reads, so they say nothing of the summed-out \
-                           sites; give that too, or leave them out";
+                           observation that it reads, so they say nothing of the summed-out sites; \
+                           give that too, or leave them out";
             if self.is_prediction() {
                 return own.site.error(ErrorKind::MissingInput, message).fail();
             }

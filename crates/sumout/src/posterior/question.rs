@@ -157,15 +157,15 @@ impl Question {
         let message = if are_drawn {
             format!(
                 "the model reads {} at steps that were not fitted, in a way that draws cannot be \
-  passed along; carry the earlier values in a scan or lag them with `slice`, and give \
-  the dimensions of a vector that is carried a fixed size of at most 8",
+                 passed along; carry the earlier values in a scan or lag them with `slice`, and \
+                 give the dimensions of a vector that is carried a fixed size of at most 8",
                 quoted(names)
             )
         } else {
             format!(
-                "it needs {} at elements that were not fitted; give an input's values there with the \
-  new data, for every label that results cover, and make a `param` or a constant a \
-  latent or an input",
+                "it needs {} at elements that were not fitted; give an input's values there with \
+                 the new data, for every label that results cover, and make a `param` or a \
+                 constant a latent or an input",
                 quoted(names)
             )
         };

@@ -98,8 +98,8 @@ fn simulated(own: &ForwardSite, draw: &mut JointDraw, graph: &mut Graph) -> Resu
         return Ok(Some(Output { name: input.name.to_string(), node, order: input.order }));
     }
     if own.reads_data(graph) {
-        let message = "its value cannot be traced back to one input, so a draw cannot become \
-                       data; observe an input, or a simple function of one";
+        let message = "its value cannot be traced back to one input, so a draw cannot become data; \
+                       observe an input, or a simple function of one";
         return site.error(ErrorKind::InvalidValue, message).fail();
     }
     Ok(None)

@@ -222,8 +222,8 @@ impl Request<'_> {
                 && let Some([before, label]) = first_leap(fitted, unseen, has_unstated_order)
             {
                 let message = format!(
-                    "`{label}` is taken to be the step right after `{before}`; list every new step in \
-  order with `Data::labels`"
+                    "`{label}` is taken to be the step right after `{before}`; list every new step \
+                     in order with `Data::labels`"
                 );
                 doubts.push(new_warning(WarningKind::AssumedOrder, self.name(dim), message));
             } else if has_unstated_order && self.lists(dim) && dim != self.named {

@@ -199,8 +199,8 @@ impl Posterior<'_> {
         Ok(absent)
     }
 
-    /// Where new steps follow the fitted ones, the length that each row of the joined data has been fitted with, if the
-    /// model gives any.
+    /// Where new steps follow the fitted ones, the length that each row of the joined data has been
+    /// fitted with, if the model gives any.
     fn lengths(
         &mut self,
         fitted: &Question,

@@ -68,11 +68,14 @@ impl<'a> Structure<'a> {
         Ok(graph.root(streamed.or(whole_plate(self.record, dim)).unwrap_or(dim)))
     }
 
-    /// Whether the model can have unseen elements along `dim`: it is the plate of some site, or only
-    /// holds data that rows look up.
+    /// Whether the model can have unseen elements along `dim`: it is the plate of some site or the
+    /// dimension of a process, or only holds data that rows look up.
     pub fn takes_unseen(self, dim: DimId) -> bool {
         let is_values = |own: &ForwardSite| {
-            let is_range = matches!(own.site.kind, SiteKind::Finite(Range::Dim(range)) if self.graph.root(range) == dim);
+            let is_range = match own.site.kind {
+                SiteKind::Finite(Range::Dim(range)) => self.graph.root(range) == dim,
+                _ => false,
+            };
             let is_observed = |input: &Input| {
                 self.range_of(input) == Some(dim)
                     && self.graph.input(input.id).node == own.site.value
@@ -154,7 +157,8 @@ impl<'a> Structure<'a> {
             let source = graph[node].args.first().map(|&arg| &graph[arg].op);
             graph[node].op == Op::ToFloat && source == Some(&Op::Iota(dim))
         };
-        self.joins_elements(dim) || self.cone().into_iter().any(is_position)
+        let reads_positions = self.cone().into_iter().any(is_position);
+        self.joins_elements(dim) || (reads_positions && self.record.orders_positions(dim))
     }
 
     /// The input that gives the rows their lengths along `time`, if one does.
@@ -206,8 +210,8 @@ impl<'a> Structure<'a> {
         }
         if let Some(own) = self.carried_backwards(dim) {
             let message = format!(
-                "a reversed scan draws each of its steps given the next, so later steps of `{name}` \
-  cannot be drawn from the fitted ones; write the scan forwards"
+                "a reversed scan draws each of its steps given the next, so later steps of \
+                 `{name}` cannot be drawn from the fitted ones; write the scan forwards"
             );
             return own.site.error(ErrorKind::InvalidValue, message).fail();
         }
@@ -217,7 +221,7 @@ impl<'a> Structure<'a> {
         let Some(own) = self.sites().find(is_stuck) else { return Ok(()) };
         let message = format!(
             "it is one vector along `{name}`, whose new numbers cannot be drawn given the fitted \
-  ones; compute it from independent sites in that plate"
+             ones; compute it from independent sites in that plate"
         );
         own.site.error(ErrorKind::DimensionMismatch, message).fail()
     }
