@@ -29,7 +29,7 @@ impl Outputs {
     pub fn new(plan: &Plan) -> Self {
         let mut entries = Vec::with_capacity(plan.outputs.len());
         let mut layouts: Vec<Layout> = Vec::new();
-        for view in &plan.outputs {
+        for view in plan.outputs.stream() {
             // Readers use the strides alone.
             if layouts.last().is_none_or(|last| last.axes != view.layout.axes) {
                 layouts.push(view.layout.clone());

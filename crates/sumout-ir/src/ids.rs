@@ -5,6 +5,11 @@
 pub struct DimId(pub(crate) u32);
 
 impl DimId {
+    /// The dimension whose [`index`](Self::index) this is.
+    pub fn from_index(index: usize) -> Self {
+        Self(index as u32)
+    }
+
     /// Its position among the graph's dimensions.
     pub fn index(self) -> usize {
         self.0 as usize

@@ -187,7 +187,7 @@ impl Tracer {
                 name: parameter.name,
                 value: self.number(parameter.value)?.node,
                 holds: self.condition(holds)?.node,
-                requirement,
+                requirement: requirement.into(),
                 shows: matches!(parameter.constraint, Constraint::Real),
             });
         }
@@ -222,7 +222,7 @@ impl Tracer {
             draw,
             completion: completion.map(|entry| entry.node),
             normal,
-            exponential,
+            exponential: exponential.map(Box::new),
             is_scored: draft.is_scored,
             value,
             plates,

@@ -327,7 +327,7 @@ impl Latent {
                     name: "start",
                     value,
                     holds,
-                    requirement,
+                    requirement: requirement.into(),
                     shows: true,
                 });
             }

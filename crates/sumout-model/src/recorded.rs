@@ -74,7 +74,7 @@ pub struct Site {
     /// Its parameters, if it is normal or log-normal.
     pub normal: Option<NormalForm>,
     /// Its form, if it is of the gamma family.
-    pub exponential: Option<ExponentialForm<NodeId>>,
+    pub exponential: Option<Box<ExponentialForm<NodeId>>>,
     /// In a guide, whether its value is a draw with no gradient.
     pub is_scored: bool,
     /// Whether each element is inside the support.
@@ -156,7 +156,7 @@ pub struct Check {
     /// Where the requirement is met.
     pub holds: NodeId,
     /// The requirement, in words.
-    pub requirement: String,
+    pub requirement: Arc<str>,
     /// Whether a violation makes the density NaN, so that a step need not test for it.
     pub shows: bool,
 }

@@ -42,7 +42,8 @@ fn expected_log_densities(graph: &mut Graph, site: &Site, original: &Site) -> Op
     {
         return Some([q, p].map(|density| expected_normal(graph, site, q, density)));
     }
-    let (q, p) = site.exponential.zip(original.exponential)?;
+    let q = *site.exponential.as_deref()?;
+    let p = *original.exponential.as_deref()?;
     let is_pair = q.family == p.family && site.support == original.support;
     is_pair.then(|| [q, p].map(|density| expected_exponential(graph, site, q, density)))
 }

@@ -1,7 +1,7 @@
 //! Turns lifetimes into offsets, for buffers in an arena and for tiles in scratch.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 /// Claims of fewer elements have a pool of their own.
 const SHORT_CLAIM: usize = 1024;
@@ -36,21 +36,39 @@ pub fn pack(claims: &[Claim]) -> (Vec<usize>, usize) {
     let mut order: Vec<usize> = (0..claims.len()).collect();
     order.sort_by_key(|&at| (claims[at].life.first, Reverse(claims[at].len)));
     let mut offsets: Vec<usize> = vec![0; claims.len()];
-    let mut holes = Holes::default();
-    // The live claims, each after its last moment.
-    let mut live: BTreeSet<(usize, usize)> = BTreeSet::new();
+    let mut packing = Packing::default();
     for at in order {
-        let Claim { life, len } = claims[at];
-        while let Some(&(last, dead)) = live.first()
+        offsets[at] = packing.place(claims[at]);
+    }
+    (offsets, packing.room())
+}
+
+/// Places claims one by one, in the order of their first moments.
+#[derive(Default)]
+pub(crate) struct Packing {
+    holes: Holes,
+    /// The last moment, the offset and the length of each live claim.
+    live: BinaryHeap<Reverse<[usize; 3]>>,
+}
+
+impl Packing {
+    /// The offset of `claim`.
+    pub fn place(&mut self, Claim { life, len }: Claim) -> usize {
+        while let Some(&Reverse([last, offset, dead_len])) = self.live.peek()
             && last < life.first
         {
-            live.pop_first();
-            holes.give(offsets[dead], claims[dead].len);
+            self.live.pop();
+            self.holes.give(offset, dead_len);
         }
-        offsets[at] = holes.take(len);
-        live.insert((life.last, at));
+        let offset = self.holes.take(len);
+        self.live.push(Reverse([life.last, offset, len]));
+        offset
     }
-    (offsets, holes.end)
+
+    /// The room that the claims so far take.
+    pub fn room(&self) -> usize {
+        self.holes.end
+    }
 }
 
 /// Like [`pack`], with short claims kept apart, so that they cannot split the holes of long ones.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sumout_ir::{Graph, NodeId, Op, Precision};
 
-use super::instruction::View;
+use super::outputs::Outputs;
 use super::shapes::{Shapes, Split};
 use super::steps::{Buffer, Region, Step};
 
@@ -23,7 +23,7 @@ pub struct Plan {
     /// First the data phase, which depends on the data alone; then one for each list of roots.
     pub phases: Vec<Vec<Step>>,
     /// Where the roots of the planner's phases end up, one phase after another.
-    pub outputs: Vec<View>,
+    pub outputs: Outputs,
     /// The roots as they were given, for an executor that ignores the schedule.
     pub roots: Vec<Vec<NodeId>>,
     /// What outlives a region.

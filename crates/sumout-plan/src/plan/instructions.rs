@@ -1,6 +1,9 @@
 //! The instructions of a region, stored in few bytes. A model written in a loop has millions, most
 //! of which differ only in their nodes and places. What they have in common, their *form*, is kept
 //! once for the whole plan.
+//!
+//! A form counts its dimensions from that of its region. Each summed-out site has a dimension of
+//! its own, and the regions of one then have the same forms as those of the next.
 
 use std::borrow::Cow;
 use std::hash::Hash;
@@ -8,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrayvec::ArrayVec;
 use rustc_hash::FxHashMap;
-use sumout_ir::{Dims, InputId, NodeId, Ty};
+use sumout_ir::{DimId, Dims, InputId, NodeId, Ty};
 
 use super::instruction::{Instruction, Place, View, Window, Work};
 use super::shapes::Layout;
@@ -31,6 +34,8 @@ pub struct Instructions {
     packed: Vec<Packed>,
     /// The places that are [`PlaceKind::Listed`].
     places: Vec<Place>,
+    /// What the dimensions of its forms count from.
+    base: u32,
     /// Set when the whole plan has been packed.
     forms: Arc<OnceLock<Forms>>,
     /// Once this is set, it alone counts.
@@ -87,6 +92,31 @@ struct ViewForm {
     windows: Vec<Window>,
 }
 
+/// Adds to the numbers of dimensions, and wraps round.
+#[derive(Clone, Copy)]
+struct Shift(u32);
+
+impl Shift {
+    fn dim(self, dim: DimId) -> DimId {
+        DimId::from_index((dim.index() as u32).wrapping_add(self.0) as usize)
+    }
+
+    fn dims(self, dims: &Dims) -> Dims {
+        dims.iter().map(|&dim| self.dim(dim)).collect()
+    }
+
+    fn layout(self, mut layout: Layout) -> Layout {
+        for (dim, _) in &mut layout.axes {
+            *dim = self.dim(*dim);
+        }
+        layout
+    }
+
+    fn partial(self, partial: Option<(usize, Layout)>) -> Option<(usize, Layout)> {
+        partial.map(|(start, layout)| (start, self.layout(layout)))
+    }
+}
+
 impl Instructions {
     /// How many there are.
     pub fn len(&self) -> usize {
@@ -114,17 +144,19 @@ impl Instructions {
     fn unpack(&self, packed: &Packed) -> Instruction {
         let forms = self.forms.get().expect("the plan is finished");
         let form = &forms.instructions[packed.form];
+        let shift = Shift(self.base);
         let view = |operand: usize| {
             let ViewForm { start, ty, ref layout, ref windows } = forms.views[form.views[operand]];
             let place = self.place(form.places[operand], packed.places[operand] as usize);
-            View { place, start, ty, layout: layout.clone(), windows: windows.clone() }
+            let layout = shift.layout(layout.clone());
+            View { place, start, ty, layout, windows: windows.clone() }
         };
         Instruction {
             node: packed.node,
             work: form.work.unwrap_or(Work::Fused(packed.inner)),
-            loop_dims: forms.loop_dims[form.loop_dims].clone(),
+            loop_dims: shift.dims(&forms.loop_dims[form.loop_dims]),
             out: view(0),
-            partial: forms.partials[form.partial].clone(),
+            partial: shift.partial(forms.partials[form.partial].clone()),
             args: (1..form.views.len()).map(view).collect(),
         }
     }
@@ -176,12 +208,19 @@ pub(crate) struct Packer {
 }
 
 impl Packer {
-    /// It makes room at once for the most instructions that there may be.
-    pub fn pack(&mut self, instructions: impl Iterator<Item = Instruction>) -> Instructions {
-        let mut list = Instructions { forms: self.finished.clone(), ..Instructions::default() };
+    /// Packs those of a region along `dim`. It makes room at once for the most that there may be.
+    pub fn pack(
+        &mut self,
+        dim: Option<DimId>,
+        instructions: impl Iterator<Item = Instruction>,
+    ) -> Instructions {
+        let base = dim.map_or(0, |dim| dim.index() as u32);
+        let mut list =
+            Instructions { base, forms: self.finished.clone(), ..Instructions::default() };
+        let shift = Shift(base.wrapping_neg());
         list.packed.reserve_exact(instructions.size_hint().1.unwrap_or(0));
         for instruction in instructions {
-            let packed = self.pack_one(instruction, &mut list.places);
+            let packed = self.pack_one(instruction, shift, &mut list.places);
             list.packed.push(packed);
         }
         list.packed.shrink_to_fit();
@@ -201,19 +240,25 @@ impl Packer {
         self.finished.set(forms).expect("only this sets them");
     }
 
-    fn pack_one(&mut self, instruction: Instruction, listed: &mut Vec<Place>) -> Packed {
+    fn pack_one(
+        &mut self,
+        instruction: Instruction,
+        shift: Shift,
+        listed: &mut Vec<Place>,
+    ) -> Packed {
         let Instruction { node, work, loop_dims, out, partial, args } = instruction;
         let mut kinds = [PlaceKind::Tile; OPERANDS];
         let mut places = [0; OPERANDS];
         let mut views = ArrayVec::new();
         for View { place, start, ty, layout, windows } in [out].into_iter().chain(args) {
             (kinds[views.len()], places[views.len()]) = self.number(place, listed);
+            let layout = shift.layout(layout);
             views.push(self.views.add(ViewForm { start, ty, layout, windows }));
         }
         let inner = if let Work::Fused(inner) = work { Some(inner) } else { None };
         let work = inner.is_none().then_some(work);
-        let loop_dims = self.loop_dims.add(loop_dims);
-        let partial = self.partials.add(partial);
+        let loop_dims = self.loop_dims.add(shift.dims(&loop_dims));
+        let partial = self.partials.add(shift.partial(partial));
         let form = self.forms.add(Form { work, places: kinds, loop_dims, partial, views });
         Packed { node, inner: inner.unwrap_or(node), form, places }
     }

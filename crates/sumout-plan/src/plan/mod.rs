@@ -6,6 +6,7 @@ mod instruction;
 mod instructions;
 mod limits;
 mod memory;
+mod outputs;
 mod print;
 mod shapes;
 mod steps;
@@ -21,6 +22,7 @@ pub(crate) use limits::WIDEST_PANEL;
 pub use limits::{
     LANES, LOOKUP_ROWS, NARROW_LANES, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS,
 };
+pub use outputs::Outputs;
 pub use shapes::{Layout, Shapes, Split};
 pub use steps::{Buffer, Loop, Region, Step};
 pub use verify::{Operand, Part, Rule, VerifyError};

@@ -33,10 +33,10 @@ struct FusionKey {
 impl FusionKey {
     fn new(tasks: &Tasks, scope: &Scope, unit: &Unit, number: usize) -> Self {
         let alone = |delay: usize| Self { delay, tiled_dim: None, alone: Some(number as u32) };
-        let task = unit.tasks[0];
+        let task = unit.tasks()[0];
         if !scope.target.is_fused() {
             alone(0)
-        } else if unit.time.is_some() {
+        } else if unit.time().is_some() {
             alone(usize::MAX)
         } else if is_product(tasks, scope, task, scope.stepped) {
             alone(0)
@@ -66,12 +66,12 @@ pub(crate) fn fuse(tasks: &Tasks, scope: &Scope, units: &[Unit]) -> Fused {
     let mut items: Vec<Item> = Vec::new();
     for batch in dependencies.batches(|unit| keys[key_of[unit] as usize], |_, _| true) {
         let members: Vec<TaskId> =
-            batch.units.iter().flat_map(|&unit| &units[unit].tasks).copied().collect();
-        let item = match units[batch.units[0]].time {
+            batch.units.iter().flat_map(|&unit| units[unit].tasks()).copied().collect();
+        let item = match units[batch.units[0]].time() {
             None => Item::Region(Group { dim: batch.key.tiled_dim, slab: None, tasks: members }),
             Some(time) => {
                 let step: Vec<Unit> =
-                    in_order(tasks, &members).into_iter().map(Unit::single).collect();
+                    in_order(tasks, &members).into_iter().map(Unit::Single).collect();
                 let Fused(body) = fuse(tasks, &scope.inside_recurrence(time.dim), &step);
                 Item::Loop { time, piece: Piece::Step, body }
             }

@@ -99,7 +99,7 @@ fn divide(tasks: &Tasks, members: &[TaskId], dim: DimId) -> Vec<Sweep> {
     let units = units(tasks, members);
     let unit_of = group_of_each(&units);
     let is_looped = looped_units(tasks, &units, &unit_of, dim);
-    let steps_along = |unit: usize| units[unit].time.filter(|time| time.dim == dim);
+    let steps_along = |unit: usize| units[unit].time().filter(|time| time.dim == dim);
 
     let may_share = |source: TaskId, user: TaskId| {
         !is_looped[unit_of[&source]]
@@ -120,7 +120,7 @@ fn divide(tasks: &Tasks, members: &[TaskId], dim: DimId) -> Vec<Sweep> {
     for batch in dependencies.batches(|unit| is_looped[unit], joins) {
         let forwards = Time { dim, backwards: false };
         let time = batch.units.iter().find_map(|&unit| steps_along(unit)).unwrap_or(forwards);
-        let members = batch.units.iter().flat_map(|&unit| &units[unit].tasks).copied().collect();
+        let members = batch.units.iter().flat_map(|&unit| units[unit].tasks()).copied().collect();
         sweeps.push(Sweep { time: batch.key.then_some(time), members });
     }
     sweeps
@@ -133,15 +133,17 @@ fn looped_units(
     unit_of: &FxHashMap<TaskId, usize>,
     dim: DimId,
 ) -> Vec<bool> {
-    let can_loop = |unit: &Unit| match unit.tasks[..] {
-        _ if unit.time.is_some_and(|time| time.dim == dim) => true,
+    let can_loop = |unit: &Unit| match *unit.tasks() {
+        _ if unit.time().is_some_and(|time| time.dim == dim) => true,
         [task] => tasks.is_divisible(task, dim),
-        _ => unit.tasks.iter().all(|&task| tasks.is_divisible(task, dim) && tasks.keeps(task, dim)),
+        _ => {
+            unit.tasks().iter().all(|&task| tasks.is_divisible(task, dim) && tasks.keeps(task, dim))
+        }
     };
     let mut is_looped: Vec<bool> = units.iter().map(can_loop).collect();
     // A state stays outside if the recurrence that overwrites it does.
     for (at, unit) in units.iter().enumerate() {
-        if let Some(advance) = tasks[unit.tasks[0]].overwritten_by()
+        if let Some(advance) = tasks[unit.tasks()[0]].overwritten_by()
             && let Some(&recurrence) = unit_of.get(&advance)
         {
             is_looped[at] &= is_looped[recurrence];

@@ -10,7 +10,7 @@
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use sumout_ir::{DimId, Time};
 
 use super::cheap::recompute_cheap;
@@ -20,32 +20,49 @@ use crate::tasks::{Piece, Scope, TaskId, Tasks, copy_at_boundary};
 const WIDE_STEP: usize = 256;
 
 /// Tasks that are scheduled as one: a recurrence, or a single task.
-pub(crate) struct Unit {
-    /// The direction of a recurrence.
-    pub time: Option<Time>,
-    pub tasks: SmallVec<[TaskId; 1]>,
+pub(crate) enum Unit {
+    Single(TaskId),
+    /// Few units are recurrences, so a box keeps the others small.
+    Recurrence(Box<Recurrence>),
 }
 
 impl Unit {
-    fn new(tasks: &Tasks, members: SmallVec<[TaskId; 1]>) -> Self {
-        Self { time: members.iter().find_map(|&task| tasks[task].steps()), tasks: members }
+    /// A recurrence if one of `members` reads a state; otherwise there is only one.
+    fn new(tasks: &Tasks, members: &[TaskId]) -> Self {
+        match members.iter().find_map(|&task| tasks[task].steps()) {
+            Some(time) => Self::Recurrence(Box::new(Recurrence { time, tasks: members.to_vec() })),
+            None => {
+                assert!(members.len() == 1, "every cycle passes through a state");
+                Self::Single(members[0])
+            }
+        }
     }
 
-    /// A task that is no recurrence.
-    pub fn single(task: TaskId) -> Self {
-        Self { time: None, tasks: smallvec![task] }
+    /// The direction of a recurrence.
+    pub fn time(&self) -> Option<Time> {
+        match self {
+            Self::Single(_) => None,
+            Self::Recurrence(recurrence) => Some(recurrence.time),
+        }
+    }
+
+    pub fn tasks(&self) -> &[TaskId] {
+        match self {
+            Self::Single(task) => std::slice::from_ref(task),
+            Self::Recurrence(recurrence) => &recurrence.tasks,
+        }
     }
 }
 
-/// A recurrence, while tasks are still added to it.
-struct Recurrence {
+/// The tasks of a loop over time.
+pub(crate) struct Recurrence {
     time: Time,
     tasks: Vec<TaskId>,
 }
 
 impl AsRef<[TaskId]> for Unit {
     fn as_ref(&self) -> &[TaskId] {
-        &self.tasks
+        self.tasks()
     }
 }
 
@@ -55,9 +72,9 @@ pub(crate) fn find(tasks: &mut Tasks, scope: &Scope, members: &[TaskId]) -> Vec<
     let mut loops: Vec<Recurrence> = Vec::new();
     let mut outside: Vec<TaskId> = Vec::new();
     for unit in units(tasks, members) {
-        match unit.time {
-            Some(time) => loops.push(Recurrence { time, tasks: unit.tasks.into_vec() }),
-            None => outside.extend(unit.tasks),
+        match unit {
+            Unit::Recurrence(recurrence) => loops.push(*recurrence),
+            Unit::Single(task) => outside.push(task),
         }
     }
     if !loops.is_empty() {
@@ -67,10 +84,10 @@ pub(crate) fn find(tasks: &mut Tasks, scope: &Scope, members: &[TaskId]) -> Vec<
     for Recurrence { time, tasks: mut body } in loops {
         copy_at_boundary(tasks, scope.shapes, &mut body, time.dim, Piece::Step);
         if !body.is_empty() {
-            units.push(Unit { time: Some(time), tasks: body.into() });
+            units.push(Unit::Recurrence(Box::new(Recurrence { time, tasks: body })));
         }
     }
-    units.extend(outside.into_iter().map(|task| Unit::new(tasks, smallvec![task])));
+    units.extend(outside.into_iter().map(|task| Unit::new(tasks, &[task])));
     sort_by_node(tasks, &mut units);
     units
 }
@@ -81,7 +98,7 @@ pub(super) fn units(tasks: &Tasks, members: &[TaskId]) -> Vec<Unit> {
     let mut units: Vec<Unit> = if has_recurrence {
         strongly_connected(tasks, members)
     } else {
-        members.iter().copied().map(Unit::single).collect()
+        members.iter().copied().map(Unit::Single).collect()
     };
     sort_by_node(tasks, &mut units);
     units
@@ -111,13 +128,13 @@ fn strongly_connected(tasks: &Tasks, members: &[TaskId]) -> Vec<Unit> {
         let mut members: SmallVec<[TaskId; 1]> =
             component.into_iter().map(|vertex| edges[vertex]).collect();
         members.sort_unstable();
-        units.push(Unit::new(tasks, members));
+        units.push(Unit::new(tasks, &members));
     }
     units
 }
 
 fn sort_by_node(tasks: &Tasks, units: &mut [Unit]) {
-    units.sort_unstable_by_key(|unit| (tasks[unit.tasks[0]].node, unit.tasks[0]));
+    units.sort_unstable_by_key(|unit| (tasks[unit.tasks()[0]].node, unit.tasks()[0]));
 }
 
 /// Recomputes the cheap values that would otherwise be stored for all steps, to cross the boundary

@@ -3,6 +3,7 @@
 mod boundary;
 mod items;
 mod partition;
+mod positions;
 mod scope;
 mod table;
 mod task;
@@ -10,6 +11,7 @@ mod task;
 pub(crate) use boundary::copy_at_boundary;
 pub(crate) use items::{Group, Item, Piece};
 pub(crate) use partition::{Dependencies, Placement, group_of_each, in_order};
+pub(crate) use positions::Positions;
 pub(crate) use scope::Scope;
 pub(crate) use table::Tasks;
 pub(crate) use task::{Task, TaskId};

@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
+use super::positions::Positions;
 use super::table::Tasks;
 use super::task::TaskId;
 
@@ -24,7 +24,7 @@ pub(crate) struct Batch<K> {
     pub units: Vec<usize>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Edge {
     waiting_unit: u32,
     may_share_batch: bool,
@@ -33,7 +33,10 @@ struct Edge {
 /// The edges between units.
 pub(crate) struct Dependencies {
     placement: Placement,
-    edges: Vec<SmallVec<[Edge; 2]>>,
+    /// Those of each unit lie together.
+    edges: Vec<Edge>,
+    /// Where the edges of each unit start, and then where they all end.
+    starts: Vec<u32>,
     /// For each unit, how many edges it still waits for.
     blockers: Vec<u32>,
 }
@@ -46,31 +49,46 @@ impl Dependencies {
         placement: Placement,
         may_share: impl Fn(TaskId, TaskId) -> bool,
     ) -> Self {
-        let count = units.iter().map(|members| members.as_ref().len()).sum();
-        let mut unit_of: FxHashMap<TaskId, u32> = FxHashMap::default();
-        unit_of.reserve(count);
-        for (unit, members) in (0..).zip(units) {
-            unit_of.extend(members.as_ref().iter().map(|&task| (task, unit)));
-        }
-        let mut edges: Vec<SmallVec<[Edge; 2]>> = vec![SmallVec::new(); units.len()];
-        let mut blockers: Vec<u32> = vec![0; units.len()];
-        for (unit, members) in (0..).zip(units) {
-            for &user in members.as_ref() {
+        let numbered = (0..).zip(units);
+        let members =
+            numbered.flat_map(|(unit, own)| own.as_ref().iter().map(move |&task| (task, unit)));
+        let unit_of = Positions::new(members.clone());
+        let for_each_edge = |visit: &mut dyn FnMut(usize, usize, [TaskId; 2])| {
+            for (user, unit) in members.clone() {
+                let unit = unit as usize;
                 for source in tasks.prerequisites(user) {
-                    let Some(&other) = unit_of.get(&source).filter(|&&other| other != unit) else {
+                    let Some(other) = unit_of.get(source).filter(|&other| other != unit) else {
                         continue;
                     };
-                    let (first, waiting_unit) = match placement {
-                        Placement::Earliest => (other, unit),
-                        Placement::Latest => (unit, other),
-                    };
-                    let may_share_batch = may_share(source, user);
-                    edges[first as usize].push(Edge { waiting_unit, may_share_batch });
-                    blockers[waiting_unit as usize] += 1;
+                    match placement {
+                        Placement::Earliest => visit(other, unit, [source, user]),
+                        Placement::Latest => visit(unit, other, [source, user]),
+                    }
                 }
             }
+        };
+
+        // The edges are counted first, so that one list of the right length holds them all.
+        let mut starts: Vec<u32> = vec![0; units.len() + 1];
+        let mut blockers: Vec<u32> = vec![0; units.len()];
+        for_each_edge(&mut |first, waiting_unit, _| {
+            starts[first] += 1;
+            blockers[waiting_unit] += 1;
+        });
+        // Each start begins at the end of its unit's edges, and moves back as they are filled in.
+        let mut count = 0;
+        for start in &mut starts {
+            count += *start;
+            *start = count;
         }
-        Self { placement, edges, blockers }
+        let mut edges = vec![Edge::default(); count as usize];
+        for_each_edge(&mut |first, waiting_unit, [source, user]| {
+            starts[first] -= 1;
+            let may_share_batch = may_share(source, user);
+            edges[starts[first] as usize] =
+                Edge { waiting_unit: waiting_unit as u32, may_share_batch };
+        });
+        Self { placement, edges, starts, blockers }
     }
 
     /// The batches, in running order.
@@ -97,7 +115,8 @@ impl Dependencies {
                     continue;
                 }
                 units.push(unit);
-                for &Edge { waiting_unit, may_share_batch } in &self.edges[unit] {
+                let own_edges = self.starts[unit] as usize..self.starts[unit + 1] as usize;
+                for &Edge { waiting_unit, may_share_batch } in &self.edges[own_edges] {
                     let waiting_unit = waiting_unit as usize;
                     if !may_share_batch || key_of(waiting_unit) != key {
                         freed_afterwards.push(waiting_unit);

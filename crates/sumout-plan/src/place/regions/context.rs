@@ -6,7 +6,7 @@ use sumout_ir::{DimId, Dims, Op};
 use super::views::Views;
 use crate::place::nest::{Nest, NestedLoop, NestedRegion};
 use crate::plan::{Instruction, Place, Shapes, Split, Target, View};
-use crate::tasks::{TaskId, Tasks};
+use crate::tasks::{Positions, TaskId, Tasks};
 
 /// What regions need besides their buffers.
 #[derive(Clone, Copy)]
@@ -40,8 +40,9 @@ impl Needs {
 pub(super) struct LocalViews {
     /// The elements in a row of the scratch.
     pub row_len: usize,
-    /// Those in the scratch, each with its first row.
-    pub first_rows: FxHashMap<TaskId, usize>,
+    /// Those in the scratch, each with its position among the first rows.
+    pub tiles: Positions,
+    pub first_rows: Vec<usize>,
     /// Those that are computed in place, each with the copy that it spares.
     pub spared_copies: FxHashMap<TaskId, TaskId>,
     /// Those that are read in place.
@@ -106,11 +107,11 @@ impl<'a> Context<'a> {
 
     /// The view of `task`, if it is one of `local`.
     fn local_view(&self, task: TaskId, local: &LocalViews) -> Option<View> {
-        if let Some(&first_row) = local.first_rows.get(&task) {
+        if let Some(tile) = local.tiles.get(task) {
             let extent =
                 |dim: DimId| if Some(dim) == self.dim { local.row_len } else { self.extent(dim) };
             let task = &self.tasks[task];
-            let place = Place::Tile(first_row.saturating_mul(local.row_len));
+            let place = Place::Tile(local.first_rows[tile].saturating_mul(local.row_len));
             let layout = self.shapes.tile_layout(&self.unstepped(&task.dims), extent);
             return Some(View::whole(place, self.tasks.graph[task.node].ty, layout));
         }

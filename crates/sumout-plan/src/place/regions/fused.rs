@@ -6,10 +6,10 @@ use super::context::{Context, LocalViews, Needs};
 use super::forward::{Forwarding, view_in_place};
 use super::partials::Partials;
 use super::tiling::{Demand, Tiling};
-use crate::pack::{Claim, Span, pack};
+use crate::pack::{Claim, Packing, Span};
 use crate::plan::{Instruction, NARROW_LANES, Packer, Region};
 use crate::schedule::costs::cost;
-use crate::tasks::{Piece, TaskId};
+use crate::tasks::{Piece, Positions, TaskId};
 
 pub(super) fn lay_out(context: &Context, packer: &mut Packer) -> (Region, Needs) {
     let forwarding = Forwarding::find(context);
@@ -30,6 +30,7 @@ pub(super) fn lay_out(context: &Context, packer: &mut Packer) -> (Region, Needs)
     };
     let local = LocalViews {
         row_len,
+        tiles: scratch.tiles,
         first_rows: scratch.first_rows,
         spared_copies: forwarding.spared_copies.clone(),
         forwarded: FxHashMap::default(),
@@ -41,7 +42,7 @@ pub(super) fn lay_out(context: &Context, packer: &mut Packer) -> (Region, Needs)
         slab: context.slab,
         persistent: division.persistent,
         partials_len: partials.len,
-        instructions: packer.pack(instructions(context, &forwarding, local, partials)),
+        instructions: packer.pack(context.dim, instructions(context, &forwarding, local, partials)),
         ..Region::default()
     };
     (region, needs)
@@ -49,8 +50,9 @@ pub(super) fn lay_out(context: &Context, packer: &mut Packer) -> (Region, Needs)
 
 /// The rows of a thread's scratch, each one tile long.
 struct Scratch {
-    /// The members that live there, each with its first row.
-    first_rows: FxHashMap<TaskId, usize>,
+    /// The members that live there, each with its position among the first rows.
+    tiles: Positions,
+    first_rows: Vec<usize>,
     rows: usize,
 }
 
@@ -61,29 +63,26 @@ impl Scratch {
                 && !forwarding.is_read_in_place(task)
                 && !forwarding.spared_copies.contains_key(&task)
         };
-        // Each task maps to the number of its claim, until the claims are packed.
-        let mut first_rows: FxHashMap<TaskId, usize> = FxHashMap::default();
-        let mut claims: Vec<Claim> = Vec::new();
-        let count = context.members.iter().filter(|task| needs_tile(task)).count();
-        first_rows.reserve(count);
-        claims.reserve_exact(count);
-        for (turn, task) in context.members.iter().enumerate() {
-            if needs_tile(task) {
-                first_rows.insert(*task, claims.len());
-                let len = context.rows(&context.tasks[*task].dims);
-                claims.push(Claim { life: Span::at(turn), len });
-            }
-            for &value in context.tasks[*task].args() {
-                if let Some(&claim) = first_rows.get(&forwarding.holder(value)) {
-                    claims[claim].life.last = turn;
-                }
+        let residents: Vec<TaskId> = context.members.iter().copied().filter(needs_tile).collect();
+        let tiles = Positions::new(residents.iter().copied().zip(0..));
+        let mut last_turns: Vec<u32> = vec![0; residents.len()];
+        drop(residents);
+        for (turn, &task) in (0..).zip(context.members) {
+            let read = context.tasks[task].args().iter().map(|&value| forwarding.holder(value));
+            for tile in read.chain([task]).filter_map(|value| tiles.get(value)) {
+                last_turns[tile] = turn;
             }
         }
-        let (offsets, rows) = pack(&claims);
-        for number in first_rows.values_mut() {
-            *number = offsets[*number];
+        let mut packing = Packing::default();
+        let mut first_rows: Vec<usize> = Vec::with_capacity(last_turns.len());
+        for (turn, &task) in context.members.iter().enumerate() {
+            if let Some(tile) = tiles.get(task) {
+                let life = Span { first: turn, last: last_turns[tile] as usize };
+                let len = context.rows(&context.tasks[task].dims);
+                first_rows.push(packing.place(Claim { life, len }));
+            }
         }
-        Self { first_rows, rows }
+        Self { tiles, first_rows, rows: packing.room() }
     }
 }
 

@@ -19,13 +19,13 @@ use views::Views;
 
 use super::buffers::Buffers;
 use super::nest::Nest;
-use crate::plan::{Loop, Packer, Region, Step, Target, View, Work};
+use crate::plan::{Loop, Outputs, Packer, Region, Step, Target, Work};
 use crate::tasks::{Item, TaskId, Tasks};
 
 /// The finished steps.
 pub(crate) struct LaidOut {
     pub phases: Vec<Vec<Step>>,
-    pub outputs: Vec<View>,
+    pub outputs: Outputs,
     /// Of all regions together.
     pub needs: Needs,
 }
@@ -59,7 +59,7 @@ pub(crate) fn lay_out(
         phases.push(assembly.steps(items));
     }
     assembly.packer.finish();
-    let outputs = outputs.iter().map(|&task| views.view(task, &[], |_| true)).collect();
+    let outputs = Outputs::new(outputs.iter().map(|&task| views.view(task, &[], |_| true)));
     LaidOut { phases, outputs, needs: assembly.needs }
 }
 

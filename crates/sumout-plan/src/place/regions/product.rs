@@ -61,7 +61,7 @@ pub(super) fn lay_out(
         chunks: (context.rows(&instruction.loop_dims) / PRODUCT_CHUNK_WORK).max(1),
         ..Needs::NONE
     };
-    let instructions = packer.pack([instruction].into_iter());
+    let instructions = packer.pack(context.dim, [instruction].into_iter());
     let mut region = Region { tile: 1, chunk: 1, instructions, ..Region::default() };
     if is_same_at_each_step(context, right_factor) {
         // One more row notes which columns hold a number that is not finite.

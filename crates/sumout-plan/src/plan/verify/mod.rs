@@ -50,7 +50,7 @@ impl Plan {
             walk.steps(steps)?;
             walk.phase += 1;
         }
-        for (number, view) in self.outputs.iter().enumerate() {
+        for (number, ref view) in self.outputs.stream().enumerate() {
             let at_output = |rule: Rule| rule.at(Part::Output(number));
             bounds::check_output(self, view).map_err(at_output)?;
             walk.flow.read_output(view).map_err(at_output)?;

@@ -15,7 +15,7 @@ pub(super) fn check_plan(plan: &Plan) -> Result<(), VerifyError> {
         _ => plan.roots.iter().map(Vec::len).sum(),
     };
     require(plan.threads > 0 && plan.outputs.len() == roots, Rule::Malformed.at(Part::Plan))?;
-    for (number, view) in plan.outputs.iter().enumerate() {
+    for (number, ref view) in plan.outputs.stream().enumerate() {
         let is_whole = view.start == 0 && view.windows.is_empty();
         let outlives_regions = !matches!(view.place, Place::Tile(_));
         let is_readable = exists(plan, view) && is_whole && outlives_regions;
