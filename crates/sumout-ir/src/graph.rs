@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrayvec::ArrayVec;
-
 use crate::tables::{List, Set};
 use crate::{
     DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Signature, Ty,
@@ -143,6 +141,14 @@ impl Graph {
         self.nodes.len()
     }
 
+    /// Frees the tables by which equal nodes are found, unless a clone has them too. They are made
+    /// again when a node is next built.
+    pub fn drop_index(&mut self) {
+        self.signatures.drop_index();
+        self.nodes.drop_index();
+        self.origins.drop_index();
+    }
+
     /// Each signature that some node has.
     pub fn signatures(&self) -> impl Iterator<Item = &Signature> {
         self.signatures.iter().map(Arc::as_ref)
@@ -196,15 +202,6 @@ impl Graph {
     /// A constant number.
     pub fn constant(&mut self, value: f64) -> NodeId {
         self.typed_constant(value, Ty::Float)
-    }
-
-    /// The node of a constant number that the graph already has.
-    pub fn find_constant(&self, value: f64) -> Option<NodeId> {
-        let op = Op::Const(value.to_bits());
-        let at =
-            self.signatures.position(&Signature { op, dims: Dims::default(), ty: Ty::Float })?;
-        let signature = self.signatures[at as usize].clone();
-        self.nodes.position(&Node { args: ArrayVec::new(), signature }).map(NodeId)
     }
 
     /// The value of `node`, if it is a constant.

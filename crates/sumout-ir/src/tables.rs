@@ -2,7 +2,7 @@
 //! the entries that they have in common, and each pays only for what it adds.
 
 use std::hash::{BuildHasher, Hash};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
@@ -59,14 +59,21 @@ impl<T: Clone> List<T> {
 pub(crate) struct Set<T> {
     entries: List<T>,
     /// The positions of entries, by their hashes. It grows only while no clone shares it.
-    shared: Arc<HashTable<u32>>,
+    shared: Arc<OnceLock<HashTable<u32>>>,
+    /// How many of the first entries `shared` starts with, when it is first needed.
+    unindexed: usize,
     /// The positions of the other entries.
     own: HashTable<u32>,
 }
 
 impl<T> Default for Set<T> {
     fn default() -> Self {
-        Self { entries: List::default(), shared: Arc::default(), own: HashTable::new() }
+        Self {
+            entries: List::default(),
+            shared: Arc::default(),
+            unindexed: 0,
+            own: HashTable::new(),
+        }
     }
 }
 
@@ -80,6 +87,24 @@ impl<T> std::ops::Deref for Set<T> {
 }
 
 impl<T: Clone + Eq + Hash> Set<T> {
+    /// Gives up the positions until they are next needed.
+    pub fn drop_index(&mut self) {
+        self.shared = Arc::default();
+        self.unindexed = self.entries.len();
+        self.own = HashTable::new();
+    }
+
+    fn shared(&self) -> &HashTable<u32> {
+        self.shared.get_or_init(|| {
+            let hash_of = |&at: &u32| FxBuildHasher.hash_one(&self.entries[at as usize]);
+            let mut positions = HashTable::with_capacity(self.unindexed);
+            for at in 0..self.unindexed as u32 {
+                positions.insert_unique(hash_of(&at), at, hash_of);
+            }
+            positions
+        })
+    }
+
     /// The position of the entry that `key` is a borrowed form of.
     pub fn position<Key: Eq + Hash>(&self, key: &Key) -> Option<u32>
     where
@@ -87,7 +112,7 @@ impl<T: Clone + Eq + Hash> Set<T> {
     {
         let hash = FxBuildHasher.hash_one(key);
         let is_match = |&at: &u32| self.entries[at as usize].borrow() == key;
-        self.shared.find(hash, is_match).or_else(|| self.own.find(hash, is_match)).copied()
+        self.shared().find(hash, is_match).or_else(|| self.own.find(hash, is_match)).copied()
     }
 
     /// The position of the entry for `key`, which is added if it is new.
@@ -101,7 +126,8 @@ impl<T: Clone + Eq + Hash> Set<T> {
         let at = self.entries.len() as u32;
         self.entries.push(key.into());
         let hash_of = |&at: &u32| FxBuildHasher.hash_one(&self.entries[at as usize]);
-        let positions = Arc::get_mut(&mut self.shared).unwrap_or(&mut self.own);
+        let unshared = Arc::get_mut(&mut self.shared).and_then(OnceLock::get_mut);
+        let positions = unshared.unwrap_or(&mut self.own);
         positions.insert_unique(hash_of(&at), at, hash_of);
         at
     }
@@ -129,5 +155,25 @@ mod tests {
         drop(first);
         assert_eq!(second.insert(8000u32), count + 1);
         assert_eq!(second.insert(9000u32), count);
+    }
+
+    #[test]
+    fn a_set_and_its_clones_find_their_entries_after_the_index_is_dropped() {
+        let mut first = Set::<u32>::default();
+        first.insert(10u32);
+        let _sharer = first.clone();
+        first.insert(11u32);
+        first.drop_index();
+        let mut second = first.clone();
+        assert_eq!(second.insert(12u32), 2);
+        assert_eq!(first.insert(13u32), 2);
+        assert_eq!(
+            [10, 11, 12, 13].map(|key| first.position(&key)),
+            [Some(0), Some(1), None, Some(2)]
+        );
+        assert_eq!(
+            [10, 11, 12, 13].map(|key| second.position(&key)),
+            [Some(0), Some(1), Some(2), None]
+        );
     }
 }

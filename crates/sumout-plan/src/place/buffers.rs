@@ -61,7 +61,7 @@ fn shaped(tasks: &Tasks, nest: &Nest, lifetime: &Lifetime) -> Buffer {
             nest.shapes.capacity[dim]
         }
     };
-    let layout = nest.shapes.layout_with(&nest.unstepped(around, &tasks[task].dims), extent);
+    let layout = nest.shapes.layout_with(&nest.unstepped(around, tasks.dims(task)), extent);
     Buffer {
         node: tasks[task].node,
         extents: layout.dims().map(extent).collect(),

@@ -42,8 +42,8 @@ pub(crate) fn find(tasks: &Tasks, nest: &Nest, target: &Target) -> Vec<Lifetime>
         if tasks.is_leaf(task) {
             continue;
         }
-        let is_output = tasks[task].output
-            || tasks[task].overwritten_by().is_some_and(|update| tasks[update].output);
+        let is_output = tasks.is_output(task)
+            || tasks[task].overwritten_by().is_some_and(|update| tasks.is_output(update));
         if is_output {
             usage.regions.last = nest.regions.len();
             usage.depth = 0;

@@ -5,18 +5,19 @@ mod budget;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{Graph, NodeId, Reduction, lower_compounds};
+use sumout_ir::{Graph, NodeId, lower_compounds};
 
 use crate::place::{buffers, footprint, lifetimes, nest, regions};
 use crate::plan::{Plan, Shapes, Split, Target, TargetKind};
 use crate::schedule::{fusion, hoist, kernels, lower, pieces, recompute, recurrences, slabs};
-use crate::tasks::{Item, Piece, Scope, TaskId, Tasks};
+use crate::tasks::{Identities, Item, Piece, Scope, TaskId, Tasks};
 
 /// A program that is ready to be planned at any sizes.
 #[derive(Clone, Debug)]
 pub struct Planner {
     graph: Arc<Graph>,
     target: Target,
+    identities: Identities,
     /// The roots of each phase, with compound operations lowered.
     phases: Vec<Vec<NodeId>>,
     /// The roots as they were given.
@@ -34,11 +35,9 @@ impl Planner {
         for (root, lowered) in phases.iter_mut().flatten().zip(lowered) {
             *root = lowered;
         }
-        // Totals over pieces start from these.
-        for reduction in [Reduction::Sum, Reduction::Max] {
-            graph.constant(reduction.identity());
-        }
-        Self { graph: Arc::new(graph), target, phases, roots }
+        let identities = Identities::add_to(&mut graph);
+        graph.drop_index();
+        Self { graph: Arc::new(graph), target, identities, phases, roots }
     }
 
     /// The graph, which has every node of the one given.
@@ -66,10 +65,10 @@ impl Planner {
 
     fn run_passes(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
         let scope = Scope::new(&self.target, shapes);
-        let mut tasks = Tasks::new(&self.graph);
 
         // What is computed, and in which order.
         let hoisted = hoist::data_only(&self.graph, shapes, &self.phases.concat());
+        let mut tasks = Tasks::new(&self.graph, self.identities, hoisted.node_count);
         let mut schedule: Vec<Vec<Item>> = Vec::new();
         let mut computed: FxHashMap<NodeId, TaskId> = FxHashMap::default();
         for roots in [&hoisted.roots].into_iter().chain(&self.phases) {

@@ -108,8 +108,8 @@ impl Grouping {
         costs: &Costs,
     ) -> Option<usize> {
         let op = tasks.op(task)?;
-        let dims = &tasks[task].dims;
-        let is_elementwise = tasks.loop_dims(task) == **dims && !matches!(op, Op::Scatter { .. });
+        let dims = tasks.dims(task);
+        let is_elementwise = tasks.loop_dims(task) == *dims && !matches!(op, Op::Scatter { .. });
         if !is_elementwise || !self.along.contains_key(&task) || saved.contains(&task) {
             return None;
         }
@@ -120,7 +120,7 @@ impl Grouping {
             }
             let is_at_hand = saved.contains(&arg)
                 || !self.can_run_beside(tasks, arg, task)
-                || scope.count(&tasks[arg].dims) <= scope.count(dims) / 2;
+                || scope.count(tasks.dims(arg)) <= scope.count(dims) / 2;
             if !is_at_hand {
                 total += costs.get(&arg)?;
             }

@@ -30,7 +30,7 @@ pub(crate) fn is_product(
 ) -> bool {
     let Some(Op::Contract(_, over)) = tasks.op(task) else { return false };
     let factor_dims =
-        |slot: usize| tasks[tasks[task].args()[slot]].dims.without(stepped.as_slice());
+        |slot: usize| tasks.dims(tasks[task].args()[slot]).without(stepped.as_slice());
     let left = factor_dims(0);
     let right = factor_dims(1);
     let rows = scope.count(&left.without(&right));

@@ -84,7 +84,7 @@ pub(crate) fn fuse(tasks: &Tasks, scope: &Scope, units: &[Unit]) -> Fused {
 /// Whether one tile of `source` is complete, and is all that the same tile of `user` needs.
 fn can_share_tiles(tasks: &Tasks, scope: &Scope, source: TaskId, user: TaskId) -> bool {
     let tiled_dim = scope.tiled_dim(tasks, source);
-    let result_dims = tasks[source].dims.without(scope.stepped.as_slice());
+    let result_dims = tasks.dims(source).without(scope.stepped.as_slice());
     scope.shapes.innermost(&result_dims) == tiled_dim
         && tiled_dim.is_none_or(|dim| tasks.follows(source, user, dim))
 }

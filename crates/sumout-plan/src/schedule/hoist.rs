@@ -17,6 +17,8 @@ const WORTH_KEEPING: usize = 1024;
 /// The roots of the data phase.
 pub(crate) struct Hoisted {
     pub roots: Vec<NodeId>,
+    /// How many nodes all the phases need together.
+    pub node_count: usize,
 }
 
 /// The small values that depend on the data alone and that a step with these `roots` reads.
@@ -34,5 +36,5 @@ pub(crate) fn data_only(graph: &Graph, shapes: &Shapes, roots: &[NodeId]) -> Hoi
         .collect();
     roots.sort_unstable();
     roots.dedup();
-    Hoisted { roots }
+    Hoisted { roots, node_count: cone.len() }
 }

@@ -75,13 +75,13 @@ fn can_fold(tasks: &Tasks, inner: TaskId, user: TaskId, along: Option<DimId>) ->
     // A sum takes in another operation only if it runs along rows that all its factors have.
     let has_rows = match tasks.op(user) {
         Some(Op::Contract(_, over) | Op::Reduce(_, over)) => along.is_some_and(|dim| {
-            over.has(dim) && sources.iter().all(|&factor| tasks[factor].dims.has(dim))
+            over.has(dim) && sources.iter().all(|&factor| tasks.dims(factor).has(dim))
         }),
         _ => true,
     };
     has_rows
         && tasks.read_count(inner) == 1
-        && !tasks[inner].output
-        && *tasks[inner].dims == tasks.loop_dims(user)
+        && !tasks.is_output(inner)
+        && *tasks.dims(inner) == tasks.loop_dims(user)
         && sources.iter().all(|&source| tasks[source].overwritten_by().is_none())
 }

@@ -34,7 +34,6 @@ pub(crate) fn phase(
     let graph = tasks.graph;
     let first = tasks.len();
     let cone = graph.cone_until(roots, |node| earlier.contains_key(&node));
-    tasks.reserve(cone.len());
     let mut task_of: FxHashMap<NodeId, TaskId> = earlier.clone();
     for &node in &cone {
         let args: SmallVec<[TaskId; 3]> = graph[node].args.iter().map(|arg| task_of[arg]).collect();
@@ -55,7 +54,7 @@ pub(crate) fn phase(
 
     let outputs: Vec<TaskId> = roots.iter().map(|root| task_of[root]).collect();
     for &task in &outputs {
-        tasks[task].output = true;
+        tasks.mark_output(task);
     }
     let stores = roots.iter().any(|&root| matches!(graph[root].op, Op::Store(_) | Op::AddInto(_)));
     Lowered { members, outputs, stores }

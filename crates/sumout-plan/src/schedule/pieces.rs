@@ -70,7 +70,7 @@ pub(crate) fn make_loop(
         // Readers keep the old id, which becomes the running total.
         let part = tasks.duplicate(task);
         let identity = tasks.identity(reduction);
-        let total = tasks.add(tasks[task].node, Work::Copy, &tasks[task].dims.clone(), &[identity]);
+        let total = tasks.add(tasks[task].node, Work::Copy, &tasks.dims(task).clone(), &[identity]);
         tasks[task].work = Work::Accumulate(reduction.combiner());
         tasks.set_args(task, &[part]);
         tasks.set_overwrites(task, total);
@@ -83,7 +83,7 @@ pub(crate) fn make_loop(
 
 /// How the results of `task` on the pieces of `dim` combine, if they must.
 fn reduction_over(tasks: &Tasks, task: TaskId, dim: DimId) -> Option<Reduction> {
-    if tasks[task].dims.has(dim) || tasks[task].overwrites().is_some() {
+    if tasks.dims(task).has(dim) || tasks[task].overwrites().is_some() {
         return None;
     }
     match tasks.op(task)? {
@@ -209,7 +209,7 @@ impl Recomputer {
             };
             let advance = tasks[state].overwritten_by().expect("a state advances");
             let next = self.originals[&advance].args()[0];
-            let own_state = tasks.add(node, Work::Copy, &tasks[state].dims.clone(), &[start]);
+            let own_state = tasks.add(node, Work::Copy, &tasks.dims(state).clone(), &[start]);
             let own_advance = tasks.copy_over(own_state, next);
             tasks[own_advance].links_mut().after.push(copy);
             tasks.set_arg(copy, 0, own_state);
@@ -226,7 +226,8 @@ impl Recomputer {
         }
         let original = &self.originals[&reader];
         let state = original.args()[0];
-        let checkpoint = tasks.add(original.node, Work::Copy, &original.dims.clone(), &[state]);
+        let checkpoint =
+            tasks.add(original.node, Work::Copy, &tasks.dims(reader).clone(), &[state]);
         tasks[checkpoint].links_mut().per_piece = Some(self.dim);
         tasks[reader].links_mut().after.push(checkpoint);
         sweeps[self.sweep_of[&reader]].members.push(checkpoint);

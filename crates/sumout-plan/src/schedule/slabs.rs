@@ -74,8 +74,8 @@ fn choose(
 ) -> Option<(Split, Stages)> {
     let values = members.iter().flat_map(|task| tasks[*task].args().iter().chain([task]));
     let row_dims: Dims = values
-        .filter(|&&value| tasks[value].dims.has(along))
-        .map(|&value| tasks[value].dims.without(&[along]))
+        .filter(|&&value| tasks.dims(value).has(along))
+        .map(|&value| tasks.dims(value).without(&[along]))
         .max_by_key(|dims| scope.count(dims))?;
     let rows = scope.count(&row_dims);
     if rows <= MANY_ROWS || scope.extent(along) > rows.saturating_mul(4) {

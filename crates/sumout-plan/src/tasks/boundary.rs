@@ -40,7 +40,7 @@ struct Boundary<'a> {
 
 impl Boundary<'_> {
     fn cuts_rows(&self, tasks: &Tasks, value: TaskId) -> bool {
-        self.shapes.innermost(&tasks[value].dims) == Some(self.dim)
+        self.shapes.innermost(tasks.dims(value)) == Some(self.dim)
     }
 
     /// Whether `user` reads no element of its argument `slot` but those that it needs.
@@ -48,7 +48,7 @@ impl Boundary<'_> {
         let arg = tasks[user].args()[slot];
         // A task with another dimension reads one number a step, and broadcasts it.
         let is_broadcast = self.piece == Piece::Step
-            && tasks[arg].dims.len() == 1
+            && tasks.dims(arg).len() == 1
             && tasks.loop_dims(user).len() > 1;
         tasks[user].work == Work::Copy || is_broadcast || tasks.looks_up(user, slot, self.dim)
     }
@@ -68,7 +68,7 @@ impl Boundary<'_> {
                 let copy = match copies.get(&arg) {
                     Some(&copy) => copy,
                     None => {
-                        let dims = &tasks[arg].dims.clone();
+                        let dims = &tasks.dims(arg).clone();
                         let copy = tasks.add(tasks[arg].node, Work::Copy, dims, &[arg]);
                         copies.insert(arg, copy);
                         body.push(copy);

@@ -13,5 +13,5 @@ pub(crate) use items::{Group, Item, Piece};
 pub(crate) use partition::{Dependencies, Placement, group_of_each, in_order};
 pub(crate) use positions::Positions;
 pub(crate) use scope::Scope;
-pub(crate) use table::Tasks;
+pub(crate) use table::{Identities, Tasks};
 pub(crate) use task::{Task, TaskId};

@@ -1,13 +1,10 @@
 //! The planner's working copy of a graph, in which a node may be computed more than once and a
 //! value may be overwritten.
 
-use std::rc::Rc;
-
-use arrayvec::ArrayVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Reduction};
 
-use super::task::{Task, TaskId};
+use super::task::{Args, Task, TaskId};
 use crate::plan::Work;
 
 /// How often other tasks name a task.
@@ -17,6 +14,21 @@ struct Uses {
     overwrites: u32,
 }
 
+/// The constants that totals over pieces start from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Identities {
+    sum: NodeId,
+    max: NodeId,
+}
+
+impl Identities {
+    pub fn add_to(graph: &mut Graph) -> Self {
+        let sum = graph.constant(Reduction::Sum.identity());
+        let max = graph.constant(Reduction::Max.identity());
+        Self { sum, max }
+    }
+}
+
 /// Every task of a plan. Passes add to it and rewire it; which tasks run where is in their results.
 pub(crate) struct Tasks<'a> {
     pub graph: &'a Graph,
@@ -24,8 +36,9 @@ pub(crate) struct Tasks<'a> {
     /// Kept up to date, so that no question about a few tasks has to look at all of them.
     uses: Vec<Uses>,
     leaves: FxHashMap<NodeId, TaskId>,
-    /// Each set of dimensions that some task has.
-    dims: FxHashSet<Rc<Dims>>,
+    /// See [`Tasks::is_output`].
+    outputs: Vec<bool>,
+    identities: Identities,
 }
 
 impl std::ops::Index<TaskId> for Tasks<'_> {
@@ -44,20 +57,16 @@ impl std::ops::IndexMut<TaskId> for Tasks<'_> {
 
 /// Changes.
 impl<'a> Tasks<'a> {
-    pub fn new(graph: &'a Graph) -> Self {
+    /// An empty table with room for `count` tasks.
+    pub fn new(graph: &'a Graph, identities: Identities, count: usize) -> Self {
         Self {
             graph,
-            list: Vec::new(),
-            uses: Vec::new(),
+            list: Vec::with_capacity(count),
+            uses: Vec::with_capacity(count),
             leaves: FxHashMap::default(),
-            dims: FxHashSet::default(),
+            outputs: Vec::with_capacity(count),
+            identities,
         }
-    }
-
-    /// Makes room for `count` more tasks, and for no others.
-    pub fn reserve(&mut self, count: usize) {
-        self.list.reserve_exact(count);
-        self.uses.reserve_exact(count);
     }
 
     /// Frees what only changes need. None may follow, and no question about uses.
@@ -67,25 +76,32 @@ impl<'a> Tasks<'a> {
     }
 
     fn push(&mut self, task: Task) -> TaskId {
-        for arg in &task.args {
+        for arg in task.args() {
             self.uses[arg.index()].reads += 1;
         }
         if let Some(cell) = task.overwrites() {
             self.uses[cell.index()].overwrites += 1;
         }
+        // Doubling the table of a long program would raise the planner's peak.
+        if self.list.len() == self.list.capacity() {
+            self.list.reserve_exact(self.list.len() / 4 + 16);
+        }
         self.list.push(task);
+        self.outputs.push(false);
         self.uses.push(Uses::default());
         TaskId::new(self.list.len() - 1)
     }
 
     pub fn add(&mut self, node: NodeId, work: Work, dims: &Dims, args: &[TaskId]) -> TaskId {
-        let dims = self.dims.get(dims).cloned().unwrap_or_else(|| {
-            let new = Rc::new(dims.clone());
-            self.dims.insert(new.clone());
-            new
-        });
-        let args = args.iter().copied().collect();
-        self.push(Task { node, work, dims, args, output: false, links: None })
+        let mut task = Task { node, work, args: Args::new(args), links: None };
+        if *dims != self.graph[node].dims {
+            task.links_mut().dims = Some(Box::new(dims.clone()));
+        }
+        self.push(task)
+    }
+
+    pub fn mark_output(&mut self, task: TaskId) {
+        self.outputs[task.index()] = true;
     }
 
     /// The one task that stands for a constant or an input.
@@ -100,18 +116,20 @@ impl<'a> Tasks<'a> {
 
     /// What a reduction starts from.
     pub fn identity(&mut self, reduction: Reduction) -> TaskId {
-        let node = self.graph.find_constant(reduction.identity());
-        self.leaf(node.expect("the planner adds the identities"))
+        match reduction {
+            Reduction::Sum => self.leaf(self.identities.sum),
+            Reduction::Max => self.leaf(self.identities.max),
+        }
     }
 
     /// Adds a task that computes the same again.
     pub fn duplicate(&mut self, task: TaskId) -> TaskId {
-        self.push(Task { output: false, ..self[task].clone() })
+        self.push(self[task].clone())
     }
 
     /// Adds a task that copies `value` over `cell`.
     pub fn copy_over(&mut self, cell: TaskId, value: TaskId) -> TaskId {
-        let update = self.add(self[cell].node, Work::Copy, &self[cell].dims.clone(), &[value]);
+        let update = self.add(self[cell].node, Work::Copy, &self.dims(cell).clone(), &[value]);
         self.set_overwrites(update, cell);
         self[update].links_mut().after.push(cell);
         update
@@ -126,15 +144,14 @@ impl<'a> Tasks<'a> {
     }
 
     pub fn set_arg(&mut self, task: TaskId, slot: usize, value: TaskId) {
-        let old = std::mem::replace(&mut self[task].args[slot], value);
+        let old = self[task].args.replace(slot, value);
         self.uses[old.index()].reads -= 1;
         self.uses[value.index()].reads += 1;
     }
 
     pub fn set_args(&mut self, task: TaskId, args: &[TaskId]) {
-        let old_args =
-            std::mem::replace(&mut self[task].args, ArrayVec::from_iter(args.iter().copied()));
-        for old in old_args {
+        let old_args = std::mem::replace(&mut self[task].args, Args::new(args));
+        for old in old_args.as_slice() {
             self.uses[old.index()].reads -= 1;
         }
         for new in args {
@@ -145,8 +162,8 @@ impl<'a> Tasks<'a> {
     /// Makes `users` read the replacement of each argument that has one.
     pub fn redirect(&mut self, users: &[TaskId], replacements: &FxHashMap<TaskId, TaskId>) {
         for &user in users {
-            for slot in 0..self[user].args.len() {
-                if let Some(&replacement) = replacements.get(&self[user].args[slot]) {
+            for slot in 0..self[user].args().len() {
+                if let Some(&replacement) = replacements.get(&self[user].args()[slot]) {
                     self.set_arg(user, slot, replacement);
                 }
             }
@@ -182,6 +199,18 @@ impl<'a> Tasks<'a> {
         self.list.len()
     }
 
+    /// The dimensions of its value.
+    pub fn dims(&self, task: TaskId) -> &Dims {
+        let Task { node, links, .. } = &self[task];
+        let own = links.as_ref().and_then(|links| links.dims.as_deref());
+        own.unwrap_or_else(|| &self.graph[*node].dims)
+    }
+
+    /// Whether it is read from outside the schedule or by a later phase.
+    pub fn is_output(&self, task: TaskId) -> bool {
+        self.outputs[task.index()]
+    }
+
     /// How many arguments of other tasks are `task`.
     pub fn read_count(&self, task: TaskId) -> usize {
         self.uses[task.index()].reads as usize
@@ -208,7 +237,7 @@ impl<'a> Tasks<'a> {
     pub fn loop_dims(&self, task: TaskId) -> Dims {
         match self.op(task) {
             Some(_) => self.graph.loop_dims(self[task].node),
-            None => self[task].dims.without(self[task].per_piece().as_slice()),
+            None => self.dims(task).without(self[task].per_piece().as_slice()),
         }
     }
 
@@ -229,7 +258,7 @@ impl<'a> Tasks<'a> {
 
     /// Whether a stretch of `dim` yields the same stretch of the result, complete.
     pub fn keeps(&self, task: TaskId, dim: DimId) -> bool {
-        self[task].dims.has(dim) && !self.scatters_into(task, dim)
+        self.dims(task).has(dim) && !self.scatters_into(task, dim)
     }
 
     /// Whether `task` can run on one stretch of `dim` at a time.
@@ -246,7 +275,7 @@ impl<'a> Tasks<'a> {
     /// Whether `user` can follow `source` one stretch of `dim` at a time.
     pub fn follows(&self, source: TaskId, user: TaskId, dim: DimId) -> bool {
         let looks_up = |task: TaskId, table: TaskId| {
-            let mut args = self[task].args.iter().enumerate();
+            let mut args = self[task].args().iter().enumerate();
             args.any(|(slot, &arg)| arg == table && self.looks_up(task, slot, dim))
         };
         // `user` would change positions that `source` has yet to look up.
@@ -256,7 +285,7 @@ impl<'a> Tasks<'a> {
 
     /// Everything that must come before `task`.
     pub fn prerequisites(&self, task: TaskId) -> impl Iterator<Item = TaskId> {
-        self[task].args.iter().chain(self[task].after()).copied()
+        self[task].args().iter().chain(self[task].after()).copied()
     }
 
     /// The members that are outputs, or that a task outside them reads or overwrites. The time that
@@ -267,13 +296,13 @@ impl<'a> Tasks<'a> {
         let mut outside_uses: FxHashMap<TaskId, u32> =
             members.iter().map(|&task| (task, all_uses(task))).collect();
         for &member in members {
-            for used in self[member].args.iter().copied().chain(self[member].overwrites()) {
+            for used in self[member].args().iter().copied().chain(self[member].overwrites()) {
                 if let Some(count) = outside_uses.get_mut(&used) {
                     *count -= 1;
                 }
             }
         }
-        let escapes = |task: &TaskId| self[*task].output || outside_uses[task] > 0;
+        let escapes = |task: &TaskId| self.is_output(*task) || outside_uses[task] > 0;
         members.iter().copied().filter(escapes).collect()
     }
 
@@ -306,7 +335,8 @@ mod tests {
     fn counted_uses_agree_with_a_scan_of_all_tasks() {
         let mut graph = Graph::default();
         let node = graph.constant(0.0);
-        let mut tasks = Tasks::new(&graph);
+        let identities = Identities::add_to(&mut graph);
+        let mut tasks = Tasks::new(&graph, identities, 0);
         tasks.leaf(node);
         let mut rng = StdRng::seed_from_u64(0);
         for _ in 0..500 {
@@ -324,7 +354,9 @@ mod tests {
                 (0..tasks.len()).map(TaskId::new).partition(|_| rng.random_bool(0.7));
             let scanned: FxHashSet<_> = others
                 .iter()
-                .flat_map(|&task| tasks[task].args.iter().copied().chain(tasks[task].overwrites()))
+                .flat_map(|&task| {
+                    tasks[task].args().iter().copied().chain(tasks[task].overwrites())
+                })
                 .filter(|task| members.contains(task))
                 .collect();
             assert_eq!(tasks.escaping(&members), scanned);

@@ -1,24 +1,49 @@
 //! One entry of the planner's table. A long program has millions, so each is kept small.
 
-use std::rc::Rc;
+use std::num::NonZeroU32;
 
-use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 use sumout_ir::{DimId, Dims, NodeId, Time};
 
 use crate::plan::Work;
 
-/// A position in [`Tasks`](super::Tasks).
+/// A position in [`Tasks`](super::Tasks). It counts from 1, so that an `Option` of it is no larger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct TaskId(u32);
+pub(crate) struct TaskId(NonZeroU32);
 
 impl TaskId {
+    /// Fills the unused places of [`Args`].
+    const NONE: Self = Self(NonZeroU32::MAX);
+
     pub fn new(index: usize) -> Self {
-        Self(index.try_into().expect("a program has fewer than 2³² tasks"))
+        assert!(index < Self::NONE.index(), "a program has fewer than 2³² tasks");
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
 
     pub fn index(self) -> usize {
-        self.0 as usize
+        self.0.get() as usize - 1
+    }
+}
+
+/// At most three tasks.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Args([TaskId; 3]);
+
+impl Args {
+    pub fn new(tasks: &[TaskId]) -> Self {
+        let mut all = [TaskId::NONE; 3];
+        all[..tasks.len()].copy_from_slice(tasks);
+        Self(all)
+    }
+
+    pub fn as_slice(&self) -> &[TaskId] {
+        let len = self.0.iter().filter(|&&task| task != TaskId::NONE).count();
+        &self.0[..len]
+    }
+
+    /// Returns the task that was in `slot`.
+    pub fn replace(&mut self, slot: usize, task: TaskId) -> TaskId {
+        std::mem::replace(&mut self.0[slot], task)
     }
 }
 
@@ -27,11 +52,8 @@ impl TaskId {
 pub(crate) struct Task {
     pub node: NodeId,
     pub work: Work,
-    pub dims: Rc<Dims>,
     /// They change only through `Tasks`, which counts each task's uses.
-    pub(super) args: ArrayVec<TaskId, 3>,
-    /// Whether it is read from outside the schedule or by a later phase.
-    pub output: bool,
+    pub(super) args: Args,
     pub(super) links: Option<Box<Links>>,
 }
 
@@ -48,12 +70,14 @@ pub(crate) struct Links {
     pub steps: Option<Time>,
     /// Set on a checkpoint: it has one position along this dimension for each piece.
     pub per_piece: Option<DimId>,
+    /// The task's dimensions, if they are not those of its node.
+    pub(super) dims: Option<Box<Dims>>,
 }
 
 /// For the meaning of each, see [`Links`].
 impl Task {
     pub fn args(&self) -> &[TaskId] {
-        &self.args
+        self.args.as_slice()
     }
 
     pub fn overwrites(&self) -> Option<TaskId> {

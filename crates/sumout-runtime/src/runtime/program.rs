@@ -19,6 +19,15 @@ impl Runtime {
         Ok(Loaded::new(&mut self.machine, &self.record.graph, plan))
     }
 
+    /// [`Runtime::load`], when no query is soon to follow. A long program first frees what only
+    /// queries need, and the next of those makes it again.
+    pub fn load_for_steps(&mut self) -> Result<()> {
+        if self.program.is_none() {
+            self.record.graph.drop_index();
+        }
+        self.load().map(drop)
+    }
+
     fn reload(&mut self) -> Result<PlanId> {
         self.check_held(&self.required)?;
         let plan = self.schedules.plan();

@@ -82,7 +82,7 @@ impl Fit {
         runtime.start(seed, &settings.memory())?;
         runtime.write(objective.kl_weight, &|_| 1.0);
         diagnose::review_fit(&mut runtime, &objective.joint)?;
-        runtime.load()?;
+        runtime.load_for_steps()?;
         let state = State { seed, steps: 0, attempts: 0, kl_weight: 1.0, rate_change: None };
         let resolution = Resolution::new(&runtime);
         Ok(Self {

@@ -110,10 +110,9 @@ impl<'a> Context<'a> {
         if let Some(tile) = local.tiles.get(task) {
             let extent =
                 |dim: DimId| if Some(dim) == self.dim { local.row_len } else { self.extent(dim) };
-            let task = &self.tasks[task];
             let place = Place::Tile(local.first_rows[tile].saturating_mul(local.row_len));
-            let layout = self.shapes.tile_layout(&self.unstepped(&task.dims), extent);
-            return Some(View::whole(place, self.tasks.graph[task.node].ty, layout));
+            let layout = self.shapes.tile_layout(&self.unstepped(self.tasks.dims(task)), extent);
+            return Some(View::whole(place, self.tasks.graph[self.tasks[task].node].ty, layout));
         }
         if let Some(&copy) = local.spared_copies.get(&task) {
             return Some(self.views.view(copy, self.path, |_| false));

@@ -86,8 +86,8 @@ impl Forwarding {
             let value = tasks[copy].args()[0];
             let Some(turn) = turns.get(&value) else { continue };
             let has_same_rows = tasks[cell].per_piece().is_none()
-                && context.shapes.innermost(&tasks[cell].dims) == context.dim
-                && context.unstepped(&tasks[value].dims) == context.unstepped(&tasks[cell].dims);
+                && context.shapes.innermost(tasks.dims(cell)) == context.dim
+                && context.unstepped(tasks.dims(value)) == context.unstepped(tasks.dims(cell));
             let is_cell_free = turns.get(&cell).is_none_or(|first_write| first_write < turn)
                 && last_reads.get(&cell).is_none_or(|last| last <= turn);
             // An argument that lies in the cell must be read at the element that is being written.
@@ -161,15 +161,14 @@ fn constant_lookup(tasks: &Tasks, task: TaskId) -> Option<ConstantLookup> {
     let dim = along[0];
     let position = tasks.graph.as_constant(tasks[index].node)? as usize;
     let is_inside = position < tasks.graph.fixed_size(dim)?;
-    (is_inside && !tasks[task].dims.has(dim)).then_some(ConstantLookup { dim, position })
+    (is_inside && !tasks.dims(task).has(dim)).then_some(ConstantLookup { dim, position })
 }
 
 /// Whether the rows of `task` are whole rows of its first argument.
 fn repeats_rows(context: &Context, task: TaskId) -> bool {
     let tasks = context.tasks;
     let Some(&source) = tasks[task].args().first() else { return false };
-    let source = &tasks[source];
-    let innermost = context.shapes.innermost(&source.dims);
+    let innermost = context.shapes.innermost(tasks.dims(source));
     match tasks.op(task) {
         Some(&Op::Rename { from, to }) => {
             let has_same_padding = context.shapes.is_narrow(from) == context.shapes.is_narrow(to);
@@ -182,8 +181,8 @@ fn repeats_rows(context: &Context, task: TaskId) -> bool {
                 && innermost == context.dim
         }
         None => {
-            let is_whole = source.per_piece().is_none()
-                && context.unstepped(&source.dims) == context.unstepped(&tasks[task].dims);
+            let is_whole = tasks[source].per_piece().is_none()
+                && context.unstepped(tasks.dims(source)) == context.unstepped(tasks.dims(task));
             tasks[task].work == Work::Copy && is_whole && innermost == context.dim
         }
     }

@@ -78,7 +78,7 @@ impl Scratch {
         for (turn, &task) in context.members.iter().enumerate() {
             if let Some(tile) = tiles.get(task) {
                 let life = Span { first: turn, last: last_turns[tile] as usize };
-                let len = context.rows(&context.tasks[task].dims);
+                let len = context.rows(context.tasks.dims(task));
                 first_rows.push(packing.place(Claim { life, len }));
             }
         }

@@ -39,7 +39,7 @@ fn needs_partials(context: &Context, task: TaskId) -> bool {
     if !context.target.is_fused() || tasks.op(task).is_none() || tasks.adds_in_place(task) {
         return false;
     }
-    let is_complete_in_tile = context.shapes.innermost(&context.unstepped(&tasks[task].dims))
+    let is_complete_in_tile = context.shapes.innermost(&context.unstepped(tasks.dims(task)))
         == context.dim
         && context.dim.is_none_or(|dim| tasks.keeps(task, dim))
         && context.slab.is_none_or(|slab| tasks.keeps(task, slab.dim));
@@ -52,21 +52,21 @@ fn dense(context: &Context, task: TaskId) -> Layout {
     let extent = |dim: DimId| {
         if tasks.keeps(task, dim) { context.extent(dim) } else { context.shapes.capacity[dim] }
     };
-    context.shapes.partials_layout(&context.unstepped(&tasks[task].dims), extent)
+    context.shapes.partials_layout(&context.unstepped(tasks.dims(task)), extent)
 }
 
 /// For a scatter of short vectors on the CPU, a layout in which each adds to neighbouring cells.
 fn side_by_side(context: &Context, task: TaskId) -> Option<Layout> {
     let tasks = context.tasks;
     let Some(Op::Scatter { into, .. }) = tasks.op(task) else { return None };
-    let &[short] = &context.unstepped(&tasks[task].dims).without(into)[..] else { return None };
+    let &[short] = &context.unstepped(tasks.dims(task)).without(into)[..] else { return None };
     let &[into] = &into[..] else { return None };
     let width = tasks.graph.fixed_size(short)?;
     let is_whole = context.extent(short) == width
         && Some(short) != context.dim
         && context.slab.is_none_or(|slab| slab.dim != short);
     let index = tasks[task].args()[1];
-    let shares_index = !tasks[index].dims.has(short);
+    let shares_index = !tasks.dims(index).has(short);
     if !is_whole || !shares_index || width < LOOKUP_ROWS || context.target.hardware().is_some() {
         return None;
     }

@@ -78,7 +78,7 @@ fn is_same_at_each_step(context: &Context, factor: TaskId) -> bool {
     let Some(around) = context.innermost_loop() else { return false };
     let stored = context.views.buffers.of_task.get(&factor);
     around.piece == Piece::Step
-        && !context.tasks[factor].dims.has(around.dim)
+        && !context.tasks.dims(factor).has(around.dim)
         && context.tasks[factor].overwritten_by().is_none()
         && stored.is_none_or(|stored| stored.depth < context.path.len())
 }

@@ -26,7 +26,7 @@ impl Views<'_> {
                 View::whole(Place::Const(f64::from_bits(*bits)), ty, Layout::default())
             }
             Some(Op::Input(input)) => {
-                View::whole(Place::Input(*input), ty, self.nest.shapes.layout(&tasks[owner].dims))
+                View::whole(Place::Input(*input), ty, self.nest.shapes.layout(tasks.dims(owner)))
             }
             _ => {
                 let stored = self.buffers.of_task[&owner];
