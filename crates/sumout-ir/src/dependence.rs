@@ -39,6 +39,7 @@ impl Graph {
         facts: &mut FxHashMap<NodeId, T>,
         mut merge: impl FnMut(NodeId, &mut T, NodeId, &T) -> bool,
     ) {
+        facts.reserve(nodes.len().saturating_sub(facts.len()));
         let cyclic = nodes.iter().any(|&node| self.next_of(node).is_some());
         loop {
             let mut changed = false;

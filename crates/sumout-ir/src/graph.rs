@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::tables::{List, Set};
 use crate::{
-    DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Signature, Ty,
+    Args, DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Signature, Ty,
 };
 
 #[derive(Clone, Debug)]
@@ -28,8 +28,6 @@ pub struct Graph {
     signatures: Set<Arc<Signature>>,
     nodes: Set<Node>,
     origins: Set<Origin>,
-    /// For each node, its position among the origins.
-    node_origins: List<u32>,
     /// For each bound carry, the node that it takes from the step before.
     pub(crate) next: BTreeMap<NodeId, NodeId>,
     /// Given to each node made from now on.
@@ -156,7 +154,7 @@ impl Graph {
 
     /// What first caused `node`.
     pub fn origin_of(&self, node: NodeId) -> &Origin {
-        &self.origins[self.node_origins[node.index()] as usize]
+        &self.origins[self[node].origin as usize]
     }
 
     /// Attributes to `site` whatever `root` needs and no other site has claimed.
@@ -166,7 +164,7 @@ impl Graph {
             let origin = self.origin_of(node);
             if origin.site.is_none() {
                 let claimed = Origin { site: Some(site.clone()), ..*origin };
-                *self.node_origins.get_mut(node.index()) = self.origins.insert(claimed);
+                self.nodes.get_mut(node.index()).origin = self.origins.insert(claimed);
                 pending.extend(self.sources(node));
             }
         }
@@ -180,10 +178,10 @@ impl Graph {
     pub(crate) fn intern(&mut self, op: Op, args: &[NodeId], dims: Dims, ty: Ty) -> NodeId {
         let signature = self.signatures.insert(Signature { op, dims, ty });
         let signature = self.signatures[signature as usize].clone();
-        let at = self.nodes.insert(Node { args: args.iter().copied().collect(), signature });
-        if self.node_origins.len() < self.nodes.len() {
-            let origin = self.current_origin();
-            self.node_origins.push(origin);
+        let count = self.nodes.len();
+        let at = self.nodes.insert(Node { args: Args::new(args), origin: 0, signature });
+        if self.nodes.len() > count {
+            self.nodes.get_mut(count).origin = self.current_origin();
         }
         NodeId(at)
     }

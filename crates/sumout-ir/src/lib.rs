@@ -56,7 +56,7 @@ pub use eval::{Evaluator, Tensor};
 pub use graph::Graph;
 pub use ids::{DimId, InputId, NodeId};
 pub use needed::{Need, Needs};
-pub use node::{Input, Node, Origin, Role, Signature, Ty};
+pub use node::{Args, Input, Node, Origin, Role, Signature, Ty};
 pub use op::{Binary, Compound, Noise, Op, Reduction, Time, Unary};
 pub use precision::Precision;
 pub use redimension::Redimension;

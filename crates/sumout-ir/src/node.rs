@@ -4,8 +4,6 @@ use std::hash::{Hash, Hasher};
 use std::panic::Location;
 use std::sync::Arc;
 
-use arrayvec::ArrayVec;
-
 use crate::{DimId, Dims, NodeId, Op};
 
 /// The type of a node's elements.
@@ -77,11 +75,62 @@ pub struct Signature {
     pub ty: Ty,
 }
 
+/// The arguments of a node: a slice of at most three, which takes no bytes for its length.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Args([NodeId; 3]);
+
+/// Fills the unused places of [`Args`].
+const NO_NODE: NodeId = NodeId(u32::MAX);
+
+impl Args {
+    pub(crate) fn new(nodes: &[NodeId]) -> Self {
+        let mut all = [NO_NODE; 3];
+        all[..nodes.len()].copy_from_slice(nodes);
+        Self(all)
+    }
+}
+
+impl std::ops::Deref for Args {
+    type Target = [NodeId];
+
+    #[inline]
+    fn deref(&self) -> &[NodeId] {
+        let len = self.0.iter().filter(|&&node| node != NO_NODE).count();
+        &self.0[..len]
+    }
+}
+
+impl<'a> IntoIterator for &'a Args {
+    type Item = &'a NodeId;
+    type IntoIter = std::slice::Iter<'a, NodeId>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl IntoIterator for Args {
+    type Item = NodeId;
+    type IntoIter = std::iter::Take<std::array::IntoIter<NodeId, 3>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter().take(self.len())
+    }
+}
+
+impl std::fmt::Debug for Args {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self[..].fmt(f)
+    }
+}
+
 /// One operation on earlier nodes. It also has the fields of its [`Signature`].
 #[derive(Clone, Debug)]
 pub struct Node {
     /// Its arguments.
-    pub args: ArrayVec<NodeId, 3>,
+    pub args: Args,
+    /// Its position among the graph's origins, which plays no part in its identity.
+    pub(crate) origin: u32,
     pub(crate) signature: Arc<Signature>,
 }
 

@@ -87,6 +87,11 @@ impl<T> std::ops::Deref for Set<T> {
 }
 
 impl<T: Clone + Eq + Hash> Set<T> {
+    /// An entry to change, but not in anything that its hash or its equality depends on.
+    pub fn get_mut(&mut self, at: usize) -> &mut T {
+        self.entries.get_mut(at)
+    }
+
     /// Gives up the positions until they are next needed.
     pub fn drop_index(&mut self) {
         self.shared = Arc::default();

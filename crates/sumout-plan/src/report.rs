@@ -176,7 +176,8 @@ pub fn with_buffers(
 }
 
 pub(crate) fn sort_largest_first(buffers: &mut [BufferReport]) {
-    buffers.sort_by_key(|buffer| (Reverse(buffer.bytes), buffer.role));
+    // This sorts the keys, and so needs no copy of the rows.
+    buffers.sort_by_cached_key(|buffer| (Reverse(buffer.bytes), buffer.role));
 }
 
 impl BufferReport {

@@ -145,6 +145,8 @@ impl Joint {
                 self.links.push(link);
             }
         }
+        // It is large beside the nodes that the rewrite is about to add.
+        drop(dependence);
         for (member, reach) in self.guide.iter_mut().chain(&mut self.model).zip(reaches) {
             member.variables = reach.variables;
             member.grouping = reach.grouping;

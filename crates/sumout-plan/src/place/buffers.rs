@@ -7,21 +7,30 @@
 //! c lives from 2 to 3        c at 0
 //! ```
 
-use rustc_hash::FxHashMap;
 use sumout_ir::DimId;
 
 use super::lifetimes::Lifetime;
 use super::nest::Nest;
 use crate::pack::{Claim, pack_in_pools};
 use crate::plan::Buffer;
-use crate::tasks::{TaskId, Tasks};
+use crate::tasks::{Positions, TaskId, Tasks};
 
 /// The buffers of a plan.
 pub(crate) struct Buffers {
     pub list: Vec<Buffer>,
     pub arena_len: usize,
     /// The buffer of each task that has one.
-    pub of_task: FxHashMap<TaskId, Stored>,
+    of_task: Positions,
+    /// The [`Lifetime::depth`] of each buffer.
+    depths: Vec<usize>,
+}
+
+impl Buffers {
+    /// Where the value of `task` is kept, if it has a buffer.
+    pub fn stored(&self, task: TaskId) -> Option<Stored> {
+        let buffer = self.of_task.get(task)?;
+        Some(Stored { buffer, depth: self.depths[buffer] })
+    }
 }
 
 /// Where a task's value is kept.
@@ -33,19 +42,18 @@ pub(crate) struct Stored {
 }
 
 pub(crate) fn allocate(tasks: &Tasks, nest: &Nest, lifetimes: Vec<Lifetime>) -> Buffers {
-    let mut list: Vec<Buffer> = Vec::with_capacity(lifetimes.len());
-    let mut of_task: FxHashMap<TaskId, Stored> = FxHashMap::default();
-    for lifetime in &lifetimes {
-        of_task.insert(lifetime.task, Stored { buffer: list.len(), depth: lifetime.depth });
-        list.push(shaped(tasks, nest, lifetime));
-    }
+    let mut list: Vec<Buffer> =
+        lifetimes.iter().map(|lifetime| shaped(tasks, nest, lifetime)).collect();
+    let of_task = Positions::new(lifetimes.iter().map(|lifetime| lifetime.task).zip(0..));
+    let depths = lifetimes.iter().map(|lifetime| lifetime.depth).collect();
+    drop(lifetimes);
     let claims: Vec<Claim> =
         list.iter().map(|buffer| Claim { life: buffer.life, len: buffer.layout.len }).collect();
     let (offsets, arena_len) = pack_in_pools(&claims);
     for (buffer, offset) in list.iter_mut().zip(offsets) {
         buffer.offset = offset;
     }
-    Buffers { list, arena_len, of_task }
+    Buffers { list, arena_len, of_task, depths }
 }
 
 /// A buffer with room for the piece that the loops around all its uses leave in view.

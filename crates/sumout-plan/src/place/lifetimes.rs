@@ -24,12 +24,13 @@ pub(crate) struct Lifetime {
     pub saved: bool,
 }
 
-/// Where in the schedule a value is read or written.
+/// Where in the schedule a value is read or written. Every task has one, so it is kept small.
 #[derive(Clone, Copy)]
 struct Usage {
-    regions: Span,
+    first_region: u32,
+    last_region: u32,
     /// How many loops enclose all of it.
-    depth: usize,
+    depth: u16,
     by_adjoint: bool,
 }
 
@@ -45,16 +46,16 @@ pub(crate) fn find(tasks: &Tasks, nest: &Nest, target: &Target) -> Vec<Lifetime>
         let is_output = tasks.is_output(task)
             || tasks[task].overwritten_by().is_some_and(|update| tasks.is_output(update));
         if is_output {
-            usage.regions.last = nest.regions.len();
+            usage.last_region = nest.regions.len() as u32;
             usage.depth = 0;
-        } else if usage.regions.first == usage.regions.last && target.is_fused() {
+        } else if usage.first_region == usage.last_region && target.is_fused() {
             continue;
         }
         lifetimes.push(Lifetime {
             task,
             life: life(nest, usage),
-            writer: usage.regions.first,
-            depth: usage.depth,
+            writer: usage.first_region as usize,
+            depth: usage.depth.into(),
             saved: usage.by_adjoint && !tasks.graph.origin_of(tasks[task].node).adjoint,
         });
     }
@@ -64,16 +65,17 @@ pub(crate) fn find(tasks: &Tasks, nest: &Nest, target: &Target) -> Vec<Lifetime>
 /// The usage of each task that owns its place.
 fn usages(tasks: &Tasks, nest: &Nest) -> Vec<Option<Usage>> {
     let mut usages: Vec<Option<Usage>> = vec![None; tasks.len()];
-    for (here, region) in nest.regions.iter().enumerate() {
-        let unused = Usage { regions: Span::at(here), depth: region.path.len(), by_adjoint: false };
+    for (here, region) in (0..).zip(&nest.regions) {
+        let depth = region.path.len() as u16;
+        let unused = Usage { first_region: here, last_region: here, depth, by_adjoint: false };
         for task in &region.group.tasks {
             let is_adjoint = tasks.graph.origin_of(tasks[*task].node).adjoint;
             for &value in tasks[*task].args().iter().chain([task]) {
                 let usage = usages[tasks.owner(value).index()].get_or_insert(unused);
-                let first_path = &nest.regions[usage.regions.first].path;
+                let first_path = &nest.regions[usage.first_region as usize].path;
                 let shared_loops = region.path.iter().zip(first_path).take_while(|(a, b)| a == b);
-                usage.regions.last = here;
-                usage.depth = usage.depth.min(shared_loops.count());
+                usage.last_region = here;
+                usage.depth = usage.depth.min(shared_loops.count() as u16);
                 usage.by_adjoint |= is_adjoint;
             }
         }
@@ -85,10 +87,11 @@ fn usages(tasks: &Tasks, nest: &Nest) -> Vec<Option<Usage>> {
 /// knows which turn is the last, so the region after the loop releases it.
 fn life(nest: &Nest, usage: Usage) -> Span {
     let crossed_loop = |region: usize| -> Option<&NestedLoop> {
-        let id = nest.regions.get(region)?.path.get(usage.depth)?;
+        let id = nest.regions.get(region)?.path.get(usize::from(usage.depth))?;
         Some(&nest.loops[*id])
     };
-    let Span { first, last } = usage.regions;
+    let first = usage.first_region as usize;
+    let last = usage.last_region as usize;
     Span {
         first: crossed_loop(first).map_or(first, |crossed| crossed.regions.start),
         last: crossed_loop(last).map_or(last, |crossed| crossed.regions.end),

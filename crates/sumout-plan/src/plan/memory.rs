@@ -57,7 +57,8 @@ impl Plan {
             .saturating_add(self.target.bytes(live))
             .saturating_add(total_bytes(&shared));
 
-        let mut buffers: Vec<BufferReport> = Vec::new();
+        let most_rows = self.graph.input_ids().count() + self.buffers.len() + shared.len();
+        let mut buffers: Vec<BufferReport> = Vec::with_capacity(most_rows);
         let inputs = self.graph.input_ids().filter(|&id| !self.shapes.is_vacant(id));
         buffers.extend(inputs.map(|id| self.input_row(self.graph.input(id))));
         buffers.extend(self.buffers.iter().map(|buffer| self.buffer_row(buffer)));

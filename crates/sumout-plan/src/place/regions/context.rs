@@ -92,7 +92,7 @@ impl<'a> Context<'a> {
 
     /// Whether nothing outside the region needs `task`, which is a member.
     pub fn is_local(&self, task: TaskId) -> bool {
-        self.tasks[task].overwrites().is_none() && !self.views.buffers.of_task.contains_key(&task)
+        self.tasks[task].overwrites().is_none() && self.views.buffers.stored(task).is_none()
     }
 
     pub fn unstepped(&self, dims: &Dims) -> Dims {

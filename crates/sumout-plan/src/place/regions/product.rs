@@ -76,7 +76,7 @@ pub(super) fn lay_out(
 /// Whether the region is in a recurrence that leaves `factor` alone.
 fn is_same_at_each_step(context: &Context, factor: TaskId) -> bool {
     let Some(around) = context.innermost_loop() else { return false };
-    let stored = context.views.buffers.of_task.get(&factor);
+    let stored = context.views.buffers.stored(factor);
     around.piece == Piece::Step
         && !context.tasks.dims(factor).has(around.dim)
         && context.tasks[factor].overwritten_by().is_none()

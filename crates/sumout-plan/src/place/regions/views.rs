@@ -29,7 +29,8 @@ impl Views<'_> {
                 View::whole(Place::Input(*input), ty, self.nest.shapes.layout(tasks.dims(owner)))
             }
             _ => {
-                let stored = self.buffers.of_task[&owner];
+                let stored =
+                    self.buffers.stored(owner).expect("what leaves its region has a buffer");
                 crossed = &path[stored.depth..];
                 let layout = self.buffers.list[stored.buffer].layout.clone();
                 View::whole(Place::Buffer(stored.buffer), ty, layout)
