@@ -113,16 +113,16 @@ fn assert_counted(model: fn(&Trace, usize), guide: impl Guide, sites: usize, mos
 #[test]
 fn r5_latents_and_observations_in_a_loop_take_few_bytes_and_are_reported() {
     let [_, (_, star), _] = long_traces::MODELS;
-    assert_counted(star, AutoNormal::new(), 1500, 10_000);
-    assert_counted(star, AutoDelta::new(), 1500, 10_000);
+    assert_counted(star, AutoNormal::new(), 1500, 8_100);
+    assert_counted(star, AutoDelta::new(), 1500, 5_500);
 }
 
 #[test]
 fn r5_latents_alone_in_a_loop_take_few_bytes_and_are_reported() {
     let [(_, walk), ..] = long_traces::MODELS;
-    assert_counted(walk, AutoDelta::new(), 1500, 10_000);
+    assert_counted(walk, AutoDelta::new(), 1500, 8_000);
     // Each site has two parameters, whose updates are half of the program.
-    assert_counted(walk, AutoNormal::new(), 1000, 15_500);
+    assert_counted(walk, AutoNormal::new(), 1000, 13_200);
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn r5_each_of_many_parameters_may_start_from_the_one_before() {
 #[test]
 fn r5_summed_out_sites_in_a_loop_take_few_bytes_and_are_reported() {
     let [_, _, (_, markov_chain)] = long_traces::MODELS;
-    assert_counted(markov_chain, AutoNormal::new(), 1000, 11_000);
+    assert_counted(markov_chain, AutoNormal::new(), 1000, 8_900);
 }
 
 #[test]
@@ -195,6 +195,39 @@ fn r5_a_trace_that_outgrows_the_budget_is_refused_while_it_is_traced() {
             sumout::Expression::new(function).memory_budget(budget).evaluate(data)
         });
     }
+}
+
+/// Checks that `build` is refused after its model has ended, and has kept its budget.
+fn assert_refused_within<T>(budget: usize, build: impl FnOnce(usize) -> Result<T, Error>) {
+    let (outcome, peak) = with_peak(|| build(budget));
+    let error = outcome.err().expect("it is refused");
+    assert_eq!(error.kind(), ErrorKind::TooLarge);
+    assert!(error.to_string().contains("this program need"), "{error}");
+    // The budget leaves out the first 4 MB.
+    assert!(peak < budget + 4_000_000, "{peak} bytes before: {error}");
+}
+
+#[test]
+fn r5_a_program_that_outgrows_the_budget_after_it_is_traced_keeps_the_budget() {
+    let data = &Data::new();
+    // Most of its nodes come from summing out, and from the gradients of two versions.
+    let [_, _, (_, markov_chain)] = long_traces::MODELS;
+    let model = |m: &Trace| markov_chain(m, 3000);
+    assert_refused_within(7_500_000, |budget| {
+        Svi::new(model, ()).memory_budget(budget).build(data)
+    });
+    assert_refused_within(7_500_000, |budget| {
+        sumout::Density::new(model).memory_budget(budget).build(data)
+    });
+
+    // Most of these come from the update.
+    let model = |m: &Trace| {
+        let parameters = (0..6000).map(|at| m.param(&format!("p{at}"), (), 1.0));
+        m.factor("bowl", -parameters.fold(Value::from(0.0), |total, own| total + own).square());
+    };
+    assert_refused_within(4_000_000, |budget| {
+        Svi::new(model, ()).memory_budget(budget).build(data)
+    });
 }
 
 fn assert_four_bytes_a_cell(fit: &Fit) {

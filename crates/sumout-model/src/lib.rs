@@ -27,6 +27,7 @@ pub mod distributions;
 mod draft;
 mod error;
 mod fold;
+mod growth;
 pub mod guiding;
 mod handles;
 pub mod labels;
@@ -51,6 +52,7 @@ mod wording;
 
 /// Tracing, and what it leaves behind.
 pub mod record {
+    pub use crate::growth::{GrowthLimit, Stage};
     pub use crate::recorded::*;
     pub use crate::tracer::{limit_growth, trace};
     pub use crate::wording::{quoted, quoted_dims};

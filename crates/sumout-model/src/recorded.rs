@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use sumout_contract::Step;
 use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Sizes};
 
+use crate::growth::GrowthLimit;
 use crate::wording::quoted;
 use crate::{ErrorKind, NewError, Warning, WarningKind, new_error};
 
@@ -45,6 +46,8 @@ pub struct Record {
     /// For each of the model's sites that is observed at a constant: its position, and the
     /// placeholder by which later sites read it, so that a draw can take the constant's place.
     pub readings: Vec<(usize, NodeId)>,
+    /// How large its graph may grow, while it is traced and while a program is made of it.
+    pub limit: GrowthLimit,
 }
 
 /// A random variable or a factor.

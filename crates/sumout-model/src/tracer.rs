@@ -14,8 +14,9 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Origin, Ty};
+use sumout_ir::{Binary, DimId, Dims, NodeId, Origin, Ty};
 
+use crate::growth::{GrowthLimit, Stage};
 use crate::handles::Handle;
 use crate::live::LiveTrace;
 use crate::namesakes::{Namesake, check_namesakes};
@@ -35,9 +36,6 @@ const MOST_DIMS: usize = 32;
 /// How many operations pass between two looks at a trace's memory. Most models have fewer in all.
 const OPERATIONS_BETWEEN_LOOKS: usize = 1 << 12;
 
-/// See [`limit_growth`].
-type GrowthLimit = Box<dyn Fn(&Graph, usize) -> Attempt<()>>;
-
 /// The result of an operation whose error does not have its site and line yet.
 pub(crate) type Attempt<T> = Result<T, NewError>;
 
@@ -54,6 +52,30 @@ impl Entry {
     /// A value that is not an index.
     pub fn new(node: NodeId, dims: Dims) -> Self {
         Self { node, dims, range: None }
+    }
+}
+
+/// The entries in one page of [`Entries`].
+const PAGE: usize = 1 << 8;
+
+/// The entry of each value. A long trace has millions, so they grow by pages and never double.
+#[derive(Default)]
+struct Entries {
+    pages: Vec<Vec<Entry>>,
+    len: usize,
+}
+
+impl Entries {
+    fn push(&mut self, entry: Entry) {
+        if self.len.is_multiple_of(PAGE) {
+            self.pages.push(Vec::with_capacity(PAGE));
+        }
+        self.pages[self.len / PAGE].push(entry);
+        self.len += 1;
+    }
+
+    fn get(&self, at: usize) -> Option<&Entry> {
+        self.pages.get(at / PAGE)?.get(at % PAGE)
     }
 }
 
@@ -105,7 +127,7 @@ pub(crate) struct KnownCount {
 pub(crate) struct Tracer {
     id: u64,
     pub record: Record,
-    entries: Vec<Entry>,
+    entries: Entries,
     pub dims: Vec<DimId>,
     pub contexts: Vec<Context>,
     mistake: Option<Error>,
@@ -137,7 +159,6 @@ pub(crate) struct Tracer {
     pub hinted: FxHashMap<DimId, usize>,
     /// How many operations have been tried, whether or not they have added a node.
     operations: usize,
-    growth_limit: Option<GrowthLimit>,
 }
 
 /// Runs `body` and returns what it recorded, or its first mistake. The sizes in `outline`
@@ -174,11 +195,11 @@ pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
     Ok(record)
 }
 
-/// Has `limit` look at the current trace now and then, and end it with an error. It is given the
-/// graph so far, and the bytes that the trace needs besides.
-pub fn limit_growth(limit: impl Fn(&Graph, usize) -> Result<(), NewError> + 'static) {
+/// Has `limit` look at the current trace now and then, and end it with an error. The record keeps it
+/// for the rewrites that follow.
+pub fn limit_growth(limit: GrowthLimit) {
     attempt(|tracer| {
-        tracer.growth_limit = Some(Box::new(limit));
+        tracer.record.limit = limit;
         Ok(())
     });
 }
@@ -273,38 +294,38 @@ impl Tracer {
             return Err(too_many_operations());
         }
         self.operations += 1;
-        match &self.growth_limit {
-            Some(limit) if self.operations.is_multiple_of(OPERATIONS_BETWEEN_LOOKS) => {
-                limit(&self.record.graph, self.list_bytes())
-            }
-            _ => Ok(()),
+        if !self.operations.is_multiple_of(OPERATIONS_BETWEEN_LOOKS) {
+            return Ok(());
         }
+        let stage = Stage::Tracing { other_bytes: self.list_bytes() };
+        self.record.limit.check(&self.record.graph, stage)
     }
 
-    /// What the lists that grow with a loop may take by the next look: twice their size, as a full
-    /// list doubles.
+    /// What the lists that grow with a loop may take by the next look. Those without pages count
+    /// twice, as a full list doubles.
     fn list_bytes(&self) -> usize {
         let Record { model, guide, deterministics, .. } = &self.record;
-        let handles = size_of_val(&self.entries[..]) + size_of_val(&self.contexts[..]);
+        let values = self.entries.len * size_of::<Entry>();
+        let scopes = size_of_val(&self.contexts[..]);
         let sites = size_of_val(&model[..]) + size_of_val(&guide[..]);
-        2 * (handles + sites + size_of_val(&deterministics[..]))
+        values + 2 * (scopes + sites + size_of_val(&deterministics[..]))
     }
 
     fn handle(&self, index: usize) -> Handle {
         Handle { trace: self.id, index }
     }
 
-    /// What `handle` names in `table`, if it belongs to this trace.
-    fn own<T: Clone>(&self, table: &[T], handle: Handle, what: &str) -> Attempt<T> {
-        if handle.trace != self.id || handle.index >= table.len() {
+    /// What `handle` has `found` in its table, if it belongs to this trace.
+    fn own<T: Clone>(&self, found: Option<&T>, handle: Handle, what: &str) -> Attempt<T> {
+        let Some(found) = found.filter(|_| handle.trace == self.id) else {
             self.foreign.set(Some(handle.trace));
             let message = format!(
                 "this {what} was not made by this run of the model, on this thread; make it \
                  inside the model"
             );
             return new_error(ErrorKind::InvalidValue, message).fail();
-        }
-        Ok(table[handle.index].clone())
+        };
+        Ok(found.clone())
     }
 
     /// The line that the current operation is attributed to.
@@ -314,7 +335,7 @@ impl Tracer {
 
     pub fn add_value(&mut self, entry: Entry) -> Value {
         self.entries.push(entry);
-        Value(self.handle(self.entries.len() - 1))
+        Value(self.handle(self.entries.len - 1))
     }
 
     pub fn add_scope(&mut self, context: Context) -> Scope {
@@ -331,15 +352,15 @@ impl Tracer {
     }
 
     pub fn entry(&self, value: Value) -> Attempt<Entry> {
-        self.own(&self.entries, value.0, "value")
+        self.own(self.entries.get(value.0.index), value.0, "value")
     }
 
     pub fn context(&self, scope: Scope) -> Attempt<Context> {
-        self.own(&self.contexts, scope.0, "plate")
+        self.own(self.contexts.get(scope.0.index), scope.0, "plate")
     }
 
     pub fn dim(&self, dim: Dim) -> Attempt<DimId> {
-        self.own(&self.dims, dim.0, "dimension")
+        self.own(self.dims.get(dim.0.index), dim.0, "dimension")
     }
 
     pub fn dim_name(&self, dim: Dim) -> Attempt<&str> {

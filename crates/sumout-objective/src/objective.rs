@@ -74,11 +74,16 @@ impl Traced {
             guiding::begin_guide();
             guide.trace(trace);
         })?;
+        // No stage makes the graph many times larger, and a node is counted with all that its plan
+        // will take. So a graph that is admitted before a stage stays within the limit during it.
+        record.limit.admit(&record.graph, 0)?;
         let mut replayed = replay(record, unobserved)?;
         if estimators.exact_kl {
             replayed = integrate_known_pairs(replayed);
         }
+        replayed.record.limit.admit(&replayed.record.graph, 0)?;
         let enumerated = enumerate(replayed)?;
+        enumerated.record.limit.admit(&enumerated.record.graph, 0)?;
         Self::with_loss(enumerated, estimators)
     }
 

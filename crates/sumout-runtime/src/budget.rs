@@ -60,6 +60,8 @@ impl Budget {
             return Ok(whole);
         }
         let inputs = whole.peak_bytes() - whole.work_bytes();
+        // A budget that is tight for a long program has no room for one more plan of it.
+        drop(whole);
         match planner.plan_within(shapes, limit.saturating_sub(inputs)) {
             Ok(plan) if plan.peak_bytes() <= limit => Ok(plan),
             Ok(leanest) => Err(Overrun { leanest: Box::new(leanest), limit }),

@@ -1,31 +1,42 @@
-//! Stops a trace that outgrows the budget while the model still runs.
+//! Stops a program that outgrows the budget while it is traced, or while its loss, gradient and
+//! update are added.
 
 use sumout_ir::Graph;
-use sumout_model::record::limit_growth;
+use sumout_model::record::{GrowthLimit, Stage, limit_growth};
 use sumout_model::{ErrorKind, NewError, Result, Trace, new_error};
 use sumout_plan::text::amount;
-use sumout_plan::tracing_bytes;
+use sumout_plan::{rewriting_bytes, tracing_bytes};
 
 use crate::budget::Budget;
 
-/// `model`, with the rest of its trace kept within `budget`, or without one within what is free.
+/// `model`, with its program kept within `budget`, or without one within what is free.
 pub fn within_budget(model: impl Fn(&Trace), budget: Option<usize>) -> impl Fn(&Trace) {
     move |trace: &Trace| {
-        limit_growth(move |graph, other_bytes| check(graph, other_bytes, Budget::new(budget)));
+        limit_growth(GrowthLimit::new(move |graph, stage| {
+            check(graph, stage, Budget::new(budget))
+        }));
         model(trace);
     }
 }
 
-fn check(graph: &Graph, other_bytes: usize, budget: Budget) -> Result<(), NewError> {
-    let bytes = tracing_bytes(graph, other_bytes);
+fn check(graph: &Graph, stage: Stage, budget: Budget) -> Result<(), NewError> {
+    let bytes = match stage {
+        Stage::Tracing { other_bytes } => tracing_bytes(graph, other_bytes),
+        Stage::Rewriting { more_nodes } => rewriting_bytes(graph, more_nodes),
+    };
     let limit = budget.limit(bytes);
     if bytes <= limit {
         return Ok(());
     }
     let source = if budget.bytes.is_some() { "the budget is" } else { "the machine has" };
+    let need = match stage {
+        Stage::Tracing { .. } => {
+            "the model has not ended, and its operations up to here already need about"
+        }
+        Stage::Rewriting { .. } => "the operations of this program need at least",
+    };
     let message = format!(
-        "the model has not ended, and its operations up to here already need about {}, but \
-         {source} {}; allow more, or use a plate or a scan in place of a Rust loop",
+        "{need} {}, but {source} {}; allow more, or use a plate or a scan in place of a Rust loop",
         amount(bytes),
         amount(limit)
     );

@@ -96,6 +96,7 @@ impl DensityProgram {
     ) -> Result<Self> {
         let (traced, latents) = trace_unconstrained(model, outline)?;
         let Traced { mut record, objective, losses } = traced;
+        record.limit.admit(&record.graph, 0)?;
         let mut graph = record.graph.clone();
         check_has_no_noise(&graph, losses[0].total)?;
         let kept = kept_outputs(&objective, &record, &mut graph, kept)?;
@@ -114,6 +115,7 @@ impl DensityProgram {
             latents.iter().map(|latent| graph.input(latent.input).node).collect();
         let mut versions = Vec::new();
         for mut outputs in speculate(&mut graph, roots, DensityOutputs::MISSPECULATIONS) {
+            record.limit.admit(&graph, 0)?;
             let place = DensityOutputs::FIRST_GRADIENT;
             let slopes = gradients(&mut graph, outputs[place], &leaves);
             outputs.splice(place..=place, slopes);

@@ -113,6 +113,7 @@ impl StepProgram {
         let lazy = Rows::of_parameters(&record, &totals);
 
         let graph = &mut record.graph;
+        record.limit.admit(graph, training.fewest_nodes(graph, &parameters))?;
         let update = Update::new(graph, training, &parameters, &lazy)?;
         let breaches = checks::breaches(graph, joint);
         let baselines = add_baselines(graph, joint);
@@ -134,7 +135,9 @@ impl StepProgram {
         let mut versions = Vec::new();
         for roots in speculate(graph, roots, Scalars::MISSPECULATIONS) {
             let scalars = Scalars::from_roots(&objective.combine_particles(graph, &roots));
+            record.limit.admit(graph, 0)?;
             let gradients = Gradients::new(graph, scalars.surrogate, &parameters, &settings.update);
+            record.limit.admit(graph, 0)?;
             versions.push(settings.phases(graph, &scalars, &gradients));
         }
         Ok(Self { record, objective, settings, versions })

@@ -85,6 +85,14 @@ impl Access<'_> {
     }
 }
 
+/// How many moments `optimizer` keeps for each parameter.
+pub fn moment_count(optimizer: &Optimizer) -> usize {
+    match optimizer.rule {
+        Rule::Sgd => usize::from(optimizer.first_beta > 0.0),
+        Rule::Adam | Rule::AdamW | Rule::ClippedAdam(_) => 2,
+    }
+}
+
 impl Group {
     pub fn new(graph: &mut Graph, optimizer: &Optimizer) -> Result<Self> {
         optimizer.check()?;
@@ -100,10 +108,7 @@ impl Group {
 
     /// How many moments it keeps for each parameter.
     pub fn moment_count(&self) -> usize {
-        match self.optimizer.rule {
-            Rule::Sgd => usize::from(self.optimizer.first_beta > 0.0),
-            Rule::Adam | Rule::AdamW | Rule::ClippedAdam(_) => 2,
-        }
+        moment_count(&self.optimizer)
     }
 
     /// Gives `write` the value of each of its inputs, for the update that follows `steps` others.

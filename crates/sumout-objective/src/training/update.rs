@@ -5,7 +5,7 @@ use sumout_model::Result;
 
 use super::lazy::Rows;
 use super::optimizer::{Adam, Optimizer, check_not_negative};
-use super::rule::{Access, Group, RateChange};
+use super::rule::{Access, Group, RateChange, moment_count};
 use sumout_model::unknown_name;
 
 /// How a fit's parameters move.
@@ -58,6 +58,14 @@ impl Training {
     fn optimizers(&self) -> impl Iterator<Item = &Optimizer> {
         let others = self.exceptions.iter().filter_map(|(_, optimizer)| optimizer.as_ref());
         std::iter::once(&self.optimizer).chain(others)
+    }
+
+    /// The fewest nodes that the update of `parameters` adds: a store for each that moves, and for
+    /// each of its moments an input, a sum and a store.
+    pub(crate) fn fewest_nodes(&self, graph: &Graph, parameters: &[InputId]) -> usize {
+        let moments: Vec<usize> = self.optimizers().map(moment_count).collect();
+        let groups = parameters.iter().filter_map(|&input| self.group_of(&graph.input(input).name));
+        groups.map(|group| 1 + 3 * moments[group]).sum()
     }
 
     /// Which of the optimisers moves the parameter `name`; none if it is frozen.

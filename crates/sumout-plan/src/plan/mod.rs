@@ -14,7 +14,7 @@ mod target;
 mod verify;
 
 pub use definition::{Footprint, Hardware, Plan, Target, TargetKind};
-pub use description::tracing_bytes;
+pub use description::{rewriting_bytes, tracing_bytes};
 pub use instruction::{Instruction, Place, View, Window, Work};
 pub use instructions::Instructions;
 pub(crate) use instructions::Packer;
