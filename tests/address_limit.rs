@@ -117,9 +117,11 @@ enum Outcome {
     MayNotFit,
     /// It keeps the budget, its result included, and gives `TooLarge` if it must.
     FitsOrIsRefused,
+    /// It keeps the budget, and gives `TooLarge`.
+    IsRefused,
 }
 
-use Outcome::{FitsOrIsRefused, MayNotFit, Succeeds};
+use Outcome::{FitsOrIsRefused, IsRefused, MayNotFit, Succeeds};
 
 type Call = (&'static str, Outcome, fn(&mut Fit, &Bench) -> Result<()>);
 
@@ -202,8 +204,8 @@ const QUERIES: &[Call] = &[
     ("predict, many rows", FitsOrIsRefused, |fit, bench| {
         few(fit).predict("rows", &bench.data(2 * ROWS))?.predictive("y").map(drop)
     }),
-    ("predict, too many rows", FitsOrIsRefused, |fit, _| {
-        few(fit).predict("rows", &sizes(1000 * ROWS))?.predictive("y").map(drop)
+    ("predict, too many rows", IsRefused, |fit, _| {
+        few(fit).predict("rows", &sizes(50 * ROWS))?.predictive("y").map(drop)
     }),
     ("intervene", FitsOrIsRefused, |fit, _| {
         few(fit).intervene(&Data::new().with("x", 0.0))?.mean("mean").map(drop)
@@ -265,6 +267,7 @@ fn peak_of<T>(name: &str, floor: isize, call: impl FnOnce() -> T) -> (T, usize) 
 fn assert_ends_well((name, expected, call): Call, fit: &mut Fit, bench: &Bench, floor: isize) {
     let allowed = bench.budget() + SMALL_BYTES;
     let (outcome, peak) = peak_of(name, floor, || call(fit, bench));
+    assert!(outcome.is_err() || expected != IsRefused, "it is not refused");
     if let Err(error) = outcome {
         println!("  refused: {}", error.to_string().lines().next().unwrap());
         assert!(expected != Succeeds && error.kind() == ErrorKind::TooLarge, "{error}");
@@ -394,6 +397,20 @@ fn r5_without_a_budget_a_trace_that_outgrows_the_limit_is_refused() {
         let error = Svi::new(walk, AutoNormal::new()).build(&Data::new()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TooLarge);
         assert!(error.to_string().contains("has not ended"), "{error}");
+    }));
+}
+
+#[test]
+fn r5_without_a_budget_a_program_that_outgrows_the_limit_after_it_is_traced_is_refused() {
+    // Its trace is short, and its gradient and update are several times as long.
+    fn many_parameters(m: &Trace) {
+        let parameters = (0..17_000).map(|at| m.param(&format!("p{at}"), (), 1.0));
+        m.factor("bowl", -parameters.fold(Value::from(0.0), |total, own| total + own).square());
+    }
+    assert_succeeded(&under_a_limit(dense, |_| {
+        let error = Svi::new(many_parameters, ()).build(&Data::new()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TooLarge);
+        assert!(error.to_string().contains("this program need"), "{error}");
     }));
 }
 
