@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrayvec::ArrayVec;
-
 use crate::tables::{List, Set};
 use crate::{
-    DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Signature, Ty,
+    Args, DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Signature, Ty,
 };
 
 #[derive(Clone, Debug)]
@@ -30,8 +28,6 @@ pub struct Graph {
     signatures: Set<Arc<Signature>>,
     nodes: Set<Node>,
     origins: Set<Origin>,
-    /// For each node, its position among the origins.
-    node_origins: List<u32>,
     /// For each bound carry, the node that it takes from the step before.
     pub(crate) next: BTreeMap<NodeId, NodeId>,
     /// Given to each node made from now on.
@@ -143,6 +139,14 @@ impl Graph {
         self.nodes.len()
     }
 
+    /// Frees the tables by which equal nodes are found, unless a clone has them too. They are made
+    /// again when a node is next built.
+    pub fn drop_index(&mut self) {
+        self.signatures.drop_index();
+        self.nodes.drop_index();
+        self.origins.drop_index();
+    }
+
     /// Each signature that some node has.
     pub fn signatures(&self) -> impl Iterator<Item = &Signature> {
         self.signatures.iter().map(Arc::as_ref)
@@ -150,7 +154,7 @@ impl Graph {
 
     /// What first caused `node`.
     pub fn origin_of(&self, node: NodeId) -> &Origin {
-        &self.origins[self.node_origins[node.index()] as usize]
+        &self.origins[self[node].origin as usize]
     }
 
     /// Attributes to `site` whatever `root` needs and no other site has claimed.
@@ -160,7 +164,7 @@ impl Graph {
             let origin = self.origin_of(node);
             if origin.site.is_none() {
                 let claimed = Origin { site: Some(site.clone()), ..*origin };
-                *self.node_origins.get_mut(node.index()) = self.origins.insert(claimed);
+                self.nodes.get_mut(node.index()).origin = self.origins.insert(claimed);
                 pending.extend(self.sources(node));
             }
         }
@@ -174,10 +178,10 @@ impl Graph {
     pub(crate) fn intern(&mut self, op: Op, args: &[NodeId], dims: Dims, ty: Ty) -> NodeId {
         let signature = self.signatures.insert(Signature { op, dims, ty });
         let signature = self.signatures[signature as usize].clone();
-        let at = self.nodes.insert(Node { args: args.iter().copied().collect(), signature });
-        if self.node_origins.len() < self.nodes.len() {
-            let origin = self.current_origin();
-            self.node_origins.push(origin);
+        let count = self.nodes.len();
+        let at = self.nodes.insert(Node { args: Args::new(args), origin: 0, signature });
+        if self.nodes.len() > count {
+            self.nodes.get_mut(count).origin = self.current_origin();
         }
         NodeId(at)
     }
@@ -196,15 +200,6 @@ impl Graph {
     /// A constant number.
     pub fn constant(&mut self, value: f64) -> NodeId {
         self.typed_constant(value, Ty::Float)
-    }
-
-    /// The node of a constant number that the graph already has.
-    pub fn find_constant(&self, value: f64) -> Option<NodeId> {
-        let op = Op::Const(value.to_bits());
-        let at =
-            self.signatures.position(&Signature { op, dims: Dims::default(), ty: Ty::Float })?;
-        let signature = self.signatures[at as usize].clone();
-        self.nodes.position(&Node { args: ArrayVec::new(), signature }).map(NodeId)
     }
 
     /// The value of `node`, if it is a constant.

@@ -193,7 +193,7 @@ impl Tracer {
                 name: parameter.name,
                 value: self.number(parameter.value)?.node,
                 holds: self.condition(holds)?.node,
-                requirement,
+                requirement: requirement.into(),
                 shows: matches!(parameter.constraint, Constraint::Real),
             });
         }
@@ -230,7 +230,7 @@ impl Tracer {
             completion: completion.map(|entry| entry.node),
             conditional,
             normal,
-            exponential,
+            exponential: exponential.map(Box::new),
             is_scored: draft.is_scored,
             value,
             plates,

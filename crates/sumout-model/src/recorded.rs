@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use sumout_contract::Step;
 use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Sizes};
 
+use crate::growth::GrowthLimit;
 use crate::wording::quoted;
 use crate::{ErrorKind, NewError, Warning, WarningKind, new_error};
 
@@ -45,6 +46,8 @@ pub struct Record {
     /// For each of the model's sites that is observed at a constant: its position, and the
     /// placeholder by which later sites read it, so that a draw can take the constant's place.
     pub readings: Vec<(usize, NodeId)>,
+    /// How large its graph may grow, while it is traced and while a program is made of it.
+    pub limit: GrowthLimit,
 }
 
 /// A random variable or a factor.
@@ -78,7 +81,7 @@ pub struct Site {
     /// Its parameters, if it is normal or log-normal.
     pub normal: Option<NormalForm>,
     /// Its form, if it is of the gamma family.
-    pub exponential: Option<ExponentialForm<NodeId>>,
+    pub exponential: Option<Box<ExponentialForm<NodeId>>>,
     /// In a guide, whether its value is a draw with no gradient.
     pub is_scored: bool,
     /// Whether each element is inside the support.
@@ -169,7 +172,7 @@ pub struct Check {
     /// Where the requirement is met.
     pub holds: NodeId,
     /// The requirement, in words.
-    pub requirement: String,
+    pub requirement: Arc<str>,
     /// Whether a violation makes the density NaN, so that a step need not test for it.
     pub shows: bool,
 }

@@ -70,7 +70,7 @@ pub(crate) fn make_loop(
         // Readers keep the old id, which becomes the running total.
         let part = tasks.duplicate(task);
         let identity = tasks.identity(reduction);
-        let total = tasks.add(tasks[task].node, Work::Copy, &tasks[task].dims.clone(), &[identity]);
+        let total = tasks.add(tasks[task].node, Work::Copy, &tasks.dims(task).clone(), &[identity]);
         tasks[task].work = Work::Accumulate(reduction.combiner());
         tasks.set_args(task, &[part]);
         tasks.set_overwrites(task, total);
@@ -83,7 +83,7 @@ pub(crate) fn make_loop(
 
 /// How the results of `task` on the pieces of `dim` combine, if they must.
 fn reduction_over(tasks: &Tasks, task: TaskId, dim: DimId) -> Option<Reduction> {
-    if tasks[task].dims.has(dim) || tasks[task].overwrites().is_some() {
+    if tasks.dims(task).has(dim) || tasks[task].overwrites().is_some() {
         return None;
     }
     match tasks.op(task)? {
@@ -99,7 +99,7 @@ fn divide(tasks: &Tasks, members: &[TaskId], dim: DimId) -> Vec<Sweep> {
     let units = units(tasks, members);
     let unit_of = group_of_each(&units);
     let is_looped = looped_units(tasks, &units, &unit_of, dim);
-    let steps_along = |unit: usize| units[unit].time.filter(|time| time.dim == dim);
+    let steps_along = |unit: usize| units[unit].time().filter(|time| time.dim == dim);
 
     let may_share = |source: TaskId, user: TaskId| {
         !is_looped[unit_of[&source]]
@@ -120,7 +120,7 @@ fn divide(tasks: &Tasks, members: &[TaskId], dim: DimId) -> Vec<Sweep> {
     for batch in dependencies.batches(|unit| is_looped[unit], joins) {
         let forwards = Time { dim, backwards: false };
         let time = batch.units.iter().find_map(|&unit| steps_along(unit)).unwrap_or(forwards);
-        let members = batch.units.iter().flat_map(|&unit| &units[unit].tasks).copied().collect();
+        let members = batch.units.iter().flat_map(|&unit| units[unit].tasks()).copied().collect();
         sweeps.push(Sweep { time: batch.key.then_some(time), members });
     }
     sweeps
@@ -133,15 +133,17 @@ fn looped_units(
     unit_of: &FxHashMap<TaskId, usize>,
     dim: DimId,
 ) -> Vec<bool> {
-    let can_loop = |unit: &Unit| match unit.tasks[..] {
-        _ if unit.time.is_some_and(|time| time.dim == dim) => true,
+    let can_loop = |unit: &Unit| match *unit.tasks() {
+        _ if unit.time().is_some_and(|time| time.dim == dim) => true,
         [task] => tasks.is_divisible(task, dim),
-        _ => unit.tasks.iter().all(|&task| tasks.is_divisible(task, dim) && tasks.keeps(task, dim)),
+        _ => {
+            unit.tasks().iter().all(|&task| tasks.is_divisible(task, dim) && tasks.keeps(task, dim))
+        }
     };
     let mut is_looped: Vec<bool> = units.iter().map(can_loop).collect();
     // A state stays outside if the recurrence that overwrites it does.
     for (at, unit) in units.iter().enumerate() {
-        if let Some(advance) = tasks[unit.tasks[0]].overwritten_by()
+        if let Some(advance) = tasks[unit.tasks()[0]].overwritten_by()
             && let Some(&recurrence) = unit_of.get(&advance)
         {
             is_looped[at] &= is_looped[recurrence];
@@ -207,7 +209,7 @@ impl Recomputer {
             };
             let advance = tasks[state].overwritten_by().expect("a state advances");
             let next = self.originals[&advance].args()[0];
-            let own_state = tasks.add(node, Work::Copy, &tasks[state].dims.clone(), &[start]);
+            let own_state = tasks.add(node, Work::Copy, &tasks.dims(state).clone(), &[start]);
             let own_advance = tasks.copy_over(own_state, next);
             tasks[own_advance].links_mut().after.push(copy);
             tasks.set_arg(copy, 0, own_state);
@@ -224,7 +226,8 @@ impl Recomputer {
         }
         let original = &self.originals[&reader];
         let state = original.args()[0];
-        let checkpoint = tasks.add(original.node, Work::Copy, &original.dims.clone(), &[state]);
+        let checkpoint =
+            tasks.add(original.node, Work::Copy, &tasks.dims(reader).clone(), &[state]);
         tasks[checkpoint].links_mut().per_piece = Some(self.dim);
         tasks[reader].links_mut().after.push(checkpoint);
         sweeps[self.sweep_of[&reader]].members.push(checkpoint);

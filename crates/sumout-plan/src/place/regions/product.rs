@@ -61,7 +61,7 @@ pub(super) fn lay_out(
         chunks: (context.rows(&instruction.loop_dims) / PRODUCT_CHUNK_WORK).max(1),
         ..Needs::NONE
     };
-    let instructions = packer.pack([instruction].into_iter());
+    let instructions = packer.pack(context.dim, [instruction].into_iter());
     let mut region = Region { tile: 1, chunk: 1, instructions, ..Region::default() };
     if is_same_at_each_step(context, right_factor) {
         // One more row notes which columns hold a number that is not finite.
@@ -76,9 +76,9 @@ pub(super) fn lay_out(
 /// Whether the region is in a recurrence that leaves `factor` alone.
 fn is_same_at_each_step(context: &Context, factor: TaskId) -> bool {
     let Some(around) = context.innermost_loop() else { return false };
-    let stored = context.views.buffers.of_task.get(&factor);
+    let stored = context.views.buffers.stored(factor);
     around.piece == Piece::Step
-        && !context.tasks[factor].dims.has(around.dim)
+        && !context.tasks.dims(factor).has(around.dim)
         && context.tasks[factor].overwritten_by().is_none()
         && stored.is_none_or(|stored| stored.depth < context.path.len())
 }
