@@ -205,7 +205,7 @@ const QUERIES: &[Call] = &[
         few(fit).predict("rows", &bench.data(2 * ROWS))?.predictive("y").map(drop)
     }),
     ("predict, too many rows", IsRefused, |fit, _| {
-        few(fit).predict("rows", &sizes(50 * ROWS))?.predictive("y").map(drop)
+        few(fit).predict("rows", &sizes(1000 * ROWS))?.predictive("y").map(drop)
     }),
     ("intervene", FitsOrIsRefused, |fit, _| {
         few(fit).intervene(&Data::new().with("x", 0.0))?.mean("mean").map(drop)

@@ -4,9 +4,9 @@ use sumout_ir::Graph;
 
 use super::definition::{Target, TargetKind};
 
-/// What the description takes at its peak, which is while it is planned or loaded, for each node. Sites and
-/// instructions grow in step with the nodes, so this holds to a factor of 1.5 for most models, and
-/// it is known before any plan is made.
+/// What the description takes for each node at its peak, which is while it is planned or loaded.
+/// Sites and instructions grow in step with the nodes, so this holds to a factor of 1.5 for most
+/// models, and it is known before any plan is made.
 const BYTES_PER_NODE: usize = 165;
 
 /// The same on an executor that keeps its instructions unpacked.

@@ -23,6 +23,14 @@ impl Positions {
         }
     }
 
+    /// Whether they are just those of `range`, in order.
+    pub fn are(&self, range: Range<usize>) -> bool {
+        match self {
+            Self::Consecutive(own) => *own == range || (own.is_empty() && range.is_empty()),
+            Self::Listed(list) => list.iter().copied().eq(range),
+        }
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
         (0..self.len()).map(|number| self.at(number))
     }

@@ -63,12 +63,12 @@ impl Axis {
 
     /// Whether the new data list all its positions, in order.
     pub fn is_all_given(&self) -> bool {
-        self.given.iter().eq(0..self.size)
+        self.given.are(0..self.size)
     }
 
     /// Whether the new data list only elements that come after the fitted ones.
     pub fn is_appended(&self) -> bool {
-        self.known > 0 && self.given.iter().eq(self.known..self.size)
+        self.known > 0 && self.given.are(self.known..self.size)
     }
 
     /// The position that an `index` of the new data stands for.

@@ -119,8 +119,8 @@ impl Inheritance {
         self.feed(input, known, f64::NAN);
     }
 
-    /// Has each vector that grows draw its new numbers given its fitted ones. If it is observed, those
-    /// are the first `known` along `named`, and its density becomes that of the rest.
+    /// Has each vector that grows draw its new numbers given its fitted ones. If it is observed,
+    /// those are the first `known` along `named`, and its density becomes that of the rest.
     fn continue_vectors(&mut self, named: DimId, known: usize) -> Result<()> {
         for at in 0..self.model.sites.len() {
             let ForwardSite { site, fitted, .. } = self.model.sites[at].clone();
@@ -151,7 +151,7 @@ impl Inheritance {
         Ok(())
     }
 
-    /// Has `rewrite` make each row longer by the steps of the forecast. Returns each old length with the new one.
+    /// Has `rewrite` give each row the new steps. Returns each old length with the new one.
     fn lengthen(&mut self, rewrite: &mut Rewrite, lengths: &Lengths) -> Vec<(NodeId, NodeId)> {
         let steps = lengths.steps;
         let each = lengths.each.clone();
