@@ -47,11 +47,13 @@ fn sees_all_evidence(record: &Record, latent: &Site) -> bool {
     evidence.all(|site| site.scale == latent.scale) && has_all_evidence(record, latent)
 }
 
-/// Lifts the masks of each guided latent in the neutral `record` where something observed reads it,
-/// since it needs its prior there. Its site in the guide follows. Lengths stay.
+/// Lifts the masks of each latent that the guide draws, where something observed reads it in the
+/// neutral `record`: it needs its prior there. Its site in the guide follows. Lengths stay.
 pub(crate) fn unmask_what_is_read(record: &mut Record) {
+    let is_drawn = |(site, _): &(&Site, usize)| matches!(site.kind, SiteKind::Drawn { .. });
+    let drawn = record.guide.iter().zip(0..).filter(is_drawn);
     let in_guide: FxHashMap<Arc<str>, usize> =
-        record.guide.iter().map(|site| site.name.clone()).zip(0..).collect();
+        drawn.map(|(site, at)| (site.name.clone(), at)).collect();
     let gaps_of = |graph: &Graph, site: &Site| -> Vec<NodeId> {
         site.masks.iter().copied().filter(|&mask| !graph.is_below_length(mask)).collect()
     };
