@@ -130,6 +130,12 @@ fn rare_combinations_agree_with_the_simulator() {
         (122, Question::Kept),
         // The most likely values of sites whose parents are drawn.
         (15, Question::Beyond(Extent::NewRows)),
+        // A masked number above the rows, which only fitted rows read.
+        (731, Question::Beyond(Extent::NewRows)),
+        // The same two series in new rows, whose first steps read no draw.
+        (729, Question::Scores(Extent::NewRows)),
+        // A summed-out site beside kept draws of a guide.
+        (737, Question::Kept),
     ];
     for (seed, question) in cases {
         let case = Case::new(&Description::random(seed));

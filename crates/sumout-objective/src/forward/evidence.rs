@@ -19,6 +19,10 @@ use crate::joint::{Component, Joint, Side, enumerate};
 use crate::objective::Objective;
 use crate::replay::{Neutral, Replayed};
 
+/// Summed-out sites are drawn from the random streams from here on, far from a guide's. Kept draws
+/// are replayed without their guide, and must not meet its noise again.
+const FIRST_CHOICE_STREAM: u32 = 1 << 29;
+
 /// A forward model with its fitted values in place, and its discrete sites enumerated.
 pub struct Evidence {
     /// The densities. Its sites are numbered as the model's are.
@@ -95,11 +99,11 @@ impl Evidence {
             possible: FxHashMap::default(),
         };
         this.joint.keeps_priors = true;
-        this.draw_variables(graph, model.streams + 1)?;
+        this.draw_variables(graph)?;
         Ok(this)
     }
 
-    fn draw_variables(&mut self, graph: &mut Graph, first_stream: u32) -> Result<()> {
+    fn draw_variables(&mut self, graph: &mut Graph) -> Result<()> {
         for side in [Side::Guide, Side::Model] {
             for members in self.joint.components(side) {
                 let component = Component::new(&self.joint, graph, &members, side)?.centred();
@@ -107,7 +111,7 @@ impl Evidence {
                     continue;
                 }
                 let (mut elimination, total) = component.eliminate(graph, Ring::Sum, None)?;
-                elimination.first_stream = Some(first_stream);
+                elimination.first_stream = Some(FIRST_CHOICE_STREAM);
                 elimination.choose(graph, &mut self.choices);
 
                 let best = graph.max(total.node, &component.given);

@@ -69,9 +69,14 @@ impl ForwardModel {
 
     /// The same, with a draw in place of each summed-out site that a guessed latent depends on. A
     /// series that is drawn forwards from such a site would join all its steps in one sum.
-    pub fn with_parents_of_guesses_drawn(&self, graph: &mut Graph) -> Result<Self> {
+    ///
+    /// The draws are given the evidence of `blind`, a copy of this model in which more may be masked.
+    pub fn with_parents_of_guesses_drawn(
+        &self,
+        graph: &mut Graph,
+        mut blind: Self,
+    ) -> Result<Self> {
         let mut unknown = FxHashMap::default();
-        let mut blind = self.clone();
         let mut priors = Vec::new();
         for own in blind.sites.iter_mut().filter(|own| own.is_guessed) {
             unknown.insert(own.site.value, graph.not(own.settled));

@@ -42,8 +42,6 @@ pub struct ForwardModel {
     pub(super) guide: Vec<Site>,
     /// The carries that take finitely many values, of the model and of the guide.
     pub(super) finite_carries: Vec<(NodeId, Range)>,
-    /// How many random streams the model and the guide take.
-    pub(super) streams: u32,
 }
 
 impl ForwardModel {
@@ -101,7 +99,6 @@ impl ForwardModel {
             unread_gaps: FxHashMap::default(),
             presences,
             guide,
-            streams: record.streams,
         }
     }
 

@@ -65,7 +65,8 @@ impl ForwardModel {
             if own.is_latent() {
                 own.informed = informed.of(graph, &own.site);
             } else if own.site.kind == SiteKind::Observed {
-                own.settled = where_data_hold(graph, &informed, own);
+                let holds = where_data_hold(graph, &informed, own);
+                own.settled = graph.any_of(&[&[holds], own.was_settled.as_slice()].concat());
             }
         }
         // A missing index that the evidence reads as 0 is 0 for a query too.

@@ -23,6 +23,9 @@ pub struct ForwardSite {
     /// All of these hold where an observed site has data that a query keeps to. That includes a
     /// number which is masked only because something else is missing.
     pub given: Vec<NodeId>,
+    /// In a prediction, where an observed site was settled among the fitted data. The rows that read
+    /// its masked numbers there may be gone.
+    pub was_settled: Option<NodeId>,
     /// If several sites observe one input, all of these hold where it is this one's turn.
     pub applies: Vec<NodeId>,
     /// Where it is given, but is no evidence for want of some other input.
@@ -45,6 +48,7 @@ impl ForwardSite {
         let always = graph.truth(true);
         Self {
             given: site.masks.clone(),
+            was_settled: None,
             applies: Vec::new(),
             may_have_gaps: site.masks.iter().any(|&mask| !graph.is_below_length(mask)),
             is_dropped: graph.truth(false),

@@ -54,6 +54,14 @@ impl Posterior<'_> {
         let at = find_observed(&self.runtime, &question, site)?;
         self.doubt_novelty(site);
         let new = self.new_elements(&mut question, at);
+        // No draw that an observation is scored at may have seen that observation.
+        if let Some(whole) = question.unsummable.take() {
+            let graph = &mut question.graph;
+            let blind = blinded(&whole, graph, at, new);
+            let model = whole.with_parents_of_guesses_drawn(graph, blind)?;
+            question.evidence = Evidence::new(&model, graph)?.into();
+            question.model = model.into();
+        }
         let shared = shared_sites(&question.model, &question.evidence, at);
         if !shared.is_empty() {
             let graph = &mut question.graph;

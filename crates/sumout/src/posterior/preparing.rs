@@ -90,13 +90,14 @@ impl Posterior<'_> {
         self.check_dropped(&mut graph, &model)?;
         let before = graph.clone();
         let mut evidence = Evidence::new(&model, &mut graph);
+        let mut unsummable = None;
         if evidence.is_err() && model.sites.iter().any(|own| own.is_guessed) {
             graph = before;
-            model = model.with_parents_of_guesses_drawn(&mut graph)?;
+            let held = model.with_parents_of_guesses_drawn(&mut graph, model.clone())?;
+            unsummable = Some(std::mem::replace(&mut model, held).into());
             evidence = Evidence::new(&model, &mut graph);
         }
-        let evidence = evidence?;
-        self.prepared = Some(Question::new(graph, model, evidence));
+        self.prepared = Some(Question { unsummable, ..Question::new(graph, model, evidence?) });
         Ok(())
     }
 

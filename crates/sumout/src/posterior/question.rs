@@ -16,6 +16,8 @@ pub struct Question {
     pub graph: Graph,
     pub model: Arc<ForwardModel>,
     pub evidence: Arc<Evidence>,
+    /// If some summed-out sites had to be held at a draw, the model as it was before that.
+    pub unsummable: Option<Arc<ForwardModel>>,
     /// The elements that results cover, if not all.
     pub view: Option<Arc<View>>,
     /// For each input that new data leave out in part, where they do.
@@ -48,6 +50,7 @@ impl Question {
             graph,
             model: Arc::new(model),
             evidence: Arc::new(evidence),
+            unsummable: None,
             view: None,
             absent: FxHashMap::default(),
             conditions: Vec::new(),

@@ -29,6 +29,7 @@ impl Posterior<'_> {
         heir.model.drop_guide();
         heir.show_all_but_padding();
         heir.take_latents();
+        heir.take_masked_numbers();
         heir.receive(messages);
         heir.continue_vectors(named, self.runtime.sizes()[named])?;
 
@@ -117,6 +118,26 @@ impl Inheritance {
             _ => number,
         });
         self.feed(input, known, f64::NAN);
+    }
+
+    /// Has each observed site above the new rows keep the masked numbers that fitted rows read.
+    fn take_masked_numbers(&mut self) {
+        let fitted = self.fitted.model.clone();
+        for (at, own) in fitted.sites.iter().enumerate() {
+            let order = own.site.order();
+            let is_given = self.fitted.graph.all_of(&own.given);
+            if own.site.kind != SiteKind::Observed
+                || own.settled == is_given
+                || self.changes.renewed.is_empty()
+                || self.changes.renews(&self.graph, &order)
+            {
+                continue;
+            }
+            let flags = self.fitted.graph.to_float(own.settled);
+            let flags = self.take(&own.site.name, flags, &order, 0.0);
+            let was_settled = self.graph.with_number(Binary::Equal, flags, 1.0);
+            self.model.sites[at].was_settled = Some(was_settled);
+        }
     }
 
     /// Has each vector that grows draw its new numbers given its fitted ones. If it is observed,
