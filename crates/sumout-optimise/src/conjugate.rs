@@ -1,0 +1,66 @@
+//! Solves with a Hessian that is too large to hold, by conjugate gradients on differences of
+//! gradients.
+
+use crate::surface::{Point, Surface};
+use crate::vectors::{add_scaled, dot, moved};
+
+const MOST_ITERATIONS: usize = 60;
+/// The share of its first size at which a residual is small enough.
+const RESIDUAL: f64 = 0.02;
+/// A difference moves no coordinate by more than this many units.
+const WIDTH: f64 = 0.05;
+
+/// How a surface's minimum responds to a force.
+pub struct Response<'a> {
+    /// A point at or near the minimum.
+    pub point: &'a Point,
+    /// For each coordinate, about its standard deviation given all the others.
+    pub units: &'a [f64],
+}
+
+impl Response<'_> {
+    /// How many vectors of a position's length a solve holds, with the point and its units.
+    pub const VECTORS_HELD: usize = 10;
+
+    /// The inverse Hessian times `force`. There is none if the surface curves downwards, or is not
+    /// finite beside the point.
+    pub fn to(&self, surface: &mut dyn Surface, force: Vec<f64>) -> Option<Vec<f64>> {
+        // Each vector is in units, which is what makes few iterations enough.
+        let mut residual = self.scaled(force);
+        let mut direction = residual.clone();
+        let mut solution = vec![0.0; residual.len()];
+        let mut size = dot(&residual, &residual);
+        let enough = RESIDUAL * RESIDUAL * size;
+        for _ in 0..MOST_ITERATIONS {
+            if size <= enough {
+                break;
+            }
+            let image = self.hessian_times(surface, &direction)?;
+            let bend = dot(&direction, &image);
+            if bend <= 0.0 {
+                return None;
+            }
+            add_scaled(&mut solution, size / bend, &direction);
+            add_scaled(&mut residual, -size / bend, &image);
+            let next_size = dot(&residual, &residual);
+            direction = moved(&residual, next_size / size, &direction);
+            size = next_size;
+        }
+        Some(self.scaled(solution))
+    }
+
+    fn scaled(&self, mut vector: Vec<f64>) -> Vec<f64> {
+        vector.iter_mut().zip(self.units).for_each(|(x, unit)| *x *= unit);
+        vector
+    }
+
+    fn hessian_times(&self, surface: &mut dyn Surface, direction: &[f64]) -> Option<Vec<f64>> {
+        let length = WIDTH / direction.iter().fold(0.0, |most: f64, x| most.max(x.abs()));
+        let position = moved(&self.point.position, length, &self.scaled(direction.to_vec()));
+        let mut image = Point::at(surface, position)?.gradient;
+        for (slope, before) in image.iter_mut().zip(&self.point.gradient) {
+            *slope = (*slope - before) / length;
+        }
+        Some(self.scaled(image))
+    }
+}

@@ -1,0 +1,64 @@
+//! Steps of L-BFGS (Nocedal, 1980) that start from a measured Hessian, and so begin as Newton's.
+
+use std::collections::VecDeque;
+
+use crate::line::search_line;
+use crate::normal::Normal;
+use crate::surface::{Point, Surface};
+use crate::vectors::{add_scaled, dot, moved};
+
+const MEMORY: usize = 12;
+
+/// A step, and the change of the gradient over it.
+struct Secant {
+    step: Vec<f64>,
+    change: Vec<f64>,
+    /// Their product.
+    bend: f64,
+}
+
+/// The covariance of `shape`, corrected by `secants`, times the negative `gradient`.
+fn direction(shape: &Normal, secants: &VecDeque<Secant>, gradient: &[f64]) -> Vec<f64> {
+    let mut rest: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
+    let mut shares = Vec::new();
+    for secant in secants.iter().rev() {
+        let share = dot(&secant.step, &rest) / secant.bend;
+        add_scaled(&mut rest, -share, &secant.change);
+        shares.push(share);
+    }
+    let mut direction = shape.covariance_times(&rest);
+    for (secant, share) in secants.iter().zip(shares.into_iter().rev()) {
+        let correction = share - dot(&secant.change, &direction) / secant.bend;
+        add_scaled(&mut direction, correction, &secant.step);
+    }
+    direction
+}
+
+/// Takes at most `steps` from `point`, and fewer if the next would gain less than `tolerance`.
+pub fn descend(
+    surface: &mut dyn Surface,
+    mut point: Point,
+    shape: &Normal,
+    steps: usize,
+    tolerance: f64,
+) -> Point {
+    let mut secants: VecDeque<Secant> = VecDeque::new();
+    for _ in 0..steps {
+        let direction = direction(shape, &secants, &point.gradient);
+        if -0.5 * dot(&direction, &point.gradient) < tolerance && !secants.is_empty() {
+            break;
+        }
+        let Some(next) = search_line(surface, &point, &direction) else { break };
+        let step = moved(&next.position, -1.0, &point.position);
+        let change = moved(&next.gradient, -1.0, &point.gradient);
+        let bend = dot(&step, &change);
+        if bend > 0.0 && bend.is_finite() {
+            if secants.len() == MEMORY {
+                secants.pop_front();
+            }
+            secants.push_back(Secant { step, change, bend });
+        }
+        point = next;
+    }
+    point
+}

@@ -1,0 +1,220 @@
+//! Descends from several starts, and tells apart the modes that they end in.
+//!
+//! A funnel has no mode, or a useless one. So, as in Pathfinder (Zhang, Carpenter, Gelman and
+//! Vehtari, 2022), each path also keeps the normal along it that has the highest ELBO.
+
+use sumout_ir::random::Key;
+
+use crate::curvature::Curvature;
+use crate::descent::descend;
+use crate::normal::Normal;
+use crate::surface::{Point, Surface};
+use crate::vectors::dot;
+
+/// The most Hessians along one path.
+const MOST_ROUNDS: usize = 30;
+const MOST_STEPS_IN_A_ROUND: usize = 200;
+/// A path that has passed its best ELBO by this many nats for so many rounds is in a funnel.
+const FUNNEL_NATS: f64 = 20.0;
+const FUNNEL_ROUNDS: usize = 3;
+const MODES_KEPT: usize = 4;
+/// A later mode must be better by this many nats, so that the first of some equals stays first.
+const MARGIN: f64 = 0.25;
+/// The search ends early only once so many starts have led to the best mode.
+const CONFIRMATIONS: usize = 3;
+/// How many standard deviations a jump from the best mode covers, in turn.
+const REACHES: [f64; 4] = [10.0, 40.0, 4.0, 150.0];
+
+/// What makes one mode better than another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Goal {
+    /// A lower loss.
+    Depth,
+    /// More of the density's mass around it.
+    Mass,
+}
+
+/// Where some paths ended.
+#[derive(Clone, Debug)]
+pub struct Mode {
+    /// Centred on the end, with the curvature there.
+    pub laplace: Normal,
+    /// For each coordinate, its standard deviation there given all the others.
+    pub units: Vec<f64>,
+    /// The loss there.
+    pub loss: f64,
+    /// Whether the loss has stopped falling there.
+    pub is_stationary: bool,
+    /// Whether it rises in every direction.
+    pub is_definite: bool,
+    /// With [`Goal::Mass`], the best normal along the path. Otherwise it is `laplace`.
+    pub best_normal: Normal,
+    /// What modes are ranked by: the loss, or that normal's negative ELBO up to a constant.
+    pub cost: f64,
+    /// How many starts led to it.
+    pub hits: usize,
+}
+
+/// What a search has found.
+#[derive(Clone, Debug, Default)]
+pub struct Modes {
+    /// The best few, the best first. There are none if no start had a finite loss.
+    pub modes: Vec<Mode>,
+    /// How many starts were followed.
+    pub starts: usize,
+}
+
+/// The settings of a search.
+#[derive(Clone, Copy, Debug)]
+pub struct Search {
+    /// What to rank by.
+    pub goal: Goal,
+    /// How many starts to follow if all agree. Three times as many are followed if they do not,
+    pub fewest: usize,
+    /// and at most this many, until the best mode has been confirmed.
+    pub most: usize,
+    /// Whether every third start is a jump from the best mode so far. Jumps have the units of the
+    /// problem, which the given starts may lack.
+    pub jumps: bool,
+    /// What its random numbers follow from.
+    pub key: Key,
+}
+
+/// Where one path led.
+enum End {
+    Known(usize),
+    New(Box<Mode>),
+}
+
+impl Mode {
+    /// The logarithm of the mass around it by Laplace's method, up to a constant.
+    pub fn log_mass(&self) -> f64 {
+        self.laplace.log_volume() - self.loss
+    }
+
+    /// Whether `point` lies at its bottom.
+    fn holds(&self, point: &Point, blur: f64) -> bool {
+        let rise = point.loss - self.loss;
+        self.is_stationary
+            && (-0.01 - blur..1.0 + blur).contains(&rise)
+            && self.laplace.squared_distance(&point.position) < 1.0
+    }
+}
+
+impl Modes {
+    fn add(&mut self, mode: Mode) {
+        let place = self.modes.iter().position(|known| mode.cost < known.cost - MARGIN);
+        self.modes.insert(place.unwrap_or(self.modes.len()), mode);
+        self.modes.truncate(MODES_KEPT);
+    }
+}
+
+impl Search {
+    /// From 4 to 24 starts, with jumps.
+    pub fn new(goal: Goal, seed: u64) -> Self {
+        Self { goal, fewest: 4, most: 24, jumps: true, key: Key::new(seed, u64::MAX - 2) }
+    }
+
+    /// Follows as many of `starts` as it needs, and passes over those that have no finite loss.
+    pub fn run(&self, surface: &mut dyn Surface, starts: &[Vec<f64>]) -> Modes {
+        let mut found = Modes::default();
+        let mut starts = starts.iter();
+        while !self.is_over(&found) {
+            let Some(start) = self
+                .jump(surface, &found)
+                .or_else(|| starts.find_map(|start| Point::at(surface, start.clone())))
+            else {
+                break;
+            };
+            match self.follow(surface, start, &found.modes) {
+                End::Known(at) => found.modes[at].hits += 1,
+                End::New(mode) => found.add(*mode),
+            }
+            found.starts += 1;
+        }
+        found
+    }
+
+    fn is_over(&self, found: &Modes) -> bool {
+        let Some(best) = found.modes.first() else { return false };
+        let needed = if best.hits == found.starts { self.fewest } else { 3 * self.fewest };
+        // Equal modes confirm one another, and paths into a funnel never end in the same place.
+        let equals = found.modes.iter().filter(|mode| mode.cost < best.cost + 1.0);
+        let hits: usize = equals.map(|mode| mode.hits).sum();
+        let is_confirmed = hits >= CONFIRMATIONS.min(self.fewest) || !best.is_stationary;
+        found.starts >= self.most || (found.starts >= needed && is_confirmed)
+    }
+
+    /// A start far from the best mode, if it is the turn of one.
+    fn jump(&self, surface: &mut dyn Surface, found: &Modes) -> Option<Point> {
+        let best = found.modes.first().filter(|_| self.jumps && found.starts % 3 == 2)?;
+        let key = self.key.stream(1 + found.starts as u32);
+        let reach = REACHES[found.starts / 3 % REACHES.len()];
+        let mut reaches = (0..4).map(|halvings| reach * 0.5f64.powi(halvings));
+        reaches.find_map(|reach| Point::at(surface, best.best_normal.draw(key, reach)))
+    }
+
+    /// Descends from `point`, with a new Hessian after ever more steps.
+    fn follow(&self, surface: &mut dyn Surface, mut point: Point, known: &[Mode]) -> End {
+        let tolerance = match self.goal {
+            Goal::Depth => surface.rounding().powf(0.75),
+            Goal::Mass => 1e-4,
+        };
+        let mut curvature = Curvature::at(surface, &point, None);
+        let mut best = self.candidate(surface, &point, &curvature);
+        let mut steps = (point.position.len() / 16).max(2);
+        let mut rounds_in_funnel = 0;
+        for _ in 0..MOST_ROUNDS {
+            let before = point.loss;
+            point = descend(surface, point, &curvature.normal, steps, 0.1 * tolerance);
+            let blur = point.blur(surface);
+            if let Some(at) = known.iter().position(|mode| mode.holds(&point, blur)) {
+                return End::Known(at);
+            }
+            curvature = Curvature::at(surface, &point, Some(&curvature.units));
+            let candidate = self.candidate(surface, &point, &curvature);
+            let is_far_worse = candidate.cost > best.cost + FUNNEL_NATS;
+            rounds_in_funnel = if is_far_worse { rounds_in_funnel + 1 } else { 0 };
+            if candidate.cost <= best.cost + blur {
+                best = candidate;
+            }
+            let is_at_bottom = gain(&point, &curvature) < tolerance && curvature.is_definite;
+            let is_stuck = before - point.loss < tolerance.max(blur);
+            if is_at_bottom || is_stuck || rounds_in_funnel == FUNNEL_ROUNDS {
+                break;
+            }
+            steps = (steps + steps.div_ceil(2)).min(MOST_STEPS_IN_A_ROUND);
+        }
+        End::New(Box::new(Mode {
+            is_stationary: gain(&point, &curvature) < 0.01 && !surface.is_stopped(),
+            is_definite: curvature.is_definite,
+            laplace: curvature.normal,
+            units: curvature.units,
+            loss: point.loss,
+            best_normal: best.normal,
+            cost: best.cost,
+            hits: 1,
+        }))
+    }
+
+    fn candidate(&self, surface: &mut dyn Surface, point: &Point, shape: &Curvature) -> Candidate {
+        let mut normal = shape.normal.clone();
+        let cost = match self.goal {
+            Goal::Depth => point.loss,
+            // The same draws for all, so that luck does not pick the winner.
+            Goal::Mass => normal.narrow(surface, point.loss, self.key.stream(0)),
+        };
+        Candidate { normal, cost }
+    }
+}
+
+/// A normal along a path.
+struct Candidate {
+    normal: Normal,
+    cost: f64,
+}
+
+/// How far a step of Newton's method from `point` promises to lower the loss.
+fn gain(point: &Point, curvature: &Curvature) -> f64 {
+    0.5 * dot(&point.gradient, &curvature.normal.covariance_times(&point.gradient))
+}
