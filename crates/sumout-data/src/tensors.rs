@@ -47,6 +47,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether the file holds it in f64.
+    pub fn is_f64(&self) -> bool {
+        self.dtype == Dtype::F64
+    }
+
     /// How many elements it has.
     pub fn count(&self) -> usize {
         self.shape.iter().product()

@@ -93,16 +93,21 @@ impl Constraint {
         }
     }
 
-    /// The one-to-one map onto a continuous set, for densities. That onto the circle is one-to-one
-    /// only within a turn, which `angle.rs` makes up for.
-    pub(crate) fn bijection(self, raw: Value) -> Bijection {
-        let free = match self {
+    /// Which of the unconstrained numbers a one-to-one map uses.
+    pub(crate) fn free(self) -> Value {
+        match self {
             // A softmax is one-to-one once its last argument is held at 0.
             Self::Simplex(dim) => (dim.positions() + 1.0).lt(dim.size()),
             Self::CholeskyCovariance(rows, columns) => columns.positions().le(rows.positions()),
             Self::CholeskyCorrelation(rows, columns) => columns.positions().lt(rows.positions()),
             _ => true.into(),
-        };
+        }
+    }
+
+    /// The one-to-one map onto a continuous set, for densities. That onto the circle is one-to-one
+    /// only within a turn, which `angle.rs` makes up for.
+    pub(crate) fn bijection(self, raw: Value) -> Bijection {
+        let free = self.free();
         let raw = free.select(raw, 0.0);
         let value = self.constrain(raw);
         let log_jacobian = match self {

@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use sumout_ir::{NodeId, Op};
 
 use crate::angle::log_share_in_window;
+use crate::automatic::{AutomaticGuide, AutomaticSite, Family};
 pub use crate::bijection::Bijection;
 use crate::distributions::{Noise, repeats};
 use crate::draft::Draft;
@@ -28,6 +29,22 @@ pub fn begin_guide() {
 pub fn use_all_rows() {
     attempt(|tracer| {
         tracer.uses_all_rows = true;
+        Ok(())
+    });
+}
+
+/// Runs `trace`, which is all of an automatic guide of this `family`.
+pub fn automatic(family: Family, trace: impl FnOnce()) {
+    attempt(|tracer| {
+        let first = tracer.record.parameters.len();
+        let guide = AutomaticGuide { family, parameters: first..first, sites: Vec::new() };
+        tracer.record.automatic.push(guide);
+        Ok(())
+    });
+    trace();
+    attempt(|tracer| {
+        let Record { automatic, parameters, .. } = &mut tracer.record;
+        automatic.last_mut().expect("it was added above").parameters.end = parameters.len();
         Ok(())
     });
 }
@@ -179,6 +196,40 @@ impl Latent {
             );
             self.scope.add_site(&self.name, Draft { normal, support: self.support, ..draft });
         });
+    }
+
+    /// Runs `declare` within an [`automatic`] guide, and notes that the first parameter which it adds
+    /// is this site's location. `is_started` says whether the user has given that a start.
+    pub fn located<T>(&self, is_started: bool, declare: impl FnOnce() -> T) -> T {
+        let location = attempt(|tracer| Ok(tracer.record.parameters.len())).unwrap_or_default();
+        let declared = declare();
+        let free = self.support.free();
+        let has_all_rows = self.plates.iter().all(|plate| plate.full.is_none());
+        let placeholder = make(|tracer| {
+            let node = tracer.record.model[self.position].value;
+            Ok(Entry::new(node, tracer.record.graph[node].dims.clone()))
+        });
+        let unconstrained = has_all_rows.then(|| self.support.unconstrain(placeholder));
+        attempt(|tracer| {
+            let free = tracer.condition(free)?.node;
+            let unconstrained = match unconstrained {
+                Some(value) => Some(tracer.number(value)?.node),
+                None => None,
+            };
+            let Record { automatic, parameters, .. } = &mut tracer.record;
+            if let Some(guide) = automatic.last_mut().filter(|_| location < parameters.len()) {
+                let position = self.position;
+                guide.sites.push(AutomaticSite {
+                    position,
+                    location,
+                    free,
+                    unconstrained,
+                    is_started,
+                });
+            }
+            Ok(())
+        });
+        declared
     }
 
     /// Makes its value a parameter of its own name, for the caller to write.

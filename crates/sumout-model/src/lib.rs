@@ -14,6 +14,7 @@
 //! ```
 
 mod angle;
+mod automatic;
 mod bijection;
 pub mod bind;
 mod column;
@@ -52,6 +53,7 @@ mod wording;
 
 /// Tracing, and what it leaves behind.
 pub mod record {
+    pub use crate::automatic::{AutomaticGuide, AutomaticSite, Family};
     pub use crate::growth::{GrowthLimit, Stage};
     pub use crate::recorded::*;
     pub use crate::tracer::{limit_growth, trace};

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use sumout_contract::Step;
 use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Sizes};
 
+use crate::automatic::AutomaticGuide;
 use crate::growth::GrowthLimit;
 use crate::wording::quoted;
 use crate::{ErrorKind, NewError, Warning, WarningKind, new_error};
@@ -27,6 +28,8 @@ pub struct Record {
     pub inputs: Vec<Input>,
     /// What is fitted.
     pub parameters: Vec<Parameter>,
+    /// The automatic guides, in order.
+    pub automatic: Vec<AutomaticGuide>,
     /// Values that are computed only when asked for.
     pub deterministics: Vec<Named>,
     /// For the batch dimension of each subsampled plate, where it is drawn from.

@@ -29,6 +29,8 @@ pub enum WarningKind {
     Ignored,
     /// The model or the data can be read in two ways, and one was chosen.
     Ambiguous,
+    /// A fit has ended before it converged.
+    Convergence,
 }
 
 /// A reason to doubt an answer. It prints as the site, the cause and what to do about it.

@@ -28,6 +28,8 @@ pub fn integrate_known_pairs(mut replayed: Replayed) -> Replayed {
         };
         let needed = [&[of_guide, of_model, original.scale], &original.masks[..]].concat();
         if precede(graph, &needed, site.value) {
+            let at_draw = [site.log_density, original.log_density];
+            replayed.neutral.at_draws.insert(site.name.clone(), at_draw);
             site.log_density = of_guide;
             original.log_density = of_model;
         }

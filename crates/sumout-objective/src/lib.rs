@@ -38,16 +38,19 @@ mod training;
 mod unobserved;
 
 pub use forward::{Output, kept_outputs};
-pub use guide::{AutoDelta, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start};
+pub use guide::{
+    AutoDelta, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start,
+};
 pub use joint::{Component, Enumerated, Joint, Member, Side, Variable, enumerate};
 pub use loss::{Estimators, Loss, Term};
 pub use objective::{Objective, Traced};
 pub use origin::enter;
 pub use program::{
-    Addend, DensityLatent, DensityOutputs, DensityProgram, StepOutputs, StepProgram, StepSettings,
+    Addend, DensityLatent, DensityOutputs, DensityProgram, Differentiated, StepOutputs,
+    StepProgram, StepSettings, WholeLoss,
 };
 pub use replay::{Neutral, Replayed, Unobserved, replay};
 pub use training::{
-    Adam, AdamW, ClippedAdam, Guard, Optimizer, RateChange, Rows, Sgd, Trained, Training, Update,
-    check_not_negative,
+    Adam, AdamW, ClippedAdam, Guard, Meaning, Optimizer, Pace, RateChange, Rows, Sgd, Trained,
+    Training, Update, check_not_negative, meanings,
 };

@@ -30,6 +30,9 @@ pub struct Neutral {
     pub partly_fitted: FxHashSet<usize>,
     /// For each masked latent of a sampler, by name, where it needs a coordinate.
     pub in_use: FxHashMap<Arc<str>, NodeId>,
+    /// For each site whose KL divergence is exact, by name, the log densities of the guide and the
+    /// model at its draw.
+    pub at_draws: FxHashMap<Arc<str>, [NodeId; 2]>,
 }
 
 /// What a loss does with the steps of a latent series that nothing observed depends on.

@@ -16,6 +16,8 @@ pub struct Resources {
     pub device: Device,
     /// The type of its numbers.
     pub precision: Precision,
+    /// Whether the user has chosen that.
+    pub is_precision_chosen: bool,
     /// The most threads; 0 for one on each core.
     pub threads: usize,
     /// The most bytes to hold.

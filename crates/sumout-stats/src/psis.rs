@@ -102,6 +102,21 @@ pub fn leave_out(log_likelihoods: &mut [f64]) -> LeftOut {
     }
 }
 
+/// Replaces `log_ratios` by smoothed weights that sum to 1, and returns the shape of their tail. A
+/// ratio of -∞ gets no weight. Some must be finite, and none NaN or +∞.
+pub fn importance_weights(log_ratios: &mut [f64]) -> f64 {
+    let mut order: Vec<usize> = (0..log_ratios.len()).collect();
+    order.sort_unstable_by(|&a, &b| log_ratios[a].total_cmp(&log_ratios[b]));
+    let largest = log_ratios[order[order.len() - 1]];
+    let mut log_weights: Vec<f64> = order.iter().map(|&at| log_ratios[at] - largest).collect();
+    let pareto_k = smooth_tail(&mut log_weights);
+    let log_total = log_sum_exp(log_weights.iter().copied());
+    for (at, log_weight) in order.into_iter().zip(log_weights) {
+        log_ratios[at] = (log_weight - log_total).exp();
+    }
+    pareto_k
+}
+
 #[cfg(test)]
 mod tests {
     use approx::{assert_abs_diff_eq, assert_relative_eq};

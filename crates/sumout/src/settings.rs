@@ -9,9 +9,11 @@ macro_rules! resource_settings {
             self
         }
 
-        /// The type of the numbers. The default is f32, but f64 for samplers and their densities.
+        /// The type of the numbers. The default is f32, but f64 for samplers and their densities;
+        /// [`Svi::fit`](crate::Svi::fit) chooses.
         pub fn precision(mut self, precision: sumout_ir::Precision) -> Self {
             self.resources.precision = precision;
+            self.resources.is_precision_chosen = true;
             self
         }
 

@@ -27,7 +27,7 @@ pub use self::kept::{kept_names, kept_outputs};
 pub use self::messages::{Message, messages};
 pub use self::model::{ForwardModel, Intervention};
 pub use self::observed::{converted, source_input, standardised};
-pub use self::rows::{objective_on_all_rows, whole_plate};
+pub use self::rows::{log_ratio_on_all_rows, objective_on_all_rows, whole_plate};
 pub use self::settled::Knowledge;
 pub use self::site::{ForwardSite, parameters};
 pub use self::statistics::{Changes, data_statistics, is_normaliser, latent_statistics};

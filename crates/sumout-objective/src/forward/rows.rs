@@ -8,7 +8,9 @@
 //! A batch along which the data give inputs stays, since its rows are all that there are. So
 //! does one whose rows the user has *chosen* once and for all.
 
-use rustc_hash::FxHashSet;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Extent, Graph, NodeId, Redimension};
 use sumout_model::Result;
 use sumout_model::record::{Record, Site};
@@ -77,6 +79,35 @@ impl AllRows {
         site.joint = joint[..].into();
         site
     }
+
+    /// The loss of `record`, in which the sites that `densities` name have those: in the guide, and in
+    /// the model.
+    fn objective(
+        mut self,
+        record: &Record,
+        graph: &mut Graph,
+        densities: &FxHashMap<Arc<str>, [NodeId; 2]>,
+    ) -> Result<Objective> {
+        let mut sites = |sites: &[Site], side: usize| -> Vec<Site> {
+            let mut whole = Vec::new();
+            for site in sites {
+                let log_density =
+                    densities.get(&site.name).map_or(site.log_density, |own| own[side]);
+                whole.push(self.site(graph, &Site { log_density, ..site.clone() }));
+            }
+            whole
+        };
+        let mut whole = Record {
+            guide: sites(&record.guide, 0),
+            model: sites(&record.model, 1),
+            subsamples: record.subsamples.clone(),
+            ..Record::default()
+        };
+        for &(carry, range) in &record.finite_carries {
+            whole.finite_carries.push((self.node(graph, carry), range));
+        }
+        objective_of(whole, graph)
+    }
 }
 
 /// Whether a site or a value lies along both `batch` and `full`, or another batch of it.
@@ -101,21 +132,22 @@ pub fn objective_on_all_rows(
     graph: &mut Graph,
     chosen: &[DimId],
 ) -> Result<Option<Objective>> {
-    let mut rows = AllRows::new(record, graph, chosen);
+    let rows = AllRows::new(record, graph, chosen);
     if rows.0.is_none() {
         return Ok(None);
     }
-    let mut whole = Record {
-        guide: record.guide.iter().map(|site| rows.site(graph, site)).collect(),
-        model: record.model.iter().map(|site| rows.site(graph, site)).collect(),
-        subsamples: record.subsamples.clone(),
-        ..Record::default()
-    };
-    for &(carry, range) in &record.finite_carries {
-        whole.finite_carries.push((rows.node(graph, carry), range));
-    }
+    rows.objective(record, graph, &FxHashMap::default()).map(Some)
+}
 
-    objective_of(whole, graph).map(Some)
+/// The plain ELBO of `record` on all rows, in `graph`: the log ratio of the model to the guide at one
+/// draw, whatever estimators `objective` has.
+pub fn log_ratio_on_all_rows(
+    record: &Record,
+    objective: &Objective,
+    graph: &mut Graph,
+    chosen: &[DimId],
+) -> Result<Objective> {
+    AllRows::new(record, graph, chosen).objective(record, graph, &objective.neutral.at_draws)
 }
 
 /// The loss of the replayed sites of `record`, whose nodes are in `graph`.

@@ -1,6 +1,7 @@
 //! The automatic guides that are one normal over all their sites.
 
-use sumout_model::guiding::{Latent, column};
+use sumout_model::guiding::{Latent, automatic, column};
+use sumout_model::record::Family;
 use sumout_model::{Constraint, Dim, Trace, Value};
 
 use super::interface::Guide;
@@ -125,12 +126,17 @@ fn triangular_coupling(part: &Part, earlier: &[Part]) -> Coupling {
     Coupling { shared, square: part.noise.square(), log_volume: 0.0.into() }
 }
 
+/// Samples the sites that `settings` choose from one normal with a full covariance.
+pub(super) fn trace_full_normal(settings: &Settings, trace: &Trace) {
+    let parts = Part::all(settings, trace);
+    for (at, part) in parts.iter().enumerate() {
+        part.guide(|| part.latent.is_whole.then(|| triangular_coupling(part, &parts[..at])));
+    }
+}
+
 impl Guide for AutoMultivariateNormal {
     fn trace(&self, trace: &Trace) {
-        let parts = Part::all(&self.settings, trace);
-        for (at, part) in parts.iter().enumerate() {
-            part.guide(|| part.latent.is_whole.then(|| triangular_coupling(part, &parts[..at])));
-        }
+        automatic(Family::Full, || trace_full_normal(&self.settings, trace));
     }
 }
 
@@ -146,6 +152,12 @@ fn loadings(Part { latent, free, .. }: &Part, rank: Dim) -> Value {
 
 impl Guide for AutoLowRank {
     fn trace(&self, trace: &Trace) {
+        automatic(Family::LowRank, || self.sample(trace));
+    }
+}
+
+impl AutoLowRank {
+    fn sample(&self, trace: &Trace) {
         let parts = Part::all(&self.settings, trace);
         for part in parts.iter().filter(|part| !part.latent.is_whole) {
             part.guide(|| None);

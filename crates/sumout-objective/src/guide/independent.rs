@@ -1,7 +1,8 @@
 //! The automatic guides that take each number by itself.
 
 use sumout_model::Trace;
-use sumout_model::guiding::Guided;
+use sumout_model::guiding::{Guided, Latent, automatic};
+use sumout_model::record::Family;
 
 use super::interface::Guide;
 use super::normal::Part;
@@ -72,22 +73,32 @@ impl AutoNormal {
     start_scale_setting!();
 }
 
+impl AutoDelta {
+    fn guide(&self, trace: &Trace, latent: &Latent) {
+        latent.guide(|| {
+            let start = self.settings.raw_start(trace, latent);
+            let value = latent.located(self.settings.has_start(latent), || latent.point(start));
+            Guided { value, log_density: 0.0.into(), normal: None }
+        });
+    }
+}
+
 impl Guide for AutoDelta {
     fn trace(&self, trace: &Trace) {
-        for latent in self.settings.latents() {
-            latent.guide(|| Guided {
-                value: latent.point(self.settings.raw_start(trace, &latent)),
-                log_density: 0.0.into(),
-                normal: None,
-            });
-        }
+        automatic(Family::Point, || {
+            for latent in self.settings.latents() {
+                self.guide(trace, &latent);
+            }
+        });
     }
 }
 
 impl Guide for AutoNormal {
     fn trace(&self, trace: &Trace) {
-        for part in Part::all(&self.settings, trace) {
-            part.guide(|| None);
-        }
+        automatic(Family::Independent, || {
+            for part in Part::all(&self.settings, trace) {
+                part.guide(|| None);
+            }
+        });
     }
 }

@@ -3,10 +3,12 @@
 mod correlated;
 mod independent;
 mod interface;
+mod laplace;
 mod normal;
 mod settings;
 
 pub use self::correlated::{AutoLowRank, AutoMultivariateNormal};
 pub use self::independent::{AutoDelta, AutoNormal};
 pub use self::interface::Guide;
+pub use self::laplace::AutoLaplace;
 pub use self::settings::Start;

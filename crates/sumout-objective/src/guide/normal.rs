@@ -40,7 +40,9 @@ impl Part {
             latent.parameter(&format!("{}.{suffix}", latent.name), &[], start, constraint)
         };
         let [loc, scale, noise, free] = latent.on_its_behalf(|| {
-            let loc = parameter("loc", settings.raw_start(trace, &latent), Constraint::Real);
+            let start = settings.raw_start(trace, &latent);
+            let loc = latent
+                .located(settings.has_start(&latent), || parameter("loc", start, Constraint::Real));
             let scale = parameter("scale", settings.start_scale.ln().into(), Constraint::Positive);
             let free = latent.bijection(loc).free;
             let noise = free.select(latent.noise().normal(), 0.0);

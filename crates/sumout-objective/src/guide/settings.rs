@@ -77,6 +77,11 @@ impl Settings {
         latents
     }
 
+    /// Whether the user has given a site its start.
+    pub fn has_start(&self, latent: &Latent) -> bool {
+        self.given.iter().any(|(name, _)| *name == latent.name)
+    }
+
     /// Where a site starts, on the unconstrained scale.
     pub fn raw_start(&self, trace: &Trace, latent: &Latent) -> Value {
         if let Some((_, given)) = self.given.iter().rfind(|(name, _)| *name == latent.name) {

@@ -3,6 +3,8 @@
 mod density;
 mod speculate;
 mod step;
+mod whole;
 
 pub use self::density::{Addend, DensityLatent, DensityOutputs, DensityProgram};
 pub use self::step::{StepOutputs, StepProgram, StepSettings};
+pub use self::whole::{Differentiated, WholeLoss};

@@ -8,13 +8,13 @@
 
 use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients};
 use sumout_model::Result;
-use sumout_model::record::Record;
+use sumout_model::record::{Family, Record};
 
 use super::speculate::speculate;
 use crate::checks;
 use crate::loss::{add_baselines, score_function};
 use crate::objective::{Objective, Traced};
-use crate::training::{Guard, Rows, Training, Update};
+use crate::training::{Guard, Rows, Training, Update, meanings};
 
 /// Everything that a fit runs.
 pub struct StepProgram {
@@ -112,9 +112,15 @@ impl StepProgram {
         let totals: Vec<NodeId> = losses.iter().map(|loss| loss.total).collect();
         let lazy = Rows::of_parameters(&record, &totals);
 
+        let meanings = meanings(&record);
+        // A Laplace approximation is computed, and a step would only spoil it.
+        let is_computed = record.automatic.iter().any(|guide| guide.family == Family::Laplace);
+        let names = parameters.iter().map(|&input| &*record.graph.input(input).name);
+        let training = &training.freezing(names.filter(|_| is_computed));
+
         let graph = &mut record.graph;
         record.limit.admit(graph, training.fewest_nodes(graph, &parameters))?;
-        let update = Update::new(graph, training, &parameters, &lazy)?;
+        let update = Update::new(graph, training, &parameters, &lazy, &meanings)?;
         let breaches = checks::breaches(graph, joint);
         let baselines = add_baselines(graph, joint);
         let guard = queues_steps.then(|| Guard::new(graph));

@@ -13,6 +13,8 @@ pub(super) enum Rule {
     /// With the bound on each entry of the gradient.
     ClippedAdam(f64),
     Sgd,
+    /// What `Svi::fit` steps by, unless it is given another.
+    Rescaled,
 }
 
 /// Any of [`Adam`], [`AdamW`], [`ClippedAdam`] and [`Sgd`].
@@ -66,7 +68,7 @@ fn check(name: &str, value: f64, range: Range<f64>, words: &str) -> Result<()> {
 }
 
 impl Optimizer {
-    fn new(rule: Rule, rate: f64) -> Self {
+    pub(super) fn new(rule: Rule, rate: f64) -> Self {
         Self {
             rule,
             rate,

@@ -12,8 +12,10 @@
 use sumout_ir::{Binary, Graph, InputId, NodeId, Role, Ty, Unary};
 use sumout_model::Result;
 
-use super::lazy::Rows;
+use super::access::Access;
+use super::meaning::Meaning;
 use super::optimizer::{Optimizer, Rule, check_not_negative};
+use super::rescaled::{Pace, Rescaled};
 
 /// A learning rate that has replaced an optimiser's own.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +35,7 @@ pub struct Group {
     correction: InputId,
     /// What AdamW multiplies parameters by.
     shrinkage: Option<InputId>,
+    rescaled: Option<Rescaled>,
 }
 
 /// What Adam's bias corrections make of the rate.
@@ -42,54 +45,12 @@ struct Corrected {
     correction: NodeId,
 }
 
-/// Reads and writes one parameter and its moments: whole, or the rows of a batch.
-pub struct Access<'a> {
-    pub rows: Option<Rows>,
-    /// Nothing changes unless this holds.
-    pub allowed: NodeId,
-    pub stores: &'a mut Vec<NodeId>,
-}
-
-impl Access<'_> {
-    fn read(&self, graph: &mut Graph, input: InputId) -> NodeId {
-        match self.rows {
-            Some(rows) => rows.read(graph, input),
-            None => graph.input(input).node,
-        }
-    }
-
-    fn write(&mut self, graph: &mut Graph, input: InputId, value: NodeId) {
-        let before = self.read(graph, input);
-        let value = graph.select(self.allowed, value, before);
-        self.stores.push(match self.rows {
-            Some(rows) => rows.write(graph, input, value),
-            None => graph.store(input, value),
-        });
-    }
-
-    /// Sets `moment` to `kept` times itself plus `added` times `latest`, and returns that.
-    fn blend(
-        &mut self,
-        graph: &mut Graph,
-        moment: InputId,
-        kept: f64,
-        latest: NodeId,
-        added: f64,
-    ) -> NodeId {
-        let before = self.read(graph, moment);
-        let kept = graph.scale(before, kept);
-        let added = graph.scale(latest, added);
-        let after = graph.add(kept, added);
-        self.write(graph, moment, after);
-        after
-    }
-}
-
 /// How many moments `optimizer` keeps for each parameter.
 pub fn moment_count(optimizer: &Optimizer) -> usize {
     match optimizer.rule {
         Rule::Sgd => usize::from(optimizer.first_beta > 0.0),
         Rule::Adam | Rule::AdamW | Rule::ClippedAdam(_) => 2,
+        Rule::Rescaled => Rescaled::MOMENTS,
     }
 }
 
@@ -103,7 +64,20 @@ impl Group {
             correction: scalar("(bias correction)"),
             rate: scalar("(rate)"),
             shrinkage: (optimizer.rule == Rule::AdamW).then(|| scalar("(shrinkage)")),
+            rescaled: (optimizer.rule == Rule::Rescaled).then(|| Rescaled::new(graph)),
         })
+    }
+
+    /// Its optimiser's settings.
+    pub fn optimizer(&self) -> &Optimizer {
+        &self.optimizer
+    }
+
+    /// Gives `write` the inputs that make the rescaled rule go at `pace`.
+    pub fn prepare_pace(&self, pace: Pace, write: &mut impl FnMut(InputId, f64)) {
+        if let Some(rescaled) = self.rescaled {
+            rescaled.prepare(pace, write);
+        }
     }
 
     /// How many moments it keeps for each parameter.
@@ -131,7 +105,7 @@ impl Group {
         let (step_size, correction) = match optimizer.rule {
             Rule::Adam | Rule::AdamW => (rate / first_bias, second_bias.sqrt().recip()),
             Rule::ClippedAdam(_) => (rate * second_bias.sqrt() / first_bias, 1.0),
-            Rule::Sgd => (rate, 1.0),
+            Rule::Sgd | Rule::Rescaled => (rate, 1.0),
         };
         write(self.rate, rate);
         write(self.step_size, step_size);
@@ -160,7 +134,7 @@ impl Group {
             Rule::ClippedAdam(_) => {
                 Corrected { step_size: graph.mul(step_size, root), correction: one }
             }
-            Rule::Sgd => Corrected { step_size: rate, correction: one },
+            Rule::Sgd | Rule::Rescaled => Corrected { step_size: rate, correction: one },
         }
     }
 
@@ -171,10 +145,17 @@ impl Group {
         mut access: Access,
         parameter: InputId,
         moments: &[InputId],
+        meaning: Meaning,
         mut gradient: NodeId,
     ) {
         let Optimizer { rule, first_beta, second_beta, epsilon, weight_decay, .. } = self.optimizer;
         let mut value = access.read(graph, parameter);
+        if let Some(rescaled) = self.rescaled {
+            let direction = rescaled.direction(graph, &mut access, moments, meaning, gradient);
+            let change = graph.mul(direction, graph.input(self.rate).node);
+            let moved = graph.add(value, change);
+            return access.write(graph, parameter, moved);
+        }
         let (moments, counter) = moments.split_at(self.moment_count());
         let corrected = if let &[counter] = counter {
             let before = access.read(graph, counter);

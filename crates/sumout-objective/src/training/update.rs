@@ -3,9 +3,12 @@
 use sumout_ir::{Binary, DimId, Graph, InputId, NodeId, Origin, Role, Ty, Unary};
 use sumout_model::Result;
 
+use super::access::Access;
 use super::lazy::Rows;
-use super::optimizer::{Adam, Optimizer, check_not_negative};
-use super::rule::{Access, Group, RateChange, moment_count};
+use super::meaning::Meaning;
+use super::optimizer::{Adam, Optimizer, Rule, check_not_negative};
+use super::rescaled::{Pace, Rescaled};
+use super::rule::{Group, RateChange, moment_count};
 use sumout_model::unknown_name;
 
 /// How a fit's parameters move.
@@ -18,11 +21,18 @@ pub struct Training {
     pub exceptions: Vec<(String, Option<Optimizer>)>,
     /// The bound on the joint norm of the gradients.
     pub clip_norm: Option<f64>,
+    /// Whether the user has chosen any optimiser.
+    pub is_chosen: bool,
 }
 
 impl Default for Training {
     fn default() -> Self {
-        Self { optimizer: Adam::new(0.01).into(), exceptions: Vec::new(), clip_norm: None }
+        Self {
+            optimizer: Adam::new(0.01).into(),
+            exceptions: Vec::new(),
+            clip_norm: None,
+            is_chosen: false,
+        }
     }
 }
 
@@ -37,6 +47,8 @@ pub struct Trained {
     pub moments: Vec<InputId>,
     /// Set if only the rows of a minibatch move.
     pub rows: Option<Rows>,
+    /// What it stands for.
+    pub meaning: Meaning,
     group: usize,
 }
 
@@ -54,6 +66,25 @@ fn is_under(name: &str, prefix: &str) -> bool {
 }
 
 impl Training {
+    /// The same with steps in each parameter's own units, unless the user has chosen how to step.
+    pub fn rescaled(&self) -> Self {
+        let rescaled = Optimizer::new(Rule::Rescaled, 0.1);
+        let optimizer = if self.is_chosen { self.optimizer.clone() } else { rescaled };
+        Self { optimizer, ..self.clone() }
+    }
+
+    /// The same, with every parameter of `names` frozen.
+    pub(crate) fn freezing<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self {
+        let mut frozen = self.clone();
+        frozen.exceptions.extend(names.map(|name| (name.to_owned(), None)));
+        frozen
+    }
+
+    /// Whether the user has frozen the parameter `name`.
+    pub fn is_frozen(&self, name: &str) -> bool {
+        self.group_of(name).is_none()
+    }
+
     /// The main optimiser, and then that of each exception that has one.
     fn optimizers(&self) -> impl Iterator<Item = &Optimizer> {
         let others = self.exceptions.iter().filter_map(|(_, optimizer)| optimizer.as_ref());
@@ -89,6 +120,7 @@ impl Update {
         training: &Training,
         parameters: &[InputId],
         lazy: &[Option<Rows>],
+        meanings: &[Meaning],
     ) -> Result<Self> {
         check_not_negative("bound on the gradient's norm", training.clip_norm.unwrap_or(0.0))?;
         let names = || parameters.iter().map(|&parameter| &*graph.input(parameter).name);
@@ -111,10 +143,11 @@ impl Update {
             };
             let mut moments: Vec<InputId> =
                 (0..groups[group].moment_count()).map(|_| add_moment(&declared.order)).collect();
-            if let Some(rows) = rows {
+            if let Some(rows) = rows.filter(|_| groups[group].optimizer().rule != Rule::Rescaled) {
                 moments.push(add_moment(&[rows.source.full]));
             }
-            trained.push(Trained { position, parameter, moments, rows, group });
+            let meaning = meanings[position];
+            trained.push(Trained { position, parameter, moments, rows, meaning, group });
         }
         Ok(Self { groups, trained, clip_norm: training.clip_norm })
     }
@@ -122,6 +155,31 @@ impl Update {
     /// The parameters that are not frozen.
     pub fn trained(&self) -> &[Trained] {
         &self.trained
+    }
+
+    /// The main optimiser's first rate.
+    pub fn rate(&self) -> f64 {
+        self.groups[0].optimizer().rate
+    }
+
+    /// Whether steps are taken in each parameter's own units.
+    pub fn is_rescaled(&self) -> bool {
+        self.groups[0].optimizer().rule == Rule::Rescaled
+    }
+
+    /// The input that holds the logarithm of the unit of each element of `trained`, if it has any.
+    pub fn log_units(&self, trained: &Trained) -> Option<InputId> {
+        self.is_rescaled().then(|| trained.moments[Rescaled::MOMENTS - 1])
+    }
+
+    /// Whether steps come to rest where the gradient is 0.
+    pub fn has_no_decay(&self) -> bool {
+        self.groups.iter().all(|group| group.optimizer().weight_decay == 0.0)
+    }
+
+    /// Gives `write` the settings that make rescaled steps go at `pace`.
+    pub fn prepare_pace(&self, pace: Pace, mut write: impl FnMut(InputId, f64)) {
+        self.groups[0].prepare_pace(pace, &mut write);
     }
 
     /// Gives `write` the value of each setting, for the update that follows `steps` others.
@@ -149,11 +207,11 @@ impl Update {
     ) -> Vec<NodeId> {
         let clipping = self.clipping(graph, squared_norm);
         let mut stores = Vec::new();
-        for Trained { position, parameter, moments, rows, group } in &self.trained {
+        for Trained { position, parameter, moments, rows, meaning, group } in &self.trained {
             graph.origin = graph.origin_of(graph.input(*parameter).node).clone();
             let gradient = graph.mul(gradients[*position], clipping);
             let access = Access { rows: *rows, allowed, stores: &mut stores };
-            self.groups[*group].update(graph, access, *parameter, moments, gradient);
+            self.groups[*group].update(graph, access, *parameter, moments, *meaning, gradient);
         }
         stores
     }

@@ -55,6 +55,11 @@ impl Runtime {
         &self.resources
     }
 
+    /// Raises the budget by `bytes` that had been set aside.
+    pub fn raise_budget(&mut self, bytes: usize) {
+        self.resources.budget = self.resources.budget.map(|budget| budget.saturating_add(bytes));
+    }
+
     /// The labels that the data have given.
     pub fn labels(&self) -> &Labels {
         &self.labels

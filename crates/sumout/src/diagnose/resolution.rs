@@ -1,11 +1,10 @@
 //! Finds parameters that have grown too large for f32 to fit: an optimiser's step, or a guide's
 //! noise, is then lost in rounding, and the fit stands still as if it had converged.
 
-use sumout_ir::{InputId, NodeId, Op, Precision, Unary};
+use sumout_ir::{InputId, Precision};
 use sumout_model::bind::step_of_f32;
-use sumout_model::record::Record;
 use sumout_model::{WarningKind, new_warning};
-use sumout_objective::{Trained, Update};
+use sumout_objective::{Meaning, Trained, Update};
 use sumout_runtime::Runtime;
 
 /// Below this size, a parameter is resolved to a ten-thousandth, and no step that is lost matters.
@@ -20,8 +19,6 @@ const FEW_ELEMENTS: usize = 100_000;
 
 /// Watches the parameters of one fit.
 pub struct Resolution {
-    /// The location and the logarithm of the scale of each normal guide.
-    normals: Vec<[InputId; 2]>,
     /// How many elements the parameters have.
     elements: usize,
     /// The input of each optimiser's learning rate.
@@ -54,14 +51,7 @@ impl Resolution {
         let elements = record.parameters.iter().map(|parameter| count(parameter.id)).sum();
         let is_rate = |&input: &InputId| &*record.graph.input(input).name == "(rate)";
         let rates = record.graph.input_ids().filter(is_rate).collect();
-        Self {
-            normals: normal_guides(record),
-            elements,
-            rates,
-            rate: 0.0,
-            looked_at: 0,
-            doubted: Vec::new(),
-        }
+        Self { elements, rates, rate: 0.0, looked_at: 0, doubted: Vec::new() }
     }
 
     /// Takes note of a setting that an update uses.
@@ -93,7 +83,7 @@ impl Resolution {
         for trained in update.trained() {
             let name = runtime.graph().input(trained.parameter).name.clone();
             let known = self.doubted.iter().position(|&input| input == trained.parameter);
-            match (self.find_loss(runtime, trained), known) {
+            match (self.find_loss(runtime, update, trained), known) {
                 (Some(Loss { size, what, amount }), None) => {
                     let step = step_of_f32(size);
                     let message = format!(
@@ -113,7 +103,7 @@ impl Resolution {
         }
     }
 
-    fn find_loss(&self, runtime: &Runtime, trained: &Trained) -> Option<Loss> {
+    fn find_loss(&self, runtime: &Runtime, update: &Update, trained: &Trained) -> Option<Loss> {
         let Largest { at, size } = largest(runtime, trained.parameter);
         if size < LARGE {
             return None;
@@ -121,10 +111,10 @@ impl Resolution {
         let smallest_resolved = 2.0 * step_of_f32(size);
         // Adam keeps two moments, and moves by about its rate whatever the gradient is.
         let is_adam = trained.moments.len() - usize::from(trained.rows.is_some()) == 2;
-        if is_adam && 0.0 < self.rate && self.rate < smallest_resolved {
+        if is_adam && !update.is_rescaled() && 0.0 < self.rate && self.rate < smallest_resolved {
             return Some(Loss { size, what: "learning rate", amount: self.rate });
         }
-        let &[_, log_scale] = self.normals.iter().find(|[loc, _]| *loc == trained.parameter)?;
+        let Meaning::Location(log_scale) = trained.meaning else { return None };
         let scale = element(runtime, log_scale, at).exp();
         (scale < smallest_resolved).then_some(Loss { size, what: "guide's scale", amount: scale })
     }
@@ -153,26 +143,4 @@ fn element(runtime: &Runtime, parameter: InputId, wanted: usize) -> f64 {
         at += 1;
     });
     found
-}
-
-/// The pairs of parameters that are a normal's location and the logarithm of its scale: those of a
-/// site in the guide, and those that automatic guides call `x.loc` and `x.scale`.
-fn normal_guides(record: &Record) -> Vec<[InputId; 2]> {
-    let graph = &record.graph;
-    let input = |node: NodeId| match graph[node].op {
-        Op::Input(input) => Some(input),
-        _ => None,
-    };
-    let logarithm = |node: NodeId| match graph[node].op {
-        Op::Unary(Unary::Exp) => input(graph[node].args[0]),
-        _ => None,
-    };
-    let forms = record.guide.iter().filter_map(|site| site.normal);
-    let written = forms.filter_map(|form| Some([input(form.loc)?, logarithm(form.scale)?]));
-    let named = record.parameters.windows(2).filter_map(|pair| {
-        let site = graph.input(pair[0].id).name.strip_suffix(".loc")?;
-        let is_its_scale = graph.input(pair[1].id).name.strip_suffix(".scale") == Some(site);
-        is_its_scale.then_some([pair[0].id, logarithm(pair[1].value)?])
-    });
-    written.chain(named).collect()
 }
