@@ -44,6 +44,8 @@ pub struct AutomaticSite {
     pub free: NodeId,
     /// The unconstrained form of the model's placeholder, unless that lies along a minibatch.
     pub unconstrained: Option<NodeId>,
+    /// Whether it is under no minibatch, mask or scale, and so may be correlated with others.
+    pub is_whole: bool,
     /// Whether the user has said where it starts.
     pub is_started: bool,
 }

@@ -224,6 +224,7 @@ impl Latent {
                     location,
                     free,
                     unconstrained,
+                    is_whole: self.is_whole,
                     is_started,
                 });
             }

@@ -31,6 +31,8 @@ pub enum WarningKind {
     Ambiguous,
     /// A fit has ended before it converged.
     Convergence,
+    /// A guide differs from the posterior, or cannot be shown not to.
+    Approximation,
 }
 
 /// A reason to doubt an answer. It prints as the site, the cause and what to do about it.

@@ -27,14 +27,17 @@ mod line;
 mod modes;
 mod natural;
 mod normal;
+mod subspace;
 mod surface;
 mod vectors;
 
 pub use conjugate::Response;
 pub use curvature::Curvature;
+pub use descent::descend;
 pub use modes::{Goal, Mode, Modes, Search};
 pub use natural::{Refined, refine};
 pub use normal::Normal;
+pub use subspace::Subspace;
 pub use surface::{Point, Surface};
 
 /// The most matrices of n × n numbers that a [`Search`] and then [`refine`] hold at once.

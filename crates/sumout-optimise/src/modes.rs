@@ -119,7 +119,7 @@ impl Search {
     pub fn run(&self, surface: &mut dyn Surface, starts: &[Vec<f64>]) -> Modes {
         let mut found = Modes::default();
         let mut starts = starts.iter();
-        while !self.is_over(&found) {
+        while !self.is_over(&found) && (found.starts == 0 || !surface.is_spent()) {
             let Some(start) = self
                 .jump(surface, &found)
                 .or_else(|| starts.find_map(|start| Point::at(surface, start.clone())))

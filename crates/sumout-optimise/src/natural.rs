@@ -123,7 +123,7 @@ fn settle(
             return Refined { normal, has_converged: true };
         }
         pairs_left = pairs_left.saturating_sub(pairs * rounds);
-        if pairs_left == 0 {
+        if pairs_left == 0 || (surface.is_spent() && !is_still) {
             break;
         }
         let is_travelling = cost < last_cost - PROGRESS;

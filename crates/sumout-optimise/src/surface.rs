@@ -16,6 +16,11 @@ pub trait Surface {
     fn is_stopped(&self) -> bool {
         false
     }
+
+    /// Whether it has cost so much that no more work should be begun.
+    fn is_spent(&self) -> bool {
+        false
+    }
 }
 
 impl<F: FnMut(&[f64], &mut [f64]) -> f64> Surface for F {

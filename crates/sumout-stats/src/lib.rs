@@ -17,7 +17,7 @@ mod waic;
 
 pub use densities::{histogram, kernel_density};
 pub use mixing::{Diagnostics, Mixing};
-pub use moments::{Moments, error_of_sum};
+pub use moments::{Moments, Weighted, error_of_sum};
 pub use psis::{LeftOut, importance_weights, leave_out};
 pub use quantiles::{highest_density_interval, quantile, sorted};
 pub use waic::{Score, Waic};

@@ -47,6 +47,36 @@ pub fn error_of_sum(terms: impl IntoIterator<Item = f64>) -> f64 {
     if count > 1.0 { moments.squares.sqrt() } else { f64::NAN }
 }
 
+/// The running mean and spread of numbers that have weights (West, 1979).
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weighted {
+    total: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Weighted {
+    /// Takes in one more number, unless it has no weight.
+    pub fn add(&mut self, x: f64, weight: f64) {
+        if weight > 0.0 {
+            self.total += weight;
+            let deviation = x - self.mean;
+            self.mean += deviation * (weight / self.total);
+            self.squares += weight * deviation * (x - self.mean);
+        }
+    }
+
+    /// Their mean.
+    pub fn mean(&self) -> f64 {
+        self.mean
+    }
+
+    /// Their standard deviation.
+    pub fn sd(&self) -> f64 {
+        (self.squares / self.total).sqrt()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use approx::assert_relative_eq;

@@ -23,6 +23,8 @@ pub struct State {
     /// As the user gave it. The device's copy may be rounded to f32.
     pub kl_weight: f64,
     pub rate_change: Option<RateChange>,
+    /// Whether `Svi::fit` has made it, and so chosen its optimiser and its precision.
+    pub is_automatic: bool,
 }
 
 fn sized_by_data(graph: &Graph) -> impl Iterator<Item = DimId> {
@@ -55,6 +57,9 @@ pub fn facts(
     if let Some(RateChange { rate, since }) = state.rate_change {
         note("rate", &rate);
         note("rate_since", &since);
+    }
+    if state.is_automatic {
+        note("automatic", &true);
     }
 
     // What shaped the plan, which shapes the rounding.
@@ -151,7 +156,9 @@ impl<'a> Saved<'a> {
         let attempts = self.fact("attempts")?;
         let change = self.optional("rate")?.zip(self.optional("rate_since")?);
         let rate_change = change.map(|(rate, since)| RateChange { rate, since });
-        Ok(State { seed, steps, attempts, kl_weight: self.fact("kl_weight")?, rate_change })
+        let kl_weight = self.fact("kl_weight")?;
+        let is_automatic = self.optional("automatic")?.unwrap_or(false);
+        Ok(State { seed, steps, attempts, kl_weight, rate_change, is_automatic })
     }
 
     /// What it was traced for.

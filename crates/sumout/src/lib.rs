@@ -69,7 +69,7 @@ pub use evaluation::Evaluation;
 pub use expression::Expression;
 #[cfg(feature = "progress")]
 pub use fit::ProgressBar;
-pub use fit::{Fit, History, Profile, Progress, RegionProfile};
+pub use fit::{Check, Fit, FitProgress, History, Profile, Progress, RegionProfile};
 #[cfg(feature = "nuts")]
 pub use nuts::{Nuts, NutsProgress};
 #[cfg(feature = "plots")]

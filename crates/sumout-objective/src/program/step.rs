@@ -34,6 +34,8 @@ pub struct StepSettings {
     pub update: Update,
     /// The running mean of the cost of each guide site whose draw has no gradient.
     pub baselines: Vec<InputId>,
+    /// Whether the user has frozen each parameter.
+    pub frozen: Vec<bool>,
     /// Set if steps are queued on a device.
     pub guard: Option<Guard>,
 }
@@ -116,6 +118,7 @@ impl StepProgram {
         // A Laplace approximation is computed, and a step would only spoil it.
         let is_computed = record.automatic.iter().any(|guide| guide.family == Family::Laplace);
         let names = parameters.iter().map(|&input| &*record.graph.input(input).name);
+        let frozen = names.clone().map(|name| training.is_frozen(name)).collect();
         let training = &training.freezing(names.filter(|_| is_computed));
 
         let graph = &mut record.graph;
@@ -124,7 +127,7 @@ impl StepProgram {
         let breaches = checks::breaches(graph, joint);
         let baselines = add_baselines(graph, joint);
         let guard = queues_steps.then(|| Guard::new(graph));
-        let settings = StepSettings { update, baselines, guard };
+        let settings = StepSettings { update, baselines, frozen, guard };
 
         let mut roots = Vec::new();
         for loss in losses {

@@ -8,8 +8,8 @@
 //! ```
 
 use sumout_ir::{
-    Binary, DimId, Dims, Extent, Graph, InputId, NodeId, Noise, Op, Origin, Rewrite, Role, Ty,
-    gradients,
+    Binary, DimId, Dims, Extent, Graph, InputId, NodeId, Noise, Op, Origin, Rewrite, Role, Sizes,
+    Ty, gradients,
 };
 use sumout_model::Result;
 use sumout_model::record::Record;
@@ -73,6 +73,14 @@ impl WholeLoss {
         self.loss = rewrite.apply(&mut self.graph, self.loss);
         self.breaches = rewrite.apply(&mut self.graph, self.breaches);
         self
+    }
+
+    /// How many numbers it takes to compute at `sizes`, as a measure of its time that no machine
+    /// changes.
+    pub fn cost(&self, sizes: &Sizes) -> f64 {
+        let sizes = Sizes::new(&self.graph, |dim| sizes[dim]);
+        let count = |node: NodeId| sizes.count(&self.graph[node].dims) as f64;
+        self.graph.cone(&[self.loss]).into_iter().map(count).sum()
     }
 
     /// Its random numbers.

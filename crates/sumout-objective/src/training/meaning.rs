@@ -11,6 +11,8 @@ pub enum Meaning {
     Location(InputId),
     /// Such a logarithm.
     LogScale,
+    /// What ties the sites of an automatic guide together, relative to their scales.
+    Coupling,
     /// The weights of a network, or anything else that starts at random and is no location.
     Weights,
     /// Anything else.
@@ -30,10 +32,10 @@ pub fn meanings(record: &Record) -> Vec<Meaning> {
 
     let mut normals = written_normals(record);
     for guide in &record.automatic {
-        if guide.family != Family::Flow {
-            meanings[guide.parameters.clone()].fill(Meaning::Other);
-        }
-        let sites = guide.sites.iter().filter(|_| guide.family != Family::Point);
+        let is_point = guide.family == Family::Point;
+        let own = if is_point { Meaning::Other } else { Meaning::Coupling };
+        meanings[guide.parameters.clone()].fill(own);
+        let sites = guide.sites.iter().filter(|_| !is_point);
         normals.extend(sites.map(|site| [site.location, site.location + 1]));
     }
     for [location, scale] in normals {

@@ -21,7 +21,7 @@ pub struct Training {
     pub exceptions: Vec<(String, Option<Optimizer>)>,
     /// The bound on the joint norm of the gradients.
     pub clip_norm: Option<f64>,
-    /// Whether the user has chosen any optimiser.
+    /// Whether the user has chosen the main optimiser.
     pub is_chosen: bool,
 }
 
@@ -162,14 +162,25 @@ impl Update {
         self.groups[0].optimizer().rate
     }
 
-    /// Whether steps are taken in each parameter's own units.
+    /// Whether the user has chosen the optimiser of any parameter.
+    pub fn has_chosen_optimizer(&self) -> bool {
+        self.groups.len() > 1 || !self.is_rescaled()
+    }
+
+    /// Whether the main optimiser's rate changes by itself.
+    pub fn has_schedule(&self) -> bool {
+        let optimizer = self.groups[0].optimizer();
+        optimizer.schedule.is_some() || optimizer.rate_decay != 1.0
+    }
+
+    /// Whether the main optimiser steps in each parameter's own units.
     pub fn is_rescaled(&self) -> bool {
         self.groups[0].optimizer().rule == Rule::Rescaled
     }
 
     /// The input that holds the logarithm of the unit of each element of `trained`, if it has any.
     pub fn log_units(&self, trained: &Trained) -> Option<InputId> {
-        self.is_rescaled().then(|| trained.moments[Rescaled::MOMENTS - 1])
+        (trained.group == 0 && self.is_rescaled()).then(|| trained.moments[Rescaled::MOMENTS - 1])
     }
 
     /// Whether steps come to rest where the gradient is 0.

@@ -7,6 +7,7 @@ use sumout_model::{Data, Result};
 use sumout_plan::Source;
 
 use super::state::{Runtime, inputs_of};
+use crate::budget::out_of_memory;
 use crate::budget::{Budget, load_failed};
 use crate::resources::Resources;
 
@@ -115,6 +116,17 @@ impl Runtime {
     /// The bytes that stay while a query runs: all but the program's work.
     pub fn input_bytes(&self) -> usize {
         self.plan().peak_bytes() - self.plan().work_bytes()
+    }
+
+    /// How much of `bytes` on the host the budget counts. A GPU's bounds the device alone.
+    pub fn in_budget(&self, bytes: usize) -> usize {
+        if self.machine.target().hardware().is_some() { 0 } else { bytes }
+    }
+
+    /// Refuses `bytes` on the host for which there is no room beside the inputs.
+    pub fn admit_on_host(&self, bytes: usize) -> Result<()> {
+        let wanted = self.input_bytes().saturating_add(self.in_budget(bytes));
+        if wanted <= self.budget().limit(wanted) { Ok(()) } else { Err(out_of_memory(bytes)) }
     }
 
     /// Unloads the program if the budget has no room for `bytes` beside it.

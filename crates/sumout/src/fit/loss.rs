@@ -50,6 +50,16 @@ impl Fit {
         Ok(loss)
     }
 
+    /// The loss with the draws and rows of step number `attempt`, or NaN if something is invalid.
+    pub(super) fn loss_at_attempt(&mut self, attempt: u64) -> Result<f64> {
+        self.runtime.draw_rows(self.state.seed, attempt);
+        let key = Key::new(self.state.seed, attempt);
+        let phase = StepOutputs::GRADIENT_PHASE;
+        let program = self.runtime.run_checked(phase, key, StepOutputs::MISSPECULATIONS)?;
+        let is_valid = program.scalar(StepOutputs::BREACHES) == 0.0;
+        Ok(if is_valid { program.scalar(StepOutputs::LOSS) } else { f64::NAN })
+    }
+
     pub(super) fn explain_loss(&mut self, key: Key) -> Error {
         diagnose::explain_loss(&mut self.runtime, &self.objective, key)
     }

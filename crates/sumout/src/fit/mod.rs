@@ -3,7 +3,9 @@
 mod asking;
 #[cfg(feature = "progress")]
 mod bar;
+mod checking;
 mod constraints;
+mod converging;
 mod data;
 mod history;
 mod loss;
@@ -22,6 +24,9 @@ mod weights;
 
 #[cfg(feature = "progress")]
 pub use self::bar::ProgressBar;
+pub use self::checking::Check;
+pub use self::converging::FitProgress;
+pub(crate) use self::converging::{COPIES_HELD, Watcher};
 pub use self::history::History;
 pub use self::profile::{Profile, RegionProfile};
 pub use self::progress::Progress;

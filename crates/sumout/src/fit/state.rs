@@ -6,7 +6,9 @@ use std::sync::Arc;
 use sumout_ir::InputId;
 use sumout_ir::random::Key;
 use sumout_model::{Data, Outline, Result, Warning};
-use sumout_objective::{Objective, RateChange, StepProgram, StepSettings, check_not_negative};
+use sumout_objective::{
+    Objective, Pace, RateChange, StepProgram, StepSettings, check_not_negative,
+};
 use sumout_plan::{Activity, MemoryReport};
 use sumout_runtime::{Resources, Runtime};
 
@@ -81,9 +83,19 @@ impl Fit {
         diagnose::check_data(&mut runtime, &objective.joint)?;
         runtime.start(seed, &settings.memory())?;
         runtime.write(objective.kl_weight, &|_| 1.0);
+        settings
+            .update
+            .prepare_pace(Pace::Settled, |input, value| runtime.write(input, &|_| value));
         diagnose::review_fit(&mut runtime, &objective.joint)?;
         runtime.load_for_steps()?;
-        let state = State { seed, steps: 0, attempts: 0, kl_weight: 1.0, rate_change: None };
+        let state = State {
+            seed,
+            steps: 0,
+            attempts: 0,
+            kl_weight: 1.0,
+            rate_change: None,
+            is_automatic: false,
+        };
         let resolution = Resolution::new(&runtime);
         Ok(Self {
             runtime,

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use sumout_ir::random::Key;
 use sumout_model::{Data, Result};
-use sumout_objective::{Guard, StepOutputs, check_not_negative};
+use sumout_objective::{Guard, StepOutputs};
 
 use super::progress::Progress;
 use super::state::Fit;
@@ -63,32 +63,6 @@ impl Fit {
             last = Some(self.step()?);
         }
         last.map_or_else(|| self.loss(), Ok)
-    }
-
-    /// Takes steps until the mean loss of `window` of them is no more than `tolerance` below that
-    /// of the window before, in nats. Returns whether that happened within `most_steps`.
-    pub fn run_to_convergence(
-        &mut self,
-        window: u64,
-        tolerance: f64,
-        most_steps: u64,
-    ) -> Result<bool> {
-        check_not_negative("tolerance", tolerance)?;
-        let window = window.max(1);
-        let mut before = f64::INFINITY;
-        let mut mean = 0.0;
-        for step in 1..=most_steps {
-            mean += self.step()? / window as f64;
-            if step % window == 0 {
-                if before - mean <= tolerance {
-                    self.check_resolution();
-                    return Ok(true);
-                }
-                before = mean;
-                mean = 0.0;
-            }
-        }
-        Ok(false)
     }
 
     /// Looks at the loss and the gradients before it updates.

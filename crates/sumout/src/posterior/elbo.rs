@@ -2,10 +2,25 @@
 
 use sumout_ir::{NodeId, Rewrite};
 use sumout_model::{ErrorKind, Result, new_error};
+use sumout_objective::Objective;
 use sumout_objective::forward::{Output, objective_on_all_rows};
 
+use super::question::Question;
 use super::runner::Point;
 use super::state::Posterior;
+
+/// The loss of `objective` at one draw, with a KL weight of 1.
+pub(super) fn plain_loss(question: &mut Question, objective: &Objective) -> NodeId {
+    let graph = &mut question.graph;
+    let mut rewrite = Rewrite::default();
+    rewrite.replace(graph.input(objective.kl_weight).node, graph.constant(1.0));
+    for &(statistic, fitted) in &question.model.statistics {
+        rewrite.replace(statistic, fitted);
+    }
+    let totals: Vec<NodeId> = objective.terms.iter().map(|term| term.total).collect();
+    let loss = graph.add_all(&totals);
+    rewrite.apply(graph, loss)
+}
 
 impl Posterior<'_> {
     /// The mean ELBO of all the rows over the draws, with a KL weight of 1. On new data, it is a
@@ -21,19 +36,15 @@ impl Posterior<'_> {
                            `log_predictive_density`";
             return new_error(ErrorKind::InvalidValue, message).fail();
         }
-        let graph = &mut question.graph;
-        let own = self.objective.clone();
-        let whole = objective_on_all_rows(self.runtime.record(), graph, &self.chosen)?;
-        let objective = whole.as_ref().unwrap_or(&own);
-
-        let mut rewrite = Rewrite::default();
-        rewrite.replace(graph.input(objective.kl_weight).node, graph.constant(1.0));
-        for &(statistic, fitted) in &question.model.statistics {
-            rewrite.replace(statistic, fitted);
+        if self.source.cumulative_weights.is_some() {
+            let message = "resampled draws have no density, and so no ELBO; ask before resampling";
+            return new_error(ErrorKind::InvalidValue, message).fail();
         }
-        let totals: Vec<NodeId> = objective.terms.iter().map(|term| term.total).collect();
-        let loss = graph.add_all(&totals);
-        let node = rewrite.apply(graph, loss);
+        let own = self.objective.clone();
+        let whole =
+            objective_on_all_rows(self.runtime.record(), &mut question.graph, &self.chosen)?;
+        let objective = whole.as_ref().unwrap_or(&own);
+        let node = plain_loss(&mut question, objective);
         let output = Output { name: "(ELBO)".into(), node, order: Vec::new() };
         let loss = self.average(question.clone(), &output)?[0];
         if loss.is_nan() {

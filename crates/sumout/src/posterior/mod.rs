@@ -11,6 +11,7 @@ mod explaining;
 mod feed;
 mod fixing;
 mod held_out;
+mod importance;
 mod inheritance;
 mod intervening;
 mod keeping;
@@ -31,6 +32,7 @@ mod state;
 mod view;
 
 pub use self::draws::{Draws, Summary, SummaryRow};
+pub(crate) use self::importance::{Reweighted, Weights};
 pub(crate) use self::memo::Memo;
 pub use self::simulating::simulate;
 pub use self::sites::{SiteReport, SiteTable};

@@ -23,6 +23,8 @@ pub struct DrawSource<'a> {
     pub count: usize,
     /// Without these, the guide makes them, or the posterior that this one predicts from.
     pub stored: Option<StoredLatents<'a>>,
+    /// If the guide's draws are resampled, the running total of their weights.
+    pub cumulative_weights: Option<Vec<f64>>,
 }
 
 /// Where in a posterior a query is run.
@@ -38,7 +40,10 @@ impl DrawSource<'_> {
     /// What the random numbers at `point` follow from. No step has the same.
     fn key(&self, point: Point) -> Key {
         let draw = if let Point::Draw(draw) = point { draw } else { 0 };
-        Key::new(!self.seed, draw as u64)
+        // Systematic resampling: the draws are evenly spaced along the total weight.
+        let share = (draw as f64 + 0.5) / self.count as f64;
+        let picked = |totals: &Vec<f64>| totals.partition_point(|&total| total < share);
+        Key::new(!self.seed, self.cumulative_weights.as_ref().map_or(draw, picked) as u64)
     }
 
     /// Writes to `query` the latents that are kept for `point`, if any are.

@@ -140,7 +140,12 @@ impl<'a> Posterior<'a> {
     ) -> Self {
         Self {
             objective: objective.clone(),
-            source: DrawSource { seed, count: DEFAULT_DRAWS, stored: None },
+            source: DrawSource {
+                seed,
+                count: DEFAULT_DRAWS,
+                stored: None,
+                cumulative_weights: None,
+            },
             learnt,
             chosen: Vec::new(),
             prepared: None,

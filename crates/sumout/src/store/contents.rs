@@ -51,6 +51,27 @@ pub struct SeriesMoments {
     pub count: f64,
 }
 
+/// Element number `element` of a value over `dims`, as a summary names it.
+pub fn element_name(
+    name: &str,
+    dims: &[(String, usize)],
+    labels: &Labels,
+    element: usize,
+) -> String {
+    if dims.is_empty() {
+        return name.into();
+    }
+    let mut positions = Vec::new();
+    let mut rest = element;
+    for (dim, size) in dims.iter().rev() {
+        let position = rest % size;
+        let label = labels.get(dim.as_str()).and_then(|labels| labels.get(position));
+        positions.insert(0, label.cloned().unwrap_or_else(|| position.to_string()));
+        rest /= size;
+    }
+    format!("{name}[{}]", positions.join(", "))
+}
+
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         let (folder, manifest, parameters) = Folder::open(path)?;
@@ -149,18 +170,7 @@ impl Store {
     /// One number of series `at`, as in `locs[1]` or `effect[north]`.
     pub fn element_name(&self, at: usize, element: usize) -> String {
         let Series { name, dims, .. } = &self.series()[at];
-        if dims.is_empty() {
-            return name.clone();
-        }
-        let mut positions = Vec::new();
-        let mut rest = element;
-        for (dim, size) in dims.iter().rev() {
-            let position = rest % size;
-            let label = self.labels().get(dim.as_str()).and_then(|labels| labels.get(position));
-            positions.insert(0, label.cloned().unwrap_or_else(|| position.to_string()));
-            rest /= size;
-        }
-        format!("{name}[{}]", positions.join(", "))
+        element_name(name, dims, self.labels(), element)
     }
 
     /// Appends to `values` the `elements` of series `at` in each of a chain's `draws`.

@@ -6,7 +6,7 @@ mod keep;
 mod recorder;
 mod room;
 
-pub use self::contents::{SeriesMoments, Store};
+pub use self::contents::{SeriesMoments, Store, element_name};
 #[cfg(feature = "nuts")]
 pub use self::exchange::read_latent;
 pub use self::exchange::{

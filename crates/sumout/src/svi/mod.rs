@@ -1,8 +1,11 @@
 //! Setting up stochastic variational inference.
 
+mod fitting;
+
 use std::path::Path;
 
-use sumout_ir::Sizes;
+use sumout_ir::{Precision, Sizes};
+use sumout_model::record::Family;
 use sumout_model::{Data, Outline, Result, Trace, bind, knowing};
 use sumout_objective::{Estimators, Guide, Optimizer, StepProgram, Traced, Training, kept_outputs};
 use sumout_plan::{MemoryReport, total_bytes, with_buffers};
@@ -14,7 +17,8 @@ use crate::fit::Fit;
 use crate::settings::resource_settings;
 use crate::store::{KEEP_LESS, Keep, describe_outputs, parameter_buffers};
 
-/// The settings of stochastic variational inference, from which [`Svi::build`] makes a [`Fit`].
+/// The settings of stochastic variational inference, from which [`Svi::fit`] or [`Svi::build`] makes a
+/// [`Fit`].
 ///
 /// The loss is the negative ELBO. Each discrete site with finitely many values is summed out
 /// exactly: inside the logarithm if only the model has it, and weighted by the guide otherwise.
@@ -62,9 +66,10 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         }
     }
 
-    /// The optimiser. The default is Adam with rate 0.01.
+    /// The optimiser. The default is Adam with rate 0.01; [`Svi::fit`] chooses for itself.
     pub fn optimizer(mut self, optimizer: impl Into<Optimizer>) -> Self {
         self.training.optimizer = optimizer.into();
+        self.training.is_chosen = true;
         self
     }
 
@@ -129,9 +134,13 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     }
 
     fn program(&self, outline: &Outline) -> Result<StepProgram> {
+        self.program_with(outline, &self.training)
+    }
+
+    fn program_with(&self, outline: &Outline, training: &Training) -> Result<StepProgram> {
         let model = within_budget(&self.model, self.resources.budget);
         let traced = Traced::new(&model, &self.guide, self.estimators, outline)?;
-        StepProgram::new(traced, &self.training, self.resources.queues_steps())
+        StepProgram::new(traced, training, self.resources.queues_steps())
     }
 
     fn forecast_steps(&self, program: &StepProgram, sizes: &Sizes) -> Result<MemoryReport> {
@@ -175,6 +184,9 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     pub fn build(&self, data: &Data) -> Result<Fit> {
         let outline = self.outline(data);
         let program = self.program(&outline)?;
+        if program.record.automatic.iter().any(|guide| guide.family == Family::Laplace) {
+            return self.fit(data);
+        }
         let mut fit = Fit::new(program, outline, self.resources.clone(), data, self.seed)?;
         if self.starts != 1 {
             fit.choose_start(self.starts, |_, _| Ok(()))?;
@@ -187,11 +199,17 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     pub fn resume(&self, path: impl AsRef<Path>, data: &Data) -> Result<Fit> {
         let saved = Saved::open(path.as_ref())?;
         let outline = saved.outline()?;
-        let mut program = self.program(&outline)?;
+        let is_automatic = saved.state()?.is_automatic;
+        let training = if is_automatic { self.training.rescaled() } else { self.training.clone() };
+        let mut program = self.program_with(&outline, &training)?;
         // A speculative version that the saved fit had given up stays given up.
         let given_up = program.versions.len().saturating_sub(saved.versions()?.max(1));
         program.versions.drain(..given_up);
-        let resources = saved.resources(&self.resources, &program.record.graph)?;
+        let mut resources = saved.resources(&self.resources, &program.record.graph)?;
+        let is_f64 = saved.file().entries().iter().any(|entry| entry.is_f64());
+        if is_automatic && is_f64 && self.may_choose_f64() {
+            resources.precision = Precision::F64;
+        }
         let data = knowing(data, &saved.labels()?);
         Fit::new(program, outline, resources, &data, self.seed)?.restore(&saved)
     }

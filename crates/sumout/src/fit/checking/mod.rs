@@ -1,0 +1,38 @@
+//! Whether a fit can be trusted. Each file looks for one way in which it cannot.
+
+mod advice;
+mod convergence;
+mod report;
+mod response;
+mod rivals;
+mod weights;
+
+use sumout_model::{Result, Warning, WarningKind};
+
+pub use self::report::Check;
+use super::state::Fit;
+
+impl Fit {
+    /// Says whether the fit is close to the posterior, and if not, where and what to try. It leaves
+    /// the fit as it is.
+    ///
+    /// It asks whether the fit has converged, whether other starts find a mode that matters, and how
+    /// far importance weights move each mean and spread. Among thousands of latents those weights say
+    /// nothing. The fit is then not called reliable, and the spreads of its smallest sites are tested
+    /// another way.
+    pub fn check(&mut self) -> Result<Check> {
+        self.check_new_data()?;
+        let mut check = Check::default();
+        let is_coarse = |warning: &&Warning| warning.kind() == WarningKind::Precision;
+        check.warnings.extend(self.warnings().iter().filter(is_coarse).cloned());
+        let whole = self.whole_loss()?;
+        self.judge_convergence(&mut check)?;
+        self.judge_modes(&whole, &mut check)?;
+        if !whole.is_random() && self.posterior().site_without_ratio().is_none() {
+            check.notes.push("The guide is a point, so it has no spread to check.".into());
+        } else if !self.judge_weights(&whole, &mut check)? {
+            self.judge_spreads(&whole, &mut check)?;
+        }
+        Ok(check)
+    }
+}

@@ -1,0 +1,253 @@
+//! The last stage, for every guide: epochs of steps, each longer than the last. The result is the
+//! average over an epoch, which has far less noise than any one step (Polyak and Juditsky, 1992).
+//!
+//! Once the loss has levelled off, the rate halves with each epoch. The change between two averages
+//! then shows both the noise and the bias of the rate (Welandawe et al., 2024), and the fit ends when
+//! that is small beside the guide's own spread.
+
+use sumout_model::{Error, ErrorKind, Result};
+use sumout_objective::{Meaning, Pace, Trained, WholeLoss};
+use sumout_plan::Stash;
+
+use super::effort::Effort;
+use super::layout::Layout;
+use super::movement::Movement;
+use super::outcome::Outcome;
+use super::watch::Watcher;
+use crate::fit::state::Fit;
+use crate::store::filled;
+
+/// How many copies of the parameters are held on the host.
+pub(crate) const COPIES_HELD: usize = 3;
+
+const SHORTEST: f64 = 100.0;
+/// The first epoch sees each row at least this often.
+const FEWEST_PASSES: f64 = 10.0;
+/// It is up to this long if that takes only this share of what is cheap.
+const LONGEST_FIRST: f64 = 1000.0;
+const CHEAP_SHARE: f64 = 0.005;
+const GROWTH: f64 = 1.4;
+const MOST_EPOCHS: usize = 18;
+/// The most steps that fail, each of which sends the fit back to its last average.
+const MOST_FAILURES: usize = 8;
+/// An average is of at least this many points.
+const SNAPSHOTS: u64 = 32;
+/// The most steps that a watcher does not hear of.
+const LONGEST_RUN: u64 = 64;
+/// The rate stays high enough for an epoch to cover this many units.
+const LEAST_REACH: f64 = 5.0;
+const FEWEST_HALVINGS: usize = 2;
+/// With a chosen optimiser, the error that may be left, in standard deviations.
+const MOST_ERROR: f64 = 0.3;
+
+/// Where the epochs have got to.
+struct Course {
+    layout: Layout,
+    effort: Effort,
+    has_noise: bool,
+    /// The last epoch's average, or the start.
+    previous: Vec<f64>,
+    average: Vec<f64>,
+    length: u64,
+    rate: f64,
+    halvings: usize,
+}
+
+impl Fit {
+    /// Steps until the parameters are still. `is_near` says that a search has come first.
+    pub(super) fn take_epochs(
+        &mut self,
+        whole: &WholeLoss,
+        is_near: bool,
+        watcher: &mut Watcher,
+    ) -> Result<Outcome> {
+        let mut course: Course = self.begin_epochs(whole, is_near)?;
+        watcher.stage = "stepping";
+        let mut failures: usize = 0;
+        let mut epochs: usize = 0;
+        while epochs < MOST_EPOCHS {
+            if let Err(error) = self.take_epoch(&mut course, watcher) {
+                failures += 1;
+                self.recover(&mut course, error, failures)?;
+                continue;
+            }
+            if watcher.is_stopped() {
+                return Ok(Outcome::Stopped);
+            }
+            epochs += 1;
+            let last_step: Stash = self.runtime.stash(&course.layout.inputs())?;
+            let movement: Movement = self.movement(&course, whole)?;
+            if std::env::var_os("TRACE").is_some() {
+                eprintln!(
+                    "epoch {epochs} steps {} rate {:.4} {movement:?}",
+                    self.state.steps, course.rate
+                );
+            }
+            if self.is_over(&course, &movement)? {
+                return Ok(Outcome::Converged);
+            }
+            if epochs < MOST_EPOCHS {
+                self.runtime.unstash(&last_step)?;
+                self.next_epoch(&mut course, &movement)?;
+            }
+        }
+        Ok(Outcome::Unsettled)
+    }
+
+    fn begin_epochs(&mut self, whole: &WholeLoss, is_near: bool) -> Result<Course> {
+        let trained: &[Trained] = self.settings.update.trained();
+        let layout = Layout::new(&self.runtime, trained.iter().map(|own| own.position));
+        let effort = Effort::new(&self.runtime, whole);
+        let has_noise: bool = whole.is_random() || effort.steps_in_a_pass > 1.0;
+        let cheap: f64 = (CHEAP_SHARE * effort.cheap_steps()).min(LONGEST_FIRST);
+        let length: f64 = SHORTEST.max(FEWEST_PASSES * effort.steps_in_a_pass).max(cheap);
+        self.set_units_of_weights();
+        self.set_pace(match (has_noise, is_near) {
+            (false, _) => Pace::Descending,
+            (true, false) => Pace::Exploring,
+            (true, true) => Pace::Settled,
+        });
+        Ok(Course {
+            previous: layout.read(&self.runtime)?,
+            average: filled(0.0, layout.count())?,
+            length: length as u64,
+            rate: self.settings.update.rate(),
+            halvings: 0,
+            layout,
+            effort,
+            has_noise,
+        })
+    }
+
+    pub(in crate::fit) fn set_pace(&mut self, pace: Pace) {
+        self.settings
+            .update
+            .prepare_pace(pace, |input, value| self.runtime.write(input, &|_| value));
+    }
+
+    /// Weights move by shares of their start's size. What ties n numbers together moves by 1/√n, since
+    /// each number feels the noise of n of those.
+    pub(super) fn set_units_of_weights(&mut self) {
+        let update = &self.settings.update;
+        let count = |own: &Trained| self.runtime.shape(own.parameter).iter().product::<usize>();
+        let is_location = |own: &&Trained| matches!(own.meaning, Meaning::Location(_));
+        let locations: usize = update.trained().iter().filter(is_location).map(count).sum();
+        for own in update.trained() {
+            let Some(input) = update.log_units(own) else { continue };
+            let unit: f64 = match own.meaning {
+                Meaning::Coupling => (locations as f64).sqrt().recip(),
+                Meaning::Weights => {
+                    let mut squares: f64 = 0.0;
+                    let mut count: f64 = 0.0;
+                    self.runtime.visit(own.parameter, |weight| {
+                        squares += weight * weight;
+                        count += 1.0;
+                    });
+                    (squares / count).sqrt()
+                }
+                Meaning::Location(_) | Meaning::LogScale | Meaning::Other => continue,
+            };
+            if unit.is_normal() {
+                self.runtime.write(input, &|_| unit.ln());
+            }
+        }
+    }
+
+    /// Takes the steps of one epoch, and leaves their average in the `course`. While the fit still
+    /// travels, that is of the last half.
+    fn take_epoch(&mut self, course: &mut Course, watcher: &mut Watcher) -> Result<()> {
+        let unused: u64 = if course.halvings == 0 { course.length / 2 } else { 0 };
+        let gap: u64 = ((course.length - unused) / SNAPSHOTS).clamp(1, LONGEST_RUN);
+        let mut count: f64 = 0.0;
+        course.average.fill(0.0);
+        for taken in (0..course.length).step_by(gap as usize) {
+            let loss: f64 = self.run(gap)?;
+            watcher.show(gap, loss);
+            if watcher.is_stopped() {
+                break;
+            }
+            // Without noise, the last step is the best.
+            if taken + gap < course.length && (taken < unused || !course.has_noise) {
+                continue;
+            }
+            count += 1.0;
+            for block in &course.layout.blocks {
+                let mut means = course.average[block.range.clone()].iter_mut();
+                self.runtime.visit(block.input, |element| {
+                    let mean: &mut f64 = means.next().expect("a block has its input's length");
+                    *mean += (element - *mean) / count;
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes back to the last average with a lower rate, or to another start if the first fails.
+    fn recover(&mut self, course: &mut Course, error: Error, failures: usize) -> Result<()> {
+        let is_final: bool = matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Device);
+        if is_final || failures > MOST_FAILURES {
+            return Err(error);
+        }
+        if self.state.steps == 0 {
+            self.choose_start(4 * failures as u64, |_, _| Ok(()))?;
+            self.set_units_of_weights();
+            course.previous = course.layout.read(&self.runtime)?;
+            return Ok(());
+        }
+        course.layout.write(&mut self.runtime, &course.previous);
+        let update = &self.settings.update;
+        for own in update.trained() {
+            let is_unit = |&moment: &_| Some(moment) == update.log_units(own);
+            let is_kept: bool = matches!(own.meaning, Meaning::Weights | Meaning::Coupling);
+            for &moment in own.moments.iter().filter(|moment| !(is_unit(moment) && is_kept)) {
+                self.runtime.write(moment, &|_| 0.0);
+            }
+        }
+        course.rate *= 0.5;
+        self.set_learning_rate(course.rate)
+    }
+
+    /// Leaves the parameters at the epoch's average.
+    fn movement(&mut self, course: &Course, whole: &WholeLoss) -> Result<Movement> {
+        let Course { layout, previous, average, effort, .. } = course;
+        let draws: u64 = if course.has_noise { (course.length / 24).max(4) } else { 1 };
+        let reach: f64 = course.rate * course.length as f64 / effort.steps_in_a_pass.sqrt();
+        let numbers: f64 = self.numbers_fitted(whole, layout);
+        self.measure_movement(layout, [previous, average], draws, reach, numbers)
+    }
+
+    fn is_over(&mut self, course: &Course, movement: &Movement) -> Result<bool> {
+        if !course.has_noise && !self.settings.update.has_chosen_optimizer() {
+            return Ok(movement.is_at_rest());
+        }
+        if course.halvings < FEWEST_HALVINGS || !movement.is_still() {
+            return Ok(false);
+        }
+        // A chosen rate may be far too low for the units, and then nothing moves either.
+        if self.settings.update.has_chosen_optimizer() {
+            return Ok(self.remaining_error()?.is_none_or(|left| left.error < MOST_ERROR));
+        }
+        Ok(true)
+    }
+
+    fn next_epoch(&mut self, course: &mut Course, movement: &Movement) -> Result<()> {
+        std::mem::swap(&mut course.previous, &mut course.average);
+        course.length = (course.length as f64 * GROWTH) as u64;
+        let update = &self.settings.update;
+        if !movement.is_level() || (!course.has_noise && update.is_rescaled()) {
+            return Ok(());
+        }
+        course.halvings += 1;
+        if update.has_schedule() {
+            return Ok(());
+        }
+        let updates: f64 = course.length as f64 / course.effort.steps_in_a_pass.sqrt();
+        let lowest: f64 = if update.is_rescaled() { LEAST_REACH / updates } else { 0.0 };
+        // A chosen rate falls only for noise: if the fit is still and yet far off, it is too low.
+        if update.is_rescaled() || !movement.is_still() || course.halvings <= FEWEST_HALVINGS {
+            course.rate = (0.5 * course.rate).max(lowest).min(course.rate);
+        }
+        self.set_pace(Pace::Settled);
+        self.set_learning_rate(course.rate)
+    }
+}

@@ -1,0 +1,113 @@
+//! The loss on all the rows as a surface, on which the parameters can be tried without changing them.
+
+use std::ops::Range;
+
+use sumout_ir::random::Key;
+use sumout_ir::{InputId, Precision};
+use sumout_model::Result;
+use sumout_objective::{Differentiated, WholeLoss};
+use sumout_optimise::Surface;
+use sumout_runtime::{Loaded, Query};
+
+use super::layout::Layout;
+use super::watch::Watcher;
+use crate::fit::state::Fit;
+
+/// Keeps its random numbers apart from those of steps and queries.
+const SALT: u64 = 0x6c61_6e64;
+
+pub(in crate::fit) struct Landscape<'a, 'query, 'watch> {
+    query: &'a mut Loaded<'query>,
+    layout: &'a Layout,
+    stand_ins: &'a [InputId],
+    seed: u64,
+    pub watcher: &'a mut Watcher<'watch>,
+    /// It is the mean over the random numbers of these keys.
+    pub keys: Range<u64>,
+    /// How many more runs are worth their time.
+    pub runs_left: f64,
+}
+
+impl Fit {
+    /// The loss on all the rows that the fit minimises, with noise.
+    pub(in crate::fit) fn whole_loss(&self) -> Result<WholeLoss> {
+        let chosen = self.runtime.given_batches();
+        WholeLoss::new(self.runtime.record(), &self.objective, &chosen, self.state.kl_weight)
+    }
+
+    /// Frees the memory that so many `numbers` need on the host, or refuses them.
+    pub(in crate::fit) fn make_room_on_host(&mut self, numbers: usize) -> Result<()> {
+        let bytes: usize = numbers.saturating_mul(size_of::<f64>());
+        self.runtime.admit_on_host(bytes)?;
+        self.runtime.make_way_for(self.runtime.in_budget(bytes));
+        Ok(())
+    }
+
+    /// Gives `body` the surface of `loss` over the parameters of `layout`. It may hold `numbers` on
+    /// the host meanwhile.
+    pub(in crate::fit) fn on_landscape<T>(
+        &mut self,
+        loss: WholeLoss,
+        layout: &Layout,
+        numbers: usize,
+        watcher: &mut Watcher,
+        body: impl FnOnce(&mut Landscape) -> T,
+    ) -> Result<T> {
+        self.prepare_next_step();
+        let Differentiated { graph, roots, stand_ins } = loss.differentiated(&layout.inputs());
+        let bytes: usize = numbers.saturating_mul(size_of::<f64>());
+        self.runtime.admit_on_host(bytes)?;
+        let seed: u64 = self.state.seed ^ SALT;
+        let query = Query::new(graph, roots).setting_aside(self.runtime.in_budget(bytes));
+        self.runtime.query(query, |query| {
+            let stand_ins = &stand_ins;
+            let runs_left = f64::INFINITY;
+            let keys = 0..1;
+            Ok(body(&mut Landscape { query, layout, stand_ins, seed, watcher, keys, runs_left }))
+        })
+    }
+}
+
+impl Surface for Landscape<'_, '_, '_> {
+    fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> f64 {
+        for (block, &input) in self.layout.blocks.iter().zip(self.stand_ins) {
+            self.query.write(input, &|at| position[block.range.start + at]);
+        }
+        let runs: u64 = self.keys.end - self.keys.start;
+        let share: f64 = (runs as f64).recip();
+        let mut loss: f64 = 0.0;
+        gradient.fill(0.0);
+        for key in self.keys.clone() {
+            self.query.run(0, Key::new(self.seed, key));
+            loss += share * self.query.scalar(Differentiated::LOSS);
+            if self.query.scalar(Differentiated::BREACHES) != 0.0 || !loss.is_finite() {
+                loss = f64::NAN;
+                break;
+            }
+            for (number, block) in self.layout.blocks.iter().enumerate() {
+                let order = &self.query.graph().input(block.input).order;
+                let own: &mut [f64] = &mut gradient[block.range.clone()];
+                let output: usize = Differentiated::FIRST_GRADIENT + number;
+                self.query.visit(output, order, |at, slope| own[at] += share * slope);
+            }
+        }
+        self.runs_left -= runs as f64;
+        self.watcher.show(runs, loss);
+        loss
+    }
+
+    fn rounding(&self) -> f64 {
+        match self.query.precision() {
+            Precision::F32 => f32::EPSILON.into(),
+            Precision::F64 => f64::EPSILON,
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.watcher.is_stopped()
+    }
+
+    fn is_spent(&self) -> bool {
+        self.runs_left <= 0.0
+    }
+}

@@ -1,0 +1,70 @@
+//! Some parameters, laid end to end in one vector on the host.
+
+use std::ops::Range;
+
+use sumout_ir::InputId;
+use sumout_model::Result;
+use sumout_runtime::Runtime;
+
+use crate::store::room;
+
+/// One parameter's part of the vector.
+pub(in crate::fit) struct Block {
+    /// Its position in the record.
+    pub position: usize,
+    pub input: InputId,
+    pub range: Range<usize>,
+}
+
+pub(in crate::fit) struct Layout {
+    pub blocks: Vec<Block>,
+}
+
+impl Layout {
+    /// That of the parameters at `positions`.
+    pub fn new(runtime: &Runtime, positions: impl IntoIterator<Item = usize>) -> Self {
+        let mut blocks: Vec<Block> = Vec::new();
+        let mut end: usize = 0;
+        for position in positions {
+            let input: InputId = runtime.record().parameters[position].id;
+            let start: usize = end;
+            end += runtime.sizes().count(&runtime.graph().input(input).order);
+            blocks.push(Block { position, input, range: start..end });
+        }
+        Self { blocks }
+    }
+
+    /// The length of the vector.
+    pub fn count(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.range.end)
+    }
+
+    pub fn inputs(&self) -> Vec<InputId> {
+        self.blocks.iter().map(|block| block.input).collect()
+    }
+
+    /// The block of the parameter at `position`, if it has one.
+    pub fn block(&self, position: usize) -> Option<&Block> {
+        self.blocks.iter().find(|block| block.position == position)
+    }
+
+    /// The block that has element `at` of the vector.
+    pub fn block_at(&self, at: usize) -> &Block {
+        &self.blocks[self.blocks.partition_point(|block| block.range.end <= at)]
+    }
+
+    /// The current values.
+    pub fn read(&self, runtime: &Runtime) -> Result<Vec<f64>> {
+        let mut values: Vec<f64> = room(self.count())?;
+        for block in &self.blocks {
+            runtime.visit(block.input, |element| values.push(element));
+        }
+        Ok(values)
+    }
+
+    pub fn write(&self, runtime: &mut Runtime, values: &[f64]) {
+        for block in &self.blocks {
+            runtime.write(block.input, &|at| values[block.range.start + at]);
+        }
+    }
+}

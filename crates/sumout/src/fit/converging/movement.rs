@@ -1,0 +1,141 @@
+//! How far a fit has moved between two epochs, in standard deviations of the posterior.
+//!
+//! A location is measured by its guide's scale. Weights have no such measure, and many settings of
+//! them give one guide. But if n numbers are each e standard deviations out, the loss is n e² / 2 too
+//! high, so a change of the loss measures them all.
+
+use sumout_model::Result;
+use sumout_model::record::SiteKind;
+use sumout_objective::{Meaning, Trained, WholeLoss};
+use sumout_stats::Moments;
+
+use super::layout::Layout;
+use crate::fit::state::Fit;
+
+/// The root mean square by which a parameter of few elements may move, and the loss imply.
+const TOLERANCE: f64 = 0.15;
+/// That of a parameter with this many elements or more, which each see fewer data.
+const LOCAL_TOLERANCE: f64 = 0.3;
+const LOCAL: usize = 100;
+/// The loss is level once it implies less than this.
+const LEVEL: f64 = 0.7;
+/// With no noise, a fit goes on until the loss implies less than this.
+const AT_REST: f64 = 0.01;
+/// Paired draws are kept apart from those of the steps.
+const FIRST_KEY: u64 = 1 << 62;
+
+#[derive(Debug)]
+pub(super) struct Movement {
+    /// The largest move of a parameter, as a share of its tolerance.
+    share: f64,
+    worst: String,
+    /// How far the loss has fallen,
+    gain: f64,
+    /// how far noise and rounding alone may take that,
+    blur: f64,
+    /// and how many numbers share it.
+    numbers: f64,
+    loss: f64,
+}
+
+impl Movement {
+    fn implies_less_than(&self, error: f64) -> bool {
+        self.gain - self.blur < 0.5 * self.numbers * error * error
+    }
+
+    /// Whether the fit has stopped travelling, though noise may still move it.
+    pub fn is_level(&self) -> bool {
+        self.implies_less_than(LEVEL)
+    }
+
+    pub fn is_still(&self) -> bool {
+        let allowed: f64 = 0.5 * self.numbers * TOLERANCE * TOLERANCE;
+        self.share < 1.0 && self.gain.abs() - self.blur < allowed
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.gain.is_finite() && self.implies_less_than(AT_REST)
+    }
+}
+
+impl Fit {
+    /// How many numbers the loss is shared among: the guide's latents, and the parameters that stand
+    /// for none of those.
+    pub(super) fn numbers_fitted(&self, whole: &WholeLoss, layout: &Layout) -> f64 {
+        let sizes = self.runtime.sizes();
+        let sites = whole.joint.guide.iter().map(|member| &member.site);
+        let sites = sites.filter(|site| site.kind != SiteKind::Factor);
+        let latents: usize = sites.map(|site| sizes.count(&site.order())).sum();
+        let blocks = layout.blocks.iter().zip(self.settings.update.trained());
+        let others = blocks.filter(|(_, own)| own.meaning == Meaning::Other);
+        let others: usize = others.map(|(block, _)| block.range.len()).sum();
+        // With no latents, weights are all that is fitted.
+        let numbers: usize = if latents == 0 { layout.count() } else { latents.max(others) };
+        numbers.max(1) as f64
+    }
+
+    /// Compares two `points` of `layout` on so many `draws`, and leaves the fit at the second. In
+    /// between, steps would have covered `reach` units if each had been a standard deviation off.
+    pub(super) fn measure_movement(
+        &mut self,
+        layout: &Layout,
+        points: [&[f64]; 2],
+        draws: u64,
+        reach: f64,
+        numbers: f64,
+    ) -> Result<Movement> {
+        let before: Vec<f64> = self.losses_at(layout, points[0], draws)?;
+        let after: Vec<f64> = self.losses_at(layout, points[1], draws)?;
+        let gains = Moments::of(before.iter().zip(&after).map(|(old, new)| old - new));
+        let pairs: f64 = (draws * (draws - 1)).max(1) as f64;
+        let rounding: f64 = self.rounding() * after[0].abs();
+        let blur: f64 = (gains.squares / pairs).sqrt() + 4.0 * rounding;
+
+        let mut share: f64 = 0.0;
+        let mut worst = String::new();
+        for (block, own) in layout.blocks.iter().zip(self.settings.update.trained()) {
+            let [old, new] = points.map(|point| &point[block.range.clone()]);
+            let Some(error) = self.root_mean_square(own, old, new, reach)? else { continue };
+            let tolerance: f64 = if old.len() < LOCAL { TOLERANCE } else { LOCAL_TOLERANCE };
+            if error / tolerance > share {
+                worst = self.runtime.graph().input(own.parameter).name.to_string();
+            }
+            share = share.max(error / tolerance);
+        }
+        Ok(Movement {
+            share,
+            worst,
+            gain: gains.mean,
+            blur,
+            numbers,
+            loss: Moments::of(after).mean,
+        })
+    }
+
+    /// The losses at `point` with fixed draws and minibatches. One that fails is NaN.
+    fn losses_at(&mut self, layout: &Layout, point: &[f64], draws: u64) -> Result<Vec<f64>> {
+        layout.write(&mut self.runtime, point);
+        let first: u64 = FIRST_KEY + self.state.steps;
+        (first..first + draws).map(|attempt| self.loss_at_attempt(attempt)).collect()
+    }
+
+    /// The move of one parameter from `old` to `new`, if it can be measured.
+    fn root_mean_square(
+        &self,
+        trained: &Trained,
+        old: &[f64],
+        new: &[f64],
+        reach: f64,
+    ) -> Result<Option<f64>> {
+        let (log_units, factor) = match (trained.meaning, self.settings.update.log_units(trained)) {
+            (Meaning::Location(log_scale), _) => (self.runtime.try_read(log_scale)?, 1.0),
+            (Meaning::LogScale, _) => (Vec::new(), 1.0),
+            // Steps go at about the error in standard deviations, times the rate.
+            (Meaning::Other, Some(units)) => (self.runtime.try_read(units)?, reach),
+            (Meaning::Other | Meaning::Weights | Meaning::Coupling, _) => return Ok(None),
+        };
+        let unit = |at: usize| factor * log_units.get(at).map_or(1.0, |own| own.exp());
+        let squares: f64 = (0..old.len()).map(|at| ((new[at] - old[at]) / unit(at)).powi(2)).sum();
+        Ok(Some((squares / old.len().max(1) as f64).sqrt()))
+    }
+}

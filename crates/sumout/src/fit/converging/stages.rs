@@ -1,0 +1,138 @@
+//! Takes a new fit through the stages that suit it.
+
+use sumout_ir::Precision;
+use sumout_model::record::Family;
+use sumout_model::{ErrorKind, Result, WarningKind, new_warning};
+use sumout_objective::{Meaning, Pace, WholeLoss};
+
+use super::outcome::Outcome;
+use super::watch::Watcher;
+use crate::fit::state::Fit;
+
+/// What a warning about the whole fit is about.
+pub(in crate::fit) const SUBJECT: &str = "(the fit)";
+/// How many starts a guide gets that has no centre to search with.
+const STARTS_WITHOUT_SEARCH: usize = 3;
+/// The rate of any later steps, at which they stay within a few hundredths of a standard deviation.
+const RESTING_RATE: f64 = 1e-3;
+/// f32 must resolve this share of each guide's scale.
+const RESOLVED_SHARE: f64 = 0.01;
+
+/// No room for a stage is no failure, since steps can do without it.
+fn unless_too_large<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::TooLarge => Ok(None),
+        other => other,
+    }
+}
+
+impl Fit {
+    /// Whether its loss is the negative ELBO, and no other bound.
+    pub(in crate::fit) fn is_elbo(&self) -> bool {
+        true
+    }
+
+    /// Whether its loss is the ELBO, and a smooth function of the parameters at fixed noise.
+    pub(in crate::fit) fn has_smooth_loss(&self) -> bool {
+        self.is_elbo() && self.settings.baselines.is_empty()
+    }
+
+    pub(in crate::fit) fn has_flow(&self) -> bool {
+        self.runtime.record().automatic.iter().any(|guide| guide.family == Family::Flow)
+    }
+
+    /// The relative size of its rounding errors.
+    pub(super) fn rounding(&self) -> f64 {
+        match self.runtime.precision() {
+            Precision::F32 => f32::EPSILON.into(),
+            Precision::F64 => f64::EPSILON,
+        }
+    }
+
+    /// Runs a fit that has just been built to convergence, or warns that it could not. `starts` is
+    /// how many the user has asked for.
+    pub(crate) fn converge(&mut self, starts: Option<usize>, watcher: &mut Watcher) -> Result<()> {
+        self.state.is_automatic = true;
+        self.provenance.note_learning();
+        let mut outcome: Outcome = self.go_through_stages(starts, watcher)?;
+        if watcher.is_stopped() {
+            outcome = Outcome::Stopped;
+        }
+        self.set_pace(Pace::Settled);
+        if self.settings.update.is_rescaled() && outcome == Outcome::Converged {
+            self.set_learning_rate(RESTING_RATE)?;
+        }
+        if let Some(doubt) = outcome.doubt() {
+            self.runtime.warn(new_warning(WarningKind::Convergence, SUBJECT, doubt));
+        }
+        self.check_resolution();
+        Ok(())
+    }
+
+    fn go_through_stages(
+        &mut self,
+        starts: Option<usize>,
+        watcher: &mut Watcher,
+    ) -> Result<Outcome> {
+        if self.settings.frozen.iter().all(|&is_frozen| is_frozen) {
+            return Ok(Outcome::Converged);
+        }
+        let whole: WholeLoss = self.whole_loss()?;
+        if self.is_laplace() {
+            let centres = self.centres(&whole)?;
+            self.check_laplace(centres.as_ref())?;
+            let Some(centres) = centres else { return Ok(Outcome::Converged) };
+            return match self.search(&centres, starts, watcher)? {
+                Some(outcome) => Ok(outcome),
+                None if watcher.is_stopped() => Ok(Outcome::Stopped),
+                None => Err(self.explain_loss(self.key())),
+            };
+        }
+        if self.settings.update.has_chosen_optimizer() {
+            return self.take_epochs(&whole, false, watcher);
+        }
+
+        let mut is_near: bool = false;
+        if let Some(centres) = unless_too_large(self.centres(&whole))? {
+            let searched = self.search(&centres, starts, watcher);
+            is_near = searched.is_ok();
+            if let Some(outcome) = unless_too_large(searched)? {
+                self.set_units_of_weights();
+                return Ok(outcome);
+            }
+        }
+        let starts: usize = if is_near { 1 } else { starts.unwrap_or(STARTS_WITHOUT_SEARCH) };
+        if let Some(outcome) = unless_too_large(self.solve(&whole, starts, watcher))? {
+            self.set_units_of_weights();
+            return Ok(outcome);
+        }
+        if watcher.is_stopped() {
+            return Ok(Outcome::Stopped);
+        }
+        self.take_epochs(&whole, is_near, watcher)
+    }
+
+    /// Whether f64 may give another answer.
+    pub(crate) fn is_too_coarse(&self) -> bool {
+        if self.runtime.precision() == Precision::F64 {
+            return false;
+        }
+        let mut is_coarse: bool =
+            self.warnings().iter().any(|warning| warning.kind() == WarningKind::Precision);
+        for own in self.settings.update.trained() {
+            let Meaning::Location(log_scale) = own.meaning else { continue };
+            let Ok(log_scales) = self.runtime.try_read(log_scale) else { continue };
+            let mut log_scales = log_scales.into_iter();
+            self.runtime.visit(own.parameter, |location| {
+                let scale: f64 = log_scales.next().map_or(1.0, f64::exp);
+                is_coarse |= location.abs() * self.rounding() > RESOLVED_SHARE * scale;
+            });
+        }
+        is_coarse
+    }
+
+    /// Gives back to the budget the `bytes` that were set aside while it converged.
+    pub(crate) fn raise_budget(&mut self, bytes: usize) {
+        self.runtime.raise_budget(bytes);
+    }
+}
