@@ -2,7 +2,10 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod defaults;
 mod posteriordb;
+#[path = "../posteriors/mod.rs"]
+mod posteriors;
 
 use std::ops::ControlFlow;
 
