@@ -46,6 +46,11 @@ impl<'a> Loaded<'a> {
         Ok(elements)
     }
 
+    /// Gives `take` each of an input's elements in its declared order, and holds none.
+    pub fn visit_input(&self, input: InputId, take: impl FnMut(f64)) {
+        self.machine.visit_input(self.graph, input, take);
+    }
+
     /// Runs one phase, with the random numbers of `key`. Phases count from 0, as their roots were
     /// given, and a query has one. The plan's data phase runs first by itself, when it must.
     pub fn run(&mut self, phase: usize, key: Key) {

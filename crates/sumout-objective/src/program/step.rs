@@ -191,6 +191,12 @@ impl StepSettings {
         moments.chain(&self.baselines).copied().collect()
     }
 
+    /// The output that is the next value of the first baseline, in a fit with this many
+    /// `parameters`. Those of the others follow it.
+    pub fn first_baseline_output(&self, parameters: usize) -> usize {
+        StepOutputs::norm(parameters) + if self.guard.is_some() { 2 } else { 0 }
+    }
+
     /// The roots of the two phases, in the order of [`StepOutputs`].
     fn phases(
         &self,

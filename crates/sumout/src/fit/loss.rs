@@ -1,40 +1,15 @@
 //! The loss and its gradients, without an update.
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, row_major};
 use sumout_model::{Error, Result};
 use sumout_objective::StepOutputs;
-use sumout_runtime::Loaded;
 
+use super::shares::Shares;
 use super::state::Fit;
 use crate::array::Array;
 use crate::diagnose;
 use crate::evaluation::Evaluation;
 use crate::store::filled;
-
-/// The gradient of a parameter that is updated row by row, which exists for a minibatch only.
-struct Shares {
-    output: usize,
-    /// The parameter's dimensions, with the minibatch in place of all the rows.
-    batch_order: Vec<DimId>,
-    /// The row of each element of the minibatch.
-    rows: Vec<f64>,
-}
-
-impl Shares {
-    /// Adds each share to its row of `whole`, the gradient over `order`.
-    fn add_to(&self, whole: &mut [f64], order: &[DimId], program: &Loaded) {
-        let full = order.iter().find(|dim| !self.batch_order.contains(dim));
-        let full = *full.expect("the minibatch stands for one dimension");
-        let sizes = program.sizes();
-        let inner = row_major(order, sizes, full);
-        program.visit(self.output, &self.batch_order, |at, share| {
-            let outer = at / inner / self.rows.len();
-            let row = self.rows[at / inner % self.rows.len()] as usize;
-            whole[(outer * sizes[full] + row) * inner + at % inner] += share;
-        });
-    }
-}
 
 impl Fit {
     /// Computes the gradients and returns the loss, which may be +∞.
@@ -67,20 +42,16 @@ impl Fit {
         let program = self.runtime.load()?;
         let graph = program.graph();
         let sizes = program.sizes();
+        let mut all_shares = Shares::all(graph, &self.settings).into_iter().peekable();
         let mut gradients = Vec::new();
         for (at, &parameter) in self.parameters.iter().enumerate() {
             let declared = graph.input(parameter);
             let order = &declared.order;
             let output = StepOutputs::gradient(at);
-            let trained = self.settings.update.trained().iter().find(|own| own.position == at);
             let mut elements = filled(0.0, sizes.count(order))?;
-            match trained.and_then(|trained| trained.rows) {
+            match all_shares.next_if(|shares| shares.parameter == at) {
                 None => program.visit(output, order, |at, element| elements[at] = element),
-                Some(lazy) => {
-                    let batch_order = lazy.batch_order(order);
-                    let rows = program.read(lazy.indices(graph))?;
-                    Shares { output, batch_order, rows }.add_to(&mut elements, order, &program);
-                }
+                Some(mut shares) => shares.spread_over(&mut elements, order, &program),
             }
             let gradient = Array::new(graph, order, sizes, elements).labelled(&labels);
             gradients.push((declared.name.to_string(), gradient));

@@ -7,6 +7,7 @@ mod constraints;
 mod data;
 mod history;
 mod loss;
+mod own_loop;
 mod parameters;
 #[cfg(feature = "plots")]
 mod pictures;
@@ -16,6 +17,7 @@ mod provenance;
 mod reordering;
 mod restarts;
 mod saving;
+mod shares;
 mod state;
 mod stepping;
 mod weights;

@@ -11,6 +11,7 @@ use sumout_plan::{Activity, MemoryReport};
 use sumout_runtime::{Resources, Runtime};
 
 use super::provenance::Provenance;
+use super::shares::Shares;
 use crate::checkpoint::State;
 use crate::diagnose::{self, DataChecks, Resolution};
 use crate::elimination::EliminationReport;
@@ -51,6 +52,8 @@ pub struct Fit {
     pub(super) data_checks: Option<DataChecks>,
     /// Whether the current data have had only the checks that the host can make.
     pub(super) has_unchecked_data: bool,
+    /// Made when a loop of the user's own first asks for a gradient.
+    pub(super) shares: Option<Vec<Shares>>,
     pub(super) resolution: Resolution,
     pub(super) provenance: Provenance,
     pub(super) memo: Memo,
@@ -94,6 +97,7 @@ impl Fit {
             state,
             data_checks: None,
             has_unchecked_data: false,
+            shares: None,
             resolution,
             provenance: Provenance::default(),
             memo: Memo::default(),
