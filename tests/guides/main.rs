@@ -3,3 +3,4 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod own_loop;
+mod starts;

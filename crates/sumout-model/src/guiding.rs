@@ -17,6 +17,9 @@ use crate::{
     note_warning,
 };
 
+/// How many draws from a prior tell whether it is wild.
+const TRIAL_DRAWS: usize = 15;
+
 /// Ends the model: sites from now on are the guide's.
 pub fn begin_guide() {
     attempt(|tracer| {
@@ -386,10 +389,29 @@ impl Latent {
         });
     }
 
-    /// The median of `draws` unconstrained draws from the prior, given the earlier latents. There
-    /// is none if the prior has no sampler, or depends on a discrete site, a scan or a minibatch.
+    /// Unconstrained numbers to start from, whatever the prior.
+    pub fn random_start(&self) -> Value {
+        self.support.random_start(self.full_noise().uniform())
+    }
+
+    /// The median of `draws` unconstrained draws from the prior, given the earlier latents, and NaN
+    /// where that is too wild to start from. There is none if the prior has no sampler, or depends
+    /// on a discrete site, a scan or a minibatch.
     pub fn prior_median(&self, draws: usize) -> Option<Value> {
+        let trials = repeats(TRIAL_DRAWS);
         let repeats = repeats(draws);
+        let raw = self.prior_draws(repeats)?;
+        // A graph cannot sort, so each draw is ranked by counting those below it.
+        let others = column(repeats);
+        let rank = raw.rename(repeats, others).lt(raw).sum(others);
+        let distance_from_middle = (rank - (draws / 2) as f64).abs();
+        let median = raw.at_dim(repeats, (-distance_from_middle).argmax(repeats));
+        let is_wild = self.support.is_wild(median, self.prior_draws(trials)?, trials);
+        Some(is_wild.select(f64::NAN, median))
+    }
+
+    /// Unconstrained draws from the prior along `repeats`.
+    fn prior_draws(&self, repeats: Dim) -> Option<Value> {
         let is_batched = self.plates.iter().any(|plate| plate.full.is_some());
         let node = attempt(|tracer| {
             let repeats = tracer.dim(repeats)?;
@@ -402,12 +424,7 @@ impl Latent {
             }
         })??;
         let values = make(|tracer| Ok(Entry::new(node, tracer.record.graph[node].dims.clone())));
-        let raw = self.unconstrain(values).broadcast(repeats);
-        // A graph cannot sort, so each draw is ranked by counting those below it.
-        let others = column(repeats);
-        let rank = raw.rename(repeats, others).lt(raw).sum(others);
-        let distance_from_middle = (rank - (draws / 2) as f64).abs();
-        Some(raw.at_dim(repeats, (-distance_from_middle).argmax(repeats)))
+        Some(self.unconstrain(values).broadcast(repeats))
     }
 
     /// Whether `draw` needs no scan, and no latent but the earlier ones that are not summed out.

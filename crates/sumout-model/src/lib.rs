@@ -45,6 +45,7 @@ mod require;
 mod scan;
 mod scope;
 mod site;
+mod starts;
 mod tracer;
 mod usage;
 mod value;

@@ -7,7 +7,8 @@ use sumout_model::{ErrorKind, Trace, Value, new_error};
 /// Where an automatic guide starts.
 ///
 /// A site starts as for `Random` if its prior has no sampler, or depends on a discrete site, a scan
-/// or a minibatch.
+/// or a minibatch. So does a number that comes out extreme from a prior whose draws span many orders
+/// of magnitude, such as `Gamma::new(0.001, 0.001)`.
 ///
 /// ```
 /// use sumout::prelude::*;
@@ -21,7 +22,8 @@ use sumout_model::{ErrorKind, Trace, Value, new_error};
 #[non_exhaustive]
 pub enum Start {
     /// Uniform from -2 to 2 on the unconstrained scale, which suits any prior and breaks
-    /// symmetries.
+    /// symmetries. A large Cholesky factor starts near the identity, and a long ordered vector with
+    /// small gaps.
     #[default]
     Random,
     /// At the median of 15 draws from the prior, given the starts of earlier sites.
@@ -93,7 +95,7 @@ impl Settings {
             latent.check_start(start);
             return latent.unconstrain(start);
         }
-        let random = latent.full_noise().uniform() * 4.0 - 2.0;
+        let random = latent.random_start();
         let drawn = match self.start {
             Start::Random => None,
             Start::Median => latent.prior_median(15),
