@@ -52,6 +52,20 @@ pub fn automatic(family: Family, trace: impl FnOnce()) {
     });
 }
 
+/// Tells guides that the loss is no mean of their log densities, so that those must be right at each
+/// draw, and not just on average.
+pub fn ask_for_exact_densities() {
+    attempt(|tracer| {
+        tracer.needs_exact_densities = true;
+        Ok(())
+    });
+}
+
+/// Whether [`ask_for_exact_densities`] has been called.
+pub fn needs_exact_densities() -> bool {
+    attempt(|tracer| Ok(tracer.needs_exact_densities)) == Some(true)
+}
+
 /// Records a mistake.
 #[track_caller]
 pub fn fail(error: NewError) {
@@ -172,6 +186,14 @@ impl Latent {
                 let warning = new_warning(WarningKind::Ambiguous, &self.name, message);
                 note_warning(&mut tracer.record.warnings, warning);
             }
+            Ok(())
+        });
+    }
+
+    /// Notes that its guide has a density for all its elements together, and none for a part of them.
+    pub fn note_drawn_whole(&self) {
+        attempt(|tracer| {
+            tracer.record.drawn_whole.push(self.position);
             Ok(())
         });
     }

@@ -24,6 +24,8 @@ pub struct Record {
     pub model: Vec<Site>,
     /// The guide's sites, in order.
     pub guide: Vec<Site>,
+    /// The positions of the model's sites whose guide has no density for a part of their elements.
+    pub drawn_whole: Vec<usize>,
     /// The data that it reads.
     pub inputs: Vec<Input>,
     /// What is fitted.

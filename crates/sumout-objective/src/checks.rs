@@ -126,7 +126,7 @@ pub fn suspects<'a>(graph: &mut Graph, objective: &'a Objective) -> Vec<Suspect<
         let hits = graph.to_float(fails);
         suspects.push(Suspect { site, hits, shown: term.elements, fault: Fault::Evidence(term) });
     }
-    if let Some(particles) = objective.particles {
+    for particles in [objective.weighed_draws, objective.particles].into_iter().flatten() {
         let nodes: Vec<NodeId> =
             suspects.iter().flat_map(|suspect| [suspect.hits, suspect.shown]).collect();
         let drawn = graph.with_more_draws(&nodes, particles);

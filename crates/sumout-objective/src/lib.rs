@@ -39,10 +39,10 @@ mod unobserved;
 
 pub use forward::{Output, kept_outputs};
 pub use guide::{
-    AutoDelta, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start,
+    AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start,
 };
 pub use joint::{Component, Enumerated, Joint, Member, Side, Variable, enumerate};
-pub use loss::{Estimators, Loss, Term};
+pub use loss::{Estimators, Loss, Renyi, Term};
 pub use objective::{Objective, Traced};
 pub use origin::enter;
 pub use program::{

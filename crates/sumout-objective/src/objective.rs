@@ -8,7 +8,7 @@ use sumout_model::{Outline, Result, Trace, guiding};
 use crate::exact_kl::integrate_known_pairs;
 use crate::guide::Guide;
 use crate::joint::{Enumerated, Joint, enumerate};
-use crate::loss::{Estimators, Loss, Term, elbo, over_particles};
+use crate::loss::{Estimators, Loss, Term, elbo, over_particles, renyi};
 use crate::replay::{Neutral, Unobserved, replay};
 
 /// What queries and diagnosis need to know of a loss. Its nodes are in the graph of its record.
@@ -17,12 +17,14 @@ pub struct Objective {
     pub neutral: Neutral,
     /// The densities of the model and the guide.
     pub joint: Joint,
-    /// The terms of the exact loss.
+    /// The terms of the exact ELBO at one draw.
     pub terms: Vec<Term>,
     /// The order in which the exact loss and the user's own einsums sum variables out.
     pub eliminations: Vec<Step>,
     /// The dimension of the particles, if there are several.
     pub particles: Option<DimId>,
+    /// The dimension of the draws that each particle of a Rényi bound weighs.
+    pub weighed_draws: Option<DimId>,
     /// The input that multiplies the KL divergence.
     pub kl_weight: InputId,
 }
@@ -49,6 +51,11 @@ impl Objective {
     pub fn combine_particles(&self, graph: &mut Graph, scalars: &[NodeId]) -> Vec<NodeId> {
         over_particles(graph, scalars, self.particles)
     }
+
+    /// The mean of `scalar`, which is of one draw, over the draws of one particle.
+    pub fn over_weighed_draws(&self, graph: &mut Graph, scalar: NodeId) -> NodeId {
+        over_particles(graph, &[scalar], self.weighed_draws)[0]
+    }
 }
 
 impl Traced {
@@ -72,6 +79,9 @@ impl Traced {
         let record = record::trace(outline.clone(), |trace| {
             model(trace);
             guiding::begin_guide();
+            if !estimators.is_elbo() {
+                guiding::ask_for_exact_densities();
+            }
             guide.trace(trace);
         })?;
         // No stage makes the graph many times larger, and a node is counted with all that its plan
@@ -105,15 +115,21 @@ impl Traced {
         let Enumerated { mut record, neutral, joint } = enumerated;
         let graph = &mut record.graph;
         let particles = estimators.add_particles(graph)?;
+        let weighed_draws = estimators.add_weighed_draws(graph)?;
         graph.origin = Origin::default();
         let (kl_weight, weight) = graph.add_input("(KL weight)", &[], Ty::Float, Role::Setting);
-        let losses = elbo(graph, &joint, &record.subsamples, weight)?;
+        let mut losses = elbo(graph, &joint, &record.subsamples, weight)?;
+        if let Some((bound, draws)) = estimators.renyi.zip(weighed_draws) {
+            let weigh = |loss: Loss| renyi(&mut record, &joint, loss, bound.alpha, draws);
+            losses = losses.into_iter().map(weigh).collect::<Result<_>>()?;
+        }
 
         let exact = losses.last().expect("a loss has an exact version");
         let terms = exact.terms.clone();
         let mut eliminations = std::mem::take(&mut record.einsums);
         eliminations.extend_from_slice(&exact.eliminations);
-        let objective = Objective { neutral, joint, terms, eliminations, particles, kl_weight };
+        let objective =
+            Objective { neutral, joint, terms, eliminations, particles, weighed_draws, kl_weight };
         Ok(Self { record, objective, losses })
     }
 }

@@ -95,6 +95,7 @@ pub(crate) fn unmask_what_is_read(record: &mut Record) {
 pub(crate) fn mask_unobserved_steps(record: &mut Record) -> FxHashSet<usize> {
     let mut scanned = scanned_latents(&record.graph, &record.model);
     scanned.retain(|&at| sees_all_evidence(record, &record.model[at]));
+    scanned.retain(|at| !record.drawn_whole.contains(at));
     if scanned.is_empty() {
         return FxHashSet::default();
     }

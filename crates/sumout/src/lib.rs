@@ -83,7 +83,7 @@ pub use sumout_model::{
     State, Trace, Value, Warning, WarningKind, condition, diagram, distributions, log_einsum, nn,
 };
 pub use sumout_objective::{
-    Adam, AdamW, AutoDelta, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal,
+    Adam, AdamW, AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal,
     ClippedAdam, Guide, Optimizer, Sgd, Start,
 };
 pub use sumout_plan::{Activity, BufferReport, BufferRole, MemoryReport};
@@ -103,8 +103,8 @@ pub mod prelude {
         Weibull, ZeroInflatedPoisson,
     };
     pub use crate::{
-        Adam, AdamW, AutoDelta, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal,
-        ClippedAdam, Column, Constraint, Csv, Data, Device, Dim, Draws, Fit, Keep, Plate,
-        Precision, Scope, Sgd, Start, Svi, Trace, Value,
+        Adam, AdamW, AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal,
+        AutoNormal, ClippedAdam, Column, Constraint, Csv, Data, Device, Dim, Draws, Fit, Keep,
+        Plate, Precision, Scope, Sgd, Start, Svi, Trace, Value,
     };
 }

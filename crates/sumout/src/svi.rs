@@ -4,7 +4,9 @@ use std::path::Path;
 
 use sumout_ir::Sizes;
 use sumout_model::{Data, Outline, Result, Trace, bind, knowing};
-use sumout_objective::{Estimators, Guide, Optimizer, StepProgram, Traced, Training, kept_outputs};
+use sumout_objective::{
+    Estimators, Guide, Optimizer, Renyi, StepProgram, Traced, Training, kept_outputs,
+};
 use sumout_plan::{MemoryReport, total_bytes, with_buffers};
 use sumout_runtime::{Budget, Resources, forecast, within_budget};
 
@@ -101,6 +103,38 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// is.
     pub fn exact_kl(mut self) -> Self {
         self.estimators.exact_kl = true;
+        self
+    }
+
+    /// Maximises the importance-weighted bound on this many `draws` from the guide, in place of the
+    /// ELBO. It nears the log evidence as they grow.
+    ///
+    /// Where rows share no draw of the guide, as in a VAE, it is taken row by row, and only then
+    /// can they be a minibatch. Every site of the guide needs a reparameterised draw. Each
+    /// [particle](Svi::particles) is one more estimate of the bound.
+    ///
+    /// ```
+    /// use sumout::prelude::*;
+    ///
+    /// fn model(m: &Trace) {
+    ///     let mean = m.sample("mean", Normal::new(0.0, 1.0));
+    ///     m.observe("y", Normal::new(mean, 1.0), 1.0);
+    /// }
+    ///
+    /// let prior = |g: &Trace| _ = g.sample("mean", Normal::new(0.0, 1.0));
+    /// let mut fit = Svi::new(model, prior).importance_weighted(10_000).build(&Data::new())?;
+    /// let log_evidence = -0.25 - 0.5 * (4.0 * std::f64::consts::PI).ln();
+    /// assert!((-fit.loss()? - log_evidence).abs() < 0.03); // the ELBO is 0.4 lower
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    pub fn importance_weighted(self, draws: usize) -> Self {
+        self.renyi(0.0, draws)
+    }
+
+    /// Like [`Svi::importance_weighted`], with the Rényi bound of order `alpha`. That is the same at
+    /// 0, nears the ELBO towards 1, and is looser above 1.
+    pub fn renyi(mut self, alpha: f64, draws: usize) -> Self {
+        self.estimators.renyi = Some(Renyi { alpha, draws });
         self
     }
 

@@ -1,9 +1,10 @@
 //! The automatic guides that are one normal over all their sites.
 
-use sumout_model::guiding::{Latent, automatic, column};
+use sumout_model::guiding::{automatic, column, needs_exact_densities};
 use sumout_model::record::Family;
 use sumout_model::{Constraint, Dim, Trace, Value};
 
+use super::block::Block;
 use super::interface::Guide;
 use super::normal::{Coupling, Part};
 use super::settings::{Settings, guide_settings, start_scale_setting};
@@ -86,44 +87,15 @@ impl AutoLowRank {
     start_scale_setting!();
 }
 
-/// Whether the element at `columns` comes before the one at `rows`, in row-major order.
-fn is_earlier(columns: &[Dim], rows: &[Dim]) -> Value {
-    let mut is_earlier = Value::from(false);
-    for (column, row) in columns.iter().zip(rows).rev() {
-        let column = column.positions();
-        let row = row.positions();
-        is_earlier = column.lt(row) | (column.eq(row) & is_earlier);
-    }
-    is_earlier
-}
-
-/// What the noise of `source` adds to `latent`, through one block of the Cholesky factor. The block
-/// of a site with itself is strictly lower triangular.
-fn through_block(latent: &Latent, source: &Part) -> Value {
-    let rows = source.latent.full_dims();
-    let columns: Vec<Dim> = rows.iter().map(|&dim| column(dim)).collect();
-    let mut noise = source.noise;
-    for (&row, &column) in rows.iter().zip(&columns) {
-        noise = noise.rename(row, column);
-    }
-    let name = format!("{}.on.{}", latent.name, source.latent.name);
-    let mut weights = latent.parameter(&name, &columns, 0.0.into(), Constraint::Real);
-    if source.latent.name == latent.name {
-        weights = is_earlier(&columns, &rows).select(weights, 0.0);
-    }
-    weights.dot(noise, columns)
-}
-
 /// How `part` is tied to itself and to the `earlier` ones.
-fn triangular_coupling(part: &Part, earlier: &[Part]) -> Coupling {
-    let mut shared = Value::from(0.0);
-    for source in earlier.iter().filter(|source| source.latent.is_whole) {
-        shared += through_block(&part.latent, source);
+pub(super) fn triangular_coupling(part: &Part, earlier: &[Part]) -> Coupling {
+    let sources = earlier.iter().filter(|source| source.latent.is_whole);
+    let has_several_numbers: bool = !part.latent.full_dims().is_empty();
+    let mut shared: Value = 0.0.into();
+    for source in sources.chain(has_several_numbers.then_some(part)) {
+        shared += Block::new(&part.latent, &source.latent).times(source.noise);
     }
-    if !part.latent.full_dims().is_empty() {
-        shared += through_block(&part.latent, part);
-    }
-    Coupling { shared, square: part.noise.square(), log_volume: 0.0.into() }
+    Coupling { noise: part.noise + shared, square: part.noise.square(), log_volume: 0.0.into() }
 }
 
 /// Samples the sites that `settings` choose from one normal with a full covariance.
@@ -150,6 +122,24 @@ fn loadings(Part { latent, free, .. }: &Part, rank: Dim) -> Value {
     })
 }
 
+/// The squared distance of the draw ε + W s. It is that of the noise ε and the `scores` s together,
+/// less their part that cancels in the draw. `root` is the Cholesky factor of I + Wᵀ W.
+fn squared_distance(
+    parts: &[&Part],
+    loadings: &[Value],
+    scores: Value,
+    root: Value,
+    rank: Dim,
+) -> Value {
+    let mut total = scores.square().sum(rank);
+    let mut cancelled = scores;
+    for (part, &own) in parts.iter().zip(loadings) {
+        total += part.noise.square().sum(part.latent.full_dims());
+        cancelled -= own.dot(part.noise, part.latent.full_dims());
+    }
+    total - cancelled.solve_lower(root, rank, column(rank)).square().sum(rank)
+}
+
 impl Guide for AutoLowRank {
     fn trace(&self, trace: &Trace) {
         automatic(Family::LowRank, || self.sample(trace));
@@ -173,19 +163,25 @@ impl AutoLowRank {
         for (part, &own) in whole.iter().zip(&loadings) {
             capacitance += own.dot(own.rename(rank, columns), part.latent.full_dims());
         }
-        let diagonal = capacitance.cholesky(rank, columns).rename(columns, rank);
+        let root = capacitance.cholesky(rank, columns);
+        let diagonal = root.rename(columns, rank);
         let half_log_determinant = diagonal.ln().sum(rank);
         let mut numbers = Value::from(0.0);
         for part in &whole {
             let ones = Value::from(1.0).broadcast(part.latent.full_dims());
             numbers += ones.sum(part.latent.full_dims());
         }
+        // On average, the squared distance of a draw is 1 for each number.
+        let mut square = Value::from(1.0);
+        if needs_exact_densities() {
+            square = squared_distance(&whole, &loadings, scores, root, rank) / numbers;
+        }
         for (part, own) in whole.iter().zip(loadings) {
+            part.latent.note_drawn_whole();
             part.guide(|| {
                 Some(Coupling {
-                    shared: own.dot(scores, rank),
-                    // The squared distance of a draw is counted as its mean, 1 for each number.
-                    square: 1.0.into(),
+                    noise: part.noise + own.dot(scores, rank),
+                    square,
                     log_volume: half_log_determinant / numbers,
                 })
             });

@@ -21,8 +21,8 @@ pub struct Part {
 
 /// How a site is tied to the others, number by number.
 pub struct Coupling {
-    /// What is added to its noise.
-    pub shared: Value,
+    /// Its own noise, with what it shares with them.
+    pub noise: Value,
     /// Its share of the squared distance in the log density.
     pub square: Value,
     /// Its share of half the log determinant, besides its own scale.
@@ -56,13 +56,10 @@ impl Part {
         self.latent.guide(|| {
             let coupling = coupling();
             let normal = coupling.is_none().then_some((self.loc, self.scale));
-            let independent = Coupling {
-                shared: 0.0.into(),
-                square: self.noise.square(),
-                log_volume: 0.0.into(),
-            };
-            let Coupling { shared, square, log_volume } = coupling.unwrap_or(independent);
-            let mapped = self.latent.bijection(self.loc + self.scale * (self.noise + shared));
+            let independent =
+                Coupling { noise: self.noise, square: self.noise.square(), log_volume: 0.0.into() };
+            let Coupling { noise, square, log_volume } = coupling.unwrap_or(independent);
+            let mapped = self.latent.bijection(self.loc + self.scale * noise);
             let by_number = square * -0.5 - self.scale.ln() - 0.5 * TAU.ln();
             let log_normal = self.free.select(by_number, 0.0) - log_volume;
             Guided { value: mapped.value, log_density: log_normal - mapped.log_jacobian, normal }

@@ -10,11 +10,11 @@
 
 use rustc_hash::FxHashMap;
 use sumout_contract::{Factor, Ring};
-use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Origin};
+use sumout_ir::{DimId, Dims, Graph, NodeId, Origin};
 use sumout_model::record::{SiteKind, Subsample, quoted, quoted_dims};
 use sumout_model::{ErrorKind, Result};
 
-use super::terms::{Loss, Term};
+use super::terms::{Loss, Term, batch_ratio};
 use crate::joint::{Component, Joint, Member, Shortcuts, Side};
 use crate::origin::enter;
 
@@ -133,15 +133,7 @@ impl Builder<'_> {
         let weighted = graph.mul_or_zero(log_prob, site.scale);
         let elements = component.expectation(graph, weighted, &plates)?;
         let sum = graph.sum(elements, &plates);
-        let mut factor = graph.constant(sign);
-        for &batch in plates.iter() {
-            if let Some(subsample) = self.subsamples.get(&batch) {
-                let all_rows = graph.size(subsample.full);
-                let batch_rows = graph.size(batch);
-                let ratio = graph.binary(Binary::Div, all_rows, batch_rows);
-                factor = graph.mul(factor, ratio);
-            }
-        }
+        let factor = batch_ratio(graph, self.subsamples, &plates, sign);
         Ok(Term { members, plates, elements, factor, total: graph.mul_or_zero(sum, factor) })
     }
 }

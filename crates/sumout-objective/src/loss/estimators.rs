@@ -12,15 +12,51 @@ pub struct Estimators {
     pub particles: usize,
     /// Whether KL divergences in closed form are used.
     pub exact_kl: bool,
+    /// The bound that takes the ELBO's place, if any.
+    pub renyi: Option<Renyi>,
+}
+
+/// A Rényi bound. That of order 0 is the importance-weighted one.
+#[derive(Clone, Copy, Debug)]
+pub struct Renyi {
+    /// Its order.
+    pub alpha: f64,
+    /// How many draws from the guide it weighs against each other.
+    pub draws: usize,
 }
 
 impl Default for Estimators {
     fn default() -> Self {
-        Self { particles: 1, exact_kl: false }
+        Self { particles: 1, exact_kl: false, renyi: None }
     }
 }
 
 impl Estimators {
+    /// Whether the loss is the negative ELBO, and no other bound.
+    pub fn is_elbo(self) -> bool {
+        self.renyi.is_none()
+    }
+
+    /// Adds the dimension of the draws that a Rényi bound weighs, if there is such a bound.
+    pub(crate) fn add_weighed_draws(self, graph: &mut Graph) -> Result<Option<DimId>> {
+        let Some(Renyi { alpha, draws }) = self.renyi else { return Ok(None) };
+        let message = if !(1..=MOST_PARTICLES).contains(&draws) {
+            format!("a bound on {draws} draws is asked for; ask for 1 to {MOST_PARTICLES}")
+        } else if !(0.0..f64::INFINITY).contains(&alpha) || alpha == 1.0 {
+            format!(
+                "a Rényi bound of order {alpha} is asked for; ask for a finite order of 0 or \
+                 above, and in place of 1 for the ELBO, which is the default"
+            )
+        } else if self.exact_kl {
+            "`exact_kl` holds for the ELBO alone, since an importance-weighted bound needs the \
+             densities at each draw; leave one of the two out"
+                .into()
+        } else {
+            return Ok(Some(graph.add_dim("weighed draws", Extent::Fixed(draws))));
+        };
+        new_error(ErrorKind::InvalidSetting, message).fail()
+    }
+
     /// Adds the dimension of the particles, if there are several.
     pub(crate) fn add_particles(self, graph: &mut Graph) -> Result<Option<DimId>> {
         let Self { particles, .. } = self;

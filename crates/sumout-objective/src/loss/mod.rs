@@ -2,11 +2,14 @@
 
 mod elbo;
 mod estimators;
+mod renyi;
 mod score;
+mod spread;
 mod terms;
 
 pub(crate) use self::elbo::elbo;
-pub use self::estimators::Estimators;
 pub(crate) use self::estimators::over_particles;
+pub use self::estimators::{Estimators, Renyi};
+pub(crate) use self::renyi::renyi;
 pub(crate) use self::score::{add_baselines, score_function};
 pub use self::terms::{Loss, Term};

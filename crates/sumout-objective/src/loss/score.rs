@@ -8,10 +8,10 @@
 //!
 //! The cost of an element of z is only the part of the loss that depends on that element.
 
-use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, Compound, Dims, Graph, InputId, NodeId, Role, Ty};
 use sumout_model::{ErrorKind, Result};
 
+use super::spread::spread_of;
 use super::terms::Term;
 use crate::joint::{Joint, Member};
 use crate::origin::enter;
@@ -90,7 +90,7 @@ fn cost_of(
     value: NodeId,
     plates: &Dims,
 ) -> NodeId {
-    let spread = spread_of(graph, cone, value);
+    let spread = spread_of(graph, cone, &[value]);
     let mut costs = Vec::new();
     for term in terms {
         let Some(Some(mixed)) = spread.get(&term.elements) else { continue };
@@ -99,23 +99,4 @@ fn cost_of(
         costs.push(graph.mul_or_zero(cost, term.factor));
     }
     graph.add_all(&costs)
-}
-
-/// For each node that depends on `value`: the dimensions along which it may depend on other
-/// elements of it than its own.
-fn spread_of(graph: &Graph, cone: &[NodeId], value: NodeId) -> FxHashMap<NodeId, Option<Dims>> {
-    let mut facts = FxHashMap::from_iter([(value, Some(Dims::default()))]);
-    graph.propagate(cone, &mut facts, |node, own: &mut Option<Dims>, source, known| {
-        let Some(known) = known else { return false };
-        let mut mixed = known.union(graph.direction(node).map(|time| time.dim).as_slice());
-        for (slot, &arg) in graph[node].args.iter().enumerate() {
-            if arg == source {
-                mixed.absorb(&graph.mixed_dims(node, slot));
-            }
-        }
-        let is_new = own.is_none();
-        let has_grown = own.get_or_insert_default().absorb(&mixed);
-        is_new || has_grown
-    });
-    facts
 }

@@ -1,11 +1,13 @@
 //! What any loss consists of.
 
+use rustc_hash::FxHashMap;
 use sumout_contract::Step;
-use sumout_ir::{Dims, NodeId};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
+use sumout_model::record::Subsample;
 
 /// A number to minimise.
 pub struct Loss {
-    /// The sum of the terms.
+    /// The sum of the terms, or a Rényi bound that is made from them.
     pub total: NodeId,
     /// Its parts, by which a failure is traced to a site.
     pub terms: Vec<Term>,
@@ -28,4 +30,23 @@ pub struct Term {
     pub factor: NodeId,
     /// The sum of the elements, times the factor.
     pub total: NodeId,
+}
+
+/// `sign` times the number of rows that each element of `plates` stands for.
+pub(super) fn batch_ratio(
+    graph: &mut Graph,
+    subsamples: &FxHashMap<DimId, Subsample>,
+    plates: &Dims,
+    sign: f64,
+) -> NodeId {
+    let mut factor = graph.constant(sign);
+    for &batch in plates.iter() {
+        if let Some(subsample) = subsamples.get(&batch) {
+            let all_rows = graph.size(subsample.full);
+            let batch_rows = graph.size(batch);
+            let ratio = graph.binary(Binary::Div, all_rows, batch_rows);
+            factor = graph.mul(factor, ratio);
+        }
+    }
+    factor
 }

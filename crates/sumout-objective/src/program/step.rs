@@ -122,6 +122,7 @@ impl StepProgram {
         record.limit.admit(graph, training.fewest_nodes(graph, &parameters))?;
         let update = Update::new(graph, training, &parameters, &lazy, &meanings)?;
         let breaches = checks::breaches(graph, joint);
+        let breaches = objective.over_weighed_draws(graph, breaches);
         let baselines = add_baselines(graph, joint);
         let guard = queues_steps.then(|| Guard::new(graph));
         let settings = StepSettings { update, baselines, guard };

@@ -45,6 +45,7 @@ fn bisect<'a>(
         let mut graph = runtime.graph().clone();
         let totals: Vec<NodeId> = first.iter().map(|term| term.total).collect();
         let loss = graph.add_all(&totals);
+        let loss = objective.over_weighed_draws(&mut graph, loss);
         let loss = objective.combine_particles(&mut graph, &[loss])[0];
         let gradient = gradients(&mut graph, loss, &[parameter.node])[0];
         let squares = graph.unary(Unary::Square, gradient);
