@@ -4,6 +4,7 @@ mod bounds;
 #[path = "../common/mod.rs"]
 mod common;
 mod flow;
+mod joint;
 mod moments;
 mod own_loop;
 mod starts;

@@ -48,6 +48,12 @@ pub(crate) struct ParameterCheck {
 }
 
 impl ParameterCheck {
+    /// Those of `distribution` that are errors, not warnings.
+    pub fn all(distribution: &dyn Distribution) -> Vec<Self> {
+        let parameters = distribution.parameters().into_iter();
+        parameters.filter(|parameter| parameter.warning.is_none()).map(Self::new).collect()
+    }
+
     fn new(parameter: Parameter) -> Self {
         let Parameter { value, constraint, .. } = parameter;
         let holds = match constraint {

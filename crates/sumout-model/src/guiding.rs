@@ -104,9 +104,9 @@ pub struct Latent {
     is_angle: bool,
     position: usize,
     line: Line,
-    scope: Scope,
-    support: Constraint,
-    event: Vec<Dim>,
+    pub(crate) scope: Scope,
+    pub(crate) support: Constraint,
+    pub(crate) event: Vec<Dim>,
     plates: Vec<LatentPlate>,
 }
 
@@ -125,6 +125,16 @@ pub fn latents() -> Vec<Latent> {
     let mut latents: Vec<Latent> = latents.unwrap_or_default();
     latents.iter_mut().for_each(Latent::cut_circle);
     latents
+}
+
+/// The model's latent site of this name.
+pub(crate) fn latent_called(name: &str) -> Option<Latent> {
+    let mut latent = attempt(|tracer| {
+        let is_named = |known: &&KnownLatent| *tracer.record.model[known.position].name == *name;
+        Ok(tracer.latents.iter().find(is_named).map(|&known| Latent::new(tracer, known)))
+    })??;
+    latent.cut_circle();
+    Some(latent)
 }
 
 /// What a guide makes of a latent.

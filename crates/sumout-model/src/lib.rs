@@ -31,6 +31,7 @@ mod fold;
 mod growth;
 pub mod guiding;
 mod handles;
+mod jointly;
 pub mod labels;
 mod live;
 mod membership;

@@ -24,6 +24,8 @@ pub struct Record {
     pub model: Vec<Site>,
     /// The guide's sites, in order.
     pub guide: Vec<Site>,
+    /// The sites of the guide that share one draw.
+    pub joint_draws: Vec<JointDraw>,
     /// The positions of the model's sites whose guide has no density for a part of their elements.
     pub drawn_whole: Vec<usize>,
     /// The data that it reads.
@@ -105,6 +107,15 @@ pub struct Site {
     pub checks: Vec<Check>,
     /// What it may have been given by mistake.
     pub doubts: Vec<Doubt>,
+}
+
+/// One draw of a guide, which is split among several sites.
+#[derive(Clone, Debug)]
+pub struct JointDraw {
+    /// Their positions among the guide's sites.
+    pub sites: std::ops::Range<usize>,
+    /// The plates in each of whose elements there is a draw.
+    pub plates: Dims,
 }
 
 /// A draw of a vector given some of its numbers.

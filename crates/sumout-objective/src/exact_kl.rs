@@ -27,7 +27,7 @@ pub fn integrate_known_pairs(mut replayed: Replayed) -> Replayed {
             continue;
         };
         let needed = [&[of_guide, of_model, original.scale], &original.masks[..]].concat();
-        if precede(graph, &needed, site.value) {
+        if precede(graph, &needed, source_of(graph, site.value)) {
             let at_draw = [site.log_density, original.log_density];
             replayed.neutral.at_draws.insert(site.name.clone(), at_draw);
             site.log_density = of_guide;
@@ -79,6 +79,12 @@ fn expected_exponential(
     let second = graph.mul(p.weights[1], q.means[1]);
     let by_number = graph.add_all(&[first, second, p.constant]);
     graph.sum(by_number, &site.event[..].into())
+}
+
+/// The node through which everything reads the draw `value`. The logarithm of an exponential is
+/// simplified, and so reads its argument.
+fn source_of(graph: &Graph, value: NodeId) -> NodeId {
+    if graph[value].op == Op::Unary(Unary::Exp) { graph[value].args[0] } else { value }
 }
 
 /// Whether `roots` can be known before each element of `value` is drawn: they depend on it, if at

@@ -29,6 +29,7 @@ mod gaps;
 mod guide;
 mod informed;
 mod joint;
+mod joint_draws;
 mod loss;
 mod objective;
 mod origin;

@@ -15,6 +15,7 @@ use sumout_model::record::{Named, Range, Record, Site, SiteKind, quoted_dims};
 use sumout_model::{ErrorKind, Result, new_error};
 
 use crate::gaps::doubt_gaps_that_are_read;
+use crate::joint_draws::{check_joint_draws, warn_of_uncounted_noise};
 use crate::unobserved::{mask_idle_elements, mask_unobserved_steps, unmask_what_is_read};
 
 /// The model as it was traced, with a placeholder for each latent.
@@ -69,6 +70,8 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
     } else {
         neutral.in_use = mask_idle_elements(&mut record);
     }
+    check_joint_draws(&record)?;
+    warn_of_uncounted_noise(&mut record);
     let mut constants = Rewrite::default();
     for &(at, reading) in &record.readings {
         constants.replace(reading, record.model[at].value);
@@ -104,7 +107,8 @@ fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
     for site in guide {
         let Some(original) = latents.get(&*site.name) else {
             let message = "the guide samples it, but the model has no latent site of this name; \
-                           remove it, or make it a `param`";
+                           remove it, make it a `param`, or split it among sites with \
+                           `sample_jointly`";
             return site.error(ErrorKind::GuideSiteNotInModel, message).fail();
         };
         check_match(graph, original, site)?;
