@@ -256,4 +256,29 @@ fn no_guide_or_estimator_allocates_in_a_step() {
     check(AutoNormal::new());
     check(AutoMultivariateNormal::new());
     check(AutoLowRank::new(2));
+    check(AutoFlow::new().width(4));
+}
+
+#[test]
+fn a_loop_of_the_users_own_allocates_nothing() {
+    let _turn = allocator::exclusive();
+    let count = |g: &Trace| {
+        let mean = g.param_in("mean", (), 3.0, Constraint::Positive);
+        g.plate("rows", 30).subsample("batch", 4).sample("count", Poisson::new(mean));
+    };
+    let svi = Svi::new(everything, (count, AutoNormal::new())).threads(1);
+    let mut fit = svi.build(&Data::new().with("y", normals(90, 0))).unwrap();
+    let mut position = fit.position().unwrap();
+    let mut gradient = position.clone();
+    let mut losses = Vec::with_capacity(2000);
+    let growth = Growth::measure(10, 2000, || {
+        losses.push(fit.next_gradient(&mut gradient).unwrap());
+        for (x, slope) in position.iter_mut().zip(&gradient) {
+            *x -= 0.005 * slope.clamp(-1.0, 1.0);
+        }
+        fit.set_position(&position).unwrap();
+    });
+    assert!(growth.is_flat(), "{growth:?}");
+    assert_eq!(growth.allocations, 0, "{growth:?}");
+    assert!(losses[1700..].iter().sum::<f64>() < losses[..300].iter().sum::<f64>());
 }

@@ -148,11 +148,27 @@ fn the_kl_weight_acts_within_each_ratio() {
     check(fit, |loc| on_two_draws(0.0, loc, tempered));
 }
 
-/// A series whose last step nothing observes.
+/// A series whose last step nothing observes, and a simplex, whose last number is not free.
 fn padded_walk(m: &Trace) {
+    m.sample("weights", Dirichlet::new(5.0, m.dim("kinds", 2)));
     let time = m.plate("time", 3);
     let level = time.scan(Value::from(0.0), |last| time.sample("z", Normal::new(last, 1.0)));
     time.mask(time.positions().lt(2.0)).observe("y", Normal::new(level, 1.0), 0.0);
+}
+
+/// Its two observations have the covariance ((2, 1), (1, 3)).
+fn evidence_of_walk() -> f64 {
+    -std::f64::consts::TAU.ln() - 0.5 * 5f64.ln()
+}
+
+#[test]
+fn loadings_on_unobserved_steps_do_not_lift_the_elbo_above_the_evidence() {
+    let svi = Svi::new(padded_walk, AutoLowRank::new(2)).particles(16);
+    let mut fit = built(svi.optimizer(Adam::new(0.05).decay_to(0.002, 2000)));
+    fit.run(2000).unwrap();
+    // The posterior is all but normal, so the bound is tight.
+    let loss = Moments::of_gradients(&mut fit, 1000)[0].mean;
+    assert_abs_diff_eq!(loss, -evidence_of_walk(), epsilon = 0.04);
 }
 
 #[test]
@@ -163,9 +179,7 @@ fn every_automatic_guide_reaches_the_evidence() {
         disturb(&mut fit, ".factor", 0.8);
         disturb(&mut fit, ".on.", 0.4);
         disturb(&mut fit, ".flow.", 0.2);
-        // The two observations have the covariance ((2, 1), (1, 3)).
-        let evidence = -std::f64::consts::TAU.ln() - 0.5 * 5f64.ln();
-        Moments::of_gradients(&mut fit, 20)[0].assert_mean(-evidence);
+        Moments::of_gradients(&mut fit, 20)[0].assert_mean(-evidence_of_walk());
     }
     check(AutoNormal::new());
     check(AutoLowRank::new(2));

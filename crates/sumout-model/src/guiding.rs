@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use sumout_ir::{NodeId, Op};
+use sumout_ir::{NodeId, Op, Ty};
 
 use crate::angle::log_share_in_window;
 use crate::automatic::{AutomaticGuide, AutomaticSite, Family};
@@ -10,7 +10,7 @@ pub use crate::bijection::Bijection;
 use crate::distributions::{Noise, repeats};
 use crate::draft::Draft;
 use crate::parameter::parameter;
-use crate::recorded::{Check, Line, Named, Record, SiteKind};
+use crate::recorded::{Averaged, Check, Line, Named, Record, Site, SiteKind};
 use crate::tracer::{Entry, KnownLatent, Tracer, attempt, make, on_behalf_of};
 use crate::{
     Constraint, Dim, ErrorKind, NewError, Plate, Scope, Value, WarningKind, new_error, new_warning,
@@ -52,18 +52,15 @@ pub fn automatic(family: Family, trace: impl FnOnce()) {
     });
 }
 
-/// Tells guides that the loss is no mean of their log densities, so that those must be right at each
-/// draw, and not just on average.
-pub fn ask_for_exact_densities() {
-    attempt(|tracer| {
-        tracer.needs_exact_densities = true;
-        Ok(())
-    });
-}
-
-/// Whether [`ask_for_exact_densities`] has been called.
-pub fn needs_exact_densities() -> bool {
-    attempt(|tracer| Ok(tracer.needs_exact_densities)) == Some(true)
+/// `value`, which a guide's log density is linear in. An ELBO takes its `mean` in its place.
+pub fn averaged(value: Value, mean: f64) -> Value {
+    make(|tracer| {
+        let entry: Entry = tracer.number(value)?;
+        // Sealed, so that no simplification reaches past it.
+        let node: NodeId = tracer.record.graph.seal(entry.node);
+        tracer.record.averaged.push(Averaged { node, mean });
+        Ok(Entry { node, ..entry })
+    })
 }
 
 /// Records a mistake.
@@ -200,12 +197,16 @@ impl Latent {
         });
     }
 
-    /// Notes that its guide has a density for all its elements together, and none for a part of them.
-    pub fn note_drawn_whole(&self) {
-        attempt(|tracer| {
-            tracer.record.drawn_whole.push(self.position);
-            Ok(())
-        });
+    /// Which of its elements count in the loss. Only replay knows, since it leaves out the steps of
+    /// a series that nothing observed depends on.
+    pub fn counted(&self) -> Value {
+        make(|tracer| {
+            let Record { graph, model, counted, .. } = &mut tracer.record;
+            let site: &Site = &model[self.position];
+            let node: NodeId = graph.placeholder(site.plate_set(), Ty::Bool);
+            counted.insert(site.name.clone(), node);
+            Ok(Entry::new(node, site.plate_set()))
+        })
     }
 
     /// Attributes what `body` does to this site.

@@ -120,7 +120,6 @@ impl Scope {
         let mut start = Value::from(0.0);
         for (latent, listing) in latents.iter().zip(listings) {
             latent.warn_if_angle();
-            latent.note_drawn_whole();
             latent.on_its_behalf(|| {
                 let raw = vector.look_up(along, (start + listing.places).clamped_to(along));
                 let Bijection { value, log_jacobian, free } = latent.bijection(raw);

@@ -26,8 +26,10 @@ pub struct Record {
     pub guide: Vec<Site>,
     /// The sites of the guide that share one draw.
     pub joint_draws: Vec<JointDraw>,
-    /// The positions of the model's sites whose guide has no density for a part of their elements.
-    pub drawn_whole: Vec<usize>,
+    /// For some sites of the guide, by name, a placeholder for the elements that count in the loss.
+    pub counted: FxHashMap<Arc<str>, NodeId>,
+    /// The parts of the guide's densities whose means are known.
+    pub averaged: Vec<Averaged>,
     /// The data that it reads.
     pub inputs: Vec<Input>,
     /// What is fitted.
@@ -107,6 +109,15 @@ pub struct Site {
     pub checks: Vec<Check>,
     /// What it may have been given by mistake.
     pub doubts: Vec<Doubt>,
+}
+
+/// A node that a guide's log density is linear in.
+#[derive(Clone, Copy, Debug)]
+pub struct Averaged {
+    /// Its value at a draw.
+    pub node: NodeId,
+    /// Its mean over the draws.
+    pub mean: f64,
 }
 
 /// One draw of a guide, which is split among several sites.

@@ -136,8 +136,6 @@ pub(crate) struct Tracer {
     pub in_guide: bool,
     /// Whether a minibatch is its whole plate.
     pub uses_all_rows: bool,
-    /// Whether a guide's density must be right at each draw, and not just on average.
-    pub needs_exact_densities: bool,
     pub dim_names: FxHashMap<String, DimId>,
     /// Positions among the record's inputs.
     pub inputs: FxHashMap<String, usize>,

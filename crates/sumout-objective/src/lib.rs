@@ -22,6 +22,7 @@
 //! # Ok::<(), sumout_model::Error>(())
 //! ```
 
+mod averaged;
 pub mod checks;
 mod exact_kl;
 pub mod forward;

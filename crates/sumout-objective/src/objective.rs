@@ -5,6 +5,7 @@ use sumout_ir::{DimId, Graph, InputId, NodeId, Origin, Role, Ty};
 use sumout_model::record::{self, Record, SiteKind};
 use sumout_model::{Outline, Result, Trace, guiding};
 
+use crate::averaged::take_known_means;
 use crate::exact_kl::integrate_known_pairs;
 use crate::guide::Guide;
 use crate::joint::{Enumerated, Joint, enumerate};
@@ -79,15 +80,15 @@ impl Traced {
         let record = record::trace(outline.clone(), |trace| {
             model(trace);
             guiding::begin_guide();
-            if !estimators.is_elbo() {
-                guiding::ask_for_exact_densities();
-            }
             guide.trace(trace);
         })?;
         // No stage makes the graph many times larger, and a node is counted with all that its plan
         // will take. So a graph that is admitted before a stage stays within the limit during it.
         record.limit.admit(&record.graph, 0)?;
         let mut replayed = replay(record, unobserved)?;
+        if estimators.is_elbo() {
+            replayed = take_known_means(replayed);
+        }
         if estimators.exact_kl {
             replayed = integrate_known_pairs(replayed);
         }

@@ -31,8 +31,8 @@ pub struct Neutral {
     pub partly_fitted: FxHashSet<usize>,
     /// For each masked latent of a sampler, by name, where it needs a coordinate.
     pub in_use: FxHashMap<Arc<str>, NodeId>,
-    /// For each site whose KL divergence is exact, by name, the log densities of the guide and the
-    /// model at its draw.
+    /// For each site whose log densities the loss has replaced by means, by name, those of the guide
+    /// and the model at its draw.
     pub at_draws: FxHashMap<Arc<str>, [NodeId; 2]>,
 }
 
@@ -75,6 +75,11 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
     let mut constants = Rewrite::default();
     for &(at, reading) in &record.readings {
         constants.replace(reading, record.model[at].value);
+    }
+    for site in &record.guide {
+        if let Some(&counted) = record.counted.get(&site.name) {
+            constants.replace(counted, record.graph.all_of(&site.masks));
+        }
     }
     let rewrite = substitution(&mut record, constants)?;
     let mut record = rewritten(record, rewrite);
@@ -222,6 +227,9 @@ fn rewritten(mut record: Record, mut rewrite: Rewrite) -> Record {
         apply(&mut parameter.start);
         apply(&mut parameter.inverse);
         apply(&mut parameter.admissible);
+    }
+    for averaged in &mut record.averaged {
+        apply(&mut averaged.node);
     }
     for named in &mut record.deterministics {
         apply(&mut named.node);

@@ -95,7 +95,11 @@ pub(crate) fn unmask_what_is_read(record: &mut Record) {
 pub(crate) fn mask_unobserved_steps(record: &mut Record) -> FxHashSet<usize> {
     let mut scanned = scanned_latents(&record.graph, &record.model);
     scanned.retain(|&at| sees_all_evidence(record, &record.model[at]));
-    scanned.retain(|at| !record.drawn_whole.contains(at));
+    // A joint draw has no density for a part of its steps.
+    for draw in &record.joint_draws {
+        let sites: &[Site] = &record.guide[draw.sites.clone()];
+        scanned.retain(|&at| sites.iter().all(|site| site.name != record.model[at].name));
+    }
     if scanned.is_empty() {
         return FxHashSet::default();
     }

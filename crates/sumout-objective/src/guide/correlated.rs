@@ -1,6 +1,6 @@
 //! The automatic guides that are one normal over all their sites.
 
-use sumout_model::guiding::{automatic, column, needs_exact_densities};
+use sumout_model::guiding::{Latent, automatic, averaged, column};
 use sumout_model::record::Family;
 use sumout_model::{Constraint, Dim, Trace, Value};
 
@@ -112,30 +112,43 @@ impl Guide for AutoMultivariateNormal {
     }
 }
 
-/// The weights of the factors along `rank` for one site.
-fn loadings(Part { latent, free, .. }: &Part, rank: Dim) -> Value {
-    // Loadings of 0 would be a saddle point.
-    let start = 0.1 * latent.full_noise().and(rank).normal();
-    latent.on_its_behalf(|| {
-        let name = format!("{}.factor", latent.name);
-        free.select(latent.parameter(&name, &[rank], start, Constraint::Real), 0.0)
-    })
+/// A site that has a part in the factors.
+struct Loaded<'a> {
+    part: &'a Part,
+    /// Which of its numbers the factors reach: those that are free, and count in the loss.
+    is_tied: Value,
+    /// The weights of the factors.
+    loadings: Value,
+}
+
+impl<'a> Loaded<'a> {
+    fn new(part: &'a Part, rank: Dim) -> Self {
+        let latent: &Latent = &part.latent;
+        // Loadings of 0 would be a saddle point.
+        let start: Value = 0.1 * latent.full_noise().and(rank).normal();
+        latent.on_its_behalf(|| {
+            let name: String = format!("{}.factor", latent.name);
+            let weights: Value = latent.parameter(&name, &[rank], start, Constraint::Real);
+            let is_tied: Value = part.free & latent.counted();
+            Self { part, is_tied, loadings: is_tied.select(weights, 0.0) }
+        })
+    }
+
+    /// The sum of `x` over its tied numbers.
+    fn sum(&self, x: impl Into<Value>) -> Value {
+        let dims: Vec<Dim> = self.part.latent.full_dims();
+        self.is_tied.select(x, 0.0).broadcast(&dims[..]).sum(dims)
+    }
 }
 
 /// The squared distance of the draw ε + W s. It is that of the noise ε and the `scores` s together,
 /// less their part that cancels in the draw. `root` is the Cholesky factor of I + Wᵀ W.
-fn squared_distance(
-    parts: &[&Part],
-    loadings: &[Value],
-    scores: Value,
-    root: Value,
-    rank: Dim,
-) -> Value {
-    let mut total = scores.square().sum(rank);
-    let mut cancelled = scores;
-    for (part, &own) in parts.iter().zip(loadings) {
-        total += part.noise.square().sum(part.latent.full_dims());
-        cancelled -= own.dot(part.noise, part.latent.full_dims());
+fn squared_distance(sites: &[Loaded], scores: Value, root: Value, rank: Dim) -> Value {
+    let mut total: Value = scores.square().sum(rank);
+    let mut cancelled: Value = scores;
+    for site in sites {
+        total += site.sum(site.part.noise.square());
+        cancelled -= site.loadings.dot(site.part.noise, site.part.latent.full_dims());
     }
     total - cancelled.solve_lower(root, rank, column(rank)).square().sum(rank)
 }
@@ -152,37 +165,29 @@ impl AutoLowRank {
         for part in parts.iter().filter(|part| !part.latent.is_whole) {
             part.guide(|| None);
         }
-        let whole: Vec<&Part> = parts.iter().filter(|part| part.latent.is_whole).collect();
         let rank = trace.dim(&format!("({} factors)", self.rank), self.rank);
         let columns = column(rank);
         let scores = trace.noise(rank).normal();
-        let loadings: Vec<Value> = whole.iter().map(|part| loadings(part, rank)).collect();
+        let whole = parts.iter().filter(|part| part.latent.is_whole);
+        let sites: Vec<Loaded> = whole.map(|part| Loaded::new(part, rank)).collect();
 
         // With loadings W, the determinant of I + W Wᵀ is that of the small matrix I + Wᵀ W.
         let mut capacitance = 1.0 * rank.positions().eq(columns.positions());
-        for (part, &own) in whole.iter().zip(&loadings) {
-            capacitance += own.dot(own.rename(rank, columns), part.latent.full_dims());
-        }
-        let root = capacitance.cholesky(rank, columns);
-        let diagonal = root.rename(columns, rank);
-        let half_log_determinant = diagonal.ln().sum(rank);
         let mut numbers = Value::from(0.0);
-        for part in &whole {
-            let ones = Value::from(1.0).broadcast(part.latent.full_dims());
-            numbers += ones.sum(part.latent.full_dims());
+        for site @ Loaded { part, loadings, .. } in &sites {
+            capacitance += loadings.dot(loadings.rename(rank, columns), part.latent.full_dims());
+            numbers += site.sum(1.0);
         }
-        // On average, the squared distance of a draw is 1 for each number.
-        let mut square = Value::from(1.0);
-        if needs_exact_densities() {
-            square = squared_distance(&whole, &loadings, scores, root, rank) / numbers;
-        }
-        for (part, own) in whole.iter().zip(loadings) {
-            part.latent.note_drawn_whole();
+        let root: Value = capacitance.cholesky(rank, columns);
+        let half_log_determinant: Value = root.rename(columns, rank).ln().sum(rank);
+        // Only the sum of the densities has a meaning, so each number takes an equal share.
+        let square: Value = averaged(squared_distance(&sites, scores, root, rank) / numbers, 1.0);
+        for Loaded { part, is_tied, loadings } in sites {
             part.guide(|| {
                 Some(Coupling {
-                    noise: part.noise + own.dot(scores, rank),
+                    noise: part.noise + loadings.dot(scores, rank),
                     square,
-                    log_volume: half_log_determinant / numbers,
+                    log_volume: is_tied.select(half_log_determinant / numbers, 0.0),
                 })
             });
         }
