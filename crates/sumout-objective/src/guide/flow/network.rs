@@ -93,7 +93,8 @@ impl<'a> Network<'a> {
         };
         Affine {
             shift: SHIFT_GAIN * output("shift"),
-            log_scale: bounded(output("spread"), MOST_LOG_SCALE),
+            // A smooth bound would bend the straight line that a funnel needs.
+            log_scale: output("spread").clamp(-MOST_LOG_SCALE, MOST_LOG_SCALE),
         }
     }
 
