@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use sumout_ir::{NodeId, Op};
+use sumout_ir::{NodeId, Op, Ty};
 
 use crate::angle::log_share_in_window;
 use crate::automatic::{AutomaticGuide, AutomaticSite, Family};
@@ -10,12 +10,15 @@ pub use crate::bijection::Bijection;
 use crate::distributions::{Noise, repeats};
 use crate::draft::Draft;
 use crate::parameter::parameter;
-use crate::recorded::{Check, Line, Named, Record, SiteKind};
+use crate::recorded::{Averaged, Check, Line, Named, Record, Site, SiteKind};
 use crate::tracer::{Entry, KnownLatent, Tracer, attempt, make, on_behalf_of};
 use crate::{
     Constraint, Dim, ErrorKind, NewError, Plate, Scope, Value, WarningKind, new_error, new_warning,
     note_warning,
 };
+
+/// How many draws from a prior tell whether it is wild.
+const TRIAL_DRAWS: usize = 15;
 
 /// Ends the model: sites from now on are the guide's.
 pub fn begin_guide() {
@@ -47,6 +50,17 @@ pub fn automatic(family: Family, trace: impl FnOnce()) {
         automatic.last_mut().expect("it was added above").parameters.end = parameters.len();
         Ok(())
     });
+}
+
+/// `value`, which a guide's log density is linear in. An ELBO takes its `mean` in its place.
+pub fn averaged(value: Value, mean: f64) -> Value {
+    make(|tracer| {
+        let entry: Entry = tracer.number(value)?;
+        // Sealed, so that no simplification reaches past it.
+        let node: NodeId = tracer.record.graph.seal(entry.node);
+        tracer.record.averaged.push(Averaged { node, mean });
+        Ok(Entry { node, ..entry })
+    })
 }
 
 /// Records a mistake.
@@ -87,9 +101,9 @@ pub struct Latent {
     is_angle: bool,
     position: usize,
     line: Line,
-    scope: Scope,
-    support: Constraint,
-    event: Vec<Dim>,
+    pub(crate) scope: Scope,
+    pub(crate) support: Constraint,
+    pub(crate) event: Vec<Dim>,
     plates: Vec<LatentPlate>,
 }
 
@@ -108,6 +122,16 @@ pub fn latents() -> Vec<Latent> {
     let mut latents: Vec<Latent> = latents.unwrap_or_default();
     latents.iter_mut().for_each(Latent::cut_circle);
     latents
+}
+
+/// The model's latent site of this name.
+pub(crate) fn latent_called(name: &str) -> Option<Latent> {
+    let mut latent = attempt(|tracer| {
+        let is_named = |known: &&KnownLatent| *tracer.record.model[known.position].name == *name;
+        Ok(tracer.latents.iter().find(is_named).map(|&known| Latent::new(tracer, known)))
+    })??;
+    latent.cut_circle();
+    Some(latent)
 }
 
 /// What a guide makes of a latent.
@@ -171,6 +195,18 @@ impl Latent {
             }
             Ok(())
         });
+    }
+
+    /// Which of its elements count in the loss. Only replay knows, since it leaves out the steps of
+    /// a series that nothing observed depends on.
+    pub fn counted(&self) -> Value {
+        make(|tracer| {
+            let Record { graph, model, counted, .. } = &mut tracer.record;
+            let site: &Site = &model[self.position];
+            let node: NodeId = graph.placeholder(site.plate_set(), Ty::Bool);
+            counted.insert(site.name.clone(), node);
+            Ok(Entry::new(node, site.plate_set()))
+        })
     }
 
     /// Attributes what `body` does to this site.
@@ -387,10 +423,29 @@ impl Latent {
         });
     }
 
-    /// The median of `draws` unconstrained draws from the prior, given the earlier latents. There
-    /// is none if the prior has no sampler, or depends on a discrete site, a scan or a minibatch.
+    /// Unconstrained numbers to start from, whatever the prior.
+    pub fn random_start(&self) -> Value {
+        self.support.random_start(self.full_noise().uniform())
+    }
+
+    /// The median of `draws` unconstrained draws from the prior, given the earlier latents, and NaN
+    /// where that is too wild to start from. There is none if the prior has no sampler, or depends
+    /// on a discrete site, a scan or a minibatch.
     pub fn prior_median(&self, draws: usize) -> Option<Value> {
+        let trials = repeats(TRIAL_DRAWS);
         let repeats = repeats(draws);
+        let raw = self.prior_draws(repeats)?;
+        // A graph cannot sort, so each draw is ranked by counting those below it.
+        let others = column(repeats);
+        let rank = raw.rename(repeats, others).lt(raw).sum(others);
+        let distance_from_middle = (rank - (draws / 2) as f64).abs();
+        let median = raw.at_dim(repeats, (-distance_from_middle).argmax(repeats));
+        let is_wild = self.support.is_wild(median, self.prior_draws(trials)?, trials);
+        Some(is_wild.select(f64::NAN, median))
+    }
+
+    /// Unconstrained draws from the prior along `repeats`.
+    fn prior_draws(&self, repeats: Dim) -> Option<Value> {
         let is_batched = self.plates.iter().any(|plate| plate.full.is_some());
         let node = attempt(|tracer| {
             let repeats = tracer.dim(repeats)?;
@@ -403,12 +458,7 @@ impl Latent {
             }
         })??;
         let values = make(|tracer| Ok(Entry::new(node, tracer.record.graph[node].dims.clone())));
-        let raw = self.unconstrain(values).broadcast(repeats);
-        // A graph cannot sort, so each draw is ranked by counting those below it.
-        let others = column(repeats);
-        let rank = raw.rename(repeats, others).lt(raw).sum(others);
-        let distance_from_middle = (rank - (draws / 2) as f64).abs();
-        Some(raw.at_dim(repeats, (-distance_from_middle).argmax(repeats)))
+        Some(self.unconstrain(values).broadcast(repeats))
     }
 
     /// Whether `draw` needs no scan, and no latent but the earlier ones that are not summed out.

@@ -24,6 +24,12 @@ pub struct Record {
     pub model: Vec<Site>,
     /// The guide's sites, in order.
     pub guide: Vec<Site>,
+    /// The sites of the guide that share one draw.
+    pub joint_draws: Vec<JointDraw>,
+    /// For some sites of the guide, by name, a placeholder for the elements that count in the loss.
+    pub counted: FxHashMap<Arc<str>, NodeId>,
+    /// The parts of the guide's densities whose means are known.
+    pub averaged: Vec<Averaged>,
     /// The data that it reads.
     pub inputs: Vec<Input>,
     /// What is fitted.
@@ -103,6 +109,24 @@ pub struct Site {
     pub checks: Vec<Check>,
     /// What it may have been given by mistake.
     pub doubts: Vec<Doubt>,
+}
+
+/// A node that a guide's log density is linear in.
+#[derive(Clone, Copy, Debug)]
+pub struct Averaged {
+    /// Its value at a draw.
+    pub node: NodeId,
+    /// Its mean over the draws.
+    pub mean: f64,
+}
+
+/// One draw of a guide, which is split among several sites.
+#[derive(Clone, Debug)]
+pub struct JointDraw {
+    /// Their positions among the guide's sites.
+    pub sites: std::ops::Range<usize>,
+    /// The plates in each of whose elements there is a draw.
+    pub plates: Dims,
 }
 
 /// A draw of a vector given some of its numbers.

@@ -22,6 +22,7 @@
 //! # Ok::<(), sumout_model::Error>(())
 //! ```
 
+mod averaged;
 pub mod checks;
 mod exact_kl;
 pub mod forward;
@@ -29,6 +30,7 @@ mod gaps;
 mod guide;
 mod informed;
 mod joint;
+mod joint_draws;
 mod loss;
 mod objective;
 mod origin;
@@ -39,10 +41,10 @@ mod unobserved;
 
 pub use forward::{Output, kept_outputs};
 pub use guide::{
-    AutoDelta, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start,
+    AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start,
 };
 pub use joint::{Component, Enumerated, Joint, Member, Side, Variable, enumerate};
-pub use loss::{Estimators, Loss, Term};
+pub use loss::{Estimators, Loss, Renyi, Term};
 pub use objective::{Objective, Traced};
 pub use origin::enter;
 pub use program::{

@@ -15,6 +15,7 @@ use sumout_model::record::{Named, Range, Record, Site, SiteKind, quoted_dims};
 use sumout_model::{ErrorKind, Result, new_error};
 
 use crate::gaps::doubt_gaps_that_are_read;
+use crate::joint_draws::{check_joint_draws, warn_of_uncounted_noise};
 use crate::unobserved::{mask_idle_elements, mask_unobserved_steps, unmask_what_is_read};
 
 /// The model as it was traced, with a placeholder for each latent.
@@ -30,8 +31,8 @@ pub struct Neutral {
     pub partly_fitted: FxHashSet<usize>,
     /// For each masked latent of a sampler, by name, where it needs a coordinate.
     pub in_use: FxHashMap<Arc<str>, NodeId>,
-    /// For each site whose KL divergence is exact, by name, the log densities of the guide and the
-    /// model at its draw.
+    /// For each site whose log densities the loss has replaced by means, by name, those of the guide
+    /// and the model at its draw.
     pub at_draws: FxHashMap<Arc<str>, [NodeId; 2]>,
 }
 
@@ -69,9 +70,16 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
     } else {
         neutral.in_use = mask_idle_elements(&mut record);
     }
+    check_joint_draws(&record)?;
+    warn_of_uncounted_noise(&mut record);
     let mut constants = Rewrite::default();
     for &(at, reading) in &record.readings {
         constants.replace(reading, record.model[at].value);
+    }
+    for site in &record.guide {
+        if let Some(&counted) = record.counted.get(&site.name) {
+            constants.replace(counted, record.graph.all_of(&site.masks));
+        }
     }
     let rewrite = substitution(&mut record, constants)?;
     let mut record = rewritten(record, rewrite);
@@ -104,7 +112,8 @@ fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
     for site in guide {
         let Some(original) = latents.get(&*site.name) else {
             let message = "the guide samples it, but the model has no latent site of this name; \
-                           remove it, or make it a `param`";
+                           remove it, make it a `param`, or split it among sites with \
+                           `sample_jointly`";
             return site.error(ErrorKind::GuideSiteNotInModel, message).fail();
         };
         check_match(graph, original, site)?;
@@ -218,6 +227,9 @@ fn rewritten(mut record: Record, mut rewrite: Rewrite) -> Record {
         apply(&mut parameter.start);
         apply(&mut parameter.inverse);
         apply(&mut parameter.admissible);
+    }
+    for averaged in &mut record.averaged {
+        apply(&mut averaged.node);
     }
     for named in &mut record.deterministics {
         apply(&mut named.node);

@@ -125,6 +125,7 @@ impl StepProgram {
         record.limit.admit(graph, training.fewest_nodes(graph, &parameters))?;
         let update = Update::new(graph, training, &parameters, &lazy, &meanings)?;
         let breaches = checks::breaches(graph, joint);
+        let breaches = objective.over_weighed_draws(graph, breaches);
         let baselines = add_baselines(graph, joint);
         let guard = queues_steps.then(|| Guard::new(graph));
         let settings = StepSettings { update, baselines, frozen, guard };
@@ -192,6 +193,12 @@ impl StepSettings {
     pub fn memory(&self) -> Vec<InputId> {
         let moments = self.update.trained().iter().flat_map(|trained| &trained.moments);
         moments.chain(&self.baselines).copied().collect()
+    }
+
+    /// The output that is the next value of the first baseline, in a fit with this many
+    /// `parameters`. Those of the others follow it.
+    pub fn first_baseline_output(&self, parameters: usize) -> usize {
+        StepOutputs::norm(parameters) + if self.guard.is_some() { 2 } else { 0 }
     }
 
     /// The roots of the two phases, in the order of [`StepOutputs`].

@@ -9,6 +9,7 @@ mod converging;
 mod data;
 mod history;
 mod loss;
+mod own_loop;
 mod parameters;
 #[cfg(feature = "plots")]
 mod pictures;
@@ -18,6 +19,7 @@ mod provenance;
 mod reordering;
 mod restarts;
 mod saving;
+mod shares;
 mod state;
 mod stepping;
 mod weights;
