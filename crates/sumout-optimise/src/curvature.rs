@@ -71,7 +71,9 @@ fn without_signs(matrix: &Mat<f64>) -> Option<Mat<f64>> {
 /// Moves coordinate `at` downhill until the loss bends enough to measure, and not much more.
 fn probe(surface: &mut dyn Surface, point: &Point, at: usize, unit: f64) -> Column {
     let rounding = surface.rounding();
-    let aim = rounding.powf(0.35).max(1e3 * point.blur(surface));
+    // Far from a mode, gradients are large and so is their rounding. But in f32 a large loss may
+    // only mean many rows, and the probe must then stay within a standard deviation.
+    let aim = rounding.powf(0.35).max((4e3 * rounding).min(1e-7) * point.loss.abs());
     let narrowest = 256.0 * rounding * point.position[at].abs();
     let sign = if point.gradient[at] > 0.0 { -1.0 } else { 1.0 };
     let mut found = Column { derivatives: vec![0.0; point.position.len()], unit };

@@ -102,8 +102,13 @@ impl Mode {
 }
 
 impl Modes {
-    fn add(&mut self, mode: Mode) {
-        let place = self.modes.iter().position(|known| mode.cost < known.cost - MARGIN);
+    fn add(&mut self, mode: Mode, goal: Goal) {
+        // A density may rise without bound towards an edge, as where a mixture's weight is 0.
+        let is_better = |known: &Mode| match goal {
+            Goal::Depth if mode.is_stationary != known.is_stationary => mode.is_stationary,
+            Goal::Depth | Goal::Mass => mode.cost < known.cost - MARGIN,
+        };
+        let place = self.modes.iter().position(is_better);
         self.modes.insert(place.unwrap_or(self.modes.len()), mode);
         self.modes.truncate(MODES_KEPT);
     }
@@ -128,7 +133,7 @@ impl Search {
             };
             match self.follow(surface, start, &found.modes) {
                 End::Known(at) => found.modes[at].hits += 1,
-                End::New(mode) => found.add(*mode),
+                End::New(mode) => found.add(*mode, self.goal),
             }
             found.starts += 1;
         }
@@ -139,7 +144,7 @@ impl Search {
         let Some(best) = found.modes.first() else { return false };
         let needed = if best.hits == found.starts { self.fewest } else { 3 * self.fewest };
         // Equal modes confirm one another, and paths into a funnel never end in the same place.
-        let equals = found.modes.iter().filter(|mode| mode.cost < best.cost + 1.0);
+        let equals = found.modes.iter().filter(|mode| (mode.cost - best.cost).abs() < 1.0);
         let hits: usize = equals.map(|mode| mode.hits).sum();
         let is_confirmed = hits >= CONFIRMATIONS.min(self.fewest) || !best.is_stationary;
         found.starts >= self.most || (found.starts >= needed && is_confirmed)

@@ -19,6 +19,17 @@ use crate::forward::log_ratio_on_all_rows;
 use crate::joint::Joint;
 use crate::objective::Objective;
 
+/// An operation in one turn of a loop takes as long as this many numbers do outside it.
+const TURN: f64 = 30.0;
+
+/// The dimension along which `op` carries a value, if it does.
+fn time_of(op: &Op) -> Option<DimId> {
+    match op {
+        Op::Carry(time, _) => Some(time.dim),
+        _ => None,
+    }
+}
+
 /// A negative ELBO on all the rows, in a graph of its own.
 #[derive(Clone)]
 pub struct WholeLoss {
@@ -79,8 +90,17 @@ impl WholeLoss {
     /// changes.
     pub fn cost(&self, sizes: &Sizes) -> f64 {
         let sizes = Sizes::new(&self.graph, |dim| sizes[dim]);
-        let count = |node: NodeId| sizes.count(&self.graph[node].dims) as f64;
-        self.graph.cone(&[self.loss]).into_iter().map(count).sum()
+        let graph = &self.graph;
+        let cone = graph.cone(&[self.loss]);
+        let is_in_loop = graph.downstream(&cone, |node| matches!(graph[node].op, Op::Carry(..)));
+        let times: Dims = cone.iter().filter_map(|&node| time_of(&graph[node].op)).collect();
+        let cost = |&node: &NodeId| {
+            let dims = &graph[node].dims;
+            let loops = dims.iter().filter(|&&dim| is_in_loop[&node] && times.has(dim));
+            let turns: usize = loops.map(|&dim| sizes[dim]).sum();
+            sizes.count(dims) as f64 + TURN * turns as f64
+        };
+        cone.iter().map(cost).sum()
     }
 
     /// Its random numbers.

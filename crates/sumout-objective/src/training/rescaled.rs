@@ -24,10 +24,12 @@ const SHRINKING: f64 = 0.5;
 /// How the rule behaves for now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pace {
-    /// Units adapt, but never fall below 1, where noise would drive them.
-    Exploring,
     /// Units adapt both ways, which needs a loss that has no noise.
     Descending,
+    /// Units adapt, but never fall below 1, where noise would drive them.
+    Exploring,
+    /// The same with a longer memory of v, so that it hardly biases the result.
+    Settling,
     /// Units stay. The long memory of v keeps it from biasing the result.
     Settled,
 }
@@ -56,7 +58,12 @@ impl Rescaled {
 
     /// Gives `write` the value of each of its inputs.
     pub fn prepare(self, pace: Pace, write: &mut impl FnMut(InputId, f64)) {
-        write(self.forgetting, if pace == Pace::Settled { 0.005 } else { 0.2 });
+        let forgetting = match pace {
+            Pace::Descending | Pace::Exploring => knob("FE", 0.2),
+            Pace::Settling => knob("FS", 0.02),
+            Pace::Settled => 0.005,
+        };
+        write(self.forgetting, forgetting);
         write(self.adapts, f64::from(pace != Pace::Settled));
         write(self.floor, if pace == Pace::Descending { -60.0 } else { 0.0 });
     }
@@ -72,7 +79,13 @@ impl Rescaled {
     ) -> NodeId {
         let normalised = self.normalised(graph, access, moments[1], gradient);
         let earlier = access.read(graph, moments[0]);
-        let momentum = access.blend(graph, moments[0], MOMENTUM, normalised, 1.0 - MOMENTUM);
+        let momentum = access.blend(
+            graph,
+            moments[0],
+            knob("MOM", MOMENTUM),
+            normalised,
+            1.0 - knob("MOM", MOMENTUM),
+        );
         let mut log_unit = access.read(graph, moments[2]);
         if matches!(meaning, Meaning::Location(_) | Meaning::Other) {
             log_unit = self.adapted(graph, log_unit, earlier, normalised);
@@ -128,4 +141,8 @@ impl Rescaled {
         let stays = graph.with_number(Binary::Equal, graph.input(self.adapts).node, 0.0);
         graph.select(stays, log_unit, adapted)
     }
+}
+
+fn knob(name: &str, d: f64) -> f64 {
+    std::env::var(name).map_or(d, |x| x.parse().unwrap())
 }

@@ -34,8 +34,9 @@ impl Fit {
             let message = format!("the loss is not finite at some of the guide's draws; {fix}");
             check.warn(WarningKind::Convergence, SUBJECT, message);
         } else if error > MOST_ERROR || error.is_nan() {
+            let far: String = if error < 1e3 { format!("{error:.1}") } else { "over 1,000".into() };
             let message = format!(
-                "it has not converged, and is {error:.1} standard deviations from its optimum; {fix}"
+                "it has not converged, and is {far} standard deviations from its optimum; {fix}"
             );
             check.warn(WarningKind::Convergence, name, message);
         } else if is_complete {

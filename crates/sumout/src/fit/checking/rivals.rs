@@ -26,7 +26,11 @@ struct Found {
 
 /// How far `rival` lies from `own` along each coordinate, in the standard deviations of that.
 fn distances(own: &Mode, rival: &Mode) -> Vec<f64> {
-    let pairs = own.best_normal.mean.iter().zip(&rival.laplace.mean).zip(own.best_normal.sds());
+    // A path into a funnel ends nowhere in particular.
+    let centre: &[f64] = if own.is_stationary { &own.laplace.mean } else { &own.best_normal.mean };
+    let sds = own.best_normal.sds().into_iter().zip(own.laplace.sds());
+    let sds = sds.map(|(best, at_end)| if own.is_stationary { best.max(at_end) } else { best });
+    let pairs = centre.iter().zip(&rival.laplace.mean).zip(sds);
     pairs.map(|((own, other), sd)| (other - own).abs() / sd).collect()
 }
 

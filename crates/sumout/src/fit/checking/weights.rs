@@ -21,7 +21,7 @@ const FEWEST_TO_CONFIRM: f64 = 100.0;
 /// Weights with a heavier tail than is good still count up to this shape, if they are worth
 /// `ENOUGH`. They understate an error, and so only `STRICTNESS` of it is allowed.
 const HIGHEST_K: f64 = 0.9;
-const STRICTNESS: f64 = 0.7;
+const STRICTNESS: f64 = 0.8;
 /// The most by which weights may move a mean, in standard deviations,
 const MOST_SHIFT: f64 = 0.3;
 /// and the logarithm of a standard deviation.
@@ -48,7 +48,7 @@ fn weigh(posterior: &mut Posterior, most: usize) -> Result<Weights> {
     let mut draws: usize = USUAL_DRAWS.min(most);
     loop {
         let weights: Weights = posterior.weights(draws)?;
-        let is_enough: bool = weights.effective >= ENOUGH && weights.pareto_k < 0.5;
+        let is_enough: bool = weights.effective >= ENOUGH && weights.pareto_k < 0.6;
         let is_hopeless: bool = weights.effective < FEWEST_TO_SHOW / 4.0;
         if is_enough || is_hopeless || draws == most {
             return Ok(weights);
@@ -60,7 +60,7 @@ fn weigh(posterior: &mut Posterior, most: usize) -> Result<Weights> {
 impl Fit {
     /// Returns whether the weights are good enough to say how far off each site is.
     pub(super) fn judge_weights(&mut self, whole: &WholeLoss, check: &mut Check) -> Result<bool> {
-        let affordable = Effort::new(&self.runtime, whole).cheap_passes() as usize;
+        let affordable = (0.5 * Effort::new(&self.runtime, whole).cheap_passes()) as usize;
         let advice: String = self.advice();
         let mut posterior: Posterior = self.posterior();
         if let Some((site, cause)) = posterior.site_without_ratio() {

@@ -5,6 +5,7 @@
 //! then shows both the noise and the bias of the rate (Welandawe et al., 2024), and the fit ends when
 //! that is small beside the guide's own spread.
 
+use sumout_ir::InputId;
 use sumout_model::{Error, ErrorKind, Result};
 use sumout_objective::{Meaning, Pace, Trained, WholeLoss};
 use sumout_plan::Stash;
@@ -35,16 +36,24 @@ const SNAPSHOTS: u64 = 32;
 /// The most steps that a watcher does not hear of.
 const LONGEST_RUN: u64 = 64;
 /// The rate stays high enough for an epoch to cover this many units.
-const LEAST_REACH: f64 = 5.0;
+const LEAST_REACH: f64 = 3.0;
 const FEWEST_HALVINGS: usize = 2;
 /// With a chosen optimiser, the error that may be left, in standard deviations.
 const MOST_ERROR: f64 = 0.3;
+
+/// The unit of some weights, as a share of their size.
+const SHARE_OF_WEIGHTS: f64 = 0.35;
+/// A layer with few inputs has larger weights than this. It must not outrun the other layers, or a
+/// decoder learns to do without its code.
+const LARGEST_WEIGHT: f64 = 0.12;
 
 /// Where the epochs have got to.
 struct Course {
     layout: Layout,
     effort: Effort,
     has_noise: bool,
+    /// Whether a search has given the start and the units.
+    is_near: bool,
     /// The last epoch's average, or the start.
     previous: Vec<f64>,
     average: Vec<f64>,
@@ -62,6 +71,7 @@ impl Fit {
         watcher: &mut Watcher,
     ) -> Result<Outcome> {
         let mut course: Course = self.begin_epochs(whole, is_near)?;
+        self.set_learning_rate(course.rate)?;
         watcher.stage = "stepping";
         let mut failures: usize = 0;
         let mut epochs: usize = 0;
@@ -98,8 +108,10 @@ impl Fit {
         let trained: &[Trained] = self.settings.update.trained();
         let layout = Layout::new(&self.runtime, trained.iter().map(|own| own.position));
         let effort = Effort::new(&self.runtime, whole);
-        let has_noise: bool = whole.is_random() || effort.steps_in_a_pass > 1.0;
-        let cheap: f64 = (CHEAP_SHARE * effort.cheap_steps()).min(LONGEST_FIRST);
+        // The steps of weights keep their length, and so jitter as if the loss had noise.
+        let has_weights: bool = trained.iter().any(|own| own.meaning == Meaning::Weights);
+        let has_noise: bool = whole.is_random() || effort.steps_in_a_pass > 1.0 || has_weights;
+        let cheap: f64 = (knob("CS", 0.001) * effort.cheap_steps()).min(LONGEST_FIRST);
         let length: f64 = SHORTEST.max(FEWEST_PASSES * effort.steps_in_a_pass).max(cheap);
         self.set_units_of_weights();
         self.set_pace(match (has_noise, is_near) {
@@ -111,11 +123,12 @@ impl Fit {
             previous: layout.read(&self.runtime)?,
             average: filled(0.0, layout.count())?,
             length: length as u64,
-            rate: self.settings.update.rate(),
+            rate: knob("RATE", self.settings.update.rate()),
             halvings: 0,
             layout,
             effort,
             has_noise,
+            is_near,
         })
     }
 
@@ -135,22 +148,26 @@ impl Fit {
         for own in update.trained() {
             let Some(input) = update.log_units(own) else { continue };
             let unit: f64 = match own.meaning {
-                Meaning::Coupling => (locations as f64).sqrt().recip(),
-                Meaning::Weights => {
-                    let mut squares: f64 = 0.0;
-                    let mut count: f64 = 0.0;
-                    self.runtime.visit(own.parameter, |weight| {
-                        squares += weight * weight;
-                        count += 1.0;
-                    });
-                    (squares / count).sqrt()
-                }
+                Meaning::Coupling => (locations as f64).sqrt().recip() * knob("CF", 1.0),
+                Meaning::Weights => self.unit_of_weights(own.parameter),
                 Meaning::Location(_) | Meaning::LogScale | Meaning::Other => continue,
             };
             if unit.is_normal() {
                 self.runtime.write(input, &|_| unit.ln());
             }
         }
+    }
+
+    fn unit_of_weights(&self, weights: InputId) -> f64 {
+        let mut squares: f64 = 0.0;
+        let mut count: f64 = 0.0;
+        self.runtime.visit(weights, |weight| {
+            squares += weight * weight;
+            count += 1.0;
+        });
+        let size: f64 = (squares / count).sqrt();
+        let warming: f64 = if self.state.steps == 0 { 0.5 } else { 1.0 };
+        warming * SHARE_OF_WEIGHTS * size.min(LARGEST_WEIGHT).max(0.1 * size)
     }
 
     /// Takes the steps of one epoch, and leaves their average in the `course`. While the fit still
@@ -220,7 +237,7 @@ impl Fit {
         if !course.has_noise && !self.settings.update.has_chosen_optimizer() {
             return Ok(movement.is_at_rest());
         }
-        if course.halvings < FEWEST_HALVINGS || !movement.is_still() {
+        if course.halvings < knob("HALV", FEWEST_HALVINGS as f64) as usize || !movement.is_still() {
             return Ok(false);
         }
         // A chosen rate may be far too low for the units, and then nothing moves either.
@@ -232,7 +249,10 @@ impl Fit {
 
     fn next_epoch(&mut self, course: &mut Course, movement: &Movement) -> Result<()> {
         std::mem::swap(&mut course.previous, &mut course.average);
-        course.length = (course.length as f64 * GROWTH) as u64;
+        course.length = (course.length as f64 * knob("GROW", GROWTH)) as u64;
+        if course.halvings == 0 && knob("REF", 1.0) > 0.0 {
+            self.set_units_of_weights();
+        }
         let update = &self.settings.update;
         if !movement.is_level() || (!course.has_noise && update.is_rescaled()) {
             return Ok(());
@@ -242,12 +262,19 @@ impl Fit {
             return Ok(());
         }
         let updates: f64 = course.length as f64 / course.effort.steps_in_a_pass.sqrt();
-        let lowest: f64 = if update.is_rescaled() { LEAST_REACH / updates } else { 0.0 };
+        let lowest: f64 =
+            if update.is_rescaled() { knob("REACH", LEAST_REACH) / updates } else { 0.0 };
         // A chosen rate falls only for noise: if the fit is still and yet far off, it is too low.
         if update.is_rescaled() || !movement.is_still() || course.halvings <= FEWEST_HALVINGS {
-            course.rate = (0.5 * course.rate).max(lowest).min(course.rate);
+            course.rate = (knob("CUT", 0.4) * course.rate).max(lowest).min(course.rate);
         }
-        self.set_pace(Pace::Settled);
+        if !course.is_near {
+            self.set_pace(Pace::Settling);
+        }
         self.set_learning_rate(course.rate)
     }
+}
+
+fn knob(name: &str, d: f64) -> f64 {
+    std::env::var(name).map_or(d, |x| x.parse().unwrap())
 }

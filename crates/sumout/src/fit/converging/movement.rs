@@ -38,6 +38,10 @@ pub(super) struct Movement {
     loss: f64,
 }
 
+fn tolerance(numbers: usize) -> f64 {
+    if numbers < LOCAL { TOLERANCE } else { LOCAL_TOLERANCE }
+}
+
 impl Movement {
     fn implies_less_than(&self, error: f64) -> bool {
         self.gain - self.blur < 0.5 * self.numbers * error * error
@@ -49,12 +53,12 @@ impl Movement {
     }
 
     pub fn is_still(&self) -> bool {
-        let allowed: f64 = 0.5 * self.numbers * TOLERANCE * TOLERANCE;
+        let allowed: f64 = 0.5 * self.numbers * tolerance(self.numbers as usize).powi(2);
         self.share < 1.0 && self.gain.abs() - self.blur < allowed
     }
 
     pub fn is_at_rest(&self) -> bool {
-        self.gain.is_finite() && self.implies_less_than(AT_REST)
+        self.gain.abs() - self.blur < 0.5 * self.numbers * AT_REST * AT_REST
     }
 }
 
@@ -96,7 +100,7 @@ impl Fit {
         for (block, own) in layout.blocks.iter().zip(self.settings.update.trained()) {
             let [old, new] = points.map(|point| &point[block.range.clone()]);
             let Some(error) = self.root_mean_square(own, old, new, reach)? else { continue };
-            let tolerance: f64 = if old.len() < LOCAL { TOLERANCE } else { LOCAL_TOLERANCE };
+            let tolerance: f64 = tolerance(old.len());
             if error / tolerance > share {
                 worst = self.runtime.graph().input(own.parameter).name.to_string();
             }

@@ -29,7 +29,7 @@ fn unless_too_large<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
 impl Fit {
     /// Whether its loss is the negative ELBO, and no other bound.
     pub(in crate::fit) fn is_elbo(&self) -> bool {
-        true
+        self.objective.weighed_draws.is_none()
     }
 
     /// Whether its loss is the ELBO, and a smooth function of the parameters at fixed noise.

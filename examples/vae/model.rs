@@ -1,32 +1,15 @@
-//! A semi-supervised variational autoencoder (Kingma et al., 2014). Where an image has no label,
-//! the guide's classifier enumerates it.
+//! The model, its guide, and images to fit.
 
-mod common;
-
-use std::process::ExitCode;
-
-use clap::Parser;
 use rand::RngExt;
+use rand::rngs::StdRng;
 use sumout::nn::Mlp;
 use sumout::prelude::*;
-
-use crate::common::{Common, Summary};
 
 const CLASSES: usize = 4;
 const PIXELS: usize = 64;
 const STYLES: usize = 2;
-const LABELLED: usize = 20;
-const UNLABELLED: usize = 2000;
-
-/// Learns four classes of images from 20 labels and 2,000 images without one.
-#[derive(Parser)]
-struct Options {
-    /// How many steps to take.
-    #[arg(long, default_value_t = 2000)]
-    steps: u64,
-    #[command(flatten)]
-    common: Common,
-}
+pub const LABELLED: usize = 20;
+pub const UNLABELLED: usize = 2000;
 
 /// What the model and the guide both declare.
 struct Parts {
@@ -73,7 +56,7 @@ impl Parts {
     }
 }
 
-fn model(m: &Trace) {
+pub fn model(m: &Trace) {
     let parts = Parts::new(m);
     let generate = |name: &str, plate: Plate, label: Value, images: Value| {
         let style = plate.sample(&format!("{name} style"), Normal::new(0.0, 1.0).over(parts.style));
@@ -91,7 +74,7 @@ fn model(m: &Trace) {
     weighted.observe("known label", parts.classifier(parts.known_images), parts.labels);
 }
 
-fn guide(g: &Trace) {
+pub fn guide(g: &Trace) {
     let parts = Parts::new(g);
     let moments = g.dim("moments", 2);
     let encode = |name: &str, plate: Plate, label: Value, images: Value| {
@@ -107,34 +90,31 @@ fn guide(g: &Trace) {
     encode("unknown", parts.batch, label, parts.batch_images);
 }
 
-fn run(options: &Options) -> sumout::Result<Summary> {
-    // An image is its class's pattern, at a brightness of its own.
-    let mut rng = options.common.rng();
-    let patterns = [(); CLASSES].map(|()| [(); PIXELS].map(|()| rng.random_range(-1.5..1.5)));
-    let labels: Vec<usize> = (0..LABELLED + UNLABELLED).map(|at| at % CLASSES).collect();
-    let mut image = |&label: &usize| {
-        let brightness = rng.random_range(-1.0..1.0);
-        patterns[label].map(|logit: f64| rng.random_bool(1.0 / (1.0 + (-logit - brightness).exp())))
-    };
-    let images: Vec<[bool; PIXELS]> = labels.iter().map(&mut image).collect();
-    let data = |batch: usize| {
-        Data::new()
-            .with("labels", &labels[..LABELLED])
-            .with("known images", &images[..LABELLED])
-            .with("unknown images", &images[LABELLED..])
-            .size("batch", batch)
-    };
-
-    let mut fit = options.common.svi(model, guide, 3e-3).exact_kl().build(&data(100))?;
-    let summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
-    let guesses = fit.posterior_on(&data(UNLABELLED))?.most_likely("label")?;
-    let right =
-        guesses.iter().zip(&labels[LABELLED..]).filter(|(guess, label)| guess == label).count();
-    println!("\n{right} of the {UNLABELLED} missing labels are right");
-    Ok(summary)
+/// Images with their true labels. The first few labels are given.
+pub struct Images {
+    pub labels: Vec<usize>,
+    pixels: Vec<[bool; PIXELS]>,
 }
 
-fn main() -> ExitCode {
-    let options = Options::parse();
-    options.common.finish(run(&options))
+impl Images {
+    /// An image is its class's pattern, at a brightness of its own.
+    pub fn new(rng: &mut StdRng) -> Self {
+        let patterns = [(); CLASSES].map(|()| [(); PIXELS].map(|()| rng.random_range(-1.5..1.5)));
+        let labels: Vec<usize> = (0..LABELLED + UNLABELLED).map(|at| at % CLASSES).collect();
+        let mut image = |&label: &usize| {
+            let brightness = rng.random_range(-1.0..1.0);
+            patterns[label]
+                .map(|logit: f64| rng.random_bool(1.0 / (1.0 + (-logit - brightness).exp())))
+        };
+        let pixels: Vec<[bool; PIXELS]> = labels.iter().map(&mut image).collect();
+        Self { labels, pixels }
+    }
+
+    pub fn data(&self, batch: usize) -> Data<'_> {
+        Data::new()
+            .with("labels", &self.labels[..LABELLED])
+            .with("known images", &self.pixels[..LABELLED])
+            .with("unknown images", &self.pixels[LABELLED..])
+            .size("batch", batch)
+    }
 }

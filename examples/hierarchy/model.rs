@@ -1,0 +1,40 @@
+//! The model, and its inputs.
+
+use sumout::prelude::*;
+
+use super::data::{Roots, Tree};
+
+pub const ROOTS: Roots =
+    Roots { low: [-3.0, -2.5, -2.0], high: [2.5, 3.0, 3.5], scale: [0.25, 0.3, 0.35] };
+
+pub fn model(m: &Trace, levels: &[usize], keep_means: bool) {
+    let mut above = m.plate("level0", levels[0]);
+    let mut low = m.constant(above, ROOTS.low);
+    let mut high = m.constant(above, ROOTS.high);
+    let mut scale = m.constant(above, ROOTS.scale);
+    let mut b = above.sample("b0", TruncatedNormal::new(0.0, scale, low, high));
+    for (level, &size) in levels.iter().enumerate().skip(1) {
+        let own = m.plate(&format!("level{level}"), size);
+        let parent = m.indices(&format!("parent{level}"), own, above);
+        low = low.at(parent);
+        high = high.at(parent);
+        scale = scale.at(parent);
+        b = own.sample(&format!("b{level}"), TruncatedNormal::new(b.at(parent), scale, low, high));
+        above = own;
+    }
+    let rows = m.plate("rows", ..);
+    let eps = m.sample("eps", HalfCauchy::new(1.0));
+    let mean = b.at(m.indices("leaf", rows, above)) * m.input("x", rows);
+    if keep_means {
+        m.deterministic("mean", mean);
+    }
+    rows.observe("y", Normal::new(mean, eps), m.input("y", rows));
+}
+
+pub fn inputs(tree: &Tree) -> Data<'_> {
+    let mut data = Data::new().with("leaf", &tree.leaf).with("x", &tree.x).with("y", &tree.y);
+    for (level, parents) in (1..).zip(&tree.parents) {
+        data = data.with(&format!("parent{level}"), parents);
+    }
+    data
+}
