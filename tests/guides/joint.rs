@@ -174,8 +174,8 @@ fn a_delta_of_bare_noise_is_doubted() {
     };
     assert_eq!(warnings(uncounted), [WarningKind::Ambiguous]);
     let counted = |g: &Trace| {
-        let a = g.sample("a", Normal::new(0.0, 1.0));
-        g.sample("b", Delta::new(2.0 * a));
+        let a = g.sample("a", LogNormal::new(0.0, 1.0));
+        g.sample("b", Delta::new(a.ln()));
     };
     assert_eq!(warnings(counted), []);
 }

@@ -126,7 +126,7 @@ pub fn latents() -> Vec<Latent> {
 
 /// The model's latent site of this name.
 pub(crate) fn latent_called(name: &str) -> Option<Latent> {
-    let mut latent = attempt(|tracer| {
+    let mut latent: Latent = attempt(|tracer| {
         let is_named = |known: &&KnownLatent| *tracer.record.model[known.position].name == *name;
         Ok(tracer.latents.iter().find(is_named).map(|&known| Latent::new(tracer, known)))
     })??;
@@ -432,15 +432,15 @@ impl Latent {
     /// where that is too wild to start from. There is none if the prior has no sampler, or depends
     /// on a discrete site, a scan or a minibatch.
     pub fn prior_median(&self, draws: usize) -> Option<Value> {
-        let trials = repeats(TRIAL_DRAWS);
+        let trials: Dim = repeats(TRIAL_DRAWS);
         let repeats = repeats(draws);
-        let raw = self.prior_draws(repeats)?;
+        let raw: Value = self.prior_draws(repeats)?;
         // A graph cannot sort, so each draw is ranked by counting those below it.
         let others = column(repeats);
         let rank = raw.rename(repeats, others).lt(raw).sum(others);
         let distance_from_middle = (rank - (draws / 2) as f64).abs();
-        let median = raw.at_dim(repeats, (-distance_from_middle).argmax(repeats));
-        let is_wild = self.support.is_wild(median, self.prior_draws(trials)?, trials);
+        let median: Value = raw.at_dim(repeats, (-distance_from_middle).argmax(repeats));
+        let is_wild: Value = self.support.is_wild(median, self.prior_draws(trials)?, trials);
         Some(is_wild.select(f64::NAN, median))
     }
 

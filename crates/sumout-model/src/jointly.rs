@@ -8,13 +8,13 @@
 
 use std::panic::Location;
 
-use sumout_ir::{Dims, Ty};
+use sumout_ir::{DimId, Dims, Ty};
 
 use crate::bijection::Bijection;
 use crate::distributions::{Distribution, Noise};
 use crate::draft::{Draft, ParameterCheck};
 use crate::guiding::{Latent, latent_called};
-use crate::recorded::{JointDraw, SiteKind};
+use crate::recorded::{JointDraw, Range, Record, SiteKind};
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
 use crate::wording::quoted_dims;
 use crate::{Constraint, Dim, ErrorKind, Scope, Trace, Value, new_error, unknown_name};
@@ -48,9 +48,9 @@ impl Listing {
 
     /// That of all the numbers that `latent` has in one element of `plates`, in row-major order.
     fn new(latent: &Latent, plates: &[Dim]) -> Self {
-        let own = [latent.scope.plates(), latent.event.clone()].concat();
-        let skipped = [plates, &latent.support.joined_dims()].concat();
-        let mut listing = Self::of_tied(latent.support);
+        let own: Vec<Dim> = [latent.scope.plates(), latent.event.clone()].concat();
+        let skipped: Vec<Dim> = [plates, &latent.support.joined_dims()].concat();
+        let mut listing: Self = Self::of_tied(latent.support);
         for dim in own.into_iter().rev() {
             if Value::from(0.0).broadcast(dim).varies_along(&skipped) {
                 continue;
@@ -108,27 +108,28 @@ impl Scope {
         attempt(|tracer| tracer.note_joint_draw(self, names))?;
         let latents: Vec<Latent> =
             names.iter().map(|name| latent_called(name)).collect::<Option<_>>()?;
-        let plates = self.plates();
+        let plates: Vec<Dim> = self.plates();
         let listings: Vec<Listing> = latents.iter().map(|own| Listing::new(own, &plates)).collect();
-        let total = listings.iter().fold(Value::from(0.0), |total, own| total + own.count);
-        let along = vector_dim(distribution, total)?;
-        let vector = self.draw_vector(distribution, along)?;
+        let total: Value = listings.iter().fold(Value::from(0.0), |total, own| total + own.count);
+        let along: Dim = vector_dim(distribution, total)?;
+        let vector: Value = self.draw_vector(distribution, along)?;
 
         // Only the sum of the sites' densities has a meaning, so each number takes an equal share.
-        let share = distribution.log_density(vector) / total;
+        let share: Value = distribution.log_density(vector) / total;
         let mut checks: Vec<ParameterCheck> = ParameterCheck::all(distribution);
-        let mut start = Value::from(0.0);
+        let mut start: Value = Value::from(0.0);
         for (latent, listing) in latents.iter().zip(listings) {
             latent.warn_if_angle();
             latent.on_its_behalf(|| {
-                let raw = vector.look_up(along, (start + listing.places).clamped_to(along));
+                let raw: Value = vector.look_up(along, (start + listing.places).clamped_to(along));
                 let Bijection { value, log_jacobian, free } = latent.bijection(raw);
-                let event = &latent.event[..];
-                let log_density = (free.select(share, 0.0) - log_jacobian).broadcast(event);
-                let kind = SiteKind::Drawn { in_model_support: true };
-                let draft = Draft::unchecked(kind, value, event.to_vec(), log_density.sum(event));
-                let checks = std::mem::take(&mut checks);
-                let draft = Draft { support: latent.support, checks, ..draft };
+                let event: &[Dim] = &latent.event[..];
+                let log_density: Value = (free.select(share, 0.0) - log_jacobian).broadcast(event);
+                let kind: SiteKind = SiteKind::Drawn { in_model_support: true };
+                let draft: Draft =
+                    Draft::unchecked(kind, value, event.to_vec(), log_density.sum(event));
+                let checks: Vec<ParameterCheck> = std::mem::take(&mut checks);
+                let draft: Draft = Draft { support: latent.support, checks, ..draft };
                 latent.scope.add_site(&latent.name, draft);
             });
             start += listing.count;
@@ -139,17 +140,17 @@ impl Scope {
     /// A draw along `along` for each element of this scope.
     fn draw_vector(self, distribution: &dyn Distribution, along: Dim) -> Option<Value> {
         attempt(|tracer| tracer.event_order(self, &[along]))?;
-        let dims = [self.plates(), vec![along]].concat();
-        let draw = distribution.draw(&Noise::over(&dims));
+        let dims: Vec<Dim> = [self.plates(), vec![along]].concat();
+        let draw: Option<Value> = distribution.draw(&Noise::over(&dims));
         let Some(draw) = draw.filter(|_| distribution.is_reparameterized()) else {
             return refuse(
                 "a joint draw needs a gradient, and its distribution has no reparameterised \
                  sampler; use another, or give it a `draw`",
             );
         };
-        let stray = draw.dims_without(&dims);
+        let stray: Vec<Dim> = draw.dims_without(&dims);
         if !stray.is_empty() {
-            let stray =
+            let stray: String =
                 attempt(|tracer| Ok(quoted_dims(&tracer.record.graph, &tracer.order(&stray)?)))?;
             return refuse(format!(
                 "the distribution of its joint draw varies along {stray}; call `sample_jointly` \
@@ -167,7 +168,7 @@ fn refuse<T>(message: impl Into<String>) -> Option<T> {
 
 /// The dimension of `distribution`, which must be of `total` unconstrained numbers.
 fn vector_dim(distribution: &dyn Distribution, total: Value) -> Option<Dim> {
-    let is_unbounded = match distribution.support() {
+    let is_unbounded: bool = match distribution.support() {
         Constraint::Real => true,
         // A transform with parameters gives bounds that tracing cannot tell from infinite ones.
         Constraint::Interval(low, high) => {
@@ -187,17 +188,17 @@ fn vector_dim(distribution: &dyn Distribution, total: Value) -> Option<Dim> {
              `MultivariateNormal` or `Normal::new(..).over(dim)`",
         );
     };
-    let name = attempt(|tracer| Ok(tracer.dim_name(along)?.to_owned()))?;
+    let name: String = attempt(|tracer| Ok(tracer.dim_name(along)?.to_owned()))?;
     if let (Some(size), Some(total)) = (along.size().as_constant(), total.as_constant())
         && size != total
     {
-        let message = format!(
+        let message: String = format!(
             "the sites of its joint draw have {total} free numbers, but `{name}` has {size}; \
              resize it"
         );
         return attempt(|_| new_error(ErrorKind::DimensionMismatch, message).fail());
     }
-    let what = "size less the free numbers of the sites that are drawn along it";
+    let what: &str = "size less the free numbers of the sites that are drawn along it";
     along.require(what, along.size() - total, along.size().eq(total), "0");
     Some(along)
 }
@@ -207,7 +208,8 @@ impl Tracer {
         if self.in_guide {
             return Ok(());
         }
-        let message = format!("`{method}` is for guides; in a model, use `sample` and its value");
+        let message: String =
+            format!("`{method}` is for guides; in a model, use `sample` and its value");
         new_error(ErrorKind::InvalidValue, message).fail()
     }
 
@@ -215,28 +217,28 @@ impl Tracer {
     fn note_joint_draw(&mut self, scope: Scope, names: &[&str]) -> Attempt<()> {
         self.check_in_guide("sample_jointly")?;
         if names.is_empty() {
-            let message = "a joint draw has no sites; name at least one";
+            let message: &str = "a joint draw has no sites; name at least one";
             return new_error(ErrorKind::UnsupportedGuide, message).fail();
         }
-        let plates = Dims::from(&self.context(scope)?.plates[..]);
+        let plates: Dims = Dims::from(&self.context(scope)?.plates[..]);
         for name in names {
             self.check_joint_site(name, &plates)?;
         }
-        let first = self.record.guide.len();
+        let first: usize = self.record.guide.len();
         self.record.joint_draws.push(JointDraw { sites: first..first + names.len(), plates });
         Ok(())
     }
 
     fn check_joint_site(&self, name: &str, plates: &Dims) -> Attempt<()> {
-        let record = &self.record;
+        let record: &Record = &self.record;
         let latents = || record.model.iter().filter(|site| site.is_latent());
         let Some(site) = latents().find(|site| *site.name == *name) else {
             return unknown_name(name, "latent site", latents().map(|site| &*site.name)).fail();
         };
-        let lacking = plates.without(&site.plates);
-        let mut batches = site.plate_set().without(plates).to_vec();
+        let lacking: Dims = plates.without(&site.plates);
+        let mut batches: Vec<DimId> = site.plate_set().without(plates).to_vec();
         batches.retain(|dim| record.subsamples.contains_key(dim));
-        let message = if !site.is_continuous {
+        let message: String = if !site.is_continuous {
             "it is discrete, and cannot be part of a joint draw; leave it out".into()
         } else if !lacking.is_empty() {
             format!(
@@ -259,22 +261,23 @@ impl Tracer {
     /// The value of the guide's site `name`.
     fn drawn(&self, name: &str) -> Attempt<Entry> {
         self.check_in_guide("drawn")?;
-        let record = &self.record;
+        let record: &Record = &self.record;
         let Some(site) = record.guide.iter().rfind(|site| *site.name == *name) else {
             let latents = || record.model.iter().filter(|site| site.is_latent());
             if latents().all(|site| *site.name != *name) {
                 return unknown_name(name, "latent site", latents().map(|site| &*site.name)).fail();
             }
-            let message = "the guide reads it, but has not drawn it yet; draw it first, or put its \
+            let message: &str = "the guide reads it, but has not drawn it yet; draw it first, or put its \
                            guide earlier in the tuple";
             return new_error(ErrorKind::UnsupportedGuide, message).site(name).fail();
         };
         // An index that the guide samples ranges over the values that the model gives it.
         let namesakes = std::iter::once(site).chain(&record.model);
-        let range = namesakes.filter(|own| own.name == site.name).find_map(|own| match own.kind {
-            SiteKind::Finite(range) if record.graph[site.value].ty == Ty::Index => Some(range),
-            _ => None,
-        });
+        let range: Option<Range> =
+            namesakes.filter(|own| own.name == site.name).find_map(|own| match own.kind {
+                SiteKind::Finite(range) if record.graph[site.value].ty == Ty::Index => Some(range),
+                _ => None,
+            });
         Ok(Entry { node: site.value, dims: site.order()[..].into(), range })
     }
 }

@@ -116,10 +116,10 @@ impl Traced {
         let Enumerated { mut record, neutral, joint } = enumerated;
         let graph = &mut record.graph;
         let particles = estimators.add_particles(graph)?;
-        let weighed_draws = estimators.add_weighed_draws(graph)?;
+        let weighed_draws: Option<DimId> = estimators.add_weighed_draws(graph)?;
         graph.origin = Origin::default();
         let (kl_weight, weight) = graph.add_input("(KL weight)", &[], Ty::Float, Role::Setting);
-        let mut losses = elbo(graph, &joint, &record.subsamples, weight)?;
+        let mut losses: Vec<Loss> = elbo(graph, &joint, &record.subsamples, weight)?;
         if let Some((bound, draws)) = estimators.renyi.zip(weighed_draws) {
             let weigh = |loss: Loss| renyi(&mut record, &joint, loss, bound.alpha, draws);
             losses = losses.into_iter().map(weigh).collect::<Result<_>>()?;

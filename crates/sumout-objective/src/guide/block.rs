@@ -16,10 +16,10 @@ fn columns(dims: &[Dim]) -> Vec<Dim> {
 
 /// Whether the element at the columns of `rows` comes before the one at `rows`, in row-major order.
 fn is_earlier(rows: &[Dim]) -> Value {
-    let mut is_earlier = Value::from(false);
+    let mut is_earlier: Value = Value::from(false);
     for &row in rows.iter().rev() {
-        let column = column(row).positions();
-        let row = row.positions();
+        let column: Value = column(row).positions();
+        let row: Value = row.positions();
         is_earlier = column.lt(row) | (column.eq(row) & is_earlier);
     }
     is_earlier
@@ -28,9 +28,10 @@ fn is_earlier(rows: &[Dim]) -> Value {
 impl Block {
     /// Declares that of `latent` on `source`. That of a site on itself is strictly lower triangular.
     pub fn new(latent: &Latent, source: &Latent) -> Self {
-        let dims = source.full_dims();
-        let name = format!("{}.on.{}", latent.name, source.name);
-        let mut weights = latent.parameter(&name, &columns(&dims), 0.0.into(), Constraint::Real);
+        let dims: Vec<Dim> = source.full_dims();
+        let name: String = format!("{}.on.{}", latent.name, source.name);
+        let mut weights: Value =
+            latent.parameter(&name, &columns(&dims), 0.0.into(), Constraint::Real);
         if source.name == latent.name {
             weights = is_earlier(&dims).select(weights, 0.0);
         }

@@ -40,7 +40,7 @@ impl Estimators {
     /// Adds the dimension of the draws that a Rényi bound weighs, if there is such a bound.
     pub(crate) fn add_weighed_draws(self, graph: &mut Graph) -> Result<Option<DimId>> {
         let Some(Renyi { alpha, draws }) = self.renyi else { return Ok(None) };
-        let message = if !(1..=MOST_PARTICLES).contains(&draws) {
+        let message: String = if !(1..=MOST_PARTICLES).contains(&draws) {
             format!("a bound on {draws} draws is asked for; ask for 1 to {MOST_PARTICLES}")
         } else if !(0.0..f64::INFINITY).contains(&alpha) || alpha == 1.0 {
             format!(

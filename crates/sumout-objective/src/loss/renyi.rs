@@ -10,6 +10,7 @@
 //! If there are none, the whole model is one row. Minibatch ratios and scales multiply a row's bound,
 //! and a term that no draw affects stays outside.
 
+use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Origin, Unary};
 use sumout_model::record::{Record, Site, quoted_dims};
 use sumout_model::{ErrorKind, Result};
@@ -30,12 +31,13 @@ struct Drawn<'a> {
 
 impl<'a> Drawn<'a> {
     fn new(graph: &Graph, all: &'a [Term]) -> Self {
-        let cone = graph.cone(&all.iter().map(|term| term.elements).collect::<Vec<_>>());
+        let cone: Vec<NodeId> =
+            graph.cone(&all.iter().map(|term| term.elements).collect::<Vec<_>>());
         let is_noise = |node: &NodeId| matches!(graph[*node].op, Op::Random(..));
         let noise: Vec<NodeId> = cone.iter().copied().filter(is_noise).collect();
-        let spread = spread_of(graph, &cone, &noise);
+        let spread: FxHashMap<NodeId, Option<Dims>> = spread_of(graph, &cone, &noise);
 
-        let mut rows = graph.dims_of(&noise);
+        let mut rows: Dims = graph.dims_of(&noise);
         for &node in &noise {
             rows = rows.intersection(&graph[node].dims);
         }
@@ -55,11 +57,11 @@ impl<'a> Drawn<'a> {
     /// A minibatch inside the logarithm would bias the bound.
     fn check_batches(&self, record: &Record, joint: &Joint) -> Result<()> {
         for term in &self.terms {
-            let inside = term.plates.without(&self.rows);
+            let inside: Dims = term.plates.without(&self.rows);
             let Some(&batch) = inside.iter().find(|dim| record.subsamples.contains_key(dim)) else {
                 continue;
             };
-            let message = format!(
+            let message: String = format!(
                 "it is in the minibatch {}, whose rows share a draw of the guide, and that would \
                  bias an importance-weighted bound; use all rows, give the global sites \
                  `AutoDelta`, or use the ELBO",
@@ -73,18 +75,19 @@ impl<'a> Drawn<'a> {
     /// How many times each row counts: the scale of the guide's sites, or 1 if they have none. In
     /// that case a scale in the model is a power of its density, and stays inside the bound.
     fn weight(&self, graph: &mut Graph, joint: &Joint) -> Result<NodeId> {
-        let one = graph.constant(1.0);
+        let one: NodeId = graph.constant(1.0);
         let of_guide = self.terms.iter().filter(|term| term.members[0] < joint.guide.len());
         let Some(scaled) = of_guide.map(|term| site_of(joint, term)).find(|site| site.scale != one)
         else {
             return Ok(one);
         };
-        let is_shared = self.terms.iter().all(|term| site_of(joint, term).scale == scaled.scale);
-        let is_by_row = graph[scaled.scale].dims.within(&self.rows);
+        let is_shared: bool =
+            self.terms.iter().all(|term| site_of(joint, term).scale == scaled.scale);
+        let is_by_row: bool = graph[scaled.scale].dims.within(&self.rows);
         if is_shared && is_by_row && graph.fixed_by_data(&[scaled.scale])[&scaled.scale] {
             return Ok(scaled.scale);
         }
-        let message = "it has a `scale`, which an importance-weighted bound can take only from the \
+        let message: &str = "it has a `scale`, which an importance-weighted bound can take only from the \
                        data, for a whole row that shares no draw with others; put all the row's \
                        sites under that scale and give the global ones `AutoDelta`, or use the ELBO";
         scaled.error(ErrorKind::ScaleMismatch, message).fail()
@@ -94,14 +97,14 @@ impl<'a> Drawn<'a> {
     fn by_row(&self, graph: &mut Graph, ratio: NodeId, weight: NodeId) -> NodeId {
         let mut parts: Vec<NodeId> = Vec::new();
         for term in &self.terms {
-            let sum = graph.sum(term.elements, &term.plates.without(&self.rows));
-            let factor = graph.binary(Binary::Div, term.factor, ratio);
+            let sum: NodeId = graph.sum(term.elements, &term.plates.without(&self.rows));
+            let factor: NodeId = graph.binary(Binary::Div, term.factor, ratio);
             parts.push(graph.mul_or_zero(sum, factor));
         }
-        let weighted = graph.add_all(&parts);
-        let one = graph.constant(1.0);
-        let is_left_out = graph.with_number(Binary::Equal, weight, 0.0);
-        let divisor = graph.select(is_left_out, one, weight);
+        let weighted: NodeId = graph.add_all(&parts);
+        let one: NodeId = graph.constant(1.0);
+        let is_left_out: NodeId = graph.with_number(Binary::Equal, weight, 0.0);
+        let divisor: NodeId = graph.select(is_left_out, one, weight);
         graph.binary(Binary::Div, weighted, divisor)
     }
 }
@@ -113,7 +116,7 @@ fn site_of<'a>(joint: &'a Joint, term: &Term) -> &'a Site {
 /// Refuses the guide sites whose estimators need a loss that is linear in its terms.
 fn check_guide(joint: &Joint) -> Result<()> {
     for member in &joint.guide {
-        let message = if member.site.is_scored {
+        let message: &str = if member.site.is_scored {
             "its draw has no gradient, which an importance-weighted bound needs; if it has finitely \
              many values leave it out of the guide, and otherwise use the ELBO"
         } else if member.own.is_some() {
@@ -137,31 +140,31 @@ pub fn renyi(
     draws: DimId,
 ) -> Result<Loss> {
     check_guide(joint)?;
-    let drawn = Drawn::new(&record.graph, &elbo.terms);
+    let drawn: Drawn = Drawn::new(&record.graph, &elbo.terms);
     drawn.check_batches(record, joint)?;
-    let graph = &mut record.graph;
+    let graph: &mut Graph = &mut record.graph;
     graph.origin = Origin::default();
-    let weight = drawn.weight(graph, joint)?;
-    let ratio = batch_ratio(graph, &record.subsamples, &drawn.rows, 1.0);
-    let by_row = drawn.by_row(graph, ratio, weight);
-    let by_draw = graph.with_more_draws(&[by_row], draws)[0];
+    let weight: NodeId = drawn.weight(graph, joint)?;
+    let ratio: NodeId = batch_ratio(graph, &record.subsamples, &drawn.rows, 1.0);
+    let by_row: NodeId = drawn.by_row(graph, ratio, weight);
+    let by_draw: NodeId = graph.with_more_draws(&[by_row], draws)[0];
 
     graph.origin = Origin::default();
-    let bounds = soft_mean(graph, by_draw, alpha - 1.0, draws);
-    let weighted = graph.mul_or_zero(bounds, weight);
-    let sum = graph.sum(weighted, &drawn.rows);
-    let total = graph.mul_or_zero(sum, ratio);
-    let total = graph.add_all(&[&drawn.fixed[..], &[total]].concat());
-    let misspeculations = over_particles(graph, &elbo.misspeculations, Some(draws));
+    let bounds: NodeId = soft_mean(graph, by_draw, alpha - 1.0, draws);
+    let weighted: NodeId = graph.mul_or_zero(bounds, weight);
+    let sum: NodeId = graph.sum(weighted, &drawn.rows);
+    let total: NodeId = graph.mul_or_zero(sum, ratio);
+    let total: NodeId = graph.add_all(&[&drawn.fixed[..], &[total]].concat());
+    let misspeculations: Vec<NodeId> = over_particles(graph, &elbo.misspeculations, Some(draws));
     Ok(Loss { total, misspeculations, ..elbo })
 }
 
 /// log mean exp(`power` × `x`) / `power`, along `draws`.
 fn soft_mean(graph: &mut Graph, x: NodeId, power: f64, draws: DimId) -> NodeId {
-    let raised = graph.scale(x, power);
-    let log_sum = graph.log_sum_exp(raised, &Dims::one(draws));
-    let count = graph.size(draws);
-    let log_count = graph.unary(Unary::Log, count);
-    let log_mean = graph.sub(log_sum, log_count);
+    let raised: NodeId = graph.scale(x, power);
+    let log_sum: NodeId = graph.log_sum_exp(raised, &Dims::one(draws));
+    let count: NodeId = graph.size(draws);
+    let log_count: NodeId = graph.unary(Unary::Log, count);
+    let log_mean: NodeId = graph.sub(log_sum, log_count);
     graph.scale(log_mean, power.recip())
 }

@@ -10,17 +10,18 @@ pub fn spread_of(
     cone: &[NodeId],
     values: &[NodeId],
 ) -> FxHashMap<NodeId, Option<Dims>> {
-    let mut facts = values.iter().map(|&value| (value, Some(Dims::default()))).collect();
+    let mut facts: FxHashMap<NodeId, Option<Dims>> =
+        values.iter().map(|&value| (value, Some(Dims::default()))).collect();
     graph.propagate(cone, &mut facts, |node, own: &mut Option<Dims>, source, known| {
         let Some(known) = known else { return false };
-        let mut mixed = known.union(graph.direction(node).map(|time| time.dim).as_slice());
+        let mut mixed: Dims = known.union(graph.direction(node).map(|time| time.dim).as_slice());
         for (slot, &arg) in graph[node].args.iter().enumerate() {
             if arg == source {
                 mixed.absorb(&graph.mixed_dims(node, slot));
             }
         }
-        let is_new = own.is_none();
-        let has_grown = own.get_or_insert_default().absorb(&mixed);
+        let is_new: bool = own.is_none();
+        let has_grown: bool = own.get_or_insert_default().absorb(&mixed);
         is_new || has_grown
     });
     facts

@@ -39,12 +39,12 @@ pub(super) fn batch_ratio(
     plates: &Dims,
     sign: f64,
 ) -> NodeId {
-    let mut factor = graph.constant(sign);
+    let mut factor: NodeId = graph.constant(sign);
     for &batch in plates.iter() {
         if let Some(subsample) = subsamples.get(&batch) {
-            let all_rows = graph.size(subsample.full);
-            let batch_rows = graph.size(batch);
-            let ratio = graph.binary(Binary::Div, all_rows, batch_rows);
+            let all_rows: NodeId = graph.size(subsample.full);
+            let batch_rows: NodeId = graph.size(batch);
+            let ratio: NodeId = graph.binary(Binary::Div, all_rows, batch_rows);
             factor = graph.mul(factor, ratio);
         }
     }

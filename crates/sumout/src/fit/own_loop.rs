@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use sumout_ir::random::Key;
-use sumout_ir::{InputId, Precision};
+use sumout_ir::{DimId, Graph, Input, InputId, Precision};
 use sumout_model::bind::position;
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_objective::StepOutputs;
+use sumout_runtime::Loaded;
 
 use super::shares::Shares;
 use super::state::Fit;
@@ -18,7 +19,7 @@ impl Fit {
     fn spans(&self) -> impl Iterator<Item = (InputId, Range<usize>)> {
         let mut end: usize = 0;
         self.parameters.iter().map(move |&input| {
-            let start = end;
+            let start: usize = end;
             end += self.count_of(input);
             (input, start..end)
         })
@@ -39,9 +40,9 @@ impl Fit {
 
     /// All the parameters on the unconstrained scale, one after another, each in row-major order.
     pub fn position(&self) -> Result<Vec<f64>> {
-        let mut numbers = filled(0.0, self.position_len())?;
+        let mut numbers: Vec<f64> = filled(0.0, self.position_len())?;
         for (input, span) in self.spans() {
-            let mut at = span.start;
+            let mut at: usize = span.start;
             self.runtime.visit(input, |number| {
                 numbers[at] = number;
                 at += 1;
@@ -58,7 +59,7 @@ impl Fit {
         for (input, span) in self.spans() {
             self.check_finite(input, &position[span])?;
         }
-        let mut rest = position;
+        let mut rest: &[f64] = position;
         for &input in &self.parameters {
             let (own, others) = rest.split_at(self.count_of(input));
             self.runtime.write(input, &|at| own[at]);
@@ -73,7 +74,7 @@ impl Fit {
     /// only the first allocates.
     ///
     /// The gradient is not clipped. It is 0 for a frozen parameter, and for the rows that a minibatch
-    /// leaves out. If the loss or the gradient is not finite, the error names the site at fault.
+    /// leaves out. [`Fit::steps`] does not count the call. If the loss or the gradient is not finite, the error names the site at fault.
     ///
     /// ```
     /// use sumout::prelude::*;
@@ -101,9 +102,9 @@ impl Fit {
         if let Some(guard) = self.settings.guard {
             self.runtime.write(guard.place, &|_| 0.0);
         }
-        let key = self.prepare_next_step();
+        let key: Key = self.prepare_next_step();
         self.state.attempts += 1;
-        let loss = self.differentiate(key)?;
+        let loss: f64 = self.differentiate(key)?;
         if !loss.is_finite() {
             return Err(self.explain_loss(key));
         }
@@ -114,13 +115,14 @@ impl Fit {
     }
 
     fn copy_gradients(&mut self, gradient: &mut [f64]) -> Result<()> {
-        let program = self.runtime.load()?;
-        let graph = program.graph();
-        let all_shares = self.shares.get_or_insert_with(|| Shares::all(graph, &self.settings));
+        let program: Loaded = self.runtime.load()?;
+        let graph: &Graph = program.graph();
+        let all_shares: &mut Vec<Shares> =
+            self.shares.get_or_insert_with(|| Shares::all(graph, &self.settings));
         let mut all_shares = all_shares.iter_mut().peekable();
-        let mut rest = gradient;
+        let mut rest: &mut [f64] = gradient;
         for (at, &input) in self.parameters.iter().enumerate() {
-            let order = &graph.input(input).order;
+            let order: &[DimId] = &graph.input(input).order;
             let (own, others) = rest.split_at_mut(program.sizes().count(order));
             match all_shares.next_if(|shares| shares.parameter == at) {
                 Some(shares) => shares.spread_over(own, order, &program),
@@ -143,21 +145,21 @@ impl Fit {
 
     /// Moves the score function's baselines on, as the update of a step would.
     fn advance_baselines(&mut self) -> Result<()> {
-        let first = self.settings.first_baseline_output(self.parameters.len());
-        let mut program = self.runtime.load()?;
+        let first: usize = self.settings.first_baseline_output(self.parameters.len());
+        let mut program: Loaded = self.runtime.load()?;
         for (output, &baseline) in (first..).zip(&self.settings.baselines) {
-            let next = program.scalar(output);
+            let next: f64 = program.scalar(output);
             program.write(baseline, &|_| next);
         }
         Ok(())
     }
 
     fn check_position_len(&self, what: &str, len: usize) -> Result<()> {
-        let wanted = self.position_len();
+        let wanted: usize = self.position_len();
         if len == wanted {
             return Ok(());
         }
-        let message = format!(
+        let message: String = format!(
             "the {what} has {len} numbers, but the fit's parameters have {wanted}; size it like \
              `Fit::position`"
         );
@@ -167,7 +169,7 @@ impl Fit {
     /// Refuses new `numbers` for `input` that are not finite on the device. One that is infinite
     /// already, as a logit may be, can stay so.
     fn check_finite(&self, input: InputId, numbers: &[f64]) -> Result<()> {
-        let largest = match self.runtime.precision() {
+        let largest: f64 = match self.runtime.precision() {
             Precision::F32 => f64::from(f32::MAX),
             Precision::F64 => f64::MAX,
         };
@@ -177,19 +179,19 @@ impl Fit {
         let mut at: usize = 0;
         let mut refused: Option<usize> = None;
         self.runtime.visit(input, |held| {
-            let is_allowed = numbers[at].abs() <= largest || numbers[at] == held;
+            let is_allowed: bool = numbers[at].abs() <= largest || numbers[at] == held;
             refused = refused.or((!is_allowed).then_some(at));
             at += 1;
         });
         let Some(at) = refused else { return Ok(()) };
-        let graph = self.runtime.graph();
-        let declared = graph.input(input);
-        let message = format!(
+        let graph: &Graph = self.runtime.graph();
+        let declared: &Input = graph.input(input);
+        let message: String = format!(
             "the position gives it {:e}, which is not finite at the fit's precision; take smaller \
              steps, or clip the gradient",
             numbers[at]
         );
-        let row = position(graph, &declared.order, self.runtime.sizes(), at);
+        let row: Vec<(String, usize)> = position(graph, &declared.order, self.runtime.sizes(), at);
         new_error(ErrorKind::InvalidParameter, message).site(&declared.name).row(row).fail()
     }
 }

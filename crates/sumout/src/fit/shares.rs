@@ -1,7 +1,7 @@
 //! The gradient of a parameter that is updated row by row, which exists for a minibatch only.
 
-use sumout_ir::{DimId, Graph, InputId, row_major};
-use sumout_objective::{StepOutputs, StepSettings, Trained};
+use sumout_ir::{DimId, Graph, InputId, Sizes, row_major};
+use sumout_objective::{Rows, StepOutputs, StepSettings, Trained};
 use sumout_runtime::Loaded;
 
 /// How to read one such gradient.
@@ -20,7 +20,7 @@ impl Shares {
     /// Those of each parameter that is updated by rows, in order.
     pub fn all(graph: &Graph, settings: &StepSettings) -> Vec<Self> {
         let shares = |trained: &Trained| {
-            let rows = trained.rows?;
+            let rows: Rows = trained.rows?;
             Some(Self {
                 parameter: trained.position,
                 batch_order: rows.batch_order(&graph.input(trained.parameter).order),
@@ -35,14 +35,14 @@ impl Shares {
     pub fn spread_over(&mut self, whole: &mut [f64], order: &[DimId], program: &Loaded) {
         self.rows.clear();
         program.visit_input(self.indices, |row| self.rows.push(row as usize));
-        let full = order.iter().find(|dim| !self.batch_order.contains(dim));
-        let full = *full.expect("the minibatch stands for one dimension");
-        let sizes = program.sizes();
-        let inner = row_major(order, sizes, full);
+        let full: Option<&DimId> = order.iter().find(|dim| !self.batch_order.contains(dim));
+        let full: DimId = *full.expect("the minibatch stands for one dimension");
+        let sizes: &Sizes = program.sizes();
+        let inner: usize = row_major(order, sizes, full);
         whole.fill(0.0);
         program.visit(StepOutputs::gradient(self.parameter), &self.batch_order, |at, share| {
-            let outer = at / inner / self.rows.len();
-            let row = self.rows[at / inner % self.rows.len()];
+            let outer: usize = at / inner / self.rows.len();
+            let row: usize = self.rows[at / inner % self.rows.len()];
             whole[(outer * sizes[full] + row) * inner + at % inner] += share;
         });
     }

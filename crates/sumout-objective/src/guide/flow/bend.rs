@@ -35,7 +35,7 @@ impl Bend {
     }
 
     pub fn log_slope(&self, x: Value) -> Value {
-        let tails = self.left * (-x).sigmoid().square() + self.right * x.sigmoid().square();
+        let tails: Value = self.left * (-x).sigmoid().square() + self.right * x.sigmoid().square();
         self.log_stretch + tails.ln_1p()
     }
 }
