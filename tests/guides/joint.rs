@@ -124,6 +124,46 @@ fn it_takes_the_masks_and_the_weights_of_the_model() {
 }
 
 #[test]
+fn its_numbers_stay_with_their_labels() {
+    let model = |m: &Trace| {
+        let groups = m.plate("groups", ..);
+        let rows = m.plate("rows", ..);
+        let level = groups.sample("level", Normal::new(0.0, 10.0));
+        let expected = level.at(m.indices("group", rows, groups));
+        rows.observe("y", Normal::new(expected, 0.1), m.input("y", rows));
+    };
+    let guide = |g: &Trace| {
+        let numbers = g.dim("numbers", 2);
+        let loc = g.param("loc", numbers, 1.0 + 4.0 * numbers.positions());
+        g.sample_jointly(["level"], Normal::new(loc, 0.1).over(numbers));
+    };
+    let data = |labels: [&'static str; 2]| {
+        Data::new().with("group", Column::of_labels(labels)).with("y", [1.0, 5.0])
+    };
+    let svi = Svi::new(model, guide);
+    let mut fit = svi.build(&data(["a", "b"])).unwrap();
+    assert!(fit.warnings().is_empty());
+
+    let mut swapped = fit.posterior_on(&data(["b", "a"])).unwrap();
+    let of_b = swapped.mean("level").unwrap().select("groups", "b").unwrap();
+    assert_abs_diff_eq!(of_b[0], 5.0, epsilon = 0.05);
+    assert!(fit.posterior_on(&data(["c", "d"])).is_err());
+
+    let new = Data::new().with("group", Column::of_labels(["c", "b"]));
+    let mut prediction = fit.posterior().with_draws(1000).predict("rows", &new).unwrap();
+    let y = prediction.predictive("y").unwrap();
+    Moments::of(y.iter().copied().step_by(2)).assert_near(0.0, 10.0);
+    Moments::of(y.iter().copied().skip(1).step_by(2)).assert_near(5.0, 0.02f64.sqrt());
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("joint.safetensors");
+    fit.save(&path).unwrap();
+    for labels in [["b", "a"], ["c", "d"]] {
+        assert!(svi.build(&data(labels)).unwrap().load_parameters(&path).is_err());
+    }
+}
+
+#[test]
 fn a_guide_reads_the_draws_of_an_automatic_one() {
     let funnel = |m: &Trace| {
         let spread = m.sample("spread", LogNormal::new(0.0, 1.5));
@@ -330,9 +370,14 @@ fn wrong_distributions_are_refused() {
 fn a_size_that_the_data_give_is_checked() {
     let model = |m: &Trace| _ = m.plate("rows", ..).sample("a", Normal::new(0.0, 1.0));
     let svi = Svi::new(model, |g: &Trace| g.sample_jointly(["a"], standard(g, 3)));
-    let loss = |rows: usize| svi.build(&Data::new().size("rows", rows))?.loss();
-    assert_abs_diff_eq!(loss(3).unwrap(), 0.0, epsilon = 1e-5);
-    assert_eq!(loss(4).unwrap_err().site(), Some("numbers"));
+    let build = |rows: usize| svi.build(&Data::new().size("rows", rows));
+    assert_abs_diff_eq!(build(3).unwrap().loss().unwrap(), 0.0, epsilon = 1e-5);
+    let text = build(4).unwrap_err().to_string();
+    expect![[r#"
+        `a`: its `joint draw's count of free numbers` is 4, but must be the size of
+          `numbers`; correct it
+    "#]]
+    .assert_eq(&wrapped(text.split(" (tests/").next().unwrap()));
 }
 
 #[test]

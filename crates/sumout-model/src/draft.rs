@@ -42,9 +42,9 @@ pub(crate) struct DraftDoubt {
 
 /// A parameter of a distribution, and where it is valid.
 pub(crate) struct ParameterCheck {
-    parameter: Parameter,
+    pub parameter: Parameter,
     pub holds: Value,
-    requirement: String,
+    pub requirement: String,
 }
 
 impl ParameterCheck {

@@ -11,10 +11,10 @@ use std::panic::Location;
 use sumout_ir::{DimId, Dims, Ty};
 
 use crate::bijection::Bijection;
-use crate::distributions::{Distribution, Noise};
+use crate::distributions::{Distribution, Noise, Parameter};
 use crate::draft::{Draft, ParameterCheck};
 use crate::guiding::{Latent, latent_called};
-use crate::recorded::{JointDraw, Range, Record, SiteKind};
+use crate::recorded::{JointDraw, Range, Record, Site, SiteKind};
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
 use crate::wording::quoted_dims;
 use crate::{Constraint, Dim, ErrorKind, Scope, Trace, Value, new_error, unknown_name};
@@ -117,6 +117,7 @@ impl Scope {
         // Only the sum of the sites' densities has a meaning, so each number takes an equal share.
         let share: Value = distribution.log_density(vector) / total;
         let mut checks: Vec<ParameterCheck> = ParameterCheck::all(distribution);
+        checks.push(size_check(along, total)?);
         let mut start: Value = Value::from(0.0);
         for (latent, listing) in latents.iter().zip(listings) {
             latent.warn_if_angle();
@@ -198,9 +199,17 @@ fn vector_dim(distribution: &dyn Distribution, total: Value) -> Option<Dim> {
         );
         return attempt(|_| new_error(ErrorKind::DimensionMismatch, message).fail());
     }
-    let what: &str = "size less the free numbers of the sites that are drawn along it";
-    along.require(what, along.size() - total, along.size().eq(total), "0");
     Some(along)
+}
+
+/// The same check of the size, for when only the data give it.
+fn size_check(along: Dim, total: Value) -> Option<ParameterCheck> {
+    let name: String = attempt(|tracer| Ok(tracer.dim_name(along)?.to_owned()))?;
+    Some(ParameterCheck {
+        parameter: Parameter::new("joint draw's count of free numbers", total, Constraint::Real),
+        holds: along.size().eq(total),
+        requirement: format!("the size of `{name}`"),
+    })
 }
 
 impl Tracer {
@@ -221,15 +230,22 @@ impl Tracer {
             return new_error(ErrorKind::UnsupportedGuide, message).fail();
         }
         let plates: Dims = Dims::from(&self.context(scope)?.plates[..]);
+        let mut listed: Dims = Dims::default();
         for name in names {
-            self.check_joint_site(name, &plates)?;
+            listed = listed.union(&self.joint_site(name, &plates)?.order());
         }
+        let listed: Dims = listed.without(&plates);
         let first: usize = self.record.guide.len();
-        self.record.joint_draws.push(JointDraw { sites: first..first + names.len(), plates });
+        self.record.joint_draws.push(JointDraw {
+            sites: first..first + names.len(),
+            plates,
+            listed,
+        });
         Ok(())
     }
 
-    fn check_joint_site(&self, name: &str, plates: &Dims) -> Attempt<()> {
+    /// The model's site `name`, if it can be part of a joint draw in `plates`.
+    fn joint_site(&self, name: &str, plates: &Dims) -> Attempt<&Site> {
         let record: &Record = &self.record;
         let latents = || record.model.iter().filter(|site| site.is_latent());
         let Some(site) = latents().find(|site| *site.name == *name) else {
@@ -253,7 +269,7 @@ impl Tracer {
                 quoted_dims(&record.graph, &batches)
             )
         } else {
-            return Ok(());
+            return Ok(site);
         };
         new_error(ErrorKind::UnsupportedGuide, message).site(name).fail()
     }

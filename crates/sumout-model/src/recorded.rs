@@ -127,6 +127,8 @@ pub struct JointDraw {
     pub sites: std::ops::Range<usize>,
     /// The plates in each of whose elements there is a draw.
     pub plates: Dims,
+    /// The sites' other dimensions, each of whose positions has its own place in the draw.
+    pub listed: Dims,
 }
 
 /// A draw of a vector given some of its numbers.
@@ -285,12 +287,12 @@ impl Record {
         new_error(ErrorKind::UnknownName, message).site(name).fail()
     }
 
-    /// Whether a parameter lies along `dim` or an alias of it.
+    /// Whether a parameter lies along `dim` or an alias of it, or a joint draw lists its positions.
     pub fn is_fitted_along(&self, dim: DimId) -> bool {
         let graph = &self.graph;
-        let mut dims =
-            self.parameters.iter().flat_map(|parameter| &graph.input(parameter.id).order);
-        dims.any(|&own| graph.root(own) == graph.root(dim))
+        let dims = self.parameters.iter().flat_map(|parameter| &graph.input(parameter.id).order);
+        let listed = self.joint_draws.iter().flat_map(|draw| draw.listed.iter());
+        dims.chain(listed).any(|&own| graph.root(own) == graph.root(dim))
     }
 
     /// Refuses to join neighbours in a minibatch whose rows are shuffled: one that `is_drawn`

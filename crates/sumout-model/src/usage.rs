@@ -136,6 +136,12 @@ impl<'a> Search<'a> {
                 this.library_lines.insert(site.line);
             }
         }
+        for draw in &record.joint_draws {
+            if this.is_in(&draw.listed) {
+                let sites = record.guide[draw.sites.clone()].iter();
+                this.library_lines.extend(sites.map(|site| site.line));
+            }
+        }
         for parameter in &record.parameters {
             if this.is_in(&graph.input(parameter.id).order) {
                 this.library_lines.insert(parameter.line);
