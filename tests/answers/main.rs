@@ -10,6 +10,7 @@ mod labels;
 mod models;
 mod precision;
 mod predictions;
+mod starts;
 mod tracing;
 
 #[global_allocator]

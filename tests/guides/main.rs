@@ -7,4 +7,3 @@ mod flow;
 mod joint;
 mod moments;
 mod own_loop;
-mod starts;
