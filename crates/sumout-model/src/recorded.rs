@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use sumout_contract::Step;
 use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Sizes};
 
-use crate::automatic::AutomaticGuide;
+use crate::automatic::{AutomaticGuide, Family};
 use crate::growth::GrowthLimit;
 use crate::wording::quoted;
 use crate::{ErrorKind, NewError, Warning, WarningKind, new_error};
@@ -274,6 +274,11 @@ pub struct Subsample {
 }
 
 impl Record {
+    /// Whether any of its automatic guides is of this `family`.
+    pub fn has_guide(&self, family: Family) -> bool {
+        self.automatic.iter().any(|guide| guide.family == family)
+    }
+
     /// The dimension that the user calls `name`.
     pub(crate) fn dim_called(&self, name: &str) -> crate::Result<DimId> {
         let graph = &self.graph;

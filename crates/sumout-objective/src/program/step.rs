@@ -116,7 +116,7 @@ impl StepProgram {
 
         let meanings = meanings(&record);
         // A Laplace approximation is computed, and a step would only spoil it.
-        let is_computed = record.automatic.iter().any(|guide| guide.family == Family::Laplace);
+        let is_computed = record.has_guide(Family::Laplace);
         let names = parameters.iter().map(|&input| &*record.graph.input(input).name);
         let frozen = names.clone().map(|name| training.is_frozen(name)).collect();
         let training = &training.freezing(names.filter(|_| is_computed));

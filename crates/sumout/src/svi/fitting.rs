@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 
 use sumout_ir::{Precision, Sizes};
+use sumout_model::record::Family;
 use sumout_model::{Data, Error, ErrorKind, Outline, Result, Trace, bind, new_error};
-use sumout_objective::{Guide, Meaning, StepProgram, meanings};
+use sumout_objective::{Estimators, Guide, Meaning, StepProgram, Traced, meanings};
 use sumout_plan::text::amount;
 use sumout_runtime::{Device, Resources};
 
@@ -16,6 +17,9 @@ use crate::fit::{COPIES_HELD, Fit, FitProgress, Watcher};
 const FEW_NUMBERS: usize = 1000;
 /// Beyond this many numbers of data, f32 is tried first all the same, for its memory.
 const FEW_DATA: usize = 4_000_000;
+
+/// A flow learns its tails from rare draws, whose gradients a step would cut short if they came alone.
+const PARTICLES_OF_A_FLOW: usize = 16;
 
 /// What decides how a fit is made.
 struct Census {
@@ -78,7 +82,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         mut watch: impl FnMut(&FitProgress) -> ControlFlow<()>,
     ) -> Result<Fit> {
         let watcher = &mut Watcher::new(&mut watch);
-        let program = || self.program_with(&self.outline(data), &self.training.rescaled());
+        let program = || self.automatic_program(&self.outline(data));
         let first: StepProgram = program()?;
         let census = Census::of(&first, data)?;
         if !self.may_choose_f64() {
@@ -105,6 +109,16 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
             }
             outcome => outcome,
         }
+    }
+
+    /// The step of a fit that converges by itself.
+    pub(super) fn automatic_program(&self, outline: &Outline) -> Result<StepProgram> {
+        let mut traced: Traced = self.traced(outline, self.estimators)?;
+        if traced.record.has_guide(Family::Flow) && !self.has_chosen_particles {
+            let estimators = Estimators { particles: PARTICLES_OF_A_FLOW, ..self.estimators };
+            traced = self.traced(outline, estimators)?;
+        }
+        StepProgram::new(traced, &self.training.rescaled(), self.resources.queues_steps())
     }
 
     /// Whether the user has left the precision open, on a device that has f64.

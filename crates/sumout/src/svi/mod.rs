@@ -49,6 +49,7 @@ pub struct Svi<M, G> {
     guide: G,
     training: Training,
     estimators: Estimators,
+    has_chosen_particles: bool,
     seed: u64,
     starts: u64,
     resources: Resources,
@@ -62,6 +63,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
             guide,
             training: Training::default(),
             estimators: Estimators::default(),
+            has_chosen_particles: false,
             seed: 0,
             starts: 1,
             resources: Resources::default(),
@@ -100,6 +102,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// is 1.
     pub fn particles(mut self, particles: usize) -> Self {
         self.estimators.particles = particles;
+        self.has_chosen_particles = true;
         self
     }
 
@@ -168,13 +171,13 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     }
 
     fn program(&self, outline: &Outline) -> Result<StepProgram> {
-        self.program_with(outline, &self.training)
+        let traced = self.traced(outline, self.estimators)?;
+        StepProgram::new(traced, &self.training, self.resources.queues_steps())
     }
 
-    fn program_with(&self, outline: &Outline, training: &Training) -> Result<StepProgram> {
+    fn traced(&self, outline: &Outline, estimators: Estimators) -> Result<Traced> {
         let model = within_budget(&self.model, self.resources.budget);
-        let traced = Traced::new(&model, &self.guide, self.estimators, outline)?;
-        StepProgram::new(traced, training, self.resources.queues_steps())
+        Traced::new(&model, &self.guide, estimators, outline)
     }
 
     fn forecast_steps(&self, program: &StepProgram, sizes: &Sizes) -> Result<MemoryReport> {
@@ -218,7 +221,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     pub fn build(&self, data: &Data) -> Result<Fit> {
         let outline = self.outline(data);
         let program = self.program(&outline)?;
-        if program.record.automatic.iter().any(|guide| guide.family == Family::Laplace) {
+        if program.record.has_guide(Family::Laplace) {
             return self.fit(data);
         }
         let mut fit = Fit::new(program, outline, self.resources.clone(), data, self.seed)?;
@@ -234,8 +237,8 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         let saved = Saved::open(path.as_ref())?;
         let outline = saved.outline()?;
         let is_automatic = saved.state()?.is_automatic;
-        let training = if is_automatic { self.training.rescaled() } else { self.training.clone() };
-        let mut program = self.program_with(&outline, &training)?;
+        let mut program =
+            if is_automatic { self.automatic_program(&outline)? } else { self.program(&outline)? };
         // A speculative version that the saved fit had given up stays given up.
         let given_up = program.versions.len().saturating_sub(saved.versions()?.max(1));
         program.versions.drain(..given_up);

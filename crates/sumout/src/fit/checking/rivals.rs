@@ -49,7 +49,12 @@ impl Fit {
             let furthest =
                 (0..distances.len()).max_by(|&a, &b| distances[a].total_cmp(&distances[b]));
             let Some(axis) = furthest.filter(|&axis| distances[axis] > APART) else { continue };
-            let advantage: f64 = own.cost - rival.cost;
+            // The best normal on the way to the bottom of a funnel lies far from there.
+            let at_end: f64 = match centres.goal() {
+                Goal::Mass => rival.cost.max(-rival.log_mass() - BETTER),
+                Goal::Depth => rival.cost,
+            };
+            let advantage: f64 = own.cost - at_end;
             let share: f64 = 1.0 / (1.0 + (-advantage).exp());
             let adds: f64 = share * (1.0 - share) * distances[axis].powi(2);
             let is_as_deep: bool = (own.loss - rival.loss).abs() < SAME_DEPTH;

@@ -53,7 +53,10 @@ impl Movement {
     }
 
     pub fn is_still(&self) -> bool {
-        let allowed: f64 = 0.5 * self.numbers * tolerance(self.numbers as usize).powi(2);
+        // Among few numbers, all of the error may well be in one.
+        let count: usize = self.numbers as usize;
+        let sharers: f64 = if count < LOCAL { 1.0 } else { self.numbers };
+        let allowed: f64 = 0.5 * sharers * tolerance(count).powi(2);
         self.share < 1.0 && self.gain.abs() - self.blur < allowed
     }
 

@@ -35,7 +35,7 @@ fn groups(centres: &Centres) -> Vec<usize> {
 
 impl Fit {
     pub(crate) fn is_laplace(&self) -> bool {
-        self.runtime.record().automatic.iter().any(|guide| guide.family == Family::Laplace)
+        self.runtime.record().has_guide(Family::Laplace)
     }
 
     /// Refuses a Laplace approximation that cannot be computed from `centres`.

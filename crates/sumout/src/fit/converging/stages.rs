@@ -38,7 +38,7 @@ impl Fit {
     }
 
     pub(in crate::fit) fn has_flow(&self) -> bool {
-        self.runtime.record().automatic.iter().any(|guide| guide.family == Family::Flow)
+        self.runtime.record().has_guide(Family::Flow)
     }
 
     /// The relative size of its rounding errors.

@@ -1,0 +1,12 @@
+//! `Svi::fit`, `Fit::check` and `run_to_convergence`.
+
+mod checks;
+mod guides;
+mod large;
+mod plateaus;
+#[path = "../posteriors/mod.rs"]
+mod posteriors;
+mod references;
+mod regression;
+mod resampling;
+mod settings;
