@@ -15,15 +15,6 @@ fn compare<M: Fn(&Trace) + Clone, G: Guide + Clone>(
     data: &Data,
     by_hand: impl FnOnce(Svi<M, G>) -> sumout::Result<Fit>,
 ) -> sumout::Result<()> {
-    let svi = svi.seed(std::env::var("SEED").map_or(0, |s| s.parse().unwrap()));
-    if std::env::var_os("NOHAND").is_some() {
-        let (mut f, s) = timed(|| svi.fit(data))?;
-        println!("{name} {:.1} {} steps {s:.2} s", f.posterior().with_draws(20).elbo()?, f.steps());
-        if std::env::var_os("CHECK").is_some() {
-            println!("{}", f.check()?);
-        }
-        return Ok(());
-    }
     let (mut set, set_seconds) = timed(|| by_hand(svi.clone()))?;
     let (mut free, free_seconds) = timed(|| svi.fit(data))?;
     let set_elbo: f64 = set.posterior().elbo()?;
@@ -36,10 +27,6 @@ fn compare<M: Fn(&Trace) + Clone, G: Guide + Clone>(
         free_seconds / set_seconds
     );
     free.warnings().iter().for_each(|warning| println!("{warning}"));
-    if std::env::var_os("CHECK").is_some() {
-        let (c, s) = timed(|| free.check())?;
-        println!("{c}\n{s}");
-    }
     Ok(())
 }
 
@@ -105,9 +92,7 @@ pub fn run(is_wanted: &dyn Fn(&str) -> bool) -> sumout::Result<()> {
     let examples: [(&str, Example); 4] =
         [("gmm", mixture), ("lda", topics), ("vae", autoencoder), ("hierarchy", slopes)];
     for (_, example) in examples.into_iter().filter(|(name, _)| is_wanted(name)) {
-        example(&mut StdRng::seed_from_u64(
-            std::env::var("SEED").map_or(0, |s| s.parse().unwrap()),
-        ))?;
+        example(&mut StdRng::seed_from_u64(0))?;
     }
     Ok(())
 }

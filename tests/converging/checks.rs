@@ -105,7 +105,10 @@ fn among_thousands_of_latents_it_still_measures_the_global_ones() {
     let data = Data::new().with("y", normals(3000, 0).iter().map(|e| 3.0 * e).collect::<Vec<_>>());
     let check = Svi::new(model, AutoNormal::new()).fit(&data).unwrap().check().unwrap();
     // The mean has the variance 9 / n, and 1 / n given the effects.
-    assert_refuses(&check, "mean", "about 3.0 times");
+    assert_refuses(&check, "mean", "spread is about ");
+    let text = check.to_string();
+    let ratio: f64 = text.split("spread is about ").nth(1).unwrap()[..3].parse().unwrap();
+    assert!((ratio / 3.0 - 1.0).abs() < 0.1, "{check}");
     assert!(check.warnings().iter().all(|warning| warning.site() != "alone"), "{check}");
     assert!(check.to_string().contains("spread of `alone`"), "{check}");
 }

@@ -28,7 +28,8 @@ fn c1_a_slow_drift_is_no_plateau() {
         let has_converged = fit.run_to_convergence(500, 0.01, most_steps).unwrap();
         assert_eq!(has_converged, (fit.value("a").unwrap()[0] - best).abs() < 2.0);
     }
-    let mut fit = svi.optimizer(Adam::new(1.0).decay_to(0.02, 10_000)).build(&data()).unwrap();
+    let svi = svi.optimizer_for("a.loc", Adam::new(0.3)).optimizer_for("b.loc", Adam::new(0.3));
+    let mut fit = svi.build(&data()).unwrap();
     assert!(fit.run_to_convergence(500, 0.01, 100_000).unwrap());
     assert!((fit.value("a").unwrap()[0] - best).abs() < 2.0);
 }

@@ -22,12 +22,10 @@ const RATE: f64 = 0.6;
 const PAIRS_AT_ONCE: usize = 64;
 const FEWEST_PAIRS: usize = 8;
 const MOST_ROUNDS_IN_A_STAGE: usize = 24;
-const MOST_ROUNDS_IN_A_DRIFT: usize = 200;
-/// Two moves with a cosine above this are a drift.
-const ALIGNED: f64 = 0.9;
 const MOST_STAGES: usize = 40;
-/// The most pairs in all, with as many more for every thousand coordinates.
-const MOST_PAIRS: usize = 150_000;
+/// The most pairs in all, with as many more for every hundred coordinates. These steps are slow where
+/// means are tied to scales, as in a funnel, and other methods then do better.
+const MOST_PAIRS: usize = 20_000;
 /// While a stage gains this many nats, its error is distance and not noise.
 const PROGRESS: f64 = 1.0;
 
@@ -109,10 +107,9 @@ fn settle(
 ) -> Refined {
     let count = normal.mean.len();
     let mut pairs = FEWEST_PAIRS.max(count / 2);
-    let mut pairs_left = MOST_PAIRS + MOST_PAIRS * count / 1000;
+    let mut pairs_left = MOST_PAIRS + MOST_PAIRS * count / 100;
     let mut rounds = 4;
     let mut last_cost = f64::NAN;
-    let mut last_shift = vec![0.0; count];
     let mut was_still = false;
     for stage in 0..MOST_STAGES {
         let (average, cost) =
@@ -122,9 +119,6 @@ fn settle(
         }
         let units = family.map_or(&average, |family| family.full).sds();
         let is_still = cost.is_finite() && change(&normal, &average, &units) < tolerance;
-        let shift = shifts(&normal, &average, &units);
-        let is_drifting = !is_still && are_aligned(&shift, &last_shift);
-        last_shift = shift;
         normal = average;
         if is_still && was_still {
             return Refined { normal, has_converged: true };
@@ -134,33 +128,22 @@ fn settle(
             break;
         }
         let is_travelling = cost < last_cost - PROGRESS;
-        if is_drifting && !is_travelling {
-            // Means that are tied to scales, as in a funnel, need more steps and not more draws.
-            rounds = (2 * rounds).min(MOST_ROUNDS_IN_A_DRIFT);
-        } else if !is_travelling && !is_still {
+        if !is_travelling && !is_still {
             pairs *= 2;
         }
-        rounds = rounds.max((rounds + 2).min(MOST_ROUNDS_IN_A_STAGE));
+        rounds = (rounds + 2).min(MOST_ROUNDS_IN_A_STAGE);
         last_cost = cost;
         was_still = is_still;
     }
     Refined { normal, has_converged: false }
 }
 
-/// The move of each mean, in `units`.
-fn shifts(before: &Normal, after: &Normal, units: &[f64]) -> Vec<f64> {
-    let moves = moved(&after.mean, -1.0, &before.mean).into_iter().zip(units);
-    moves.map(|(shift, unit)| shift / unit).collect()
-}
-
-fn are_aligned(a: &[f64], b: &[f64]) -> bool {
-    dot(a, b) > ALIGNED * (dot(a, a) * dot(b, b)).sqrt()
-}
-
 /// The largest move of a mean, in `units`, or of the logarithm of a standard deviation.
 fn change(before: &Normal, after: &Normal, units: &[f64]) -> f64 {
-    let ratios = after.sds().into_iter().zip(before.sds()).map(|(a, b)| (a / b).ln());
-    shifts(before, after, units).into_iter().chain(ratios).map(f64::abs).fold(0.0, f64::max)
+    let shifts = moved(&after.mean, -1.0, &before.mean).into_iter().zip(units);
+    let ratios = after.sds().into_iter().zip(before.sds());
+    let all = shifts.map(|(shift, unit)| shift / unit).chain(ratios.map(|(a, b)| (a / b).ln()));
+    all.map(f64::abs).fold(0.0, f64::max)
 }
 
 /// The average of some `rounds` of steps from `start`, and their mean cost.

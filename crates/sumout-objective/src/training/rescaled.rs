@@ -3,8 +3,11 @@
 //! ```text
 //! v ← v + forgetting × (g² - v)
 //! z = g / √v,   m ← β m + (1 - β) z
-//! x ← x - rate × unit × m        unit = eᵘ, times the guide's scale if x is its location
+//! x ← x - rate × unit × m        unit = eᵘ × a width
 //! ```
+//!
+//! The width of a location is its guide's scale. Other numbers have none, but near an optimum their
+//! gradient varies by about one over their standard deviation, so some multiple of 1 / √v serves.
 //!
 //! The gradient is normalised before it is averaged (Ziyin, Wang and Ueda, 2020), so the momentum
 //! is at home at once when the gradient changes by powers of ten. While a fit explores, u rises as
@@ -41,6 +44,8 @@ pub struct Rescaled {
     adapts: InputId,
     /// The least u.
     floor: InputId,
+    /// The logarithm of the multiple of 1 / √v that is a width.
+    log_multiple: InputId,
 }
 
 impl Rescaled {
@@ -53,19 +58,26 @@ impl Rescaled {
             forgetting: scalar("(forgetting)"),
             adapts: scalar("(adapts)"),
             floor: scalar("(least unit)"),
+            log_multiple: scalar("(width)"),
         }
     }
 
     /// Gives `write` the value of each of its inputs.
     pub fn prepare(self, pace: Pace, write: &mut impl FnMut(InputId, f64)) {
         let forgetting = match pace {
-            Pace::Descending | Pace::Exploring => knob("FE", 0.2),
-            Pace::Settling => knob("FS", 0.02),
+            Pace::Descending | Pace::Exploring => 0.2,
+            Pace::Settling => 0.02,
             Pace::Settled => 0.005,
         };
         write(self.forgetting, forgetting);
         write(self.adapts, f64::from(pace != Pace::Settled));
         write(self.floor, if pace == Pace::Descending { -60.0 } else { 0.0 });
+        let multiple: f64 = match pace {
+            Pace::Descending => 1e30,
+            Pace::Exploring => 300.0,
+            Pace::Settling | Pace::Settled => 10.0,
+        };
+        write(self.log_multiple, multiple.ln());
     }
 
     /// What to add to a parameter, for each unit of the rate. It also stores the `moments`.
@@ -75,17 +87,15 @@ impl Rescaled {
         access: &mut Access,
         moments: &[InputId],
         meaning: Meaning,
+        value: NodeId,
         gradient: NodeId,
     ) -> NodeId {
-        let normalised = self.normalised(graph, access, moments[1], gradient);
+        let mean_square = self.mean_square(graph, access, moments[1], gradient);
+        let root = graph.unary(Unary::Sqrt, mean_square);
+        let ratio = graph.binary(Binary::Div, gradient, root);
+        let normalised = graph.unary(Unary::FiniteOrZero, ratio);
         let earlier = access.read(graph, moments[0]);
-        let momentum = access.blend(
-            graph,
-            moments[0],
-            knob("MOM", MOMENTUM),
-            normalised,
-            1.0 - knob("MOM", MOMENTUM),
-        );
+        let momentum = access.blend(graph, moments[0], MOMENTUM, normalised, 1.0 - MOMENTUM);
         let mut log_unit = access.read(graph, moments[2]);
         if matches!(meaning, Meaning::Location(_) | Meaning::Other) {
             log_unit = self.adapted(graph, log_unit, earlier, normalised);
@@ -94,14 +104,37 @@ impl Rescaled {
         if let Meaning::Location(log_scale) = meaning {
             let log_scale = access.read(graph, log_scale);
             log_unit = graph.add(log_unit, log_scale);
+        } else if meaning == Meaning::Other {
+            log_unit = self.with_width(graph, log_unit, value, root);
         }
         let unit = graph.unary(Unary::Exp, log_unit);
         let step = graph.mul_or_zero(unit, momentum);
         graph.neg(step)
     }
 
-    /// `gradient` over the root of its mean square, which starts at the first one.
-    fn normalised(
+    /// The logarithm of the unit of a `value` that has no scale beside it. Its width is at most its
+    /// own size, or 1. A `log_unit` below 0 has been measured, and lowers only that bound.
+    fn with_width(
+        self,
+        graph: &mut Graph,
+        log_unit: NodeId,
+        value: NodeId,
+        root: NodeId,
+    ) -> NodeId {
+        let size = graph.unary(Unary::Abs, value);
+        let size = graph.with_number(Binary::Max, size, 1.0);
+        let log_size = graph.unary(Unary::Log, size);
+        let by_size = graph.add(log_unit, log_size);
+        let log_root = graph.unary(Unary::Log, root);
+        let log_width = graph.sub(graph.input(self.log_multiple).node, log_root);
+        let growth = graph.with_number(Binary::Max, log_unit, 0.0);
+        let by_gradient = graph.add(growth, log_width);
+        let is_narrower = graph.binary(Binary::Less, by_gradient, by_size);
+        graph.select(is_narrower, by_gradient, by_size)
+    }
+
+    /// The next v, which starts at the square of the first `gradient`.
+    fn mean_square(
         self,
         graph: &mut Graph,
         access: &mut Access,
@@ -116,9 +149,7 @@ impl Rescaled {
         let is_first = graph.with_number(Binary::Equal, before, 0.0);
         let after = graph.select(is_first, square, blended);
         access.write(graph, mean_square, after);
-        let root = graph.unary(Unary::Sqrt, after);
-        let ratio = graph.binary(Binary::Div, gradient, root);
-        graph.unary(Unary::FiniteOrZero, ratio)
+        after
     }
 
     /// `log_unit` after a `normalised` gradient has followed the `earlier` momentum.
@@ -141,8 +172,4 @@ impl Rescaled {
         let stays = graph.with_number(Binary::Equal, graph.input(self.adapts).node, 0.0);
         graph.select(stays, log_unit, adapted)
     }
-}
-
-fn knob(name: &str, d: f64) -> f64 {
-    std::env::var(name).map_or(d, |x| x.parse().unwrap())
 }

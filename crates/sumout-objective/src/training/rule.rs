@@ -151,7 +151,8 @@ impl Group {
         let Optimizer { rule, first_beta, second_beta, epsilon, weight_decay, .. } = self.optimizer;
         let mut value = access.read(graph, parameter);
         if let Some(rescaled) = self.rescaled {
-            let direction = rescaled.direction(graph, &mut access, moments, meaning, gradient);
+            let direction =
+                rescaled.direction(graph, &mut access, moments, meaning, value, gradient);
             let change = graph.mul(direction, graph.input(self.rate).node);
             let moved = graph.add(value, change);
             return access.write(graph, parameter, moved);

@@ -183,6 +183,11 @@ impl Update {
         (trained.group == 0 && self.is_rescaled()).then(|| trained.moments[Rescaled::MOMENTS - 1])
     }
 
+    /// The input that holds the mean square of its gradient, if it has units.
+    pub fn mean_squares(&self, trained: &Trained) -> Option<InputId> {
+        self.log_units(trained).map(|_| trained.moments[1])
+    }
+
     /// Whether steps come to rest where the gradient is 0.
     pub fn has_no_decay(&self) -> bool {
         self.groups.iter().all(|group| group.optimizer().weight_decay == 0.0)

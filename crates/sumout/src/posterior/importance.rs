@@ -17,6 +17,8 @@ use crate::store::{element_name, room};
 
 /// The smallest sites are followed, up to this many elements in all.
 const MOST_ELEMENTS: usize = 5000;
+/// So many ratios within 1% of the largest show that there are none far above it.
+const FEWEST_AT_A_CEILING: usize = 20;
 /// The ratios, their order, and their smoothed logarithms.
 const BYTES_PER_DRAW: usize = 3 * size_of::<f64>();
 
@@ -44,23 +46,19 @@ impl Weights {
     pub const HIGHEST_K: f64 = 0.7;
 
     fn new(mut log_ratios: Vec<f64>) -> Self {
-        let finite = || log_ratios.iter().copied().filter(|ratio| ratio.is_finite());
-        let highest: f64 = finite().fold(f64::NEG_INFINITY, f64::max);
-        let is_level: bool = finite().all(|ratio| highest - ratio < 0.01);
-        let mut pareto_k: f64 = f64::INFINITY;
-        if highest.is_finite() {
-            pareto_k = importance_weights(&mut log_ratios);
-        } else {
+        let highest: f64 = log_ratios.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        if !highest.is_finite() {
             let share: f64 = (log_ratios.len() as f64).recip();
             log_ratios.fill(share);
+            return Self { each: log_ratios, pareto_k: f64::INFINITY, effective: 0.0 };
         }
+        // The ratios of an exact or a discrete guide have a ceiling, and no tail to fit.
+        let at_ceiling: usize = log_ratios.iter().filter(|&ratio| highest - ratio < 0.01).count();
+        let has_ceiling: bool = at_ceiling >= FEWEST_AT_A_CEILING.min(log_ratios.len());
+        let fitted_k: f64 = importance_weights(&mut log_ratios);
+        let pareto_k: f64 = if has_ceiling { fitted_k.min(0.0) } else { fitted_k };
         let effective: f64 = log_ratios.iter().map(|weight| weight * weight).sum::<f64>().recip();
-        match (highest.is_finite(), is_level) {
-            (false, _) => Self { each: log_ratios, pareto_k, effective: 0.0 },
-            // The ratios of a guide that is exact differ by rounding alone, and have no tail.
-            (true, true) => Self { each: log_ratios, pareto_k: 0.0, effective },
-            (true, false) => Self { each: log_ratios, pareto_k, effective },
-        }
+        Self { each: log_ratios, pareto_k, effective }
     }
 }
 

@@ -1,11 +1,10 @@
 //! The last stage, for every guide: epochs of steps, each longer than the last. The result is the
 //! average over an epoch, which has far less noise than any one step (Polyak and Juditsky, 1992).
 //!
-//! Once the loss has levelled off, the rate halves with each epoch. The change between two averages
+//! Once the loss has levelled off, the rate is cut with each epoch. The change between two averages
 //! then shows both the noise and the bias of the rate (Welandawe et al., 2024), and the fit ends when
 //! that is small beside the guide's own spread.
 
-use sumout_ir::InputId;
 use sumout_model::{Error, ErrorKind, Result};
 use sumout_objective::{Meaning, Pace, Trained, WholeLoss};
 use sumout_plan::Stash;
@@ -19,14 +18,14 @@ use crate::fit::state::Fit;
 use crate::store::filled;
 
 /// How many copies of the parameters are held on the host.
-pub(crate) const COPIES_HELD: usize = 3;
+pub(crate) const COPIES_HELD: usize = 2;
 
 const SHORTEST: f64 = 100.0;
 /// The first epoch sees each row at least this often.
 const FEWEST_PASSES: f64 = 10.0;
 /// It is up to this long if that takes only this share of what is cheap.
 const LONGEST_FIRST: f64 = 1000.0;
-const CHEAP_SHARE: f64 = 0.005;
+const CHEAP_SHARE: f64 = 0.001;
 const GROWTH: f64 = 1.4;
 const MOST_EPOCHS: usize = 18;
 /// The most steps that fail, each of which sends the fit back to its last average.
@@ -37,15 +36,11 @@ const SNAPSHOTS: u64 = 32;
 const LONGEST_RUN: u64 = 64;
 /// The rate stays high enough for an epoch to cover this many units.
 const LEAST_REACH: f64 = 3.0;
-const FEWEST_HALVINGS: usize = 2;
+/// Each cut leaves this share of the rate.
+const CUT: f64 = 0.4;
+const FEWEST_CUTS: usize = 2;
 /// With a chosen optimiser, the error that may be left, in standard deviations.
 const MOST_ERROR: f64 = 0.3;
-
-/// The unit of some weights, as a share of their size.
-const SHARE_OF_WEIGHTS: f64 = 0.35;
-/// A layer with few inputs has larger weights than this. It must not outrun the other layers, or a
-/// decoder learns to do without its code.
-const LARGEST_WEIGHT: f64 = 0.12;
 
 /// Where the epochs have got to.
 struct Course {
@@ -59,7 +54,7 @@ struct Course {
     average: Vec<f64>,
     length: u64,
     rate: f64,
-    halvings: usize,
+    cuts: usize,
 }
 
 impl Fit {
@@ -71,7 +66,6 @@ impl Fit {
         watcher: &mut Watcher,
     ) -> Result<Outcome> {
         let mut course: Course = self.begin_epochs(whole, is_near)?;
-        self.set_learning_rate(course.rate)?;
         watcher.stage = "stepping";
         let mut failures: usize = 0;
         let mut epochs: usize = 0;
@@ -87,12 +81,6 @@ impl Fit {
             epochs += 1;
             let last_step: Stash = self.runtime.stash(&course.layout.inputs())?;
             let movement: Movement = self.movement(&course, whole)?;
-            if std::env::var_os("TRACE").is_some() {
-                eprintln!(
-                    "epoch {epochs} steps {} rate {:.4} {movement:?}",
-                    self.state.steps, course.rate
-                );
-            }
             if self.is_over(&course, &movement)? {
                 return Ok(Outcome::Converged);
             }
@@ -111,7 +99,7 @@ impl Fit {
         // The steps of weights keep their length, and so jitter as if the loss had noise.
         let has_weights: bool = trained.iter().any(|own| own.meaning == Meaning::Weights);
         let has_noise: bool = whole.is_random() || effort.steps_in_a_pass > 1.0 || has_weights;
-        let cheap: f64 = (knob("CS", 0.001) * effort.cheap_steps()).min(LONGEST_FIRST);
+        let cheap: f64 = (CHEAP_SHARE * effort.cheap_steps()).min(LONGEST_FIRST);
         let length: f64 = SHORTEST.max(FEWEST_PASSES * effort.steps_in_a_pass).max(cheap);
         self.set_units_of_weights();
         self.set_pace(match (has_noise, is_near) {
@@ -123,8 +111,8 @@ impl Fit {
             previous: layout.read(&self.runtime)?,
             average: filled(0.0, layout.count())?,
             length: length as u64,
-            rate: knob("RATE", self.settings.update.rate()),
-            halvings: 0,
+            rate: self.settings.update.rate(),
+            cuts: 0,
             layout,
             effort,
             has_noise,
@@ -132,48 +120,10 @@ impl Fit {
         })
     }
 
-    pub(in crate::fit) fn set_pace(&mut self, pace: Pace) {
-        self.settings
-            .update
-            .prepare_pace(pace, |input, value| self.runtime.write(input, &|_| value));
-    }
-
-    /// Weights move by shares of their start's size. What ties n numbers together moves by 1/√n, since
-    /// each number feels the noise of n of those.
-    pub(super) fn set_units_of_weights(&mut self) {
-        let update = &self.settings.update;
-        let count = |own: &Trained| self.runtime.shape(own.parameter).iter().product::<usize>();
-        let is_location = |own: &&Trained| matches!(own.meaning, Meaning::Location(_));
-        let locations: usize = update.trained().iter().filter(is_location).map(count).sum();
-        for own in update.trained() {
-            let Some(input) = update.log_units(own) else { continue };
-            let unit: f64 = match own.meaning {
-                Meaning::Coupling => (locations as f64).sqrt().recip() * knob("CF", 1.0),
-                Meaning::Weights => self.unit_of_weights(own.parameter),
-                Meaning::Location(_) | Meaning::LogScale | Meaning::Other => continue,
-            };
-            if unit.is_normal() {
-                self.runtime.write(input, &|_| unit.ln());
-            }
-        }
-    }
-
-    fn unit_of_weights(&self, weights: InputId) -> f64 {
-        let mut squares: f64 = 0.0;
-        let mut count: f64 = 0.0;
-        self.runtime.visit(weights, |weight| {
-            squares += weight * weight;
-            count += 1.0;
-        });
-        let size: f64 = (squares / count).sqrt();
-        let warming: f64 = if self.state.steps == 0 { 0.5 } else { 1.0 };
-        warming * SHARE_OF_WEIGHTS * size.min(LARGEST_WEIGHT).max(0.1 * size)
-    }
-
     /// Takes the steps of one epoch, and leaves their average in the `course`. While the fit still
     /// travels, that is of the last half.
     fn take_epoch(&mut self, course: &mut Course, watcher: &mut Watcher) -> Result<()> {
-        let unused: u64 = if course.halvings == 0 { course.length / 2 } else { 0 };
+        let unused: u64 = if course.cuts == 0 { course.length / 2 } else { 0 };
         let gap: u64 = ((course.length - unused) / SNAPSHOTS).clamp(1, LONGEST_RUN);
         let mut count: f64 = 0.0;
         course.average.fill(0.0);
@@ -212,14 +162,7 @@ impl Fit {
             return Ok(());
         }
         course.layout.write(&mut self.runtime, &course.previous);
-        let update = &self.settings.update;
-        for own in update.trained() {
-            let is_unit = |&moment: &_| Some(moment) == update.log_units(own);
-            let is_kept: bool = matches!(own.meaning, Meaning::Weights | Meaning::Coupling);
-            for &moment in own.moments.iter().filter(|moment| !(is_unit(moment) && is_kept)) {
-                self.runtime.write(moment, &|_| 0.0);
-            }
-        }
+        self.forget_moments();
         course.rate *= 0.5;
         self.set_learning_rate(course.rate)
     }
@@ -228,16 +171,15 @@ impl Fit {
     fn movement(&mut self, course: &Course, whole: &WholeLoss) -> Result<Movement> {
         let Course { layout, previous, average, effort, .. } = course;
         let draws: u64 = if course.has_noise { (course.length / 24).max(4) } else { 1 };
-        let reach: f64 = course.rate * course.length as f64 / effort.steps_in_a_pass.sqrt();
         let numbers: f64 = self.numbers_fitted(whole, layout);
-        self.measure_movement(layout, [previous, average], draws, reach, numbers)
+        self.measure_movement(layout, [previous, average], draws, effort.steps_in_a_pass, numbers)
     }
 
     fn is_over(&mut self, course: &Course, movement: &Movement) -> Result<bool> {
         if !course.has_noise && !self.settings.update.has_chosen_optimizer() {
             return Ok(movement.is_at_rest());
         }
-        if course.halvings < knob("HALV", FEWEST_HALVINGS as f64) as usize || !movement.is_still() {
+        if course.cuts < FEWEST_CUTS || !movement.is_still() {
             return Ok(false);
         }
         // A chosen rate may be far too low for the units, and then nothing moves either.
@@ -249,32 +191,27 @@ impl Fit {
 
     fn next_epoch(&mut self, course: &mut Course, movement: &Movement) -> Result<()> {
         std::mem::swap(&mut course.previous, &mut course.average);
-        course.length = (course.length as f64 * knob("GROW", GROWTH)) as u64;
-        if course.halvings == 0 && knob("REF", 1.0) > 0.0 {
+        course.length = (course.length as f64 * GROWTH) as u64;
+        if course.cuts == 0 {
             self.set_units_of_weights();
         }
         let update = &self.settings.update;
         if !movement.is_level() || (!course.has_noise && update.is_rescaled()) {
             return Ok(());
         }
-        course.halvings += 1;
+        course.cuts += 1;
         if update.has_schedule() {
             return Ok(());
         }
         let updates: f64 = course.length as f64 / course.effort.steps_in_a_pass.sqrt();
-        let lowest: f64 =
-            if update.is_rescaled() { knob("REACH", LEAST_REACH) / updates } else { 0.0 };
+        let lowest: f64 = if update.is_rescaled() { LEAST_REACH / updates } else { 0.0 };
         // A chosen rate falls only for noise: if the fit is still and yet far off, it is too low.
-        if update.is_rescaled() || !movement.is_still() || course.halvings <= FEWEST_HALVINGS {
-            course.rate = (knob("CUT", 0.4) * course.rate).max(lowest).min(course.rate);
+        if update.is_rescaled() || !movement.is_still() || course.cuts <= FEWEST_CUTS {
+            course.rate = (CUT * course.rate).max(lowest).min(course.rate);
         }
         if !course.is_near {
             self.set_pace(Pace::Settling);
         }
         self.set_learning_rate(course.rate)
     }
-}
-
-fn knob(name: &str, d: f64) -> f64 {
-    std::env::var(name).map_or(d, |x| x.parse().unwrap())
 }

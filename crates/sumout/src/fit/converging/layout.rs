@@ -20,6 +20,14 @@ pub(in crate::fit) struct Layout {
     pub blocks: Vec<Block>,
 }
 
+impl Block {
+    /// For each of its elements, which of `axes` it is, if any. Those have one element each.
+    pub fn coordinates(&self, axes: &[Range<usize>]) -> Vec<Option<usize>> {
+        let find = |at: usize| axes.binary_search_by_key(&at, |axis| axis.start).ok();
+        self.range.clone().map(find).collect()
+    }
+}
+
 impl Layout {
     /// That of the parameters at `positions`.
     pub fn new(runtime: &Runtime, positions: impl IntoIterator<Item = usize>) -> Self {

@@ -22,6 +22,7 @@ mod searching;
 mod solving;
 mod stages;
 mod starts;
+mod units;
 mod watch;
 mod writing;
 

@@ -24,18 +24,15 @@ const AT_REST: f64 = 0.01;
 /// Paired draws are kept apart from those of the steps.
 const FIRST_KEY: u64 = 1 << 62;
 
-#[derive(Debug)]
 pub(super) struct Movement {
     /// The largest move of a parameter, as a share of its tolerance.
     share: f64,
-    worst: String,
     /// How far the loss has fallen,
     gain: f64,
     /// how far noise and rounding alone may take that,
     blur: f64,
     /// and how many numbers share it.
     numbers: f64,
-    loss: f64,
 }
 
 fn tolerance(numbers: usize) -> f64 {
@@ -81,14 +78,13 @@ impl Fit {
         numbers.max(1) as f64
     }
 
-    /// Compares two `points` of `layout` on so many `draws`, and leaves the fit at the second. In
-    /// between, steps would have covered `reach` units if each had been a standard deviation off.
+    /// Compares two `points` of `layout` on so many `draws`, and leaves the fit at the second.
     pub(super) fn measure_movement(
         &mut self,
         layout: &Layout,
         points: [&[f64]; 2],
         draws: u64,
-        reach: f64,
+        steps_in_a_pass: f64,
         numbers: f64,
     ) -> Result<Movement> {
         let before: Vec<f64> = self.losses_at(layout, points[0], draws)?;
@@ -99,24 +95,15 @@ impl Fit {
         let blur: f64 = (gains.squares / pairs).sqrt() + 4.0 * rounding;
 
         let mut share: f64 = 0.0;
-        let mut worst = String::new();
         for (block, own) in layout.blocks.iter().zip(self.settings.update.trained()) {
             let [old, new] = points.map(|point| &point[block.range.clone()]);
-            let Some(error) = self.root_mean_square(own, old, new, reach)? else { continue };
+            let Some(error) = self.root_mean_square(own, old, new, steps_in_a_pass) else {
+                continue;
+            };
             let tolerance: f64 = tolerance(old.len());
-            if error / tolerance > share {
-                worst = self.runtime.graph().input(own.parameter).name.to_string();
-            }
             share = share.max(error / tolerance);
         }
-        Ok(Movement {
-            share,
-            worst,
-            gain: gains.mean,
-            blur,
-            numbers,
-            loss: Moments::of(after).mean,
-        })
+        Ok(Movement { share, gain: gains.mean, blur, numbers })
     }
 
     /// The losses at `point` with fixed draws and minibatches. One that fails is NaN.
@@ -132,17 +119,23 @@ impl Fit {
         trained: &Trained,
         old: &[f64],
         new: &[f64],
-        reach: f64,
-    ) -> Result<Option<f64>> {
-        let (log_units, factor) = match (trained.meaning, self.settings.update.log_units(trained)) {
-            (Meaning::Location(log_scale), _) => (self.runtime.try_read(log_scale)?, 1.0),
-            (Meaning::LogScale, _) => (Vec::new(), 1.0),
-            // Steps go at about the error in standard deviations, times the rate.
-            (Meaning::Other, Some(units)) => (self.runtime.try_read(units)?, reach),
-            (Meaning::Other | Meaning::Weights | Meaning::Coupling, _) => return Ok(None),
-        };
-        let unit = |at: usize| factor * log_units.get(at).map_or(1.0, |own| own.exp());
-        let squares: f64 = (0..old.len()).map(|at| ((new[at] - old[at]) / unit(at)).powi(2)).sum();
-        Ok(Some((squares / old.len().max(1) as f64).sqrt()))
+        steps_in_a_pass: f64,
+    ) -> Option<f64> {
+        let mut moves = old.iter().zip(new).map(|(old, new)| (new - old).powi(2));
+        let mut squares: f64 = 0.0;
+        let mut add = |precision: f64| squares += precision * moves.next().unwrap_or(0.0);
+        match (trained.meaning, self.settings.update.mean_squares(trained)) {
+            (Meaning::Location(log_scale), _) => {
+                self.runtime.visit(log_scale, |own| add((-2.0 * own).exp()));
+            }
+            (Meaning::LogScale, _) => old.iter().for_each(|_| add(1.0)),
+            // The mean square of a gradient is about the precision, times what minibatches add.
+            (Meaning::Other, Some(mean_squares)) => {
+                let excess: f64 = steps_in_a_pass.powi(1 + i32::from(trained.rows.is_some()));
+                self.runtime.visit(mean_squares, |own| add(own / excess));
+            }
+            (Meaning::Other | Meaning::Weights | Meaning::Coupling, _) => return None,
+        }
+        Some((squares / old.len().max(1) as f64).sqrt())
     }
 }

@@ -69,7 +69,7 @@ impl Fit {
         let groups: Vec<usize> = groups(centres);
         if let Some(Refined { normal, has_converged }) = refined {
             self.write_normal(centres, &normal, None, &groups)?;
-            return Ok(Some(Outcome::converged_if(has_converged)));
+            return Ok(has_converged.then_some(Outcome::Converged));
         }
         if self.is_laplace() {
             self.write_normal(centres, &mode.laplace, Some(&mode.units), &groups)?;

@@ -121,6 +121,7 @@ impl Fit {
             self.warnings().iter().any(|warning| warning.kind() == WarningKind::Precision);
         for own in self.settings.update.trained() {
             let Meaning::Location(log_scale) = own.meaning else { continue };
+            // The averages are gone by now, and leave room for this.
             let Ok(log_scales) = self.runtime.try_read(log_scale) else { continue };
             let mut log_scales = log_scales.into_iter();
             self.runtime.visit(own.parameter, |location| {

@@ -28,16 +28,18 @@ pub struct FitProgress {
     pub loss: f64,
 }
 
+type Watch<'a> = &'a mut dyn FnMut(&FitProgress) -> ControlFlow<()>;
+
 /// Counts the work, and asks the user's function whether to go on.
 pub(crate) struct Watcher<'a> {
-    watch: Option<&'a mut dyn FnMut(&FitProgress) -> ControlFlow<()>>,
+    watch: Option<Watch<'a>>,
     pub(super) stage: &'static str,
     gradients: u64,
     is_stopped: bool,
 }
 
 impl<'a> Watcher<'a> {
-    pub fn new(watch: &'a mut dyn FnMut(&FitProgress) -> ControlFlow<()>) -> Self {
+    pub fn new(watch: Watch<'a>) -> Self {
         Self { watch: Some(watch), ..Self::absent() }
     }
 

@@ -1,22 +1,12 @@
-//! Gives a guide's parameters, and their steps, what a search has found.
-
-use std::ops::Range;
+//! Gives a guide's parameters the normal that a search has found.
 
 use sumout_ir::InputId;
 use sumout_model::Result;
 use sumout_model::record::Family;
-use sumout_objective::{Meaning, Trained};
 use sumout_optimise::Normal;
 
 use super::centres::{Centres, Covered};
-use super::layout::{Block, Layout};
 use crate::fit::state::Fit;
-
-/// For each element of `block`, its coordinate if it is one.
-fn coordinates(axes: &[Range<usize>], block: &Block) -> Vec<Option<usize>> {
-    let find = |at: usize| axes.binary_search_by_key(&at, |axis| axis.start).ok();
-    block.range.clone().map(find).collect()
-}
 
 impl Fit {
     /// Makes the guides `normal`, as far as their `groups` allow. If it correlates what they cannot,
@@ -37,7 +27,7 @@ impl Fit {
 
         let block = |own: &Covered| layout.block(own.site.location).expect("it is in the layout");
         let places: Vec<Vec<Option<usize>>> =
-            normals.iter().map(|own| coordinates(axes, block(own))).collect();
+            normals.iter().map(|own| block(own).coordinates(axes)).collect();
         for (number, (own, rows)) in normals.iter().zip(&places).enumerate() {
             let has_blocks: bool = own.family.has_blocks() && own.site.is_whole;
             // A Laplace approximation is judged by its margins, and an ELBO by these.
@@ -76,23 +66,5 @@ impl Fit {
         let wanted = format!("{}.on.{}", name(site), name(source));
         let own: &[InputId] = &self.parameters[record.automatic[site.guide].parameters.clone()];
         own.iter().copied().find(|&input| *record.graph.input(input).name == *wanted)
-    }
-
-    /// Makes the steps of the parameters that have no scale beside them as long as `units`, which are
-    /// along `axes` of `layout`.
-    pub(super) fn write_units(&mut self, layout: &Layout, axes: &[Range<usize>], units: &[f64]) {
-        let update = &self.settings.update;
-        for trained in update.trained().iter().filter(|own| own.meaning == Meaning::Other) {
-            let &Trained { position, .. } = trained;
-            let Some((input, block)) = update.log_units(trained).zip(layout.block(position)) else {
-                continue;
-            };
-            let places: Vec<Option<usize>> = coordinates(axes, block);
-            // A coordinate in which the loss is flat has no unit to speak of.
-            let values: Vec<f64> = self.runtime.read(block.input);
-            let unit =
-                |at: usize| places[at].map_or(1.0, |own| units[own].min(values[at].abs().max(1.0)));
-            self.runtime.write(input, &|at| unit(at).ln());
-        }
     }
 }
