@@ -18,6 +18,7 @@ pages! {
     pictures: "../book/src/pictures.md",
     sequences: "../book/src/sequences.md",
     memory: "../book/src/memory.md",
+    fitting: "../book/src/fitting.md",
     optimisers: "../book/src/optimisers.md",
     distributions: "../book/src/distributions.md",
     guides: "../book/src/guides.md",

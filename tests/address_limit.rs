@@ -136,6 +136,7 @@ const CALLS: &[Call] = &[
     ("run", Succeeds, |fit, _| fit.run(1).map(drop)),
     ("run_with", Succeeds, |fit, _| fit.run_with(1, |_| ControlFlow::Break(())).map(drop)),
     ("run_to_convergence", Succeeds, |fit, _| fit.run_to_convergence(1, 0.1, 2).map(drop)),
+    ("check", FitsOrIsRefused, |fit, _| fit.check().map(drop)),
     ("run_on", Succeeds, |fit, bench| fit.run_on([bench.data(ROWS)]).map(drop)),
     ("profile", Succeeds, |fit, _| fit.profile(1).map(drop)),
     ("loss", Succeeds, |fit, _| fit.loss().map(drop)),
@@ -199,6 +200,8 @@ const QUERIES: &[Call] = &[
         few(fit).log_predictive_density("y").map(drop)
     }),
     ("elbo", Succeeds, |fit, _| few(fit).elbo().map(drop)),
+    ("resampled", Succeeds, |fit, _| few(fit).resampled(2).map(drop)),
+    ("resampled, many", IsRefused, |fit, _| few(fit).resampled(1 << 28).map(drop)),
     ("sites", FitsOrIsRefused, |fit, _| few(fit).sites().map(drop)),
     ("predict", FitsOrIsRefused, predict_ten_rows),
     ("predict, many rows", FitsOrIsRefused, |fit, bench| {

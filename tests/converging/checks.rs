@@ -25,7 +25,7 @@ fn a_centred_funnel() {
         assert_eq!(fit.warnings(), []);
         let check = fit.check().unwrap();
         assert!(!check.is_reliable(), "{check}");
-        assert!(check.to_string().contains("`x` in non-centred form"), "{check}");
+        assert!(check.to_string().contains("`sample_non_centered` for `x`"), "{check}");
         assert!(!check.to_string().contains("another mode"), "{check}");
     }
 }

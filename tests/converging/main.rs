@@ -1,5 +1,6 @@
 //! `Svi::fit`, `Fit::check` and `run_to_convergence`.
 
+mod budget;
 mod checks;
 mod guides;
 mod large;

@@ -17,10 +17,10 @@
 //! }
 //!
 //! let data = Data::new().with("x", [0.0, 1.0, 10.0, 11.0, 12.0]);
-//! let mut fit = Svi::new(mixture, AutoDelta::new()).optimizer(Adam::new(0.1)).build(&data)?;
-//! fit.set("locs", [1.0, 8.0])?;
-//! fit.run(500)?;
-//! assert_eq!(*fit.posterior().most_likely("z")?, [0, 0, 1, 1, 1]);
+//! let mut fit = Svi::new(mixture, AutoDelta::new()).fit(&data)?;
+//! assert!(fit.check()?.is_reliable());
+//! let classes = fit.posterior().most_likely("z")?;
+//! assert!(classes[0] == classes[1] && classes[1] != classes[2]);
 //! # Ok::<(), sumout::Error>(())
 //! ```
 //!
@@ -29,7 +29,8 @@
 //! | Write a model | [`Trace`], [`Scope`], [`Plate`], [`Value`], [`distributions`] |
 //! | Model sequences | [`Plate::scan`], [`Plate::lengths`], [`nn`] |
 //! | Give it data | [`Data`], [`Column`], [`Csv`] |
-//! | Fit it | [`Svi`], [`Guide`], [`Adam`], [`Fit`] |
+//! | Fit it, and check the fit | [`Svi::fit`], [`Guide`], [`Fit`], [`Check`] |
+//! | Set the steps by hand | [`Svi::build`], [`Adam`] |
 //! | Draw and summarise | [`Posterior`], [`Warning`] |
 //! | Predict | [`Posterior::predict`], [`Posterior::forecast`], [`Posterior::intervene`], [`simulate`] |
 //! | Sample it | `Nuts`, [`LogDensity`], [`Keep`], [`Draws`] |

@@ -39,12 +39,8 @@ impl Fit {
             Some("`AutoMultivariateNormal`")
         };
         let mut tries: Vec<String> = Vec::new();
-        tries.extend(self.centred_site().map(|site| {
-            format!(
-                "`{}` in non-centred form (its mean, plus its scale times a standard normal)",
-                site.name
-            )
-        }));
+        let non_centred = |site: &Site| format!("`sample_non_centered` for `{}`", site.name);
+        tries.extend(self.centred_site().map(non_centred));
         tries.extend(guide.map(String::from));
         tries.push("NUTS".into());
         format!("try {}", tries.join(", or "))
