@@ -1,9 +1,10 @@
 //! Inputs that once gave a wrong answer in silence, each with the right one and with a second case
-//! of its kind. The letters are those of the families: predictions, labels, models, precision (F)
-//! and resources.
+//! of its kind. The letters are those of the families: predictions, labels, models, precision (F),
+//! diagnostics (C) and resources.
 
 #[path = "../common/mod.rs"]
 mod common;
+mod diagnostics;
 mod files;
 mod histories;
 mod labels;

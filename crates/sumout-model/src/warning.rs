@@ -29,10 +29,16 @@ pub enum WarningKind {
     Ignored,
     /// The model or the data can be read in two ways, and one was chosen.
     Ambiguous,
-    /// A fit has ended before it converged.
+    /// A fit has ended before it converged, or R-hat shows that chains disagree.
     Convergence,
     /// A guide differs from the posterior, or cannot be shown not to.
     Approximation,
+    /// Some of a sampler's trajectories diverged.
+    Divergence,
+    /// Chains are worth too few independent draws, or one never moves.
+    EffectiveSize,
+    /// The posterior has several modes, which the answer does not weigh by their mass.
+    Modes,
 }
 
 /// A reason to doubt an answer. It prints as the site, the cause and what to do about it.

@@ -16,7 +16,7 @@ mod quantiles;
 mod waic;
 
 pub use densities::{histogram, kernel_density};
-pub use mixing::{Diagnostics, Mixing};
+pub use mixing::{Diagnostics, Mixing, r_hat_of_moments};
 pub use moments::{Moments, Weighted, error_of_sum};
 pub use psis::{LeftOut, importance_weights, leave_out};
 pub use quantiles::{highest_density_interval, quantile, sorted};

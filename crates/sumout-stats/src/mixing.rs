@@ -46,6 +46,18 @@ struct Variances {
     overall: f64,
 }
 
+/// R-hat without splitting or ranks, from each chain's moments and count of draws. It is NaN for
+/// one chain.
+pub fn r_hat_of_moments(chains: &[(Moments, f64)]) -> f64 {
+    let variances = chains.iter().map(|(moments, count)| moments.squares / (count - 1.0));
+    let within: f64 = Moments::of(variances).mean;
+    let spread: f64 =
+        Moments::of(chains.iter().map(|(moments, count)| moments.squares / count)).mean;
+    let means: Moments = Moments::of(chains.iter().map(|(moments, _)| moments.mean));
+    let between: f64 = means.squares / (chains.len() as f64 - 1.0);
+    ((spread + between) / within).sqrt()
+}
+
 impl Mixing {
     /// For `chains` of `len` draws each, unless they are too short to diagnose.
     pub fn new(chains: usize, len: usize) -> Option<Self> {
@@ -61,9 +73,19 @@ impl Mixing {
         Some(Self { chains, len, half, fft, scores: (0..2 * count - 1).map(score).collect() })
     }
 
-    /// Diagnoses the finite `draws`, of which `sorted` is a sorted copy.
+    /// Diagnoses the finite `draws`, of which `sorted` is a sorted copy. If they never change,
+    /// nothing can be said, and all is NaN.
     pub fn diagnose(&self, draws: &[f64], sorted: &[f64]) -> Diagnostics {
         let halves = self.halves(draws);
+        if halves.iter().all(|&x| x == halves[0]) {
+            let unknown: f64 = f64::NAN;
+            return Diagnostics {
+                ess_mean: unknown,
+                ess_bulk: unknown,
+                ess_tail: unknown,
+                r_hat: unknown,
+            };
+        }
         let normalised = self.normalised(&halves);
         let ess_of_quantile = |probability: f64| {
             let bound = quantile(sorted, probability);

@@ -6,6 +6,9 @@
 /// A tail needs more weights than this to be fitted.
 const SHORTEST_TAIL: usize = 4;
 
+/// Log weights that differ by less than this are equal but for rounding.
+const EVEN: f64 = 1e-5;
+
 /// What leaving out one unit gives.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LeftOut {
@@ -13,8 +16,10 @@ pub struct LeftOut {
     pub elpd: f64,
     /// The log of the mean likelihood, with the unit left in.
     pub fitted: f64,
-    /// The shape of the weights' tail; infinite if it cannot be fitted.
+    /// The shape of the weights' tail; 0 if they have none, and infinite if it cannot be fitted.
     pub pareto_k: f64,
+    /// Whether its likelihood is the same in every draw.
+    pub is_constant: bool,
 }
 
 /// A generalised Pareto distribution that starts at 0.
@@ -62,10 +67,24 @@ impl Pareto {
     }
 }
 
+/// How many of `count` weights are taken as their tail.
+fn longest_tail(count: usize) -> usize {
+    (count as f64 / 5.0).min(3.0 * (count as f64).sqrt()).ceil() as usize
+}
+
+/// Whether ascending `log_weights`, of which the largest is 0, are bounded whatever `shape` was
+/// fitted: they are all equal, or ties have left no tail and none outweighs a tail's worth of others.
+fn has_no_tail(log_weights: &[f64], shape: f64) -> bool {
+    let longest: usize = longest_tail(log_weights.len());
+    let total = || log_weights.iter().map(|weight| weight.exp()).sum::<f64>();
+    let is_even: bool = log_weights[0] > -EVEN;
+    longest > SHORTEST_TAIL && (is_even || (shape.is_infinite() && total() >= longest as f64))
+}
+
 /// Smooths the tail of ascending `log_weights`, of which the largest is 0. Returns its shape.
 fn smooth_tail(log_weights: &mut [f64]) -> f64 {
     let count = log_weights.len();
-    let longest = (count as f64 / 5.0).min(3.0 * (count as f64).sqrt()).ceil() as usize;
+    let longest = longest_tail(count);
     let threshold = log_weights[count.saturating_sub(longest + 1)].max(f64::MIN_POSITIVE.ln());
     let body = log_weights.partition_point(|&weight| weight <= threshold);
     let tail = &mut log_weights[body..];
@@ -93,12 +112,14 @@ pub fn leave_out(log_likelihoods: &mut [f64]) -> LeftOut {
     let count = log_likelihoods.len();
     let least = log_likelihoods[count - 1];
     let mut log_weights: Vec<f64> = log_likelihoods.iter().map(|own| least - own).collect();
-    let pareto_k = smooth_tail(&mut log_weights);
+    let shape: f64 = smooth_tail(&mut log_weights);
+    let pareto_k: f64 = if has_no_tail(&log_weights, shape) { 0.0 } else { shape };
     let weighted = log_weights.iter().zip(&*log_likelihoods).map(|(weight, own)| weight + own);
     LeftOut {
         elpd: log_sum_exp(weighted) - log_sum_exp(log_weights.iter().copied()),
         fitted: log_sum_exp(log_likelihoods.iter().copied()) - (count as f64).ln(),
         pareto_k,
+        is_constant: log_likelihoods[0] == least,
     }
 }
 

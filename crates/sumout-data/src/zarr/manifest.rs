@@ -28,6 +28,8 @@ pub struct Manifest {
     pub chunk: usize,
     /// The run's seed.
     pub seed: u64,
+    /// Whether the draws are a guide's, and not chains.
+    pub is_independent: bool,
 }
 
 /// The labels of an axis, which xarray calls its coordinate.
@@ -150,6 +152,9 @@ impl Manifest {
             "draws": self.draws, "chunk": self.chunk, "has_parameters": extras.has_parameters,
             "series": series,
         });
+        if self.is_independent {
+            own["is_independent"] = json!(true);
+        }
         if !extras.has_label_file {
             own["version"] = json!(1);
             own["labels"] = json!(self.label_lists());
@@ -204,6 +209,7 @@ impl Manifest {
             draws: count(&own["draws"])?,
             chunk: count(&own["chunk"]).filter(|&chunk| chunk > 0)?,
             seed: own["seed"].as_str()?.parse().ok()?,
+            is_independent: own["is_independent"] == true,
         })
     }
 }

@@ -43,7 +43,8 @@ pub struct Elpd {
     pub effective_parameters: f64,
     /// Each unit's share of the estimate; 0 where it is masked.
     pub pointwise: Array,
-    /// For LOO, the shape of the tail of each unit's weights; infinite if it is too short to fit.
+    /// For LOO, the shape of the tail of each unit's weights. It is 0 if they have none, as when
+    /// the unit's likelihood is the same in every draw, and infinite if it is too short to fit.
     pub pareto_k: Option<Array>,
     /// How many units are not to be trusted: their Pareto k is above 0.7 or, for WAIC, the
     /// variance of their log-likelihood is above 0.4.

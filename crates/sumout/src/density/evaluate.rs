@@ -79,6 +79,15 @@ impl LogDensity {
         names.zip(self.blocks.iter().map(|block| block.span.clone()))
     }
 
+    /// The relative size of its rounding errors.
+    #[cfg(feature = "nuts")]
+    pub(crate) fn rounding(&self) -> f64 {
+        match self.runtime.precision() {
+            sumout_ir::Precision::F32 => f32::EPSILON.into(),
+            sumout_ir::Precision::F64 => f64::EPSILON,
+        }
+    }
+
     /// Where the memory goes.
     pub fn memory(&self) -> MemoryReport {
         self.runtime.memory()

@@ -1,5 +1,8 @@
 //! From positions to kept draws.
 
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 use sumout_data::series::Series;
 use sumout_ir::random::Key;
 use sumout_model::{ErrorKind, Result, new_error};
@@ -9,7 +12,9 @@ use sumout_runtime::{Budget, Resources};
 
 use super::evaluate::LogDensity;
 use crate::posterior::Draws;
-use crate::store::{KEEP_LESS, Recorder, Run, describe_outputs, encode_outputs, model_parameters};
+use crate::store::{
+    KEEP_LESS, Recorder, Run, Store, describe_outputs, encode_outputs, model_parameters,
+};
 
 impl LogDensity {
     /// Turns another sampler's positions into draws, for summaries and criticism. Each chain lists
@@ -36,7 +41,10 @@ impl LogDensity {
                 recorder.push(chain, &row)?;
             }
         }
-        recorder.finish().map(Draws::new)
+        let store: Store = recorder.finish()?;
+        let held: usize = self.memory().peak_bytes.saturating_add(total_bytes(&store.buffers()));
+        let wanted: usize = Draws::buffer_of_review(chains.len(), draws).bytes;
+        Draws::reviewed(store, wanted <= self.runtime.resources().spare(held))
     }
 
     /// Appends what is kept of the draw at `position`.
@@ -46,6 +54,23 @@ impl LogDensity {
         program.run(DensityOutputs::KEPT_PHASE, key);
         encode_outputs(&self.outputs.kept, &program, self.outputs.first_kept(), row);
         Ok(())
+    }
+
+    /// The name and the elements of each kept continuous latent at `position`.
+    #[cfg(feature = "nuts")]
+    pub(crate) fn latents_at(&mut self, position: &[f64]) -> Result<Vec<(String, Vec<f64>)>> {
+        self.run(position)?;
+        let mut program = self.runtime.load()?;
+        program.run(DensityOutputs::KEPT_PHASE, Key::default());
+        let mut latents: Vec<(String, Vec<f64>)> = Vec::new();
+        for (output, at) in self.outputs.kept.iter().zip(self.outputs.first_kept()..) {
+            if self.outputs.latents.iter().any(|latent| *latent.free.name == output.name) {
+                let mut elements: Vec<f64> = Vec::new();
+                program.visit(at, &output.order, |_, element| elements.push(element));
+                latents.push((output.name.clone(), elements));
+            }
+        }
+        Ok(latents)
     }
 
     /// A recorder within the budget of `resources`. A sampler's `statistics` come first in a row.
@@ -68,7 +93,22 @@ impl LogDensity {
         let labels = runtime.labels().clone();
         let parameters = model_parameters(runtime, &outputs.objective)?;
         let warnings = runtime.warnings().to_vec();
-        let run = Run { series, labels, chains, draws, seed, parameters, resources, warnings };
+        let spans: FxHashMap<&str, Range<usize>> = self.coordinates().collect();
+        let count =
+            |own: &Series| spans.get(&*own.name).filter(|_| !own.is_statistic).map(Range::len);
+        let coordinates: Vec<usize> = series.iter().map(|own| count(own).unwrap_or(0)).collect();
+        let run = Run {
+            series,
+            labels,
+            chains,
+            draws,
+            seed,
+            parameters,
+            resources,
+            warnings,
+            is_independent: false,
+            coordinates,
+        };
         Recorder::new(keep, run)
     }
 }

@@ -28,6 +28,8 @@ impl Posterior<'_> {
         buffers.extend(parameter_buffers(fitted.record(), &self.objective, fitted.sizes()));
         self.make_way(&buffers, KEEP_LESS)?;
         let run = Run {
+            is_independent: self.has_independent_draws(),
+            coordinates: vec![0; series.len()],
             series,
             labels: self.labels.clone(),
             chains: 1,
@@ -58,8 +60,14 @@ impl Posterior<'_> {
         draws.summary()
     }
 
+    /// Whether its latents come from a guide, and not from a sampler's chains.
+    fn has_independent_draws(&self) -> bool {
+        self.source.stored.as_ref().is_none_or(|stored| stored.store.is_independent())
+            && self.parent.as_ref().is_none_or(|parent| parent.posterior.has_independent_draws())
+    }
+
     /// The runtime that has the fitted parameters.
-    fn fitted_runtime(&self) -> &Runtime {
+    pub(super) fn fitted_runtime(&self) -> &Runtime {
         match self.parent.as_ref().filter(|_| self.is_prediction()) {
             Some(parent) => parent.posterior.fitted_runtime(),
             None => &self.runtime,

@@ -31,6 +31,8 @@ mod sites;
 mod state;
 mod view;
 
+#[cfg(feature = "nuts")]
+pub use self::draws::rounded;
 pub use self::draws::{Draws, Summary, SummaryRow};
 pub(crate) use self::importance::{Reweighted, Weights};
 pub(crate) use self::memo::Memo;

@@ -53,7 +53,14 @@ impl Posterior<'_> {
         let pointwise = self.pointwise(site)?;
         let units = self.units(site, &pointwise);
         let scored = self.scored(&pointwise, &units)?;
-        let results = self.leave_each_out(pointwise, &units)?;
+        let mut results = self.leave_each_out(pointwise, &units)?;
+        // If something was fitted but no likelihood varies, the draws are one point, whose scores
+        // are in-sample.
+        let is_point: bool =
+            results.iter().zip(&scored.counted).all(|(unit, &counts)| unit.is_constant || !counts);
+        if is_point && !self.fitted_runtime().record().parameters.is_empty() {
+            results.iter_mut().for_each(|unit| unit.pareto_k = f64::INFINITY);
+        }
         let shape = |(unit, &counts): (&LeftOut, &bool)| if counts { unit.pareto_k } else { 0.0 };
         let shapes = results.iter().zip(&scored.counted).map(shape).collect();
         let score = |unit: &LeftOut| Score {

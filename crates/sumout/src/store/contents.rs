@@ -8,7 +8,7 @@ use sumout_data::tensors::Tensor;
 use sumout_data::zarr::{Folder, Manifest};
 use sumout_ir::Precision;
 use sumout_model::labels::Labels;
-use sumout_model::{ErrorKind, Result, Warning, new_error, unknown_name};
+use sumout_model::{ErrorKind, Result, Warning, new_error, note_warning, unknown_name};
 use sumout_plan::BufferReport;
 use sumout_runtime::{Resources, make_room};
 use sumout_stats::Moments;
@@ -29,6 +29,8 @@ pub struct Store {
     pub(super) parameters: Vec<Tensor>,
     pub(super) resources: Resources,
     pub(super) warnings: Vec<Warning>,
+    /// How many coordinates a sampler had in each series. A store that was opened does not know.
+    pub(super) coordinates: Option<Vec<usize>>,
 }
 
 pub(super) enum Body {
@@ -84,6 +86,7 @@ impl Store {
             parameters,
             resources: Resources::in_precision(precision),
             warnings: Vec::new(),
+            coordinates: None,
         })
     }
 
@@ -125,6 +128,21 @@ impl Store {
     /// Those of the run that made it. A store that was opened has none.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
+    }
+
+    pub fn warn(&mut self, warning: Warning) {
+        note_warning(&mut self.warnings, warning);
+    }
+
+    /// Whether its draws are a guide's, and not chains.
+    pub fn is_independent(&self) -> bool {
+        self.manifest.is_independent
+    }
+
+    /// How many coordinates the sampler had in series `at`, if that is known: none but in a
+    /// continuous latent.
+    pub fn coordinates_of(&self, at: usize) -> Option<usize> {
+        self.coordinates.as_ref().map(|counts| counts[at])
     }
 
     /// Whether it has single draws, and not only their moments.
@@ -228,6 +246,12 @@ impl Store {
         }
         let one_draw = Array::over(series.dims.clone(), values);
         Ok(one_draw.stacked("draws", self.per_chain()).stacked("chains", self.chains()))
+    }
+
+    /// Each chain's moments of one number, with its count of draws, if only summaries were kept.
+    pub fn running_moments(&self, at: usize, element: usize) -> Vec<(Moments, f64)> {
+        let Body::Summaries(chains) = &self.body else { return Vec::new() };
+        chains.iter().map(|own| (own.moments[at][element], own.count as f64)).collect()
     }
 
     pub fn moments(&self, at: usize) -> Result<SeriesMoments> {

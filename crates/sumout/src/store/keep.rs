@@ -103,7 +103,13 @@ impl Keep {
     #[cfg(feature = "nuts")]
     pub(crate) fn has_draws_of(&self, name: &str) -> bool {
         let is_chosen = self.names().is_none_or(|names| names.iter().any(|own| own == name));
-        is_chosen && self.place != Place::Summaries
+        is_chosen && self.has_draws()
+    }
+
+    /// Whether single draws are kept, and not only their moments.
+    #[cfg(feature = "nuts")]
+    pub(crate) fn has_draws(&self) -> bool {
+        self.place != Place::Summaries
     }
 
     /// What it holds for a run.

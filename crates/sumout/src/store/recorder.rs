@@ -28,6 +28,10 @@ pub struct Run {
     pub parameters: Vec<Tensor>,
     pub resources: Resources,
     pub warnings: Vec<Warning>,
+    /// Whether the draws are a guide's, and not chains.
+    pub is_independent: bool,
+    /// How many coordinates a sampler has in each series.
+    pub coordinates: Vec<usize>,
 }
 
 /// A store that is being filled.
@@ -70,11 +74,12 @@ fn add_draw(moments: &mut [Moments], number: Number, bytes: &[u8], count: usize)
 impl Recorder {
     /// Allocates all that the run will keep.
     pub fn new(keep: &Keep, run: Run) -> Result<Self> {
-        let Run { series, labels, chains, draws, seed, parameters, resources, warnings } = run;
+        let Run { series, labels, chains, draws, seed, parameters, resources, warnings, .. } = run;
         let offsets = offsets(&series);
         let chunk = draws_in_a_chunk(&series, draws);
         let row = row_bytes(&series);
-        let manifest = Manifest { series, labels, chains, draws: 0, chunk, seed };
+        let is_independent: bool = run.is_independent;
+        let manifest = Manifest { series, labels, chains, draws: 0, chunk, seed, is_independent };
         let body = match &keep.place {
             Place::Memory => {
                 let rows = (0..chains).map(|_| room(row.saturating_mul(draws)));
@@ -88,7 +93,8 @@ impl Recorder {
         };
         let pending = if let Body::Disk(_) = body { row * chunk } else { 0 };
         let tracks = (0..chains).map(|_| Track::with_room_for(pending)).collect::<Result<_>>()?;
-        let store = Store { manifest, offsets, body, parameters, resources, warnings };
+        let coordinates: Option<Vec<usize>> = Some(run.coordinates);
+        let store = Store { manifest, offsets, body, parameters, resources, warnings, coordinates };
         Ok(Self { store, tracks })
     }
 

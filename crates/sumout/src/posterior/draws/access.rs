@@ -75,7 +75,9 @@ impl Draws {
         self.store.labels().get(dim).map(|labels| &labels[..])
     }
 
-    /// What there was to doubt in the run that made them. They are not stored on disk.
+    /// What there was to doubt in the run that made them, such as divergences or chains that
+    /// disagree. They are not stored on disk, but a [summary](Draws::summary) judges the chains
+    /// again.
     pub fn warnings(&self) -> &[Warning] {
         self.store.warnings()
     }

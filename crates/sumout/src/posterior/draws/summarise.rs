@@ -1,11 +1,12 @@
-//! Computes a summary, reading a bounded block of the draws at a time.
+//! Puts a summary together.
 
-use sumout_model::{ErrorKind, Result, new_error};
+use sumout_model::{ErrorKind, Result, Warning, new_error};
 use sumout_plan::{BufferReport, BufferRole, host_buffer, total_bytes};
 use sumout_runtime::{make_room, room};
-use sumout_stats::{Mixing, Moments, highest_density_interval, sorted};
 
 use super::access::Draws;
+use super::review::Review;
+use super::rows::RowReader;
 use super::summary::{Summary, SummaryRow};
 use crate::store::{SeriesMoments, Store};
 
@@ -36,22 +37,26 @@ impl Draws {
         let chosen = names.into_iter().map(|name| store.find_value(name));
         let chosen: Vec<usize> = chosen.collect::<Result<_>>()?;
         let mut rows = Rows::with_room(store, &chosen)?;
+        let reader = RowReader::new(store, probability, BLOCK);
+        let mut review: Review = Review::new(store)?;
         for at in chosen {
-            if store.has_draws() {
-                add_rows_from_draws(store, at, probability, &mut rows)?;
-            } else {
-                add_rows_from_moments(store, at, &mut rows)?;
-            }
+            let count: usize = store.series()[at].count();
+            review.read(&reader, at, count, |element| rows.push(element.row, element.is_blank))?;
         }
-        let times = |statistic: Statistic| (statistic.mean * statistic.count).round() as usize;
+        let divergences: usize = count_of(store, "diverging")?;
+        let mut warnings: Vec<Warning> = store.warnings().to_vec();
+        // The run has already reported the first case of most kinds.
+        let is_new = |new: &Warning| store.warnings().iter().all(|old| old.kind() != new.kind());
+        warnings.extend(review.warnings(divergences).into_iter().filter(is_new));
         Ok(Summary {
             rows: rows.filled,
             blank: rows.blank,
             probability,
-            divergences: statistic(store, "diverging")?.map_or(0, times),
-            at_max_depth: statistic(store, "reached_max_treedepth")?.map_or(0, times),
+            divergences,
+            at_max_depth: count_of(store, "reached_max_treedepth")?,
             mean_depth: statistic(store, "tree_depth")?.map(|depth| depth.mean),
-            warnings: store.warnings().to_vec(),
+            warnings,
+            is_independent: store.is_independent(),
         })
     }
 
@@ -110,65 +115,7 @@ fn statistic(store: &Store, name: &str) -> Result<Option<Statistic>> {
     Ok(moments.first().map(|moments| Statistic { mean: moments.mean, count }))
 }
 
-/// A row that has only what `moments` of `count` draws give.
-fn plain_row(name: String, moments: Moments, count: f64) -> SummaryRow {
-    SummaryRow {
-        name,
-        mean: moments.mean,
-        sd: (moments.squares / (count - 1.0)).sqrt(),
-        hdi: [f64::NAN; 2],
-        mcse: f64::NAN,
-        ess_bulk: f64::NAN,
-        ess_tail: f64::NAN,
-        r_hat: f64::NAN,
-    }
-}
-
-fn full_row(name: String, draws: &[f64], probability: f64, mixing: Option<&Mixing>) -> SummaryRow {
-    let mut row = plain_row(name, Moments::of(draws.iter().copied()), draws.len() as f64);
-    if !draws.iter().all(|draw| draw.is_finite()) {
-        return row;
-    }
-    let sorted = sorted(draws);
-    row.hdi = highest_density_interval(&sorted, probability).unwrap_or(row.hdi);
-    if let Some(mixing) = mixing {
-        let diagnostics = mixing.diagnose(draws, &sorted);
-        row.mcse = row.sd / diagnostics.ess_mean.sqrt();
-        row.ess_bulk = diagnostics.ess_bulk;
-        row.ess_tail = diagnostics.ess_tail;
-        row.r_hat = diagnostics.r_hat;
-    }
-    row
-}
-
-fn add_rows_from_moments(store: &Store, at: usize, rows: &mut Rows) -> Result<()> {
-    let SeriesMoments { moments, count } = store.moments(at)?;
-    for (element, moments) in moments.into_iter().enumerate() {
-        rows.push(
-            plain_row(store.element_name(at, element), moments, count),
-            moments.mean.is_nan(),
-        )?;
-    }
-    Ok(())
-}
-
-fn add_rows_from_draws(store: &Store, at: usize, probability: f64, rows: &mut Rows) -> Result<()> {
-    let count = store.series()[at].count();
-    let mixing = Mixing::new(store.chains(), store.per_chain());
-    let width = (BLOCK / store.total()).max(1);
-    for first in (0..count).step_by(width) {
-        let elements = first..count.min(first + width);
-        let mut block = Vec::new();
-        for chain in 0..store.chains() {
-            store.read(at, chain, 0..store.per_chain(), elements.clone(), &mut block)?;
-        }
-        for element in elements.clone() {
-            let draws = block[element - first..].iter().step_by(elements.len());
-            let draws: Vec<f64> = draws.copied().collect();
-            let name = store.element_name(at, element);
-            let is_blank = draws.iter().all(|draw| draw.is_nan());
-            rows.push(full_row(name, &draws, probability, mixing.as_ref()), is_blank)?;
-        }
-    }
-    Ok(())
+/// At how many draws the flag `name` of a sampler was raised.
+pub(super) fn count_of(store: &Store, name: &str) -> Result<usize> {
+    Ok(statistic(store, name)?.map_or(0, |flag| (flag.mean * flag.count).round() as usize))
 }

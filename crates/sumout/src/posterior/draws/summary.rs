@@ -6,8 +6,8 @@ use sumout_model::Warning;
 use sumout_plan::text::table;
 
 const ROWS_SHOWN: usize = 40;
-/// Above this, chains are taken to disagree.
-const WORST_R_HAT: f64 = 1.01;
+/// The columns that come before the diagnostics of chains.
+const ESTIMATES: usize = 5;
 
 /// Estimates and diagnostics for each number of some sites. It prints as a table: the first rows,
 /// or all with `{:#}`.
@@ -37,14 +37,18 @@ pub struct Summary {
     pub at_max_depth: usize,
     /// Their mean depth; none for draws that are not from NUTS.
     pub mean_depth: Option<f64>,
-    /// What there is to doubt in the model and the data.
+    /// What there is to doubt in the model, the data and the chains.
     pub warnings: Vec<Warning>,
     /// The rows that are left out.
     pub(super) blank: Vec<SummaryRow>,
+    /// Whether the draws are a guide's, and not chains.
+    pub(super) is_independent: bool,
 }
 
 /// One row of a [`Summary`], by ArviZ's definitions. What cannot be computed is NaN: all but the
-/// mean and the standard deviation from running summaries, and R-hat from one chain.
+/// mean and the standard deviation from running summaries, R-hat from one chain, and the MCSE, ESS
+/// and R-hat of a number that never changes. A guide's draws have no ESS, which would say nothing
+/// of how far the guide is from the posterior.
 ///
 /// ```
 /// use sumout::prelude::*;
@@ -92,11 +96,11 @@ fn cell(number: f64, places: usize) -> String {
 }
 
 impl SummaryRow {
-    fn cells(&self) -> Vec<String> {
+    fn cells(&self, columns: usize) -> Vec<String> {
         // Enough places to show three digits of the standard deviation.
         let places = if self.sd > 0.0 { 2.0 - self.sd.log10().floor() } else { 3.0 };
         let places = places.clamp(0.0, 12.0) as usize;
-        vec![
+        let cells: [String; 9] = [
             self.name.clone(),
             cell(self.mean, places),
             cell(self.sd, places),
@@ -106,7 +110,8 @@ impl SummaryRow {
             cell(self.ess_bulk, 0),
             cell(self.ess_tail, 0),
             cell(self.r_hat, 2),
-        ]
+        ];
+        cells.into_iter().take(columns).collect()
     }
 }
 
@@ -119,25 +124,19 @@ impl fmt::Display for Summary {
         let low = format!(">{percent}% low");
         let high = format!(">{percent}% high");
         let header = ["", ">mean", ">sd", &low, &high, ">mcse", ">ess bulk", ">ess tail", ">r-hat"];
-        table(f, &header, self.rows[..shown].iter().map(SummaryRow::cells).chain(left_out))?;
+        let columns: usize = if self.is_independent { ESTIMATES } else { header.len() };
+        let cells = self.rows[..shown].iter().map(|row| row.cells(columns));
+        table(f, &header[..columns], cells.chain(left_out))?;
 
         if !self.blank.is_empty() {
             writeln!(f, "{} numbers are masked or missing, and left out", self.blank.len())?;
         }
         if let Some(depth) = self.mean_depth {
-            write!(f, "{} divergences", self.divergences)?;
-            if self.divergences > 0 {
-                write!(f, " (raise `target_accept`, or reparameterise)")?;
-            }
-            let cut_off = self.at_max_depth;
-            writeln!(f, "; mean tree depth {depth:.1}, with {cut_off} draws at the limit")?;
-        }
-        let unmixed = self.rows.iter().filter(|row| row.r_hat > WORST_R_HAT).count();
-        if unmixed > 0 {
+            let Self { divergences, at_max_depth, .. } = self;
             writeln!(
                 f,
-                "R-hat is above {WORST_R_HAT} in {unmixed} of {total} rows; run longer, or look \
-                 for several modes"
+                "{divergences} divergences; mean tree depth {depth:.1}, with {at_max_depth} draws \
+                 at the limit"
             )?;
         }
         for warning in &self.warnings {
