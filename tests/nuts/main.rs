@@ -2,17 +2,19 @@
 
 #[path = "../common/mod.rs"]
 mod common;
-mod defaults;
+mod mass;
 mod posteriordb;
 #[path = "../posteriors/mod.rs"]
 mod posteriors;
+mod starts;
+mod warnings;
 
 use std::ops::ControlFlow;
 
 use approx::assert_abs_diff_eq;
 use common::{gmm, normals, two_clusters};
 use sumout::prelude::*;
-use sumout::{BufferRole, Draws, ErrorKind};
+use sumout::{BufferRole, Draws, ErrorKind, Warning, WarningKind};
 use sumout_testing::allocator::{self, Counting};
 
 #[global_allocator]
@@ -26,6 +28,14 @@ fn assert_posterior(draws: &Draws, site: &str, mean: f64, sd: f64) {
     assert_abs_diff_eq!(row.mean, mean, epsilon = 4.0 * row.mcse);
     assert_abs_diff_eq!(row.sd, sd, epsilon = 4.0 * sd / row.ess_tail.sqrt());
     assert!(row.ess_tail > 400.0, "{summary}");
+}
+
+/// The text of the one warning of this kind.
+#[track_caller]
+fn warning(all: &[Warning], kind: WarningKind) -> String {
+    let of_kind: Vec<&Warning> = all.iter().filter(|warning| warning.kind() == kind).collect();
+    assert_eq!(of_kind.len(), 1, "{kind:?} in {all:#?}");
+    of_kind[0].to_string()
 }
 
 fn mean_of_rows(m: &Trace) {

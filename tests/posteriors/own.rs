@@ -8,7 +8,7 @@ use sumout::prelude::*;
 use super::case::{Case, Reference, times};
 use super::simulate::Random;
 
-/// The references, which `tests/references.rs` checks and writes.
+/// The references, which `tests/references` checks and writes.
 pub const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/posteriors/own.json");
 
 /// Ten posteriors that are unlike those of posteriordb.

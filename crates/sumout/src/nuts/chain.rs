@@ -1,21 +1,18 @@
-//! One chain of `nuts-rs`, driven draw by draw.
+//! One chain, driven draw by draw.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::fmt;
 
 use nuts_rs::rand::SeedableRng;
 use nuts_rs::rand::rngs::ChaCha8Rng;
-use nuts_rs::{
-    Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, Settings,
-};
 use sumout_data::series::{Number, Series};
 use sumout_ir::random::Key;
-use sumout_model::{Error, ErrorKind, Result, new_error};
+use sumout_model::Result;
 
+use super::mass::MassChoice;
 use super::progress::NutsProgress;
+use super::sampler::{Mass, Sampler, Stretch, Transition};
+use super::scaled::Scaled;
 use super::schedule::Schedule;
-use crate::density::LogDensity;
 
 /// The sampler's statistics, by their names in ArviZ, in the order of a row.
 const STATISTICS: [(&str, Number); 8] = [
@@ -46,62 +43,6 @@ pub fn vectors_held(max_depth: usize) -> usize {
     5 * (3 * max_depth + 2) + 20
 }
 
-struct SharedDensity<'a>(&'a RefCell<LogDensity>);
-
-#[derive(Debug)]
-enum Failure {
-    /// The trajectory has left the model's support: a divergence.
-    Outside,
-    Fatal(Error),
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Outside => f.write_str("the density is not finite"),
-            Self::Fatal(error) => error.fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for Failure {}
-
-impl LogpError for Failure {
-    fn is_recoverable(&self) -> bool {
-        matches!(self, Self::Outside)
-    }
-}
-
-impl HasDims for SharedDensity<'_> {
-    fn dim_sizes(&self) -> HashMap<String, u64> {
-        HashMap::new()
-    }
-}
-
-impl CpuLogpFunc for SharedDensity<'_> {
-    type LogpError = Failure;
-    type FlowParameters = ();
-    type ExpandedVector = ();
-
-    fn dim(&self) -> usize {
-        self.0.borrow().dimension()
-    }
-
-    fn logp(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Failure> {
-        let log_density =
-            self.0.borrow_mut().evaluate(position, gradient).map_err(Failure::Fatal)?;
-        if log_density.is_finite() { Ok(log_density) } else { Err(Failure::Outside) }
-    }
-
-    fn expand_vector<R: nuts_rs::rand::Rng + ?Sized>(
-        &mut self,
-        _: &mut R,
-        _: &[f64],
-    ) -> Result<(), CpuMathError> {
-        Ok(())
-    }
-}
-
 /// One draw of one chain.
 pub struct Draw {
     pub progress: NutsProgress,
@@ -109,69 +50,78 @@ pub struct Draw {
     pub row: Option<Vec<u8>>,
 }
 
-/// Runs chain number `number`, and gives `send` each draw until that returns false.
-pub fn run(
-    density: LogDensity,
-    start: &[f64],
-    schedule: &Schedule,
-    number: usize,
-    mut send: impl FnMut(Draw) -> bool,
-) -> Result<()> {
-    let failed = |cause: &dyn fmt::Display| -> Error {
-        new_error(ErrorKind::NotFinite, format!("chain {number} cannot go on: {cause:#}")).into()
-    };
-    let mut settings = DiagNutsSettings {
-        num_tune: schedule.tune as u64,
-        num_draws: schedule.draws as u64,
-        maxdepth: schedule.max_depth as u64,
-        ..DiagNutsSettings::default()
-    };
-    settings.adapt_options.step_size_settings.target_accept = schedule.target_accept;
-    let density = RefCell::new(density);
-    let mut rng = ChaCha8Rng::seed_from_u64(schedule.seed_of(number));
-    let mut chain = settings
-        .new_chain(number as u64, CpuMath::new(SharedDensity(&density)), &mut rng)
-        .map_err(|cause| failed(&cause))?;
-    chain.set_position(start).map_err(|cause| failed(&cause))?;
+/// A chain before its first draw.
+pub struct Chain {
+    pub number: usize,
+    pub target: Scaled,
+    /// In the density's coordinates.
+    pub start: Vec<f64>,
+    pub choice: MassChoice,
+}
 
-    let mut divergences = 0;
-    let mut row_len = 0;
-    for iteration in 0..schedule.iterations() {
-        let (position, _, stats, progress) =
-            chain.expanded_draw().map_err(|cause| failed(&cause))?;
-        let mut row = None;
-        if let Some(draw) = iteration.checked_sub(schedule.tune) {
-            let values = [
-                progress.diverging.into(),
-                stats.depth as f64,
-                stats.maxdepth_reached.into(),
-                progress.num_steps as f64,
-                progress.step_size,
-                stats.adapt.step_size.mean_tree_accept,
-                stats.point.energy,
-                stats.point.logp,
-            ];
-            let bytes = row.insert(Vec::with_capacity(row_len));
-            for ((_, number), value) in STATISTICS.iter().zip(values) {
-                number.encode(value, bytes);
+impl Chain {
+    /// Gives `send` each draw until that returns false.
+    pub fn run(self, schedule: &Schedule, mut send: impl FnMut(Draw) -> bool) -> Result<()> {
+        let Self { number, target, mut start, mut choice } = self;
+        target.divide(&mut start);
+        let target: RefCell<Scaled> = RefCell::new(target);
+        let mut rng = ChaCha8Rng::seed_from_u64(schedule.seed_of(number));
+        let mut stretch = Stretch { schedule, chain: number, first: 0, mass: choice.mass() };
+        let mut sampler: Sampler = Sampler::new(&target, stretch, &start, &mut rng)?;
+
+        let mut divergences: usize = 0;
+        let mut row_len: usize = 0;
+        for iteration in 0..schedule.iterations() {
+            let mut transition: Transition = sampler.draw()?;
+            let is_low_rank: bool = stretch.mass == Mass::LowRank;
+            let mut row: Option<Vec<u8>> = None;
+            if let Some(draw) = iteration.checked_sub(schedule.tune) {
+                let key = Key::new(!schedule.seed, (number * schedule.draws + draw) as u64);
+                let bytes: &mut Vec<u8> = row.insert(Vec::with_capacity(row_len));
+                encode(&mut transition, &mut target.borrow_mut(), key, bytes)?;
+                row_len = bytes.len();
+                divergences += usize::from(transition.is_divergent);
+            } else if let Some(mass) = choice.after_draw(&transition) {
+                // Only one sampler's memory is held at a time.
+                drop(sampler);
+                stretch = Stretch { first: iteration + 1, mass, ..stretch };
+                // A sampler cannot begin where a slope is 0, which it never is at the start.
+                sampler = Sampler::new(&target, stretch, &transition.position, &mut rng)
+                    .or_else(|_| Sampler::new(&target, stretch, &start, &mut rng))?;
             }
-            let key = Key::new(!schedule.seed, (number * schedule.draws + draw) as u64);
-            density.borrow_mut().encode(&position, key, bytes)?;
-            row_len = bytes.len();
-            divergences += usize::from(progress.diverging);
+            let progress = NutsProgress {
+                chain: number,
+                done: iteration + 1,
+                total: schedule.iterations(),
+                is_tuning: row.is_none(),
+                divergences,
+                tree_depth: transition.depth,
+                step_size: transition.step_size,
+                is_low_rank,
+            };
+            if !send(Draw { progress, row }) {
+                break;
+            }
         }
-        let progress = NutsProgress {
-            chain: number,
-            done: iteration + 1,
-            total: schedule.iterations(),
-            is_tuning: row.is_none(),
-            divergences,
-            tree_depth: stats.depth as usize,
-            step_size: progress.step_size,
-        };
-        if !send(Draw { progress, row }) {
-            break;
-        }
+        Ok(())
     }
-    Ok(())
+}
+
+/// Appends to `row` the statistics of a draw, and what is kept of it.
+fn encode(draw: &mut Transition, target: &mut Scaled, key: Key, row: &mut Vec<u8>) -> Result<()> {
+    let values: [f64; 8] = [
+        draw.is_divergent.into(),
+        draw.depth as f64,
+        draw.is_at_max_depth.into(),
+        draw.steps as f64,
+        draw.step_size,
+        draw.acceptance_rate,
+        draw.energy,
+        draw.log_density,
+    ];
+    for ((_, number), value) in STATISTICS.iter().zip(values) {
+        number.encode(value, row);
+    }
+    target.multiply(&mut draw.position);
+    target.density.encode(&draw.position, key, row)
 }

@@ -8,10 +8,11 @@ use sumout_plan::{
 };
 use sumout_runtime::{Budget, Resources, forecast};
 
-use super::chain;
 use super::schedule::Schedule;
 use super::settings::Nuts;
+use super::{chain, mass, starts};
 use crate::criticism;
+use crate::posterior::Draws;
 use crate::store::describe_outputs;
 
 const USE_LESS: &str =
@@ -22,6 +23,12 @@ pub struct Allotment {
     report: MemoryReport,
     /// What each chain's density gets.
     pub per_chain: Resources,
+    /// Whether there is room to review the draws,
+    pub reviews: bool,
+    /// to search for starts,
+    pub searches: bool,
+    /// and to try a low-rank mass matrix.
+    pub tries_low_rank: bool,
 }
 
 /// What a run holds whatever its densities' plans are.
@@ -29,18 +36,23 @@ struct Needs<'a> {
     program: &'a DensityProgram,
     sizes: Sizes,
     target: Target,
-    trajectories: BufferReport,
+    samplers: Vec<BufferReport>,
     kept: Vec<BufferReport>,
 }
 
-fn trajectories(program: &DensityProgram, sizes: &Sizes, schedule: &Schedule) -> BufferReport {
+/// The most coordinates that a position has.
+fn latent_numbers(program: &DensityProgram, sizes: &Sizes) -> usize {
     let graph = &program.record.graph;
     let latents = program.outputs.latents.iter();
     let counts = latents.map(|latent| sizes.count(&graph.input(latent.input).order));
+    counts.fold(0, usize::saturating_add)
+}
+
+fn trajectories(numbers: usize, schedule: &Schedule) -> BufferReport {
     let dims = vec![
         ("chains".into(), schedule.chains),
         ("vectors".into(), chain::vectors_held(schedule.max_depth)),
-        ("latent numbers".into(), counts.fold(0, usize::saturating_add)),
+        ("latent numbers".into(), numbers),
     ];
     host_buffer("(trajectories)", BufferRole::Sampler, dims, size_of::<f64>())
 }
@@ -64,26 +76,47 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
         let graph = &program.record.graph;
         let values = describe_outputs(&program.outputs.kept, graph, &sizes, target.precision);
         let kept = self.keep.buffers(&[chain::statistics(), values].concat(), chains, draws);
-        let trajectories = trajectories(program, &sizes, &self.schedule);
-        let needs = Needs { program, sizes, target, trajectories, kept };
+        let numbers: usize = latent_numbers(program, &sizes);
+        let mut samplers: Vec<BufferReport> = vec![trajectories(numbers, &self.schedule)];
+        if self.schedule.low_rank == Some(true) {
+            samplers.push(mass::buffer(numbers, &self.schedule));
+        }
+        let needs = Needs { program, sizes, target, samplers, kept };
 
         // The chains take their plates in pieces only if the run does not fit otherwise.
         let mut report = self.report(&needs, &per_chain)?;
         let budget = Budget::new(self.resources.budget);
         let limit = budget.limit(report.peak_bytes);
         if report.peak_bytes > limit {
-            let on_host = needs.trajectories.bytes.saturating_add(total_bytes(&needs.kept));
+            let on_host = total_bytes(&needs.samplers).saturating_add(total_bytes(&needs.kept));
             per_chain.budget = Some(limit.saturating_sub(on_host) / chains);
             report = self.report(&needs, &per_chain).unwrap_or(report);
         }
         budget.admit(&report, USE_LESS)?;
-        Ok(Allotment { report, per_chain })
+
+        // A run can do without these, so none of them is a reason to refuse it.
+        let mut add_if_it_fits = |buffer: BufferReport| {
+            let peak: usize = report.peak_bytes.saturating_add(buffer.bytes);
+            let fits: bool = peak <= budget.limit(peak);
+            if fits {
+                report = with_buffers(report.clone(), std::slice::from_ref(&buffer), buffer.bytes);
+            }
+            fits
+        };
+        let reviews: bool =
+            !self.keep.has_draws() || add_if_it_fits(Draws::buffer_of_review(chains, draws));
+        let searches: bool = !self.has_given_start()
+            && starts::is_affordable(numbers, &self.schedule)
+            && add_if_it_fits(starts::buffer(numbers));
+        let tries_low_rank: bool = mass::is_worth_a_trial(numbers, &self.schedule)
+            && add_if_it_fits(mass::buffer(numbers, &self.schedule));
+        Ok(Allotment { report, per_chain, reviews, searches, tries_low_rank })
     }
 
     /// The memory of the whole run, if each chain's density has `per_chain`.
     fn report(&self, needs: &Needs, per_chain: &Resources) -> Result<MemoryReport> {
         let Schedule { chains, draws, .. } = self.schedule;
-        let Needs { program, sizes, target, trajectories, kept } = needs;
+        let Needs { program, sizes, target, samplers, kept } = needs;
         let DensityProgram { record, versions, outputs } = program;
         let mut report = forecast(&record.graph, versions, per_chain, *target, sizes)?;
         let one_density = report.peak_bytes;
@@ -101,9 +134,9 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
             for_criticism = criticism::forecast(objective, record, sizes, chains * draws, spare);
         }
         // Criticism comes after the chains have gone, and needs one copy of the data.
-        let sampling = one_density.saturating_mul(chains - 1).saturating_add(trajectories.bytes);
+        let sampling = one_density.saturating_mul(chains - 1).saturating_add(total_bytes(samplers));
         let rise = sampling.max(total_bytes(&for_criticism)).saturating_add(total_bytes(kept));
-        let buffers = [kept, std::slice::from_ref(trajectories), &for_criticism].concat();
+        let buffers = [&kept[..], samplers, &for_criticism].concat();
         Ok(with_buffers(report, &buffers, rise))
     }
 }

@@ -33,4 +33,6 @@ pub struct NutsProgress {
     pub tree_depth: usize,
     /// The current step size.
     pub step_size: f64,
+    /// Whether the mass matrix was [low-rank](crate::Nuts::low_rank) for this draw.
+    pub is_low_rank: bool,
 }

@@ -8,19 +8,24 @@ use sumout_model::{Data, ErrorKind, Result, Trace, new_error};
 use sumout_objective::DensityProgram;
 use sumout_runtime::Resources;
 
-use super::chain::{self, Draw};
+use super::chain::{self, Chain, Draw};
+use super::mass::MassChoice;
+use super::memory::Allotment;
 use super::progress::NutsProgress;
+use super::rivals::Rival;
+use super::scaled::Scaled;
 use super::schedule::Schedule;
 use super::settings::Nuts;
+use super::starts::Starts;
 use crate::density::LogDensity;
 use crate::posterior::Draws;
-use crate::store::Recorder;
+use crate::store::{Recorder, Store};
 
-/// A chain before its first draw.
+/// A run before its first draw.
 struct Ready {
-    number: usize,
-    density: LogDensity,
-    start: Vec<f64>,
+    chains: Vec<Chain>,
+    /// The modes in which no chain starts.
+    rivals: Vec<Rival>,
 }
 
 impl<M: Fn(&Trace)> Nuts<'_, M> {
@@ -38,19 +43,25 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
     ) -> Result<Draws> {
         let Schedule { chains, draws, seed, .. } = self.schedule;
         let program = self.program(data)?;
-        let per_chain = self.allot(&program, data)?.per_chain;
-        let mut ready = Vec::new();
-        for number in 0..chains {
-            ready.push(self.prepare(&program, &per_chain, data, number)?);
-        }
+        let allotment: Allotment = self.allot(&program, data)?;
+        let Ready { chains: ready, rivals } = self.prepare(&program, &allotment, data)?;
         let resources = self.resources.clone();
-        let mut recorder =
-            ready[0].density.recorder(chain::statistics(), chains, draws, seed, resources)?;
+        let mut recorder = ready[0].target.density.recorder(
+            chain::statistics(),
+            chains,
+            draws,
+            seed,
+            resources,
+        )?;
         let outcome = sample(ready, &self.schedule, &mut recorder, watch);
         // What was drawn before a failure still reaches the disk.
-        let store = recorder.finish();
+        let store: Result<Store> = recorder.finish();
         outcome?;
-        store.map(Draws::new)
+        let mut store: Store = store?;
+        for rival in &rivals {
+            rival.warn_if_missed(&mut store)?;
+        }
+        Draws::reviewed(store, allotment.reviews)
     }
 
     /// Like [`run`](Self::run), with one bar for all chains. It needs the feature `progress`.
@@ -74,19 +85,53 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
     fn prepare(
         &self,
         program: &DensityProgram,
+        allotment: &Allotment,
+        data: &Data,
+    ) -> Result<Ready> {
+        let schedule: &Schedule = &self.schedule;
+        let mut starts = Starts::default();
+        let mut ready = Ready { chains: Vec::new(), rivals: Vec::new() };
+        for number in 0..schedule.chains {
+            let mut density: LogDensity = self.density(program, &allotment.per_chain, data)?;
+            if number == 0 && allotment.searches {
+                starts = Starts::search(&mut density, schedule)?;
+                ready.rivals = starts.rivals(&mut density)?;
+            }
+            let start: Vec<f64> = match starts.position(&mut density, schedule, number)? {
+                Some(position) => position,
+                None => self.plain_start(program, &mut density, number)?,
+            };
+            let choice = MassChoice::new(schedule, density.dimension(), allotment.tries_low_rank);
+            let target = Scaled::new(density, &starts.scales(number));
+            ready.chains.push(Chain { number, target, start, choice });
+        }
+        Ok(ready)
+    }
+
+    fn density(
+        &self,
+        program: &DensityProgram,
         resources: &Resources,
         data: &Data,
-        number: usize,
-    ) -> Result<Ready> {
+    ) -> Result<LogDensity> {
         let keep = self.keep.clone();
-        let mut density =
+        let density =
             LogDensity::new(program.clone(), keep, resources.clone(), data, self.schedule.seed)?;
         if density.dimension() == 0 {
             let message = "the model has no continuous latent to sample; for discrete sites alone, \
                            fit it with the guide `()`";
             return new_error(ErrorKind::InvalidValue, message).fail();
         }
+        Ok(density)
+    }
 
+    /// The start of chain `number` without a search: what the user gave, and the rest at random.
+    fn plain_start(
+        &self,
+        program: &DensityProgram,
+        density: &mut LogDensity,
+        number: usize,
+    ) -> Result<Vec<f64>> {
         let store = self.starts.map(Draws::store);
         let mut given = Vec::new();
         for name in program.outputs.objective.latents() {
@@ -99,13 +144,12 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
         if let Some(store) = store {
             density.take_parameters(store)?;
         }
-        let start = density.start_with(self.schedule.seed_of(number), &given)?;
-        Ok(Ready { number, density, start })
+        density.start_with(self.schedule.seed_of(number), &given)
     }
 }
 
 fn sample(
-    chains: Vec<Ready>,
+    chains: Vec<Chain>,
     schedule: &Schedule,
     recorder: &mut Recorder,
     mut watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
@@ -132,13 +176,14 @@ fn sample(
 
 fn spawn<'scope>(
     scope: &'scope Scope<'scope, '_>,
-    Ready { number, density, start }: Ready,
+    chain: Chain,
     schedule: &'scope Schedule,
     sender: SyncSender<Result<Draw>>,
 ) -> Result<()> {
+    let number: usize = chain.number;
     let job = move || {
         let send = |draw: Draw| sender.send(Ok(draw)).is_ok();
-        if let Err(error) = chain::run(density, &start, schedule, number, send) {
+        if let Err(error) = chain.run(schedule, send) {
             // If nobody is listening, the run has ended for another reason.
             _ = sender.send(Err(error));
         }

@@ -17,11 +17,21 @@ pub struct Schedule {
     pub max_depth: usize,
     pub target_accept: f64,
     pub seed: u64,
+    /// Whether the mass matrix is low-rank, if the user has said.
+    pub low_rank: Option<bool>,
 }
 
 impl Default for Schedule {
     fn default() -> Self {
-        Self { chains: 4, tune: 1000, draws: 1000, max_depth: 10, target_accept: 0.8, seed: 0 }
+        Self {
+            chains: 4,
+            tune: 1000,
+            draws: 1000,
+            max_depth: 10,
+            target_accept: 0.8,
+            seed: 0,
+            low_rank: None,
+        }
     }
 }
 

@@ -10,8 +10,11 @@ use crate::posterior::Draws;
 use crate::settings::resource_settings;
 use crate::store::Keep;
 
-/// The No-U-Turn sampler on a model's [`LogDensity`](crate::LogDensity), with a diagonal mass
-/// matrix. It needs the feature `nuts`.
+/// The No-U-Turn sampler on a model's [`LogDensity`](crate::LogDensity). It needs the feature
+/// `nuts`.
+///
+/// Chains start around the modes that a search finds, and choose their
+/// [mass matrix](Nuts::low_rank) as they tune. [`Draws::warnings`] says if they cannot be trusted.
 ///
 /// All chains run at once, each on its own thread with its own copy of the data; the
 /// [`threads`](Nuts::threads) that are left over share the work within a chain.
@@ -84,6 +87,27 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
         self
     }
 
+    /// Forces a mass matrix with a low-rank part, which follows correlations between latents, or a
+    /// diagonal one. By default a chain that is slow with the second tries the first as it tunes,
+    /// and keeps it if an effective draw then takes fewer steps.
+    ///
+    /// ```
+    /// use sumout::prelude::*;
+    ///
+    /// fn ridge(m: &Trace) {
+    ///     let x = m.sample("x", Normal::new(0.0, 1.0));
+    ///     m.sample("y", Normal::new(x, 0.01));
+    /// }
+    ///
+    /// let draws = Nuts::new(ridge).chains(1).low_rank(true).run(&Data::new())?;
+    /// assert!(draws.summary()?.rows[0].ess_bulk > 500.0);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    pub fn low_rank(mut self, is_low_rank: bool) -> Self {
+        self.schedule.low_rank = Some(is_low_rank);
+        self
+    }
+
     /// What every random number follows from. The default is 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.schedule.seed = seed;
@@ -103,13 +127,18 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
     }
 
     /// Starts one latent, in every chain, at one number or at all its elements, in the order of the
-    /// data's labels.
+    /// data's labels. The others start at random, and no modes are searched for.
     pub fn start_at<'c>(mut self, site: &str, elements: impl Into<Column<'c>>) -> Self {
         self.given.push((site.into(), elements.into().to_vec()));
         self
     }
 
     resource_settings!();
+
+    /// Whether the user has said where any latent starts.
+    pub(super) fn has_given_start(&self) -> bool {
+        self.starts.is_some() || !self.given.is_empty()
+    }
 
     /// Traces the model, and checks the settings against it.
     pub(super) fn program(&self, data: &Data) -> Result<DensityProgram> {

@@ -1,6 +1,8 @@
 //! The stored references of our own posteriors, against long runs of NUTS. `UPDATE_EXPECT=1`
 //! rewrites them.
 
+mod defaults;
+#[path = "../posteriors/mod.rs"]
 mod posteriors;
 
 use sumout::prelude::*;

@@ -40,7 +40,6 @@ fn is_right(case: &Case, seed: u64) -> bool {
 }
 
 fn check_all(cases: Vec<Case>) {
-    let _turn = sumout_testing::allocator::exclusive();
     let seeds: u64 = std::env::var("SUMOUT_SEEDS").map_or(1, |count| count.parse().unwrap());
     let mut wrong: Vec<(&str, u64)> = Vec::new();
     for case in &cases {
