@@ -26,23 +26,23 @@ impl Response<'_> {
     /// finite beside the point.
     pub fn to(&self, surface: &mut dyn Surface, force: Vec<f64>) -> Option<Vec<f64>> {
         // Each vector is in units, which is what makes few iterations enough.
-        let mut residual = self.scaled(force);
-        let mut direction = residual.clone();
-        let mut solution = vec![0.0; residual.len()];
-        let mut size = dot(&residual, &residual);
-        let enough = RESIDUAL * RESIDUAL * size;
+        let mut residual: Vec<f64> = self.scaled(force);
+        let mut direction: Vec<f64> = residual.clone();
+        let mut solution: Vec<f64> = vec![0.0; residual.len()];
+        let mut size: f64 = dot(&residual, &residual);
+        let enough: f64 = RESIDUAL * RESIDUAL * size;
         for _ in 0..MOST_ITERATIONS {
             if size <= enough {
                 break;
             }
-            let image = self.hessian_times(surface, &direction)?;
-            let bend = dot(&direction, &image);
+            let image: Vec<f64> = self.hessian_times(surface, &direction)?;
+            let bend: f64 = dot(&direction, &image);
             if bend <= 0.0 {
                 return None;
             }
             add_scaled(&mut solution, size / bend, &direction);
             add_scaled(&mut residual, -size / bend, &image);
-            let next_size = dot(&residual, &residual);
+            let next_size: f64 = dot(&residual, &residual);
             direction = moved(&residual, next_size / size, &direction);
             size = next_size;
         }
@@ -55,9 +55,10 @@ impl Response<'_> {
     }
 
     fn hessian_times(&self, surface: &mut dyn Surface, direction: &[f64]) -> Option<Vec<f64>> {
-        let length = WIDTH / direction.iter().fold(0.0, |most: f64, x| most.max(x.abs()));
-        let position = moved(&self.point.position, length, &self.scaled(direction.to_vec()));
-        let mut image = Point::at(surface, position)?.gradient;
+        let length: f64 = WIDTH / direction.iter().fold(0.0, |most: f64, x| most.max(x.abs()));
+        let position: Vec<f64> =
+            moved(&self.point.position, length, &self.scaled(direction.to_vec()));
+        let mut image: Vec<f64> = Point::at(surface, position)?.gradient;
         for (slope, before) in image.iter_mut().zip(&self.point.gradient) {
             *slope = (*slope - before) / length;
         }

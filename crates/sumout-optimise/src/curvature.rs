@@ -34,23 +34,24 @@ struct Column {
 impl Curvature {
     /// That of `surface` at `point`. The `units` of a point nearby save some work.
     pub fn at(surface: &mut dyn Surface, point: &Point, units: Option<&[f64]>) -> Self {
-        let count = point.position.len();
+        let count: usize = point.position.len();
         let guess = |at: usize| units.map_or(1.0, |units| units[at]);
         let columns: Vec<Column> =
             (0..count).map(|at| probe(surface, point, at, guess(at))).collect();
         let units: Vec<f64> = columns.iter().map(|column| column.unit).collect();
         let scaled = Mat::from_fn(count, count, |row, column| {
-            let both = columns[column].derivatives[row] + columns[row].derivatives[column];
-            let entry = 0.5 * both * units[row] * units[column];
+            let both: f64 = columns[column].derivatives[row] + columns[row].derivatives[column];
+            let entry: f64 = 0.5 * both * units[row] * units[column];
             // Larger entries come only from probes that have gone far beyond a quadratic's reach.
             if entry.is_nan() { 0.0 } else { entry.clamp(-10.0, 10.0) }
         });
         drop(columns);
 
-        let exact = covariance_factor(scaled.as_ref());
-        let is_definite = exact.is_some();
-        let mended = exact.or_else(|| covariance_factor(without_signs(&scaled)?.as_ref()));
-        let mut factor = mended.unwrap_or_else(|| Mat::identity(count, count));
+        let exact: Option<Mat<f64>> = covariance_factor(scaled.as_ref());
+        let is_definite: bool = exact.is_some();
+        let mended: Option<Mat<f64>> =
+            exact.or_else(|| covariance_factor(without_signs(&scaled)?.as_ref()));
+        let mut factor: Mat<f64> = mended.unwrap_or_else(|| Mat::identity(count, count));
         for (mut row, &unit) in factor.row_iter_mut().zip(&units) {
             row *= unit;
         }
@@ -61,7 +62,7 @@ impl Curvature {
 /// `matrix` with the sizes of its eigenvalues in their place.
 fn without_signs(matrix: &Mat<f64>) -> Option<Mat<f64>> {
     let eigen = matrix.self_adjoint_eigen(Side::Lower).ok()?;
-    let mut scaled = eigen.U().to_owned();
+    let mut scaled: Mat<f64> = eigen.U().to_owned();
     for (mut column, value) in scaled.col_iter_mut().zip(eigen.S().column_vector().iter()) {
         column *= value.abs().max(FLATTEST);
     }
@@ -70,20 +71,20 @@ fn without_signs(matrix: &Mat<f64>) -> Option<Mat<f64>> {
 
 /// Moves coordinate `at` downhill until the loss bends enough to measure, and not much more.
 fn probe(surface: &mut dyn Surface, point: &Point, at: usize, unit: f64) -> Column {
-    let rounding = surface.rounding();
+    let rounding: f64 = surface.rounding();
     // Far from a mode, gradients are large and so is their rounding. But in f32 a large loss may
     // only mean many rows, and the probe must then stay within a standard deviation.
-    let aim = rounding.powf(0.35).max((4e3 * rounding).min(1e-7) * point.loss.abs());
-    let narrowest = 256.0 * rounding * point.position[at].abs();
-    let sign = if point.gradient[at] > 0.0 { -1.0 } else { 1.0 };
+    let aim: f64 = rounding.powf(0.35).max((4e3 * rounding).min(1e-7) * point.loss.abs());
+    let narrowest: f64 = 256.0 * rounding * point.position[at].abs();
+    let sign: f64 = if point.gradient[at] > 0.0 { -1.0 } else { 1.0 };
     let mut found = Column { derivatives: vec![0.0; point.position.len()], unit };
-    let mut width = (unit * aim.sqrt()).max(narrowest);
-    let mut too_narrow = 0.0;
-    let mut too_wide = f64::INFINITY;
+    let mut width: f64 = (unit * aim.sqrt()).max(narrowest);
+    let mut too_narrow: f64 = 0.0;
+    let mut too_wide: f64 = f64::INFINITY;
     for _ in 0..MOST_PROBES {
-        let mut position = point.position.clone();
+        let mut position: Vec<f64> = point.position.clone();
         position[at] += sign * width;
-        let mut bend = f64::INFINITY;
+        let mut bend: f64 = f64::INFINITY;
         if let Some(there) = Point::at(surface, position) {
             if there.gradient[at] == 0.0 && point.gradient[at] == 0.0 {
                 // The loss does not depend on it.

@@ -20,15 +20,15 @@ struct Secant {
 /// The covariance of `shape`, corrected by `secants`, times the negative `gradient`.
 fn direction(shape: &Normal, secants: &VecDeque<Secant>, gradient: &[f64]) -> Vec<f64> {
     let mut rest: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
-    let mut shares = Vec::new();
+    let mut shares: Vec<f64> = Vec::new();
     for secant in secants.iter().rev() {
-        let share = dot(&secant.step, &rest) / secant.bend;
+        let share: f64 = dot(&secant.step, &rest) / secant.bend;
         add_scaled(&mut rest, -share, &secant.change);
         shares.push(share);
     }
-    let mut direction = shape.covariance_times(&rest);
+    let mut direction: Vec<f64> = shape.covariance_times(&rest);
     for (secant, share) in secants.iter().zip(shares.into_iter().rev()) {
-        let correction = share - dot(&secant.change, &direction) / secant.bend;
+        let correction: f64 = share - dot(&secant.change, &direction) / secant.bend;
         add_scaled(&mut direction, correction, &secant.step);
     }
     direction
@@ -44,14 +44,14 @@ pub fn descend(
 ) -> Point {
     let mut secants: VecDeque<Secant> = VecDeque::new();
     for _ in 0..steps {
-        let direction = direction(shape, &secants, &point.gradient);
+        let direction: Vec<f64> = direction(shape, &secants, &point.gradient);
         if -0.5 * dot(&direction, &point.gradient) < tolerance && !secants.is_empty() {
             break;
         }
         let Some(next) = search_line(surface, &point, &direction) else { break };
-        let step = moved(&next.position, -1.0, &point.position);
-        let change = moved(&next.gradient, -1.0, &point.gradient);
-        let bend = dot(&step, &change);
+        let step: Vec<f64> = moved(&next.position, -1.0, &point.position);
+        let change: Vec<f64> = moved(&next.gradient, -1.0, &point.gradient);
+        let bend: f64 = dot(&step, &change);
         if bend > 0.0 && bend.is_finite() {
             if secants.len() == MEMORY {
                 secants.pop_front();

@@ -13,21 +13,21 @@ const GROWTH: f64 = 4.0;
 
 /// A lower point in `direction` from `from`, if one is found.
 pub fn search_line(surface: &mut dyn Surface, from: &Point, direction: &[f64]) -> Option<Point> {
-    let slope = dot(&from.gradient, direction);
+    let slope: f64 = dot(&from.gradient, direction);
     if slope.is_nan() || slope >= 0.0 {
         return None;
     }
-    let blur = from.blur(surface);
-    let mut length = 1.0;
+    let blur: f64 = from.blur(surface);
+    let mut length: f64 = 1.0;
     for trial in 0..MOST_TRIALS {
         let Some(point) = Point::at(surface, moved(&from.position, length, direction)) else {
             length *= 0.1;
             continue;
         };
-        let rise = point.loss - from.loss;
-        let slope_there = dot(&point.gradient, direction);
+        let rise: f64 = point.loss - from.loss;
+        let slope_there: f64 = dot(&point.gradient, direction);
         // Where rounding hides the change of the loss, the slope still shows progress.
-        let is_lower = if rise.abs() <= blur {
+        let is_lower: bool = if rise.abs() <= blur {
             slope_there < -slope
         } else {
             rise <= SUFFICIENT_DECREASE * length * slope
@@ -38,7 +38,7 @@ pub fn search_line(surface: &mut dyn Surface, from: &Point, direction: &[f64]) -
         if is_lower {
             return Some(point);
         }
-        let lowest_of_parabola = -0.5 * length * slope / (rise - length * slope);
+        let lowest_of_parabola: f64 = -0.5 * length * slope / (rise - length * slope);
         length *= if lowest_of_parabola > 0.1 { lowest_of_parabola.min(0.5) } else { 0.1 };
     }
     None
@@ -46,7 +46,7 @@ pub fn search_line(surface: &mut dyn Surface, from: &Point, direction: &[f64]) -
 
 /// Lengthens the whole step that led to `best`, for as long as the loss falls.
 fn extend(surface: &mut dyn Surface, from: &Point, direction: &[f64], mut best: Point) -> Point {
-    let mut length = 1.0;
+    let mut length: f64 = 1.0;
     for _ in 0..MOST_TRIALS {
         length *= GROWTH;
         match Point::at(surface, moved(&from.position, length, direction)) {

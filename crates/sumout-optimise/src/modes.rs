@@ -17,6 +17,9 @@ const MOST_STEPS_IN_A_ROUND: usize = 200;
 /// A path that has passed its best ELBO by this many nats for so many rounds is in a funnel.
 const FUNNEL_NATS: f64 = 20.0;
 const FUNNEL_ROUNDS: usize = 3;
+/// After so many rounds, a path is given up if it crawls this many nats above the best mode.
+const PATIENT_ROUNDS: usize = 8;
+const HOPELESS_NATS: f64 = 30.0;
 const MODES_KEPT: usize = 4;
 /// A later mode must be better by this many nats, so that the first of some equals stays first.
 const MARGIN: f64 = 0.25;
@@ -94,7 +97,7 @@ impl Mode {
 
     /// Whether `point` lies at its bottom.
     fn holds(&self, point: &Point, blur: f64) -> bool {
-        let rise = point.loss - self.loss;
+        let rise: f64 = point.loss - self.loss;
         self.is_stationary
             && (-0.01 - blur..1.0 + blur).contains(&rise)
             && self.laplace.squared_distance(&point.position) < 1.0
@@ -108,7 +111,7 @@ impl Modes {
             Goal::Depth if mode.is_stationary != known.is_stationary => mode.is_stationary,
             Goal::Depth | Goal::Mass => mode.cost < known.cost - MARGIN,
         };
-        let place = self.modes.iter().position(is_better);
+        let place: Option<usize> = self.modes.iter().position(is_better);
         self.modes.insert(place.unwrap_or(self.modes.len()), mode);
         self.modes.truncate(MODES_KEPT);
     }
@@ -140,52 +143,62 @@ impl Search {
         found
     }
 
+    /// Takes `mode` to its very bottom, which a search by mass stops just short of.
+    pub fn polish(&self, surface: &mut dyn Surface, mode: Mode) -> Mode {
+        let search = Self { goal: Goal::Depth, most: 1, ..*self };
+        let start: Vec<f64> = mode.laplace.mean.clone();
+        search.run(surface, &[start]).modes.pop().filter(|own| own.is_stationary).unwrap_or(mode)
+    }
+
     fn is_over(&self, found: &Modes) -> bool {
         let Some(best) = found.modes.first() else { return false };
-        let needed = if best.hits == found.starts { self.fewest } else { 3 * self.fewest };
+        let needed: usize = if best.hits == found.starts { self.fewest } else { 3 * self.fewest };
         // Equal modes confirm one another, and paths into a funnel never end in the same place.
         let equals = found.modes.iter().filter(|mode| (mode.cost - best.cost).abs() < 1.0);
         let hits: usize = equals.map(|mode| mode.hits).sum();
-        let is_confirmed = hits >= CONFIRMATIONS.min(self.fewest) || !best.is_stationary;
+        let is_confirmed: bool = hits >= CONFIRMATIONS.min(self.fewest) || !best.is_stationary;
         found.starts >= self.most || (found.starts >= needed && is_confirmed)
     }
 
     /// A start far from the best mode, if it is the turn of one.
     fn jump(&self, surface: &mut dyn Surface, found: &Modes) -> Option<Point> {
         let best = found.modes.first().filter(|_| self.jumps && found.starts % 3 == 2)?;
-        let key = self.key.stream(1 + found.starts as u32);
-        let reach = REACHES[found.starts / 3 % REACHES.len()];
+        let key: Key = self.key.stream(1 + found.starts as u32);
+        let reach: f64 = REACHES[found.starts / 3 % REACHES.len()];
         let mut reaches = (0..4).map(|halvings| reach * 0.5f64.powi(halvings));
         reaches.find_map(|reach| Point::at(surface, best.best_normal.draw(key, reach)))
     }
 
     /// Descends from `point`, with a new Hessian after ever more steps.
     fn follow(&self, surface: &mut dyn Surface, mut point: Point, known: &[Mode]) -> End {
-        let tolerance = match self.goal {
+        let tolerance: f64 = match self.goal {
             Goal::Depth => surface.rounding().powf(0.75),
             Goal::Mass => 1e-4,
         };
         let mut curvature = Curvature::at(surface, &point, None);
         let mut best = self.candidate(surface, &point, &curvature);
-        let mut steps = (point.position.len() / 16).max(2);
-        let mut rounds_in_funnel = 0;
-        for _ in 0..MOST_ROUNDS {
-            let before = point.loss;
+        let mut steps: usize = (point.position.len() / 16).max(2);
+        let mut rounds_in_funnel: usize = 0;
+        for round in 0..MOST_ROUNDS {
+            let before: f64 = point.loss;
             point = descend(surface, point, &curvature.normal, steps, 0.1 * tolerance);
-            let blur = point.blur(surface);
+            let blur: f64 = point.blur(surface);
             if let Some(at) = known.iter().position(|mode| mode.holds(&point, blur)) {
                 return End::Known(at);
             }
             curvature = Curvature::at(surface, &point, Some(&curvature.units));
-            let candidate = self.candidate(surface, &point, &curvature);
-            let is_far_worse = candidate.cost > best.cost + FUNNEL_NATS;
+            let candidate: Candidate = self.candidate(surface, &point, &curvature);
+            let is_far_worse: bool = candidate.cost > best.cost + FUNNEL_NATS;
             rounds_in_funnel = if is_far_worse { rounds_in_funnel + 1 } else { 0 };
             if candidate.cost <= best.cost + blur {
                 best = candidate;
             }
-            let is_at_bottom = gain(&point, &curvature) < tolerance && curvature.is_definite;
-            let is_stuck = before - point.loss < tolerance.max(blur);
-            if is_at_bottom || is_stuck || rounds_in_funnel == FUNNEL_ROUNDS {
+            let is_at_bottom: bool = gain(&point, &curvature) < tolerance && curvature.is_definite;
+            let is_stuck: bool = before - point.loss < tolerance.max(blur);
+            let in_reach: f64 = point.loss - (before - point.loss) * (MOST_ROUNDS - round) as f64;
+            let is_hopeless: bool = round >= PATIENT_ROUNDS
+                && known.first().is_some_and(|mode| in_reach > mode.loss + HOPELESS_NATS);
+            if is_at_bottom || is_stuck || is_hopeless || rounds_in_funnel == FUNNEL_ROUNDS {
                 break;
             }
             steps = (steps + steps.div_ceil(2)).min(MOST_STEPS_IN_A_ROUND);
@@ -203,8 +216,8 @@ impl Search {
     }
 
     fn candidate(&self, surface: &mut dyn Surface, point: &Point, shape: &Curvature) -> Candidate {
-        let mut normal = shape.normal.clone();
-        let cost = match self.goal {
+        let mut normal: Normal = shape.normal.clone();
+        let cost: f64 = match self.goal {
             Goal::Depth => point.loss,
             // The same draws for all, so that luck does not pick the winner.
             Goal::Mass => normal.narrow(surface, point.loss, self.key.stream(0)),

@@ -26,6 +26,8 @@ const MOST_STAGES: usize = 40;
 /// The most pairs in all, with as many more for every hundred coordinates. These steps are slow where
 /// means are tied to scales, as in a funnel, and other methods then do better.
 const MOST_PAIRS: usize = 20_000;
+/// Noise falls as the root of the pairs, so a tolerance below this one is allowed more of them.
+const USUAL_TOLERANCE: f64 = 0.05;
 /// While a stage gains this many nats, its error is distance and not noise.
 const PROGRESS: f64 = 1.0;
 
@@ -68,10 +70,10 @@ pub fn refine(
     if groups.iter().all(|&group| group == groups[0]) {
         return settle(surface, start, None, tolerance, key);
     }
-    let full = settle(surface, start, None, 4.0 * tolerance, key.stream(0)).normal;
+    let full: Normal = settle(surface, start, None, 4.0 * tolerance, key.stream(0)).normal;
     let family = Family { groups, full: &full };
-    let identity = Mat::identity(groups.len(), groups.len());
-    let mut precision = family.precision_whitened_by(&identity);
+    let identity: Mat<f64> = Mat::identity(groups.len(), groups.len());
+    let mut precision: Mat<f64> = family.precision_whitened_by(&identity);
     family.separate(&mut precision);
     let Some(factor) = covariance_factor(precision.as_ref()) else {
         return Refined { normal: full, has_converged: false };
@@ -83,7 +85,7 @@ pub fn refine(
 impl Family<'_> {
     /// Fᵀ P F, for the precision P of the full normal.
     fn precision_whitened_by(&self, factor: &Mat<f64>) -> Mat<f64> {
-        let mut relative = factor.clone();
+        let mut relative: Mat<f64> = factor.clone();
         self.full.factor.solve_lower_triangular_in_place(&mut relative);
         relative.transpose() * &relative
     }
@@ -105,20 +107,22 @@ fn settle(
     tolerance: f64,
     key: Key,
 ) -> Refined {
-    let count = normal.mean.len();
-    let mut pairs = FEWEST_PAIRS.max(count / 2);
-    let mut pairs_left = MOST_PAIRS + MOST_PAIRS * count / 100;
-    let mut rounds = 4;
-    let mut last_cost = f64::NAN;
-    let mut was_still = false;
+    let count: usize = normal.mean.len();
+    let mut pairs: usize = FEWEST_PAIRS.max(count / 2);
+    let strictness: f64 = (USUAL_TOLERANCE / tolerance).max(1.0).powi(2);
+    let mut pairs_left: usize =
+        (strictness * (MOST_PAIRS + MOST_PAIRS * count / 100) as f64) as usize;
+    let mut rounds: usize = 4;
+    let mut last_cost: f64 = f64::NAN;
+    let mut was_still: bool = false;
     for stage in 0..MOST_STAGES {
         let (average, cost) =
             run_stage(surface, &normal, family, rounds, pairs, key.stream(stage as u32));
         if surface.is_stopped() {
             break;
         }
-        let units = family.map_or(&average, |family| family.full).sds();
-        let is_still = cost.is_finite() && change(&normal, &average, &units) < tolerance;
+        let units: Vec<f64> = family.map_or(&average, |family| family.full).sds();
+        let is_still: bool = cost.is_finite() && change(&normal, &average, &units) < tolerance;
         normal = average;
         if is_still && was_still {
             return Refined { normal, has_converged: true };
@@ -127,7 +131,7 @@ fn settle(
         if pairs_left == 0 || (surface.is_spent() && !is_still) {
             break;
         }
-        let is_travelling = cost < last_cost - PROGRESS;
+        let is_travelling: bool = cost < last_cost - PROGRESS;
         if !is_travelling && !is_still {
             pairs *= 2;
         }
@@ -155,9 +159,9 @@ fn run_stage(
     pairs: usize,
     key: Key,
 ) -> (Normal, f64) {
-    let mut normal = start.clone();
-    let mut average = start.clone();
-    let mut cost = 0.0;
+    let mut normal: Normal = start.clone();
+    let mut average: Normal = start.clone();
+    let mut cost: f64 = 0.0;
     for round in 0..rounds {
         match estimate(surface, &normal, family, pairs, key.stream(round as u32)) {
             Some(estimate) => {
@@ -170,8 +174,8 @@ fn run_stage(
             }
         }
         // Later rounds count for more, since earlier ones remember the start.
-        let weight = 2.0 / (round as f64 + 2.0);
-        let shift = moved(&normal.mean, -1.0, &average.mean);
+        let weight: f64 = 2.0 / (round as f64 + 2.0);
+        let shift: Vec<f64> = moved(&normal.mean, -1.0, &average.mean);
         add_scaled(&mut average.mean, weight, &shift);
         average.factor = Scale(1.0 - weight) * &average.factor + Scale(weight) * &normal.factor;
     }
@@ -186,19 +190,20 @@ fn estimate(
     pairs: usize,
     key: Key,
 ) -> Option<Estimate> {
-    let count = normal.mean.len();
+    let count: usize = normal.mean.len();
     let identity: Mat<f64> = Mat::identity(count, count);
-    let expected = family.map(|family| family.precision_whitened_by(&normal.factor));
-    let mut gradient = vec![0.0; count];
+    let expected: Option<Mat<f64>> =
+        family.map(|family| family.precision_whitened_by(&normal.factor));
+    let mut gradient: Vec<f64> = vec![0.0; count];
     let mut products: Mat<f64> = Mat::zeros(count, count);
-    let mut excess = 0.0;
-    let mut kept = 0;
+    let mut excess: f64 = 0.0;
+    let mut kept: usize = 0;
     for first in (0..pairs).step_by(PAIRS_AT_ONCE) {
-        let width = PAIRS_AT_ONCE.min(pairs - first);
+        let width: usize = PAIRS_AT_ONCE.min(pairs - first);
         let element = |row: usize, pair: usize| ((first + pair) * count + row) as u64;
         let mut noise =
             Mat::from_fn(count, width, |row, pair| key.draw(Noise::Normal, element(row, pair)));
-        let offsets = &normal.factor * &noise;
+        let offsets: Mat<f64> = &normal.factor * &noise;
         let mut odd_parts: Mat<f64> = Mat::zeros(count, width);
         for pair in 0..width {
             let mut side = |sign: f64| {
@@ -216,29 +221,30 @@ fn estimate(
             excess -= 0.5 * dot(noise.col_as_slice(pair), noise.col_as_slice(pair));
             kept += 1;
         }
-        let predicted = expected.as_ref().map_or_else(|| noise.clone(), |own| own * &noise);
+        let predicted: Mat<f64> =
+            expected.as_ref().map_or_else(|| noise.clone(), |own| own * &noise);
         products += (normal.factor.transpose() * odd_parts - predicted) * noise.transpose();
     }
     if 2 * kept < pairs {
         return None;
     }
-    let share = (kept as f64).recip();
+    let share: f64 = (kept as f64).recip();
     gradient.iter_mut().for_each(|slope| *slope *= share);
-    let mut surprise = Scale(0.5 * share) * (&products + products.transpose());
+    let mut surprise: Mat<f64> = Scale(0.5 * share) * (&products + products.transpose());
     if let Some((family, expected)) = family.zip(expected) {
         surprise += expected - identity;
         family.separate(&mut surprise);
     }
-    let cost = excess * share - normal.log_volume();
+    let cost: f64 = excess * share - normal.log_volume();
     surprise.squared_norm_l2().is_finite().then_some(Estimate { gradient, surprise, cost })
 }
 
 /// About the largest size of an eigenvalue of the symmetric `matrix`, by power iteration.
 fn spectral_norm(matrix: &Mat<f64>) -> f64 {
-    let mut vector = normals(Key::default(), matrix.nrows());
-    let mut norm = 0.0;
+    let mut vector: Vec<f64> = normals(Key::default(), matrix.nrows());
+    let mut norm: f64 = 0.0;
     for _ in 0..8 {
-        let length = dot(&vector, &vector).sqrt().max(f64::MIN_POSITIVE);
+        let length: f64 = dot(&vector, &vector).sqrt().max(f64::MIN_POSITIVE);
         vector.iter_mut().for_each(|x| *x /= length);
         vector = times(matrix.as_ref(), &vector);
         norm = dot(&vector, &vector).sqrt();
@@ -247,17 +253,18 @@ fn spectral_norm(matrix: &Mat<f64>) -> f64 {
 }
 
 fn step(normal: &mut Normal, estimate: &Estimate, family: Option<&Family>) {
-    let count = normal.mean.len();
+    let count: usize = normal.mean.len();
     // A rare draw with a huge gradient must not undo all the others.
-    let rate = RATE.min(1.0 / spectral_norm(&estimate.surprise));
-    let change = Scale(rate) * &estimate.surprise;
-    let precision = Mat::<f64>::identity(count, count) + &change + Scale(0.5) * &change * &change;
+    let rate: f64 = RATE.min(1.0 / spectral_norm(&estimate.surprise));
+    let change: Mat<f64> = Scale(rate) * &estimate.surprise;
+    let precision: Mat<f64> =
+        Mat::<f64>::identity(count, count) + &change + Scale(0.5) * &change * &change;
     if let Some(factor) = covariance_factor(precision.as_ref()) {
         normal.factor = &normal.factor * factor;
     }
-    let shape = family.map_or(&*normal, |family| family.full);
-    let direction = shape.covariance_times(&estimate.gradient);
-    let distance = dot(&direction, &estimate.gradient).sqrt();
-    let furthest = (count as f64).sqrt().max(2.0);
+    let shape: &Normal = family.map_or(&*normal, |family| family.full);
+    let direction: Vec<f64> = shape.covariance_times(&estimate.gradient);
+    let distance: f64 = dot(&direction, &estimate.gradient).sqrt();
+    let furthest: f64 = (count as f64).sqrt().max(2.0);
     add_scaled(&mut normal.mean, -rate.min(furthest / distance), &direction);
 }

@@ -24,7 +24,7 @@ pub(crate) fn covariance_factor(precision: MatRef<f64>) -> Option<Mat<f64>> {
     // With rows and columns reversed, Cholesky's method gives precision = U Uᵀ for an upper U.
     let reversed = precision.reverse_rows_and_cols().llt(Side::Lower).ok()?;
     let upper = reversed.L().reverse_rows_and_cols();
-    let mut factor = Mat::identity(precision.nrows(), precision.nrows());
+    let mut factor: Mat<f64> = Mat::identity(precision.nrows(), precision.nrows());
     upper.transpose().solve_lower_triangular_in_place(&mut factor);
     factor.is_all_finite().then_some(factor)
 }
@@ -65,7 +65,7 @@ impl Normal {
     /// Narrows it until its draws lie about as far above `height`, the loss at its mean, as a
     /// normal's should. Returns its negative ELBO then, up to a constant.
     pub(crate) fn narrow(&mut self, surface: &mut dyn Surface, height: f64, key: Key) -> f64 {
-        let mut excess = f64::INFINITY;
+        let mut excess: f64 = f64::INFINITY;
         for _ in 0..MOST_SHRINKINGS {
             excess = self.mean_excess(surface, key);
             if excess - height <= self.mean.len() as f64 {
@@ -78,10 +78,10 @@ impl Normal {
 
     /// The mean loss of some draws, less what it would be if this were the surface's density.
     fn mean_excess(&self, surface: &mut dyn Surface, key: Key) -> f64 {
-        let mut total = 0.0;
+        let mut total: f64 = 0.0;
         for pair in 0..PAIRS {
-            let noise = normals(key.stream(pair), self.mean.len());
-            let offset = times(self.factor.as_ref(), &noise);
+            let noise: Vec<f64> = normals(key.stream(pair), self.mean.len());
+            let offset: Vec<f64> = times(self.factor.as_ref(), &noise);
             for sign in [1.0, -1.0] {
                 let Some(point) = Point::at(surface, moved(&self.mean, sign, &offset)) else {
                     return f64::INFINITY;

@@ -24,7 +24,7 @@ impl<'a> Subspace<'a> {
         origin: &'a [f64],
         direction: &'a [f64],
     ) -> Self {
-        let position = origin.to_vec();
+        let position: Vec<f64> = origin.to_vec();
         Self { surface, axes, origin, direction, position, gradient: vec![0.0; origin.len()] }
     }
 
@@ -47,7 +47,7 @@ impl Surface for Subspace<'_> {
                 }
             }
         }
-        let loss = self.surface.evaluate(&self.position, &mut self.gradient);
+        let loss: f64 = self.surface.evaluate(&self.position, &mut self.gradient);
         for (axis, slope) in self.axes.iter().zip(gradient) {
             *slope = match &self.gradient[axis.clone()] {
                 &[own] => own,

@@ -46,9 +46,9 @@ impl Point {
         if surface.is_stopped() || !position.iter().all(|x| x.is_finite()) {
             return None;
         }
-        let mut gradient = vec![0.0; position.len()];
-        let loss = surface.evaluate(&position, &mut gradient);
-        let is_finite = loss.is_finite() && gradient.iter().all(|slope| slope.is_finite());
+        let mut gradient: Vec<f64> = vec![0.0; position.len()];
+        let loss: f64 = surface.evaluate(&position, &mut gradient);
+        let is_finite: bool = loss.is_finite() && gradient.iter().all(|slope| slope.is_finite());
         is_finite.then_some(Self { position, loss, gradient })
     }
 

@@ -108,3 +108,27 @@ fn a_surface_with_no_finite_start_has_no_modes() {
     let mut nowhere = |_: &[f64], _: &mut [f64]| f64::NAN;
     assert!(Search::new(Goal::Mass, 0).run(&mut nowhere, &[vec![0.0]]).modes.is_empty());
 }
+
+#[test]
+fn a_path_that_crawls_far_above_a_known_mode_is_given_up() {
+    let gradients = |starts: &[Vec<f64>]| {
+        let mut count = 0;
+        // A bowl, and far above it a valley that is very narrow and winds.
+        let mut surface = |x: &[f64], gradient: &mut [f64]| {
+            count += 1;
+            if x[0] < -1e4 {
+                gradient.copy_from_slice(&[x[0] + 2e4, x[1]]);
+                return 0.5 * ((x[0] + 2e4).powi(2) + x[1] * x[1]);
+            }
+            let off = x[1] - x[0].sin();
+            gradient.copy_from_slice(&[1e-3 * x[0] - 1e6 * off * x[0].cos(), 1e6 * off]);
+            1e3 + 0.5e-3 * x[0] * x[0] + 0.5e6 * off * off
+        };
+        let search = Search { jumps: false, ..Search::new(Goal::Depth, 0) };
+        let best = search.run(&mut surface, starts).modes[0].loss;
+        (count, best)
+    };
+    let (alone, _) = gradients(&[vec![500.0, 0.0]]);
+    let (after_the_bowl, best) = gradients(&[vec![-1.5e4, 1.0], vec![500.0, 0.0]]);
+    assert!(best < 1e-6 && 5 * after_the_bowl < alone, "{after_the_bowl} against {alone}");
+}

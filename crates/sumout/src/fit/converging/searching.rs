@@ -121,12 +121,16 @@ impl Fit {
             && self.is_elbo()
             && !normals.is_empty()
             && normals.iter().all(is_normal);
+        let is_laplace: bool = self.is_laplace();
         let held: usize = centres.numbers_held();
         watcher.stage = "searching";
         self.on_landscape(centres.loss.clone(), layout, held, watcher, |landscape| {
             landscape.runs_left = centres.evaluations;
-            let found = search.run(&mut Subspace::new(landscape, axes, &origin, &[]), &starts);
-            let mode: Mode = found.modes.into_iter().next()?;
+            let surface = &mut Subspace::new(landscape, axes, &origin, &[]);
+            let mut mode: Mode = search.run(surface, &starts).modes.into_iter().next()?;
+            if is_laplace && mode.is_stationary {
+                mode = search.polish(surface, mode);
+            }
             landscape.watcher.stage = "refining";
             landscape.runs_left = 4.0 * centres.evaluations;
             let refined: Option<Refined> = is_solved.then(|| {
