@@ -7,6 +7,10 @@ use crate::vectors::{add_scaled, dot, moved};
 const MOST_ITERATIONS: usize = 60;
 /// The share of its first size at which a residual is small enough.
 const RESIDUAL: f64 = 0.02;
+/// A ridge has so little slope that a step along it needs a smaller one.
+const RESIDUAL_OF_A_STEP: f64 = 1e-3;
+/// A direction is a ridge if it curves by less than this share of what its units suggest.
+const RIDGE: f64 = 0.1;
 /// A difference moves no coordinate by more than this many units.
 const WIDTH: f64 = 0.05;
 
@@ -18,6 +22,16 @@ pub struct Response<'a> {
     pub units: &'a [f64],
 }
 
+/// The inverse Hessian times a force, as far as that was found.
+pub struct Solved {
+    /// The product.
+    pub step: Vec<f64>,
+    /// How far its part along ridges would lower the loss, if the force is the negative gradient.
+    pub gain_on_ridges: f64,
+    /// Whether the surface was finite and curved upwards wherever it was tried.
+    is_convex: bool,
+}
+
 impl Response<'_> {
     /// How many vectors of a position's length a solve holds, with the point and its units.
     pub const VECTORS_HELD: usize = 10;
@@ -25,20 +39,38 @@ impl Response<'_> {
     /// The inverse Hessian times `force`. There is none if the surface curves downwards, or is not
     /// finite beside the point.
     pub fn to(&self, surface: &mut dyn Surface, force: Vec<f64>) -> Option<Vec<f64>> {
+        let solved: Solved = self.solve(surface, force, RESIDUAL);
+        solved.is_convex.then_some(solved.step)
+    }
+
+    /// A step of Newton's method against `gradient`. It ends where the surface curves downwards.
+    pub fn newton_step(&self, surface: &mut dyn Surface, mut gradient: Vec<f64>) -> Solved {
+        gradient.iter_mut().for_each(|slope| *slope = -*slope);
+        self.solve(surface, gradient, RESIDUAL_OF_A_STEP)
+    }
+
+    /// Iterates until the residual has this `share` of its first size.
+    fn solve(&self, surface: &mut dyn Surface, force: Vec<f64>, share: f64) -> Solved {
         // Each vector is in units, which is what makes few iterations enough.
         let mut residual: Vec<f64> = self.scaled(force);
         let mut direction: Vec<f64> = residual.clone();
         let mut solution: Vec<f64> = vec![0.0; residual.len()];
         let mut size: f64 = dot(&residual, &residual);
-        let enough: f64 = RESIDUAL * RESIDUAL * size;
+        let enough: f64 = share * share * size;
+        let mut gain_on_ridges: f64 = 0.0;
+        let mut is_convex: bool = true;
         for _ in 0..MOST_ITERATIONS {
             if size <= enough {
                 break;
             }
-            let image: Vec<f64> = self.hessian_times(surface, &direction)?;
+            let image: Option<Vec<f64>> = self.hessian_times(surface, &direction);
+            let Some(image) = image.filter(|image| dot(&direction, image) > 0.0) else {
+                is_convex = false;
+                break;
+            };
             let bend: f64 = dot(&direction, &image);
-            if bend <= 0.0 {
-                return None;
+            if bend < RIDGE * dot(&direction, &direction) {
+                gain_on_ridges += 0.5 * size * size / bend;
             }
             add_scaled(&mut solution, size / bend, &direction);
             add_scaled(&mut residual, -size / bend, &image);
@@ -46,7 +78,7 @@ impl Response<'_> {
             direction = moved(&residual, next_size / size, &direction);
             size = next_size;
         }
-        Some(self.scaled(solution))
+        Solved { step: self.scaled(solution), gain_on_ridges, is_convex }
     }
 
     fn scaled(&self, mut vector: Vec<f64>) -> Vec<f64> {

@@ -30,15 +30,18 @@ mod normal;
 mod subspace;
 mod surface;
 mod vectors;
+mod walk;
 
-pub use conjugate::Response;
+pub use conjugate::{Response, Solved};
 pub use curvature::Curvature;
 pub use descent::descend;
+pub use line::search_line;
 pub use modes::{Goal, Mode, Modes, Search};
 pub use natural::{Refined, refine};
 pub use normal::Normal;
 pub use subspace::Subspace;
 pub use surface::{Point, Surface};
+pub use walk::walk;
 
 /// The most matrices of n × n numbers that a [`Search`] and then [`refine`] hold at once.
 pub const MATRICES_HELD: usize = 20;

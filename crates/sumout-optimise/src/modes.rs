@@ -20,6 +20,8 @@ const FUNNEL_ROUNDS: usize = 3;
 /// After so many rounds, a path is given up if it crawls this many nats above the best mode.
 const PATIENT_ROUNDS: usize = 8;
 const HOPELESS_NATS: f64 = 30.0;
+/// About what one path takes.
+const GRADIENTS_PER_COORDINATE: f64 = 30.0;
 const MODES_KEPT: usize = 4;
 /// A later mode must be better by this many nats, so that the first of some equals stays first.
 const MARGIN: f64 = 0.25;
@@ -121,6 +123,14 @@ impl Search {
     /// From 4 to 24 starts, with jumps.
     pub fn new(goal: Goal, seed: u64) -> Self {
         Self { goal, fewest: 4, most: 24, jumps: true, key: Key::new(seed, u64::MAX - 2) }
+    }
+
+    /// With up to `most` starts even if all agree, as far as so many `gradients` go on a surface with
+    /// this many `coordinates`. It never has fewer than before.
+    pub fn as_wide_as(self, gradients: f64, coordinates: usize, most: usize) -> Self {
+        let affordable = (gradients / (GRADIENTS_PER_COORDINATE * coordinates as f64)) as usize;
+        let fewest: usize = affordable.min(most).max(self.fewest);
+        Self { fewest, most: self.most.max(fewest), ..self }
     }
 
     /// Follows as many of `starts` as it needs, and passes over those that have no finite loss.

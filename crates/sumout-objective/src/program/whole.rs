@@ -41,13 +41,15 @@ pub struct WholeLoss {
     pub loss: NodeId,
     /// How many elements break a check.
     pub breaches: NodeId,
+    /// Other nodes for a caller to read, which [`at_centres`](Self::at_centres) rewrites too.
+    pub shown: Vec<NodeId>,
 }
 
 /// A [`WholeLoss`] with its gradient in stand-ins for some parameters.
 pub struct Differentiated {
     /// Its graph.
     pub graph: Graph,
-    /// The loss, the breaches, and then each gradient.
+    /// The loss, the breaches, each gradient, and then what is shown.
     pub roots: Vec<NodeId>,
     /// The inputs that take the place of those parameters, which stay as they are.
     pub stand_ins: Vec<InputId>,
@@ -77,12 +79,15 @@ impl WholeLoss {
         let loss = graph.add_all(&totals);
         let mut rewrite = Rewrite::default();
         rewrite.replace(graph.input(whole.kl_weight).node, graph.constant(kl_weight));
-        Ok(Self { graph, joint: whole.joint, loss, breaches }.rewritten(rewrite))
+        Ok(Self { graph, joint: whole.joint, loss, breaches, shown: Vec::new() }.rewritten(rewrite))
     }
 
     fn rewritten(mut self, mut rewrite: Rewrite) -> Self {
         self.loss = rewrite.apply(&mut self.graph, self.loss);
         self.breaches = rewrite.apply(&mut self.graph, self.breaches);
+        for node in &mut self.shown {
+            *node = rewrite.apply(&mut self.graph, *node);
+        }
         self
     }
 
@@ -120,6 +125,7 @@ impl WholeLoss {
         let centred = self.graph.at_median_draws(&[self.loss, self.breaches]);
         self.loss = centred[0];
         self.breaches = centred[1];
+        self.shown = self.graph.at_median_draws(&self.shown);
         let mut rewrite = Rewrite::default();
         for &input in cleared {
             rewrite.replace(self.graph.input(input).node, self.graph.constant(0.0));
@@ -174,8 +180,8 @@ impl WholeLoss {
             stand_ins.push(input);
             leaves.push(node);
         }
-        let Self { mut graph, loss, breaches, .. } = self.rewritten(rewrite);
+        let Self { mut graph, loss, breaches, shown, .. } = self.rewritten(rewrite);
         let slopes = gradients(&mut graph, loss, &leaves);
-        Differentiated { graph, roots: [vec![loss, breaches], slopes].concat(), stand_ins }
+        Differentiated { graph, roots: [vec![loss, breaches], slopes, shown].concat(), stand_ins }
     }
 }

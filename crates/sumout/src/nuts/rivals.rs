@@ -33,11 +33,11 @@ impl Rival {
             };
             let Some(element) = (0..elements.len()).find(is_far) else { continue };
             let message: String = format!(
-                "the draws miss a mode with `{}` near {}, which has about {:.0}% of the mass of the \
-                 heaviest; run more chains, or sample it with `start_at`",
+                "the draws miss a mode with `{}` near {}, which has about {:.1e} times the mass of \
+                 the heaviest; rule it out by a prior or an order, or sample it with `start_at`",
                 store.element_name(at, element),
                 rounded(elements[element]),
-                100.0 * self.relative_mass.min(1.0),
+                self.relative_mass.min(1.0),
             );
             store.warn(new_warning(WarningKind::Modes, site, message));
             break;

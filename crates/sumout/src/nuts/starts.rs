@@ -19,6 +19,7 @@ const GRADIENTS_PER_DRAW: usize = 20;
 const FEWEST_GRADIENTS: usize = 2000;
 /// It needs about so many Hessians to get anywhere.
 const FEWEST_HESSIANS: usize = 40;
+const MOST_STARTS: usize = 40;
 /// A mode that is lighter than the best by more nats than this has under 1% of its mass.
 const NEGLIGIBLE: f64 = 4.6;
 /// Starts are this many times as spread as the posterior, so that R-hat can see a failure to mix.
@@ -31,7 +32,7 @@ const ATTEMPTS: u32 = 12;
 /// Where chains start. The default knows of no modes, and gives no starts.
 #[derive(Default)]
 pub struct Starts {
-    /// Those that have mass, the heaviest first.
+    /// Those that matter, the heaviest first.
     modes: Vec<Mode>,
     /// The mode of each chain.
     homes: Vec<usize>,
@@ -83,6 +84,15 @@ pub fn buffer(coordinates: usize) -> BufferReport {
     host_buffer("(search for starts)", BufferRole::Sampler, dims, size_of::<f64>())
 }
 
+/// Whether `mode` has mass beside the `best`, or lies so far off that it adds half to some variance.
+fn matters(mode: &Mode, best: &Mode) -> bool {
+    let Normal { mean, .. } = &best.best_normal;
+    let offsets = mode.laplace.mean.iter().zip(mean).zip(best.best_normal.sds());
+    let squares = offsets.map(|((other, own), sd)| ((other - own) / sd).powi(2));
+    let share: f64 = (best.cost - mode.cost).exp();
+    mode.cost < best.cost + NEGLIGIBLE || share * squares.fold(0.0, f64::max) > 0.5
+}
+
 /// The mode of each of `chains`: one for each mode as far as they go, and the rest by mass.
 fn share_out(modes: &[Mode], chains: usize) -> Vec<usize> {
     let mut homes: Vec<usize> = (0..modes.len().min(chains)).collect();
@@ -99,7 +109,9 @@ fn share_out(modes: &[Mode], chains: usize) -> Vec<usize> {
 
 impl Starts {
     pub fn search(density: &mut LogDensity, schedule: &Schedule) -> Result<Self> {
-        let search = Search::new(Goal::Mass, schedule.seed);
+        let usual = Search::new(Goal::Mass, schedule.seed);
+        let spare: f64 = 0.25 * gradients_allowed(schedule) as f64;
+        let search: Search = usual.as_wide_as(spare, density.dimension(), MOST_STARTS);
         let mut origins: Vec<Vec<f64>> = vec![density.start(schedule.seed_of(0))?];
         for number in 1..search.most {
             let Ok(origin) = density.start(schedule.seed_of(number)) else { break };
@@ -115,20 +127,23 @@ impl Starts {
         for mode in found.into_iter().filter(|mode| mode.cost.is_finite()) {
             // Paths into one funnel all end in different places, and are no rivals of each other.
             let is_peak: bool = mode.is_stationary && mode.is_definite;
-            if modes.first().is_none_or(|best| is_peak && mode.cost < best.cost + NEGLIGIBLE) {
+            if modes.first().is_none_or(|best| is_peak && matters(&mode, best)) {
                 modes.push(mode);
             }
         }
-        Ok(Self { homes: share_out(&modes, schedule.chains), modes })
+        let is_heavy = |mode: &Mode| mode.cost < modes[0].cost + NEGLIGIBLE;
+        let heavy: &[Mode] = &modes[..modes.partition_point(is_heavy)];
+        Ok(Self { homes: share_out(heavy, schedule.chains), modes })
     }
 
-    /// The modes that have mass, but no chain.
+    /// The modes that matter, but have no chain.
     pub fn rivals(&self, density: &mut LogDensity) -> Result<Vec<Rival>> {
         let rival = |mode: &Mode| {
             let latents: Vec<(String, Vec<f64>)> = density.latents_at(&mode.best_normal.mean)?;
             Ok(Rival { latents, relative_mass: (self.modes[0].cost - mode.cost).exp() })
         };
-        self.modes.iter().skip(self.homes.len()).map(rival).collect()
+        let occupied: usize = self.homes.iter().max().map_or(0, |last| last + 1);
+        self.modes.iter().skip(occupied).map(rival).collect()
     }
 
     /// The standard deviations around the mode of `chain`, if it has one.

@@ -5,6 +5,7 @@ mod convergence;
 mod report;
 mod response;
 mod rivals;
+mod tails;
 mod weights;
 
 use sumout_model::{Result, Warning, WarningKind};
@@ -16,10 +17,10 @@ impl Fit {
     /// Says whether the fit is close to the posterior, and if not, where and what to try. It leaves
     /// the fit as it is.
     ///
-    /// It asks whether the fit has converged, whether other starts find a mode that matters, and how
-    /// far importance weights move each mean and spread. Among thousands of latents those weights say
-    /// nothing. The fit is then not called reliable, and the spreads of its smallest sites are tested
-    /// another way.
+    /// It asks whether the fit has converged, whether other starts find a mode that matters, how far
+    /// importance weights move each mean and spread, and whether MCMC finds a tail that they miss.
+    /// Among thousands of latents those weights say nothing. The fit is then not called reliable, and
+    /// the spreads of its smallest sites are tested another way.
     pub fn check(&mut self) -> Result<Check> {
         self.check_new_data()?;
         let mut check = Check::default();
@@ -27,11 +28,13 @@ impl Fit {
         check.warnings.extend(self.warnings().iter().filter(is_coarse).cloned());
         let whole = self.whole_loss()?;
         self.judge_convergence(&mut check)?;
-        self.judge_modes(&whole, &mut check)?;
+        let searched = self.judge_modes(&whole, &mut check)?;
         if !whole.is_random() && self.posterior().site_without_ratio().is_none() {
             check.notes.push("The guide is a point, so it has no spread to check.".into());
         } else if !self.judge_weights(&whole, &mut check)? {
             self.judge_spreads(&whole, &mut check)?;
+        } else if let Some((centres, shape)) = searched.filter(|_| check.may_miss_tails()) {
+            self.judge_tails(&whole, &centres, &shape, &mut check)?;
         }
         Ok(check)
     }

@@ -30,6 +30,8 @@ pub struct Check {
     /// What was measured, and what was not.
     pub(super) notes: Vec<String>,
     pub(super) pareto_k: Option<f64>,
+    /// Whether the weights are nearly equal, as far as the guide reaches.
+    pub(super) has_even_weights: bool,
 }
 
 impl Check {
@@ -46,6 +48,11 @@ impl Check {
     /// The shape of the tail of the importance ratios, if the guide has any. Below 0.7 is good.
     pub fn pareto_k(&self) -> Option<f64> {
         self.pareto_k
+    }
+
+    /// Whether all seems well, though the guide differs from the posterior enough to hide a tail.
+    pub(super) fn may_miss_tails(&self) -> bool {
+        self.is_reliable() && !self.has_even_weights
     }
 
     pub(super) fn warn(&mut self, kind: WarningKind, site: &str, message: impl Into<String>) {

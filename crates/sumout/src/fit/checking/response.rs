@@ -7,7 +7,7 @@
 use sumout_ir::InputId;
 use sumout_model::record::Family;
 use sumout_model::{ErrorKind, Result, WarningKind};
-use sumout_objective::{Meaning, WholeLoss};
+use sumout_objective::WholeLoss;
 use sumout_optimise::{Point, Response};
 
 use super::report::Check;
@@ -64,9 +64,7 @@ impl Fit {
 
     /// For some elements, the standard deviation that their response gives, over the guide's.
     fn responses(&mut self, whole: &WholeLoss) -> Result<Vec<(String, f64)>> {
-        let trained = self.settings.update.trained().iter();
-        let locations = trained.filter(|own| matches!(own.meaning, Meaning::Location(_)));
-        let layout = Layout::new(&self.runtime, locations.map(|own| own.position));
+        let layout: Layout = self.locations();
         if layout.count() == 0 || !self.has_smooth_loss() || self.has_flow() {
             return Ok(Vec::new());
         }

@@ -3,10 +3,10 @@
 
 use sumout_model::{ErrorKind, Result, WarningKind};
 use sumout_objective::WholeLoss;
-use sumout_optimise::{Goal, Mode, Modes, Search, Subspace};
+use sumout_optimise::{Goal, Mode, Modes, Normal, Search, Subspace};
 
 use super::report::Check;
-use crate::fit::converging::{Centres, Watcher};
+use crate::fit::converging::{Centres, Effort, Watcher};
 use crate::fit::state::Fit;
 
 /// A mode is better than another if it has this many nats more.
@@ -17,6 +17,10 @@ const MOST_ADDED_VARIANCE: f64 = 0.5;
 const APART: f64 = 2.0;
 /// Modes whose depths differ by less than this may be mirror images.
 const SAME_DEPTH: f64 = 0.02;
+/// A mode that few starts lead to can still matter, so there are up to this many, for this share of
+/// what is cheap.
+const MOST_STARTS: usize = 72;
+const CHEAP_SHARE: f64 = 0.05;
 
 /// The mode that the fit is in, and all that a search has found.
 struct Found {
@@ -35,13 +39,18 @@ fn distances(own: &Mode, rival: &Mode) -> Vec<f64> {
 }
 
 impl Fit {
-    pub(super) fn judge_modes(&mut self, whole: &WholeLoss, check: &mut Check) -> Result<()> {
+    /// Returns the density that was searched, if any, with a normal near the fit's own mode.
+    pub(super) fn judge_modes(
+        &mut self,
+        whole: &WholeLoss,
+        check: &mut Check,
+    ) -> Result<Option<(Centres, Normal)>> {
         let Some((centres, Found { own, all })) = self.look_for_modes(whole)? else {
             check.notes.push(
                 "Other modes were not looked for: that needs automatic guides of few numbers."
                     .into(),
             );
-            return Ok(());
+            return Ok(None);
         };
         let mut has_relabellings: bool = false;
         for rival in all.modes.iter().filter(|mode| mode.is_stationary) {
@@ -80,12 +89,12 @@ impl Fit {
             };
             let name: String = self.name_of_coordinate(&centres, axis);
             check.warn(WarningKind::Approximation, &name, message);
-            return Ok(());
+            return Ok(None);
         }
         let but: &str =
             if has_relabellings { ", but for those that swap the labels of classes" } else { "" };
         check.notes.push(format!("{} starts found no other mode that matters{but}.", all.starts));
-        Ok(())
+        Ok(Some((centres, own.best_normal)))
     }
 
     fn look_for_modes(&mut self, whole: &WholeLoss) -> Result<Option<(Centres, Found)>> {
@@ -97,9 +106,9 @@ impl Fit {
         let starts: Vec<Vec<f64>> = self.spread_starts(layout)?;
         let starts = [&origin].into_iter().chain(&starts);
         let starts: Vec<Vec<f64>> = starts.map(|start| centres.coordinates(start)).collect();
-        // The fit's own search, and as much again.
-        let usual: Search = centres.search(self.state.seed);
-        let search = Search { fewest: 2 * usual.fewest, ..usual };
+        let gradients: f64 = CHEAP_SHARE * Effort::new(&self.runtime, whole).cheap_passes();
+        let search: Search = centres.search(self.state.seed);
+        let search: Search = search.as_wide_as(gradients, axes.len(), MOST_STARTS);
         let held: usize = centres.numbers_held();
         let watcher = &mut Watcher::absent();
         let found = self.on_landscape(centres.loss.clone(), layout, held, watcher, |landscape| {

@@ -26,6 +26,8 @@ const STRICTNESS: f64 = 0.8;
 const MOST_SHIFT: f64 = 0.3;
 /// and the logarithm of a standard deviation.
 const MOST_LOG_RATIO: f64 = 0.28;
+/// Weights are even if they are worth this share of their draws.
+const EVEN: f64 = 0.9;
 const SITES_LISTED: usize = 3;
 
 /// The worse of its two errors, as a share of what is allowed.
@@ -70,6 +72,7 @@ impl Fit {
         let weights: Weights = weigh(&mut posterior, affordable.clamp(FEWEST_DRAWS, MOST_DRAWS))?;
         let Weights { pareto_k, effective, .. } = weights;
         check.pareto_k = Some(pareto_k);
+        check.has_even_weights = effective > EVEN * weights.each.len() as f64;
         check.notes.push(format!(
             "The importance ratios have a Pareto k of {pareto_k:.2}, and {} draws are worth \
              {effective:.0}.",

@@ -47,6 +47,8 @@ pub(in crate::fit) struct Centres {
     pub is_plain: bool,
     /// How many evaluations are worth their time.
     pub evaluations: f64,
+    /// The guide's parameters that are 0 at a centre.
+    pub cleared: Vec<InputId>,
     /// Whether the model is of a kind that often has lesser modes.
     is_rugged: bool,
 }
@@ -148,6 +150,7 @@ impl Fit {
             loss: whole.clone().at_centres(&cleared),
             is_plain: others.is_empty() && is_unweighted && !has_own_noise,
             evaluations: effort.passes().max(4.0 * needed),
+            cleared,
             layout,
             axes,
             normals,

@@ -11,6 +11,7 @@ use sumout_plan::Stash;
 
 use super::effort::Effort;
 use super::layout::Layout;
+use super::leaping::Leaps;
 use super::movement::Movement;
 use super::outcome::Outcome;
 use super::watch::Watcher;
@@ -39,6 +40,8 @@ const LEAST_REACH: f64 = 3.0;
 /// Each cut leaves this share of the rate.
 const CUT: f64 = 0.4;
 const FEWEST_CUTS: usize = 2;
+/// After so many epochs, a fit that still travels may be on a ridge.
+const EPOCHS_BEFORE_LEAPS: usize = 3;
 /// With a chosen optimiser, the error that may be left, in standard deviations.
 const MOST_ERROR: f64 = 0.3;
 
@@ -55,6 +58,7 @@ struct Course {
     length: u64,
     rate: f64,
     cuts: usize,
+    leaps: Leaps,
 }
 
 impl Fit {
@@ -84,10 +88,17 @@ impl Fit {
             if self.is_over(&course, &movement)? {
                 return Ok(Outcome::Converged);
             }
-            if epochs < MOST_EPOCHS {
-                self.runtime.unstash(&last_step)?;
-                self.next_epoch(&mut course, &movement)?;
+            if epochs == MOST_EPOCHS {
+                break;
             }
+            let is_level: bool = movement.is_level();
+            let may_leap: bool = is_level || epochs >= EPOCHS_BEFORE_LEAPS;
+            if may_leap && self.leap(whole, &mut course.leaps, is_level, watcher)? {
+                course.average = course.layout.read(&self.runtime)?;
+            } else {
+                self.runtime.unstash(&last_step)?;
+            }
+            self.next_epoch(&mut course, &movement)?;
         }
         Ok(Outcome::Unsettled)
     }
@@ -113,6 +124,7 @@ impl Fit {
             length: length as u64,
             rate: self.settings.update.rate(),
             cuts: 0,
+            leaps: self.begin_leaps(effort),
             layout,
             effort,
             has_noise,
@@ -179,7 +191,8 @@ impl Fit {
         if !course.has_noise && !self.settings.update.has_chosen_optimizer() {
             return Ok(movement.is_at_rest());
         }
-        if course.cuts < FEWEST_CUTS || !movement.is_still() {
+        let is_leaping: bool = matches!(course.leaps, Leaps::After(_));
+        if course.cuts < FEWEST_CUTS || !movement.is_still() || is_leaping {
             return Ok(false);
         }
         // A chosen rate may be far too low for the units, and then nothing moves either.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sumout_ir::random::Key;
-use sumout_ir::{InputId, Precision};
+use sumout_ir::{DimId, InputId, Precision};
 use sumout_model::Result;
 use sumout_objective::{Differentiated, WholeLoss};
 use sumout_optimise::Surface;
@@ -65,6 +65,14 @@ impl Fit {
             let keys = 0..1;
             Ok(body(&mut Landscape { query, layout, stand_ins, seed, watcher, keys, runs_left }))
         })
+    }
+}
+
+impl Landscape<'_, '_, '_> {
+    /// Visits the elements of the loss's shown node with this `number`, at the last position.
+    pub fn visit_shown(&mut self, number: usize, order: &[DimId], visit: impl FnMut(usize, f64)) {
+        let output: usize = Differentiated::FIRST_GRADIENT + self.layout.blocks.len() + number;
+        self.query.visit(output, order, visit);
     }
 }
 

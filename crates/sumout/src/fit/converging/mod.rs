@@ -3,7 +3,7 @@
 //! ```text
 //! searching   automatic guides, few numbers    modes, and the best normal by natural gradients
 //! solving     any guide, few parameters        Newton's method at fixed noise
-//! epochs      any guide                        rescaled steps, averaged
+//! epochs      any guide                        rescaled steps, averaged, with leaps along ridges
 //! ```
 //!
 //! Each stage that suits a fit either ends it or gives the next its start.
@@ -13,6 +13,7 @@ mod effort;
 mod epochs;
 mod landscape;
 mod layout;
+mod leaping;
 mod movement;
 mod noise;
 mod outcome;
@@ -29,6 +30,7 @@ mod writing;
 pub(super) use self::centres::{Centres, covered_sites};
 pub(super) use self::effort::Effort;
 pub(crate) use self::epochs::COPIES_HELD;
+pub(super) use self::landscape::Landscape;
 pub(super) use self::layout::Layout;
 pub(super) use self::remaining::{MOST_ERROR, Remaining};
 pub(super) use self::stages::SUBJECT;
