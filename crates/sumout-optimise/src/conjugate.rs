@@ -29,7 +29,7 @@ pub struct Solved {
     /// How far its part along ridges would lower the loss, if the force is the negative gradient.
     pub gain_on_ridges: f64,
     /// Whether the surface was finite and curved upwards wherever it was tried.
-    is_convex: bool,
+    pub is_convex: bool,
 }
 
 impl Response<'_> {

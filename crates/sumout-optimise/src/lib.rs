@@ -34,7 +34,7 @@ mod walk;
 
 pub use conjugate::{Response, Solved};
 pub use curvature::Curvature;
-pub use descent::descend;
+pub use descent::{descend, descend_in_units};
 pub use line::search_line;
 pub use modes::{Goal, Mode, Modes, Search};
 pub use natural::{Refined, refine};

@@ -11,7 +11,7 @@ use sumout_plan::Stash;
 
 use super::effort::Effort;
 use super::layout::Layout;
-use super::leaping::Leaps;
+use super::leaping::{Leaps, Leapt};
 use super::movement::Movement;
 use super::outcome::Outcome;
 use super::watch::Watcher;
@@ -40,8 +40,6 @@ const LEAST_REACH: f64 = 3.0;
 /// Each cut leaves this share of the rate.
 const CUT: f64 = 0.4;
 const FEWEST_CUTS: usize = 2;
-/// After so many epochs, a fit that still travels may be on a ridge.
-const EPOCHS_BEFORE_LEAPS: usize = 3;
 /// With a chosen optimiser, the error that may be left, in standard deviations.
 const MOST_ERROR: f64 = 0.3;
 
@@ -85,20 +83,20 @@ impl Fit {
             epochs += 1;
             let last_step: Stash = self.runtime.stash(&course.layout.inputs())?;
             let movement: Movement = self.movement(&course, whole)?;
-            if self.is_over(&course, &movement)? {
+            let is_over: bool = self.is_over(&course, &movement)?;
+            let leapt: Leapt = self.leap(whole, &mut course.leaps, epochs, is_over, watcher)?;
+            if is_over && leapt == Leapt::Not {
                 return Ok(Outcome::Converged);
             }
             if epochs == MOST_EPOCHS {
                 break;
             }
-            let is_level: bool = movement.is_level();
-            let may_leap: bool = is_level || epochs >= EPOCHS_BEFORE_LEAPS;
-            if may_leap && self.leap(whole, &mut course.leaps, is_level, watcher)? {
-                course.average = course.layout.read(&self.runtime)?;
-            } else {
+            if leapt == Leapt::Not {
                 self.runtime.unstash(&last_step)?;
+            } else {
+                course.average = course.layout.read(&self.runtime)?;
             }
-            self.next_epoch(&mut course, &movement)?;
+            self.next_epoch(&mut course, &movement, leapt)?;
         }
         Ok(Outcome::Unsettled)
     }
@@ -191,8 +189,7 @@ impl Fit {
         if !course.has_noise && !self.settings.update.has_chosen_optimizer() {
             return Ok(movement.is_at_rest());
         }
-        let is_leaping: bool = matches!(course.leaps, Leaps::After(_));
-        if course.cuts < FEWEST_CUTS || !movement.is_still() || is_leaping {
+        if course.cuts < FEWEST_CUTS || !movement.is_still() {
             return Ok(false);
         }
         // A chosen rate may be far too low for the units, and then nothing moves either.
@@ -202,14 +199,15 @@ impl Fit {
         Ok(true)
     }
 
-    fn next_epoch(&mut self, course: &mut Course, movement: &Movement) -> Result<()> {
+    fn next_epoch(&mut self, course: &mut Course, movement: &Movement, leapt: Leapt) -> Result<()> {
         std::mem::swap(&mut course.previous, &mut course.average);
         course.length = (course.length as f64 * GROWTH) as u64;
         if course.cuts == 0 {
             self.set_units_of_weights();
         }
         let update = &self.settings.update;
-        if !movement.is_level() || (!course.has_noise && update.is_rescaled()) {
+        let is_travelling: bool = !movement.is_level() || leapt == Leapt::Far;
+        if is_travelling || (!course.has_noise && update.is_rescaled()) {
             return Ok(());
         }
         course.cuts += 1;
