@@ -121,3 +121,23 @@ fn a_check_leaves_the_fit_as_it_was() {
     checked.check().unwrap();
     assert_eq!(checked.run(20).unwrap(), other.run(20).unwrap());
 }
+
+#[test]
+fn occupancy_that_may_be_complete_where_detection_is_poor() {
+    // NUTS finds six times the guide's spread in `base`, on a shelf where all sites are occupied.
+    let model = |m: &Trace| {
+        let sites = m.plate("sites", ..);
+        let visits = sites.plate("visits", 4);
+        let slope = m.sample("slope", Normal::new(0.0, 5.0));
+        let odds = m.sample("base", Normal::new(0.0, 5.0)) + slope * m.input("x", sites);
+        let detection = m.sample("detection", Normal::new(0.0, 5.0)).sigmoid();
+        let z = sites.sample("z", Bernoulli::logits(odds));
+        visits.observe("y", Bernoulli::new(z * detection), m.input("y", (sites, visits)));
+    };
+    let (x, e) = (normals(120, 3), normals(600, 103));
+    let seen = |at: usize| f64::from(e[480 + at / 4] < 0.2 + 0.3 * x[at / 4] && e[at] > 0.9);
+    let data = Data::new().with("y", (0..480).map(seen).collect::<Vec<_>>()).with("x", x);
+    let check = Svi::new(model, AutoMultivariateNormal::new()).fit(&data).unwrap().check().unwrap();
+    assert!(check.to_string().contains("move no mean"), "the weights see nothing: {check}");
+    assert_refuses(&check, "base", "a tail that the guide never reaches");
+}

@@ -10,4 +10,5 @@ mod posteriors;
 mod references;
 mod regression;
 mod resampling;
+mod ridges;
 mod settings;

@@ -47,3 +47,16 @@ fn a_low_rank_guide_has_the_right_weights() {
         assert!(row.mean.abs() < 0.06 && (row.sd - 1.0).abs() < 0.04, "{row:?}");
     }
 }
+
+#[test]
+fn a_spread_that_the_weights_widen_greatly_gets_a_warning() {
+    // The weights are mild, but the value is so steep that its spread lies in their tail.
+    let model = |m: &Trace| {
+        let x = m.sample("x", Normal::new(0.0, 1.0));
+        m.deterministic("steep", (3.0 * x).exp());
+    };
+    let guide = |g: &Trace| _ = g.sample("x", Normal::new(0.0, 0.85));
+    let mut fit = Svi::new(model, guide).build(&Data::new()).unwrap();
+    let warnings = fit.posterior().resampled(20_000).unwrap().warnings().to_vec();
+    assert!(warnings[0].to_string().contains("make `steep`"), "{warnings:?}");
+}

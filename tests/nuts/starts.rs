@@ -61,7 +61,18 @@ fn a_rival_mode_that_has_no_chain_is_reported() {
     let _turn = allocator::exclusive();
     let draws = short(two_modes(0.2)).chains(1).run(&Data::new()).unwrap();
     let text: String = warning(draws.warnings(), WarningKind::Modes);
-    assert!(text.contains("miss a mode with `x` near 1.000, which has about 2.5e-1 times"), "{text}");
+    assert!(
+        text.contains("miss a mode with `x` near 1.000, which has about 2.5e-1 times"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_light_mode_gets_no_chain_but_is_reported_if_it_would_widen_the_posterior() {
+    let _turn = allocator::exclusive();
+    let draws = short(two_modes(0.003)).run(&Data::new()).unwrap();
+    assert_eq!(sides(&draws), [false; 4]);
+    assert!(warning(draws.warnings(), WarningKind::Modes).contains("miss a mode"));
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub use line::search_line;
 pub use modes::{Goal, Mode, Modes, Search};
 pub use natural::{Refined, refine};
 pub use normal::Normal;
-pub use subspace::Subspace;
+pub use subspace::{Subspace, measure_units};
 pub use surface::{Point, Surface};
 pub use walk::walk;
 

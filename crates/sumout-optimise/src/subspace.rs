@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-use crate::surface::Surface;
-use crate::vectors::dot;
+use sumout_ir::random::Key;
+
+use crate::curvature::Curvature;
+use crate::surface::{Point, Surface};
+use crate::vectors::{dot, normals};
 
 /// A surface on which only some axes are free. An axis of one coordinate is that coordinate. A longer
 /// one is a line through the origin, and counts multiples of its part of a direction.
@@ -67,5 +70,25 @@ impl Surface for Subspace<'_> {
 
     fn is_spent(&self) -> bool {
         self.surface.is_spent()
+    }
+}
+
+/// Sets the `units` of the coordinates of `axes` from the curvature at `origin`. Those of a long axis
+/// share one, which is measured along a random direction.
+pub fn measure_units(
+    surface: &mut dyn Surface,
+    origin: &[f64],
+    axes: &[Range<usize>],
+    units: &mut [f64],
+) {
+    if axes.is_empty() {
+        return;
+    }
+    let direction: Vec<f64> = normals(Key::default(), origin.len());
+    let along = &mut Subspace::new(surface, axes, origin, &direction);
+    let here: Vec<f64> = along.origin();
+    let Some(point) = Point::at(along, here) else { return };
+    for (axis, unit) in axes.iter().zip(Curvature::at(along, &point, None).units) {
+        units[axis.clone()].fill(unit * (axis.len() as f64).sqrt());
     }
 }

@@ -19,6 +19,8 @@ use crate::store::{element_name, room};
 const MOST_ELEMENTS: usize = 5000;
 /// So many ratios within 1% of the largest show that there are none far above it.
 const FEWEST_AT_A_CEILING: usize = 20;
+/// A normal that is this many times as wide as its guide has ratios with a Pareto k of 0.7.
+const MOST_WIDENING: f64 = 1.8;
 /// The ratios, their order, and their smoothed logarithms.
 const BYTES_PER_DRAW: usize = 3 * size_of::<f64>();
 
@@ -100,21 +102,38 @@ impl Posterior<'_> {
             return site.error(ErrorKind::UnsupportedGuide, cause).fail();
         }
         self.source.cumulative_weights = None;
-        let Weights { mut each, pareto_k, effective } = self.weights(candidates)?;
-        if pareto_k > Weights::HIGHEST_K || effective < self.source.count as f64 / 2.0 {
-            let message = format!(
-                "the {candidates} candidates are worth {effective:.0} draws, with a Pareto k of \
-                 {pareto_k:.2}, so the correction is noisy or incomplete; use more candidates if k is \
-                 below 0.7, and otherwise a fuller guide or NUTS"
-            );
-            self.warn(WarningKind::Approximation, "(resampling)", &message);
+        let weights: Weights = self.weights(candidates)?;
+        if let Some(doubt) = self.doubt_of(&weights)? {
+            self.warn(WarningKind::Approximation, "(resampling)", &doubt);
         }
+        let mut each: Vec<f64> = weights.each;
         for at in 1..each.len() {
             each[at] += each[at - 1];
         }
         each[candidates - 1] = f64::INFINITY;
         self.source.cumulative_weights = Some(each);
         Ok(self)
+    }
+
+    /// Why resampling by `weights` may not be enough.
+    fn doubt_of(&mut self, weights: &Weights) -> Result<Option<String>> {
+        let Weights { each, pareto_k, effective } = weights;
+        if *pareto_k > Weights::HIGHEST_K || *effective < self.source.count as f64 / 2.0 {
+            return Ok(Some(format!(
+                "the {} candidates are worth {effective:.0} draws, with a Pareto k of {pareto_k:.2}, \
+                 so the correction is noisy or incomplete; use more candidates if k is below 0.7, and \
+                 otherwise a fuller guide or NUTS",
+                each.len()
+            )));
+        }
+        let elements: Vec<Reweighted> = self.reweighted(weights)?;
+        let widened: Option<&Reweighted> = elements.iter().find(|own| own.ratio > MOST_WIDENING);
+        Ok(widened.map(|Reweighted { element, ratio, .. }| {
+            format!(
+                "the weights make `{element}` {ratio:.1} times as wide, so the guide is too narrow to \
+                 draw its tails, and the correction is incomplete; use a fuller guide or NUTS"
+            )
+        }))
     }
 
     /// A site of the guide for which the loss at a draw is no log ratio of densities, and why.

@@ -48,7 +48,7 @@ impl Fit {
             let message = format!(
                 "the posterior's spread is about {ratio:.1} times the guide's, which lacks its ties to \
                  other latents; {}",
-                self.advice()
+                self.advice(true)
             );
             check.warn(WarningKind::Approximation, &name, message);
         }

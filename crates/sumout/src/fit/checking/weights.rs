@@ -28,6 +28,8 @@ const MOST_SHIFT: f64 = 0.3;
 const MOST_LOG_RATIO: f64 = 0.28;
 /// Weights are even if they are worth this share of their draws.
 const EVEN: f64 = 0.9;
+/// Among so many, small errors alone can make the weights uneven.
+const MANY_LATENTS: usize = 50;
 const SITES_LISTED: usize = 3;
 
 /// The worse of its two errors, as a share of what is allowed.
@@ -63,7 +65,7 @@ impl Fit {
     /// Returns whether the weights are good enough to say how far off each site is.
     pub(super) fn judge_weights(&mut self, whole: &WholeLoss, check: &mut Check) -> Result<bool> {
         let affordable = (0.5 * Effort::new(&self.runtime, whole).cheap_passes()) as usize;
-        let advice: String = self.advice();
+        let advice: String = self.advice(false);
         let mut posterior: Posterior = self.posterior();
         if let Some((site, cause)) = posterior.site_without_ratio() {
             check.warn(WarningKind::Approximation, &site.name, cause);
@@ -108,10 +110,15 @@ impl Fit {
         }
 
         if !can_confirm && worst.is_empty() {
+            let cause: &str = if self.locations().count() < MANY_LATENTS {
+                "it may miss much of the posterior"
+            } else {
+                "either it misses much of the posterior, or many small errors add up, as they always \
+                 do among thousands of latents"
+            };
             let message = format!(
-                "its importance weights are too uneven to show that the guide is right. Either it \
-                 misses much of the posterior, or many small errors add up, as they always do among \
-                 thousands of latents; {advice}"
+                "its importance weights are too uneven to show that the guide is right: {cause}; \
+                 {advice}"
             );
             check.warn(WarningKind::Approximation, SUBJECT, message);
         } else if worst.is_empty() {

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::random::Key;
 use sumout_ir::{Graph, InputId, NodeId, Op};
 use sumout_model::Result;
@@ -20,6 +20,8 @@ use crate::fit::state::Fit;
 pub(super) const MOST_CORRELATED: usize = 1000;
 /// and otherwise.
 const MOST_COORDINATES: usize = 300;
+/// With more than these, each start is dear.
+const MANY_COORDINATES: usize = 100;
 /// A search takes about this many evaluations for each coordinate.
 const EVALUATIONS_PER_COORDINATE: f64 = 60.0;
 /// The most starts of one search.
@@ -67,7 +69,7 @@ fn has_node(graph: &Graph, roots: &[NodeId], is_wanted: impl Fn(&Op) -> bool) ->
 }
 
 /// Whether automatic guides draw all that the guide draws.
-fn is_all_automatic(record: &Record) -> bool {
+pub(super) fn is_all_automatic(record: &Record) -> bool {
     let is_drawn = |site: &&Site| matches!(site.kind, SiteKind::Drawn { .. });
     let automatic: usize = record.automatic.iter().map(|guide| guide.sites.len()).sum();
     record.guide.iter().filter(is_drawn).count() == automatic
@@ -81,7 +83,13 @@ impl Centres {
 
     pub fn search(&self, seed: u64) -> Search {
         let usual = Search::new(self.goal(), seed);
-        if self.is_rugged { Search { fewest: 10, most: MOST_STARTS, ..usual } } else { usual }
+        if self.is_rugged {
+            Search { fewest: 10, most: MOST_STARTS, ..usual }
+        } else if self.axes.len() > MANY_COORDINATES {
+            Search { fewest: 2, most: 6, ..usual }
+        } else {
+            usual
+        }
     }
 
     /// How many numbers a search holds on the host.
@@ -96,6 +104,17 @@ impl Centres {
 }
 
 impl Fit {
+    /// A normal latent whose scale is another latent's. Where data are few, the two make a funnel.
+    pub(in crate::fit) fn centred_site(&self) -> Option<&Site> {
+        let sites: &[Site] = &self.objective.neutral.sites;
+        let latents = || sites.iter().filter(|site| site.kind == SiteKind::Latent);
+        let values: FxHashSet<NodeId> = latents().map(|site| site.value).collect();
+        let graph = self.runtime.graph();
+        let scales: Vec<NodeId> = latents().filter_map(|site| Some(site.normal?.scale)).collect();
+        let is_latent = graph.downstream(&graph.cone(&scales), |node| values.contains(&node));
+        latents().find(|site| site.normal.is_some_and(|form| is_latent[&form.scale]))
+    }
+
     /// The density at the centres, if the guide has such a thing and a Hessian of it is affordable.
     pub(in crate::fit) fn centres(&mut self, whole: &WholeLoss) -> Result<Option<Centres>> {
         let record: &Record = self.runtime.record();

@@ -5,10 +5,11 @@
 //! then shows both the noise and the bias of the rate (Welandawe et al., 2024), and the fit ends when
 //! that is small beside the guide's own spread.
 
-use sumout_model::{Error, ErrorKind, Result};
+use sumout_model::{Error, ErrorKind, Result, prefaced};
 use sumout_objective::{Meaning, Pace, Trained, WholeLoss};
 use sumout_plan::Stash;
 
+use super::centres::is_all_automatic;
 use super::effort::Effort;
 use super::layout::Layout;
 use super::leaping::{Leaps, Leapt};
@@ -42,6 +43,9 @@ const CUT: f64 = 0.4;
 const FEWEST_CUTS: usize = 2;
 /// With a chosen optimiser, the error that may be left, in standard deviations.
 const MOST_ERROR: f64 = 0.3;
+const NO_START: &str = "`fit` cannot take a first step. A hand-written guide starts where its \
+                        parameters do, so start its means near the answer and its scales small. At \
+                        its start, ";
 
 /// Where the epochs have got to.
 struct Course {
@@ -122,7 +126,7 @@ impl Fit {
             length: length as u64,
             rate: self.settings.update.rate(),
             cuts: 0,
-            leaps: self.begin_leaps(effort),
+            leaps: self.begin_leaps(whole, effort),
             layout,
             effort,
             has_noise,
@@ -162,8 +166,13 @@ impl Fit {
     /// Goes back to the last average with a lower rate, or to another start if the first fails.
     fn recover(&mut self, course: &mut Course, error: Error, failures: usize) -> Result<()> {
         let is_final: bool = matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Device);
-        if is_final || failures > MOST_FAILURES {
+        if is_final {
             return Err(error);
+        }
+        if failures > MOST_FAILURES {
+            let is_own_start: bool =
+                self.state.steps == 0 && !is_all_automatic(self.runtime.record());
+            return Err(if is_own_start { prefaced(error, NO_START) } else { error });
         }
         if self.state.steps == 0 {
             self.choose_start(4 * failures as u64, |_, _| Ok(()))?;

@@ -76,3 +76,28 @@ impl Layout {
         }
     }
 }
+
+/// At most `most` axes. The smallest parameters have one for each element, and the others one in all.
+pub(super) fn choose_axes<'a>(
+    blocks: impl Iterator<Item = &'a Block>,
+    most: usize,
+) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = blocks.map(|block| block.range.clone()).collect();
+    ranges.retain(|range| !range.is_empty());
+    // Parameters that are too many to have an axis each share them with their neighbours.
+    let neighbours = ranges.chunks(ranges.len().div_ceil(most).max(1));
+    ranges = neighbours.map(|chunk| chunk[0].start..chunk[chunk.len() - 1].end).collect();
+    ranges.sort_by_key(Range::len);
+
+    let mut spare: usize = most - ranges.len();
+    let mut axes: Vec<Range<usize>> = Vec::new();
+    for range in ranges {
+        if range.len() - 1 <= spare {
+            spare -= range.len() - 1;
+            axes.extend(range.map(|at| at..at + 1));
+        } else {
+            axes.push(range);
+        }
+    }
+    axes
+}

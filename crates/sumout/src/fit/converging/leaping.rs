@@ -1,14 +1,17 @@
 //! Steps crawl along a ridge, such as the one between an intercept, the slope of a predictor that is
-//! not centred, and the effects of all groups. So between epochs the locations leap, by methods that
+//! not centred, and the effects of all groups. So between epochs means and points leap, by methods that
 //! need no matrix: a step of Newton's by conjugate gradients, or from far off a run of L-BFGS.
 
-use sumout_model::{ErrorKind, Result};
-use sumout_objective::{Meaning, WholeLoss};
-use sumout_optimise::{Point, Response, Solved, descend_in_units, search_line};
+use std::ops::Range;
 
+use sumout_model::{ErrorKind, Result};
+use sumout_objective::{Meaning, Trained, WholeLoss};
+use sumout_optimise::{Point, Response, Solved, descend_in_units, measure_units, search_line};
+
+use super::centres::{Covered, covered_sites};
 use super::effort::Effort;
 use super::landscape::Landscape;
-use super::layout::Layout;
+use super::layout::{Layout, choose_axes};
 use super::watch::Watcher;
 use crate::fit::state::Fit;
 
@@ -16,10 +19,16 @@ use crate::fit::state::Fit;
 const FEWEST_PAIRS: usize = 16;
 /// About how many evaluations on all the rows a fit's leaps take together.
 const PASSES: f64 = 1000.0;
+/// Steps see all the rows this often before a leap is worth trying.
+const FIRST_PASS: f64 = 200.0;
+/// The most axes along which units are measured.
+const MOST_AXES: usize = 32;
 /// A smaller gain is not worth a leap: the locations are within 0.3 standard deviations.
 const LEAST_GAIN: f64 = 0.045;
 /// With more to gain than this, and as much again for every hundred locations, a fit is far off.
 const FAR: f64 = 5.0;
+/// Near the optimum, a gain that is such a multiple of the last one is noise.
+const NOISE: Range<f64> = 0.5..4.0;
 const MOST_STEPS: usize = 200;
 /// L-BFGS remembers so many steps, and the second number of them among very many locations.
 const MEMORY: [usize; 2] = [12, 3];
@@ -30,8 +39,12 @@ const PERIOD: usize = 3;
 /// A fit's leaps so far.
 pub(super) struct Leaps {
     is_allowed: bool,
-    /// What the last one gained along ridges, if it was taken.
-    last_gain: Option<f64>,
+    /// Before this step, a fit that still moves is left to its steps.
+    first_step: u64,
+    /// Whether the last chance was taken.
+    has_paid: bool,
+    /// What the last leap that was taken gained.
+    last_gain: f64,
 }
 
 /// Where a leap would go.
@@ -95,13 +108,31 @@ impl Fit {
         Layout::new(&self.runtime, locations.map(|own| own.position))
     }
 
-    pub(super) fn begin_leaps(&self, effort: Effort) -> Leaps {
-        let is_allowed: bool = self.locations().count() > 1
+    /// The parameters that leap: locations, points, and any others that are small.
+    fn leapers(&self, whole: &WholeLoss) -> Layout {
+        let covered: Vec<Covered> = covered_sites(self.runtime.record());
+        let is_random: bool = whole.is_random();
+        let leaps = |own: &&Trained| match own.meaning {
+            Meaning::Location(_) => true,
+            Meaning::Other => {
+                !is_random
+                    || covered.iter().any(|point| point.site.location == own.position)
+                    || self.runtime.shape(own.parameter).iter().product::<usize>() < MOST_AXES
+            }
+            Meaning::LogScale | Meaning::Coupling | Meaning::Weights => false,
+        };
+        let leapers = self.settings.update.trained().iter().filter(leaps);
+        Layout::new(&self.runtime, leapers.map(|own| own.position))
+    }
+
+    pub(super) fn begin_leaps(&self, whole: &WholeLoss, effort: Effort) -> Leaps {
+        let is_allowed: bool = self.leapers(whole).count() > 1
             && self.has_smooth_loss()
             && !self.has_flow()
             && !self.settings.update.has_chosen_optimizer()
             && PASSES <= effort.passes();
-        Leaps { is_allowed, last_gain: None }
+        let first_step = (FIRST_PASS * effort.steps_in_a_pass) as u64;
+        Leaps { is_allowed, first_step, has_paid: false, last_gain: f64::INFINITY }
     }
 
     /// Leaps after so many `epochs`, if it is time to try: now and then, after a leap that paid, and
@@ -114,20 +145,21 @@ impl Fit {
         is_still: bool,
         watcher: &mut Watcher,
     ) -> Result<Leapt> {
-        let is_time: bool = is_still || leaps.last_gain.is_some() || epochs.is_multiple_of(PERIOD);
+        let is_due: bool = epochs.is_multiple_of(PERIOD) && self.state.steps >= leaps.first_step;
+        let is_time: bool = is_still || is_due || leaps.has_paid;
         if !leaps.is_allowed || !is_time {
             return Ok(Leapt::Not);
         }
-        let layout: Layout = self.locations();
+        let layout: Layout = self.leapers(whole);
         let leap: Option<Leap> = match self.look_for_leap(whole, &layout, watcher) {
             Err(error) if error.kind() == ErrorKind::TooLarge => None,
             leap => leap?,
         };
-        // Near the optimum, a gain that does not fall from one leap to the next is noise.
-        let most: f64 = 0.5 * leaps.last_gain.unwrap_or(f64::INFINITY);
-        let leap: Option<Leap> = leap.filter(|leap| leap.is_far || leap.gain < most);
-        leaps.last_gain = leap.as_ref().map(|leap| leap.gain);
-        let Some(Leap { position, is_far, .. }) = leap else { return Ok(Leapt::Not) };
+        let leap: Option<Leap> =
+            leap.filter(|leap| leap.is_far || !NOISE.contains(&(leap.gain / leaps.last_gain)));
+        leaps.has_paid = leap.is_some();
+        let Some(Leap { position, gain, is_far }) = leap else { return Ok(Leapt::Not) };
+        leaps.last_gain = gain;
         layout.write(&mut self.runtime, &position);
         Ok(if is_far { Leapt::Far } else { Leapt::Near })
     }
@@ -147,10 +179,15 @@ impl Fit {
 
         let pairs: usize = Effort::new(&self.runtime, whole).pairs_at_once();
         let loss: WholeLoss = whole.clone().over_pairs(pairs);
+        let keys: usize = if whole.is_random() { FEWEST_PAIRS.div_ceil(pairs) } else { 1 };
+        let locations: Layout = self.locations();
+        let unscaled = layout.blocks.iter().filter(|own| locations.block(own.position).is_none());
+        let axes: Vec<Range<usize>> = choose_axes(unscaled, MOST_AXES);
         let first: u64 = self.state.steps;
         self.on_landscape(loss, layout, held, watcher, |landscape| {
             landscape.keys = first..first + 1;
-            find_leap(landscape, origin, &units, FEWEST_PAIRS.div_ceil(pairs) as u64)
+            measure_units(landscape, &origin, &axes, &mut units);
+            find_leap(landscape, origin, &units, keys as u64)
         })
     }
 }

@@ -12,7 +12,7 @@ use sumout_optimise::{Curvature, MATRICES_HELD, Point, Subspace};
 
 use super::effort::Effort;
 use super::landscape::Landscape;
-use super::layout::Layout;
+use super::layout::{Layout, choose_axes};
 use super::solving::{MOST_PARAMETERS, pairs_for};
 use super::watch::Watcher;
 use crate::fit::state::Fit;
@@ -38,29 +38,6 @@ pub(in crate::fit) struct Remaining {
     pub gain: f64,
     /// Whether each element of each parameter has been measured.
     pub is_complete: bool,
-}
-
-/// At most `most` axes. The smallest parameters have one for each element, and the others one in all.
-fn choose_axes(layout: &Layout, most: usize) -> Vec<Range<usize>> {
-    let mut ranges: Vec<Range<usize>> =
-        layout.blocks.iter().map(|block| block.range.clone()).collect();
-    ranges.retain(|range| !range.is_empty());
-    // Parameters that are too many to have an axis each share them with their neighbours.
-    let neighbours = ranges.chunks(ranges.len().div_ceil(most).max(1));
-    ranges = neighbours.map(|chunk| chunk[0].start..chunk[chunk.len() - 1].end).collect();
-    ranges.sort_by_key(Range::len);
-
-    let mut spare: usize = most - ranges.len();
-    let mut axes: Vec<Range<usize>> = Vec::new();
-    for range in ranges {
-        if range.len() - 1 <= spare {
-            spare -= range.len() - 1;
-            axes.extend(range.map(|at| at..at + 1));
-        } else {
-            axes.push(range);
-        }
-    }
-    axes
 }
 
 /// The axes to measure along, and the draws to do it with.
@@ -174,7 +151,7 @@ impl Fit {
         let pairs: usize = effort.pairs_at_once();
         let runs: f64 = effort.cheap_passes() / if is_random { 2 * pairs } else { 1 } as f64;
         let most_axes: usize = ((runs / 8.0) as usize).clamp(FEWEST_AXES, MOST_PARAMETERS);
-        let axes: Vec<Range<usize>> = choose_axes(layout, most_axes);
+        let axes: Vec<Range<usize>> = choose_axes(layout.blocks.iter(), most_axes);
         let affordable = (runs / (2 * axes.len()) as f64) as usize;
         let keys: usize = pairs_for(axes.len()).div_ceil(pairs).min(affordable.max(2));
         let most_keys: u64 = (MOST_PAIRS / pairs as u64).min((runs as u64).max(64));

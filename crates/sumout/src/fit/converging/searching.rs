@@ -85,7 +85,7 @@ impl Fit {
         if watcher.is_stopped() || (mode.is_stationary && mode.is_definite) {
             return Ok(Outcome::converged_if(mode.is_stationary));
         }
-        // The coordinate that is flattest beside its own curvature is the likeliest cause.
+        // The likeliest cause is a funnel, or else the coordinate that is flattest beside its curvature.
         let sds: Vec<f64> = mode.laplace.sds();
         let flatness = |at: &usize| sds[*at] / mode.units[*at];
         let worst = (0..sds.len()).max_by(|a, b| flatness(a).total_cmp(&flatness(b))).unwrap_or(0);
@@ -93,7 +93,8 @@ impl Fit {
         let message = "the posterior has no mode at which it curves in every direction, so it has no \
                        Laplace approximation; give each site a proper prior, write a hierarchy in \
                        non-centred form, or use `AutoMultivariateNormal`";
-        let name: &str = &self.runtime.graph().input(input).name;
+        let flattest: &str = &self.runtime.graph().input(input).name;
+        let name: &str = self.centred_site().map_or(flattest, |site| &site.name);
         new_error(ErrorKind::UnsupportedGuide, message).site(name).fail()
     }
 

@@ -86,7 +86,8 @@ impl Finding {
         let total: usize = store.total();
         let others: String = match cases - 1 {
             0 => String::new(),
-            more => format!(", as for {more} more"),
+            1 => " (one other number is like it)".into(),
+            more => format!(" ({more} other numbers are like it)"),
         };
         let message: String = match *sign {
             Sign::Stuck { chain } => format!(
