@@ -82,8 +82,8 @@ fn steps_of_a_walk_that_is_seen_only_in_its_sums() {
     let mut fit = Svi::new(model, AutoNormal::new()).fit(&Data::new().with("y", &y)).unwrap();
     assert_eq!(fit.warnings(), []);
     let steps = fit.value("step").unwrap();
-    for time in 10..STEPS - 10 {
-        // A step has the standard deviation 0.74.
-        assert!((steps[time] - (y[time] - y[time - 1])).abs() < 0.2, "at {time}");
-    }
+    let errors = (10..STEPS - 10).map(|time| (steps[time] - (y[time] - y[time - 1])).abs());
+    let worst = errors.fold(0.0, f64::max);
+    // A step has the standard deviation 0.74.
+    assert!(worst < 0.2, "{worst}");
 }

@@ -134,7 +134,7 @@ fn data_that_no_parameters_can_explain_give_the_error_of_a_step() {
 fn a_hand_written_guide_with_a_hopeless_start_is_told_so() {
     let model = |m: &Trace| {
         let rate = m.sample("rate", LogNormal::new(-7.0, 1.0));
-        m.observe("y", Uniform::new(0.0, 1.0 + 1.0 / rate), 500.0);
+        m.observe("y", Poisson::new((-1e3 * rate).exp() - (-2e3 * rate).exp()), 1.0);
     };
     let guide = |g: &Trace| _ = g.sample("rate", LogNormal::new(g.param("centre", (), 5.0), 0.1));
     let error = Svi::new(model, guide).fit(&Data::new()).unwrap_err();

@@ -4,11 +4,10 @@
 use crate::surface::{Point, Surface};
 use crate::vectors::{add_scaled, dot, moved};
 
-const MOST_ITERATIONS: usize = 60;
 /// The share of its first size at which a residual is small enough.
 const RESIDUAL: f64 = 0.02;
 /// A ridge has so little slope that a step along it needs a smaller one.
-const RESIDUAL_OF_A_STEP: f64 = 1e-3;
+const RESIDUAL_OF_A_STEP: f64 = 1e-4;
 /// A direction is a ridge if it curves by less than this share of what its units suggest.
 const RIDGE: f64 = 0.1;
 /// A difference moves no coordinate by more than this many units.
@@ -20,6 +19,8 @@ pub struct Response<'a> {
     pub point: &'a Point,
     /// For each coordinate, about its standard deviation given all the others.
     pub units: &'a [f64],
+    /// The most gradients for one solve.
+    pub iterations: usize,
 }
 
 /// The inverse Hessian times a force, as far as that was found.
@@ -35,6 +36,8 @@ pub struct Solved {
 impl Response<'_> {
     /// How many vectors of a position's length a solve holds, with the point and its units.
     pub const VECTORS_HELD: usize = 10;
+    /// So many iterations are enough where only a few directions are ridges.
+    pub const USUAL_ITERATIONS: usize = 60;
 
     /// The inverse Hessian times `force`. There is none if the surface curves downwards, or is not
     /// finite beside the point.
@@ -59,7 +62,7 @@ impl Response<'_> {
         let enough: f64 = share * share * size;
         let mut gain_on_ridges: f64 = 0.0;
         let mut is_convex: bool = true;
-        for _ in 0..MOST_ITERATIONS {
+        for _ in 0..self.iterations {
             if size <= enough {
                 break;
             }

@@ -98,7 +98,7 @@ fn independent_groups_take_their_conditional_spreads() {
 fn the_response_to_a_unit_force_is_a_column_of_the_covariance() {
     let mut surface = correlated([0.0; 3], [2.0, 10.0, 1.0], 0.9);
     let point = Point::at(&mut surface, vec![0.0; 3]).unwrap();
-    let response = Response { point: &point, units: &[1.0, 5.0, 1.0] };
+    let response = Response { point: &point, units: &[1.0, 5.0, 1.0], iterations: 60 };
     let column = response.to(&mut surface, vec![1.0, 0.0, 0.0]).unwrap();
     assert_abs_diff_eq!(column[..], [4.0, 18.0, 0.0][..], epsilon = 1e-6);
 }

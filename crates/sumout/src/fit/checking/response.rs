@@ -80,7 +80,8 @@ impl Fit {
         self.on_landscape(loss, &layout, held, &mut Watcher::absent(), |landscape| {
             landscape.keys = 0..FEWEST_PAIRS.div_ceil(pairs) as u64;
             let Some(point) = Point::at(landscape, origin) else { return Vec::new() };
-            let response = Response { point: &point, units: &units };
+            let response =
+                Response { point: &point, units: &units, iterations: Response::USUAL_ITERATIONS };
             let ratio = |Probe { name, at, sd }: Probe| {
                 let force: Vec<f64> = (0..units.len()).map(|own| f64::from(own == at)).collect();
                 let variance: f64 = response.to(landscape, force)?[at];

@@ -28,8 +28,9 @@ const FEWEST_PASSES: f64 = 10.0;
 /// It is up to this long if that takes only this share of what is cheap.
 const LONGEST_FIRST: f64 = 1000.0;
 const CHEAP_SHARE: f64 = 0.001;
-const GROWTH: f64 = 1.4;
-const MOST_EPOCHS: usize = 18;
+/// Epochs grow by these factors: while a fit travels, and once averages matter.
+const GROWTH: [f64; 2] = [1.3, 1.4];
+const MOST_EPOCHS: usize = 20;
 /// The most steps that fail, each of which sends the fit back to its last average.
 const MOST_FAILURES: usize = 8;
 /// An average is of at least this many points.
@@ -166,16 +167,12 @@ impl Fit {
     /// Goes back to the last average with a lower rate, or to another start if the first fails.
     fn recover(&mut self, course: &mut Course, error: Error, failures: usize) -> Result<()> {
         let is_final: bool = matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Device);
-        if is_final {
-            return Err(error);
-        }
-        if failures > MOST_FAILURES {
-            let is_own_start: bool =
-                self.state.steps == 0 && !is_all_automatic(self.runtime.record());
-            return Err(if is_own_start { prefaced(error, NO_START) } else { error });
+        if is_final || failures > MOST_FAILURES {
+            return Err(self.blame_start(error));
         }
         if self.state.steps == 0 {
-            self.choose_start(4 * failures as u64, |_, _| Ok(()))?;
+            let chosen = self.choose_start(4 * failures as u64, |_, _| Ok(()));
+            chosen.map_err(|error| self.blame_start(error))?;
             self.set_units_of_weights();
             course.previous = course.layout.read(&self.runtime)?;
             return Ok(());
@@ -184,6 +181,14 @@ impl Fit {
         self.forget_moments();
         course.rate *= 0.5;
         self.set_learning_rate(course.rate)
+    }
+
+    /// Says where an `error` comes from, if a hand-written guide has not got past its start.
+    fn blame_start(&self, error: Error) -> Error {
+        let is_own_start: bool = self.state.steps == 0
+            && !matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Device)
+            && !is_all_automatic(self.runtime.record());
+        if is_own_start { prefaced(error, NO_START) } else { error }
     }
 
     /// Leaves the parameters at the epoch's average.
@@ -210,7 +215,8 @@ impl Fit {
 
     fn next_epoch(&mut self, course: &mut Course, movement: &Movement, leapt: Leapt) -> Result<()> {
         std::mem::swap(&mut course.previous, &mut course.average);
-        course.length = (course.length as f64 * GROWTH) as u64;
+        let growth: f64 = GROWTH[usize::from(course.cuts > 0 || movement.is_level())];
+        course.length = (course.length as f64 * growth) as u64;
         if course.cuts == 0 {
             self.set_units_of_weights();
         }

@@ -23,6 +23,8 @@ const PASSES: f64 = 1000.0;
 const FIRST_PASS: f64 = 200.0;
 /// The most axes along which units are measured.
 const MOST_AXES: usize = 32;
+/// Newton's step may take this share of what is cheap, since a smooth series has many ridges.
+const CHEAP_SHARE: f64 = 0.05;
 /// A smaller gain is not worth a leap: the locations are within 0.3 standard deviations.
 const LEAST_GAIN: f64 = 0.045;
 /// With more to gain than this, and as much again for every hundred locations, a fit is far off.
@@ -66,19 +68,21 @@ fn memory(locations: usize) -> usize {
     MEMORY[usize::from(locations > VERY_MANY)]
 }
 
-/// The leap from `origin`, if one gains anything. Newton's gradient takes so many `keys`.
+/// The leap from `origin`, if one gains anything. Newton's gradient takes so many `keys`, and
+/// its step so many `iterations`.
 fn find_leap(
     landscape: &mut Landscape,
     origin: Vec<f64>,
     units: &[f64],
     keys: u64,
+    iterations: usize,
 ) -> Option<Leap> {
     let first: u64 = landscape.keys.start;
     let rough: Point = Point::at(landscape, origin.clone())?;
     landscape.keys = first..first + keys;
     let start: Point = Point::at(landscape, origin)?;
     landscape.keys = first..first + 1;
-    let response = Response { point: &rough, units };
+    let response = Response { point: &rough, units, iterations };
     let Solved { step, gain_on_ridges, is_convex } =
         response.newton_step(landscape, start.gradient.clone());
 
@@ -177,7 +181,10 @@ impl Fit {
         let mut units: Vec<f64> = self.squared_units(layout)?;
         units.iter_mut().for_each(|unit| *unit = unit.sqrt());
 
-        let pairs: usize = Effort::new(&self.runtime, whole).pairs_at_once();
+        let effort = Effort::new(&self.runtime, whole);
+        let pairs: usize = effort.pairs_at_once();
+        let cheap = (CHEAP_SHARE * effort.cheap_passes()) as usize / (2 * pairs);
+        let iterations: usize = cheap.min(2 * count).max(Response::USUAL_ITERATIONS);
         let loss: WholeLoss = whole.clone().over_pairs(pairs);
         let keys: usize = if whole.is_random() { FEWEST_PAIRS.div_ceil(pairs) } else { 1 };
         let locations: Layout = self.locations();
@@ -187,7 +194,7 @@ impl Fit {
         self.on_landscape(loss, layout, held, watcher, |landscape| {
             landscape.keys = first..first + 1;
             measure_units(landscape, &origin, &axes, &mut units);
-            find_leap(landscape, origin, &units, keys as u64)
+            find_leap(landscape, origin, &units, keys as u64, iterations)
         })
     }
 }
