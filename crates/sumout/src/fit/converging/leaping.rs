@@ -23,7 +23,8 @@ const PASSES: f64 = 1000.0;
 const FIRST_PASS: f64 = 200.0;
 /// The most axes along which units are measured.
 const MOST_AXES: usize = 32;
-/// Newton's step may take this share of what is cheap, since a smooth series has many ridges.
+/// A smooth series has many ridges. So Newton's step may take this share of what is cheap, or half the
+/// work of the steps so far if that is less.
 const CHEAP_SHARE: f64 = 0.05;
 /// A smaller gain is not worth a leap: the locations are within 0.3 standard deviations.
 const LEAST_GAIN: f64 = 0.045;
@@ -183,8 +184,10 @@ impl Fit {
 
         let effort = Effort::new(&self.runtime, whole);
         let pairs: usize = effort.pairs_at_once();
-        let cheap = (CHEAP_SHARE * effort.cheap_passes()) as usize / (2 * pairs);
-        let iterations: usize = cheap.min(2 * count).max(Response::USUAL_ITERATIONS);
+        let cheap: f64 = CHEAP_SHARE * effort.cheap_passes() / (2 * pairs) as f64;
+        let passes_taken: f64 = self.state.steps as f64 / effort.steps_in_a_pass;
+        let affordable = cheap.min(0.25 * passes_taken) as usize;
+        let iterations: usize = affordable.min(2 * count).max(Response::USUAL_ITERATIONS);
         let loss: WholeLoss = whole.clone().over_pairs(pairs);
         let keys: usize = if whole.is_random() { FEWEST_PAIRS.div_ceil(pairs) } else { 1 };
         let locations: Layout = self.locations();
