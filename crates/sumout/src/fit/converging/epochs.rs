@@ -236,7 +236,7 @@ impl Fit {
             course.rate = (CUT * course.rate).max(lowest).min(course.rate);
         }
         if !course.is_near {
-            self.set_pace(Pace::Settling);
+            self.set_pace(if course.cuts > FEWEST_CUTS { Pace::Settled } else { Pace::Settling });
         }
         self.set_learning_rate(course.rate)
     }
