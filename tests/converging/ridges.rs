@@ -87,3 +87,37 @@ fn steps_of_a_walk_that_is_seen_only_in_its_sums() {
     // A step has the standard deviation 0.74.
     assert!(worst < 0.2, "{worst}");
 }
+
+#[test]
+fn counts_in_raw_units_and_minibatches_from_a_start_that_is_far_off() {
+    let model = |m: &Trace| {
+        let (groups, all) = (m.plate("groups", 300), m.plate("rows", ..));
+        let spread = m.sample("spread", HalfNormal::new(1.0));
+        let effect = groups.sample("effect", Normal::new(0.0, spread));
+        let rows = all.subsample("batch", 150);
+        let log_rate = m.sample("base", Normal::new(0.0, 10.0))
+            + m.sample("ageing", Normal::new(0.0, 0.1)) * m.input("age", all).at(rows)
+            + m.sample("trend", Normal::new(0.0, 0.5)) * m.input("year", all).at(rows)
+            + effect.at(m.indices("group", all, groups).at(rows));
+        let shape = m.sample("shape", Gamma::new(2.0, 0.1));
+        let counts = NegativeBinomial::new(1e4 * log_rate.exp(), shape);
+        rows.observe("y", counts, m.input("y", all).at(rows));
+    };
+    let (ages, effects, noise) = (normals(300, 0), normals(300, 1), normals(1500, 2));
+    let age = |row: usize| 62.0 + 6.0 * ages[row / 5];
+    let year = |row: usize| 15.0 + (row % 5) as f64;
+    let count = |row: usize| {
+        let log_rate = 0.02 * age(row) - 0.05 * year(row) + 0.4 * effects[row / 5];
+        (1e4 * (log_rate - 7.0 + 0.4 * noise[row]).exp()).round()
+    };
+    let column = |of: &dyn Fn(usize) -> f64| (0..1500).map(of).collect::<Vec<f64>>();
+    let data = Data::new().with("age", column(&age)).with("year", column(&year));
+    let data = data.with("y", column(&count)).with("group", column(&|row| (row / 5) as f64));
+    for seed in 0..4 {
+        let mut fit = Svi::new(model, AutoNormal::new()).seed(seed).fit(&data).unwrap();
+        // Each is within three standard deviations of the truth.
+        let [spread, trend] = ["spread", "trend"].map(|name| fit.value(name).unwrap()[0]);
+        assert!((spread - 0.4).abs() < 0.07 && (trend + 0.05).abs() < 0.03, "{spread} {trend}");
+        assert_eq!(fit.warnings(), []);
+    }
+}

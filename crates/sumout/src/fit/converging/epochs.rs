@@ -88,6 +88,16 @@ impl Fit {
             epochs += 1;
             let last_step: Stash = self.runtime.stash(&course.layout.inputs())?;
             let movement: Movement = self.movement(&course, whole)?;
+            // Exploring follows the signs of gradients, which mislead if rare ones are huge.
+            if movement.is_uphill()
+                && course.cuts == 0
+                && course.leaps.is_allowed
+                && !course.is_near
+            {
+                drop((course, last_step));
+                self.restart_with_a_leap(whole, watcher)?;
+                return self.take_epochs(whole, true, watcher);
+            }
             let is_over: bool = self.is_over(&course, &movement)?;
             let leapt: Leapt = self.leap(whole, &mut course.leaps, epochs, is_over, watcher)?;
             if is_over && leapt == Leapt::Not {

@@ -11,7 +11,7 @@ use sumout_optimise::{Point, Response, Solved, descend_in_units, measure_units, 
 use super::centres::{Covered, covered_sites};
 use super::effort::Effort;
 use super::landscape::Landscape;
-use super::layout::{Layout, choose_axes};
+use super::layout::{Block, Layout, choose_axes};
 use super::watch::Watcher;
 use crate::fit::state::Fit;
 
@@ -26,6 +26,8 @@ const MOST_AXES: usize = 32;
 /// A smooth series has many ridges. So Newton's step may take this share of what is cheap, or half the
 /// work of the steps so far if that is less.
 const CHEAP_SHARE: f64 = 0.05;
+/// A scale that is too small soon grows, but one that is far too large drowns all else in noise.
+const NARROWING: f64 = 1e-3;
 /// A smaller gain is not worth a leap: the locations are within 0.3 standard deviations.
 const LEAST_GAIN: f64 = 0.045;
 /// With more to gain than this, and as much again for every hundred locations, a fit is far off.
@@ -41,7 +43,7 @@ const PERIOD: usize = 3;
 
 /// A fit's leaps so far.
 pub(super) struct Leaps {
-    is_allowed: bool,
+    pub is_allowed: bool,
     /// Before this step, a fit that still moves is left to its steps.
     first_step: u64,
     /// Whether the last chance was taken.
@@ -169,6 +171,25 @@ impl Fit {
         Ok(if is_far { Leapt::Far } else { Leapt::Near })
     }
 
+    /// Starts again with narrow global sites, and leaps from there.
+    pub(super) fn restart_with_a_leap(
+        &mut self,
+        whole: &WholeLoss,
+        watcher: &mut Watcher,
+    ) -> Result<()> {
+        self.choose_start(1, |_, _| Ok(()))?;
+        for own in self.settings.update.trained() {
+            let is_small: bool =
+                self.runtime.shape(own.parameter).iter().product::<usize>() < MOST_AXES;
+            if own.meaning == Meaning::LogScale && is_small {
+                let before: Vec<f64> = self.runtime.read(own.parameter);
+                self.runtime.write(own.parameter, &|at| before[at] + NARROWING.ln());
+            }
+        }
+        let mut leaps: Leaps = self.begin_leaps(whole, Effort::new(&self.runtime, whole));
+        self.leap(whole, &mut leaps, 0, true, watcher).map(drop)
+    }
+
     fn look_for_leap(
         &mut self,
         whole: &WholeLoss,
@@ -191,8 +212,11 @@ impl Fit {
         let loss: WholeLoss = whole.clone().over_pairs(pairs);
         let keys: usize = if whole.is_random() { FEWEST_PAIRS.div_ceil(pairs) } else { 1 };
         let locations: Layout = self.locations();
-        let unscaled = layout.blocks.iter().filter(|own| locations.block(own.position).is_none());
-        let axes: Vec<Range<usize>> = choose_axes(unscaled, MOST_AXES);
+        // The scale of a global site may lag far behind its curvature.
+        let is_measured =
+            |own: &&Block| own.range.len() < MOST_AXES || locations.block(own.position).is_none();
+        let axes: Vec<Range<usize>> =
+            choose_axes(layout.blocks.iter().filter(is_measured), MOST_AXES);
         let first: u64 = self.state.steps;
         self.on_landscape(loss, layout, held, watcher, |landscape| {
             landscape.keys = first..first + 1;

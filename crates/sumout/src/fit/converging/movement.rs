@@ -49,6 +49,11 @@ impl Movement {
         self.implies_less_than(LEVEL)
     }
 
+    /// Whether the loss has risen by as much as it falls when a fit travels.
+    pub fn is_uphill(&self) -> bool {
+        -self.gain - 3.0 * self.blur > 0.5 * self.numbers * LEVEL * LEVEL
+    }
+
     pub fn is_still(&self) -> bool {
         // Among few numbers, all of the error may well be in one.
         let count: usize = self.numbers as usize;
