@@ -113,7 +113,8 @@ fn counts_in_raw_units_and_minibatches_from_a_start_that_is_far_off() {
     let column = |of: &dyn Fn(usize) -> f64| (0..1500).map(of).collect::<Vec<f64>>();
     let data = Data::new().with("age", column(&age)).with("year", column(&year));
     let data = data.with("y", column(&count)).with("group", column(&|row| (row / 5) as f64));
-    for seed in 0..4 {
+    // With these seeds, the first epochs go uphill.
+    for seed in [1, 3] {
         let mut fit = Svi::new(model, AutoNormal::new()).seed(seed).fit(&data).unwrap();
         // Each is within three standard deviations of the truth.
         let [spread, trend] = ["spread", "trend"].map(|name| fit.value(name).unwrap()[0]);
