@@ -141,3 +141,29 @@ fn occupancy_that_may_be_complete_where_detection_is_poor() {
     assert!(check.to_string().contains("move no mean"), "the weights see nothing: {check}");
     assert_refuses(&check, "base", "a tail that the guide never reaches");
 }
+
+#[test]
+fn a_light_and_distant_mode_that_few_starts_lead_to() {
+    // The rates at which a dose is absorbed and cleared can swap, at a far smaller volume.
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let absorption = m.sample("absorption", LogNormal::new(-4.0, 1.5));
+        let clearance = m.sample("clearance", LogNormal::new(4.0, 1.5));
+        let volume = m.sample("volume", LogNormal::new(10.5, 1.0));
+        let (rate, time) = (clearance / volume, m.input("time", rows));
+        let curve = ((-rate * time).exp() - (-absorption * time).exp()) / (absorption - rate);
+        let level = 3.2e8 / volume * absorption * curve;
+        let noise = m.sample("noise", HalfNormal::new(0.5));
+        rows.observe("y", LogNormal::new(level.ln(), noise), m.input("y", rows));
+    };
+    let times = [15.0, 30.0, 60.0, 120.0, 210.0, 300.0, 420.0, 540.0, 720.0, 1440.0].repeat(3);
+    let level = |(time, e): (&f64, f64)| {
+        1.075e4 * ((-1.4e-3 * time).exp() - (-0.02 * time).exp()) * (0.15 * e).exp()
+    };
+    let y: Vec<f64> = times.iter().zip(normals(30, 0)).map(level).collect();
+    let data = Data::new().with("time", times).with("y", y);
+    for seed in 0..6 {
+        let mut fit = Svi::new(model, AutoMultivariateNormal::new()).seed(seed).fit(&data).unwrap();
+        assert_refuses(&fit.check().unwrap(), "volume", "another mode");
+    }
+}
