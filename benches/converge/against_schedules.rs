@@ -6,7 +6,7 @@ use sumout::Guide;
 use sumout::prelude::*;
 
 use crate::data::{LEVELS, ROWS, Tree};
-use crate::{hierarchy, lda, timed, vae};
+use crate::{common, hierarchy, lda, timed, vae};
 
 /// Prints both outcomes. `by_hand` gives `svi` its optimiser, and runs it.
 fn compare<M: Fn(&Trace) + Clone, G: Guide + Clone>(
@@ -36,21 +36,12 @@ fn stepped(mut fit: Fit, steps: u64) -> sumout::Result<Fit> {
 }
 
 fn mixture(rng: &mut StdRng) -> sumout::Result<()> {
-    let model = |m: &Trace| {
-        let components = m.plate("components", 2);
-        let points = m.plate("points", ..);
-        let weights = m.sample("weights", Dirichlet::new(0.5, components));
-        let scale = m.sample("scale", LogNormal::new(0.0, 2.0));
-        let locs = components.sample("locs", Normal::new(0.0, 10.0));
-        let z = points.sample("z", Categorical::new(weights, components));
-        points.observe("x", Normal::new(locs.at(z), scale), m.input("x", points));
-    };
     let point = |at: usize| {
         let noise: f64 = rng.sample(rand_distr::StandardNormal);
         0.8 * noise + if at % 5 < 2 { 0.5 } else { 11.0 }
     };
     let data = Data::new().with("x", (0..20_000).map(point).collect::<Vec<f64>>());
-    compare("gmm", Svi::new(model, AutoDelta::new()), &data, |svi| {
+    compare("gmm", Svi::new(common::gmm, AutoDelta::new()), &data, |svi| {
         let adam = Adam::new(0.1).betas(0.8, 0.99).decay_to(1e-4, 100_000);
         let mut fit: Fit = svi.optimizer(adam).build(&data)?;
         // The example's search for a start ends near here.

@@ -4,6 +4,8 @@
 
 mod against_nuts;
 mod against_schedules;
+#[path = "../../tests/common/mod.rs"]
+mod common;
 #[allow(dead_code)]
 #[path = "../../examples/hierarchy/data.rs"]
 mod data;

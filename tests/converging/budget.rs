@@ -4,7 +4,7 @@ use sumout::ErrorKind;
 use sumout::prelude::*;
 use sumout_testing::allocator::{self, Counting};
 
-use crate::regression::normals;
+use crate::common::normals;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;

@@ -3,7 +3,8 @@
 use sumout::prelude::*;
 use sumout::{Check, WarningKind};
 
-use crate::regression::{Line, normals};
+use crate::common::normals;
+use crate::regression::Line;
 
 pub fn funnel(m: &Trace) {
     let v = m.sample("v", Normal::new(0.0, 3.0));

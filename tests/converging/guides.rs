@@ -3,7 +3,8 @@
 use sumout::Guide;
 use sumout::prelude::*;
 
-use crate::regression::{Line, assert_spreads, normals};
+use crate::common::normals;
+use crate::regression::{Line, assert_spreads};
 
 const UNITS: [f64; 3] = [1e-6, 1.0, 1e6];
 

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use sumout::nn::Mlp;
 use sumout::prelude::*;
 
-use crate::regression::normals;
+use crate::common::normals;
 
 const GROUPS: usize = 2000;
 

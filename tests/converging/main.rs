@@ -2,6 +2,8 @@
 
 mod budget;
 mod checks;
+#[path = "../common/mod.rs"]
+mod common;
 mod guides;
 mod large;
 mod plateaus;

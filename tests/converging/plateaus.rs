@@ -2,7 +2,7 @@
 
 use sumout::prelude::*;
 
-use crate::regression::normals;
+use crate::common::normals;
 
 fn far_from_zero(m: &Trace) {
     let rows = m.plate("rows", ..);

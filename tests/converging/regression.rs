@@ -1,12 +1,8 @@
 //! A line with known noise, whose posterior is a normal in closed form.
 
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 use sumout::prelude::*;
 
-pub fn normals(count: usize, seed: u64) -> Vec<f64> {
-    StdRng::seed_from_u64(seed).sample_iter(rand_distr::StandardNormal).take(count).collect()
-}
+use crate::common::normals;
 
 pub struct Line {
     /// What the response is measured in.

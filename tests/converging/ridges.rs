@@ -3,7 +3,7 @@
 use sumout::Guide;
 use sumout::prelude::*;
 
-use crate::regression::normals;
+use crate::common::normals;
 
 const GROUPS: usize = 800;
 const EACH: usize = 4;

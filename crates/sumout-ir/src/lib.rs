@@ -58,7 +58,7 @@ pub use ids::{DimId, InputId, NodeId};
 pub use needed::{Need, Needs};
 pub use node::{Args, Input, Node, Origin, Role, Signature, Ty};
 pub use op::{Binary, Compound, Noise, Op, Reduction, Time, Unary};
-pub use precision::Precision;
+pub use precision::{Precision, rounding};
 pub use redimension::Redimension;
 pub use rewrite::Rewrite;
 pub use sizes::{Sizes, for_each_offset, row_major};

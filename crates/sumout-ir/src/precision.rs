@@ -21,3 +21,11 @@ pub enum Precision {
     /// 64 bits throughout.
     F64,
 }
+
+/// The relative size of the rounding errors of `precision`.
+pub fn rounding(precision: Precision) -> f64 {
+    match precision {
+        Precision::F32 => f32::EPSILON.into(),
+        Precision::F64 => f64::EPSILON,
+    }
+}

@@ -67,11 +67,11 @@ impl Response<'_> {
                 break;
             }
             let image: Option<Vec<f64>> = self.hessian_times(surface, &direction);
-            let Some(image) = image.filter(|image| dot(&direction, image) > 0.0) else {
+            let bend: f64 = image.as_ref().map_or(0.0, |image| dot(&direction, image));
+            let Some(image) = image.filter(|_| bend > 0.0) else {
                 is_convex = false;
                 break;
             };
-            let bend: f64 = dot(&direction, &image);
             if bend < RIDGE * dot(&direction, &direction) {
                 gain_on_ridges += 0.5 * size * size / bend;
             }

@@ -100,6 +100,11 @@ impl Runtime {
         self.graph().input(input).order.iter().map(|&dim| self.sizes()[dim]).collect()
     }
 
+    /// How many elements an input has.
+    pub fn count(&self, input: InputId) -> usize {
+        self.sizes().count(&self.graph().input(input).order)
+    }
+
     /// Sets an input from elements in its declared order.
     pub fn write(&mut self, input: InputId, source: Source) {
         self.machine.write(&self.record.graph, input, source);
@@ -112,7 +117,7 @@ impl Runtime {
 
     /// Like [`Runtime::read`], for an input that may be too large to copy.
     pub fn try_read(&self, input: InputId) -> Result<Vec<f64>> {
-        let mut elements = room(self.sizes().count(&self.graph().input(input).order))?;
+        let mut elements = room(self.count(input))?;
         self.visit(input, |element| elements.push(element));
         Ok(elements)
     }

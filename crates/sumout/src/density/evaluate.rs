@@ -82,10 +82,7 @@ impl LogDensity {
     /// The relative size of its rounding errors.
     #[cfg(feature = "nuts")]
     pub(crate) fn rounding(&self) -> f64 {
-        match self.runtime.precision() {
-            sumout_ir::Precision::F32 => f32::EPSILON.into(),
-            sumout_ir::Precision::F64 => f64::EPSILON,
-        }
+        sumout_ir::rounding(self.runtime.precision())
     }
 
     /// Where the memory goes.

@@ -47,7 +47,7 @@ struct Largest {
 impl Resolution {
     pub fn new(runtime: &Runtime) -> Self {
         let record = runtime.record();
-        let count = |input: InputId| runtime.sizes().count(&record.graph.input(input).order);
+        let count = |input: InputId| runtime.count(input);
         let elements = record.parameters.iter().map(|parameter| count(parameter.id)).sum();
         let is_rate = |&input: &InputId| &*record.graph.input(input).name == "(rate)";
         let rates = record.graph.input_ids().filter(is_rate).collect();

@@ -9,10 +9,10 @@ use sumout_model::{ErrorKind, Result, new_error};
 use sumout_objective::StepOutputs;
 use sumout_runtime::Loaded;
 
+use super::converging::Layout;
 use super::shares::Shares;
 use super::state::Fit;
 use crate::diagnose;
-use crate::store::filled;
 
 impl Fit {
     /// Each parameter's input, with its part of a position.
@@ -20,17 +20,13 @@ impl Fit {
         let mut end: usize = 0;
         self.parameters.iter().map(move |&input| {
             let start: usize = end;
-            end += self.count_of(input);
+            end += self.runtime.count(input);
             (input, start..end)
         })
     }
 
-    fn count_of(&self, input: InputId) -> usize {
-        self.runtime.sizes().count(&self.runtime.graph().input(input).order)
-    }
-
     fn position_len(&self) -> usize {
-        self.parameters.iter().map(|&input| self.count_of(input)).sum()
+        self.parameters.iter().map(|&input| self.runtime.count(input)).sum()
     }
 
     /// Each parameter with its part of a [position](Fit::position).
@@ -40,14 +36,8 @@ impl Fit {
 
     /// All the parameters on the unconstrained scale, one after another, each in row-major order.
     pub fn position(&self) -> Result<Vec<f64>> {
-        let mut numbers: Vec<f64> = filled(0.0, self.position_len())?;
-        for (input, span) in self.spans() {
-            let mut at: usize = span.start;
-            self.runtime.visit(input, |number| {
-                numbers[at] = number;
-                at += 1;
-            });
-        }
+        let layout = Layout::new(&self.runtime, 0..self.parameters.len());
+        let numbers: Vec<f64> = layout.read(&self.runtime)?;
         self.runtime.check_device()?;
         Ok(numbers)
     }
@@ -61,7 +51,7 @@ impl Fit {
         }
         let mut rest: &[f64] = position;
         for &input in &self.parameters {
-            let (own, others) = rest.split_at(self.count_of(input));
+            let (own, others) = rest.split_at(self.runtime.count(input));
             self.runtime.write(input, &|at| own[at]);
             rest = others;
         }

@@ -6,13 +6,13 @@
 
 use sumout_ir::InputId;
 use sumout_model::record::Family;
-use sumout_model::{ErrorKind, Result, WarningKind};
+use sumout_model::{Result, WarningKind};
 use sumout_objective::WholeLoss;
 use sumout_optimise::{Point, Response};
 
 use super::report::Check;
 use crate::array::named_sizes;
-use crate::fit::converging::{Effort, Layout, Watcher, covered_sites};
+use crate::fit::converging::{Effort, Layout, Watcher, covered_sites, unless_too_large};
 use crate::fit::state::Fit;
 use crate::store::element_name;
 
@@ -34,9 +34,8 @@ struct Probe {
 
 impl Fit {
     pub(super) fn judge_spreads(&mut self, whole: &WholeLoss, check: &mut Check) -> Result<()> {
-        let ratios: Vec<(String, f64)> = match self.responses(whole) {
-            Err(error) if error.kind() == ErrorKind::TooLarge => return Ok(()),
-            ratios => ratios?,
+        let Some(ratios) = unless_too_large(self.responses(whole).map(Some))? else {
+            return Ok(());
         };
         let (mut wrong, right): (Vec<_>, Vec<_>) =
             ratios.into_iter().partition(|&(_, ratio)| ratio > MOST_RATIO);
@@ -71,8 +70,7 @@ impl Fit {
         let held: usize = Response::VECTORS_HELD * layout.count();
         self.make_room_on_host(held)?;
         let origin: Vec<f64> = layout.read(&self.runtime)?;
-        let mut units: Vec<f64> = self.squared_units(&layout)?;
-        units.iter_mut().for_each(|unit| *unit = unit.sqrt());
+        let units: Vec<f64> = self.units(&layout)?;
         let probes: Vec<Probe> = self.probes(&layout, &units);
 
         let pairs: usize = Effort::new(&self.runtime, whole).pairs_at_once();
@@ -127,7 +125,7 @@ impl Fit {
         };
         let mut squares: f64 = 0.0;
         for &input in self.parameters.iter().filter(is_tie) {
-            let width: usize = self.runtime.shape(input).iter().product::<usize>() / count;
+            let width: usize = self.runtime.count(input) / count;
             let mut at: usize = 0;
             self.runtime.visit(input, |weight| {
                 squares += if at / width == element { weight * weight } else { 0.0 };

@@ -1,12 +1,12 @@
 //! Whether the posterior has another mode that matters. Importance weights cannot tell, since a guide
 //! never draws there.
 
-use sumout_model::{ErrorKind, Result, WarningKind};
+use sumout_model::{Result, WarningKind};
 use sumout_objective::WholeLoss;
 use sumout_optimise::{Goal, Mode, Modes, Normal, Search, Subspace};
 
 use super::report::Check;
-use crate::fit::converging::{Centres, Effort, Watcher};
+use crate::fit::converging::{Centres, Effort, Watcher, unless_too_large};
 use crate::fit::state::Fit;
 
 /// A mode is better than another if it has this many nats more.
@@ -117,10 +117,7 @@ impl Fit {
             let own: Mode = Search { most: 1, ..search }.run(surface, &starts[..1]).modes.pop()?;
             Some(Found { own, all: search.run(surface, &starts) })
         });
-        match found {
-            Err(error) if error.kind() == ErrorKind::TooLarge => Ok(None),
-            found => Ok(found?.map(|found| (centres, found))),
-        }
+        Ok(unless_too_large(found)?.map(|found| (centres, found)))
     }
 
     /// Whether a mode at these `distances` may differ only in which class has which label. The model

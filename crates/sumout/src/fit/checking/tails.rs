@@ -5,7 +5,7 @@
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, NodeId};
 use sumout_model::record::{Site, SiteKind};
-use sumout_model::{ErrorKind, Result, WarningKind};
+use sumout_model::{Result, WarningKind};
 use sumout_objective::WholeLoss;
 use sumout_optimise::{Normal, Point, Subspace, walk};
 use sumout_runtime::Query;
@@ -13,7 +13,7 @@ use sumout_stats::Weighted;
 
 use super::report::Check;
 use crate::array::named_sizes;
-use crate::fit::converging::{Centres, Effort, Landscape, Watcher};
+use crate::fit::converging::{Centres, Effort, Landscape, Watcher, unless_too_large};
 use crate::fit::state::Fit;
 use crate::store::element_name;
 
@@ -43,10 +43,8 @@ impl Fit {
         if !centres.is_plain || gradients < FEWEST_GRADIENTS {
             return Ok(());
         }
-        let (element, ratio) = match self.widest_element(whole, centres, shape, gradients) {
-            Err(error) if error.kind() == ErrorKind::TooLarge => return Ok(()),
-            widest => widest?,
-        };
+        let widest = self.widest_element(whole, centres, shape, gradients);
+        let Some((element, ratio)) = unless_too_large(widest.map(Some))? else { return Ok(()) };
         if ratio > MOST_RATIO {
             let message = format!(
                 "the posterior has a tail that the guide never reaches, and a short run of MCMC finds \

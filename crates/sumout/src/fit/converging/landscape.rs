@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, InputId, Precision};
-use sumout_model::Result;
+use sumout_ir::{DimId, InputId, rounding};
+use sumout_model::{ErrorKind, Result};
 use sumout_objective::{Differentiated, WholeLoss};
 use sumout_optimise::Surface;
 use sumout_runtime::{Loaded, Query};
@@ -26,6 +26,14 @@ pub(in crate::fit) struct Landscape<'a, 'query, 'watch> {
     pub keys: Range<u64>,
     /// How many more runs are worth their time.
     pub runs_left: f64,
+}
+
+/// No room for a stage or a test is no failure, since a fit can do without it.
+pub(in crate::fit) fn unless_too_large<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::TooLarge => Ok(None),
+        other => other,
+    }
 }
 
 impl Fit {
@@ -105,10 +113,7 @@ impl Surface for Landscape<'_, '_, '_> {
     }
 
     fn rounding(&self) -> f64 {
-        match self.query.precision() {
-            Precision::F32 => f32::EPSILON.into(),
-            Precision::F64 => f64::EPSILON,
-        }
+        rounding(self.query.precision())
     }
 
     fn is_stopped(&self) -> bool {

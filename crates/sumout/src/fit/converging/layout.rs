@@ -36,7 +36,7 @@ impl Layout {
         for position in positions {
             let input: InputId = runtime.record().parameters[position].id;
             let start: usize = end;
-            end += runtime.sizes().count(&runtime.graph().input(input).order);
+            end += runtime.count(input);
             blocks.push(Block { position, input, range: start..end });
         }
         Self { blocks }

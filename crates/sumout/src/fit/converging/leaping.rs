@@ -4,13 +4,13 @@
 
 use std::ops::Range;
 
-use sumout_model::{ErrorKind, Result};
+use sumout_model::Result;
 use sumout_objective::{Meaning, Trained, WholeLoss};
 use sumout_optimise::{Point, Response, Solved, descend_in_units, measure_units, search_line};
 
 use super::centres::{Covered, covered_sites};
 use super::effort::Effort;
-use super::landscape::Landscape;
+use super::landscape::{Landscape, unless_too_large};
 use super::layout::{Block, Layout, choose_axes};
 use super::watch::Watcher;
 use crate::fit::state::Fit;
@@ -124,7 +124,7 @@ impl Fit {
             Meaning::Other => {
                 !is_random
                     || covered.iter().any(|point| point.site.location == own.position)
-                    || self.runtime.shape(own.parameter).iter().product::<usize>() < MOST_AXES
+                    || self.runtime.count(own.parameter) < MOST_AXES
             }
             Meaning::LogScale | Meaning::Coupling | Meaning::Weights => false,
         };
@@ -158,10 +158,7 @@ impl Fit {
             return Ok(Leapt::Not);
         }
         let layout: Layout = self.leapers(whole);
-        let leap: Option<Leap> = match self.look_for_leap(whole, &layout, watcher) {
-            Err(error) if error.kind() == ErrorKind::TooLarge => None,
-            leap => leap?,
-        };
+        let leap: Option<Leap> = unless_too_large(self.look_for_leap(whole, &layout, watcher))?;
         let leap: Option<Leap> =
             leap.filter(|leap| leap.is_far || !NOISE.contains(&(leap.gain / leaps.last_gain)));
         leaps.has_paid = leap.is_some();
@@ -179,8 +176,7 @@ impl Fit {
     ) -> Result<()> {
         self.choose_start(1, |_, _| Ok(()))?;
         for own in self.settings.update.trained() {
-            let is_small: bool =
-                self.runtime.shape(own.parameter).iter().product::<usize>() < MOST_AXES;
+            let is_small: bool = self.runtime.count(own.parameter) < MOST_AXES;
             if own.meaning == Meaning::LogScale && is_small {
                 let before: Vec<f64> = self.runtime.read(own.parameter);
                 self.runtime.write(own.parameter, &|at| before[at] + NARROWING.ln());
@@ -200,8 +196,7 @@ impl Fit {
         let held: usize = (Response::VECTORS_HELD + 3 + 2 * memory(count)) * count;
         self.make_room_on_host(held)?;
         let origin: Vec<f64> = layout.read(&self.runtime)?;
-        let mut units: Vec<f64> = self.squared_units(layout)?;
-        units.iter_mut().for_each(|unit| *unit = unit.sqrt());
+        let mut units: Vec<f64> = self.units(layout)?;
 
         let effort = Effort::new(&self.runtime, whole);
         let pairs: usize = effort.pairs_at_once();

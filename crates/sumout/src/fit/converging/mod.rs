@@ -30,7 +30,7 @@ mod writing;
 pub(super) use self::centres::{Centres, covered_sites};
 pub(super) use self::effort::Effort;
 pub(crate) use self::epochs::COPIES_HELD;
-pub(super) use self::landscape::Landscape;
+pub(super) use self::landscape::{Landscape, unless_too_large};
 pub(super) use self::layout::Layout;
 pub(super) use self::remaining::{MOST_ERROR, Remaining};
 pub(super) use self::stages::SUBJECT;

@@ -96,7 +96,7 @@ impl Fit {
         let after: Vec<f64> = self.losses_at(layout, points[1], draws)?;
         let gains = Moments::of(before.iter().zip(&after).map(|(old, new)| old - new));
         let pairs: f64 = (draws * (draws - 1)).max(1) as f64;
-        let rounding: f64 = self.rounding() * after[0].abs();
+        let rounding: f64 = sumout_ir::rounding(self.runtime.precision()) * after[0].abs();
         let blur: f64 = (gains.squares / pairs).sqrt() + 4.0 * rounding;
 
         let mut share: f64 = 0.0;

@@ -6,12 +6,12 @@
 
 use std::ops::Range;
 
-use sumout_model::{ErrorKind, Result};
+use sumout_model::Result;
 use sumout_objective::{Meaning, WholeLoss};
 use sumout_optimise::{Curvature, MATRICES_HELD, Point, Subspace};
 
 use super::effort::Effort;
-use super::landscape::Landscape;
+use super::landscape::{Landscape, unless_too_large};
 use super::layout::{Layout, choose_axes};
 use super::solving::{MOST_PARAMETERS, pairs_for};
 use super::watch::Watcher;
@@ -132,16 +132,12 @@ impl Fit {
         if layout.count() == 0 || !self.settings.update.has_no_decay() {
             return Ok(None);
         }
-        if self.has_smooth_loss() {
-            match self.error_by_curvature(&layout) {
-                Err(error) if error.kind() == ErrorKind::TooLarge => {}
-                found => return found.map(Some),
-            }
+        if self.has_smooth_loss()
+            && let Some(left) = unless_too_large(self.error_by_curvature(&layout).map(Some))?
+        {
+            return Ok(Some(left));
         }
-        match self.error_by_noise(&layout) {
-            Err(error) if error.kind() == ErrorKind::TooLarge => Ok(None),
-            found => found.map(Some),
-        }
+        unless_too_large(self.error_by_noise(&layout).map(Some))
     }
 
     fn error_by_curvature(&mut self, layout: &Layout) -> Result<Remaining> {
@@ -175,8 +171,15 @@ impl Fit {
         Ok(Remaining { error, parameter, gain, is_complete: axes.len() == layout.count() })
     }
 
+    /// For each element of `layout`, its guide's scale, or 1 if it has none.
+    pub(in crate::fit) fn units(&self, layout: &Layout) -> Result<Vec<f64>> {
+        let mut units: Vec<f64> = self.squared_units(layout)?;
+        units.iter_mut().for_each(|unit| *unit = unit.sqrt());
+        Ok(units)
+    }
+
     /// For each element of `layout`, the square of its guide's scale, or 1 if it has none.
-    pub(in crate::fit) fn squared_units(&self, layout: &Layout) -> Result<Vec<f64>> {
+    fn squared_units(&self, layout: &Layout) -> Result<Vec<f64>> {
         let mut squares: Vec<f64> = room(layout.count())?;
         for block in &layout.blocks {
             let trained = self.settings.update.trained();

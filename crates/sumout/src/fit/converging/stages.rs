@@ -1,10 +1,11 @@
 //! Takes a new fit through the stages that suit it.
 
-use sumout_ir::Precision;
+use sumout_ir::{Precision, rounding};
 use sumout_model::record::Family;
-use sumout_model::{ErrorKind, Result, WarningKind, new_warning};
+use sumout_model::{Result, WarningKind, new_warning};
 use sumout_objective::{Meaning, Pace, WholeLoss};
 
+use super::landscape::unless_too_large;
 use super::outcome::Outcome;
 use super::watch::Watcher;
 use crate::fit::state::Fit;
@@ -17,14 +18,6 @@ const STARTS_WITHOUT_SEARCH: usize = 3;
 const RESTING_RATE: f64 = 1e-3;
 /// f32 must resolve this share of each guide's scale.
 const RESOLVED_SHARE: f64 = 0.01;
-
-/// No room for a stage is no failure, since steps can do without it.
-fn unless_too_large<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::TooLarge => Ok(None),
-        other => other,
-    }
-}
 
 impl Fit {
     /// Whether its loss is the negative ELBO, and no other bound.
@@ -39,14 +32,6 @@ impl Fit {
 
     pub(in crate::fit) fn has_flow(&self) -> bool {
         self.runtime.record().has_guide(Family::Flow)
-    }
-
-    /// The relative size of its rounding errors.
-    pub(super) fn rounding(&self) -> f64 {
-        match self.runtime.precision() {
-            Precision::F32 => f32::EPSILON.into(),
-            Precision::F64 => f64::EPSILON,
-        }
     }
 
     /// Runs a fit that has just been built to convergence, or warns that it could not. `starts` is
@@ -126,7 +111,7 @@ impl Fit {
             let mut log_scales = log_scales.into_iter();
             self.runtime.visit(own.parameter, |location| {
                 let scale: f64 = log_scales.next().map_or(1.0, f64::exp);
-                is_coarse |= location.abs() * self.rounding() > RESOLVED_SHARE * scale;
+                is_coarse |= location.abs() * rounding(Precision::F32) > RESOLVED_SHARE * scale;
             });
         }
         is_coarse

@@ -25,7 +25,7 @@ impl Fit {
     /// each number feels the noise of n of those.
     pub(super) fn set_units_of_weights(&mut self) {
         let update = &self.settings.update;
-        let count = |own: &Trained| self.runtime.shape(own.parameter).iter().product::<usize>();
+        let count = |own: &Trained| self.runtime.count(own.parameter);
         let is_location = |own: &&Trained| matches!(own.meaning, Meaning::Location(_));
         let locations: usize = update.trained().iter().filter(is_location).map(count).sum();
         for own in update.trained() {
