@@ -105,6 +105,11 @@ fn on_the_cpu() {
     check_all(Device::Cpu, 0..600, mostly_f64);
 }
 
+#[test]
+fn on_the_interpreter() {
+    check_all(Device::Interpreter, 600..800, mostly_f64);
+}
+
 #[cfg(feature = "burn-ndarray")]
 #[test]
 fn on_burn_ndarray() {

@@ -19,13 +19,21 @@ impl Clock {
         Self { runs: 0, elapsed: Duration::ZERO, nanoseconds }
     }
 
-    pub fn add_run(&mut self, time: Duration) {
-        self.runs += 1;
+    pub fn add_runs(&mut self, runs: usize, time: Duration) {
+        self.runs += runs as u64;
         self.elapsed += time;
     }
 
     pub fn charge(&self, instruction: usize, time: Duration) {
         self.nanoseconds[instruction].fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+
+    /// Generated code interleaves its instructions, so they share its time by their costs.
+    pub fn share(&self, costs: impl Iterator<Item = (usize, usize)> + Clone, time: Duration) {
+        let all: f64 = costs.clone().map(|(_, cost)| cost as f64).sum();
+        for (instruction, cost) in costs {
+            self.charge(instruction, time.mul_f64(cost as f64 / all.max(1.0)));
+        }
     }
 
     pub fn time(&self) -> RegionTime {

@@ -1,6 +1,8 @@
 //! The part of each dimension that the enclosing loops leave in view.
 
+use sumout_ir::random::Key;
 use sumout_ir::{DimId, Sizes};
+use sumout_jit::Call;
 
 /// A position in [`Cursor::extents`].
 pub type Slot = usize;
@@ -25,6 +27,24 @@ pub struct Cursor {
 impl Cursor {
     pub fn new(dims: usize, loops: usize) -> Self {
         Self { extents: vec![1; dims + 1], starts: vec![0; dims + 1], iterations: vec![0; loops] }
+    }
+
+    /// What generated code is told where the loops stand, before a tile is chosen.
+    #[inline(always)]
+    pub fn call(&self, sizes: &Sizes, key: Key, scratch: usize) -> Call {
+        Call {
+            scratch,
+            partials: 0,
+            start: 0,
+            len: 0,
+            second_start: 0,
+            second_len: 0,
+            key: key.words().map(|word| word as usize),
+            sizes: sizes.all().as_ptr(),
+            extents: self.extents[UNIT + 1..].as_ptr(),
+            starts: self.starts[UNIT + 1..].as_ptr(),
+            iterations: self.iterations.as_ptr(),
+        }
     }
 
     /// Puts all of every dimension in view, even if a panic left a loop half done.

@@ -2,6 +2,7 @@
 
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Dims, InputId, Precision, Role, Sizes, Ty, for_each_offset};
+use sumout_jit::{Code, Compiled, MOST_CODE_BYTES};
 use sumout_plan::{
     Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, TargetKind,
 };
@@ -21,6 +22,7 @@ use crate::run::Run;
 pub struct Cpu {
     target: Target,
     instruction_set: InstructionSet,
+    compiles: bool,
     poison: bool,
     inputs: Vec<Option<Input>>,
     plans: Vec<Loaded>,
@@ -45,6 +47,7 @@ struct Loaded {
     /// One for each thread that the plan can use.
     scratch: Vec<Block>,
     partials: Block,
+    code: Option<Code>,
     _packed: Block,
     _constants: Constants,
 }
@@ -53,16 +56,18 @@ struct Loaded {
 unsafe impl Send for Loaded {}
 
 impl Cpu {
-    /// An executor that uses the widest vectors available and at most `threads` threads.
+    /// An executor that uses the widest vectors available and at most `threads` threads, and
+    /// generates machine code where it can.
     pub fn new(precision: Precision, threads: usize) -> Self {
         let widest = InstructionSet::available().next().expect("scalar code runs anywhere");
-        Self::on(widest, precision, threads)
+        Self { compiles: sumout_jit::is_supported(), ..Self::on(widest, precision, threads) }
     }
 
     fn on(instruction_set: InstructionSet, precision: Precision, threads: usize) -> Self {
         Self {
             target: Target { precision, kind: TargetKind::Cpu { threads: threads.max(1), fuses } },
             instruction_set,
+            compiles: false,
             poison: false,
             inputs: Vec::new(),
             plans: Vec::new(),
@@ -70,9 +75,14 @@ impl Cpu {
         }
     }
 
-    /// Uses another instruction set.
+    /// Generates no code.
+    pub fn interpreting(self) -> Self {
+        Self { compiles: false, ..self }
+    }
+
+    /// Interprets, with the kernels of another instruction set.
     pub fn with_instruction_set(self, instruction_set: InstructionSet) -> Self {
-        Self { instruction_set, ..self }
+        Self { instruction_set, ..self.interpreting() }
     }
 
     /// Fills each buffer with NaN as it is released, which exposes any later use.
@@ -166,9 +176,19 @@ impl Executor for Cpu {
             arena: &arena,
             packed: &packed,
             constants: &constants,
+            code: None,
             forms: Default::default(),
         };
-        let phases = plan.phases.iter().map(|steps| loader.steps(steps, None)).collect();
+        let Compiled { code, phases: treatments } = match self.compiles {
+            true => sumout_jit::compile(plan, &|view| loader.locate(view))
+                .map_err(|_| LoadError::OutOfMemory { bytes: MOST_CODE_BYTES })?,
+            false => Compiled::default(),
+        };
+        let loader = Loader { code: code.as_ref(), ..loader };
+        let mut treatments = treatments.into_iter();
+        let load =
+            |steps: &Vec<_>| loader.steps(steps, treatments.next().unwrap_or_default(), None);
+        let phases = plan.phases.iter().map(load).collect();
         let outputs = Outputs::new(plan);
         let cursor = Cursor::new(plan.graph.dim_ids().count(), plan.loop_count);
         let capacity = plan.shapes.capacity.clone();
@@ -181,6 +201,7 @@ impl Executor for Cpu {
             arena,
             scratch,
             partials,
+            code,
             _packed: packed,
             _constants: constants,
         });
@@ -244,6 +265,10 @@ impl Executor for Cpu {
             _ => self.read(plan, output, order, sizes, &mut |element| total += element),
         }
         total
+    }
+
+    fn code_bytes(&self) -> usize {
+        self.plans.iter().filter_map(|plan| plan.code.as_ref()).map(Code::bytes).sum()
     }
 
     fn take_times(&mut self, plan: PlanId, keeps_timing: bool) -> Option<Vec<RegionTime>> {

@@ -44,7 +44,6 @@ mod denormals;
 mod executor;
 mod kernels;
 mod load;
-mod math;
 mod memory;
 mod outputs;
 mod pass;

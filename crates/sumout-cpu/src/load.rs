@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
+use sumout_jit::{Code, Located, Part, Staged, Treatment};
 use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, Plan, View, Work};
 
 use crate::constants::Constants;
@@ -21,8 +22,8 @@ use crate::kernels::{
 use crate::memory::Block;
 use crate::product::Product;
 use crate::program::{
-    Base, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Step, Total, TotalAxis,
-    Window,
+    self, Base, BlockRegion, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Stages,
+    Step, Total, TotalAxis, Window,
 };
 
 pub struct Loader<'a> {
@@ -33,6 +34,8 @@ pub struct Loader<'a> {
     pub arena: &'a Block,
     pub packed: &'a Block,
     pub constants: &'a Constants,
+    /// The generated functions, once there are any.
+    pub code: Option<&'a Code>,
     /// The forms of the instructions so far.
     pub forms: RefCell<FxHashSet<Arc<Form>>>,
 }
@@ -69,17 +72,82 @@ fn strides_along(accesses: &[Access], dim: Option<DimId>) -> [usize; OPERANDS] {
     })
 }
 
+fn reduction_of(op: &Op) -> Reduction {
+    if let Op::Reduce(reduction, _) = *op { reduction } else { Reduction::Sum }
+}
+
+fn scattered_into(op: &Op) -> &[DimId] {
+    if let Op::Scatter { into, .. } = op { into } else { &[] }
+}
+
+fn finished(mut region: Region) -> Region {
+    region.instructions.shrink_to_fit();
+    region.totals.shrink_to_fit();
+    // A persistent loop is given no memory for partial results.
+    assert!(region.persistent.is_none() || region.totals.is_empty());
+    region
+}
+
 impl Loader<'_> {
     /// `around` is the dimension of the innermost loop.
-    pub fn steps(&self, steps: &[plan::Step], around: Option<DimId>) -> Vec<Step> {
-        let step = |step: &plan::Step| match step {
-            plan::Step::Region(region) => Step::Region(self.region(region, around)),
-            plan::Step::Loop(header) => Step::Loop(
-                plan::Loop { body: Vec::new(), ..*header },
-                self.steps(&header.body, Some(header.dim)),
-            ),
+    pub fn steps(
+        &self,
+        mut steps: &[plan::Step],
+        treatments: Vec<Treatment>,
+        around: Option<DimId>,
+    ) -> Vec<Step> {
+        let mut treatments = treatments.into_iter();
+        let mut loaded: Vec<Step> = Vec::with_capacity(steps.len());
+        while let Some(step) = steps.first() {
+            let treatment: Treatment = treatments.next().unwrap_or(Treatment::Interpreted);
+            let taken: usize =
+                if let Treatment::Block(block) = &treatment { block.steps } else { 1 };
+            steps = &steps[taken..];
+            loaded.push(match (step, treatment) {
+                (_, Treatment::Block(block)) => Step::Block(Box::new(self.block(*block))),
+                (plan::Step::Region(region), Treatment::Staged(staged)) => {
+                    Step::Region(self.staged_region(region, *staged, around))
+                }
+                (plan::Step::Region(region), _) => Step::Region(self.region(region, around)),
+                (plan::Step::Loop(header), treatment) => {
+                    let inner =
+                        if let Treatment::Loop(inner) = treatment { inner } else { Vec::new() };
+                    let body: Vec<Step> = self.steps(&header.body, inner, Some(header.dim));
+                    Step::Loop(plan::Loop { body: Vec::new(), ..*header }, body)
+                }
+            });
+        }
+        loaded.shrink_to_fit();
+        loaded
+    }
+
+    fn code(&self) -> &Code {
+        self.code.expect("what is compiled has code")
+    }
+
+    fn block(&self, block: sumout_jit::Block) -> program::Block {
+        let region = |(time, costs): (Option<DimId>, Vec<usize>)| BlockRegion {
+            time: time.map_or(UNIT, slot),
+            costs,
+            clock: None,
         };
-        steps.iter().map(step).collect()
+        program::Block {
+            function: self.code().function(block.entry),
+            regions: block.regions.into_iter().map(region).collect(),
+        }
+    }
+
+    /// Where `view` lies, for generated code.
+    pub fn locate(&self, view: &View) -> Located {
+        let start: usize = self.access(view).offset;
+        let block: &Block = match view.place {
+            Place::Input(input) => (self.inputs)(input.index()),
+            Place::Buffer(_) => self.arena,
+            Place::Const(_) => &self.constants.block,
+            Place::Tile(_) => return Located { block: 0, offset: start },
+        };
+        let block: usize = block.address(0, 0).expose_provenance();
+        Located { block, offset: start - block }
     }
 
     fn precision(&self) -> Precision {
@@ -123,38 +191,89 @@ impl Loader<'_> {
         }
     }
 
-    fn region(&self, planned: &plan::Region, around: Option<DimId>) -> Region {
+    /// The region without its instructions.
+    fn empty_region(&self, planned: &plan::Region) -> Region {
         let released: &[usize] = if self.poison { &planned.releases } else { &[] };
         let bytes_of = |&buffer: &usize| {
             let buffer = &self.plan.buffers[buffer];
             let start = self.address(self.arena, buffer.offset, buffer.layout.len);
             (start, self.plan.target.bytes(buffer.layout.len))
         };
-        let mut region = Region {
+        Region {
             dim: planned.dim.map_or(UNIT, slot),
             tile: planned.tile,
             chunk: planned.chunk,
             slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
             persistent: planned.persistent,
             partials_len: planned.partials_len,
-            instructions: Vec::with_capacity(planned.instructions.len()),
+            instructions: Vec::new(),
+            stages: Box::default(),
             totals: Vec::new(),
             product: None,
             planned: 0,
             clock: None,
             windows: Vec::new(),
             poisoned: released.iter().map(bytes_of).collect(),
-        };
+        }
+    }
+
+    fn region(&self, planned: &plan::Region, around: Option<DimId>) -> Region {
+        let mut region: Region = self.empty_region(planned);
+        region.instructions.reserve_exact(planned.instructions.len());
         let persistent_dim = around.filter(|_| planned.persistent.is_some());
         for instruction in planned.instructions.stream() {
             self.instruction(&mut region, planned, persistent_dim, &instruction);
             region.planned += 1;
         }
-        region.instructions.shrink_to_fit();
-        region.totals.shrink_to_fit();
-        // A persistent loop is given no memory for partial results.
-        assert!(region.persistent.is_none() || region.totals.is_empty());
-        region
+        finished(region)
+    }
+
+    fn staged_region(
+        &self,
+        planned: &plan::Region,
+        staged: Staged,
+        around: Option<DimId>,
+    ) -> Region {
+        let mut region = Region { tile: staged.tile, ..self.empty_region(planned) };
+        let persistent_dim = around.filter(|_| planned.persistent.is_some());
+        let mut stages: Vec<Stages> = Vec::new();
+        for part in staged.parts {
+            match part {
+                Part::Kernel(position, instruction) => {
+                    region.planned = position;
+                    self.instruction(&mut region, planned, persistent_dim, &instruction);
+                }
+                Part::Function(entry, costs) => {
+                    for &(position, _) in &costs {
+                        self.total(&mut region, planned, &planned.instructions.at(position));
+                    }
+                    let function = self.code().function(entry);
+                    stages.push(Stages { after: region.instructions.len(), function, costs });
+                }
+            }
+        }
+        finished(Region { planned: planned.instructions.len(), stages: stages.into(), ..region })
+    }
+
+    /// Adds the total of `planned`, if it has partial results.
+    fn total(&self, region: &mut Region, whole: &plan::Region, planned: &plan::Instruction) {
+        let Some((start, layout)) = &planned.partial else { return };
+        let op: &Op = &self.plan.graph[planned.node].op;
+        let out: Access = self.access(&planned.out);
+        let axis = |&(dim, partial_stride): &(DimId, usize)| TotalAxis {
+            dim,
+            whole: scattered_into(op).contains(&dim),
+            partial_stride,
+            out_stride: out.layout.stride(dim),
+        };
+        region.windows.extend(out.window(Moved::Total(region.totals.len())));
+        region.totals.push(Total {
+            reduction: reduction_of(op),
+            partial: *start,
+            address: out.offset,
+            axes: layout.axes.iter().map(axis).collect(),
+            is_by_slab: whole.slab.is_some_and(|slab| layout.stride(slab.dim) > 0),
+        });
     }
 
     /// `persistent_dim` is the dimension of the persistent loop whose whole body the region is.
@@ -188,26 +307,11 @@ impl Loader<'_> {
         let mut dims: Vec<DimId> = planned.loop_dims.without(along.as_slice()).to_vec();
         // The last becomes the kernel's rows.
         dims.sort_by_key(|&dim| self.plan.shapes.capacity[dim]);
-        let reduction =
-            if let Op::Reduce(reduction, _) = node.op { reduction } else { Reduction::Sum };
-        let into: &[DimId] = if let Op::Scatter { into, .. } = &node.op { into } else { &[] };
+        let reduction: Reduction = reduction_of(&node.op);
+        let into: &[DimId] = scattered_into(&node.op);
 
+        self.total(region, whole, planned);
         if let Some((start, layout)) = &planned.partial {
-            let out = &operands[0];
-            let axis = |&(dim, partial_stride): &(DimId, usize)| TotalAxis {
-                dim,
-                whole: into.contains(&dim),
-                partial_stride,
-                out_stride: out.layout.stride(dim),
-            };
-            region.windows.extend(out.window(Moved::Total(region.totals.len())));
-            region.totals.push(Total {
-                reduction,
-                partial: *start,
-                address: out.offset,
-                axes: layout.axes.iter().map(axis).collect(),
-                is_by_slab: slab.is_some_and(|dim| layout.stride(dim) > 0),
-            });
             // The kernel writes to its chunk's partial results, not to the output.
             let operand = Operand { base: Base::Partials, ..Operand::default() };
             operands[0] = Access {
@@ -228,7 +332,7 @@ impl Loader<'_> {
             return;
         }
 
-        let is_short = dims.is_empty() && whole.tile <= LANES;
+        let is_short = dims.is_empty() && region.tile <= LANES;
         let combiner;
         let mut counting = None;
         let mut must_clear = false;

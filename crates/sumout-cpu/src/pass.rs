@@ -18,7 +18,7 @@ use crate::clock::Clock;
 use crate::cursor::{Cursor, Slot, slot};
 use crate::kernels::{Call, Counter, OPERANDS};
 use crate::memory::Block;
-use crate::program::{Counting, Instruction, Region, STREAM, Total, TotalAxis};
+use crate::program::{Counting, Instruction, Region, STREAM, Stages, Total, TotalAxis};
 use crate::vector::Real;
 
 /// What the chunks of a region share.
@@ -125,10 +125,57 @@ impl Pass<'_> {
 
     #[inline(always)]
     fn tile(&self, worker: &mut Worker, start: usize, len: usize, subrange: Subrange) {
-        let Some(first) = self.region.instructions.first() else { return };
         if len == 0 {
             return;
         }
+        let instructions: &[Instruction] = &self.region.instructions;
+        let mut done: usize = 0;
+        for stages in &self.region.stages {
+            self.kernels(&instructions[done..stages.after], worker, start, len, subrange);
+            self.stages(stages, worker, start, len, subrange);
+            done = stages.after;
+        }
+        self.kernels(&instructions[done..], worker, start, len, subrange);
+    }
+
+    #[inline(always)]
+    fn stages(
+        &self,
+        stages: &Stages,
+        worker: &mut Worker,
+        start: usize,
+        len: usize,
+        subrange: Subrange,
+    ) {
+        let [_, scratch, partials] = worker.bases;
+        let call = sumout_jit::Call {
+            partials,
+            start,
+            len,
+            second_start: subrange.start,
+            second_len: subrange.len,
+            ..self.cursor.call(self.sizes, self.key, scratch)
+        };
+        // SAFETY: the function was generated for this region and its plan's memory. The tile, the
+        // scratch and the partial results are this thread's own.
+        unsafe { stages.function.call(&call) };
+        if let Some((clock, since)) = &mut worker.timer {
+            let now: Instant = Instant::now();
+            clock.share(stages.costs.iter().copied(), now - *since);
+            *since = now;
+        }
+    }
+
+    #[inline(always)]
+    fn kernels(
+        &self,
+        instructions: &[Instruction],
+        worker: &mut Worker,
+        start: usize,
+        len: usize,
+        subrange: Subrange,
+    ) {
+        let Some(first) = instructions.first() else { return };
         let mut call = Call {
             at: [std::ptr::null_mut(); OPERANDS],
             rows: 1,
@@ -137,7 +184,7 @@ impl Pass<'_> {
             strides: &first.form.strides,
             counter: Counter::default(),
         };
-        for instruction in &self.region.instructions {
+        for instruction in instructions {
             let form = &*instruction.form;
             call.at = std::array::from_fn(|at| {
                 let operand = &form.operands[at];

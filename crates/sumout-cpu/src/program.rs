@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use sumout_ir::{DimId, Reduction};
+use sumout_jit::Function;
 use sumout_plan::{Loop, RegionTime};
 
 use crate::clock::Clock;
@@ -18,6 +19,31 @@ pub enum Step {
     Region(Region),
     /// The plan's loop without its body, and the body.
     Loop(Loop, Vec<Step>),
+    Block(Box<Block>),
+}
+
+/// Several short regions and scans, as one generated function.
+pub struct Block {
+    pub function: Function,
+    pub regions: Vec<BlockRegion>,
+}
+
+/// What a profile needs to know of a region in a [`Block`].
+pub struct BlockRegion {
+    /// The dimension of the scan that it is in, or else the unit.
+    pub time: Slot,
+    /// The relative cost of each of its instructions.
+    pub costs: Vec<usize>,
+    pub clock: Option<Box<Clock>>,
+}
+
+/// A generated function that a region calls on each tile.
+pub struct Stages {
+    /// How many of the region's kernels come before it.
+    pub after: usize,
+    pub function: Function,
+    /// Which of the plan's instructions it serves, each with its relative cost.
+    pub costs: Vec<(usize, usize)>,
 }
 
 pub struct Region {
@@ -30,6 +56,7 @@ pub struct Region {
     pub persistent: Option<usize>,
     pub partials_len: usize,
     pub instructions: Vec<Instruction>,
+    pub stages: Box<[Stages]>,
     pub totals: Vec<Total>,
     pub product: Option<Box<Product>>,
     pub windows: Vec<Window>,
@@ -133,9 +160,23 @@ pub fn take_times(steps: &mut [Step], keeps_timing: bool, times: &mut Vec<Region
         match step {
             Step::Loop(_, body) => take_times(body, keeps_timing, times),
             Step::Region(region) => {
-                times.push(region.clock.as_deref().map(Clock::time).unwrap_or_default());
-                region.clock = keeps_timing.then(|| Box::new(Clock::new(region.planned)));
+                times.push(take_time(&mut region.clock, region.planned, keeps_timing));
+            }
+            Step::Block(block) => {
+                for region in &mut block.regions {
+                    times.push(take_time(&mut region.clock, region.costs.len(), keeps_timing));
+                }
             }
         }
     }
+}
+
+fn take_time(
+    clock: &mut Option<Box<Clock>>,
+    instructions: usize,
+    keeps_timing: bool,
+) -> RegionTime {
+    let time: RegionTime = clock.as_deref().map(Clock::time).unwrap_or_default();
+    *clock = keeps_timing.then(|| Box::new(Clock::new(instructions)));
+    time
 }

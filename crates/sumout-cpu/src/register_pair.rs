@@ -3,6 +3,8 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
+use sumout_ssa::elementary::Arithmetic;
+
 use crate::vector::Vector;
 
 #[derive(Clone, Copy)]
@@ -38,14 +40,36 @@ macro_rules! comparisons {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
+impl<V: Vector> Arithmetic for RegisterPair<V> {
+    type Mask = (V::Mask, V::Mask);
+
+    both!(mul_add(b, c); greater_or_other(other); lesser_or_other(other););
+    both!(low_bits_as_exponent(); centred_mantissa(); centred_exponent(););
+    comparisons!(less equal);
+
+    #[inline(always)]
+    fn is_f32(self) -> bool {
+        self.0.is_f32()
+    }
+
+    #[inline(always)]
+    fn number(self, value: f64) -> Self {
+        Self(self.0.number(value), self.1.number(value))
+    }
+
+    #[inline(always)]
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
+        Self(V::select(mask.0, yes.0, no.0), V::select(mask.1, yes.1, no.1))
+    }
+}
+
 impl<V: Vector> Vector for RegisterPair<V> {
     type Isa = V::Isa;
     type Real = V::Real;
-    type Mask = (V::Mask, V::Mask);
     const WIDTH: usize = 2 * V::WIDTH;
 
-    both!(mul_add(b, c); neg(); abs(); sqrt(); greater_or_other(other); lesser_or_other(other););
-    comparisons!(less less_or_equal equal);
+    both!(neg(); abs(); sqrt(););
+    comparisons!(less_or_equal);
 
     #[inline(always)]
     fn splat(isa: V::Isa, value: V::Real) -> Self {
@@ -76,11 +100,6 @@ impl<V: Vector> Vector for RegisterPair<V> {
     fn for_each_lane(&mut self, mut visit: impl FnMut(&mut V::Real)) {
         self.0.for_each_lane(&mut visit);
         self.1.for_each_lane(&mut visit);
-    }
-
-    #[inline(always)]
-    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
-        Self(V::select(mask.0, yes.0, no.0), V::select(mask.1, yes.1, no.1))
     }
 
     #[inline(always)]

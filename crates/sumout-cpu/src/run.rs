@@ -1,6 +1,6 @@
 //! The interpreter's outer level: it walks a phase's loops, and hands each region to the threads.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use sumout_ir::random::Key;
 use sumout_ir::{Precision, Sizes};
@@ -10,7 +10,7 @@ use crate::cursor::{Cursor, slot};
 use crate::memory::Block;
 use crate::pass::Pass;
 use crate::pool::Pool;
-use crate::program::{Moved, Region, Step, Window};
+use crate::program::{self, BlockRegion, Moved, Region, Step, Window};
 
 /// What a run of one phase needs.
 pub struct Run<'a> {
@@ -31,6 +31,35 @@ impl Run<'_> {
             match step {
                 Step::Region(region) => self.region(region, None, is_first),
                 Step::Loop(header, body) => self.repeat(header, body),
+                Step::Block(block) => self.block(block),
+            }
+        }
+    }
+
+    fn block(&mut self, block: &mut program::Block) {
+        let is_timed: bool = block.regions.first().is_some_and(|region| region.clock.is_some());
+        let started: Option<Instant> = is_timed.then(Instant::now);
+        let scratch: usize = self.scratch[0].address(0, 0).expose_provenance();
+        // SAFETY: the function was generated for this plan and its memory, the sizes are within
+        // capacity, and no other thread is running.
+        unsafe { block.function.call(&self.cursor.call(self.sizes, self.key, scratch)) };
+        if let Some(started) = started {
+            self.share_time(&mut block.regions, started.elapsed());
+        }
+    }
+
+    /// Divides the time of a block among its regions, by their costs and how often each ran.
+    fn share_time(&self, regions: &mut [BlockRegion], time: Duration) {
+        let runs = |region: &BlockRegion| self.cursor.extents[region.time];
+        let work =
+            |region: &BlockRegion| (runs(region) * region.costs.iter().sum::<usize>()) as f64;
+        let all: f64 = regions.iter().map(work).sum();
+        for region in regions {
+            let own: Duration = time.mul_f64(work(region) / all.max(1.0));
+            let runs: usize = runs(region);
+            if let Some(clock) = &mut region.clock {
+                clock.add_runs(runs, own);
+                clock.share(region.costs.iter().copied().enumerate(), own);
             }
         }
     }
@@ -71,7 +100,7 @@ impl Run<'_> {
             unsafe { start.write_bytes(u8::MAX, bytes) };
         }
         if let Some((clock, started)) = region.clock.as_mut().zip(started) {
-            clock.add_run(started.elapsed());
+            clock.add_runs(1, started.elapsed());
         }
     }
 

@@ -4,6 +4,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use bytemuck::Pod;
 use pulp::Simd;
+use sumout_ssa::elementary::Arithmetic;
 
 /// An instruction set.
 pub trait Isa: Simd {
@@ -47,9 +48,6 @@ isa!("aarch64", pulp::aarch64::Neon, "NEON");
 /// f32 or f64. An index is kept as the bits of an integer of the same width, a bool as 0 or 1.
 pub trait Real: Pod + PartialOrd + Add<Output = Self> {
     const IS_F32: bool;
-    const MANTISSA_BITS: u32;
-    const EXPONENT_BIAS: f64;
-    const MIN_POSITIVE: f64;
 
     fn of(value: f64) -> Self;
     fn of_integer(value: i32) -> Self;
@@ -58,21 +56,12 @@ pub trait Real: Pod + PartialOrd + Add<Output = Self> {
     fn is_nan(self) -> bool;
     fn of_index(index: usize) -> Self;
     fn index(self) -> usize;
-    /// The number whose exponent field is this one's lowest bits.
-    fn low_bits_as_exponent(self) -> Self;
-    /// For x = m 2ᵉ with m in [√½, √2): m.
-    fn centred_mantissa(self) -> Self;
-    /// For x = m 2ᵉ with m in [√½, √2): e + the bias + 2^`MANTISSA_BITS`.
-    fn centred_exponent(self) -> Self;
 }
 
 /// Lanes of one [`Real`] in a register.
-pub trait Vector:
-    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
-{
+pub trait Vector: Arithmetic {
     type Isa: Isa;
     type Real: Real;
-    type Mask: Copy;
     const WIDTH: usize;
 
     fn splat(isa: Self::Isa, value: Self::Real) -> Self;
@@ -84,26 +73,11 @@ pub trait Vector:
     unsafe fn store(self, at: *mut Self::Real);
     fn isa(self) -> Self::Isa;
     fn for_each_lane(&mut self, visit: impl FnMut(&mut Self::Real));
-    /// `self × b + c`, rounded once or twice.
-    fn mul_add(self, b: Self, c: Self) -> Self;
     fn neg(self) -> Self;
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
-    /// The greater, or `other` if either is NaN.
-    fn greater_or_other(self, other: Self) -> Self;
-    /// The lesser, or `other` if either is NaN.
-    fn lesser_or_other(self, other: Self) -> Self;
-    fn less(self, other: Self) -> Self::Mask;
     fn less_or_equal(self, other: Self) -> Self::Mask;
-    fn equal(self, other: Self) -> Self::Mask;
-    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
     fn sum(self) -> Self::Real;
-
-    /// `value` in every lane.
-    #[inline(always)]
-    fn number(self, value: f64) -> Self {
-        Self::splat(self.isa(), Self::Real::of(value))
-    }
 
     /// For what `pulp` lacks: the compiler compiles these loops into vector instructions.
     #[inline(always)]
@@ -133,9 +107,6 @@ macro_rules! precision {
      $max:ident $min:ident) => {
         impl Real for $real {
             const IS_F32: bool = size_of::<Self>() == 4;
-            const MANTISSA_BITS: u32 = $real::MANTISSA_DIGITS - 1;
-            const EXPONENT_BIAS: f64 = ($real::MAX_EXP - 1) as f64;
-            const MIN_POSITIVE: f64 = $real::MIN_POSITIVE as f64;
 
             #[inline(always)]
             fn of(value: f64) -> Self {
@@ -171,25 +142,6 @@ macro_rules! precision {
             fn index(self) -> usize {
                 self.to_bits() as usize
             }
-
-            #[inline(always)]
-            fn low_bits_as_exponent(self) -> Self {
-                Self::from_bits(self.to_bits() << Self::MANTISSA_BITS)
-            }
-
-            #[inline(always)]
-            fn centred_mantissa(self) -> Self {
-                let floor = std::$real::consts::FRAC_1_SQRT_2.to_bits();
-                let excess = self.to_bits().wrapping_sub(floor) & ((1 << Self::MANTISSA_BITS) - 1);
-                Self::from_bits(floor + excess)
-            }
-
-            #[inline(always)]
-            fn centred_exponent(self) -> Self {
-                let lift = Self::to_bits(1.0) - std::$real::consts::FRAC_1_SQRT_2.to_bits();
-                let whole = ((1u64 << Self::MANTISSA_BITS) as Self).to_bits();
-                Self::from_bits((self.to_bits().wrapping_add(lift) >> Self::MANTISSA_BITS) | whole)
-            }
         }
 
         #[derive(Clone, Copy)]
@@ -197,10 +149,79 @@ macro_rules! precision {
 
         operators!($vector: Add add $add, Sub sub $sub, Mul mul $mul, Div div $div);
 
+        impl<S: Isa> Arithmetic for $vector<S> {
+            type Mask = S::$mask;
+
+            #[inline(always)]
+            fn is_f32(self) -> bool {
+                $real::IS_F32
+            }
+
+            #[inline(always)]
+            fn number(self, value: f64) -> Self {
+                Self::splat(self.0, value as $real)
+            }
+
+            #[inline(always)]
+            fn mul_add(self, b: Self, c: Self) -> Self {
+                Self(self.0, self.0.$mul_add(self.1, b.1, c.1))
+            }
+
+            #[inline(always)]
+            fn greater_or_other(self, other: Self) -> Self {
+                match S::PREFERS_SECOND {
+                    true => Self(self.0, self.0.$max(self.1, other.1)),
+                    false => Self::select(other.less(self), self, other),
+                }
+            }
+
+            #[inline(always)]
+            fn lesser_or_other(self, other: Self) -> Self {
+                match S::PREFERS_SECOND {
+                    true => Self(self.0, self.0.$min(self.1, other.1)),
+                    false => Self::select(self.less(other), self, other),
+                }
+            }
+
+            #[inline(always)]
+            fn less(self, other: Self) -> S::$mask {
+                self.0.$less(self.1, other.1)
+            }
+
+            #[inline(always)]
+            fn equal(self, other: Self) -> S::$mask {
+                self.0.$equal(self.1, other.1)
+            }
+
+            #[inline(always)]
+            fn select(mask: S::$mask, yes: Self, no: Self) -> Self {
+                Self(yes.0, yes.0.$select(mask, yes.1, no.1))
+            }
+
+            #[inline(always)]
+            fn low_bits_as_exponent(self) -> Self {
+                self.map(|x| $real::from_bits(x.to_bits() << self.mantissa_bits()))
+            }
+
+            #[inline(always)]
+            fn centred_mantissa(self) -> Self {
+                let floor: $bits = std::$real::consts::FRAC_1_SQRT_2.to_bits();
+                let field: $bits = (1 << self.mantissa_bits()) - 1;
+                self.map(|x| $real::from_bits(floor + (x.to_bits().wrapping_sub(floor) & field)))
+            }
+
+            #[inline(always)]
+            fn centred_exponent(self) -> Self {
+                let lift: $bits = $real::to_bits(1.0) - std::$real::consts::FRAC_1_SQRT_2.to_bits();
+                let shift: u32 = self.mantissa_bits();
+                let whole: $bits = ((1u64 << shift) as $real).to_bits();
+                self.map(|x| $real::from_bits((x.to_bits().wrapping_add(lift) >> shift) | whole))
+            }
+        }
+
         impl<S: Isa> Vector for $vector<S> {
             type Isa = S;
             type Real = $real;
-            type Mask = S::$mask;
             const WIDTH: usize = size_of::<S::$lanes>() / size_of::<$real>();
 
             #[inline(always)]
@@ -233,11 +254,6 @@ macro_rules! precision {
             }
 
             #[inline(always)]
-            fn mul_add(self, b: Self, c: Self) -> Self {
-                Self(self.0, self.0.$mul_add(self.1, b.1, c.1))
-            }
-
-            #[inline(always)]
             fn neg(self) -> Self {
                 Self(self.0, self.0.$neg(self.1))
             }
@@ -253,39 +269,8 @@ macro_rules! precision {
             }
 
             #[inline(always)]
-            fn greater_or_other(self, other: Self) -> Self {
-                match S::PREFERS_SECOND {
-                    true => Self(self.0, self.0.$max(self.1, other.1)),
-                    false => Self::select(other.less(self), self, other),
-                }
-            }
-
-            #[inline(always)]
-            fn lesser_or_other(self, other: Self) -> Self {
-                match S::PREFERS_SECOND {
-                    true => Self(self.0, self.0.$min(self.1, other.1)),
-                    false => Self::select(self.less(other), self, other),
-                }
-            }
-
-            #[inline(always)]
-            fn less(self, other: Self) -> S::$mask {
-                self.0.$less(self.1, other.1)
-            }
-
-            #[inline(always)]
             fn less_or_equal(self, other: Self) -> S::$mask {
                 self.0.$less_or_equal(self.1, other.1)
-            }
-
-            #[inline(always)]
-            fn equal(self, other: Self) -> S::$mask {
-                self.0.$equal(self.1, other.1)
-            }
-
-            #[inline(always)]
-            fn select(mask: S::$mask, yes: Self, no: Self) -> Self {
-                Self(yes.0, yes.0.$select(mask, yes.1, no.1))
             }
 
             #[inline(always)]

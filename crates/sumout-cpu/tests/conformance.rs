@@ -6,6 +6,10 @@ use sumout_testing::Program;
 use sumout_testing::conformance::{self, Make};
 
 fn on_every_instruction_set(cases: fn(Make)) {
+    for precision in [Precision::F32, Precision::F64] {
+        println!("generated code in {precision:?}");
+        cases(&|| Box::new(Cpu::new(precision, 2).poisoning()));
+    }
     for instruction_set in InstructionSet::available() {
         for precision in [Precision::F32, Precision::F64] {
             println!("{} in {precision:?}", instruction_set.name());
@@ -50,7 +54,7 @@ fn the_suite_runs_the_vector_kernels_of_this_processor() {
         .map(|set| (set.name(), lanes_in_use(cpu().with_instruction_set(set))))
         .collect();
     assert_eq!(found, expected);
-    assert_eq!(lanes_in_use(cpu()), expected[0].1, "the widest is the default");
+    assert_eq!(lanes_in_use(cpu().interpreting()), expected[0].1, "the widest is the default");
 }
 
 #[test]

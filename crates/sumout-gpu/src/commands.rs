@@ -5,12 +5,12 @@ use rustc_hash::FxHashMap;
 use sumout_ir::random::Key;
 use sumout_ir::{InputId, Sizes};
 use sumout_plan::{LoadError, Loop};
+use sumout_ssa::Argument;
 
 use crate::device::Device;
 use crate::emit::{Addresses, Emitter, Source, Span};
 use crate::schedule::Context;
 use crate::schedule::launch::Launch;
-use crate::ssa::Argument;
 use crate::translate::Kernel;
 
 pub struct Call {

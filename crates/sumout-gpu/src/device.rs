@@ -12,11 +12,12 @@ use cubek_matmul::definition::{MatmulElems, MatmulGlobalElems};
 use cubek_matmul::launch::Strategy;
 use cubek_std::InputBinding;
 use sumout_plan::{Activity, LoadError};
+use sumout_ssa::{Argument, Kind};
 
 use crate::emit::{self, Span};
 use crate::schedule::ALIGNMENT;
-use crate::ssa::{Argument, Kind, WIDTH};
-use crate::translate::Kernel;
+use crate::translate::{Kernel, Types};
+use crate::workgroup::WIDTH;
 
 /// The most workgroups along one axis of a launch.
 const LONGEST_GRID: usize = 1 << 15;

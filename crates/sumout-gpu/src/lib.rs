@@ -12,12 +12,11 @@ mod commands;
 mod device;
 mod emit;
 mod executor;
-mod math;
 #[allow(unsafe_code)]
 mod open;
 mod schedule;
-mod ssa;
 mod translate;
+mod workgroup;
 
 #[cfg(feature = "cuda")]
 pub use open::cuda;

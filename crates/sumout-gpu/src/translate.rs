@@ -12,8 +12,9 @@ use cubecl::prelude::{
     CubeDim, CubeKernel, KernelBuilder, KernelDefinition, KernelId, KernelMetadata, KernelSettings,
     Scope, StorageType, Type,
 };
+use sumout_ssa::{BinOp, Expr, Kind, Memory, Program, Statement, UnOp, Val};
 
-use crate::ssa::{BinOp, Expr, Kind, Memory, Program, SHARED_LEN, Statement, UnOp, Val, WIDTH};
+use crate::workgroup::{SHARED_LEN, WIDTH};
 
 #[derive(Clone)]
 pub struct Kernel {
@@ -22,7 +23,18 @@ pub struct Kernel {
     fingerprint: [u64; 2],
 }
 
-impl Program {
+/// The CubeCL types of a program's values.
+pub trait Types {
+    fn element(&self, kind: Kind) -> ElemType;
+    fn ty(&self, kind: Kind) -> Type;
+    fn binding_type(&self, is_atomic: bool) -> Type;
+}
+
+fn only_for_cpus(what: impl std::fmt::Debug) -> ! {
+    unreachable!("only programs for a CPU have {what:?}")
+}
+
+impl Types for Program {
     fn element(&self, kind: Kind) -> ElemType {
         match (kind, self.is_f64) {
             (Kind::Word, _) | (Kind::Cell, false) => ElemType::UInt(UIntKind::U32),
@@ -30,14 +42,15 @@ impl Program {
             (Kind::Float, false) => ElemType::Float(FloatKind::F32),
             (Kind::Float, true) => ElemType::Float(FloatKind::F64),
             (Kind::Bool, _) => ElemType::Bool,
+            (Kind::Offset, _) => only_for_cpus(kind),
         }
     }
 
-    pub fn ty(&self, kind: Kind) -> Type {
+    fn ty(&self, kind: Kind) -> Type {
         Type::scalar(self.element(kind))
     }
 
-    pub fn binding_type(&self, is_atomic: bool) -> Type {
+    fn binding_type(&self, is_atomic: bool) -> Type {
         let atom = if self.has_float_atomics { Kind::Float } else { Kind::Cell };
         if is_atomic {
             Type::new(StorageType::Atomic(self.element(atom)))
@@ -136,6 +149,7 @@ fn unary(op: UnOp, input: Variable) -> Operation {
         UnOp::Not => Operator::Not(x).into(),
         UnOp::Cast => Operator::Cast(x).into(),
         UnOp::Bits => Operator::Reinterpret(x).into(),
+        UnOp::FromLane(_) | UnOp::FromNeighbour(_) => only_for_cpus(op),
     }
 }
 
@@ -159,6 +173,7 @@ fn binary(op: BinOp, lhs: Variable, rhs: Variable) -> Operation {
         BinOp::BitXor => Bitwise::BitwiseXor(both).into(),
         BinOp::ShiftLeft => Bitwise::ShiftLeft(both).into(),
         BinOp::ShiftRight => Bitwise::ShiftRight(both).into(),
+        BinOp::InLane(_) => only_for_cpus(op),
     }
 }
 
@@ -172,6 +187,7 @@ impl Translator<'_> {
             Memory::Binding(at) => self.bindings[at],
             Memory::Private(at) => self.privates[at],
             Memory::Shared => self.shared,
+            Memory::Element(_) | Memory::Row(_) => only_for_cpus(memory),
         }
     }
 
@@ -211,6 +227,9 @@ impl Translator<'_> {
                 ty,
             ),
             Expr::Load(memory, at) => define(scope, index(self.memory(memory), self.get(at)), ty),
+            Expr::Cell(_) | Expr::Offset(_) | Expr::Parameter | Expr::MulAdd(..) => {
+                only_for_cpus(expr)
+            }
         }
     }
 
@@ -261,7 +280,11 @@ impl Translator<'_> {
                 Statement::AtomicAdd(binding, at, value) => {
                     self.atomic_add(scope, binding, self.get(at), self.get(value))
                 }
-                Statement::For { counter, start, end, step, ref body } => {
+                Statement::AddToTotal(..) => only_for_cpus(statement),
+                Statement::For { counter, start, end, step, ref carried, ref body } => {
+                    if !carried.is_empty() {
+                        only_for_cpus(carried);
+                    }
                     let mut inner = scope.child();
                     let i = *inner.create_local_restricted(self.program.ty(Kind::Word));
                     self.values[counter.0] = Some(i);

@@ -142,6 +142,9 @@ pub struct MemoryReport {
     pub in_use_bytes: usize,
     /// What the fit holds now; 0 in a forecast.
     pub reserved_bytes: usize,
+    /// The machine code that the fit holds besides; 0 in a forecast. It is at most 1 MiB, and part
+    /// of the first 4 MB of [`BufferRole::Program`], which no budget counts.
+    pub code_bytes: usize,
     /// The dimensions that are taken in pieces to meet a budget, each with the length of a piece.
     pub pieces: Vec<(String, usize)>,
 }
@@ -213,6 +216,9 @@ impl fmt::Display for MemoryReport {
         table(f, &[">bytes", "site", "role", "dimensions", "source"], rows)?;
         for (dim, piece) in &self.pieces {
             writeln!(f, "`{dim}` is taken {piece} at a time to meet the budget")?;
+        }
+        if self.code_bytes > 0 {
+            writeln!(f, "machine code takes {} besides", amount(self.code_bytes))?;
         }
         let peak = amount(self.peak_bytes);
         let in_use = amount(self.in_use_bytes);

@@ -9,8 +9,8 @@ use sumout_model::record::quoted;
 use sumout_model::{Error, ErrorKind, Result, new_error};
 use sumout_plan::{Executor, Reference};
 
-/// What runs a fit. It parses from and prints as `cpu`, `reference`, `ndarray`, `wgpu`,
-/// `wgpu-unfused`, `cuda` or `cuda:N`.
+/// What runs a fit. It parses from and prints as `cpu`, `interpreter`, `reference`,
+/// `ndarray`, `wgpu`, `wgpu-unfused`, `cuda` or `cuda:N`.
 ///
 /// ```
 /// use sumout::prelude::*;
@@ -25,7 +25,7 @@ use sumout_plan::{Executor, Reference};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
-    /// The library's own SIMD kernels, on all cores.
+    /// The library's own SIMD kernels and generated machine code, on all cores.
     #[default]
     Cpu,
     /// A slow and obvious evaluator in f64, for checking the others.
@@ -40,10 +40,13 @@ pub enum Device {
     /// Burn's wgpu backend, one operation at a time: a slow yardstick for fusion. It needs the
     /// feature `wgpu-unfused`.
     WgpuUnfused,
+    /// [`Device::Cpu`] without generated code, as it runs on processors that get none.
+    Interpreter,
 }
 
-const NAMES: [(&str, Device); 6] = [
+const NAMES: [(&str, Device); 7] = [
     ("cpu", Device::Cpu),
+    ("interpreter", Device::Interpreter),
     ("reference", Device::Reference),
     ("ndarray", Device::NdArray),
     ("wgpu", Device::Wgpu),
@@ -93,6 +96,7 @@ impl Device {
         #[allow(unreachable_patterns)]
         let executor: Result<Box<dyn Executor>, String> = match self {
             Self::Cpu => Ok(Box::new(Cpu::new(precision, threads))),
+            Self::Interpreter => Ok(Box::new(Cpu::new(precision, threads).interpreting())),
             Self::Reference => Ok(Box::new(Reference::default())),
             #[cfg(feature = "burn-ndarray")]
             Self::NdArray => Ok(sumout_burn::ndarray(precision)),

@@ -38,8 +38,12 @@ pub fn random_program(seed: u64, features: Features) -> (Program, Vec<Vec<Split>
         [0, 1, 2, 3, 3, 9][rng.random_range(0..6)],
         long,
     ];
-    let mut dims =
-        sizes.map(|size| program.dim(size, size + [0, 0, 1, 20][rng.random_range(0..4)])).to_vec();
+    // Generated code unrolls the dimensions whose size is fixed.
+    let add_dim = |size: usize| match [0, 0, 1, 20][rng.random_range(0..4)] {
+        0 if size > 0 && seed % 3 == 2 => program.graph.add_dim("fixed", Extent::Fixed(size)),
+        spare => program.dim(size, size + spare),
+    };
+    let mut dims = sizes.map(add_dim).to_vec();
     dims.insert(1, program.graph.add_dim("alias", Extent::SameAs(dims[0])));
     let mut builder = Builder { program, rng, dims, values: Vec::new(), in_loop: false };
     for _ in 0..4 {

@@ -70,6 +70,7 @@ fn swap_drawing_kernel(steps: &mut [Step], kernel: &mut Kernel) {
     for step in steps {
         match step {
             Step::Loop(_, body) => swap_drawing_kernel(body, kernel),
+            Step::Block(_) => unreachable!("the executor interprets"),
             Step::Region(region) => {
                 for instruction in &mut region.instructions {
                     if instruction.form.counting.is_some() {
@@ -84,7 +85,7 @@ fn swap_drawing_kernel(steps: &mut [Step], kernel: &mut Kernel) {
 #[test]
 fn a_kernel_that_panics_leaves_the_executor_and_the_floating_point_mode_as_they_were() {
     for threads in [1, 3] {
-        let mut cpu = cpu(threads);
+        let mut cpu = cpu(threads).interpreting();
         cpu.push(&plan(MANY_ROWS, 2, threads)).unwrap();
         assert_eq!(cpu.pool.threads(), threads);
         let expected = result(&mut cpu, 0);

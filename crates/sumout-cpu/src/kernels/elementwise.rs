@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 
 use sumout_ir::{Binary, Op, Reduction, Unary};
 use sumout_plan::LANES;
+use sumout_ssa::elementary;
 
 use super::call::{Body, Call, Kernel, Row, kernel};
-use crate::math;
 use crate::vector::{F32s, Real, Vector};
 
 /// A function of `ARITY` vectors, which ignores the others.
@@ -37,11 +37,11 @@ formulas! {
     Abs/1 (x, _, _) => x.abs();
     Square/1 (x, _, _) => x * x;
     Sqrt/1 (x, _, _) => x.sqrt();
-    Exp/1 (x, _, _) => math::exp(x);
-    Log/1 (x, _, _) => math::log(x);
-    Log1p/1 (x, _, _) => math::log1p(x);
-    Tanh/1 (x, _, _) => math::tanh(x);
-    Sigmoid/1 (x, _, _) => math::sigmoid(x);
+    Exp/1 (x, _, _) => elementary::exp(x);
+    Log/1 (x, _, _) => elementary::log(x);
+    Log1p/1 (x, _, _) => elementary::log1p(x);
+    Tanh/1 (x, _, _) => elementary::tanh(x);
+    Sigmoid/1 (x, _, _) => x.number(1.0) / (x.number(1.0) + elementary::exp(x.neg()));
     Floor/1 (x, _, _) => x.map(Real::floor);
     FiniteOrZero/1 (x, _, _) => V::select(x.abs().less(x.number(f64::INFINITY)), x, x.number(0.0));
     Not/1 (x, _, _) => x.number(1.0) - x;
@@ -50,7 +50,7 @@ formulas! {
     Mul/2 (a, b, _) => a * b;
     MulOrZero/2 (a, b, _) => zero_where(a, zero_where(b, a * b));
     Div/2 (a, b, _) => a / b;
-    Max/2 (a, b, _) => math::max(a, b);
+    Max/2 (a, b, _) => elementary::max(a, b);
     Less/2 (a, b, _) => V::select(a.less(b), a.number(1.0), a.number(0.0));
     LessOrEqual/2 (a, b, _) => V::select(a.less_or_equal(b), a.number(1.0), a.number(0.0));
     Equal/2 (a, b, _) => V::select(a.equal(b), a.number(1.0), a.number(0.0));

@@ -2,9 +2,9 @@
 
 use sumout_ir::random::{FINE_STEP, coarse_uniform};
 use sumout_plan::{LANES, NARROW_LANES};
+use sumout_ssa::elementary;
 
 use super::call::{Body, Call};
-use crate::math;
 use crate::vector::{Real, Vector};
 
 /// # Safety
@@ -102,9 +102,10 @@ impl<const NORMAL: bool> Body for Random<NORMAL> {
                         let fine = V::load(isa, fine.as_ptr().add(at));
                         let mut draw = V::load(isa, coarse.as_ptr().add(at));
                         if NORMAL {
-                            let log = math::log((fine + fine.number(0.5)) * fine.number(FINE_STEP));
+                            let log =
+                                elementary::log((fine + fine.number(0.5)) * fine.number(FINE_STEP));
                             draw = (log * log.number(-2.0)).sqrt()
-                                * math::sin_pi(draw - draw.number(0.5));
+                                * elementary::sin_pi(draw - draw.number(0.5));
                         }
                         draw.store(call.row::<V::Real>(0, row).add(block + at));
                     }

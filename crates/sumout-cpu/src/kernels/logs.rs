@@ -1,9 +1,10 @@
 //! Sums of logarithms along rows. Moderate numbers are multiplied first, which saves most of the
 //! logarithms.
 
+use sumout_ssa::elementary;
+
 use super::call::{Body, Call, Row};
 use super::reduce::first_lanes;
-use crate::math;
 use crate::vector::{Real, Vector};
 
 const GROUP: usize = 8;
@@ -55,11 +56,11 @@ impl Body for SumOfLogs {
                     let is_low = V::select(one.number(MODERATE[0]).less(least), zero, one);
                     let is_extreme = V::select(most.less(one.number(MODERATE[1])), is_low, one);
                     if is_extreme.sum().wide() == 0.0 {
-                        total = total + math::log(product);
+                        total = total + elementary::log(product);
                         at = end;
                     }
                     while at < end {
-                        total = total + math::log(padded(x, at, end, one));
+                        total = total + elementary::log(padded(x, at, end, one));
                         at += V::WIDTH;
                     }
                 }

@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 
 use sumout_ir::{Binary, Reduction};
+use sumout_ssa::elementary;
 
 use super::call::{Body, Call, Kernel, Row, kernel};
 use super::elementwise::zero_where;
-use crate::math;
 use crate::vector::{Real, Vector};
 
 /// Independent totals, which hide the latency of an addition.
@@ -34,7 +34,7 @@ pub trait Fold {
 
     #[inline(always)]
     fn merge<V: Vector>(a: V, b: V) -> V {
-        if Self::REDUCTION == Reduction::Sum { a + b } else { math::max(a, b) }
+        if Self::REDUCTION == Reduction::Sum { a + b } else { elementary::max(a, b) }
     }
 }
 
@@ -60,7 +60,7 @@ impl Fold for Max {
 
     #[inline(always)]
     fn step<V: Vector>(total: V, a: V, _: V) -> V {
-        math::max(total, a)
+        elementary::max(total, a)
     }
 }
 

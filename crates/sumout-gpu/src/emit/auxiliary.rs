@@ -2,13 +2,14 @@
 
 use sumout_ir::{Binary, DimId};
 use sumout_plan::View;
+use sumout_ssa::{BinOp, Kind, Memory, Val};
 
 use super::emitter::Emitter;
 use crate::schedule::context::cells;
 use crate::schedule::launch::Auxiliary;
 use crate::schedule::pass::Total;
 use crate::schedule::product::Product;
-use crate::ssa::{BinOp, Kind, Memory, Val, WIDTH};
+use crate::workgroup::WIDTH;
 
 impl Emitter<'_> {
     pub(super) fn auxiliary(&mut self, work: &Auxiliary, count: usize, groups: usize, group: Val) {

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, InputId, Role, Ty};
 use sumout_plan::{Place, View};
+use sumout_ssa::{Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
 
 use crate::schedule::context::Axis;
 use crate::schedule::{ALIGNMENT, Context, Schedule};
-use crate::ssa::{Argument, BinOp, Builder, Kind, Memory, Program, Statement, Val};
 
 /// A contiguous part of one allocation on the device, in cells.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,10 +66,8 @@ pub fn kind(ty: Ty) -> Kind {
 
 impl<'a> Emitter<'a> {
     pub fn new(context: &Context<'a>, addresses: &'a Addresses) -> Self {
-        let b = Builder::new(
-            context.plan.target.precision == sumout_ir::Precision::F64,
-            context.hardware.has_exact_math,
-        );
+        let math: Math = if context.hardware.has_exact_math { Math::Native } else { Math::Shader };
+        let b = Builder::new(context.plan.target.precision, math);
         Self {
             b,
             context: context.clone(),
@@ -117,7 +115,8 @@ impl<'a> Emitter<'a> {
         let counter = self.b.open_loop(max_extent.div_ceil(step));
         body(self, counter);
         let body = self.b.close();
-        self.b.push(Statement::For { counter, start, end, step: step_val, body });
+        let carried = Vec::new();
+        self.b.push(Statement::For { counter, start, end, step: step_val, carried, body });
     }
 
     pub(super) fn for_count(

@@ -2,13 +2,13 @@
 
 use sumout_ir::{Binary, DimId, Dims, Op, Reduction};
 use sumout_plan::{Instruction, Place, Work};
+use sumout_ssa::{Argument, BinOp, Kind, Statement, UnOp, Val};
 
 use super::emitter::{Emitter, kind};
 use super::thread::{Positions, Thread};
 use crate::schedule::context::Axis;
 use crate::schedule::pass::{ATOMIC_ITERATIONS, Pass, Storage, Total};
 use crate::schedule::uses::{crosses_threads, folded, location, op};
-use crate::ssa::{BinOp, Kind, Statement, UnOp, Val};
 
 impl Emitter<'_> {
     /// Loops over `axes` inside one instruction.
@@ -134,15 +134,10 @@ impl Emitter<'_> {
             (Work::Copy, _) | (_, Op::Rename { .. } | Op::Reduce(..) | Op::Scatter { .. }) => {
                 args[0]
             }
-            (_, Op::Unary(function)) => self.b.unary(*function, args[0]),
-            (_, Op::Binary(function) | Op::Contract(function, _)) => {
-                self.b.binary(*function, args[0], args[1])
+            (_, op @ (Op::Unary(_) | Op::Binary(_) | Op::Select | Op::ToFloat)) => {
+                self.b.pointwise(op, &args).expect("these act element by element")
             }
-            (_, Op::Select) => {
-                let fails = self.b.bin_const(BinOp::Equal, args[0], 0.0);
-                self.b.select(fails, args[2], args[1])
-            }
-            (_, Op::ToFloat) => self.b.convert(UnOp::Cast, args[0], Kind::Float),
+            (_, Op::Contract(function, _)) => self.b.binary(*function, args[0], args[1]),
             (_, Op::ToIndex(dim)) => {
                 let size = self.size(*dim);
                 let last = self.last(size);
@@ -161,7 +156,8 @@ impl Emitter<'_> {
                     let passed = self.b.bin_op(BinOp::Mul, element, size);
                     element = self.b.bin_op(BinOp::Add, passed, position);
                 }
-                self.b.draw(*noise, *stream, element)
+                let key = [0, 1].map(|half| self.b.argument(Argument::Key(*stream, half)));
+                self.b.draw(*noise, key, element)
             }
             (
                 _,

@@ -1,10 +1,11 @@
 //! One kernel for each kind of launch.
 
 use sumout_plan::Loop;
+use sumout_ssa::{Argument, BinOp, Builder, Kind, Memory, Program, Statement, Val};
 
 use super::emitter::{Emitter, InView, LoopStep, Source};
 use crate::schedule::launch::{Job, JobKind};
-use crate::ssa::{Argument, BinOp, Builder, Kind, Memory, Program, Statement, Val, WIDTH};
+use crate::workgroup::WIDTH;
 
 impl Emitter<'_> {
     fn job(&mut self, job: &Job, group: Val) {
@@ -77,7 +78,14 @@ impl Emitter<'_> {
         self.context = self.context.inside(header);
         self.one_after_another(stages, groups);
         let body = self.b.close();
-        self.b.push(Statement::For { counter, start: first, end, step: one, body });
+        self.b.push(Statement::For {
+            counter,
+            start: first,
+            end,
+            step: one,
+            carried: Vec::new(),
+            body,
+        });
         self.finish(groups)
     }
 }

@@ -1,12 +1,13 @@
 //! The loops of a region as one thread runs it, and the totals that threads share.
 
 use sumout_ir::DimId;
+use sumout_ssa::{BinOp, Kind, Memory, Statement, Val};
 
 use super::emitter::Emitter;
 use super::thread::Thread;
 use crate::schedule::context::cells;
 use crate::schedule::pass::{Pass, Storage, Total};
-use crate::ssa::{BinOp, Kind, Memory, ROUND, Statement, Val, WIDTH};
+use crate::workgroup::{ROUND, WIDTH};
 
 impl Emitter<'_> {
     pub(super) fn pass(&mut self, pass: &Pass, group: Val) {

@@ -1,11 +1,12 @@
 //! What one thread of a pass holds, and where its results lie.
 
 use sumout_ir::DimId;
+use sumout_ssa::{BinOp, Memory, Val};
 
 use super::emitter::{Emitter, kind};
 use crate::schedule::context::{Axis, cells};
 use crate::schedule::pass::{Pass, Storage, Total};
-use crate::ssa::{BinOp, Memory, Val, WIDTH};
+use crate::workgroup::WIDTH;
 
 pub(super) type Positions = Vec<(DimId, Val)>;
 

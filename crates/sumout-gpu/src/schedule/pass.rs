@@ -19,7 +19,7 @@ use super::scratch::Scratch;
 use super::uses::{
     Location, Uses, adds_in_place, crosses_threads, folded, location, looked_up, op,
 };
-use crate::ssa::{ROUND, WIDTH};
+use crate::workgroup::{ROUND, WIDTH};
 
 /// The most operations that unrolling may come to.
 const MOST_UNROLLED: usize = 3000;

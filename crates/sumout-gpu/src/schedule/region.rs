@@ -18,7 +18,7 @@ use super::pass::Pass;
 use super::product::Product;
 use super::scratch::Scratch;
 use super::uses::{Uses, adds_in_place, crosses_threads, folded};
-use crate::ssa::WIDTH;
+use crate::workgroup::WIDTH;
 
 /// A sum of this many terms is worth another launch.
 const LONG_SUM: usize = 256;

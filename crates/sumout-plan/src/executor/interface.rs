@@ -141,6 +141,11 @@ pub trait Executor: Send {
         None
     }
 
+    /// The machine code that it has generated for the loaded plans.
+    fn code_bytes(&self) -> usize {
+        0
+    }
+
     /// Its traffic with a device.
     fn activity(&self) -> Activity {
         Activity::default()

@@ -85,6 +85,11 @@ impl Machine {
         self.executor.take_times(plan, keeps_timing)
     }
 
+    /// See [`Executor::code_bytes`].
+    pub fn code_bytes(&self) -> usize {
+        self.executor.code_bytes()
+    }
+
     /// See [`Executor::activity`].
     pub fn activity(&self) -> Activity {
         self.executor.activity()

@@ -71,6 +71,7 @@ impl Plan {
             peak_bytes,
             in_use_bytes,
             reserved_bytes: if sizes.is_some() { peak_bytes } else { 0 },
+            code_bytes: 0,
             pieces: self.named(self.splits.iter().map(|split| (split.dim, split.piece))),
         }
     }

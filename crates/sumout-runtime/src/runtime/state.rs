@@ -145,6 +145,7 @@ impl Runtime {
     /// Where the memory goes.
     pub fn memory(&self) -> MemoryReport {
         let mut report = self.schedules.report(Some(self.sizes()));
+        report.code_bytes = self.machine.code_bytes();
         if self.machine.target().hardware().is_some() {
             report.reserved_bytes = self.activity().pool_reserved_bytes;
         }

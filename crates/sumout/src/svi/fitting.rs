@@ -88,7 +88,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         if !self.may_choose_f64() {
             return self.fit_in(self.resources.precision, first, &census, data, watcher);
         }
-        if census.is_small && self.resources.device == Device::Cpu {
+        if census.is_small && matches!(self.resources.device, Device::Cpu | Device::Interpreter) {
             return match self.fit_in(Precision::F64, first, &census, data, watcher) {
                 Err(error) if error.kind() == ErrorKind::TooLarge => {
                     self.fit_in(Precision::F32, program()?, &census, data, watcher)
@@ -124,7 +124,10 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// Whether the user has left the precision open, on a device that has f64.
     pub(super) fn may_choose_f64(&self) -> bool {
         !self.resources.is_precision_chosen
-            && matches!(self.resources.device, Device::Cpu | Device::Cuda(_) | Device::NdArray)
+            && matches!(
+                self.resources.device,
+                Device::Cpu | Device::Interpreter | Device::Cuda(_) | Device::NdArray
+            )
     }
 
     fn fit_in(

@@ -1,139 +1,20 @@
-//! Scalar programs in single-assignment form. The builder folds integer constants, shares equal
-//! expressions, and places each in the outermost block that has its operands.
+//! Writes a program. It folds constants, shares equal expressions, and places each in the outermost
+//! block that has its operands.
 //!
 //! ```text
 //! for i { x[i] = (2 + 3) * size + i }   →   t = 5 * size; for i { x[i] = t + i }
 //! ```
 
+mod folding;
+mod operations;
+mod random;
+mod shader;
+mod symbolic;
+
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, InputId};
+use sumout_ir::Precision;
 
-/// The threads of a workgroup.
-pub const WIDTH: usize = 64;
-/// The cells that one round of a workgroup's reduction takes.
-pub const ROUND: usize = 32;
-/// A row for each cell of a round, padded so that rows start in different banks.
-pub const SHARED_LEN: usize = ROUND * (WIDTH + 1);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Val(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Word,
-    Float,
-    Bool,
-    /// An element of global memory: an integer as wide as a float, so that no index is ever a
-    /// denormal.
-    Cell,
-}
-
-/// What the host supplies at each launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Argument {
-    Size(DimId),
-    /// The positions that the host's loops leave in view, and the first of them.
-    Extent(DimId),
-    Start(DimId),
-    Iteration(usize),
-    /// One half of a random stream's key.
-    Key(u32, usize),
-    /// The two ends of the work that this launch takes.
-    Range(usize),
-    Setting(InputId),
-    /// A float's bits. WGSL has no literal for infinities and NaN.
-    Number(u64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum UnOp {
-    Neg,
-    Abs,
-    Sqrt,
-    Floor,
-    Exp,
-    Log,
-    Log1p,
-    Tanh,
-    Not,
-    Cast,
-    Bits,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum BinOp {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Rem,
-    Min,
-    Max,
-    Less,
-    LessOrEqual,
-    Equal,
-    And,
-    Or,
-    BitAnd,
-    BitOr,
-    BitXor,
-    ShiftLeft,
-    ShiftRight,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Memory {
-    Binding(usize),
-    Private(usize),
-    Shared,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Expr {
-    Word(u32),
-    Float(u64),
-    Bool(bool),
-    Lane,
-    Group,
-    Argument(Argument),
-    Counter,
-    UnOp(UnOp, Val),
-    BinOp(BinOp, Val, Val),
-    Select(Val, Val, Val),
-    Load(Memory, Val),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Statement {
-    Let(Val),
-    Store(Memory, Val, Val),
-    AtomicAdd(usize, Val, Val),
-    For {
-        counter: Val,
-        start: Val,
-        end: Val,
-        step: Val,
-        body: Vec<Statement>,
-    },
-    If(Val, Vec<Statement>),
-    /// Waits for the workgroup, and for its stores to shared memory or else to global memory.
-    Barrier {
-        is_shared: bool,
-    },
-}
-
-/// Everything that decides a kernel's code.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Program {
-    pub is_f64: bool,
-    pub has_float_atomics: bool,
-    pub values: Vec<(Expr, Kind)>,
-    pub arguments: Vec<(Argument, Kind)>,
-    pub privates: Vec<(Kind, usize)>,
-    /// Whether each binding is atomic.
-    pub bindings: Vec<bool>,
-    pub body: Vec<Statement>,
-}
+use crate::program::{Argument, BinOp, Expr, Kind, Memory, Program, Statement, UnOp, Val};
 
 struct Block {
     id: usize,
@@ -149,10 +30,22 @@ struct Owner {
     id: usize,
 }
 
+/// Where exp, log and their like come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Math {
+    /// The GPU has its own, and those and its NaN can be trusted.
+    Native,
+    /// A shader spells them out, in bits and series.
+    Shader,
+    /// [`crate::elementary`], so that they have the bits that the CPU's interpreter gives.
+    Cpu,
+}
+
+/// Writes one program.
 pub struct Builder {
+    /// What has been written, without its body.
     pub program: Program,
-    /// Whether the device's own exp, log and NaN can be trusted.
-    pub has_exact_math: bool,
+    math: Math,
     /// The most iterations that a thread takes in all loops together.
     pub iterations: usize,
     blocks: Vec<Block>,
@@ -162,22 +55,29 @@ pub struct Builder {
     known: FxHashMap<(Expr, Kind), Val>,
     /// No value moves out beyond this depth.
     floor: usize,
+    /// It arrives once, and so is shared even between epochs.
+    parameter: Option<Val>,
 }
 
 impl Builder {
-    pub fn new(is_f64: bool, has_exact_math: bool) -> Self {
+    /// A builder of an empty program.
+    pub fn new(precision: Precision, math: Math) -> Self {
+        let is_f64: bool = precision == Precision::F64;
+        let has_float_atomics: bool = math == Math::Native;
         Self {
-            program: Program { is_f64, has_float_atomics: has_exact_math, ..Program::default() },
-            has_exact_math,
+            program: Program { is_f64, has_float_atomics, ..Program::default() },
+            math,
             iterations: 0,
             blocks: vec![Block { id: 0, statements: Vec::new(), entries: 1 }],
             blocks_opened: 1,
             owners: Vec::new(),
             known: FxHashMap::default(),
             floor: 0,
+            parameter: None,
         }
     }
 
+    /// The finished program.
     pub fn finish(mut self) -> Program {
         Program { body: self.blocks.swap_remove(0).statements, ..self.program }
     }
@@ -189,16 +89,33 @@ impl Builder {
         self.floor = self.blocks.len() - 1;
     }
 
+    /// The type of `val`.
     pub fn kind(&self, val: Val) -> Kind {
         self.program.values[val.0].1
     }
 
+    /// `val`, if it is a constant word.
     pub fn as_word(&self, val: Val) -> Option<u32> {
-        if let Expr::Word(word) = self.program.values[val.0].0 { Some(word) } else { None }
+        if let Expr::Word(word) = self.expr(val) { Some(word) } else { None }
     }
 
+    /// `val`, if it is a constant bool.
     pub fn as_bool(&self, val: Val) -> Option<bool> {
-        if let Expr::Bool(flag) = self.program.values[val.0].0 { Some(flag) } else { None }
+        if let Expr::Bool(flag) = self.expr(val) { Some(flag) } else { None }
+    }
+
+    /// `val`, if it is a constant offset.
+    pub fn as_offset(&self, val: Val) -> Option<usize> {
+        if let Expr::Offset(offset) = self.expr(val) { Some(offset) } else { None }
+    }
+
+    /// `val`, if it is a constant float that is written in the program.
+    pub fn as_float(&self, val: Val) -> Option<f64> {
+        if let Expr::Float(bits) = self.expr(val) { Some(f64::from_bits(bits)) } else { None }
+    }
+
+    fn expr(&self, val: Val) -> Expr {
+        self.program.values[val.0].0
     }
 
     fn add_value(&mut self, expr: Expr, kind: Kind, depth: usize) -> Val {
@@ -224,31 +141,51 @@ impl Builder {
         val
     }
 
+    /// A constant word, which wraps round.
     pub fn word(&mut self, word: usize) -> Val {
         self.pure(Expr::Word(word as u32), Kind::Word, &[])
     }
 
+    /// A constant bool.
     pub fn flag(&mut self, flag: bool) -> Val {
         self.pure(Expr::Bool(flag), Kind::Bool, &[])
     }
 
+    /// A constant float.
     pub fn float(&mut self, number: f64) -> Val {
         let number = if self.program.is_f64 { number } else { f64::from(number as f32) };
-        if number.is_finite() {
+        if number.is_finite() || self.math == Math::Cpu {
             self.pure(Expr::Float(number.to_bits()), Kind::Float, &[])
         } else {
             self.argument(Argument::Number(number.to_bits()))
         }
     }
 
+    /// A constant offset.
+    pub fn offset(&mut self, offset: usize) -> Val {
+        self.pure(Expr::Offset(offset), Kind::Offset, &[])
+    }
+
+    /// See [`Expr::Parameter`].
+    pub fn parameter(&mut self) -> Val {
+        let known: Option<Val> = self.parameter;
+        let parameter: Val =
+            known.unwrap_or_else(|| self.add_value(Expr::Parameter, Kind::Offset, 0));
+        self.parameter = Some(parameter);
+        parameter
+    }
+
+    /// See [`Expr::Lane`].
     pub fn lane(&mut self) -> Val {
         self.pure(Expr::Lane, Kind::Word, &[])
     }
 
+    /// See [`Expr::Group`].
     pub fn group(&mut self) -> Val {
         self.pure(Expr::Group, Kind::Word, &[])
     }
 
+    /// See [`Expr::Argument`].
     pub fn argument(&mut self, argument: Argument) -> Val {
         let kind = if matches!(argument, Argument::Setting(_) | Argument::Number(_)) {
             Kind::Float
@@ -261,51 +198,46 @@ impl Builder {
         self.pure(Expr::Argument(argument), kind, &[])
     }
 
+    /// An operation whose result has the kind of `x`.
     pub fn un_op(&mut self, op: UnOp, x: Val) -> Val {
         self.pure(Expr::UnOp(op, x), self.kind(x), &[x])
     }
 
     /// `op` is [`UnOp::Cast`] or [`UnOp::Bits`].
     pub fn convert(&mut self, op: UnOp, x: Val, kind: Kind) -> Val {
-        self.pure(Expr::UnOp(op, x), kind, &[x])
+        self.fold_conversion(x, kind).unwrap_or_else(|| self.pure(Expr::UnOp(op, x), kind, &[x]))
     }
 
+    /// An operation on two values.
     pub fn bin_op(&mut self, op: BinOp, a: Val, b: Val) -> Val {
-        match (op, self.as_word(a), self.as_word(b)) {
-            (BinOp::Add, Some(a), Some(b)) => return self.word(a.wrapping_add(b) as usize),
-            (BinOp::Mul, Some(a), Some(b)) => return self.word(a.wrapping_mul(b) as usize),
-            (BinOp::Div, Some(a), Some(b)) => return self.word((a / b) as usize),
-            (BinOp::Rem, Some(a), Some(b)) => return self.word((a % b) as usize),
-            (BinOp::Max, Some(a), Some(b)) => return self.word(a.max(b) as usize),
-            (BinOp::Min, Some(a), Some(b)) => return self.word(a.min(b) as usize),
-            (BinOp::Sub, Some(a), Some(b)) => return self.word(a.wrapping_sub(b) as usize),
-            (BinOp::Less, Some(a), Some(b)) => return self.flag(a < b),
-            (BinOp::Equal, Some(a), Some(b)) => return self.flag(a == b),
-            (BinOp::Add | BinOp::Sub, _, Some(0))
-            | (BinOp::Mul | BinOp::Div, _, Some(1))
-            | (BinOp::Mul, Some(0), _) => return a,
-            (BinOp::Add, Some(0), _) | (BinOp::Mul, _, Some(0)) => return b,
-            (BinOp::Rem, _, Some(1)) => return self.word(0),
-            _ => {}
+        if let Some(folded) = self.fold(op, a, b) {
+            return folded;
         }
-        match (op, self.as_bool(a), self.as_bool(b)) {
-            (BinOp::And, Some(true), _) => b,
-            (BinOp::And, _, Some(true)) => a,
-            (BinOp::Less | BinOp::LessOrEqual | BinOp::Equal, ..) => {
-                self.pure(Expr::BinOp(op, a, b), Kind::Bool, &[a, b])
-            }
-            _ => self.pure(Expr::BinOp(op, a, b), self.kind(a), &[a, b]),
-        }
+        let compares: bool = matches!(op, BinOp::Less | BinOp::LessOrEqual | BinOp::Equal);
+        let kind: Kind = if compares { Kind::Bool } else { self.kind(a) };
+        self.pure(Expr::BinOp(op, a, b), kind, &[a, b])
+    }
+
+    /// See [`Expr::MulAdd`].
+    pub fn mul_add(&mut self, a: Val, b: Val, c: Val) -> Val {
+        self.pure(Expr::MulAdd(a, b, c), Kind::Float, &[a, b, c])
     }
 
     /// `op` of `x` and a constant of its kind.
     pub fn bin_const(&mut self, op: BinOp, x: Val, constant: f64) -> Val {
-        let constant = if self.kind(x) == Kind::Float {
-            self.float(constant)
-        } else {
-            self.word(constant as usize)
+        let constant: Val = match self.kind(x) {
+            Kind::Float => self.float(constant),
+            kind => self.integer(constant as usize, kind),
         };
         self.bin_op(op, x, constant)
+    }
+
+    fn integer(&mut self, integer: usize, kind: Kind) -> Val {
+        match kind {
+            Kind::Offset => self.offset(integer),
+            Kind::Cell => self.pure(Expr::Cell(integer as u64), kind, &[]),
+            _ => self.word(integer),
+        }
     }
 
     /// `base + index × stride`.
@@ -314,16 +246,23 @@ impl Builder {
         self.bin_op(BinOp::Add, base, moved)
     }
 
+    /// `yes` where `condition` holds, and `no` elsewhere.
     pub fn select(&mut self, condition: Val, yes: Val, no: Val) -> Val {
-        match self.as_bool(condition) {
-            Some(true) => yes,
-            Some(false) => no,
-            None => {
-                self.pure(Expr::Select(condition, yes, no), self.kind(yes), &[condition, yes, no])
-            }
+        match self.expr(condition) {
+            Expr::Bool(true) => yes,
+            Expr::Bool(false) => no,
+            Expr::UnOp(UnOp::Not, opposite) => self.select(opposite, no, yes),
+            _ => self.pure(Expr::Select(condition, yes, no), self.kind(yes), &[condition, yes, no]),
         }
     }
 
+    /// `x` where `condition` holds, and the number `other` elsewhere.
+    pub fn select_or(&mut self, condition: Val, x: Val, other: f64) -> Val {
+        let other = self.float(other);
+        self.select(condition, x, other)
+    }
+
+    /// A new array for each thread.
     pub fn private(&mut self, kind: Kind, len: usize) -> Memory {
         self.program.privates.push((kind, len.max(1)));
         Memory::Private(self.program.privates.len() - 1)
@@ -334,7 +273,12 @@ impl Builder {
         let stored = if let Memory::Binding(_) = memory { Kind::Cell } else { kind };
         let expr = Expr::Load(memory, index);
         let loaded = if is_invariant {
-            self.pure(expr, stored, &[index])
+            match memory {
+                Memory::Element(address) | Memory::Row(address) => {
+                    self.pure(expr, stored, &[address, index])
+                }
+                _ => self.pure(expr, stored, &[index]),
+            }
         } else {
             self.add_value(expr, stored, self.blocks.len() - 1)
         };
@@ -345,6 +289,7 @@ impl Builder {
         }
     }
 
+    /// Writes `value` at `index`.
     pub fn store(&mut self, memory: Memory, index: Val, value: Val) {
         let value = match (memory, self.kind(value)) {
             (Memory::Binding(_), Kind::Float) => self.convert(UnOp::Bits, value, Kind::Cell),
@@ -354,6 +299,7 @@ impl Builder {
         self.push(Statement::Store(memory, index, value));
     }
 
+    /// Adds to the innermost block.
     pub fn push(&mut self, statement: Statement) {
         self.blocks.last_mut().expect("the root stays").statements.push(statement);
     }
@@ -370,6 +316,7 @@ impl Builder {
         self.blocks_opened += 1;
     }
 
+    /// Ends the innermost block, and returns it.
     pub fn close(&mut self) -> Vec<Statement> {
         self.blocks.pop().expect("a block is open").statements
     }
@@ -379,9 +326,15 @@ impl Builder {
         self.count_iterations(1);
         let entries = self.count_iterations(iterations);
         self.open(entries);
-        self.add_value(Expr::Counter, Kind::Word, self.blocks.len() - 1)
+        self.loop_value(if self.math == Math::Cpu { Kind::Offset } else { Kind::Word })
     }
 
+    /// A value of the innermost block that a loop defines; see [`Carried`](crate::Carried).
+    pub fn loop_value(&mut self, kind: Kind) -> Val {
+        self.add_value(Expr::Counter, kind, self.blocks.len() - 1)
+    }
+
+    /// Opens the body of an [`Statement::If`].
     pub fn open_branch(&mut self) {
         self.open(self.blocks[self.blocks.len() - 1].entries);
     }
