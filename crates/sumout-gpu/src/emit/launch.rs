@@ -1,7 +1,8 @@
 //! One kernel for each kind of launch.
 
+use sumout_ir::Precision;
 use sumout_plan::Loop;
-use sumout_ssa::{Argument, BinOp, Builder, Kind, Memory, Program, Statement, Val};
+use sumout_ssa::{Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
 
 use super::emitter::{Emitter, InView, LoopStep, Source};
 use crate::schedule::launch::{Job, JobKind};
@@ -92,7 +93,8 @@ impl Emitter<'_> {
 
 /// Copies the first cells of binding 0 to the launch's range of binding 1.
 pub fn copy(is_f64: bool) -> Program {
-    let mut b = Builder::new(is_f64, false);
+    let precision: Precision = if is_f64 { Precision::F64 } else { Precision::F32 };
+    let mut b = Builder::new(precision, Math::Shader);
     b.program.bindings = vec![false; 2];
     let start = b.argument(Argument::Range(0));
     let end = b.argument(Argument::Range(1));
