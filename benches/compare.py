@@ -1,74 +1,75 @@
 """Installs the peers, checks that they do sumout's work, times all, and prints the ratios."""
 
 import argparse
-import json
 import math
-import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from statistics import median
 
-ROOT = Path(__file__).resolve().parent.parent
-PEERS = ROOT / "benches/peers"
-HOME = ROOT / "target/peers"
-DATA = HOME / "workloads"
+sys.path.insert(0, str(Path(__file__).resolve().parent / "peers"))
 
-# The ratio to reach; then the arithmetic and the bytes of data that no step could avoid.
-WORKLOADS: dict[str, tuple[float, float, float]] = {
-    "schools": (5, 0, 0),
-    "gmm": (12, 20_000 * (2 * 22 + 14), 20_000 * 4),
-    "gmm_wide": (6, 200_000 * 16 * (8 * 8 + 14), 200_000 * 8 * 4),
-    "hmm": (4, 229 * 129 * 16 * (51 * 4 + 16 * 6 + 14), 229 * 129 * 51 * 4),
-    "lda": (8, 64_000 * (8 * 6 + 14), 64_000 * 4),
-    "logistic": (2, 100_000 * (54 * 4 + 28), 100_000 * 55 * 4),
-    "hierarchy": (10, 2_100_000 * 8 + 163_517 * 150, 2_100_000 * 12 + 163_517 * 28),
-    "dmm": (2, 3200 * 6 * 279_808, 279_808 * 12),
-}
+from sets import POINTS, POSTERIORS, SET_OF, SETS, WORK
+from tables import (
+    Timing,
+    goal_rows,
+    print_table,
+    sampling_ratio,
+    sampling_row,
+    steps_row,
+)
+from tools import (
+    DATA,
+    PEERS,
+    ROOT,
+    Report,
+    build,
+    install_cmdstan,
+    install_python_peers,
+    last_line,
+    lines_of,
+)
 
-Report = dict[str, Any]
+ALL_SETS = SETS | {"nuts": POSTERIORS}
+# The worst error of a sampler's means and spreads, in the reference's spreads.
+SAMPLING_TOLERANCE = 0.25
 
 
-def last_line(*command: object) -> Report:
-    output = subprocess.run(
-        [str(part) for part in command], cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="workloads and posteriors; by default, all")
+    parser.add_argument("--set", action="append", default=[], choices=ALL_SETS, dest="sets")
+    parser.add_argument("--runs", type=int, default=1, help="print the medians of this many runs")
+    parser.add_argument("--seconds", type=float, default=3.0, help="how long to time each engine")
+    parser.add_argument(
+        "--no-pyro", action="store_true", help="check against Pyro, but not time it"
     )
-    return json.loads(output.stdout.splitlines()[-1])
-
-
-def install() -> Path:
-    subprocess.run([sys.executable, "-m", "venv", HOME / "venv"], check=True)
-    python = HOME / "venv/bin/python"
-    subprocess.run(
-        [python, "-m", "pip", "install", "--quiet", "-r", PEERS / "requirements.txt"], check=True
+    checks = parser.add_mutually_exclusive_group()
+    checks.add_argument("--no-check", action="store_true", help="take the same work for granted")
+    checks.add_argument("--only-check", action="store_true", help="time no steps")
+    parser.add_argument("--python", type=Path, help="an interpreter that has the peers already")
+    parser.add_argument("--cmdstan", type=Path, help="a conda environment that has CmdStan already")
+    parser.add_argument(
+        "--device", default="cpu", help="for wgpu or cuda, with JAX installed for the same card"
     )
-    return python
+    parser.add_argument("--ndarray", action="store_true", help="time burn-ndarray too")
+    parser.add_argument("--points", type=int, default=POINTS, help="the size of `gmm`")
+    args = parser.parse_args()
 
-
-def build(features: str) -> Path:
-    command = [
-        "cargo",
-        "bench",
-        "--bench",
-        "elbo",
-        "--no-run",
-        "--features",
-        features,
-        "--message-format",
-        "json",
-    ]
-    lines = subprocess.run(
-        command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True
-    ).stdout.splitlines()
-    return Path(
-        next(
-            message["executable"] for message in map(json.loads, lines) if message.get("executable")
-        )
-    )
+    known = [name for names in ALL_SETS.values() for name in names]
+    if unknown := set(args.names) - set(known):
+        parser.error(f"nothing is called {', '.join(unknown)}; there are {', '.join(known)}")
+    if args.runs < 1:
+        parser.error("--runs must be at least 1")
+    chosen = args.names + [name for key in args.sets for name in ALL_SETS[key]] or known
+    args.workloads = [name for name in SET_OF if name in chosen]
+    args.posteriors = [name for name in POSTERIORS if name in chosen]
+    return args
 
 
 def check(python: Path, elbo: Path, name: str) -> None:
+    peer = "Pyro" if SET_OF[name] == "classic" else "NumPyro"
     start = DATA / f"{name}.start.safetensors"
-    theirs = last_line(python, PEERS / "check.py", name, start)
+    theirs = last_line(python, PEERS / f"check_{peer.lower()}.py", name, start)
     ours = last_line(elbo, name, "--data", DATA, "--check", start)
     if theirs["is_point"]:
         same = all(
@@ -80,79 +81,93 @@ def check(python: Path, elbo: Path, name: str) -> None:
         same = abs(ours["loss"] - theirs["loss"]) <= 3 * error
         found = f"standard error {error:.3g}"
     print(
-        f"{name}: loss {ours['loss']:.7g} here and {theirs['loss']:.7g} in Pyro; {found}",
+        f"{name}: loss {ours['loss']:.7g} here and {theirs['loss']:.7g} in {peer}; {found}",
         flush=True,
     )
     if not same:
-        sys.exit(f"`{name}` does not do the same work as in Pyro")
+        sys.exit(f"`{name}` does not do the same work as in {peer}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--python", type=Path, help="an interpreter that has the peers already")
-    parser.add_argument(
-        "--device", default="cpu", help="for wgpu or cuda, with JAX installed for the same card"
-    )
-    parser.add_argument("--ndarray", action="store_true", help="time burn-ndarray too")
-    parser.add_argument("--points", type=int, default=20_000, help="the size of `gmm`")
-    args = parser.parse_args()
-
-    python = args.python or install()
-    features = [args.device.split(":")[0]] * (args.device != "cpu") + [
-        "burn-ndarray"
-    ] * args.ndarray
-    elbo = build(",".join(features))
-    subprocess.run([python, PEERS / "workloads.py", DATA, str(args.points)], check=True)
-    for name in args.workloads if args.points == 20_000 else []:
-        check(python, elbo, name)
-
+def measure_limits(python: Path) -> Report:
     # A shared machine has slow spells, which would flatter the share of its limit.
     trials = [last_line(python, PEERS / "limits.py") for _ in range(8)]
     limits = {key: max(trial[key] for trial in trials) for key in ("flops", "bytes")}
-    gigaflops = limits["flops"] / 1e9
-    gigabytes = limits["bytes"] / 1e9
-    print(f"\nThe machine: {gigaflops:.0f} GFLOP/s and {gigabytes:.0f} GB/s\n")
-    print(
-        "| Workload | Steps/s | Fastest peer | Ratio | Target | burn-ndarray "
-        "| Of the limit | First step | Sooner | Peak | Leaner |"
+    print(f"The machine: {limits['flops'] / 1e9:.0f} GFLOP/s and {limits['bytes'] / 1e9:.0f} GB/s")
+    return limits
+
+
+def time_steps(args: argparse.Namespace, elbo: Path, name: str) -> Timing:
+    def ours(device: str) -> Report:
+        return last_line(elbo, name, "--data", DATA, "--device", device, "--json", seconds)
+
+    seconds = f"--seconds={args.seconds}"
+    has_pyro = SET_OF[name] == "classic" and args.device == "cpu" and not args.no_pyro
+    engines = ["numpyro"] + ["jax"] * (name in ("gmm", "gmm_wide")) + ["pyro"] * has_pyro
+    peers = [
+        last_line(args.python, PEERS / "bench.py", engine, name, "--points", args.points, seconds)
+        for engine in engines
+    ]
+    timing = Timing(ours(args.device), peers, ours("ndarray") if args.ndarray else None)
+    print(f"{name}: {timing.ratio:.2f}×", file=sys.stderr)
+    return timing
+
+
+def time_sampling(args: argparse.Namespace, nuts: Path, name: str) -> Report:
+    report = last_line(
+        args.python, PEERS / "stan.py", name, "--bench", nuts, "--cmdstan", args.cmdstan
     )
-    print("|---" * 11 + "|")
-    for name in args.workloads:
-        engines = ["numpyro"] + ["jax"] * name.startswith("gmm") + ["pyro"] * (args.device == "cpu")
-        peers = [
-            last_line(python, PEERS / "bench.py", peer, name, "--points", args.points)
-            for peer in engines
-        ]
-        ours = last_line(elbo, name, "--data", DATA, "--device", args.device, "--json")
-        burn = (
-            last_line(elbo, name, "--data", DATA, "--device", "ndarray", "--json")
-            if args.ndarray
-            else None
-        )
-        rate = ours["steps_per_second"]
-        fastest = max(peers, key=lambda peer: peer["steps_per_second"])
-        peer_rate = fastest["steps_per_second"]
-        burn_rate = burn["steps_per_second"] if burn else None
-        target, flops, size = WORKLOADS[name]
-        share, bound = max(
-            (rate * flops / limits["flops"], "arithmetic"),
-            (rate * size / limits["bytes"], "memory"),
-        )
-        cells = [
-            f"`{name}`",
-            f"{rate:,.{int(rate < 100)}f}",
-            f"{peer_rate:,.{int(peer_rate < 100)}f} ({fastest['engine']})",
-            f"{rate / peer_rate:.1f}×",
-            f"{target}×",
-            f"{burn_rate:,.{2 * int(burn_rate < 100)}f}" if burn else "",
-            f"{share:.0%} ({bound})" if flops else "",
-            f"{ours['first_step_seconds'] * 1e3:.0f} ms",
-            f"{peers[0]['first_step_seconds'] / ours['first_step_seconds']:,.0f}×",
-            f"{ours['peak_rss_bytes'] / 1e6:.0f} MB",
-            f"{min(peer['peak_rss_bytes'] for peer in peers) / ours['peak_rss_bytes']:.1f}×",
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+    for engine, scores in report.items():
+        if not scores["error"] <= SAMPLING_TOLERANCE:
+            sys.exit(f"{engine} is {scores['error']:.2f} spreads from the reference of `{name}`")
+    errors = f"{report['sumout']['error']:.2f} here and {report['stan']['error']:.2f} in CmdStan"
+    print(f"{name}: {sampling_ratio(report):.2f}×; worst error {errors}", file=sys.stderr)
+    return report
+
+
+def compare_steps(args: argparse.Namespace, elbo: Path) -> dict[str, float]:
+    lines_of(args.python, PEERS / "workloads.py", DATA, *args.workloads, "--points", args.points)
+    if args.points == POINTS and not args.no_check:
+        for name in args.workloads:
+            check(args.python, elbo, name)
+    if args.only_check:
+        return {}
+    limits = measure_limits(args.python) if WORK.keys() & args.workloads else {}
+    # A workload's runs lie far apart, so that one slow spell spoils only one of them.
+    runs: dict[str, list[Timing]] = {name: [] for name in args.workloads}
+    for name in args.workloads * args.runs:
+        runs[name].append(time_steps(args, elbo, name))
+    for names in SETS.values():
+        print_table([steps_row(name, runs[name], limits) for name in names if name in runs])
+    return {name: median(run.ratio for run in own) for name, own in runs.items()}
+
+
+def compare_sampling(args: argparse.Namespace, nuts: Path) -> dict[str, float]:
+    if not (ROOT.parent / "shared/posteriordb").is_dir():
+        print("\nNUTS is left out, since there is no ../shared/posteriordb")
+        return {}
+    args.cmdstan = args.cmdstan or install_cmdstan()
+    if not args.cmdstan:
+        print("\nNUTS is left out, since it needs `micromamba` or --cmdstan")
+        return {}
+    runs: dict[str, list[Report]] = {name: [] for name in args.posteriors}
+    for name in args.posteriors * args.runs:
+        runs[name].append(time_sampling(args, nuts, name))
+    print_table([sampling_row(name, own) for name, own in runs.items()])
+    return {name: median(map(sampling_ratio, own)) for name, own in runs.items()}
+
+
+def main() -> None:
+    args = parse()
+    args.python = args.python or install_python_peers()
+    # One choice of features serves both benchmarks, so the library is built once.
+    features = ["nuts"] + ["burn-ndarray"] * args.ndarray
+    features += [args.device.split(":")[0]] * (args.device != "cpu")
+    ratios: dict[str, float] = {}
+    if args.workloads:
+        ratios |= compare_steps(args, build("elbo", features))
+    if args.posteriors and args.device == "cpu":
+        ratios |= compare_sampling(args, build("nuts", features))
+    print_table(goal_rows(ratios))
 
 
 if __name__ == "__main__":

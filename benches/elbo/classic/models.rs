@@ -2,7 +2,7 @@
 
 use sumout::prelude::*;
 
-use crate::hierarchy::LEVELS;
+use super::hierarchy::LEVELS;
 
 pub fn schools(m: &Trace) {
     let schools = m.plate("schools", 8);

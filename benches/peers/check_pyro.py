@@ -1,6 +1,6 @@
 """Saves Pyro's parameters under sumout's names, and prints its loss there.
 
-Run it as `python check.py gmm FILE`.
+Run it as `python check_pyro.py gmm FILE`.
 """
 
 import json
