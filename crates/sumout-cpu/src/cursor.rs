@@ -1,5 +1,7 @@
 //! The part of each dimension that the enclosing loops leave in view.
 
+use std::ops::Range;
+
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Sizes};
 use sumout_jit::Call;
@@ -20,13 +22,27 @@ pub struct Cursor {
     pub extents: Vec<usize>,
     /// The first of them.
     pub starts: Vec<usize>,
-    /// The piece that each loop is at.
+    /// The piece that each loop is at, and last the first row of a share of a scan.
     pub iterations: Vec<usize>,
 }
 
 impl Cursor {
     pub fn new(dims: usize, loops: usize) -> Self {
-        Self { extents: vec![1; dims + 1], starts: vec![0; dims + 1], iterations: vec![0; loops] }
+        Self {
+            extents: vec![1; dims + 1],
+            starts: vec![0; dims + 1],
+            iterations: vec![0; loops + 1],
+        }
+    }
+
+    /// Stands where `whole` does, with only `rows` of `dim` in view.
+    pub fn take_share(&mut self, whole: &Self, dim: Slot, rows: Range<usize>) {
+        self.extents.copy_from_slice(&whole.extents);
+        self.starts.copy_from_slice(&whole.starts);
+        self.iterations.copy_from_slice(&whole.iterations);
+        self.extents[dim] = rows.len();
+        self.starts[dim] = rows.start;
+        *self.iterations.last_mut().expect("there is one for a share") = rows.start;
     }
 
     /// What generated code is told where the loops stand, before a tile is chosen.

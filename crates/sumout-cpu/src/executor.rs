@@ -1,15 +1,19 @@
 //! The executor: the memory that it holds, and data on the way in and out.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Dims, InputId, Precision, Role, Sizes, Ty, for_each_offset};
 use sumout_jit::{Code, Compiled, MOST_CODE_BYTES};
 use sumout_plan::{
-    Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, TargetKind,
+    Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, TargetKind, View,
 };
 
 use crate::constants::Constants;
 use crate::cursor::Cursor;
 use crate::denormals::Flushed;
+use crate::inputs::{Inputs, Runs};
 use crate::kernels::{InstructionSet, fuses};
 use crate::load::Loader;
 use crate::memory::Block;
@@ -24,16 +28,10 @@ pub struct Cpu {
     instruction_set: InstructionSet,
     compiles: bool,
     poison: bool,
-    inputs: Vec<Option<Input>>,
+    inputs: Inputs,
     plans: Vec<Loaded>,
     /// As many threads as the most demanding of the loaded plans can use.
     pool: Pool,
-}
-
-struct Input {
-    block: Block,
-    layout: Layout,
-    ty: Ty,
 }
 
 struct Loaded {
@@ -41,6 +39,9 @@ struct Loaded {
     outputs: Outputs,
     /// How many inputs its graph has.
     inputs: usize,
+    /// The data that it reads and that another plan might sort.
+    columns: Vec<InputId>,
+    runs: Option<Arc<Runs>>,
     capacity: Sizes,
     cursor: Cursor,
     arena: Block,
@@ -69,7 +70,7 @@ impl Cpu {
             instruction_set,
             compiles: false,
             poison: false,
-            inputs: Vec::new(),
+            inputs: Inputs::new(precision),
             plans: Vec::new(),
             pool: Pool::default(),
         }
@@ -95,9 +96,32 @@ impl Cpu {
         self.pool.resize(threads.unwrap_or(1));
     }
 
-    fn input(&self, index: usize) -> &Input {
-        self.inputs[index].as_ref().expect("inputs are reserved before they are used")
+    /// The runs for `plan`: those that are there already, if they serve it.
+    fn runs_for(&mut self, plan: &Plan) -> Result<Option<Arc<Runs>>, LoadError> {
+        let loaded = self.plans.iter().filter_map(|loaded| loaded.runs.as_ref());
+        if let Some(runs) = loaded.chain(self.inputs.runs()).find(|runs| runs.serves(plan)) {
+            return Ok(Some(runs.clone()));
+        }
+        // No plan's memory counts the runs that only the inputs still hold.
+        self.inputs.unsort_if(|runs| Arc::strong_count(runs) == 1);
+        Ok(Runs::new(plan)?.map(Arc::new))
     }
+}
+
+/// The data with dimensions that `plan` reads or gives as an output.
+fn columns_of(plan: &Plan) -> Vec<InputId> {
+    let mut columns: BTreeSet<InputId> = BTreeSet::new();
+    let mut note = |view: &View| match view.place {
+        Place::Input(input) if plan.graph.input(input).role == Role::Data => {
+            columns.extend((!plan.graph.input(input).order.is_empty()).then_some(input));
+        }
+        _ => {}
+    };
+    for instruction in plan.regions().flat_map(|region| region.instructions.stream()) {
+        instruction.args.iter().for_each(&mut note);
+    }
+    plan.outputs.stream().for_each(|view| note(&view));
+    columns.into_iter().collect()
 }
 
 impl Executor for Cpu {
@@ -110,9 +134,7 @@ impl Executor for Cpu {
             self.plans.iter().all(|plan| plan.inputs <= input.index()),
             "loaded plans hold the addresses of their inputs"
         );
-        if let Some(held) = self.inputs.get_mut(input.index()) {
-            *held = None;
-        }
+        self.inputs.release(input);
     }
 
     fn reserve(
@@ -123,9 +145,7 @@ impl Executor for Cpu {
         _: Role,
     ) -> Result<(), LoadError> {
         self.release(input);
-        self.inputs.resize_with(self.inputs.len().max(input.index() + 1), || None);
-        let block = Block::new(self.target.bytes(layout.len))?;
-        self.inputs[input.index()] = Some(Input { block, layout: layout.clone(), ty });
+        self.inputs.hold(input, Block::new(self.target.bytes(layout.len))?, layout, ty);
         Ok(())
     }
 
@@ -135,13 +155,7 @@ impl Executor for Cpu {
     }
 
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
-        let Input { block, layout, ty } =
-            self.inputs[input.index()].as_mut().expect("it is reserved");
-        let mut next = 0;
-        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
-            block.set(self.target.precision, *ty, at, source(next));
-            next += 1;
-        });
+        self.inputs.write(input, order, sizes, source);
     }
 
     fn read_input(
@@ -151,15 +165,13 @@ impl Executor for Cpu {
         sizes: &Sizes,
         visit: &mut dyn FnMut(f64),
     ) {
-        let Input { block, layout, ty } = self.input(input.index());
-        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
-            visit(block.get(self.target.precision, *ty, at))
-        });
+        self.inputs.read(input, order, sizes, visit);
     }
 
     fn push(&mut self, plan: &Plan) -> Result<(), LoadError> {
         assert!(matches!(plan.target.kind, TargetKind::Cpu { .. }));
         assert!(plan.target.precision == self.target.precision);
+        let runs: Option<Arc<Runs>> = self.runs_for(plan)?;
         let arena = Block::new(self.target.bytes(plan.arena_len))?;
         let scratch = (0..plan.threads)
             .map(|_| Block::new(self.target.bytes(plan.scratch_len)))
@@ -167,7 +179,7 @@ impl Executor for Cpu {
         let partials = Block::new(plan.partials_len.saturating_mul(size_of::<f64>()))?;
         let packed = Block::new(self.target.bytes(plan.packed_len))?;
         let constants = Constants::new(plan)?;
-        let inputs = |index: usize| &self.input(index).block;
+        let inputs = |index: usize| &self.inputs.get(index).block;
         let loader = Loader {
             plan,
             instruction_set: self.instruction_set,
@@ -177,7 +189,9 @@ impl Executor for Cpu {
             packed: &packed,
             constants: &constants,
             code: None,
-            forms: Default::default(),
+            forms: &Default::default(),
+            run_ends: runs.as_deref().map(Runs::address),
+            shared: None,
         };
         let Compiled { code, phases: treatments } = match self.compiles {
             true => sumout_jit::compile(plan, &|view| loader.locate(view))
@@ -196,6 +210,8 @@ impl Executor for Cpu {
             phases,
             outputs,
             inputs: plan.graph.input_ids().count(),
+            columns: columns_of(plan),
+            runs,
             capacity,
             cursor,
             arena,
@@ -215,13 +231,16 @@ impl Executor for Cpu {
     }
 
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
-        let Loaded { phases, capacity, cursor, scratch, partials, .. } = &mut self.plans[plan];
+        let Loaded { phases, columns, runs, capacity, cursor, scratch, partials, .. } =
+            &mut self.plans[plan];
         assert!(sizes.fit_in(capacity));
+        self.inputs.arrange(runs.as_ref(), columns, sizes);
         cursor.reset(sizes);
         let pool = &mut self.pool;
         let _flushed = Flushed::new();
-        Run { precision: self.target.precision, sizes, key, cursor, pool, scratch, partials }
-            .steps(&mut phases[phase], true);
+        let precision: Precision = self.target.precision;
+        Run { precision, sizes, key, cursor, pool, scratch, partials, first_partial: 0 }
+            .steps(&mut phases[phase]);
     }
 
     fn read(
@@ -236,7 +255,7 @@ impl Executor for Cpu {
         let element = |at: usize| match view.place {
             Place::Const(value) => value,
             Place::Input(input) => {
-                self.input(input.index()).block.get(self.target.precision, view.ty, at)
+                self.inputs.get(input.index()).block.get(self.target.precision, view.ty, at)
             }
             Place::Buffer(_) | Place::Tile(_) => {
                 self.plans[plan].arena.get(self.target.precision, view.ty, at)

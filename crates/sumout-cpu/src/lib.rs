@@ -42,6 +42,7 @@ mod constants;
 mod cursor;
 mod denormals;
 mod executor;
+mod inputs;
 mod kernels;
 mod load;
 mod memory;
@@ -52,6 +53,7 @@ mod product;
 mod program;
 mod register_pair;
 mod run;
+mod sorting;
 mod vector;
 
 pub use executor::Cpu;

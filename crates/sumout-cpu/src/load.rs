@@ -6,26 +6,29 @@
 //! ```
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
 use sumout_jit::{Code, Located, Part, Staged, Treatment};
 use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, Plan, View, Work};
 
 use crate::constants::Constants;
-use crate::cursor::{UNIT, slot};
+use crate::cursor::{Cursor, UNIT, slot};
 use crate::kernels::shape::Axis;
 use crate::kernels::{
     AS_OUTPUT, InstructionSet, KernelKind, ONTO_OUTPUT, ONTO_PARTIALS, OPERANDS, Strides, Terms,
 };
 use crate::memory::Block;
+use crate::pool::{MOST_CHUNKS, Pool};
 use crate::product::Product;
 use crate::program::{
-    self, Base, BlockRegion, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Stages,
-    Step, Total, TotalAxis, Window,
+    self, Base, BlockRegion, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Share,
+    SharedScan, Stages, Step, Total, TotalAxis, Window,
 };
 
+#[derive(Clone, Copy)]
 pub struct Loader<'a> {
     pub plan: &'a Plan,
     pub instruction_set: InstructionSet,
@@ -37,7 +40,11 @@ pub struct Loader<'a> {
     /// The generated functions, once there are any.
     pub code: Option<&'a Code>,
     /// The forms of the instructions so far.
-    pub forms: RefCell<FxHashSet<Arc<Form>>>,
+    pub forms: &'a RefCell<FxHashSet<Arc<Form>>>,
+    /// The address of the ends of the runs of sorted rows, if the plan has a grouping.
+    pub run_ends: Option<usize>,
+    /// In a shared scan, the dimension of which each thread has a part.
+    pub shared: Option<DimId>,
 }
 
 /// An operand before the kernel's dimensions are chosen.
@@ -47,6 +54,8 @@ struct Access<'a> {
     offset: usize,
     layout: &'a Layout,
     windows: &'a [plan::Window],
+    /// How a share of a scan moves it.
+    share: Option<plan::Window>,
     element_bytes: usize,
     /// The dimensions that indices move through, not the loops.
     looked_up: &'a [DimId],
@@ -61,8 +70,8 @@ impl Access<'_> {
         let term = |window: &plan::Window| {
             (window.loop_id, window.advance * self.layout.stride(window.dim) * self.element_bytes)
         };
-        let terms = self.windows.iter().map(term).collect();
-        (!self.windows.is_empty()).then_some(Window { moved, origin: self.offset, terms })
+        let terms: SmallVec<_> = self.windows.iter().chain(&self.share).map(term).collect();
+        (!terms.is_empty()).then_some(Window { moved, origin: self.offset, terms })
     }
 }
 
@@ -112,13 +121,43 @@ impl Loader<'_> {
                 (plan::Step::Loop(header), treatment) => {
                     let inner =
                         if let Treatment::Loop(inner) = treatment { inner } else { Vec::new() };
-                    let body: Vec<Step> = self.steps(&header.body, inner, Some(header.dim));
-                    Step::Loop(plan::Loop { body: Vec::new(), ..*header }, body)
+                    self.repeat(header, inner)
                 }
             });
         }
         loaded.shrink_to_fit();
         loaded
+    }
+
+    fn repeat(&self, planned: &plan::Loop, treatments: Vec<Treatment>) -> Step {
+        let header = plan::Loop { body: Vec::new(), ..*planned };
+        let Some(split) = header.shared else {
+            return Step::Loop(header, self.steps(&planned.body, treatments, Some(planned.dim)));
+        };
+        // A released buffer may still serve another thread, and so is not poisoned.
+        let inside = Self { shared: Some(split.dim), poison: false, ..*self };
+        let share = |_| {
+            Mutex::new(Share {
+                body: inside.steps(&planned.body, treatments.clone(), Some(planned.dim)),
+                cursor: Cursor::new(self.plan.graph.dim_ids().count(), self.plan.loop_count),
+                pool: Pool::default(),
+            })
+        };
+        let product_work = |step: &plan::Step| match step {
+            plan::Step::Region(region)
+                if region.dim.is_none() && !region.instructions.is_empty() =>
+            {
+                self.plan.shapes.capacity.count(&region.instructions.at(0).loop_dims)
+            }
+            _ => 0,
+        };
+        let largest_product: usize = planned.body.iter().map(product_work).max().unwrap_or(0);
+        Step::SharedScan(Box::new(SharedScan {
+            header,
+            shares: (0..self.plan.shares(split).min(MOST_CHUNKS)).map(share).collect(),
+            partials_len: self.plan.partials_of_share(planned),
+            product_threads: largest_product / plan::PRODUCT_CHUNK_WORK,
+        }))
     }
 
     fn code(&self) -> &Code {
@@ -181,9 +220,13 @@ impl Loader<'_> {
             }
         };
         let operand = Operand { base, ..Operand::default() };
+        let is_divided = |&dim: &DimId| base == Base::Zero && view.layout.stride(dim) > 0;
+        let loop_id: usize = self.plan.loop_count;
+        let share = |dim: DimId| plan::Window { loop_id, dim, advance: 1, per_piece: false };
         Access {
             operand,
             offset,
+            share: self.shared.filter(is_divided).map(share),
             layout: &view.layout,
             windows: &view.windows,
             element_bytes: self.plan.target.bytes(1),
@@ -288,6 +331,7 @@ impl Loader<'_> {
         let along = whole.dim;
         let slab = whole.slab.map(|slab| slab.dim);
         let node = &graph[planned.node];
+        let unmoved: Layout = Layout::default();
         let mut operands: Vec<Access> =
             [&planned.out].into_iter().chain(&planned.args).map(|view| self.access(view)).collect();
         for access in
@@ -319,6 +363,7 @@ impl Loader<'_> {
                 offset: start * size_of::<f64>(),
                 layout,
                 windows: &[],
+                share: None,
                 element_bytes: size_of::<f64>(),
                 looked_up: &[],
             };
@@ -421,6 +466,27 @@ impl Loader<'_> {
             }
         };
 
+        let kind: KernelKind = match (kind, self.run_ends_for(planned)) {
+            (KernelKind::Gather { .. } | KernelKind::Scatter { .. }, Some((rows, ends))) => {
+                assert!(along == Some(rows), "sorted rows are looked up along their own dimension");
+                counting = Some(Counting::Elements(vec![rows]));
+                operands.push(Access {
+                    offset: ends,
+                    operand: Operand::default(),
+                    layout: &unmoved,
+                    ..operands[2].clone()
+                });
+                operands[3].windows = &[];
+                operands[3].share = None;
+                if let KernelKind::Gather { .. } = kind {
+                    KernelKind::GatherRuns
+                } else {
+                    KernelKind::ScatterRuns
+                }
+            }
+            _ => kind,
+        };
+
         if must_clear {
             let identity = View {
                 place: Place::Const(reduction.identity()),
@@ -444,6 +510,13 @@ impl Loader<'_> {
         if let (KernelKind::Random(_), &Op::Random(_, stream)) = (kind, &node.op) {
             instruction.offsets[STREAM] = stream as usize;
         }
+    }
+
+    /// If `planned` looks up by the index of sorted rows: their dimension, and where their runs end.
+    fn run_ends_for(&self, planned: &plan::Instruction) -> Option<(DimId, usize)> {
+        let grouping: &plan::Grouping = self.plan.grouping.as_ref()?;
+        let is_by_group: bool = planned.args.get(1)?.place == Place::Input(grouping.index);
+        self.run_ends.filter(|_| is_by_group).map(|ends| (grouping.rows, ends))
     }
 
     /// Makes the region a matrix product.

@@ -3,6 +3,7 @@
 use std::alloc::{Layout, alloc, dealloc};
 use std::ptr::NonNull;
 
+use bytemuck::Pod;
 use sumout_ir::{Precision, Ty};
 use sumout_plan::LoadError;
 
@@ -59,6 +60,21 @@ impl Block {
     pub fn address(&self, offset: usize, bytes: usize) -> *mut u8 {
         assert!(offset.checked_add(bytes).is_some_and(|end| end <= self.layout.size()));
         self.start.as_ptr().wrapping_add(offset)
+    }
+
+    /// All of it, as numbers of one type.
+    pub fn numbers<T: Pod>(&mut self) -> &mut [T] {
+        if self.layout.size() == 0 {
+            return &mut [];
+        }
+        // SAFETY: it is initialised and aligned to a cache line, any bits are a `T`, and kernels do
+        // not run while it is borrowed mutably.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                self.start.as_ptr().cast(),
+                self.layout.size() / size_of::<T>(),
+            )
+        }
     }
 
     fn element<T>(&self, at: usize) -> *mut T {

@@ -103,10 +103,9 @@ impl Product {
         Self { addresses, sides, zero_wins, kept, kernel, element_bytes }
     }
 
-    /// `is_first` says whether this is the first iteration of the loop around it.
-    pub fn run(&self, extents: &[usize], is_first: bool, pool: &mut Pool, scratch: &[Block]) {
+    fn shape<'a>(&'a self, extents: &'a [usize]) -> Shape<'a> {
         let sides = &self.sides;
-        let shape = Shape {
+        Shape {
             sides,
             width: self.kernel.width,
             extents,
@@ -114,13 +113,23 @@ impl Product {
             reads_left_in_place: sides.terms[0].strides[LEFT] == 1,
             column_strides: sides.columns[0].strides,
             terms: sides.terms.iter().map(|axis| extents[axis.slot]).product(),
-        };
-        let Some(grid) = Grid::new(&shape, scratch.len()) else { return };
-        if is_first && self.kept.is_some() {
-            // With no rows, the kernel only packs the right factor.
+        }
+    }
+
+    /// Packs the right factor, if that stays packed through the loop around it.
+    pub fn pack(&self, extents: &[usize], pool: &mut Pool, scratch: &[Block]) {
+        let shape: Shape = self.shape(extents);
+        if let Some(grid) = Grid::new(&shape, scratch.len()).filter(|_| self.kept.is_some()) {
+            // With no rows, the kernel only packs.
             self.run_blocks(&shape, Grid { rows: 0, row_parts: 1, ..grid }, pool, scratch);
         }
-        self.run_blocks(&shape, grid, pool, scratch);
+    }
+
+    pub fn run(&self, extents: &[usize], pool: &mut Pool, scratch: &[Block]) {
+        let shape: Shape = self.shape(extents);
+        if let Some(grid) = Grid::new(&shape, scratch.len()) {
+            self.run_blocks(&shape, grid, pool, scratch);
+        }
     }
 
     fn run_blocks(&self, shape: &Shape, grid: Grid, pool: &mut Pool, scratch: &[Block]) {

@@ -1,6 +1,6 @@
 //! A loaded plan: its regions as lists of kernels, with the addresses of their operands.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 use sumout_ir::{DimId, Reduction};
@@ -8,8 +8,9 @@ use sumout_jit::Function;
 use sumout_plan::{Loop, RegionTime};
 
 use crate::clock::Clock;
-use crate::cursor::Slot;
+use crate::cursor::{Cursor, Slot};
 use crate::kernels::{Kernel, OPERANDS, Strides};
+use crate::pool::Pool;
 use crate::product::Product;
 
 /// See [`Instruction::offsets`].
@@ -20,6 +21,36 @@ pub enum Step {
     /// The plan's loop without its body, and the body.
     Loop(Loop, Vec<Step>),
     Block(Box<Block>),
+    SharedScan(Box<SharedScan>),
+}
+
+/// A scan of which each thread takes some rows; see [`Loop::shared`].
+pub struct SharedScan {
+    /// Without its body.
+    pub header: Loop,
+    pub shares: Vec<Mutex<Share>>,
+    /// The partial results of each share.
+    pub partials_len: usize,
+    /// How many threads its largest matrix product could keep busy by itself.
+    pub product_threads: usize,
+}
+
+/// A copy of a scan's body, since loops move the addresses in it.
+pub struct Share {
+    pub body: Vec<Step>,
+    pub cursor: Cursor,
+    /// It has no workers.
+    pub pool: Pool,
+}
+
+// SAFETY: the addresses in the body point into blocks that all of the executor's threads may use.
+unsafe impl Send for Share {}
+
+impl SharedScan {
+    /// A panic leaves nothing in a share that the next run does not set.
+    pub fn share(&self, number: usize) -> MutexGuard<'_, Share> {
+        self.shares[number].lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Several short regions and scans, as one generated function.
@@ -162,6 +193,8 @@ pub fn take_times(steps: &mut [Step], keeps_timing: bool, times: &mut Vec<Region
             Step::Region(region) => {
                 times.push(take_time(&mut region.clock, region.planned, keeps_timing));
             }
+            // The shares run side by side, so the first stands for all.
+            Step::SharedScan(scan) => take_times(&mut scan.share(0).body, keeps_timing, times),
             Step::Block(block) => {
                 for region in &mut block.regions {
                     times.push(take_time(&mut region.clock, region.costs.len(), keeps_timing));

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use sumout_ir::random::Key;
 use sumout_ir::{Precision, Sizes};
-use sumout_plan::{LANES, Loop};
+use sumout_plan::{LANES, Loop, Split};
 
 use crate::cursor::{Cursor, slot};
 use crate::memory::Block;
 use crate::pass::Pass;
 use crate::pool::Pool;
-use crate::program::{self, BlockRegion, Moved, Region, Step, Window};
+use crate::program::{self, BlockRegion, Moved, Region, Share, SharedScan, Step, Window};
 
 /// What a run of one phase needs.
 pub struct Run<'a> {
@@ -22,15 +22,20 @@ pub struct Run<'a> {
     /// One for each thread that the plan may use. The pool may have more.
     pub scratch: &'a [Block],
     pub partials: &'a Block,
+    /// Where its own partial results start among those.
+    pub first_partial: usize,
 }
 
 impl Run<'_> {
-    /// `is_first` says whether the loop around `steps` is at its first iteration.
-    pub fn steps(&mut self, steps: &mut [Step], is_first: bool) {
+    pub fn steps(&mut self, steps: &mut [Step]) {
         for step in steps {
             match step {
-                Step::Region(region) => self.region(region, None, is_first),
-                Step::Loop(header, body) => self.repeat(header, body),
+                Step::Region(region) => self.region(region, None),
+                Step::Loop(header, body) => {
+                    self.pack_factors(header, body);
+                    self.repeat(header, body);
+                }
+                Step::SharedScan(scan) => self.shared_scan(scan),
                 Step::Block(block) => self.block(block),
             }
         }
@@ -64,32 +69,70 @@ impl Run<'_> {
         }
     }
 
+    /// Packs the factors that `header` leaves alone, before its first turn.
+    fn pack_factors(&mut self, header: &Loop, body: &mut [Step]) {
+        let extent: usize = std::mem::replace(&mut self.cursor.extents[slot(header.dim)], 1);
+        for step in body.iter_mut().filter(|_| extent > 0) {
+            if let Step::Region(region @ Region { product: Some(_), .. }) = step {
+                self.move_windows(region);
+                let product = region.product.as_ref().expect("it has one");
+                product.pack(&self.cursor.extents, self.pool, self.scratch);
+            }
+        }
+        self.cursor.extents[slot(header.dim)] = extent;
+    }
+
+    /// No result depends on how the rows are divided, so that follows the threads.
+    fn shared_scan(&mut self, scan: &SharedScan) {
+        let Split { dim, piece } = scan.header.shared.expect("it is shared");
+        let rows: usize = self.cursor.extents[slot(dim)];
+        let threads: usize = self.scratch.len().min(self.pool.threads());
+        let len: usize =
+            rows.div_ceil(threads.min(scan.shares.len())).next_multiple_of(piece).max(piece);
+        let shares: usize = rows.div_ceil(len);
+        self.pack_factors(&scan.header, &mut scan.share(0).body);
+        // A few rows of wide products keep more threads busy by their columns.
+        if shares < 2 || 2 * shares < threads.min(scan.product_threads) {
+            return self.repeat(&scan.header, &mut scan.share(0).body);
+        }
+        let Self { precision, sizes, key, scratch, partials, .. } = *self;
+        let whole: &Cursor = self.cursor;
+        self.pool.run(threads, shares, &|thread, number| {
+            let Share { body, cursor, pool } = &mut *scan.share(number);
+            cursor.take_share(whole, slot(dim), number * len..rows.min((number + 1) * len));
+            let scratch: &[Block] = &scratch[thread..=thread];
+            let first_partial: usize = number * scan.partials_len;
+            Run { precision, sizes, key, cursor, pool, scratch, partials, first_partial }
+                .repeat(&scan.header, body);
+        });
+    }
+
     fn repeat(&mut self, header: &Loop, body: &mut [Step]) {
         if let [Step::Region(region)] = body
             && region.persistent.is_some()
         {
             self.cursor.iterations[header.id] = 0;
-            return self.region(region, Some(header), true);
+            return self.region(region, Some(header));
         }
         let dim = slot(header.dim);
         let start = self.cursor.starts[dim];
         let extent = self.cursor.extents[dim];
-        for (done, (iteration, len)) in header.pieces(extent).enumerate() {
+        for (iteration, len) in header.pieces(extent) {
             self.cursor.iterations[header.id] = iteration;
             self.cursor.starts[dim] = start + iteration * header.piece;
             self.cursor.extents[dim] = len;
-            self.steps(body, done == 0);
+            self.steps(body);
         }
         self.cursor.starts[dim] = start;
         self.cursor.extents[dim] = extent;
     }
 
     /// Runs a region once, or for every step of the `persistent` loop whose whole body it is.
-    fn region(&mut self, region: &mut Region, persistent: Option<&Loop>, is_first: bool) {
+    fn region(&mut self, region: &mut Region, persistent: Option<&Loop>) {
         let started = region.clock.is_some().then(Instant::now);
         self.move_windows(region);
         if let Some(product) = &region.product {
-            product.run(&self.cursor.extents, is_first, self.pool, self.scratch);
+            product.run(&self.cursor.extents, self.pool, self.scratch);
         } else if let Some((header, shortest)) = persistent.zip(region.persistent) {
             self.persistent_loop(region, header, shortest);
         } else {
@@ -127,7 +170,7 @@ impl Run<'_> {
         let Self { precision, sizes, key, scratch, .. } = *self;
         let chunks = Pass::chunks(region, self.cursor);
         let bytes = chunks * region.partials_len * size_of::<f64>();
-        let partials = self.partials.address(0, bytes).cast();
+        let partials = self.partials.address(self.first_partial * size_of::<f64>(), bytes).cast();
         let pass = Pass { region, cursor: self.cursor, sizes, key, precision, scratch, partials };
         if chunks == 1 {
             pass.chunk(0, 0);

@@ -93,6 +93,12 @@ fn wide_recurrence() {
 }
 
 #[test]
+fn shared_recurrences() {
+    conformance::shared_recurrences(&|| Box::new(Cpu::new(Precision::F32, 3).poisoning()));
+    conformance::shared_recurrences(&|| Box::new(Cpu::new(Precision::F64, 2).interpreting()));
+}
+
+#[test]
 fn a_few_random_programs() {
     on_every_instruction_set(|make| conformance::random_programs(make, 1..25));
 }

@@ -138,7 +138,11 @@ fn can_unroll(setting: &Setting, operation: &Operation) -> bool {
         (Storage::Input(_), _) => is_one_padded_row || dims.iter().all(is_fixed),
         _ => true,
     };
+    // Only the kernels know the runs of sorted rows.
+    let index: Option<Storage> =
+        setting.plan.grouping.as_ref().map(|own| Storage::Input(own.index));
     may_write
+        && operation.args.iter().all(|&arg| Some(arg) != index)
         && operation.counts_in_words(setting.plan)
         && dims.iter().all(|&dim| !setting.narrows(dim) && setting.capacity(dim) > 0)
 }

@@ -24,7 +24,7 @@ pub struct Compiled {
 }
 
 /// How one step of a plan runs, or several.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Treatment {
     /// A region on the interpreter.
     Interpreted,
@@ -37,7 +37,7 @@ pub enum Treatment {
 }
 
 /// Short regions and scans, which one call runs on one thread.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Block {
     /// The function.
     pub entry: Entry,
@@ -67,7 +67,7 @@ pub fn compile(plan: &Plan, locate: Locate) -> std::io::Result<Compiled> {
         // The data phase runs too seldom to repay compiling it.
         region: count_regions(&plan.phases[0]),
     };
-    let setting = Setting { plan, locate, loops: Vec::new() };
+    let setting = Setting { plan, locate, loops: Vec::new(), shared: None };
     let mut phases: Vec<Vec<Treatment>> = vec![Vec::new()];
     phases.extend(plan.phases[1..].iter().map(|steps| compiler.steps(&setting, steps)));
     let bytes: Option<&[u8]> = Some(&compiler.bytes[..]).filter(|bytes| !bytes.is_empty());
@@ -136,7 +136,8 @@ impl Compiler {
                 self.region_alone(setting, region)
             }
             Step::Loop(header) => {
-                let inside: Setting = setting.inside(header);
+                let shared: Option<DimId> = header.shared.map(|split| split.dim);
+                let inside = Setting { shared, ..setting.inside(header) };
                 Treatment::Loop(match &header.body[..] {
                     // Threads take this to its end, a tile at a time.
                     [body @ Step::Region(Region { persistent: Some(_), .. })] => {

@@ -26,6 +26,9 @@ pub struct Setting<'a> {
     pub locate: Locate<'a>,
     /// The number and the dimension of each enclosing loop, outermost first.
     pub loops: Vec<(usize, DimId)>,
+    /// In a scan that threads share, the dimension of which each has a part. Where that starts
+    /// follows the last of the loops' iterations.
+    pub shared: Option<DimId>,
 }
 
 impl<'a> Setting<'a> {
@@ -41,7 +44,7 @@ impl<'a> Setting<'a> {
 
     /// Whether a loop leaves only a part of `dim` in view.
     pub fn narrows(&self, dim: DimId) -> bool {
-        self.loops.iter().any(|&(_, own)| own == dim)
+        self.shared == Some(dim) || self.loops.iter().any(|&(_, own)| own == dim)
     }
 
     pub fn capacity(&self, dim: DimId) -> usize {

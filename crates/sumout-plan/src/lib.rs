@@ -43,10 +43,11 @@ pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Reference, Re
 pub use executor::{Medium, Stash, has_headroom};
 pub use pack::{Claim, Span, pack, pack_in_pools};
 pub use plan::{
-    Buffer, Footprint, Hardware, Instruction, Instructions, LANES, LOOKUP_ROWS, Layout, Loop,
-    NARROW_LANES, Operand, Outputs, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place,
-    Plan, Region, Rule, Shapes, Split, Step, Target, TargetKind, VerifyError, View, Window, Work,
+    Buffer, Footprint, Grouping, Hardware, Instruction, Instructions, LANES, LOOKUP_ROWS, Layout,
+    Loop, NARROW_LANES, Operand, Outputs, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part,
+    Place, Plan, Region, Rule, Shapes, Split, Step, Target, TargetKind, VerifyError, View, Window,
+    Work,
 };
 pub use plan::{rewriting_bytes, tracing_bytes};
-pub use planner::Planner;
+pub use planner::{LARGE_TABLE, Planner};
 pub use report::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};

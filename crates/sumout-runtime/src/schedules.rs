@@ -6,7 +6,7 @@ use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Sizes};
 use sumout_model::record::quoted;
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::text::amount;
-use sumout_plan::{MemoryReport, Plan, Planner, Shapes, Split, Target};
+use sumout_plan::{LARGE_TABLE, MemoryReport, Plan, Planner, Shapes, Split, Target};
 
 use crate::budget::{Budget, Overrun};
 use crate::resources::Resources;
@@ -110,7 +110,8 @@ impl Schedules {
         let capacity = capacity(graph, &resources.capacities, sizes)?;
         let budget = Budget::new(resources.budget);
         check_description(graph, budget, target)?;
-        let planner = |phases: Phases| Planner::new(graph.clone(), phases, target);
+        let planner =
+            |phases: Phases| Planner::new(graph.clone(), phases, target).sorting_rows(LARGE_TABLE);
         let planners: Vec<Planner> = versions.into_iter().map(planner).collect();
         let shapes = shapes_at(&planners, capacity).with_vacant(graph, is_vacant);
         let plans = plan_first_that_fits(&planners, budget, [shapes])?;

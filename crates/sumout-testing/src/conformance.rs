@@ -239,8 +239,18 @@ pub fn products(make: Make) {
 /// A gated recurrence over rows of unequal lengths. It is wide enough for weights that stay packed,
 /// rows of zeros that are skipped, lookups that are read in place, and regions in slabs.
 pub fn wide_recurrence(make: Make) {
+    gated_recurrence(make, 7, 30);
+}
+
+/// The same on enough rows for threads to share them, with the batch outermost and innermost.
+pub fn shared_recurrences(make: Make) {
+    gated_recurrence(make, 27, 30);
+    gated_recurrence(make, 45, 70);
+}
+
+fn gated_recurrence(make: Make, size: usize, capacity: usize) {
     let mut program = Program::default();
-    let rows = program.dim(7, 30);
+    let rows = program.dim(size, capacity);
     let steps = program.dim(4, 10);
     let gates = program.graph.add_dim("fixed", Extent::Fixed(3));
     let state = program.graph.add_dim("fixed", Extent::Fixed(37));

@@ -86,7 +86,9 @@ impl Program {
     /// The plan for a target, which needs no device.
     pub fn plan_for(&self, target: Target, splits: &[Split]) -> Plan {
         let shapes = Shapes::new(&self.graph, self.sizes_by(|dim| dim.capacity), &target);
-        Planner::new(self.graph.clone(), vec![self.roots.clone()], target).plan(&shapes, splits)
+        let planner = Planner::new(self.graph.clone(), vec![self.roots.clone()], target);
+        // Rows are sorted however small their table, so that small programs test that too.
+        planner.sorting_rows(0).plan(&shapes, splits)
     }
 
     /// An executor that holds the inputs and the plan.

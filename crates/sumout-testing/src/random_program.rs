@@ -40,7 +40,10 @@ pub fn random_program(seed: u64, features: Features) -> (Program, Vec<Vec<Split>
     ];
     // Generated code unrolls the dimensions whose size is fixed.
     let add_dim = |size: usize| match [0, 0, 1, 20][rng.random_range(0..4)] {
-        0 if size > 0 && seed % 3 == 2 => program.graph.add_dim("fixed", Extent::Fixed(size)),
+        0 if size > 0 && seed % 3 == 2 => {
+            let name = format!("d{}", program.graph.dim_ids().count());
+            program.graph.add_dim(&name, Extent::Fixed(size))
+        }
         spare => program.dim(size, size + spare),
     };
     let mut dims = sizes.map(add_dim).to_vec();

@@ -70,7 +70,7 @@ fn swap_drawing_kernel(steps: &mut [Step], kernel: &mut Kernel) {
     for step in steps {
         match step {
             Step::Loop(_, body) => swap_drawing_kernel(body, kernel),
-            Step::Block(_) => unreachable!("the executor interprets"),
+            Step::Block(_) | Step::SharedScan(_) => unreachable!("the plan has only regions"),
             Step::Region(region) => {
                 for instruction in &mut region.instructions {
                     if instruction.form.counting.is_some() {

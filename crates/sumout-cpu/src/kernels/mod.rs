@@ -8,6 +8,7 @@ mod logs;
 mod lookup;
 mod matrix;
 mod reduce;
+mod runs;
 pub mod shape;
 
 use call::kernel;
@@ -65,6 +66,9 @@ pub enum KernelKind<'a> {
         indices: usize,
         into_partial: bool,
     },
+    /// A gather, and a scatter into partial results, on rows that are sorted by their one index.
+    GatherRuns,
+    ScatterRuns,
 }
 
 /// `scalars` has a bit for each argument that is constant along a row.
@@ -96,6 +100,8 @@ fn choose<V: Vector>(kind: KernelKind, scalars: u8) -> Kernel {
         KernelKind::Count(Ty::Float | Ty::Bool) => kernel::<V, generate::Count<false>>,
         KernelKind::Random(Noise::Uniform) => kernel::<V, generate::Random<false>>,
         KernelKind::Random(Noise::Normal) => kernel::<V, generate::Random<true>>,
+        KernelKind::GatherRuns => kernel::<V, runs::Gather>,
+        KernelKind::ScatterRuns => kernel::<V, runs::Scatter>,
         KernelKind::Gather { indices: 1 } => kernel::<V, lookup::Gather<1>>,
         KernelKind::Gather { .. } => kernel::<V, lookup::Gather<2>>,
         KernelKind::Scatter { indices: 1, into_partial: true } => {

@@ -37,6 +37,10 @@ impl Emitter<'_> {
             let step: usize = window.advance * view.layout.stride(window.dim) * bytes;
             pointer = self.builder.step(pointer, iteration, step);
         }
+        if let Some(dim) = self.setting.shared.filter(|_| !matches!(storage, Storage::Tile(_))) {
+            let first_row: Val = self.iteration(self.setting.plan.loop_count);
+            pointer = self.builder.step(pointer, first_row, stride(dim));
+        }
         let origins: &[(DimId, Val)] =
             if let Storage::Tile(_) = storage { &[] } else { &self.origins };
         for &(dim, position) in origins.iter().chain(&self.counters) {

@@ -29,7 +29,7 @@ const MOST_INSTRUCTIONS: usize = 4000;
 const LARGE_FUNCTION: usize = 2000;
 
 /// How a long region runs.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Staged {
     /// The positions in a tile. Fewer values need the scratch than in the plan, so it may be longer.
     pub tile: usize,
@@ -38,7 +38,7 @@ pub struct Staged {
 }
 
 /// One call for each tile.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Part {
     /// An instruction for the interpreter, with its position in the region. Its tiles have moved.
     Kernel(usize, Box<Instruction>),

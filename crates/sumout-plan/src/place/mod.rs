@@ -9,4 +9,8 @@ pub(crate) mod buffers;
 
 pub(crate) mod regions;
 
+pub(crate) mod sharing;
+
+pub(crate) mod grouping;
+
 pub(crate) mod footprint;

@@ -7,7 +7,7 @@ use sumout_ir::{Graph, NodeId, Op, Precision};
 
 use super::outputs::Outputs;
 use super::shapes::{Shapes, Split};
-use super::steps::{Buffer, Region, Step};
+use super::steps::{Buffer, Grouping, Loop, Region, Step};
 
 /// A schedule with a place for every value.
 #[derive(Clone, Debug)]
@@ -40,6 +40,8 @@ pub struct Plan {
     pub threads: usize,
     /// How many loops there are.
     pub loop_count: usize,
+    /// The rows that are worth sorting, if any.
+    pub grouping: Option<Grouping>,
 }
 
 impl Plan {
@@ -55,6 +57,21 @@ impl Plan {
             }
         })
     }
+
+    /// The most threads that can share a scan by `split`.
+    pub fn shares(&self, split: Split) -> usize {
+        self.shapes.capacity[split.dim].div_ceil(split.piece).min(self.target.threads()).max(1)
+    }
+
+    /// The partial results that each of them needs.
+    pub fn partials_of_share(&self, scan: &Loop) -> usize {
+        let of_step = |step: &Step| {
+            let Step::Region(region) = step else { return 0 };
+            let positions: usize = region.dim.map_or(1, |dim| self.shapes.capacity[dim]);
+            region.partials_len.saturating_mul(positions.div_ceil(region.chunk).max(1))
+        };
+        scan.body.iter().map(of_step).max().unwrap_or(0)
+    }
 }
 
 /// The executor that a plan is made for.
@@ -64,6 +81,16 @@ pub struct Target {
     pub precision: Precision,
     /// How it runs a plan.
     pub kind: TargetKind,
+}
+
+impl Target {
+    /// The most threads of the host that it may use.
+    pub fn threads(&self) -> usize {
+        match self.kind {
+            TargetKind::Cpu { threads, .. } => threads,
+            _ => 1,
+        }
+    }
 }
 
 /// The ways in which a plan can be run.

@@ -84,11 +84,14 @@ impl Plan {
     }
 
     /// The name and the bytes of each block of memory that regions share, besides the arena.
-    fn shared_bytes(&self) -> [(&'static str, usize); 3] {
+    fn shared_bytes(&self) -> [(&'static str, usize); 4] {
+        let groups: Option<usize> =
+            self.grouping.as_ref().map(|own| self.shapes.capacity[own.groups]);
         [
             ("(tiles)", self.target.bytes(self.scratch_len.saturating_mul(self.threads))),
             ("(partial sums)", self.partials_len.saturating_mul(size_of::<f64>())),
             ("(matrix products)", self.target.bytes(self.packed_len)),
+            ("(sorted rows)", groups.map_or(0, |groups| (groups + 1) * size_of::<u32>())),
         ]
     }
 

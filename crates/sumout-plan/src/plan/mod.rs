@@ -24,5 +24,5 @@ pub use limits::{
 };
 pub use outputs::Outputs;
 pub use shapes::{Layout, Shapes, Split};
-pub use steps::{Buffer, Loop, Region, Step};
+pub use steps::{Buffer, Grouping, Loop, Region, Step};
 pub use verify::{Operand, Part, Rule, VerifyError};

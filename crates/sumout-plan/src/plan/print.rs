@@ -9,6 +9,10 @@ use super::steps::{Loop, Region, Step};
 /// One line for each region; `!` marks a value that outlives it.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(grouping) = &self.grouping {
+            let rows: &str = self.graph.dim_name(grouping.rows);
+            writeln!(f, "{rows} sorted by {}", self.graph.input(grouping.index).name)?;
+        }
         for steps in &self.phases {
             self.print_steps(f, steps, 0)?;
         }
@@ -37,9 +41,18 @@ impl Plan {
             write!(f, "{:indent$}", "")?;
             match step {
                 Step::Region(region) => self.print_region(f, region)?,
-                Step::Loop(Loop { dim, piece, backwards, body, .. }) => {
+                Step::Loop(Loop { dim, piece, backwards, shared, body, .. }) => {
                     let direction = if *backwards { ", backwards" } else { "" };
-                    writeln!(f, "loop {} by {piece}{direction}", self.graph.dim_name(*dim))?;
+                    write!(f, "loop {} by {piece}{direction}", self.graph.dim_name(*dim))?;
+                    if let Some(split) = shared {
+                        write!(
+                            f,
+                            ", shared by {} {}",
+                            split.piece,
+                            self.graph.dim_name(split.dim)
+                        )?;
+                    }
+                    writeln!(f)?;
                     self.print_steps(f, body, indent + 2)?;
                 }
             }

@@ -1,7 +1,7 @@
 //! The parts of a plan: loops, regions and buffers.
 
 use smallvec::SmallVec;
-use sumout_ir::{DimId, NodeId};
+use sumout_ir::{DimId, InputId, NodeId};
 
 use super::instructions::Instructions;
 use super::shapes::{Layout, Split};
@@ -27,6 +27,9 @@ pub struct Loop {
     pub piece: usize,
     /// Whether the last piece comes first.
     pub backwards: bool,
+    /// Set if it is a scan of several regions in which no position of this dimension needs another.
+    /// A thread may then take a multiple of the piece through every step, without waiting.
+    pub shared: Option<Split>,
     /// What it repeats.
     pub body: Vec<Step>,
 }
@@ -88,4 +91,18 @@ pub struct Buffer {
     pub offset: usize,
     /// Whether the forward pass writes it and the adjoint pass reads it.
     pub saved: bool,
+}
+
+/// Rows that an executor may keep sorted by group. The plan's results do not depend on their order,
+/// and it uses the index only to look up and to scatter, one cell or vector for each row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grouping {
+    /// The dimension of the rows.
+    pub rows: DimId,
+    /// The dimension that the index points into.
+    pub groups: DimId,
+    /// The input that has each row's group.
+    pub index: InputId,
+    /// The other inputs that the plan reads along the rows, which is their innermost dimension.
+    pub columns: Vec<InputId>,
 }

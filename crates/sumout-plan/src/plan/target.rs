@@ -43,14 +43,6 @@ impl Target {
         }
     }
 
-    /// The most threads of the host that it may use.
-    pub fn threads(&self) -> usize {
-        match self.kind {
-            TargetKind::Cpu { threads, .. } => threads,
-            _ => 1,
-        }
-    }
-
     /// Whether it has one kernel for `outer` applied to the result of `inner`.
     pub fn fuses(&self, inner: &Op, outer: &Op) -> bool {
         matches!(self.kind, TargetKind::Cpu { fuses, .. } if fuses(inner, outer))

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use sumout_ir::{Graph, NodeId, lower_compounds};
 
-use crate::place::{buffers, footprint, lifetimes, nest, regions};
+use crate::place::{buffers, footprint, grouping, lifetimes, nest, regions, sharing};
 use crate::plan::{Plan, Shapes, Split, Target, TargetKind};
 use crate::schedule::{fusion, hoist, kernels, lower, pieces, recompute, recurrences, slabs};
 use crate::tasks::{Identities, Item, Piece, Scope, TaskId, Tasks};
+
+/// The cells of a table that, with the partial sums of its gradient, outgrows a second-level cache.
+pub const LARGE_TABLE: usize = 1 << 15;
 
 /// A program that is ready to be planned at any sizes.
 #[derive(Clone, Debug)]
@@ -22,6 +25,8 @@ pub struct Planner {
     phases: Vec<Vec<NodeId>>,
     /// The roots as they were given.
     roots: Vec<Vec<NodeId>>,
+    /// See [`Planner::sorting_rows`].
+    sorts_from: Option<usize>,
 }
 
 impl Planner {
@@ -37,7 +42,14 @@ impl Planner {
         }
         let identities = Identities::add_to(&mut graph);
         graph.drop_index();
-        Self { graph: Arc::new(graph), target, identities, phases, roots }
+        Self { graph: Arc::new(graph), target, identities, phases, roots, sorts_from: None }
+    }
+
+    /// Lets the CPU sort rows that look up a table of at least `least_cells`. That takes the time of
+    /// several runs, so it suits a program that runs again and again.
+    pub fn sorting_rows(self, least_cells: usize) -> Self {
+        let is_on_cpu: bool = matches!(self.target.kind, TargetKind::Cpu { .. });
+        Self { sorts_from: is_on_cpu.then_some(least_cells), ..self }
     }
 
     /// The graph, which has every node of the one given.
@@ -54,7 +66,7 @@ impl Planner {
     ///
     /// A debug build panics unless the plan passes [`Plan::verify`].
     pub fn plan(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
-        let plan = footprint::adjust(self.run_passes(shapes, splits));
+        let plan = footprint::adjust(sharing::share_scans(self.run_passes(shapes, splits)));
         if cfg!(debug_assertions)
             && let Err(error) = plan.verify()
         {
@@ -68,6 +80,9 @@ impl Planner {
 
         // What is computed, and in which order.
         let hoisted = hoist::data_only(&self.graph, shapes, &self.phases.concat());
+        let grouping = self.sorts_from.filter(|_| splits.is_empty()).and_then(|least_cells| {
+            grouping::find(&self.graph, shapes, &self.phases.concat(), &hoisted.roots, least_cells)
+        });
         let mut tasks = Tasks::new(&self.graph, self.identities, hoisted.node_count);
         let mut schedule: Vec<Vec<Item>> = Vec::new();
         let mut computed: FxHashMap<NodeId, TaskId> = FxHashMap::default();
@@ -102,6 +117,7 @@ impl Planner {
             packed_len: laid_out.needs.packed_len,
             threads: laid_out.needs.chunks.min(self.target.threads()),
             loop_count: nest.loops.len(),
+            grouping,
         }
     }
 }

@@ -26,7 +26,7 @@ fn what_crosses_a_loop_is_released_after_it() {
     let plan = recurrent_layer().plan();
     let expected = expect![[r#"
         region [units]: Copy!
-        loop time by 1
+        loop time by 1, shared by 8 batch
           region [units]: Copy!
           region []: MatrixMul<units>!
           region [outputs]: Tanh!
@@ -34,8 +34,8 @@ fn what_crosses_a_loop_is_released_after_it() {
         region [units]: Sum<batch, units, time>!
         b0 Carry: 0 to 5, released by 5
         b1 Carry: 1 to 5, released by 5
-        b2 SumMul<units>: 2 to 3, released by 3
-        b3 Tanh: 3 to 4, released by 4
+        b2 SumMul<units>: 1 to 4, released by 3
+        b3 Tanh: 1 to 4, released by 4
         b4 Sum<batch, units, time>: 5 to 6
     "#]];
     check(plan, Show::Lives, expected);

@@ -8,6 +8,7 @@ mod budget;
 mod buffers;
 mod footprint;
 mod fusion;
+mod grouping;
 mod hoist;
 mod kernels;
 mod lifetimes;
@@ -17,6 +18,7 @@ mod pieces;
 mod recompute;
 mod recurrences;
 mod regions;
+mod sharing;
 mod slabs;
 
 use expect_test::Expect;

@@ -11,6 +11,7 @@ mod bounds;
 mod chunks;
 mod everywhere;
 mod flow;
+mod shares;
 mod structure;
 
 use common::Case;

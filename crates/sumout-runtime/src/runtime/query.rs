@@ -3,7 +3,7 @@
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, NodeId};
 use sumout_model::Result;
-use sumout_plan::Planner;
+use sumout_plan::{LARGE_TABLE, Planner};
 
 use super::state::{Runtime, inputs_of};
 use crate::budget::{Budget, load_failed};
@@ -51,7 +51,11 @@ impl Runtime {
         let mut budget = self.budget();
         budget.bytes = budget.bytes.map(|bytes| bytes.saturating_sub(set_aside));
         self.occupy(&inputs, budget)?;
-        let planner = Planner::new(graph, vec![roots], self.machine.target());
+        let mut planner = Planner::new(graph, vec![roots], self.machine.target());
+        // It would take longer to put sorted rows back than to run on them.
+        if self.plan().grouping.is_some() {
+            planner = planner.sorting_rows(LARGE_TABLE);
+        }
         let answer = self.run_query(&planner, budget, body);
 
         // Whatever the answer, the program must be as it was. But if the budget has no room for it

@@ -15,6 +15,7 @@ mod tiling;
 mod views;
 
 use context::{Context, Needs};
+use sumout_ir::Time;
 use views::Views;
 
 use super::buffers::Buffers;
@@ -98,7 +99,8 @@ impl Assembly<'_> {
                     self.loop_count += 1;
                     let body = self.steps(body);
                     let piece = piece.positions();
-                    Step::Loop(Loop { id, dim: time.dim, piece, backwards: time.backwards, body })
+                    let Time { dim, backwards } = *time;
+                    Step::Loop(Loop { id, dim, piece, backwards, shared: None, body })
                 }
             };
             steps.push(step);

@@ -16,6 +16,7 @@ mod error;
 mod flow;
 mod position;
 mod products;
+mod shares;
 mod structure;
 mod tiles;
 
@@ -78,8 +79,9 @@ impl<'a> Walk<'a> {
                 Step::Loop(header) => {
                     self.loops.push(Enclosing::new(header, self.regions));
                     self.steps(&header.body)?;
-                    self.loops.pop();
+                    let scan: Enclosing = self.loops.pop().expect("it was pushed");
                     self.packed.leave_loop(header.id, &self.flow)?;
+                    shares::check(self.plan, &scan)?;
                 }
             }
         }
