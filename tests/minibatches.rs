@@ -188,3 +188,22 @@ fn an_error_names_the_row_of_the_data() {
     assert_eq!(error.kind(), ErrorKind::InvalidObservation);
     assert_eq!(error.row(), &[("rows".to_owned(), 6)][..]);
 }
+
+/// Merging the two lookups would read the parameter past the rows that its gradient is taken in.
+#[test]
+fn a_lookup_in_the_rows_of_a_batch_keeps_its_gradient() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", 40);
+        let kinds = m.dim("kinds", 8);
+        let table = m.param("table", (rows, kinds), 1.0);
+        let batch = rows.subsample("batch", 2);
+        let own = table.at(batch) * m.input("x", batch);
+        batch.factor("fit", own.at(m.indices("kind", batch, kinds)));
+    };
+    let data = Data::new().with("batch", [3, 5]).with("x", [2.0, 7.0]).with("kind", [1, 6]);
+    let found = Svi::new(model, ()).build(&data).unwrap().loss_and_gradients().unwrap();
+    let mut expected = [0.0; 40 * 8];
+    expected[3 * 8 + 1] = -20.0 * 2.0;
+    expected[5 * 8 + 6] = -20.0 * 7.0;
+    assert_eq!(found.gradient("table").unwrap()[..], expected);
+}

@@ -299,6 +299,7 @@ fn unary(graph: &mut Graph, function: Unary, x: NodeId, out: NodeId, g: Cotangen
 
 fn compound(graph: &mut Graph, function: Compound, x: NodeId, g: Cotangent) -> Cotangent {
     let slope = match function {
+        Compound::Tangent => return g,
         Compound::Softplus => graph.unary(Unary::Sigmoid, x),
         Compound::LogGamma => {
             let rest = graph.compound(Compound::DigammaRest, x);
@@ -306,6 +307,11 @@ fn compound(graph: &mut Graph, function: Compound, x: NodeId, g: Cotangent) -> C
             graph.add(rest, log)
         }
         Compound::LogGammaRest => graph.compound(Compound::DigammaRest, x),
+        Compound::LogFactorialRest => {
+            let rest = graph.compound(Compound::DigammaRest, x);
+            let reciprocal = graph.reciprocal(x);
+            graph.add(rest, reciprocal)
+        }
         Compound::Detach | Compound::Unlikely | Compound::DigammaRest => {
             unreachable!("{function:?} is never differentiated")
         }

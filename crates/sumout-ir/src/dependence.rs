@@ -94,6 +94,12 @@ impl Graph {
         flags
     }
 
+    /// For each of `nodes`, which are a cone: whether it must be computed at each step of a fit. A
+    /// carry counts as varying, since a recurrence cannot be cut in two.
+    pub fn varying(&self, nodes: &[NodeId]) -> FxHashMap<NodeId, bool> {
+        self.downstream(nodes, |node| self.changes_by_itself(node) || self.next_of(node).is_some())
+    }
+
     /// Whether `node` may change although neither the data nor its arguments do.
     pub fn changes_by_itself(&self, node: NodeId) -> bool {
         match self[node].op {

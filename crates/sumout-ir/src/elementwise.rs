@@ -74,6 +74,9 @@ impl Graph {
         {
             return x;
         }
+        if function == Compound::Tangent && self.as_constant(x).is_some() {
+            return self.constant(0.0);
+        }
         let ty = if function == Compound::Unlikely { Ty::Bool } else { Ty::Float };
         self.elementwise(Op::Compound(function), &[x], ty)
     }

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Ty};
 
 /// The most indices that one gather or scatter takes.
-const MOST_INDICES: usize = 2;
+pub(crate) const MOST_INDICES: usize = 2;
 
 /// Up to this many cells, a scatter of one element is a select.
 const FEW_CELLS: usize = 64;

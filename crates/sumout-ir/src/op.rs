@@ -170,12 +170,16 @@ pub enum Compound {
     Detach,
     /// The identity, on a condition that rarely holds; see [`crate::Graph::without_unlikely`].
     Unlikely,
+    /// 0, with the gradient of its argument, which is thus computed only if the adjoint needs it.
+    Tangent,
     /// ln(1 + e^x).
     Softplus,
     /// ln Γ(x).
     LogGamma,
     /// ln Γ(x) - x ln x + x, which stays small where ln Γ would swamp a density's other terms.
     LogGammaRest,
+    /// ln x! - x ln x + x, for a whole number x. It is 0 at 0.
+    LogFactorialRest,
     /// ψ(x) - ln x, the derivative of [`Compound::LogGammaRest`].
     DigammaRest,
 }
@@ -185,13 +189,33 @@ impl Compound {
     pub fn apply(self, x: f64) -> f64 {
         match self {
             Self::Detach | Self::Unlikely => x,
+            Self::Tangent => 0.0,
             Self::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
             _ if x < 0.0 || x.is_nan() => f64::NAN,
             Self::LogGamma => ln_gamma(x),
+            Self::LogFactorialRest if x == 0.0 => 0.0,
+            Self::LogFactorialRest => Self::LogGammaRest.apply(x) + x.ln(),
+            Self::LogGammaRest if x >= LARGE => {
+                let terms = [(12.0, 1), (-360.0, 3), (1260.0, 5), (-1680.0, 7)];
+                0.5 * (std::f64::consts::TAU / x).ln() + sum_of_reciprocals(x, &terms)
+            }
+            Self::DigammaRest if x >= LARGE => {
+                let terms = [(-2.0, 1), (-12.0, 2), (120.0, 4), (-252.0, 6), (240.0, 8)];
+                sum_of_reciprocals(x, &terms)
+            }
             Self::LogGammaRest => ln_gamma(x) - Binary::MulOrZero.apply(x, x.ln()) + x,
             Self::DigammaRest => digamma(x + 1.0) - 1.0 / x - x.ln(),
         }
     }
+}
+
+/// From here on, the rests of the gamma functions are Stirling's series to the precision of f64,
+/// while their definitions cancel more and more.
+const LARGE: f64 = 30.0;
+
+/// Σ 1 / (factor × x^power).
+fn sum_of_reciprocals(x: f64, terms: &[(f64, i32)]) -> f64 {
+    terms.iter().map(|&(factor, power)| 1.0 / (factor * x.powi(power))).sum()
 }
 
 /// See [`Op::Binary`]; [`Binary::apply`] is the definition.

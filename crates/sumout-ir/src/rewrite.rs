@@ -57,6 +57,18 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
+    /// One that leaves as it is all of `cone` that depends on no node that `is_picked`. Any other
+    /// rewrite builds each recurrence anew.
+    pub(crate) fn above(
+        graph: &Graph,
+        cone: &[NodeId],
+        is_picked: impl Fn(NodeId) -> bool,
+    ) -> Self {
+        let is_above = graph.downstream(cone, is_picked);
+        let others = cone.iter().filter(|node| !is_above[node]);
+        Self { done: others.map(|&node| (node, node)).collect() }
+    }
+
     /// Replaces `old` by `new` in whatever is rewritten from now on.
     pub fn replace(&mut self, old: NodeId, new: NodeId) {
         self.done.insert(old, new);
@@ -75,6 +87,16 @@ impl Rewrite {
         root: NodeId,
         mut special: impl FnMut(&mut Graph, &Op, &[NodeId]) -> Option<NodeId>,
     ) -> NodeId {
+        self.apply_by_node(graph, root, |graph, _, op, args| special(graph, op, args))
+    }
+
+    /// Like [`Rewrite::apply_with`], but `special` is also told the old node.
+    pub(crate) fn apply_by_node(
+        &mut self,
+        graph: &mut Graph,
+        root: NodeId,
+        mut special: impl FnMut(&mut Graph, NodeId, &Op, &[NodeId]) -> Option<NodeId>,
+    ) -> NodeId {
         let outer = graph.origin.clone();
         let cone = graph.cone_until(&[root], |node| self.done.contains_key(&node));
         let gained = self.gained_dims(graph, &cone);
@@ -87,7 +109,7 @@ impl Rewrite {
                 Op::Carry(time, _) => {
                     graph.carry(time, args[0], &graph[old].dims.union(&gained[&old]))
                 }
-                _ => match special(graph, &op, &args) {
+                _ => match special(graph, old, &op, &args) {
                     Some(built) => built,
                     None if args[..] == graph[old].args[..] => old,
                     None => graph.apply(&op, &args),

@@ -26,7 +26,8 @@ impl Graph {
     /// A tangle that `roots` need, if there is any. The planner must not be given one.
     pub fn tangle(&self, roots: &[NodeId]) -> Option<Tangle> {
         self.carries().next()?;
-        self.cycles(roots).into_iter().find_map(|cycle| self.tangle_in(cycle))
+        let mut cycles = self.components(roots).into_iter().filter(|component| component.len() > 1);
+        cycles.find_map(|cycle| self.tangle_in(cycle))
     }
 
     /// Whether `node` reads other steps of `time` than its own, of an argument that `is_state`
@@ -41,8 +42,9 @@ impl Graph {
         args.any(|(slot, &arg)| is_state(arg) && self.mixed_dims(node, slot).has(time))
     }
 
-    /// The strongly connected components of the cone of `roots`, each in order.
-    fn cycles(&self, roots: &[NodeId]) -> Vec<Vec<NodeId>> {
+    /// The strongly connected components of the cone of `roots`, each in order, and each before
+    /// those that it needs.
+    pub(crate) fn components(&self, roots: &[NodeId]) -> Vec<Vec<NodeId>> {
         let cone = self.cone(roots);
         let mut edges: DiGraph<(), ()> = DiGraph::new();
         let vertices: Vec<NodeIndex> = cone.iter().map(|_| edges.add_node(())).collect();
@@ -52,13 +54,13 @@ impl Graph {
                 edges.add_edge(vertices[at], vertex, ());
             }
         }
-        let mut cycles: Vec<Vec<NodeId>> = Vec::new();
-        for component in kosaraju_scc(&edges).into_iter().filter(|component| component.len() > 1) {
-            let mut cycle: Vec<NodeId> = component.iter().map(|at| cone[at.index()]).collect();
-            cycle.sort_unstable();
-            cycles.push(cycle);
+        let mut components: Vec<Vec<NodeId>> = Vec::new();
+        for members in kosaraju_scc(&edges) {
+            let mut component: Vec<NodeId> = members.iter().map(|at| cone[at.index()]).collect();
+            component.sort_unstable();
+            components.push(component);
         }
-        cycles
+        components
     }
 
     fn tangle_in(&self, cycle: Vec<NodeId>) -> Option<Tangle> {

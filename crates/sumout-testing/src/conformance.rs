@@ -90,15 +90,17 @@ pub fn unary_functions(make: Make) {
         program.roots = vec![program.graph.unary(function, x)];
         check(&format!("{function:?}"), &program, make, &[vec![]], [6e-7, 2e-15], |_| 1e-30);
     }
-    let points: Vec<f64> = (-400..400).map(|step| 1.02f64.powi(step)).collect();
-    for function in
-        [Compound::Softplus, Compound::LogGamma, Compound::LogGammaRest, Compound::DigammaRest]
-    {
+    let points: Vec<f64> = (-4000..4000).map(|step| 1.02f64.powi(step)).collect();
+    use Compound::{DigammaRest, LogFactorialRest, LogGamma, LogGammaRest, Softplus};
+    for function in [Softplus, LogGamma, LogGammaRest, LogFactorialRest, DigammaRest] {
         let mut program = Program::default();
-        let x = column(&mut program, &points);
+        let mut x = column(&mut program, &points);
+        if function == LogFactorialRest {
+            x = program.graph.unary(Floor, x);
+        }
         program.roots = vec![program.graph.compound(function, x)];
-        // The evaluator's own remainders cancel, and are good to 1e-11 at the largest points.
-        check(&format!("{function:?}"), &program, make, &[vec![]], [3e-6, 2e-11], |_| 1.0);
+        // The evaluator's own rests cancel, until its series takes over.
+        check(&format!("{function:?}"), &program, make, &[vec![]], [3e-6, 2e-13], |_| 1.0);
     }
 }
 

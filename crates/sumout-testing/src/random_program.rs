@@ -1,5 +1,7 @@
 //! Seeded random programs that mix every kind of operation.
 
+mod rewritable;
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -61,7 +63,11 @@ pub fn random_program(seed: u64, features: Features) -> (Program, Vec<Vec<Split>
         }
     }
     let terms = [builder.values[builder.values.len() - 1], builder.value(), builder.value()];
-    let terms = terms.map(|term| builder.program.graph.unary(Unary::Tanh, term));
+    let mut terms = terms.map(|term| builder.program.graph.unary(Unary::Tanh, term)).to_vec();
+    // These draw from a generator of their own, and so leave the rest of a seed's program as it is.
+    let rng = std::mem::replace(&mut builder.rng, StdRng::seed_from_u64(!seed));
+    terms.extend(builder.rewritable_terms(features));
+    builder.rng = rng;
     builder.program.differentiate(&terms);
     if builder.rng.random_bool(0.3) {
         let extra = builder.value();

@@ -11,7 +11,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Precision, gradients};
+use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Precision, gradients, merge_lookups};
 use sumout_model::record::{Named, Record};
 use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
 
@@ -114,7 +114,8 @@ impl DensityProgram {
         let leaves: Vec<NodeId> =
             latents.iter().map(|latent| graph.input(latent.input).node).collect();
         let mut versions = Vec::new();
-        for mut outputs in speculate(&mut graph, roots, DensityOutputs::MISSPECULATIONS) {
+        for roots in speculate(&mut graph, roots, DensityOutputs::MISSPECULATIONS) {
+            let mut outputs: Vec<NodeId> = merge_lookups(&mut graph, &roots);
             record.limit.admit(&graph, 0)?;
             let place = DensityOutputs::FIRST_GRADIENT;
             let slopes = gradients(&mut graph, outputs[place], &leaves);

@@ -6,7 +6,7 @@
 //!          second phase  stores of the parameters and the optimiser's moments
 //! ```
 
-use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients};
+use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients, merge_lookups};
 use sumout_model::Result;
 use sumout_model::record::{Family, Record};
 
@@ -95,6 +95,14 @@ impl Scalars {
             roots.split_first_chunk().expect("four come before the baselines");
         Self { loss, surrogate, breaches, misspeculations, baselines: baselines.to_vec() }
     }
+
+    /// Lookups stay as they are if one would read a parameter past its `lazy` rows, and so be left
+    /// out of their gradient.
+    fn with_merged_lookups(graph: &mut Graph, roots: &[NodeId], lazy: &[Option<Rows>]) -> Self {
+        let merged = Self::from_roots(&merge_lookups(graph, roots));
+        let is_sound: bool = Rows::are_only_readers(graph, lazy, merged.surrogate);
+        if is_sound { merged } else { Self::from_roots(roots) }
+    }
 }
 
 /// The gradient of every parameter. They are sealed, so that the update recomputes none of them.
@@ -144,7 +152,8 @@ impl StepProgram {
         }
         let mut versions = Vec::new();
         for roots in speculate(graph, roots, Scalars::MISSPECULATIONS) {
-            let scalars = Scalars::from_roots(&objective.combine_particles(graph, &roots));
+            let roots: Vec<NodeId> = objective.combine_particles(graph, &roots);
+            let scalars = Scalars::with_merged_lookups(graph, &roots, &lazy);
             record.limit.admit(graph, 0)?;
             let gradients = Gradients::new(graph, scalars.surrogate, &parameters, &settings.update);
             record.limit.admit(graph, 0)?;

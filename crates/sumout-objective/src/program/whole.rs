@@ -9,7 +9,7 @@
 
 use sumout_ir::{
     Binary, DimId, Dims, Extent, Graph, InputId, NodeId, Noise, Op, Origin, Rewrite, Role, Sizes,
-    Ty, gradients,
+    Ty, gradients, merge_lookups,
 };
 use sumout_model::Result;
 use sumout_model::record::Record;
@@ -181,7 +181,10 @@ impl WholeLoss {
             leaves.push(node);
         }
         let Self { mut graph, loss, breaches, shown, .. } = self.rewritten(rewrite);
-        let slopes = gradients(&mut graph, loss, &leaves);
-        Differentiated { graph, roots: [vec![loss, breaches], slopes, shown].concat(), stand_ins }
+        let mut roots: Vec<NodeId> =
+            merge_lookups(&mut graph, &[vec![loss, breaches], shown].concat());
+        let slopes = gradients(&mut graph, roots[0], &leaves);
+        roots.splice(2..2, slopes);
+        Differentiated { graph, roots, stand_ins }
     }
 }

@@ -6,7 +6,7 @@
 //! after:   table at indices[batch] -= rate * gradient[batch]
 //! ```
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{Binary, DimId, Dims, Graph, InputId, NodeId, Op};
 use sumout_model::record::{Record, Subsample};
 
@@ -41,6 +41,16 @@ impl Rows {
             Some(Self { picked, source, batch })
         };
         record.parameters.iter().map(|parameter| rows(parameter.id)).collect()
+    }
+
+    /// Whether `loss` reads the parameter of each of `all` through those rows alone.
+    pub(crate) fn are_only_readers(graph: &Graph, all: &[Option<Self>], loss: NodeId) -> bool {
+        let picked: FxHashSet<NodeId> = all.iter().flatten().map(|rows| rows.picked).collect();
+        if picked.is_empty() {
+            return true;
+        }
+        let others: Vec<NodeId> = graph.cone_until(&[loss], |node| picked.contains(&node));
+        picked.iter().all(|&rows| others.binary_search(&graph[rows].args[0]).is_err())
     }
 
     /// `gradient` with the shares of a repeated row added up at its first place, and 0 at the rest.

@@ -1,12 +1,14 @@
 //! From a graph to a plan: the order of the passes.
 
 mod budget;
+mod phases;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{Graph, NodeId, lower_compounds};
+use sumout_ir::{Graph, NodeId};
 
+use self::phases::Phases;
 use crate::place::{buffers, footprint, grouping, lifetimes, nest, regions, sharing};
 use crate::plan::{Plan, Shapes, Split, Target, TargetKind};
 use crate::schedule::{fusion, hoist, kernels, lower, pieces, recompute, recurrences, slabs};
@@ -21,8 +23,7 @@ pub struct Planner {
     graph: Arc<Graph>,
     target: Target,
     identities: Identities,
-    /// The roots of each phase, with compound operations lowered.
-    phases: Vec<Vec<NodeId>>,
+    phases: Phases,
     /// The roots as they were given.
     roots: Vec<Vec<NodeId>>,
     /// See [`Planner::sorting_rows`].
@@ -32,14 +33,10 @@ pub struct Planner {
 impl Planner {
     /// `roots` lists what each phase computes. A phase may use the roots of those before it.
     pub fn new(mut graph: Graph, roots: Vec<Vec<NodeId>>, target: Target) -> Self {
-        let mut phases: Vec<Vec<NodeId>> = match target.kind {
-            TargetKind::Evaluator => Vec::new(),
-            _ => roots.clone(),
+        let phases = match target.kind {
+            TargetKind::Evaluator => Phases::default(),
+            _ => Phases::new(&mut graph, &roots, target.precision),
         };
-        let lowered = lower_compounds(&mut graph, &phases.concat(), target.precision);
-        for (root, lowered) in phases.iter_mut().flatten().zip(lowered) {
-            *root = lowered;
-        }
         let identities = Identities::add_to(&mut graph);
         graph.drop_index();
         Self { graph: Arc::new(graph), target, identities, phases, roots, sorts_from: None }
@@ -77,23 +74,23 @@ impl Planner {
 
     fn run_passes(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
         let scope = Scope::new(&self.target, shapes);
+        let phases: &[Vec<NodeId>] = self.phases.for_splits(splits);
 
         // What is computed, and in which order.
-        let hoisted = hoist::data_only(&self.graph, shapes, &self.phases.concat());
+        let hoisted = hoist::data_only(&self.graph, shapes, &phases.concat());
         let grouping = self.sorts_from.filter(|_| splits.is_empty()).and_then(|least_cells| {
-            grouping::find(&self.graph, shapes, &self.phases.concat(), &hoisted.roots, least_cells)
+            grouping::find(&self.graph, shapes, &phases.concat(), &hoisted.roots, least_cells)
         });
         let mut tasks = Tasks::new(&self.graph, self.identities, hoisted.node_count);
         let mut schedule: Vec<Vec<Item>> = Vec::new();
         let mut computed: FxHashMap<NodeId, TaskId> = FxHashMap::default();
-        for roots in [&hoisted.roots].into_iter().chain(&self.phases) {
+        for roots in [&hoisted.roots].into_iter().chain(phases) {
             let lowered = lower::phase(&mut tasks, roots, &computed);
             let splits: &[Split] = if lowered.stores { &[] } else { splits };
             schedule.push(schedule_in_pieces(&mut tasks, &scope, &lowered.members, splits));
             computed.extend(roots.iter().copied().zip(lowered.outputs));
         }
-        let outputs: Vec<TaskId> =
-            self.phases.iter().flatten().map(|root| computed[root]).collect();
+        let outputs: Vec<TaskId> = phases.iter().flatten().map(|root| computed[root]).collect();
         drop(computed);
         tasks.finish();
 

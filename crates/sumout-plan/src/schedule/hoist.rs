@@ -12,7 +12,7 @@ use crate::plan::Shapes;
 
 /// Values of more elements are recomputed in each step, so that a fit holds nothing of the data's
 /// size but the data.
-const WORTH_KEEPING: usize = 1024;
+pub(crate) const WORTH_KEEPING: usize = 1024;
 
 /// The roots of the data phase.
 pub(crate) struct Hoisted {
@@ -24,9 +24,7 @@ pub(crate) struct Hoisted {
 /// The small values that depend on the data alone and that a step with these `roots` reads.
 pub(crate) fn data_only(graph: &Graph, shapes: &Shapes, roots: &[NodeId]) -> Hoisted {
     let cone = graph.cone(roots);
-    // A carry counts as varying, since a recurrence cannot be cut in two.
-    let varies = graph
-        .downstream(&cone, |node| graph.changes_by_itself(node) || graph.next_of(node).is_some());
+    let varies = graph.varying(&cone);
     let can_be_kept =
         |node: NodeId| !varies[&node] && shapes.capacity.count(&graph[node].dims) <= WORTH_KEEPING;
     let in_each_step = cone.iter().copied().filter(|&node| !can_be_kept(node));

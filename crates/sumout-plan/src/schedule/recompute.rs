@@ -5,12 +5,18 @@
 //! region [rows]: p = e / total                   region [rows]: e = Exp(x); p = e / total
 //! ```
 
+use sumout_ir::Op;
+
 use super::cheap::recompute_cheap;
 use super::fusion::Fused;
+use super::hoist::WORTH_KEEPING;
 use crate::tasks::{Item, Scope, TaskId, Tasks, in_order};
 
 /// Values of fewer elements stay in the cache, and are simply saved.
 const LARGE_VALUE: usize = 4096;
+
+/// How many operations may lie between the positions and a value that is made of them alone.
+const DEEPEST_POSITIONS: usize = 5;
 
 /// Regions that have all the tasks that they will run, in running order. None is empty.
 pub(crate) struct Recomputed(pub Vec<Item>);
@@ -31,8 +37,10 @@ fn recompute_in(tasks: &mut Tasks, scope: &Scope, items: &mut Vec<Item>) {
         }
     }
     recompute_cheap(tasks, scope, &mut tiled, |tasks, task| {
-        let is_large = scope.count(&scope.loop_dims(tasks, task)) >= LARGE_VALUE;
-        if is_large { scope.tiled_dim(tasks, task) } else { None }
+        let count = scope.count(&scope.loop_dims(tasks, task));
+        let matters =
+            count >= LARGE_VALUE || (count > WORTH_KEEPING && uses_positions(tasks, task));
+        if matters { scope.tiled_dim(tasks, task) } else { None }
     });
     items.retain(|item| !matches!(item, Item::Region(group) if group.tasks.is_empty()));
     for item in items {
@@ -43,4 +51,20 @@ fn recompute_in(tasks: &mut Tasks, scope: &Scope, items: &mut Vec<Item>) {
             }
         }
     }
+}
+
+/// Whether `task` is, or reads, a function of positions alone, such as the indices of a shift.
+/// Those are ready from the start, and would else be held until their reader runs.
+fn uses_positions(tasks: &Tasks, task: TaskId) -> bool {
+    let mut near = tasks[task].args().iter().chain([&task]);
+    near.any(|&own| !tasks.dims(own).is_empty() && is_of_positions(tasks, own, DEEPEST_POSITIONS))
+}
+
+fn is_of_positions(tasks: &Tasks, task: TaskId, depth: usize) -> bool {
+    let args: &[TaskId] = tasks[task].args();
+    tasks.dims(task).is_empty()
+        || matches!(tasks.op(task), Some(Op::Iota(_)))
+        || (depth > 0
+            && !args.is_empty()
+            && args.iter().all(|&arg| is_of_positions(tasks, arg, depth - 1)))
 }

@@ -1,8 +1,9 @@
 //! What the data phase takes out of the step.
 
 use expect_test::expect;
+use sumout_ir::{Compound, Role, Ty};
 
-use crate::common::scaled_by_data;
+use crate::common::{Case, dim, parameter, scaled_by_data, sum_all};
 use crate::{Show, check};
 
 #[test]
@@ -39,4 +40,23 @@ fn a_value_of_the_size_of_large_data_stays_in_the_step() {
             b2 = Mul(t1008, b1)
     "#]];
     check(plan, Show::Operands, expected);
+}
+
+#[test]
+fn log_factorials_of_large_data_are_kept_as_their_total() {
+    let case = Case::new(|graph| {
+        let rows = dim(graph, "rows", 2000);
+        let (_, y) = graph.add_input("y", &[rows], Ty::Float, Role::Data);
+        let fit = parameter(graph, "fit", &[rows]);
+        let rest = graph.compound(Compound::LogFactorialRest, y);
+        let terms = graph.sub(fit, rest);
+        vec![sum_all(graph, terms)]
+    });
+    let expected = expect![[r#"
+        region [rows]: Log Div MulAdd MulAdd MulAdd MulAdd MulAdd MulAdd MulAdd Equal Select Sum<rows>!
+        region []: Neg!
+        region [rows]: Sum<rows>!
+        region []: Add!
+    "#]];
+    check(case.plan(), Show::Schedule, expected);
 }
