@@ -4,6 +4,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod count_densities;
 mod diagnostics;
 mod files;
 mod histories;

@@ -107,8 +107,19 @@ impl Case {
         let time = if rng.random_bool(0.6) { time.lengths(m.input("lengths", rows)) } else { time };
         let kinds = m.dim("kinds", rng.random_range(1..4));
         let sites = rng.random_range(1..6);
-        let mut writer =
-            Writer { m, rng, groups, rows, time, kinds, values: Vec::new(), names: 0, case: self };
+        let variants = StdRng::seed_from_u64(self.seed.rotate_left(32) + 1);
+        let mut writer = Writer {
+            m,
+            rng,
+            variants,
+            groups,
+            rows,
+            time,
+            kinds,
+            values: Vec::new(),
+            names: 0,
+            case: self,
+        };
         for _ in 0..sites {
             let place = writer.pick(&PLACES);
             match writer.rng.random_range(0..10) {
@@ -124,6 +135,8 @@ impl Case {
 struct Writer<'a> {
     m: &'a Trace,
     rng: StdRng,
+    /// Chooses among like forms of a site or a scan, which change nothing else of the model.
+    variants: StdRng,
     groups: Plate,
     rows: Plate,
     time: Plate,
@@ -257,12 +270,16 @@ impl Writer<'_> {
         let share = self.input(Input::Share, place);
         let count = self.input(Input::Count, place);
         let share = if self.makes_mistake() { real } else { share };
+        let is_variant = self.variants.random_bool(0.4);
         match self.rng.random_range(0..9) {
+            1 if is_variant && place & ROWS != 0 => self.rating(scope, &name, count),
             0 | 1 => scope.observe(&name, Normal::new(loc, scale), real),
             2 => scope.observe(&name, StudentT::new(3.0, loc, scale), real),
             3 => scope.observe(&name, LogNormal::new(loc, scale), share),
             4 => scope.observe(&name, Beta::new(scale, 1.5), share),
+            5 if is_variant => scope.observe(&name, Binomial::logits(count + 2.0, loc), count),
             5 => scope.observe(&name, Poisson::new(scale), count),
+            6 if is_variant => scope.observe(&name, BetaBinomial::new(3.0, scale, 1.5), count),
             6 => scope.observe(&name, NegativeBinomial::new(scale, 2.0), count),
             7 => scope.observe(&name, Bernoulli::logits(loc), count),
             _ => {
@@ -272,11 +289,31 @@ impl Writer<'_> {
         };
     }
 
+    /// An answer whose chances are looked up by the row's group, and then by a summed-out kind.
+    fn rating(&mut self, scope: Scope, name: &str, answer: Value) -> Value {
+        let answers = self.m.dim("answers", 2);
+        let start = (self.groups.positions() + 0.7 * self.kinds.positions()) * answers.positions();
+        let logits = self.m.param("leanings", (self.groups, self.kinds, answers), start.sin());
+        let kind = Categorical::logits(0.3 * self.kinds.positions(), self.kinds);
+        let kind = scope.sample(&format!("{name}.kind"), kind);
+        let own = logits.at(self.m.indices("group", self.rows, self.groups)).at(kind);
+        scope.observe(name, Categorical::logits(own, answers), answer)
+    }
+
     fn scan(&mut self) {
         let place = ROWS | TIME;
         let kinds = self.kinds;
         let time = if self.rng.random_bool(0.25) { self.time.reversed() } else { self.time };
-        let state = if self.rng.random() {
+        let is_continuous: bool = self.rng.random();
+        let state = if is_continuous && self.variants.random_bool(0.4) {
+            // The state is only the last two draws or inputs.
+            let (_, older) = time.scan((Value::from(0.1), Value::from(-0.2)), |(newer, older)| {
+                self.values.push((0.5 * newer - 0.3 * older, place));
+                let news = if self.rng.random() { self.latent(place) } else { self.real(place, 1) };
+                (news, newer)
+            });
+            older
+        } else if is_continuous {
             time.scan(Value::from(0.1), |state| {
                 self.values.push((state, place));
                 let news = if self.rng.random() { self.latent(place) } else { self.real(place, 1) };

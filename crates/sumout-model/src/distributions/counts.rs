@@ -1,47 +1,20 @@
-//! Distributions of counts. Each is written as a ratio of Poisson and gamma densities, whose own
-//! form keeps its precision at counts and concentrations of a million.
+//! Distributions of counts, with their samplers. The densities are in `saddle_point.rs`.
 
-use super::gamma::{dirichlet_rest, dirichlet_term, standard_gamma};
 use super::macros::{distribution, family, parameters};
+use super::saddle_point::{
+    Probability, all_prior_trials, all_trials, gamma_poisson, outcome, poisson, prior_outcome,
+};
 use super::sampling::{CountNoise, CountShape, ENDLESS, FEW, ln_standard_gamma};
 use super::{Beta, Dirichlet, Distribution, Noise, Parameter};
 use crate::Constraint::{self, Count, NonNegative, Positive, Real};
 use crate::{Dim, Value};
 
-fn poisson(count: Value, rate: Value, ln_rate: Value) -> Value {
-    standard_gamma(count + 1.0, rate, ln_rate)
-}
-
 fn draw_poisson(rate: Value, noise: &Noise) -> Value {
     let uniforms = CountNoise::new(noise);
     let shape =
         CountShape { mean: rate, variance: rate, mode: rate.floor(), most: f64::INFINITY.into() };
-    let of_many = uniforms.draw(shape, |count| poisson(count, rate, rate.ln()));
+    let of_many = uniforms.draw(shape, |count| poisson(count, rate));
     rate.lt(FEW).select(uniforms.events_by(rate, |wait| wait), of_many)
-}
-
-/// One outcome's share of a multinomial log probability; the shares less [`all_trials`] make the
-/// whole.
-fn outcome(count: Value, total: Value, probability: Value, ln_probability: Value) -> Value {
-    poisson(count, total * probability, total.ln() + ln_probability)
-}
-
-fn all_trials(total: Value) -> Value {
-    poisson(total, total, total.ln())
-}
-
-/// Like [`outcome`], under a Dirichlet prior; see [`all_prior_trials`]. Likelihood × prior /
-/// posterior is the same at any probability, and is most accurate at the posterior mean.
-fn prior_outcome(count: Value, total: Value, concentration: Value, sum: Value) -> Value {
-    let mean = ((concentration + count) / (sum + total)).detach();
-    let density =
-        |concentration: Value, sum: Value| dirichlet_term(concentration, sum, mean, mean.ln());
-    outcome(count, total, mean, mean.ln())
-        + (density(concentration, sum) - density(concentration + count, sum + total))
-}
-
-fn all_prior_trials(total: Value, sum: Value) -> Value {
-    all_trials(total) + (dirichlet_rest(sum + total) - dirichlet_rest(sum))
 }
 
 distribution! {
@@ -57,7 +30,7 @@ distribution! {
     /// # Ok::<(), sumout::Error>(())
     /// ```
     Poisson(rate: NonNegative) on Count,
-    |x| poisson(x, rate, rate.ln()),
+    |x| poisson(x, rate),
     |noise| draw_poisson(rate, noise)
 }
 
@@ -79,7 +52,7 @@ distribution! {
     |x| {
         let is_zero = x.eq(0.0);
         let of_zero = gate.ln().log_add_exp((-gate).ln_1p() - rate);
-        let of_others = (-gate).ln_1p() + poisson(x, rate, rate.ln());
+        let of_others = (-gate).ln_1p() + poisson(x, rate);
         is_zero.select(of_zero, of_others)
     },
     |noise| noise.uniform().lt(gate).select(0.0, draw_poisson(rate, noise))
@@ -119,46 +92,12 @@ distribution! {
     /// # Ok::<(), sumout::Error>(())
     /// ```
     NegativeBinomial(mean: NonNegative, concentration: Positive) on Count,
-    |x| {
-        let is_near_poisson = concentration.gt(HUGE) | (mean * ENDLESS).le(concentration);
-        let near_poisson = nearly_poisson(x, mean, concentration.minimum(ENDLESS));
-        is_near_poisson.unlikely().select(near_poisson, gamma_poisson(x, mean, concentration))
-    },
+    |x| gamma_poisson(x, mean, concentration.minimum(ENDLESS)),
     |noise| {
         let concentration = concentration.minimum(ENDLESS);
         let rate = mean / concentration * ln_standard_gamma(concentration, noise).exp();
         draw_poisson(rate, noise)
     }
-}
-
-/// Beyond this concentration, the densities of [`gamma_poisson`] are too sharp for f32.
-const HUGE: f64 = 1e9;
-
-/// The negative binomial's log density, as likelihood × prior / posterior of a Poisson rate, taken
-/// at the rate's posterior mean.
-fn gamma_poisson(x: Value, mean_with_gradient: Value, concentration: Value) -> Value {
-    let mean = mean_with_gradient.detach();
-    let prior_rate = concentration / mean;
-    let rate = ((concentration + x) / (prior_rate + 1.0)).detach();
-    let density = |shape: Value, by: Value| standard_gamma(shape, by * rate, by.ln() + rate.ln());
-    let prior = density(concentration, prior_rate);
-    let ratio = prior - density(concentration + x, prior_rate + 1.0);
-    let log_prob = poisson(x, rate, rate.ln()) + ratio - (mean / concentration).ln_1p();
-    log_prob.with_slope(mean_with_gradient, (x - mean) / mean / (1.0 + mean / concentration))
-}
-
-/// The same, as a Poisson's and the difference, for a mean that is tiny beside the concentration.
-fn nearly_poisson(x: Value, mean: Value, concentration: Value) -> Value {
-    let end = concentration + x;
-    let rest = end.ln_gamma_rest() - concentration.ln_gamma_rest();
-    let excess = (x - mean) / (concentration + mean);
-    poisson(x, mean, mean.ln()) + rest + (end * excess.ln_1p() - (x - mean))
-}
-
-/// A probability with its logarithm, which is exact even where the probability rounds to 0 or 1.
-struct Probability {
-    value: Value,
-    ln: Value,
 }
 
 /// The number of successes in `total` trials.
@@ -231,8 +170,8 @@ impl Distribution for Binomial {
     fn log_density(&self, x: Value) -> Value {
         let [success, failure] = self.outcomes();
         let total = self.total;
-        let successes = outcome(x, total, success.value, success.ln);
-        let failures = outcome(total - x, total, failure.value, failure.ln);
+        let successes = outcome(x, total, success);
+        let failures = outcome(total - x, total, failure);
         successes + failures - all_trials(total)
     }
 
@@ -329,8 +268,9 @@ impl Distribution for Multinomial {
 
     fn log_density(&self, x: Value) -> Value {
         let Self { total, probs, dim } = *self;
-        outcome(x, total, probs / probs.sum(dim), probs.ln() - probs.sum(dim).ln()).sum(dim)
-            - all_trials(total)
+        let sum = probs.sum(dim);
+        let probability = Probability { value: probs / sum, ln: probs.ln() - sum.ln() };
+        outcome(x, total, probability).sum(dim) - all_trials(total)
     }
 
     fn parameters(&self) -> Vec<Parameter> {

@@ -31,12 +31,12 @@ pub(super) fn standard_gamma(shape: Value, y: Value, ln_y: Value) -> Value {
 }
 
 /// One component's share of a Dirichlet's log density; see [`dirichlet_rest`].
-pub(super) fn dirichlet_term(concentration: Value, total: Value, x: Value, ln_x: Value) -> Value {
+fn dirichlet_term(concentration: Value, total: Value, x: Value, ln_x: Value) -> Value {
     standard_gamma(concentration, total * x, total.ln() + ln_x) + total.ln()
 }
 
 /// With the shares of all components, which must sum to 1, this makes the log density.
-pub(super) fn dirichlet_rest(total: Value) -> Value {
+fn dirichlet_rest(total: Value) -> Value {
     total.ln_gamma_rest()
 }
 
@@ -186,7 +186,7 @@ impl Distribution for Dirichlet {
         }
         // The terms assume that x sums to 1, so their gradient lacks a part. This adds 0 to the
         // value, and that part to the gradient.
-        let slope = total.detach() * (x.sum(dim) - x.sum(dim).detach());
+        let slope = total.detach().mul_or_zero(x.sum(dim).tangent());
         dirichlet_term(concentration, total, x, x.ln()).sum(dim) + dirichlet_rest(total) + slope
     }
 

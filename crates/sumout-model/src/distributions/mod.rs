@@ -13,6 +13,7 @@ mod multivariate;
 mod noise;
 mod positive;
 mod real;
+mod saddle_point;
 mod sampling;
 mod transform;
 mod truncated;

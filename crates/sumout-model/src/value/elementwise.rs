@@ -150,6 +150,18 @@ impl Value {
         self.map(|graph, x| graph.compound(Compound::LogGammaRest, x))
     }
 
+    /// ln x! - x ln x + x.
+    #[track_caller]
+    pub(crate) fn ln_factorial_rest(self) -> Value {
+        self.map(|graph, x| graph.compound(Compound::LogFactorialRest, x))
+    }
+
+    /// 0, with the gradient of this value.
+    #[track_caller]
+    pub(crate) fn tangent(self) -> Value {
+        self.map(|graph, x| graph.compound(Compound::Tangent, x))
+    }
+
     /// ψ(x) - ln x, with no gradient.
     pub(crate) fn digamma_rest(self) -> Value {
         self.detach().map(|graph, x| graph.compound(Compound::DigammaRest, x))

@@ -186,6 +186,6 @@ impl Value {
 
     /// The same value, whose gradient in `cause` gains `slope`.
     pub(crate) fn with_slope(self, cause: Value, slope: Value) -> Value {
-        self + (cause - cause.detach()).mul_or_zero(slope.detach())
+        self + cause.tangent().mul_or_zero(slope.detach())
     }
 }
