@@ -20,6 +20,9 @@ use crate::setting::Setting;
 /// The most machine instructions of one block, by estimate. More would take megabytes to generate.
 pub const LARGEST_BLOCK: usize = 6000;
 
+/// The most instructions of the plan in one block, for the same reason.
+const MOST_INSTRUCTIONS: usize = 1500;
+
 /// Outside a scan, code runs once a step, so a loop is better than more copies of an operation.
 const MOST_COPIES: usize = 32;
 
@@ -71,8 +74,11 @@ impl<'a> ShortStep<'a> {
         Some(short)
     }
 
+    /// How much of [`LARGEST_BLOCK`] it takes.
     pub fn cost(&self) -> usize {
-        self.regions.iter().flat_map(ShortRegion::costs).sum()
+        let instructions: usize = self.regions.iter().map(|region| region.0.len()).sum();
+        let code: usize = self.regions.iter().flat_map(ShortRegion::costs).sum();
+        code.max(instructions * (LARGEST_BLOCK / MOST_INSTRUCTIONS))
     }
 }
 
@@ -81,7 +87,7 @@ impl<'a> ShortRegion<'a> {
         let positions: usize = region.dim.map_or(1, |dim| setting.capacity(dim));
         // Threads would share it.
         let is_long: bool = positions > region.persistent.unwrap_or(region.chunk);
-        if is_long || region.slab.is_some() || region.instructions.len() > LARGEST_BLOCK {
+        if is_long || region.slab.is_some() || region.instructions.len() > MOST_INSTRUCTIONS {
             return None;
         }
         let mut unrolled: Vec<Unrolled> = Vec::new();

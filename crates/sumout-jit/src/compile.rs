@@ -12,7 +12,7 @@ use crate::x86::{self, VECTOR_BYTES};
 
 /// A plan with more instructions comes from a long loop in the model. Only its scans and its long
 /// regions are compiled, since the code of the rest would crowd them out.
-const MANY_INSTRUCTIONS: usize = 20_000;
+const MANY_INSTRUCTIONS: usize = 5000;
 
 /// A plan's code, and where it runs.
 #[derive(Default)]

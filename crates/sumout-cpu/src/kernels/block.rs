@@ -91,14 +91,22 @@ impl<F: Fold> Down<F> {
 impl<F: Fold> Body for Down<F> {
     #[inline(always)]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
-        let whole = call.sides[1] / 4 * 4;
+        let mut right: usize = 0;
         // SAFETY: the columns are below the call's count.
         unsafe {
-            for right in (0..whole).step_by(4) {
-                Self::columns::<V, 4>(isa, call, right);
-            }
-            for right in whole..call.sides[1] {
-                Self::columns::<V, 1>(isa, call, right);
+            while right < call.sides[1] {
+                // Six columns fill the registers; eight do better as two fours.
+                let columns: usize = match call.sides[1] - right {
+                    1..4 => 1,
+                    4 | 5 | 8 | 9 => 4,
+                    _ => 6,
+                };
+                match columns {
+                    1 => Self::columns::<V, 1>(isa, call, right),
+                    4 => Self::columns::<V, 4>(isa, call, right),
+                    _ => Self::columns::<V, 6>(isa, call, right),
+                }
+                right += columns;
             }
         }
     }
@@ -189,14 +197,21 @@ impl<F: Fold> Along<F> {
     /// `N` positions of the right side from `right` must exist.
     #[inline(always)]
     unsafe fn band<V: Vector, const N: usize>(isa: V::Isa, call: &Call, right: usize) {
-        let whole = call.sides[0] / 2 * 2;
+        let mut left: usize = 0;
         // SAFETY: the caller's promise, and the left positions are below the call's count.
         unsafe {
-            for left in (0..whole).step_by(2) {
-                Self::cells::<V, 2, N>(isa, call, [left, right]);
-            }
-            if whole < call.sides[0] {
-                Self::cells::<V, 1, N>(isa, call, [whole, right]);
+            while left < call.sides[0] {
+                let count: usize = match call.sides[0] - left {
+                    1 => 1,
+                    2 | 4 => 2,
+                    _ => 3,
+                };
+                match count {
+                    1 => Self::cells::<V, 1, N>(isa, call, [left, right]),
+                    2 => Self::cells::<V, 2, N>(isa, call, [left, right]),
+                    _ => Self::cells::<V, 3, N>(isa, call, [left, right]),
+                }
+                left += count;
             }
         }
     }

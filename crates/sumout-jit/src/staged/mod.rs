@@ -23,7 +23,7 @@ use loops::Stager;
 
 /// A region of more instructions comes from a long loop in the model, and its code would be too
 /// large to stay in any cache.
-const MOST_INSTRUCTIONS: usize = 4000;
+const MOST_INSTRUCTIONS: usize = 2000;
 
 /// The machine instructions of one function, by estimate, after which another begins.
 const LARGE_FUNCTION: usize = 2000;

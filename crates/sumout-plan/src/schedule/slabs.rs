@@ -14,7 +14,7 @@ use crate::plan::Split;
 use crate::tasks::{Group, Item, Scope, TaskId, Tasks};
 
 /// A region with more rows is divided.
-const MANY_ROWS: usize = 512;
+const MANY_ROWS: usize = 256;
 /// About how many rows a slab has.
 const SLAB_ROWS: usize = 128;
 /// A shorter dimension is not worth dividing.

@@ -17,7 +17,7 @@ fn many_rows_are_taken_in_slabs_after_what_they_share() {
 
 #[test]
 fn few_rows_are_taken_whole() {
-    let plan = row_sums(512).plan();
+    let plan = row_sums(256).plan();
     let expected = expect![[r#"
         region [columns]: Exp Mul Tanh Sum<columns>!
     "#]];

@@ -1,6 +1,7 @@
 //! Lays out a region that runs tile by tile.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use sumout_ir::Op;
 
 use super::context::{Context, LocalViews, Needs};
 use super::forward::{Forwarding, view_in_place};
@@ -103,8 +104,14 @@ fn divide(context: &Context, scratch_rows: usize, partials_len: usize) -> Divisi
         |&task: &TaskId| context.rows(&tasks.loop_dims(task)).saturating_mul(cost(tasks.op(task)));
     let work = context.members.iter().map(member_work).fold(0, usize::saturating_add);
     let scratch_bytes = context.target.bytes(scratch_rows);
+    let cells_along = |&task: &TaskId| match (tasks.op(task), context.dim) {
+        (Some(Op::Contract(_, over)), Some(dim)) if over.has(dim) => context.rows(tasks.dims(task)),
+        _ => 0,
+    };
+    let cells = context.members.iter().map(cells_along).fold(0, usize::saturating_add);
     let demand_of = |repeats: usize| {
         Demand::new(positions, work.saturating_mul(repeats), scratch_bytes, partials_len)
+            .with_totals(cells, scratch_rows)
     };
 
     if let Some(slab) = context.slab {

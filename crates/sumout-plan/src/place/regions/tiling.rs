@@ -29,6 +29,8 @@ pub(super) struct Demand {
     scratch_bytes: usize,
     /// For each chunk.
     partials: usize,
+    /// Whether it adds up each row of each tile into many cells.
+    has_many_totals: bool,
 }
 
 pub(super) struct Tiling {
@@ -46,7 +48,14 @@ impl Demand {
             work: work.saturating_mul(positions),
             scratch_bytes,
             partials,
+            has_many_totals: false,
         }
+    }
+
+    /// Each cell of a sum along the tile is finished once a tile, across its lanes. If there are
+    /// many more `cells` than rows of scratch, that costs more than a slower cache does.
+    pub fn with_totals(self, cells: usize, scratch_rows: usize) -> Self {
+        Self { has_many_totals: cells > 4 * scratch_rows.max(LANES), ..self }
     }
 
     pub fn tiling(&self) -> Tiling {
@@ -77,8 +86,10 @@ impl Demand {
     /// A chunk of at least `share` positions, in equal tiles whose scratch fits a cache.
     fn even_tiles(&self, share: usize, has_other_chunks: bool) -> Tiling {
         let fitting = |bytes: usize| bytes / self.scratch_bytes.max(1);
+        let slow = (fitting(SLOW_SCRATCH_BYTES) / LANES * LANES).clamp(LANES, 4 * SHORT_TILE);
         let longest = match fitting(FAST_SCRATCH_BYTES).min(LONG_TILE) / SHORT_TILE {
-            0 => (fitting(SLOW_SCRATCH_BYTES) / LANES * LANES).clamp(LANES, 4 * SHORT_TILE),
+            0 => slow,
+            1..4 if self.has_many_totals => slow,
             short_tiles => short_tiles * SHORT_TILE,
         };
         let multiple =
