@@ -100,3 +100,16 @@ pub fn ragged(rows: usize, steps: usize, padding: f64) -> Data<'static> {
     }
     Data::new().with("x", x).with("lengths", lengths)
 }
+
+/// The steps for which a shortcut is dropped the first time.
+pub const FIRST_WAIT: u64 = 1024;
+
+/// The metadata of a checkpoint of `fit`.
+pub fn saved_facts(fit: &Fit) -> std::collections::HashMap<String, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("fit.safetensors");
+    fit.save(&path).unwrap();
+    let bytes: Vec<u8> = std::fs::read(path).unwrap();
+    let (_, header) = safetensors::SafeTensors::read_metadata(&bytes).unwrap();
+    header.metadata().clone().unwrap()
+}

@@ -45,15 +45,21 @@ pub struct Case {
     pub seed: u64,
     /// That of the executor under test.
     pub precision: Precision,
+    /// Whether it ends in sites that take shortcuts, which few would by chance.
+    pub has_shortcuts: bool,
 }
 
 impl Case {
     pub fn new(seed: u64, precision: Precision) -> Self {
-        Self { seed, precision }
+        Self { seed, precision, has_shortcuts: false }
     }
 
     pub fn has_extremes(self) -> bool {
         self.seed.is_multiple_of(5)
+    }
+
+    pub fn is_point(self) -> bool {
+        self.seed.is_multiple_of(2)
     }
 
     /// `x` as the executor under test holds it. In f32, 1e300 is infinite.
@@ -66,9 +72,10 @@ impl Case {
 
     pub fn build(self, data: &Data, device: Device, precision: Precision) -> sumout::Result<Fit> {
         let model = |m: &Trace| self.model(m);
-        match self.seed % 2 {
-            0 => Svi::new(model, AutoDelta::new()).device(device).precision(precision).build(data),
-            _ => Svi::new(model, AutoNormal::new()).device(device).precision(precision).build(data),
+        if self.is_point() {
+            Svi::new(model, AutoDelta::new()).device(device).precision(precision).build(data)
+        } else {
+            Svi::new(model, AutoNormal::new()).device(device).precision(precision).build(data)
         }
     }
 
@@ -127,6 +134,9 @@ impl Case {
                 2..=5 => _ = writer.latent(place),
                 _ => writer.observation(place),
             }
+        }
+        if self.has_shortcuts {
+            writer.shortcuts();
         }
     }
 }
@@ -298,6 +308,36 @@ impl Writer<'_> {
         let kind = scope.sample(&format!("{name}.kind"), kind);
         let own = logits.at(self.m.indices("group", self.rows, self.groups)).at(kind);
         scope.observe(name, Categorical::logits(own, answers), answer)
+    }
+
+    /// Sites for some of the kinds of shortcut, each with a parameter that can make it go wrong.
+    fn shortcuts(&mut self) {
+        let place: Place = self.pick(&PLACES);
+        if self.rng.random_bool(0.7) {
+            let (loc, scale) = self.parameters(place);
+            let loc = loc.tanh() + self.m.param("shift", (), 0.1);
+            let bounded = TruncatedNormal::new(loc, scale, -3.0, 3.0);
+            self.scope(place).observe("bounded", bounded, self.input(Input::Real, place));
+        }
+        let states = self.m.dim("states", self.rng.random_range(2..5));
+        let later = states.alias("later");
+        // No start is 0, which a relative perturbation would not move.
+        let start = (states.positions() - later.positions() + 0.3).sin();
+        let jumps = self.m.param("jumps", (states, later), start);
+        let time = self.time;
+        let state = time.scan(later.index(0), |state| {
+            time.sample("state", Categorical::logits(jumps.at(state), later))
+        });
+        let real = self.input(Input::Real, ROWS | TIME);
+        let level = state - self.real(ROWS | TIME, 1).tanh();
+        time.observe("level", Normal::new(level, 0.2), real);
+        if self.rng.random_bool(0.7) {
+            let notes = self.m.dim("notes", 3);
+            let start = states.positions() - notes.positions() + 0.3;
+            let odds = self.m.param("odds", (states, notes), start);
+            let chord = Bernoulli::logits(odds.at_dim(states, state)).over(notes);
+            time.observe("chord", chord, 1.0 * real.gt(notes.positions() - 1.0));
+        }
     }
 
     fn scan(&mut self) {

@@ -10,3 +10,4 @@ mod questions;
 mod random_models;
 mod readers;
 mod sizes;
+mod versions;

@@ -55,7 +55,7 @@ impl Tally {
     }
 }
 
-fn chosen_seeds() -> Option<Range<u64>> {
+pub fn chosen_seeds() -> Option<Range<u64>> {
     let seeds = std::env::var("SUMOUT_MODELS").ok()?;
     let (first, end) = seeds.split_once("..").expect("SUMOUT_MODELS is FIRST..END");
     Some(first.parse().unwrap()..end.parse().unwrap())
@@ -96,7 +96,7 @@ fn check_all(device: Device, seeds: Range<u64>, precision: fn(u64) -> Precision)
     }
 }
 
-fn mostly_f64(seed: u64) -> Precision {
+pub fn mostly_f64(seed: u64) -> Precision {
     if seed % 3 == 2 { Precision::F32 } else { Precision::F64 }
 }
 

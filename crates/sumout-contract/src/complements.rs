@@ -79,7 +79,7 @@ impl Complements {
 impl Elimination {
     /// `log_density` with its complements merged, if this elimination may speculate.
     pub(crate) fn merge_complements(&mut self, graph: &mut Graph, log_density: NodeId) -> NodeId {
-        if self.misspeculations.is_none() && !self.notes_shortcuts {
+        if self.cancellations.is_none() && !self.notes_shortcuts {
             return log_density;
         }
         // Only the sums and masks at the top of the density are searched.
@@ -90,7 +90,7 @@ impl Elimination {
             return log_density;
         }
         self.has_shortcut = true;
-        let Some(misspeculations) = &mut self.misspeculations else { return log_density };
+        let Some(misspeculations) = &mut self.cancellations else { return log_density };
 
         // What lies below the top is replaced by itself, so that no recurrence is rebuilt.
         let mut rewrite = Rewrite::default();

@@ -44,9 +44,11 @@ pub struct Elimination {
     pub(crate) markov_chains: Vec<MarkovChain>,
     /// Whom the nodes that eliminate each variable are attributed to.
     pub origins: FxHashMap<DimId, Origin>,
-    /// If set, the elimination speculates: it takes shortcuts, each of which adds the count of its
-    /// elements that may be wrong. The result is exact if all counts are 0.
+    /// If set, the elimination speculates: it multiplies weights, and each such sum adds the count
+    /// of its elements that may be wrong. The result is exact if all counts are 0.
     pub misspeculations: Option<Vec<NodeId>>,
+    /// The same for the other shortcut, which merges complements.
+    pub cancellations: Option<Vec<NodeId>>,
     /// Whether an exact elimination searches for shortcuts, for
     /// [`has_shortcut`](Self::has_shortcut).
     pub notes_shortcuts: bool,
@@ -73,6 +75,7 @@ impl Elimination {
             links: Vec::new(),
             grouping: None,
             misspeculations: None,
+            cancellations: None,
             notes_shortcuts: false,
             has_shortcut: false,
             weights: FxHashMap::default(),
@@ -86,8 +89,9 @@ impl Elimination {
     }
 
     /// Whether a shortcut has applied so far, taken or not. If none has, the same elimination with
-    /// [`misspeculations`](Self::misspeculations) set would build the same nodes. An exact
-    /// elimination knows that only if it [notes shortcuts](Self::notes_shortcuts).
+    /// [`misspeculations`](Self::misspeculations) and [`cancellations`](Self::cancellations) set
+    /// would build the same nodes. An exact elimination knows that only if it
+    /// [notes shortcuts](Self::notes_shortcuts).
     pub fn has_shortcut(&self) -> bool {
         self.has_shortcut
     }

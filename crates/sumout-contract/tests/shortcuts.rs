@@ -30,12 +30,14 @@ fn has_shortcut(
     exact.notes_shortcuts = true;
     let mut speculative = exact.clone();
     speculative.misspeculations = Some(Vec::new());
+    speculative.cancellations = Some(Vec::new());
 
     let exact_sum = exact.plated(&mut graph, factors.clone(), |_| plates.clone()).unwrap();
     let nodes_before = graph.node_count();
     let speculative_sum = speculative.plated(&mut graph, factors, |_| plates.clone()).unwrap();
 
-    assert_eq!(exact.has_shortcut(), !speculative.misspeculations.unwrap().is_empty());
+    let counts = [speculative.misspeculations.unwrap(), speculative.cancellations.unwrap()];
+    assert_eq!(exact.has_shortcut(), !counts.concat().is_empty());
     assert_eq!(exact.has_shortcut(), exact_sum[0].node != speculative_sum[0].node);
     assert_eq!(exact.has_shortcut(), graph.node_count() > nodes_before);
     exact.has_shortcut()

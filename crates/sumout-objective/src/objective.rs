@@ -36,7 +36,8 @@ pub struct Traced {
     pub record: Record,
     /// The loss, site by site.
     pub objective: Objective,
-    /// The speculative version of the loss, if it takes any shortcut, and then the exact one.
+    /// A version for each choice of the kinds of shortcut that apply. Bit j of its number says
+    /// that it lacks kind j, so the first takes every shortcut and the last is exact.
     pub losses: Vec<Loss>,
 }
 

@@ -27,6 +27,7 @@
 mod available;
 mod budget;
 mod device;
+mod doubts;
 mod incoming;
 mod loaded;
 mod minibatch;
@@ -37,13 +38,16 @@ mod schedules;
 mod size_checks;
 mod tangle;
 mod tracing;
+mod versions;
 
 pub use budget::{Budget, out_of_memory};
 pub use device::Device;
+pub use doubts::Doubt;
 pub use incoming::{Hit, Incoming};
 pub use loaded::Loaded;
 pub use resources::Resources;
 pub use room::{make_room, room};
 pub use runtime::{Query, Runtime};
-pub use schedules::{Phases, forecast};
+pub use schedules::forecast;
 pub use tracing::within_budget;
+pub use versions::Phases;

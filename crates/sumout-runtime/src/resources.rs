@@ -5,6 +5,7 @@ use sumout_model::Result;
 use sumout_plan::{Executor, Target};
 
 use crate::device::Device;
+use crate::doubts::Doubt;
 
 /// More threads than this would find no work.
 const MOST_THREADS: usize = 64;
@@ -26,6 +27,8 @@ pub struct Resources {
     pub capacities: Vec<(String, usize)>,
     /// The pieces that a resumed fit took, which it keeps if they fit.
     pub pieces: Option<Vec<(String, usize)>>,
+    /// What a resumed fit had learnt of each kind of shortcut.
+    pub doubts: Vec<Doubt>,
 }
 
 impl Resources {
@@ -41,7 +44,7 @@ impl Resources {
 
     /// The same, without what was chosen for the sizes of one data set.
     pub fn for_other_data(&self) -> Self {
-        Self { capacities: Vec::new(), pieces: None, ..self.clone() }
+        Self { capacities: Vec::new(), pieces: None, doubts: Vec::new(), ..self.clone() }
     }
 
     /// How many threads to use.

@@ -1,38 +1,36 @@
-//! The plans of a program. It may have a speculative version and an exact one, and each must fit
-//! the budget from the start, since the second may be needed at any time. It seldom is, so its plan
-//! is not kept, but made again then.
+//! The plans of a program. Its exact version must fit the budget from the start, since it may be
+//! needed at any time. Any other is used only if it fits. One plan is kept, and a change of version
+//! makes another.
 
-use sumout_ir::{DimId, Extent, Graph, InputId, NodeId, Sizes};
+use sumout_ir::{DimId, Extent, Graph, InputId, Sizes};
 use sumout_model::record::quoted;
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::text::amount;
-use sumout_plan::{LARGE_TABLE, MemoryReport, Plan, Planner, Shapes, Split, Target};
+use sumout_plan::{MemoryReport, Plan, Planner, Shapes, Split, Target};
 
 use crate::budget::{Budget, Overrun};
+use crate::doubts::Doubts;
 use crate::resources::Resources;
+use crate::versions::{Phases, Trial, Version};
 
 /// The most positions of a dimension, whose indices are 32-bit integers.
 const LARGEST_CAPACITY: usize = i32::MAX as usize;
 
-/// One version of a program: the roots of each of its phases.
-pub type Phases = Vec<Vec<NodeId>>;
-
-/// The versions that remain, the current one first.
+/// The versions of a program, and which of them it should run.
 pub(crate) struct Schedules {
-    planners: Vec<Planner>,
+    versions: Vec<Version>,
+    pub doubts: Doubts,
     plans: Plans,
 }
 
 /// The plan of the current version, and what is known of those of the others.
 pub(crate) struct Plans {
     pub current: Plan,
-    fallbacks: Vec<Fallback>,
-}
-
-/// How a later version has been found to fit.
-struct Fallback {
-    splits: Vec<Split>,
-    peak_bytes: usize,
+    /// The number of that version.
+    version: usize,
+    trials: Vec<Trial>,
+    /// What they were made for. A later trial has the same, so that its time changes nothing.
+    budget: Option<usize>,
 }
 
 /// The memory that a program would need at `sizes`, without allocating it.
@@ -110,20 +108,21 @@ impl Schedules {
         let capacity = capacity(graph, &resources.capacities, sizes)?;
         let budget = Budget::new(resources.budget);
         check_description(graph, budget, target)?;
-        let planner =
-            |phases: Phases| Planner::new(graph.clone(), phases, target).sorting_rows(LARGE_TABLE);
-        let planners: Vec<Planner> = versions.into_iter().map(planner).collect();
-        let shapes = shapes_at(&planners, capacity).with_vacant(graph, is_vacant);
-        let plans = plan_first_that_fits(&planners, budget, [shapes])?;
-        let mut this = Self { planners, plans };
+        let doubts = Doubts::new(versions.len(), &resources.doubts);
+        let versions: Vec<Version> = Version::all(graph, versions, target);
+        let shapes = shapes_at(&versions, capacity).with_vacant(graph, is_vacant);
+        let plans = plan_first_that_fits(&versions, doubts.version(), budget, [shapes])?;
+        let mut this = Self { versions, doubts, plans };
 
         // Pieces change the rounding, so a resumed fit repeats its bits only in the same ones.
         if let Some(splits) = saved_splits(graph, resources)
             && splits != this.plan().splits
         {
-            let plan = this.planners[0].plan(&this.plan().shapes, &splits);
+            let version: usize = this.plans.version;
+            let plan = this.versions[version].planner().plan(&this.plan().shapes, &splits);
             let allowed = resources.budget.unwrap_or(0).max(this.plan().peak_bytes());
             if plan.peak_bytes() <= allowed {
+                this.plans.trials[version] = Trial::of(&plan);
                 this.plans.current = plan;
             }
         }
@@ -132,13 +131,18 @@ impl Schedules {
 
     /// New plans for the first of `capacities` that fits. [`Schedules::adopt`] takes them up.
     pub fn replan(&self, budget: Budget, capacities: &[Sizes]) -> Result<Plans> {
-        let shapes = |capacity: &Sizes| shapes_at(&self.planners, capacity.clone());
-        plan_first_that_fits(&self.planners, budget, capacities.iter().map(shapes))
+        let shapes = |capacity: &Sizes| shapes_at(&self.versions, capacity.clone());
+        plan_first_that_fits(
+            &self.versions,
+            self.doubts.version(),
+            budget,
+            capacities.iter().map(shapes),
+        )
     }
 
     /// Like [`Schedules::replan`], for shapes that are given.
     pub fn replan_at(&self, budget: Budget, shapes: Shapes) -> Result<Plans> {
-        plan_first_that_fits(&self.planners, budget, [shapes])
+        plan_first_that_fits(&self.versions, self.doubts.version(), budget, [shapes])
     }
 
     pub fn adopt(&mut self, plans: Plans) {
@@ -150,64 +154,99 @@ impl Schedules {
         &self.plans.current
     }
 
-    pub fn versions(&self) -> usize {
-        self.planners.len()
-    }
-
-    /// Gives up the current version for the next, for good.
-    pub fn fall_back(&mut self) {
-        let Plans { current, fallbacks } = &mut self.plans;
-        self.planners.remove(0);
-        let next = fallbacks.remove(0);
+    /// Changes to the version that the doubts call for, or to the exact one if that does not fit.
+    pub fn follow_doubts(&mut self) {
+        let budget: Budget = self.plans.later_budget();
+        let Plans { current, version, trials, .. } = &mut self.plans;
         // The budget has room for one schedule at a time.
         current.phases = Vec::new();
         current.buffers = Vec::new();
-        *current = self.planners[0].plan(&current.shapes, &next.splits);
+        let wanted: usize = self.doubts.version();
+        (*version, *current) =
+            plan_or_exact(&self.versions, trials, wanted, budget, &current.shapes);
     }
 
-    /// The current plan's report, with the peak of whichever version needs the most.
+    /// The current plan's report, with the peak of whichever version needs the most. The first
+    /// report plans the mixed versions for that.
     pub fn report(&self, sizes: Option<&Sizes>) -> MemoryReport {
         let mut report = self.plan().report(sizes);
-        let peaks = self.plans.fallbacks.iter().map(|fallback| fallback.peak_bytes);
-        report.peak_bytes = peaks.fold(report.peak_bytes, usize::max);
+        let budget: Budget = self.plans.later_budget();
+        for (trial, version) in self.plans.trials.iter().zip(&self.versions) {
+            let peak: Option<usize> = trial.peak_bytes(version, &self.plan().shapes, budget);
+            report.peak_bytes = report.peak_bytes.max(peak.unwrap_or(0));
+        }
         report
     }
 }
 
+impl Plans {
+    /// The budget for another version, which shares the inputs that are held already.
+    fn later_budget(&self) -> Budget {
+        Budget { bytes: self.budget, held: self.current.peak_bytes() - self.current.work_bytes() }
+    }
+}
+
+fn exact_planner(versions: &[Version]) -> &Planner {
+    match versions.last() {
+        Some(Version::Outer(planner)) => planner,
+        _ => unreachable!("a program has an exact version"),
+    }
+}
+
 /// The shapes that all versions share, which are those of the exact one.
-fn shapes_at(planners: &[Planner], capacity: Sizes) -> Shapes {
-    let exact = planners.last().expect("a program has a version");
+fn shapes_at(versions: &[Version], capacity: Sizes) -> Shapes {
+    let exact: &Planner = exact_planner(versions);
     Shapes::new(exact.graph(), capacity, exact.target())
 }
 
 fn plan_first_that_fits(
-    planners: &[Planner],
+    versions: &[Version],
+    wanted: usize,
     budget: Budget,
     candidates: impl IntoIterator<Item = Shapes>,
 ) -> Result<Plans> {
     let mut failure = None;
     for shapes in candidates {
-        match plan_all(planners, budget, &shapes) {
+        match plan_at(versions, wanted, budget, &shapes) {
             Ok(plans) => return Ok(plans),
             Err(overrun) => failure = Some(overrun),
         }
     }
-    let (planner, overrun) = failure.expect("some capacity was tried");
-    Err(budget.explain(planner, overrun))
+    Err(budget.explain(exact_planner(versions), failure.expect("some capacity was tried")))
 }
 
-/// Plans each version, or gives the planner that has no plan. The exact version is tried first.
-fn plan_all<'a>(
-    planners: &'a [Planner],
+/// Plans the outer versions and the `wanted` one, and holds one plan at a time.
+fn plan_at(
+    versions: &[Version],
+    wanted: usize,
     budget: Budget,
     shapes: &Shapes,
-) -> Result<Plans, (&'a Planner, Overrun)> {
-    let plan =
-        |planner: &'a Planner| budget.plan(planner, shapes).map_err(|overrun| (planner, overrun));
-    let mut fallbacks = Vec::new();
-    for planner in planners[1..].iter().rev() {
-        let later = plan(planner)?;
-        fallbacks.insert(0, Fallback { peak_bytes: later.peak_bytes(), splits: later.splits });
+) -> Result<Plans, Overrun> {
+    let last: usize = versions.len() - 1;
+    let mut trials: Vec<Trial> = versions.iter().map(|_| Trial::default()).collect();
+    // Only a short program could be planned later, beside the plan that is loaded.
+    if wanted != 0 {
+        trials[0].peak_bytes(&versions[0], shapes, budget);
     }
-    Ok(Plans { current: plan(&planners[0])?, fallbacks })
+    let exact: Plan = budget.plan(exact_planner(versions), shapes)?;
+    trials[last] = Trial::of(&exact);
+    if wanted == last {
+        return Ok(Plans { current: exact, version: last, trials, budget: budget.bytes });
+    }
+    drop(exact);
+    let (version, current) = plan_or_exact(versions, &trials, wanted, budget, shapes);
+    Ok(Plans { current, version, trials, budget: budget.bytes })
+}
+
+/// The number and the plan of the `wanted` version, or of the exact one if that does not fit.
+fn plan_or_exact(
+    versions: &[Version],
+    trials: &[Trial],
+    wanted: usize,
+    budget: Budget,
+    shapes: &Shapes,
+) -> (usize, Plan) {
+    let plan =
+        |number: usize| Some((number, trials[number].plan(&versions[number], shapes, budget)?));
+    plan(wanted).or_else(|| plan(versions.len() - 1)).expect("the exact version fits")
 }

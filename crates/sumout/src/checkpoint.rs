@@ -11,7 +11,7 @@ use sumout_ir::{DimId, Extent, Graph};
 use sumout_model::labels::Labels;
 use sumout_model::{Error, Outline, Result};
 use sumout_objective::RateChange;
-use sumout_runtime::{Resources, Runtime, room};
+use sumout_runtime::{Doubt, Resources, Runtime, room};
 
 /// All that the host knows of where a fit has got to.
 #[derive(Clone, Copy, Debug)]
@@ -65,7 +65,14 @@ pub fn facts(
     // What shaped the plan, which shapes the rounding.
     let graph = runtime.graph();
     let plan = runtime.plan();
-    note("step_versions", &runtime.versions());
+    let takes_shortcut: bool = runtime.doubts().iter().any(|doubt| doubt.wait.is_none());
+    note("step_versions", &(1 + usize::from(takes_shortcut)));
+    for (kind, doubt) in runtime.doubts().iter().enumerate().filter(|(_, own)| own.drops > 0) {
+        note(&format!("shortcut_drops/{kind}"), &doubt.drops);
+        if let Some(wait) = doubt.wait {
+            note(&format!("shortcut_wait/{kind}"), &wait);
+        }
+    }
     for dim in sized_by_data(graph) {
         note(&format!("capacity/{}", graph.dim_name(dim)), &plan.shapes.capacity[dim]);
     }
@@ -194,8 +201,19 @@ impl<'a> Saved<'a> {
         Ok(Resources { capacities, pieces: Some(pieces), ..resources.clone() })
     }
 
-    /// How many versions of its step the saved fit had left.
-    pub fn versions(&self) -> Result<usize> {
-        self.fact("step_versions")
+    /// What the saved fit had learnt of each kind of shortcut, in a program of so many `versions`.
+    pub fn doubts(&self, versions: usize) -> Result<Vec<Doubt>> {
+        let is_exact: bool = self.fact::<usize>("step_versions")? <= 1;
+        let doubt = |kind: u32| {
+            Ok(match self.optional(&format!("shortcut_drops/{kind}"))? {
+                Some(drops) => {
+                    Doubt { drops, wait: self.optional(&format!("shortcut_wait/{kind}"))? }
+                }
+                // An older file says only that the step had become exact.
+                None if is_exact => Doubt::default().dropped(),
+                None => Doubt::default(),
+            })
+        };
+        (0..versions.ilog2()).map(doubt).collect()
     }
 }

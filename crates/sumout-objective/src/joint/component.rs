@@ -20,7 +20,11 @@ pub(crate) enum Shortcuts {
     Ignored,
     /// It stays exact, and says whether any applies.
     Noted,
-    Taken,
+    /// It takes these kinds wherever they apply.
+    Taken {
+        complements: bool,
+        weights: bool,
+    },
 }
 
 /// Sites that are summed over together.
@@ -170,7 +174,10 @@ impl<'a> Component<'a> {
         elimination.grouping = self.grouping;
         elimination.centres_rows = self.is_centred;
         elimination.notes_shortcuts = self.shortcuts == Shortcuts::Noted;
-        elimination.misspeculations = (self.shortcuts == Shortcuts::Taken).then(Vec::new);
+        if let Shortcuts::Taken { complements, weights } = self.shortcuts {
+            elimination.cancellations = complements.then(Vec::new);
+            elimination.misspeculations = weights.then(Vec::new);
+        }
         for &dim in self.variables.iter() {
             let Variable { name, line, .. } = &self.joint.variables[&dim];
             let origin = Origin { site: Some(name.clone()), location: Some(line), adjoint: false };

@@ -9,11 +9,12 @@
 //! first, and the result is then doubled.
 
 use rustc_hash::FxHashMap;
-use sumout_contract::{Factor, Ring};
+use sumout_contract::{Factor, Ring, Step};
 use sumout_ir::{DimId, Dims, Graph, NodeId, Origin};
 use sumout_model::record::{SiteKind, Subsample, quoted, quoted_dims};
 use sumout_model::{ErrorKind, Result};
 
+use super::shortcuts::{is_short, total_counts};
 use super::terms::{Loss, Term, batch_ratio};
 use crate::joint::{Component, Joint, Member, Shortcuts, Side};
 use crate::origin::enter;
@@ -27,7 +28,34 @@ struct Builder<'a> {
     has_shortcut: bool,
 }
 
-/// The versions of the loss: the speculative one, if it takes any shortcut, and then the exact one.
+/// One version of the loss, before its kinds of shortcut are numbered.
+struct Version {
+    total: NodeId,
+    terms: Vec<Term>,
+    eliminations: Vec<Step>,
+    /// The misspeculations of merged complements.
+    cancellations: Vec<NodeId>,
+    /// Those of products of weights.
+    underflows: Vec<NodeId>,
+}
+
+impl Version {
+    /// A loss with one kind of shortcut at most.
+    fn with_one_kind(self, graph: &mut Graph) -> Loss {
+        let Self { total, terms, eliminations, cancellations, underflows } = self;
+        let misspeculations = total_counts(graph, &[&[cancellations, underflows].concat()]);
+        Loss { total, terms, eliminations, misspeculations }
+    }
+
+    /// Complements come first, since a sum that cancels badly can spoil the weights.
+    fn with_two_kinds(self, graph: &mut Graph) -> Loss {
+        let Self { total, terms, eliminations, cancellations, underflows } = self;
+        let misspeculations = total_counts(graph, &[&cancellations, &underflows]);
+        Loss { total, terms, eliminations, misspeculations }
+    }
+}
+
+/// The versions of the loss, as [`Traced::losses`](crate::Traced::losses) has them.
 pub fn elbo(
     graph: &mut Graph,
     joint: &Joint,
@@ -39,18 +67,28 @@ pub fn elbo(
     let shortcuts = if joint.variables.is_empty() { Shortcuts::Ignored } else { Shortcuts::Noted };
     let exact = builder.loss(shortcuts)?;
     if exact.eliminations.is_empty() || !builder.has_shortcut {
-        return Ok(vec![exact]);
+        return Ok(vec![exact.with_one_kind(graph)]);
     }
-    let speculative = builder.loss(Shortcuts::Taken)?;
-    Ok(if speculative.misspeculations.is_empty() { vec![exact] } else { vec![speculative, exact] })
+    let first: Version = builder.loss(Shortcuts::Taken { complements: true, weights: true })?;
+    if first.cancellations.is_empty() && first.underflows.is_empty() {
+        return Ok(vec![exact.with_one_kind(graph)]);
+    }
+    let has_both: bool = !first.cancellations.is_empty() && !first.underflows.is_empty();
+    if !has_both || !is_short(builder.graph, &[exact.total]) {
+        return Ok([first, exact].map(|version| version.with_one_kind(graph)).into());
+    }
+    let weighted: Version = builder.loss(Shortcuts::Taken { complements: false, weights: true })?;
+    let merged: Version = builder.loss(Shortcuts::Taken { complements: true, weights: false })?;
+    Ok([first, weighted, merged, exact].map(|version| version.with_two_kinds(graph)).into())
 }
 
 impl Builder<'_> {
-    fn loss(&mut self, shortcuts: Shortcuts) -> Result<Loss> {
+    fn loss(&mut self, shortcuts: Shortcuts) -> Result<Version> {
         let joint = self.joint;
         let mut terms = Vec::new();
         let mut eliminations = Vec::new();
-        let mut misspeculations = Vec::new();
+        let mut cancellations: Vec<NodeId> = Vec::new();
+        let mut underflows: Vec<NodeId> = Vec::new();
         for (at, member) in joint.guide.iter().enumerate() {
             let component = Component::of_guide_site(joint, member)?;
             enter(self.graph, &member.site);
@@ -67,7 +105,8 @@ impl Builder<'_> {
             terms.push(self.term(&component, members, node, plates, -1.0)?);
             self.has_shortcut |= elimination.has_shortcut();
             eliminations.extend(elimination.steps);
-            misspeculations.extend(elimination.misspeculations.unwrap_or_default());
+            cancellations.extend(elimination.cancellations.unwrap_or_default());
+            underflows.extend(elimination.misspeculations.unwrap_or_default());
         }
 
         self.graph.origin = Origin::default();
@@ -78,7 +117,8 @@ impl Builder<'_> {
             }
         }
         let totals: Vec<NodeId> = terms.iter().map(|term| term.total).collect();
-        Ok(Loss { total: self.graph.add_all(&totals), terms, eliminations, misspeculations })
+        let total: NodeId = self.graph.add_all(&totals);
+        Ok(Version { total, terms, eliminations, cancellations, underflows })
     }
 
     /// A weight multiplies the logarithm of a whole sum, so all its sites must have the same one.

@@ -4,6 +4,7 @@ mod elbo;
 mod estimators;
 mod renyi;
 mod score;
+mod shortcuts;
 mod spread;
 mod terms;
 
@@ -12,4 +13,5 @@ pub(crate) use self::estimators::over_particles;
 pub use self::estimators::{Estimators, Renyi};
 pub(crate) use self::renyi::renyi;
 pub(crate) use self::score::{add_baselines, score_function};
+pub(crate) use self::shortcuts::{SHORTCUT_KINDS, is_short};
 pub use self::terms::{Loss, Term};

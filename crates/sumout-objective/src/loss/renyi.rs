@@ -155,7 +155,8 @@ pub fn renyi(
     let sum: NodeId = graph.sum(weighted, &drawn.rows);
     let total: NodeId = graph.mul_or_zero(sum, ratio);
     let total: NodeId = graph.add_all(&[&drawn.fixed[..], &[total]].concat());
-    let misspeculations: Vec<NodeId> = over_particles(graph, &elbo.misspeculations, Some(draws));
+    let means: Vec<NodeId> = over_particles(graph, &elbo.misspeculations, Some(draws));
+    let misspeculations = means.try_into().expect("each count has a mean");
     Ok(Loss { total, misspeculations, ..elbo })
 }
 

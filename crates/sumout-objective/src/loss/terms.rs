@@ -5,6 +5,8 @@ use sumout_contract::Step;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
 use sumout_model::record::Subsample;
 
+use super::shortcuts::SHORTCUT_KINDS;
+
 /// A number to minimise.
 pub struct Loss {
     /// The sum of the terms, or a Rényi bound that is made from them.
@@ -13,8 +15,8 @@ pub struct Loss {
     pub terms: Vec<Term>,
     /// The order in which variables are summed out.
     pub eliminations: Vec<Step>,
-    /// Counts of the results that a shortcut may have got wrong; none if the loss is exact.
-    pub misspeculations: Vec<NodeId>,
+    /// For each kind of shortcut, the count of the results that it may have got wrong.
+    pub misspeculations: [NodeId; SHORTCUT_KINDS],
 }
 
 /// A part of a loss.

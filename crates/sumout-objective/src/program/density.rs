@@ -19,7 +19,7 @@ use super::speculate::speculate;
 use crate::checks;
 use crate::forward::{Output, kept_outputs};
 use crate::joint::Joint;
-use crate::loss::Loss;
+use crate::loss::{Loss, SHORTCUT_KINDS};
 use crate::objective::{Objective, Traced};
 
 /// Everything that a sampler runs.
@@ -27,7 +27,7 @@ use crate::objective::{Objective, Traced};
 pub struct DensityProgram {
     /// The record, whose graph has every node.
     pub record: Record,
-    /// The roots of each phase: of the speculative version, if there is one, and the exact one.
+    /// The roots of each phase of each version, ordered as [`Traced::losses`] are.
     pub versions: Vec<Vec<Vec<NodeId>>>,
     /// How to read the results. Chains share it.
     pub outputs: Arc<DensityOutputs>,
@@ -70,10 +70,10 @@ impl DensityOutputs {
 
     /// How many elements break a check.
     pub const BREACHES: usize = 0;
-    /// How many results a speculative version may have got wrong.
+    /// How many results the first kind of shortcut may have got wrong. The other kinds follow.
     pub const MISSPECULATIONS: usize = 1;
     /// The gradient in the first latent; those in the others follow.
-    pub const FIRST_GRADIENT: usize = 2;
+    pub const FIRST_GRADIENT: usize = Self::MISSPECULATIONS + SHORTCUT_KINDS;
 
     /// The output of the first addend.
     pub fn first_addend(&self) -> usize {
@@ -106,8 +106,9 @@ impl DensityProgram {
         // its gradients replace it below.
         let mut roots = Vec::new();
         for loss in &losses {
-            let misspeculations = graph.add_all(&loss.misspeculations);
-            let mut own = vec![breaches, misspeculations, graph.neg(loss.total)];
+            let mut own = vec![breaches];
+            own.extend(loss.misspeculations);
+            own.push(graph.neg(loss.total));
             own.extend(addends(&objective.joint, loss, precision).iter().map(|(node, _)| node));
             roots.push(own);
         }

@@ -12,7 +12,7 @@ use sumout_model::record::{Family, Record};
 
 use super::speculate::speculate;
 use crate::checks;
-use crate::loss::{add_baselines, score_function};
+use crate::loss::{SHORTCUT_KINDS, add_baselines, score_function};
 use crate::objective::{Objective, Traced};
 use crate::training::{Guard, Rows, Training, Update, meanings};
 
@@ -24,7 +24,7 @@ pub struct StepProgram {
     pub objective: Objective,
     /// The inputs that the host keeps up to date.
     pub settings: StepSettings,
-    /// The roots of each phase: of the speculative version, if there is one, and the exact one.
+    /// The roots of each phase of each version, ordered as [`Traced::losses`] are.
     pub versions: Vec<Vec<Vec<NodeId>>>,
 }
 
@@ -55,12 +55,12 @@ impl StepOutputs {
     pub const BREACHES: usize = 1;
     /// The squared norm of all the gradients.
     pub const TOTAL_NORM: usize = 2;
-    /// How many results a speculative version may have got wrong.
+    /// How many results the first kind of shortcut may have got wrong. The other kinds follow.
     pub const MISSPECULATIONS: usize = 3;
 
     /// The squared norm of one parameter's gradient.
     pub fn norm(parameter: usize) -> usize {
-        4 + 2 * parameter
+        Self::MISSPECULATIONS + SHORTCUT_KINDS + 2 * parameter
     }
 
     /// One parameter's gradient; if it is updated row by row, that of the batch's rows.
@@ -75,7 +75,7 @@ struct Scalars {
     /// What to differentiate.
     surrogate: NodeId,
     breaches: NodeId,
-    misspeculations: NodeId,
+    misspeculations: [NodeId; SHORTCUT_KINDS],
     /// The next value of each baseline.
     baselines: Vec<NodeId>,
 }
@@ -86,13 +86,13 @@ impl Scalars {
 
     /// All of them, for a rewrite.
     fn into_roots(self) -> Vec<NodeId> {
-        [vec![self.loss, self.surrogate, self.breaches, self.misspeculations], self.baselines]
+        [&[self.loss, self.surrogate, self.breaches], &self.misspeculations[..], &self.baselines]
             .concat()
     }
 
     fn from_roots(roots: &[NodeId]) -> Self {
-        let (&[loss, surrogate, breaches, misspeculations], baselines) =
-            roots.split_first_chunk().expect("four come before the baselines");
+        let (&[loss, surrogate, breaches], rest) = roots.split_first_chunk().expect("it has these");
+        let (&misspeculations, baselines) = rest.split_first_chunk().expect("the counts follow");
         Self { loss, surrogate, breaches, misspeculations, baselines: baselines.to_vec() }
     }
 
@@ -145,7 +145,7 @@ impl StepProgram {
                 loss: loss.total,
                 surrogate: graph.add(loss.total, score.surrogate),
                 breaches,
-                misspeculations: graph.add_all(&loss.misspeculations),
+                misspeculations: loss.misspeculations,
                 baselines: score.baselines,
             };
             roots.push(scalars.into_roots());
@@ -219,12 +219,14 @@ impl StepSettings {
     ) -> Vec<Vec<NodeId>> {
         let &Scalars { loss, breaches, misspeculations, .. } = scalars;
         let norm = gradients.total_squared_norm;
-        let mut outputs = vec![loss, breaches, norm, misspeculations];
+        let mut outputs = [&[loss, breaches, norm], &misspeculations[..]].concat();
         for (&norm, &gradient) in gradients.squared_norms.iter().zip(&gradients.each) {
             outputs.extend([norm, gradient]);
         }
-        let verdict =
-            self.guard.map(|guard| guard.verdict(graph, [loss, norm], [breaches, misspeculations]));
+        let verdict = self.guard.map(|guard| {
+            let doubted: NodeId = graph.add_all(&misspeculations);
+            guard.verdict(graph, [loss, norm], [breaches, doubted])
+        });
         let always = graph.typed_constant(1.0, Ty::Bool);
         let allowed = verdict.map_or(always, |verdict| verdict.allowed);
         let mut stores = self.update.stores(graph, &gradients.each, norm, allowed);

@@ -13,8 +13,9 @@ use crate::budget::load_failed;
 use crate::incoming::Incoming;
 use crate::minibatch::Minibatch;
 use crate::resources::Resources;
-use crate::schedules::{Phases, Plans, Schedules};
+use crate::schedules::{Plans, Schedules};
 use crate::size_checks::check_sizes;
+use crate::versions::Phases;
 
 /// What is left of a [`Binding`] once its elements are on the device.
 struct Written {
@@ -25,8 +26,9 @@ struct Written {
 }
 
 impl Runtime {
-    /// Loads a program, whose last version is the exact one. `data` must cover it, and the starts
-    /// of the parameters. A long program waits for [`Runtime::load`].
+    /// Loads a program. Bit j of a version's number says that it lacks the shortcuts of kind j, so
+    /// the last is exact. `data` must cover it, and the starts of the parameters. A long program
+    /// waits for [`Runtime::load`].
     pub fn new(
         record: Record,
         versions: Vec<Phases>,

@@ -39,25 +39,45 @@ impl Runtime {
 
     /// Runs a phase of the program, and returns it with outputs that can be trusted.
     ///
-    /// The output `misspeculations` counts the results that a speculative version may have got
-    /// wrong. If there are any, the next version takes over for good, and the phase is run again.
+    /// The outputs from `misspeculations` on count the results that each kind of shortcut may have
+    /// got wrong. The first kind that has any is dropped for a while, and the phase is run again.
+    /// A later kind may only have been misled by that one.
     pub fn run_checked(
         &mut self,
         phase: usize,
         key: Key,
         misspeculations: usize,
     ) -> Result<Loaded<'_>> {
+        self.retry_shortcuts();
+        // An exact program has a count too, and reading it waits for the device.
+        let kinds: usize = self.doubts().len().max(1);
         loop {
             let mut program = self.load()?;
             program.run(phase, key);
-            let count = program.scalar(misspeculations);
+            let doubted = (0..kinds).find(|kind| program.scalar(misspeculations + kind) != 0.0);
             self.check_device()?;
-            if count == 0.0 {
-                return self.load();
-            }
-            self.unload();
-            self.schedules.fall_back();
+            let Some(kind) = doubted else { return self.load() };
+            self.schedules.doubts.drop_kind(kind);
+            self.switch_version();
         }
+    }
+
+    /// Brings each dropped shortcut nearer to its next try. The program stays as it is.
+    pub fn count_steps(&mut self, steps: u64) {
+        self.schedules.doubts.count_steps(steps);
+    }
+
+    /// Takes up the shortcuts whose wait is over. Returns how many steps may pass before the next.
+    pub fn retry_shortcuts(&mut self) -> u64 {
+        if self.schedules.doubts.end_waits() {
+            self.switch_version();
+        }
+        self.schedules.doubts.shortest_wait()
+    }
+
+    fn switch_version(&mut self) {
+        self.unload();
+        self.schedules.follow_doubts();
     }
 
     /// Plans again with room for the current sizes alone.

@@ -8,6 +8,7 @@ use sumout_model::{ErrorKind, Result, Warning, WarningKind, new_error, note_warn
 use sumout_plan::{Activity, Machine, MemoryReport, Plan, PlanId, Source};
 
 use crate::budget::Budget;
+use crate::doubts::Doubt;
 use crate::minibatch::Minibatch;
 use crate::resources::Resources;
 use crate::room::room;
@@ -132,9 +133,9 @@ impl Runtime {
         self.schedules.plan()
     }
 
-    /// How many versions of the program remain.
-    pub fn versions(&self) -> usize {
-        self.schedules.versions()
+    /// The history of each kind of shortcut that the program has.
+    pub fn doubts(&self) -> &[Doubt] {
+        self.schedules.doubts.each()
     }
 
     /// The limit on memory, and what the program holds of it.

@@ -90,7 +90,8 @@ impl LogDensity {
         self.runtime.memory()
     }
 
-    /// The log density at `position`, whose gradient goes to `gradient`. It allocates nothing.
+    /// The log density at `position`, whose gradient goes to `gradient`. It allocates nothing,
+    /// but for the rare call that drops a checked shortcut or tries one again.
     ///
     /// Where the model is impossible or a distribution's parameter is invalid, it is -∞ and the
     /// gradient means nothing. In f32, the terms of the plates are still added up in f64.
@@ -118,6 +119,7 @@ impl LogDensity {
         self.write(position)?;
         let phase = DensityOutputs::DENSITY_PHASE;
         self.runtime.run_checked(phase, Key::default(), DensityOutputs::MISSPECULATIONS)?;
+        self.runtime.count_steps(1);
         Ok(())
     }
 

@@ -95,6 +95,7 @@ impl Fit {
         let key: Key = self.prepare_next_step();
         self.state.attempts += 1;
         let loss: f64 = self.differentiate(key)?;
+        self.runtime.count_steps(1);
         if !loss.is_finite() {
             return Err(self.explain_loss(key));
         }

@@ -8,6 +8,7 @@ use sumout_ir::Sizes;
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::text::{extents, table};
 use sumout_plan::{Plan, Region, RegionTime};
+use sumout_runtime::Doubt;
 
 use super::state::Fit;
 use crate::array::named_sizes;
@@ -117,7 +118,7 @@ impl Fit {
     /// Takes `steps` steps, at least one, and times their parts. The clocks slow a small model
     /// down. It needs the device `cpu`.
     pub fn profile(&mut self, steps: u64) -> Result<Profile> {
-        let versions = self.runtime.versions();
+        let doubts: Vec<Doubt> = self.runtime.doubts().to_vec();
         let steps = steps.max(1);
         if !self.runtime.load()?.start_timing() {
             let message = "only the device `cpu` times its regions; build the fit there, or use \
@@ -130,8 +131,9 @@ impl Fit {
         let seconds = started.elapsed().as_secs_f64() / steps as f64;
         let times = self.runtime.load()?.stop_timing();
         outcome?;
-        // A step that gives up a shortcut moves to another plan.
-        if self.runtime.versions() != versions {
+        // A step that drops a shortcut or tries one again moves to another plan.
+        let stage = |doubt: &Doubt| (doubt.drops, doubt.wait.is_some());
+        if !self.runtime.doubts().iter().map(stage).eq(doubts.iter().map(stage)) {
             return self.profile(steps);
         }
 

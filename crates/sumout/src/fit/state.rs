@@ -22,7 +22,8 @@ use crate::posterior::Memo;
 /// Parameters, data and optimiser, with all the memory that a step needs. [`Svi`](crate::Svi) makes
 /// it.
 ///
-/// A step allocates nothing and keeps no history. Fits share nothing, and may move between threads.
+/// A step keeps no history, and allocates nothing unless it drops a checked shortcut or tries one
+/// again. Fits share nothing, and may move between threads.
 ///
 /// ```
 /// use sumout::prelude::*;

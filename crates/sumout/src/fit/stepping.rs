@@ -73,6 +73,7 @@ impl Fit {
         let key = self.prepare_next_step();
         self.state.attempts += 1;
         let loss = self.differentiate(key)?;
+        self.runtime.count_steps(1);
         if !loss.is_finite() {
             return Err(self.explain_loss(key));
         }
@@ -120,6 +121,8 @@ impl Fit {
         steps: u64,
         watch: &mut impl FnMut(&Progress) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
+        // A shortcut comes back at its own step, however the steps are queued.
+        let steps: u64 = steps.min(self.runtime.retry_shortcuts());
         let mut sent = 0;
         let mut last = Shown { flow: ControlFlow::Continue(()), has_waited: false };
         let mut is_stuck = false;
@@ -145,7 +148,8 @@ impl Fit {
         let lost = sent.saturating_sub(taken);
         self.state.steps -= lost;
         self.state.attempts -= lost;
-        // Taken again with the same draws, the step gives its error, or gives up a shortcut.
+        self.runtime.count_steps(sent - lost);
+        // Taken again with the same draws, the step gives its error, or drops a shortcut.
         if lost > 0 || is_stuck {
             self.checked_step()?;
         }

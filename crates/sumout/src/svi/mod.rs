@@ -237,12 +237,10 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         let saved = Saved::open(path.as_ref())?;
         let outline = saved.outline()?;
         let is_automatic = saved.state()?.is_automatic;
-        let mut program =
+        let program =
             if is_automatic { self.automatic_program(&outline)? } else { self.program(&outline)? };
-        // A speculative version that the saved fit had given up stays given up.
-        let given_up = program.versions.len().saturating_sub(saved.versions()?.max(1));
-        program.versions.drain(..given_up);
         let mut resources = saved.resources(&self.resources, &program.record.graph)?;
+        resources.doubts = saved.doubts(program.versions.len())?;
         let is_f64 = saved.file().entries().iter().any(|entry| entry.is_f64());
         if is_automatic && is_f64 && self.may_choose_f64() {
             resources.precision = Precision::F64;

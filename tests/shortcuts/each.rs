@@ -1,10 +1,9 @@
 //! Steps that take a checked shortcut, against the exact step that they give way to.
 
-mod common;
-
 use approx::assert_relative_eq;
-use common::{device_for, loss_and_gradients, normals};
 use sumout::prelude::*;
+
+use crate::common::{device_for, loss_and_gradients, normals};
 
 /// Setting `parameter` to `breaking` must end the shortcut. The loss there must be exact, and the
 /// exact plan must give the shortcut's results at the parameter's start.

@@ -1,0 +1,11 @@
+//! Steps that take checked shortcuts, drop them, and try them again.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod doubts;
+mod each;
+
+use sumout_testing::allocator::Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
