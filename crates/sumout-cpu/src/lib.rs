@@ -1,5 +1,6 @@
-//! The SIMD tile interpreter. It runs each region of a plan one tile at a time, as a list of short
-//! kernels whose operands stay in the first-level cache. This crate knows nothing of probability.
+//! The CPU executor. It runs each region of a plan one tile at a time, as a list of short kernels
+//! and generated functions whose operands stay in the first-level cache. This crate knows nothing
+//! of probability.
 //!
 //! ```
 //! use sumout_cpu::Cpu;
@@ -33,7 +34,7 @@
 //!    narrow dimension are padded to [`sumout_plan::NARROW_LANES`] alone, and get the scalar kernels,
 //!    which take no more than that at once.
 //! 3. Chunks write disjoint tiles and their own partial results, and read nothing that another
-//!    chunk of the same region writes.
+//!    chunk of the same region writes. The same holds for the shares of a scan.
 
 #![allow(unsafe_code)]
 
