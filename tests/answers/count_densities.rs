@@ -76,11 +76,12 @@ fn poisson() {
             });
         }
     }
-    check(
-        &points,
-        |[x, _, rate, _]| Poisson::new(rate).log_prob(x),
-        |[x, _, rate, _]| x * rate.ln() - rate - ln_factorial(x),
-    );
+    // The ratio of this rate to its count underflows.
+    points.push(Point { inputs: [300.0, 0.0, 1e-36, 0.0], distance: 300.0, cancelled: [0.0; 2] });
+    let textbook: Density = |[x, _, rate, _]| x * rate.ln() - rate - ln_factorial(x);
+    check(&points, |[x, _, rate, _]| Poisson::new(rate).log_prob(x), textbook);
+    // A rate that is computed takes another way to its logarithm.
+    check(&points, |[x, zero, rate, _]| Poisson::new(rate + zero).log_prob(x), textbook);
 }
 
 #[test]

@@ -301,6 +301,7 @@ fn compound(graph: &mut Graph, function: Compound, x: NodeId, g: Cotangent) -> C
     let slope = match function {
         Compound::Tangent => return g,
         Compound::Softplus => graph.unary(Unary::Sigmoid, x),
+        Compound::Erfcx => graph.compound(Compound::ErfcxSlope, x),
         Compound::LogGamma => {
             let rest = graph.compound(Compound::DigammaRest, x);
             let log = graph.unary(Unary::Log, x);
@@ -312,7 +313,7 @@ fn compound(graph: &mut Graph, function: Compound, x: NodeId, g: Cotangent) -> C
             let reciprocal = graph.reciprocal(x);
             graph.add(rest, reciprocal)
         }
-        Compound::Detach | Compound::Unlikely | Compound::DigammaRest => {
+        Compound::Detach | Compound::Unlikely | Compound::DigammaRest | Compound::ErfcxSlope => {
             unreachable!("{function:?} is never differentiated")
         }
     };

@@ -8,12 +8,12 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::error_function::{FOR_F32, FOR_F64, PIVOT, SLOPE_FOR_F32, SLOPE_FOR_F64};
 use crate::stirling::{Stirling, leading_terms};
-use crate::{Binary, Compound, Graph, NodeId, Op, Precision, Rewrite, Unary};
+use crate::{Binary, Compound, Graph, NodeId, Op, Precision, Rewrite, Unary, polynomial};
 
 /// `roots` without any [`Op::Compound`] or [`Op::Shift`], accurate to `precision`.
 pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision) -> Vec<NodeId> {
-    let series = Stirling::accurate_to(precision);
     let mut rewrite = Rewrite::default();
     let cone: Vec<NodeId> = graph.cone(roots);
     let paired: FxHashSet<NodeId> = paired_sigmoids(graph, &cone);
@@ -24,7 +24,7 @@ pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision
         }
     }
     let special = |graph: &mut Graph, old: NodeId, op: &Op, args: &[NodeId]| match op {
-        Op::Compound(function) => Some(lower(graph, *function, args[0], &series)),
+        Op::Compound(function) => Some(lower(graph, *function, args[0], precision)),
         Op::Shift { from, to } => Some(graph.shift_by_lookup(args[0], *from, *to, args[1])),
         _ => paired.contains(&old).then(|| sigmoid_from_decay(graph, args[0])),
     };
@@ -39,7 +39,8 @@ pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision
     }
 }
 
-fn lower(graph: &mut Graph, function: Compound, x: NodeId, series: &Stirling) -> NodeId {
+fn lower(graph: &mut Graph, function: Compound, x: NodeId, precision: Precision) -> NodeId {
+    let series = Stirling::accurate_to(precision);
     match function {
         Compound::Detach | Compound::Unlikely => x,
         Compound::Tangent => graph.constant(0.0),
@@ -49,6 +50,8 @@ fn lower(graph: &mut Graph, function: Compound, x: NodeId, series: &Stirling) ->
             let bend = graph.unary(Unary::Log1p, decay);
             graph.add(ramp, bend)
         }
+        Compound::Erfcx => Erfcx::at(graph, x, precision).value,
+        Compound::ErfcxSlope => Erfcx::at(graph, x, precision).slope(graph),
         Compound::LogGamma => {
             let rest = series.log_gamma_rest(graph, x);
             let leading = leading_terms(graph, x);
@@ -57,6 +60,45 @@ fn lower(graph: &mut Graph, function: Compound, x: NodeId, series: &Stirling) ->
         Compound::LogGammaRest => series.log_gamma_rest(graph, x),
         Compound::LogFactorialRest => series.log_factorial_rest(graph, x),
         Compound::DigammaRest => series.digamma_rest(graph, x),
+    }
+}
+
+/// erfcx(x), with the parts that its derivative shares.
+struct Erfcx {
+    value: NodeId,
+    /// 2 pivot / (x + pivot), which is 1 - t.
+    nearness: NodeId,
+    t: NodeId,
+    /// 1 + 2x.
+    divisor: NodeId,
+    slope_coefficients: &'static [f64],
+}
+
+impl Erfcx {
+    fn at(graph: &mut Graph, x: NodeId, precision: Precision) -> Self {
+        let (coefficients, slope_coefficients): (&[f64], &[f64]) = match precision {
+            Precision::F32 => (&FOR_F32, &SLOPE_FOR_F32),
+            Precision::F64 => (&FOR_F64, &SLOPE_FOR_F64),
+        };
+        let distance = graph.with_number(Binary::Add, x, PIVOT);
+        let span = graph.constant(2.0 * PIVOT);
+        let nearness = graph.binary(Binary::Div, span, distance);
+        let one = graph.constant(1.0);
+        let t = graph.sub(one, nearness);
+        let divisor = polynomial::build(graph, x, &[1.0, 2.0]);
+        let scaled = polynomial::build(graph, t, coefficients);
+        let value = graph.binary(Binary::Div, scaled, divisor);
+        Self { value, nearness, t, divisor, slope_coefficients }
+    }
+
+    fn slope(&self, graph: &mut Graph) -> NodeId {
+        let in_t = polynomial::build(graph, self.t, self.slope_coefficients);
+        let square = graph.unary(Unary::Square, self.nearness);
+        let slope_of_t = graph.scale(square, 0.5 / PIVOT);
+        let of_polynomial = graph.mul(in_t, slope_of_t);
+        let of_divisor = graph.scale(self.value, -2.0);
+        let total = graph.add(of_polynomial, of_divisor);
+        graph.binary(Binary::Div, total, self.divisor)
     }
 }
 

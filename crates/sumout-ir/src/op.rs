@@ -3,6 +3,7 @@
 use arrayvec::ArrayVec;
 use statrs::function::gamma::{digamma, ln_gamma};
 
+use crate::error_function::{erfcx, erfcx_slope};
 use crate::{DimId, Dims, InputId};
 
 /// What a node computes from its arguments.
@@ -174,6 +175,10 @@ pub enum Compound {
     Tangent,
     /// ln(1 + e^x).
     Softplus,
+    /// e^(x²) erfc(x), for x ≥ 0.
+    Erfcx,
+    /// The derivative of [`Compound::Erfcx`].
+    ErfcxSlope,
     /// ln Γ(x).
     LogGamma,
     /// ln Γ(x) - x ln x + x, which stays small where ln Γ would swamp a density's other terms.
@@ -191,6 +196,8 @@ impl Compound {
             Self::Detach | Self::Unlikely => x,
             Self::Tangent => 0.0,
             Self::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+            Self::Erfcx => erfcx(x),
+            Self::ErfcxSlope => erfcx_slope(x),
             _ if x < 0.0 || x.is_nan() => f64::NAN,
             Self::LogGamma => ln_gamma(x),
             Self::LogFactorialRest if x == 0.0 => 0.0,

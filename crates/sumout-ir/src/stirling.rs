@@ -3,7 +3,7 @@
 
 use std::f64::consts::TAU;
 
-use crate::{Binary, Graph, NodeId, Precision, Unary};
+use crate::{Binary, Graph, NodeId, Precision, Unary, polynomial};
 
 /// A series, which holds from `start` upwards. Smaller arguments are raised by `start`.
 pub(crate) struct Stirling {
@@ -115,12 +115,7 @@ impl Stirling {
     /// `first` + r × the polynomial of `coefficients`, which start with the constant term.
     fn series(&self, graph: &mut Graph, r: NodeId, first: f64, coefficients: &[f64]) -> NodeId {
         let variable = if self.is_even { graph.unary(Unary::Square, r) } else { r };
-        let (&last, earlier) = coefficients.split_last().expect("there are coefficients");
-        let mut sum = graph.constant(last);
-        for &coefficient in earlier.iter().rev() {
-            let scaled = graph.mul(sum, variable);
-            sum = graph.with_number(Binary::Add, scaled, coefficient);
-        }
+        let sum = polynomial::build(graph, variable, coefficients);
         let tail = graph.mul(sum, r);
         graph.with_number(Binary::Add, tail, first)
     }

@@ -50,11 +50,14 @@ fn in_f32_each_is_within_a_few_roundings() {
         (Compound::LogFactorialRest, 0.5),
         (Compound::DigammaRest, 0.0),
         (Compound::Softplus, 0.0),
+        (Compound::Erfcx, 0.0),
     ] {
         let error: f64 = worst_error(function, Precision::F32, floor);
         println!("{function:?}: {error}");
         assert!(error < 4.0, "{function:?} is off by {error} roundings");
     }
+    // Near 0, the derivative of the polynomial is steep, and magnifies the rounding of its argument.
+    assert!(worst_error(Compound::ErfcxSlope, Precision::F32, 1e-30) < 12.0);
 }
 
 #[test]
@@ -80,5 +83,18 @@ fn the_edges_are_those_of_the_definitions() {
                 assert!(lowered(function, precision)(x).is_nan(), "{function:?} at {x}");
             }
         }
+    }
+}
+
+#[test]
+fn the_slope_of_erfcx_solves_its_differential_equation() {
+    let erfcx = lowered(Compound::Erfcx, Precision::F64);
+    let slope = lowered(Compound::ErfcxSlope, Precision::F64);
+    // With this value at 0, the equation has no other solution.
+    approx::assert_abs_diff_eq!(erfcx(0.0), 1.0, epsilon = 2e-14);
+    for x in (0..2000).map(|step| f64::from(step) / 50.0) {
+        let expected: f64 = 2.0 * x * erfcx(x) - std::f64::consts::FRAC_2_SQRT_PI;
+        // The derivative of a fit loses up to the square of its degree.
+        approx::assert_abs_diff_eq!(slope(x), expected, epsilon = 5e-12);
     }
 }

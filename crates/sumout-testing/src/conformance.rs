@@ -91,8 +91,12 @@ pub fn unary_functions(make: Make) {
         check(&format!("{function:?}"), &program, make, &[vec![]], [6e-7, 2e-15], |_| 1e-30);
     }
     let points: Vec<f64> = (-4000..4000).map(|step| 1.02f64.powi(step)).collect();
-    use Compound::{DigammaRest, LogFactorialRest, LogGamma, LogGammaRest, Softplus};
-    for function in [Softplus, LogGamma, LogGammaRest, LogFactorialRest, DigammaRest] {
+    use Compound::{
+        DigammaRest, Erfcx, ErfcxSlope, LogFactorialRest, LogGamma, LogGammaRest, Softplus,
+    };
+    for function in
+        [Softplus, Erfcx, ErfcxSlope, LogGamma, LogGammaRest, LogFactorialRest, DigammaRest]
+    {
         let mut program = Program::default();
         let mut x = column(&mut program, &points);
         if function == LogFactorialRest {

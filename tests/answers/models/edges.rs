@@ -61,6 +61,8 @@ fn m8_counts_at_their_edges() {
     assert_edge(|_, shape| NegativeBinomial::new(1.0, shape), 1e13, poisson);
     assert_edge(|_, shape| NegativeBinomial::new(1.0, shape), INF, poisson);
     assert_edge(|_, rate| Poisson::new(rate), 0.0, AT_0);
+    assert_edge(|_, rate| Poisson::new(2.0 * rate), 0.0, AT_0);
+    assert_edge(|_, probs| Binomial::new(0.0, 0.5 * probs), 1.0, AT_0);
     assert_edge(|_, rate| ZeroInflatedPoisson::new(rate, 0.0), 0.0, AT_0);
     assert_edge(|_, gate| ZeroInflatedPoisson::new(1.0, gate), 1.0, AT_0);
     assert_edge(|_, gate| ZeroInflatedPoisson::new(1.0, gate), 0.0, poisson);

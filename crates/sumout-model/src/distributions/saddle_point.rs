@@ -10,12 +10,39 @@ use crate::Value;
 
 /// Below this ratio, an expected count may have underflowed, and only its logarithm is trusted.
 const TINY: f64 = 1e-6;
+/// In this unit, the ratio of any rate that f32 holds to a count of up to 10¹² does not underflow.
+const TINY_UNIT: f64 = 1.0 / (1u64 << 40) as f64;
 
 /// A probability with its logarithm, which is exact even where the probability rounds to 0 or 1.
 #[derive(Clone, Copy)]
 pub(super) struct Probability {
     pub value: Value,
     pub ln: Value,
+}
+
+/// A ratio, with a logarithm that holds even where it underflows. Either way to make it takes one
+/// logarithm.
+struct Ratio {
+    value: Value,
+    ln: Value,
+    is_tiny: Value,
+}
+
+impl Ratio {
+    fn of_known_logarithm(rate: Probability, base: Value) -> Self {
+        let value = rate.value / base;
+        let is_tiny = value.lt(TINY);
+        let ln = is_tiny.select(base, value).ln();
+        Self { value, ln: is_tiny.select(rate.ln - ln, ln), is_tiny }
+    }
+
+    fn of_number(rate: Value, base: Value) -> Self {
+        let is_tiny = rate.lt(base * TINY);
+        let unit = is_tiny.select(TINY_UNIT, 1.0);
+        let in_units = rate / (base * unit);
+        let ln = in_units.ln() + is_tiny.select(TINY_UNIT.ln(), 0.0);
+        Self { value: in_units * unit, ln, is_tiny }
+    }
 }
 
 /// ln q - q + 1.
@@ -33,11 +60,11 @@ fn refined(ratio: Value, excess: Value) -> Value {
 fn log_likelihood_ratio(count: Value, exposure: Value, rate: Probability, surplus: Value) -> Value {
     let mean = exposure.detach() * rate.value;
     let best_rate = count.maximum(1.0) / exposure;
-    let ratio = rate.value / best_rate;
-    let is_tiny = ratio.lt(TINY);
-    // One logarithm serves either case.
-    let ln = is_tiny.select(best_rate, ratio).ln();
-    let ln_ratio = is_tiny.select(rate.ln - ln, ln);
+    let Ratio { value: ratio, ln: ln_ratio, is_tiny } = if rate.ln.is_plain_log_of(rate.value) {
+        Ratio::of_number(rate.value, best_rate)
+    } else {
+        Ratio::of_known_logarithm(rate, best_rate)
+    };
     let value = count.eq(0.0).select(-mean, count * bend(ratio, ln_ratio)).detach();
     let with_ln = value.with_slope(rate.ln, is_tiny.select(count, surplus));
     with_ln.with_slope(mean, is_tiny.select(-1.0, 0.0))

@@ -1,6 +1,6 @@
 //! The functions that act on values element by element.
 
-use sumout_ir::{Binary, Compound, DimId, Dims, Graph, NodeId, Ty, Unary};
+use sumout_ir::{Binary, Compound, DimId, Dims, Graph, NodeId, Op, Ty, Unary};
 
 use crate::recorded::Range;
 use crate::require::EXACT_IN_F32;
@@ -83,6 +83,20 @@ impl Value {
     /// Its number, if it is the same constant everywhere.
     pub(crate) fn as_constant(self) -> Option<f64> {
         attempt(|tracer| Ok(tracer.record.graph.as_constant(tracer.entry(self)?.node))).flatten()
+    }
+
+    /// Whether it is the logarithm of `x`, a sum or a product. It then knows no more than `x` does,
+    /// and will not once the latents are replaced, as that of an exponential would.
+    pub(crate) fn is_plain_log_of(self, x: Value) -> bool {
+        let is_plain = attempt(|tracer| {
+            let x: NodeId = tracer.entry(x)?.node;
+            let log: NodeId = tracer.entry(self)?.node;
+            let graph: &Graph = &tracer.record.graph;
+            let is_arithmetic =
+                matches!(graph[x].op, Op::Binary(_) | Op::Reduce(..) | Op::Contract(..));
+            Ok(is_arithmetic && graph[log].op == Op::Unary(Unary::Log) && graph[log].args[0] == x)
+        });
+        is_plain == Some(true)
     }
 
     /// Its dimensions, apart from `others`.

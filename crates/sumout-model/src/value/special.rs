@@ -1,38 +1,12 @@
 //! Special functions, as compositions of basic operations, so that every device has them.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, PI, TAU};
 use std::panic::Location;
+
+use sumout_ir::Compound;
 
 use crate::Value;
 use crate::tracer::on_behalf_of;
-
-const ERFCX_PIVOT: f64 = 3.75;
-/// (1 + 2x) e^(x²) erfc(x) in powers of (x - pivot) / (x + pivot): a least-squares fit at
-/// Chebyshev points, within 1e-14 for all x ≥ 0.
-const ERFCX: [f64; 22] = [
-    1.2375126308378266,
-    -0.14024059858554483,
-    0.0035854154857720005,
-    0.08227673848997646,
-    -0.1088039301542722,
-    0.09230432116454998,
-    -0.05869339839123316,
-    0.0283622773705561,
-    -0.009746581172152387,
-    0.0017556261689776866,
-    0.00029372134752694336,
-    -0.000290155353347789,
-    5.162620268677839e-05,
-    2.2387550185114923e-05,
-    -1.1399990479483993e-05,
-    -9.792261843275042e-07,
-    1.6962239769203762e-06,
-    -5.0882650543793465e-08,
-    -2.1441655159409585e-07,
-    1.881042062775655e-08,
-    1.757465757812616e-08,
-    -1.9591821384044127e-09,
-];
 
 /// Horner's rule. `coefficients` start with the constant term.
 fn polynomial(x: Value, coefficients: impl DoubleEndedIterator<Item = f64>) -> Value {
@@ -56,8 +30,7 @@ fn composed(body: impl FnOnce() -> Value) -> Value {
 impl Value {
     /// e^(x²) erfc(x), for x ≥ 0.
     pub(crate) fn erfcx(self) -> Value {
-        let ratio = 1.0 - 2.0 * ERFCX_PIVOT / (self + ERFCX_PIVOT);
-        polynomial(ratio, ERFCX.into_iter()) / (1.0 + 2.0 * self)
+        self.map(|graph, x| graph.compound(Compound::Erfcx, x))
     }
 
     /// 1 - Φ(z) times e^(z²/2), for z ≥ 0.
@@ -67,7 +40,8 @@ impl Value {
 
     /// 1 - Φ(z), for z ≥ 0.
     pub(crate) fn normal_tail(self) -> Value {
-        self.scaled_normal_tail() * (-0.5 * self.square()).exp()
+        let bell = (-0.5 * self.square()).exp();
+        (self.scaled_normal_tail() * bell).detach().with_slope(self, bell * (-1.0 / TAU.sqrt()))
     }
 
     /// |x|, with a slope of 1 at 0, for a function that is smooth there.
