@@ -7,6 +7,9 @@ use sumout_plan::LOOKUP_ROWS;
 use super::call::{Body, Call, Strides};
 use crate::vector::{Real, Vector};
 
+// The kernels below are written for groups of this many rows, and of one more.
+const _: () = assert!(LOOKUP_ROWS == 4);
+
 pub struct Move;
 
 impl Body for Move {
@@ -86,27 +89,50 @@ unsafe fn for_each_dense<T: Real, Out>(
     last: usize,
     visit: impl Fn(*mut Out, *mut T, usize, usize),
 ) {
-    let len = call.len;
-    let grouped = if call.strides.row[2] == 0 { call.rows / LOOKUP_ROWS * LOOKUP_ROWS } else { 0 };
-    // SAFETY: the caller's promise, for positions below `len`.
-    let index = |indices: *mut T, at: usize| unsafe { *indices.add(at) }.index().min(last);
-    for first in (0..grouped).step_by(LOOKUP_ROWS) {
-        let rows: [_; LOOKUP_ROWS] =
-            std::array::from_fn(|row| (call.row(0, first + row), call.row(1, first + row)));
-        let indices = call.row(2, 0);
-        for at in 0..len {
-            let index = index(indices, at);
-            for (out, source) in rows {
-                visit(out, source, at, index);
+    let mut first: usize = 0;
+    while first < call.rows {
+        let rows: usize =
+            if call.strides.row[2] == 0 { rows_at_once(call.rows - first) } else { 1 };
+        // SAFETY: the caller's promise, for rows that the call has.
+        unsafe {
+            match rows {
+                1 => for_each_in_rows::<T, Out, 1>(call, first, last, &visit),
+                4 => for_each_in_rows::<T, Out, 4>(call, first, last, &visit),
+                _ => for_each_in_rows::<T, Out, 5>(call, first, last, &visit),
             }
         }
+        first += rows;
     }
-    for row in grouped..call.rows {
-        let out = call.row(0, row);
-        let source = call.row(1, row);
-        let indices = call.row(2, row);
-        for at in 0..len {
-            visit(out, source, at, index(indices, at));
+}
+
+/// How many of the `left` rows that share their indices are taken together. A row that is left over
+/// joins the others, and spares a pass of its own.
+#[inline(always)]
+fn rows_at_once(left: usize) -> usize {
+    match left {
+        ..LOOKUP_ROWS => 1,
+        _ if left.is_multiple_of(LOOKUP_ROWS) => LOOKUP_ROWS,
+        _ => LOOKUP_ROWS + 1,
+    }
+}
+
+/// # Safety
+/// As for [`for_each_dense`], with `ROWS` rows from `first` on that share their indices.
+#[inline(always)]
+unsafe fn for_each_in_rows<T: Real, Out, const ROWS: usize>(
+    call: &Call,
+    first: usize,
+    last: usize,
+    visit: &impl Fn(*mut Out, *mut T, usize, usize),
+) {
+    let rows: [_; ROWS] =
+        std::array::from_fn(|row| (call.row(0, first + row), call.row(1, first + row)));
+    let indices: *mut T = call.row(2, first);
+    for at in 0..call.len {
+        // SAFETY: the caller's promise, for a position below the length.
+        let index: usize = unsafe { *indices.add(at) }.index().min(last);
+        for (out, source) in rows {
+            visit(out, source, at, index);
         }
     }
 }
@@ -123,7 +149,8 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
             // table.
             return unsafe {
                 for_each_dense::<V::Real, V::Real>(call, last, |out, table, at, index| {
-                    *out.add(at) = *table.add(index)
+                    // As bytes, it passes through general registers, which store twice as fast.
+                    out.add(at).copy_from_nonoverlapping(table.add(index), 1)
                 })
             };
         }
@@ -151,6 +178,27 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
 /// Adds into a table of `Total`.
 pub struct Scatter<const INDICES: usize, Total>(PhantomData<Total>);
 
+impl<const INDICES: usize, Total: Real> Scatter<INDICES, Total> {
+    /// # Safety
+    /// The call must have `ROWS` rows from `first` on, which share their indices, and whose cells
+    /// are neighbours.
+    #[inline(always)]
+    unsafe fn side_by_side<T: Real, const ROWS: usize>(call: &Call, first: usize) {
+        let strides: Strides = *call.strides;
+        let table = call.row::<[Total; ROWS]>(0, first);
+        let indices = index_rows::<T, INDICES>(call, 0);
+        let rows: [*mut T; ROWS] = std::array::from_fn(|row| call.row(1, first + row));
+        for at in 0..call.len {
+            // SAFETY: positions are below the length, and offsets are clamped.
+            unsafe {
+                let cells = table.byte_add(offset(indices, &strides, at));
+                let terms = rows.map(|values| *values.byte_add(at * strides.position[1]));
+                *cells = std::array::from_fn(|row| (*cells)[row] + Total::of(terms[row].wide()));
+            }
+        }
+    }
+}
+
 impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
@@ -167,22 +215,17 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
         let is_side_by_side = strides.row[0] == size_of::<Total>()
             && strides.position[0] == 0
             && strides.row[2..] == [0, 0];
-        let grouped = if is_side_by_side { call.rows / LOOKUP_ROWS * LOOKUP_ROWS } else { 0 };
-        for first in (0..grouped).step_by(LOOKUP_ROWS) {
-            let table = call.row::<[Total; LOOKUP_ROWS]>(0, first);
-            let indices = index_rows::<V::Real, INDICES>(call, 0);
-            let rows: [*mut V::Real; LOOKUP_ROWS] =
-                std::array::from_fn(|row| call.row(1, first + row));
-            for at in 0..len {
-                // SAFETY: positions are below `len`, offsets are clamped, and the rows' cells are
-                // neighbours.
-                unsafe {
-                    let cells = table.byte_add(offset(indices, &strides, at));
-                    let terms = rows.map(|values| *values.byte_add(at * strides.position[1]));
-                    *cells =
-                        std::array::from_fn(|row| (*cells)[row] + Total::of(terms[row].wide()));
+        let mut grouped: usize = 0;
+        while is_side_by_side && grouped + LOOKUP_ROWS <= call.rows {
+            let rows: usize = rows_at_once(call.rows - grouped);
+            // SAFETY: the call has those rows.
+            unsafe {
+                match rows {
+                    4 => Self::side_by_side::<V::Real, 4>(call, grouped),
+                    _ => Self::side_by_side::<V::Real, 5>(call, grouped),
                 }
             }
+            grouped += rows;
         }
         for row in grouped..call.rows {
             let table = call.row::<Total>(0, row);

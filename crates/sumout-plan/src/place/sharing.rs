@@ -83,14 +83,17 @@ impl Sharing<'_> {
     }
 }
 
-/// The dimension that gives `header` the most shares, if it is a scan that has any.
-fn choose(plan: &Plan, header: &Loop, narrowed: &Dims) -> Option<Split> {
-    let plain_region = |step| match step {
-        &Step::Region(ref region) if region.persistent.is_none() && region.slab.is_none() => {
+fn plain_region(step: &Step) -> Option<&Region> {
+    match step {
+        Step::Region(region) if region.persistent.is_none() && region.slab.is_none() => {
             Some(region)
         }
         _ => None,
-    };
+    }
+}
+
+/// The dimension that gives `header` the most shares, if it is a scan that has any.
+fn choose(plan: &Plan, header: &Loop, narrowed: &Dims) -> Option<Split> {
     let regions: Vec<&Region> = header.body.iter().map(plain_region).collect::<Option<_>>()?;
     let instructions = || regions.iter().flat_map(|region| region.instructions.stream());
     let capacity = &plan.shapes.capacity;

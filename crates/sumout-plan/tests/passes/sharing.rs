@@ -46,12 +46,12 @@ fn rows_that_meet_at_each_step_are_not_shared() {
         case.plan(),
         Show::Schedule,
         expect![[r#"
-        region [units]: Copy!
-        loop time by 1
-          region [units]: Copy! Sum<batch, units>!
-          region [units]: Sub Tanh!
-        region [units]: Sum<batch, units, time>!
-    "#]],
+            region [units]: Copy!
+            loop time by 1
+              region [units]: Copy! Sum<batch, units>!
+              region [units]: Sub Tanh!
+            region [units] by 33 batch: Sum<batch, units, time>!
+        "#]],
     );
 }
 

@@ -1,8 +1,9 @@
 //! Runs the chains, each on a thread. They send their draws to the caller's, which stores them.
 
 use std::ops::ControlFlow;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, Scope};
+use std::time::Duration;
 
 use sumout_model::{Data, ErrorKind, Result, Trace, new_error};
 use sumout_objective::DensityProgram;
@@ -21,6 +22,20 @@ use crate::density::LogDensity;
 use crate::posterior::Draws;
 use crate::store::{Recorder, Store};
 
+/// A small model draws faster than a thread wakes. So this many draws may wait, in at most
+/// [`QUEUE_BYTES`], while the caller's thread sleeps for [`NAP`].
+const LONG_QUEUE: usize = 256;
+const QUEUE_BYTES: usize = 64 << 10;
+const NAP: Duration = Duration::from_micros(400);
+
+/// How soon a draw reaches the caller's thread.
+#[derive(Clone, Copy, PartialEq)]
+enum Delivery {
+    /// Chains wait for it, so that none runs far ahead of a watcher who may stop them.
+    Prompt,
+    Queued,
+}
+
 /// A run before its first draw.
 struct Ready {
     chains: Vec<Chain>,
@@ -31,13 +46,22 @@ struct Ready {
 impl<M: Fn(&Trace)> Nuts<'_, M> {
     /// Tunes and samples.
     pub fn run(&self, data: &Data) -> Result<Draws> {
-        self.run_with(data, |_| ControlFlow::Continue(()))
+        self.run_by(Delivery::Queued, data, |_| ControlFlow::Continue(()))
     }
 
     /// Like [`Nuts::run`], calling `watch` on this thread after each draw. It stops the run by
     /// returning `Break`; the draws that every chain has reached then come back.
     pub fn run_with(
         &self,
+        data: &Data,
+        watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
+    ) -> Result<Draws> {
+        self.run_by(Delivery::Prompt, data, watch)
+    }
+
+    fn run_by(
+        &self,
+        delivery: Delivery,
         data: &Data,
         watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
     ) -> Result<Draws> {
@@ -53,7 +77,7 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
             seed,
             resources,
         )?;
-        let outcome = sample(ready, &self.schedule, &mut recorder, watch);
+        let outcome = sample(ready, &self.schedule, &mut recorder, delivery, watch);
         // What was drawn before a failure still reaches the disk.
         let store: Result<Store> = recorder.finish();
         outcome?;
@@ -72,7 +96,7 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
         let mut bar = crate::bar::Bar::new(0, total, bytes);
         let mut done = 0;
         let mut divergences = vec![0; self.schedule.chains];
-        self.run_with(data, |progress| {
+        self.run_by(Delivery::Queued, data, |progress| {
             done += 1;
             divergences[progress.chain] = progress.divergences;
             let phase = if progress.is_tuning { "tuning" } else { "sampling" };
@@ -152,16 +176,19 @@ fn sample(
     chains: Vec<Chain>,
     schedule: &Schedule,
     recorder: &mut Recorder,
+    delivery: Delivery,
     mut watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
 ) -> Result<()> {
+    let room: usize = LONG_QUEUE.min(QUEUE_BYTES / recorder.row_bytes().max(1));
+    let naps: bool = delivery == Delivery::Queued && room >= LONG_QUEUE / 4;
     thread::scope(|scope| {
         // Dropping the receiver is what stops the chains.
-        let (sender, receiver) = sync_channel(chains.len());
+        let (sender, receiver) = sync_channel(if naps { room } else { chains.len() });
         for chain in chains {
             spawn(scope, chain, schedule, sender.clone())?;
         }
         drop(sender);
-        for message in receiver {
+        while let Some(message) = next_message(&receiver, naps) {
             let Draw { progress, row } = message?;
             if let Some(row) = row {
                 recorder.push(progress.chain, &row)?;
@@ -171,6 +198,16 @@ fn sample(
             }
         }
         Ok(())
+    })
+}
+
+/// None once every chain has ended.
+fn next_message<T>(receiver: &Receiver<T>, naps: bool) -> Option<T> {
+    receiver.try_recv().ok().or_else(|| {
+        if naps {
+            thread::sleep(NAP);
+        }
+        receiver.recv().ok()
     })
 }
 

@@ -98,6 +98,11 @@ impl Recorder {
         Ok(Self { store, tracks })
     }
 
+    /// The bytes of one draw.
+    pub fn row_bytes(&self) -> usize {
+        row_bytes(&self.store.manifest.series)
+    }
+
     /// Takes the next draw of `chain`: the bytes of each series in turn.
     pub fn push(&mut self, chain: usize, row: &[u8]) -> Result<()> {
         let Store { manifest, offsets, body, .. } = &mut self.store;

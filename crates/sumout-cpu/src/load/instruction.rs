@@ -1,85 +1,26 @@
-//! Loading: each instruction of a plan gets a kernel, and each of its views an address and strides.
+//! Each instruction that is interpreted gets a kernel, and each of its views an address and strides.
 //! A kernel covers two dimensions, and the interpreter loops over the rest.
 //!
 //! ```text
 //! t[k, j, n] = a[k, n] * b[j]   →   for j { Map(Mul): rows k, positions n, b a scalar }
 //! ```
 
-use std::cell::RefCell;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
-use sumout_ir::{Binary, DimId, Op, Precision, Reduction, Ty};
-use sumout_jit::{Code, Located, Part, Staged, Treatment};
-use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, Plan, View, Work};
+use sumout_ir::{Binary, DimId, Op, Reduction, Ty};
+use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, View, Work};
 
-use crate::constants::Constants;
-use crate::cursor::{Cursor, UNIT, slot};
+use super::Loader;
+use super::access::{Access, strides_along};
+use crate::cursor::{UNIT, slot};
 use crate::kernels::shape::Axis;
 use crate::kernels::{
     AS_OUTPUT, InstructionSet, KernelKind, ONTO_OUTPUT, ONTO_PARTIALS, OPERANDS, Strides, Terms,
 };
-use crate::memory::Block;
-use crate::pool::{MOST_CHUNKS, Pool};
 use crate::product::Product;
 use crate::program::{
-    self, Base, BlockRegion, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Share,
-    SharedScan, Stages, Step, Total, TotalAxis, Window,
+    Base, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Total, TotalAxis,
 };
-
-#[derive(Clone, Copy)]
-pub struct Loader<'a> {
-    pub plan: &'a Plan,
-    pub instruction_set: InstructionSet,
-    pub poison: bool,
-    pub inputs: &'a dyn Fn(usize) -> &'a Block,
-    pub arena: &'a Block,
-    pub packed: &'a Block,
-    pub constants: &'a Constants,
-    /// The generated functions, once there are any.
-    pub code: Option<&'a Code>,
-    /// The forms of the instructions so far.
-    pub forms: &'a RefCell<FxHashSet<Arc<Form>>>,
-    /// The address of the ends of the runs of sorted rows, if the plan has a grouping.
-    pub run_ends: Option<usize>,
-    /// In a shared scan, the dimension of which each thread has a part.
-    pub shared: Option<DimId>,
-}
-
-/// An operand before the kernel's dimensions are chosen.
-#[derive(Clone)]
-struct Access<'a> {
-    operand: Operand,
-    offset: usize,
-    layout: &'a Layout,
-    windows: &'a [plan::Window],
-    /// How a share of a scan moves it.
-    share: Option<plan::Window>,
-    element_bytes: usize,
-    /// The dimensions that indices move through, not the loops.
-    looked_up: &'a [DimId],
-}
-
-impl Access<'_> {
-    fn stride(&self, dim: DimId) -> usize {
-        if self.looked_up.contains(&dim) { 0 } else { self.layout.stride(dim) * self.element_bytes }
-    }
-
-    fn window(&self, moved: Moved) -> Option<Window> {
-        let term = |window: &plan::Window| {
-            (window.loop_id, window.advance * self.layout.stride(window.dim) * self.element_bytes)
-        };
-        let terms: SmallVec<_> = self.windows.iter().chain(&self.share).map(term).collect();
-        (!terms.is_empty()).then_some(Window { moved, origin: self.offset, terms })
-    }
-}
-
-fn strides_along(accesses: &[Access], dim: Option<DimId>) -> [usize; OPERANDS] {
-    std::array::from_fn(|operand| {
-        accesses.get(operand).zip(dim).map_or(0, |(access, dim)| access.stride(dim))
-    })
-}
 
 fn reduction_of(op: &Op) -> Reduction {
     if let Op::Reduce(reduction, _) = *op { reduction } else { Reduction::Sum }
@@ -89,217 +30,14 @@ fn scattered_into(op: &Op) -> &[DimId] {
     if let Op::Scatter { into, .. } = op { into } else { &[] }
 }
 
-fn finished(mut region: Region) -> Region {
-    region.instructions.shrink_to_fit();
-    region.totals.shrink_to_fit();
-    // A persistent loop is given no memory for partial results.
-    assert!(region.persistent.is_none() || region.totals.is_empty());
-    region
-}
-
 impl Loader<'_> {
-    /// `around` is the dimension of the innermost loop.
-    pub fn steps(
-        &self,
-        mut steps: &[plan::Step],
-        treatments: Vec<Treatment>,
-        around: Option<DimId>,
-    ) -> Vec<Step> {
-        let mut treatments = treatments.into_iter();
-        let mut loaded: Vec<Step> = Vec::with_capacity(steps.len());
-        while let Some(step) = steps.first() {
-            let treatment: Treatment = treatments.next().unwrap_or(Treatment::Interpreted);
-            let taken: usize =
-                if let Treatment::Block(block) = &treatment { block.steps } else { 1 };
-            steps = &steps[taken..];
-            loaded.push(match (step, treatment) {
-                (_, Treatment::Block(block)) => Step::Block(Box::new(self.block(*block))),
-                (plan::Step::Region(region), Treatment::Staged(staged)) => {
-                    Step::Region(self.staged_region(region, *staged, around))
-                }
-                (plan::Step::Region(region), _) => Step::Region(self.region(region, around)),
-                (plan::Step::Loop(header), treatment) => {
-                    let inner =
-                        if let Treatment::Loop(inner) = treatment { inner } else { Vec::new() };
-                    self.repeat(header, inner)
-                }
-            });
-        }
-        loaded.shrink_to_fit();
-        loaded
-    }
-
-    fn repeat(&self, planned: &plan::Loop, treatments: Vec<Treatment>) -> Step {
-        let header = plan::Loop { body: Vec::new(), ..*planned };
-        let Some(split) = header.shared else {
-            return Step::Loop(header, self.steps(&planned.body, treatments, Some(planned.dim)));
-        };
-        // A released buffer may still serve another thread, and so is not poisoned.
-        let inside = Self { shared: Some(split.dim), poison: false, ..*self };
-        let share = |_| {
-            Mutex::new(Share {
-                body: inside.steps(&planned.body, treatments.clone(), Some(planned.dim)),
-                cursor: Cursor::new(self.plan.graph.dim_ids().count(), self.plan.loop_count),
-                pool: Pool::default(),
-            })
-        };
-        let product_work = |step: &plan::Step| match step {
-            plan::Step::Region(region)
-                if region.dim.is_none() && !region.instructions.is_empty() =>
-            {
-                self.plan.shapes.capacity.count(&region.instructions.at(0).loop_dims)
-            }
-            _ => 0,
-        };
-        let largest_product: usize = planned.body.iter().map(product_work).max().unwrap_or(0);
-        Step::SharedScan(Box::new(SharedScan {
-            header,
-            shares: (0..self.plan.shares(split).min(MOST_CHUNKS)).map(share).collect(),
-            partials_len: self.plan.partials_of_share(planned),
-            product_threads: largest_product / plan::PRODUCT_CHUNK_WORK,
-        }))
-    }
-
-    fn code(&self) -> &Code {
-        self.code.expect("what is compiled has code")
-    }
-
-    fn block(&self, block: sumout_jit::Block) -> program::Block {
-        let region = |(time, costs): (Option<DimId>, Vec<usize>)| BlockRegion {
-            time: time.map_or(UNIT, slot),
-            costs,
-            clock: None,
-        };
-        program::Block {
-            function: self.code().function(block.entry),
-            regions: block.regions.into_iter().map(region).collect(),
-        }
-    }
-
-    /// Where `view` lies, for generated code.
-    pub fn locate(&self, view: &View) -> Located {
-        let start: usize = self.access(view).offset;
-        let block: &Block = match view.place {
-            Place::Input(input) => (self.inputs)(input.index()),
-            Place::Buffer(_) => self.arena,
-            Place::Const(_) => &self.constants.block,
-            Place::Tile(_) => return Located { block: 0, offset: start },
-        };
-        let block: usize = block.address(0, 0).expose_provenance();
-        Located { block, offset: start - block }
-    }
-
-    fn precision(&self) -> Precision {
-        self.plan.target.precision
-    }
-
-    fn address(&self, block: &Block, start: usize, len: usize) -> *mut u8 {
-        block.address(self.plan.target.bytes(start), self.plan.target.bytes(len))
-    }
-
-    fn access<'a>(&self, view: &'a View) -> Access<'a> {
-        let absolute = |block: &Block, start: usize, len: usize| {
-            (Base::Zero, self.address(block, start, len).expose_provenance())
-        };
-        let (base, offset) = match view.place {
-            Place::Const(value) => absolute(
-                &self.constants.block,
-                self.constants.rows[&(value.to_bits(), view.ty == Ty::Index)] * LANES,
-                LANES,
-            ),
-            Place::Input(input) => {
-                absolute((self.inputs)(input.index()), view.start, view.layout.len)
-            }
-            Place::Buffer(buffer) => {
-                absolute(self.arena, self.plan.buffers[buffer].offset + view.start, view.layout.len)
-            }
-            Place::Tile(tile) => {
-                let start = tile + view.start;
-                assert!(start + view.layout.len <= self.plan.scratch_len);
-                (Base::Scratch, self.plan.target.bytes(start))
-            }
-        };
-        let operand = Operand { base, ..Operand::default() };
-        let is_divided = |&dim: &DimId| base == Base::Zero && view.layout.stride(dim) > 0;
-        let loop_id: usize = self.plan.loop_count;
-        let share = |dim: DimId| plan::Window { loop_id, dim, advance: 1, per_piece: false };
-        Access {
-            operand,
-            offset,
-            share: self.shared.filter(is_divided).map(share),
-            layout: &view.layout,
-            windows: &view.windows,
-            element_bytes: self.plan.target.bytes(1),
-            looked_up: &[],
-        }
-    }
-
-    /// The region without its instructions.
-    fn empty_region(&self, planned: &plan::Region) -> Region {
-        let released: &[usize] = if self.poison { &planned.releases } else { &[] };
-        let bytes_of = |&buffer: &usize| {
-            let buffer = &self.plan.buffers[buffer];
-            let start = self.address(self.arena, buffer.offset, buffer.layout.len);
-            (start, self.plan.target.bytes(buffer.layout.len))
-        };
-        Region {
-            dim: planned.dim.map_or(UNIT, slot),
-            tile: planned.tile,
-            chunk: planned.chunk,
-            slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
-            persistent: planned.persistent,
-            partials_len: planned.partials_len,
-            instructions: Vec::new(),
-            stages: Box::default(),
-            totals: Vec::new(),
-            product: None,
-            planned: 0,
-            clock: None,
-            windows: Vec::new(),
-            poisoned: released.iter().map(bytes_of).collect(),
-        }
-    }
-
-    fn region(&self, planned: &plan::Region, around: Option<DimId>) -> Region {
-        let mut region: Region = self.empty_region(planned);
-        region.instructions.reserve_exact(planned.instructions.len());
-        let persistent_dim = around.filter(|_| planned.persistent.is_some());
-        for instruction in planned.instructions.stream() {
-            self.instruction(&mut region, planned, persistent_dim, &instruction);
-            region.planned += 1;
-        }
-        finished(region)
-    }
-
-    fn staged_region(
-        &self,
-        planned: &plan::Region,
-        staged: Staged,
-        around: Option<DimId>,
-    ) -> Region {
-        let mut region = Region { tile: staged.tile, ..self.empty_region(planned) };
-        let persistent_dim = around.filter(|_| planned.persistent.is_some());
-        let mut stages: Vec<Stages> = Vec::new();
-        for part in staged.parts {
-            match part {
-                Part::Kernel(position, instruction) => {
-                    region.planned = position;
-                    self.instruction(&mut region, planned, persistent_dim, &instruction);
-                }
-                Part::Function(entry, costs) => {
-                    for &(position, _) in &costs {
-                        self.total(&mut region, planned, &planned.instructions.at(position));
-                    }
-                    let function = self.code().function(entry);
-                    stages.push(Stages { after: region.instructions.len(), function, costs });
-                }
-            }
-        }
-        finished(Region { planned: planned.instructions.len(), stages: stages.into(), ..region })
-    }
-
     /// Adds the total of `planned`, if it has partial results.
-    fn total(&self, region: &mut Region, whole: &plan::Region, planned: &plan::Instruction) {
+    pub(super) fn total(
+        &self,
+        region: &mut Region,
+        whole: &plan::Region,
+        planned: &plan::Instruction,
+    ) {
         let Some((start, layout)) = &planned.partial else { return };
         let op: &Op = &self.plan.graph[planned.node].op;
         let out: Access = self.access(&planned.out);
@@ -320,7 +58,7 @@ impl Loader<'_> {
     }
 
     /// `persistent_dim` is the dimension of the persistent loop whose whole body the region is.
-    fn instruction(
+    pub(super) fn instruction(
         &self,
         region: &mut Region,
         whole: &plan::Region,
