@@ -12,6 +12,7 @@ mod labels;
 mod models;
 mod precision;
 mod predictions;
+mod sorted_rows;
 mod starts;
 mod tracing;
 

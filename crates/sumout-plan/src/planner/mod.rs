@@ -74,7 +74,7 @@ impl Planner {
 
     fn run_passes(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
         let scope = Scope::new(&self.target, shapes);
-        let phases: &[Vec<NodeId>] = self.phases.for_splits(splits);
+        let phases: &[Vec<NodeId>] = self.phases.for_plan(shapes, splits);
 
         // What is computed, and in which order.
         let hoisted = hoist::data_only(&self.graph, shapes, &phases.concat());

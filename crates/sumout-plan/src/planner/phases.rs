@@ -5,8 +5,11 @@ use sumout_ir::{
     Dims, Graph, NodeId, Precision, Shifted, lower_compounds, separate_data_terms, shift_lags,
 };
 
-use crate::plan::Split;
+use crate::plan::{Shapes, Split};
 use crate::schedule::hoist::WORTH_KEEPING;
+
+/// A lag's lookup computes its positions as numbers, of which f32 holds this many exactly.
+const LONGEST_SHIFT: usize = 1 << f32::MANTISSA_DIGITS;
 
 /// The roots of each phase, in the operations that executors have.
 #[derive(Clone, Debug, Default)]
@@ -35,9 +38,11 @@ impl Phases {
         }
     }
 
-    /// Those to plan with `splits`.
-    pub fn for_splits(&self, splits: &[Split]) -> &[Vec<NodeId>] {
+    /// Those to plan at `shapes` with `splits`.
+    pub fn for_plan(&self, shapes: &Shapes, splits: &[Split]) -> &[Vec<NodeId>] {
         let cuts_a_lag: bool = splits.iter().any(|split| self.times.has(split.dim));
-        if cuts_a_lag { &self.carried } else { &self.usual }
+        let is_too_long: bool =
+            self.times.iter().any(|&time| shapes.capacity[time] > LONGEST_SHIFT);
+        if cuts_a_lag || is_too_long { &self.carried } else { &self.usual }
     }
 }

@@ -44,9 +44,9 @@ fn values_with_time_innermost_are_copied_in_and_out() {
 }
 
 /// The squared changes of x from step to step, and their gradient.
-fn changes() -> Case {
+fn changes(steps: usize) -> Case {
     Case::new(|graph| {
-        let time = dim(graph, "time", 2000);
+        let time = dim(graph, "time", steps);
         let x = parameter(graph, "x", &[time]);
         let zero = graph.constant(0.0);
         let before = graph.carry(Time { dim: time, backwards: false }, zero, &Dims::default());
@@ -64,7 +64,13 @@ fn a_lag_and_its_adjoint_need_no_loop() {
         region [time]: Iota ToFloat Add Equal ToIndex<time> Gather<time> Select Sub Mul! SumMul<time>! Mul!
         region [time]: Iota ToFloat Add Equal ToIndex<time> Gather<time> Select Add!
     "#]];
-    check(changes().plan(), Show::Schedule, expected);
+    check(changes(2000).plan(), Show::Schedule, expected);
+}
+
+#[test]
+fn a_lag_stays_a_recurrence_if_f32_cannot_count_its_steps() {
+    assert_eq!(changes(1 << 24).plan().loop_count, 0);
+    assert_eq!(changes((1 << 24) + 1).plan().loop_count, 2);
 }
 
 #[test]
@@ -88,5 +94,5 @@ fn a_lag_stays_a_recurrence_if_time_is_taken_in_pieces() {
             region []: Copy! Copy!
           region [time]: Add Copy!
     "#]];
-    check(changes().in_pieces("time", 10).plan(), Show::Schedule, expected);
+    check(changes(2000).in_pieces("time", 10).plan(), Show::Schedule, expected);
 }
