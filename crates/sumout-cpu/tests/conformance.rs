@@ -6,6 +6,7 @@ use sumout_testing::Program;
 use sumout_testing::conformance::{self, Make};
 
 fn on_every_instruction_set(cases: fn(Make)) {
+    #[cfg(target_arch = "x86_64")]
     for precision in [Precision::F32, Precision::F64] {
         println!("generated code in {precision:?}");
         cases(&|| Box::new(Cpu::new(precision, 2).poisoning()));

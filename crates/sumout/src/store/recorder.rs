@@ -99,6 +99,7 @@ impl Recorder {
     }
 
     /// The bytes of one draw.
+    #[cfg(feature = "nuts")]
     pub fn row_bytes(&self) -> usize {
         row_bytes(&self.store.manifest.series)
     }
