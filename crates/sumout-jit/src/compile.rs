@@ -65,21 +65,13 @@ pub fn compile(plan: &Plan, locate: Locate) -> std::io::Result<Compiled> {
         is_full: false,
         is_long_plan: instructions > MANY_INSTRUCTIONS,
         // The data phase runs too seldom to repay compiling it.
-        region: count_regions(&plan.phases[0]),
+        region: Step::region_count(&plan.phases[0]),
     };
     let setting = Setting { plan, locate, loops: Vec::new(), shared: None };
     let mut phases: Vec<Vec<Treatment>> = vec![Vec::new()];
     phases.extend(plan.phases[1..].iter().map(|steps| compiler.steps(&setting, steps)));
     let bytes: Option<&[u8]> = Some(&compiler.bytes[..]).filter(|bytes| !bytes.is_empty());
     Ok(Compiled { code: bytes.map(Code::map).transpose()?, phases })
-}
-
-fn count_regions(steps: &[Step]) -> usize {
-    let count = |step: &Step| match step {
-        Step::Region(_) => 1,
-        Step::Loop(header) => count_regions(&header.body),
-    };
-    steps.iter().map(count).sum()
 }
 
 impl Compiler {
@@ -91,7 +83,7 @@ impl Compiler {
             let (taken, after) = rest.split_at(short.len().max(1));
             match self.block(setting, &short) {
                 Some(block) => {
-                    self.region += count_regions(taken);
+                    self.region += Step::region_count(taken);
                     treatments.push(Treatment::Block(Box::new(block)));
                 }
                 None => treatments.extend(taken.iter().map(|step| self.step(setting, step))),

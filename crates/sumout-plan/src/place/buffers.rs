@@ -47,13 +47,19 @@ pub(crate) fn allocate(tasks: &Tasks, nest: &Nest, lifetimes: Vec<Lifetime>) -> 
     let of_task = Positions::new(lifetimes.iter().map(|lifetime| lifetime.task).zip(0..));
     let depths = lifetimes.iter().map(|lifetime| lifetime.depth).collect();
     drop(lifetimes);
+    let arena_len: usize = give_offsets(&mut list);
+    Buffers { list, arena_len, of_task, depths }
+}
+
+/// Places `buffers` by their lives, and returns the length of the arena.
+pub(crate) fn give_offsets(buffers: &mut [Buffer]) -> usize {
     let claims: Vec<Claim> =
-        list.iter().map(|buffer| Claim { life: buffer.life, len: buffer.layout.len }).collect();
+        buffers.iter().map(|buffer| Claim { life: buffer.life, len: buffer.layout.len }).collect();
     let (offsets, arena_len) = pack_in_pools(&claims);
-    for (buffer, offset) in list.iter_mut().zip(offsets) {
+    for (buffer, offset) in buffers.iter_mut().zip(offsets) {
         buffer.offset = offset;
     }
-    Buffers { list, arena_len, of_task, depths }
+    arena_len
 }
 
 /// A buffer with room for the piece that the loops around all its uses leave in view.

@@ -11,7 +11,8 @@
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Dims, Op};
 
-use crate::pack::{Claim, Span, pack_in_pools};
+use super::buffers::give_offsets;
+use crate::pack::Span;
 use crate::plan::{
     Instruction, LANES, Loop, Place, Plan, Region, Split, Step, TargetKind, View, Work,
 };
@@ -32,13 +33,7 @@ pub(crate) fn share_scans(mut plan: Plan) -> Plan {
         sharing.steps(steps, &Dims::default());
     }
     if sharing.has_changed {
-        let claims: Vec<Claim> =
-            plan.buffers.iter().map(|own| Claim { life: own.life, len: own.layout.len }).collect();
-        let (offsets, arena_len) = pack_in_pools(&claims);
-        plan.arena_len = arena_len;
-        for (buffer, offset) in plan.buffers.iter_mut().zip(offsets) {
-            buffer.offset = offset;
-        }
+        plan.arena_len = give_offsets(&mut plan.buffers);
     }
     Plan { phases, ..plan }
 }

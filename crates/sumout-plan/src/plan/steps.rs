@@ -16,6 +16,17 @@ pub enum Step {
     Loop(Loop),
 }
 
+impl Step {
+    /// The regions in `steps`, those in their loops included.
+    pub fn region_count(steps: &[Self]) -> usize {
+        let count = |step: &Self| match step {
+            Self::Region(_) => 1,
+            Self::Loop(header) => Self::region_count(&header.body),
+        };
+        steps.iter().map(count).sum()
+    }
+}
+
 /// Repeats its body with `dim` narrowed to one piece after another.
 #[derive(Clone, Debug)]
 pub struct Loop {

@@ -233,11 +233,7 @@ impl Builder {
     }
 
     fn integer(&mut self, integer: usize, kind: Kind) -> Val {
-        match kind {
-            Kind::Offset => self.offset(integer),
-            Kind::Cell => self.pure(Expr::Cell(integer as u64), kind, &[]),
-            _ => self.word(integer),
-        }
+        if kind == Kind::Offset { self.offset(integer) } else { self.word(integer) }
     }
 
     /// `base + index × stride`.

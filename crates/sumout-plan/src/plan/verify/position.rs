@@ -17,16 +17,8 @@ pub(super) struct Enclosing<'a> {
 
 impl<'a> Enclosing<'a> {
     pub fn new(header: &'a Loop, first_region: usize) -> Self {
-        Self { header, regions: first_region..first_region + region_count(&header.body) }
+        Self { header, regions: first_region..first_region + Step::region_count(&header.body) }
     }
-}
-
-fn region_count(steps: &[Step]) -> usize {
-    let count = |step: &Step| match step {
-        Step::Region(_) => 1,
-        Step::Loop(header) => region_count(&header.body),
-    };
-    steps.iter().map(count).sum()
 }
 
 pub(super) struct Position<'a> {
