@@ -1,20 +1,20 @@
 //! A schedule with its kernels written, and the host's part in running it.
 
-use cubecl::prelude::Runtime;
 use rustc_hash::FxHashMap;
 use sumout_ir::random::Key;
 use sumout_ir::{InputId, Sizes};
 use sumout_plan::{LoadError, Loop};
-use sumout_ssa::Argument;
+use sumout_ssa::{Argument, Program};
 
 use crate::device::Device;
-use crate::emit::{Addresses, Emitter, Source, Span};
+use crate::driver::Driver;
+use crate::emit::{self, Addresses, Source, Span};
 use crate::schedule::Context;
-use crate::schedule::launch::Launch;
-use crate::translate::Kernel;
+use crate::schedule::launch::{Kernel, Launch};
 
 pub struct Call {
-    kernel: Kernel,
+    /// Its position among the plan's kernels.
+    kernel: usize,
     bindings: Vec<Span>,
     groups: usize,
 }
@@ -24,19 +24,47 @@ pub enum Command {
     /// With the most steps that one launch may take.
     Persistent(Loop, Call, usize),
     HostLoop(Loop, Vec<Command>),
-    /// The two factors and the result, each with its shape.
-    Multiply([(Span, [usize; 3]); 3]),
 }
 
-impl Call {
-    /// Refuses a kernel that the device would run wrongly or not at all.
-    fn new<R: Runtime>(
-        device: &Device<R>,
+/// Turns the launches of one plan into commands, and collects their programs.
+pub struct Writer<'a> {
+    pub addresses: &'a Addresses<'a>,
+    pub most_bindings: usize,
+    pub programs: Vec<Program>,
+}
+
+impl Writer<'_> {
+    pub fn commands(
+        &mut self,
         context: &Context,
-        source: Source,
-    ) -> Result<Self, LoadError> {
+        launches: &[Launch],
+    ) -> Result<Vec<Command>, LoadError> {
+        launches.iter().map(|launch| self.command(context, launch)).collect()
+    }
+
+    fn command(&mut self, context: &Context, launch: &Launch) -> Result<Command, LoadError> {
+        let kernel: &Kernel = match launch {
+            Launch::Kernel(kernel) => kernel,
+            Launch::HostLoop(header, body) => {
+                let body: Vec<Command> = self.commands(&context.inside(header), body)?;
+                return Ok(Command::HostLoop(header.clone(), body));
+            }
+        };
+        let source: Source = emit::kernel(context, self.addresses, kernel);
+        let steps: usize = most_steps(context, &source);
+        let call: Call = self.call(context, source)?;
+        Ok(match kernel {
+            Kernel::Persistent(repeated) => {
+                Command::Persistent(repeated.header.clone(), call, steps)
+            }
+            Kernel::Concurrent(_) | Kernel::Serial(_) => Command::Call(call),
+        })
+    }
+
+    /// Refuses a kernel that the device would run wrongly or not at all.
+    fn call(&mut self, context: &Context, source: Source) -> Result<Call, LoadError> {
         let Source { program, bindings, groups, iterations } = source;
-        let limit = context.hardware.most_turns;
+        let limit: usize = context.hardware.most_turns;
         let refusal = |cause: String| {
             LoadError::Unsupported(format!(
                 "{cause}; set a `memory_budget`, so that the work is taken in pieces, or use \
@@ -49,57 +77,29 @@ impl Call {
                  silently after {limit}"
             )));
         }
-        if bindings.len() > device.most_bindings() {
+        if bindings.len() > self.most_bindings {
             return Err(refusal(format!(
                 "a kernel needs {} bindings, and this device has {}",
                 bindings.len(),
-                device.most_bindings()
+                self.most_bindings
             )));
         }
-        device.count(|activity| activity.kernels += 1);
-        Ok(Self { kernel: Kernel::new(program), bindings, groups })
+        self.programs.push(program);
+        Ok(Call { kernel: self.programs.len() - 1, bindings, groups })
     }
 }
 
-pub fn commands<R: Runtime>(
-    device: &Device<R>,
-    context: &Context,
-    addresses: &Addresses,
-    launches: &[Launch],
-) -> Result<Vec<Command>, LoadError> {
-    let mut all = Vec::new();
-    for launch in launches {
-        let emitter = Emitter::new(context, addresses);
-        let command = match launch {
-            Launch::Concurrent(jobs) => {
-                Command::Call(Call::new(device, context, emitter.concurrent(jobs))?)
-            }
-            Launch::Serial(stages) => {
-                Command::Call(Call::new(device, context, emitter.serial(stages))?)
-            }
-            Launch::Persistent { header, stages, groups } => {
-                let source = emitter.persistent_loop(header, stages, *groups);
-                let steps = context.hardware.most_turns / source.iterations.max(1);
-                Command::Persistent(header.clone(), Call::new(device, context, source)?, steps)
-            }
-            Launch::HostLoop(header, body) => {
-                let body = commands(device, &context.inside(header), addresses, body)?;
-                Command::HostLoop(header.clone(), body)
-            }
-            Launch::Multiply(product) => Command::Multiply([0, 1, 2].map(|operand| {
-                let start = addresses.schedule.scratch + product.dense[operand];
-                let span = Span { allocation: addresses.arena, start, len: product.len(operand) };
-                (span, product.shape(operand))
-            })),
-        };
-        all.push(command);
-    }
-    Ok(all)
+/// The most steps that one launch of a persistent loop may take.
+fn most_steps(context: &Context, source: &Source) -> usize {
+    // A driver that also serves a screen resets the card if a launch takes about two seconds.
+    const LONGEST_LAUNCH: usize = 1 << 20;
+    (context.hardware.most_turns.min(LONGEST_LAUNCH) / source.iterations.max(1)).max(1)
 }
 
 /// One run of a phase.
-pub struct Run<'a, R: Runtime> {
-    pub device: &'a Device<R>,
+pub struct Run<'a, D: Driver> {
+    pub device: &'a Device<D>,
+    pub kernels: &'a [D::Kernel],
     pub settings: &'a FxHashMap<InputId, f64>,
     pub sizes: &'a Sizes,
     pub key: Key,
@@ -108,9 +108,9 @@ pub struct Run<'a, R: Runtime> {
     pub iterations: Vec<usize>,
 }
 
-impl<R: Runtime> Run<'_, R> {
+impl<D: Driver> Run<'_, D> {
     fn call(&self, Call { kernel, bindings, groups }: &Call, range: [usize; 2]) {
-        self.device.launch(kernel, bindings, *groups, |argument| match argument {
+        self.device.launch(&self.kernels[*kernel], bindings, *groups, &|argument| match argument {
             Argument::Size(dim) => self.sizes[dim] as f64,
             Argument::Start(dim) => self.in_view[dim.index()].0 as f64,
             Argument::Extent(dim) => self.in_view[dim.index()].1 as f64,
@@ -126,7 +126,6 @@ impl<R: Runtime> Run<'_, R> {
         for command in commands {
             match command {
                 Command::Call(call) => self.call(call, [0, 0]),
-                Command::Multiply(operands) => self.device.multiply(*operands),
                 Command::Persistent(header, call, most) => {
                     let steps = self.in_view[header.dim.index()].1.div_ceil(header.piece);
                     for first in (0..steps).step_by(*most) {

@@ -1,254 +1,123 @@
-//! One executor's share of a device: its stream, its allocations, and all transfers.
+//! A driver, with what is the same for all of them: counts of its traffic, and its first error.
 
-use std::cell::{Cell, OnceCell};
-use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::cell::{Cell, OnceCell, RefCell};
 
-use cubecl::prelude::{ArrayArg, ComputeClient, CubeCount, KernelLauncher, Runtime, TensorBinding};
-use cubecl::server::Handle;
-use cubecl::stream_id::StreamId;
-use cubecl::{MemoryAllocationMode, future};
-use cubek_matmul::definition::{MatmulElems, MatmulGlobalElems};
-use cubek_matmul::launch::Strategy;
-use cubek_std::InputBinding;
-use sumout_plan::{Activity, LoadError};
-use sumout_ssa::{Argument, Kind};
+use sumout_plan::{Activity, LoadError, PlanId};
+use sumout_ssa::Program;
 
-use crate::emit::{self, Span};
-use crate::schedule::ALIGNMENT;
-use crate::translate::{Kernel, Types};
-use crate::workgroup::WIDTH;
+use crate::driver::{Arguments, Driver, Outcome};
+use crate::emit::Span;
 
-/// The most workgroups along one axis of a launch.
-const LONGEST_GRID: usize = 1 << 15;
-
-/// Streams have their own memory pools and are never closed, so their numbers are used again.
-static STREAMS_IN_USE: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
-
-/// Whether the device could allocate this many bytes now. CubeCL panics where it cannot.
-pub type HasRoom = Box<dyn Fn(usize) -> bool + Send>;
-
-pub struct Device<R: Runtime> {
-    client: ComputeClient<R>,
-    stream: u64,
-    has_room: HasRoom,
-    /// The bytes of a cell.
-    width: usize,
-    allocations: Vec<Option<Handle>>,
-    copy: Kernel,
+pub struct Device<D> {
+    driver: RefCell<D>,
+    cell_bytes: usize,
+    /// The cells of each allocation that exists.
+    allocation_lens: Vec<Option<usize>>,
     activity: Cell<Activity>,
     /// The first thing that went wrong, after which no result can be trusted.
-    pub fault: OnceCell<String>,
+    fault: OnceCell<String>,
 }
 
-impl<R: Runtime> Device<R> {
-    pub fn new(mut client: ComputeClient<R>, has_room: HasRoom, width: usize) -> Self {
-        let mut in_use = STREAMS_IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
-        let stream =
-            (0..u64::MAX).rfind(|stream| !in_use.contains(stream)).expect("some number is free");
-        in_use.insert(stream);
-        // SAFETY: only this executor uses the stream, from one thread at a time, and it shares no
-        // handle with another. Persistent pages have exactly the size that is asked for.
-        unsafe {
-            client.set_stream(StreamId { value: stream });
-            client.allocation_mode(MemoryAllocationMode::Persistent);
-        }
+impl<D: Driver> Device<D> {
+    pub fn new(driver: D, cell_bytes: usize) -> Self {
         Self {
-            client,
-            stream,
-            has_room,
-            width,
-            allocations: Vec::new(),
-            copy: Kernel::new(emit::copy(width == 8)),
+            driver: RefCell::new(driver),
+            cell_bytes,
+            allocation_lens: Vec::new(),
             activity: Cell::default(),
             fault: OnceCell::new(),
         }
     }
 
     pub fn most_bindings(&self) -> usize {
-        self.client.properties().hardware.max_bindings as usize
+        self.driver.borrow().most_bindings()
+    }
+
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.get().map(String::as_str)
     }
 
     pub fn activity(&self) -> Activity {
-        self.activity.get()
+        let [in_use, reserved] = self.attempt(|driver| driver.pool()).unwrap_or_default();
+        let mut activity: Activity = self.activity.get();
+        activity.pool_in_use_bytes = in_use;
+        activity.pool_reserved_bytes = reserved;
+        activity
     }
 
-    pub fn count(&self, change: impl FnOnce(&mut Activity)) {
-        let mut activity = self.activity.get();
+    fn count(&self, change: impl FnOnce(&mut Activity)) {
+        let mut activity: Activity = self.activity.get();
         change(&mut activity);
         self.activity.set(activity);
     }
 
-    /// Records an error as the fault, unless there is one already.
-    fn checked<T>(&self, outcome: Result<T, impl std::fmt::Display>) -> Option<T> {
-        if let Err(cause) = &outcome {
-            self.fault.get_or_init(|| cause.to_string());
+    /// Does nothing after a fault, and makes any error the fault.
+    fn attempt<T>(&self, action: impl FnOnce(&mut D) -> Outcome<T>) -> Option<T> {
+        if self.fault().is_some() {
+            return None;
         }
-        outcome.ok()
-    }
-
-    /// The bytes that its pool has handed out, and those that it holds.
-    pub fn pool(&self) -> Option<[usize; 2]> {
-        self.checked(self.client.memory_usage())
-            .map(|usage| [usage.bytes_in_use, usage.bytes_reserved].map(|bytes| bytes as usize))
+        action(&mut self.driver.borrow_mut()).map_err(|cause| self.fault.set(cause)).ok()
     }
 
     pub fn allocate(&mut self, len: usize) -> Result<usize, LoadError> {
-        let bytes = len.saturating_mul(self.width);
-        if !(self.has_room)(bytes) {
-            return Err(LoadError::OutOfMemory { bytes });
-        }
-        let free =
-            self.allocations.iter().position(Option::is_none).unwrap_or(self.allocations.len());
-        self.allocations.resize(self.allocations.len().max(free + 1), None);
-        self.allocations[free] = Some(self.client.empty(bytes));
-        Ok(free)
+        let lens: &mut Vec<Option<usize>> = &mut self.allocation_lens;
+        let allocation: usize = lens.iter().position(Option::is_none).unwrap_or(lens.len());
+        self.driver.get_mut().allocate(allocation, len.saturating_mul(self.cell_bytes))?;
+        lens.resize(lens.len().max(allocation + 1), None);
+        lens[allocation] = Some(len);
+        Ok(allocation)
     }
 
-    fn wait(&self) {
-        self.count(|activity| activity.waits += 1);
-        self.checked(future::block_on(self.client.sync()));
-    }
-
-    /// Gives an allocation back to the driver.
+    /// Memory goes back even after a fault.
     pub fn free(&mut self, allocation: usize) {
-        self.allocations[allocation] = None;
-        self.wait();
-        self.client.memory_cleanup();
+        self.allocation_lens[allocation] = None;
+        self.count(|activity| activity.waits += 1);
+        if let Err(cause) = self.driver.get_mut().free(allocation) {
+            self.fault.get_or_init(|| cause);
+        }
     }
 
     pub fn allocation_len(&self, allocation: usize) -> usize {
-        self.allocations[allocation]
-            .as_ref()
-            .map_or(0, |handle| handle.size() as usize / self.width)
+        self.allocation_lens[allocation].unwrap_or(0)
     }
 
-    fn handle(&self, Span { allocation, start, len }: Span) -> Handle {
-        let after = self
-            .allocation_len(allocation)
-            .checked_sub(start + len)
-            .expect("a span lies inside its allocation");
-        self.allocations[allocation]
-            .clone()
-            .expect("it is allocated")
-            .offset_start((start * self.width) as u64)
-            .offset_end((after * self.width) as u64)
+    pub fn compile(&mut self, programs: Vec<Program>) -> Result<Vec<D::Kernel>, LoadError> {
+        self.count(|activity| activity.kernels += programs.len() as u64);
+        self.driver.get_mut().compile(programs).map_err(|cause| {
+            LoadError::Unsupported(format!(
+                "a kernel does not compile: {cause}; update the driver, or use another device"
+            ))
+        })
     }
 
-    fn launch_on(
-        &self,
-        kernel: &Kernel,
-        handles: impl Iterator<Item = Handle>,
-        groups: usize,
-        argument: impl Fn(Argument) -> f64,
-    ) {
-        let program = &kernel.program;
-        let mut launcher = KernelLauncher::<R>::new(Kernel::settings());
-        for (handle, &is_atomic) in handles.zip(&program.bindings) {
-            let len = handle.size_in_used() as usize / self.width;
-            // SAFETY: that is the handle's length.
-            let array = unsafe { ArrayArg::from_raw_parts(handle, len) };
-            launcher.register_array(array, program.binding_type(is_atomic));
-        }
-        for &(name, kind) in &program.arguments {
-            match (kind, program.is_f64) {
-                (Kind::Float, true) => launcher.register_scalar(argument(name)),
-                (Kind::Float, false) => launcher.register_scalar(argument(name) as f32),
-                _ => launcher.register_scalar(argument(name) as u32),
-            }
-        }
-        self.count(|activity| activity.launches += 1);
-        let grid = CubeCount::Static(
-            groups.min(LONGEST_GRID) as u32,
-            groups.div_ceil(LONGEST_GRID) as u32,
-            1,
-        );
-        // SAFETY: a kernel stays inside its bindings while sizes are within capacity, which the
-        // executor checks, since it clamps every index that it reads from memory. All its loops
-        // end.
-        unsafe { launcher.launch_unchecked(grid, kernel.clone(), &self.client) }
+    pub fn begin_phase(&self, plan: PlanId, phase: usize) {
+        self.attempt(|driver| driver.begin_phase(plan, phase));
     }
 
     pub fn launch(
         &self,
-        kernel: &Kernel,
+        kernel: &D::Kernel,
         bindings: &[Span],
         groups: usize,
-        argument: impl Fn(Argument) -> f64,
+        arguments: Arguments,
     ) {
-        self.launch_on(kernel, bindings.iter().map(|&span| self.handle(span)), groups, argument);
-    }
-
-    /// Multiplies batches of dense matrices with Burn's routine for plain arithmetic. Its routines
-    /// for tensor cores would round the factors to 10 bits.
-    pub fn multiply(&self, operands: [(Span, [usize; 3]); 3]) {
-        let number = self.copy.program.ty(Kind::Float).storage_type();
-        // SAFETY: each span has as many cells as its shape.
-        let [left, right, out] = operands.map(|(span, shape)| unsafe {
-            TensorBinding::<R>::from_raw_parts(
-                self.handle(span),
-                [shape[1] * shape[2], shape[2], 1].into(),
-                shape.into(),
-            )
-        });
-        let mut types =
-            MatmulElems::from_globals(&MatmulGlobalElems { lhs: number, rhs: number, out: number });
-        let left = InputBinding::new(left, number);
-        let right = InputBinding::new(right, number);
         self.count(|activity| activity.launches += 1);
-        self.checked(cubek_matmul::launch::launch_ref(
-            &Strategy::SimpleUnit(Default::default()),
-            &self.client,
-            left,
-            right,
-            out,
-            &mut types,
-        ));
+        self.attempt(|driver| driver.launch(kernel, bindings, groups, arguments));
     }
 
-    /// CubeCL writes only to new buffers, so the cells pass through one. It always has
-    /// `staging_len` cells, and so is always the same page of the pool.
     pub fn upload(&self, span: Span, bytes: &[u8], staging_len: usize) {
-        for (number, part) in bytes.chunks(staging_len * self.width).enumerate() {
-            let start = span.start + number * staging_len;
-            let len = part.len() / self.width;
-            let mut staged = part.to_vec();
-            staged.resize(staging_len * self.width, 0);
-            let lead = start % ALIGNMENT;
-            let handles = [
-                self.client.create_from_slice(&staged),
-                self.handle(Span { start: start - lead, len: lead + len, ..span }),
-            ];
-            self.count(|activity| activity.bytes_to_device += staged.len() as u64);
-            self.launch_on(&self.copy, handles.into_iter(), len.div_ceil(WIDTH), |end| {
-                (lead + if end == Argument::Range(0) { 0 } else { len }) as f64
-            });
-        }
+        let sent: usize =
+            self.attempt(|driver| driver.upload(span, bytes, staging_len)).unwrap_or(0);
+        self.count(|activity| activity.bytes_to_device += sent as u64);
     }
 
     /// Waits for all work so far. After a fault, the bytes are those of NaN.
     pub fn download(&self, span: Span) -> Vec<u8> {
+        let bytes: usize = span.len * self.cell_bytes;
         self.count(|activity| {
             activity.waits += 1;
-            activity.bytes_from_device += (span.len * self.width) as u64;
+            activity.bytes_from_device += bytes as u64;
         });
-        if self.checked(self.client.flush()).is_some()
-            && let Some(bytes) = self.checked(self.client.read_one(self.handle(span)))
-            && self.fault.get().is_none()
-        {
-            return bytes.to_vec();
-        }
-        vec![u8::MAX; span.len * self.width]
-    }
-}
-
-impl<R: Runtime> Drop for Device<R> {
-    fn drop(&mut self) {
-        self.allocations.clear();
-        self.wait();
-        self.client.memory_cleanup();
-        // This also hands the request over before another executor can take the stream.
-        self.wait();
-        STREAMS_IN_USE.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.stream);
+        self.attempt(|driver| driver.download(span)).unwrap_or_else(|| vec![u8::MAX; bytes])
     }
 }

@@ -1,6 +1,5 @@
 //! The executor: inputs packed into few allocations, and a stack of plans with an arena each.
 
-use cubecl::prelude::Runtime;
 use rustc_hash::FxHashMap;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, InputId, Precision, Role, Sizes, Ty, for_each_offset};
@@ -8,14 +7,17 @@ use sumout_plan::text::amount;
 use sumout_plan::{
     Activity, Executor, Layout, LoadError, Place, Plan, PlanId, Source, Target, View,
 };
+use sumout_ssa::Program;
 
-use crate::commands::{Command, Run, commands};
+use crate::commands::{Command, Run, Writer};
 use crate::device::Device;
+use crate::driver::Driver;
 use crate::emit::{Addresses, Span};
 use crate::schedule::{ALIGNMENT, Context, LONGEST_UPLOAD, Schedule};
 
-pub struct Gpu<R: Runtime> {
-    device: Device<R>,
+pub struct Gpu<D: Driver> {
+    /// It comes first, so that it ends its launches before the plans drop their kernels.
+    device: Device<D>,
     target: Target,
     inputs: FxHashMap<InputId, Input>,
     /// Inputs that stay on the host, and travel as launch arguments.
@@ -24,7 +26,7 @@ pub struct Gpu<R: Runtime> {
     pending: Vec<(InputId, Layout, Ty)>,
     /// How many inputs each allocation holds.
     input_counts: FxHashMap<usize, usize>,
-    plans: Vec<Loaded>,
+    plans: Vec<Loaded<D>>,
 }
 
 struct Input {
@@ -35,8 +37,9 @@ struct Input {
     staging_len: usize,
 }
 
-struct Loaded {
+struct Loaded<D: Driver> {
     arena: usize,
+    kernels: Vec<D::Kernel>,
     phases: Vec<Vec<Command>>,
     /// Each output with its start in the arena.
     outputs: Vec<(View, usize)>,
@@ -44,10 +47,10 @@ struct Loaded {
     loop_count: usize,
 }
 
-impl<R: Runtime> Gpu<R> {
-    pub fn new(device: Device<R>, target: Target) -> Self {
+impl<D: Driver> Gpu<D> {
+    pub fn new(driver: D, target: Target) -> Self {
         Self {
-            device,
+            device: Device::new(driver, target.bytes(1)),
             target,
             inputs: FxHashMap::default(),
             settings: FxHashMap::default(),
@@ -69,6 +72,30 @@ impl<R: Runtime> Gpu<R> {
             "one value takes {len_bytes}, and this device binds at most {most}; use \
              minibatches, or another device"
         )))
+    }
+
+    /// The commands of each phase, and the kernels that they call.
+    fn compile(
+        &mut self,
+        plan: &Plan,
+        schedule: &Schedule,
+        arena: usize,
+    ) -> Result<(Vec<Vec<Command>>, Vec<D::Kernel>), LoadError> {
+        let addresses: Addresses = Addresses {
+            schedule,
+            arena,
+            input: &|input| self.inputs[&input].span,
+            allocation_len: &|allocation| self.device.allocation_len(allocation),
+        };
+        let most_bindings: usize = self.device.most_bindings();
+        let mut writer: Writer =
+            Writer { addresses: &addresses, most_bindings, programs: Vec::new() };
+        let mut phases: Vec<Vec<Command>> = Vec::new();
+        for launches in &schedule.phases {
+            phases.push(writer.commands(&Context::new(plan), launches)?);
+        }
+        let programs: Vec<Program> = writer.programs;
+        Ok((phases, self.device.compile(programs)?))
     }
 
     fn visit(
@@ -99,7 +126,7 @@ impl<R: Runtime> Gpu<R> {
     }
 }
 
-impl<R: Runtime> Executor for Gpu<R> {
+impl<D: Driver> Executor for Gpu<D> {
     fn target(&self) -> Target {
         self.target
     }
@@ -201,27 +228,15 @@ impl<R: Runtime> Executor for Gpu<R> {
             )));
         }
         let arena = self.device.allocate(schedule.len)?;
-        let addresses = Addresses {
-            schedule: &schedule,
-            arena,
-            input: &|input| self.inputs[&input].span,
-            allocation_len: &|allocation| self.device.allocation_len(allocation),
-        };
-        let phases: Result<_, _> = schedule
-            .phases
-            .iter()
-            .map(|launches| commands(&self.device, &Context::new(plan), &addresses, launches))
-            .collect();
-        if phases.is_err() {
-            self.device.free(arena);
-        }
-        let phases = phases?;
+        let (phases, kernels) =
+            self.compile(plan, &schedule, arena).inspect_err(|_| self.device.free(arena))?;
         let start = |view: &View| {
             if let Place::Buffer(buffer) = view.place { schedule.offsets[buffer] } else { 0 }
         };
         let outputs = plan.outputs.iter().map(|view| (view.clone(), start(view))).collect();
         self.plans.push(Loaded {
             arena,
+            kernels,
             phases,
             outputs,
             capacity: plan.shapes.capacity.clone(),
@@ -237,11 +252,13 @@ impl<R: Runtime> Executor for Gpu<R> {
     }
 
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
-        let Loaded { phases, capacity, loop_count, .. } = &self.plans[plan];
+        let Loaded { kernels, phases, capacity, loop_count, .. } = &self.plans[plan];
         assert!(sizes.fit_in(capacity));
         let in_view = sizes.all().iter().map(|&size| (0, size)).collect();
+        self.device.begin_phase(plan, phase);
         Run {
             device: &self.device,
+            kernels,
             settings: &self.settings,
             sizes,
             key,
@@ -279,14 +296,10 @@ impl<R: Runtime> Executor for Gpu<R> {
     }
 
     fn fault(&self) -> Option<&str> {
-        self.device.fault.get().map(String::as_str)
+        self.device.fault()
     }
 
     fn activity(&self) -> Activity {
-        let [in_use, reserved] = self.device.pool().unwrap_or_default();
-        let mut activity = self.device.activity();
-        activity.pool_in_use_bytes = in_use;
-        activity.pool_reserved_bytes = reserved;
-        activity
+        self.device.activity()
     }
 }

@@ -8,17 +8,23 @@
 #![cfg(any(feature = "wgpu", feature = "cuda"))]
 
 mod commands;
+#[cfg(feature = "cuda")]
 #[allow(unsafe_code)]
+mod cuda;
 mod device;
+mod driver;
 mod emit;
 mod executor;
-#[allow(unsafe_code)]
-mod open;
+mod hardware;
 mod schedule;
+#[cfg(test)]
+mod simulated;
 mod translate;
-mod workgroup;
+#[cfg(feature = "wgpu")]
+#[allow(unsafe_code)]
+mod wgpu;
 
 #[cfg(feature = "cuda")]
-pub use open::cuda;
+pub use crate::cuda::open as cuda;
 #[cfg(feature = "wgpu")]
-pub use open::wgpu;
+pub use crate::wgpu::open as wgpu;

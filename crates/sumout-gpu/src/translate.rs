@@ -5,29 +5,32 @@ use std::sync::Arc;
 
 use cubecl::ir::{
     Arithmetic, AtomicOp, BinaryOperator, Bitwise, Branch, Builtin, Comparison, ConstantValue,
-    ElemType, FloatKind, If, IndexAssignOperator, IndexOperator, Instruction, Loop, Operation,
-    Operator, RangeLoop, Select, Synchronization, UIntKind, UnaryOperator, Variable,
+    ElemType, FloatKind, FmaOperator, If, IndexAssignOperator, IndexOperator, Instruction, Loop,
+    Operation, Operator, RangeLoop, Select, Synchronization, UIntKind, UnaryOperator, Variable,
 };
 use cubecl::prelude::{
     CubeDim, CubeKernel, KernelBuilder, KernelDefinition, KernelId, KernelMetadata, KernelSettings,
     Scope, StorageType, Type,
 };
-use sumout_ssa::{BinOp, Expr, Kind, Memory, Program, Statement, UnOp, Val};
+use sumout_ssa::{Access, BinOp, Expr, Kind, Memory, Program, Statement, UnOp, Val};
 
-use crate::workgroup::{SHARED_LEN, WIDTH};
+/// Shared memory starts on this many bytes, so that the compiler may read it in vectors.
+const SHARED_ALIGNMENT: usize = 16;
+
+/// Stands for a program, so that equal ones are compiled once and need not be compared.
+pub type Fingerprint = [u64; 2];
 
 #[derive(Clone)]
 pub struct Kernel {
     pub program: Arc<Program>,
-    /// Equal programs are compiled once in a process, and a launch need not compare them.
-    fingerprint: [u64; 2],
+    pub fingerprint: Fingerprint,
 }
 
 /// The CubeCL types of a program's values.
 pub trait Types {
     fn element(&self, kind: Kind) -> ElemType;
     fn ty(&self, kind: Kind) -> Type;
-    fn binding_type(&self, is_atomic: bool) -> Type;
+    fn binding_type(&self, access: Access) -> Type;
 }
 
 fn only_for_cpus(what: impl std::fmt::Debug) -> ! {
@@ -50,9 +53,9 @@ impl Types for Program {
         Type::scalar(self.element(kind))
     }
 
-    fn binding_type(&self, is_atomic: bool) -> Type {
+    fn binding_type(&self, access: Access) -> Type {
         let atom = if self.has_float_atomics { Kind::Float } else { Kind::Cell };
-        if is_atomic {
+        if access == Access::Atomic {
             Type::new(StorageType::Atomic(self.element(atom)))
         } else {
             self.ty(Kind::Cell)
@@ -70,14 +73,14 @@ impl Kernel {
         Self { program: Arc::new(program), fingerprint }
     }
 
-    pub fn settings() -> KernelSettings {
-        KernelSettings::default().cube_dim(CubeDim::new_1d(WIDTH as u32))
+    pub fn settings(&self) -> KernelSettings {
+        KernelSettings::default().cube_dim(CubeDim::new_1d(self.program.width as u32))
     }
 }
 
 impl KernelMetadata for Kernel {
     fn id(&self) -> KernelId {
-        KernelId::new::<Self>().cube_dim(Self::settings().cube_dim).info(self.fingerprint)
+        KernelId::new::<Self>().cube_dim(self.settings().cube_dim).info(self.fingerprint)
     }
 
     fn address_type(&self) -> StorageType {
@@ -89,14 +92,17 @@ impl CubeKernel for Kernel {
     fn define(&self) -> KernelDefinition {
         let program = &*self.program;
         let mut builder = KernelBuilder::default();
-        let settings = Self::settings().kernel_name("sumout");
+        let settings = self.settings().kernel_name("sumout");
         settings.address_type.register(&mut builder.scope);
         let mut translator = Translator {
             program,
             bindings: program
                 .bindings
                 .iter()
-                .map(|&is_atomic| *builder.output_array(program.binding_type(is_atomic)))
+                .map(|&access| match access {
+                    Access::ReadOnly => *builder.input_array(program.binding_type(access)),
+                    _ => *builder.output_array(program.binding_type(access)),
+                })
                 .collect(),
             arguments: program
                 .arguments
@@ -108,7 +114,11 @@ impl CubeKernel for Kernel {
                 .iter()
                 .map(|&(kind, len)| *builder.scope.create_local_array(program.ty(kind), len))
                 .collect(),
-            shared: *builder.scope.create_shared_array(program.ty(Kind::Float), SHARED_LEN, None),
+            shared: *builder.scope.create_shared_array(
+                program.ty(Kind::Cell),
+                program.shared_len.max(1),
+                Some(SHARED_ALIGNMENT),
+            ),
             values: vec![None; program.values.len()],
         };
         translator.statements(&mut builder.scope, &program.body);
@@ -227,9 +237,11 @@ impl Translator<'_> {
                 ty,
             ),
             Expr::Load(memory, at) => define(scope, index(self.memory(memory), self.get(at)), ty),
-            Expr::Cell(_) | Expr::Offset(_) | Expr::Parameter | Expr::MulAdd(..) => {
-                only_for_cpus(expr)
+            Expr::MulAdd(a, b, c) => {
+                let [a, b, c] = [a, b, c].map(|val| self.get(val));
+                define(scope, Arithmetic::Fma(FmaOperator { a, b, c }), ty)
             }
+            Expr::Cell(_) | Expr::Offset(_) | Expr::Parameter => only_for_cpus(expr),
         }
     }
 
@@ -239,7 +251,11 @@ impl Translator<'_> {
     fn atomic_add(&self, scope: &mut Scope, binding: usize, at: Variable, value: Variable) {
         let [cell, float, flag] =
             [Kind::Cell, Kind::Float, Kind::Bool].map(|kind| self.program.ty(kind));
-        let lhs = define(scope, index(self.bindings[binding], at), self.program.binding_type(true));
+        let lhs = define(
+            scope,
+            index(self.bindings[binding], at),
+            self.program.binding_type(Access::Atomic),
+        );
         if self.program.has_float_atomics {
             define(scope, AtomicOp::Add(BinaryOperator { lhs, rhs: value }), float);
             return;

@@ -20,4 +20,6 @@ pub mod elementary;
 mod program;
 
 pub use builder::{Builder, Math};
-pub use program::{Argument, BinOp, Carried, Expr, Kind, Memory, Program, Statement, UnOp, Val};
+pub use program::{
+    Access, Argument, BinOp, Carried, Expr, Kind, Memory, Program, Statement, UnOp, Val,
+};

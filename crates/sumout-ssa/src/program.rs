@@ -106,6 +106,17 @@ pub enum Memory {
     Row(Val),
 }
 
+/// What a GPU's kernel does through a binding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// It loads and stores.
+    Plain,
+    /// It loads cells that nothing changes during the launch, so loads may pass stores.
+    ReadOnly,
+    /// It adds atomically.
+    Atomic,
+}
+
 /// How a value is defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Expr {
@@ -133,7 +144,7 @@ pub enum Expr {
     UnOp(UnOp, Val),
     /// An operation on two.
     BinOp(BinOp, Val, Val),
-    /// On a CPU, the product of the first two plus the third, rounded once.
+    /// The product of the first two plus the third, rounded once.
     MulAdd(Val, Val, Val),
     /// A condition, the value if it holds, and the value if not.
     Select(Val, Val, Val),
@@ -197,8 +208,12 @@ pub struct Program {
     pub arguments: Vec<(Argument, Kind)>,
     /// The kind and the length of each of a thread's arrays.
     pub privates: Vec<(Kind, usize)>,
-    /// Whether each binding is atomic.
-    pub bindings: Vec<bool>,
+    /// How it uses each binding.
+    pub bindings: Vec<Access>,
+    /// The threads of its workgroups.
+    pub width: usize,
+    /// The cells of [`Memory::Shared`].
+    pub shared_len: usize,
     /// What it does.
     pub body: Vec<Statement>,
 }

@@ -1,11 +1,12 @@
 //! The state of a kernel that is being written, with its loops, bindings and addresses.
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, InputId, Role, Ty};
+use sumout_ir::{Binary, DimId, InputId, Role, Ty};
 use sumout_plan::{Place, View};
-use sumout_ssa::{Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
+use sumout_ssa::{Access, Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
 
 use crate::schedule::context::Axis;
+use crate::schedule::pass::Wait;
 use crate::schedule::{ALIGNMENT, Context, Schedule};
 
 /// A contiguous part of one allocation on the device, in cells.
@@ -16,12 +17,34 @@ pub struct Span {
     pub len: usize,
 }
 
+impl Span {
+    fn overlaps(&self, other: &Self) -> bool {
+        self.allocation == other.allocation
+            && self.start < other.start + other.len
+            && other.start < self.start + self.len
+    }
+}
+
 /// Where a plan's values lie.
 pub struct Addresses<'a> {
     pub schedule: &'a Schedule,
     pub arena: usize,
     pub input: &'a dyn Fn(InputId) -> Span,
     pub allocation_len: &'a dyn Fn(usize) -> usize,
+}
+
+impl Addresses<'_> {
+    /// Where a view's value lies, if that is in global memory.
+    pub(super) fn span(&self, view: &View) -> Option<Span> {
+        match view.place {
+            Place::Input(input) => Some((self.input)(input)),
+            Place::Buffer(buffer) => {
+                let start: usize = self.schedule.offsets[buffer];
+                Some(Span { allocation: self.arena, start, len: view.layout.len })
+            }
+            Place::Const(_) | Place::Tile(_) => None,
+        }
+    }
 }
 
 /// A kernel before it is compiled.
@@ -55,6 +78,8 @@ pub struct Emitter<'a> {
     pub(super) context: Context<'a>,
     addresses: &'a Addresses<'a>,
     bindings: Vec<Span>,
+    /// All that the kernel writes, besides scratch.
+    written: Vec<Span>,
     pub(super) persistent: Option<LoopStep>,
     /// The position in view that each dimension is at.
     pub(super) at: FxHashMap<DimId, Val>,
@@ -65,13 +90,15 @@ pub fn kind(ty: Ty) -> Kind {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(context: &Context<'a>, addresses: &'a Addresses) -> Self {
+    pub fn new(context: Context<'a>, addresses: &'a Addresses, written: Vec<Span>) -> Self {
         let math: Math = if context.hardware.has_exact_math { Math::Native } else { Math::Shader };
-        let b = Builder::new(context.plan.target.precision, math);
+        let mut b: Builder = Builder::new(context.plan.target.precision, math);
+        b.program.width = context.width;
         Self {
             b,
-            context: context.clone(),
+            context,
             addresses,
+            written,
             bindings: Vec::new(),
             persistent: None,
             at: FxHashMap::default(),
@@ -97,6 +124,29 @@ impl<'a> Emitter<'a> {
         self.b.push(Statement::If(condition, body));
     }
 
+    pub(super) fn store_if(&mut self, condition: Val, (memory, index): (Memory, Val), value: Val) {
+        self.when(condition, |this| this.b.store(memory, index, value));
+    }
+
+    /// Gives the workgroup at least `len` floats of shared memory. Each job waits for its last read
+    /// of them, so that the next may use them too.
+    pub(super) fn use_shared(&mut self, len: usize) {
+        self.b.program.shared_len = self.b.program.shared_len.max(len);
+    }
+
+    pub(super) fn wait_for_shared(&mut self) {
+        self.b.push(Statement::Barrier { is_shared: true });
+    }
+
+    pub(super) fn wait(&mut self, wait: Wait) {
+        if wait.for_shared {
+            self.wait_for_shared();
+        }
+        if wait.for_global {
+            self.b.push(Statement::Barrier { is_shared: false });
+        }
+    }
+
     /// A loop from `start` to below `end`, which is at most `max_extent`.
     pub(super) fn for_range(
         &mut self,
@@ -107,8 +157,9 @@ impl<'a> Emitter<'a> {
     ) {
         if max_extent <= step {
             let is_inside = self.b.bin_op(BinOp::Less, start, end);
-            let counter = self.b.bin_const(BinOp::Min, start, max_extent.saturating_sub(1) as f64);
             // Loads move out of branches, so the position must be valid outside too.
+            let last: Val = self.last(end);
+            let counter: Val = self.b.bin_op(BinOp::Min, start, last);
             return self.when(is_inside, |this| body(this, counter));
         }
         let step_val = self.b.word(step);
@@ -135,34 +186,61 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// `combine` of `start` and each `term` below `end`, which is at most `max_extent`.
+    /// What becomes of `start`, when `extend` gets each position of a loop and the value so far.
     pub(super) fn fold_range(
         &mut self,
         start: Val,
-        end: Val,
+        range: [Val; 2],
+        step: usize,
         max_extent: usize,
-        combine: sumout_ir::Binary,
-        term: impl FnOnce(&mut Self, Val) -> Val,
+        extend: impl FnOnce(&mut Self, Val, Val) -> Val,
     ) -> Val {
-        let total = self.b.private(Kind::Float, 1);
-        let zero = self.b.word(0);
+        let total: Memory = self.b.private(Kind::Float, 1);
+        let zero: Val = self.b.word(0);
         self.b.store(total, zero, start);
-        self.for_range([zero, end], 1, max_extent, |this, at| {
-            let term = term(this, at);
-            this.update((total, zero), combine, term);
+        self.for_range(range, step, max_extent, |this, position| {
+            let before: Val = this.b.load(total, zero, Kind::Float, false);
+            let after: Val = extend(this, position, before);
+            this.b.store(total, zero, after);
         });
         self.b.load(total, zero, Kind::Float, false)
     }
 
-    pub(super) fn update(
+    pub(super) fn update(&mut self, (memory, index): (Memory, Val), combine: Binary, term: Val) {
+        let before: Val = self.b.load(memory, index, Kind::Float, false);
+        let after: Val = self.b.binary(combine, before, term);
+        self.b.store(memory, index, after);
+    }
+
+    /// As [`Self::update`], but the first term replaces what the cell holds.
+    pub(super) fn start_or_update(
         &mut self,
         (memory, index): (Memory, Val),
-        combine: sumout_ir::Binary,
+        is_first: Val,
+        combine: Binary,
         term: Val,
     ) {
-        let before = self.b.load(memory, index, Kind::Float, false);
-        let after = self.b.binary(combine, before, term);
+        let before: Val = self.b.load(memory, index, Kind::Float, false);
+        let combined: Val = self.b.binary(combine, before, term);
+        let after: Val = self.b.select(is_first, term, combined);
         self.b.store(memory, index, after);
+    }
+
+    /// `sum` plus `function` of two factors, rounded once where that is a product.
+    pub(super) fn add_product(&mut self, function: Binary, [a, b]: [Val; 2], sum: Val) -> Val {
+        match function {
+            Binary::Mul => self.b.mul_add(a, b, sum),
+            Binary::MulOrZero => {
+                let [first, second] = [a, b].map(|x| self.b.bin_const(BinOp::Equal, x, 0.0));
+                let is_zero: Val = self.b.bin_op(BinOp::Or, first, second);
+                let more: Val = self.b.mul_add(a, b, sum);
+                self.b.select(is_zero, sum, more)
+            }
+            _ => {
+                let term: Val = self.b.binary(function, a, b);
+                self.b.bin_op(BinOp::Add, sum, term)
+            }
+        }
     }
 
     pub(super) fn size(&mut self, dim: DimId) -> Val {
@@ -194,9 +272,9 @@ impl<'a> Emitter<'a> {
     }
 
     /// The binding that covers `span`, and where that starts in it.
-    fn bind(&mut self, span: Span, is_atomic: bool) -> (usize, Val) {
-        let covers = |(own, &atomic): (&Span, &bool)| {
-            atomic == is_atomic
+    fn bind(&mut self, span: Span, access: Access) -> (usize, Val) {
+        let covers = |(own, &own_access): (&Span, &Access)| {
+            own_access == access
                 && own.allocation == span.allocation
                 && own.start <= span.start
                 && span.start + span.len <= own.start + own.len
@@ -212,7 +290,7 @@ impl<'a> Emitter<'a> {
                 span.start / ALIGNMENT * ALIGNMENT
             };
             self.bindings.push(Span { start, len: longest.min(all - start), ..span });
-            self.b.program.bindings.push(is_atomic);
+            self.b.program.bindings.push(access);
         }
         (at, self.b.word(span.start - self.bindings[at].start))
     }
@@ -225,7 +303,7 @@ impl<'a> Emitter<'a> {
                 start: self.addresses.schedule.scratch + start,
                 len,
             },
-            false,
+            Access::Plain,
         );
         (Memory::Binding(binding), self.b.bin_op(BinOp::Add, base, index))
     }
@@ -237,18 +315,17 @@ impl<'a> Emitter<'a> {
         positions: &[(DimId, Val)],
         is_atomic: bool,
     ) -> (usize, Val) {
-        let span = match view.place {
-            Place::Input(input) => (self.addresses.input)(input),
-            Place::Buffer(buffer) => Span {
-                allocation: self.addresses.arena,
-                start: self.addresses.schedule.offsets[buffer],
-                len: view.layout.len,
-            },
-            Place::Const(_) | Place::Tile(_) => {
-                unreachable!("{:?} is not in global memory", view.place)
-            }
+        let span: Span = self.addresses.span(view).expect("it is in global memory");
+        let access: Access = if is_atomic {
+            Access::Atomic
+        } else if self.context.hardware.has_read_only_bindings
+            && !self.written.iter().any(|own| *own == span || own.overlaps(&span))
+        {
+            Access::ReadOnly
+        } else {
+            Access::Plain
         };
-        let (binding, mut index) = self.bind(span, is_atomic);
+        let (binding, mut index) = self.bind(span, access);
         for window in &view.windows {
             let iteration = match self.persistent {
                 Some(step) if step.loop_id == window.loop_id => step.iteration,

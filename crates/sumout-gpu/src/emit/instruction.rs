@@ -1,54 +1,27 @@
 //! One instruction of a region, at a thread's positions.
 
-use sumout_ir::{Binary, DimId, Dims, Op, Reduction};
-use sumout_plan::{Instruction, Place, Work};
+use sumout_ir::{DimId, Op, Reduction};
+use sumout_plan::{Instruction, View, Work};
 use sumout_ssa::{Argument, BinOp, Kind, Statement, UnOp, Val};
 
 use super::emitter::{Emitter, kind};
 use super::thread::{Positions, Thread};
 use crate::schedule::context::Axis;
-use crate::schedule::pass::{ATOMIC_ITERATIONS, Pass, Storage, Total};
-use crate::schedule::uses::{crosses_threads, folded, location, op};
+use crate::schedule::pass::{ATOMIC_ITERATIONS, Storage};
+use crate::schedule::uses::{location, op};
+
+/// The terms that make one cell of an instruction's result.
+pub(super) struct Terms {
+    pub at: usize,
+    pub reduction: Reduction,
+    /// For a scatter, only those count whose indices are these positions.
+    pub pointing_to: Positions,
+    /// For a helper, its first term along the innermost axis, and the step to its next.
+    pub share: Option<(Val, usize)>,
+}
 
 impl Emitter<'_> {
-    /// Loops over `axes` inside one instruction.
-    fn for_axes(
-        &mut self,
-        thread: &mut Thread,
-        axes: &[Axis],
-        body: &mut dyn FnMut(&mut Self, &mut Thread),
-    ) {
-        let Some((&axis, rest)) = axes.split_first() else { return body(self, thread) };
-        let extent = self.extent(axis);
-        let around = self.at.get(&axis.dim).copied();
-        let is_unrolled = thread.pass.is_unrolled;
-        let mut iteration = |this: &mut Self, position: Val| {
-            this.at.insert(axis.dim, position);
-            this.for_axes(thread, rest, body);
-        };
-        match self.b.as_word(extent).filter(|_| !axis.is_whole && is_unrolled) {
-            Some(count) => self.for_count(count as usize, true, &mut iteration),
-            None => {
-                let zero = self.b.word(0);
-                self.for_range([zero, extent], 1, axis.max_extent, iteration);
-            }
-        }
-        self.at.extend(around.map(|position| (axis.dim, position)));
-    }
-
-    fn inner_axes(&self, pass: &Pass, dims: &Dims) -> Vec<Axis> {
-        let inner = self
-            .context
-            .plan
-            .shapes
-            .layout(&dims.without(pass.dim.as_slice()).without(&pass.outer));
-        inner
-            .dims()
-            .map(|dim| Axis { dim, max_extent: self.context.max_extent(dim), is_whole: false })
-            .collect()
-    }
-
-    fn here(&self, dims: &[DimId]) -> Positions {
+    pub(super) fn here(&self, dims: &[DimId]) -> Positions {
         dims.iter().map(|dim| (*dim, self.at[dim])).collect()
     }
 
@@ -64,7 +37,7 @@ impl Emitter<'_> {
         positions
     }
 
-    fn argument(&mut self, thread: &Thread, at: usize, slot: usize) -> Val {
+    pub(super) fn argument(&mut self, thread: &Thread, at: usize, slot: usize) -> Val {
         let positions = self.here(&thread.pass.instructions[at].loop_dims);
         self.argument_at(thread, at, slot, &positions)
     }
@@ -99,7 +72,10 @@ impl Emitter<'_> {
             .collect();
         let number = self.flatten(&thread.axes[source], &own);
         if pass.storage[source] == Storage::Registers {
-            let register = self.b.as_word(number).expect("loops are unrolled") as usize;
+            let register: usize = match &pass.team {
+                Some(_) if !thread.axes[source].is_empty() => thread.turn,
+                _ => self.b.as_word(number).expect("loops are unrolled") as usize,
+            };
             return thread.registers[source][register].expect("it is computed");
         }
         let (memory, index) = self.local(thread, source, number);
@@ -177,170 +153,82 @@ impl Emitter<'_> {
         }
     }
 
-    /// Combines an instruction's terms over `axes`.
-    fn fold(&mut self, thread: &Thread, at: usize, axes: &[Axis], reduction: Reduction) -> Val {
-        let Some((&axis, rest)) = axes.split_first() else { return self.element(thread, at) };
-        let extent = self.extent(axis);
-        let identity = self.b.float(reduction.identity());
-        let term = |this: &mut Self, position: Val| {
-            this.at.insert(axis.dim, position);
-            this.fold(thread, at, rest, reduction)
+    /// The cell to which a scatter adds its term at the current positions.
+    pub(super) fn target_of_scatter(&mut self, thread: &Thread, at: usize) -> Positions {
+        let Some(Op::Scatter { into, .. }) =
+            op(self.context.graph(), &thread.pass.instructions[at])
+        else {
+            unreachable!("only a scatter has a target")
         };
-        let Some(count) = self.b.as_word(extent).filter(|_| thread.pass.is_unrolled) else {
-            return self.fold_range(identity, extent, axis.max_extent, reduction.combiner(), term);
-        };
-        let mut total = None;
-        self.for_count(count as usize, true, &mut |this, position| {
-            let term = term(this, position);
-            total = match total {
-                Some(so_far) => Some(this.b.binary(reduction.combiner(), so_far, term)),
-                None => Some(term),
-            };
-        });
-        total.unwrap_or(identity)
+        self.indexed(thread, at, into)
     }
 
-    /// Whether this iteration of the outer loops adds to what an instruction folds.
-    fn counts(&mut self, pass: &Pass, instruction: &Instruction) -> Val {
-        let mut counts = self.b.flag(true);
-        for &dim in &pass.outer {
-            let end = if instruction.loop_dims.has(dim) {
-                self.in_view(dim).extent
-            } else {
-                self.b.word(1)
-            };
-            let is_always_inside =
-                self.b.as_word(end).is_some_and(|end| end as usize >= self.context.max_extent(dim));
-            let own = if is_always_inside {
-                self.b.flag(true)
-            } else {
-                self.b.bin_op(BinOp::Less, self.at[&dim], end)
-            };
-            counts = self.b.bin_op(BinOp::And, counts, own);
-        }
-        counts
-    }
-
-    /// Adds `term` to this thread's part of a total.
-    fn contribute(
+    /// Adds `term` to a cell that other threads may add to, if it `counts`.
+    pub(super) fn add_atomically(
         &mut self,
-        thread: &Thread,
-        at: usize,
-        total: &Total,
+        out: &View,
         positions: &Positions,
+        counts: Val,
         term: Val,
     ) {
-        let pass = thread.pass;
-        let combine = total.reduction.combiner();
-        let counts = self.counts(pass, &pass.instructions[at]);
-        let term = self.b.select_or(counts, term, total.reduction.identity());
-        if total.is_shared {
-            let number = self.flatten(&thread.axes[at], positions);
-            let cell = self.local(thread, at, number);
-            return self.update(cell, combine, term);
-        }
-        let passed = pass
-            .outer
-            .iter()
-            .enumerate()
-            .filter(|(_, dim)| total.axes.iter().all(|axis| axis.dim != **dim));
-        let mut is_first = self.b.flag(true);
-        for (depth, dim) in passed {
-            let first = if depth == 0 { thread.group[1] } else { self.b.word(0) };
-            let own = self.b.bin_op(BinOp::Equal, self.at[dim], first);
-            is_first = self.b.bin_op(BinOp::And, is_first, own);
-        }
-        let (memory, index) = self.total_cell(thread, total, positions);
-        let before = self.b.load(memory, index, Kind::Float, false);
-        let combined = self.b.binary(combine, before, term);
-        let after = self.b.select(is_first, term, combined);
-        self.b.store(memory, index, after);
+        let (binding, index) = self.locate(out, positions, true);
+        let is_zero: Val = self.b.bin_const(BinOp::Equal, term, 0.0);
+        let is_some: Val = self.b.un_op(UnOp::Not, is_zero);
+        let matters: Val = self.b.bin_op(BinOp::And, counts, is_some);
+        self.b.count_iterations(ATOMIC_ITERATIONS);
+        self.when(matters, |this| this.b.push(Statement::AtomicAdd(binding, index, term)));
     }
 
-    fn scatter(&mut self, thread: &mut Thread, at: usize, into: &[DimId]) {
-        let pass = thread.pass;
-        let instruction = &thread.pass.instructions[at];
-        let own_cell =
-            |this: &mut Self, thread: &Thread, positions: &Positions| match pass.storage[at] {
-                Storage::Nowhere => this.cell(&instruction.out, positions),
-                _ => {
-                    let number = this.flatten(&thread.axes[at], positions);
-                    this.local(thread, at, number)
-                }
+    fn term(&mut self, thread: &Thread, terms: &Terms) -> Val {
+        let value: Val = self.element(thread, terms.at);
+        if terms.pointing_to.is_empty() {
+            return value;
+        }
+        let target: Positions = self.target_of_scatter(thread, terms.at);
+        let mut counts: Val = self.b.flag(true);
+        for (dim, wanted) in &terms.pointing_to {
+            let &(_, index) = target.iter().find(|own| own.0 == *dim).expect("it has an index");
+            let agrees: Val = self.b.bin_op(BinOp::Equal, index, *wanted);
+            counts = self.b.bin_op(BinOp::And, counts, agrees);
+        }
+        self.b.select_or(counts, value, 0.0)
+    }
+
+    /// Combines `so_far` with the terms along `axes`.
+    fn extend(&mut self, thread: &Thread, terms: &Terms, axes: &[Axis], so_far: Val) -> Val {
+        let instruction: &Instruction = &thread.pass.instructions[terms.at];
+        if let ([], Some(&Op::Contract(function, _))) =
+            (axes, op(self.context.graph(), instruction))
+        {
+            let factors: [Val; 2] = [0, 1].map(|slot| self.argument(thread, terms.at, slot));
+            return self.add_product(function, factors, so_far);
+        }
+        let more: Val = self.fold(thread, terms, axes);
+        self.b.binary(terms.reduction.combiner(), so_far, more)
+    }
+
+    /// Combines the terms along `axes`.
+    pub(super) fn fold(&mut self, thread: &Thread, terms: &Terms, axes: &[Axis]) -> Val {
+        let Some((&axis, rest)) = axes.split_first() else { return self.term(thread, terms) };
+        let extent: Val = self.extent(axis);
+        let identity: Val = self.b.float(terms.reduction.identity());
+        let Some(count) = self.b.as_word(extent).filter(|_| thread.pass.is_unrolled) else {
+            let zero: Val = self.b.word(0);
+            let (first, step) = terms.share.filter(|_| rest.is_empty()).unwrap_or((zero, 1));
+            let extend = |this: &mut Self, position: Val, so_far: Val| {
+                this.at.insert(axis.dim, position);
+                this.extend(thread, terms, rest, so_far)
             };
-        let is_shared = crosses_threads(self.context.graph(), instruction);
-        if !is_shared {
-            let axes: Vec<Axis> = thread.axes[at].clone();
-            let dims: Vec<DimId> =
-                self.context.axes(instruction).iter().map(|axis| axis.dim).collect();
-            self.for_axes(thread, &axes, &mut |this, thread| {
-                let (memory, index) = own_cell(this, thread, &this.here(&dims));
-                let zero = this.b.float(0.0);
-                this.b.store(memory, index, zero);
-            });
-        }
-        self.for_axes(
-            thread,
-            &self.inner_axes(pass, &instruction.loop_dims),
-            &mut |this, thread| {
-                let positions = this.indexed(thread, at, into);
-                let term = this.argument(thread, at, 0);
-                match &pass.totals[at] {
-                    Some(total) => this.contribute(thread, at, total, &positions, term),
-                    None if is_shared => {
-                        let (binding, index) = this.locate(&instruction.out, &positions, true);
-                        let counts = this.counts(pass, instruction);
-                        let is_zero = this.b.bin_const(BinOp::Equal, term, 0.0);
-                        let matters = this.b.un_op(UnOp::Not, is_zero);
-                        let matters = this.b.bin_op(BinOp::And, counts, matters);
-                        this.b.count_iterations(ATOMIC_ITERATIONS);
-                        this.when(matters, |this| {
-                            this.b.push(Statement::AtomicAdd(binding, index, term))
-                        });
-                    }
-                    None => {
-                        let cell = own_cell(this, thread, &positions);
-                        this.update(cell, Binary::Add, term);
-                    }
-                }
-            },
-        );
-    }
-
-    pub(super) fn instruction(&mut self, thread: &mut Thread, at: usize) {
-        let pass = thread.pass;
-        let instruction = &thread.pass.instructions[at];
-        let graph = self.context.graph();
-        let reduction = match op(graph, instruction) {
-            Some(Op::Scatter { into, .. }) => return self.scatter(thread, at, into),
-            Some(Op::Reduce(reduction, _)) => *reduction,
-            _ => Reduction::Sum,
+            return self.fold_range(identity, [first, extent], step, axis.max_extent, extend);
         };
-        let over = folded(graph, instruction).intersection(&instruction.loop_dims);
-        let kept = instruction.loop_dims.without(&over);
-        let summed = self.inner_axes(pass, &over);
-        self.for_axes(thread, &self.inner_axes(pass, &kept), &mut |this, thread| {
-            let value = this.fold(thread, at, &summed, reduction);
-            let positions = this.here(&kept);
-            if let Some(total) = &pass.totals[at] {
-                return this.contribute(thread, at, total, &positions, value);
-            }
-            if !matches!(instruction.out.place, Place::Tile(_)) {
-                let (memory, index) = this.cell(&instruction.out, &positions);
-                this.b.store(memory, index, value);
-            }
-            let number = this.flatten(&thread.axes[at], &positions);
-            match pass.storage[at] {
-                Storage::Nowhere | Storage::Inline => {}
-                Storage::Registers => {
-                    let register = this.b.as_word(number).expect("loops are unrolled") as usize;
-                    thread.registers[at][register] = Some(value);
-                }
-                Storage::Private | Storage::Spilled(_) => {
-                    let (memory, index) = this.local(thread, at, number);
-                    this.b.store(memory, index, value);
-                }
-            }
+        let mut total: Option<Val> = None;
+        self.for_count(count as usize, true, &mut |this, position| {
+            this.at.insert(axis.dim, position);
+            total = Some(match total {
+                Some(so_far) => this.extend(thread, terms, rest, so_far),
+                None => this.fold(thread, terms, rest),
+            });
         });
+        total.unwrap_or(identity)
     }
 }

@@ -1,23 +1,41 @@
 //! One kernel for each kind of launch.
 
-use sumout_ir::Precision;
 use sumout_plan::Loop;
-use sumout_ssa::{Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
+use sumout_ssa::{Argument, BinOp, Statement, Val};
 
-use super::emitter::{Emitter, InView, LoopStep, Source};
-use crate::schedule::launch::{Job, JobKind};
-use crate::workgroup::WIDTH;
+use super::emitter::{Addresses, Emitter, InView, LoopStep, Source, Span};
+use crate::schedule::Context;
+use crate::schedule::launch::{Job, JobKind, Kernel};
+
+pub fn kernel(context: &Context, addresses: &Addresses, kernel: &Kernel) -> Source {
+    let outputs = kernel.stages().iter().flatten().flat_map(Job::outputs);
+    let written: Vec<Span> = outputs.filter_map(|view| addresses.span(view)).collect();
+    let emitter =
+        |width: usize| Emitter::new(Context { width, ..context.clone() }, addresses, written);
+    match kernel {
+        Kernel::Concurrent(jobs) => emitter(context.width).concurrent(jobs),
+        Kernel::Serial(stages) => emitter(context.width).serial(stages),
+        Kernel::Persistent(own) => {
+            emitter(own.width).persistent_loop(&own.header, &own.stages, own.groups)
+        }
+    }
+}
 
 impl Emitter<'_> {
     fn job(&mut self, job: &Job, group: Val) {
         self.b.new_epoch();
         match &job.kind {
-            JobKind::Pass(pass) => self.pass(pass, group),
-            JobKind::Auxiliary(work, count) => self.auxiliary(work, *count, job.groups, group),
+            JobKind::Pass(pass) => match &pass.team {
+                Some(team) => self.team_pass(pass, team, group),
+                None => self.solo_pass(pass, group),
+            },
+            JobKind::Product(product) => self.product(product, group),
+            JobKind::Clear(view, axes) => self.clear(view, axes, job.groups, group),
+            JobKind::Finish(finish) => self.finish_totals(finish, job.groups, group),
         }
     }
 
-    pub fn concurrent(mut self, jobs: &[Job]) -> Source {
+    fn concurrent(mut self, jobs: &[Job]) -> Source {
         let group = self.b.group();
         let mut first = 0;
         let mut iterations = 0;
@@ -48,13 +66,13 @@ impl Emitter<'_> {
         }
     }
 
-    pub fn serial(mut self, stages: &[Vec<Job>]) -> Source {
+    fn serial(mut self, stages: &[Vec<Job>]) -> Source {
         self.one_after_another(stages, 1);
         self.finish(1)
     }
 
     /// The launch gives the range of steps to take, counted in running order.
-    pub fn persistent_loop(mut self, header: &Loop, stages: &[Vec<Job>], groups: usize) -> Source {
+    fn persistent_loop(mut self, header: &Loop, stages: &[Vec<Job>], groups: usize) -> Source {
         let InView { start, extent } = self.in_view(header.dim);
         let piece = header.piece as f64;
         let first = self.b.argument(Argument::Range(0));
@@ -89,24 +107,4 @@ impl Emitter<'_> {
         });
         self.finish(groups)
     }
-}
-
-/// Copies the first cells of binding 0 to the launch's range of binding 1.
-pub fn copy(is_f64: bool) -> Program {
-    let precision: Precision = if is_f64 { Precision::F64 } else { Precision::F32 };
-    let mut b = Builder::new(precision, Math::Shader);
-    b.program.bindings = vec![false; 2];
-    let start = b.argument(Argument::Range(0));
-    let end = b.argument(Argument::Range(1));
-    let lane = b.lane();
-    let group = b.group();
-    let from = b.step(lane, group, WIDTH);
-    let to = b.bin_op(BinOp::Add, start, from);
-    let is_inside = b.bin_op(BinOp::Less, to, end);
-    b.open_branch();
-    let cell = b.load(Memory::Binding(0), from, Kind::Cell, false);
-    b.store(Memory::Binding(1), to, cell);
-    let body = b.close();
-    b.push(Statement::If(is_inside, body));
-    b.finish()
 }

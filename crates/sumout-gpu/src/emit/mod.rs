@@ -1,11 +1,13 @@
 //! Writes the kernels of a schedule, as scalar programs.
 
-mod auxiliary;
 mod emitter;
 mod instruction;
 mod launch;
-mod pass;
+mod product;
+mod solo;
+mod team;
 mod thread;
+mod total;
 
-pub use emitter::{Addresses, Emitter, Source, Span};
-pub use launch::copy;
+pub use emitter::{Addresses, Source, Span};
+pub use launch::kernel;

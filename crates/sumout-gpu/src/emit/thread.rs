@@ -5,15 +5,15 @@ use sumout_ssa::{BinOp, Memory, Val};
 
 use super::emitter::{Emitter, kind};
 use crate::schedule::context::{Axis, cells};
-use crate::schedule::pass::{Pass, Storage, Total};
-use crate::workgroup::WIDTH;
+use crate::schedule::pass::{Pass, Storage, Team};
+use crate::schedule::total::Total;
 
 pub(super) type Positions = Vec<(DimId, Val)>;
 
 /// A pass, and what its thread holds so far.
 pub(super) struct Thread<'p> {
     pub pass: &'p Pass,
-    /// The workgroup's place along the region's dimension and along the spread one.
+    /// The workgroup's place along the region's dimension and along the spread ones.
     pub group: [Val; 2],
     /// Its number among all the pass's threads.
     number: Val,
@@ -21,6 +21,10 @@ pub(super) struct Thread<'p> {
     pub axes: Vec<Vec<Axis>>,
     privates: Vec<Option<Memory>>,
     pub registers: Vec<Vec<Option<Val>>>,
+    /// The turn that it is at, of the loop over the spread dimensions.
+    pub spread_turn: Val,
+    /// In a team, which of its cells of an instruction it is at.
+    pub turn: usize,
 }
 
 impl Emitter<'_> {
@@ -33,7 +37,9 @@ impl Emitter<'_> {
                 self.b.bin_const(BinOp::Rem, group, along),
                 self.b.bin_const(BinOp::Div, group, along),
             ],
-            number: self.b.step(lane, group, WIDTH),
+            number: self.b.step(lane, group, self.context.width),
+            spread_turn: self.b.word(0),
+            turn: 0,
             axes: Vec::new(),
             privates: vec![None; pass.instructions.len()],
             registers: vec![Vec::new(); pass.instructions.len()],
@@ -46,23 +52,11 @@ impl Emitter<'_> {
                         Some(self.b.private(kind(instruction.out.ty), cells(&axes)))
                 }
                 Storage::Registers => thread.registers[at] = vec![None; cells(&axes)],
-                Storage::Nowhere | Storage::Inline | Storage::Spilled(_) => {}
+                Storage::Nowhere | Storage::Inline | Storage::Shared(_) | Storage::Spilled(_) => {}
             }
             thread.axes.push(axes);
         }
         thread
-    }
-
-    /// Cell `number` of one of a total's partial results.
-    pub(super) fn partial(
-        &mut self,
-        total: &Total,
-        start: usize,
-        slot: Val,
-        number: Val,
-    ) -> (Memory, Val) {
-        let index = self.b.step(number, slot, cells(&total.axes));
-        self.scratch(start, cells(&total.axes) * total.slots[0] * total.slots[1], index)
     }
 
     /// Where this workgroup's part of a total goes.
@@ -72,21 +66,47 @@ impl Emitter<'_> {
         total: &Total,
         positions: &Positions,
     ) -> (Memory, Val) {
-        let Some(start) = total.partials else { return self.cell(&total.out, positions) };
-        let along = if total.slots[0] > 1 { thread.group[0] } else { self.b.word(0) };
-        let across = if total.slots[1] > 1 { thread.group[1] } else { self.b.word(0) };
-        let slot = self.b.step(along, across, total.slots[0]);
-        let number = self.flatten(&total.axes, positions);
-        self.partial(total, start, slot, number)
+        let along: Val = if total.slots[0] > 1 { thread.group[0] } else { self.b.word(0) };
+        let across: Val = if total.slots[1] > 1 { thread.group[1] } else { self.b.word(0) };
+        let slot: Val = self.b.step(along, across, total.slots[0]);
+        self.slot_cell(total, slot, positions)
     }
 
-    /// Cell `number` of the array that a thread keeps for instruction `at`.
+    /// Cell `number` of the array that a thread or its team keeps for instruction `at`.
     pub(super) fn local(&mut self, thread: &Thread, at: usize, number: Val) -> (Memory, Val) {
-        let Storage::Spilled(row) = thread.pass.storage[at] else {
+        let storage: Storage = thread.pass.storage[at];
+        if thread.pass.team.is_some() {
+            return self.team_array(thread, storage, number);
+        }
+        let Storage::Spilled(row) = storage else {
             return (thread.privates[at].expect("it has an array"), number);
         };
-        let threads = thread.pass.groups[0] * thread.pass.groups[1] * WIDTH;
-        let index = self.b.step(thread.number, number, threads);
+        let threads: usize = thread.pass.group_count() * self.context.width;
+        let index: Val = self.b.step(thread.number, number, threads);
         self.scratch(thread.pass.spill + row * threads, cells(&thread.axes[at]) * threads, index)
+    }
+
+    /// Cell `number` of one of a team's arrays.
+    pub(super) fn team_array(
+        &mut self,
+        thread: &Thread,
+        storage: Storage,
+        number: Val,
+    ) -> (Memory, Val) {
+        let team: &Team = thread.pass.team.as_ref().expect("the pass has teams");
+        let teams: usize = self.context.width / team.size;
+        let lane: Val = self.b.lane();
+        let seat: Val = self.b.bin_const(BinOp::Rem, lane, teams as f64);
+        let (Storage::Shared(row) | Storage::Spilled(row)) = storage else {
+            unreachable!("{storage:?} is no array of a team")
+        };
+        let first: Val = self.b.bin_const(BinOp::Add, seat, (row * teams) as f64);
+        let cell: Val = self.b.step(first, number, teams);
+        if storage == Storage::Shared(row) {
+            return (Memory::Shared, cell);
+        }
+        let len: usize = team.spilled_rows * teams;
+        let index: Val = self.b.step(cell, thread.group[0], len);
+        self.scratch(thread.pass.spill, len * thread.pass.group_count(), index)
     }
 }

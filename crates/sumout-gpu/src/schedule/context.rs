@@ -1,9 +1,11 @@
 //! The loops around a region, and the extents that they leave to its dimensions.
 
-use sumout_ir::{DimId, Graph};
-use sumout_plan::{Hardware, Loop, Plan, Split};
+use sumout_ir::{DimId, Dims, Graph, Op};
+use sumout_plan::{Hardware, Instruction, Loop, Plan, Split};
 
-#[derive(Clone, Copy, Debug)]
+use super::uses::op;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Axis {
     pub dim: DimId,
     pub max_extent: usize,
@@ -23,16 +25,15 @@ pub struct Context<'a> {
     /// The loops around it, outermost first.
     pub loops: Vec<Split>,
     pub is_in_persistent_loop: bool,
+    /// The threads of a workgroup.
+    pub width: usize,
 }
 
 impl<'a> Context<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        Self {
-            plan,
-            hardware: plan.target.hardware().expect("the plan is for a GPU"),
-            loops: Vec::new(),
-            is_in_persistent_loop: false,
-        }
+        let hardware: &Hardware = plan.target.hardware().expect("the plan is for a GPU");
+        let width: usize = hardware.width;
+        Self { plan, hardware, loops: Vec::new(), is_in_persistent_loop: false, width }
     }
 
     pub fn inside(&self, header: &Loop) -> Self {
@@ -61,5 +62,31 @@ impl<'a> Context<'a> {
     /// The positions of `dim` that are in view, if that never changes.
     pub fn fixed(&self, dim: DimId) -> Option<usize> {
         self.graph().fixed_size(dim).filter(|_| self.loops.iter().all(|own| own.dim != dim))
+    }
+
+    /// The cells of a workgroup's shared memory.
+    pub fn shared_len(&self) -> usize {
+        self.hardware.shared_bytes / self.plan.target.bytes(1)
+    }
+
+    /// The axes of `dims` as they are in view, outermost first.
+    pub fn axes_of(&self, dims: &Dims) -> Vec<Axis> {
+        let axis = |dim: DimId| Axis { dim, max_extent: self.max_extent(dim), is_whole: false };
+        self.plan.shapes.layout(dims).dims().map(axis).collect()
+    }
+
+    /// The axes of an instruction's result.
+    pub fn axes(&self, instruction: &Instruction) -> Vec<Axis> {
+        let into: &[DimId] = match op(self.graph(), instruction) {
+            Some(Op::Scatter { into, .. }) => into,
+            _ => &[],
+        };
+        let axis = |dim: DimId| {
+            let is_whole: bool = into.contains(&dim);
+            let whole: usize = self.plan.shapes.capacity[dim].max(1);
+            Axis { dim, is_whole, max_extent: if is_whole { whole } else { self.max_extent(dim) } }
+        };
+        let dims = instruction.out.layout.dims();
+        dims.filter(|dim| instruction.loop_dims.has(*dim) || into.contains(dim)).map(axis).collect()
     }
 }

@@ -1,33 +1,20 @@
-//! What a schedule is made of. A launch runs jobs, and a *stage* is a list of jobs that do not
+//! What a schedule is made of. A kernel runs jobs, and a *stage* is a list of jobs that do not
 //! depend on each other.
-
-use std::sync::Arc;
 
 use sumout_plan::{Loop, View};
 
 use super::context::Axis;
 use super::cost::Cost;
-use super::pass::{Pass, Total};
+use super::pass::Pass;
 use super::product::Product;
-
-/// Work before or after a pass or a matrix product, with a thread for each cell.
-pub enum Auxiliary {
-    /// Zeroes the target of an atomic scatter.
-    Clear(View, Vec<Axis>),
-    /// Adds up partial results.
-    Finish(Total),
-    /// Makes a dense copy of one factor.
-    Pack(Arc<Product>, usize),
-    /// Redoes each cell that is NaN so that zero wins.
-    RedoNan(Arc<Product>),
-    /// Copies the dense result to its place.
-    Unpack(Arc<Product>),
-}
+use super::total::Finish;
 
 pub enum JobKind {
     Pass(Box<Pass>),
-    /// With how many cells it has.
-    Auxiliary(Box<Auxiliary>, usize),
+    Product(Box<Product>),
+    /// Zeroes the target of an atomic scatter.
+    Clear(View, Vec<Axis>),
+    Finish(Finish),
 }
 
 pub struct Job {
@@ -36,20 +23,53 @@ pub struct Job {
     pub cost: Cost,
 }
 
-pub enum Launch {
+impl Job {
+    /// What it writes, besides scratch.
+    pub fn outputs(&self) -> Vec<&View> {
+        match &self.kind {
+            JobKind::Pass(pass) => pass.instructions.iter().map(|own| &own.out).collect(),
+            JobKind::Product(product) => vec![&product.instruction.out],
+            JobKind::Clear(view, _) => vec![view],
+            JobKind::Finish(finish) => finish.totals.iter().map(|total| &total.out).collect(),
+        }
+    }
+}
+
+/// All the steps of a loop in one kernel. With several workgroups, each keeps to its own positions.
+pub struct Persistent {
+    pub header: Loop,
+    pub stages: Vec<Vec<Job>>,
+    pub groups: usize,
+    pub width: usize,
+}
+
+pub enum Kernel {
     /// One stage, its jobs side by side.
     Concurrent(Vec<Job>),
     /// Small stages, one after another in one workgroup.
     Serial(Vec<Vec<Job>>),
-    /// A persistent loop: all its steps in one kernel. With several workgroups, each thread keeps
-    /// to its own positions.
-    Persistent { header: Loop, stages: Vec<Vec<Job>>, groups: usize },
+    Persistent(Persistent),
+}
+
+impl Kernel {
+    pub fn stages(&self) -> &[Vec<Job>] {
+        match self {
+            Self::Concurrent(jobs) => std::slice::from_ref(jobs),
+            Self::Serial(stages) | Self::Persistent(Persistent { stages, .. }) => stages,
+        }
+    }
+}
+
+pub enum Launch {
+    Kernel(Kernel),
     /// A loop on the host.
     HostLoop(Loop, Vec<Launch>),
-    /// A call of the matrix library.
-    Multiply(Arc<Product>),
 }
 
 pub fn cost_of<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Cost {
     jobs.into_iter().fold(Cost::default(), |cost, job| cost + job.cost)
+}
+
+pub fn groups_of<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> usize {
+    jobs.into_iter().fold(0, |groups, job| groups.saturating_add(job.groups))
 }

@@ -6,96 +6,129 @@
 //!                       stage 2: finish, which adds those up in order
 //! ```
 
-use std::sync::Arc;
-
 use sumout_ir::DimId;
-use sumout_plan::{Instruction, Region};
+use sumout_plan::{Instruction, Region, Work};
 
-use super::context::{Context, cells};
-use super::cost::Cost;
-use super::launch::{Auxiliary, Job, JobKind, Launch};
+use super::context::{Axis, Context, cells};
+use super::cost::{COMPILE_COST, Cost};
+use super::launch::{Job, JobKind, cost_of, groups_of};
 use super::pass::Pass;
 use super::product::Product;
 use super::scratch::Scratch;
+use super::total::Total;
 use super::uses::{Uses, adds_in_place, crosses_threads, folded};
-use crate::workgroup::WIDTH;
 
 /// A sum of this many terms is worth another launch.
 const LONG_SUM: usize = 256;
 
+impl Job {
+    pub fn of_pass(pass: Pass) -> Self {
+        Self { groups: pass.group_count(), cost: pass.cost, kind: JobKind::Pass(Box::new(pass)) }
+    }
+}
+
 impl Context<'_> {
-    /// A job on `count` cells, each of which takes `iterations` of a loop.
-    fn auxiliary(&self, work: Auxiliary, count: usize, iterations: usize) -> Job {
-        let each = Cost { operations: iterations + 4, iterations: iterations + 2, code: 50 };
-        let most = count.div_ceil(WIDTH).max(1);
-        let wanted = if each.times(most).operations <= self.hardware.most_in_one_group {
-            1
-        } else {
-            most.min(self.hardware.groups)
-        };
-        let groups = wanted
-            .max(each.times(most).iterations.div_ceil(self.hardware.most_turns / 4))
-            .min(most);
-        Job {
-            kind: JobKind::Auxiliary(Box::new(work), count),
-            groups,
-            cost: each.times(most.div_ceil(groups)),
+    /// The stages of jobs that run a region.
+    pub(super) fn region(&self, region: &Region, scratch: &mut Scratch) -> Vec<Vec<Job>> {
+        if region.instructions[0].work != Work::Product {
+            return self.fused(&region.instructions, region.dim, scratch);
         }
+        let product: Product = self.product(&region.instructions[0], scratch);
+        let finishes: Vec<Job> = self.finishing(std::iter::once(&product.total));
+        let job: Job = Job {
+            groups: product.groups,
+            cost: product.cost,
+            kind: JobKind::Product(Box::new(product)),
+        };
+        [vec![job], finishes].into_iter().filter(|stage| !stage.is_empty()).collect()
     }
 
-    /// The launches that run a region which is one matrix product.
-    pub(super) fn product(&self, region: &Region, scratch: &mut Scratch) -> Vec<Launch> {
-        let product = Arc::new(Product::new(self, &region.instructions[0], scratch));
-        let pack = |operand: usize| {
-            self.auxiliary(Auxiliary::Pack(product.clone(), operand), product.len(operand), 0)
-        };
-        let mut launches =
-            vec![Launch::Concurrent(vec![pack(0), pack(1)]), Launch::Multiply(product.clone())];
-        // With one part, unpacking recomputes the cells that are NaN. With several, it adds the
-        // parts.
-        let mut unpack_iterations = if product.zero_wins { product.sides[2] } else { 0 };
-        if product.parts > 1 {
-            if product.zero_wins {
-                let redo = self.auxiliary(
-                    Auxiliary::RedoNan(product.clone()),
-                    product.len(2),
-                    product.sides[2],
-                );
-                launches.push(Launch::Concurrent(vec![redo]));
-            }
-            unpack_iterations = product.parts;
-        }
-        let count = cells(&product.axes[..3].concat());
-        let unpack = self.auxiliary(Auxiliary::Unpack(product), count, unpack_iterations);
-        launches.push(Launch::Concurrent(vec![unpack]));
-        launches
+    /// How long the jobs of a stage take side by side, without their launch.
+    pub(super) fn stage_time(&self, jobs: &[Job]) -> usize {
+        let groups: usize = groups_of(jobs);
+        let own = |job: &Job| self.time(job.cost, job.groups.max(groups.min(self.hardware.groups)));
+        jobs.iter().map(own).max().unwrap_or(0)
     }
 
-    /// The stages of jobs that run a region's instructions.
-    pub(super) fn region(
+    /// Whether a stage is better run by one workgroup, where it may share a launch with others.
+    pub(super) fn is_small(&self, jobs: &[Job]) -> bool {
+        jobs.iter().all(|job| job.groups == 1)
+            && cost_of(jobs).iterations <= self.hardware.most_turns / 2
+            && cost_of(jobs).operations
+                <= self.stage_time(jobs).saturating_add(self.hardware.launch_cost)
+    }
+
+    /// The stages that run some instructions: with lone threads, or with teams if that is quicker.
+    fn fused(
         &self,
         all: &[Instruction],
         dim: Option<DimId>,
         scratch: &mut Scratch,
     ) -> Vec<Vec<Job>> {
-        let is_simple = self.is_in_persistent_loop
-            || self.can_unroll(all, dim.as_slice())
-            || self.operations(all, &[]) <= self.hardware.most_in_one_group;
+        let start: Scratch = *scratch;
+        let mut best: Vec<Vec<Job>> = self.solo_stages(all, dim, scratch);
+        let time = |stages: &[Vec<Job>]| {
+            let own = |jobs: &Vec<Job>| {
+                let launch: usize = if self.is_small(jobs) { 0 } else { self.hardware.launch_cost };
+                self.stage_time(jobs).saturating_add(launch)
+            };
+            stages.iter().map(own).fold(0, usize::saturating_add)
+        };
+        let mut least: usize = time(&best);
+        if least <= self.hardware.launch_cost / 2 {
+            return best;
+        }
+        for size in self.team_sizes(all, dim).filter(|&size| size <= self.width) {
+            let mut own: Scratch = start;
+            let stages: Vec<Vec<Job>> =
+                self.stages_around(vec![self.team_pass(all, dim, size, &mut own)]);
+            let fits: bool = stages.iter().flatten().all(|job| self.ends_in_time(job.cost));
+            if fits && time(&stages) < least {
+                least = time(&stages);
+                best = stages;
+                *scratch = own;
+            }
+        }
+        best
+    }
+
+    /// Whether a thread would finish well before the device stops its loops.
+    pub(super) fn ends_in_time(&self, cost: Cost) -> bool {
+        cost.iterations <= self.hardware.most_turns / 2
+    }
+
+    /// The sizes of team that could find work in one position of `dim`.
+    pub(super) fn team_sizes(
+        &self,
+        instructions: &[Instruction],
+        dim: Option<DimId>,
+    ) -> impl Iterator<Item = usize> + use<> {
+        let elements = |own: &Instruction| self.volume(&own.loop_dims.without(dim.as_slice()));
+        let most: usize = instructions.iter().map(elements).max().unwrap_or(1);
+        let largest: usize = most.min(self.hardware.widest).next_power_of_two();
+        (1..=largest.ilog2()).map(|power| 1 << power)
+    }
+
+    fn solo_stages(
+        &self,
+        all: &[Instruction],
+        dim: Option<DimId>,
+        scratch: &mut Scratch,
+    ) -> Vec<Vec<Job>> {
+        let is_simple: bool = self.can_unroll(all, dim.as_slice())
+            || self.operations(all, &[]) <= 4 * self.hardware.launch_cost;
         if is_simple {
-            return self.stages_around(vec![self.pass(all.to_vec(), dim, scratch)]);
+            return self.stages_around(vec![self.solo_pass(all, dim, scratch)]);
         }
         // Workgroups can share a long sum only if its readers wait for a later launch.
         let is_long_sum =
             |instruction: &Instruction| self.volume(&folded(self.graph(), instruction)) >= LONG_SUM;
         let [early, late] = Uses::new(all).stages(all, is_long_sum);
-        let parts = Uses::new(&early).components(&early);
-        let mut passes = Vec::new();
-        for part in parts {
-            passes.push(self.pass(part, dim, scratch));
-        }
-        let mut stages = self.stages_around(passes);
+        let parts: Vec<Vec<Instruction>> = Uses::new(&early).components(&early);
+        let passes: Vec<Pass> = parts.iter().map(|own| self.solo_pass(own, dim, scratch)).collect();
+        let mut stages: Vec<Vec<Job>> = self.stages_around(passes);
         if !late.is_empty() {
-            stages.extend(self.region(&late, dim, scratch));
+            stages.extend(self.solo_stages(&late, dim, scratch));
         }
         stages
     }
@@ -103,39 +136,44 @@ impl Context<'_> {
     /// What clears the targets of atomic scatters, the passes themselves, and what adds up their
     /// partial results.
     fn stages_around(&self, passes: Vec<Pass>) -> Vec<Vec<Job>> {
-        let graph = self.graph();
-        let mut clears = Vec::new();
-        let mut finishes = Vec::new();
-        for (instruction, total) in
-            passes.iter().flat_map(|pass| pass.instructions.iter().zip(&pass.totals))
-        {
-            match total {
-                Some(total) if total.partials.is_some() => finishes.push(self.auxiliary(
-                    Auxiliary::Finish(total.clone()),
-                    cells(&total.axes),
-                    total.slots[0] * total.slots[1],
-                )),
-                None if crosses_threads(graph, instruction)
-                    && !adds_in_place(graph, instruction) =>
-                {
-                    let axes = self.axes(instruction);
-                    clears.push(self.auxiliary(
-                        Auxiliary::Clear(instruction.out.clone(), axes.clone()),
-                        cells(&axes),
-                        0,
-                    ));
-                }
-                _ => {}
-            }
-        }
-        let jobs = passes
-            .into_iter()
-            .map(|pass| Job {
-                groups: pass.groups[0] * pass.groups[1],
-                cost: pass.cost,
-                kind: JobKind::Pass(Box::new(pass)),
-            })
-            .collect();
+        let needs_clearing = |(instruction, total): &(&Instruction, &Option<Total>)| {
+            total.is_none()
+                && crosses_threads(self.graph(), instruction)
+                && !adds_in_place(self.graph(), instruction)
+        };
+        let instructions =
+            passes.iter().flat_map(|pass| pass.instructions.iter().zip(&pass.totals));
+        let clears: Vec<Job> =
+            instructions.filter(needs_clearing).map(|(own, _)| self.clearing(own)).collect();
+        let finishes: Vec<Job> =
+            self.finishing(passes.iter().flat_map(|pass| pass.totals.iter().flatten()));
+        let jobs: Vec<Job> = passes.into_iter().map(Job::of_pass).collect();
         [clears, jobs, finishes].into_iter().filter(|stage| !stage.is_empty()).collect()
+    }
+
+    fn clearing(&self, instruction: &Instruction) -> Job {
+        let axes: Vec<Axis> = self.axes(instruction);
+        let blocks: usize = cells(&axes).div_ceil(self.width);
+        let each: Cost = Cost { operations: 8, iterations: 2, code: 4 * COMPILE_COST };
+        self.in_blocks(JobKind::Clear(instruction.out.clone(), axes), blocks, each)
+    }
+
+    fn finishing<'a>(&self, totals: impl Iterator<Item = &'a Total>) -> Vec<Job> {
+        let mut jobs: Vec<Job> = Vec::new();
+        for (finish, each) in self.finishes(totals) {
+            let blocks: usize = finish.len.div_ceil(self.width / finish.helpers);
+            jobs.push(self.in_blocks(JobKind::Finish(finish), blocks, each));
+        }
+        jobs
+    }
+
+    /// A job of `blocks` equal parts, each of which takes a workgroup's threads `each`.
+    fn in_blocks(&self, kind: JobKind, blocks: usize, each: Cost) -> Job {
+        let whole: Cost = each.times(blocks);
+        let is_small: bool = whole.operations <= self.hardware.launch_cost + each.operations;
+        let wanted: usize = if is_small { 1 } else { self.hardware.groups };
+        let needed: usize = whole.iterations.div_ceil(self.hardware.most_turns / 4);
+        let groups: usize = wanted.max(needed).min(blocks);
+        Job { kind, groups, cost: each.times(blocks.div_ceil(groups)) }
     }
 }

@@ -5,23 +5,18 @@
 //! small, small, large, loop { small }   →   serial [2], concurrent, persistent
 //! ```
 
-use rustc_hash::FxHashSet;
-use sumout_ir::{DimId, Op};
-use sumout_plan::{Claim, Footprint, Loop, Plan, Region, Span, Step, View, Work};
+use sumout_ir::Op;
+use sumout_plan::{Claim, Footprint, Loop, Plan, Span, Step};
 
 use super::context::Context;
-use super::cost::Cost;
-use super::launch::{Job, Launch, cost_of};
+use super::launch::{Job, Kernel, Launch, Persistent, cost_of};
+use super::persistent::Candidate;
 use super::scratch::{ALIGNMENT, Scratch};
-use super::uses::{Location, crosses_threads, location, looked_up};
+use super::unit::{LONGEST_KERNEL, Unit};
+use super::wave::Wave;
 
 /// Data reach the device through a buffer of at most this many cells.
 pub const LONGEST_UPLOAD: usize = 1 << 18;
-/// Small work goes into one kernel until that has this many operations, beyond which it compiles
-/// slowly.
-const LONGEST_KERNEL: usize = 2000;
-/// The most that a thread may do in one step of a persistent loop.
-const HEAVIEST_STEP: usize = 1 << 15;
 
 pub struct Schedule {
     pub phases: Vec<Vec<Launch>>,
@@ -33,162 +28,127 @@ pub struct Schedule {
     pub longest: usize,
 }
 
-impl Context<'_> {
-    /// The dimension of all the regions of a loop, if no position of it needs any other.
-    fn independent_dim(&self, header: &Loop) -> Option<DimId> {
-        let regions: Vec<&Region> = header
-            .body
-            .iter()
-            .map(|step| if let Step::Region(region) = step { Some(region) } else { None })
-            .collect::<Option<_>>()?;
-        let dim = regions.first()?.dim.filter(|&dim| dim != header.dim)?;
-        let graph = self.graph();
-        let instructions = || regions.iter().flat_map(|region| &region.instructions);
-        let written: FxHashSet<Location> =
-            instructions().filter_map(|instruction| location(&instruction.out)).collect();
-        let keeps_apart = instructions().all(|instruction| {
-            let reads_across = |(slot, view): (usize, &View)| {
-                location(view).is_some_and(|location| written.contains(&location))
-                    && looked_up(graph, instruction, slot).has(dim)
-            };
-            instruction.work != Work::Product
-                && !crosses_threads(graph, instruction)
-                && !instruction.args.iter().enumerate().any(reads_across)
-        });
-        (keeps_apart && regions.iter().all(|region| region.dim == Some(dim))).then_some(dim)
-    }
-}
-
 struct Scheduler {
-    /// For each buffer, the first and the last region that it lives through.
-    lives: Vec<Span>,
     /// How many regions have been scheduled.
     regions: usize,
+    /// Runs of regions that are in progress together, so that their buffers cannot share memory.
+    overlaps: Vec<Span>,
     scratch: Scratch,
 }
 
 impl Scheduler {
-    /// Makes the scratch large enough for one more region.
-    fn reserve(&mut self, scratch: Scratch) {
+    /// Notes that the next `regions` run together, with `scratch`.
+    fn advance(&mut self, regions: usize, scratch: Scratch) {
+        if regions > 1 {
+            self.overlaps.push(Span { first: self.regions, last: self.regions + regions - 1 });
+        }
+        self.regions += regions;
         self.scratch = Scratch {
             len: self.scratch.len.max(scratch.len),
             longest: self.scratch.longest.max(scratch.longest),
         };
     }
 
-    /// A loop whose threads never wait for each other, if it is one.
-    fn independent_loop(&mut self, inside: &Context, header: &Loop) -> Option<Launch> {
-        let context = Context { is_in_persistent_loop: true, ..inside.clone() };
-        let mut scratch = Scratch::default();
-        inside.independent_dim(header)?;
-        let regions = header
-            .body
-            .iter()
-            .filter_map(|step| if let Step::Region(region) = step { Some(region) } else { None });
-        let mut stages: Vec<Vec<Job>> = Vec::new();
-        for region in regions {
-            stages.extend(context.region(&region.instructions, region.dim, &mut scratch));
+    /// A buffer's life, with all of each run that it touches.
+    fn extended(&self, life: Span) -> Span {
+        let around = |region: usize| {
+            let at: usize = self.overlaps.partition_point(|run| run.last < region);
+            self.overlaps.get(at).filter(|run| run.first <= region)
+        };
+        Span {
+            first: around(life.first).map_or(life.first, |run| run.first),
+            last: around(life.last).map_or(life.last, |run| run.last),
         }
-        let cost = cost_of(stages.iter().flatten());
-        let groups = stages[0][0].groups;
-        if cost.operations > HEAVIEST_STEP
-            || cost.iterations > inside.hardware.most_turns / 2
-            || stages.iter().flatten().any(|job| job.groups != groups)
-        {
-            return None;
-        }
-        // Workgroups drift apart in time, so no two buffers of the loop may share memory.
-        let first = self.regions;
-        let last = first + header.body.len() - 1;
-        for life in &mut self.lives {
-            if life.first <= last && first <= life.last {
-                life.first = first.min(life.first);
-                life.last = last.max(life.last);
-            }
-        }
-        self.regions += header.body.len();
-        self.reserve(scratch);
-        Some(Launch::Persistent { header: Loop { body: Vec::new(), ..*header }, stages, groups })
     }
 
     fn repeat(&mut self, context: &Context, header: &Loop) -> Launch {
-        let inside = context.inside(header);
-        if let Some(launch) = self.independent_loop(&inside, header) {
-            return launch;
+        let inside: Context = context.inside(header);
+        let mut trial: Self = Self { overlaps: Vec::new(), ..*self };
+        let mut body: Vec<Launch> = trial.steps(&inside, &header.body);
+        let time: usize = step_time(&inside, &body);
+        if let Some(Candidate { kernel, scratch, .. }) =
+            inside.independent_loop(header).filter(|candidate| candidate.time <= time)
+        {
+            // Workgroups drift apart in time.
+            self.advance(header.body.len(), scratch);
+            return Launch::Kernel(Kernel::Persistent(kernel));
         }
-        let mut body = self.steps(&inside, &header.body);
-        let header = Loop { body: Vec::new(), ..*header };
-        match &mut body[..] {
-            // One workgroup can wait for its own threads, so a small loop is persistent too.
-            [Launch::Serial(stages)] => {
-                Launch::Persistent { header, stages: std::mem::take(stages), groups: 1 }
-            }
-            _ => Launch::HostLoop(header, body),
-        }
+        self.regions = trial.regions;
+        self.scratch = trial.scratch;
+        self.overlaps.extend(trial.overlaps);
+        let header: Loop = Loop { body: Vec::new(), ..*header };
+        // One workgroup can wait for its own threads, so a small loop is persistent too.
+        let [Launch::Kernel(Kernel::Serial(stages))] = &mut body[..] else {
+            return Launch::HostLoop(header, body);
+        };
+        let stages: Vec<Vec<Job>> = std::mem::take(stages);
+        let width: usize = context.width;
+        Launch::Kernel(Kernel::Persistent(Persistent { header, stages, groups: 1, width }))
     }
 
     fn steps(&mut self, context: &Context, steps: &[Step]) -> Vec<Launch> {
-        let mut launches = Vec::new();
-        let mut so_far = Cost::default();
-        for step in steps {
-            let mut scratch = Scratch::default();
-            let own = match step {
-                Step::Loop(header) => vec![self.repeat(context, header)],
-                Step::Region(region) if region.instructions[0].work == Work::Product => {
-                    context.product(region, &mut scratch)
-                }
-                Step::Region(region) => context
-                    .region(&region.instructions, region.dim, &mut scratch)
-                    .into_iter()
-                    .map(Launch::Concurrent)
-                    .collect(),
-            };
-            self.regions += usize::from(matches!(step, Step::Region(_)));
-            self.reserve(scratch);
-            for launch in own {
-                let is_small = |jobs: &[Job]| {
-                    jobs.iter().all(|job| job.groups == 1)
-                        && (jobs.len() == 1
-                            || cost_of(jobs).operations <= 4 * context.hardware.most_in_one_group)
-                };
-                match (launch, launches.last_mut()) {
-                    (Launch::Concurrent(jobs), last) if is_small(&jobs) => {
-                        so_far = so_far + cost_of(&jobs);
-                        match last {
-                            Some(Launch::Serial(stages))
-                                if so_far.code <= LONGEST_KERNEL
-                                    && so_far.iterations <= context.hardware.most_turns / 2 =>
-                            {
-                                stages.push(jobs)
-                            }
-                            _ => {
-                                so_far = cost_of(&jobs);
-                                launches.push(Launch::Serial(vec![jobs]));
-                            }
-                        }
-                    }
-                    (launch, _) => launches.push(launch),
-                }
+        let mut launches: Vec<Launch> = Vec::new();
+        let mut rest: &[Step] = steps;
+        while let Some(step) = rest.first() {
+            if let Step::Loop(header) = step {
+                launches.push(self.repeat(context, header));
+                rest = &rest[1..];
+                continue;
+            }
+            let mut wave: Wave = Wave::default();
+            while let Some(unit) = Unit::first(context, rest)
+                && wave.take(context, &unit)
+            {
+                rest = &rest[unit.regions()..];
+            }
+            self.advance(wave.regions, wave.scratch);
+            for jobs in wave.stages {
+                add_stage(context, &mut launches, jobs);
             }
         }
         launches
     }
 }
 
+/// A small stage joins the small ones before it, while their kernel has room.
+fn add_stage(context: &Context, launches: &mut Vec<Launch>, jobs: Vec<Job>) {
+    if !context.is_small(&jobs) {
+        return launches.push(Launch::Kernel(Kernel::Concurrent(jobs)));
+    }
+    if let Some(Launch::Kernel(Kernel::Serial(stages))) = launches.last_mut() {
+        let cost = cost_of(stages.iter().flatten().chain(&jobs));
+        if cost.code <= LONGEST_KERNEL && context.ends_in_time(cost) {
+            return stages.push(jobs);
+        }
+    }
+    launches.push(Launch::Kernel(Kernel::Serial(vec![jobs])));
+}
+
+/// How long one step of a loop with these launches takes. It has no inner loop.
+fn step_time(context: &Context, body: &[Launch]) -> usize {
+    let launch: usize = match body {
+        [Launch::Kernel(Kernel::Serial(_))] => 0,
+        _ => context.hardware.launch_cost,
+    };
+    let own = |launch: &Launch| match launch {
+        Launch::Kernel(Kernel::Concurrent(jobs)) => context.stage_time(jobs),
+        Launch::Kernel(kernel) => cost_of(kernel.stages().iter().flatten()).operations,
+        Launch::HostLoop(..) => usize::MAX,
+    };
+    body.iter().map(own).fold(launch * body.len(), usize::saturating_add)
+}
+
 impl Schedule {
     pub fn new(plan: &Plan) -> Self {
-        let mut scheduler = Scheduler {
-            lives: plan.buffers.iter().map(|buffer| buffer.life).collect(),
-            regions: 0,
-            scratch: Scratch::default(),
-        };
+        let mut scheduler: Scheduler =
+            Scheduler { regions: 0, overlaps: Vec::new(), scratch: Scratch::default() };
         let mut phases = Vec::new();
         for steps in &plan.phases {
             phases.push(scheduler.steps(&Context::new(plan), steps));
         }
         let lens = || plan.buffers.iter().map(|buffer| buffer.layout.len);
-        let claims: Vec<Claim> =
-            scheduler.lives.iter().zip(lens()).map(|(&life, len)| Claim { life, len }).collect();
+        let lives = plan.buffers.iter().map(|buffer| scheduler.extended(buffer.life));
+        let claims: Vec<Claim> = lives.zip(lens()).map(|(life, len)| Claim { life, len }).collect();
         let (offsets, arena) = sumout_plan::pack_in_pools(&claims);
         let scratch = arena.saturating_add(ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
         let own = scheduler.scratch;

@@ -1,10 +1,10 @@
-//! Temporary device memory for partial results, spilled arrays and the factors of products.
+//! Temporary device memory for partial results and spilled arrays.
 
 /// Bindings start at multiples of this many cells.
 pub const ALIGNMENT: usize = 64;
 
-/// The scratch of one region. The next region reuses the same memory.
-#[derive(Default)]
+/// The scratch of regions that run together. The next ones reuse the same memory.
+#[derive(Clone, Copy, Default)]
 pub struct Scratch {
     pub len: usize,
     /// The longest single part.

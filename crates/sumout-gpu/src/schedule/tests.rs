@@ -1,21 +1,15 @@
-use sumout_ir::{Dims, Graph, NodeId, Precision, Unary};
+use expect_test::expect;
+use sumout_ir::{Dims, Extent, Graph, NodeId, Precision, Time, Unary};
 use sumout_plan::{Hardware, Instruction, Place, Plan, Target, TargetKind, View};
-use sumout_testing::Program;
+use sumout_testing::{Program, series_of_contractions};
 
 use super::launch::{JobKind, Launch};
 use super::uses::Uses;
-use super::{Schedule, footprint};
+use super::{Context, Schedule, print};
+use crate::hardware::card;
 
-const HARDWARE: Hardware = Hardware {
-    groups: 1024,
-    least_per_thread: 128,
-    most_in_one_group: 2048,
-    most_turns: usize::MAX,
-    longest_binding: 1 << 31,
-    most_bytes: usize::MAX,
-    has_exact_math: false,
-    footprint,
-};
+/// A card on which threads work alone.
+const HARDWARE: Hardware = Hardware { widest: 1, ..card(132) };
 
 /// One region over rows: a sum of `terms` for each row, which is stored, and then its tanh.
 fn sum_then_tanh(terms: usize) -> Plan {
@@ -35,12 +29,8 @@ fn sum_then_tanh(terms: usize) -> Plan {
 fn passes(plan: &Plan) -> Vec<(usize, usize)> {
     let mut passes = Vec::new();
     for launch in Schedule::new(plan).phases.iter().flatten() {
-        let jobs: Vec<_> = match launch {
-            Launch::Concurrent(jobs) => jobs.iter().collect(),
-            Launch::Serial(stages) => stages.iter().flatten().collect(),
-            _ => panic!("the plan has no loop and no product"),
-        };
-        for job in jobs {
+        let Launch::Kernel(kernel) = launch else { panic!("the plan has no loop") };
+        for job in kernel.stages().iter().flatten() {
             if let JobKind::Pass(pass) = &job.kind {
                 passes.push((pass.instructions.len(), pass.groups[1]));
             }
@@ -99,4 +89,81 @@ fn a_tile_never_crosses_to_the_late_stage() {
 #[test]
 fn a_write_never_moves_ahead_of_a_read_of_the_old_value() {
     assert_eq!(stages(&[(SUM, &[X]), (Z, &[SUM, Y]), (Y, &[X])]), [vec![0, 1, 2], vec![]]);
+}
+
+/// The launches of a program on an H100.
+fn listing(program: &Program) -> String {
+    let target = Target { precision: Precision::F32, kind: TargetKind::Gpu(card(132)) };
+    let plan = program.plan_for(target, &[]);
+    let line = |launch: &Launch| match launch {
+        Launch::Kernel(kernel) => print::kernel(&Context::new(&plan), kernel),
+        Launch::HostLoop(_, body) => format!("a loop on the host, of {}\n", body.len()),
+    };
+    Schedule::new(&plan).phases.iter().flatten().map(line).collect()
+}
+
+/// A recurrence through a square matrix, for each of `rows`.
+fn recurrence(rows: usize, width: usize) -> Program {
+    let mut program = Program::default();
+    let rows = program.dim(rows, rows);
+    let steps = program.dim(50, 50);
+    let state = program.graph.add_dim("state", Extent::Fixed(width));
+    let before = program.graph.add_dim("before", Extent::Fixed(width));
+    let weights = program.parameter(&[state, before]);
+    let x = program.parameter(&[rows, steps]);
+    let graph = &mut program.graph;
+    let zero = graph.constant(0.0);
+    let h = graph.carry(Time { dim: steps, backwards: false }, zero, &[rows, state][..].into());
+    let renamed = graph.rename(h, state, before);
+    let terms = graph.mul(renamed, weights);
+    let product = graph.sum(terms, &Dims::one(before));
+    let sum = graph.add(product, x);
+    let next = graph.unary(Unary::Tanh, sum);
+    graph.bind(h, next);
+    program.roots = vec![next];
+    program
+}
+
+#[test]
+fn a_recurrence_gets_a_thread_or_a_team_for_each_row_unless_its_products_fill_the_card() {
+    let all = [(100_000, 2), (32, 64), (2048, 2048)];
+    let listings = all.map(|(rows, width)| listing(&recurrence(rows, width)));
+    expect![[r#"
+        concurrent: pass [d0] alone (782)
+        persistent, 128 wide: pass [d0] alone (782)
+
+        serial: pass [state] in teams of 2 (1)
+        persistent, 512 wide: pass [d0] in teams of 512 (32)
+
+        concurrent: pass [state] in teams of 8 (128)
+        a loop on the host, of 4
+    "#]]
+    .assert_eq(&listings.join("\n"));
+}
+
+#[test]
+fn a_product_with_a_small_result_is_cut_along_its_sum_and_neighbours_share_launches() {
+    expect![[r#"
+        concurrent: product [1, 32, 100000, 32] by 32 × 256 in 1 parts (391)
+        concurrent: pass [d0] alone, across [d2] (782)
+        serial: finish 1 by 64 (1)
+        concurrent: pass [] alone (1) | pass [d0] in teams of 4 (1056)
+        concurrent: product [1, 32, 100000, 32] by 32 × 256 in 1 parts (391) | product [1, 32, 32, 100000] by 32 × 32 in 264 parts (264)
+        concurrent: finish 1024 by 32 (256)
+        concurrent: pass [d2] in teams of 4 (1) | pass [d0] in teams of 2 (1056)
+    "#]].assert_eq(&listing(&series_of_contractions(1, 100_000, 32)));
+}
+
+#[test]
+fn small_regions_along_different_dimensions_are_one_pass() {
+    let mut program = Program::default();
+    let sides = [program.dim(5, 5), program.dim(7, 7)];
+    let x = program.parameter(&sides);
+    let rows = program.graph.log_sum_exp(x, &Dims::one(sides[1]));
+    let whole = program.graph.log_sum_exp(rows, &Dims::one(sides[0]));
+    program.differentiate(&[whole]);
+    expect![[r#"
+        serial: pass [] in teams of 128 (1)
+    "#]]
+    .assert_eq(&listing(&program));
 }

@@ -1,7 +1,7 @@
 //! Who reads and writes what within one region.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{DimId, Dims, Graph, InputId, Op};
+use sumout_ir::{DimId, Dims, Graph, InputId, Op, Reduction};
 use sumout_plan::{Instruction, Place, View, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -172,4 +172,12 @@ pub fn adds_in_place(graph: &Graph, instruction: &Instruction) -> bool {
         (op(graph, instruction), instruction.out.place),
         (Some(Op::Scatter { .. }), Place::Input(_))
     )
+}
+
+/// How an instruction combines its terms, if it has several.
+pub fn reduction(graph: &Graph, instruction: &Instruction) -> Reduction {
+    match op(graph, instruction) {
+        Some(Op::Reduce(reduction, _)) => *reduction,
+        _ => Reduction::Sum,
+    }
 }

@@ -114,12 +114,20 @@ pub enum TargetKind {
 /// What planning and code generation must know of a GPU.
 #[derive(Clone, Copy, Debug)]
 pub struct Hardware {
+    /// How many threads compute at the same instant.
+    pub lanes: usize,
     /// How many workgroups fill it.
     pub groups: usize,
+    /// The threads of a workgroup, as a power of two.
+    pub width: usize,
+    /// The most that a workgroup may have, also a power of two.
+    pub widest: usize,
+    /// The memory that a workgroup shares.
+    pub shared_bytes: usize,
     /// The fewest operations that repay a thread.
     pub least_per_thread: usize,
-    /// The operations of a thread that take less time than another launch.
-    pub most_in_one_group: usize,
+    /// The operations of a thread that take as long as another launch.
+    pub launch_cost: usize,
     /// How many turns a thread may take round all its loops.
     pub most_turns: usize,
     /// The most elements that a kernel can see through one binding.
@@ -128,6 +136,8 @@ pub struct Hardware {
     pub most_bytes: usize,
     /// Whether its own exp, log and NaN can be trusted, and it adds floats atomically.
     pub has_exact_math: bool,
+    /// Whether a kernel may bind one allocation both to read it and to write it.
+    pub has_read_only_bindings: bool,
     /// What a plan takes on it.
     pub footprint: fn(&Plan) -> Footprint,
 }
@@ -137,6 +147,6 @@ pub struct Hardware {
 pub struct Footprint {
     /// For its buffers.
     pub arena: usize,
-    /// For partial results, copies of matrices and uploads.
+    /// For partial results, threads' arrays and uploads.
     pub scratch: usize,
 }

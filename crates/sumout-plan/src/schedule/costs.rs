@@ -8,6 +8,8 @@ use crate::tasks::{Scope, TaskId, Tasks};
 const SHORTEST_SIDE: usize = 6;
 /// The two shorter sides of a matrix product span more than this many elements.
 const SMALLEST_FACE: usize = 1024;
+/// The same on a GPU, where a thread has registers for no more sums than this.
+const SMALLEST_FACE_ON_GPU: usize = 192;
 
 /// The cost of one element, in simple operations.
 pub(crate) fn cost(op: Option<&Op>) -> usize {
@@ -37,5 +39,6 @@ pub(crate) fn is_product(
     let columns = scope.count(&right.without(&left));
     let mut sides: [usize; 3] = [rows, columns, scope.count(over)];
     sides.sort_unstable();
-    sides[0] >= SHORTEST_SIDE && sides[0].saturating_mul(sides[1]) > SMALLEST_FACE
+    let face: usize = scope.target.hardware().map_or(SMALLEST_FACE, |_| SMALLEST_FACE_ON_GPU);
+    sides[0] >= SHORTEST_SIDE && sides[0].saturating_mul(sides[1]) > face
 }

@@ -27,13 +27,18 @@ pub fn gpu() -> Target {
         scratch: 1000,
     };
     let hardware = Hardware {
+        lanes: 1024,
         groups: 64,
+        width: 64,
+        widest: 256,
+        shared_bytes: 1 << 14,
         least_per_thread: 16,
-        most_in_one_group: 1024,
+        launch_cost: 1024,
         most_turns: 1 << 16,
         longest_binding: 1 << 30,
         most_bytes: 1 << 32,
         has_exact_math: true,
+        has_read_only_bindings: true,
         footprint,
     };
     Target { precision: Precision::F32, kind: TargetKind::Gpu(hardware) }

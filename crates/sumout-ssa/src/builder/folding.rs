@@ -39,7 +39,7 @@ impl Builder {
             (BinOp::Equal, Some(a), Some(b)) => return Some(self.flag(a == b)),
             (BinOp::Add | BinOp::Sub, _, Some(0))
             | (BinOp::Mul | BinOp::Div, _, Some(1))
-            | (BinOp::Mul, Some(0), _) => return Some(a),
+            | (BinOp::Mul | BinOp::Min, Some(0), _) => return Some(a),
             (BinOp::Add, Some(0), _) | (BinOp::Mul, _, Some(0)) => return Some(b),
             _ => return None,
         };

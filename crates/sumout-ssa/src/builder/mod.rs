@@ -266,7 +266,8 @@ impl Builder {
 
     /// `is_invariant` promises that nothing stores there in this epoch.
     pub fn load(&mut self, memory: Memory, index: Val, kind: Kind, is_invariant: bool) -> Val {
-        let stored = if let Memory::Binding(_) = memory { Kind::Cell } else { kind };
+        let stored =
+            if let Memory::Binding(_) | Memory::Shared = memory { Kind::Cell } else { kind };
         let expr = Expr::Load(memory, index);
         let loaded = if is_invariant {
             match memory {
@@ -288,8 +289,12 @@ impl Builder {
     /// Writes `value` at `index`.
     pub fn store(&mut self, memory: Memory, index: Val, value: Val) {
         let value = match (memory, self.kind(value)) {
-            (Memory::Binding(_), Kind::Float) => self.convert(UnOp::Bits, value, Kind::Cell),
-            (Memory::Binding(_), Kind::Word) => self.convert(UnOp::Cast, value, Kind::Cell),
+            (Memory::Binding(_) | Memory::Shared, Kind::Float) => {
+                self.convert(UnOp::Bits, value, Kind::Cell)
+            }
+            (Memory::Binding(_) | Memory::Shared, Kind::Word) => {
+                self.convert(UnOp::Cast, value, Kind::Cell)
+            }
             _ => value,
         };
         self.push(Statement::Store(memory, index, value));

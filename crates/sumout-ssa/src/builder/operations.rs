@@ -30,6 +30,15 @@ impl Builder {
         self.un_op(UnOp::Not, is_number)
     }
 
+    /// Whether `x` is neither infinite nor NaN.
+    pub fn is_finite(&mut self, x: Val) -> Val {
+        if self.math == Math::Shader {
+            return self.has_finite_bits(x);
+        }
+        let magnitude: Val = self.un_op(UnOp::Abs, x);
+        self.bin_const(BinOp::Less, magnitude, f64::INFINITY)
+    }
+
     fn exp(&mut self, x: Val) -> Val {
         match self.math {
             Math::Native => self.un_op(UnOp::Exp, x),
@@ -85,8 +94,7 @@ impl Builder {
                 self.bin_op(BinOp::Div, one, total)
             }
             Unary::FiniteOrZero => {
-                let magnitude = self.un_op(UnOp::Abs, x);
-                let is_finite = self.bin_const(BinOp::Less, magnitude, f64::INFINITY);
+                let is_finite: Val = self.is_finite(x);
                 self.select_or(is_finite, x, 0.0)
             }
             Unary::Not => self.bin_op(BinOp::Sub, one, x),

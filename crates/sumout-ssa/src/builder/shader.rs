@@ -24,10 +24,19 @@ impl Builder {
     }
 
     pub(super) fn has_bits_of_nan(&mut self, x: Val) -> Val {
-        let bits = self.convert(UnOp::Bits, x, Kind::Word);
-        let magnitude = self.bin_const(BinOp::BitAnd, bits, f64::from(u32::MAX >> 1));
-        let infinity = self.word(f32::INFINITY.to_bits() as usize);
+        let magnitude: Val = self.bits_of_magnitude(x);
+        let infinity: Val = self.word(f32::INFINITY.to_bits() as usize);
         self.bin_op(BinOp::Less, infinity, magnitude)
+    }
+
+    pub(super) fn has_finite_bits(&mut self, x: Val) -> Val {
+        let magnitude: Val = self.bits_of_magnitude(x);
+        self.bin_const(BinOp::Less, magnitude, f32::INFINITY.to_bits().into())
+    }
+
+    fn bits_of_magnitude(&mut self, x: Val) -> Val {
+        let bits: Val = self.convert(UnOp::Bits, x, Kind::Word);
+        self.bin_const(BinOp::BitAnd, bits, f64::from(u32::MAX >> 1))
     }
 
     fn keeping_nan(&mut self, x: Val, result: Val) -> Val {

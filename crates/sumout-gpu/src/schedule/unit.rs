@@ -1,0 +1,95 @@
+//! What is scheduled as one: a region, or a run of small ones. One workgroup takes such a run as a
+//! single pass, so that its values stay in registers and shared memory.
+//!
+//! ```text
+//! region [k]: e = Exp(x); total = Sum(e)
+//! region []: y = Log(total)                 →   team: e = Exp(x); total = Sum(e); y = Log(total)
+//! ```
+
+use sumout_plan::{Instruction, Region, Step, Work};
+
+use super::context::Context;
+use super::cost::Cost;
+use super::launch::Job;
+use super::scratch::Scratch;
+use super::uses::adds_in_place;
+
+/// Work goes into one kernel until that has this many operations, beyond which it compiles slowly.
+pub const LONGEST_KERNEL: usize = 2000;
+
+pub enum Unit<'a> {
+    Region(&'a Region),
+    /// With how many regions it has.
+    Run(Vec<Instruction>, usize),
+}
+
+/// A region's instructions, for a pass in which its own dimension no longer counts, and so no
+/// result is shared between positions of that.
+pub fn loosened(region: &Region) -> impl Iterator<Item = Instruction> {
+    region.instructions.iter().map(|own| Instruction {
+        work: if own.work == Work::Product { Work::Compute } else { own.work },
+        partial: None,
+        ..own.clone()
+    })
+}
+
+impl<'a> Unit<'a> {
+    /// The unit with which `steps` start, unless they start with a loop.
+    pub fn first(context: &Context, steps: &'a [Step]) -> Option<Self> {
+        let Step::Region(first) = steps.first()? else { return None };
+        let mut run: Vec<Instruction> = Vec::new();
+        let mut regions: usize = 0;
+        let mut so_far: Cost = Cost::default();
+        while let Some(Step::Region(region)) = steps.get(regions)
+            && let Some(cost) = context.cost_if_small(region)
+            && (so_far + cost).code <= LONGEST_KERNEL
+            && context.ends_in_time(so_far + cost)
+        {
+            run.extend(loosened(region));
+            regions += 1;
+            so_far = so_far + cost;
+        }
+        Some(if regions > 1 { Self::Run(run, regions) } else { Self::Region(first) })
+    }
+
+    pub fn regions(&self) -> usize {
+        match self {
+            Self::Region(_) => 1,
+            Self::Run(_, regions) => *regions,
+        }
+    }
+
+    pub fn instructions(&self) -> &[Instruction] {
+        match self {
+            Self::Region(region) => &region.instructions,
+            Self::Run(instructions, _) => instructions,
+        }
+    }
+
+    pub fn stages(&self, context: &Context, scratch: &mut Scratch) -> Vec<Vec<Job>> {
+        match self {
+            Self::Region(region) => context.region(region, scratch),
+            Self::Run(instructions, _) => {
+                let pass = context.team_pass(instructions, None, context.width, scratch);
+                vec![vec![Job::of_pass(pass)]]
+            }
+        }
+    }
+}
+
+impl Context<'_> {
+    /// What a region costs one workgroup, if that is less than a launch of its own would.
+    fn cost_if_small(&self, region: &Region) -> Option<Cost> {
+        let all: &[Instruction] = &region.instructions;
+        // Even with all lanes to itself, it would take as long as its operations on one cell.
+        let most: usize = self.hardware.launch_cost.saturating_add(self.code_len(all));
+        if self.operations(all, &[]) / self.width > most
+            || all.iter().any(|own| adds_in_place(self.graph(), own))
+        {
+            return None;
+        }
+        let loose: Vec<Instruction> = loosened(region).collect();
+        let cost: Cost = self.team_pass(&loose, None, self.width, &mut Scratch::default()).cost;
+        (cost.operations <= most.saturating_add(4 * all.len())).then_some(cost)
+    }
+}

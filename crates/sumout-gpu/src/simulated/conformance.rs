@@ -1,0 +1,79 @@
+//! The conformance suite, on cards that make the schedule choose differently.
+
+use std::ops::Range;
+
+use sumout_ir::Precision::{F32, F64};
+use sumout_plan::Hardware;
+use sumout_simulator::Order;
+use sumout_testing::conformance::{self, Make};
+
+use super::driver::{H100, Simulation};
+
+/// Launches are free, so nothing is small: loops stay on the host, and teams and parts abound.
+const QUICK_TO_LAUNCH: Hardware = Hardware { launch_cost: 0, width: 32, groups: 7, ..H100 };
+/// Launches are dear, so all that can goes into one workgroup, whose arrays overflow to scratch.
+const SLOW_TO_LAUNCH: Hardware =
+    Hardware { launch_cost: 1 << 14, width: 32, widest: 64, shared_bytes: 4800, ..H100 };
+/// It is soon full, so threads work alone.
+const SMALL: Hardware = Hardware { lanes: 128, groups: 3, width: 32, widest: 32, ..H100 };
+const CARDS: [Hardware; 4] = [H100, QUICK_TO_LAUNCH, SLOW_TO_LAUNCH, SMALL];
+
+/// Each card and each order, in turns with the precisions.
+fn simulation(number: usize) -> Simulation {
+    let precision = [F64, F32][(number + number / 12) / CARDS.len() % 2];
+    Simulation::new(CARDS[number % CARDS.len()], precision, Order::ALL[number % Order::ALL.len()])
+}
+
+fn on(numbers: Range<usize>, case: fn(Make)) {
+    for number in numbers {
+        println!("simulation {number}");
+        case(&|| simulation(number).executor());
+    }
+}
+
+/// Every card, order and precision.
+fn each(case: fn(Make)) {
+    on(0..CARDS.len() + 2, case);
+}
+
+#[test]
+fn edges() {
+    each(conformance::edges);
+}
+
+#[test]
+fn lengths() {
+    each(conformance::lengths);
+}
+
+#[test]
+fn updates() {
+    each(conformance::updates);
+}
+
+#[test]
+fn vector_lookups() {
+    each(conformance::vector_lookups);
+}
+
+#[test]
+fn products() {
+    // These take longest, and cards differ little in how they do them.
+    on(3..5, conformance::products);
+}
+
+#[test]
+fn wide_recurrence() {
+    each(conformance::wide_recurrence);
+}
+
+#[test]
+fn random_programs() {
+    let seeds = std::env::var("SUMOUT_SEEDS").map_or(60, |seeds| seeds.parse().unwrap());
+    for seed in 1..seeds {
+        // Every eighth program is a long one, and those too must meet each card.
+        let number = (seed + seed / 8) as usize;
+        println!("simulation {number}");
+        conformance::random_programs(&|| simulation(number).executor(), seed..seed + 1);
+    }
+}

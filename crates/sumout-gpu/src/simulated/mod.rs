@@ -1,0 +1,6 @@
+//! Tests that need no card: the schedules and kernels of large and small ones, run on the host by
+//! `sumout-simulator`.
+
+mod conformance;
+mod driver;
+mod faults;
