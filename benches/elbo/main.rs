@@ -3,6 +3,7 @@
 mod check;
 mod classic;
 mod everyday;
+mod further;
 mod inputs;
 mod measure;
 mod options;
@@ -17,7 +18,7 @@ use crate::measure::measure;
 use crate::options::Options;
 use crate::workload::Workload;
 
-const SETS: &[&[Workload]] = &[classic::WORKLOADS, everyday::WORKLOADS];
+const SETS: &[&[Workload]] = &[classic::WORKLOADS, everyday::WORKLOADS, further::WORKLOADS];
 
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let workloads = || SETS.iter().copied().flatten();

@@ -11,6 +11,14 @@ pub struct Workload {
     pub build: fn(&Options, Data) -> sumout::Result<Fit>,
 }
 
+pub fn point() -> AutoDelta {
+    AutoDelta::new().start(Start::Median)
+}
+
+pub fn mean_field() -> AutoNormal {
+    AutoNormal::new().start(Start::Median)
+}
+
 /// The workload of the caller's `models::$name`, `data::$name` and `LEARNING_RATE`.
 macro_rules! workload {
     ($name:ident, $guide:expr) => {

@@ -23,6 +23,18 @@ SETS: dict[str, list[str]] = {
         "full_rank",
         "radon",
     ],
+    "further": [
+        "kalman",
+        "predators",
+        "network",
+        "smoothing",
+        "abilities",
+        "choices",
+        "survival",
+        "ratings",
+        "symptoms",
+        "occupancy",
+    ],
 }
 SET_OF: dict[str, str] = {name: owner for owner, names in SETS.items() for name in names}
 
@@ -73,6 +85,7 @@ GOALS = [
         least=1.5,
     ),
     Goal("Everyday, with them", FACTORISING),
+    Goal("Further", SETS["further"], mean=5, least=1.5),
     Goal("NUTS against CmdStan", POSTERIORS, mean=6, least=1.2),
 ]
 

@@ -5,17 +5,9 @@ mod models;
 
 use sumout::prelude::*;
 
-use crate::workload::{Workload, workload};
+use crate::workload::{Workload, mean_field, point, workload};
 
 const LEARNING_RATE: f64 = 1e-3;
-
-fn point() -> AutoDelta {
-    AutoDelta::new().start(Start::Median)
-}
-
-fn mean_field() -> AutoNormal {
-    AutoNormal::new().start(Start::Median)
-}
 
 pub const WORKLOADS: &[Workload] = &[
     workload!(gp, point()),
