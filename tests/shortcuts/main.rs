@@ -1,5 +1,6 @@
 //! Steps that take checked shortcuts, drop them, and try them again.
 
+mod blocks;
 #[path = "../common/mod.rs"]
 mod common;
 mod doubts;

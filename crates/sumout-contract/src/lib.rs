@@ -15,6 +15,7 @@
 //! assert_eq!(value[0].values, [2f64.ln()]);
 //! ```
 
+mod blocks;
 mod choose;
 mod complements;
 mod einsum;
@@ -26,6 +27,7 @@ mod link;
 mod markov;
 mod plated;
 mod pool;
+mod recursion;
 mod refusal;
 mod sum;
 

@@ -19,7 +19,7 @@ use sumout_ir::{Binary, Dims, Graph, NodeId, Op, Ty, Unary};
 use crate::{Elimination, Factor};
 
 /// Underflow loses less than 1e-38 of each term, which is nothing beside a total above this.
-const SAFE_TOTAL: f64 = 1e-25;
+pub(crate) const SAFE_TOTAL: f64 = 1e-25;
 /// A product of two tables is worth it when each is this many times smaller than their join.
 const SAVING: f64 = 3.0;
 

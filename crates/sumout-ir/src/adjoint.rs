@@ -132,13 +132,14 @@ fn enter(graph: &mut Graph, node: NodeId) {
 ///
 /// Like any node, a gradient lacks the dimensions along which it is constant.
 pub fn gradients(graph: &mut Graph, output: NodeId, leaves: &[NodeId]) -> Vec<NodeId> {
-    let mut order = graph.cone(&[output]);
+    let cone: Vec<NodeId> = graph.cone(&[output]);
     let is_leaf: FxHashSet<NodeId> = leaves.iter().copied().collect();
     let has_gradient = |node: NodeId| {
         graph[node].ty == Ty::Float && graph[node].op != Op::Compound(Compound::Detach)
     };
-    let active = graph.downstream_through(&order, |node| is_leaf.contains(&node), has_gradient);
-    order.retain(|node| active[node]);
+    let active = graph.downstream_through(&cone, |node| is_leaf.contains(&node), has_gradient);
+    // What the output reads only through a detached node needs no adjoint, not even a carry's.
+    let order: Vec<NodeId> = graph.cone_until(&[output], |node| !active[&node]);
 
     let outer = graph.origin.clone();
     let mut cotangents = Cotangents::default();

@@ -13,6 +13,8 @@ pub enum Extent {
     Runtime,
     /// That of an earlier dimension.
     SameAs(DimId),
+    /// As many blocks of this length as cover an earlier dimension that the data size.
+    Blocks(DimId, usize),
 }
 
 /// A set of dimensions, in the order of their creation.

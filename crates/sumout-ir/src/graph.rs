@@ -54,6 +54,17 @@ impl Graph {
         DimId(self.dims.len() as u32 - 1)
     }
 
+    /// Adds a dimension with a position for each `len` of `whole`, the last perhaps for fewer.
+    pub fn add_blocks(&mut self, name: &str, whole: DimId, len: usize) -> DimId {
+        let extent: Extent = match self.fixed_size(whole) {
+            Some(size) => Extent::Fixed(size.div_ceil(len)),
+            None => Extent::Blocks(self.root(whole), len),
+        };
+        let blocks: DimId = self.add_dim(name, extent);
+        self.hint(blocks, (self.typical_count(&[whole]) as usize).div_ceil(len));
+        blocks
+    }
+
     /// Every dimension.
     pub fn dim_ids(&self) -> impl Iterator<Item = DimId> + use<> {
         (0..self.dims.len() as u32).map(DimId)
@@ -102,6 +113,11 @@ impl Graph {
     pub fn mark_stand_in(&mut self, dim: DimId) {
         let root = self.root(dim);
         self.dims.get_mut(root.index()).is_stand_in = true;
+    }
+
+    /// See [`Graph::mark_stand_in`].
+    pub fn is_stand_in(&self, dim: DimId) -> bool {
+        self.dims[self.root(dim).index()].is_stand_in
     }
 
     /// The typical number of elements that `dims` span; a size without a hint counts as large.
@@ -214,7 +230,7 @@ impl Graph {
     pub fn size(&mut self, dim: DimId) -> NodeId {
         let root = self.root(dim);
         match self.fixed_size(root) {
-            Some(size) if !self.dims[root.index()].is_stand_in => self.constant(size as f64),
+            Some(size) if !self.is_stand_in(root) => self.constant(size as f64),
             _ => self.intern(Op::Size(root), &[], Dims::default(), Ty::Float),
         }
     }

@@ -1,6 +1,6 @@
 //! The sizes of dimensions at run time, and the row-major layouts that they give.
 
-use crate::{DimId, Graph};
+use crate::{DimId, Extent, Graph};
 
 /// A size for each dimension of a graph.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -9,7 +9,11 @@ pub struct Sizes(Vec<usize>);
 impl Sizes {
     /// Asks `runtime` for the size of each dimension that the graph leaves open.
     pub fn new(graph: &Graph, runtime: impl Fn(DimId) -> usize) -> Self {
-        let size = |dim: DimId| graph.fixed_size(dim).unwrap_or_else(|| runtime(graph.root(dim)));
+        let size = |dim: DimId| match graph.extent(graph.root(dim)) {
+            Extent::Fixed(size) => size,
+            Extent::Blocks(whole, len) => runtime(whole).div_ceil(len),
+            Extent::Runtime | Extent::SameAs(_) => runtime(graph.root(dim)),
+        };
         Self(graph.dim_ids().map(size).collect())
     }
 
