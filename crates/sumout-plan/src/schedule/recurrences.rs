@@ -11,7 +11,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use sumout_ir::{DimId, Time};
+use sumout_ir::{DimId, Op, Time};
 
 use super::cheap::recompute_cheap;
 use crate::tasks::{Piece, Scope, TaskId, Tasks, copy_at_boundary};
@@ -157,6 +157,15 @@ fn recompute_wide_steps(
     recompute_cheap(tasks, scope, &mut groups, |tasks, task| {
         let dims = tasks.loop_dims(task);
         let time = time_dims.iter().copied().find(|&dim| dims.has(dim))?;
-        (scope.count(&dims.without(&[time])) >= WIDE_STEP).then_some(time)
+        let is_wide: bool = scope.count(&dims.without(&[time])) >= WIDE_STEP;
+        (is_wide && !reorders(tasks, scope, task)).then_some(time)
     });
+}
+
+/// Whether `task` is a lookup in a table of about its own size. Doing that again would read as much
+/// memory as its saved result has, and out of order.
+fn reorders(tasks: &Tasks, scope: &Scope, task: TaskId) -> bool {
+    let count = |own: TaskId| scope.count(tasks.dims(own));
+    matches!(tasks.op(task), Some(Op::Gather(_)))
+        && (count(task) / 2..=count(task)).contains(&count(tasks[task].args()[0]))
 }
