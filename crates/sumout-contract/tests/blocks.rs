@@ -8,8 +8,8 @@ use sumout_ir::{DimId, Dims, Extent, NodeId, Precision, Role, Time, Ty, Unary};
 use sumout_plan::Split;
 use sumout_testing::Program;
 
-/// A random chain of one or two links, beside rows and under a variable that outlasts it.
-struct Chain {
+/// A random Markov chain of one or two links, beside rows and under a variable that outlasts it.
+struct Case {
     program: Program,
     factors: Vec<Factor>,
     links: Vec<Link>,
@@ -21,7 +21,7 @@ fn fixed(program: &mut Program, size: usize) -> DimId {
     program.graph.add_dim("fixed", Extent::Fixed(size))
 }
 
-fn random_chain(seed: u64) -> Chain {
+fn random_case(seed: u64) -> Case {
     let rng = &mut StdRng::seed_from_u64(seed);
     let mut program = Program::default();
     // A block has 17 steps, since the hint says that there are usually 1,024.
@@ -68,17 +68,17 @@ fn random_chain(seed: u64) -> Chain {
         all_z.push(z);
     }
     add(&mut program, rng, &[rows, time.dim], &all_z);
-    Chain { program, factors, links, plates, class }
+    Case { program, factors, links, plates, class }
 }
 
 /// The evidence and its gradients, the count of doubts, and whether blocks were made.
-fn evaluate(chain: &Chain, is_speculative: bool) -> (Vec<f64>, f64, bool) {
-    let mut program = chain.program.clone();
+fn evaluate(case: &Case, is_speculative: bool) -> (Vec<f64>, f64, bool) {
+    let mut program = case.program.clone();
     let mut elimination = Elimination::new(Ring::Sum);
-    elimination.links = chain.links.clone();
+    elimination.links = case.links.clone();
     elimination.misspeculations = is_speculative.then(Vec::new);
-    let plates_of = |dim| if dim == chain.class { Dims::default() } else { chain.plates.clone() };
-    let results = elimination.plated(&mut program.graph, chain.factors.clone(), plates_of).unwrap();
+    let plates_of = |dim| if dim == case.class { Dims::default() } else { case.plates.clone() };
+    let results = elimination.plated(&mut program.graph, case.factors.clone(), plates_of).unwrap();
     let nodes: Vec<NodeId> = results.iter().map(|factor| factor.node).collect();
     program.differentiate(&nodes);
     let doubts = program.graph.add_all(&elimination.misspeculations.unwrap_or_default());
@@ -86,18 +86,15 @@ fn evaluate(chain: &Chain, is_speculative: bool) -> (Vec<f64>, f64, bool) {
 
     // A gradient lacks the dimensions along which it is constant, so each gets all of its own.
     for (root, &(input, _)) in program.roots[1..].iter_mut().zip(
-        program
-            .inputs
-            .iter()
-            .filter(|own| chain.program.graph.input(own.0).role == Role::Parameter),
+        program.inputs.iter().filter(|own| case.program.graph.input(own.0).role == Role::Parameter),
     ) {
         let parameter = program.graph.input(input).node;
         *root = program.graph.add(*root, parameter);
     }
     let is_blocks = |&dim: &DimId| matches!(program.graph.extent(dim), Extent::Blocks(..));
     let blocks = program.graph.dim_ids().find(is_blocks);
-    // A chain of two links is taken a few blocks at a time, as under a budget.
-    let pieces = blocks.filter(|_| chain.factors.len() % 2 == 1).map(|dim| Split { dim, piece: 2 });
+    // A case of two links is taken a few blocks at a time, as under a budget.
+    let pieces = blocks.filter(|_| case.factors.len() % 2 == 1).map(|dim| Split { dim, piece: 2 });
     let mut numbers =
         program.run(Box::new(Cpu::new(Precision::F64, 1)), pieces.as_slice()).concat();
     let doubts = numbers.pop().unwrap();
@@ -105,11 +102,11 @@ fn evaluate(chain: &Chain, is_speculative: bool) -> (Vec<f64>, f64, bool) {
 }
 
 #[test]
-fn random_chains_agree_with_the_exact_recursion() {
+fn random_markov_chains_agree_with_the_exact_recursion() {
     for seed in 0..84 {
-        let chain = random_chain(seed);
-        let (expected, _, exact_has_blocks) = evaluate(&chain, false);
-        let (actual, doubts, has_blocks) = evaluate(&chain, true);
+        let case = random_case(seed);
+        let (expected, _, exact_has_blocks) = evaluate(&case, false);
+        let (actual, doubts, has_blocks) = evaluate(&case, true);
         assert!(has_blocks && !exact_has_blocks, "seed {seed}");
         assert_eq!((doubts, actual.len()), (0.0, expected.len()), "seed {seed}");
         for (at, (actual, expected)) in actual.iter().zip(&expected).enumerate() {

@@ -4,14 +4,15 @@ use sumout_plan::Hardware;
 
 use crate::schedule::footprint;
 
-/// A card with this many multiprocessors. The figures were tuned on an H100.
+/// A card with this many multiprocessors, each like an H100's.
 pub const fn card(multiprocessors: usize) -> Hardware {
     Hardware {
         lanes: 128 * multiprocessors,
         groups: 8 * multiprocessors,
         width: 128,
         widest: 1024,
-        shared_bytes: 48 << 10,
+        // CUDA grants 48 KiB without being asked, and may keep some of that for itself.
+        shared_bytes: 46 << 10,
         least_per_thread: 128,
         launch_cost: 512,
         most_turns: usize::MAX,

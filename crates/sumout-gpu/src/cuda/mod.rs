@@ -3,7 +3,7 @@
 //! round one expression differently in two kernels.
 
 mod card;
-mod compile;
+pub mod compile;
 mod driver;
 mod queue;
 mod replay;

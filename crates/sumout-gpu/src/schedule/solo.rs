@@ -113,6 +113,10 @@ impl Context<'_> {
             totals.all(|(own, _)| lacks(own, *dim) == lacks(own, first))
         };
         pass.spread = pass.outer.iter().copied().take_while(is_like_first).collect();
+        // Kernels count turns in 32 bits.
+        while pass.spread.len() > 1 && self.volume(&pass.spread) > i32::MAX as usize {
+            pass.spread.pop();
+        }
         for (instruction, total) in pass.instructions.iter().zip(&mut pass.totals) {
             if let Some(total) = total.as_mut().filter(|_| lacks(instruction, first)) {
                 total.over_spread = pass.spread.clone();

@@ -4,3 +4,5 @@
 mod conformance;
 mod driver;
 mod faults;
+#[cfg(feature = "cuda")]
+mod nvrtc;

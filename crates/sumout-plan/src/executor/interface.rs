@@ -41,7 +41,7 @@ pub enum LoadError {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Activity {
-    /// The kernels that it has generated. Each is compiled once in a process.
+    /// The kernels that it has generated. Those that the process has already are not compiled again.
     pub kernels: u64,
     /// How often it has launched one.
     pub launches: u64,
