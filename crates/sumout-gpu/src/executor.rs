@@ -37,10 +37,15 @@ struct Input {
     staging_len: usize,
 }
 
+/// The commands of each phase of a plan, and the kernels that they call.
+struct Code<D: Driver> {
+    phases: Vec<Vec<Command>>,
+    kernels: Vec<D::Kernel>,
+}
+
 struct Loaded<D: Driver> {
     arena: usize,
-    kernels: Vec<D::Kernel>,
-    phases: Vec<Vec<Command>>,
+    code: Code<D>,
     /// Each output with its start in the arena.
     outputs: Vec<(View, usize)>,
     capacity: Sizes,
@@ -74,13 +79,12 @@ impl<D: Driver> Gpu<D> {
         )))
     }
 
-    /// The commands of each phase, and the kernels that they call.
     fn compile(
         &mut self,
         plan: &Plan,
         schedule: &Schedule,
         arena: usize,
-    ) -> Result<(Vec<Vec<Command>>, Vec<D::Kernel>), LoadError> {
+    ) -> Result<Code<D>, LoadError> {
         let addresses: Addresses = Addresses {
             schedule,
             arena,
@@ -95,7 +99,7 @@ impl<D: Driver> Gpu<D> {
             phases.push(writer.commands(&Context::new(plan), launches)?);
         }
         let programs: Vec<Program> = writer.programs;
-        Ok((phases, self.device.compile(programs)?))
+        Ok(Code { phases, kernels: self.device.compile(programs)? })
     }
 
     fn visit(
@@ -228,7 +232,7 @@ impl<D: Driver> Executor for Gpu<D> {
             )));
         }
         let arena = self.device.allocate(schedule.len)?;
-        let (phases, kernels) =
+        let code: Code<D> =
             self.compile(plan, &schedule, arena).inspect_err(|_| self.device.free(arena))?;
         let start = |view: &View| {
             if let Place::Buffer(buffer) = view.place { schedule.offsets[buffer] } else { 0 }
@@ -236,8 +240,7 @@ impl<D: Driver> Executor for Gpu<D> {
         let outputs = plan.outputs.iter().map(|view| (view.clone(), start(view))).collect();
         self.plans.push(Loaded {
             arena,
-            kernels,
-            phases,
+            code,
             outputs,
             capacity: plan.shapes.capacity.clone(),
             loop_count: plan.loop_count,
@@ -252,7 +255,7 @@ impl<D: Driver> Executor for Gpu<D> {
     }
 
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
-        let Loaded { kernels, phases, capacity, loop_count, .. } = &self.plans[plan];
+        let Loaded { code: Code { phases, kernels }, capacity, loop_count, .. } = &self.plans[plan];
         assert!(sizes.fit_in(capacity));
         let in_view = sizes.all().iter().map(|&size| (0, size)).collect();
         self.device.begin_phase(plan, phase);
