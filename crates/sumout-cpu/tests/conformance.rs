@@ -79,6 +79,11 @@ fn updates() {
 }
 
 #[test]
+fn maxima_of_sums() {
+    on_every_instruction_set(conformance::maxima_of_sums);
+}
+
+#[test]
 fn vector_lookups() {
     on_every_instruction_set(conformance::vector_lookups);
 }

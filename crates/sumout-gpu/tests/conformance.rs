@@ -3,7 +3,8 @@
 macro_rules! suite {
     ($device:ident, $needs:literal, $makers:expr) => {
         suite!(@ $device, $needs, $makers;
-            unary_functions edges lengths updates vector_lookups products wide_recurrence);
+            unary_functions edges lengths updates vector_lookups maxima_of_sums products
+            wide_recurrence);
     };
     (@ $device:ident, $needs:literal, $makers:expr; $($case:ident)*) => {
         mod $device {

@@ -347,6 +347,26 @@ pub fn vector_lookups(make: Make) {
     }
 }
 
+/// The gradient and the position of the largest of some long sums. In pieces, a later sweep must
+/// find the very number that an earlier one took for the largest.
+pub fn maxima_of_sums(make: Make) {
+    for [rows, terms] in [[90, 70], [40, 300], [700, 33]] {
+        let mut program = Program::default();
+        let piece = rows / 3;
+        let rows = program.dim(rows, rows);
+        let terms = program.dim(terms, terms);
+        let x = program.parameter(&[rows, terms]);
+        let weights = program.parameter(&[terms]);
+        let products = program.graph.mul(x, weights);
+        let sums = program.graph.sum(products, &Dims::one(terms));
+        let top = program.graph.max(sums, &Dims::one(rows));
+        program.differentiate(&[top]);
+        program.roots.push(program.graph.argmax(sums, rows));
+        let splits = [vec![], vec![Split { dim: rows, piece }]];
+        check("maxima of sums", &program, make, &splits, [2e-5, 1e-12], largest);
+    }
+}
+
 /// Random programs with their gradients, whole and in pieces.
 pub fn random_programs(make: Make, seeds: std::ops::Range<u64>) {
     for seed in seeds {

@@ -52,6 +52,11 @@ fn updates() {
 }
 
 #[test]
+fn maxima_of_sums() {
+    each(conformance::maxima_of_sums);
+}
+
+#[test]
 fn vector_lookups() {
     each(conformance::vector_lookups);
 }

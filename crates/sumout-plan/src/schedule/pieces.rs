@@ -11,7 +11,7 @@
 //! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{DimId, Op, Reduction, Time};
+use sumout_ir::{Binary, DimId, NodeId, Op, Reduction, Time};
 
 use super::recurrences::{Unit, units};
 use crate::plan::{Split, Work};
@@ -152,11 +152,35 @@ fn looped_units(
     is_looped
 }
 
+/// A value and its maximum, if `task` asks where the two are equal.
+fn compared_with_maximum(tasks: &Tasks, task: TaskId) -> Option<[TaskId; 2]> {
+    let (Some(Op::Binary(Binary::Equal)), &[a, b]) = (tasks.op(task), tasks[task].args()) else {
+        return None;
+    };
+    [[a, b], [b, a]].into_iter().find(|&[value, top]| {
+        matches!(tasks.op(top), Some(Op::Reduce(Reduction::Max, _))) && tasks[top].args() == [value]
+    })
+}
+
+/// Whether computing a piece of `task` again would repeat a sum.
+fn has_sum_along(tasks: &Tasks, task: TaskId, dim: DimId) -> bool {
+    let graph = &tasks.graph;
+    let cone: Vec<NodeId> =
+        graph.cone_until(&[tasks[task].node], |node| !graph[node].dims.has(dim));
+    cone.into_iter().any(|node| {
+        matches!(
+            graph[node].op,
+            Op::Reduce(Reduction::Sum, _) | Op::Contract(..) | Op::Scatter { .. }
+        )
+    })
+}
+
 /// Gives a sweep its own copy of all that it reads, piece by piece, from earlier sweeps.
 struct Recomputer {
     dim: DimId,
     sweep_of: FxHashMap<TaskId, usize>,
-    /// What is stored whole in any case, and so is not worth computing again.
+    /// What is stored whole in any case, and so is not worth computing again; and what must still
+    /// equal its own maximum, which a sum that is taken in another order would not.
     held_whole: FxHashSet<TaskId>,
     /// Copies are made from the tasks as they stood before any of them was redirected.
     originals: FxHashMap<TaskId, Task>,
@@ -171,6 +195,13 @@ impl Recomputer {
         for sweep in sweeps.iter().filter(|sweep| sweep.time.is_none()) {
             held_whole.extend(sweep.members.iter().flat_map(|&task| tasks[task].args()));
         }
+        let compared = sweep_of.keys().filter_map(|&task| compared_with_maximum(tasks, task));
+        let is_kept = |top: TaskId| !tasks.keeps(top, dim) || held_whole.contains(&top);
+        let must_not_vary: Vec<TaskId> = compared
+            .filter(|&[value, top]| is_kept(top) && has_sum_along(tasks, value, dim))
+            .map(|[value, _]| value)
+            .collect();
+        held_whole.extend(must_not_vary);
         let originals = sweep_of.keys().map(|&task| (task, tasks[task].clone())).collect();
         Self { dim, sweep_of, held_whole, originals, checkpoints: FxHashMap::default() }
     }

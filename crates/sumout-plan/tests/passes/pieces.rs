@@ -87,3 +87,18 @@ fn a_phase_that_overwrites_an_input_stays_whole() {
     "#]];
     check(plan, Show::Schedule, expected);
 }
+
+#[test]
+fn a_sum_that_is_compared_with_its_maximum_is_not_computed_twice() {
+    let mut program = sumout_testing::Program::default();
+    let rows = program.dim(90, 90);
+    let terms = program.dim(70, 70);
+    let x = program.parameter(&[rows, terms]);
+    let sums = program.graph.sum(x, &sumout_ir::Dims::one(terms));
+    program.roots = vec![program.graph.argmax(sums, rows)];
+    let split = sumout_plan::Split { dim: rows, piece: 30 };
+    let plan = program.plan_for(crate::common::gpu(), &[split]).to_string();
+    // One sweep is for the positions, one finds the maximum, and one compares with it.
+    assert_eq!(plan.matches("loop d0").count(), 3, "{plan}");
+    assert_eq!(plan.matches("Sum<d1>").count(), 1, "{plan}");
+}
