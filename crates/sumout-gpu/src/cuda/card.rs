@@ -1,9 +1,10 @@
 //! What all the executors on one card share: its context, and the kernels that it has loaded.
 
 use std::collections::BTreeMap;
+use std::ffi::c_int;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cudarc::driver::sys::{CUdevice_attribute, CUfunction, CUmodule};
+use cudarc::driver::sys::{CUdevice_attribute, CUfunction, CUmodule, CUresult};
 use cudarc::driver::{CudaContext, DriverError, result};
 use rustc_hash::FxHashMap;
 use sumout_ssa::Program;
@@ -14,6 +15,9 @@ use crate::translate::{Fingerprint, Kernel};
 
 /// Kernels that no plan uses stay loaded, for the next fit of their model, up to this many.
 const MOST_IDLE_KERNELS: usize = 512;
+
+/// CUDA 12.0, whose calls for graphs are used.
+const OLDEST_DRIVER: c_int = 12_000;
 
 /// Says what the driver means by an error.
 pub fn cause(error: DriverError) -> String {
@@ -158,7 +162,7 @@ impl Card {
     }
 }
 
-/// cudarc panics where a library is absent, so that is asked first.
+/// cudarc panics where a library or one of its functions is absent, so that is asked first.
 fn check_installed(number: usize) -> Outcome {
     // SAFETY: this loads NVIDIA's own libraries, as any use of the device would.
     if !unsafe { cudarc::driver::sys::is_culib_present() && cudarc::nvrtc::sys::is_culib_present() }
@@ -168,7 +172,22 @@ fn check_installed(number: usize) -> Outcome {
                 .into(),
         );
     }
-    let count: usize = CudaContext::device_count().unwrap_or(0) as usize;
+    let mut version: c_int = 0;
+    // SAFETY: it only writes the number.
+    let _ = unsafe { cudarc::driver::sys::cuDriverGetVersion(&mut version) };
+    if version < OLDEST_DRIVER {
+        return Err(
+            "the NVIDIA driver is older than CUDA 12; update it, or use the device `cpu`".into()
+        );
+    }
+    let count: usize = match CudaContext::device_count() {
+        Ok(count) => count as usize,
+        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => 0,
+        Err(error) => {
+            let cause: String = cause(error);
+            return Err(format!("the NVIDIA driver does not start: {cause}; use the device `cpu`"));
+        }
+    };
     if number >= count {
         return Err(format!(
             "this machine has {count} NVIDIA GPUs, numbered from 0; choose one of them, or the \

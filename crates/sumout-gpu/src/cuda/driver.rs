@@ -161,8 +161,8 @@ impl Driver for Cuda {
     fn upload(&mut self, span: Span, bytes: &[u8], _: usize) -> Outcome<usize> {
         assert_eq!(bytes.len(), span.len * self.cell_bytes);
         self.flush()?;
-        // SAFETY: the span is allocated and as long as the bytes. Those are not pinned, so the
-        // driver has copied them when it returns.
+        // SAFETY: the span is allocated and as long as the bytes. Those are not pinned, and the
+        // driver stages such memory before it returns, since the caller may free it then.
         unsafe { result::memcpy_htod_async(self.address(span), bytes, self.stream) }
             .map_err(cause)?;
         Ok(bytes.len())

@@ -22,7 +22,7 @@ use super::uses::{Location, crosses_threads, folded, location};
 
 /// A member keeps its cells of a value in registers if it has no more than this many.
 pub const MOST_UNROLLED_TURNS: usize = 4;
-/// A shorter sum is never shared. The planner may compute one twice, and the bits must agree.
+/// A shorter sum takes less time than sharing it would.
 const SHORTEST_SHARED_SUM: usize = 16;
 const MOST_HELPERS: usize = 64;
 /// What an access costs in a loop: to an array, to neighbouring cells of global memory, and to
@@ -39,6 +39,7 @@ struct Draft<'a> {
     /// For each instruction, those that run with it: itself and all that it inlines.
     bundles: Vec<Vec<usize>>,
     runs_at: Vec<usize>,
+    is_looked_up: Vec<bool>,
 }
 
 impl Context<'_> {
@@ -86,7 +87,9 @@ impl<'a> Draft<'a> {
         for (at, &host) in runs_at.iter().enumerate() {
             bundles[host].push(at);
         }
-        Self { context, pass, size, bundles, runs_at }
+        let is_looked_up: Vec<bool> =
+            (0..runs_at.len()).map(|at| pass.is_looked_up(context, at)).collect();
+        Self { context, pass, size, bundles, runs_at, is_looked_up }
     }
 
     fn is_atomic(&self, at: usize) -> bool {
@@ -188,7 +191,7 @@ impl<'a> Draft<'a> {
             || (theirs == divisions[at].kept
                 && theirs.iter().all(|axis| !axis.is_whole)
                 && divisions[at].helpers == 1
-                && !self.pass.is_looked_up(self.context, source))
+                && !self.is_looked_up[source])
     }
 
     /// Chooses where each result is kept. Arrays go to shared memory while they fit.

@@ -84,6 +84,7 @@ impl Context<'_> {
         // Even with all lanes to itself, it would take as long as its operations on one cell.
         let most: usize = self.hardware.launch_cost.saturating_add(self.code_len(all));
         if self.operations(all, &[]) / self.width > most
+            || self.code_len(all) > LONGEST_KERNEL
             || all.iter().any(|own| adds_in_place(self.graph(), own))
         {
             return None;
