@@ -99,5 +99,38 @@ fn threads_and_a_budget_change_nothing() {
     let budget = two.memory().peak_bytes / 3;
     let mut lean = svi.memory_budget(budget).build(&data(30_000)).unwrap();
     assert!(lean.memory().peak_bytes <= budget);
+    assert!(lean.fused_loops().contains("block"), "{}", lean.fused_loops());
     assert_relative_eq!(loss_and_gradients(&mut lean)[..], expected[..], max_relative = 1e-4);
+}
+
+#[test]
+fn a_few_draws_keep_the_blocks_and_many_need_none() {
+    let model = |m: &Trace| {
+        let states = m.plate("states", 2);
+        let next = states.alias("next");
+        let time = m.plate("time", ..);
+        let moves = states.sample("moves", Dirichlet::new(2.0, next));
+        let locs = states.sample("locs", Normal::new(0.0, 1.0));
+        let step = |z| time.sample("z", Categorical::new(moves.at(z), next));
+        let z = time.reversed().scan(next.index(0), step);
+        time.observe("y", Normal::new(locs.at(z), 1.0), m.input("y", time));
+    };
+    let [short, long] = [50, 1500].map(|steps| Data::new().with("y", normals(steps, 0)));
+    let svi = Svi::new(model, AutoNormal::new().start(Start::Median)).precision(Precision::F64);
+    let cases = [
+        (svi.clone().particles(3), true),
+        (svi.clone().importance_weighted(2), true),
+        (svi.particles(16), false),
+    ];
+    for (svi, has_blocks) in cases {
+        let [mut plain, mut fit] = [&short, &long].map(|data| svi.build(data).unwrap());
+        plain.set_data(&long).unwrap();
+        assert_relative_eq!(
+            loss_and_gradients(&mut fit)[..],
+            loss_and_gradients(&mut plain)[..],
+            epsilon = 1e-9,
+            max_relative = 1e-10
+        );
+        assert_eq!(loops(&fit).contains("block"), has_blocks);
+    }
 }

@@ -10,7 +10,7 @@
 //! after    Σ<b> ln (past[b] · A[b, 1] ⋯ A[b, L] · future[b]),  with past[b + 1] · future[b] = 1
 //! ```
 
-use sumout_ir::{Binary, Compound, DimId, Dims, Extent, Graph, NodeId, Time, Ty, Unary};
+use sumout_ir::{Binary, Compound, DimId, Dims, Extent, Graph, NodeId, Op, Time, Ty, Unary};
 
 use crate::recursion::Recursion;
 use crate::sum::{SAFE_TOTAL, Weighted};
@@ -28,13 +28,18 @@ const AGREEMENT: f64 = 1e-3;
 /// A weight below this is as good as 0.
 const NEGLIGIBLE: f64 = 1e-30;
 
-/// The steps of a block, if blocks would pay.
-pub(crate) fn block_len(graph: &Graph, recursion: &Recursion) -> Option<usize> {
+/// The steps of a block, if blocks would pay. Whatever is random will be drawn `draws` times.
+pub(crate) fn block_len(graph: &Graph, recursion: &Recursion, draws: usize) -> Option<usize> {
     let time: DimId = recursion.time.dim;
     let steps: f64 = graph.typical_count(&[time]);
+    let nodes: Vec<NodeId> = recursion.factors.iter().map(|factor| factor.node).collect();
+    let is_random =
+        || graph.cone(&nodes).iter().any(|&own| matches!(graph[own].op, Op::Random(..)));
+    let copies: usize = if draws > 1 && is_random() { draws } else { 1 };
+    let rows: f64 = copies as f64 * graph.typical_count(&recursion.around.without(&[time]));
     let pays: bool = steps >= FEWEST_STEPS
         && graph.typical_count(&recursion.states()) <= MOST_STATES
-        && graph.typical_count(&recursion.around.without(&[time])) < ENOUGH_ROWS
+        && rows < ENOUGH_ROWS
         && !graph.is_stand_in(time);
     // A step from block to block is the cheaper kind, so there are four times as many of those. An
     // odd length keeps blocks apart in the cache.
@@ -55,9 +60,7 @@ struct Blocks {
 impl Blocks {
     fn new(graph: &mut Graph, whole: &Recursion, len: usize) -> Self {
         let time: DimId = whole.time.dim;
-        let name: String = graph.dim_name(time).into();
-        let block: DimId = graph.add_blocks(&format!("(blocks of {name})"), time, len);
-        let within: DimId = graph.add_dim(&format!("({name} in a block)"), Extent::Fixed(len));
+        let [block, within] = dims_of_blocks(graph, time, len);
         // A scanned dimension is so short that f32 counts its steps.
         let [number, offset] = [block, within].map(|dim| positions(graph, dim));
         let first: NodeId = graph.scale(number, len as f64);
@@ -212,6 +215,23 @@ impl Elimination {
         let last: NodeId = graph.typed_constant(last, Ty::Index);
         let matrices: NodeId = graph.gather(products, within.dim, last);
         Ok(graph.compound(Compound::Detach, matrices))
+    }
+}
+
+/// The dimensions across blocks and within one. All Markov chains along `time` share them, since a
+/// checkpoint knows a dimension by its name.
+fn dims_of_blocks(graph: &mut Graph, time: DimId, len: usize) -> [DimId; 2] {
+    let name: &str = graph.dim_name(time);
+    let names: [String; 2] = [format!("(blocks of {name})"), format!("({name} in a block)")];
+    let extent: Extent = graph.extent_of_blocks(time, len);
+    let known = |name: &String| graph.dim_ids().find(|&dim| graph.dim_name(dim) == name);
+    match names.each_ref().map(known) {
+        [Some(block), Some(within)]
+            if graph.extent(block) == extent && graph.fixed_size(within) == Some(len) =>
+        {
+            [block, within]
+        }
+        _ => [graph.add_blocks(&names[0], time, len), graph.add_dim(&names[1], Extent::Fixed(len))],
     }
 }
 

@@ -61,6 +61,8 @@ pub struct Elimination {
     /// the rows are added up. The result is then off by a constant, but a total over millions of
     /// rows no longer rounds by more than two close assignments differ.
     pub centres_rows: bool,
+    /// How many draws of the noise the result will be taken at, side by side.
+    pub draws: usize,
     /// If set, choices are random draws, with streams from this one on.
     pub first_stream: Option<u32>,
     /// What has been done so far.
@@ -81,6 +83,7 @@ impl Elimination {
             weights: FxHashMap::default(),
             totals: FxHashMap::default(),
             centres_rows: false,
+            draws: 1,
             first_stream: None,
             markov_chains: Vec::new(),
             origins: FxHashMap::default(),

@@ -54,13 +54,17 @@ impl Graph {
         DimId(self.dims.len() as u32 - 1)
     }
 
-    /// Adds a dimension with a position for each `len` of `whole`, the last perhaps for fewer.
-    pub fn add_blocks(&mut self, name: &str, whole: DimId, len: usize) -> DimId {
-        let extent: Extent = match self.fixed_size(whole) {
+    /// That of a dimension with a position for each `len` of `whole`, the last perhaps for fewer.
+    pub fn extent_of_blocks(&self, whole: DimId, len: usize) -> Extent {
+        match self.fixed_size(whole) {
             Some(size) => Extent::Fixed(size.div_ceil(len)),
             None => Extent::Blocks(self.root(whole), len),
-        };
-        let blocks: DimId = self.add_dim(name, extent);
+        }
+    }
+
+    /// Adds such a dimension.
+    pub fn add_blocks(&mut self, name: &str, whole: DimId, len: usize) -> DimId {
+        let blocks: DimId = self.add_dim(name, self.extent_of_blocks(whole, len));
         self.hint(blocks, (self.typical_count(&[whole]) as usize).div_ceil(len));
         blocks
     }

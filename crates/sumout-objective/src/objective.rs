@@ -120,7 +120,8 @@ impl Traced {
         let weighed_draws: Option<DimId> = estimators.add_weighed_draws(graph)?;
         graph.origin = Origin::default();
         let (kl_weight, weight) = graph.add_input("(KL weight)", &[], Ty::Float, Role::Setting);
-        let mut losses: Vec<Loss> = elbo(graph, &joint, &record.subsamples, weight)?;
+        let draws: usize = estimators.draws();
+        let mut losses: Vec<Loss> = elbo(graph, &joint, &record.subsamples, weight, draws)?;
         if let Some((bound, draws)) = estimators.renyi.zip(weighed_draws) {
             let weigh = |loss: Loss| renyi(&mut record, &joint, loss, bound.alpha, draws);
             losses = losses.into_iter().map(weigh).collect::<Result<_>>()?;

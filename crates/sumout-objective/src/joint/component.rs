@@ -24,6 +24,8 @@ pub(crate) enum Shortcuts {
     Taken {
         complements: bool,
         weights: bool,
+        /// See [`Elimination::draws`].
+        draws: usize,
     },
 }
 
@@ -174,7 +176,8 @@ impl<'a> Component<'a> {
         elimination.grouping = self.grouping;
         elimination.centres_rows = self.is_centred;
         elimination.notes_shortcuts = self.shortcuts == Shortcuts::Noted;
-        if let Shortcuts::Taken { complements, weights } = self.shortcuts {
+        if let Shortcuts::Taken { complements, weights, draws } = self.shortcuts {
+            elimination.draws = draws;
             elimination.cancellations = complements.then(Vec::new);
             elimination.misspeculations = weights.then(Vec::new);
         }

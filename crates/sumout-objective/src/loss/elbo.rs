@@ -61,7 +61,9 @@ pub fn elbo(
     joint: &Joint,
     subsamples: &FxHashMap<DimId, Subsample>,
     kl_weight: NodeId,
+    draws: usize,
 ) -> Result<Vec<Loss>> {
+    let taken = |complements: bool, weights: bool| Shortcuts::Taken { complements, weights, draws };
     let mut builder = Builder { graph, joint, subsamples, kl_weight, has_shortcut: false };
     // Only a model that sums something out takes shortcuts here, even those for complements.
     let shortcuts = if joint.variables.is_empty() { Shortcuts::Ignored } else { Shortcuts::Noted };
@@ -69,7 +71,7 @@ pub fn elbo(
     if exact.eliminations.is_empty() || !builder.has_shortcut {
         return Ok(vec![exact.with_one_kind(graph)]);
     }
-    let first: Version = builder.loss(Shortcuts::Taken { complements: true, weights: true })?;
+    let first: Version = builder.loss(taken(true, true))?;
     if first.cancellations.is_empty() && first.underflows.is_empty() {
         return Ok(vec![exact.with_one_kind(graph)]);
     }
@@ -77,8 +79,8 @@ pub fn elbo(
     if !has_both || !is_short(builder.graph, &[exact.total]) {
         return Ok([first, exact].map(|version| version.with_one_kind(graph)).into());
     }
-    let weighted: Version = builder.loss(Shortcuts::Taken { complements: false, weights: true })?;
-    let merged: Version = builder.loss(Shortcuts::Taken { complements: true, weights: false })?;
+    let weighted: Version = builder.loss(taken(false, true))?;
+    let merged: Version = builder.loss(taken(true, false))?;
     Ok([first, weighted, merged, exact].map(|version| version.with_two_kinds(graph)).into())
 }
 

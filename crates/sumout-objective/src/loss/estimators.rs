@@ -37,6 +37,11 @@ impl Estimators {
         self.renyi.is_none()
     }
 
+    /// How many draws from the guide a step takes in all.
+    pub(crate) fn draws(self) -> usize {
+        self.particles.saturating_mul(self.renyi.map_or(1, |bound| bound.draws))
+    }
+
     /// Adds the dimension of the draws that a Rényi bound weighs, if there is such a bound.
     pub(crate) fn add_weighed_draws(self, graph: &mut Graph) -> Result<Option<DimId>> {
         let Some(Renyi { alpha, draws }) = self.renyi else { return Ok(None) };
