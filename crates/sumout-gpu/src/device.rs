@@ -85,7 +85,8 @@ impl<D: Driver> Device<D> {
         self.count(|activity| activity.kernels += programs.len() as u64);
         self.driver.get_mut().compile(programs).map_err(|cause| {
             LoadError::Unsupported(format!(
-                "a kernel does not compile: {cause}; update the driver and its compiler, or use another device"
+                "a kernel does not compile: {cause}; update the driver and its compiler, or use \
+                 another device"
             ))
         })
     }

@@ -319,7 +319,7 @@ impl<'a> Emitter<'a> {
         let access: Access = if is_atomic {
             Access::Atomic
         } else if self.context.hardware.has_read_only_bindings
-            && !self.written.iter().any(|own| *own == span || own.overlaps(&span))
+            && !self.written.iter().any(|own| own.overlaps(&span))
         {
             Access::ReadOnly
         } else {

@@ -11,7 +11,7 @@ use super::thread::{Positions, Thread};
 use crate::schedule::context::cells;
 use crate::schedule::pass::{Division, Pass, Storage, Team, Wait};
 use crate::schedule::team::MOST_UNROLLED_TURNS;
-use crate::schedule::uses::{crosses_threads, reduction};
+use crate::schedule::uses::reduction;
 
 /// A thread's place in its team, and its team's in the pass.
 #[derive(Clone, Copy)]
@@ -163,14 +163,13 @@ impl Emitter<'_> {
     ) -> Cell {
         let (mut positions, is_inside) = self.enter_cell(division, number);
         let terms: Terms = self.terms_of(thread, division, at, &positions);
-        let instruction: &Instruction = &thread.pass.instructions[at];
         let is_total: bool = thread.pass.totals[at].is_some();
         let value: Val = if division.helpers > 1 {
             self.add_parts(thread, division, terms.reduction, number)
         } else {
             self.fold(thread, &terms, &division.summed)
         };
-        if !is_total && crosses_threads(self.context.graph(), instruction) {
+        if thread.pass.is_atomic(&self.context, at) {
             positions = self.target_of_scatter(thread, at);
         } else if !is_total {
             positions.extend(thread.pass.dim.map(|dim| (dim, self.at[&dim])));
@@ -209,7 +208,7 @@ impl Emitter<'_> {
                 this.start_or_update(target, member.is_first, combine, term)
             });
         }
-        if crosses_threads(self.context.graph(), instruction) {
+        if thread.pass.is_atomic(&self.context, at) {
             return self.add_atomically(&instruction.out, &positions, counts, value);
         }
         if !matches!(instruction.out.place, Place::Tile(_)) {

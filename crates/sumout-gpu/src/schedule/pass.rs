@@ -7,7 +7,7 @@ use sumout_plan::{Instruction, Place};
 use super::context::{Axis, Context};
 use super::cost::Cost;
 use super::total::Total;
-use super::uses::{Location, Uses, folded, location, looked_up, op};
+use super::uses::{Location, Uses, crosses_threads, folded, looked_up, op, stored};
 
 /// The cells of partial results and of threads' arrays that one job aims to stay within.
 pub const MOST_SCRATCH: usize = 1 << 22;
@@ -133,6 +133,11 @@ impl Pass {
         axes
     }
 
+    /// Whether threads add to the cells of instruction `at` atomically.
+    pub fn is_atomic(&self, context: &Context, at: usize) -> bool {
+        crosses_threads(context.graph(), &self.instructions[at]) && self.totals[at].is_none()
+    }
+
     pub fn is_scatter(&self, context: &Context, at: usize) -> bool {
         matches!(op(context.graph(), &self.instructions[at]), Some(Op::Scatter { .. }))
     }
@@ -167,11 +172,9 @@ impl Pass {
             && readers.iter().all(|&reader| reader == readers[0])
             && self.instructions[readers[0]].loop_dims == instruction.loop_dims;
         // Inlining delays a read, perhaps until after the write that replaces its argument.
-        let changes = |location: Location| {
-            !matches!(location, Location::Tile(_)) && self.uses.written.contains(&location)
-        };
+        let changes = |location: Location| self.uses.written.contains(&location);
         let reads_what_changes: bool = (instruction.args.iter().zip(&self.uses.sources[at]))
-            .any(|(view, source)| source.is_none() && location(view).is_some_and(changes));
+            .any(|(view, source)| source.is_none() && stored(view).is_some_and(changes));
         has_one_reader
             && matches!(instruction.out.place, Place::Tile(_))
             && folded(context.graph(), instruction).is_empty()

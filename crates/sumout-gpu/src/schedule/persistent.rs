@@ -5,16 +5,15 @@
 //! loop time { region [batch]; product; region [hidden] }   →   a team for each of the batch
 //! ```
 
-use rustc_hash::FxHashSet;
 use sumout_ir::{DimId, Dims};
-use sumout_plan::{Instruction, Loop, Place, Step, View};
+use sumout_plan::{Instruction, Loop, Place, Step};
 
 use super::context::Context;
 use super::launch::{Job, Persistent};
 use super::pass::Pass;
 use super::scratch::Scratch;
 use super::unit::loosened;
-use super::uses::{Location, adds_in_place, folded, location, looked_up};
+use super::uses::{Uses, adds_in_place, folded};
 
 /// A step of more code than this would take too long to compile.
 const LONGEST_STEP: usize = 1 << 14;
@@ -44,9 +43,12 @@ impl Context<'_> {
         if all.is_empty() || all.iter().any(|own| adds_in_place(self.graph(), own)) {
             return None;
         }
+        let uses: Uses = Uses::new(&all);
         let dims: Dims = all.iter().flat_map(|own| own.loop_dims.to_vec()).collect();
-        let independent =
-            dims.iter().copied().filter(|&dim| dim != header.dim && self.keeps_apart(&all, dim));
+        let independent = dims
+            .iter()
+            .copied()
+            .filter(|&dim| dim != header.dim && self.keeps_apart(&all, &uses, dim));
         // With no dimension, one thread or one team does everything.
         let mut candidates: Vec<Candidate> = Vec::new();
         for dim in independent.map(Some).chain([None]) {
@@ -56,17 +58,11 @@ impl Context<'_> {
         candidates.into_iter().min_by_key(|candidate| candidate.time)
     }
 
-    fn keeps_apart(&self, instructions: &[Instruction], dim: DimId) -> bool {
-        let written: FxHashSet<Location> =
-            instructions.iter().filter_map(|own| location(&own.out)).collect();
+    fn keeps_apart(&self, instructions: &[Instruction], uses: &Uses, dim: DimId) -> bool {
         instructions.iter().all(|instruction| {
-            let reads_across = |(slot, view): (usize, &View)| {
-                location(view).is_some_and(|location| written.contains(&location))
-                    && looked_up(self.graph(), instruction, slot).has(dim)
-            };
             (instruction.loop_dims.has(dim) || matches!(instruction.out.place, Place::Tile(_)))
                 && !folded(self.graph(), instruction).has(dim)
-                && !instruction.args.iter().enumerate().any(reads_across)
+                && !uses.reads_across(self.graph(), instruction, dim)
         })
     }
 

@@ -16,7 +16,7 @@ use super::pass::Pass;
 use super::product::Product;
 use super::scratch::Scratch;
 use super::total::Total;
-use super::uses::{Uses, adds_in_place, crosses_threads, folded};
+use super::uses::{Uses, adds_in_place, folded};
 
 /// A sum of this many terms is worth another launch.
 const LONG_SUM: usize = 256;
@@ -53,7 +53,7 @@ impl Context<'_> {
     /// Whether a stage is better run by one workgroup, where it may share a launch with others.
     pub(super) fn is_small(&self, jobs: &[Job]) -> bool {
         jobs.iter().all(|job| job.groups == 1)
-            && cost_of(jobs).iterations <= self.hardware.most_turns / 2
+            && self.ends_in_time(cost_of(jobs))
             && cost_of(jobs).operations
                 <= self.stage_time(jobs).saturating_add(self.hardware.launch_cost)
     }
@@ -83,8 +83,9 @@ impl Context<'_> {
             let stages: Vec<Vec<Job>> =
                 self.stages_around(vec![self.team_pass(all, dim, size, &mut own)]);
             let fits: bool = stages.iter().flatten().all(|job| self.ends_in_time(job.cost));
-            if fits && time(&stages) < least {
-                least = time(&stages);
+            let own_time: usize = time(&stages);
+            if fits && own_time < least {
+                least = own_time;
                 best = stages;
                 *scratch = own;
             }
@@ -136,15 +137,14 @@ impl Context<'_> {
     /// What clears the targets of atomic scatters, the passes themselves, and what adds up their
     /// partial results.
     fn stages_around(&self, passes: Vec<Pass>) -> Vec<Vec<Job>> {
-        let needs_clearing = |(instruction, total): &(&Instruction, &Option<Total>)| {
-            total.is_none()
-                && crosses_threads(self.graph(), instruction)
-                && !adds_in_place(self.graph(), instruction)
-        };
-        let instructions =
-            passes.iter().flat_map(|pass| pass.instructions.iter().zip(&pass.totals));
-        let clears: Vec<Job> =
-            instructions.filter(needs_clearing).map(|(own, _)| self.clearing(own)).collect();
+        let mut clears: Vec<Job> = Vec::new();
+        for pass in &passes {
+            for (at, instruction) in pass.instructions.iter().enumerate() {
+                if pass.is_atomic(self, at) && !adds_in_place(self.graph(), instruction) {
+                    clears.push(self.clearing(instruction));
+                }
+            }
+        }
         let finishes: Vec<Job> =
             self.finishing(passes.iter().flat_map(|pass| pass.totals.iter().flatten()));
         let jobs: Vec<Job> = passes.into_iter().map(Job::of_pass).collect();

@@ -17,7 +17,7 @@ use super::cost::{BARRIER, COMPILE_COST, Cost, LATENCY, THREADS_PER_LANE};
 use super::pass::{ATOMIC_ITERATIONS, MOST_SCRATCH, Pass, Storage};
 use super::scratch::Scratch;
 use super::total::{ROUND, place_partials};
-use super::uses::{Uses, crosses_threads, folded};
+use super::uses::{Uses, folded};
 
 /// The most operations that unrolling may come to.
 const MOST_UNROLLED: usize = 3000;
@@ -190,7 +190,7 @@ impl Context<'_> {
                     each.iterations = 2;
                 }
             }
-            if crosses_threads(self.graph(), instruction) && pass.totals[at].is_none() {
+            if pass.is_atomic(self, at) {
                 each.iterations += ATOMIC_ITERATIONS;
             }
             body = body + each.times(self.volume(&inner));
@@ -255,7 +255,7 @@ impl Context<'_> {
             && self.solo_cost(pass, body, groups).operations <= self.hardware.launch_cost;
         while let Some(side) = (0..2).find(|&side| groups[side] < most[side]) {
             let cost: Cost = self.solo_cost(pass, body, groups);
-            let loops_too_long: bool = cost.iterations > self.hardware.most_turns / 2;
+            let loops_too_long: bool = !self.ends_in_time(cost);
             let mut more: [usize; 2] = groups;
             more[side] = most[side].min(2 * groups[side]);
             if !loops_too_long {

@@ -18,7 +18,7 @@ use super::cost::{BARRIER, COMPILE_COST, Cost, LATENCY};
 use super::pass::{ATOMIC_ITERATIONS, Division, MOST_SCRATCH, Pass, Storage, Team, Wait};
 use super::scratch::Scratch;
 use super::total::place_partials;
-use super::uses::{Location, crosses_threads, folded, location};
+use super::uses::{Location, folded, location, stored};
 
 /// A member keeps its cells of a value in registers if it has no more than this many.
 pub const MOST_UNROLLED_TURNS: usize = 4;
@@ -92,11 +92,6 @@ impl<'a> Draft<'a> {
         Self { context, pass, size, bundles, runs_at, is_looked_up }
     }
 
-    fn is_atomic(&self, at: usize) -> bool {
-        crosses_threads(self.context.graph(), &self.pass.instructions[at])
-            && self.pass.totals[at].is_none()
-    }
-
     /// What the bundle of `at` reads from outside itself, with the instruction that computed it.
     fn reads(&self, at: usize) -> impl Iterator<Item = (&View, Option<usize>)> {
         let args = self.bundles[at].iter().flat_map(|&own| {
@@ -123,7 +118,7 @@ impl<'a> Draft<'a> {
             before_reading: Wait::default(),
             waits_to_write: false,
         };
-        if self.is_atomic(at) {
+        if self.pass.is_atomic(self.context, at) {
             return Division { kept: self.context.axes_of(&inner), summed: Vec::new(), ..best };
         }
         let terms: usize = best.summed.last().map_or(1, |axis| axis.max_extent);
@@ -162,7 +157,11 @@ impl<'a> Draft<'a> {
         let code: usize = self.bundles[at].iter().map(weight).sum();
         let term: Cost = Cost {
             operations: code + self.reads(at).map(load).sum::<usize>(),
-            iterations: 2 + if self.is_atomic(at) { ATOMIC_ITERATIONS } else { 0 },
+            iterations: 2 + if self.pass.is_atomic(self.context, at) {
+                ATOMIC_ITERATIONS
+            } else {
+                0
+            },
             code: code + 2 + COMPILE_COST * summed.len(),
         };
         let turns: usize = cells(kept).div_ceil(self.size);
@@ -248,8 +247,7 @@ impl<'a> Draft<'a> {
                 }
             }
             let instruction: &Instruction = &self.pass.instructions[at];
-            let out: Option<Location> =
-                location(&instruction.out).filter(|out| !matches!(out, Location::Tile(_)));
+            let out: Option<Location> = stored(&instruction.out);
             if matches!(instruction.work, Work::Accumulate(_)) {
                 wait.for_global |= out.is_some_and(|out| recent.written.contains(&out));
             }

@@ -7,7 +7,7 @@ use sumout_plan::{Instruction, View};
 use super::context::{Axis, Context, cells};
 use super::cost::{BARRIER, COMPILE_COST, Cost, LATENCY, THREADS_PER_LANE};
 use super::scratch::Scratch;
-use super::uses::{adds_in_place, crosses_threads, folded, op};
+use super::uses::{adds_in_place, crosses_threads, folded, op, reduction};
 
 /// The most values that one thread combines when threads pool theirs.
 pub const ROUND: usize = 16;
@@ -99,21 +99,17 @@ impl Context<'_> {
         let folded: Dims = folded(self.graph(), instruction);
         let is_shared: bool = crosses_threads(self.graph(), instruction);
         let is_own = |axis: &Axis| Some(axis.dim) == dim && !axis.is_whole;
-        let reduction: Reduction = match op(self.graph(), instruction)? {
-            Op::Scatter { .. }
-                if !is_shared
-                    || adds_in_place(self.graph(), instruction)
-                    || cells(&axes) > FEW_CELLS
-                    || axes.iter().any(is_own) =>
-            {
-                return None;
-            }
-            Op::Reduce(reduction, _) => *reduction,
-            _ => Reduction::Sum,
-        };
+        if let Op::Scatter { .. } = op(self.graph(), instruction)?
+            && (!is_shared
+                || adds_in_place(self.graph(), instruction)
+                || cells(&axes) > FEW_CELLS
+                || axes.iter().any(is_own))
+        {
+            return None;
+        }
         (is_shared || folded.meets(outer)).then(|| Total {
             out: instruction.out.clone(),
-            reduction,
+            reduction: reduction(self.graph(), instruction),
             axes,
             is_shared,
             over_spread: Vec::new(),

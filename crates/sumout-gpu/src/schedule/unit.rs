@@ -81,10 +81,11 @@ impl Context<'_> {
     /// What a region costs one workgroup, if that is less than a launch of its own would.
     fn cost_if_small(&self, region: &Region) -> Option<Cost> {
         let all: &[Instruction] = &region.instructions;
+        let code_len: usize = self.code_len(all);
         // Even with all lanes to itself, it would take as long as its operations on one cell.
-        let most: usize = self.hardware.launch_cost.saturating_add(self.code_len(all));
+        let most: usize = self.hardware.launch_cost.saturating_add(code_len);
         if self.operations(all, &[]) / self.width > most
-            || self.code_len(all) > LONGEST_KERNEL
+            || code_len > LONGEST_KERNEL
             || all.iter().any(|own| adds_in_place(self.graph(), own))
         {
             return None;

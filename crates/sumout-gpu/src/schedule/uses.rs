@@ -20,6 +20,11 @@ pub fn location(view: &View) -> Option<Location> {
     }
 }
 
+/// The location of a value that outlives its region.
+pub fn stored(view: &View) -> Option<Location> {
+    location(view).filter(|location| !matches!(location, Location::Tile(_)))
+}
+
 /// The operation, unless the instruction is one of the planner's own.
 pub fn op<'a>(graph: &'a Graph, instruction: &Instruction) -> Option<&'a Op> {
     matches!(instruction.work, Work::Compute | Work::Product).then(|| &graph[instruction.node].op)
@@ -81,15 +86,17 @@ impl Uses {
         Self { sources, readers, written: writers.into_keys().collect(), overwrites }
     }
 
+    /// Whether an instruction takes what the region writes from other positions of `dim`.
+    pub fn reads_across(&self, graph: &Graph, instruction: &Instruction, dim: DimId) -> bool {
+        instruction.args.iter().enumerate().any(|(slot, view)| {
+            location(view).is_some_and(|location| self.written.contains(&location))
+                && looked_up(graph, instruction, slot).has(dim)
+        })
+    }
+
     /// Whether the whole region can be done for one position of `dim` after another, in any order.
     pub fn can_hoist(&self, graph: &Graph, instructions: &[Instruction], dim: DimId) -> bool {
         instructions.iter().enumerate().all(|(at, instruction)| {
-            let is_written = |view: &View| {
-                location(view).is_some_and(|location| self.written.contains(&location))
-            };
-            let reads_across = instruction.args.iter().enumerate().any(|(slot, view)| {
-                is_written(view) && looked_up(graph, instruction, slot).has(dim)
-            });
             let has = instruction.loop_dims.has(dim);
             let folds = folded(graph, instruction).has(dim);
             let scatters_in_place = matches!(op(graph, instruction), Some(Op::Scatter { .. }))
@@ -97,7 +104,7 @@ impl Uses {
             let is_needed_whole = folds
                 && (!self.readers[at].is_empty()
                     || matches!(instruction.out.place, Place::Tile(_)));
-            !(reads_across
+            !(self.reads_across(graph, instruction, dim)
                 || is_needed_whole
                 || (self.overwrites[at] && !has)
                 || (scatters_in_place && (folds || !has)))
@@ -140,12 +147,8 @@ impl Uses {
         let mut sets = petgraph::unionfind::UnionFind::new(instructions.len());
         let mut first_user = FxHashMap::default();
         for (at, instruction) in instructions.iter().enumerate() {
-            let shared =
-                instruction.args.iter().chain([&instruction.out]).filter_map(location).filter(
-                    |location| {
-                        !matches!(location, Location::Tile(_)) && self.written.contains(location)
-                    },
-                );
+            let views = instruction.args.iter().chain([&instruction.out]);
+            let shared = views.filter_map(stored).filter(|own| self.written.contains(own));
             for location in shared {
                 let first = *first_user.entry(location).or_insert(at);
                 sets.union(at, first);

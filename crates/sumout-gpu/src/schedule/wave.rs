@@ -6,13 +6,13 @@
 //! ```
 
 use rustc_hash::FxHashSet;
-use sumout_plan::{Instruction, View};
+use sumout_plan::Instruction;
 
 use super::context::Context;
 use super::launch::{Job, cost_of, groups_of};
 use super::scratch::Scratch;
 use super::unit::{LONGEST_KERNEL, Unit};
-use super::uses::{Location, location};
+use super::uses::{Location, stored};
 
 /// Regions that run at the same time.
 #[derive(Default)]
@@ -24,16 +24,13 @@ pub struct Wave {
     written: FxHashSet<Location>,
 }
 
-fn stored<'a>(views: impl Iterator<Item = &'a View>) -> FxHashSet<Location> {
-    views.filter_map(location).filter(|own| !matches!(own, Location::Tile(_))).collect()
-}
-
 impl Wave {
     /// Adds a unit if it can run beside the others, as the first always can.
     pub fn take(&mut self, context: &Context, unit: &Unit) -> bool {
         let all: &[Instruction] = unit.instructions();
-        let read: FxHashSet<Location> = stored(all.iter().flat_map(|own| &own.args));
-        let written: FxHashSet<Location> = stored(all.iter().map(|own| &own.out));
+        let read: FxHashSet<Location> =
+            all.iter().flat_map(|own| &own.args).filter_map(stored).collect();
+        let written: FxHashSet<Location> = all.iter().filter_map(|own| stored(&own.out)).collect();
         let is_independent: bool = read.is_disjoint(&self.written)
             && written.is_disjoint(&self.read)
             && written.is_disjoint(&self.written);
