@@ -12,6 +12,7 @@
 
 use sumout_ir::{Binary, Compound, DimId, Dims, Extent, Graph, NodeId, Op, Time, Ty, Unary};
 
+use crate::link::is_at;
 use crate::recursion::Recursion;
 use crate::sum::{SAFE_TOTAL, Weighted};
 use crate::{Elimination, Factor, Link, Refusal};
@@ -120,12 +121,9 @@ impl Blocks {
     /// The weights of the states at the start of each block, and what each block's were divided by.
     fn pasts(&self, graph: &mut Graph, matrices: NodeId, futures: NodeId) -> [NodeId; 2] {
         let spares: Dims = self.recursion.spares();
-        let mut start: NodeId = graph.constant(1.0);
-        for link in &self.recursion.links {
-            let state: NodeId = graph.to_float(link.start);
-            let is_start: NodeId = indicator(graph, link.spare, state);
-            start = graph.mul(start, is_start);
-        }
+        let starts: Vec<(DimId, NodeId)> =
+            self.recursion.links.iter().map(|link| (link.spare, link.start)).collect();
+        let start: NodeId = indicator(graph, &starts);
         let past: NodeId = graph.carry(self.across, start, &graph[futures].dims.clone());
         let terms: NodeId = graph.mul(past, matrices);
         let at_exit: NodeId = graph.sum(terms, &spares);
@@ -197,12 +195,9 @@ impl Elimination {
 
     /// Each block's matrix, up to a factor: the recursion from each single state at its end.
     fn matrices(&mut self, graph: &mut Graph, blocks: &Blocks) -> Result<NodeId, Refusal> {
-        let mut identity: NodeId = graph.constant(1.0);
-        for (spare, exit) in blocks.ends() {
-            let state: NodeId = positions(graph, exit);
-            let is_exit: NodeId = indicator(graph, spare, state);
-            identity = graph.mul(identity, is_exit);
-        }
+        let exits: Vec<(DimId, NodeId)> =
+            blocks.ends().map(|(spare, exit)| (spare, graph.iota(exit))).collect();
+        let identity: NodeId = indicator(graph, &exits);
         // A total may well be 0 here. What the matrices lose shows later, as a disagreement.
         let counts: Option<Vec<NodeId>> = self.misspeculations.clone();
         let (carry, _) = self.through_blocks(graph, blocks, identity, &blocks.exits[..].into())?;
@@ -240,11 +235,15 @@ fn positions(graph: &mut Graph, dim: DimId) -> NodeId {
     graph.to_float(positions)
 }
 
-/// 1 at `position` along `dim`, and 0 elsewhere.
-fn indicator(graph: &mut Graph, dim: DimId, position: NodeId) -> NodeId {
-    let all: NodeId = positions(graph, dim);
-    let is_there: NodeId = graph.binary(Binary::Equal, all, position);
-    graph.to_float(is_there)
+/// 1 where each of some variables equals its index, and 0 elsewhere.
+fn indicator(graph: &mut Graph, places: &[(DimId, NodeId)]) -> NodeId {
+    let mut weights: NodeId = graph.constant(1.0);
+    for &(state, index) in places {
+        let is_there: NodeId = is_at(graph, state, index);
+        let weight: NodeId = graph.to_float(is_there);
+        weights = graph.mul(weights, weight);
+    }
+    weights
 }
 
 /// `node` at the steps `index`. The lookup is made in what it is computed from, unless some of that

@@ -5,18 +5,15 @@
 //! after    marginal[t + 1](z) = logsumexp<s>(marginal[t](s) + ln p(z | s))
 //! ```
 
-use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op};
+use sumout_ir::{DimId, Dims, Graph, NodeId, Op};
 
-use crate::link::{shared_time, span};
+use crate::link::{is_at, shared_time, span};
 use crate::{Elimination, Factor, Link, Refusal, Ring};
 
 /// 0 where the variable `state` equals `index`, and -inf elsewhere.
 fn only_at(graph: &mut Graph, state: DimId, index: NodeId) -> NodeId {
-    let position = graph.iota(state);
     let zero = graph.constant(0.0);
-    let position = graph.to_float(position);
-    let index = graph.to_float(index);
-    let matches = graph.binary(Binary::Equal, position, index);
+    let matches: NodeId = is_at(graph, state, index);
     graph.select_or(matches, zero, f64::NEG_INFINITY)
 }
 

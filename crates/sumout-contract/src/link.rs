@@ -1,6 +1,6 @@
 //! How a Markov chain's state passes from one step to the next.
 
-use sumout_ir::{DimId, Dims, Graph, NodeId, Time};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Time};
 
 use crate::{Factor, Refusal};
 
@@ -44,4 +44,12 @@ pub(crate) fn shared_time(links: &[Link]) -> Result<Time, Refusal> {
 pub(crate) fn span(graph: &Graph, factors: &[Factor], links: &[Link]) -> Dims {
     let nodes = factors.iter().map(|factor| factor.node).chain(links.iter().map(|link| link.next));
     nodes.flat_map(|node| graph[node].dims.to_vec()).collect()
+}
+
+/// Whether the variable `state` equals `index`.
+pub(crate) fn is_at(graph: &mut Graph, state: DimId, index: NodeId) -> NodeId {
+    let position: NodeId = graph.iota(state);
+    let position: NodeId = graph.to_float(position);
+    let index: NodeId = graph.to_float(index);
+    graph.binary(Binary::Equal, position, index)
 }
