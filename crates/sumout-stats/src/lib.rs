@@ -8,6 +8,7 @@
 //! assert_eq!(quantile(&sorted(&draws), 0.5), 2.5);
 //! ```
 
+mod autocovariance;
 mod densities;
 mod mixing;
 mod moments;

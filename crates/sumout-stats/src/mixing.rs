@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use rustfft::num_complex::Complex64;
 use rustfft::{Fft, FftPlanner};
 use statrs::distribution::{ContinuousCDF, Normal};
 
+use crate::autocovariance::Autocovariances;
 use crate::moments::Moments;
 use crate::quantiles::{quantile, sorted};
 
@@ -146,24 +146,6 @@ impl Mixing {
         ratio(normalised).max(ratio(&self.normalised(&distances)))
     }
 
-    /// The autocovariance at each lag, averaged over the halves.
-    fn autocovariances(&self, halves: &[f64]) -> Vec<f64> {
-        let mut power = vec![Complex64::ZERO; self.fft.len()];
-        for half in halves.chunks(self.half) {
-            let mean = half.iter().sum::<f64>() / half.len() as f64;
-            let mut spectrum: Vec<Complex64> = half.iter().map(|x| (x - mean).into()).collect();
-            spectrum.resize(power.len(), Complex64::ZERO);
-            self.fft.process(&mut spectrum);
-            for (power, amplitude) in power.iter_mut().zip(spectrum) {
-                power.re += amplitude.norm_sqr();
-            }
-        }
-        // The power is real and even, so its transform is also its inverse.
-        self.fft.process(&mut power);
-        let scale = (power.len() * halves.len()) as f64;
-        power[..self.half].iter().map(|sum| sum.re / scale).collect()
-    }
-
     /// The effective sample size, with autocorrelations cut by Geyer's initial monotone sequence.
     fn effective_size(&self, halves: &[f64]) -> f64 {
         let count = halves.len() as f64;
@@ -171,9 +153,10 @@ impl Mixing {
             return count;
         }
         let Variances { within, overall } = self.variances(halves);
-        let covariances = self.autocovariances(halves);
-        let correlation =
-            |lag: usize| if lag == 0 { 1.0 } else { 1.0 - (within - covariances[lag]) / overall };
+        let covariances = Autocovariances::new(halves, self.half, &*self.fft);
+        let correlation = |lag: usize| {
+            if lag == 0 { 1.0 } else { 1.0 - (within - covariances.at(lag)) / overall }
+        };
         let pair = |lag: usize| correlation(lag) + correlation(lag + 1);
         let mut correlation_time = -1.0;
         let mut least_pair = f64::INFINITY;
