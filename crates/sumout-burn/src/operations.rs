@@ -34,7 +34,7 @@ impl<B: Backend> Factory<B> {
             Unary::Sqrt => x.sqrt(),
             Unary::Exp => x.exp(),
             Unary::Log => x.log(),
-            Unary::Log1p => x.log1p(),
+            Unary::Log1p | Unary::Log1pOfFraction => x.log1p(),
             Unary::Tanh => x.tanh(),
             Unary::Sigmoid => ((-x).exp() + 1.0).recip(),
             Unary::Floor => x.floor(),

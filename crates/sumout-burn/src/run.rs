@@ -232,6 +232,7 @@ impl<B: Backend> Run<'_, B> {
                 | Op::Placeholder(_)
                 | Op::Compound(_)
                 | Op::Carry(..)
+                | Op::Affine(..)
                 | Op::Shift { .. }
                 | Op::AddInto(_)
                 | Op::Sealed

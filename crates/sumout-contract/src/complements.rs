@@ -25,13 +25,6 @@ struct Complements {
     over: Dims,
 }
 
-/// Whether `node` is 1 - `x`.
-fn is_complement(graph: &Graph, node: NodeId, x: NodeId) -> bool {
-    graph[node].op == Op::Binary(Binary::Sub)
-        && graph.as_constant(graph[node].args[0]) == Some(1.0)
-        && graph[node].args[1] == x
-}
-
 impl Complements {
     /// The parts of `node`, if it is such a sum in either order.
     fn at(graph: &Graph, node: NodeId) -> Option<Self> {
@@ -51,7 +44,7 @@ impl Complements {
         };
         for (x, a) in both_orders(first) {
             for (complement, b) in both_orders(second) {
-                if is_complement(graph, complement, x) {
+                if graph.is_complement(complement, x) {
                     let tables = graph.typical_count(&graph[a].dims.union(&graph[b].dims));
                     let work = graph.typical_count(&graph.loop_dims(first));
                     return (SAVING * tables <= work).then(|| Self { x, a, b, over: over.clone() });

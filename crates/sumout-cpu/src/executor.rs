@@ -50,6 +50,7 @@ struct Loaded {
     partials: Block,
     code: Option<Code>,
     _packed: Block,
+    _tables: Block,
     _constants: Constants,
 }
 
@@ -178,6 +179,7 @@ impl Executor for Cpu {
             .collect::<Result<_, _>>()?;
         let partials = Block::new(plan.partials_len.saturating_mul(size_of::<f64>()))?;
         let packed = Block::new(self.target.bytes(plan.packed_len))?;
+        let tables = Block::new(self.target.bytes(plan.tables_len))?;
         let constants = Constants::new(plan)?;
         let inputs = |index: usize| &self.inputs.get(index).block;
         let loader = Loader {
@@ -187,6 +189,7 @@ impl Executor for Cpu {
             inputs: &inputs,
             arena: &arena,
             packed: &packed,
+            tables: &tables,
             constants: &constants,
             code: None,
             forms: &Default::default(),
@@ -219,6 +222,7 @@ impl Executor for Cpu {
             partials,
             code,
             _packed: packed,
+            _tables: tables,
             _constants: constants,
         });
         self.resize_pool();

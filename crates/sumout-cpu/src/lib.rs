@@ -55,6 +55,7 @@ mod program;
 mod register_pair;
 mod run;
 mod sorting;
+mod totals;
 mod vector;
 
 pub use executor::Cpu;

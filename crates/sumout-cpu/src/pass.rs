@@ -11,15 +11,16 @@
 use std::time::Instant;
 
 use sumout_ir::random::Key;
-use sumout_ir::{Binary, Precision, Reduction, Sizes, row_major};
+use sumout_ir::{Precision, Sizes, row_major};
 use sumout_plan::Loop;
 
 use crate::clock::Clock;
 use crate::cursor::{Cursor, Slot, slot};
 use crate::kernels::{Call, Counter, OPERANDS};
 use crate::memory::Block;
-use crate::program::{Counting, Instruction, Region, STREAM, Stages, Total, TotalAxis};
-use crate::vector::Real;
+use crate::pool::share;
+use crate::program::{Counting, Instruction, Region, STREAM, Stages};
+use crate::totals::{Cells, Total, TotalAxis};
 
 /// What the chunks of a region share.
 pub struct Pass<'a> {
@@ -103,7 +104,7 @@ impl Pass<'_> {
             let subrange = Subrange { dim, start, len: piece.min(end - start) };
             self.clear(&worker, true, subrange);
             self.tiles(&mut worker, 0..self.cursor.extents[region.dim], subrange);
-            self.finish(worker.partials, 1, true, subrange);
+            self.finish_slab(&worker, subrange);
         }
     }
 
@@ -271,53 +272,21 @@ impl Pass<'_> {
         call.counter.first = first;
     }
 
-    /// Visits each row of a total's cells, with its offsets among the partial results and in the
-    /// output, its length, and its stride in the output.
-    fn rows(
-        &self,
-        axes: &[TotalAxis],
+    /// Part number `part` of the cells of `total`, in `parts`.
+    #[inline(always)]
+    fn cells<'t>(
+        &'t self,
+        total: &'t Total,
         subrange: Subrange,
-        [partial, out]: [usize; 2],
-        visit: &mut impl FnMut([usize; 2], usize, usize),
-    ) {
-        let Some((axis, inner)) = axes.split_first() else { return visit([partial, out], 1, 0) };
-        let extent = self.axis_extent(axis, subrange);
-        let out =
-            out + if slot(axis.dim) == subrange.dim { subrange.start * axis.out_stride } else { 0 };
-        if inner.is_empty() {
-            return visit([partial, out], extent, axis.out_stride);
-        }
-        for position in 0..extent {
-            self.rows(
-                inner,
-                subrange,
-                [partial + position * axis.partial_stride, out + position * axis.out_stride],
-                visit,
-            );
-        }
-    }
-
-    /// Visits the start and the length of each contiguous run of a total's cells among the partial
-    /// results.
-    fn contiguous_runs(
-        &self,
-        total: &Total,
-        subrange: Subrange,
-        mut visit: impl FnMut(usize, usize),
-    ) {
-        if let [outer, inner] = &total.axes[..]
-            && outer.whole
-            && self.axis_extent(inner, subrange) == outer.partial_stride
-        {
-            return visit(total.partial, self.sizes[outer.dim] * outer.partial_stride);
-        }
-        self.rows(&total.axes, subrange, [total.partial, 0], &mut |[first, _], len, _| {
-            visit(first, len)
-        });
-    }
-
-    fn axis_extent(&self, axis: &TotalAxis, subrange: Subrange) -> usize {
-        if axis.whole { self.sizes[axis.dim] } else { self.extent(slot(axis.dim), subrange) }
+        [part, parts]: [usize; 2],
+    ) -> Cells<'t, impl Fn(&TotalAxis) -> usize> {
+        let extent = move |axis: &TotalAxis| match axis.whole {
+            true => self.sizes[axis.dim],
+            false => self.extent(slot(axis.dim), subrange),
+        };
+        let len: usize = total.axes.first().map_or(1, extent);
+        let outermost = if parts == 1 { 0..len } else { share(len, parts, part) };
+        Cells { total, outermost, extent }
     }
 
     #[inline(always)]
@@ -328,76 +297,31 @@ impl Pass<'_> {
     #[inline(always)]
     fn clear(&self, worker: &Worker, by_slab: bool, subrange: Subrange) {
         for total in self.totals(by_slab) {
-            self.contiguous_runs(total, subrange, |first, len| {
-                // SAFETY: a total's cells lie among the partial results of each chunk, which are
-                // its own.
-                let cells =
-                    unsafe { std::slice::from_raw_parts_mut(worker.partials.add(first), len) };
-                cells.fill(total.reduction.identity());
-            });
+            // SAFETY: each chunk has its own partial results.
+            unsafe { self.cells(total, subrange, [0, 1]).clear(worker.partials) };
         }
     }
 
-    /// Writes the totals. Every chunk must have finished.
-    pub fn combine(&self, chunks: usize) {
-        self.finish(self.partials, chunks, false, WHOLE);
+    /// Writes the totals that a slab completes.
+    fn finish_slab(&self, worker: &Worker, slab: Subrange) {
+        for total in self.totals(true) {
+            let along = total.axes.iter().find(|axis| slot(axis.dim) == slab.dim);
+            let offset: usize = along.map_or(0, |axis| slab.start * axis.out_stride);
+            let cells = self.cells(total, slab, [0, 1]);
+            // SAFETY: no other thread has this chunk or this slab.
+            unsafe { cells.finish(worker.partials, 0..0, offset, self.precision) };
+        }
     }
 
-    /// Combines the partial results of `chunks` from `partials` on, in their order.
-    fn finish(&self, partials: *mut f64, chunks: usize, by_slab: bool, subrange: Subrange) {
-        for total in self.totals(by_slab) {
-            // SAFETY: those chunks have finished with these cells, and each has its own.
-            let row = |chunk: usize, first: usize, len: usize| unsafe {
-                std::slice::from_raw_parts_mut(
-                    partials.add(chunk * self.region.partials_len + first),
-                    len,
-                )
-            };
-            if chunks > 1 {
-                self.contiguous_runs(total, subrange, |first, len| {
-                    for chunk in 1..chunks {
-                        let pairs = row(0, first, len).iter_mut().zip(row(chunk, first, len));
-                        match total.reduction {
-                            Reduction::Sum => {
-                                for (value, part) in pairs {
-                                    *value += *part;
-                                }
-                            }
-                            Reduction::Max => {
-                                for (value, part) in pairs {
-                                    *value = Binary::Max.apply(*value, *part);
-                                }
-                            }
-                        }
-                    }
-                });
+    /// Writes part number `part` of the other totals, in `parts`. All `chunks` must have finished.
+    pub fn combine(&self, chunks: usize, part: usize, parts: usize) {
+        let later = (1..chunks).map(|chunk| chunk * self.region.partials_len);
+        for total in self.totals(false) {
+            let cells = self.cells(total, WHOLE, [part, parts]);
+            if !cells.outermost.is_empty() {
+                // SAFETY: the chunks have finished, and each part has its own cells.
+                unsafe { cells.finish(self.partials, later.clone(), 0, self.precision) };
             }
-            self.rows(
-                &total.axes,
-                subrange,
-                [total.partial, 0],
-                &mut |[first, at], len, stride| {
-                    let values = row(0, first, len);
-                    // SAFETY: the cells lie in the output's layout, and no other thread has this
-                    // slab.
-                    unsafe {
-                        match self.precision {
-                            Precision::F32 => write::<f32>(total.address, at, stride, values),
-                            Precision::F64 => write::<f64>(total.address, at, stride, values),
-                        }
-                    }
-                },
-            );
         }
-    }
-}
-
-/// # Safety
-/// The elements from `first` at `stride` must be this thread's to write.
-unsafe fn write<T: Real>(address: usize, first: usize, stride: usize, values: &[f64]) {
-    let out = std::ptr::with_exposed_provenance_mut::<T>(address);
-    for (at, &value) in values.iter().enumerate() {
-        // SAFETY: the caller's promise.
-        unsafe { *out.add(first + at * stride) = T::of(value) };
     }
 }

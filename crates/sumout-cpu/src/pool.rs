@@ -8,6 +8,7 @@
 //! chunk has finished: a panic is caught on the thread where it happens, and resumed afterwards.
 
 use std::any::Any;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
@@ -26,6 +27,11 @@ const SPINS: usize = 200;
 
 /// Takes the thread's number and the chunk's. The caller is thread 0.
 type Job<'a> = &'a (dyn Fn(usize, usize) + Sync);
+
+/// Part number `part` of `len` things in `parts`.
+pub fn share(len: usize, parts: usize, part: usize) -> Range<usize> {
+    part * len / parts..(part + 1) * len / parts
+}
 
 struct Panic {
     chunk: usize,

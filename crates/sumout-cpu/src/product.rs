@@ -1,7 +1,6 @@
 //! Contractions as matrix products: which dimensions are rows, columns and terms, and how threads
 //! share them.
 
-use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
 use sumout_plan::{PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};
@@ -9,7 +8,7 @@ use sumout_plan::{PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};
 use crate::kernels::shape::{Axis, LEFT, LONGEST_BLOCK, OUT, RIGHT, Shape, Sides};
 use crate::kernels::{MatrixKernel, Part};
 use crate::memory::Block;
-use crate::pool::{MOST_CHUNKS, Pool};
+use crate::pool::{MOST_CHUNKS, Pool, share};
 
 pub struct Product {
     pub addresses: [usize; 3],
@@ -20,11 +19,6 @@ pub struct Product {
     kept: Option<usize>,
     kernel: MatrixKernel,
     element_bytes: usize,
-}
-
-/// Part number `part` of `len` things in `parts`.
-fn share(len: usize, parts: usize, part: usize) -> Range<usize> {
-    part * len / parts..(part + 1) * len / parts
 }
 
 /// How a batch of products is cut into blocks.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
-use sumout_ir::{DimId, Reduction};
+use sumout_ir::DimId;
 use sumout_jit::Function;
 use sumout_plan::{Loop, RegionTime};
 
@@ -12,6 +12,7 @@ use crate::cursor::{Cursor, Slot};
 use crate::kernels::{Kernel, OPERANDS, Strides};
 use crate::pool::Pool;
 use crate::product::Product;
+use crate::totals::Total;
 
 /// See [`Instruction::offsets`].
 pub const STREAM: usize = OPERANDS - 1;
@@ -86,6 +87,7 @@ pub struct Region {
     /// If it is the body of a persistent loop, the shortest chunk that is worth a thread.
     pub persistent: Option<usize>,
     pub partials_len: usize,
+    pub tables: Vec<Table>,
     pub instructions: Vec<Instruction>,
     pub stages: Box<[Stages]>,
     pub totals: Vec<Total>,
@@ -96,6 +98,15 @@ pub struct Region {
     /// How many of the plan's instructions it has.
     pub planned: usize,
     pub clock: Option<Box<Clock>>,
+}
+
+/// The copy of a [`TurnedTable`](sumout_plan::TurnedTable).
+pub struct Table {
+    pub kernel: Kernel,
+    pub at: [*mut u8; OPERANDS],
+    pub strides: Strides,
+    pub looked_up: Slot,
+    pub cells: Slot,
 }
 
 /// What an operand's offset counts from.
@@ -150,24 +161,6 @@ pub enum Counting {
     Size(DimId),
     /// To the element's number among these dimensions.
     Elements(Vec<DimId>),
-}
-
-/// A result that is combined from the partial results of all chunks.
-pub struct Total {
-    pub reduction: Reduction,
-    pub partial: usize,
-    pub address: usize,
-    pub axes: Vec<TotalAxis>,
-    /// Whether each slab completes its own part of it.
-    pub is_by_slab: bool,
-}
-
-pub struct TotalAxis {
-    pub dim: DimId,
-    /// Whether no loop narrows it.
-    pub whole: bool,
-    pub partial_stride: usize,
-    pub out_stride: usize,
 }
 
 /// An address that loops move.

@@ -7,10 +7,14 @@ use sumout_ir::{Precision, Sizes};
 use sumout_plan::{LANES, Loop, Split};
 
 use crate::cursor::{Cursor, slot};
+use crate::kernels::{Call, Counter};
 use crate::memory::Block;
 use crate::pass::Pass;
-use crate::pool::Pool;
-use crate::program::{self, BlockRegion, Moved, Region, Share, SharedScan, Step, Window};
+use crate::pool::{MOST_CHUNKS, Pool};
+use crate::program::{self, BlockRegion, Moved, Region, Share, SharedScan, Step, Table, Window};
+
+/// So many partial results repay having another thread combine them.
+const PARTIALS_IN_A_PART: usize = 1 << 13;
 
 /// What a run of one phase needs.
 pub struct Run<'a> {
@@ -131,6 +135,7 @@ impl Run<'_> {
     fn region(&mut self, region: &mut Region, persistent: Option<&Loop>) {
         let started = region.clock.is_some().then(Instant::now);
         self.move_windows(region);
+        region.tables.iter().for_each(|table| self.turn(table));
         if let Some(product) = &region.product {
             product.run(&self.cursor.extents, self.pool, self.scratch);
         } else if let Some((header, shortest)) = persistent.zip(region.persistent) {
@@ -145,6 +150,19 @@ impl Run<'_> {
         if let Some((clock, started)) = region.clock.as_mut().zip(started) {
             clock.add_runs(1, started.elapsed());
         }
+    }
+
+    fn turn(&self, table: &Table) {
+        let call = Call {
+            at: table.at,
+            rows: self.cursor.extents[table.cells],
+            sides: [1; 2],
+            len: self.cursor.extents[table.looked_up],
+            strides: &table.strides,
+            counter: Counter::default(),
+        };
+        // SAFETY: loading checked the table and the room for its copy, and no other thread runs.
+        unsafe { (table.kernel)(&call) };
     }
 
     /// Sets each address that the enclosing loops move.
@@ -177,7 +195,9 @@ impl Run<'_> {
         } else {
             self.pool.run(scratch.len(), chunks, &|thread, chunk| pass.chunk(thread, chunk));
         }
-        pass.combine(chunks);
+        let parts: usize =
+            (chunks * region.partials_len / PARTIALS_IN_A_PART).clamp(1, MOST_CHUNKS);
+        self.pool.run(scratch.len(), parts, &|_, part| pass.combine(chunks, part, parts));
     }
 
     /// Such a loop has no partial results, so it is divided evenly among the threads, in chunks of

@@ -79,6 +79,16 @@ fn updates() {
 }
 
 #[test]
+fn thin_products() {
+    on_every_instruction_set(conformance::thin_products);
+}
+
+#[test]
+fn affine_recurrences() {
+    on_every_instruction_set(conformance::affine_recurrences);
+}
+
+#[test]
 fn maxima_of_sums() {
     on_every_instruction_set(conformance::maxima_of_sums);
 }

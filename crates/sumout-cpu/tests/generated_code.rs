@@ -4,7 +4,7 @@
 
 use sumout_cpu::Cpu;
 use sumout_ir::random::Key;
-use sumout_ir::{Binary, Dims, Extent, NodeId, Noise, Precision, Role, Time, Ty, Unary};
+use sumout_ir::{Binary, Compound, Dims, Extent, NodeId, Noise, Precision, Role, Time, Ty, Unary};
 use sumout_plan::Machine;
 use sumout_testing::{Features, Program, random_program};
 
@@ -56,6 +56,7 @@ fn elements_have_the_bits_that_the_interpreter_gives_them() {
         let Program { graph, roots, .. } = &mut program;
         let unary = [Neg, Abs, Square, Sqrt, Exp, Log, Log1p, Tanh, Sigmoid, Floor, FiniteOrZero];
         roots.extend(unary.map(|function| graph.unary(function, a)));
+        roots.push(graph.compound(Compound::Softplus, a));
         let binary = [Add, Sub, Mul, MulOrZero, Div, Max, Less, LessOrEqual, Equal];
         roots.extend(binary.map(|function| graph.binary(function, a, b)));
         let noises = [Noise::Normal, Noise::Uniform];

@@ -4,6 +4,7 @@ macro_rules! suite {
     ($device:ident, $needs:literal, $makers:expr) => {
         suite!(@ $device, $needs, $makers;
             unary_functions edges lengths updates vector_lookups maxima_of_sums products
+            thin_products affine_recurrences
             wide_recurrence);
     };
     (@ $device:ident, $needs:literal, $makers:expr; $($case:ident)*) => {

@@ -250,6 +250,7 @@ fn pull_back(graph: &mut Graph, out: NodeId, slot: usize, g: Cotangent) -> Cotan
         | Op::Input(_)
         | Op::Placeholder(_)
         | Op::Random(..)
+        | Op::Affine(..)
         | Op::ToFloat
         | Op::ToIndex(_) => {
             unreachable!("no gradient flows through {:?}", node.op)
@@ -276,7 +277,7 @@ fn unary(graph: &mut Graph, function: Unary, x: NodeId, out: NodeId, g: Cotangen
         Unary::Sqrt => g.over(graph, out).scaled(0.5),
         Unary::Exp => g.times(graph, out),
         Unary::Log => g.over(graph, x),
-        Unary::Log1p => {
+        Unary::Log1p | Unary::Log1pOfFraction => {
             let shifted = graph.with_number(Binary::Add, x, 1.0);
             g.over(graph, shifted)
         }

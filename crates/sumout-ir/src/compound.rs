@@ -47,7 +47,7 @@ fn lower(graph: &mut Graph, function: Compound, x: NodeId, precision: Precision)
         Compound::Softplus => {
             let decay = decay(graph, x);
             let ramp = graph.with_number(Binary::Max, x, 0.0);
-            let bend = graph.unary(Unary::Log1p, decay);
+            let bend = graph.unary(Unary::Log1pOfFraction, decay);
             graph.add(ramp, bend)
         }
         Compound::Erfcx => Erfcx::at(graph, x, precision).value,
@@ -103,7 +103,7 @@ impl Erfcx {
 }
 
 /// exp(-|x|).
-fn decay(graph: &mut Graph, x: NodeId) -> NodeId {
+pub(crate) fn decay(graph: &mut Graph, x: NodeId) -> NodeId {
     let magnitude = graph.unary(Unary::Abs, x);
     let exponent = graph.neg(magnitude);
     graph.unary(Unary::Exp, exponent)

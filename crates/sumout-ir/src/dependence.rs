@@ -124,6 +124,7 @@ impl Graph {
         match &self[node].op {
             Op::Reduce(_, over) | Op::Contract(_, over) | Op::Scatter { over, .. } => over.clone(),
             Op::Rename { from, .. } | Op::Shift { from, .. } => Dims::one(*from),
+            Op::Affine(time, _) => Dims::one(time.dim),
             Op::Gather(along) if slot == 0 => along[..].into(),
             _ => Dims::default(),
         }

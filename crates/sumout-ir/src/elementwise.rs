@@ -24,6 +24,13 @@ impl Graph {
         (self[node].op == Op::Unary(function)).then(|| self[node].args[0])
     }
 
+    /// Whether `node` is 1 - `x`.
+    pub fn is_complement(&self, node: NodeId, x: NodeId) -> bool {
+        self[node].op == Op::Binary(Binary::Sub)
+            && self.as_constant(self[node].args[0]) == Some(1.0)
+            && self[node].args[1] == x
+    }
+
     /// `function(x)`.
     pub fn unary(&mut self, function: Unary, x: NodeId) -> NodeId {
         let ty = self[x].ty;

@@ -151,6 +151,13 @@ impl Evaluator {
                         arg(0)
                     }
                 }
+                Op::Affine(time, product) => {
+                    let last: usize = sizes[time.dim] - 1;
+                    let turned = |step: usize| if time.backwards { last - step } else { step };
+                    let at = |slot: usize, step: usize| arg_at(slot, &|_| turned(step));
+                    let advance = |x: f64, step: usize| product.apply(at(1, step), x) + at(2, step);
+                    (0..turned(here(time.dim))).fold(at(0, 0), advance)
+                }
                 Op::Scatter { .. } => so_far + arg(0),
             };
         }

@@ -10,11 +10,11 @@ use rustc_hash::FxHashSet;
 
 use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Reduction, Rewrite, Time};
 
-/// Some roots, with lookups in place of their lags.
+/// Some roots, with operations on all the steps at once in place of some carries.
 pub struct Shifted {
     /// In the order in which they were given.
     pub roots: Vec<NodeId>,
-    /// The dimensions that the lags ran along.
+    /// The dimensions that those ran along.
     pub times: Dims,
 }
 

@@ -20,6 +20,7 @@
 //! ```
 
 mod adjoint;
+mod affine;
 mod carry;
 mod compound;
 mod data_terms;
@@ -34,6 +35,7 @@ mod ids;
 mod lags;
 mod log_space;
 mod logic;
+mod logits;
 mod lookup;
 mod needed;
 mod nested_lookups;
@@ -57,6 +59,7 @@ mod undefined;
 mod unlikely;
 
 pub use adjoint::gradients;
+pub use affine::solve_affine;
 pub use compound::lower_compounds;
 pub use data_terms::separate_data_terms;
 pub use dims::{Dims, Extent};
@@ -64,6 +67,7 @@ pub use eval::{Evaluator, Tensor};
 pub use graph::Graph;
 pub use ids::{DimId, InputId, NodeId};
 pub use lags::{Shifted, shift_lags};
+pub use logits::merge_logits;
 pub use needed::{Need, Needs};
 pub use nested_lookups::merge_lookups;
 pub use node::{Args, Input, Node, Origin, Role, Signature, Ty};

@@ -63,6 +63,9 @@ pub enum Op {
     },
     /// `[start]`: a numbered recurrence; see [`crate::Graph::carry`].
     Carry(Time, u32),
+    /// `[start, slope, offset]`: one number that is `start` at the first step, and then slope ×
+    /// itself + offset of the step before, with this product. Only plans for the CPU have it.
+    Affine(Time, Binary),
     /// Its argument, which no simplification looks into. A later phase that reads this needs
     /// nothing else of the phase that computed it.
     Sealed,
@@ -136,6 +139,8 @@ pub enum Unary {
     Exp,
     Log,
     Log1p,
+    /// `Log1p` from 0 to 1, where it is much cheaper. Elsewhere its value is not defined.
+    Log1pOfFraction,
     Tanh,
     Sigmoid,
     Floor,
@@ -153,7 +158,7 @@ impl Unary {
             Self::Sqrt => x.sqrt(),
             Self::Exp => x.exp(),
             Self::Log => x.ln(),
-            Self::Log1p => x.ln_1p(),
+            Self::Log1p | Self::Log1pOfFraction => x.ln_1p(),
             Self::Tanh => x.tanh(),
             Self::Sigmoid => 1.0 / (1.0 + (-x).exp()),
             Self::Floor => x.floor(),

@@ -31,6 +31,7 @@ impl Graph {
             Op::Gather(along) => format!("Gather<{}>", self.dim_names(along)),
             Op::Scatter { over, .. } => format!("Scatter<{}>", self.dim_names(over)),
             Op::Carry(time, _) => if time.backwards { "CarryBack" } else { "Carry" }.into(),
+            Op::Affine(time, _) => if time.backwards { "AffineBack" } else { "Affine" }.into(),
             Op::AddInto(input) => format!("AddInto<{}>", self.input(*input).name),
             Op::Store(input) => format!("Store<{}>", self.input(*input).name),
         }

@@ -40,6 +40,7 @@ impl Graph {
             Op::Shift { from, to } => self.shift(args[0], *from, *to, args[1]),
             Op::Gather(along) => self.gather_many(args[0], along, &args[1..]),
             Op::Scatter { into, over } => self.scatter(args[0], into, &args[1..], over),
+            Op::Affine(time, product) => self.affine(*time, *product, args),
             Op::Sealed => self.seal(args[0]),
             Op::AddInto(input) => self.add_into(*input, args[0]),
             Op::Store(input) => self.store(*input, args[0]),

@@ -58,6 +58,7 @@ pub fn row_major(order: &[DimId], sizes: &Sizes, dim: DimId) -> usize {
 }
 
 /// Visits the elements of `order`, last dimension fastest, with their offsets under `stride`.
+#[inline]
 pub fn for_each_offset(
     order: &[DimId],
     sizes: &Sizes,
@@ -73,11 +74,21 @@ pub fn for_each_offset(
                 visit(base + i * step);
             }
         }
-        [first, ref rest @ ..] => {
-            let step = stride(first);
-            for i in 0..sizes[first] {
-                for_each_offset(rest, sizes, stride, base + i * step, visit);
-            }
-        }
+        _ => for_each_row(order, sizes, stride, base, visit),
+    }
+}
+
+/// The recursion stands apart, so that a sampler's many reads of a few numbers are inlined.
+#[inline(never)]
+fn for_each_row(
+    order: &[DimId],
+    sizes: &Sizes,
+    stride: &impl Fn(DimId) -> usize,
+    base: usize,
+    visit: &mut impl FnMut(usize),
+) {
+    let step: usize = stride(order[0]);
+    for i in 0..sizes[order[0]] {
+        for_each_offset(&order[1..], sizes, stride, base + i * step, visit);
     }
 }

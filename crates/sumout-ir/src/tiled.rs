@@ -320,7 +320,12 @@ impl<'a> TiledEvaluator<'a> {
             Op::Shift { from, to } => self.shifted(table(), *from, *to, arg(1)[0] as isize, tile),
             Op::Reduce(_, over) | Op::Contract(_, over) => self.sums(node, over, tile),
             Op::Scatter { .. } => unreachable!("scatters are held"),
-            Op::Placeholder(_) | Op::Random(..) | Op::Carry(..) | Op::Store(_) | Op::AddInto(_) => {
+            Op::Placeholder(_)
+            | Op::Random(..)
+            | Op::Affine(..)
+            | Op::Carry(..)
+            | Op::Store(_)
+            | Op::AddInto(_) => {
                 unreachable!("only nodes of the data alone are evaluated, and no recurrence")
             }
         }

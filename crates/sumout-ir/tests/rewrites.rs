@@ -3,7 +3,8 @@
 use expect_test::expect;
 use sumout_ir::{
     Compound, DimId, Dims, Evaluator, Extent, Graph, NodeId, Precision, Role, Sizes, Time, Ty,
-    Unary, gradients, lower_compounds, merge_lookups, separate_data_terms, shift_lags,
+    Unary, gradients, lower_compounds, merge_logits, merge_lookups, separate_data_terms,
+    shift_lags, solve_affine,
 };
 
 fn dim(graph: &mut Graph, name: &str, size: usize) -> DimId {
@@ -225,7 +226,7 @@ fn two_softpluses_and_their_slopes_share_one_exponential() {
         %2 [rows] = Neg(%1)
         %3 [rows] = Exp(%2)
         %4 [rows] = Max(%0, 0)
-        %5 [rows] = Log1p(%3)
+        %5 [rows] = Log1pOfFraction(%3)
         %6 [rows] = Add(%5, %4)
         %7 [rows] = Max(u, 0)
         %8 [rows] = Add(%7, %5)
@@ -239,4 +240,62 @@ fn two_softpluses_and_their_slopes_share_one_exponential() {
         %16 [rows] = Sub(%14, %15)
     "#]]
     .assert_eq(&graph.listing(&lowered));
+}
+
+#[test]
+fn a_density_in_logits_has_one_logarithm_and_one_division() {
+    let mut graph = Graph::default();
+    let rows = dim(&mut graph, "rows", 100);
+    let [x, u] = ["x", "u"].map(|name| parameter(&mut graph, name, &[rows]));
+    let one = graph.constant(1.0);
+    let [of_one, of_zero] = [(x, graph.neg(u)), (graph.sub(one, x), u)].map(|(weight, logits)| {
+        let cost = graph.compound(Compound::Softplus, logits);
+        let log_probability = graph.neg(cost);
+        graph.mul_or_zero(weight, log_probability)
+    });
+    let density = graph.add(of_one, of_zero);
+    let merged = merge_logits(&mut graph, &[density])[0];
+    let slope = gradients(&mut graph, merged, &[u])[0];
+    let lowered = lower_compounds(&mut graph, &[merged, slope], Precision::F32);
+    expect![[r#"
+        %0 [rows] = LessOrEqual(0, u)
+        %1 [rows] = ToFloat(%0)
+        %2 [rows] = Sub(%1, x)
+        %3 [rows] = Abs(u)
+        %4 [rows] = Neg(%3)
+        %5 [rows] = Exp(%4)
+        %6 [rows] = Log1pOfFraction(%5)
+        %7 [rows] = MulOrZero(%2, u)
+        %8 [rows] = Add(%7, %6)
+        %9 [rows] = Add(%5, 1)
+        %10 [rows] = Div(%5, %9)
+        %11 [rows] = Sub(%2, %10)
+        %12 [rows] = Add(%10, %2)
+        %13 [rows] = Select(%0, %11, %12)
+        %14 [rows] = Neg(%8)
+        %15 [rows] = Neg(%13)
+    "#]]
+    .assert_eq(&graph.listing(&lowered));
+}
+
+#[test]
+fn a_step_towards_a_target_is_multiplied_out_in_f64_only() {
+    let mut graph = Graph::default();
+    let time = dim(&mut graph, "time", 100);
+    let y = parameter(&mut graph, "y", &[time]);
+    let [start, gain] = ["start", "gain"].map(|name| parameter(&mut graph, name, &[]));
+    let level = graph.carry(Time { dim: time, backwards: false }, start, &Dims::default());
+    let surprise = graph.sub(y, level);
+    let change = graph.mul(gain, surprise);
+    let next = graph.add(level, change);
+    graph.bind(level, next);
+    assert!(solve_affine(&mut graph, &[level], Precision::F32).is_none());
+    let solved = solve_affine(&mut graph, &[level], Precision::F64).unwrap();
+    expect![[r#"
+        %0 [] = Neg(gain)
+        %1 [time] = Mul(y, gain)
+        %2 [] = Add(%0, 1)
+        %3 [time] = Affine(start, %2, %1)
+    "#]]
+    .assert_eq(&graph.listing(&solved.roots));
 }

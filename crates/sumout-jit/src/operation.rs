@@ -44,7 +44,7 @@ pub struct Operation<'a> {
     pub args: SmallVec<[Storage; 3]>,
 }
 
-/// The operations of `region`, unless it is a matrix product or runs along a narrow dimension,
+/// The operations of `region`, unless it is a matrix product or an affine recurrence, or runs along a narrow dimension,
 /// whose rows are too short for a vector.
 pub fn operations_of<'a>(plan: &'a Plan, region: &Region) -> Option<Vec<Operation<'a>>> {
     if region.dim.is_some_and(|dim| plan.shapes.is_narrow(dim)) {
@@ -77,7 +77,7 @@ pub fn operations_of<'a>(plan: &'a Plan, region: &Region) -> Option<Vec<Operatio
 
 fn action_of(work: Work, op: &Op) -> Option<Action<'_>> {
     Some(match (work, op) {
-        (Work::Product, _) => return None,
+        (Work::Product, _) | (Work::Compute, Op::Affine(..)) => return None,
         (Work::Copy, _) | (Work::Compute, Op::Rename { .. }) => Action::Copy,
         (Work::Accumulate(function), _) => Action::Accumulate(function),
         (_, Op::Reduce(reduction, over)) => {
@@ -99,6 +99,7 @@ fn action_of(work: Work, op: &Op) -> Option<Action<'_>> {
 /// About how many machine instructions `op` takes.
 fn cost_of(op: &Op) -> usize {
     match op {
+        Op::Unary(Unary::Log1pOfFraction) => 10,
         Op::Unary(Unary::Exp) => 13,
         Op::Unary(Unary::Tanh | Unary::Sigmoid) => 18,
         Op::Unary(Unary::Log | Unary::Log1p) => 24,

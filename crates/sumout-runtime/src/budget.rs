@@ -28,6 +28,14 @@ pub(crate) struct Overrun {
     limit: usize,
 }
 
+impl Overrun {
+    /// The leanest plan, if only its tiles are too much, and those take at most `most` bytes.
+    pub fn forgiving_tiles(self, most: usize) -> Result<Plan, Self> {
+        let excess: usize = self.leanest.peak_bytes().saturating_sub(self.limit);
+        if excess <= self.leanest.tile_bytes().min(most) { Ok(*self.leanest) } else { Err(self) }
+    }
+}
+
 impl Budget {
     /// For a job that holds nothing yet.
     pub fn new(bytes: Option<usize>) -> Self {

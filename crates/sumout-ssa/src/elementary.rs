@@ -55,6 +55,19 @@ const LN_2_TAIL: f64 = -2.121_944_400_546_905_8e-4;
 /// (eʳ - 1) / r on |r| ≤ ½ ln 2, fitted for the least largest relative error in eʳ, 1.1e-7.
 const EXP_F32: [f64; 5] = [1.0, 0.499_992_288, 0.166_671_163, 0.041_890_550, 0.008_312_478];
 
+/// ln(1 + x) / x from 0 to 1, fitted for the least largest relative error, 3.3e-8.
+const LOG1P_F32: [f64; 9] = [
+    1.0,
+    -0.499_996_483,
+    0.333_213_240,
+    -0.248_571_634,
+    0.191_536_531,
+    -0.137_537_986,
+    0.079_204_492_3,
+    -0.030_065_763_7,
+    0.005_364_816_64,
+];
+
 /// The Taylor series of (eʳ - 1) / r.
 const EXP_TAYLOR: [f64; 13] = {
     let mut terms = [1.0; 13];
@@ -97,6 +110,26 @@ fn polynomial<V: Arithmetic>(x: V, coefficients: &[f64]) -> V {
     sum
 }
 
+/// The same by its even and its odd terms, which do not wait for each other. The first term comes
+/// last, so that a series that falls quickly rounds as little as it otherwise would.
+#[inline(always)]
+fn split_polynomial<V: Arithmetic>(x: V, coefficients: &[f64]) -> V {
+    let square = x * x;
+    let mut last: usize = coefficients.len() - 1;
+    let mut upper = x.number(coefficients[last]);
+    let mut lower = x.number(coefficients[last - 1]);
+    while last > 3 {
+        last -= 2;
+        upper = upper.mul_add(square, x.number(coefficients[last]));
+        lower = lower.mul_add(square, x.number(coefficients[last - 1]));
+    }
+    let mut sum = upper.mul_add(x, lower);
+    if last == 3 {
+        sum = sum.mul_add(x, x.number(coefficients[1]));
+    }
+    sum.mul_add(x, x.number(coefficients[0]))
+}
+
 #[inline(always)]
 fn clamp<V: Arithmetic>(x: V, low: f64, high: f64) -> V {
     let low = x.number(low);
@@ -104,10 +137,10 @@ fn clamp<V: Arithmetic>(x: V, low: f64, high: f64) -> V {
     high.lesser_or_other(low.greater_or_other(x))
 }
 
-/// The larger, or NaN if either is.
+/// The larger, or NaN if either is. With a constant for `b`, generated code has one instruction.
 #[inline(always)]
 pub fn max<V: Arithmetic>(a: V, b: V) -> V {
-    V::select(a.equal(a), a.greater_or_other(b), a)
+    V::select(b.equal(b), b.greater_or_other(a), b)
 }
 
 /// With x = n ln 2 + r: 2ⁿ and r.
@@ -174,6 +207,12 @@ pub fn log1p<V: Arithmetic>(x: V) -> V {
     let sum = x + x.number(1.0);
     let (e, f) = split(sum);
     log_of_parts(sum, e, V::select(e.equal(x.number(0.0)), x, f))
+}
+
+/// ln(1 + x) for x from 0 to 1.
+#[inline(always)]
+pub fn log1p_of_fraction<V: Arithmetic>(x: V) -> V {
+    if x.is_f32() { x * split_polynomial(x, &LOG1P_F32) } else { log1p(x) }
 }
 
 /// sin(πy) for |y| ≤ ½.

@@ -2,12 +2,15 @@
 
 use approx::relative_eq;
 use sumout_ir::{
-    Graph, NodeId, Op, Role, gradients, merge_lookups, separate_data_terms, shift_lags,
+    Graph, NodeId, Op, Precision, Role, gradients, merge_logits, merge_lookups,
+    separate_data_terms, shift_lags, solve_affine,
 };
 use sumout_plan::Reference;
 use sumout_testing::{Features, Program, random_program};
 
 const SEEDS: u64 = 300;
+
+type Rewrite = fn(&mut Graph, &[NodeId]) -> Vec<NodeId>;
 
 /// The elements of each root, along the dimensions that it has in `before`.
 fn run(program: &Program, before: &[NodeId]) -> Vec<f64> {
@@ -21,7 +24,7 @@ fn run(program: &Program, before: &[NodeId]) -> Vec<f64> {
 }
 
 /// Checks `rewrite` on random programs, and returns those that it changed, as it left them.
-fn check(rewrite: fn(&mut Graph, &[NodeId]) -> Vec<NodeId>) -> Vec<Program> {
+fn check(rewrite: Rewrite) -> Vec<Program> {
     let mut changed: Vec<Program> = Vec::new();
     for seed in 0..SEEDS {
         let long: usize = if seed % 3 == 0 { 60 } else { 1 };
@@ -64,9 +67,21 @@ fn data_terms() {
     check(|graph, roots| separate_data_terms(graph, roots, 1024));
 }
 
+#[test]
+fn affine_recurrences() {
+    check(|graph, roots| {
+        solve_affine(graph, roots, Precision::F64).map_or(roots.to_vec(), |solved| solved.roots)
+    });
+}
+
+#[test]
+fn logits() {
+    check(|graph, roots| before_the_adjoint(merge_logits, graph, roots));
+}
+
 /// The loss is the first root, and its gradients follow.
-fn with_merged_lookups(graph: &mut Graph, roots: &[NodeId]) -> Vec<NodeId> {
-    let loss: NodeId = merge_lookups(graph, &roots[..1])[0];
+fn before_the_adjoint(rewrite: Rewrite, graph: &mut Graph, roots: &[NodeId]) -> Vec<NodeId> {
+    let loss: NodeId = rewrite(graph, &roots[..1])[0];
     if loss == roots[0] {
         return roots.to_vec();
     }
@@ -79,7 +94,8 @@ fn with_merged_lookups(graph: &mut Graph, roots: &[NodeId]) -> Vec<NodeId> {
 
 #[test]
 fn nested_lookups() {
-    let changed: Vec<Program> = check(with_merged_lookups);
+    let changed: Vec<Program> =
+        check(|graph, roots| before_the_adjoint(merge_lookups, graph, roots));
     let count = |is_sign: fn(&Graph, NodeId) -> bool| {
         let has_sign = |Program { graph, roots, .. }: &&Program| {
             graph.cone(&roots[..1]).into_iter().any(|node| is_sign(graph, node))

@@ -9,15 +9,6 @@ use super::call::{Body, Call, Kernel, kernel, prefetch};
 use super::reduce::{BLOCK, Dot, DotOrZero, Fold, first_lanes};
 use crate::vector::{Real, Vector};
 
-impl Call<'_> {
-    #[inline(always)]
-    fn cell<T>(&self, operand: usize, row: usize, [left, right]: [usize; 2]) -> *mut T {
-        let [left_stride, right_stride] = self.strides.sides;
-        self.row::<T>(operand, row)
-            .wrapping_byte_add(left * left_stride[operand] + right * right_stride[operand])
-    }
-}
-
 #[inline(always)]
 pub fn any_nan<V: Vector>(totals: &[V]) -> bool {
     let mut all = totals[0];
@@ -193,23 +184,29 @@ impl<F: Fold> Along<F> {
         }
     }
 
+    /// Takes the left side `M` positions at a time, and what is left of it in twos and ones.
+    ///
     /// # Safety
     /// `N` positions of the right side from `right` must exist.
     #[inline(always)]
-    unsafe fn band<V: Vector, const N: usize>(isa: V::Isa, call: &Call, right: usize) {
+    unsafe fn band<V: Vector, const M: usize, const N: usize>(
+        isa: V::Isa,
+        call: &Call,
+        right: usize,
+    ) {
         let mut left: usize = 0;
         // SAFETY: the caller's promise, and the left positions are below the call's count.
         unsafe {
             while left < call.sides[0] {
                 let count: usize = match call.sides[0] - left {
                     1 => 1,
-                    2 | 4 => 2,
-                    _ => 3,
+                    rest if rest < M || (M == 3 && rest == 4) => 2,
+                    _ => M,
                 };
                 match count {
                     1 => Self::cells::<V, 1, N>(isa, call, [left, right]),
                     2 => Self::cells::<V, 2, N>(isa, call, [left, right]),
-                    _ => Self::cells::<V, 3, N>(isa, call, [left, right]),
+                    _ => Self::cells::<V, M, N>(isa, call, [left, right]),
                 }
                 left += count;
             }
@@ -221,14 +218,20 @@ impl<F: Fold> Body for Along<F> {
     #[inline(always)]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         // The wider side of a block stays in the first-level cache while the other streams past.
-        let whole = call.sides[1] / 4 * 4;
+        let mut right: usize = 0;
         // SAFETY: the positions are below the call's count.
         unsafe {
-            for right in (0..whole).step_by(4) {
-                Self::band::<V, 4>(isa, call, right);
-            }
-            for right in whole..call.sides[1] {
-                Self::band::<V, 1>(isa, call, right);
+            while right < call.sides[1] {
+                let rest: usize = call.sides[1] - right;
+                let count: usize = if rest == 5 { 5 } else { rest.div_ceil(rest.div_ceil(4)) };
+                match count {
+                    1 => Self::band::<V, 4, 1>(isa, call, right),
+                    2 => Self::band::<V, 4, 2>(isa, call, right),
+                    3 => Self::band::<V, 3, 3>(isa, call, right),
+                    4 => Self::band::<V, 3, 4>(isa, call, right),
+                    _ => Self::band::<V, 2, 5>(isa, call, right),
+                }
+                right += count;
             }
         }
     }

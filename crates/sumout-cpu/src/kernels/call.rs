@@ -49,6 +49,14 @@ impl Call<'_> {
     pub(super) fn row<T>(&self, operand: usize, row: usize) -> *mut T {
         self.at[operand].wrapping_add(row * self.strides.row[operand]).cast()
     }
+
+    /// The same, at a position of each side of a block.
+    #[inline(always)]
+    pub(super) fn cell<T>(&self, operand: usize, row: usize, [left, right]: [usize; 2]) -> *mut T {
+        let [left_stride, right_stride] = self.strides.sides;
+        self.row::<T>(operand, row)
+            .wrapping_byte_add(left * left_stride[operand] + right * right_stride[operand])
+    }
 }
 
 /// # Safety

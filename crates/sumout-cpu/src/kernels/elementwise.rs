@@ -40,6 +40,7 @@ formulas! {
     Exp/1 (x, _, _) => elementary::exp(x);
     Log/1 (x, _, _) => elementary::log(x);
     Log1p/1 (x, _, _) => elementary::log1p(x);
+    Log1pOfFraction/1 (x, _, _) => elementary::log1p_of_fraction(x);
     Tanh/1 (x, _, _) => elementary::tanh(x);
     Sigmoid/1 (x, _, _) => x.number(1.0) / (x.number(1.0) + elementary::exp(x.neg()));
     Floor/1 (x, _, _) => x.map(Real::floor);
@@ -198,6 +199,7 @@ pub fn choose<V: Vector>(inner: Option<&Op>, op: &Op, scalars: u8, is_short: boo
             Unary::Exp => map::<V, Exp>,
             Unary::Log => map::<V, Log>,
             Unary::Log1p => map::<V, Log1p>,
+            Unary::Log1pOfFraction => map::<V, Log1pOfFraction>,
             Unary::Tanh => map::<V, Tanh>,
             Unary::Sigmoid => map::<V, Sigmoid>,
             Unary::Floor => map::<V, Floor>,

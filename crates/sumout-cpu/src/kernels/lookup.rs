@@ -137,6 +137,38 @@ unsafe fn for_each_in_rows<T: Real, Out, const ROWS: usize>(
     }
 }
 
+/// Takes a gather whose indices count up, as those of a lag do, as a copy. The two at the ends may
+/// be any, since they are clamped there. Returns whether it was such a gather.
+///
+/// # Safety
+/// The call must be a dense gather up to `last`, whose rows share their indices.
+#[inline(always)]
+unsafe fn copy_if_shifted<T: Real>(call: &Call, last: usize) -> bool {
+    // SAFETY: the caller's promise.
+    let indices: &[T] = unsafe { std::slice::from_raw_parts(call.row(2, 0), call.len) };
+    let [first, ref inner @ .., end] = *indices else { return false };
+    let Some(start) = inner.first().map(|index| index.index()) else { return false };
+    let stop: usize = inner[inner.len() - 1].index();
+    let follows = |pair: (&T, &T)| pair.1.index().wrapping_sub(pair.0.index()) == 1;
+    let is_shift: bool = stop <= last
+        && stop.checked_sub(start) == Some(inner.len() - 1)
+        && inner.iter().zip(&inner[1..]).fold(true, |all, pair| all & follows(pair));
+    if !is_shift {
+        return false;
+    }
+    for row in 0..call.rows {
+        let out: *mut T = call.row(0, row);
+        let table: *mut T = call.row(1, row);
+        // SAFETY: no index passes `last`, and the output is not the table.
+        unsafe {
+            *out = *table.add(first.index().min(last));
+            out.add(1).copy_from_nonoverlapping(table.add(start), inner.len());
+            *out.add(call.len - 1) = *table.add(end.index().min(last));
+        }
+    }
+    true
+}
+
 pub struct Gather<const INDICES: usize>;
 
 impl<const INDICES: usize> Body for Gather<INDICES> {
@@ -145,6 +177,10 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
         let strides = *call.strides;
         let len = call.len;
         if let Some(last) = dense_lookup::<V::Real, V::Real, INDICES>(&strides, 1) {
+            // SAFETY: the lookup is dense.
+            if strides.row[2] == 0 && unsafe { copy_if_shifted::<V::Real>(call, last) } {
+                return;
+            }
             // SAFETY: positions are below `len`, indices are clamped, and the output is not the
             // table.
             return unsafe {
@@ -178,27 +214,6 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
 /// Adds into a table of `Total`.
 pub struct Scatter<const INDICES: usize, Total>(PhantomData<Total>);
 
-impl<const INDICES: usize, Total: Real> Scatter<INDICES, Total> {
-    /// # Safety
-    /// The call must have `ROWS` rows from `first` on, which share their indices, and whose cells
-    /// are neighbours.
-    #[inline(always)]
-    unsafe fn side_by_side<T: Real, const ROWS: usize>(call: &Call, first: usize) {
-        let strides: Strides = *call.strides;
-        let table = call.row::<[Total; ROWS]>(0, first);
-        let indices = index_rows::<T, INDICES>(call, 0);
-        let rows: [*mut T; ROWS] = std::array::from_fn(|row| call.row(1, first + row));
-        for at in 0..call.len {
-            // SAFETY: positions are below the length, and offsets are clamped.
-            unsafe {
-                let cells = table.byte_add(offset(indices, &strides, at));
-                let terms = rows.map(|values| *values.byte_add(at * strides.position[1]));
-                *cells = std::array::from_fn(|row| (*cells)[row] + Total::of(terms[row].wide()));
-            }
-        }
-    }
-}
-
 impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
@@ -212,22 +227,7 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
                 })
             };
         }
-        let is_side_by_side = strides.row[0] == size_of::<Total>()
-            && strides.position[0] == 0
-            && strides.row[2..] == [0, 0];
-        let mut grouped: usize = 0;
-        while is_side_by_side && grouped + LOOKUP_ROWS <= call.rows {
-            let rows: usize = rows_at_once(call.rows - grouped);
-            // SAFETY: the call has those rows.
-            unsafe {
-                match rows {
-                    4 => Self::side_by_side::<V::Real, 4>(call, grouped),
-                    _ => Self::side_by_side::<V::Real, 5>(call, grouped),
-                }
-            }
-            grouped += rows;
-        }
-        for row in grouped..call.rows {
+        for row in 0..call.rows {
             let table = call.row::<Total>(0, row);
             let values = call.row::<V::Real>(1, row);
             let indices = index_rows::<V::Real, INDICES>(call, row);

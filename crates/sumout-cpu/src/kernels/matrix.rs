@@ -11,6 +11,8 @@ use pulp::{Simd, WithSimd};
 use sumout_plan::{PRODUCT_BLOCK, PRODUCT_ROWS};
 
 use super::block::any_nan;
+use super::call::prefetch;
+use super::quads::transpose;
 use super::reduce::{Dot, DotOrZero, Fold};
 use super::shape::{LONGEST_BLOCK, OUT, Panel, RIGHT, Shape};
 use crate::register_pair::RegisterPair;
@@ -105,10 +107,11 @@ unsafe fn pack<V: Vector>(
                     zero.store(to.add(at * V::WIDTH));
                 }
             }
-            for lane in 0..panel.len {
-                for (at, term) in terms.iter().enumerate() {
-                    *to.add(at * V::WIDTH + lane) = *from.add(lane * stride + term[1]);
-                }
+            let mut done: usize = 0;
+            for run in terms.chunk_by(|term, next| next[1] == term[1] + 1) {
+                let column = |lane: usize| from.add(lane * stride + run[0][1]).cast_const();
+                transpose(panel.len, run.len(), column, |at| to.add((done + at) * V::WIDTH));
+                done += run.len();
             }
         }
         let mut non_finite = zero;
@@ -124,7 +127,7 @@ unsafe fn pack<V: Vector>(
 /// # Safety
 /// Each of `rows` must have `terms` numbers at `stride`, and `packed` as many vectors.
 #[inline(always)]
-unsafe fn fold<V: Vector, F: Fold, const ROWS: usize>(
+pub unsafe fn fold<V: Vector, F: Fold, const ROWS: usize>(
     isa: V::Isa,
     rows: [*const V::Real; ROWS],
     stride: usize,
@@ -198,7 +201,13 @@ unsafe fn multiply<V: Vector, const ROWS: usize>(
             1
         } else {
             let copy = part.scratch.cast::<V::Real>();
+            let are_neighbours: bool =
+                (0..ROWS).all(|row| starts[row] == starts[0].wrapping_add(row));
             for (at, term) in terms.iter().enumerate() {
+                if are_neighbours {
+                    copy.add(at * ROWS).copy_from_nonoverlapping(starts[0].add(term[0]), ROWS);
+                    continue;
+                }
                 for (row, start) in starts.iter().enumerate() {
                     *copy.add(at * ROWS + row) = *start.add(term[0]);
                 }
@@ -208,6 +217,10 @@ unsafe fn multiply<V: Vector, const ROWS: usize>(
         };
         for (at, panel) in packed.panels.iter().enumerate() {
             let right = packed.start.add(at * packed.stride);
+            // The result's cells then arrive while the sums are taken.
+            for row in rows {
+                prefetch(out.add(row[0] + panel.offsets[OUT]));
+            }
             let mut totals = fold::<V, Dot, ROWS>(isa, starts, stride, right, terms.len());
             if shape.zero_wins && any_nan(&totals) {
                 for row in 0..ROWS {

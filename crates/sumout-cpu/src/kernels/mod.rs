@@ -1,5 +1,6 @@
 //! The kernels. Each is written once over [`Vector`], and works on `rows` rows of `len` positions.
 
+mod affine;
 mod block;
 mod call;
 mod elementwise;
@@ -7,16 +8,19 @@ mod generate;
 mod logs;
 mod lookup;
 mod matrix;
+mod panels;
+mod quads;
 mod reduce;
 mod runs;
 pub mod shape;
+mod vectors;
 
 use call::kernel;
 pub use call::{Call, Counter, Kernel, OPERANDS, Strides};
 pub use elementwise::fuses;
 pub use matrix::{MatrixKernel, Part};
 pub use reduce::{AS_OUTPUT, ONTO_OUTPUT, ONTO_PARTIALS, Terms};
-use sumout_ir::{Binary, Noise, Op, Precision, Ty};
+use sumout_ir::{Binary, Noise, Op, Precision, Time, Ty};
 use sumout_plan::LANES;
 
 use crate::register_pair::RegisterPair;
@@ -50,6 +54,10 @@ pub enum KernelKind<'a> {
     /// Like `Along`, and over the rows too, for each position of two sides that one factor each
     /// has.
     AlongBlock(Binary),
+    /// The same, in vectors along the right side, which is innermost in the partial results.
+    AlongPanels(Binary),
+    /// See [`Op::Affine`].
+    Affine(Time, Binary),
     /// Copies exactly `len` positions, at any strides.
     Copy,
     /// An index or a bool as a number.
@@ -69,6 +77,11 @@ pub enum KernelKind<'a> {
     /// A gather, and a scatter into partial results, on rows that are sorted by their one index.
     GatherRuns,
     ScatterRuns,
+    /// The same by one dense index, in a table that has the cells of all rows side by side.
+    GatherVectors,
+    ScatterVectors,
+    /// Makes such a table.
+    Transpose,
 }
 
 /// `scalars` has a bit for each argument that is constant along a row.
@@ -90,6 +103,8 @@ fn choose<V: Vector>(kind: KernelKind, scalars: u8) -> Kernel {
             }
         }
         KernelKind::AlongBlock(product) => block::along::<V>(product),
+        KernelKind::AlongPanels(product) => panels::along::<V>(product),
+        KernelKind::Affine(time, product) => affine::choose::<V>(time, product),
         KernelKind::AlongLogs => kernel::<V, logs::SumOfLogs>,
         KernelKind::AlongTriple => reduce::along_triple::<V>(),
         KernelKind::Along(terms) => reduce::along::<V>(terms),
@@ -102,6 +117,9 @@ fn choose<V: Vector>(kind: KernelKind, scalars: u8) -> Kernel {
         KernelKind::Random(Noise::Normal) => kernel::<V, generate::Random<true>>,
         KernelKind::GatherRuns => kernel::<V, runs::Gather>,
         KernelKind::ScatterRuns => kernel::<V, runs::Scatter>,
+        KernelKind::GatherVectors => kernel::<V, vectors::InBands<vectors::Gather>>,
+        KernelKind::ScatterVectors => kernel::<V, vectors::InBands<vectors::Scatter>>,
+        KernelKind::Transpose => kernel::<V, vectors::Transpose>,
         KernelKind::Gather { indices: 1 } => kernel::<V, lookup::Gather<1>>,
         KernelKind::Gather { .. } => kernel::<V, lookup::Gather<2>>,
         KernelKind::Scatter { indices: 1, into_partial: true } => {

@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use sumout_ir::{Binary, DimId, Op, Reduction, Ty};
-use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, View, Work};
+use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, View, Work, panel_saving};
 
 use super::Loader;
 use super::access::{Access, strides_along};
@@ -18,9 +18,8 @@ use crate::kernels::{
     AS_OUTPUT, InstructionSet, KernelKind, ONTO_OUTPUT, ONTO_PARTIALS, OPERANDS, Strides, Terms,
 };
 use crate::product::Product;
-use crate::program::{
-    Base, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Total, TotalAxis,
-};
+use crate::program::{Base, Counting, Form, Instruction, Moved, Operand, Region, STREAM};
+use crate::totals::{Total, TotalAxis};
 
 fn reduction_of(op: &Op) -> Reduction {
     if let Op::Reduce(reduction, _) = *op { reduction } else { Reduction::Sum }
@@ -70,6 +69,8 @@ impl Loader<'_> {
         let slab = whole.slab.map(|slab| slab.dim);
         let node = &graph[planned.node];
         let unmoved: Layout = Layout::default();
+        let table = whole.tables.iter().find(|table| table.instruction == region.planned);
+        let turned: Option<Layout> = table.map(|table| self.turned_layout(table));
         let mut operands: Vec<Access> =
             [&planned.out].into_iter().chain(&planned.args).map(|view| self.access(view)).collect();
         for access in
@@ -153,6 +154,7 @@ impl Loader<'_> {
             }
             (_, Op::Reduce(_, over)) => reduce(Terms::Elements(reduction), over),
             (_, Op::Contract(product, over)) => reduce(Terms::Products(*product), over),
+            (_, &Op::Affine(time, product)) => KernelKind::Affine(time, product),
             (_, Op::ToFloat) => KernelKind::ToFloat(planned.args[0].ty),
             (_, Op::ToIndex(dim) | Op::Size(dim)) => {
                 counting = Some(Counting::Size(*dim));
@@ -167,6 +169,10 @@ impl Loader<'_> {
                 KernelKind::Random(*noise)
             }
             (_, Op::Gather(along)) => {
+                if let Some((table, layout)) = table.zip(turned.as_ref()) {
+                    operands[1] = self.turn(region, table, &operands[1], layout);
+                    dims.sort_by_key(|&dim| dim == table.cells);
+                }
                 operands[1].looked_up = along;
                 // Rows that share their indices are taken together.
                 if whole.dim.is_some_and(|dim| operands[2].stride(dim) > 0) {
@@ -222,6 +228,14 @@ impl Loader<'_> {
                     KernelKind::ScatterRuns
                 }
             }
+            (KernelKind::Gather { .. }, _) if self.takes_vectors(&operands, 1, along, &dims) => {
+                KernelKind::GatherVectors
+            }
+            (KernelKind::Scatter { into_partial: true, .. }, _)
+                if self.takes_vectors(&operands, 0, along, &dims) =>
+            {
+                KernelKind::ScatterVectors
+            }
             _ => kind,
         };
 
@@ -248,13 +262,6 @@ impl Loader<'_> {
         if let (KernelKind::Random(_), &Op::Random(_, stream)) = (kind, &node.op) {
             instruction.offsets[STREAM] = stream as usize;
         }
-    }
-
-    /// If `planned` looks up by the index of sorted rows: their dimension, and where their runs end.
-    fn run_ends_for(&self, planned: &plan::Instruction) -> Option<(DimId, usize)> {
-        let grouping: &plan::Grouping = self.plan.grouping.as_ref()?;
-        let is_by_group: bool = planned.args.get(1)?.place == Place::Input(grouping.index);
-        self.run_ends.filter(|_| is_by_group).map(|ends| (grouping.rows, ends))
     }
 
     /// Makes the region a matrix product.
@@ -305,7 +312,18 @@ impl Loader<'_> {
         let left = longest(&|dim| operands[2].stride(dim) == 0);
         let right = longest(&|dim| operands[1].stride(dim) == 0);
         let rows = longest(&|dim| over.contains(&dim));
+        let capacity = &self.plan.shapes.capacity;
+        let suits_panels = |out: &Access, rows: DimId, columns: DimId| {
+            out.layout.stride(columns) == 1 && panel_saving(capacity[rows], capacity[columns]) > 0.0
+        };
         let (kind, sides) = match (over.contains(&tiled), left, right) {
+            (true, Some(rows), Some(columns)) if suits_panels(&operands[0], rows, columns) => {
+                (KernelKind::AlongPanels(product), [left, right])
+            }
+            (true, Some(columns), Some(rows)) if suits_panels(&operands[0], rows, columns) => {
+                operands.swap(1, 2);
+                (KernelKind::AlongPanels(product), [right, left])
+            }
             (true, Some(_), Some(_)) => (KernelKind::AlongBlock(product), [left, right]),
             (false, _, Some(_)) if over.len() == 1 && operands[2].stride(tiled) == 0 => {
                 (KernelKind::DownBlock(product), [None, right])

@@ -3,6 +3,7 @@
 
 mod access;
 mod instruction;
+mod lookup;
 
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
@@ -27,6 +28,7 @@ pub struct Loader<'a> {
     pub inputs: &'a dyn Fn(usize) -> &'a Block,
     pub arena: &'a Block,
     pub packed: &'a Block,
+    pub tables: &'a Block,
     pub constants: &'a Constants,
     /// The generated functions, once there are any.
     pub code: Option<&'a Code>,
@@ -140,6 +142,7 @@ impl Loader<'_> {
             slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
             persistent: planned.persistent,
             partials_len: planned.partials_len,
+            tables: Vec::new(),
             instructions: Vec::new(),
             stages: Box::default(),
             totals: Vec::new(),

@@ -143,6 +143,7 @@ impl Emitter<'_> {
                 | Op::Placeholder(_)
                 | Op::Compound(_)
                 | Op::Carry(..)
+                | Op::Affine(..)
                 | Op::Shift { .. }
                 | Op::AddInto(_)
                 | Op::Sealed

@@ -55,7 +55,12 @@ impl Context<'_> {
         match op(self.graph(), instruction) {
             Some(Op::Random(..)) => 120,
             Some(Op::Unary(
-                Unary::Exp | Unary::Log | Unary::Log1p | Unary::Tanh | Unary::Sigmoid,
+                Unary::Exp
+                | Unary::Log
+                | Unary::Log1p
+                | Unary::Log1pOfFraction
+                | Unary::Tanh
+                | Unary::Sigmoid,
             )) => 25,
             _ => 1,
         }

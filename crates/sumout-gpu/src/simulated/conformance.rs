@@ -52,6 +52,16 @@ fn updates() {
 }
 
 #[test]
+fn thin_products() {
+    each(conformance::thin_products);
+}
+
+#[test]
+fn affine_recurrences() {
+    each(conformance::affine_recurrences);
+}
+
+#[test]
 fn maxima_of_sums() {
     each(conformance::maxima_of_sums);
 }

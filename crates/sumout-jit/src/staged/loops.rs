@@ -126,10 +126,13 @@ impl<'a> Stager<'a> {
         };
         // Independent vectors fill the waits of a short chain.
         let vectors: usize = match stage.cost {
-            ..=16 => 4,
-            17..=200 => 2,
+            ..=100 => 4,
+            101..=200 => 2,
             _ => 1,
         };
+        // A short tile would be left mostly to the second loop.
+        let vectors: usize =
+            if self.longest < 4 * vectors * lanes { vectors.min(2) } else { vectors };
         let turn: usize = vectors * lanes;
         if self.longest < turn.max(LANES + 1) {
             return self.sweep(stage, rest(zero), &[]).0;

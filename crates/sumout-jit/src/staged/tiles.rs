@@ -13,6 +13,9 @@ use crate::setting::Setting;
 const FAST_SCRATCH_BYTES: usize = 20 << 10;
 /// Each lane adds up its part of a tile in the plan's precision, so a tile stays this short.
 const LONGEST_TILE: usize = 1024;
+/// A tile that must be shorter than the first to fit that cache has the second length.
+const SHORT_TILE: usize = 4 * LANES;
+const SLOW_TILE: usize = 16 * LANES;
 /// What the widest loop takes at a turn.
 const TURN: usize = 2 * LANES;
 
@@ -73,7 +76,9 @@ pub fn place(
 fn tile_len(setting: &Setting, region: &Region, dim: DimId, rows: usize) -> Option<usize> {
     let room: usize = setting.plan.scratch_len.checked_div(rows).unwrap_or(usize::MAX);
     let fast: usize = FAST_SCRATCH_BYTES / setting.element_bytes() / rows.max(1);
-    let longest: usize = fast.min(LONGEST_TILE).max(region.tile).min(room) / LANES * LANES;
+    // Short rows cost more than a slower cache does.
+    let cached: usize = if fast < SHORT_TILE { SLOW_TILE } else { fast.min(LONGEST_TILE) };
+    let longest: usize = cached.max(region.tile).min(room) / LANES * LANES;
     if longest == 0 {
         return None;
     }

@@ -11,10 +11,11 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Precision, gradients, merge_lookups};
+use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Precision, gradients};
 use sumout_model::record::{Named, Record};
 use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
 
+use super::rewrites::ready_for_adjoint;
 use super::speculate::speculate;
 use crate::checks;
 use crate::forward::{Output, kept_outputs};
@@ -116,7 +117,7 @@ impl DensityProgram {
             latents.iter().map(|latent| graph.input(latent.input).node).collect();
         let mut versions = Vec::new();
         for roots in speculate(&mut graph, roots, DensityOutputs::MISSPECULATIONS) {
-            let mut outputs: Vec<NodeId> = merge_lookups(&mut graph, &roots);
+            let mut outputs: Vec<NodeId> = ready_for_adjoint(&mut graph, &roots);
             record.limit.admit(&graph, 0)?;
             let place = DensityOutputs::FIRST_GRADIENT;
             let slopes = gradients(&mut graph, outputs[place], &leaves);

@@ -1,6 +1,7 @@
 //! Programs: a loss with all that is computed from it again and again, in numbered phases.
 
 mod density;
+mod rewrites;
 mod speculate;
 mod step;
 mod whole;

@@ -6,10 +6,11 @@
 //!          second phase  stores of the parameters and the optimiser's moments
 //! ```
 
-use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients, merge_lookups};
+use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients};
 use sumout_model::Result;
 use sumout_model::record::{Family, Record};
 
+use super::rewrites::ready_for_adjoint;
 use super::speculate::speculate;
 use crate::checks;
 use crate::loss::{SHORTCUT_KINDS, add_baselines, score_function};
@@ -99,7 +100,7 @@ impl Scalars {
     /// Lookups stay as they are if one would read a parameter past its `lazy` rows, and so be left
     /// out of their gradient.
     fn with_merged_lookups(graph: &mut Graph, roots: &[NodeId], lazy: &[Option<Rows>]) -> Self {
-        let merged = Self::from_roots(&merge_lookups(graph, roots));
+        let merged = Self::from_roots(&ready_for_adjoint(graph, roots));
         let is_sound: bool = Rows::are_only_readers(graph, lazy, merged.surrogate);
         if is_sound { merged } else { Self::from_roots(roots) }
     }

@@ -9,11 +9,12 @@
 
 use sumout_ir::{
     Binary, DimId, Dims, Extent, Graph, InputId, NodeId, Noise, Op, Origin, Rewrite, Role, Sizes,
-    Ty, gradients, merge_lookups,
+    Ty, gradients,
 };
 use sumout_model::Result;
 use sumout_model::record::Record;
 
+use super::rewrites::ready_for_adjoint;
 use crate::checks;
 use crate::forward::log_ratio_on_all_rows;
 use crate::joint::Joint;
@@ -182,7 +183,7 @@ impl WholeLoss {
         }
         let Self { mut graph, loss, breaches, shown, .. } = self.rewritten(rewrite);
         let mut roots: Vec<NodeId> =
-            merge_lookups(&mut graph, &[vec![loss, breaches], shown].concat());
+            ready_for_adjoint(&mut graph, &[vec![loss, breaches], shown].concat());
         let slopes = gradients(&mut graph, roots[0], &leaves);
         roots.splice(2..2, slopes);
         Differentiated { graph, roots, stand_ins }

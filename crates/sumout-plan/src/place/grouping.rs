@@ -98,7 +98,7 @@ fn table_of(graph: &Graph, node: NodeId) -> Option<(NodeId, DimId)> {
 fn needs_order(graph: &Graph, shapes: &Shapes, node: NodeId, rows: DimId) -> bool {
     let has_rows: bool = graph[node].dims.has(rows);
     match &graph[node].op {
-        Op::Iota(_) | Op::Random(..) | Op::Carry(..) | Op::Store(_) => has_rows,
+        Op::Iota(_) | Op::Random(..) | Op::Carry(..) | Op::Affine(..) | Op::Store(_) => has_rows,
         Op::Gather(dims) | Op::Scatter { into: dims, .. } => dims.contains(&rows),
         Op::Rename { from, to } | Op::Shift { from, to } => [*from, *to].contains(&rows),
         Op::Input(input) => {

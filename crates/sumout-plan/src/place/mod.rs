@@ -13,4 +13,6 @@ pub(crate) mod sharing;
 
 pub(crate) mod grouping;
 
+pub(crate) mod tables;
+
 pub(crate) mod footprint;

@@ -36,6 +36,8 @@ pub struct Plan {
     pub partials_len: usize,
     /// The elements that hold packed factors of matrix products.
     pub packed_len: usize,
+    /// The elements that hold the turned tables of one region.
+    pub tables_len: usize,
     /// How many threads can find work.
     pub threads: usize,
     /// How many loops there are.

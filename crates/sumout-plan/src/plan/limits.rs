@@ -21,3 +21,15 @@ pub(crate) const WIDEST_PANEL: usize = 32;
 
 /// Multiplications that repay handing part of a product to another thread.
 pub const PRODUCT_CHUNK_WORK: usize = 1 << 18;
+
+/// A sum of products along a tile may take the `columns` of its result in vectors, once their factor
+/// is turned into panels. This is the share of the time that it saves so, which may be negative.
+pub fn panel_saving(rows: usize, columns: usize) -> f64 {
+    const VECTOR: usize = LANES / 2;
+    /// Turning a vector takes as long as multiplying it by this many rows.
+    const TURNING: f64 = 4.0;
+    /// The other way is slowed this much by its sums across lanes.
+    const ACROSS_LANES: f64 = 1.5;
+    let padding: f64 = columns.div_ceil(VECTOR) as f64 * VECTOR as f64 / columns as f64;
+    1.0 - padding * (1.0 + TURNING / rows as f64) / ACROSS_LANES
+}

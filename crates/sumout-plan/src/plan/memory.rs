@@ -8,10 +8,15 @@ use crate::pack::{Claim, largest_live_set};
 use crate::report::{BufferReport, BufferRole, MemoryReport, sort_largest_first, total_bytes};
 
 impl Plan {
-    /// The bytes of the arena, the scratch, the partial results and the packed factors.
+    /// The bytes of the arena, and of the other memory that regions share.
     pub fn work_bytes(&self) -> usize {
         let shared = self.shared_bytes().into_iter().map(|(_, bytes)| bytes);
         shared.fold(self.target.bytes(self.arena_len), usize::saturating_add)
+    }
+
+    /// The bytes of all threads' scratch.
+    pub fn tile_bytes(&self) -> usize {
+        self.target.bytes(self.scratch_len.saturating_mul(self.threads))
     }
 
     /// The bytes of the inputs, the work and the program's description together.
@@ -84,13 +89,14 @@ impl Plan {
     }
 
     /// The name and the bytes of each block of memory that regions share, besides the arena.
-    fn shared_bytes(&self) -> [(&'static str, usize); 4] {
+    fn shared_bytes(&self) -> [(&'static str, usize); 5] {
         let groups: Option<usize> =
             self.grouping.as_ref().map(|own| self.shapes.capacity[own.groups]);
         [
-            ("(tiles)", self.target.bytes(self.scratch_len.saturating_mul(self.threads))),
+            ("(tiles)", self.tile_bytes()),
             ("(partial sums)", self.partials_len.saturating_mul(size_of::<f64>())),
             ("(matrix products)", self.target.bytes(self.packed_len)),
+            ("(lookup tables)", self.target.bytes(self.tables_len)),
             ("(sorted rows)", groups.map_or(0, |groups| (groups + 1) * size_of::<u32>())),
         ]
     }

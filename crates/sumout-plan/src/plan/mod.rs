@@ -20,9 +20,9 @@ pub use instructions::Instructions;
 pub(crate) use instructions::Packer;
 pub(crate) use limits::WIDEST_PANEL;
 pub use limits::{
-    LANES, LOOKUP_ROWS, NARROW_LANES, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS,
+    LANES, LOOKUP_ROWS, NARROW_LANES, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, panel_saving,
 };
 pub use outputs::Outputs;
 pub use shapes::{Layout, Shapes, Split};
-pub use steps::{Buffer, Grouping, Loop, Region, Step};
+pub use steps::{Buffer, Grouping, Loop, Region, Step, TurnedTable};
 pub use verify::{Operand, Part, Rule, VerifyError};

@@ -78,12 +78,34 @@ pub struct Region {
     /// For a matrix product whose second factor the loop around it leaves alone: where that stays
     /// packed, and how many elements there is room for.
     pub packed: Option<(usize, usize)>,
+    /// The tables that are copied before it runs.
+    pub tables: Box<[TurnedTable]>,
     /// The f64 partial results of one chunk.
     pub partials_len: usize,
     /// What runs on each tile.
     pub instructions: Instructions,
     /// The buffers whose last use this is.
     pub releases: Vec<usize>,
+}
+
+impl Region {
+    /// Whether its tiles or its slabs take `dim` a part at a time.
+    pub fn divides(&self, dim: DimId) -> bool {
+        self.dim == Some(dim) || self.slab.is_some_and(|slab| slab.dim == dim)
+    }
+}
+
+/// A copy of a gather's table, with the cells of each vector that it looks up side by side.
+#[derive(Clone, Copy, Debug)]
+pub struct TurnedTable {
+    /// The position of the gather in its region.
+    pub instruction: usize,
+    /// The dimension that its indices point into.
+    pub looked_up: DimId,
+    /// The table's other dimension.
+    pub cells: DimId,
+    /// Where the copy starts, in the memory that regions take turns with for these.
+    pub start: usize,
 }
 
 /// A value that outlives a region.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use sumout_ir::{Graph, NodeId};
 
 use self::phases::Phases;
-use crate::place::{buffers, footprint, grouping, lifetimes, nest, regions, sharing};
+use crate::place::{buffers, footprint, grouping, lifetimes, nest, regions, sharing, tables};
 use crate::plan::{Plan, Shapes, Split, Target, TargetKind};
 use crate::schedule::{fusion, hoist, kernels, lower, pieces, recompute, recurrences, slabs};
 use crate::tasks::{Identities, Item, Piece, Scope, TaskId, Tasks};
@@ -35,7 +35,7 @@ impl Planner {
     pub fn new(mut graph: Graph, roots: Vec<Vec<NodeId>>, target: Target) -> Self {
         let phases = match target.kind {
             TargetKind::Evaluator => Phases::default(),
-            _ => Phases::new(&mut graph, &roots, target.precision),
+            _ => Phases::new(&mut graph, &roots, &target),
         };
         let identities = Identities::add_to(&mut graph);
         graph.drop_index();
@@ -63,7 +63,8 @@ impl Planner {
     ///
     /// A debug build panics unless the plan passes [`Plan::verify`].
     pub fn plan(&self, shapes: &Shapes, splits: &[Split]) -> Plan {
-        let plan = footprint::adjust(sharing::share_scans(self.run_passes(shapes, splits)));
+        let plan: Plan = sharing::share_scans(self.run_passes(shapes, splits));
+        let plan: Plan = footprint::adjust(tables::turn_tables(plan));
         if cfg!(debug_assertions)
             && let Err(error) = plan.verify()
         {
@@ -112,6 +113,7 @@ impl Planner {
             scratch_len: laid_out.needs.scratch_len,
             partials_len: laid_out.needs.partials_len,
             packed_len: laid_out.needs.packed_len,
+            tables_len: 0,
             threads: laid_out.needs.chunks.min(self.target.threads()),
             loop_count: nest.loops.len(),
             grouping,

@@ -6,6 +6,8 @@ use crate::tasks::{Scope, TaskId, Tasks};
 
 /// A matrix product has at least this many rows, columns and terms.
 const SHORTEST_SIDE: usize = 6;
+/// With a side of at most this, a product takes about as long to move its numbers as to multiply.
+const THIN_SIDE: usize = 16;
 /// The two shorter sides of a matrix product span more than this many elements.
 const SMALLEST_FACE: usize = 1024;
 /// The same on a GPU, where a thread has registers for no more sums than this.
@@ -14,7 +16,8 @@ const SMALLEST_FACE_ON_GPU: usize = 192;
 /// The cost of one element, in simple operations.
 pub(crate) fn cost(op: Option<&Op>) -> usize {
     match op {
-        Some(Op::Unary(Unary::Exp | Unary::Sqrt) | Op::Binary(Binary::Div)) => 4,
+        Some(Op::Unary(Unary::Exp | Unary::Log1pOfFraction | Unary::Sqrt)) => 4,
+        Some(Op::Binary(Binary::Div)) => 4,
         Some(Op::Unary(Unary::Log | Unary::Log1p | Unary::Tanh | Unary::Sigmoid)) => 8,
         Some(Op::Gather(_) | Op::Scatter { .. }) => 12,
         Some(Op::Random(..)) => 40,
@@ -39,6 +42,18 @@ pub(crate) fn is_product(
     let columns = scope.count(&right.without(&left));
     let mut sides: [usize; 3] = [rows, columns, scope.count(over)];
     sides.sort_unstable();
-    let face: usize = scope.target.hardware().map_or(SMALLEST_FACE, |_| SMALLEST_FACE_ON_GPU);
-    sides[0] >= SHORTEST_SIDE && sides[0].saturating_mul(sides[1]) > face
+    let is_on_gpu: bool = scope.target.hardware().is_some();
+    let face: usize = if is_on_gpu { SMALLEST_FACE_ON_GPU } else { SMALLEST_FACE };
+    let is_thin: bool = sides[0] <= THIN_SIDE && !is_on_gpu && stepped.is_none();
+    sides[0] >= SHORTEST_SIDE
+        && sides[0].saturating_mul(sides[1]) > face
+        && !(is_thin && can_spare_a_matrix(tasks, scope, task))
+}
+
+/// Whether the contraction `task` is of two plain matrices, and the largest of those and its result
+/// is computed. In a region with its neighbours, that one may never be stored.
+fn can_spare_a_matrix(tasks: &Tasks, scope: &Scope, task: TaskId) -> bool {
+    let matrices = tasks[task].args().iter().copied().chain([task]);
+    let largest: Option<TaskId> = matrices.max_by_key(|&own| scope.count(tasks.dims(own)));
+    tasks.loop_dims(task).len() == 3 && largest.is_some_and(|own| !tasks.is_leaf(own))
 }

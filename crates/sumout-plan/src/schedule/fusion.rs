@@ -38,6 +38,8 @@ impl FusionKey {
             alone(0)
         } else if unit.time().is_some() {
             alone(usize::MAX)
+        } else if tasks.is_affine(task) {
+            Self { tiled_dim: scope.tiled_dim(tasks, task), ..alone(usize::MAX) }
         } else if is_product(tasks, scope, task, scope.stepped) {
             alone(0)
         } else {

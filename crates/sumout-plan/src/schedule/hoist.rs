@@ -30,6 +30,7 @@ pub(crate) fn data_only(graph: &Graph, shapes: &Shapes, roots: &[NodeId]) -> Hoi
     let in_each_step = cone.iter().copied().filter(|&node| !can_be_kept(node));
     let mut roots: Vec<NodeId> = in_each_step
         .flat_map(|node| graph.sources(node))
+        .chain(roots.iter().copied())
         .filter(|&source| can_be_kept(source) && !graph[source].args.is_empty())
         .collect();
     roots.sort_unstable();

@@ -15,7 +15,7 @@ use crate::tasks::{Group, Item, Scope, TaskId, Tasks};
 
 /// A region with more rows is divided.
 const MANY_ROWS: usize = 256;
-/// About how many rows a slab has.
+/// A slab has about this many rows, or down to half as many.
 const SLAB_ROWS: usize = 128;
 /// A shorter dimension is not worth dividing.
 const SHORTEST_DIM: usize = 8;
@@ -85,7 +85,9 @@ fn choose(
         if scope.extent(dim) >= SHORTEST_DIM
             && let Some(stages) = Stages::around(tasks, members, dim)
         {
-            let piece = (scope.extent(dim) / (rows / SLAB_ROWS)).max(1);
+            // A power of two divides evenly among the usual numbers of cores.
+            let slabs: usize = (rows / SLAB_ROWS).next_power_of_two();
+            let piece: usize = scope.extent(dim).div_ceil(slabs).max(1);
             return Some((Split { dim, piece }, stages));
         }
     }

@@ -248,8 +248,13 @@ impl<'a> Tasks<'a> {
 
     /// Whether argument `slot` is looked up along `dim`, and so must be whole along it.
     pub fn looks_up(&self, task: TaskId, slot: usize, dim: DimId) -> bool {
-        matches!(self.op(task), Some(Op::Gather(_) | Op::Rename { .. }))
+        matches!(self.op(task), Some(Op::Gather(_) | Op::Rename { .. } | Op::Affine(..)))
             && self.graph.mixed_dims(self[task].node, slot).has(dim)
+    }
+
+    /// Whether `task` takes all its steps in one call, and so needs a region and a tile to itself.
+    pub fn is_affine(&self, task: TaskId) -> bool {
+        matches!(self.op(task), Some(Op::Affine(..)))
     }
 
     fn scatters_into(&self, task: TaskId, dim: DimId) -> bool {

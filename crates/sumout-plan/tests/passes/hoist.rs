@@ -60,3 +60,21 @@ fn log_factorials_of_large_data_are_kept_as_their_total() {
     "#]];
     check(case.plan(), Show::Schedule, expected);
 }
+
+#[test]
+fn a_root_of_the_data_alone_is_computed_once() {
+    let case = Case::new(|graph| {
+        let rows = dim(graph, "rows", 5000);
+        let (_, x) = graph.add_input("x", &[rows], Ty::Float, Role::Data);
+        vec![sum_all(graph, x)]
+    });
+    check(
+        case.plan(),
+        Show::Operands,
+        expect![[r#"
+        phase 0
+          region 0 [rows]
+            b0 = Sum<rows>(x)
+    "#]],
+    );
+}

@@ -2,8 +2,9 @@
 
 use expect_test::expect;
 
-use crate::common::{Case, dim, matrix_product, parameter};
+use crate::common::{Case, dim, matrix_product, parameter, sum_all};
 use crate::{Show, check};
+use sumout_ir::{Dims, Unary};
 
 /// x y + y, with a second reader of the product if `is_shared`.
 fn products_and_sums(is_shared: bool) -> Case {
@@ -57,4 +58,29 @@ fn a_thin_contraction_stays_in_tiles() {
         region [columns]: SumMul<terms>!
     "#]];
     check(plan, Show::Schedule, expected);
+}
+
+/// The sum of the squashed product of a 300 × 10 matrix and a 10 × 200 one.
+fn thin_product() -> Case {
+    Case::new(|graph| {
+        let [rows, terms, columns] = [("rows", 300), ("terms", 10), ("columns", 200)]
+            .map(|(name, size)| dim(graph, name, size));
+        let a = parameter(graph, "a", &[rows, terms]);
+        let b = parameter(graph, "b", &[terms, columns]);
+        let products = graph.mul(a, b);
+        let matrix = graph.sum(products, &Dims::one(terms));
+        let squashed = graph.unary(Unary::Tanh, matrix);
+        vec![sum_all(graph, squashed)]
+    })
+}
+
+#[test]
+fn a_thin_product_is_fused_with_its_readers_and_never_stored() {
+    check(
+        thin_product().plan(),
+        Show::Schedule,
+        expect![[r#"
+        region [rows]: SumMul<terms> Tanh Sum<rows, columns>!
+    "#]],
+    );
 }

@@ -114,6 +114,9 @@ impl Printer<'_> {
             if let Some(shortest) = region.persistent {
                 write!(self.text, ", persistent from {shortest}")?;
             }
+            for table in &region.tables {
+                write!(self.text, ", table of {} turned at {}", table.instruction, table.start)?;
+            }
             if let Some((start, len)) = region.packed {
                 write!(self.text, ", packed at {start}..{}", start + len)?;
             }

@@ -20,6 +20,7 @@ mod recurrences;
 mod regions;
 mod sharing;
 mod slabs;
+mod tables;
 
 use expect_test::Expect;
 use listing::Show;

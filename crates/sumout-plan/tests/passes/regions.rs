@@ -35,7 +35,7 @@ fn a_persistent_loop_computes_its_state_in_place() {
             b0[time:32 units:1] = Exp(x[time:32 units:1])
             b1[units:1] = Copy(0)
           loop 0: time by 1
-            region 1 [units], tile 32, chunk 32, persistent from 32
+            region 1 [units], tile 32, chunk 32, persistent from 384
               b2[time:32 units:1]@0 = Copy(b1[units:1])
               t0[units:1] = Add(b2[time:32 units:1]@0, b0[time:32 units:1]@0)
               b1[units:1] = Tanh(t0[units:1])
@@ -144,4 +144,13 @@ fn a_chunk_takes_whole_slabs() {
               by partials[rows:1] at 0..128
     "#]];
     check(plan, Show::Layouts, expected);
+}
+
+#[test]
+fn a_weight_that_a_later_phase_updates_stays_packed_too() {
+    let mut case = recurrent_layer();
+    let weights = case.graph.input_ids().last().unwrap();
+    let halved = case.graph.scale(case.graph.input(weights).node, 0.5);
+    case.phases.push(vec![case.graph.store(weights, halved)]);
+    assert_eq!(case.plan().packed_len, recurrent_layer().plan().packed_len);
 }

@@ -50,7 +50,7 @@ fn rows_that_meet_at_each_step_are_not_shared() {
             loop time by 1
               region [units]: Copy! Sum<batch, units>!
               region [units]: Sub Tanh!
-            region [units] by 33 batch: Sum<batch, units, time>!
+            region [units] by 25 batch: Sum<batch, units, time>!
         "#]],
     );
 }

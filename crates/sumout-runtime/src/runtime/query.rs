@@ -75,6 +75,8 @@ impl Runtime {
         body: impl FnOnce(&mut Loaded) -> Result<T>,
     ) -> Result<T> {
         let planned = budget.plan(planner, &self.machine.shapes().adapted(planner.graph()));
+        // A step that needs next to no tiles must not make every other call too large.
+        let planned = planned.or_else(|overrun| overrun.forgiving_tiles(SMALL_QUERY_BYTES));
         let plan = planned.map_err(|overrun| budget.explain(planner, overrun))?;
 
         let together = plan.peak_bytes().saturating_add(self.plan().work_bytes());

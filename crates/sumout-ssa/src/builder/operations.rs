@@ -86,7 +86,10 @@ impl Builder {
             Unary::Exp => self.exp(x),
             Unary::Tanh => self.tanh(x),
             Unary::Log => self.log(x),
-            Unary::Log1p => self.log1p(x),
+            Unary::Log1pOfFraction if self.math == Math::Cpu => {
+                self.trace([x], |[x]| elementary::log1p_of_fraction(x))
+            }
+            Unary::Log1p | Unary::Log1pOfFraction => self.log1p(x),
             Unary::Sigmoid => {
                 let odds = self.un_op(UnOp::Neg, x);
                 let odds = self.exp(odds);

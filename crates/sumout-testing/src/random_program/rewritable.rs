@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
-use sumout_ir::{Compound, DimId, Dims, Extent, NodeId, Role, Time, Ty, Unary};
+use sumout_ir::{Binary, Compound, DimId, Dims, Extent, NodeId, Role, Time, Ty, Unary};
 
 use super::{Builder, Features};
 
@@ -17,6 +17,12 @@ impl Builder {
             if self.rng.random_bool(0.3) {
                 terms.push(make(self));
             }
+        }
+        if self.rng.random_bool(0.3) {
+            terms.push(self.bernoulli());
+        }
+        if features.carries && self.rng.random_bool(0.3) {
+            terms.push(self.affine());
         }
         terms
     }
@@ -134,5 +140,52 @@ impl Builder {
         let of_one: NodeId = graph.compound(Compound::Softplus, negated);
         let of_zero: NodeId = graph.compound(Compound::Softplus, logits);
         graph.mul(of_one, of_zero)
+    }
+
+    /// The density of some outcomes, which need not be 0 or 1, in logits.
+    fn bernoulli(&mut self) -> NodeId {
+        let outcome: NodeId = self.bounded_value();
+        let mut logits: NodeId = self.bounded_value();
+        let graph = &mut self.program.graph;
+        if self.rng.random_bool(0.8) {
+            logits = graph.sub(logits, outcome);
+        }
+        let one: NodeId = graph.constant(1.0);
+        let halves = [(outcome, graph.neg(logits)), (graph.sub(one, outcome), logits)];
+        let [of_one, of_zero] = halves.map(|(weight, logits)| {
+            let cost: NodeId = graph.compound(Compound::Softplus, logits);
+            let log_probability: NodeId = graph.neg(cost);
+            graph.mul_or_zero(weight, log_probability)
+        });
+        graph.add(of_one, of_zero)
+    }
+
+    /// A recurrence of one number, made of operations that are linear in it.
+    fn affine(&mut self) -> NodeId {
+        let time = Time { dim: self.dims[2], backwards: self.rng.random_bool(0.3) };
+        let start: NodeId = self.program.parameter(&[]);
+        let state: NodeId = self.program.graph.carry(time, start, &Dims::default());
+        let mut next: NodeId = state;
+        for _ in 0..self.rng.random_range(1..5) {
+            let other: NodeId = self.program.parameter(&[time.dim][..self.rng.random_range(0..2)]);
+            let graph = &mut self.program.graph;
+            let condition: NodeId = graph.with_number(Binary::Less, other, 0.3);
+            let divisor: NodeId = graph.with_number(Binary::Add, other, 2.0);
+            next = match self.rng.random_range(0..8) {
+                0 => graph.add(next, other),
+                1 => graph.sub(other, next),
+                2 => graph.mul(next, other),
+                3 => graph.mul_or_zero(next, other),
+                4 => graph.binary(Binary::Div, next, divisor),
+                5 => graph.select(condition, next, state),
+                6 => graph.select(condition, next, other),
+                _ => {
+                    let half: NodeId = graph.scale(state, 0.5);
+                    graph.sub(half, next)
+                }
+            };
+        }
+        self.program.graph.bind(state, next);
+        self.program.graph.unary(Unary::Tanh, next)
     }
 }

@@ -8,7 +8,7 @@ use super::forward::{Forwarding, view_in_place};
 use super::partials::Partials;
 use super::tiling::{Demand, Tiling};
 use crate::pack::{Claim, Packing, Span};
-use crate::plan::{Instruction, NARROW_LANES, Packer, Region};
+use crate::plan::{Instruction, LANES, NARROW_LANES, Packer, Region};
 use crate::schedule::costs::cost;
 use crate::tasks::{Piece, Positions, TaskId};
 
@@ -114,6 +114,10 @@ fn divide(context: &Context, scratch_rows: usize, partials_len: usize) -> Divisi
             .with_totals(cells, scratch_rows)
     };
 
+    if tasks.is_affine(context.members[0]) {
+        let whole: usize = positions.max(1).checked_next_multiple_of(LANES).unwrap_or(usize::MAX);
+        return Division { tile: whole, chunk: whole, chunks: 1, persistent: None };
+    }
     if let Some(slab) = context.slab {
         let slabs = context.nest.extent(context.path, slab.dim).div_ceil(slab.piece);
         let Tiling { tile, chunk: slabs_in_chunk } = demand_of(slabs).tiling_in_slabs(slabs);
@@ -127,7 +131,7 @@ fn divide(context: &Context, scratch_rows: usize, partials_len: usize) -> Divisi
         let chunk = positions.max(1).next_multiple_of(tile);
         return Division { tile, chunk, chunks: 1, persistent: steps.map(|_| chunk) };
     }
-    let persistent = steps.map(|_| demand.shortest_chunk());
+    let persistent = steps.map(|_| demand.shortest_chunk(work));
     Division { tile, chunk, chunks: positions.div_ceil(chunk).max(1), persistent }
 }
 

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Op};
 
 use super::context::Context;
-use crate::plan::{LOOKUP_ROWS, Layout};
+use crate::plan::{LOOKUP_ROWS, Layout, panel_saving};
 use crate::tasks::TaskId;
 
 /// The f64s in a cache line.
@@ -23,7 +23,8 @@ impl Partials {
         let mut len: usize = 0;
         for &task in context.members {
             if needs_partials(context, task) {
-                let layout = side_by_side(context, task).unwrap_or_else(|| dense(context, task));
+                let special = side_by_side(context, task).or_else(|| for_panels(context, task));
+                let layout = special.unwrap_or_else(|| dense(context, task));
                 let start = len;
                 len = len.saturating_add(layout.len);
                 of_members.insert(task, (start, layout));
@@ -73,5 +74,19 @@ fn side_by_side(context: &Context, task: TaskId) -> Option<Layout> {
     Some(Layout {
         axes: [(into, width), (short, 1)].into_iter().collect(),
         len: context.shapes.capacity[into].max(1).saturating_mul(width),
+    })
+}
+
+/// For a sum of products along the tile on the CPU, a layout with the shorter side innermost, if
+/// that is the better one to take in vectors.
+fn for_panels(context: &Context, task: TaskId) -> Option<Layout> {
+    let Some(Op::Contract(_, over)) = context.tasks.op(task) else { return None };
+    let &[(shorter, _), (longer, _)] = &dense(context, task).axes[..] else { return None };
+    let width: usize = context.extent(shorter).max(1);
+    let height: usize = context.extent(longer).max(1);
+    let is_better: bool = panel_saving(height, width) > panel_saving(width, height).max(0.0);
+    (is_better && over.has(context.dim?) && context.target.hardware().is_none()).then(|| Layout {
+        axes: [(longer, width), (shorter, 1)].into_iter().collect(),
+        len: height.saturating_mul(width),
     })
 }

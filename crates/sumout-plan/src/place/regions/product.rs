@@ -77,8 +77,11 @@ pub(super) fn lay_out(
 fn is_same_at_each_step(context: &Context, factor: TaskId) -> bool {
     let Some(around) = context.innermost_loop() else { return false };
     let stored = context.views.buffers.stored(factor);
+    // An input is overwritten too, by the update, but never inside a recurrence.
+    let is_state: bool =
+        context.tasks[factor].overwritten_by().is_some() && !context.tasks.is_leaf(factor);
     around.piece == Piece::Step
         && !context.tasks.dims(factor).has(around.dim)
-        && context.tasks[factor].overwritten_by().is_none()
+        && !is_state
         && stored.is_none_or(|stored| stored.depth < context.path.len())
 }

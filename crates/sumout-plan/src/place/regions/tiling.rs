@@ -11,8 +11,13 @@ const SHORT_TILE: usize = 4 * LANES;
 const LONG_TILE: usize = 1024;
 /// Simple operations that repay handing a chunk to another thread: about five microseconds.
 const CHUNK_WORK: usize = 100_000;
+/// The same for one step of a scan. Threads that write short stretches of the same rows take cache
+/// lines from each other at every step.
+const STEP_WORK: usize = 4096;
 /// Shorter stretches of many rows defeat the prefetcher.
 const SHORT_CHUNK: usize = 128;
+/// The work in a chunk that repays finishing one more cell of a sum along the tile.
+const CELL_WORK: usize = 512;
 const MOST_CHUNKS: usize = 64;
 /// Partial results that all chunks together may take, if one alone takes less than half of it.
 const MOST_PARTIALS: usize = 1 << 17;
@@ -29,6 +34,8 @@ pub(super) struct Demand {
     scratch_bytes: usize,
     /// For each chunk.
     partials: usize,
+    /// Of its sums of products along the tile.
+    cells: usize,
     /// Whether it adds up each row of each tile into many cells.
     has_many_totals: bool,
 }
@@ -48,6 +55,7 @@ impl Demand {
             work: work.saturating_mul(positions),
             scratch_bytes,
             partials,
+            cells: 0,
             has_many_totals: false,
         }
     }
@@ -55,7 +63,7 @@ impl Demand {
     /// Each cell of a sum along the tile is finished once a tile, across its lanes. If there are
     /// many more `cells` than rows of scratch, that costs more than a slower cache does.
     pub fn with_totals(self, cells: usize, scratch_rows: usize) -> Self {
-        Self { has_many_totals: cells > 4 * scratch_rows.max(LANES), ..self }
+        Self { cells, has_many_totals: cells > 4 * scratch_rows.max(LANES), ..self }
     }
 
     pub fn tiling(&self) -> Tiling {
@@ -69,15 +77,18 @@ impl Demand {
         Tiling { tile, chunk: slabs.div_ceil(self.chunks(slabs)).max(1) }
     }
 
-    /// The shortest chunk worth making, for a region that streams nothing.
-    pub fn shortest_chunk(&self) -> usize {
-        self.positions.div_ceil(self.chunks(usize::MAX)).next_multiple_of(LANES)
+    /// The shortest chunk worth making, for a scan that takes `step_work` for each position and step.
+    pub fn shortest_chunk(&self, step_work: usize) -> usize {
+        let repaid: usize = self.positions.div_ceil(self.chunks(usize::MAX));
+        repaid.max(STEP_WORK / step_work.max(1)).next_multiple_of(LANES)
     }
 
     /// How many chunks are worth making, if there can be `most`. A power of two divides evenly
     /// among the usual numbers of cores.
     fn chunks(&self, most: usize) -> usize {
-        let repaid = self.work / CHUNK_WORK.max(self.partials.saturating_mul(32));
+        let finishing: usize =
+            self.partials.saturating_mul(32).max(self.cells.saturating_mul(CELL_WORK));
+        let repaid = self.work / CHUNK_WORK.max(finishing);
         let with_room = (MOST_PARTIALS / self.partials.max(1)).max(2);
         let chunks = repaid.min(with_room).min(most).clamp(1, MOST_CHUNKS);
         1 << chunks.ilog2()

@@ -1,9 +1,14 @@
 //! The cases that every executor must pass.
 
+mod contractions;
+mod recurrences;
+
 use approx::abs_diff_eq;
-use sumout_ir::{Binary, Compound, Dims, Extent, NodeId, Noise, Precision, Role, Time, Ty, Unary};
+use sumout_ir::{Binary, Compound, Dims, Extent, NodeId, Noise, Precision, Role, Ty, Unary};
 use sumout_plan::{Executor, Reference, Split};
 
+pub use self::contractions::{products, thin_products};
+pub use self::recurrences::{affine_recurrences, shared_recurrences, wide_recurrence};
 use crate::program::Program;
 use crate::random_program::{Features, random_program};
 
@@ -90,6 +95,12 @@ pub fn unary_functions(make: Make) {
         program.roots = vec![program.graph.unary(function, x)];
         check(&format!("{function:?}"), &program, make, &[vec![]], [6e-7, 2e-15], |_| 1e-30);
     }
+    let mut program = Program::default();
+    let fractions: Vec<f64> = points.iter().map(|x| (-x.abs()).exp()).collect();
+    let x = column(&mut program, &fractions);
+    program.roots = vec![program.graph.unary(Unary::Log1pOfFraction, x)];
+    check("Log1pOfFraction", &program, make, &[vec![]], [6e-7, 2e-15], |_| 1e-30);
+
     let points: Vec<f64> = (-4000..4000).map(|step| 1.02f64.powi(step)).collect();
     use Compound::{
         DigammaRest, Erfcx, ErfcxSlope, LogFactorialRest, LogGamma, LogGammaRest, Softplus,
@@ -191,109 +202,6 @@ pub fn lengths(make: Make) {
     }
 }
 
-/// Matrix products with more dimensions than three, across blocks, with NaN beneath a mask and
-/// infinity beside it, whole and in pieces.
-pub fn products(make: Make) {
-    for (case, [rows, terms, columns]) in [
-        [5, 70, 9],
-        [300, 17, 20],
-        [17, 260, 18],
-        [0, 16, 16],
-        [16, 0, 16],
-        [1, 20, 270],
-        [37, 5, 7],
-        [6, 300, 5],
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        let mut program = Program::default();
-        // The last cases have so small a capacity that they stay inside tiles.
-        let capacity = |size: usize| if case < 6 { size.max(33) + case % 2 } else { size };
-        let rows = program.dim(rows, capacity(rows));
-        let terms = program.dim(terms, capacity(terms));
-        let columns = program.dim(columns, capacity(columns));
-        let steps = program.dim(3, 3 + case % 2);
-        let kinds = program.dim(2, 2 + case % 2);
-        let width = program.sizes()[terms];
-        let height = program.sizes()[rows];
-        let is_kept = |row: usize| row % height % 3 != 1;
-        let element = |at: usize| {
-            if !is_kept(at / width) {
-                f64::NAN
-            } else if at == 1 && case == 1 {
-                f64::INFINITY
-            } else {
-                (at as f64).sin() / 4.0
-            }
-        };
-        let x = program.input(&[steps, rows, terms], Ty::Float, Role::Parameter, element);
-        let kept = program.input(&[rows], Ty::Bool, Role::Data, |row| f64::from(is_kept(row)));
-        let weights = program.parameter(&[kinds, columns, terms]);
-        let graph = &mut program.graph;
-        let products = graph.mul(x, weights);
-        let outputs = graph.sum(products, &Dims::one(terms));
-        let outputs = graph.compound(Compound::Softplus, outputs);
-        let outputs = graph.select_or(kept, outputs, 0.0);
-        program.differentiate(&[outputs]);
-        let splits =
-            [vec![], vec![Split { dim: steps, piece: 2 }], vec![Split { dim: rows, piece: 128 }]];
-        check(&format!("product {case}"), &program, make, &splits, [2e-5, 1e-12], |_| 1.0);
-    }
-}
-
-/// A gated recurrence over rows of unequal lengths. It is wide enough for weights that stay packed,
-/// rows of zeros that are skipped, lookups that are read in place, and regions in slabs.
-pub fn wide_recurrence(make: Make) {
-    gated_recurrence(make, 7, 30);
-}
-
-/// The same on enough rows for threads to share them, with the batch outermost and innermost.
-pub fn shared_recurrences(make: Make) {
-    gated_recurrence(make, 27, 30);
-    gated_recurrence(make, 45, 70);
-}
-
-fn gated_recurrence(make: Make, size: usize, capacity: usize) {
-    let mut program = Program::default();
-    let rows = program.dim(size, capacity);
-    let steps = program.dim(4, 10);
-    let gates = program.graph.add_dim("fixed", Extent::Fixed(3));
-    let state = program.graph.add_dim("fixed", Extent::Fixed(37));
-    let before = program.graph.add_dim("fixed", Extent::Fixed(37));
-    let weights = program.parameter(&[gates, state, before]);
-    let x = program.parameter(&[rows, steps, gates, state]);
-    let bias = program.parameter(&[gates, state]);
-    let is_kept =
-        program.input(&[rows, steps], Ty::Bool, Role::Data, |at| f64::from(at % 4 < at / 4 % 5));
-    let graph = &mut program.graph;
-    let zero = graph.constant(0.0);
-    let h = graph.carry(Time { dim: steps, backwards: false }, zero, &[rows, state][..].into());
-    let renamed = graph.rename(h, state, before);
-    let terms = graph.mul(renamed, weights);
-    let product = graph.sum(terms, &Dims::one(before));
-    let product = graph.scale(product, 0.1);
-    let all = graph.add_all(&[product, x, bias]);
-    let mut activation = |gate: f64| {
-        let position = graph.typed_constant(gate, Ty::Index);
-        let own = graph.gather(all, gates, position);
-        graph.unary(Unary::Tanh, own)
-    };
-    let first = activation(0.0);
-    let second = activation(1.0);
-    let third = activation(2.0);
-    let kept = graph.mul(first, h);
-    let new = graph.mul(second, third);
-    let next = graph.add(kept, new);
-    let next = graph.select_or(is_kept, next, 0.0);
-    graph.bind(h, next);
-    program.differentiate(&[next]);
-    let splits =
-        [vec![], vec![Split { dim: steps, piece: 3 }], vec![Split { dim: rows, piece: 5 }]];
-
-    check("wide recurrence", &program, make, &splits, [2e-5, 1e-12], largest);
-}
-
 /// Stores, and sums into rows of an input, over enough rows for several threads. A second run sees
 /// what the first wrote.
 pub fn updates(make: Make) {
@@ -325,7 +233,10 @@ pub fn updates(make: Make) {
 
 /// Lookups of short vectors in a table, and sums of such vectors into one.
 pub fn vector_lookups(make: Make) {
-    for (count, width, batch) in [(7, 4, 0), (7, 5, 40), (300, 9, 20_000)] {
+    for (count, width, batch) in [(7, 4, 0), (7, 5, 40), (300, 9, 20_000)]
+        .into_iter()
+        .chain((4..14).map(|width| (30, width, 125 + width)))
+    {
         let mut program = Program::default();
         let table_rows = program.dim(count, count + 1);
         let batch = program.dim(batch, batch + 1);
@@ -338,8 +249,8 @@ pub fn vector_lookups(make: Make) {
         let graph = &mut program.graph;
         let picked = graph.gather(table, table_rows, picks);
         let terms = graph.mul(picked, factors);
-        program.roots =
-            vec![graph.scatter(terms, &[table_rows], &[picks], &[batch, pair][..].into())];
+        let sums = graph.scatter(terms, &[table_rows], &[picks], &[batch, pair][..].into());
+        program.roots = vec![sums, picked];
         let splits =
             [vec![], vec![Split { dim: batch, piece: 5000 }], vec![Split { dim: width, piece: 4 }]];
 
