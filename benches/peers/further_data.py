@@ -9,61 +9,57 @@ def coins(rng: Generator, logits: np.ndarray) -> np.ndarray:
     return rng.logistic(size=logits.shape) < logits
 
 
-def noisy_walks(rng: Generator, *shape: int) -> Data:
-    return {"y": rng.normal(rng.normal(0, 0.3, shape).cumsum(-1), 1.0)}
+def tracker(rng: Generator) -> Data:
+    state = np.convolve(rng.normal(0, 0.4, 3000), 0.8 ** np.arange(60))[:3000]
+    return {"y": rng.normal(state, 1.0), "seen": rng.random(3000) < 0.9}
 
 
-def kalman(rng: Generator) -> Data:
-    return noisy_walks(rng, 5000)
+def epidemic(rng: Generator) -> Data:
+    return {"y": rng.poisson(200 * np.exp(-((np.arange(800) / 150 - 2.5) ** 2)) + 3)}
 
 
-def predators(rng: Generator) -> Data:
-    time = 0.02 * np.arange(1000)
-    return {
-        "hares": rng.normal(0.5 * np.cos(time), 0.2),
-        "lynxes": rng.normal(0.5 * np.sin(time), 0.2),
-    }
+def classifier(rng: Generator) -> Data:
+    x = rng.normal(size=(4000, 16))
+    return {"x": x, "y": coins(rng, 2 * x[:, 0] * x[:, 1] + x[:, 2])}
 
 
-def network(rng: Generator) -> Data:
-    x = rng.normal(size=(2000, 10))
-    return {"x": x, "y": rng.normal(np.sin(x[:, 0]) + x[:, 1] * x[:, 2], 0.3)}
+def adstock(rng: Generator) -> Data:
+    spend = rng.random((1500, 6))
+    return {"spend": spend, "y": rng.normal(np.sqrt(spend) @ rng.random(6), 0.3)}
 
 
-def smoothing(rng: Generator) -> Data:
-    return noisy_walks(rng, 200, 150)
+def grades(rng: Generator) -> Data:
+    x = rng.normal(size=(20_000, 8))
+    merit = x @ rng.normal(0, 0.5, 8) + rng.logistic(size=20_000)
+    return {"x": x, "y": np.digitize(merit, [-1.5, -0.5, 0.5, 1.5])}
 
 
-def abilities(rng: Generator) -> Data:
-    return {"y": coins(rng, rng.normal(size=(2000, 1)) - rng.normal(size=50))}
+def matches(rng: Generator) -> Data:
+    host, guest = rng.integers(400, size=(2, 50_000))
+    skill = rng.normal(size=400)
+    return {"host": host, "guest": guest, "y": coins(rng, 0.2 + skill[host] - skill[guest])}
 
 
-def choices(rng: Generator) -> Data:
-    x = rng.normal(size=(10_000, 20))
-    utilities = x @ rng.normal(0, 0.3, (20, 10)) + rng.gumbel(size=(10_000, 10))
-    return {"x": x, "y": utilities.argmax(1)}
+def outliers(rng: Generator) -> Data:
+    x = rng.normal(size=(30_000, 5))
+    ordinary = rng.normal(x @ rng.normal(size=5), 1.0)
+    return {"x": x, "y": np.where(rng.random(30_000) < 0.1, rng.normal(0, 10, 30_000), ordinary)}
 
 
-def survival(rng: Generator) -> Data:
-    x = rng.normal(0, 0.3, (20_000, 10))
-    lives = (rng.exponential(size=20_000) / np.exp(x @ rng.normal(size=10))) ** (1 / 1.5)
-    watched = rng.uniform(0.5, 2, 20_000)
-    return {"x": x, "days": np.minimum(lives, watched), "died": lives < watched}
+def claims(rng: Generator) -> Data:
+    x = rng.normal(0, 0.5, (30_000, 6))
+    region = rng.integers(200, size=30_000)
+    counts = rng.poisson(np.exp(x @ rng.normal(0, 0.5, 6) + rng.normal(0, 0.5, 200)[region]))
+    return {"x": x, "region": region, "y": counts * (rng.random(30_000) < 0.6)}
 
 
-def ratings(rng: Generator) -> Data:
-    viewer = rng.integers(2000, size=100_000)
-    film = rng.integers(500, size=100_000)
-    mean = (rng.normal(size=(2000, 8))[viewer] * rng.normal(0, 0.4, (500, 8))[film]).sum(1)
-    return {"viewer": viewer, "film": film, "y": rng.normal(mean, 0.5)}
+def factors(rng: Generator) -> Data:
+    return {"y": rng.normal(rng.normal(size=(1500, 5)) @ rng.normal(size=(5, 40)), 1.0)}
 
 
-def symptoms(rng: Generator) -> Data:
-    return {"y": coins(rng, rng.normal(0, 1.5, (5, 20))[rng.integers(5, size=10_000)])}
-
-
-def occupancy(rng: Generator) -> Data:
-    trees = rng.normal(size=5000)
-    gusts = rng.normal(size=(5000, 6))
-    is_there = coins(rng, trees)[:, None]
-    return {"trees": trees, "gusts": gusts, "y": coins(rng, np.where(is_there, -gusts, -4.6))}
+def seasons(rng: Generator) -> Data:
+    time = np.arange(3000) / 3000
+    angles = np.outer(2 * np.pi * np.arange(3000) / 365.25, np.arange(1, 11))
+    basis = np.hstack([np.sin(angles), np.cos(angles)])
+    mean = (1 + time) * (1 + basis @ rng.normal(0, 0.1, 20))
+    return {"time": time, "basis": basis, "y": mean + 0.2 * rng.standard_t(4, 3000)}

@@ -3,114 +3,111 @@
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
-from jax.nn import log_sigmoid, logsumexp
 from numpyro import factor, sample
 from numpyro.infer import SVI, Trace_ELBO
 from numpyro.optim import Adam
-from numpyro_parts import linear, mean_field, point, sample_array
+from numpyro_parts import mean_field, sample_array
 
 
-def kalman(y):
-    drift = sample("drift", dist.LogNormal(-1, 1))
+def tracker(y, seen):
+    memory = sample("memory", dist.Beta(5, 2))
+    shock = sample("shock", dist.LogNormal(-1, 1))
     noise = sample("noise", dist.LogNormal(0, 1))
 
-    def step(state, seen):
-        level, variance = state
-        prior = variance + drift**2
-        total = prior + noise**2
-        gain = prior / total
-        return (level + gain * (seen - level), (1 - gain) * prior), (level, total)
+    def step(state, today):
+        mean, variance = state
+        value, is_seen = today
+        total = variance + noise**2
+        gain = is_seen * variance / total
+        corrected = mean + gain * (value - mean)
+        return (memory * corrected, memory**2 * (1 - gain) * variance + shock**2), (mean, total)
 
-    _, (levels, totals) = jax.lax.scan(step, (0.0, 10.0), y)
-    sample("y", dist.Normal(levels, jnp.sqrt(totals)), obs=y)
+    _, (means, totals) = jax.lax.scan(step, (0.0, 1.0), (y, seen))
+    factor("y", (seen * dist.Normal(means, jnp.sqrt(totals)).log_prob(y)).sum())
 
 
-def predators(hares, lynxes):
-    names = ["birth", "hunting", "death", "feeding"]
-    birth, hunting, death, feeding = (sample(name, dist.LogNormal(0, 0.3)) for name in names)
-    noise = sample("noise", dist.LogNormal(-1, 1))
-
-    def slopes(prey, hunters):
-        return birth - hunting * jnp.exp(hunters), feeding * jnp.exp(prey) - death
+def epidemic(y):
+    contact = sample("contact", dist.LogNormal(-1, 0.2))
+    onset = sample("onset", dist.LogNormal(-1, 0.2))
+    recovery = sample("recovery", dist.LogNormal(-2, 0.2))
 
     def step(state, _):
-        first = slopes(*state)
-        second = slopes(state[0] + 0.01 * first[0], state[1] + 0.01 * first[1])
-        state = state[0] + 0.02 * second[0], state[1] + 0.02 * second[1]
-        return state, state
+        well, exposed, ill = state
+        infected = 0.1 * contact * well * ill
+        sickened = 0.1 * onset * exposed
+        ill = ill + sickened - 0.1 * recovery * ill
+        return (well - infected, exposed + infected - sickened, ill), ill
 
-    _, path = jax.lax.scan(step, (0.5, 0.0), length=len(hares))
-    sample("hares", dist.Normal(path[0], noise), obs=hares)
-    sample("lynxes", dist.Normal(path[1], noise), obs=lynxes)
+    _, ill = jax.lax.scan(step, (0.99, 0.005, 0.005), length=len(y))
+    sample("y", dist.Poisson(1000 * ill + 1), obs=y)
 
 
-def network(x, y):
+def classifier(x, y):
+    lower = sample_array("lower", dist.Normal(0, 0.3), 16, 24)
+    offsets = sample_array("offsets", dist.Normal(0, 1), 24)
+    upper = sample_array("upper", dist.Normal(0, 0.3), 24)
+    sample("y", dist.Bernoulli(logits=jax.nn.relu(x @ lower + offsets) @ upper), obs=y)
+
+
+def adstock(spend, y):
+    decay = sample_array("decay", dist.Beta(2, 2), 6)
+    half = sample_array("half", dist.LogNormal(0, 0.5), 6)
+    effect = sample_array("effect", dist.HalfNormal(1), 6)
     noise = sample("noise", dist.LogNormal(0, 1))
-    hidden = jnp.tanh(linear("upper", jnp.tanh(linear("lower", x, 32)), 32))
-    sample("y", dist.Normal(linear("mean", hidden, 1)[:, 0], noise), obs=y)
+
+    def step(stock, spent):
+        stock = decay * stock + spent
+        return stock, stock
+
+    _, stock = jax.lax.scan(step, jnp.zeros(6), spend)
+    sample("y", dist.Normal((stock / (stock + half)) @ effect, noise), obs=y)
 
 
-def smoothing(y):
-    pull = sample_array("pull", dist.Beta(2, 2), 200)
-    turn = sample_array("turn", dist.Beta(2, 8), 200)
-    noise = sample_array("noise", dist.LogNormal(0, 1), 200)
-
-    def step(state, seen):
-        level, trend = state
-        expected = level + 0.9 * trend
-        surprise = pull * (seen - expected)
-        return (expected + surprise, 0.9 * trend + turn * surprise), expected
-
-    _, expected = jax.lax.scan(step, (jnp.zeros(200), jnp.zeros(200)), y.T)
-    sample("y", dist.Normal(expected, noise), obs=y.T)
+def grades(x, y):
+    w = sample_array("w", dist.Normal(0, 1), 8)
+    lowest = sample("lowest", dist.Normal(-1.5, 1))
+    gap = sample("gap", dist.LogNormal(0, 0.5))
+    sample("y", dist.OrderedLogistic(x @ w, lowest + gap * jnp.arange(4)), obs=y)
 
 
-def abilities(y):
-    ability = sample_array("ability", dist.Normal(0, 1), 2000)
-    difficulty = sample_array("difficulty", dist.Normal(0, 2), 50)
-    sharpness = sample_array("sharpness", dist.LogNormal(0, 0.5), 50)
-    sample("y", dist.Bernoulli(logits=sharpness * (ability[:, None] - difficulty)), obs=y)
+def matches(host, guest, y):
+    spread = sample("spread", dist.HalfNormal(1))
+    advantage = sample("advantage", dist.Normal(0, 1))
+    skill = spread * sample_array("skill", dist.Normal(0, 1), 400)
+    sample("y", dist.Bernoulli(logits=advantage + skill[host] - skill[guest]), obs=y)
 
 
-def choices(x, y):
-    w = sample_array("w", dist.Normal(0, 1), 20, 10)
-    sample("y", dist.Categorical(logits=x @ w), obs=y)
-
-
-def survival(x, days, died):
-    w = sample_array("w", dist.Normal(0, 1), 10)
-    shape = sample("shape", dist.LogNormal(0, 0.5))
-    log_exposure = shape * jnp.log(days) + x @ w
-    log_hazard = jnp.log(shape) + log_exposure - jnp.log(days)
-    factor("outcome", (died * log_hazard - jnp.exp(log_exposure)).sum())
-
-
-def ratings(viewer, film, y):
-    tastes = sample_array("tastes", dist.Normal(0, 1), 2000, 8)
-    traits = sample_array("traits", dist.Normal(0, 1), 500, 8)
+def outliers(x, y):
+    w = sample_array("w", dist.Normal(0, 1), 5)
     noise = sample("noise", dist.LogNormal(0, 1))
-    sample("y", dist.Normal((tastes[viewer] * traits[film]).sum(1), noise), obs=y)
+    share = sample("share", dist.Beta(2, 10))
+    ordinary = jnp.log1p(-share) + dist.Normal(x @ w, noise).log_prob(y)
+    stray = jnp.log(share) + dist.Normal(0, 10).log_prob(y)
+    factor("y", jnp.logaddexp(ordinary, stray).sum())
 
 
-def symptoms(y):
-    shares = sample("shares", dist.Dirichlet(jnp.full(5, 2.0)))
-    chances = sample_array("chances", dist.Beta(2, 2), 5, 20)
-    # One matrix product serves the signs that are present and those that are not.
-    offsets = jnp.log(shares) + jnp.log1p(-chances).sum(1)
-    log_odds = jnp.log(chances) - jnp.log1p(-chances)
-    factor("y", logsumexp(offsets[:, None] + log_odds @ y.T, 0).sum())
+def claims(x, region, y):
+    w = sample_array("w", dist.Normal(0, 0.5), 6)
+    risk = sample_array("risk", dist.Normal(0, 0.5), 200)
+    gate = sample("gate", dist.Beta(2, 2))
+    sample("y", dist.ZeroInflatedPoisson(gate, jnp.exp(x @ w + risk[region])), obs=y)
 
 
-def occupancy(trees, gusts, y):
-    names = ["base", "cover", "sight", "wind"]
-    base, cover, sight, wind = (sample(name, dist.Normal(0, 1.5)) for name in names)
-    logits = base + cover * trees
-    there = log_sigmoid(logits) + dist.Bernoulli(logits=sight + wind * gusts).log_prob(y).sum(1)
-    absent = log_sigmoid(-logits) + dist.Bernoulli(logits=-4.6).log_prob(y).sum(1)
-    factor("y", jnp.logaddexp(there, absent).sum())
+def factors(y):
+    scores = sample_array("scores", dist.Normal(0, 1), 1500, 5)
+    loadings = sample_array("loadings", dist.Normal(0, 1), 40, 5)
+    noise = sample_array("noise", dist.LogNormal(0, 0.5), 40)
+    sample("y", dist.Normal(scores @ loadings.T, noise), obs=y)
+
+
+def seasons(time, basis, y):
+    bends = sample_array("bends", dist.Laplace(0, 0.5), 25)
+    amplitudes = sample_array("amplitudes", dist.Normal(0, 1), 20)
+    noise = sample("noise", dist.HalfNormal(1))
+    since = jnp.maximum(time[:, None] - jnp.arange(25) / 25, 0)
+    sample("y", dist.StudentT(4, (1 + since @ bends) * (1 + basis @ amplitudes), noise), obs=y)
 
 
 def inference(name: str) -> SVI:
     model = globals()[name]
-    guide = point(model) if name == "symptoms" else mean_field(model)
-    return SVI(model, guide, Adam(1e-3), Trace_ELBO())
+    return SVI(model, mean_field(model), Adam(1e-3), Trace_ELBO())

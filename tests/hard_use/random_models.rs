@@ -1,6 +1,7 @@
 //! Each executor against the f64 evaluator on random models: the loss, each gradient and queries.
 //!
-//! `SUMOUT_MODELS=FIRST..END` chooses the seeds, and then every model is asked every query.
+//! `SUMOUT_MODELS=FIRST..END` chooses the seeds, and then every model is asked every query, unless
+//! `SUMOUT_FEW_QUERIES` is set.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -64,7 +65,7 @@ pub fn chosen_seeds() -> Option<Range<u64>> {
 /// Each query is planned anew, so by default a model is asked only every thirteenth. The stride is
 /// prime, so that each query meets every guide and precision, with and without extremes.
 fn queries_for(seed: u64) -> Vec<Query> {
-    match chosen_seeds() {
+    match chosen_seeds().filter(|_| std::env::var_os("SUMOUT_FEW_QUERIES").is_none()) {
         Some(_) => Query::OPTIONAL.to_vec(),
         None => Query::OPTIONAL.into_iter().skip(seed as usize % 13).step_by(13).collect(),
     }

@@ -2,74 +2,55 @@
 
 use crate::inputs::{Inputs, Maker, inputs};
 
-/// Random walks of `steps`, one after another, seen through noise.
-fn noisy_walks(maker: &mut Maker, walks: usize, steps: usize) -> Inputs {
-    let mut y: Vec<f32> = Vec::new();
-    for _ in 0..walks {
-        let mut level: f32 = 0.0;
-        for _ in 0..steps {
-            level += 0.3 * maker.normal();
-            y.push(level + maker.normal());
-        }
-    }
-    inputs([("y", y)])
+pub fn tracker(maker: &mut Maker) -> Inputs {
+    inputs([("y", maker.normals(3000, 1.0)), ("seen", maker.flags(3000, 0.9))])
 }
 
-pub fn kalman(maker: &mut Maker) -> Inputs {
-    noisy_walks(maker, 1, 5000)
+pub fn epidemic(maker: &mut Maker) -> Inputs {
+    let wave = |step: u16| 200.0 * (-(f64::from(step) / 150.0 - 2.5).powi(2)).exp() + 3.0;
+    inputs([("y", (0..800).map(|step| maker.poisson(wave(step))).collect())])
 }
 
-pub fn predators(maker: &mut Maker) -> Inputs {
-    let mut cycle = |wave: fn(f32) -> f32| -> Vec<f32> {
-        (0..1000).map(|step| 0.5 * wave(0.02 * step as f32) + 0.2 * maker.normal()).collect()
-    };
-    inputs([("hares", cycle(f32::cos)), ("lynxes", cycle(f32::sin))])
+pub fn classifier(maker: &mut Maker) -> Inputs {
+    inputs([("x", maker.normals(4000 * 16, 1.0)), ("y", maker.flags(4000, 0.5))])
 }
 
-pub fn network(maker: &mut Maker) -> Inputs {
-    let x: Vec<f32> = maker.normals(2000 * 10, 1.0);
-    let y: Vec<f32> =
-        x.chunks(10).map(|row| row[0].sin() + row[1] * row[2] + 0.3 * maker.normal()).collect();
-    inputs([("x", x), ("y", y)])
+pub fn adstock(maker: &mut Maker) -> Inputs {
+    inputs([("spend", maker.uniforms(1500 * 6, 1.0)), ("y", maker.uniforms(1500, 4.0))])
 }
 
-pub fn smoothing(maker: &mut Maker) -> Inputs {
-    noisy_walks(maker, 200, 150)
+pub fn grades(maker: &mut Maker) -> Inputs {
+    inputs([("x", maker.normals(20_000 * 8, 1.0)), ("y", maker.indices(20_000, 5))])
 }
 
-pub fn abilities(maker: &mut Maker) -> Inputs {
-    inputs([("y", maker.flags(2000 * 50, 0.6))])
-}
-
-pub fn choices(maker: &mut Maker) -> Inputs {
-    inputs([("x", maker.normals(10_000 * 20, 1.0)), ("y", maker.indices(10_000, 10))])
-}
-
-pub fn survival(maker: &mut Maker) -> Inputs {
-    let days: Vec<f32> = (0..20_000).map(|_| maker.gamma(2.0) as f32 / 2.0).collect();
+pub fn matches(maker: &mut Maker) -> Inputs {
     inputs([
-        ("x", maker.normals(20_000 * 10, 0.3)),
-        ("days", days),
-        ("died", maker.flags(20_000, 0.7)),
+        ("host", maker.indices(50_000, 400)),
+        ("guest", maker.indices(50_000, 400)),
+        ("y", maker.flags(50_000, 0.55)),
     ])
 }
 
-pub fn ratings(maker: &mut Maker) -> Inputs {
+pub fn outliers(maker: &mut Maker) -> Inputs {
+    inputs([("x", maker.normals(30_000 * 5, 1.0)), ("y", maker.normals(30_000, 3.0))])
+}
+
+pub fn claims(maker: &mut Maker) -> Inputs {
     inputs([
-        ("viewer", maker.indices(100_000, 2000)),
-        ("film", maker.indices(100_000, 500)),
-        ("y", maker.normals(100_000, 1.0)),
+        ("x", maker.normals(30_000 * 6, 0.5)),
+        ("region", maker.indices(30_000, 200)),
+        ("y", (0..30_000).map(|_| maker.poisson(0.7)).collect()),
     ])
 }
 
-pub fn symptoms(maker: &mut Maker) -> Inputs {
-    inputs([("y", maker.flags(10_000 * 20, 0.3))])
+pub fn factors(maker: &mut Maker) -> Inputs {
+    inputs([("y", maker.normals(1500 * 40, 2.0))])
 }
 
-pub fn occupancy(maker: &mut Maker) -> Inputs {
+pub fn seasons(maker: &mut Maker) -> Inputs {
     inputs([
-        ("trees", maker.normals(5000, 1.0)),
-        ("gusts", maker.normals(5000 * 6, 1.0)),
-        ("y", maker.flags(5000 * 6, 0.2)),
+        ("time", (0..3000_u16).map(|day| f32::from(day) / 3000.0).collect()),
+        ("basis", maker.normals(3000 * 20, 0.7)),
+        ("y", maker.normals(3000, 1.0)),
     ])
 }

@@ -3,19 +3,19 @@
 mod data;
 mod models;
 
-use crate::workload::{Workload, mean_field, point, workload};
+use crate::workload::{Workload, mean_field, workload};
 
 const LEARNING_RATE: f64 = 1e-3;
 
 pub const WORKLOADS: &[Workload] = &[
-    workload!(kalman, mean_field()),
-    workload!(predators, mean_field()),
-    workload!(network, mean_field()),
-    workload!(smoothing, mean_field()),
-    workload!(abilities, mean_field()),
-    workload!(choices, mean_field()),
-    workload!(survival, mean_field()),
-    workload!(ratings, mean_field()),
-    workload!(symptoms, point()),
-    workload!(occupancy, mean_field()),
+    workload!(tracker, mean_field()),
+    workload!(epidemic, mean_field()),
+    workload!(classifier, mean_field()),
+    workload!(adstock, mean_field()),
+    workload!(grades, mean_field()),
+    workload!(matches, mean_field()),
+    workload!(outliers, mean_field()),
+    workload!(claims, mean_field()),
+    workload!(factors, mean_field()),
+    workload!(seasons, mean_field()),
 ];

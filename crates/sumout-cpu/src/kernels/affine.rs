@@ -22,6 +22,7 @@ impl<const BACKWARDS: bool, const ZERO_WINS: bool> Body for Affine<BACKWARDS, ZE
     #[inline(always)]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let Call { len, at: operands, .. } = *call;
+        let zero: V::Real = Real::of(0.0);
         let strides = call.strides.position;
         let cell = |operand: usize, step: usize| -> *mut V::Real {
             let position: usize = if BACKWARDS { len - 1 - step } else { step };
@@ -44,8 +45,9 @@ impl<const BACKWARDS: bool, const ZERO_WINS: bool> Body for Affine<BACKWARDS, ZE
                         offset = a[at] * offset + b[at];
                     }
                     let after: V::Real = slope * x + offset;
-                    // Any infinity or NaN on the way shows in one of these two.
-                    if ((after + within[STEPS - 1]) * V::Real::of(0.0)).is_nan() {
+                    // Any infinity or NaN on the way shows in this, and a slope may underflow.
+                    let witness: V::Real = (after + within[STEPS - 1]) * zero;
+                    if witness.is_nan() || slope == zero {
                         break;
                     }
                     for (at, value) in within.into_iter().enumerate() {

@@ -59,14 +59,21 @@ fn gated_recurrence(make: Make, size: usize, capacity: usize) {
 }
 
 /// x ← a x + b on one number, in both directions and with both products. Some lengths have one odd
-/// coefficient: a 0 after an infinity, a NaN, or factors whose product alone would overflow.
+/// coefficient: a 0 after an infinity, a NaN, or factors whose product alone leaves f32.
 pub fn affine_recurrences(make: Make) {
-    let oddities: [&[f64]; 4] =
-        [&[], &[f64::INFINITY, 0.5, 0.0], &[f64::NAN], &[0.0, 1e20, 1e20, 1e20]];
-    for (case, length) in [0, 1, 3, 4, 5, 9, 12, 16, 17, 30, 43, 70].into_iter().enumerate() {
+    let oddities: [&[f64]; 5] = [
+        &[],
+        &[f64::INFINITY, 0.5, 0.0],
+        &[f64::NAN],
+        &[0.0, 1e20, 1e20, 1e20],
+        &[1e30, 1.0, 1.0, 1.0, 1e-25, 1e-25, 1e20, 1.0],
+    ];
+    for (case, length) in
+        [0, 1, 3, 4, 5, 9, 12, 16, 17, 30, 43, 70, 31, 32, 33].into_iter().enumerate()
+    {
         let mut program = Program::default();
         let dim = program.dim(length, length + case % 3);
-        let odd: &[f64] = oddities[case % 4];
+        let odd: &[f64] = oddities[case % 5];
         for backwards in [false, true] {
             let oddity = |at: usize| {
                 let step: usize = if backwards { length - 1 - at } else { at };

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::time::Instant;
 
-use sumout_ir::Sizes;
+use sumout_ir::{Origin, Sizes};
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::text::{extents, table};
 use sumout_plan::{Plan, Region, RegionTime};
@@ -19,7 +20,7 @@ const NAMES_SHOWN: usize = 4;
 
 /// Where the time of a step goes. It prints as a table of the slowest regions and one of the
 /// slowest sites, or of all with `{:#}`. Every time is in seconds for one step, and every list
-/// starts with the slowest.
+/// starts with the slowest. Work outside any site is printed under its source line.
 ///
 /// ```
 /// use sumout::prelude::*;
@@ -66,6 +67,20 @@ pub struct RegionProfile {
     pub sites: Vec<(String, f64)>,
     /// Its time by operation. Their names may change.
     pub operations: Vec<(String, f64)>,
+    /// Its time as the tables show it; see [`source_of`].
+    sources: Vec<(String, f64)>,
+}
+
+/// The site that some work belongs to, or else the line of the model that asked for it.
+fn source_of(origin: &Origin) -> String {
+    match (&origin.site, origin.location) {
+        (Some(site), _) => site.to_string(),
+        (None, Some(location)) => {
+            let file = Path::new(location.file()).file_name().unwrap_or_default();
+            format!("{}:{}", file.display(), location.line())
+        }
+        (None, None) => "(shared)".into(),
+    }
 }
 
 /// The total for each name, the largest first.
@@ -86,11 +101,13 @@ impl RegionProfile {
         let busy: f64 = time.instructions.iter().sum();
         let even_share = seconds / time.instructions.len() as f64;
         let mut sites = Vec::new();
+        let mut sources = Vec::new();
         let mut operations = Vec::new();
         for (instruction, own) in region.instructions.stream().zip(&time.instructions) {
             let share = if busy > 0.0 { seconds * own / busy } else { even_share };
-            let site = plan.graph.origin_of(instruction.node).site.as_deref();
-            sites.push((site.unwrap_or_default().to_owned(), share));
+            let origin: &Origin = plan.graph.origin_of(instruction.node);
+            sites.push((origin.site.as_deref().unwrap_or_default().to_owned(), share));
+            sources.push((source_of(origin), share));
             operations.push((plan.name_of(&instruction), share));
         }
         let all_dims =
@@ -102,13 +119,14 @@ impl RegionProfile {
             dims: widest.map(|dims| named_sizes(&plan.graph, &dims, sizes)).unwrap_or_default(),
             sites: ranked(sites),
             operations: ranked(operations),
+            sources: ranked(sources),
         }
     }
 
     /// The first `count` of `shares`, as percentages of the region.
     fn list(&self, shares: &[(String, f64)], count: usize) -> String {
         let item = |(name, seconds): &(String, f64)| {
-            format!("{} {}", shown(name), percentage(*seconds, self.seconds))
+            format!("{name} {}", percentage(*seconds, self.seconds))
         };
         shares.iter().take(count).map(item).collect::<Vec<_>>().join(", ")
     }
@@ -149,10 +167,6 @@ impl Fit {
     }
 }
 
-fn shown(site: &str) -> &str {
-    if site.is_empty() { "(shared)" } else { site }
-}
-
 fn microseconds(seconds: f64) -> String {
     format!("{:.1} µs", 1e6 * seconds)
 }
@@ -171,14 +185,15 @@ impl fmt::Display for Profile {
                 percentage(region.seconds, self.seconds),
                 format!("{:.0}", region.runs),
                 extents(&region.dims),
-                region.list(&region.sites, names),
+                region.list(&region.sources, names),
                 region.list(&region.operations, names),
             ]
         });
         table(f, &[">time", ">share", ">runs", "dimensions", "sites", "operations"], regions)?;
         writeln!(f)?;
-        let sites = self.sites.iter().take(rows).map(|(site, seconds)| {
-            vec![microseconds(*seconds), percentage(*seconds, self.seconds), shown(site).into()]
+        let sources = ranked(self.regions.iter().flat_map(|region| region.sources.clone()));
+        let sites = sources.into_iter().take(rows).map(|(source, seconds)| {
+            vec![microseconds(seconds), percentage(seconds, self.seconds), source]
         });
         table(f, &[">time", ">share", "site"], sites)?;
         write!(f, "{} for a step of {} regions", microseconds(self.seconds), self.regions.len())
