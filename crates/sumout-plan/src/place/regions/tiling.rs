@@ -18,6 +18,8 @@ const STEP_WORK: usize = 4096;
 const SHORT_CHUNK: usize = 128;
 /// The work in a chunk that repays finishing one more cell of a sum along the tile.
 const CELL_WORK: usize = 512;
+/// So many chunks gain more from their threads than they lose to such cells.
+const FEW_CHUNKS: usize = 4;
 const MOST_CHUNKS: usize = 64;
 /// Partial results that all chunks together may take, if one alone takes less than half of it.
 const MOST_PARTIALS: usize = 1 << 17;
@@ -86,9 +88,9 @@ impl Demand {
     /// How many chunks are worth making, if there can be `most`. A power of two divides evenly
     /// among the usual numbers of cores.
     fn chunks(&self, most: usize) -> usize {
-        let finishing: usize =
-            self.partials.saturating_mul(32).max(self.cells.saturating_mul(CELL_WORK));
-        let repaid = self.work / CHUNK_WORK.max(finishing);
+        let repaid = self.work / CHUNK_WORK.max(self.partials.saturating_mul(32));
+        let long_enough: usize = self.work / self.cells.saturating_mul(CELL_WORK).max(1);
+        let repaid: usize = repaid.min(long_enough.max(FEW_CHUNKS));
         let with_room = (MOST_PARTIALS / self.partials.max(1)).max(2);
         let chunks = repaid.min(with_room).min(most).clamp(1, MOST_CHUNKS);
         1 << chunks.ilog2()
