@@ -228,3 +228,16 @@ fn a_profile_accounts_for_a_step_by_region_and_by_site() {
     assert_eq!(mixture.runs, 1.0);
     assert!(["x", "z"].iter().all(|name| mixture.sites.iter().any(|site| site.0 == *name)));
 }
+
+#[test]
+fn a_profile_names_work_outside_any_site_by_its_line() {
+    let line = line!() + 4;
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", 5000);
+        let w = m.param("w", rows, 0.5);
+        rows.factor("bowl", -w.tanh().square());
+    };
+    let profile = Svi::new(model, ()).build(&Data::new()).unwrap().profile(2).unwrap();
+    let table = format!("{profile:#}");
+    assert!(table.contains(&format!("svi.rs:{line}")), "{table}");
+}

@@ -44,8 +44,8 @@ pub struct Operation<'a> {
     pub args: SmallVec<[Storage; 3]>,
 }
 
-/// The operations of `region`, unless it is a matrix product or an affine recurrence, or runs along a narrow dimension,
-/// whose rows are too short for a vector.
+/// The operations of `region`, unless it is a matrix product or an affine recurrence, or runs
+/// along a narrow dimension, whose rows are too short for a vector.
 pub fn operations_of<'a>(plan: &'a Plan, region: &Region) -> Option<Vec<Operation<'a>>> {
     if region.dim.is_some_and(|dim| plan.shapes.is_narrow(dim)) {
         return None;

@@ -46,7 +46,7 @@ impl Loader<'_> {
         copy
     }
 
-    /// If `planned` looks up by the index of sorted rows: their dimension, and where their runs end.
+    /// If `planned` looks up by the index of sorted rows: their dimension, and where runs end.
     pub(super) fn run_ends_for(&self, planned: &plan::Instruction) -> Option<(DimId, usize)> {
         let grouping: &plan::Grouping = self.plan.grouping.as_ref()?;
         let is_by_group: bool = planned.args.get(1)?.place == Place::Input(grouping.index);

@@ -13,8 +13,9 @@ use crate::setting::Setting;
 const FAST_SCRATCH_BYTES: usize = 20 << 10;
 /// Each lane adds up its part of a tile in the plan's precision, so a tile stays this short.
 const LONGEST_TILE: usize = 1024;
-/// A tile that must be shorter than the first to fit that cache has the second length.
+/// No tile is cut shorter than this to fit that cache.
 const SHORT_TILE: usize = 4 * LANES;
+/// The length of a tile that is left to the second-level cache.
 const SLOW_TILE: usize = 16 * LANES;
 /// What the widest loop takes at a turn.
 const TURN: usize = 2 * LANES;

@@ -1,7 +1,7 @@
 //! Rows that are sorted by group.
 
 use expect_test::expect;
-use sumout_ir::{Dims, Role, Ty};
+use sumout_ir::{Dims, Role, Time, Ty};
 use sumout_plan::{LARGE_TABLE, Plan};
 
 use crate::common::{Case, dim, gpu, parameter};
@@ -49,4 +49,20 @@ fn other_rows_are_left_as_they_are() {
     for case in [small_table, short_runs, in_pieces, on_a_gpu] {
         assert_eq!(sorting(case).grouping, None);
     }
+}
+
+#[test]
+fn a_running_sum_along_the_rows_needs_their_order() {
+    let mut case = residuals(1_000_000, 100_000);
+    let graph = &mut case.graph;
+    let residual = graph[case.phases[0][0]].args[0];
+    let time = Time { dim: graph[residual].dims[0], backwards: false };
+    let zero = graph.constant(0.0);
+    let before = graph.carry(time, zero, &Dims::default());
+    let total = graph.add(before, residual);
+    graph.bind(before, total);
+    case.phases[0].push(graph.sum(total, &Dims::one(time.dim)));
+    let plan = sorting(case);
+    assert!(plan.to_string().contains("Affine"));
+    assert_eq!(plan.grouping, None);
 }
