@@ -235,7 +235,8 @@ fn a_profile_names_work_outside_any_site_by_its_line() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", 5000);
         let w = m.param("w", rows, 0.5);
-        rows.factor("bowl", -w.tanh().square());
+        let mean = w.tanh();
+        rows.observe("y", Normal::new(mean, 1.0), 0.0);
     };
     let profile = Svi::new(model, ()).build(&Data::new()).unwrap().profile(2).unwrap();
     let table = format!("{profile:#}");
