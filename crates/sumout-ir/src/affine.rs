@@ -103,8 +103,7 @@ impl Cycle {
             count if count == products.len() => Binary::MulOrZero,
             _ => return None,
         };
-        let start_is_apart: bool = !has_offset.contains_key(&graph[carry].args[0]);
-        start_is_apart.then_some(Self { members, time, product })
+        Some(Self { members, time, product })
     }
 
     /// The carry as one operation, on what `rewrite` makes of the nodes that the cycle reads.

@@ -110,24 +110,19 @@ fn polynomial<V: Arithmetic>(x: V, coefficients: &[f64]) -> V {
     sum
 }
 
-/// The same by its even and its odd terms, which do not wait for each other. The first term comes
-/// last, so that a series that falls quickly rounds as little as it otherwise would.
+/// The same for an odd number of terms, by the even and the odd ones, which do not wait for each
+/// other. The first comes last, so that a series that falls quickly rounds no more for it.
 #[inline(always)]
-fn split_polynomial<V: Arithmetic>(x: V, coefficients: &[f64]) -> V {
+fn split_polynomial<V: Arithmetic, const TERMS: usize>(x: V, coefficients: &[f64; TERMS]) -> V {
+    const { assert!(TERMS % 2 == 1) };
     let square = x * x;
-    let mut last: usize = coefficients.len() - 1;
-    let mut upper = x.number(coefficients[last]);
-    let mut lower = x.number(coefficients[last - 1]);
-    while last > 3 {
-        last -= 2;
-        upper = upper.mul_add(square, x.number(coefficients[last]));
-        lower = lower.mul_add(square, x.number(coefficients[last - 1]));
+    let mut even = x.number(coefficients[TERMS - 1]);
+    let mut odd = x.number(coefficients[TERMS - 2]);
+    for pair in (1..TERMS / 2).rev() {
+        even = even.mul_add(square, x.number(coefficients[2 * pair]));
+        odd = odd.mul_add(square, x.number(coefficients[2 * pair - 1]));
     }
-    let mut sum = upper.mul_add(x, lower);
-    if last == 3 {
-        sum = sum.mul_add(x, x.number(coefficients[1]));
-    }
-    sum.mul_add(x, x.number(coefficients[0]))
+    even.mul_add(x, odd).mul_add(x, x.number(coefficients[0]))
 }
 
 #[inline(always)]
