@@ -233,6 +233,7 @@ impl<B: Backend> Run<'_, B> {
                 | Op::Compound(_)
                 | Op::Carry(..)
                 | Op::Affine(..)
+                | Op::Matrix(..)
                 | Op::Shift { .. }
                 | Op::AddInto(_)
                 | Op::Sealed

@@ -47,3 +47,9 @@ fn random_programs() {
     conformance::random_programs(&|| sumout_burn::ndarray(F32), 1..8);
     conformance::random_programs(&|| sumout_burn::ndarray(F64), 1..64);
 }
+
+#[test]
+fn factorisations() {
+    in_both_precisions(conformance::factorisations);
+    in_both_precisions(conformance::factorisations_in_a_scan);
+}

@@ -43,6 +43,7 @@ mod constants;
 mod cursor;
 mod denormals;
 mod executor;
+mod factorisation;
 mod inputs;
 mod kernels;
 mod load;
@@ -56,6 +57,7 @@ mod register_pair;
 mod run;
 mod sorting;
 mod totals;
+mod triangular;
 mod vector;
 
 pub use executor::Cpu;

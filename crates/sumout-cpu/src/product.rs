@@ -5,7 +5,7 @@ use std::ptr::with_exposed_provenance_mut;
 
 use sumout_plan::{PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};
 
-use crate::kernels::shape::{Axis, LEFT, LONGEST_BLOCK, OUT, RIGHT, Shape, Sides};
+use crate::kernels::shape::{Axis, LEFT, LONGEST_BLOCK, OUT, RIGHT, Shape, Side, Sides, locate};
 use crate::kernels::{MatrixKernel, Part};
 use crate::memory::Block;
 use crate::pool::{MOST_CHUNKS, Pool, share};
@@ -84,7 +84,7 @@ impl Product {
         let side = |lacking: Option<usize>, densest: usize| {
             let belongs =
                 |axis: &Axis| axis.strides.iter().position(|&stride| stride == 0) == lacking;
-            let mut side: Vec<Axis> = axes.iter().copied().filter(belongs).collect();
+            let mut side: Side = axes.iter().copied().filter(belongs).collect();
             side.sort_by_key(|axis| axis.strides[densest]);
             side
         };
@@ -98,16 +98,7 @@ impl Product {
     }
 
     fn shape<'a>(&'a self, extents: &'a [usize]) -> Shape<'a> {
-        let sides = &self.sides;
-        Shape {
-            sides,
-            width: self.kernel.width,
-            extents,
-            zero_wins: self.zero_wins,
-            reads_left_in_place: sides.terms[0].strides[LEFT] == 1,
-            column_strides: sides.columns[0].strides,
-            terms: sides.terms.iter().map(|axis| extents[axis.slot]).product(),
-        }
+        Shape::new(&self.sides, extents, self.kernel.width, self.zero_wins)
     }
 
     /// Packs the right factor, if that stays packed through the loop around it.
@@ -135,7 +126,7 @@ impl Product {
                 let matrix = block / grid.row_parts / grid.column_parts;
                 let row_part = block % grid.row_parts;
                 let column_part = block / grid.row_parts % grid.column_parts;
-                let corner = shape.locate(&self.sides.batch, matrix);
+                let corner = locate(&self.sides.batch, shape.extents, matrix);
                 let start =
                     |operand: usize| self.addresses[operand] + corner[operand] * self.element_bytes;
                 let part = Part {
@@ -147,6 +138,7 @@ impl Product {
                         .kept
                         .map(|kept| with_exposed_provenance_mut(kept + matrix * kept_bytes)),
                     scratch: scratch[thread].address(0, 0),
+                    subtracts: false,
                 };
                 // SAFETY: the part lies within the extents, no other block shares its cells of the
                 // result or, when packing, its panels, and the scratch is this thread's own.

@@ -9,6 +9,7 @@ use sumout_plan::{Loop, RegionTime};
 
 use crate::clock::Clock;
 use crate::cursor::{Cursor, Slot};
+use crate::factorisation::Factorisation;
 use crate::kernels::{Kernel, OPERANDS, Strides};
 use crate::pool::Pool;
 use crate::product::Product;
@@ -92,6 +93,7 @@ pub struct Region {
     pub stages: Box<[Stages]>,
     pub totals: Vec<Total>,
     pub product: Option<Box<Product>>,
+    pub factorisation: Option<Box<Factorisation>>,
     pub windows: Vec<Window>,
     /// The bytes to fill with NaN afterwards, if the executor was asked to.
     pub poisoned: Vec<(*mut u8, usize)>,
@@ -173,9 +175,14 @@ pub struct Window {
 
 #[derive(Clone, Copy)]
 pub enum Moved {
-    Operand { instruction: usize, operand: usize },
+    Operand {
+        instruction: usize,
+        operand: usize,
+    },
     Total(usize),
     Factor(usize),
+    /// An operand of the region's factorisation.
+    Matrix(usize),
 }
 
 /// Appends each region's time, and leaves it a new clock if `keeps_timing`.

@@ -138,6 +138,8 @@ impl Run<'_> {
         region.tables.iter().for_each(|table| self.turn(table));
         if let Some(product) = &region.product {
             product.run(&self.cursor.extents, self.pool, self.scratch);
+        } else if let Some(factorisation) = &region.factorisation {
+            factorisation.run(&self.cursor.extents, self.pool, self.scratch);
         } else if let Some((header, shortest)) = persistent.zip(region.persistent) {
             self.persistent_loop(region, header, shortest);
         } else {
@@ -175,6 +177,9 @@ impl Run<'_> {
                     &mut region.instructions[instruction].offsets[operand]
                 }
                 Moved::Total(total) => &mut region.totals[total].address,
+                Moved::Matrix(operand) => {
+                    &mut region.factorisation.as_mut().expect("it has one").addresses[operand]
+                }
                 Moved::Factor(operand) => {
                     &mut region.product.as_mut().expect("a factor has a product").addresses[operand]
                 }

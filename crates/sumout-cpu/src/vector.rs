@@ -46,7 +46,9 @@ isa!("x86_64", pulp::x86::V4, "AVX-512");
 isa!("aarch64", pulp::aarch64::Neon, "NEON");
 
 /// f32 or f64. An index is kept as the bits of an integer of the same width, a bool as 0 or 1.
-pub trait Real: Pod + PartialOrd + Add<Output = Self> + Mul<Output = Self> {
+pub trait Real:
+    Pod + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
     const IS_F32: bool;
 
     fn of(value: f64) -> Self;

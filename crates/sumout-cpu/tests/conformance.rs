@@ -104,6 +104,12 @@ fn products() {
 }
 
 #[test]
+fn factorisations() {
+    on_every_instruction_set(conformance::factorisations);
+    on_every_instruction_set(conformance::factorisations_in_a_scan);
+}
+
+#[test]
 fn wide_recurrence() {
     on_every_instruction_set(conformance::wide_recurrence);
 }

@@ -233,6 +233,7 @@ fn pull_back(graph: &mut Graph, out: NodeId, slot: usize, g: Cotangent) -> Cotan
             let broadcast = node.dims.without(&[time.dim]).without(&graph[x].dims);
             return g.with(graph.sum(first, &broadcast));
         }
+        Op::Matrix(..) => return g.with(graph.pull_back_matrix(out, slot, g.node)),
         Op::Rename { from, to } => return g.with(graph.rename(g.node, *to, *from)),
         Op::Shift { .. } if slot == 1 => return g.with(graph.constant(0.0)),
         Op::Shift { from, to } => {

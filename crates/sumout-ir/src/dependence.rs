@@ -125,6 +125,8 @@ impl Graph {
             Op::Reduce(_, over) | Op::Contract(_, over) | Op::Scatter { over, .. } => over.clone(),
             Op::Rename { from, .. } | Op::Shift { from, .. } => Dims::one(*from),
             Op::Affine(time, _) => Dims::one(time.dim),
+            Op::Matrix(_, square) if slot == 0 => square.sides(),
+            Op::Matrix(_, square) => Dims::one(square.rows),
             Op::Gather(along) if slot == 0 => along[..].into(),
             _ => Dims::default(),
         }

@@ -95,6 +95,9 @@ impl Evaluator {
         let op = &graph[node].op;
         let dims = &graph[node].dims;
         let sizes = &self.sizes;
+        if let Op::Matrix(function, square) = *op {
+            return function.evaluate(square, args, dims, sizes);
+        }
         let space = graph.loop_dims(node);
         let start = if let Op::Reduce(reduction, _) = op { reduction.identity() } else { 0.0 };
         let mut values = vec![start; sizes.count(dims)];
@@ -123,6 +126,7 @@ impl Evaluator {
                 Op::Input(input) => self.get(*input).values[element],
                 Op::AddInto(input) => self.get(*input).values[element] + arg(0),
                 Op::Placeholder(_) => unreachable!("placeholders are replaced before a graph runs"),
+                Op::Matrix(..) => unreachable!("a matrix is taken whole"),
                 Op::Random(noise, stream) => self.key.stream(*stream).draw(*noise, element as u64),
                 Op::Unary(function) => function.apply(arg(0)),
                 Op::Compound(function) => function.apply(arg(0)),

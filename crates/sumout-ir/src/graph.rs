@@ -13,6 +13,8 @@ struct Dimension {
     name: Arc<str>,
     extent: Extent,
     hint: Option<usize>,
+    /// How many labels the data have for it.
+    label_count: Option<usize>,
     /// Whether a dimension of another size may yet take its place.
     is_stand_in: bool,
 }
@@ -50,7 +52,13 @@ impl Graph {
             Extent::SameAs(other) => Extent::SameAs(self.root(other)),
             own => own,
         };
-        self.dims.push(Dimension { name: name.into(), extent, hint: None, is_stand_in: false });
+        self.dims.push(Dimension {
+            name: name.into(),
+            extent,
+            hint: None,
+            label_count: None,
+            is_stand_in: false,
+        });
         DimId(self.dims.len() as u32 - 1)
     }
 
@@ -110,6 +118,18 @@ impl Graph {
     pub fn hint(&mut self, dim: DimId, size: usize) {
         let root = self.root(dim);
         self.dims.get_mut(root.index()).hint = Some(size);
+    }
+
+    /// Records how many labels the data have for a run-time dimension. No simplification uses that.
+    pub fn note_labels(&mut self, dim: DimId, count: usize) {
+        let root = self.root(dim);
+        self.dims.get_mut(root.index()).label_count = Some(count);
+    }
+
+    /// The size of `dim` in the data that the graph was traced for, if anything has told it.
+    pub fn known_size(&self, dim: DimId) -> Option<usize> {
+        let root: &Dimension = &self.dims[self.root(dim).index()];
+        self.fixed_size(dim).or(root.hint).or(root.label_count)
     }
 
     /// Says that a [`Redimension`](crate::Redimension) may replace `dim`, so that its size is never

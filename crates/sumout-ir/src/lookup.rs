@@ -123,6 +123,7 @@ impl Graph {
             | Op::Reduce(..)
             | Op::Contract(..) => true,
             Op::Shift { to, .. } => *to != dim,
+            Op::Matrix(_, square) => !square.sides().meets(&self[index].dims.union(&[dim])),
             Op::Gather(along) => !along.contains(&dim),
             _ => false,
         };
@@ -134,12 +135,8 @@ impl Graph {
         self.gather_many(table, &[dim], &[index])
     }
 
-    pub(crate) fn gather_many(
-        &mut self,
-        table: NodeId,
-        along: &[DimId],
-        indices: &[NodeId],
-    ) -> NodeId {
+    /// The same along one or two dimensions at once, with an index for each.
+    pub fn gather_many(&mut self, table: NodeId, along: &[DimId], indices: &[NodeId]) -> NodeId {
         // A lookup does nothing along a dimension that the table lacks, or at its own positions.
         let matters = |&(dim, index): &(DimId, NodeId)| {
             self[table].dims.has(dim) && self[index].op != Op::Iota(dim)

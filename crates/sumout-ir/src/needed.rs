@@ -245,6 +245,13 @@ fn pass_on(
                 pending.add(graph, index, conjunction);
             }
         }
+        Op::Matrix(_, square) => {
+            let batch: Dims = graph[node].dims.without(&square.sides());
+            let anywhere = somewhere_outside(graph, conjunction, &batch);
+            for arg in args {
+                pending.add(graph, arg, &anywhere);
+            }
+        }
         Op::Shift { .. } | Op::Scatter { .. } => {
             let anywhere = somewhere_outside(graph, conjunction, &Dims::default());
             for arg in args {

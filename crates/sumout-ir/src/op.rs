@@ -66,6 +66,8 @@ pub enum Op {
     /// `[start, slope, offset]`: one number that is `start` at the first step, and then slope ×
     /// itself + offset of the step before, with this product. Only plans for the CPU have it.
     Affine(Time, Binary),
+    /// `[matrix]` or `[factor, vectors]`: a function of the lower triangle of a square matrix.
+    Matrix(MatrixOp, Square),
     /// Its argument, which no simplification looks into. A later phase that reads this needs
     /// nothing else of the phase that computed it.
     Sealed,
@@ -74,6 +76,35 @@ pub enum Op {
     /// Adds a scatter to an input in place, in time that does not grow with the input. Other reads
     /// of the input in the same phase may see rows that have already been updated.
     AddInto(InputId),
+}
+
+/// See [`Op::Matrix`]. Each result but that of a solve is 0 above its diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MatrixOp {
+    /// The factor L of a symmetric matrix L Lᵀ. It is NaN from the first pivot that is not above 0.
+    Cholesky,
+    /// L⁻¹ times vectors along the rows, which may have any other dimensions, even the columns.
+    Solve {
+        /// Whether it is Lᵀ that is inverted.
+        transposed: bool,
+    },
+    /// L⁻¹. It has no adjoint.
+    Invert,
+    /// The lower triangle of (L Lᵀ)⁻¹. It has no adjoint.
+    InvertProduct,
+}
+
+/// The dimensions of a square matrix, and two more of its size that no argument has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Square {
+    /// Its rows.
+    pub rows: DimId,
+    /// Its columns.
+    pub columns: DimId,
+    /// For the products in an adjoint.
+    pub spare: DimId,
+    /// For an executor that takes a row or a column at a time.
+    pub turn: DimId,
 }
 
 /// A direction along a dimension.

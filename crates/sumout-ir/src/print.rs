@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::{DimId, Graph, NodeId, Op};
+use crate::{DimId, Graph, MatrixOp, NodeId, Op};
 
 impl Graph {
     /// The names of `dims`, separated by commas.
@@ -32,6 +32,16 @@ impl Graph {
             Op::Scatter { over, .. } => format!("Scatter<{}>", self.dim_names(over)),
             Op::Carry(time, _) => if time.backwards { "CarryBack" } else { "Carry" }.into(),
             Op::Affine(time, _) => if time.backwards { "AffineBack" } else { "Affine" }.into(),
+            Op::Matrix(function, square) => {
+                let name: &str = match function {
+                    MatrixOp::Cholesky => "Cholesky",
+                    MatrixOp::Solve { transposed: false } => "Solve",
+                    MatrixOp::Solve { transposed: true } => "SolveTransposed",
+                    MatrixOp::Invert => "Invert",
+                    MatrixOp::InvertProduct => "InvertProduct",
+                };
+                format!("{name}<{}>", self.dim_name(square.rows))
+            }
             Op::AddInto(input) => format!("AddInto<{}>", self.input(*input).name),
             Op::Store(input) => format!("Store<{}>", self.input(*input).name),
         }

@@ -8,7 +8,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{DimId, Dims, Graph, NodeId, Op, Time};
+use crate::{DimId, Dims, Graph, NodeId, Op, Square, Time};
 
 /// A change of dimensions that remembers its results, as a [`Rewrite`](crate::Rewrite) does.
 #[derive(Debug, Default)]
@@ -33,6 +33,12 @@ impl Redimension {
         self.dims.get(&dim).copied().unwrap_or(dim)
     }
 
+    /// What takes the place of `square`.
+    pub fn square(&self, Square { rows, columns, spare, turn }: Square) -> Square {
+        let [rows, columns, spare, turn] = [rows, columns, spare, turn].map(|dim| self.dim(dim));
+        Square { rows, columns, spare, turn }
+    }
+
     fn each<T: FromIterator<DimId>>(&self, dims: &[DimId]) -> T {
         dims.iter().map(|&dim| self.dim(dim)).collect()
     }
@@ -48,6 +54,7 @@ impl Redimension {
             Op::Scatter { into, over } => {
                 Op::Scatter { into: self.each(into), over: self.each(over) }
             }
+            Op::Matrix(function, square) => Op::Matrix(*function, self.square(*square)),
             other => other.clone(),
         }
     }

@@ -6,7 +6,7 @@
 //! Sum<k>(x[rows, k] × w[k, cols])    one Contract<k>(x, w), with no product stored
 //! ```
 
-use crate::{Binary, DimId, Dims, Graph, NodeId, Op, Reduction, Ty, Unary};
+use crate::{Binary, DimId, Dims, Graph, MatrixOp, NodeId, Op, Reduction, Ty, Unary};
 
 /// How deep a sum looks into its argument, which bounds both recursion and duplicated work.
 const LOOKAHEAD: u32 = 12;
@@ -48,6 +48,15 @@ impl Graph {
                     unshared.iter().any(|&dim| self.fixed_size(dim).is_none_or(|size| size == 0));
                 let product = if may_be_empty { Binary::MulOrZero } else { product };
                 return self.contract(product, a, b, &shared);
+            }
+            // Vectors that share a factor are added up before they are solved for.
+            Op::Matrix(function @ MatrixOp::Solve { .. }, square) => {
+                let vectors = over.without(&self[args[0]].dims).without(&square.sides());
+                if !vectors.is_empty() {
+                    let total = self.sum_present(args[1], &vectors, depth - 1);
+                    let solved = self.matrix(function, square, &[args[0], total]);
+                    return self.sum_present(solved, &over.without(&vectors), depth - 1);
+                }
             }
             Op::Binary(Binary::Add) if self.is_best_summed_apart(x, &over) => {
                 let a = self.sum_term(args[0], &over, depth - 1);

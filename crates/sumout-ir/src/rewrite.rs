@@ -13,7 +13,7 @@ use crate::{Dims, Graph, NodeId, Op, Reduction};
 
 impl Graph {
     /// Builds `op` on `args`, through the simplifying constructors.
-    pub(crate) fn apply(&mut self, op: &Op, args: &[NodeId]) -> NodeId {
+    pub fn apply(&mut self, op: &Op, args: &[NodeId]) -> NodeId {
         match op {
             Op::Const(_)
             | Op::Size(_)
@@ -41,6 +41,7 @@ impl Graph {
             Op::Gather(along) => self.gather_many(args[0], along, &args[1..]),
             Op::Scatter { into, over } => self.scatter(args[0], into, &args[1..], over),
             Op::Affine(time, product) => self.affine(*time, *product, args),
+            Op::Matrix(function, square) => self.matrix(*function, *square, args),
             Op::Sealed => self.seal(args[0]),
             Op::AddInto(input) => self.add_into(*input, args[0]),
             Op::Store(input) => self.store(*input, args[0]),

@@ -16,7 +16,8 @@ use crate::{DimId, Graph, NodeId, Time};
 pub struct Tangle {
     /// The direction of the cycle's oldest carry.
     pub time: Time,
-    /// The node at fault: a carry in another direction, or a node that mixes the steps of `time`.
+    /// The node at fault: a carry in another direction, a node that mixes the steps of `time`, or
+    /// an [open factorisation](Graph::is_open_factorisation).
     pub node: NodeId,
     /// All the nodes of the cycle, oldest first.
     pub cycle: Vec<NodeId>,
@@ -68,7 +69,10 @@ impl Graph {
         let runs_another_way = |node: NodeId| self.direction(node).is_some_and(|own| own != time);
         let is_in_cycle = |node: NodeId| cycle.binary_search(&node).is_ok();
         let mixes_steps = |node: NodeId| self.mixes_steps(node, time.dim, is_in_cycle);
-        let node = *cycle.iter().find(|&&node| runs_another_way(node) || mixes_steps(node))?;
+        let is_at_fault = |node: NodeId| {
+            runs_another_way(node) || mixes_steps(node) || self.is_open_factorisation(node)
+        };
+        let node = *cycle.iter().find(|&&node| is_at_fault(node))?;
         Some(Tangle { time, node, cycle })
     }
 }

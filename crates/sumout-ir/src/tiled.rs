@@ -323,6 +323,7 @@ impl<'a> TiledEvaluator<'a> {
             Op::Placeholder(_)
             | Op::Random(..)
             | Op::Affine(..)
+            | Op::Matrix(..)
             | Op::Carry(..)
             | Op::Store(_)
             | Op::AddInto(_) => {

@@ -112,6 +112,9 @@ impl Graph {
             Op::Reduce(_, over) | Op::Contract(_, over) => {
                 flags.iter().map(|&flag| self.any(flag, &over)).collect()
             }
+            Op::Matrix(_, square) => {
+                flags.iter().map(|&flag| self.any(flag, &square.sides())).collect()
+            }
             Op::Gather(_) | Op::Shift { .. } | Op::Scatter { .. }
                 if !args[1..].iter().all(|&index| is_known(index)) =>
             {

@@ -211,6 +211,9 @@ impl Tracer {
             graph.hint(dim, size);
             self.hinted.insert(dim, size);
         }
+        if let Some((range, labels)) = range.zip(self.outline.coded.get(name)) {
+            graph.note_labels(range, labels.len());
+        }
         self.inputs.insert(name.into(), self.record.inputs.len());
         self.record.inputs.push(Input { id, line: self.line(), range, constant: None });
         id

@@ -35,7 +35,7 @@ fn vertices(Record { graph, model, parameters, deterministics, .. }: &Record) ->
         label: format!("{}\n{}", site.name, site.short_family()),
         style: match site.kind {
             SiteKind::Observed => "style=filled, fillcolor=gray85",
-            SiteKind::Finite(_) => "peripheries=2",
+            SiteKind::Finite(_) | SiteKind::Integrated => "peripheries=2",
             SiteKind::Factor => "shape=box, style=filled, fillcolor=gray85",
             SiteKind::Latent | SiteKind::Drawn { .. } => "shape=ellipse",
         },

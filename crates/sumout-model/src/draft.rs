@@ -6,7 +6,9 @@ use std::sync::Arc;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
 
 use crate::distributions::{Distribution, Parameter};
-use crate::recorded::{Check, Conditional, Doubt, ExponentialForm, NormalForm, Site, SiteKind};
+use crate::recorded::{
+    Check, Conditional, Doubt, ExponentialForm, Gaussian, NormalForm, Site, SiteKind,
+};
 use crate::tracer::{Attempt, Context, Entry, Scale, Tracer, attempt};
 use crate::wording::{quoted, quoted_dims};
 use crate::{Constraint, Dim, ErrorKind, Scope, Value, WarningKind, new_error};
@@ -25,6 +27,7 @@ pub(crate) struct Draft {
     pub conditional: Option<Conditional<Value>>,
     /// As [`Distribution::as_normal`] returns it.
     pub normal: Option<(Value, Value, bool)>,
+    pub gaussian: Option<Gaussian>,
     pub exponential: Option<ExponentialForm<Value>>,
     pub is_scored: bool,
     pub family: &'static str,
@@ -93,7 +96,7 @@ impl Draft {
             ..Self::unchecked(kind, value, event, log_density)
         };
         match kind {
-            SiteKind::Finite(_) | SiteKind::Drawn { .. } => {}
+            SiteKind::Finite(_) | SiteKind::Integrated | SiteKind::Drawn { .. } => {}
             SiteKind::Latent if matches!(support, Constraint::Real) => {}
             _ => {
                 let event = &draft.event[..];
@@ -127,6 +130,7 @@ impl Draft {
             completion: None,
             conditional: None,
             normal: None,
+            gaussian: None,
             exponential: None,
             is_scored: false,
             family: "factor",
@@ -236,6 +240,7 @@ impl Tracer {
             completion: completion.map(|entry| entry.node),
             conditional,
             normal,
+            gaussian: draft.gaussian.map(Box::new),
             exponential: exponential.map(Box::new),
             is_scored: draft.is_scored,
             value,

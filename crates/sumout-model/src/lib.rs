@@ -28,6 +28,8 @@ pub mod distributions;
 mod draft;
 mod error;
 mod fold;
+mod gaussian;
+pub mod gp;
 mod growth;
 pub mod guiding;
 mod handles;

@@ -14,6 +14,7 @@ use sumout_ir::{Op, Ty};
 use crate::bind::PRESENT;
 use crate::distributions::Distribution;
 use crate::draft::{Draft, DraftDoubt};
+use crate::gaussian::GaussianParts;
 use crate::recorded::{Conditional, SiteKind};
 use crate::tracer::{Entry, attempt, make};
 use crate::{Dim, ErrorKind, Scope, Value, WarningKind, new_error};
@@ -63,6 +64,7 @@ impl Scope {
                 Some(kept | (has_gaps & is_given))
             }
         };
+        draft.gaussian = GaussianParts::record(distribution, masks.by_number);
         draft.draw = draw;
         draft.conditional = draw.and_then(|draw| conditional(distribution, draw, known));
         draft.completion = draw.map(|draw| match known {

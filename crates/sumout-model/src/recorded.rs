@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use sumout_contract::Step;
-use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Sizes};
+use sumout_ir::{DimId, Dims, Graph, InputId, NodeId, Sizes, Square};
 
 use crate::automatic::{AutomaticGuide, Family};
 use crate::growth::GrowthLimit;
@@ -89,6 +89,8 @@ pub struct Site {
     pub conditional: Option<Conditional<NodeId>>,
     /// Its parameters, if it is normal or log-normal.
     pub normal: Option<NormalForm>,
+    /// In a model, its form if it is normal and `normal` does not say all; see [`Site::as_gaussian`].
+    pub gaussian: Option<Box<Gaussian>>,
     /// Its form, if it is of the gamma family.
     pub exponential: Option<Box<ExponentialForm<NodeId>>>,
     /// In a guide, whether its value is a draw with no gradient.
@@ -151,6 +153,47 @@ pub struct NormalForm {
     pub is_of_log: bool,
 }
 
+/// A normal site, as summing out sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Gaussian {
+    /// Its mean.
+    pub loc: NodeId,
+    /// The standard deviation of each number, or the lower Cholesky factor of their covariance.
+    pub scale: NodeId,
+    /// The dimensions of that factor.
+    pub square: Option<Square>,
+    /// The numbers that count, if its mask varies among them.
+    pub present: Option<NodeId>,
+    /// Set if it is summed out within bounds.
+    pub truncation: Option<Truncation>,
+}
+
+/// Formulas for any normal within the bounds of a site, in terms of placeholders.
+#[derive(Clone, Copy, Debug)]
+pub struct Truncation {
+    /// The site's own lower and upper bound.
+    pub bounds: [NodeId; 2],
+    /// Those for the normal's mean, its scale and the two bounds. They have no dimensions.
+    pub placeholders: [NodeId; 4],
+    /// The logarithm of its mass within them.
+    pub log_mass: NodeId,
+    /// A draw within them.
+    pub draw: NodeId,
+    /// The mean of such draws.
+    pub mean: NodeId,
+    /// Their variance.
+    pub variance: NodeId,
+}
+
+impl Gaussian {
+    fn nodes_mut(&mut self) -> impl Iterator<Item = &mut NodeId> {
+        // Only the draw of the formulas has any of the site's dimensions, and none reads the model.
+        let formulas =
+            self.truncation.iter_mut().flat_map(|own| own.bounds.iter_mut().chain([&mut own.draw]));
+        [&mut self.loc, &mut self.scale].into_iter().chain(&mut self.present).chain(formulas)
+    }
+}
+
 /// A log density that is, for each number, `constant` plus `weights` times two statistics of it.
 #[derive(Clone, Copy, Debug)]
 pub struct ExponentialForm<T> {
@@ -171,6 +214,8 @@ pub enum SiteKind {
     Latent,
     /// From the guide, or by summing over its values.
     Finite(Range),
+    /// It is normal, and is integrated out.
+    Integrated,
     /// From the data.
     Observed,
     /// It has none.
@@ -341,7 +386,7 @@ impl Site {
 
     /// Whether it is a latent of a model, of any kind.
     pub fn is_latent(&self) -> bool {
-        matches!(self.kind, SiteKind::Latent | SiteKind::Finite(_))
+        matches!(self.kind, SiteKind::Latent | SiteKind::Finite(_) | SiteKind::Integrated)
     }
 
     /// Whether it is one of the library's own checks, and no site of the user's.
@@ -352,6 +397,48 @@ impl Site {
     /// Whether it is an observation or a factor.
     pub fn is_evidence(&self) -> bool {
         matches!(self.kind, SiteKind::Observed | SiteKind::Factor) && !self.is_requirement()
+    }
+
+    /// Its form, if it is normal, or its logarithm is.
+    pub fn as_gaussian(&self) -> Option<Gaussian> {
+        let independent = |NormalForm { loc, scale, .. }: NormalForm| Gaussian {
+            loc,
+            scale,
+            square: None,
+            present: None,
+            truncation: None,
+        };
+        self.gaussian.as_deref().copied().or(self.normal.map(independent))
+    }
+
+    /// A factor of `log_density` in `plates`, with this site's name and line.
+    pub fn factor_like(&self, graph: &mut Graph, log_density: NodeId, plates: Vec<DimId>) -> Self {
+        Self {
+            name: self.name.clone(),
+            line: self.line,
+            family: "factor",
+            kind: SiteKind::Factor,
+            value: log_density,
+            plates,
+            event: Vec::new(),
+            joint: Dims::default(),
+            log_density,
+            draw: None,
+            completion: None,
+            conditional: None,
+            normal: None,
+            gaussian: None,
+            exponential: None,
+            is_scored: false,
+            inside: graph.truth(true),
+            inside_by_number: graph.truth(true),
+            support: self.support.clone(),
+            is_continuous: self.is_continuous,
+            masks: Vec::new(),
+            scale: graph.constant(1.0),
+            checks: Vec::new(),
+            doubts: Vec::new(),
+        }
     }
 
     /// Its plates as a set.
@@ -378,6 +465,7 @@ impl Site {
             .chain(self.exponential.iter_mut().flat_map(|form| {
                 form.weights.iter_mut().chain(&mut form.means).chain([&mut form.constant])
             }))
+            .chain(self.gaussian.iter_mut().flat_map(|form| form.nodes_mut()))
             .chain(&mut self.masks)
             .chain(checks)
     }

@@ -38,6 +38,7 @@ impl Dim {
                 completion: None,
                 conditional: None,
                 normal: None,
+                gaussian: None,
                 exponential: None,
                 is_scored: false,
                 plates: Vec::new(),

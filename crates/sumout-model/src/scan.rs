@@ -271,7 +271,12 @@ fn check_body(graph: &Graph, time: DimId, loops: &[Loop<NodeId>]) -> Attempt<()>
     let depends_on_state = |node: NodeId| depends.get(&node) == Some(&true);
     let name = graph.dim_name(time);
     for &node in body.iter().filter(|&&node| depends_on_state(node)) {
-        let message = if graph.next_of(node).is_some() {
+        let message = if graph.is_open_factorisation(node) {
+            format!(
+                "a step of the scan along `{name}` factorises or solves with its state, along a \
+                 dimension that the data size; give that dimension a fixed size"
+            )
+        } else if graph.next_of(node).is_some() {
             format!(
                 "a scan inside the scan along `{name}` depends on its state; write the inner one \
                  as a Rust loop"

@@ -8,6 +8,7 @@ use crate::counted::{leave_count_to_guide, values_of_count};
 use crate::declare::input;
 use crate::distributions::{Distribution, LocationScale, Noise, repeats};
 use crate::draft::Draft;
+use crate::gaussian::GaussianParts;
 use crate::missing::conditional;
 use crate::recorded::{Range, SiteKind};
 use crate::tracer::{Entry, KnownLatent, attempt, make, on_behalf_of};
@@ -162,6 +163,9 @@ impl Scope {
             self.note_latent(support);
             return count;
         }
+        if distribution.is_summed_out() && range.is_none() {
+            return self.integrated(name, distribution, draw, in_guide);
+        }
         let is_drawn = in_guide && (range.is_none() || distribution.is_sampled());
         let is_scored = is_drawn && !distribution.is_reparameterized();
         let kind = match range {
@@ -188,8 +192,31 @@ impl Scope {
             return value;
         }
         let conditional = draw.and_then(|draw| conditional(distribution, draw, None));
-        self.add_site(name, Draft { draw, conditional, ..draft });
+        let gaussian = GaussianParts::record(distribution, None);
+        self.add_site(name, Draft { draw, conditional, gaussian, ..draft });
         self.note_latent(support);
+        value
+    }
+
+    /// Adds a normal site that is summed out. No automatic guide hears of it.
+    fn integrated(
+        self,
+        name: &str,
+        distribution: &dyn Distribution,
+        draw: Option<Value>,
+        in_guide: bool,
+    ) -> Value {
+        if in_guide {
+            let message = "only a model integrates a site out; mark it as `summed_out` there, and \
+                           leave it out of the guide";
+            return make(|_| new_error(ErrorKind::UnsupportedGuide, message).fail());
+        }
+        let dims: Vec<Dim> = [self.plates(), distribution.event_dims()].concat();
+        let gaussian = GaussianParts::record_marked(distribution, &dims);
+        let value: Value = placeholder(&dims, None);
+        let draft = Draft::new(SiteKind::Integrated, distribution, value);
+        let conditional = draw.and_then(|draw| conditional(distribution, draw, None));
+        self.add_site(name, Draft { draw, conditional, gaussian, ..draft });
         value
     }
 

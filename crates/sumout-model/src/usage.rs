@@ -197,6 +197,11 @@ impl<'a> Search<'a> {
                 self.usage.is_ordered |= self.is(from);
                 self.usage.has_values |= self.is(to) && !self.is(from);
             }
+            // A triangular matrix takes its rows in order, as a scan does.
+            Op::Matrix(_, square) => {
+                self.usage.is_scanned |= self.is(square.rows);
+                self.usage.is_ordered |= self.is(square.rows);
+            }
             Op::Carry(time, _) => {
                 self.usage.is_scanned |= self.is(time.dim);
                 self.usage.is_ordered |= self.is(time.dim);

@@ -3,7 +3,8 @@
 //! A step only counts [`breaches`]. When that count or the loss shows a fault, a slow query goes
 //! through the [`suspects`] to find the site and the row.
 
-use sumout_ir::{Binary, Graph, NodeId, Unary};
+use rustc_hash::FxHashMap;
+use sumout_ir::{Binary, DimId, Graph, MatrixOp, NodeId, Op, Unary};
 use sumout_model::record::{Check, Site, SiteKind};
 
 use crate::joint::{Joint, Member};
@@ -27,6 +28,8 @@ pub struct Suspect<'a> {
 pub enum Fault<'a> {
     /// A parameter of its distribution breaks this check.
     Parameter(&'a Check),
+    /// A matrix that it factorises is not positive definite. Its rows lie along this dimension.
+    Pivot(DimId),
     /// Its value is outside the support.
     OutsideSupport,
     /// Its log density is not finite.
@@ -83,6 +86,68 @@ fn of_site<'a>(
     suspects
 }
 
+/// For each node that a joint's sites read, whether it depends on a matrix operation.
+type Factorised = FxHashMap<NodeId, bool>;
+
+fn roots(member: &Member) -> impl Iterator<Item = NodeId> {
+    member.site.checks.iter().map(|check| check.value).chain([member.log_prob])
+}
+
+fn factorised(graph: &Graph, joint: &Joint) -> Factorised {
+    let all: Vec<NodeId> = joint.members().flat_map(roots).collect();
+    graph.downstream(&graph.cone(&all), |node| matches!(graph[node].op, Op::Matrix(..)))
+}
+
+/// For each Cholesky factor that `member` reads: the pivots that fail in a matrix of finite numbers,
+/// if the site's own density is spoilt.
+fn of_factors<'a>(
+    graph: &mut Graph,
+    member: &'a Member,
+    factorised: &Factorised,
+) -> Vec<Suspect<'a>> {
+    let mut suspects: Vec<Suspect> = Vec::new();
+    let roots: Vec<NodeId> = roots(member).collect();
+    for factor in graph.cone_until(&roots, |node| !factorised[&node]) {
+        let Op::Matrix(MatrixOp::Cholesky, square) = graph[factor].op else { continue };
+        enter(graph, &member.site);
+        let matrix: NodeId = graph.lower_triangle(square, graph[factor].args[0]);
+        let is_finite: NodeId = graph.is_finite(matrix);
+        let is_wild: NodeId = graph.not(is_finite);
+        let has_wild: NodeId = graph.any(is_wild, &square.sides());
+        let pivots: NodeId = graph.diagonal(square, factor);
+        let is_sound: NodeId = graph.is_number(pivots);
+        let is_excused: NodeId = graph.binary(Binary::Or, is_sound, has_wild);
+        let mut conditions: Vec<NodeId> = vec![graph.not(is_excused)];
+        // A site that checks the diagonal itself is spoilt whatever its value.
+        let own: Option<NodeId> = roots.iter().copied().find(|&root| root == pivots);
+        let is_number: NodeId = graph.is_number(own.unwrap_or(member.log_prob));
+        let is_spoilt: NodeId = graph.not(is_number);
+        let is_spoilt: NodeId = graph.binary(Binary::And, is_spoilt, member.mask);
+        conditions.push(graph.anywhere_but(is_spoilt, &graph[pivots].dims.clone()));
+        let fails: NodeId = graph.all_of(&conditions);
+        let hits: NodeId = graph.to_float(fails);
+        suspects.push(Suspect {
+            site: &member.site,
+            hits,
+            shown: pivots,
+            fault: Fault::Pivot(square.rows),
+        });
+    }
+    suspects
+}
+
+/// All that may be wrong with the parameters and the data of `member`.
+fn of_parameters<'a>(
+    graph: &mut Graph,
+    member: &'a Member,
+    factorised: &Factorised,
+) -> Vec<Suspect<'a>> {
+    let mut suspects: Vec<Suspect> = of_site(graph, member, |_| true);
+    let after_the_data = usize::from(member.checks_data);
+    suspects.splice(after_the_data..after_the_data, of_factors(graph, member, factorised));
+    suspects
+}
+
 /// How many elements break a check that would not show in the loss by itself. What depends on the
 /// data alone is counted only when they change.
 pub fn breaches(graph: &mut Graph, joint: &Joint) -> NodeId {
@@ -94,8 +159,9 @@ pub fn breaches(graph: &mut Graph, joint: &Joint) -> NodeId {
 
 /// The faults that depend on the data alone, and that no parameters could put right.
 pub fn of_data<'a>(graph: &mut Graph, joint: &'a Joint) -> Vec<Suspect<'a>> {
+    let factorised: Factorised = factorised(graph, joint);
     let mut suspects: Vec<Suspect> =
-        joint.members().flat_map(|member| of_site(graph, member, |_| true)).collect();
+        joint.members().flat_map(|member| of_parameters(graph, member, &factorised)).collect();
     let hits: Vec<NodeId> = suspects.iter().map(|suspect| suspect.hits).collect();
     let fixed = graph.fixed_by_data(&hits);
     suspects.retain(|suspect| fixed[&suspect.hits]);
@@ -105,9 +171,10 @@ pub fn of_data<'a>(graph: &mut Graph, joint: &'a Joint) -> Vec<Suspect<'a>> {
 /// Every fault that could spoil a loss, each before those that it would cause.
 pub fn suspects<'a>(graph: &mut Graph, objective: &'a Objective) -> Vec<Suspect<'a>> {
     let joint = &objective.joint;
+    let factorised: Factorised = factorised(graph, joint);
     let mut suspects = Vec::new();
     for member in joint.members() {
-        suspects.extend(of_site(graph, member, |_| true));
+        suspects.extend(of_parameters(graph, member, &factorised));
         let holds = if member.variables.is_empty() {
             suspects.push(Suspect::outside_support(graph, member));
             graph.is_finite(member.log_prob)

@@ -27,6 +27,7 @@ pub mod checks;
 mod exact_kl;
 pub mod forward;
 mod gaps;
+mod gaussian;
 mod guide;
 mod informed;
 mod joint;
@@ -40,6 +41,7 @@ mod training;
 mod unobserved;
 
 pub use forward::{Output, kept_outputs};
+pub use gaussian::{Integral, could_be_summed_out};
 pub use guide::{
     AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal, Guide, Start,
 };

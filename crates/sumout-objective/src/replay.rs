@@ -98,7 +98,7 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
 }
 
 fn latents(model: &[Site]) -> impl Iterator<Item = &Site> {
-    model.iter().filter(|site| matches!(site.kind, SiteKind::Latent | SiteKind::Finite(_)))
+    model.iter().filter(|site| site.is_latent())
 }
 
 fn by_name<'a>(sites: impl IntoIterator<Item = &'a Site>) -> FxHashMap<&'a str, &'a Site> {
@@ -151,6 +151,11 @@ fn share_masks(Record { graph, model, guide, .. }: &mut Record) {
 }
 
 fn check_match(graph: &Graph, original: &Site, site: &Site) -> Result<()> {
+    if original.kind == SiteKind::Integrated {
+        let message = "the model integrates it out, so the guide has nothing to draw; remove it from \
+                       the guide, or remove `summed_out` from the model";
+        return site.error(ErrorKind::UnsupportedGuide, message).fail();
+    }
     let shape = |site: &Site| (site.plate_set(), Dims::from(&site.event[..]));
     if shape(original) != shape(site) {
         let describe = |site: &Site| {

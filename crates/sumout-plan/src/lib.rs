@@ -43,10 +43,10 @@ pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Reference, Re
 pub use executor::{Medium, Stash, has_headroom};
 pub use pack::{Claim, Span, pack, pack_in_pools};
 pub use plan::{
-    Buffer, Footprint, Grouping, Hardware, Instruction, Instructions, LANES, LOOKUP_ROWS, Layout,
-    Loop, NARROW_LANES, Operand, Outputs, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part,
-    Place, Plan, Region, Rule, Shapes, Split, Step, Target, TargetKind, TurnedTable, VerifyError,
-    View, Window, Work, panel_saving,
+    Buffer, DIAGONAL_BLOCK, Footprint, Grouping, Hardware, Instruction, Instructions, LANES,
+    LOOKUP_ROWS, Layout, Loop, MATRIX_SCRATCH, NARROW_LANES, Operand, Outputs, PRODUCT_BLOCK,
+    PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place, Plan, Region, Rule, STRIP, Shapes, Split, Step,
+    Target, TargetKind, TurnedTable, VerifyError, View, Window, Work, panel_saving,
 };
 pub use plan::{rewriting_bytes, tracing_bytes};
 pub use planner::{LARGE_TABLE, Planner};

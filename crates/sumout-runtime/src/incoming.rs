@@ -51,7 +51,8 @@ impl Incoming<'_> {
     /// depend on the data alone, and belong to `graph`, a copy of the runtime's with more nodes. A
     /// minibatch that will be drawn is checked in all its rows.
     ///
-    /// It finds nothing if the check needs an input that is lacking, a recurrence, or far more work
+    /// It finds nothing if the check needs an input that is lacking, a recurrence, a factorisation, or
+    /// far more work
     /// than writing the data does.
     pub fn first_hit(
         &self,
@@ -148,7 +149,7 @@ impl Incoming<'_> {
             |dim: DimId| self.drawn().any(|batch| graph.root(dim) == graph.root(batch.batch));
         let is_possible = |&node: &NodeId| match graph[node].op {
             Op::Input(input) => self.has(input) || self.is_drawn(input),
-            Op::Carry(..) => false,
+            Op::Carry(..) | Op::Matrix(..) => false,
             Op::Iota(dim) | Op::Rename { to: dim, .. } | Op::Shift { to: dim, .. }
                 if is_batch(dim) =>
             {

@@ -7,12 +7,12 @@ use sumout_model::{ErrorKind, Result, new_error};
 pub fn check_untangled(graph: &Graph, roots: &[NodeId]) -> Result<()> {
     let Some(Tangle { time, node, cycle }) = graph.tangle(roots) else { return Ok(()) };
     let name = graph.dim_name(time.dim);
-    let message = if graph.direction(node).is_some() {
+    let message = if graph.direction(node).is_some() || graph.is_open_factorisation(node) {
         format!(
             "it cannot be drawn step by step, because a scan inside the scan along `{name}` lies \
              between one draw and the next; write the inner one as a Rust loop. A `cumsum` along a \
              dimension that the data size is such a scan, and so is a `cholesky`, a solve or a \
-             `Multinomial` along one, or along more than 8 positions"
+             `Multinomial` along one, or a `Multinomial` along more than 8 positions"
         )
     } else {
         format!(

@@ -4,6 +4,7 @@ use std::fmt;
 
 use sumout_contract::Step;
 use sumout_ir::{Graph, Sizes};
+use sumout_objective::Integral;
 use sumout_plan::text::extents;
 
 use crate::array::named_sizes;
@@ -46,16 +47,37 @@ pub struct EliminationReport {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct EliminationStep {
-    /// The site, or the dimension of a [`log_einsum`](sumout_model::log_einsum).
+    /// The site, the normal sites of one carried state, or the dimension of a
+    /// [`log_einsum`](sumout_model::log_einsum).
     pub variable: String,
-    /// The name and size of each dimension of the table that is summed.
+    /// The name and size of each dimension of the table that is summed. For a normal site, that is its
+    /// plates and a matrix of `unknowns`: its own numbers and those that it is tied to.
     pub table: Vec<(String, usize)>,
     /// The terms of that table. Time grows with them; memory need not.
     pub terms: f64,
 }
 
+impl EliminationStep {
+    fn of_integral(graph: &Graph, sizes: &Sizes, integral: &Integral) -> Self {
+        let Integral { names, plates, unknowns } = integral;
+        let width: usize = unknowns.iter().map(|dims| sizes.count(dims)).sum();
+        let mut table: Vec<(String, usize)> = named_sizes(graph, plates, sizes);
+        if width > 1 {
+            table.extend([("unknowns".into(), width), ("unknowns".into(), width)]);
+        }
+        let terms: f64 = table.iter().map(|&(_, size)| size as f64).product();
+        Self { variable: names.join(", "), table, terms }
+    }
+}
+
 impl EliminationReport {
-    pub(crate) fn new(graph: &Graph, sizes: &Sizes, steps: &[Step]) -> Self {
+    pub(crate) fn new(
+        graph: &Graph,
+        sizes: &Sizes,
+        integrals: &[Integral],
+        steps: &[Step],
+    ) -> Self {
+        let integral = |own: &Integral| EliminationStep::of_integral(graph, sizes, own);
         let step = |Step { variable, table }: &Step| {
             let dims = graph[table.node].dims.union(&[*variable]);
             EliminationStep {
@@ -64,7 +86,7 @@ impl EliminationReport {
                 terms: dims.iter().map(|&dim| sizes[dim] as f64).product(),
             }
         };
-        Self { steps: steps.iter().map(step).collect() }
+        Self { steps: integrals.iter().map(integral).chain(steps.iter().map(step)).collect() }
     }
 
     /// The terms of all the tables.

@@ -100,6 +100,6 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
     pub fn elimination(&self, data: &Data) -> Result<EliminationReport> {
         let (record, _) = self.trace(data)?;
         let sizes = bind::sizes(&record, Outline::of(data), None)?;
-        Ok(EliminationReport::new(&record.graph, &sizes, &record.einsums))
+        Ok(EliminationReport::new(&record.graph, &sizes, &[], &record.einsums))
     }
 }

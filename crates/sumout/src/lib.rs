@@ -28,6 +28,8 @@
 //! |---|---|
 //! | Write a model | [`Trace`], [`Scope`], [`Plate`], [`Value`], [`distributions`] |
 //! | Model sequences | [`Plate::scan`], [`Plate::lengths`], [`nn`] |
+//! | Model smooth functions | [`gp`] |
+//! | Integrate normal latents out | [`Distribution::summed_out`](distributions::Distribution::summed_out) |
 //! | Give it data | [`Data`], [`Column`], [`Csv`] |
 //! | Fit it, and check the fit | [`Svi::fit`], [`Guide`], [`Fit`], [`Check`] |
 //! | Set the steps by hand | [`Svi::build`], [`Adam`] |
@@ -81,7 +83,8 @@ pub use sumout_data::{Csv, Table};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
-    State, Trace, Value, Warning, WarningKind, condition, diagram, distributions, log_einsum, nn,
+    State, Trace, Value, Warning, WarningKind, condition, diagram, distributions, gp, log_einsum,
+    nn,
 };
 pub use sumout_objective::{
     Adam, AdamW, AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal,

@@ -29,6 +29,8 @@ pub struct Part<'a> {
     /// All the right factor's panels, if they are kept between calls.
     pub kept: Option<*mut u8>,
     pub scratch: *mut u8,
+    /// Whether the product is taken from the result, and does not replace it.
+    pub subtracts: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -228,6 +230,9 @@ unsafe fn multiply<V: Vector, const ROWS: usize>(
                         fold::<V, DotOrZero, 1>(isa, [starts[row]], stride, right, terms.len())[0];
                 }
             }
+            if part.subtracts {
+                totals = totals.map(V::neg);
+            }
             for (row, total) in rows.iter().zip(totals) {
                 put(
                     out.add(row[0] + panel.offsets[OUT]),
@@ -316,7 +321,7 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
                 {
                     nonzero_rows[count] = row;
                     count += 1;
-                } else if first == 0 {
+                } else if first == 0 && !part.subtracts {
                     for panel in &*panels {
                         put(
                             out.add(row[0] + panel.offsets[OUT]),
@@ -328,8 +333,13 @@ unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
                     }
                 }
             }
-            let packed =
-                Packed { panels, start: start.cast_const(), stride, terms, adds: first > 0 };
+            let packed = Packed {
+                panels,
+                start: start.cast_const(),
+                stride,
+                terms,
+                adds: first > 0 || part.subtracts,
+            };
             for rows in nonzero_rows[..count].chunks(PRODUCT_ROWS) {
                 match rows.len() {
                     1 | 2 => multiply::<V, 2>(isa, part, rows, &packed),

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use sumout_plan::PRODUCT_BLOCK;
 
 use crate::cursor::Slot;
@@ -21,16 +22,19 @@ pub struct Axis {
     pub strides: [usize; 3],
 }
 
+/// The dimensions of one side. A single one takes no allocation.
+pub type Side = SmallVec<[Axis; 1]>;
+
 /// A product's dimensions by the part that they play, each list with the densest first.
 pub struct Sides {
     /// Those that the right factor lacks.
-    pub rows: Vec<Axis>,
+    pub rows: Side,
     /// Those that the left factor lacks.
-    pub columns: Vec<Axis>,
+    pub columns: Side,
     /// Those that are summed.
-    pub terms: Vec<Axis>,
+    pub terms: Side,
     /// Those that all three operands have.
-    pub batch: Vec<Axis>,
+    pub batch: Side,
 }
 
 /// Neighbouring columns that one vector covers.
@@ -53,21 +57,33 @@ pub struct Shape<'a> {
     pub terms: usize,
 }
 
-impl Shape<'_> {
-    pub fn count(&self, axes: &[Axis]) -> usize {
-        axes.iter().map(|axis| self.extents[axis.slot]).product()
+/// The offsets of element number `element` of `axes`.
+pub fn locate(axes: &[Axis], extents: &[usize], mut element: usize) -> [usize; 3] {
+    let mut offsets = [0; 3];
+    for axis in axes {
+        let position = element % extents[axis.slot];
+        element /= extents[axis.slot];
+        offsets =
+            std::array::from_fn(|operand| offsets[operand] + position * axis.strides[operand]);
+    }
+    offsets
+}
+
+impl<'a> Shape<'a> {
+    pub fn new(sides: &'a Sides, extents: &'a [usize], width: usize, zero_wins: bool) -> Self {
+        Self {
+            sides,
+            width,
+            extents,
+            zero_wins,
+            reads_left_in_place: sides.terms[0].strides[LEFT] == 1,
+            column_strides: sides.columns[0].strides,
+            terms: sides.terms.iter().map(|axis| extents[axis.slot]).product(),
+        }
     }
 
-    /// The offsets of element number `element` of `axes`.
-    pub fn locate(&self, axes: &[Axis], mut element: usize) -> [usize; 3] {
-        let mut offsets = [0; 3];
-        for axis in axes {
-            let position = element % self.extents[axis.slot];
-            element /= self.extents[axis.slot];
-            offsets =
-                std::array::from_fn(|operand| offsets[operand] + position * axis.strides[operand]);
-        }
-        offsets
+    pub fn count(&self, axes: &[Axis]) -> usize {
+        axes.iter().map(|axis| self.extents[axis.slot]).product()
     }
 
     /// Lists the offsets, in two operands, of `elements` of one side.
@@ -82,7 +98,7 @@ impl Shape<'_> {
         let inner = self.extents[axes[0].slot];
         let mut done = 0;
         while done < buffer.len() {
-            let first = self.locate(axes, elements.start + done);
+            let first = locate(axes, self.extents, elements.start + done);
             let len = (inner - (elements.start + done) % inner).min(buffer.len() - done);
             for (at, entry) in buffer[done..done + len].iter_mut().enumerate() {
                 *entry = operands.map(|operand| first[operand] + at * axes[0].strides[operand]);
@@ -129,7 +145,7 @@ impl Shape<'_> {
         for (panel, number) in buffer.iter_mut().zip(panels) {
             let first = number % in_a_line * self.width;
             *panel = Panel {
-                offsets: self.locate(axes, number / in_a_line * inner + first),
+                offsets: locate(axes, self.extents, number / in_a_line * inner + first),
                 len: self.width.min(inner - first),
             };
         }

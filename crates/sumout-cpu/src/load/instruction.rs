@@ -87,6 +87,9 @@ impl Loader<'_> {
             self.load_product(region, whole, planned, *function, &operands);
             return;
         }
+        if let (Work::Product, &Op::Matrix(function, square)) = (planned.work, &node.op) {
+            return self.load_factorisation(region, planned, function, square, &operands);
+        }
         let mut dims: Vec<DimId> = planned.loop_dims.without(along.as_slice()).to_vec();
         // The last becomes the kernel's rows.
         dims.sort_by_key(|&dim| self.plan.shapes.capacity[dim]);
@@ -201,6 +204,7 @@ impl Loader<'_> {
                 | Op::Placeholder(_)
                 | Op::Compound(_)
                 | Op::Carry(..)
+                | Op::Matrix(..)
                 | Op::Shift { .. }
                 | Op::AddInto(_)
                 | Op::Sealed

@@ -4,6 +4,7 @@
 mod access;
 mod instruction;
 mod lookup;
+mod matrix;
 
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
@@ -147,6 +148,7 @@ impl Loader<'_> {
             stages: Box::default(),
             totals: Vec::new(),
             product: None,
+            factorisation: None,
             planned: 0,
             clock: None,
             windows: Vec::new(),

@@ -144,6 +144,7 @@ impl Emitter<'_> {
                 | Op::Compound(_)
                 | Op::Carry(..)
                 | Op::Affine(..)
+                | Op::Matrix(..)
                 | Op::Shift { .. }
                 | Op::AddInto(_)
                 | Op::Sealed

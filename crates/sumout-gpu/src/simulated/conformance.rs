@@ -78,6 +78,12 @@ fn products() {
 }
 
 #[test]
+fn factorisations() {
+    each(conformance::factorisations);
+    each(conformance::factorisations_in_a_scan);
+}
+
+#[test]
 fn wide_recurrence() {
     each(conformance::wide_recurrence);
 }

@@ -34,6 +34,7 @@ fn kernels_compile_for_ampere_in_f32_and_for_hopper_in_f64() {
         conformance::edges,
         conformance::updates,
         conformance::wide_recurrence,
+        conformance::factorisations,
         |make| conformance::random_programs(make, 1..4),
     ];
     for precision in [Precision::F32, Precision::F64] {

@@ -77,6 +77,10 @@ impl<D: Distribution> Distribution for Mixture<D> {
         Some(candidates.at_dim(dim, choice))
     }
 
+    fn is_summed_out(&self) -> bool {
+        self.components.is_summed_out()
+    }
+
     fn is_reparameterized(&self) -> bool {
         false
     }

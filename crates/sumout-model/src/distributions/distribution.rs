@@ -3,6 +3,7 @@
 use std::panic::Location;
 
 use super::{Noise, Transform};
+use crate::gaussian::GaussianParts;
 use crate::recorded::ExponentialForm;
 use crate::tracer::on_behalf_of;
 use crate::{Constraint, Dim, IntoDims, Value};
@@ -81,6 +82,19 @@ pub trait Distribution {
         None
     }
 
+    /// Whether a model integrates a site of this distribution out.
+    #[doc(hidden)]
+    fn is_summed_out(&self) -> bool {
+        false
+    }
+
+    /// If it is a correlated or a truncated normal, its form for the numbers that are `present`.
+    #[doc(hidden)]
+    fn as_gaussian(&self, present: Option<Value>) -> Option<GaussianParts> {
+        let _ = present;
+        None
+    }
+
     /// Its form, if it is of the gamma family.
     #[doc(hidden)]
     fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
@@ -125,6 +139,17 @@ pub trait Distribution {
         Self: Sized,
     {
         Sampled(self)
+    }
+
+    /// For a model: integrate this normal site out exactly, so that no guide or sampler sees it. It
+    /// may be a [`Normal`](super::Normal), a [`MultivariateNormal`](super::MultivariateNormal) or a
+    /// [`TruncatedNormal`](super::TruncatedNormal), and must enter only the means of other normal
+    /// sites, linearly.
+    fn summed_out(self) -> SummedOut<Self>
+    where
+        Self: Sized,
+    {
+        SummedOut(self)
     }
 
     /// The log density at `x`: -∞ outside the support, and NaN if `x` is or a parameter is
@@ -292,6 +317,14 @@ impl<D: Distribution> Distribution for Independent<D> {
         self.base.as_normal()
     }
 
+    fn is_summed_out(&self) -> bool {
+        self.base.is_summed_out()
+    }
+
+    fn as_gaussian(&self, present: Option<Value>) -> Option<GaussianParts> {
+        self.base.as_gaussian(present)
+    }
+
     fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
         self.base.as_exponential()
     }
@@ -361,6 +394,10 @@ impl<D: Distribution, T: Transform> Distribution for Transformed<D, T> {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         self.base.draw(noise).map(|x| self.transform.forward(x))
+    }
+
+    fn is_summed_out(&self) -> bool {
+        self.base.is_summed_out()
     }
 
     fn has_marginals(&self) -> bool {
@@ -443,5 +480,90 @@ impl<D: Distribution> Distribution for Sampled<D> {
 
     fn is_sampled(&self) -> bool {
         true
+    }
+}
+
+/// A normal distribution whose site is integrated out; made by [`Distribution::summed_out`].
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// fn model(m: &Trace) {
+///     let mean = m.sample("mean", Normal::new(0.0, 3.0).summed_out());
+///     m.observe("y", Normal::new(mean, 4.0), 5.0);
+/// }
+///
+/// // Nothing is left to fit, and y is normal with a scale of 5.
+/// let mut fit = Svi::new(model, ()).build(&Data::new())?;
+/// let expected = 0.5 + f64::ln(5.0 * std::f64::consts::TAU.sqrt());
+/// approx::assert_relative_eq!(fit.loss()?, expected, max_relative = 1e-5);
+/// approx::assert_relative_eq!(fit.posterior().mean("mean")?[0], 1.8, max_relative = 1e-5);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct SummedOut<D>(D);
+
+impl<D: Distribution> Distribution for SummedOut<D> {
+    fn support(&self) -> Constraint {
+        self.0.support()
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        self.0.log_density(x)
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        self.0.parameters()
+    }
+
+    fn event_dims(&self) -> Vec<Dim> {
+        self.0.event_dims()
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        self.0.draw(noise)
+    }
+
+    fn is_reparameterized(&self) -> bool {
+        self.0.is_reparameterized()
+    }
+
+    fn family(&self) -> &'static str {
+        self.0.family()
+    }
+
+    fn as_normal(&self) -> Option<(Value, Value, bool)> {
+        self.0.as_normal()
+    }
+
+    fn as_gaussian(&self, present: Option<Value>) -> Option<GaussianParts> {
+        self.0.as_gaussian(present)
+    }
+
+    fn has_marginals(&self) -> bool {
+        self.0.has_marginals()
+    }
+
+    fn joint_dims(&self) -> Vec<Dim> {
+        self.0.joint_dims()
+    }
+
+    fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
+        self.0.log_marginal(x, present)
+    }
+
+    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+        self.0.draw_given(x, present, draw)
+    }
+
+    fn is_summed_out(&self) -> bool {
+        true
+    }
+}
+
+impl<D: LocationScale> LocationScale for SummedOut<D> {
+    fn standardize(self) -> (Value, Value, Self) {
+        let (loc, scale, standard) = self.0.standardize();
+        (loc, scale, Self(standard))
     }
 }

@@ -2,12 +2,14 @@
 
 mod bisection;
 mod circular;
+mod correlation;
 mod counts;
 mod derived;
 mod discrete;
 mod distribution;
 mod gamma;
 mod location;
+mod low_rank;
 mod macros;
 mod multivariate;
 mod noise;
@@ -19,16 +21,20 @@ mod transform;
 mod truncated;
 
 pub use circular::VonMises;
+pub use correlation::LkjCholesky;
 pub use counts::{
     BetaBinomial, Binomial, DirichletMultinomial, Geometric, Multinomial, NegativeBinomial,
     Poisson, ZeroInflatedPoisson,
 };
 pub use derived::{Flat, Mixture};
 pub use discrete::{Bernoulli, Categorical, OrderedLogistic};
-pub use distribution::{Distribution, Independent, LocationScale, Parameter, Sampled, Transformed};
+pub use distribution::{
+    Distribution, Independent, LocationScale, Parameter, Sampled, SummedOut, Transformed,
+};
 pub use gamma::{Beta, Dirichlet, Gamma};
 pub use location::{Cauchy, Gumbel, Laplace, Logistic, StudentT};
-pub use multivariate::{LkjCholesky, LowRankMultivariateNormal, MultivariateNormal};
+pub use low_rank::LowRankMultivariateNormal;
+pub use multivariate::MultivariateNormal;
 pub use noise::Noise;
 pub use positive::{Chi2, Exponential, InverseGamma, Pareto, Weibull};
 pub use real::{Delta, HalfCauchy, HalfNormal, LogNormal, Normal, Uniform};

@@ -1,15 +1,22 @@
-//! Distributions of correlated vectors, and of their correlations.
+//! The normal vector with a full covariance.
 
-use std::f64::consts::{LN_2, PI, TAU};
+use std::f64::consts::TAU;
 
-use super::macros::parameters;
-use super::sampling::ln_standard_gamma;
 use super::{Distribution, Noise, Parameter};
 use crate::Constraint::{self, Positive, Real};
+use crate::gaussian::GaussianParts;
+use crate::value::Sides;
 use crate::{Dim, Value};
 
 const NOT_TRIANGULAR: &str = "its `scale_tril` has numbers above the diagonal, which are ignored; \
     if it is a covariance pass its `cholesky`, and if it is an upper factor swap its dimensions";
+const NOT_SYMMETRIC: &str = "its matrix is not symmetric, and only the lower triangle is read; \
+    if it is a Cholesky factor, use `MultivariateNormal::new`";
+
+/// How far from symmetric a matrix may be, as a share of the largest that an element can be.
+const SYMMETRY_TOLERANCE: f64 = 1e-3;
+/// Up to this many rows, the adjoint of a factorisation costs too little to be worth avoiding.
+const SMALL_MATRIX: usize = 32;
 
 /// A normal vector with mean `loc` and covariance L Lᵀ.
 ///
@@ -32,15 +39,23 @@ const NOT_TRIANGULAR: &str = "its `scale_tril` has numbers above the diagonal, w
 #[derive(Clone, Copy, Debug)]
 pub struct MultivariateNormal {
     loc: Value,
-    scale_tril: Value,
-    rows: Dim,
-    columns: Dim,
+    /// The lower Cholesky factor of the covariance, or of the precision.
+    factor: Value,
+    given: Given,
+    sides: Sides,
+}
+
+/// What the user has given for the spread.
+#[derive(Clone, Copy, Debug)]
+enum Given {
+    Factor,
+    Covariance(Value),
+    Precision(Value),
 }
 
 impl MultivariateNormal {
     /// A vector along `rows`. L is the lower triangle of `scale_tril`, whose `columns` are an alias
-    /// of `rows`; [`Value::cholesky`] makes it from a covariance. A fit warns of any number above
-    /// the diagonal.
+    /// of `rows`. A fit warns of any number above the diagonal.
     #[track_caller]
     pub fn new(
         loc: impl Into<Value>,
@@ -48,32 +63,84 @@ impl MultivariateNormal {
         rows: impl Into<Dim>,
         columns: impl Into<Dim>,
     ) -> Self {
-        Self { loc: loc.into(), scale_tril, rows: rows.into(), columns: columns.into() }
+        let sides = Sides::new(rows, columns);
+        Self { loc: loc.into(), factor: scale_tril, given: Given::Factor, sides }
     }
 
-    fn diagonal(&self) -> Value {
-        self.scale_tril.rename(self.columns, self.rows)
+    /// The same from a positive definite `covariance`. A fit warns if it is not symmetric.
+    #[track_caller]
+    pub fn from_covariance(
+        loc: impl Into<Value>,
+        covariance: Value,
+        rows: impl Into<Dim>,
+        columns: impl Into<Dim>,
+    ) -> Self {
+        let sides = Sides::new(rows, columns);
+        let factor: Value = covariance.cholesky(sides.rows, sides.columns);
+        Self { loc: loc.into(), factor, given: Given::Covariance(covariance), sides }
     }
 
-    fn is_lower(&self) -> Value {
-        self.columns.positions().le(self.rows.positions())
+    /// The same from the inverse of the covariance.
+    #[track_caller]
+    pub fn from_precision(
+        loc: impl Into<Value>,
+        precision: Value,
+        rows: impl Into<Dim>,
+        columns: impl Into<Dim>,
+    ) -> Self {
+        let given = Given::Precision(precision);
+        Self { given, ..Self::from_covariance(loc, precision, rows, columns) }
     }
 
     fn covariance(&self) -> Value {
-        let Self { scale_tril, rows, columns, .. } = *self;
-        let inner = rows.hidden_alias("inner");
-        let lower = self.is_lower().select(scale_tril, 0.0).rename(columns, inner);
+        let Self { factor, sides, .. } = *self;
+        let Sides { rows, columns } = sides;
+        if let Given::Precision(_) = self.given {
+            return sides.solve_twice(factor, sides.is_diagonal());
+        }
+        if let Some(matrix) = sides.factorised(factor) {
+            return sides.is_lower().select(matrix, sides.transposed(matrix));
+        }
+        let inner: Dim = rows.hidden_alias("inner");
+        let lower: Value = sides.is_lower().select(factor, 0.0).rename(columns, inner);
         lower.dot(lower.rename(rows, columns), inner)
     }
 
     /// The Cholesky factor of the covariance, with an independent standard normal in the place of
     /// each number that is not `present`. So all patterns of gaps have one shape.
     fn factor_of_present(&self, present: Value) -> Value {
-        let Self { rows, columns, .. } = *self;
-        let present = present.broadcast(rows);
-        let are_present = present & present.rename(rows, columns);
-        let identity = rows.positions().eq(columns.positions());
-        are_present.select(self.covariance(), identity).cholesky(rows, columns)
+        let Sides { rows, columns } = self.sides;
+        let present: Value = present.broadcast(rows);
+        let are_present: Value = present & present.rename(rows, columns);
+        are_present.select(self.covariance(), self.sides.is_diagonal()).cholesky(rows, columns)
+    }
+
+    /// The log density of `residual`, from a `factor` of the covariance.
+    fn whitened_density(&self, residual: Value, factor: Value) -> Value {
+        let Sides { rows, columns } = self.sides;
+        let standard: Value = residual.solve_lower(factor, rows, columns);
+        let log_scales: Value = self.sides.diagonal(factor).ln();
+        (-0.5 * standard.square() - (log_scales + 0.5 * TAU.ln())).sum(rows)
+    }
+
+    /// The covariance K, if it is large and has one vector r. The gradient in K is then
+    /// (α αᵀ - K⁻¹) / 2 for α = K⁻¹ r, at a quarter of the cost of the factorisation's adjoint.
+    fn large_covariance(&self, residual: Value) -> Option<Value> {
+        let is_small: bool = self.sides.rows.fixed_size().is_some_and(|size| size <= SMALL_MATRIX);
+        let is_shared: bool = !residual.dims_without(&self.factor.dims_without(&[])).is_empty();
+        self.sides.factorised(self.factor).filter(|_| !is_small && !is_shared)
+    }
+
+    fn density_from_precision(&self, residual: Value, precision: Value) -> Value {
+        let Self { factor, sides, .. } = *self;
+        let Sides { rows, columns } = sides;
+        let residual: Value = residual.broadcast(rows);
+        let distance: Value = factor.detach().dot(residual, rows).square().sum(columns);
+        let held: Value = residual.detach();
+        let change: Value =
+            sides.half(precision).dot(held, rows).dot(held.rename(rows, columns), columns);
+        let constant: Value = precision.log_determinant(rows, columns) - TAU.ln() * rows.size();
+        0.5 * (constant - distance) - change.tangent()
     }
 }
 
@@ -83,26 +150,57 @@ impl Distribution for MultivariateNormal {
     }
 
     fn event_dims(&self) -> Vec<Dim> {
-        vec![self.rows]
+        vec![self.sides.rows]
     }
 
     fn log_density(&self, x: Value) -> Value {
-        let standard = (x - self.loc).solve_lower(self.scale_tril, self.rows, self.columns);
-        (-0.5 * standard.square() - (self.diagonal().ln() + 0.5 * TAU.ln())).sum(self.rows)
+        let sides: Sides = self.sides;
+        let Sides { rows, columns } = sides;
+        let residual: Value = x - self.loc;
+        if let Given::Precision(precision) = self.given {
+            return self.density_from_precision(residual, precision);
+        }
+        let Some(covariance) = self.large_covariance(residual) else {
+            return self.whitened_density(residual, self.factor);
+        };
+        let factor: Value = self.factor.detach();
+        let alpha: Value = sides.solve_twice(factor, residual.detach());
+        let slope: Value = alpha * alpha.rename(rows, columns) - sides.inverse_of_product(factor);
+        let of_covariance: Value = sides.half(covariance).dot(slope, (rows, columns));
+        let of_residual: Value = (alpha * residual).sum(rows);
+        self.whitened_density(residual.detach(), factor) + (of_covariance - of_residual).tangent()
     }
 
     fn parameters(&self) -> Vec<Parameter> {
-        let is_ignored = !self.is_lower() & self.scale_tril.abs().gt(0.0);
-        vec![
-            Parameter::new("loc", self.loc, Real),
-            Parameter::new("diagonal of scale_tril", self.diagonal(), Positive),
-            Parameter::new("scale_tril", 1.0 - is_ignored, Positive).or_warn(NOT_TRIANGULAR),
-        ]
+        let sides: Sides = self.sides;
+        let diagonal: Value = sides.diagonal(self.factor);
+        let (name, shape): (&str, Parameter) = match self.given {
+            Given::Factor => {
+                let is_ignored: Value = !sides.is_lower() & self.factor.abs().gt(0.0);
+                let shape = Parameter::new("scale_tril", 1.0 - is_ignored, Positive);
+                ("diagonal of scale_tril", shape.or_warn(NOT_TRIANGULAR))
+            }
+            Given::Covariance(matrix) | Given::Precision(matrix) => {
+                let scales: Value = sides.diagonal(matrix).sqrt();
+                let largest: Value = scales * scales.rename(sides.rows, sides.columns);
+                let gap: Value = (matrix - sides.transposed(matrix)).abs();
+                let differs: Value = gap.gt(SYMMETRY_TOLERANCE * largest);
+                let shape = Parameter::new("matrix", 1.0 - differs, Positive);
+                ("diagonal of the Cholesky factor", shape.or_warn(NOT_SYMMETRIC))
+            }
+        };
+        vec![Parameter::new("loc", self.loc, Real), Parameter::new(name, diagonal, Positive), shape]
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
-        let lower = self.is_lower().select(self.scale_tril, 0.0);
-        Some(self.loc + lower.dot(noise.normal().rename(self.rows, self.columns), self.columns))
+        let Sides { rows, columns } = self.sides;
+        if let Given::Precision(_) = self.given {
+            return Some(
+                self.loc + noise.normal().solve_lower_transposed(self.factor, rows, columns),
+            );
+        }
+        let lower: Value = self.sides.is_lower().select(self.factor, 0.0);
+        Some(self.loc + lower.dot(noise.normal().rename(rows, columns), columns))
     }
 
     fn has_marginals(&self) -> bool {
@@ -110,24 +208,33 @@ impl Distribution for MultivariateNormal {
     }
 
     fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
-        let filled = Self::new(0.0, self.factor_of_present(present), self.rows, self.columns);
-        Some(without_stand_ins(&filled, x - self.loc, present, self.rows))
+        let Sides { rows, columns } = self.sides;
+        let filled = Self::new(0.0, self.factor_of_present(present), rows, columns);
+        Some(without_stand_ins(&filled, x - self.loc, present, rows))
     }
 
     /// Matheron's rule: the plain draw, plus the regression on how far it misses the data.
     fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
-        let Self { rows, columns, .. } = *self;
-        let factor = self.factor_of_present(present);
-        let miss = present.select(x - draw, 0.0);
-        let halfway = miss.solve_lower(factor, rows, columns);
-        let weights = halfway.solve_lower_transposed(factor, rows, columns);
+        let Sides { rows, columns } = self.sides;
+        let miss: Value = present.select(x - draw, 0.0);
+        let weights: Value = self.sides.solve_twice(self.factor_of_present(present), miss);
         draw + self.covariance().dot(weights.rename(rows, columns), columns)
+    }
+
+    fn as_gaussian(&self, present: Option<Value>) -> Option<GaussianParts> {
+        let Sides { rows, columns } = self.sides;
+        let scale: Value = match (present, self.given) {
+            (Some(present), _) => self.factor_of_present(present),
+            (None, Given::Precision(_)) => self.covariance().cholesky(rows, columns),
+            (None, _) => self.factor,
+        };
+        Some(GaussianParts { sides: Some(self.sides), ..GaussianParts::new(self.loc, scale) })
     }
 }
 
 /// The log density of the `residuals` that are `present`, from a distribution in which standard
 /// normals stand in for the others.
-fn without_stand_ins(
+pub(super) fn without_stand_ins(
     filled: &dyn Distribution,
     residuals: Value,
     present: Value,
@@ -135,198 +242,4 @@ fn without_stand_ins(
 ) -> Value {
     let stand_ins = (!present).broadcast(rows).sum(rows);
     filled.log_density(present.select(residuals, 0.0)) + 0.5 * TAU.ln() * stand_ins
-}
-
-/// A normal vector with mean `loc` and covariance W Wᵀ + diag(d), in time linear in its length.
-///
-/// ```
-/// use std::f64::consts::TAU;
-/// use sumout::{Expression, prelude::*};
-///
-/// let log_prob = Expression::new(|m| {
-///     let rows = m.dim("rows", 2);
-///     let rank = m.dim("rank", 1);
-///     let factor = m.constant((rows, rank), [1.0, 1.0]);
-///     LowRankMultivariateNormal::new(0.0, factor, 1.0, rows, rank).log_prob(m.input("x", rows))
-/// });
-/// let found = log_prob.evaluate(&Data::new().with("x", [1.0, 1.0]))?.value()[0];
-/// // The covariance is [[2, 1], [1, 2]], with determinant 3; x has the squared distance 2 / 3.
-/// let expected = f64::exp(-1.0 / 3.0) / (TAU * f64::sqrt(3.0));
-/// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
-/// # Ok::<(), sumout::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct LowRankMultivariateNormal {
-    loc: Value,
-    cov_factor: Value,
-    cov_diag: Value,
-    rows: Dim,
-    rank: Dim,
-}
-
-impl LowRankMultivariateNormal {
-    /// A vector along `rows`. W is `cov_factor`, over `rows` and `rank`, and d is `cov_diag`.
-    #[track_caller]
-    pub fn new(
-        loc: impl Into<Value>,
-        cov_factor: Value,
-        cov_diag: impl Into<Value>,
-        rows: impl Into<Dim>,
-        rank: impl Into<Dim>,
-    ) -> Self {
-        Self {
-            loc: loc.into(),
-            cov_factor,
-            cov_diag: cov_diag.into(),
-            rows: rows.into(),
-            rank: rank.into(),
-        }
-    }
-
-    /// The same around 0, with an independent standard normal in the place of each number that is
-    /// not `present`.
-    fn filled(&self, present: Value) -> Self {
-        Self {
-            loc: 0.0.into(),
-            cov_factor: present.select(self.cov_factor, 0.0),
-            cov_diag: present.select(self.cov_diag, 1.0),
-            ..*self
-        }
-    }
-
-    /// The Cholesky factor of I + Wᵀ W / d, over the rank and `other`.
-    fn capacitance_factor(&self, other: Dim) -> Value {
-        let Self { cov_factor, cov_diag, rows, rank, .. } = *self;
-        let gram = (cov_factor / cov_diag).dot(cov_factor.rename(rank, other), rows);
-        let identity = rank.positions().eq(other.positions());
-        (gram + identity).cholesky(rank, other)
-    }
-}
-
-impl Distribution for LowRankMultivariateNormal {
-    fn support(&self) -> Constraint {
-        Real
-    }
-
-    fn event_dims(&self) -> Vec<Dim> {
-        vec![self.rows]
-    }
-
-    fn log_density(&self, x: Value) -> Value {
-        let Self { loc, cov_factor, cov_diag, rows, rank } = *self;
-        let other = self.rank.hidden_alias("column");
-        let weighted = cov_factor / cov_diag;
-        let root = self.capacitance_factor(other);
-        let solve = |b: Value| {
-            b.solve_lower(root, rank, other).solve_lower_transposed(root, rank, other).detach()
-        };
-        // The Mahalanobis distance is a minimum over the factors' scores. In that form it is a sum
-        // of squares, which cannot cancel, and the scores need no gradient. A second solve corrects
-        // the rounding of the first.
-        let scores = solve(weighted.dot(x - loc, rows));
-        let rough = (x - loc) - cov_factor.dot(scores, rank);
-        let correction = solve(weighted.dot(rough, rows) - scores);
-        let residual = rough - cov_factor.dot(correction, rank);
-        let by_row = residual.square() / cov_diag + cov_diag.ln() + TAU.ln();
-        -0.5 * by_row.sum(rows)
-            - (0.5 * (scores + correction).square() + root.rename(other, rank).ln()).sum(rank)
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        parameters!(self; loc: Real, cov_factor: Real, cov_diag: Positive)
-    }
-
-    fn draw(&self, noise: &Noise) -> Option<Value> {
-        let scores = noise.without(self.rows).and(self.rank).normal();
-        let mean = self.loc + self.cov_factor.dot(scores, self.rank);
-        Some(mean + self.cov_diag.sqrt() * noise.normal())
-    }
-
-    fn has_marginals(&self) -> bool {
-        true
-    }
-
-    fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
-        Some(without_stand_ins(&self.filled(present), x - self.loc, present, self.rows))
-    }
-
-    /// Matheron's rule, in which the data reach the other numbers only through the factors.
-    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
-        let Self { rows, rank, .. } = *self;
-        let other = rank.hidden_alias("column");
-        let filled = self.filled(present);
-        let root = filled.capacitance_factor(other);
-        let miss = present.select(x - draw, 0.0);
-        let pull = (filled.cov_factor / filled.cov_diag).dot(miss, rows);
-        let scores = pull.solve_lower(root, rank, other).solve_lower_transposed(root, rank, other);
-        draw + self.cov_factor.dot(scores, rank)
-    }
-}
-
-/// The Cholesky factor of a correlation matrix whose density is its determinant to the power
-/// `concentration - 1` (Lewandowski, Kurowicka and Joe, 2009).
-///
-/// ```
-/// use sumout::{Expression, prelude::*};
-///
-/// let log_prob = Expression::new(|m| {
-///     let rows = m.dim("rows", 2);
-///     let columns = rows.alias("columns");
-///     LkjCholesky::new(2.0, rows, columns).log_prob(m.input("x", (rows, columns)))
-/// });
-/// let found = log_prob.evaluate(&Data::new().with("x", [[1.0, 0.0], [0.6, 0.8]]))?.value()[0];
-/// // Two variables have one correlation r, here 0.6, whose density is 3 (1 - r²) / 4.
-/// approx::assert_relative_eq!(found.exp(), 0.75 * (1.0 - 0.6 * 0.6), max_relative = 1e-5);
-/// # Ok::<(), sumout::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct LkjCholesky {
-    concentration: Value,
-    rows: Dim,
-    columns: Dim,
-}
-
-impl LkjCholesky {
-    /// A lower triangular factor over `rows` and its alias `columns`.
-    #[track_caller]
-    pub fn new(
-        concentration: impl Into<Value>,
-        rows: impl Into<Dim>,
-        columns: impl Into<Dim>,
-    ) -> Self {
-        Self { concentration: concentration.into(), rows: rows.into(), columns: columns.into() }
-    }
-
-    /// For each row, the shape of the gamma variable behind its diagonal element.
-    fn shapes(&self) -> Value {
-        self.concentration + 0.5 * (self.rows.size() - 1.0 - self.rows.positions())
-    }
-}
-
-impl Distribution for LkjCholesky {
-    fn support(&self) -> Constraint {
-        Constraint::CholeskyCorrelation(self.rows, self.columns)
-    }
-
-    fn log_density(&self, x: Value) -> Value {
-        let row = self.rows.positions();
-        let shapes = self.shapes();
-        let by_row = (2.0 * shapes - 2.0).mul_or_zero(x.rename(self.columns, self.rows).ln())
-            + shapes.ln_gamma_rise(0.5 * row)
-            - 0.5 * PI.ln() * row;
-        row.gt(0.0).select(by_row, 0.0).sum(self.rows)
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        parameters!(self; concentration: Positive)
-    }
-
-    fn draw(&self, noise: &Noise) -> Option<Value> {
-        let row = self.rows.positions();
-        let column = self.columns.positions();
-        let diagonal =
-            (0.5 * (ln_standard_gamma(self.shapes(), &noise.without(self.columns)) + LN_2)).exp();
-        let unscaled = column.lt(row).select(noise.normal(), column.eq(row).select(diagonal, 0.0));
-        Some(unscaled / unscaled.square().sum(self.columns).sqrt())
-    }
 }

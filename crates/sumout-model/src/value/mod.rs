@@ -5,6 +5,8 @@ mod linear;
 mod lookup;
 mod operators;
 mod reduce;
+mod running;
 mod special;
 
+pub(crate) use linear::Sides;
 pub use reduce::log_einsum;

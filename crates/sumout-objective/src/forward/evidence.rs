@@ -8,9 +8,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_contract::Ring;
-use sumout_ir::{Binary, DimId, Graph, NodeId, Op, Rewrite, Substitution};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Substitution};
 use sumout_model::Result;
-use sumout_model::record::{Record, Site, SiteKind};
+use sumout_model::record::{NormalForm, Record, Site, SiteKind};
 
 use super::model::ForwardModel;
 use super::rows::objective_of;
@@ -32,6 +32,8 @@ pub struct Evidence {
     pub has_drawn_parents: bool,
     /// The sites before their enumeration.
     record: Record,
+    /// If normal sites are integrated out, what takes a neutral node to those sites.
+    substitution: Option<Substitution>,
     /// The neutral form of each of the record's finite carries.
     pub(super) neutral_carries: FxHashMap<NodeId, NodeId>,
     /// A draw of each variable, given the evidence.
@@ -61,7 +63,8 @@ impl Evidence {
         }
         let mut record = Record::default();
         record.guide.clone_from(&model.guide);
-        record.model = model.sites.iter().map(|own| term(graph, own)).collect();
+        let integrates: bool = model.sites.iter().any(ForwardSite::is_integrated);
+        record.model = model.sites.iter().map(|own| term(graph, own, integrates)).collect();
         let carries = model.finite_carries.iter().map(|&(carry, _)| carry);
         let nodes = record.model.iter_mut().flat_map(Site::nodes_mut).map(|node| *node);
         let roots: Vec<NodeId> = nodes.chain(carries).collect();
@@ -94,6 +97,7 @@ impl Evidence {
             joint: enumerated.joint,
             has_drawn_parents,
             record,
+            substitution: integrates.then_some(substitution),
             neutral_carries,
             choices: FxHashMap::default(),
             possible: FxHashMap::default(),
@@ -138,6 +142,16 @@ impl Evidence {
         rewrite
     }
 
+    /// Its sites, with placeholders for those that are summed out.
+    pub(super) fn sites(&self) -> &[Site] {
+        &self.record.model
+    }
+
+    /// The neutral `node` in the terms of those sites, some of which must be integrated out.
+    pub(super) fn at_fitted_values(&self, graph: &mut Graph, node: NodeId) -> NodeId {
+        self.substitution.clone().expect("it integrates").apply(graph, node)
+    }
+
     /// Where the latent `own` is not drawn given its parents.
     pub(super) fn where_settled(&self, own: &ForwardSite) -> NodeId {
         if own.is_summed_out() && self.has_drawn_parents { own.informed } else { own.settled }
@@ -156,13 +170,14 @@ impl Evidence {
     }
 }
 
-/// The part of `own` in the evidence, in terms of the neutral model.
-fn term(graph: &mut Graph, own: &ForwardSite) -> Site {
+/// The part of `own` in the evidence, in terms of the neutral model. If the evidence `integrates` normal
+/// sites, those learn from weighted rows as a guide would have.
+fn term(graph: &mut Graph, own: &ForwardSite, integrates: bool) -> Site {
     let mut site = Site {
         draw: None,
         completion: None,
         conditional: None,
-        scale: graph.constant(1.0),
+        scale: if integrates { own.site.scale } else { graph.constant(1.0) },
         ..own.site.clone()
     };
     let is_enumerated = |fitted: NodeId| matches!(graph[fitted].op, Op::Placeholder(_));
@@ -176,6 +191,13 @@ fn term(graph: &mut Graph, own: &ForwardSite) -> Site {
         site.inside = graph.truth(true);
         site.inside_by_number = site.inside;
         site.checks.clear();
+        site.gaussian = None;
+        site.joint = Dims::default();
+        site.normal = Some(NormalForm {
+            loc: site.log_density,
+            scale: graph.constant(1.0),
+            is_of_log: false,
+        });
         if !own.is_latent() {
             site.value = site.log_density;
         }
@@ -187,15 +209,20 @@ fn term(graph: &mut Graph, own: &ForwardSite) -> Site {
 fn has_drawn_parents(model: &ForwardModel, graph: &Graph) -> bool {
     let summed_out = || model.sites.iter().filter(|own| own.is_summed_out());
     let priors: Vec<NodeId> = summed_out().map(|own| own.site.log_density).collect();
-    let read: FxHashSet<NodeId> = graph.cone(&priors).into_iter().collect();
+    summed_out().any(|own| own.lacks_inputs || !graph.always(own.is_present))
+        || reads_unsettled(model, graph, &priors)
+}
+
+/// Whether `roots` read a site that is neither summed out nor wholly settled.
+pub(super) fn reads_unsettled(model: &ForwardModel, graph: &Graph, roots: &[NodeId]) -> bool {
+    let read: FxHashSet<NodeId> = graph.cone(roots).into_iter().collect();
     let is_read = |own: &ForwardSite| {
         let mut sources = graph.cone(&[own.site.value]).into_iter();
         let is_leaf = |node: &NodeId| matches!(graph[*node].op, Op::Input(_) | Op::Placeholder(_));
         sources.any(|node| is_leaf(&node) && read.contains(&node))
     };
     let may_be_drawn = |own: &&ForwardSite| !own.is_summed_out() && !graph.always(own.settled);
-    summed_out().any(|own| own.lacks_inputs || !graph.always(own.is_present))
-        || model.sites.iter().filter(may_be_drawn).any(is_read)
+    model.sites.iter().filter(may_be_drawn).any(is_read)
 }
 
 /// Where the parameters of the distribution of `site` are valid.

@@ -4,6 +4,7 @@ use sumout_ir::{Graph, NodeId};
 use sumout_model::Result;
 use sumout_model::record::{Record, SiteKind};
 
+use super::collapsed::Collapsed;
 use super::draw::{JointDraw, Observations, Output, Source};
 use super::evidence::Evidence;
 use super::model::ForwardModel;
@@ -50,6 +51,11 @@ fn outputs_of(
     graph: &mut Graph,
     names: Option<&[String]>,
 ) -> Result<Vec<Output>> {
+    let mut drawn: Option<ForwardModel> = None;
+    if let Some(collapsed) = Collapsed::new(model, graph)? {
+        drawn.insert(collapsed.drawn(graph)?).settle(graph);
+    }
+    let model: &ForwardModel = drawn.as_ref().unwrap_or(model);
     let evidence = Evidence::new(model, graph)?;
     let mut draw = JointDraw::new(model, graph, Source::Posterior(&evidence));
     let names = kept_names(model, names);

@@ -9,7 +9,7 @@
 use sumout_contract::{Elimination, Factor, Ring};
 use sumout_ir::{DimId, Dims, Graph, NodeId, Ty};
 use sumout_model::Result;
-use sumout_model::record::{Site, SiteKind};
+use sumout_model::record::Site;
 
 use super::evidence::Evidence;
 use super::model::ForwardModel;
@@ -125,25 +125,8 @@ impl Message {
         let last = &model.sites[self.members[self.members.len() - 1]].site;
         let site = Site {
             name: format!("{} (as fitted)", last.name).into(),
-            kind: SiteKind::Factor,
-            family: "factor",
-            value: log_density,
-            log_density,
-            plates: self.plates().to_vec(),
-            event: Vec::new(),
-            joint: Dims::default(),
-            draw: None,
-            normal: None,
-            exponential: None,
-            inside: graph.truth(true),
-            inside_by_number: graph.truth(true),
-            completion: None,
-            conditional: None,
-            doubts: Vec::new(),
             masks: vec![graph.is_positive(counts)],
-            scale: graph.constant(1.0),
-            checks: Vec::new(),
-            ..last.clone()
+            ..last.factor_like(graph, log_density, self.plates().to_vec())
         };
         ForwardSite::new(graph, site, None)
     }

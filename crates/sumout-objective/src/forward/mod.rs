@@ -6,6 +6,7 @@
 //!
 //! Each element of a site is either *settled*, by the fit or the data, or drawn given its parents.
 
+mod collapsed;
 mod draw;
 mod evidence;
 mod held;
@@ -21,6 +22,7 @@ mod site;
 mod statistics;
 mod summed_out;
 
+pub use self::collapsed::{Collapsed, GivenTheRest};
 pub use self::draw::{JointDraw, Observations, Output, Source};
 pub use self::evidence::Evidence;
 pub use self::kept::{kept_names, kept_outputs};

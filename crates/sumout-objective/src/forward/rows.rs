@@ -77,6 +77,9 @@ impl AllRows {
         let mut joint = site.joint.to_vec();
         self.dims(&mut joint);
         site.joint = joint[..].into();
+        if let Some((form, change)) = site.gaussian.as_mut().zip(self.0.as_ref()) {
+            form.square = form.square.map(|square| change.square(square));
+        }
         site
     }
 

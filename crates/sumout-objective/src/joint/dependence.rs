@@ -64,6 +64,12 @@ fn as_grouping(graph: &Graph, node: NodeId, along: &Dims) -> Option<Grouping> {
     is_by_rows.then_some(Grouping { plate, index })
 }
 
+/// Whether `node` adds up the rows of each group of `grouping`, which all read that group's variables.
+fn adds_up_groups(graph: &Graph, node: NodeId, grouping: Grouping) -> bool {
+    let Op::Scatter { into, .. } = &graph[node].op else { return false };
+    into.iter().zip(&graph[node].args[1..]).any(|own| own == (&grouping.plate, &grouping.index))
+}
+
 impl Fact {
     fn all(&self) -> Dims {
         self.direct.union(&self.grouped)
@@ -97,7 +103,10 @@ impl Fact {
         let mut seen = self.clone();
         if let Some(grouping) = self.grouping {
             seen.mixing = seen.mixing.or(find_plate(joint, &self.grouped, among_mixed));
-            if graph[grouping.index].dims.meets(mixed) {
+            if adds_up_groups(graph, node, grouping) {
+                seen.direct.absorb(&std::mem::take(&mut seen.grouped));
+                seen.grouping = None;
+            } else if graph[grouping.index].dims.meets(mixed) {
                 seen.mixing = seen.mixing.or(self.blame_grouping());
             }
         }

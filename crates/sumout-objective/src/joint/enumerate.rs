@@ -7,6 +7,7 @@
 //! ```
 //!
 //! A scan that carries such a site is a Markov chain, and its carry becomes a variable too.
+//! Normal sites that are summed out are [integrated](crate::gaussian) first.
 
 use sumout_contract::Link;
 use sumout_ir::{Binary, DimId, Dims, Extent, Graph, NodeId, Op, Rewrite, Ty};
@@ -15,6 +16,7 @@ use sumout_model::{ErrorKind, Result, new_error};
 
 use super::dependence::{Dependence, Reach};
 use super::members::{Joint, Member, Side, Variable};
+use crate::gaussian::{Integrated, integrate};
 use crate::origin::enter;
 use crate::replay::{Neutral, Replayed};
 
@@ -37,18 +39,22 @@ struct MarkovState {
 /// Gives every site its density as a function of the variables, or says why it has none.
 pub fn enumerate(replayed: Replayed) -> Result<Enumerated> {
     let Replayed { mut record, neutral, in_support } = replayed;
-    let Record { graph, model, guide, finite_carries, .. } = &mut record;
+    let Record { graph, model, guide, finite_carries, subsamples, .. } = &mut record;
+    let integrated: Option<Integrated> =
+        integrate(graph, model, |dim| subsamples.contains_key(&dim))?;
+    let model: &Vec<Site> = integrated.as_ref().map_or(model, |own| &own.sites);
     let insides: Vec<NodeId> = model.iter().map(|site| site.inside).collect();
     let fixed = graph.fixed_by_data(&insides);
     let mut joint = Joint::default();
     joint.model.reserve_exact(model.len());
     joint.guide.reserve_exact(guide.len());
-    for (side, sites) in [(Side::Guide, &*guide), (Side::Model, &*model)] {
+    for (side, sites) in [(Side::Guide, &*guide), (Side::Model, model)] {
         for site in sites {
             let checks_data = site.kind == SiteKind::Observed && fixed[&site.inside];
             joint.add_member(graph, side, site, checks_data, in_support.contains(&site.name));
         }
     }
+    joint.integrals = integrated.map(|own| own.integrals).unwrap_or_default();
     if !joint.variables.is_empty() {
         joint.place_variables(graph, finite_carries)?;
     }

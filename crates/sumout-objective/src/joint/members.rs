@@ -8,6 +8,8 @@ use sumout_ir::{DimId, Dims, NodeId};
 use sumout_model::record::{Line, Site, quoted};
 use sumout_model::{ErrorKind, NewError, new_error};
 
+use crate::gaussian::Integral;
+
 /// Who has a site, or sums over a variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -56,7 +58,7 @@ pub struct Member {
 /// The joint density of a model and that of its guide, site by site.
 #[derive(Clone, Debug, Default)]
 pub struct Joint {
-    /// The model's sites, in order.
+    /// The model's sites, in order, and then the factors that hold its integrals.
     pub model: Vec<Member>,
     /// The guide's sites, in order.
     pub guide: Vec<Member>,
@@ -64,6 +66,8 @@ pub struct Joint {
     pub variables: BTreeMap<DimId, Variable>,
     /// How the state of each Markov chain follows from the step before.
     pub links: Vec<Link>,
+    /// The order in which normal sites are integrated out.
+    pub integrals: Vec<Integral>,
     /// Whether a masked variable keeps its prior even where the total is the same without it, as
     /// it must if it is to be drawn.
     pub keeps_priors: bool,

@@ -187,6 +187,6 @@ fn is_part_of_kl(joint: &Joint, member: &Member) -> bool {
         SiteKind::Finite(_) => {
             member.own.is_some_and(|own| joint.variables[&own].side == Side::Guide)
         }
-        SiteKind::Observed | SiteKind::Factor => false,
+        SiteKind::Integrated | SiteKind::Observed | SiteKind::Factor => false,
     }
 }

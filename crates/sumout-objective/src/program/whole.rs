@@ -22,6 +22,8 @@ use crate::objective::Objective;
 
 /// An operation in one turn of a loop takes as long as this many numbers do outside it.
 const TURN: f64 = 30.0;
+/// A number of a factor or a solve takes as long as any other for each of this many rows.
+const PRODUCTS_IN_A_NUMBER: f64 = 16.0;
 
 /// The dimension along which `op` carries a value, if it does.
 fn time_of(op: &Op) -> Option<DimId> {
@@ -104,7 +106,11 @@ impl WholeLoss {
             let dims = &graph[node].dims;
             let loops = dims.iter().filter(|&&dim| is_in_loop[&node] && times.has(dim));
             let turns: usize = loops.map(|&dim| sizes[dim]).sum();
-            sizes.count(dims) as f64 + TURN * turns as f64
+            let each: f64 = match graph[node].op {
+                Op::Matrix(_, square) => 1.0 + sizes[square.rows] as f64 / PRODUCTS_IN_A_NUMBER,
+                _ => 1.0,
+            };
+            sizes.count(dims) as f64 * each + TURN * turns as f64
         };
         cone.iter().map(cost).sum()
     }

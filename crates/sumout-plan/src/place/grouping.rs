@@ -106,6 +106,7 @@ fn needs_order(graph: &Graph, shapes: &Shapes, node: NodeId, rows: DimId) -> boo
                 && shapes.innermost(&graph[node].dims) == Some(rows);
             has_rows && !is_column
         }
+        Op::Matrix(_, square) => square.sides().has(rows),
         Op::AddInto(_) => true,
         _ => false,
     }

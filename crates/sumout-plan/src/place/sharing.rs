@@ -149,12 +149,13 @@ fn has_independent_rows(plan: &Plan, regions: &[&Region], dim: DimId) -> bool {
     packing.all(|region| region.instructions.at(0).args[1].layout.stride(dim) == 0)
 }
 
-/// Whether `instruction` looks up, scatters into or renames `dim`.
+/// Whether `instruction` looks up, scatters into, renames or solves along `dim`.
 fn moves_rows(plan: &Plan, instruction: &Instruction, dim: DimId) -> bool {
-    instruction.work == Work::Compute
+    matches!(instruction.work, Work::Compute | Work::Product)
         && match &plan.graph[instruction.node].op {
             Op::Gather(dims) | Op::Scatter { into: dims, .. } => dims.contains(&dim),
             Op::Rename { from, to } => [*from, *to].contains(&dim),
+            Op::Matrix(_, square) => square.sides().has(dim),
             _ => false,
         }
 }

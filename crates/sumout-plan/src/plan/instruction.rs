@@ -12,8 +12,8 @@ pub enum Work {
     Compute,
     /// The operation of its node, whose first argument is computed on the way by this node.
     Fused(NodeId),
-    /// The contraction of its node, as matrix products on whole buffers. It has a region to itself,
-    /// and its second argument has the result's innermost dimension.
+    /// The contraction or the matrix operation of its node, as matrix products on whole buffers. It
+    /// has a region to itself. A contraction's second argument has the result's innermost dimension.
     Product,
     /// Copies its argument, broadcasting it.
     Copy,

@@ -22,6 +22,23 @@ pub(crate) const WIDEST_PANEL: usize = 32;
 /// Multiplications that repay handing part of a product to another thread.
 pub const PRODUCT_CHUNK_WORK: usize = 1 << 18;
 
+/// A factorisation or a solve takes blocks of this many rows on the diagonal number by number.
+pub const DIAGONAL_BLOCK: usize = 32;
+/// It takes this many columns at a time.
+pub const STRIP: usize = 64;
+/// The scratch that holds such a block, and its rows of a strip.
+pub const MATRIX_SCRATCH: usize = DIAGONAL_BLOCK * (DIAGONAL_BLOCK + STRIP);
+
+/// The scratch of a matrix operation on `size` rows, whose products take turns with its blocks.
+pub(crate) fn matrix_scratch(size: usize) -> usize {
+    if size <= DIAGONAL_BLOCK {
+        return MATRIX_SCRATCH;
+    }
+    let side: usize = size.min(PRODUCT_BLOCK);
+    let packed: usize = side * side.max(STRIP).next_multiple_of(WIDEST_PANEL);
+    MATRIX_SCRATCH.max(PRODUCT_ROWS * PRODUCT_BLOCK + packed)
+}
+
 /// A sum of products along a tile may take the `columns` of its result in vectors, once their factor
 /// is turned into panels. This is the share of the time that it saves so, which may be negative.
 pub fn panel_saving(rows: usize, columns: usize) -> f64 {

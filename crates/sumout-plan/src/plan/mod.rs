@@ -18,10 +18,11 @@ pub use description::{rewriting_bytes, tracing_bytes};
 pub use instruction::{Instruction, Place, View, Window, Work};
 pub use instructions::Instructions;
 pub(crate) use instructions::Packer;
-pub(crate) use limits::WIDEST_PANEL;
 pub use limits::{
-    LANES, LOOKUP_ROWS, NARROW_LANES, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, panel_saving,
+    DIAGONAL_BLOCK, LANES, LOOKUP_ROWS, MATRIX_SCRATCH, NARROW_LANES, PRODUCT_BLOCK,
+    PRODUCT_CHUNK_WORK, PRODUCT_ROWS, STRIP, panel_saving,
 };
+pub(crate) use limits::{WIDEST_PANEL, matrix_scratch};
 pub use outputs::Outputs;
 pub use shapes::{Layout, Shapes, Split};
 pub use steps::{Buffer, Grouping, Loop, Region, Step, TurnedTable};

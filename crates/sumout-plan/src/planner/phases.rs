@@ -2,8 +2,8 @@
 //! so checks them.
 
 use sumout_ir::{
-    Dims, Graph, NodeId, Precision, Shifted, lower_compounds, separate_data_terms, shift_lags,
-    solve_affine,
+    Dims, Graph, MatrixKernels, NodeId, Precision, Shifted, lower_compounds, lower_matrices,
+    separate_data_terms, shift_lags, solve_affine,
 };
 
 use crate::plan::{Shapes, Split, Target, TargetKind};
@@ -27,13 +27,16 @@ pub(super) struct Phases {
 impl Phases {
     pub fn new(graph: &mut Graph, given: &[Vec<NodeId>], target: &Target) -> Self {
         let precision: Precision = target.precision;
+        let is_on_cpu: bool = matches!(target.kind, TargetKind::Cpu { .. });
+        let kernels = if is_on_cpu { MatrixKernels::Present } else { MatrixKernels::Absent };
         let in_phases = |roots: Vec<NodeId>| -> Vec<Vec<NodeId>> {
             let mut roots = roots.into_iter();
             given.iter().map(|phase| roots.by_ref().take(phase.len()).collect()).collect()
         };
         let lower = |graph: &mut Graph, roots: &[NodeId]| {
             let separated: Vec<NodeId> = separate_data_terms(graph, roots, WORTH_KEEPING);
-            in_phases(lower_compounds(graph, &separated, precision))
+            let basic: Vec<NodeId> = lower_compounds(graph, &separated, precision);
+            in_phases(lower_matrices(graph, &basic, kernels))
         };
         let all: Vec<NodeId> = given.concat();
         let carried: Vec<Vec<NodeId>> = lower(graph, &all);
@@ -41,9 +44,7 @@ impl Phases {
             Some(Shifted { roots, times }) => (lower(graph, &roots), times),
             None => (carried.clone(), Dims::default()),
         };
-        if matches!(target.kind, TargetKind::Cpu { .. })
-            && let Some(solved) = solve_affine(graph, &usual.concat(), precision)
-        {
+        if is_on_cpu && let Some(solved) = solve_affine(graph, &usual.concat(), precision) {
             usual = in_phases(solved.roots);
             times.absorb(&solved.times);
         }

@@ -109,8 +109,8 @@ impl Grouping {
     ) -> Option<usize> {
         let op = tasks.op(task)?;
         let dims = tasks.dims(task);
-        let is_elementwise =
-            tasks.loop_dims(task) == *dims && !matches!(op, Op::Scatter { .. } | Op::Affine(..));
+        let is_elementwise = tasks.loop_dims(task) == *dims
+            && !matches!(op, Op::Scatter { .. } | Op::Affine(..) | Op::Matrix(..));
         if !is_elementwise || !self.along.contains_key(&task) || saved.contains(&task) {
             return None;
         }

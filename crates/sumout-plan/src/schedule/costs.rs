@@ -26,14 +26,17 @@ pub(crate) fn cost(op: Option<&Op>) -> usize {
 }
 
 /// Whether `task` is a contraction that reuses its factors enough to run as a matrix product, when
-/// it is taken one position of `stepped` at a time.
+/// it is taken one position of `stepped` at a time. A matrix operation is made of such products.
 pub(crate) fn is_product(
     tasks: &Tasks,
     scope: &Scope,
     task: TaskId,
     stepped: Option<DimId>,
 ) -> bool {
-    let Some(Op::Contract(_, over)) = tasks.op(task) else { return false };
+    let over = match tasks.op(task) {
+        Some(Op::Contract(_, over)) => over,
+        op => return matches!(op, Some(Op::Matrix(..))),
+    };
     let factor_dims =
         |slot: usize| tasks.dims(tasks[task].args()[slot]).without(stepped.as_slice());
     let left = factor_dims(0);

@@ -6,7 +6,7 @@
 //!            loss = mean * w           each step:        loss = mean * w
 //! ```
 
-use sumout_ir::{Graph, NodeId};
+use sumout_ir::{Graph, MatrixOp, NodeId, Op};
 
 use crate::plan::Shapes;
 
@@ -25,9 +25,10 @@ pub(crate) struct Hoisted {
 pub(crate) fn data_only(graph: &Graph, shapes: &Shapes, roots: &[NodeId]) -> Hoisted {
     let cone = graph.cone(roots);
     let varies = graph.varying(&cone);
+    let is_small = |node: NodeId| shapes.capacity.count(&graph[node].dims) <= WORTH_KEEPING;
     let can_be_kept =
-        |node: NodeId| !varies[&node] && shapes.capacity.count(&graph[node].dims) <= WORTH_KEEPING;
-    let in_each_step = cone.iter().copied().filter(|&node| !can_be_kept(node));
+        |node: NodeId| !varies[&node] && (is_small(node) || is_kept_at_any_size(&graph[node].op));
+    let in_each_step = graph.cone_until(roots, can_be_kept).into_iter();
     let mut roots: Vec<NodeId> = in_each_step
         .flat_map(|node| graph.sources(node))
         .chain(roots.iter().copied())
@@ -36,4 +37,10 @@ pub(crate) fn data_only(graph: &Graph, shapes: &Shapes, roots: &[NodeId]) -> Hoi
     roots.sort_unstable();
     roots.dedup();
     Hoisted { roots, node_count: cone.len() }
+}
+
+/// A factor takes far longer to compute than to read. A sealed value is one that a rewrite wants
+/// kept, such as a sum over each group's rows.
+fn is_kept_at_any_size(op: &Op) -> bool {
+    matches!(op, Op::Sealed | Op::Matrix(MatrixOp::Cholesky, _))
 }

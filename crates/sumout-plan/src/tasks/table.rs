@@ -248,8 +248,10 @@ impl<'a> Tasks<'a> {
 
     /// Whether argument `slot` is looked up along `dim`, and so must be whole along it.
     pub fn looks_up(&self, task: TaskId, slot: usize, dim: DimId) -> bool {
-        matches!(self.op(task), Some(Op::Gather(_) | Op::Rename { .. } | Op::Affine(..)))
-            && self.graph.mixed_dims(self[task].node, slot).has(dim)
+        matches!(
+            self.op(task),
+            Some(Op::Gather(_) | Op::Rename { .. } | Op::Affine(..) | Op::Matrix(..))
+        ) && self.graph.mixed_dims(self[task].node, slot).has(dim)
     }
 
     /// Whether `task` takes all its steps in one call, and so needs a region and a tile to itself.

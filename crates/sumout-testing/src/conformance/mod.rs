@@ -1,6 +1,7 @@
 //! The cases that every executor must pass.
 
 mod contractions;
+mod matrices;
 mod recurrences;
 
 use approx::abs_diff_eq;
@@ -8,6 +9,7 @@ use sumout_ir::{Binary, Compound, Dims, Extent, NodeId, Noise, Precision, Role, 
 use sumout_plan::{Executor, Reference, Split};
 
 pub use self::contractions::{products, thin_products};
+pub use self::matrices::{factorisations, factorisations_in_a_scan};
 pub use self::recurrences::{affine_recurrences, shared_recurrences, wide_recurrence};
 use crate::program::Program;
 use crate::random_program::{Features, random_program};

@@ -19,6 +19,14 @@ pub fn describe(suspect: &Suspect, graph: &Graph, joint: &Joint, number: &str) -
             );
             site.error(ErrorKind::InvalidParameter, message)
         }
+        Fault::Pivot(rows) => {
+            let message = format!(
+                "a matrix that it factorises is not positive definite: the pivot at this position of \
+                 `{}` is not above 0. Add a little to the diagonal, as jitter, or use `Precision::F64`",
+                graph.dim_name(rows)
+            );
+            site.error(ErrorKind::InvalidParameter, message)
+        }
         Fault::OutsideSupport if site.kind == SiteKind::Observed => {
             let fix = match number {
                 "NaN" => "leave out missing values with `.mask(m.present(..))`",

@@ -85,7 +85,7 @@ fn weighted_otherwise<'a>(
 }
 
 fn is_latent(site: &Site) -> bool {
-    matches!(site.kind, SiteKind::Latent | SiteKind::Finite(_))
+    site.is_latent()
 }
 
 /// One of the `weighted` latents, and an unweighted one that meets it in a weighted site.

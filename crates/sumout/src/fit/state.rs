@@ -185,10 +185,15 @@ impl Fit {
         self.runtime.shrink_to_fit()
     }
 
-    /// The order in which discrete sites are summed out, and what each costs.
+    /// The order in which sites are summed out, and what each costs.
     pub fn elimination(&self) -> EliminationReport {
         let steps = &self.objective.eliminations;
-        EliminationReport::new(self.runtime.graph(), self.runtime.sizes(), steps)
+        EliminationReport::new(
+            self.runtime.graph(),
+            self.runtime.sizes(),
+            &self.objective.joint.integrals,
+            steps,
+        )
     }
 
     /// The fused loops of a step, as text for the curious. Its form may change.

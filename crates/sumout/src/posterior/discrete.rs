@@ -21,7 +21,7 @@ impl Posterior<'_> {
         if let Some(known) = self.memo.get(self.stamp(), site) {
             return Ok(known);
         }
-        let question = self.question()?;
+        let question = self.question()?.without_normal_draws();
         let model = question.model.clone();
         let evidence = question.evidence.clone();
         if let Some(at) = model.position(site)
@@ -94,7 +94,7 @@ impl Posterior<'_> {
     /// modes, as when chains number their clusters differently, the most likely of 100 draws takes
     /// its place, with a [warning](Posterior::warnings).
     pub fn most_likely(&mut self, site: &str) -> Result<Array<usize>> {
-        let mut question = self.question()?;
+        let mut question = self.question()?.without_normal_draws();
         question.is_centred = true;
         let model = question.model.clone();
         let evidence = question.evidence.clone();

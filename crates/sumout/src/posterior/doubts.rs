@@ -3,7 +3,7 @@
 use sumout_ir::{NodeId, Op};
 use sumout_model::record::SiteKind;
 use sumout_model::{ErrorKind, Result, WarningKind, new_error, new_warning, note_warning};
-use sumout_objective::forward::{Changes, data_statistics};
+use sumout_objective::forward::{Changes, ForwardSite, data_statistics};
 
 use super::preparing::row_dims;
 use super::question::{Question, inputs_of};
@@ -63,7 +63,9 @@ impl Posterior<'_> {
         }
         let renewed = row_dims(model, self.runtime.record(), graph);
         let changes = Changes { renewed, ..Changes::default() };
-        let summed_out = model.sites.iter().filter(|own| own.is_summed_out());
+        let is_summed_out =
+            |own: &&ForwardSite| own.is_summed_out() || own.site.kind == SiteKind::Integrated;
+        let summed_out = model.sites.iter().filter(is_summed_out);
         let shared = summed_out.filter(|own| !changes.renews(graph, &own.site.plates));
         let mut names: Vec<String> = shared.map(|own| own.site.name.to_string()).collect();
         let summed_up = inputs_of(graph, &data_statistics(model, graph, &changes));

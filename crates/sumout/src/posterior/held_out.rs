@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use sumout_ir::{Binary, Graph, NodeId};
 use sumout_model::Result;
-use sumout_objective::forward::{Evidence, ForwardModel};
+use sumout_objective::forward::{Collapsed, Evidence, ForwardModel};
 use sumout_plan::{BufferRole, host_buffer};
 
 use super::pointwise::{Pointwise, find_observed};
 use super::question::Question;
 use super::runner::{Point, Stop};
-use super::state::Posterior;
+use super::state::{Learnt, Posterior};
 use super::view::View;
 use crate::array::{Array, named_sizes};
 use crate::store::filled;
@@ -42,6 +42,22 @@ fn blinded(model: &ForwardModel, graph: &mut Graph, at: usize, new: NodeId) -> F
     blind
 }
 
+/// Has `question` draw the normal sites that it sums out as if site `at` had no new observation.
+fn draw_normals_blindly(question: &mut Question, at: usize) -> Result<()> {
+    let Some(seeing) = question.collapsed.take() else { return Ok(()) };
+    let graph = &mut question.graph;
+    let plates = &question.model.sites[at].site.plates;
+    let view = question.view.as_ref().filter(|view| plates.contains(&view.dim));
+    let always: NodeId = graph.truth(true);
+    let new: NodeId = view.map_or(always, |view| view.covers(graph));
+    let blind = Collapsed::new(&blinded(&seeing.model, graph, at, new), graph)?;
+    let mut model: ForwardModel = blind.expect("it has the same sites").drawn(graph)?;
+    model.sites[at].site.masks.pop();
+    question.evidence = Evidence::new(&model, graph)?.into();
+    question.model = model.into();
+    Ok(())
+}
+
 impl Posterior<'_> {
     /// The log density of each element of an observed site under its prediction: the logarithm of
     /// its likelihood's mean over the draws. After [`predict`](Posterior::predict) or
@@ -55,6 +71,9 @@ impl Posterior<'_> {
         self.doubt_novelty(site);
         let new = self.new_elements(&mut question, at);
         // No draw that an observation is scored at may have seen that observation.
+        if self.parent.is_some() || self.learnt == Learnt::OtherData {
+            draw_normals_blindly(&mut question, at)?;
+        }
         if let Some(whole) = question.unsummable.take() {
             let graph = &mut question.graph;
             let blind = blinded(&whole, graph, at, new);

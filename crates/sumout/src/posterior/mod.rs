@@ -16,6 +16,7 @@ mod inheritance;
 mod intervening;
 mod keeping;
 mod memo;
+mod moments;
 mod on_data;
 mod pointwise;
 mod positions;

@@ -127,6 +127,7 @@ impl Posterior<'_> {
         heir.hold_data_statistics(&mut rewrite);
         heir.take_knowledge(&shared);
         parent.settle_feeds(&mut heir, &places, runtime)?;
+        heir.take_integrated(&shared);
         if has_messages {
             heir.take_messages(fitted, runtime)?;
         }
@@ -187,6 +188,16 @@ impl Inheritance {
                 settled = known;
             }
             self.model.sites[at].settled = settled;
+        }
+    }
+
+    /// Gives each of the `shared` sites that is integrated out its draws given the fitted data.
+    fn take_integrated(&mut self, shared: &[usize]) {
+        let fitted = self.fitted.model.clone();
+        for &at in shared {
+            if self.model.sites[at].is_integrated() {
+                self.take_latent(at, &fitted.sites[at]);
+            }
         }
     }
 

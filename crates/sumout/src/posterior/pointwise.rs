@@ -4,9 +4,11 @@
 //! model:   p(z[rows]) p(x[rows] | z) p(y[rows] | z)
 //! for y:   log Σ_z p(z) p(x | z) p(y | z)  -  log Σ_z p(z) p(x | z)     over [rows]
 //! ```
+//!
+//! Where normal sites are integrated out, each element is a unit, and its density is given the others.
 
 use sumout_contract::{Factor, Ring};
-use sumout_ir::{DimId, Graph, NodeId};
+use sumout_ir::{DimId, Dims, Graph, NodeId};
 use sumout_model::record::SiteKind;
 use sumout_model::{ErrorKind, Result, new_error, unknown_name};
 use sumout_objective::forward::{ForwardModel, Output, source_input};
@@ -61,20 +63,30 @@ fn evidence(joint: &Joint, graph: &mut Graph, members: &[usize]) -> Result<Facto
     Ok(evidence)
 }
 
+/// The log density of site number `at` given the others, and the plates of its units.
+fn given_the_others(joint: &Joint, graph: &mut Graph, at: usize) -> Result<(NodeId, Dims)> {
+    let mut alone = without_guide(joint);
+    let members = alone.component_of(at);
+    let Factor { node: mut log_likelihood, plates, .. } = evidence(&alone, graph, &members)?;
+    // The priors of the summed-out sites add up to 1, and anything else must be divided out.
+    if members.iter().any(|&other| other != at && alone.model[other].own.is_none()) {
+        alone.model[at].log_prob = graph.constant(0.0);
+        let of_others = evidence(&alone, graph, &members)?.node;
+        log_likelihood = graph.sub(log_likelihood, of_others);
+    }
+    Ok((log_likelihood, plates))
+}
+
 impl Pointwise {
     /// That of site number `at` of `joint`, whose nodes are in `question`.
     pub fn new(mut question: Question, joint: &Joint, at: usize) -> Result<Self> {
+        let collapsed = question.exactly();
         let graph = &mut question.graph;
-        let mut alone = without_guide(joint);
-        let members = alone.component_of(at);
-        let Factor { node: mut log_likelihood, plates, .. } = evidence(&alone, graph, &members)?;
-        // The priors of the summed-out sites add up to 1, and anything else must be divided out.
-        if members.iter().any(|&other| other != at && alone.model[other].own.is_none()) {
-            alone.model[at].log_prob = graph.constant(0.0);
-            let of_others = evidence(&alone, graph, &members)?.node;
-            log_likelihood = graph.sub(log_likelihood, of_others);
-        }
-
+        let left_out = collapsed.map(|own| own.left_out(graph, at)).transpose()?.flatten();
+        let (log_likelihood, plates) = match left_out {
+            Some(node) => (node, joint.model[at].site.plate_set()),
+            None => given_the_others(joint, graph, at)?,
+        };
         let Member { site, mask, .. } = &joint.model[at];
         enter(graph, site);
         let counts = graph.anywhere_but(*mask, &plates);

@@ -42,13 +42,6 @@ impl Posterior<'_> {
         self.collect(question, &output)
     }
 
-    /// The mean of the [`draws`](Posterior::draws), which it does not hold.
-    pub fn mean(&mut self, name: &str) -> Result<Array> {
-        let mut question = self.question()?;
-        let output = question.output(Basis::Posterior, name, Observations::Given)?;
-        self.average(question, &output)
-    }
-
     /// The [quantiles](Array::quantiles) of the [`draws`](Posterior::draws).
     pub fn quantiles(&mut self, name: &str, probabilities: &[f64]) -> Result<Array> {
         let draws = self.draws(name)?;

@@ -1,11 +1,15 @@
 //! Prepares a posterior's model for its queries: finds what the fit knows and what the data settle.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashSet;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
 use sumout_model::record::{Record, Site};
 use sumout_model::{ErrorKind, Result, WarningKind};
 use sumout_objective::Objective;
-use sumout_objective::forward::{Evidence, ForwardModel, ForwardSite, Knowledge, whole_plate};
+use sumout_objective::forward::{
+    Collapsed, Evidence, ForwardModel, ForwardSite, Knowledge, whole_plate,
+};
 
 use super::question::Question;
 use super::runner::Point;
@@ -88,6 +92,13 @@ impl Posterior<'_> {
         model.settle(&mut graph);
         self.simplify(&mut graph, &mut model)?;
         self.check_dropped(&mut graph, &model)?;
+        let collapsed: Option<Collapsed> = Collapsed::new(&model, &mut graph)?;
+        if let Some(collapsed) = &collapsed {
+            model = collapsed.drawn(&mut graph)?;
+            model.settle(&mut graph);
+            self.simplify(&mut graph, &mut model)?;
+        }
+        let collapsed = collapsed.map(Arc::new);
         let before = graph.clone();
         let mut evidence = Evidence::new(&model, &mut graph);
         let mut unsummable = None;
@@ -97,7 +108,8 @@ impl Posterior<'_> {
             unsummable = Some(std::mem::replace(&mut model, held).into());
             evidence = Evidence::new(&model, &mut graph);
         }
-        self.prepared = Some(Question { unsummable, ..Question::new(graph, model, evidence?) });
+        self.prepared =
+            Some(Question { unsummable, collapsed, ..Question::new(graph, model, evidence?) });
         Ok(())
     }
 

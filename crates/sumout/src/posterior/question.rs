@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, DimId, Graph, InputId, NodeId, Op};
 use sumout_model::record::quoted;
 use sumout_model::{Error, ErrorKind, Result, new_error};
-use sumout_objective::forward::{Evidence, ForwardModel, JointDraw, Observations, Output, Source};
+use sumout_objective::forward::{
+    Collapsed, Evidence, ForwardModel, JointDraw, Observations, Output, Source,
+};
 
 use super::view::View;
 
@@ -18,6 +20,8 @@ pub struct Question {
     pub evidence: Arc<Evidence>,
     /// If some summed-out sites had to be held at a draw, the model as it was before that.
     pub unsummable: Option<Arc<ForwardModel>>,
+    /// If normal sites are summed out, the model as it was before they were drawn.
+    pub collapsed: Option<Arc<Collapsed>>,
     /// The elements that results cover, if not all.
     pub view: Option<Arc<View>>,
     /// For each input that new data leave out in part, where they do.
@@ -51,11 +55,23 @@ impl Question {
             model: Arc::new(model),
             evidence: Arc::new(evidence),
             unsummable: None,
+            collapsed: None,
             view: None,
             absent: FxHashMap::default(),
             conditions: Vec::new(),
             is_centred: false,
         }
+    }
+
+    /// The model with its normal sites integrated out, unless an intervention needs their draws.
+    pub fn exactly(&self) -> Option<Arc<Collapsed>> {
+        self.collapsed.clone().filter(|_| self.model.interventions.is_empty())
+    }
+
+    /// The same for discrete sites, whose answers then depend on no draw of a normal one.
+    pub fn without_normal_draws(self) -> Self {
+        let Some(collapsed) = self.exactly() else { return self };
+        Self { model: collapsed.model.clone(), evidence: collapsed.evidence.clone(), ..self }
     }
 
     /// Has `build` add nodes at one joint draw, and notes what their values depend on.

@@ -120,8 +120,9 @@ fn check_can_move(runtime: &Runtime, input: InputId) -> Result<()> {
     let graph = runtime.graph();
     let name = &graph.input(input).name;
     let parameter = runtime.parameter(name)?;
-    let uses_order =
-        |&node: &NodeId| matches!(graph[node].op, Op::Iota(_) | Op::Shift { .. } | Op::Carry(..));
+    let uses_order = |&node: &NodeId| {
+        matches!(graph[node].op, Op::Iota(_) | Op::Shift { .. } | Op::Carry(..) | Op::Matrix(..))
+    };
     if !graph.cone(&[parameter.value]).iter().any(uses_order) {
         return Ok(());
     }

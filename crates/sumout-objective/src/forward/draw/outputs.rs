@@ -107,7 +107,7 @@ impl JointDraw<'_> {
                                `predictive` or `imputed` values";
                 site.error(ErrorKind::InvalidValue, message).fail()
             }
-            SiteKind::Latent if observations == Observations::Given => {
+            SiteKind::Latent | SiteKind::Integrated if observations == Observations::Given => {
                 let unmasked = graph.all_of(&own.shown);
                 let is_shown = graph.any_of(&[unmasked, own.settled, is_fixed]);
                 let is_shown = self.substitution.as_it_is(graph, is_shown);

@@ -9,6 +9,7 @@
 mod context;
 mod forward;
 mod fused;
+mod matrix;
 mod partials;
 mod product;
 mod tiling;
@@ -82,6 +83,9 @@ impl Assembly<'_> {
         self.region_count += 1;
         let context = Context::new(self.views, self.target, &self.views.nest.regions[number]);
         let (region, needs) = match self.views.tasks[context.members[0]].work {
+            Work::Product if matrix::is_one(&context) => {
+                matrix::lay_out(&context, &mut self.packer)
+            }
             Work::Product => product::lay_out(&context, self.needs.packed_len, &mut self.packer),
             _ => fused::lay_out(&context, &mut self.packer),
         };

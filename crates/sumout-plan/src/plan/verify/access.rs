@@ -1,7 +1,7 @@
 //! How the kernel of an instruction moves through each of its operands.
 
 use smallvec::SmallVec;
-use sumout_ir::{DimId, Op};
+use sumout_ir::{DimId, Dims, Op};
 
 use super::error::{Operand, VerifyError};
 use super::position::Position;
@@ -14,7 +14,7 @@ pub(super) struct Access<'a> {
     pub view: &'a View,
     loop_dims: &'a [DimId],
     /// The dimensions that indices move through, to any position within the capacity.
-    pub indexed: &'a [DimId],
+    pub indexed: Dims,
     /// Whether it is taken in whole vectors, which run past the last position of a row.
     pub is_vectorised: bool,
 }
@@ -61,7 +61,10 @@ impl<'a> Accesses<'a> {
             operand: Operand::Out,
             view: &instruction.out,
             loop_dims,
-            indexed: if let Some(Op::Scatter { into, .. }) = op { into } else { &[] },
+            indexed: match op {
+                Some(Op::Scatter { into, .. }) => into[..].into(),
+                _ => Dims::default(),
+            },
             // Partial results are combined into the output one by one.
             is_vectorised: is_vectorised && instruction.partial.is_none(),
         };
@@ -70,8 +73,9 @@ impl<'a> Accesses<'a> {
             view,
             loop_dims,
             indexed: match op {
-                Some(Op::Gather(along)) if slot == 0 => along,
-                _ => &[],
+                Some(Op::Gather(along)) if slot == 0 => along[..].into(),
+                Some(Op::Matrix(_, square)) if slot == 0 => square.sides(),
+                _ => Dims::default(),
             },
             is_vectorised,
         };

@@ -1,13 +1,13 @@
 //! Checks a matrix product: that its result is apart from its factors, and that the CPU has room to
-//! pack the right factor.
+//! pack the right factor. A matrix operation must also see its whole matrix.
 
-use sumout_ir::DimId;
+use sumout_ir::{DimId, Op};
 
 use super::error::{Operand, Part, Rule, VerifyError, require};
 use super::flow::Flow;
 use super::position::Position;
 use crate::plan::instruction::{Instruction, Place, View};
-use crate::plan::limits::{PRODUCT_BLOCK, PRODUCT_ROWS, WIDEST_PANEL};
+use crate::plan::limits::{PRODUCT_BLOCK, PRODUCT_ROWS, WIDEST_PANEL, matrix_scratch};
 
 /// The factors that are packed at the first turn of a loop and kept for the others.
 #[derive(Default)]
@@ -44,6 +44,13 @@ pub(super) fn check(position: &Position, packed: &mut PackedFactors) -> Result<(
     for (slot, factor) in instruction.args.iter().enumerate() {
         let race = Rule::ReadAcrossChunks.at(position.operand(0, Operand::Arg(slot)));
         require(factor.place != instruction.out.place, race)?;
+    }
+    if let Op::Matrix(_, square) = plan.graph[instruction.node].op {
+        let is_whole: bool =
+            square.sides().iter().all(|&dim| position.loops_over(dim).count() == 0);
+        require(is_whole && position.is_on_cpu(), Rule::Malformed.at(region))?;
+        let scratch_len: usize = matrix_scratch(position.in_view(square.rows));
+        return require(scratch_len <= plan.scratch_len, Rule::ScratchOutOfBounds.at(region));
     }
     let right = RightFactor::of(position, instruction).ok_or(Rule::Malformed.at(region))?;
     if !position.is_on_cpu() {

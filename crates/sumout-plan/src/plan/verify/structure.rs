@@ -76,8 +76,10 @@ fn fits_region(position: &Position, instruction: &Instruction) -> bool {
     let region = position.region;
     if instruction.work == Work::Product {
         let has_tile = |view: &View| matches!(view.place, Place::Tile(_));
-        return matches!(position.plan.graph[instruction.node].op, Op::Contract(..))
-            && region.instructions.len() == 1
+        return matches!(
+            position.plan.graph[instruction.node].op,
+            Op::Contract(..) | Op::Matrix(..)
+        ) && region.instructions.len() == 1
             && region.dim.is_none()
             && instruction.partial.is_none()
             && !instruction.args.iter().chain([&instruction.out]).any(has_tile);
@@ -113,6 +115,7 @@ fn arity(plan: &Plan, instruction: &Instruction) -> Option<usize> {
     };
     match instruction.work {
         Work::Copy | Work::Accumulate(_) => Some(1),
+        Work::Compute if matches!(plan.graph[instruction.node].op, Op::Matrix(..)) => None,
         Work::Compute | Work::Product => of_node(instruction.node),
         Work::Fused(inner) => (of_node(inner)? + of_node(instruction.node)?).checked_sub(1),
     }

@@ -1,6 +1,7 @@
 //! What to try when a guide is not close enough.
 
-use sumout_model::record::{Family, Site};
+use sumout_model::record::{Family, Site, quoted};
+use sumout_objective::could_be_summed_out;
 
 use crate::fit::converging::{Layout, covered_sites};
 use crate::fit::state::Fit;
@@ -9,6 +10,18 @@ use crate::fit::state::Fit;
 const MOST_FOR_A_COVARIANCE: usize = 1000;
 
 impl Fit {
+    /// A note of the normal latents that the model could integrate out, if there are any.
+    pub(super) fn suggest_summing_out(&self) -> Option<String> {
+        let names =
+            could_be_summed_out(&self.objective, self.runtime.record(), self.runtime.sizes());
+        (!names.is_empty()).then(|| {
+            let names: String = quoted(names.iter().map(|name| &**name));
+            format!(
+                "With `.summed_out()`, the model would integrate {names} exactly, with no guide."
+            )
+        })
+    }
+
     /// The next things to try, the cheapest first. If the guide is known to `lack_ties`, a funnel is
     /// not the cause.
     pub(super) fn advice(&self, lack_ties: bool) -> String {

@@ -36,6 +36,7 @@ impl Fit {
         } else if let Some((centres, shape)) = searched.filter(|_| check.may_miss_tails()) {
             self.judge_tails(&whole, &centres, &shape, &mut check)?;
         }
+        check.notes.extend(self.suggest_summing_out());
         Ok(check)
     }
 }

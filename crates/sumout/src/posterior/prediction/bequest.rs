@@ -95,15 +95,15 @@ impl Inheritance {
                 self.take_latent(at, own);
                 continue;
             }
-            // In new rows, a discrete site is summed out, and a continuous one is not known.
-            let is_finite = matches!(own.site.kind, SiteKind::Finite(_));
-            self.model.sites[at].fitted = (!is_finite).then(|| self.graph.constant(f64::NAN));
-            self.model.sites[at].settled = self.graph.truth(is_finite);
+            // In new rows, a site is summed out if it can be, and is otherwise not known.
+            let is_summed = matches!(own.site.kind, SiteKind::Finite(_) | SiteKind::Integrated);
+            self.model.sites[at].fitted = (!is_summed).then(|| self.graph.constant(f64::NAN));
+            self.model.sites[at].settled = self.graph.truth(is_summed);
         }
     }
 
     /// Feeds site number `at` the draws of `fitted`, which are NaN where the fit does not know it.
-    fn take_latent(&mut self, at: usize, fitted: &ForwardSite) {
+    pub(in crate::posterior) fn take_latent(&mut self, at: usize, fitted: &ForwardSite) {
         let site = &fitted.site;
         let order = site.order();
         let known = self.fitted.evidence.known_value(&mut self.fitted.graph, fitted);

@@ -1,0 +1,117 @@
+//! Gives the normal sites that are integrated out a draw, after which queries treat them as fitted.
+//!
+//! ```text
+//! model      z ~ Categorical(..),  b ~ Normal(locs at z, 1) summed out,  y ~ Normal(b, 1)
+//! collapsed  z given y, with b integrated out;  then b given y and that z
+//! ```
+
+use std::sync::Arc;
+
+use sumout_ir::{Binary, Dims, Graph, NodeId};
+use sumout_model::Result;
+use sumout_model::record::SiteKind;
+
+use super::draw::Output;
+use super::evidence::{Evidence, reads_unsettled};
+use super::model::ForwardModel;
+use super::site::ForwardSite;
+use crate::gaussian::{self, Moments};
+
+/// A model with normal sites that have no value yet.
+pub struct Collapsed {
+    /// The model.
+    pub model: Arc<ForwardModel>,
+    /// Its evidence, in which those sites are integrated out.
+    pub evidence: Arc<Evidence>,
+}
+
+/// The mean and the variance of a value, given one draw of the sites that are not integrated out.
+pub struct GivenTheRest {
+    /// The mean.
+    pub mean: Output,
+    /// The variance, if that can be had exactly.
+    pub variance: Option<NodeId>,
+}
+
+impl ForwardSite {
+    /// Whether it is a normal site that is integrated out, and has no value yet.
+    pub fn is_integrated(&self) -> bool {
+        self.site.kind == SiteKind::Integrated && self.fitted.is_none()
+    }
+}
+
+impl Collapsed {
+    /// That of `model`, which has been [settled](ForwardModel::settle), if it has such sites.
+    pub fn new(model: &ForwardModel, graph: &mut Graph) -> Result<Option<Self>> {
+        if !model.sites.iter().any(ForwardSite::is_integrated) {
+            return Ok(None);
+        }
+        let evidence: Evidence = Evidence::new(model, graph)?;
+        Ok(Some(Self { model: Arc::new(model.clone()), evidence: Arc::new(evidence) }))
+    }
+
+    /// Where the integral has the distribution of `own`. Elsewhere it is drawn given its parents, as a
+    /// forecast needs for the steps past a row's length.
+    fn where_known(&self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
+        if self.evidence.has_drawn_parents {
+            return own.informed;
+        }
+        let is_shown: NodeId = graph.all_of(&own.shown);
+        graph.binary(Binary::Or, is_shown, own.informed)
+    }
+
+    fn at_choices(&self, graph: &mut Graph, node: NodeId) -> NodeId {
+        self.evidence.at(&self.evidence.choices).apply(graph, node)
+    }
+
+    /// The model with a joint draw of those sites as their fitted values. It has yet to be settled.
+    pub fn drawn(&self, graph: &mut Graph) -> Result<ForwardModel> {
+        let sites = self.evidence.sites();
+        let values = gaussian::draws(graph, sites)?;
+        let mut at_choices = self.evidence.at(&self.evidence.choices);
+        let mut model: ForwardModel = (*self.model).clone();
+        for (own, site) in model.sites.iter_mut().zip(sites).filter(|(own, _)| own.is_integrated())
+        {
+            own.settled = self.where_known(graph, own);
+            own.fitted = Some(at_choices.apply(graph, values[&site.value]));
+        }
+        Ok(model)
+    }
+
+    /// Those of the site or deterministic value `name`. There are none unless it is linear in the
+    /// integrated sites, and all else that it needs is settled.
+    pub fn moments(&self, graph: &mut Graph, name: &str) -> Result<Option<GivenTheRest>> {
+        let model: &ForwardModel = &self.model;
+        let (node, order, is_shown) = if let Some(at) = model.position(name) {
+            let own: &ForwardSite = &model.sites[at];
+            if !own.is_integrated() {
+                return Ok(None);
+            }
+            (own.site.value, own.site.order(), self.where_known(graph, own))
+        } else if let Some(named) = model.deterministics.iter().find(|own| *own.name == *name) {
+            (named.node, named.order.clone(), graph.truth(true))
+        } else {
+            return Ok(None);
+        };
+        if self.evidence.has_drawn_parents
+            || graph.cone(&[node]).iter().any(|own| model.unread_gaps.contains_key(own))
+            || reads_unsettled(model, graph, &[node])
+        {
+            return Ok(None);
+        }
+        let node: NodeId = self.evidence.at_fitted_values(graph, node);
+        let found = gaussian::moments(graph, self.evidence.sites(), node, &Dims::from(&order[..]))?;
+        let Some(Moments { mean, variance }) = found else { return Ok(None) };
+        let mean: NodeId = self.at_choices(graph, mean);
+        let mean =
+            Output { name: name.into(), node: graph.select_or(is_shown, mean, f64::NAN), order };
+        Ok(Some(GivenTheRest { mean, variance: variance.map(|own| self.at_choices(graph, own)) }))
+    }
+
+    /// The log density of each element of site number `at` given all the others, with the normal sites
+    /// integrated out. There is none for a vector, or for a site that reads none of those.
+    pub fn left_out(&self, graph: &mut Graph, at: usize) -> Result<Option<NodeId>> {
+        let found: Option<NodeId> = gaussian::left_out(graph, self.evidence.sites(), at)?;
+        Ok(found.map(|node| self.at_choices(graph, node)))
+    }
+}

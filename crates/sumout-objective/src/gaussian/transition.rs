@@ -1,0 +1,108 @@
+//! One step of a chain, as linear functions: each part of the state from the state before, the
+//! step's standard normal noise, and the unknowns above the chain.
+//!
+//! ```text
+//! model   level = time.scan(start, |level| time.sample("level", Normal::new(φ × level, τ)))
+//! step    level = φ × before + τ × noise
+//! ```
+
+use rustc_hash::FxHashMap;
+use sumout_ir::{Dims, Graph, NodeId, Time};
+use sumout_model::Result;
+use sumout_model::record::Site;
+
+use super::layout::{Chain, Unit};
+use super::linear::substitute;
+use super::parts::{Form, Parts, Unknown, dot, map_form};
+use super::reading::without_padding;
+
+pub struct Transition {
+    pub time: Time,
+    /// With the time.
+    pub plates: Dims,
+    /// Each part of the state, with its function.
+    pub rows: Vec<(usize, Form)>,
+    /// Those of the parts that the next step reads.
+    pub carried: Vec<Carried>,
+    /// The noise of each of the chain's sites.
+    pub noises: Vec<Unknown>,
+}
+
+pub struct Carried {
+    /// Its position among the rows.
+    pub row: usize,
+    /// The part that stands for it in the next step.
+    pub before: usize,
+    /// What that is at the first step.
+    pub start: Form,
+}
+
+/// The value of the normal `site`, whose standardised value is `noise`.
+pub fn from_noise(graph: &mut Graph, site: &Site, noise: NodeId) -> NodeId {
+    let form = site.as_gaussian().expect("a marked site is normal");
+    let spread: NodeId = match form.square {
+        Some(square) => {
+            let lower: NodeId = graph.lower_triangle(square, form.scale);
+            let noise: NodeId = graph.rename(noise, square.rows, square.columns);
+            dot(graph, lower, noise, &Dims::one(square.columns))
+        }
+        None => graph.mul(form.scale, noise),
+    };
+    graph.add(form.loc, spread)
+}
+
+impl Transition {
+    /// That of `chain`, whose states are the unknowns `states`. `above` are the other units'.
+    pub fn new(
+        graph: &mut Graph,
+        sites: &[Site],
+        (chain, unit): (&Chain, &Unit),
+        parts: &mut Parts,
+        [states, above]: [&[Unknown]; 2],
+    ) -> Result<Self> {
+        let first: &Site = &sites[unit.sites[0]];
+        let mut befores: Vec<Unknown> = Vec::new();
+        for &carry in &chain.carries {
+            let dense: Dims = graph[carry].dims.without(&unit.plates);
+            befores.push(parts.add(graph, first, &[carry], &dense)?);
+        }
+        // From here on, the placeholder of each site stands for its noise.
+        let mut values: FxHashMap<NodeId, NodeId> =
+            chain.carries.iter().map(|&own| (own, own)).collect();
+        let mut noises: Vec<Unknown> = Vec::new();
+        let mut masks: Vec<NodeId> = Vec::new();
+        for site in unit.sites.iter().map(|&at| &sites[at]) {
+            let dense: Dims = graph[site.value].dims.without(&unit.plates);
+            noises.push(parts.add(graph, site, &[site.value], &dense)?);
+            let value: NodeId = from_noise(graph, site, site.value);
+            values.insert(site.value, substitute(graph, &[value], &values)[0]);
+            masks.extend(&site.masks);
+        }
+        let unmasked: NodeId = graph.all_of(&masks);
+        let is_meant: NodeId = graph.anywhere_but(unmasked, &unit.plates);
+
+        let unknowns: Vec<Unknown> = [&befores[..], &noises, above].concat();
+        let nodes: Vec<NodeId> = chain.states.iter().map(|state| state.node).collect();
+        let mut rows: Vec<(usize, Form)> = Vec::new();
+        for (node, state) in substitute(graph, &nodes, &values).into_iter().zip(states) {
+            let whole: Form = parts.form(graph, node, &unknowns);
+            for part in state.parts.clone() {
+                let own: Form = map_form(graph, &whole, |graph, own| parts[part].of(graph, own));
+                rows.push((
+                    part,
+                    map_form(graph, &own, |graph, own| without_padding(graph, own, is_meant)),
+                ));
+            }
+        }
+        let mut carried: Vec<Carried> = Vec::new();
+        for (&carry, before) in chain.carries.iter().zip(&befores) {
+            let whole: Form = parts.form(graph, graph[carry].args[0], above);
+            for before in before.parts.clone() {
+                let start: Form =
+                    map_form(graph, &whole, |graph, own| parts[before].of(graph, own));
+                carried.push(Carried { row: carried.len(), before, start });
+            }
+        }
+        Ok(Self { time: chain.time, plates: unit.plates.clone(), rows, carried, noises })
+    }
+}
