@@ -49,6 +49,98 @@ fn factors_solves_and_running_sums_undo_their_products() {
     }
 }
 
+/// A positive definite matrix for each of three rows, with its sides, and a vector for each.
+fn matrices(m: &Trace, size: Option<usize>) -> (Value, [Dim; 2], Value) {
+    let batch = m.dim("batch", 3);
+    let rows = size.map_or_else(|| m.dim("rows", ..), |size| m.dim("rows", size));
+    let columns = rows.alias("columns");
+    let inner = rows.alias("inner");
+    let root = m.input("root", (batch, rows, inner));
+    let matrix =
+        root.dot(root.rename(rows, columns), inner) + rows.positions().eq(columns.positions());
+    (matrix, [rows, columns], m.input("x", (batch, rows)))
+}
+
+#[test]
+fn symmetric_solves_determinants_and_normals_agree_with_the_factor() {
+    type Form = fn(Value, [Dim; 2], Value) -> Value;
+    let pairs: [[Form; 2]; 4] = [
+        [
+            |a, [rows, columns], x| {
+                a.dot(x.solve_symmetric(a, rows, columns).rename(rows, columns), columns)
+            },
+            |_, _, x| x,
+        ],
+        [
+            |a, [rows, columns], _| a.log_determinant(rows, columns),
+            |a, [rows, columns], _| {
+                2.0 * a.cholesky(rows, columns).rename(columns, rows).ln().sum(rows)
+            },
+        ],
+        [
+            |a, [rows, columns], x| {
+                MultivariateNormal::from_covariance(0.3, a, rows, columns).log_prob(x)
+            },
+            |a, [rows, columns], x| {
+                let factor = a.cholesky(rows, columns);
+                let noise = (x - 0.3).solve_lower(factor, rows, columns);
+                (Normal::new(0.0, 1.0).log_prob(noise) - factor.rename(columns, rows).ln())
+                    .sum(rows)
+            },
+        ],
+        [
+            |a, [rows, columns], x| {
+                MultivariateNormal::from_precision(0.0, a, rows, columns).log_prob(x)
+            },
+            |a, [rows, columns], x| {
+                let square = a.dot(x.rename(rows, columns), columns).dot(x, rows);
+                let constant = rows.size() * std::f64::consts::TAU.ln();
+                0.5 * (a.log_determinant(rows, columns) - square - constant)
+            },
+        ],
+    ];
+    for (size, is_fixed) in [(1, true), (4, true), (4, false), (19, true), (70, false)] {
+        let data = Data::new().with("x", normals(3 * size, 1));
+        let data = data.with("root", normals(3 * size * size, 2)).size("rows", size);
+        for pair in pairs {
+            let [found, expected] = pair.map(|form| {
+                results(&data, |m| {
+                    let (matrix, sides, x) = matrices(m, is_fixed.then_some(size));
+                    (0.1 * form(matrix, sides, x)).sin()
+                })
+            });
+            assert_relative_eq!(found[..], expected[..], epsilon = 1e-9, max_relative = 9e-10);
+        }
+    }
+}
+
+#[test]
+fn the_adjoints_of_factors_and_solves_are_their_finite_differences() {
+    for (size, is_fixed) in [(3, true), (3, false), (11, true)] {
+        let at = |root: &[f64]| {
+            let data = Data::new().with("x", normals(3 * size, 1)).with("root", root);
+            let expression = Expression::new(|m| {
+                let (matrix, [rows, columns], x) = matrices(m, is_fixed.then_some(size));
+                let factor = matrix.cholesky(rows, columns);
+                let solved = x.solve_lower(factor, rows, columns)
+                    * x.cos().solve_lower_transposed(factor, rows, columns);
+                (factor + solved).sin().sum((m.dim("batch", 3), rows, columns))
+            });
+            expression.precision(Precision::F64).evaluate(&data.size("rows", size)).unwrap()
+        };
+        let root = normals(3 * size * size, 2);
+        let direction = normals(root.len(), 3);
+        let [below, above] = [-1e-6, 1e-6].map(|step| {
+            let moved: Vec<f64> = root.iter().zip(&direction).map(|(x, d)| x + step * d).collect();
+            at(&moved).value()[0]
+        });
+        let evaluation = at(&root);
+        let slopes = evaluation.gradient("root").unwrap().iter().zip(&direction);
+        let slope: f64 = slopes.map(|(slope, d)| slope * d).sum();
+        assert_relative_eq!(slope, (above - below) / 2e-6, max_relative = 1e-6);
+    }
+}
+
 #[test]
 fn special_functions_have_their_values_and_slopes() {
     let points = [-30.0, -2.0, -1e-9, 0.0, 0.4, 3.0, 11.0];

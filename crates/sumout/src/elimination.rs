@@ -62,7 +62,7 @@ impl EliminationStep {
         let Integral { names, plates, unknowns } = integral;
         let width: usize = unknowns.iter().map(|dims| sizes.count(dims)).sum();
         let mut table: Vec<(String, usize)> = named_sizes(graph, plates, sizes);
-        if width > 1 {
+        if width > 1 || table.is_empty() {
             table.extend([("unknowns".into(), width), ("unknowns".into(), width)]);
         }
         let terms: f64 = table.iter().map(|&(_, size)| size as f64).product();

@@ -31,12 +31,15 @@ pub struct GivenTheRest {
     pub mean: Output,
     /// The variance, if that can be had exactly.
     pub variance: Option<NodeId>,
+    /// Where they hold. Elsewhere the value is drawn given its parents.
+    pub holds: NodeId,
 }
 
 impl ForwardSite {
-    /// Whether it is a normal site that is integrated out, and has no value yet.
+    /// Whether it is a normal site that is integrated out, and has elements without a value that
+    /// observations may inform. In a prediction, those are the ones that were not fitted.
     pub fn is_integrated(&self) -> bool {
-        self.site.kind == SiteKind::Integrated && self.fitted.is_none()
+        self.site.kind == SiteKind::Integrated && (self.fitted.is_none() || self.is_guessed)
     }
 }
 
@@ -53,6 +56,9 @@ impl Collapsed {
     /// Where the integral has the distribution of `own`. Elsewhere it is drawn given its parents, as a
     /// forecast needs for the steps past a row's length.
     fn where_known(&self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
+        if own.fitted.is_some() {
+            return graph.binary(Binary::Or, own.settled, own.informed);
+        }
         if self.evidence.has_drawn_parents {
             return own.informed;
         }
@@ -72,8 +78,12 @@ impl Collapsed {
         let mut model: ForwardModel = (*self.model).clone();
         for (own, site) in model.sites.iter_mut().zip(sites).filter(|(own, _)| own.is_integrated())
         {
+            let drawn: NodeId = at_choices.apply(graph, values[&site.value]);
+            let value: NodeId =
+                own.fitted.map_or(drawn, |old| graph.select(own.settled, old, drawn));
             own.settled = self.where_known(graph, own);
-            own.fitted = Some(at_choices.apply(graph, values[&site.value]));
+            own.fitted = Some(value);
+            own.is_guessed = false;
         }
         Ok(model)
     }
@@ -82,21 +92,20 @@ impl Collapsed {
     /// integrated sites, and all else that it needs is settled.
     pub fn moments(&self, graph: &mut Graph, name: &str) -> Result<Option<GivenTheRest>> {
         let model: &ForwardModel = &self.model;
-        let (node, order, is_shown) = if let Some(at) = model.position(name) {
+        let always: NodeId = graph.truth(true);
+        let has_drawn_parents: bool = self.evidence.has_drawn_parents;
+        let (node, order, is_shown, holds) = if let Some(at) = model.position(name) {
             let own: &ForwardSite = &model.sites[at];
-            if !own.is_integrated() {
-                return Ok(None);
-            }
-            (own.site.value, own.site.order(), self.where_known(graph, own))
-        } else if let Some(named) = model.deterministics.iter().find(|own| *own.name == *name) {
-            (named.node, named.order.clone(), graph.truth(true))
+            let holds: NodeId = if has_drawn_parents { own.informed } else { always };
+            (own.site.value, own.site.order(), graph.all_of(&own.shown), holds)
         } else {
-            return Ok(None);
+            let named = model.deterministics.iter().find(|own| *own.name == *name);
+            let Some(named) = named.filter(|_| !has_drawn_parents) else { return Ok(None) };
+            (named.node, named.order.clone(), always, always)
         };
-        if self.evidence.has_drawn_parents
-            || graph.cone(&[node]).iter().any(|own| model.unread_gaps.contains_key(own))
-            || reads_unsettled(model, graph, &[node])
-        {
+        let reads_gaps: bool =
+            graph.cone(&[node]).iter().any(|own| model.unread_gaps.contains_key(own));
+        if reads_gaps || reads_unsettled(model, graph, &[node]) {
             return Ok(None);
         }
         let node: NodeId = self.evidence.at_fitted_values(graph, node);
@@ -105,7 +114,8 @@ impl Collapsed {
         let mean: NodeId = self.at_choices(graph, mean);
         let mean =
             Output { name: name.into(), node: graph.select_or(is_shown, mean, f64::NAN), order };
-        Ok(Some(GivenTheRest { mean, variance: variance.map(|own| self.at_choices(graph, own)) }))
+        let variance: Option<NodeId> = variance.map(|own| self.at_choices(graph, own));
+        Ok(Some(GivenTheRest { mean, variance, holds }))
     }
 
     /// The log density of each element of site number `at` given all the others, with the normal sites

@@ -8,7 +8,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_contract::Ring;
-use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Substitution};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Rewrite, Substitution, Ty};
 use sumout_model::Result;
 use sumout_model::record::{NormalForm, Record, Site, SiteKind};
 
@@ -47,12 +47,20 @@ impl Evidence {
     pub fn new(model: &ForwardModel, graph: &mut Graph) -> Result<Self> {
         let has_drawn_parents = has_drawn_parents(model, graph);
         let mut substitution = Substitution::default();
+        // What stands for the unknown elements of each site that is integrated out in part.
+        let mut unknowns: FxHashMap<NodeId, NodeId> = FxHashMap::default();
         for own in &model.sites {
             if let Some(reading) = own.reading {
                 substitution.replace(reading, own.site.value);
             }
             let Some(fitted) = own.fitted else { continue };
             match own.site.draw.filter(|_| own.is_guessed) {
+                _ if own.is_integrated() => {
+                    let unknown = graph.placeholder(graph[own.site.value].dims.clone(), Ty::Float);
+                    unknowns.insert(own.site.value, unknown);
+                    substitution
+                        .replace(own.site.value, graph.select(own.settled, fitted, unknown));
+                }
                 Some(draw) => {
                     let settled = substitution.as_it_is(graph, own.settled);
                     let fitted = substitution.as_it_is(graph, fitted);
@@ -73,7 +81,12 @@ impl Evidence {
             for node in site.nodes_mut() {
                 *node = substitution.apply(graph, *node);
             }
-            let counts = if own.is_summed_out() { own.informed } else { own.settled };
+            let mut counts = if own.is_summed_out() { own.informed } else { own.settled };
+            if let Some(&unknown) = unknowns.get(&own.site.value) {
+                site.value = unknown;
+                let is_unknown = graph.not(own.settled);
+                counts = graph.binary(Binary::And, is_unknown, own.informed);
+            }
             let may_be_drawn = own.fitted.is_some() || (own.is_summed_out() && has_drawn_parents);
             if may_be_drawn && !graph.always(counts) {
                 site.masks.push(graph.anywhere_but(counts, &site.plates));
@@ -181,11 +194,12 @@ fn term(graph: &mut Graph, own: &ForwardSite, integrates: bool) -> Site {
         ..own.site.clone()
     };
     let is_enumerated = |fitted: NodeId| matches!(graph[fitted].op, Op::Placeholder(_));
-    if own.fitted.is_some_and(|fitted| !is_enumerated(fitted)) {
+    if !own.is_integrated() && own.fitted.is_some_and(|fitted| !is_enumerated(fitted)) {
         site.kind = SiteKind::Latent;
     }
     // A summed-out site that something depends on cannot do without its prior.
-    let is_needed = own.is_summed_out() && graph.as_constant(own.informed) != Some(0.0);
+    let is_summed_out = own.is_summed_out() || own.is_integrated();
+    let is_needed = is_summed_out && graph.as_constant(own.informed) != Some(0.0);
     if own.lacks_inputs && !is_needed {
         site.log_density = graph.constant(0.0);
         site.inside = graph.truth(true);

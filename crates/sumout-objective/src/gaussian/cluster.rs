@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 use sumout_ir::{Graph, NodeId};
-use sumout_model::record::{Site, SiteKind};
+use sumout_model::record::{Gaussian, Site, SiteKind};
 use sumout_model::{ErrorKind, NewError, Result, new_error};
 
 use super::linear::Linear;
@@ -21,6 +21,23 @@ pub struct Cluster<'a> {
 
 pub fn is_marked(site: &Site) -> bool {
     site.kind == SiteKind::Integrated
+}
+
+/// All that `site` reads. Its density may have simplified a parameter away, as x - (-b) does -b.
+fn roots(site: &Site) -> Vec<NodeId> {
+    let mut roots: Vec<NodeId> = vec![site.value, site.log_density, site.scale];
+    roots.extend(&site.masks);
+    if let Some(form) = site.as_gaussian() {
+        roots.push(form.loc);
+        roots.extend(spread(&form));
+    }
+    roots
+}
+
+/// The parameters of `form` but its mean.
+fn spread(form: &Gaussian) -> impl Iterator<Item = NodeId> {
+    let bounds = form.truncation.iter().flat_map(|own| own.bounds);
+    bounds.chain([form.scale]).chain(form.present)
 }
 
 impl<'a> Cluster<'a> {
@@ -38,8 +55,6 @@ impl<'a> Cluster<'a> {
     pub fn all(graph: &Graph, sites: &'a [Site]) -> Result<Vec<Self>> {
         let marked = sites.iter().enumerate().filter(|(_, site)| is_marked(site));
         let marked: FxHashMap<NodeId, usize> = marked.map(|(at, site)| (site.value, at)).collect();
-        let roots =
-            |site: &Site| [&[site.value, site.log_density, site.scale], &site.masks[..]].concat();
         let all_roots: Vec<NodeId> = sites.iter().flat_map(roots).collect();
         let reached = Linear::new(graph, &all_roots, |node| marked.contains_key(&node));
         let blame = Blame { graph, sites, marked: &marked };
@@ -109,9 +124,7 @@ impl Blame<'_> {
             let node = if reached.has(reader.value) { reader.value } else { reader.log_density };
             return refuse(node, &format!("the {} `{name}` depends on it", reader.short_family()));
         };
-        let bounds = form.truncation.iter().flat_map(|own| own.bounds);
-        let mut spread = bounds.chain([form.scale]).chain(form.present);
-        if let Some(node) = spread.find(|&node| reached.has(node)) {
+        if let Some(node) = spread(&form).find(|&node| reached.has(node)) {
             return refuse(node, &format!("the spread of `{name}` depends on it"));
         }
         Ok([reader.value, form.loc].into_iter().filter(|&node| reached.has(node)).collect())

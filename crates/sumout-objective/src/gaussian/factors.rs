@@ -68,6 +68,8 @@ pub fn integrate(
 
     let zeros: FxHashMap<NodeId, NodeId> =
         sites.iter().filter(|site| is_marked(site)).map(|site| (site.value, zero)).collect();
+    let densities: Vec<NodeId> = result.sites.iter().map(|site| site.log_density).collect();
+    assert!(graph.cone(&densities).iter().all(|own| !zeros.contains_key(own)), "one is left");
     for site in &mut result.sites {
         *site = Site {
             draw: None,

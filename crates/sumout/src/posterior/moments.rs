@@ -27,7 +27,7 @@ impl Posterior<'_> {
     pub fn variance(&mut self, name: &str) -> Result<Array> {
         let mut question = self.question()?;
         let (output, within): (Output, NodeId) = match self.given_the_rest(&mut question, name)? {
-            Some(GivenTheRest { mean, variance: Some(variance) }) => (mean, variance),
+            Some(GivenTheRest { mean, variance: Some(variance), .. }) => (mean, variance),
             _ => {
                 let output = question.output(Basis::Posterior, name, Observations::Given)?;
                 (output, question.graph.constant(0.0))
@@ -56,9 +56,18 @@ impl Posterior<'_> {
     }
 
     fn given_the_rest(&self, question: &mut Question, name: &str) -> Result<Option<GivenTheRest>> {
-        match question.exactly().filter(|_| !self.is_prediction()) {
-            Some(collapsed) => collapsed.moments(&mut question.graph, name),
-            None => Ok(None),
+        let Some(collapsed) = question.exactly().filter(|_| !self.is_prediction()) else {
+            return Ok(None);
+        };
+        let Some(mut found) = collapsed.moments(&mut question.graph, name)? else {
+            return Ok(None);
+        };
+        if !question.graph.always(found.holds) {
+            let drawn: Output = question.output(Basis::Posterior, name, Observations::Given)?;
+            let graph = &mut question.graph;
+            found.mean.node = graph.select(found.holds, found.mean.node, drawn.node);
+            found.variance = found.variance.map(|own| graph.select_or(found.holds, own, 0.0));
         }
+        Ok(Some(found))
     }
 }

@@ -130,7 +130,7 @@ impl Posterior<'_> {
                 own.settled = always;
             }
             own.is_guessed = found[1];
-            if own.is_guessed && self.has_new_observations {
+            if own.is_guessed && !own.is_integrated() && self.has_new_observations {
                 let message = "the data depend on elements of it that were not fitted. Those are \
                                drawn from the model, and learn nothing from these data; to change \
                                that, fit again with them";

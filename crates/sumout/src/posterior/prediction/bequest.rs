@@ -152,7 +152,11 @@ impl Inheritance {
                 continue;
             }
             let given = match fitted {
-                Some(fitted) => fitted,
+                Some(fitted) => {
+                    // Its prior is no longer that of its new numbers, so they are not integrated.
+                    self.model.sites[at].site.kind = SiteKind::Latent;
+                    fitted
+                }
                 None => {
                     let of_fitted =
                         self.fitted.node_at_a_draw(Basis::Posterior, site.log_density)?;

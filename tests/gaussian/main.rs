@@ -1,0 +1,14 @@
+//! Normal sites that are summed out, and Gaussian processes.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod classes;
+mod dense;
+mod mistakes;
+mod processes;
+mod queries;
+mod random_models;
+mod shapes;
+mod stored;
+mod truncated;

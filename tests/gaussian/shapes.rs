@@ -1,0 +1,400 @@
+//! Ways of writing a linear model that the random ones lack, each against dense algebra.
+
+use sumout::Density;
+use sumout::gp::Kernel;
+use sumout::prelude::*;
+
+use crate::common::{device, normals};
+use crate::dense::{Case, Mark, Model, assert_close, density, evaluate};
+
+/// Twelve rows of four groups, one of which has none.
+pub fn grouped() -> Data<'static> {
+    let mut y = normals(12, 2);
+    y[4] = f64::NAN;
+    Data::new()
+        .with("group", [0, 3, 1, 1, 0, 3, 3, 1, 0, 0, 3, 1])
+        .with("x", normals(12, 1))
+        .with("y", y)
+        .size("groups", 4)
+}
+
+/// A series of `steps` numbers with two gaps.
+pub fn series(steps: usize) -> Data<'static> {
+    let mut y = normals(steps, 3);
+    y[2] = f64::NAN;
+    y[3] = f64::NAN;
+    Data::new().with("x", normals(steps, 4)).with("y", y)
+}
+
+pub fn scale(m: &Trace, name: &str) -> Value {
+    m.sample(name, LogNormal::new(0.0, 1.0))
+}
+
+/// Observes the numbers of `y` that are present.
+pub fn observe(m: &Trace, rows: Plate, distribution: impl Distribution) {
+    rows.mask(m.present("y", rows)).observe("y", distribution, m.input("y", rows));
+}
+
+/// An effect for each group, at each row.
+pub fn effect(m: &Trace, mark: Mark, rows: Plate) -> Value {
+    let groups = m.plate("groups", ..);
+    let effect = mark.sample(&groups, "effect", Normal::new(0.5, scale(m, "spread")));
+    effect.at(m.indices("group", rows, groups))
+}
+
+fn check(model: Model, data: &Data) {
+    Case::new("it", model, data).check_density().check_posterior();
+}
+
+fn check_rows_too(model: Model, data: &Data) {
+    Case::new("it", model, data).check_density().check_posterior().check_left_out();
+}
+
+#[test]
+fn log_normal_rows() {
+    let model = |m: &Trace, mark| {
+        let rows = m.plate("rows", ..);
+        observe(m, rows, LogNormal::new(effect(m, mark, rows), scale(m, "noise")));
+    };
+    let y: Vec<f64> = grouped().get("y").unwrap().to_vec().iter().map(|y| y.exp()).collect();
+    check_rows_too(&model, &grouped().with("y", y));
+}
+
+#[test]
+fn rows_with_weights() {
+    let model = |m: &Trace, mark| {
+        let rows = m.plate("rows", ..);
+        let y = Normal::new(effect(m, mark, rows), scale(m, "noise"));
+        let present = rows.mask(m.present("y", rows));
+        present.scale(m.input("x", rows).square()).observe("y", y, m.input("y", rows));
+    };
+    check(&model, &grouped());
+}
+
+#[test]
+fn a_latent_that_is_not_marked_may_lie_below_or_between() {
+    let model = |m: &Trace, mark: Mark| {
+        let groups = m.plate("groups", ..);
+        let rows = m.plate("rows", ..);
+        let top = mark.sample(m, "top", Normal::new(0.0, 2.0));
+        let kept = groups.sample("kept", Normal::new(top, scale(m, "spread")));
+        let low = mark.sample(&groups, "low", Normal::new(kept.tanh(), 0.7));
+        observe(m, rows, Normal::new(low.at(m.indices("group", rows, groups)), 0.4));
+    };
+    check_rows_too(&model, &grouped());
+}
+
+#[test]
+fn two_observed_sites_share_an_effect() {
+    let model = |m: &Trace, mark| {
+        let rows = m.plate("rows", ..);
+        let effect = effect(m, mark, rows);
+        let loading = m.sample("loading", Normal::new(0.0, 1.0));
+        rows.observe("x", Normal::new(loading * effect, 0.5), m.input("x", rows));
+        observe(m, rows, Normal::new(effect / 3.0 - loading, scale(m, "noise")));
+    };
+    check_rows_too(&model, &grouped());
+}
+
+#[test]
+fn errors_in_a_predictor() {
+    let model = |m: &Trace, mark: Mark| {
+        let rows = m.plate("rows", ..);
+        let truth = mark.sample(&rows, "truth", Normal::new(0.0, scale(m, "spread")));
+        rows.observe("x", Normal::new(truth, 0.3), m.input("x", rows));
+        observe(m, rows, Normal::new(m.sample("slope", Normal::new(1.0, 1.0)) * truth, 0.5));
+    };
+    check_rows_too(&model, &series(7));
+}
+
+#[test]
+fn effects_that_are_centred_on_their_mean() {
+    let model = |m: &Trace, mark: Mark| {
+        let groups = m.plate("groups", ..);
+        let rows = m.plate("rows", ..);
+        let raw = mark.sample(&groups, "raw", Normal::new(0.0, scale(m, "spread")));
+        let centred = raw - raw.mean(groups);
+        observe(m, rows, Normal::new(centred.at(m.indices("group", rows, groups)), 0.4));
+    };
+    check_rows_too(&model, &grouped());
+}
+
+#[test]
+fn a_row_reads_two_elements_of_one_effect() {
+    let model = |m: &Trace, mark: Mark| {
+        let teams = m.plate("groups", ..);
+        let games = m.plate("rows", ..);
+        let skill = mark.sample(&teams, "skill", Normal::new(0.0, scale(m, "spread")));
+        let [home, away] = ["group", "away"].map(|name| skill.at(m.indices(name, games, teams)));
+        observe(m, games, Normal::new(home - away, scale(m, "noise")));
+    };
+    check_rows_too(&model, &grouped().with("away", [1, 2, 0, 3, 2, 1, 0, 2, 3, 1, 2, 0]));
+}
+
+#[test]
+fn factors_of_vectors_with_missing_numbers() {
+    for (factors, is_correlated) in [(1, false), (2, true), (8, false), (8, true)] {
+        let model = |m: &Trace, mark: Mark| {
+            let rows = m.plate("rows", ..);
+            let factors = m.dim("factors", factors);
+            let items = m.dim("items", 3);
+            let others = items.alias("others");
+            let tie = m.sample("tie", Normal::new(0.0, 1.0));
+            let scores = mark.sample(&rows, "scores", Normal::new(0.0, 1.0).over(factors));
+            let mean = scores.dot((tie + items.positions() * factors.positions()).cos(), factors);
+            let present = rows.mask(m.present("y", (rows, items)));
+            let y = m.input("y", (rows, items));
+            if is_correlated {
+                let covariance = items.positions().eq(others.positions()) + tie.square();
+                let noise = MultivariateNormal::from_covariance(mean, covariance, items, others);
+                present.observe("y", noise, y);
+            } else {
+                present.observe("y", Normal::new(mean, tie.exp()).over(items), y);
+            }
+        };
+        check(&model, &Data::new().with("y", series(12).get("y").unwrap().to_vec()));
+    }
+}
+
+#[test]
+fn a_prior_from_a_precision() {
+    let model = |m: &Trace, mark: Mark| {
+        let groups = m.dim("groups", ..);
+        let others = groups.alias("others");
+        let rows = m.plate("rows", ..);
+        let gap = (groups.positions() - others.positions()).abs();
+        let precision = scale(m, "strength") * (2.1 * gap.eq(0.0) - gap.eq(1.0));
+        let prior = MultivariateNormal::from_precision(0.2, precision, groups, others);
+        let field = mark.sample(m, "field", prior);
+        observe(m, rows, Normal::new(field.at(m.indices("group", rows, groups)), 0.4));
+    };
+    check_rows_too(&model, &grouped());
+}
+
+#[test]
+fn a_latent_process() {
+    let model = |m: &Trace, mark: Mark| {
+        let rows = m.plate("rows", ..);
+        let points = rows.dim().alias("points");
+        let kernel = Kernel::matern32(scale(m, "length")) + Kernel::white(0.2);
+        let f = mark.sample(m, "f", kernel.process(0.0, m.input("x", points), points));
+        observe(m, rows, Normal::new(f.rename(points, rows), scale(m, "noise")));
+    };
+    check_rows_too(&model, &series(9));
+}
+
+#[test]
+fn a_trend_and_a_season_whose_state_shifts() {
+    for period in [3, 8] {
+        let model = |m: &Trace, mark: Mark| {
+            let time = m.plate("time", ..);
+            let lags = m.dim("lags", period - 1);
+            let drift = scale(m, "drift");
+            let first = mark.sample(m, "first", Normal::new(0.0, 2.0).over(lags));
+            let start = (mark.sample(m, "start", Normal::new(0.0, 5.0)), 0.0.into(), first);
+            let (level, _, seasons) = time.scan(start, |(level, slope, past)| {
+                let level = mark.sample(&time, "level", Normal::new(level + slope, drift));
+                let slope = mark.sample(&time, "slope", Normal::new(slope, 0.1));
+                let season = mark.sample(&time, "season", Normal::new(-past.sum(lags), 0.3));
+                let older = past.slice(lags, -1.0, lags);
+                (level, slope, lags.positions().eq(0.0).select(season, older))
+            });
+            let effect = mark.sample(m, "effect", Normal::new(0.0, 1.0)) * m.input("x", time);
+            let mean = level + seasons.at_dim(lags, lags.index(0)) + effect;
+            observe(m, time, Normal::new(mean, scale(m, "noise")));
+        };
+        check_rows_too(&model, &series(9));
+    }
+}
+
+#[test]
+fn a_running_sum_of_shocks() {
+    let model = |m: &Trace, mark: Mark| {
+        let time = m.plate("time", ..);
+        let shocks = mark.sample(&time, "shocks", Normal::new(0.1, scale(m, "drift")));
+        observe(m, time, Normal::new(shocks.cumsum(time), scale(m, "noise")));
+    };
+    check_rows_too(&model, &series(9));
+}
+
+#[test]
+fn a_moving_average_by_a_lag() {
+    let model = |m: &Trace, mark: Mark| {
+        let time = m.plate("time", ..);
+        let shocks = mark.sample(&time, "shocks", Normal::new(0.0, scale(m, "drift")));
+        let before = time.is_first().select(0.0, shocks.slice(time, -1.0, time));
+        observe(m, time, Normal::new(shocks + 0.6 * before, scale(m, "noise")));
+    };
+    check_rows_too(&model, &series(9));
+}
+
+#[test]
+fn a_state_that_the_data_reset_and_that_moves_in_uneven_time() {
+    let model = |m: &Trace, mark: Mark| {
+        let time = m.plate("time", ..);
+        let x = m.input("x", time);
+        let kept = (-scale(m, "rate") * x.abs()).exp();
+        let level = time.scan(Value::from(0.0), |level| {
+            let loc = x.lt(0.0).select(1.0, kept * level);
+            mark.sample(&time, "level", Normal::new(loc, (1.0 - kept.square()).sqrt()))
+        });
+        observe(m, time, Normal::new(level, scale(m, "noise")));
+    };
+    check_rows_too(&model, &series(9));
+}
+
+#[test]
+fn a_step_observes_many_series() {
+    for width in [2, 40] {
+        let model = |m: &Trace, mark: Mark| {
+            let time = m.plate("time", ..);
+            let series = time.plate("series", width);
+            let tie = m.sample("tie", Normal::new(0.0, 1.0));
+            let (a, b) = time.scan((Value::from(0.0), Value::from(1.0)), |(a, b)| {
+                let a = mark.sample(&time, "a", Normal::new(0.8 * a + tie * b, 1.0));
+                (a, mark.sample(&time, "b", Normal::new(0.5 * b - 0.3 * a, 0.5)))
+            });
+            let mean = a * (tie + series.positions()).cos() + b;
+            let present = series.mask(m.present("y", (time, series)));
+            present.observe(
+                "y",
+                Normal::new(mean, scale(m, "noise")),
+                m.input("y", (time, series)),
+            );
+        };
+        check_rows_too(
+            &model,
+            &Data::new().with("y", series(4 * width).get("y").unwrap().to_vec()),
+        );
+    }
+}
+
+#[test]
+fn padding_may_hold_anything() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let time = rows.plate("time", ..).lengths(m.input("lengths", rows));
+        let x = m.input("x", (rows, time));
+        let drift = scale(m, "drift");
+        let level = time.scan(Value::from(0.0), |level| {
+            time.sample("level", Normal::new(x * level + x, drift * x.exp()).summed_out())
+        });
+        time.observe("y", Normal::new(level * x, drift), m.input("y", (rows, time)));
+    };
+    let answer = |padding: f64| {
+        let data = Data::new().with("lengths", [3, 1]);
+        let data = data.with("x", [[0.5, -0.2, 0.9], [0.7, padding, padding]]);
+        let data = data.with("y", [[1.0, 0.3, -1.0], [2.0, padding, padding]]);
+        evaluate(&mut density(&|m, _| model(m), true, &data), &[0.2])
+    };
+    for padding in [f64::NAN, f64::INFINITY, -1e3, 1e3] {
+        assert_close(&padding.to_string(), &answer(padding), &answer(0.0), 1e-12);
+    }
+}
+
+#[test]
+fn minibatches_of_whole_groups_are_unbiased() {
+    let model = |m: &Trace, batch_size: usize| {
+        let groups = m.plate("groups", 4);
+        let batch = groups.subsample("batch", batch_size);
+        let rows = batch.plate("rows", 3);
+        let spread = m.param("spread", (), 0.7);
+        let effect = batch.sample("effect", Normal::new(0.0, spread).summed_out());
+        rows.observe("x", Normal::new(effect, 0.5), m.input("x", (groups, rows)).at(batch));
+    };
+    let data = Data::new().with("x", normals(12, 1));
+    let fit = |size| {
+        let svi = Svi::new(move |m: &Trace| model(m, size), ()).optimizer(Adam::new(0.0));
+        svi.device(device()).build(&data).unwrap()
+    };
+    let whole = fit(4).step().unwrap();
+    let mut halves = fit(2);
+    let losses: Vec<f64> = (0..2000).map(|_| halves.step().unwrap()).collect();
+    let mean = losses.iter().sum::<f64>() / 2000.0;
+    let variance = losses.iter().map(|loss| (loss - mean).powi(2)).sum::<f64>() / 2000.0;
+    assert!(variance > 0.0);
+    assert!((mean - whole).abs() < 4.0 * (variance / 2000.0).sqrt(), "{mean} {whole}");
+}
+
+/// The log density of `model` and its gradient, in f32 and in f64.
+fn in_both_precisions(model: impl Fn(&Trace), data: &Data) -> [Vec<f64>; 2] {
+    [Precision::F32, Precision::F64].map(|precision| {
+        let mut density = Density::new(&model).precision(precision).build(data).unwrap();
+        let position = vec![-0.5; density.dimension()];
+        evaluate(&mut density, &position)
+    })
+}
+
+#[test]
+fn a_vague_start_and_a_high_level_do_not_spoil_f32() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let drift = scale(m, "drift");
+        let start = m.sample("start", Normal::new(0.0, 1e5).summed_out());
+        let level = time.scan(start, |x| time.sample("level", Normal::new(x, drift).summed_out()));
+        observe(m, time, Normal::new(level, scale(m, "noise")));
+    };
+    let y: Vec<f64> = normals(300, 1).iter().map(|y| f64::from((1000.0 + y) as f32)).collect();
+    let [coarse, fine] = in_both_precisions(model, &Data::new().with("y", y));
+    assert_close("it", &coarse, &fine, 1e-3);
+}
+
+#[test]
+fn large_effects_and_little_noise_do_not_spoil_f32() {
+    let model = |m: &Trace| {
+        let groups = m.plate("groups", 5);
+        let rows = m.plate("rows", ..);
+        let group = m.indices("group", rows, groups);
+        let prior = Normal::new(0.0, 1e3 * scale(m, "spread")).summed_out();
+        let [a, b] = ["a", "b"].map(|name| groups.sample(name, prior.clone()).at(group));
+        observe(m, rows, Normal::new(a + b * m.input("x", rows), scale(m, "noise")));
+    };
+    let rounded = |x: f64| f64::from(x as f32);
+    let x: Vec<f64> = normals(2000, 1).iter().map(|x| rounded(2000.0 + 10.0 * x)).collect();
+    let y = x.iter().zip(normals(2000, 2)).map(|(x, noise)| rounded(900.0 + 0.5 * x + noise));
+    let data = Data::new().with("x", &x).with("y", y.collect::<Vec<_>>());
+    let data = data.with("group", (0..2000).map(|row| row % 5).collect::<Vec<_>>());
+    let [coarse, fine] = in_both_precisions(model, &data);
+    assert_close("it", &coarse, &fine, 1e-3);
+}
+
+#[test]
+#[should_panic(expected = "is not")]
+fn the_comparison_can_fail() {
+    let model = |m: &Trace, mark: Mark| {
+        let rows = m.plate("rows", ..);
+        let noise = if mark.0 { 0.5 } else { 0.500_001 };
+        observe(m, rows, Normal::new(effect(m, mark, rows), noise));
+    };
+    check(&model, &grouped());
+}
+
+#[test]
+fn a_state_that_remembers_earlier_steps() {
+    let model = |m: &Trace, mark: Mark| {
+        let time = m.plate("time", ..);
+        let drift = scale(m, "drift");
+        let start = ["a", "b", "c"].map(|name| mark.sample(m, name, Normal::new(0.0, 2.0)));
+        let [season, _, oldest] = time.scan(start, |[a, b, c]| {
+            [mark.sample(&time, "season", Normal::new(-(a + b + c), drift)), a, b]
+        });
+        observe(m, time, Normal::new(season + m.input("x", time) * oldest, scale(m, "noise")));
+    };
+    check_rows_too(&model, &series(9));
+}
+
+#[test]
+fn the_gaps_of_an_autoregression() {
+    let model = |m: &Trace, mark: Mark| {
+        let time = m.plate("time", ..);
+        let known = m.present("y", time);
+        let y = m.input("y", time);
+        let memory = m.sample("memory", Normal::new(0.0, 1.0));
+        time.scan((Value::from(0.0), Value::from(0.0)), |(last, older)| {
+            let step = Normal::new(memory * last + 0.3 * older, 0.7);
+            time.mask(known).observe("y", step, y);
+            (known.select(y, mark.sample(&time.mask(!known), "gap", step)), last)
+        });
+    };
+    check(&model, &series(9));
+}
