@@ -91,6 +91,22 @@ fn each_picture_has_its_curves_and_shows_names_as_text() {
 }
 
 #[test]
+fn bands_follow_their_arrays_in_any_order_of_x() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        rows.observe("y", Normal::new(m.input("x", rows), 1.0), m.input("y", rows));
+    };
+    let x = [5, 3, 1, 4, 2, 6];
+    let mut fit = Svi::new(model, ()).build(&Data::new().with("x", x).with("y", x)).unwrap();
+    let drawn = fit.posterior().predictive("y").unwrap();
+    let twice: Vec<i32> = [x, x.map(|x| x + 6)].concat();
+    let bands = |path| sumout::plot_bands(HOSTILE, &twice, [1.0, f64::NAN], [&drawn, &drawn], path);
+    assert_eq!(picture("bands", bands).curves, 3);
+    let error = sumout::plot_bands("", &twice, x, [&drawn], "unwritten.svg").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::DimensionMismatch);
+}
+
+#[test]
 fn nothing_constants_and_extremes_still_make_a_picture() {
     assert_eq!(picture("empty", |path| History::new().plot_loss(path)).curves, 0);
     assert_eq!(picture("empty", |path| History::new().plot_gradient_norms(path)).curves, 0);

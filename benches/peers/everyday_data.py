@@ -23,6 +23,18 @@ def gmm_full(rng: Generator) -> Data:
     return {"x": rng.normal(centres[rng.integers(8, size=20_000)], 1.0)}
 
 
+def kalman(rng: Generator) -> Data:
+    loadings = rng.normal(size=(2, 4))
+    states = rng.normal(size=(5000, 4))
+    for step in range(1, 5000):
+        states[step] += 0.8 * states[step - 1]
+    return {
+        "loadings": loadings,
+        "seen": rng.random(5000) < 0.9,
+        "y": rng.normal(states @ loadings.T, 1.0),
+    }
+
+
 def hmm_long(rng: Generator) -> Data:
     states = np.cumsum(rng.random(50_000) < 0.02) % 4
     return {"y": rng.normal(2.0 * states, 1.0)}

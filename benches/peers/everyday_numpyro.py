@@ -46,6 +46,34 @@ def gmm_full(x):
     factor("x", logsumexp(log_joint, 0).sum())
 
 
+def kalman(loadings, seen, y):
+    moves = sample_array("moves", dist.Normal(0, 0.3), 4, 4)
+    drifts = sample_array("drifts", dist.LogNormal(0, 1), 4)
+    noise = sample("noise", dist.LogNormal(0, 1))
+
+    # Taking the series one by one needs no solve, and sums of products fuse where `@` does not.
+    def step(state, row):
+        mean, covariance = state
+        is_seen, values = row
+        mean = (moves * mean).sum(1)
+        halfway = (moves[:, :, None] * covariance).sum(1)
+        covariance = (halfway[:, None, :] * moves).sum(2) + jnp.diag(drifts**2)
+        innovations = []
+        for loading, value in zip(loadings, values, strict=True):
+            column = (covariance * loading).sum(1)
+            variance = (column * loading).sum() + noise**2
+            error = value - (mean * loading).sum()
+            gain = is_seen * column / variance
+            mean = mean + gain * error
+            covariance = covariance - gain[:, None] * column
+            innovations.append((error, variance))
+        return (mean, covariance), innovations
+
+    _, innovations = jax.lax.scan(step, (jnp.zeros(4), jnp.zeros((4, 4))), (seen, y))
+    terms = [dist.Normal(0, jnp.sqrt(variance)).log_prob(error) for error, variance in innovations]
+    factor("y", (seen * sum(terms)).sum())
+
+
 def hmm_long(y):
     moves = sample_array("moves", dist.Dirichlet(jnp.full(4, 2.0)), 4)
     locs = sample_array("locs", dist.Normal(0, 5), 4)
@@ -143,6 +171,7 @@ def radon(county, x, y):
 GUIDES = {
     "gp": point,
     "gmm_full": point,
+    "kalman": point,
     "hmm_long": point,
     "raters": point,
     "vae": lambda _: vae_guide,

@@ -11,6 +11,7 @@ SETS: dict[str, list[str]] = {
         "gp",
         "sparse_gp",
         "gmm_full",
+        "kalman",
         "hmm_long",
         "raters",
         "garch",
@@ -58,6 +59,10 @@ TARGETS: dict[str, float] = {
     "logistic": 2,
     "hierarchy": 15,
     "dmm": 2,
+    "gp": 1.5,
+    "sparse_gp": 2,
+    "gmm_full": 10,
+    "kalman": 10,
     "hmm_long": 3,
     "raters": 3,
     "garch": 3,
@@ -75,7 +80,7 @@ class Goal:
     least: float | None = None
 
 
-FACTORISING = ["gp", "sparse_gp", "gmm_full"]
+FACTORISING = ["gp", "sparse_gp", "gmm_full", "kalman"]
 GOALS = [
     Goal("Classic", SETS["classic"], mean=10),
     Goal(

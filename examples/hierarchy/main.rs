@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use sumout::prelude::*;
-use sumout::{Draws, Elpd, MemoryReport, NutsProgress, Posterior};
+use sumout::{Array, Draws, Elpd, MemoryReport, NutsProgress, Posterior};
 
 use crate::data::{LEVELS, ROWS, Tree};
 use crate::model::{ROOTS, inputs, model};
@@ -51,6 +51,9 @@ struct Options {
     /// Also keep each row's mean, as a deterministic site.
     #[arg(long)]
     keep_means: bool,
+    /// Integrate the last level out exactly, so that only the levels above it are fitted.
+    #[arg(long)]
+    summed_out: bool,
     /// Compute PSIS-LOO too.
     #[arg(long)]
     loo: bool,
@@ -73,6 +76,8 @@ fn correlation(estimates: &[f64], truth: &[f32]) -> f64 {
 struct Outcome {
     forecast: MemoryReport,
     draws: Draws,
+    /// The mean of each leaf's slope.
+    estimates: Array,
     waic: Elpd,
 }
 
@@ -122,6 +127,12 @@ impl Options {
         posterior.waic("y")
     }
 
+    /// The means of the leaves, which are not among the `draws` if they are summed out.
+    fn estimates(&self, draws: &Draws, posterior: &mut Posterior) -> sumout::Result<Array> {
+        let name = format!("b{}", self.levels - 1);
+        if self.summed_out { posterior.mean(&name) } else { draws.mean(&name) }
+    }
+
     fn by_advi(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Outcome> {
         // A guide can draw again at will, so WAIC needs nothing kept.
         let keep = self.keep(Keep::summaries());
@@ -130,8 +141,9 @@ impl Options {
         let mut fit = self.fit(model, data)?;
         let mut posterior = fit.posterior().with_draws(self.draws);
         let draws = posterior.keep(&keep)?;
+        let estimates = self.estimates(&draws, &mut posterior)?;
         let waic = self.criticise(posterior)?;
-        Ok(Outcome { forecast, draws, waic })
+        Ok(Outcome { forecast, draws, estimates, waic })
     }
 
     fn by_nuts(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Outcome> {
@@ -157,8 +169,10 @@ impl Options {
             show(progress, started);
             ControlFlow::Continue(())
         })?;
-        let waic = self.criticise(draws.posterior(&model, data)?)?;
-        Ok(Outcome { forecast, draws, waic })
+        let mut posterior = draws.posterior(&model, data)?;
+        let estimates = self.estimates(&draws, &mut posterior)?;
+        let waic = self.criticise(posterior)?;
+        Ok(Outcome { forecast, draws, estimates, waic })
     }
 
     /// The size of each level, in the proportions of the full tree.
@@ -176,12 +190,11 @@ impl Options {
         let levels = self.level_sizes();
         let tree = Tree::new(&mut self.common.rng(), &ROOTS, &levels, self.rows);
         let data = inputs(&tree);
-        let model = |m: &Trace| model(m, &levels, self.keep_means);
-        let Outcome { forecast, draws, waic } = match self.method {
+        let model = |m: &Trace| model(m, &levels, self.keep_means, self.summed_out);
+        let Outcome { forecast, draws, estimates, waic } = match self.method {
             Method::Advi => self.by_advi(model, &data)?,
             Method::Nuts => self.by_nuts(model, &data)?,
         };
-        let estimates = draws.mean(&format!("b{}", levels.len() - 1))?;
         let leaf_correlation = correlation(&estimates, &tree.slopes);
         println!("\n{}", draws.summary_of(["eps", "b0"], 0.94)?);
         println!("{waic}");

@@ -7,7 +7,7 @@ use super::data::{Roots, Tree};
 pub const ROOTS: Roots =
     Roots { low: [-3.0, -2.5, -2.0], high: [2.5, 3.0, 3.5], scale: [0.25, 0.3, 0.35] };
 
-pub fn model(m: &Trace, levels: &[usize], keep_means: bool) {
+pub fn model(m: &Trace, levels: &[usize], keep_means: bool, sums_out_leaves: bool) {
     let mut above = m.plate("level0", levels[0]);
     let mut low = m.constant(above, ROOTS.low);
     let mut high = m.constant(above, ROOTS.high);
@@ -19,7 +19,12 @@ pub fn model(m: &Trace, levels: &[usize], keep_means: bool) {
         low = low.at(parent);
         high = high.at(parent);
         scale = scale.at(parent);
-        b = own.sample(&format!("b{level}"), TruncatedNormal::new(b.at(parent), scale, low, high));
+        let name = format!("b{level}");
+        let prior = TruncatedNormal::new(b.at(parent), scale, low, high);
+        b = match sums_out_leaves && level + 1 == levels.len() {
+            true => own.sample(&name, prior.summed_out()),
+            false => own.sample(&name, prior),
+        };
         above = own;
     }
     let rows = m.plate("rows", ..);

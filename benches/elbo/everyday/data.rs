@@ -34,6 +34,19 @@ pub fn gmm_full(maker: &mut Maker) -> Inputs {
     inputs([("x", x)])
 }
 
+pub fn kalman(maker: &mut Maker) -> Inputs {
+    let loadings: Vec<f32> = maker.normals(2 * 4, 1.0);
+    let mut state: [f32; 4] = [0.0; 4];
+    let mut y: Vec<f32> = Vec::new();
+    for _ in 0..5000 {
+        state = state.map(|own| 0.8 * own + maker.normal());
+        for row in loadings.chunks(4) {
+            y.push(row.iter().zip(state).map(|(a, b)| a * b).sum::<f32>() + maker.normal());
+        }
+    }
+    inputs([("loadings", loadings), ("seen", maker.flags(5000, 0.9)), ("y", y)])
+}
+
 pub fn hmm_long(maker: &mut Maker) -> Inputs {
     let mut state: u8 = 0;
     let mut y: Vec<f32> = Vec::new();

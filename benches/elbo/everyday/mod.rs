@@ -1,4 +1,4 @@
-//! Fourteen ordinary models, written as a user would write them.
+//! Fifteen ordinary models, written as a user would write them.
 
 mod data;
 mod models;
@@ -13,6 +13,7 @@ pub const WORKLOADS: &[Workload] = &[
     workload!(gp, point()),
     workload!(sparse_gp, mean_field()),
     workload!(gmm_full, AutoDelta::new()),
+    workload!(kalman, point()),
     workload!(hmm_long, point()),
     workload!(raters, point()),
     workload!(garch, mean_field()),

@@ -51,6 +51,22 @@ pub fn gmm_full(m: &Trace) {
     points.observe("x", point, m.input("x", (points, features)));
 }
 
+pub fn kalman(m: &Trace) {
+    let time = m.plate("time", ..);
+    let states = m.dim("states", 4);
+    let before = states.alias("before");
+    let series = m.dim("series", 2);
+    let moves = m.sample("moves", Normal::new(0.0, 0.3).over((states, before)));
+    let drifts = m.sample("drifts", LogNormal::new(0.0, 1.0).over(states));
+    let noise = m.sample("noise", LogNormal::new(0.0, 1.0));
+    let state = time.scan(Value::from(0.0).broadcast(states), |old| {
+        let loc = moves.dot(old.rename(states, before), before);
+        time.sample("state", Normal::new(loc, drifts).over(states).summed_out())
+    });
+    let y = Normal::new(m.input("loadings", (series, states)).dot(state, states), noise);
+    time.mask(m.flags("seen", time)).observe("y", y.over(series), m.input("y", (time, series)));
+}
+
 pub fn hmm_long(m: &Trace) {
     let states = m.plate("states", 4);
     let time = m.plate("time", ..);

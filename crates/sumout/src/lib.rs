@@ -76,7 +76,7 @@ pub use fit::{Check, Fit, FitProgress, History, Profile, Progress, RegionProfile
 #[cfg(feature = "nuts")]
 pub use nuts::{Nuts, NutsProgress};
 #[cfg(feature = "plots")]
-pub use pictures::plot_histogram;
+pub use pictures::{plot_bands, plot_histogram};
 pub use posterior::{Draws, Posterior, SiteReport, SiteTable, Summary, SummaryRow, simulate};
 pub use store::Keep;
 pub use sumout_data::{Csv, Table};

@@ -32,13 +32,24 @@ const DENSE_LINE: usize = 400;
 type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 type Drawn = DrawResult<(), SVGBackend<'static>>;
 
+/// How a curve's points are drawn.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Style {
+    #[default]
+    Line,
+    /// Filled down to 0.
+    Area,
+    /// An outline, filled with this share of the first colour.
+    Band(f64),
+    Dots,
+}
+
 #[derive(Default)]
 pub struct Curve {
     /// Empty for one that the legend leaves out.
     pub name: String,
     pub points: Vec<(f64, f64)>,
-    /// Whether it is filled down to 0.
-    pub is_area: bool,
+    pub style: Style,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -63,32 +74,44 @@ impl Curve {
         Self {
             name: name.into(),
             points: points.into_iter().filter(|(x, y)| x.is_finite() && y.is_finite()).collect(),
-            is_area: false,
+            style: Style::Line,
         }
     }
 
     pub fn area(name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        Self { is_area: true, ..Self::line(name, points) }
+        Self { style: Style::Area, ..Self::line(name, points) }
     }
 
     fn draw<'a, 'b: 'a>(&self, chart: &mut Chart<'a, 'b>, colour: RGBColor) -> Drawn {
         let points = self.points.iter().copied();
-        let RGBColor(red, green, blue) = colour;
-        let pale = RGBColor(127 + red / 2, 127 + green / 2, 127 + blue / 2);
-        let drawn = if self.is_area {
-            chart.draw_series(AreaSeries::new(points, 0.0, pale))?
-        } else {
-            let width = if self.points.len() < DENSE_LINE { 2 } else { 1 };
-            chart.draw_series(LineSeries::new(points, colour.mix(0.85).stroke_width(width)))?
+        let key: RGBColor = match self.style {
+            Style::Line => colour,
+            Style::Area => paled(colour, 0.5),
+            Style::Band(share) => paled(COLOURS[0], share),
+            Style::Dots => BLACK,
+        };
+        let drawn = match self.style {
+            Style::Line => {
+                let width = if self.points.len() < DENSE_LINE { 2 } else { 1 };
+                chart.draw_series(LineSeries::new(points, key.mix(0.85).stroke_width(width)))?
+            }
+            Style::Area => chart.draw_series(AreaSeries::new(points, 0.0, key))?,
+            Style::Band(_) => chart.draw_series([Polygon::new(self.points.clone(), key)])?,
+            Style::Dots => chart.draw_series(points.map(|at| Circle::new(at, 2, key.filled())))?,
         };
         if !self.name.is_empty() {
-            let key = if self.is_area { pale } else { colour };
             drawn
                 .label(printable(&self.name))
                 .legend(move |(x, y)| Rectangle::new([(x, y - 4), (x + 18, y + 4)], key.filled()));
         }
         Ok(())
     }
+}
+
+/// White, with a `share` of `colour`.
+fn paled(colour: RGBColor, share: f64) -> RGBColor {
+    let mixed = |own: u8| (255.0 - share * f64::from(255 - own)) as u8;
+    RGBColor(mixed(colour.0), mixed(colour.1), mixed(colour.2))
 }
 
 /// `text` without what XML cannot hold. The backend escapes the rest.
@@ -115,7 +138,7 @@ impl Scale {
 impl Panel {
     fn draw(&self, area: &DrawingArea<SVGBackend, Shift>) -> Drawn {
         let points = || self.curves.iter().flat_map(|curve| &curve.points);
-        let floor = self.curves.iter().any(|curve| curve.is_area).then_some(0.0);
+        let floor = self.curves.iter().any(|curve| curve.style == Style::Area).then_some(0.0);
         let xs = span(points().map(|&(x, _)| x));
         let [low, high] = span(points().map(|&(_, y)| y).chain(floor));
         let named = self.curves.iter().filter(|curve| !curve.name.is_empty()).count();
@@ -141,8 +164,10 @@ impl Panel {
             .x_label_formatter(&|&x| tick(x, xs))
             .y_label_formatter(&|&y| self.scale.tick(y, [bottom, top]))
             .draw()?;
-        for (curve, colour) in self.curves.iter().zip(COLOURS.into_iter().cycle()) {
-            curve.draw(&mut chart, colour)?;
+        let mut taken: usize = 0;
+        for curve in &self.curves {
+            curve.draw(&mut chart, COLOURS[taken % COLOURS.len()])?;
+            taken += usize::from(matches!(curve.style, Style::Line | Style::Area));
         }
         if named > 0 {
             chart

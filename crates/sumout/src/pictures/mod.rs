@@ -1,8 +1,10 @@
 //! Pictures as SVG files, from plain numbers. The types that have pictures draw them with these.
 
 mod axis;
+mod bands;
 mod chart;
 mod distributions;
 
+pub use self::bands::plot_bands;
 pub use self::chart::{Curve, MOST_NAMED_CURVES, Panel, Scale, write};
 pub use self::distributions::{density_curve, plot_histogram};
