@@ -119,7 +119,7 @@ fn run(options: &Options) -> sumout::Result<Summary> {
 
     let title = format!("Daily sales, forecast after day {days}");
     let numbers: Vec<usize> = (1..=days + ahead).collect();
-    sumout::plot_bands(&title, numbers, sales, [&fitted, &forecast], &options.plot)?;
+    sumout::plot_bands(&title, numbers, &sales, [&fitted, &forecast], &options.plot)?;
     println!("the bands are in {}", options.plot.display());
     Ok(summary)
 }

@@ -41,9 +41,7 @@ pub fn summarise(
 ) -> Option<Summary> {
     let place: &Place = &places[&unit];
     let plates: Dims = place.plates();
-    let size = |dims: &Dims| dims.iter().map(|&dim| Some(graph.known_size(dim)? as f64)).product();
-    let rows_each: Option<f64> =
-        Option::zip(size(&reading.dims), size(&plates)).map(|(a, b): (f64, f64)| a / b);
+    let rows_each: Option<f64> = rows_each(graph, &reading.dims, &plates);
     let of_data: [NodeId; 3] = [reading.mask, reading.count, reading.emphasis];
     let fixed = graph.fixed_by_data(&of_data);
     let has_vectors: bool = form.values().any(|&node| !graph[node].dims.within(&reading.dims));
@@ -59,6 +57,10 @@ pub fn summarise(
     let mut factoring = Factoring::new(Lifting::new(graph, place));
     let scale: Product = factoring.product(graph, reading.scale)?;
     let regressors: Vec<Regressor> = regressors(graph, &mut factoring, form, rows_each)?;
+    // Rows that need no lookup cost no more than the equations that would replace them.
+    if place.shared(graph) == plates && rows_each.is_some_and(|rows| rows < regressors.len() as f64) {
+        return None;
+    }
     let mut lifted = Places::new();
     for (&other, own) in places {
         lifted.insert(other, factoring.lifting.lift_place(graph, own).ok()?);
@@ -74,6 +76,14 @@ pub fn summarise(
         equations.push(Equation::masked(graph, equation, has_rows));
     }
     Some(Summary { equations, normaliser: rows.normaliser(graph, reading, scale) })
+}
+
+/// How many elements of `rows` there are to each of `groups`, if that is known.
+fn rows_each(graph: &Graph, rows: &Dims, groups: &Dims) -> Option<f64> {
+    let count = |dims: Dims| -> Option<f64> {
+        dims.iter().map(|&dim| Some(graph.known_size(dim)? as f64)).product()
+    };
+    Some(count(rows.without(groups))? / count(groups.without(rows))?)
 }
 
 /// The regressors of `form`: those of the unknowns, and then those of its offset. An offset that does

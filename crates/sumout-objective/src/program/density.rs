@@ -59,6 +59,8 @@ pub struct DensityLatent {
 pub struct Addend {
     /// The dimensions to sum it over.
     pub dims: Vec<DimId>,
+    /// The plates along which it is constant, whose sizes multiply that sum.
+    pub repeats: Vec<DimId>,
     /// 1 or -1.
     pub sign: f64,
 }
@@ -110,7 +112,7 @@ impl DensityProgram {
             let mut own = vec![breaches];
             own.extend(loss.misspeculations);
             own.push(graph.neg(loss.total));
-            own.extend(addends(&objective.joint, loss, precision).iter().map(|(node, _)| node));
+            own.extend(addend_nodes(loss, precision));
             roots.push(own);
         }
         let leaves: Vec<NodeId> =
@@ -126,9 +128,7 @@ impl DensityProgram {
         }
         record.graph = graph;
 
-        let exact = losses.last().expect("a loss has an exact version");
-        let addends = addends(&objective.joint, exact, precision);
-        let addends = addends.into_iter().map(|(_, addend)| addend).collect();
+        let addends = addends(&record.graph, &objective.joint, &losses, precision);
         let outputs = Arc::new(DensityOutputs { objective, latents, addends, kept });
         Ok(Self { record, versions, outputs })
     }
@@ -182,15 +182,25 @@ fn check_has_no_noise(graph: &Graph, loss: NodeId) -> Result<()> {
 
 /// The nodes that the host adds up. In f32, a total of millions rounds by more than a leapfrog step
 /// changes it, so the terms come out element by element, to be added in f64.
-fn addends(joint: &Joint, loss: &Loss, precision: Precision) -> Vec<(NodeId, Addend)> {
+fn addend_nodes(loss: &Loss, precision: Precision) -> Vec<NodeId> {
+    match precision {
+        Precision::F64 => vec![loss.total],
+        Precision::F32 => loss.terms.iter().map(|term| term.elements).collect(),
+    }
+}
+
+/// How to add up those nodes, of any of `losses`.
+fn addends(graph: &Graph, joint: &Joint, losses: &[Loss], precision: Precision) -> Vec<Addend> {
     if precision == Precision::F64 {
-        return vec![(loss.total, Addend { dims: Vec::new(), sign: -1.0 })];
+        return vec![Addend { dims: Vec::new(), repeats: Vec::new(), sign: -1.0 }];
     }
     let mut addends = Vec::new();
-    for term in &loss.terms {
+    for (at, term) in losses[0].terms.iter().enumerate() {
+        let varies =
+            |&dim: &DimId| losses.iter().any(|loss| graph[loss.terms[at].elements].dims.has(dim));
+        let (dims, repeats) = term.plates.iter().copied().partition(varies);
         let is_of_guide = term.members[0] < joint.guide.len();
-        let sign = if is_of_guide { -1.0 } else { 1.0 };
-        addends.push((term.elements, Addend { dims: term.plates.to_vec(), sign }));
+        addends.push(Addend { dims, repeats, sign: if is_of_guide { -1.0 } else { 1.0 } });
     }
     addends
 }

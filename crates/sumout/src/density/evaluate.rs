@@ -108,8 +108,13 @@ impl LogDensity {
             });
         }
         let addends = self.outputs.addends.iter().zip(self.outputs.first_addend()..);
-        let total: f64 =
-            addends.map(|(addend, output)| addend.sign * program.total(output, &addend.dims)).sum();
+        let mut total: f64 = 0.0;
+        for (addend, output) in addends {
+            let times: usize = program.sizes().count(&addend.repeats);
+            if times > 0 {
+                total += addend.sign * times as f64 * program.total(output, &addend.dims);
+            }
+        }
         let is_invalid = total.is_nan() || program.scalar(DensityOutputs::BREACHES) != 0.0;
         Ok(if is_invalid { f64::NEG_INFINITY } else { total })
     }
