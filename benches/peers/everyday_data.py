@@ -35,6 +35,9 @@ def kalman(rng: Generator) -> Data:
     }
 
 
+state_space = kalman
+
+
 def hmm_long(rng: Generator) -> Data:
     states = np.cumsum(rng.random(50_000) < 0.02) % 4
     return {"y": rng.normal(2.0 * states, 1.0)}

@@ -46,10 +46,20 @@ def gmm_full(x):
     factor("x", logsumexp(log_joint, 0).sum())
 
 
-def kalman(loadings, seen, y):
+def dynamics():
     moves = sample_array("moves", dist.Normal(0, 0.3), 4, 4)
     drifts = sample_array("drifts", dist.LogNormal(0, 1), 4)
-    noise = sample("noise", dist.LogNormal(0, 1))
+    return moves, drifts, sample("noise", dist.LogNormal(0, 1))
+
+
+def state_space(loadings, seen, y):
+    moves, drifts, noise = dynamics()
+    state = sample("state", dist.GaussianStateSpace(len(y), moves, scale_tril=jnp.diag(drifts)))
+    factor("y", (seen[:, None] * dist.Normal(state @ loadings.T, noise).log_prob(y)).sum())
+
+
+def kalman(loadings, seen, y):
+    moves, drifts, noise = dynamics()
 
     # Taking the series one by one needs no solve, and sums of products fuse where `@` does not.
     def step(state, row):

@@ -12,6 +12,7 @@ SETS: dict[str, list[str]] = {
         "sparse_gp",
         "gmm_full",
         "kalman",
+        "state_space",
         "hmm_long",
         "raters",
         "garch",
@@ -80,16 +81,16 @@ class Goal:
     least: float | None = None
 
 
-FACTORISING = ["gp", "sparse_gp", "gmm_full", "kalman"]
+MULTIVARIATE = ["gp", "sparse_gp", "gmm_full", "kalman", "state_space"]
 GOALS = [
     Goal("Classic", SETS["classic"], mean=10),
     Goal(
-        "Everyday, without matrix factorisations",
-        [name for name in SETS["everyday"] if name not in FACTORISING],
+        "Everyday, without multivariate normals",
+        [name for name in SETS["everyday"] if name not in MULTIVARIATE],
         mean=5,
         least=1.5,
     ),
-    Goal("Everyday, with them", FACTORISING),
+    Goal("Everyday, with them", MULTIVARIATE),
     Goal("Further", SETS["further"], mean=5, least=1.5),
     Goal("NUTS against CmdStan", POSTERIORS, mean=6, least=1.2),
 ]

@@ -47,6 +47,8 @@ pub fn kalman(maker: &mut Maker) -> Inputs {
     inputs([("loadings", loadings), ("seen", maker.flags(5000, 0.9)), ("y", y)])
 }
 
+pub use kalman as state_space;
+
 pub fn hmm_long(maker: &mut Maker) -> Inputs {
     let mut state: u8 = 0;
     let mut y: Vec<f32> = Vec::new();

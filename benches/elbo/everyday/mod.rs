@@ -1,4 +1,4 @@
-//! Fifteen ordinary models, written as a user would write them.
+//! Sixteen ordinary models, written as a user would write them.
 
 mod data;
 mod models;
@@ -14,6 +14,7 @@ pub const WORKLOADS: &[Workload] = &[
     workload!(sparse_gp, mean_field()),
     workload!(gmm_full, AutoDelta::new()),
     workload!(kalman, point()),
+    workload!(state_space, mean_field()),
     workload!(hmm_long, point()),
     workload!(raters, point()),
     workload!(garch, mean_field()),

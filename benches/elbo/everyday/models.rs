@@ -52,6 +52,14 @@ pub fn gmm_full(m: &Trace) {
 }
 
 pub fn kalman(m: &Trace) {
+    linear_states(m, |step| step.summed_out());
+}
+
+pub fn state_space(m: &Trace) {
+    linear_states(m, |step| step);
+}
+
+fn linear_states<D: Distribution>(m: &Trace, mark: impl Fn(Normal) -> D) {
     let time = m.plate("time", ..);
     let states = m.dim("states", 4);
     let before = states.alias("before");
@@ -61,7 +69,7 @@ pub fn kalman(m: &Trace) {
     let noise = m.sample("noise", LogNormal::new(0.0, 1.0));
     let state = time.scan(Value::from(0.0).broadcast(states), |old| {
         let loc = moves.dot(old.rename(states, before), before);
-        time.sample("state", Normal::new(loc, drifts).over(states).summed_out())
+        time.sample("state", mark(Normal::new(loc, drifts)).over(states))
     });
     let y = Normal::new(m.input("loadings", (series, states)).dot(state, states), noise);
     time.mask(m.flags("seen", time)).observe("y", y.over(series), m.input("y", (time, series)));
