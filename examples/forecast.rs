@@ -91,7 +91,8 @@ fn report_coverage(ahead: &Array, held_back: &[f64]) -> sumout::Result<()> {
     let bounds = ahead.quantiles(&[0.05, 0.95])?;
     let (low, high) = bounds.split_at(held_back.len());
     let known = held_back.iter().filter(|sold| !sold.is_nan()).count();
-    let inside = (0..held_back.len()).filter(|&day| (low[day]..high[day]).contains(&held_back[day]));
+    let inside =
+        (0..held_back.len()).filter(|&day| (low[day]..high[day]).contains(&held_back[day]));
     println!("the 90% band holds {} of the {known} days that were held back", inside.count());
     Ok(())
 }

@@ -162,9 +162,15 @@ impl Parts<'_> {
                 rows.of_group(effects).dot(rows.predictor(m, kinds[0]), kinds[0])
             }
             5 => {
-                let items = m.plate("items", ITEMS);
-                let effect = mark.sample(&items, "item effect", Normal::new(0.0, scale));
-                effect.at(m.indices("item", rows.dims(), items))
+                let items = m.plate("items", [ITEMS, 7][self.rng.random_range(0..2)]);
+                let item = m.indices("item", rows.dims(), items);
+                if self.rng.random_bool(0.6) {
+                    return mark.sample(&items, "item effect", Normal::new(0.0, scale)).at(item);
+                }
+                let traits = m.dim("traits", 2);
+                let effects =
+                    self.normals(&items, "item effects", tie, [traits, traits.alias("t")]);
+                effects.at(item).dot(rows.predictor(m, traits), traits)
             }
             6 => {
                 let start = match self.rng.random_bool(0.5) {

@@ -132,6 +132,53 @@ fn a_row_reads_two_elements_of_one_effect() {
 }
 
 #[test]
+fn three_crossed_effects_with_slopes() {
+    for (is_fixed, is_even) in [(true, true), (true, false), (false, true), (false, false)] {
+        let model = |m: &Trace, mark: Mark| {
+            let rows = m.plate("rows", ..);
+            let terms = m.dim("terms", 2);
+            let x = m.input("x", rows);
+            let spread = scale(m, "spread");
+            let mut mean = mark.sample(m, "intercept", Normal::new(0.0, 5.0));
+            for (name, size) in [("a", 8), ("b", 9), ("c", 7)] {
+                let plate = if is_fixed { m.plate(name, size) } else { m.plate(name, ..) };
+                let effects = mark.sample(&plate, name, Normal::new(0.1, spread).over(terms));
+                let own = effects.at(m.indices(&format!("its {name}"), rows, plate));
+                mean += own.dot(terms.positions().eq(0.0).select(1.0, x), terms);
+            }
+            observe(
+                m,
+                rows,
+                Normal::new(mean, scale(m, "noise") * (x * f64::from(!is_even)).exp()),
+            );
+        };
+        let mut data = series(40);
+        for (name, size) in [("a", 8), ("b", 9), ("c", 7)] {
+            let indices: Vec<usize> = (0..40).map(|row| row * row / 3 % size).collect();
+            data = data.with(&format!("its {name}"), indices).size(name, size);
+        }
+        check_rows_too(&model, &data);
+    }
+}
+
+#[test]
+fn the_memory_of_crossed_effects_does_not_grow_with_rows_times_levels() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let [user, film] = [("user", 1000), ("film", 200)].map(|(name, size)| {
+            let plate = m.plate(&format!("{name}s"), size);
+            let prior = Normal::new(0.0, scale(m, &format!("spread of {name}s"))).summed_out();
+            plate.sample(name, prior).at(m.indices(&format!("its {name}"), rows, plate))
+        });
+        let intercept = m.sample("intercept", Normal::new(0.0, 5.0).summed_out());
+        observe(m, rows, Normal::new(intercept + user + film, scale(m, "noise")));
+    };
+    let report = Svi::new(model, AutoNormal::new()).forecast(&Data::new().size("rows", 1_000_000));
+    let report = report.unwrap();
+    assert!(report.peak_bytes < 80_000_000, "{report}");
+}
+
+#[test]
 fn factors_of_vectors_with_missing_numbers() {
     for (factors, is_correlated) in [(1, false), (2, true), (8, false), (8, true)] {
         let model = |m: &Trace, mark: Mark| {

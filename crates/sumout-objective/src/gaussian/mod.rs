@@ -17,7 +17,7 @@
 //! | `place.rs`, `layout.rs`, `order.rs` | Which elements each equation reads, and the order of elimination |
 //! | `parts.rs`, `equation.rs` | The unknowns as scalars and vectors; equations in those |
 //! | `sums.rs`, `factoring.rs` | Rows as sums of the data for each group |
-//! | `effects.rs` | Eliminating effects |
+//! | `effects.rs`, `picks.rs` | Eliminating effects; coefficients that are mostly 0 |
 //! | `transition.rs`, `steps.rs`, `filter.rs` | Eliminating a carried state |
 //! | `system.rs`, `factors.rs` | All of that in order; its result as sites |
 //! | `conditional.rs` | Draws, means and variances given the other sites |
@@ -35,6 +35,7 @@ mod layout;
 mod linear;
 mod order;
 mod parts;
+mod picks;
 mod place;
 mod reading;
 mod steps;

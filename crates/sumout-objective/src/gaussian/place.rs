@@ -89,6 +89,11 @@ impl Place {
         Self(self.0.iter().map(entry).collect())
     }
 
+    /// How many more plates it could look up.
+    pub fn room(&self, graph: &Graph) -> usize {
+        MOST_LOOKUPS.saturating_sub(self.lookups(graph).0.len())
+    }
+
     /// The plate at fault, if a reader cannot have this place.
     pub fn excess(&self, graph: &Graph) -> Option<DimId> {
         let plates: Vec<DimId> = self.lookups(graph).0;

@@ -70,9 +70,9 @@ pub fn by_step(
             let [at_first, pivot] = [original[&own], rest.form[&own]].map(|node| {
                 positions.iter().fold(node, |node, &(dim, at)| at_position(graph, node, dim, at))
             });
-            let weight: NodeId = pivot_weight(graph, &rest, unit, at_first, pivot);
+            let weight: NodeId = pivot_weight(graph, &rest, &place, at_first, pivot);
             let form: Form = map_form(graph, &rest.form, |graph, other| {
-                let sum: NodeId = weighted_sum(graph, &rest, unit, pivot, other);
+                let sum: NodeId = weighted_sum(graph, &rest, &place, pivot, other);
                 over_pivot(graph, sum, weight)
             });
             for (&column, &slope) in &form {
@@ -93,11 +93,11 @@ pub fn by_step(
 fn pivot_weight(
     graph: &mut Graph,
     equation: &Equation,
-    unit: usize,
+    place: &Place,
     at_first: NodeId,
     pivot: NodeId,
 ) -> NodeId {
-    let [whole, left] = [at_first, pivot].map(|own| weighted_sum(graph, equation, unit, own, own));
+    let [whole, left] = [at_first, pivot].map(|own| weighted_sum(graph, equation, place, own, own));
     let least: NodeId = graph.scale(whole, NEGLIGIBLE);
     let is_negligible: NodeId = graph.binary(Binary::Less, left, least);
     let counts: NodeId = graph.not(is_negligible);

@@ -58,7 +58,8 @@ pub fn summarise(
     let scale: Product = factoring.product(graph, reading.scale)?;
     let regressors: Vec<Regressor> = regressors(graph, &mut factoring, form, rows_each)?;
     // Rows that need no lookup cost no more than the equations that would replace them.
-    if place.shared(graph) == plates && rows_each.is_some_and(|rows| rows < regressors.len() as f64) {
+    if place.shared(graph) == plates && rows_each.is_some_and(|rows| rows < regressors.len() as f64)
+    {
         return None;
     }
     let mut lifted = Places::new();

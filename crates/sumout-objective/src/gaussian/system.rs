@@ -6,7 +6,7 @@ use sumout_model::record::{Site, Truncation};
 use sumout_model::{ErrorKind, Result};
 
 use super::cluster::Cluster;
-use super::effects::{self, Solved};
+use super::effects::{Effect, Solved};
 use super::equation::{Equation, Term, kept};
 use super::filter::Filter;
 use super::layout::Layout;
@@ -106,6 +106,8 @@ impl<'a> System<'a> {
 
         let mut equations: Vec<Equation> = this.equations(graph);
         let turns: Vec<Turn> = std::mem::take(&mut this.layout.turns);
+        let later = turns.iter().rev().take_while(|turn| !this.layout.is_chain(turn.unit));
+        let after_filter: Vec<usize> = later.flat_map(|turn| this.parts_of(turn.unit)).collect();
         for turn in &turns {
             enter(graph, this.site_of(turn.unit));
             let (own, others) =
@@ -113,7 +115,7 @@ impl<'a> System<'a> {
             equations = others;
             let left = match this.layout.is_chain(turn.unit) {
                 true => this.eliminate_chain(graph, turn, own)?,
-                false => this.eliminate_effect(graph, turn.unit, own),
+                false => this.eliminate_effect(graph, turn, own, &after_filter),
             };
             for mut equation in left {
                 if equation.form.keys().all(|&column| column == Column::Offset) {
@@ -200,17 +202,27 @@ impl<'a> System<'a> {
         equations
     }
 
+    /// The places of an equation for each element of the unit of `turn`.
+    fn places_of(&self, graph: &mut Graph, turn: &Turn) -> Places {
+        let mut places: Places = turn.above.clone();
+        places.insert(turn.unit, Place::identity(graph, &self.layout.units[turn.unit].plates));
+        places
+    }
+
     fn eliminate_effect(
         &mut self,
         graph: &mut Graph,
-        unit: usize,
+        turn: &Turn,
         mut equations: Vec<Equation>,
+        after_filter: &[usize],
     ) -> Vec<Equation> {
+        let unit: usize = turn.unit;
+        let places: Places = self.places_of(graph, turn);
+        let effect = Effect { parts: &self.parts, unit, places, after_filter };
         for number in self.parts_of(unit) {
-            let (solved, term) =
-                effects::eliminate(graph, &mut equations, unit, number, &self.parts[number]);
+            let (solved, term) = effect.eliminate(graph, &mut equations, number);
             self.solved[unit].push(solved);
-            self.add_term_of_unit(graph, term, unit);
+            self.terms.push(Term::of_unit(graph, term, unit, &self.layout.units[unit].plates));
         }
         equations
     }
@@ -232,8 +244,7 @@ impl<'a> System<'a> {
         let state: Vec<usize> = self.parts_of(turn.unit);
         let reads_state =
             |own: &Equation| state.iter().any(|&part| own.form.contains_key(&Column::Part(part)));
-        let mut places: Places = turn.above.clone();
-        places.insert(turn.unit, Place::identity(graph, &unit.plates));
+        let places: Places = self.places_of(graph, turn);
         let (wide, mut left): (Vec<Equation>, Vec<Equation>) =
             equations.into_iter().partition(reads_state);
         let mut stepped: Vec<Equation> = Vec::new();
