@@ -15,6 +15,8 @@ pages! {
     models: "../book/src/models.md",
     data: "../book/src/data.md",
     enumeration: "../book/src/enumeration.md",
+    normals: "../book/src/normals.md",
+    processes: "../book/src/processes.md",
     pictures: "../book/src/pictures.md",
     sequences: "../book/src/sequences.md",
     memory: "../book/src/memory.md",

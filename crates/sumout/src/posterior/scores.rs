@@ -16,7 +16,8 @@ impl Posterior<'_> {
     ///
     /// Discrete sites are summed out, and a unit is what that leaves independent: a row of a
     /// mixture, or a whole sequence of a Markov chain. Other sites that share those discrete sites
-    /// are taken as given.
+    /// are taken as given. If a site of single numbers reads normal sites that are summed out, each
+    /// element has its density given all the others.
     pub fn log_likelihood(&mut self, site: &str) -> Result<Array> {
         let pointwise = self.pointwise(site)?;
         self.collect(pointwise.question, &pointwise.log_likelihood)
