@@ -1,5 +1,5 @@
-//! A trend, a weekly season and two regressors on a series with gaps. The state and the coefficients
-//! are summed out, so only four scales are fitted.
+//! A trend, a weekly season and two regressors on a series with gaps. The state and the
+//! coefficients are summed out, so only four scales are fitted.
 
 mod common;
 

@@ -138,19 +138,36 @@ fn a_lag_of_the_state_is_drawn_step_by_step() {
 }
 
 #[test]
-fn draws_through_an_inner_scan_are_refused_unless_it_is_written_out() {
+fn draws_go_through_a_solve_in_a_scan() {
     let step = |time: Plate, parts: Dim, x: Value| {
         let columns = parts.alias("columns");
         let twice = 2.0 * parts.positions().eq(columns.positions());
         let half = x.solve_lower(twice, parts, columns);
         time.sample("x", Normal::new(half, 1e-6).over(parts))
     };
-    let draws = scanned_prior(8, step).unwrap();
-    let halved: Vec<f64> = [0.5, 0.25, 0.125, 0.0625].iter().flat_map(|&x| [x; 8]).collect();
-    assert_abs_diff_eq!(draws[..], halved[..], epsilon = 1e-4);
+    for size in [8, 9] {
+        let halved = [0.5, 0.25, 0.125, 0.0625].map(|x| vec![x; size]).concat();
+        assert_abs_diff_eq!(scanned_prior(size, step).unwrap()[..], halved[..], epsilon = 1e-4);
+    }
+}
 
-    let error = scanned_prior(9, step).unwrap_err();
-    assert_eq!(error.site(), Some("x"));
+#[test]
+fn draws_through_an_inner_scan_are_refused_unless_it_is_written_out() {
+    let step = |time: Plate, parts: Dim, x: Value| {
+        let counts = time.sample("counts", Multinomial::new(3.0, x.softmax(parts), parts));
+        time.sample("x", Normal::new(counts, 1e-6).over(parts))
+    };
+    let model = |size: usize| {
+        move |m: &Trace| {
+            let time = m.plate("time", 4);
+            let parts = m.dim("parts", size);
+            time.scan(Value::from(1.0).broadcast(parts), |x| step(time, parts, x));
+        }
+    };
+    let drawn = sumout::simulate(model(8), &Data::new(), 0).unwrap().get("x").unwrap().to_vec();
+    assert_abs_diff_eq!(drawn.iter().sum::<f64>(), 12.0, epsilon = 1e-4);
+
+    let error = sumout::simulate(model(9), &Data::new(), 0).unwrap_err();
     assert!(error.to_string().contains("a scan inside the scan along `time`"), "{error}");
 }
 

@@ -95,6 +95,25 @@ fn on_one_thread_a_step_allocates_nothing() {
 }
 
 #[test]
+fn nor_does_a_step_that_factorises_or_filters() {
+    let _turn = allocator::exclusive();
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let rows = m.dim("rows", ..);
+        let scale = m.sample("scale", LogNormal::new(0.0, 1.0));
+        let kernel = sumout::gp::Kernel::matern32(scale) + sumout::gp::Kernel::white(0.5);
+        m.observe("y", kernel.process(0.0, rows.positions(), rows), m.input("y", rows));
+        let step = |last: Value| time.sample("level", Normal::new(last, scale).summed_out());
+        time.observe("x", Normal::new(time.scan(0.0.into(), step), 1.0), m.input("x", time));
+    };
+    let data = Data::new().with("x", normals(100, 1)).with("y", normals(150, 2));
+    let mut fit = Svi::new(model, AutoNormal::new()).threads(1).build(&data).unwrap();
+    let growth = Growth::measure(10, 1000, || _ = fit.step().unwrap());
+    assert!(growth.is_flat(), "{growth:?}");
+    assert_eq!(growth.allocations, 0, "{growth:?}");
+}
+
+#[test]
 fn with_threads_memory_stays_in_a_fixed_band() {
     let _turn = allocator::exclusive();
     let mut fit = mixture(Device::Cpu, 2);

@@ -1,5 +1,5 @@
-//! The obvious answer. Without its marks, a model's log density is quadratic in the marked sites, so
-//! differences of its gradient give their precision exactly, and dense algebra gives the rest.
+//! The obvious answer. Without its marks, a model's log density is quadratic in the marked sites,
+//! so differences of its gradient give their precision exactly, and dense algebra gives the rest.
 
 use std::f64::consts::TAU;
 
@@ -204,8 +204,8 @@ impl<'a> Case<'a> {
         self
     }
 
-    /// Checks the density of the first and the last number of `y` that is present, given the others.
-    /// The model must mask those that are missing.
+    /// Checks the density of the first and the last number of `y` that is present, given the
+    /// others. The model must mask those that are missing.
     pub fn check_left_out(&mut self) -> &mut Self {
         let y = self.data.get("y").unwrap().to_vec();
         let kept = held_at(&mut self.marked, &self.position, 1);

@@ -140,6 +140,17 @@ fn an_exact_process_has_the_textbooks_density_at_any_size() {
 }
 
 #[test]
+fn threads_change_no_bit_of_a_factorisation() {
+    let textbook = Textbook::new(613);
+    let [alone, two, five] = [1, 2, 5].map(|threads| {
+        let model = |m: &Trace| exact(m, m.param("length", (), 1.5));
+        let mut fit = Svi::new(model, ()).threads(threads).build(&textbook.data()).unwrap();
+        crate::common::loss_and_gradients(&mut fit)
+    });
+    assert_eq!([&alone, &alone], [&two, &five]);
+}
+
+#[test]
 fn an_exact_process_predicts() {
     let textbook = Textbook::new(40);
     let svi = Svi::new(|m: &Trace| exact(m, 1.5.into()), ()).device(device());

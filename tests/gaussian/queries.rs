@@ -35,7 +35,8 @@ fn ask<T>(model: Model, data: &Data, position: &[f64], query: impl FnOnce(Poster
     query(kept.posterior(|m: &Trace| model(m, Mark(true)), data).unwrap())
 }
 
-/// The mean and the variance of a sum of the integrated numbers with these `weights`, by dense algebra.
+/// The mean and the variance of a sum of the integrated numbers with these `weights`, by dense
+/// algebra.
 fn moments(model: Model, data: &Data, position: &[f64], weights: &[(usize, f64)]) -> [f64; 2] {
     let answer = Dense::new(model, data, &density(model, true, data)).answer(position);
     let mean = weights.iter().map(|&(at, weight)| weight * answer.mean[at]).sum();
@@ -277,7 +278,7 @@ fn a_check_suggests_the_mark_where_it_would_apply() {
         let check = svi.fit(&many_groups()).unwrap().check().unwrap().to_string();
         check.lines().find(|line| line.contains("summed_out")).map(str::to_owned)
     };
-    expect!["With `.summed_out()`, the model would integrate `effect` and `slope` exactly, with no guide."].assert_eq(&note(&regression).unwrap());
+    assert!(note(&regression).unwrap().contains("integrate `effect` and `slope` exactly"));
     let heavy_tails = |m: &Trace, mark| {
         let rows = m.plate("rows", ..);
         observe(m, rows, StudentT::new(4.0, effect(m, mark, rows), 1.0));

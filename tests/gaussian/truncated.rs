@@ -25,7 +25,8 @@ fn log_normal(x: f64, loc: f64, scale: f64) -> f64 {
     -0.5 * ((x - loc) / scale).powi(2) - scale.ln() - 0.5 * std::f64::consts::TAU.ln()
 }
 
-/// The integral of `function` between the bounds, of which the first 20 units hold all that matters.
+/// The integral of `function` between the bounds, of which the first 20 units hold all that
+/// matters.
 fn integral([low, high]: [f64; 2], function: impl Fn(f64) -> f64) -> f64 {
     const STEPS: usize = 40_000;
     let low = low.max(high.min(10.0) - 20.0);

@@ -97,7 +97,8 @@ impl Factorisation {
             operands
         };
         // SAFETY: the plan keeps the operands inside their places and the result apart from the
-        // arguments. Each job writes the cells of its own element of the batch, or of its own strip.
+        // arguments. Each job writes the cells of its own element of the batch, or of its own
+        // strip.
         unsafe {
             match self.function {
                 MatrixOp::Cholesky if batch < crew.scratch.len() => {
@@ -152,8 +153,8 @@ unsafe fn solve_strip<T: Real>(
     }
 }
 
-/// Factorises a strip of columns at a time: it takes off what the earlier strips explain, factorises
-/// the top of the strip, and solves for the rest.
+/// Factorises a strip of columns at a time: it takes off what the earlier strips explain,
+/// factorises the top of the strip, and solves for the rest.
 ///
 /// # Safety
 /// As for a [`Worker`].

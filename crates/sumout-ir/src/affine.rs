@@ -7,8 +7,8 @@
 //! after    c[time] = Affine(start, a × b, x)
 //! ```
 //!
-//! Multiplying out a sum, as in c + a (y - c), rounds 1 - a the same way at each step, and so shifts
-//! the level that c settles at. In f32 that is done for adjoints only.
+//! Multiplying out a sum, as in c + a (y - c), rounds 1 - a the same way at each step, and so
+//! shifts the level that c settles at. In f32 that is done for adjoints only.
 
 use rustc_hash::FxHashMap;
 

@@ -72,8 +72,8 @@ impl Graph {
         rewrite.apply(self, table)
     }
 
-    /// Like [`Graph::gather_early`], for what is computed from some `noise` that nothing else reads.
-    /// The result has the same distribution, from noise at the positions of `index` alone.
+    /// Like [`Graph::gather_early`], for what is computed from some `noise` that nothing else
+    /// reads. The result has the same distribution, from noise at the positions of `index` alone.
     pub fn gather_with_fresh_noise(
         &mut self,
         table: NodeId,

@@ -14,7 +14,7 @@ use crate::{DimId, Graph, NodeId, Time};
 /// A cycle that no single loop computes.
 #[derive(Clone, Debug)]
 pub struct Tangle {
-    /// The direction of the cycle's oldest carry.
+    /// The direction of a carry along the cycle's oldest dimension, which is the user's own.
     pub time: Time,
     /// The node at fault: a carry in another direction, a node that mixes the steps of `time`, or
     /// an [open factorisation](Graph::is_open_factorisation).
@@ -65,7 +65,8 @@ impl Graph {
     }
 
     fn tangle_in(&self, cycle: Vec<NodeId>) -> Option<Tangle> {
-        let time = cycle.iter().find_map(|&node| self.direction(node))?;
+        let time =
+            cycle.iter().filter_map(|&node| self.direction(node)).min_by_key(|own| own.dim)?;
         let runs_another_way = |node: NodeId| self.direction(node).is_some_and(|own| own != time);
         let is_in_cycle = |node: NodeId| cycle.binary_search(&node).is_ok();
         let mixes_steps = |node: NodeId| self.mixes_steps(node, time.dim, is_in_cycle);

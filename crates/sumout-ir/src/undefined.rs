@@ -17,8 +17,8 @@ impl Graph {
         self.undefined_knowing(roots, gaps, &|_| true)
     }
 
-    /// Like [`Graph::undefined`], but from the data alone: where the answer would depend on anything
-    /// else, it is yes.
+    /// Like [`Graph::undefined`], but from the data alone: where the answer would depend on
+    /// anything else, it is yes.
     pub fn may_be_undefined(
         &mut self,
         roots: &[NodeId],

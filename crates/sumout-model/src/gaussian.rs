@@ -45,8 +45,8 @@ impl GaussianParts {
         }
         let Some(parts) = distribution.as_gaussian(None) else {
             let message = "only a `Normal`, a `MultivariateNormal` or a `TruncatedNormal` can be \
-                           integrated out; remove `summed_out`, or sample a normal and compute this \
-                           from it";
+                           integrated out; remove `summed_out`, or sample a normal and compute \
+                           this from it";
             return attempt(|_| new_error(ErrorKind::InvalidValue, message).fail());
         };
         let truncation = parts.bounds.and_then(|bounds| truncation(bounds, dims));

@@ -89,7 +89,8 @@ pub struct Site {
     pub conditional: Option<Conditional<NodeId>>,
     /// Its parameters, if it is normal or log-normal.
     pub normal: Option<NormalForm>,
-    /// In a model, its form if it is normal and `normal` does not say all; see [`Site::as_gaussian`].
+    /// In a model, its form if it is normal and `normal` does not say all; see
+    /// [`Site::as_gaussian`].
     pub gaussian: Option<Box<Gaussian>>,
     /// Its form, if it is of the gamma family.
     pub exponential: Option<Box<ExponentialForm<NodeId>>>,

@@ -98,8 +98,8 @@ fn factorised(graph: &Graph, joint: &Joint) -> Factorised {
     graph.downstream(&graph.cone(&all), |node| matches!(graph[node].op, Op::Matrix(..)))
 }
 
-/// For each Cholesky factor that `member` reads: the pivots that fail in a matrix of finite numbers,
-/// if the site's own density is spoilt.
+/// For each Cholesky factor that `member` reads: the pivots that fail in a matrix of finite
+/// numbers, if the site's own density is spoilt.
 fn of_factors<'a>(
     graph: &mut Graph,
     member: &'a Member,

@@ -31,8 +31,8 @@ pub struct Neutral {
     pub partly_fitted: FxHashSet<usize>,
     /// For each masked latent of a sampler, by name, where it needs a coordinate.
     pub in_use: FxHashMap<Arc<str>, NodeId>,
-    /// For each site whose log densities the loss has replaced by means, by name, those of the guide
-    /// and the model at its draw.
+    /// For each site whose log densities the loss has replaced by means, by name, those of the
+    /// guide and the model at its draw.
     pub at_draws: FxHashMap<Arc<str>, [NodeId; 2]>,
 }
 
@@ -130,8 +130,8 @@ fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
     Ok(())
 }
 
-/// The guide's density must count just the elements that the model's does, so the masks that the data
-/// give a site in the model take the place of those in the guide.
+/// The guide's density must count just the elements that the model's does, so the masks that the
+/// data give a site in the model take the place of those in the guide.
 fn share_masks(Record { graph, model, guide, .. }: &mut Record) {
     let sites = latents(model).chain(&*guide);
     let masks: Vec<NodeId> = sites.flat_map(|site| site.masks.clone()).collect();
@@ -152,8 +152,8 @@ fn share_masks(Record { graph, model, guide, .. }: &mut Record) {
 
 fn check_match(graph: &Graph, original: &Site, site: &Site) -> Result<()> {
     if original.kind == SiteKind::Integrated {
-        let message = "the model integrates it out, so the guide has nothing to draw; remove it from \
-                       the guide, or remove `summed_out` from the model";
+        let message = "the model integrates it out, so the guide has nothing to draw; remove it \
+                       from the guide, or remove `summed_out` from the model";
         return site.error(ErrorKind::UnsupportedGuide, message).fail();
     }
     let shape = |site: &Site| (site.plate_set(), Dims::from(&site.event[..]));

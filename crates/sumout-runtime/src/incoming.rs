@@ -51,9 +51,8 @@ impl Incoming<'_> {
     /// depend on the data alone, and belong to `graph`, a copy of the runtime's with more nodes. A
     /// minibatch that will be drawn is checked in all its rows.
     ///
-    /// It finds nothing if the check needs an input that is lacking, a recurrence, a factorisation, or
-    /// far more work
-    /// than writing the data does.
+    /// It finds nothing if the check needs an input that is lacking, a recurrence, a factorisation,
+    /// or far more work than writing the data does.
     pub fn first_hit(
         &self,
         graph: &Graph,

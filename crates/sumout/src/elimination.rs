@@ -50,8 +50,8 @@ pub struct EliminationStep {
     /// The site, the normal sites of one carried state, or the dimension of a
     /// [`log_einsum`](sumout_model::log_einsum).
     pub variable: String,
-    /// The name and size of each dimension of the table that is summed. For a normal site, that is its
-    /// plates and a matrix of `unknowns`: its own numbers and those that it is tied to.
+    /// The name and size of each dimension of the table that is summed. For a normal site, that is
+    /// its plates and a matrix of `unknowns`: its own numbers and those that it is tied to.
     pub table: Vec<(String, usize)>,
     /// The terms of that table. Time grows with them; memory need not.
     pub terms: f64,

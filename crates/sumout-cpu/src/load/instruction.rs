@@ -1,5 +1,5 @@
-//! Each instruction that is interpreted gets a kernel, and each of its views an address and strides.
-//! A kernel covers two dimensions, and the interpreter loops over the rest.
+//! Each instruction that is interpreted gets a kernel, and each of its views an address and
+//! strides. A kernel covers two dimensions, and the interpreter loops over the rest.
 //!
 //! ```text
 //! t[k, j, n] = a[k, n] * b[j]   →   for j { Map(Mul): rows k, positions n, b a scalar }

@@ -47,8 +47,8 @@ impl Graph {
         self.matrix(MatrixOp::Solve { transposed: true }, square, &[factor, b])
     }
 
-    /// The logarithm of the determinant of the positive definite `matrix`. Its gradient is stated as
-    /// the inverse, which costs a quarter of the factorisation's adjoint.
+    /// The logarithm of the determinant of the positive definite `matrix`. Its gradient is stated
+    /// as the inverse, which costs a quarter of the factorisation's adjoint.
     pub fn log_determinant(&mut self, square: Square, matrix: NodeId) -> NodeId {
         let factor: NodeId = self.matrix(MatrixOp::Cholesky, square, &[matrix]);
         let factor: NodeId = self.compound(Compound::Detach, factor);

@@ -1,5 +1,5 @@
-//! The Hilbert-space approximation (Solin and Särkkä, 2020): sines that vanish at the edges of a box,
-//! each weighted by the root of the kernel's spectral density at its frequency.
+//! The Hilbert-space approximation (Solin and Särkkä, 2020): sines that vanish at the edges of a
+//! box, each weighted by the root of the kernel's spectral density at its frequency.
 
 use std::f64::consts::{PI, TAU};
 use std::panic::Location;

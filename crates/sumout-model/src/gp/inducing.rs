@@ -76,8 +76,8 @@ impl Inducing {
         self.variance
     }
 
-    /// A draw at each point, with new noise at each step. In any likelihood, that makes the loss the
-    /// sparse variational bound (Hensman et al., 2015).
+    /// A draw at each point, with new noise at each step. In any likelihood, that makes the loss
+    /// the sparse variational bound (Hensman et al., 2015).
     #[track_caller]
     pub fn draw(self) -> Value {
         on_behalf_of(None, Location::caller(), || {

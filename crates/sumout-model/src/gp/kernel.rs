@@ -12,8 +12,8 @@ use crate::{Dim, Value};
 /// The covariance of a function's values at two points. Each has a variance of 1 until it is
 /// [`scaled`](Kernel::scaled), and kernels add and multiply with `+` and `*`.
 ///
-/// A point is one number, or a vector if the kernel is [`over`](Kernel::over) some features. A length
-/// or a period may then differ by feature.
+/// A point is one number, or a vector if the kernel is [`over`](Kernel::over) some features. A
+/// length or a period may then differ by feature.
 ///
 /// ```
 /// use sumout::gp::Kernel;

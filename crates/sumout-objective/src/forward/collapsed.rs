@@ -53,8 +53,8 @@ impl Collapsed {
         Ok(Some(Self { model: Arc::new(model.clone()), evidence: Arc::new(evidence) }))
     }
 
-    /// Where the integral has the distribution of `own`. Elsewhere it is drawn given its parents, as a
-    /// forecast needs for the steps past a row's length.
+    /// Where the integral has the distribution of `own`. Elsewhere it is drawn given its parents,
+    /// as a forecast needs for the steps past a row's length.
     fn where_known(&self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
         if own.fitted.is_some() {
             return graph.binary(Binary::Or, own.settled, own.informed);
@@ -118,8 +118,8 @@ impl Collapsed {
         Ok(Some(GivenTheRest { mean, variance, holds }))
     }
 
-    /// The log density of each element of site number `at` given all the others, with the normal sites
-    /// integrated out. There is none for a vector, or for a site that reads none of those.
+    /// The log density of each element of site number `at` given all the others, with the normal
+    /// sites integrated out. There is none for a vector, or for a site that reads none of those.
     pub fn left_out(&self, graph: &mut Graph, at: usize) -> Result<Option<NodeId>> {
         let found: Option<NodeId> = gaussian::left_out(graph, self.evidence.sites(), at)?;
         Ok(found.map(|node| self.at_choices(graph, node)))

@@ -183,8 +183,8 @@ impl Evidence {
     }
 }
 
-/// The part of `own` in the evidence, in terms of the neutral model. If the evidence `integrates` normal
-/// sites, those learn from weighted rows as a guide would have.
+/// The part of `own` in the evidence, in terms of the neutral model. If the evidence `integrates`
+/// normal sites, those learn from weighted rows as a guide would have.
 fn term(graph: &mut Graph, own: &ForwardSite, integrates: bool) -> Site {
     let mut site = Site {
         draw: None,

@@ -83,8 +83,8 @@ impl AllRows {
         site
     }
 
-    /// The loss of `record`, in which the sites that `densities` name have those: in the guide, and in
-    /// the model.
+    /// The loss of `record`, in which the sites that `densities` name have those: in the guide, and
+    /// in the model.
     fn objective(
         mut self,
         record: &Record,
@@ -142,8 +142,8 @@ pub fn objective_on_all_rows(
     rows.objective(record, graph, &FxHashMap::default()).map(Some)
 }
 
-/// The plain ELBO of `record` on all rows, in `graph`: the log ratio of the model to the guide at one
-/// draw, whatever estimators `objective` has.
+/// The plain ELBO of `record` on all rows, in `graph`: the log ratio of the model to the guide at
+/// one draw, whatever estimators `objective` has.
 pub fn log_ratio_on_all_rows(
     record: &Record,
     objective: &Objective,

@@ -102,7 +102,8 @@ impl Blame<'_> {
         &self.sites[*cone.iter().find_map(|own| self.marked.get(own)).expect("it has one")]
     }
 
-    /// Those of the value and the mean of `reader` that depend on marked sites. Nothing else of it may.
+    /// Those of the value and the mean of `reader` that depend on marked sites. Nothing else of it
+    /// may.
     fn linear_nodes(&self, reader: &Site, reached: &Linear) -> Result<Vec<NodeId>> {
         let refuse = |node: NodeId, misuse: &str| {
             let message = format!(
@@ -132,9 +133,9 @@ impl Blame<'_> {
 
     fn nonlinear(&self, node: NodeId) -> NewError {
         let cause: &Site = self.cause(node);
-        let message = "it is summed out, but this line is not linear in it; it may be added, looked \
-                       up, and multiplied by anything that is not summed out with it. Otherwise \
-                       remove `summed_out`";
+        let message = "it is summed out, but this line is not linear in it; it may be added, \
+                       looked up, and multiplied by anything that is not summed out with it. \
+                       Otherwise remove `summed_out`";
         let line = self.graph.origin_of(node).location.unwrap_or(cause.line);
         new_error(ErrorKind::InvalidValue, message).site(&cause.name).at(line)
     }

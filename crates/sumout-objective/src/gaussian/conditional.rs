@@ -1,5 +1,5 @@
-//! The marked sites given all the others. Effects are drawn in the reverse order of their elimination.
-//! All else is a gradient of the integral, so no smoother is written here:
+//! The marked sites given all the others. Effects are drawn in the reverse order of their
+//! elimination. All else is a gradient of the integral, so no smoother is written here:
 //!
 //! ```text
 //! the mean of a chain's noise ε     its prior mean δ, plus the gradient in δ
@@ -101,8 +101,8 @@ pub fn moments(
     Ok(Some(Moments { mean, variance: variances.map(|own| graph.add_all(&own)) }))
 }
 
-/// The log density of each element of site number `at`, given all the others, if it is one number and
-/// reads a marked site.
+/// The log density of each element of site number `at`, given all the others, if it is one number
+/// and reads a marked site.
 pub fn left_out(graph: &mut Graph, sites: &[Site], at: usize) -> Result<Option<NodeId>> {
     let cluster = Cluster::all(graph, sites)?.into_iter().find(|own| own.members.contains(&at));
     let Some(cluster) = cluster.filter(|_| sites[at].event.is_empty()) else { return Ok(None) };
@@ -232,8 +232,9 @@ impl System<'_> {
         own
     }
 
-    /// Adds the sites of the chain to `values`. It draws the noise of the steps and of the equations
-    /// from the prior, and moves the former by what the equations then say (Durbin and Koopman, 2002).
+    /// Adds the sites of the chain to `values`. It draws the noise of the steps and of the
+    /// equations from the prior, and moves the former by what the equations then say (Durbin and
+    /// Koopman, 2002).
     fn draw_chain(
         &self,
         graph: &mut Graph,
@@ -312,8 +313,8 @@ impl System<'_> {
         found
     }
 
-    /// -2 times the gradient of the integral in the placeholder `emphasis` of some reading, `at` a value.
-    /// That is the mean of each element's weighted square.
+    /// -2 times the gradient of the integral in the placeholder `emphasis` of some reading, `at` a
+    /// value. That is the mean of each element's weighted square.
     fn mean_square(&self, graph: &mut Graph, emphasis: NodeId, at: f64) -> NodeId {
         let totals = self.totals(graph).into_iter().map(|(dims, node)| graph.sum(node, &dims));
         let totals: Vec<NodeId> = totals.collect();
@@ -361,8 +362,8 @@ impl System<'_> {
         form.get(&Column::Part(0)).copied().unwrap_or_else(|| graph.constant(0.0))
     }
 
-    /// Like [`left_out`], for a reading of a truncated site: the density without the bounds, times the
-    /// posterior's mass within them, over that without the element.
+    /// Like [`left_out`], for a reading of a truncated site: the density without the bounds, times
+    /// the posterior's mass within them, over that without the element.
     fn left_out_within_bounds(
         &self,
         graph: &mut Graph,

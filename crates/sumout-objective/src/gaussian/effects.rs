@@ -5,7 +5,8 @@
 //! after    Σ w (r - a c)²  +  λ (u + c)²,   with λ = Σ w a² and c = Σ w a r / λ
 //! ```
 //!
-//! The second term integrates to a function of λ. The first is least at this c, so c needs no gradient.
+//! The second term integrates to a function of λ. The first is least at this c, so c needs no
+//! gradient.
 //!
 //! That would fill in the zeros of a crossed effect's coefficient, at each row. So its share d of c
 //! stays out of the rows, and a new equation of the weight -λ makes up for that:
@@ -97,7 +98,8 @@ impl Effect<'_> {
         (solved, graph.scale(twice, 0.5))
     }
 
-    /// The picks of the coefficient of `column` in `equation`, if there is `room` for one more lookup.
+    /// The picks of the coefficient of `column` in `equation`, if there is `room` for one more
+    /// lookup.
     fn terms(
         &self,
         graph: &mut Graph,
@@ -181,7 +183,8 @@ impl Effect<'_> {
     }
 }
 
-/// Σ weight × `a` × `b` over the elements of `equation`, for each element that they find by `place`.
+/// Σ weight × `a` × `b` over the elements of `equation`, for each element that they find by
+/// `place`.
 pub fn weighted_sum(
     graph: &mut Graph,
     equation: &Equation,

@@ -8,8 +8,8 @@ use super::parts::{Column, Form, map_form};
 use super::place::{Place, Places};
 use super::reading::{Reading, without_padding};
 
-/// A term -`weight` × `form`² / 2 of the log density, for each element of `dims`. Where it is masked,
-/// its coefficients are 0 and its weight is finite.
+/// A term -`weight` × `form`² / 2 of the log density, for each element of `dims`. Where it is
+/// masked, its coefficients are 0 and its weight is finite.
 #[derive(Clone)]
 pub struct Equation {
     pub dims: Dims,

@@ -49,7 +49,8 @@ pub fn integrate(
         let has_batches: bool = system.check_top(graph, &cluster, &is_minibatch)?;
         let first: &Site = cluster.first();
         enter(graph, first);
-        // Terms are cheapest, and round least, where they lie. A sum or a weight needs them together.
+        // Terms are cheapest, and round least, where they lie. A sum or a weight needs them
+        // together.
         let is_joined: bool = system.check_classes(graph, &cluster)?
             || has_batches
             || !graph[first.scale].dims.is_empty();
@@ -127,8 +128,8 @@ impl System<'_> {
         Ok(plates.iter().any(|&dim| is_minibatch(dim)))
     }
 
-    /// Refuses a discrete site that is summed out and varies within one integral. Returns whether the
-    /// integral depends on any other.
+    /// Refuses a discrete site that is summed out and varies within one integral. Returns whether
+    /// the integral depends on any other.
     fn check_classes(&self, graph: &Graph, cluster: &Cluster) -> Result<bool> {
         let plates: Dims = self.top_plates();
         let mut has_class: bool = false;
@@ -145,9 +146,9 @@ impl System<'_> {
                     class.plate_set().without(&plates).intersection(&self.all_plates());
                 if !within.is_empty() {
                     let message = format!(
-                        "it is summed out, and so is `{}`, which switches `{}` at each element of {}. \
-                         Their joint sum has too many terms; have one `{0}` for each whole group or \
-                         sequence, or remove `summed_out`",
+                        "it is summed out, and so is `{}`, which switches `{}` at each element of \
+                         {}. Their joint sum has too many terms; have one `{0}` for each whole \
+                         group or sequence, or remove `summed_out`",
                         class.name,
                         reader.name,
                         quoted_dims(graph, &within)

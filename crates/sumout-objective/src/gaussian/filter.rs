@@ -1,6 +1,6 @@
 //! The Kalman filter. It takes a chain's state out of its equations, and leaves their innovations,
-//! which are independent. The unknowns above the chain stay in those as columns of the filter's mean
-//! (de Jong, 1991), so a vague prior on a start or a coefficient never enters its covariance.
+//! which are independent. The unknowns above the chain stay in those as columns of the filter's
+//! mean (de Jong, 1991), so a vague prior on a start or a coefficient never enters its covariance.
 //!
 //! ```text
 //! predict   P = F P Fᵀ + R Rᵀ                      m = F m + c
@@ -84,8 +84,8 @@ impl Filter {
         this
     }
 
-    /// The covariance of the state before each step. Sequences whose parameters and gaps are the same
-    /// share it.
+    /// The covariance of the state before each step. Sequences whose parameters and gaps are the
+    /// same share it.
     fn carried_covariance<'a>(&self, graph: &mut Graph, parts: &'a Parts) -> Covariance<'a> {
         let Transition { time, plates, rows, carried, noises } = &self.transition;
         let is_state = |part: usize| {
@@ -155,8 +155,8 @@ impl Filter {
         Covariance { parts: own, blocks }
     }
 
-    /// The innovation of each equation, for one column. `input` gives its coefficient in a function of
-    /// the transition, `offsets` that in each equation, and it has the dimensions `along`.
+    /// The innovation of each equation, for one column. `input` gives its coefficient in a function
+    /// of the transition, `offsets` that in each equation, and it has the dimensions `along`.
     pub fn innovations(
         &self,
         graph: &mut Graph,
@@ -211,8 +211,8 @@ impl Filter {
         graph.binary(Binary::Div, self.equations[at].weight, self.updates[at].inflation)
     }
 
-    /// The equations without the state, in the columns that `is_above` picks, and the term that each
-    /// step leaves.
+    /// The equations without the state, in the columns that `is_above` picks, and the term that
+    /// each step leaves.
     pub fn whiten(
         &self,
         graph: &mut Graph,

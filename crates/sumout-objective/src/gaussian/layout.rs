@@ -1,5 +1,6 @@
-//! Divides a cluster's unknowns into *units*, each of which is eliminated at once for all the elements
-//! of its plates. A unit is one marked site, or all the state that scans carry along one time.
+//! Divides a cluster's unknowns into *units*, each of which is eliminated at once for all the
+//! elements of its plates. A unit is one marked site, or all the state that scans carry along one
+//! time.
 //!
 //! Every dimension of a site starts as a plate. One whose elements something joins becomes *dense*,
 //! which means that they are held as one vector, and the search starts again.
@@ -33,8 +34,8 @@ pub struct Chain {
     pub unit: usize,
     pub time: Time,
     pub carries: Vec<NodeId>,
-    /// What its filter holds after each step: first what each carry takes on, and then whatever else
-    /// of the step an equation reads.
+    /// What its filter holds after each step: first what each carry takes on, and then whatever
+    /// else of the step an equation reads.
     pub states: Vec<State>,
 }
 
@@ -116,10 +117,11 @@ impl Layout {
                 )
             } else if count > MOST_JOINED && !site.joint.has(widest) {
                 format!(
-                    "it is summed out, but this line ties the elements of `{name}` together, so its \
-                     {count} numbers must be held as one vector, and the limit is {MOST_JOINED}. If \
-                     groups are nested, look each one's parent up by an index of the groups; carry \
-                     a series in a scan; or remove `summed_out` from one of the crossed effects"
+                    "it is summed out, but this line ties the elements of `{name}` together, so \
+                     its {count} numbers must be held as one vector, and the limit is \
+                     {MOST_JOINED}. If groups are nested, look each one's parent up by an index \
+                     of the groups; carry a series in a scan; or remove `summed_out` from one of \
+                     the crossed effects"
                 )
             } else {
                 continue;
@@ -185,8 +187,8 @@ impl Search<'_> {
         (units, Some(chain))
     }
 
-    /// The marked sites that are drawn at each step of `time`, and that its scans carry on: directly,
-    /// or through the means of others.
+    /// The marked sites that are drawn at each step of `time`, and that its scans carry on:
+    /// directly, or through the means of others.
     fn steps_of(&self, graph: &Graph, linear: &Linear, time: Time) -> Vec<usize> {
         let stepped =
             self.values(self.cluster.marked().filter(|&at| self.plates(at).has(time.dim)));
@@ -284,6 +286,13 @@ impl Search<'_> {
             equations.push((reading.clone(), places));
         }
         let time = chain.map(|chain| (chain.unit, chain.time.dim));
-        Ok((equations, order::find(graph, patterns, units.len(), time)?))
+        let sizes: Vec<usize> = units.iter().map(|unit| self.size(graph, unit)).collect();
+        Ok((equations, order::find(graph, patterns, &sizes, time)?))
+    }
+
+    /// The numbers of the first site of `unit`, or the most that could be if nothing tells.
+    fn size(&self, graph: &Graph, unit: &Unit) -> usize {
+        let order = self.cluster.sites[unit.sites[0]].order().into_iter();
+        order.map(|dim| graph.known_size(dim).unwrap_or(usize::MAX)).fold(1, usize::saturating_mul)
     }
 }

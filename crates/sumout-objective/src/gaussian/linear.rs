@@ -51,8 +51,8 @@ impl Linear {
         self.run(graph, &self.between, values, None).get(&root).copied()
     }
 
-    /// The linear map of `root`, applied to `seed` in the place of each of `seeded` and to 0 in that
-    /// of the other sources. Only the seed has the dimensions `own`.
+    /// The linear map of `root`, applied to `seed` in the place of each of `seeded` and to 0 in
+    /// that of the other sources. Only the seed has the dimensions `own`.
     pub fn map(
         &self,
         graph: &mut Graph,

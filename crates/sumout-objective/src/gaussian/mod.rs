@@ -1,9 +1,10 @@
 //! Integrates out the normal sites that are marked as `summed_out`.
 //!
-//! Each site that reads one is an *equation*: its residual is linear in them, and is normal with some
-//! weight. An unknown is eliminated by putting its least-squares solution into its equations, which
-//! is Gram-Schmidt, and so keeps the precision of a square-root form. A state that a scan carries is
-//! eliminated by a Kalman filter, whose innovations are equations in the unknowns above it.
+//! Each site that reads one is an *equation*: its residual is linear in them, and is normal with
+//! some weight. An unknown is eliminated by putting its least-squares solution into its equations,
+//! which is Gram-Schmidt, and so keeps the precision of a square-root form. A state that a scan
+//! carries is eliminated by a Kalman filter, whose innovations are equations in the unknowns above
+//! it.
 //!
 //! ```text
 //! before   b[groups] ~ Normal(0, τ),  y[rows] ~ Normal(b at group, σ)

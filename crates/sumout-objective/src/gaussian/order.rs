@@ -1,5 +1,5 @@
-//! The order of elimination. A unit can go once all else in its equations lies above it: each of its
-//! elements is then tied to one element of each of those.
+//! The order of elimination. A unit can go once all else in its equations lies above it: each of
+//! its elements is then tied to one element of each of those.
 
 use sumout_ir::{DimId, Graph, NodeId};
 
@@ -19,15 +19,16 @@ pub struct Pattern {
     pub cause: NodeId,
 }
 
-/// The order for `count` units, the later ones first where there is a choice. If there is none, the
-/// smallest plate that is in the way. `time` has the unit that is a carried state, if any.
+/// The order for units with these `sizes`, the later ones first where there is a choice. If there
+/// is none, a plate of the smallest unit that is in the way. `time` has the unit that is a carried
+/// state, if any.
 pub fn find(
     graph: &mut Graph,
     mut patterns: Vec<Pattern>,
-    count: usize,
+    sizes: &[usize],
     time: Option<(usize, DimId)>,
 ) -> Result<Vec<Turn>, Tie> {
-    let mut left: Vec<usize> = (0..count).rev().collect();
+    let mut left: Vec<usize> = (0..sizes.len()).rev().collect();
     let mut turns: Vec<Turn> = Vec::new();
     while !left.is_empty() {
         let mut ties: Vec<Tie> = Vec::new();
@@ -37,7 +38,7 @@ pub fn find(
             above.map(|above| Turn { unit, above }).map_err(|tie| ties.push(tie)).ok()
         });
         let Some(turn) = ready else {
-            let size = |tie: &Tie| graph.known_size(tie.plate).unwrap_or(usize::MAX);
+            let size = |tie: &Tie| sizes[tie.unit];
             return Err(ties.into_iter().min_by_key(size).expect("each unit has one"));
         };
         for pattern in &mut patterns {

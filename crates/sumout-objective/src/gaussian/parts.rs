@@ -1,5 +1,5 @@
-//! Unknowns as *parts*: one number, or one vector, for each element of a unit's plates. A few numbers
-//! are written out, so that their arithmetic runs in vectors along the plates.
+//! Unknowns as *parts*: one number, or one vector, for each element of a unit's plates. A few
+//! numbers are written out, so that their arithmetic runs in vectors along the plates.
 //!
 //! ```text
 //! b[groups, 3]        three numbers
@@ -18,7 +18,9 @@ use super::linear::Linear;
 
 /// An unknown of at most this many numbers is written out.
 const WRITTEN_OUT: usize = 6;
-/// The work of tracing grows with the cube of the parts.
+/// None is, if they would be more than this together. The work of tracing grows with the cube of
+/// the parts.
+const ALL_WRITTEN_OUT: usize = 24;
 const MOST_PARTS: usize = 96;
 
 pub struct Part {
@@ -49,14 +51,17 @@ pub struct Unknown {
 }
 
 /// All the parts of a cluster.
-#[derive(Default)]
-pub struct Parts(Vec<Part>);
+pub struct Parts {
+    all: Vec<Part>,
+    /// The most numbers of an unknown that is written out.
+    written_out: usize,
+}
 
 impl std::ops::Index<usize> for Parts {
     type Output = Part;
 
     fn index(&self, number: usize) -> &Part {
-        &self.0[number]
+        &self.all[number]
     }
 }
 
@@ -179,6 +184,13 @@ pub fn combinations(
 }
 
 impl Parts {
+    /// None yet, for unknowns with these dense dimensions.
+    pub fn new(graph: &Graph, unknowns: &[Dims]) -> Self {
+        let sizes = unknowns.iter().map(|dense| graph.typical_count(dense) as usize);
+        let count: usize = sizes.filter(|&size| size <= WRITTEN_OUT).sum();
+        Self { all: Vec::new(), written_out: if count > ALL_WRITTEN_OUT { 1 } else { WRITTEN_OUT } }
+    }
+
     /// Adds the parts of an unknown of `site`, which `nodes` stand for.
     pub fn add(
         &mut self,
@@ -191,24 +203,24 @@ impl Parts {
         let longest: Option<DimId> = dense.iter().copied().max_by_key(size);
         let own: Dims = match longest {
             Some(dim) if graph.fixed_size(dim).is_none() => Dims::one(dim),
-            _ if graph.typical_count(dense) > WRITTEN_OUT as f64 => dense.clone(),
+            _ if graph.typical_count(dense) > self.written_out as f64 => dense.clone(),
             _ => Dims::default(),
         };
-        let first: usize = self.0.len();
+        let first: usize = self.all.len();
         let all = combinations(graph, &dense.without(&own), MOST_PARTS);
         let Some(all) = all.filter(|all| first + all.len() <= MOST_PARTS) else {
             let message = format!(
-                "it is summed out together with more than {MOST_PARTS} separate numbers and vectors, \
-                 or with a matrix whose sides the data both size; use plates and scans in place of \
-                 Rust loops, and give one side of a matrix a small fixed size"
+                "it is summed out together with more than {MOST_PARTS} separate numbers and \
+                 vectors, or with a matrix whose sides the data both size; use plates and scans \
+                 in place of Rust loops, and give one side of a matrix a small fixed size"
             );
             return site.error(ErrorKind::TooLarge, message).fail();
         };
         for positions in all {
             let vector = (!own.is_empty()).then(|| (own.clone(), sides_like(graph, &own)));
-            self.0.push(Part { positions, vector });
+            self.all.push(Part { positions, vector });
         }
-        Ok(Unknown { nodes: nodes.to_vec(), parts: first..self.0.len() })
+        Ok(Unknown { nodes: nodes.to_vec(), parts: first..self.all.len() })
     }
 
     /// `root` as a function of `unknowns`.

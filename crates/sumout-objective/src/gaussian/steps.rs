@@ -1,6 +1,6 @@
 //! Brings a chain's equations to the form that its filter takes: one number at each step of each
-//! sequence. A short vector is written out. Longer ones, and rows that look their step up, are reduced
-//! by Gram-Schmidt to one equation for each number of the state that they read.
+//! sequence. A short vector is written out. Longer ones, and rows that look their step up, are
+//! reduced by Gram-Schmidt to one equation for each number of the state that they read.
 
 use sumout_ir::{Binary, Dims, Graph, NodeId};
 
@@ -11,8 +11,8 @@ use super::place::{Place, Places};
 
 /// The most equations that one becomes.
 const MOST_EQUATIONS: usize = 32;
-/// A number of the state is taken to add nothing to the others, if they leave less than this share of
-/// its sum of squares. The rest is then rounding, whose gradient would be wrong.
+/// A number of the state is taken to add nothing to the others, if they leave less than this share
+/// of its sum of squares. The rest is then rounding, whose gradient would be wrong.
 const NEGLIGIBLE: f64 = 1e-11;
 
 /// The equations of each step, and what is left of the original without the state.
@@ -21,13 +21,14 @@ pub struct Stepped {
     pub rest: Option<Equation>,
 }
 
-/// Those of `equation`, which reads the parts `state` of `unit`. `places` are those of the result. There
-/// are none if it is wide, and the state is wide too or of a size that the data give.
+/// Those of `equation`, which reads the parts `state` of `unit`. `places` are those of the result.
+/// There are none if it is wide, and the state is wide too or of a size that the data give.
 pub fn by_step(
     graph: &mut Graph,
     parts: &Parts,
     equation: Equation,
-    (unit, state): (usize, &[usize]),
+    unit: usize,
+    state: &[usize],
     places: &Places,
 ) -> Option<Stepped> {
     let place: Place = equation.places[&unit].clone();
@@ -88,8 +89,8 @@ pub fn by_step(
     Some(Stepped { equations, rest: Some(rest) })
 }
 
-/// The weighted sum of the squares of `pivot` at each step, or 0 if that is negligible beside that of
-/// the coefficient `at_first`.
+/// The weighted sum of the squares of `pivot` at each step, or 0 if that is negligible beside that
+/// of the coefficient `at_first`.
 fn pivot_weight(
     graph: &mut Graph,
     equation: &Equation,

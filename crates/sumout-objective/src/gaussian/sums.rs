@@ -30,8 +30,8 @@ struct Regressor {
     multiplier: Form,
 }
 
-/// The summary of `reading`, whose residual is `form`, by the elements of `unit`. There is none unless
-/// its scale and its coefficients are the rows' data times values for the groups.
+/// The summary of `reading`, whose residual is `form`, by the elements of `unit`. There is none
+/// unless its scale and its coefficients are the rows' data times values for the groups.
 pub fn summarise(
     graph: &mut Graph,
     reading: &Reading,
@@ -87,8 +87,8 @@ fn rows_each(graph: &Graph, rows: &Dims, groups: &Dims) -> Option<f64> {
     Some(count(rows.without(groups))? / count(groups.without(rows))?)
 }
 
-/// The regressors of `form`: those of the unknowns, and then those of its offset. An offset that does
-/// not factor, or has too many terms to repay their sums, is one regressor, and the last.
+/// The regressors of `form`: those of the unknowns, and then those of its offset. An offset that
+/// does not factor, or has too many terms to repay their sums, is one regressor, and the last.
 fn regressors(
     graph: &mut Graph,
     factoring: &mut Factoring,
@@ -127,8 +127,8 @@ impl Rows<'_> {
         self.place.add_up(graph, value, self.dims)
     }
 
-    /// Gram-Schmidt within each group. For each regressor: the weighted sum of the squares of what the
-    /// earlier ones leave of it, and the function that this then multiplies.
+    /// Gram-Schmidt within each group. For each regressor: the weighted sum of the squares of what
+    /// the earlier ones leave of it, and the function that this then multiplies.
     fn orthogonalise(
         &self,
         graph: &mut Graph,

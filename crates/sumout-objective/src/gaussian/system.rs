@@ -1,7 +1,7 @@
 //! Eliminates all the unknowns of a cluster, in the order of its layout.
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{Binary, Graph, NodeId, Unary};
+use sumout_ir::{Binary, Dims, Graph, NodeId, Unary};
 use sumout_model::record::{Site, Truncation};
 use sumout_model::{ErrorKind, Result};
 
@@ -30,14 +30,15 @@ pub struct System<'a> {
     /// For each unit, what its elimination has found.
     pub solved: Vec<Vec<Solved>>,
     pub filter: Option<Filter>,
-    /// Whether the equations of a probe had to be reduced, which has no gradient where their weight is 0.
+    /// Whether the equations of a probe had to be reduced, which has no gradient where their weight
+    /// is 0.
     pub has_pivots: bool,
     /// Their sum is the log density of the cluster's other sites.
     pub terms: Vec<Term>,
 }
 
-/// The readings of the members of `cluster`. Its marked sites must share one weight, which multiplies
-/// the whole integral. If that is 1, the other sites may have their own.
+/// The readings of the members of `cluster`. Its marked sites must share one weight, which
+/// multiplies the whole integral. If that is 1, the other sites may have their own.
 pub fn readings(graph: &mut Graph, cluster: &Cluster) -> Result<Vec<Reading>> {
     let first: &Site = cluster.first();
     let one: NodeId = graph.constant(1.0);
@@ -76,7 +77,8 @@ impl<'a> System<'a> {
         let sites: &[Site] = cluster.sites;
         enter(graph, cluster.first());
         let layout = Layout::new(graph, cluster, readings)?;
-        let mut parts = Parts::default();
+        let dense = (0..layout.units.len()).flat_map(|unit| layout.dense(sites, unit));
+        let mut parts = Parts::new(graph, &dense.collect::<Vec<Dims>>());
         let mut unknowns: Vec<Vec<Unknown>> = Vec::new();
         for (number, unit) in layout.units.iter().enumerate() {
             let site: &Site = &sites[unit.sites[0]];
@@ -155,9 +157,9 @@ impl<'a> System<'a> {
             |site: &&Site| site.as_gaussian().is_some_and(|own| own.truncation.is_some());
         match cluster.marked().map(|at| &self.sites[at]).find(is_truncated) {
             Some(site) if !is_alone => {
-                let message = "a truncated normal can be summed out only by itself: no site may read \
-                               two of its elements, or one beside another site that is summed out. \
-                               Remove `summed_out` from the others, or from this";
+                let message = "a truncated normal can be summed out only by itself: no site may \
+                               read two of its elements, or one beside another site that is \
+                               summed out. Remove `summed_out` from the others, or from this";
                 site.error(ErrorKind::InvalidValue, message).fail()
             }
             _ => Ok(()),
@@ -237,9 +239,9 @@ impl<'a> System<'a> {
         let unit = &self.layout.units[chain.unit];
         let above: Vec<Unknown> =
             turn.above.keys().flat_map(|&own| self.unknowns[own].clone()).collect();
-        let unknowns: [&[Unknown]; 2] = [&self.unknowns[chain.unit], &above];
+        let states: &[Unknown] = &self.unknowns[chain.unit];
         let transition =
-            Transition::new(graph, self.sites, (chain, unit), &mut self.parts, unknowns)?;
+            Transition::new(graph, self.sites, chain, unit, &mut self.parts, states, &above)?;
 
         let state: Vec<usize> = self.parts_of(turn.unit);
         let reads_state =
@@ -253,11 +255,11 @@ impl<'a> System<'a> {
         for equation in wide {
             let is_probe: bool =
                 probe.is_some_and(|own| graph.cone(&[equation.weight]).contains(&own));
-            let Some(own) = by_step(graph, &self.parts, equation, (turn.unit, &state), &places)
+            let Some(own) = by_step(graph, &self.parts, equation, turn.unit, &state, &places)
             else {
-                let message = "it is summed out, and many observations of each step read more than 32 \
-                               numbers of its state, or a vector that the data size; give the state \
-                               a smaller, fixed size";
+                let message = "it is summed out, and many observations of each step read more \
+                               than 32 numbers of its state, or a vector that the data size; give \
+                               the state a smaller, fixed size";
                 return self.site_of(turn.unit).error(ErrorKind::TooLarge, message).fail();
             };
             self.has_pivots |= is_probe && own.rest.is_some();
@@ -275,7 +277,8 @@ impl<'a> System<'a> {
         Ok([left, whitened].concat())
     }
 
-    /// The mean and the scale that a site by itself would have without its bounds, given its readers.
+    /// The mean and the scale that a site by itself would have without its bounds, given its
+    /// readers.
     pub fn unbounded(&self, graph: &mut Graph) -> [NodeId; 2] {
         let Solved { precision, form, .. } = &self.solved[0][0];
         let form: Form = map_form(graph, form, Graph::neg);

@@ -56,9 +56,11 @@ impl Transition {
     pub fn new(
         graph: &mut Graph,
         sites: &[Site],
-        (chain, unit): (&Chain, &Unit),
+        chain: &Chain,
+        unit: &Unit,
         parts: &mut Parts,
-        [states, above]: [&[Unknown]; 2],
+        states: &[Unknown],
+        above: &[Unknown],
     ) -> Result<Self> {
         let first: &Site = &sites[unit.sites[0]];
         let mut befores: Vec<Unknown> = Vec::new();

@@ -64,7 +64,8 @@ fn as_grouping(graph: &Graph, node: NodeId, along: &Dims) -> Option<Grouping> {
     is_by_rows.then_some(Grouping { plate, index })
 }
 
-/// Whether `node` adds up the rows of each group of `grouping`, which all read that group's variables.
+/// Whether `node` adds up the rows of each group of `grouping`, which all read that group's
+/// variables.
 fn adds_up_groups(graph: &Graph, node: NodeId, grouping: Grouping) -> bool {
     let Op::Scatter { into, .. } = &graph[node].op else { return false };
     into.iter().zip(&graph[node].args[1..]).any(|own| own == (&grouping.plate, &grouping.index))

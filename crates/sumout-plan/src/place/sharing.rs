@@ -1,12 +1,12 @@
-//! Finds the scans whose rows need no others, such as a recurrent layer on a batch. Each thread then
-//! takes some rows through every step, and threads do not meet at each region of each step.
+//! Finds the scans whose rows need no others, such as a recurrent layer on a batch. Each thread
+//! then takes some rows through every step, and threads do not meet at each region of each step.
 //!
 //! ```text
 //! loop time: h = Matrix(h, w); h = Tanh(h)   =>   on each thread, for its rows of the batch: the same
 //! ```
 //!
-//! Threads are then at different regions at once, so the buffers inside such a scan all live through
-//! the whole of it.
+//! Threads are then at different regions at once, so the buffers inside such a scan all live
+//! through the whole of it.
 
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Dims, Op};

@@ -13,7 +13,8 @@ pub enum Work {
     /// The operation of its node, whose first argument is computed on the way by this node.
     Fused(NodeId),
     /// The contraction or the matrix operation of its node, as matrix products on whole buffers. It
-    /// has a region to itself. A contraction's second argument has the result's innermost dimension.
+    /// has a region to itself. A contraction's second argument has the result's innermost
+    /// dimension.
     Product,
     /// Copies its argument, broadcasting it.
     Copy,

@@ -39,8 +39,9 @@ pub(crate) fn matrix_scratch(size: usize) -> usize {
     MATRIX_SCRATCH.max(PRODUCT_ROWS * PRODUCT_BLOCK + packed)
 }
 
-/// A sum of products along a tile may take the `columns` of its result in vectors, once their factor
-/// is turned into panels. This is the share of the time that it saves so, which may be negative.
+/// A sum of products along a tile may take the `columns` of its result in vectors, once their
+/// factor is turned into panels. This is the share of the time that it saves so, which may be
+/// negative.
 pub fn panel_saving(rows: usize, columns: usize) -> f64 {
     const VECTOR: usize = LANES / 2;
     /// Turning a vector takes as long as multiplying it by this many rows.

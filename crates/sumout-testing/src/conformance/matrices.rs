@@ -12,8 +12,8 @@ fn square_along(graph: &mut Graph, rows: DimId) -> Square {
     Square { rows, columns, spare, turn }
 }
 
-/// A batch of positive definite matrices with NaN above their diagonals. The second of the batch has
-/// a last pivot below 0, beneath a mask.
+/// A batch of positive definite matrices with NaN above their diagonals. The second of the batch
+/// has a last pivot below 0, beneath a mask.
 fn matrices(program: &mut Program, batch: DimId, square: Square) -> NodeId {
     let size: usize = program.sizes()[square.rows];
     let element = |at: usize| {

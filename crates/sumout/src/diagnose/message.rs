@@ -21,8 +21,9 @@ pub fn describe(suspect: &Suspect, graph: &Graph, joint: &Joint, number: &str) -
         }
         Fault::Pivot(rows) => {
             let message = format!(
-                "a matrix that it factorises is not positive definite: the pivot at this position of \
-                 `{}` is not above 0. Add a little to the diagonal, as jitter, or use `Precision::F64`",
+                "a matrix that it factorises is not positive definite: the pivot at this position \
+                 of `{}` is not above 0. Add a little to the diagonal, as jitter, or use \
+                 `Precision::F64`",
                 graph.dim_name(rows)
             );
             site.error(ErrorKind::InvalidParameter, message)

@@ -13,8 +13,8 @@ const SHARES: [f64; 5] = [0.05, 0.25, 0.5, 0.75, 0.95];
 /// A place on the horizontal axis, with the quantiles there.
 type Slice = (f64, [f64; 5]);
 
-/// Writes an SVG of the median and the central 50% and 90% of `draws` at each `x`, with the data `y`
-/// as dots. It needs the feature `plots`.
+/// Writes an SVG of the median and the central 50% and 90% of `draws` at each `x`, with the data
+/// `y` as dots. It needs the feature `plots`.
 ///
 /// The elements of the arrays follow one another along `x`, so a forecast can follow a fit. `y` may
 /// end early, and whatever is NaN is left out.
@@ -24,7 +24,8 @@ type Slice = (f64, [f64; 5]);
 ///
 /// fn walk(m: &Trace) {
 ///     let time = m.plate("time", ..);
-///     let level = time.scan(Value::from(0.0), |x| time.sample("x", Normal::new(x, 1.0).summed_out()));
+///     let step = |x: Value| time.sample("x", Normal::new(x, 1.0).summed_out());
+///     let level = time.scan(Value::from(0.0), step);
 ///     time.observe("y", Normal::new(level, 0.5), m.input("y", time));
 /// }
 ///
@@ -54,8 +55,8 @@ pub fn plot_bands<'a, 'b, 'c>(
     }
     if quantiles.len() != x.len() || y.len() > x.len() {
         let message = format!(
-            "`x` has {} numbers, `y` has {}, and each draw has {}; give one `x` for each element of \
-             a draw, and no more `y` than that",
+            "`x` has {} numbers, `y` has {}, and each draw has {}; give one `x` for each element \
+             of a draw, and no more `y` than that",
             x.len(),
             y.len(),
             quantiles.len()

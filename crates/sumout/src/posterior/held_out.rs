@@ -63,8 +63,8 @@ impl Posterior<'_> {
     /// its likelihood's mean over the draws. After [`predict`](Posterior::predict) or
     /// [`forecast`](Posterior::forecast) with data that include the site, that is a held-out score.
     ///
-    /// Elements that a summed-out site of their own row joins are scored together, as the steps of a
-    /// Markov chain are. Normal sites that are summed out are drawn without these observations. A
+    /// Elements that a summed-out site of their own row joins are scored together, as the steps of
+    /// a Markov chain are. Normal sites that are summed out are drawn without these observations. A
     /// masked or missing element is NaN.
     pub fn log_predictive_density(&mut self, site: &str) -> Result<Array> {
         let mut question = self.question()?;

@@ -11,8 +11,8 @@ use crate::array::{Array, named_sizes};
 use crate::store::filled;
 
 impl Posterior<'_> {
-    /// The mean of the [`draws`](Posterior::draws), which it does not hold. For a normal site that is
-    /// summed out, or a value that is linear in such sites, each draw gives its exact mean.
+    /// The mean of the [`draws`](Posterior::draws), which it does not hold. For a normal site that
+    /// is summed out, or a value that is linear in such sites, each draw gives its exact mean.
     pub fn mean(&mut self, name: &str) -> Result<Array> {
         let mut question = self.question()?;
         let output: Output = match self.given_the_rest(&mut question, name)? {
@@ -22,8 +22,8 @@ impl Posterior<'_> {
         self.average(question, &output)
     }
 
-    /// Their variance. Where [`mean`](Posterior::mean) is exact, it is the mean of the exact variances
-    /// plus the variance of the means.
+    /// Their variance. Where [`mean`](Posterior::mean) is exact, it is the mean of the exact
+    /// variances plus the variance of the means.
     pub fn variance(&mut self, name: &str) -> Result<Array> {
         let mut question = self.question()?;
         let (output, within): (Output, NodeId) = match self.given_the_rest(&mut question, name)? {

@@ -1,7 +1,7 @@
 //! A fit's guide and parameters on other data.
 //!
-//! The fit itself is only borrowed for the call, so what its data have to say is worked out on a copy
-//! of as much of them as that needs.
+//! The fit itself is only borrowed for the call, so what its data have to say is worked out on a
+//! copy of as much of them as that needs.
 
 use std::sync::Arc;
 
@@ -142,7 +142,8 @@ impl Posterior<'_> {
         this.inherit(heir, parent)
     }
 
-    /// Turns the feeds of `heir`, which the data alone settle, into constants at the sizes of `new`.
+    /// Turns the feeds of `heir`, which the data alone settle, into constants at the sizes of
+    /// `new`.
     fn settle_feeds(
         &mut self,
         heir: &mut Inheritance,

@@ -5,7 +5,8 @@
 //! for y:   log Σ_z p(z) p(x | z) p(y | z)  -  log Σ_z p(z) p(x | z)     over [rows]
 //! ```
 //!
-//! Where normal sites are integrated out, each element is a unit, and its density is given the others.
+//! Where normal sites are integrated out, each element is a unit, and its density is given the
+//! others.
 
 use sumout_contract::{Factor, Ring};
 use sumout_ir::{DimId, Dims, Graph, NodeId};

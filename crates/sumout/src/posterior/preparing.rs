@@ -140,8 +140,9 @@ impl Posterior<'_> {
         Ok(())
     }
 
-    /// Refuses a prediction whose new observations would bear on a summed-out site, but for an input
-    /// that is left out. On other data, which need only what a question uses, that is a warning.
+    /// Refuses a prediction whose new observations would bear on a summed-out site, but for an
+    /// input that is left out. On other data, which need only what a question uses, that is a
+    /// warning.
     fn check_dropped(&mut self, graph: &mut Graph, model: &ForwardModel) -> Result<()> {
         let summed_out = model.sites.iter().filter(|own| own.is_summed_out());
         let summed_out: FxHashSet<NodeId> = summed_out.map(|own| own.site.value).collect();

@@ -22,8 +22,8 @@ impl Fit {
         })
     }
 
-    /// The next things to try, the cheapest first. If the guide is known to `lack_ties`, a funnel is
-    /// not the cause.
+    /// The next things to try, the cheapest first. If the guide is known to `lack_ties`, a funnel
+    /// is not the cause.
     pub(super) fn advice(&self, lack_ties: bool) -> String {
         let covered = covered_sites(self.runtime.record());
         let count = Layout::new(&self.runtime, covered.iter().map(|own| own.site.location)).count();

@@ -17,10 +17,10 @@ impl Fit {
     /// Says whether the fit is close to the posterior, and if not, where and what to try. It leaves
     /// the fit as it is.
     ///
-    /// It asks whether the fit has converged, whether other starts find a mode that matters, how far
-    /// importance weights move each mean and spread, and whether MCMC finds a tail that they miss.
-    /// Among thousands of latents those weights say nothing. The fit is then not called reliable, and
-    /// the spreads of its smallest sites are tested another way.
+    /// It asks whether the fit has converged, whether other starts find a mode that matters, how
+    /// far importance weights move each mean and spread, and whether MCMC finds a tail that they
+    /// miss. Among thousands of latents those weights say nothing. The fit is then not called
+    /// reliable, and the spreads of its smallest sites are tested another way.
     pub fn check(&mut self) -> Result<Check> {
         self.check_new_data()?;
         let mut check = Check::default();
