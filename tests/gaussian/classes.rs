@@ -55,6 +55,11 @@ fn check(model: Classed, site: &str, data: &Data) {
     let kept = held_at(&mut marked, &position, DRAWS);
     let mut posterior = kept.posterior(|m: &Trace| summed(m, Mark(true)), data).unwrap();
     assert_close("marginals", &posterior.marginals("class").unwrap(), &shares(&marginals), 1e-9);
+    let mut y = data.get("y").unwrap().to_vec();
+    y[1] = f64::NAN;
+    let without = evaluate(&mut density(&summed, true, &data.clone().with("y", y)), &position);
+    let scores = posterior.log_likelihood("y").unwrap();
+    assert_close("left out", &scores[1..2], &[actual[0] - without[0]], 1e-9);
     let numbers = |all: &[f64]| all.iter().copied().filter(|x| !x.is_nan()).collect::<Vec<_>>();
     let drawn = numbers(&posterior.draws(site).unwrap().mean());
     let means = numbers(&posterior.mean(site).unwrap());
@@ -135,7 +140,8 @@ fn a_class_chooses_the_dynamics_of_its_sequence() {
         let level = time.scan(Value::from(1.0), |level| {
             mark.sample(&time, "level", Normal::new(memories.at(class) * level, 0.4 + 0.3 * class))
         });
-        time.observe("y", Normal::new(level, scale(m, "noise")), m.input("y", (groups, time)));
+        let present = time.mask(m.present("y", (groups, time)));
+        present.observe("y", Normal::new(level, scale(m, "noise")), m.input("y", (groups, time)));
     };
     check(model, "level", &Data::new().with("y", normals(12, 2)).with("lengths", [4, 1, 3]));
 }

@@ -171,6 +171,39 @@ fn a_latent_process_that_is_summed_out_predicts() {
 }
 
 #[test]
+fn new_rows_are_scored_without_the_fitted_ones() {
+    let latent = |m: &Trace| {
+        let rows = m.dim("rows", ..);
+        let kernel = Kernel::matern52(1.5) + Kernel::white(0.6 * NOISE);
+        let f = m.sample("f", kernel.process(0.0, m.input("x", rows), rows).summed_out());
+        m.observe("y", Normal::new(f, 0.8 * NOISE).over(rows), m.input("y", rows));
+    };
+    let all = Textbook::new(21);
+    let fitted = Textbook { x: all.x[..20].to_vec(), y: all.y[..20].to_vec() };
+    let new = Data::new().with("x", &all.x[20..]).with("y", &all.y[20..]);
+    let models: [&dyn Fn(&Trace); 2] = [&latent, &|m| exact(m, 1.5.into())];
+    for model in models {
+        let mut fit = Svi::new(model, ()).build(&fitted.data()).unwrap();
+        let mut prediction = fit.posterior().with_draws(4000).predict("rows", &new).unwrap();
+        let expected = all.log_density(1.5) - fitted.log_density(1.5);
+        assert_close("it", &prediction.log_predictive_density("y").unwrap(), &[expected], 0.05);
+    }
+}
+
+#[test]
+fn new_numbers_of_a_vector_under_a_class_have_no_score() {
+    let model = |m: &Trace| {
+        let rows = m.dim("rows", ..);
+        let trend = m.sample("is_rising", Bernoulli::new(0.5)) * m.input("x", rows).cumsum(rows);
+        m.observe("y", Normal::new(trend, 1.0).over(rows), m.input("y", rows));
+    };
+    let data = Data::new().with("x", [1, 1]).with("y", [1, 2]);
+    let mut fit = Svi::new(model, ()).build(&data).unwrap();
+    let error = fit.posterior().predict("rows", &data).unwrap().log_predictive_density("y");
+    assert!(error.unwrap_err().to_string().contains("observe it in a plate"));
+}
+
+#[test]
 fn a_hilbert_basis_predicts() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", ..);

@@ -83,6 +83,46 @@ fn values_that_are_linear_have_exact_moments_and_gaps_are_drawn() {
 }
 
 #[test]
+fn many_values_of_one_step_have_exact_variances() {
+    let model = |m: &Trace, mark: Mark| {
+        let time = m.plate("time", 3);
+        let series = time.plate("series", 20);
+        let (a, b) = time.scan((Value::from(0.0), Value::from(0.0)), |(a, b)| {
+            let a = mark.sample(&time, "a", Normal::new(0.5 * a, 1.0));
+            (a, mark.sample(&time, "b", Normal::new(0.5 * b, scale(m, "spread"))))
+        });
+        let mean = m.deterministic("mean", a + 0.1 * series.positions() * b);
+        series.observe("y", Normal::new(mean, 1.0), m.input("y", (time, series)));
+    };
+    let data = Data::new().with("y", normals(60, 1));
+    let [_, expected] = moments(&model, &data, &[0.0], &[(1, 1.0), (4, 0.7)]);
+    for (precision, tolerance) in [(Precision::F64, 1e-9), (Precision::F32, 1e-4)] {
+        let guide = AutoDelta::new().start_at("spread", 1.0);
+        let svi = Svi::new(|m: &Trace| model(m, Mark(true)), guide).precision(precision);
+        let found = svi.build(&data).unwrap().posterior().with_draws(2).variance("mean").unwrap();
+        assert_close("it", &[found[27] / expected], &[1.0], tolerance);
+    }
+}
+
+#[test]
+fn scores_that_f32_would_spoil_are_refused() {
+    let scores = |noise: f64, precision: Precision| {
+        let model = |m: &Trace| {
+            let time = m.plate("time", ..);
+            let step = |x: Value| time.sample("x", Normal::new(0.8 * x, 1.0).summed_out());
+            observe(m, time, Normal::new(20.0 + time.scan(0.0.into(), step), noise));
+        };
+        let y: Vec<f64> = normals(500, 1).iter().map(|y| f64::from((20.0 + y) as f32)).collect();
+        let mut fit = Svi::new(model, ()).precision(precision).build(&Data::new().with("y", y))?;
+        fit.posterior().with_draws(1).log_likelihood("y")
+    };
+    let [coarse, fine] = [Precision::F32, Precision::F64].map(|own| scores(0.012, own).unwrap());
+    assert_close("it", &coarse, &fine, 0.02);
+    assert!(scores(0.003, Precision::F32).unwrap_err().to_string().contains("Precision::F64"));
+    assert!(scores(1e-5, Precision::F64).is_ok());
+}
+
+#[test]
 fn new_rows_of_known_and_unseen_groups() {
     let data = grouped();
     let new = Data::new().with("group", [1, 4]).with("x", [2.0, -1.0]).size("groups", 5);

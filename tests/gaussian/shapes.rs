@@ -301,7 +301,7 @@ fn a_step_observes_many_series() {
                 let a = mark.sample(&time, "a", Normal::new(0.8 * a + tie * b, 1.0));
                 (a, mark.sample(&time, "b", Normal::new(0.5 * b - 0.3 * a, 0.5)))
             });
-            let mean = a * (tie + series.positions()).cos() + b;
+            let mean = m.deterministic("mean", a * (tie + series.positions()).cos() + b);
             let present = series.mask(m.present("y", (time, series)));
             present.observe(
                 "y",

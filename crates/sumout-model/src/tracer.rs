@@ -373,7 +373,8 @@ impl Tracer {
         if let Some(at) = (1..order.len()).find(|&at| order[..at].contains(&order[at])) {
             let name = self.record.graph.dim_name(order[at]);
             let message = format!(
-                "dimension `{name}` is listed twice; make a second one of its size with `alias`"
+                "dimension `{name}` is listed twice; make a second one of its size with `alias`. A \
+                 site that is one vector along it must lie outside its plate"
             );
             return new_error(ErrorKind::DimensionMismatch, message).fail();
         }

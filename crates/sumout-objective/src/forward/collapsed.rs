@@ -7,15 +7,16 @@
 
 use std::sync::Arc;
 
-use sumout_ir::{Binary, Dims, Graph, NodeId};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Unary};
 use sumout_model::Result;
-use sumout_model::record::SiteKind;
+use sumout_model::record::{Site, SiteKind};
 
 use super::draw::Output;
 use super::evidence::{Evidence, reads_unsettled};
 use super::model::ForwardModel;
 use super::site::ForwardSite;
-use crate::gaussian::{self, Moments};
+use super::summed_out::SummedOut;
+use crate::gaussian::{self, Moments, Scores};
 
 /// A model with normal sites that have no value yet.
 pub struct Collapsed {
@@ -33,6 +34,14 @@ pub struct GivenTheRest {
     pub variance: Option<NodeId>,
     /// Where they hold. Elsewhere the value is drawn given its parents.
     pub holds: NodeId,
+}
+
+/// Each element of an observed site given all the others, with the normal sites integrated out.
+pub struct GivenTheOthers {
+    /// Its log density.
+    pub log_density: NodeId,
+    /// One less its leverage. Near 0, rounding spoils the density.
+    pub slack: NodeId,
 }
 
 impl ForwardSite {
@@ -118,10 +127,41 @@ impl Collapsed {
         Ok(Some(GivenTheRest { mean, variance, holds }))
     }
 
-    /// The log density of each element of site number `at` given all the others, with the normal
-    /// sites integrated out. There is none for a vector, or for a site that reads none of those.
-    pub fn left_out(&self, graph: &mut Graph, at: usize) -> Result<Option<NodeId>> {
-        let found: Option<NodeId> = gaussian::left_out(graph, self.evidence.sites(), at)?;
-        Ok(found.map(|node| self.at_choices(graph, node)))
+    /// Those of site number `at`. There are none for a vector, or for a site that reads none of the
+    /// integrated ones.
+    pub fn left_out(&self, graph: &mut Graph, at: usize) -> Result<Option<GivenTheOthers>> {
+        let Some(scores) = gaussian::left_out(graph, self.evidence.sites(), at)? else {
+            return Ok(None);
+        };
+        let summed: Option<NodeId> = self.over_the_class(graph, &scores)?;
+        let log_density: NodeId =
+            summed.unwrap_or_else(|| self.at_choices(graph, scores.log_density));
+        Ok(Some(GivenTheOthers { log_density, slack: self.at_choices(graph, scores.slack) }))
+    }
+
+    /// The log density of `scores` with its class summed out, if it has just one, in the integral's own
+    /// plates: 1 / p(y | others) = Σ p(class | all) / p(y | others, class).
+    fn over_the_class(&self, graph: &mut Graph, scores: &Scores) -> Result<Option<NodeId>> {
+        let cone: Vec<NodeId> = graph.cone(&[scores.log_density]);
+        let members = self.evidence.joint.model.iter().zip(self.evidence.sites());
+        let read = members.filter(|(_, site)| cone.binary_search(&site.value).is_ok());
+        let classes: Vec<(DimId, &Site)> =
+            read.filter_map(|(member, site)| Some((member.own?, site))).collect();
+        let [(variable, class)] = classes[..] else { return Ok(None) };
+        let (plates, indices): (Vec<DimId>, Vec<NodeId>) =
+            scores.integral.iter().copied().filter(|own| class.plates.contains(&own.0)).unzip();
+        if plates.len() < class.plates.len() {
+            return Ok(None);
+        }
+        let values: Dims = Dims::one(variable);
+        let shares: NodeId =
+            SummedOut::find(&self.model, &self.evidence, &class.name)?.shares(graph)?;
+        let log_shares: NodeId = graph.unary(Unary::Log, shares);
+        let log_shares: NodeId = graph.gather_many(log_shares, &plates, &indices);
+        let each = [(variable, graph.iota(variable))].into_iter().collect();
+        let given_class: NodeId = self.evidence.at(&each).apply(graph, scores.log_density);
+        let terms: NodeId = graph.sub(log_shares, given_class);
+        let inverse: NodeId = graph.log_sum_exp(terms, &values);
+        Ok(Some(graph.neg(inverse)))
     }
 }

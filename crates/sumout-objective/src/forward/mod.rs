@@ -22,7 +22,7 @@ mod site;
 mod statistics;
 mod summed_out;
 
-pub use self::collapsed::{Collapsed, GivenTheRest};
+pub use self::collapsed::{Collapsed, GivenTheOthers, GivenTheRest};
 pub use self::draw::{JointDraw, Observations, Output, Source};
 pub use self::evidence::Evidence;
 pub use self::kept::{kept_names, kept_outputs};

@@ -109,6 +109,13 @@ impl<'a> SummedOut<'a> {
         Ok(outputs)
     }
 
+    /// The probability of each of its values under the evidence.
+    pub(super) fn shares(self, graph: &mut Graph) -> Result<NodeId> {
+        let weights: NodeId = Self::weights(&[self], graph)?[0];
+        let total: NodeId = graph.sum(weights, &Dims::one(self.variable));
+        Ok(graph.binary(Binary::Div, weights, total))
+    }
+
     /// For each of `sites`, numbers that are proportional to the probability of each value.
     fn weights(sites: &[Self], graph: &mut Graph) -> Result<Vec<NodeId>> {
         let joint = &sites[0].evidence.joint;

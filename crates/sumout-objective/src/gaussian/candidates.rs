@@ -29,11 +29,13 @@ pub fn could_be_summed_out(objective: &Objective, record: &Record, sizes: &Sizes
     for (at, site) in trials {
         let unmarked: Site = std::mem::replace(&mut sites[at], site);
         let is_truncated: bool = unmarked.as_gaussian().is_none();
-        let mut trial = Record::default();
-        trial.graph = graph.clone();
-        trial.model = sites.clone();
-        trial.subsamples = record.subsamples.clone();
-        trial.finite_carries = objective.neutral.finite_carries.clone();
+        let trial = Record {
+            graph: graph.clone(),
+            model: sites.clone(),
+            subsamples: record.subsamples.clone(),
+            finite_carries: objective.neutral.finite_carries.clone(),
+            ..Record::default()
+        };
         let replayed = Replayed {
             record: trial,
             neutral: Neutral::default(),

@@ -13,7 +13,7 @@ use sumout_model::record::{Site, Truncation};
 
 use super::cluster::{Cluster, is_marked};
 use super::effects::Solved;
-use super::equation::{log_normaliser, over_pivot, over_square};
+use super::equation::over_pivot;
 use super::filter::Filter;
 use super::linear::{Linear, substitute};
 use super::order::Turn;
@@ -26,8 +26,11 @@ use crate::origin::enter;
 /// Marked sites are drawn from the random streams from here on, far from all others.
 const FIRST_STREAM: u32 = 3 << 28;
 
+/// The weight of a probe that cannot be 0. It changes a variance v by a share of about v times this.
+const FAINT: f64 = 1.0 / (1u64 << 63) as f64;
+
 /// The value of each marked site, by its placeholder.
-type Values = FxHashMap<NodeId, NodeId>;
+pub type Values = FxHashMap<NodeId, NodeId>;
 
 /// The source of a draw's noise.
 enum Draw {
@@ -99,61 +102,6 @@ pub fn moments(
     }
     let variances: Option<Vec<NodeId>> = variances.into_iter().collect();
     Ok(Some(Moments { mean, variance: variances.map(|own| graph.add_all(&own)) }))
-}
-
-/// The log density of each element of site number `at`, given all the others, if it is one number
-/// and reads a marked site.
-pub fn left_out(graph: &mut Graph, sites: &[Site], at: usize) -> Result<Option<NodeId>> {
-    let cluster = Cluster::all(graph, sites)?.into_iter().find(|own| own.members.contains(&at));
-    let Some(cluster) = cluster.filter(|_| sites[at].event.is_empty()) else { return Ok(None) };
-    let mut readings: Vec<Reading> = readings(graph, &cluster)?;
-    let system = System::new(graph, &cluster, &readings)?;
-    let own: usize = readings.iter().position(|own| own.site == Some(at)).expect("it is a member");
-    let reading: Reading = readings[own].clone();
-    enter(graph, &sites[at]);
-    if let Some(truncation) = system.truncation() {
-        return Ok(Some(system.left_out_within_bounds(graph, &reading, &truncation)));
-    }
-    let means: Values = system.values(graph, &mut Draw::Mean);
-    let error: NodeId = substitute(graph, &[reading.residual], &means)[0];
-    readings[own].emphasis = graph.placeholder(reading.dims.clone(), Ty::Float);
-    let probed = System::new(graph, &cluster, &readings)?;
-    let weighted_square: NodeId = probed.mean_square(graph, readings[own].emphasis, 1.0);
-    let weight: NodeId = over_square(graph, reading.count, reading.scale);
-    let square: NodeId = graph.unary(Unary::Square, error);
-    let of_error: NodeId = graph.mul(weight, square);
-    let leverage: NodeId = graph.sub(weighted_square, of_error);
-    let variance: NodeId = over_pivot(graph, leverage, weight);
-    Ok(Some(LeftOut::new(graph, &reading, error, variance).log_density))
-}
-
-/// An element's prediction from the others.
-struct LeftOut {
-    log_density: NodeId,
-    /// By how much its residual and its variance grow without it.
-    growth: NodeId,
-}
-
-impl LeftOut {
-    /// From the `error` and the `variance` of the residual of `reading`, given all its elements.
-    fn new(graph: &mut Graph, reading: &Reading, error: NodeId, variance: NodeId) -> Self {
-        let weight: NodeId = over_square(graph, reading.count, reading.scale);
-        let leverage: NodeId = graph.mul(weight, variance);
-        let one: NodeId = graph.constant(1.0);
-        let rest: NodeId = graph.sub(one, leverage);
-        let growth: NodeId = graph.reciprocal(rest);
-        let of_mean: NodeId = graph.mul(variance, growth);
-        let of_noise: NodeId = graph.unary(Unary::Square, reading.scale);
-        let total: NodeId = graph.add(of_noise, of_mean);
-        let miss: NodeId = graph.mul(error, growth);
-        let square: NodeId = graph.unary(Unary::Square, miss);
-        let distance: NodeId = graph.binary(Binary::Div, square, total);
-        let scale: NodeId = graph.unary(Unary::Sqrt, total);
-        let terms =
-            [graph.scale(distance, -0.5), log_normaliser(graph, scale), reading.log_jacobian];
-        let log_density: NodeId = graph.add_all(&terms);
-        Self { log_density: graph.select_or(reading.mask, log_density, 0.0), growth }
-    }
 }
 
 impl System<'_> {
@@ -313,16 +261,11 @@ impl System<'_> {
         found
     }
 
-    /// -2 times the gradient of the integral in the placeholder `emphasis` of some reading, `at` a
-    /// value. That is the mean of each element's weighted square.
-    fn mean_square(&self, graph: &mut Graph, emphasis: NodeId, at: f64) -> NodeId {
+    /// The logarithm of the whole integral.
+    pub(super) fn total(&self, graph: &mut Graph) -> NodeId {
         let totals = self.totals(graph).into_iter().map(|(dims, node)| graph.sum(node, &dims));
         let totals: Vec<NodeId> = totals.collect();
-        let total: NodeId = graph.add_all(&totals);
-        let slope: NodeId = gradients(graph, total, &[emphasis])[0];
-        let at: Values = [(emphasis, graph.constant(at))].into_iter().collect();
-        let slope: NodeId = substitute(graph, &[slope], &at)[0];
-        graph.scale(slope, -2.0)
+        graph.add_all(&totals)
     }
 
     /// The variance of `deviation`, whose mean is 0. There is none if a probe of it cannot be
@@ -337,9 +280,14 @@ impl System<'_> {
         let emphasis: NodeId = graph.placeholder(dims.clone(), Ty::Float);
         let mut readings: Vec<Reading> = readings(graph, cluster).ok()?;
         readings.push(Reading::probe(graph, deviation, dims.clone(), emphasis));
-        let probed = System::new(graph, cluster, &readings).ok().filter(|own| !own.has_pivots)?;
+        let probed = System::new(graph, cluster, &readings).ok()?;
         let Some(truncation) = self.truncation() else {
-            return Some(probed.mean_square(graph, emphasis, 0.0));
+            let total: NodeId = probed.total(graph);
+            let slope: NodeId = gradients(graph, total, &[emphasis])[0];
+            let at: f64 = if probed.has_pivots { FAINT } else { 0.0 };
+            let at: Values = [(emphasis, graph.constant(at))].into_iter().collect();
+            let slope: NodeId = substitute(graph, &[slope], &at)[0];
+            return Some(graph.scale(slope, -2.0));
         };
         let (_, places) = probed.layout.equations.last().expect("the probe is one");
         let variance: NodeId = self.within_bounds(graph, &truncation, truncation.variance);
@@ -350,51 +298,20 @@ impl System<'_> {
     }
 
     /// `formula` for the posterior of a truncated site.
-    fn within_bounds(&self, graph: &mut Graph, truncation: &Truncation, formula: NodeId) -> NodeId {
+    pub(super) fn within_bounds(
+        &self,
+        graph: &mut Graph,
+        truncation: &Truncation,
+        formula: NodeId,
+    ) -> NodeId {
         let posterior: [NodeId; 2] = self.unbounded(graph);
         let bounds: [NodeId; 2] = self.bounds(graph, truncation);
         truncated(graph, truncation, formula, posterior, bounds)
     }
 
     /// The coefficient in `node` of the system's only part.
-    fn slope(&self, graph: &mut Graph, node: NodeId) -> NodeId {
+    pub(super) fn slope(&self, graph: &mut Graph, node: NodeId) -> NodeId {
         let form: Form = self.parts.form(graph, node, &self.unknowns[0]);
         form.get(&Column::Part(0)).copied().unwrap_or_else(|| graph.constant(0.0))
-    }
-
-    /// Like [`left_out`], for a reading of a truncated site: the density without the bounds, times
-    /// the posterior's mass within them, over that without the element.
-    fn left_out_within_bounds(
-        &self,
-        graph: &mut Graph,
-        reading: &Reading,
-        truncation: &Truncation,
-    ) -> NodeId {
-        let (_, places) =
-            self.layout.equations.iter().find(|own| own.0.site == reading.site).expect("it is one");
-        let place = &places[&0];
-        let [loc, scale] = self.unbounded(graph);
-        let at_mean: Values = [(self.site_of(0).value, loc)].into_iter().collect();
-        let error: NodeId = substitute(graph, &[reading.residual], &at_mean)[0];
-        let [loc, scale] = [loc, scale].map(|own| place.look_up(graph, own));
-        let slope: NodeId = self.slope(graph, reading.residual);
-        let spread: NodeId = graph.mul(slope, scale);
-        let variance: NodeId = graph.unary(Unary::Square, spread);
-        let LeftOut { log_density, growth } = LeftOut::new(graph, reading, error, variance);
-
-        let weight: NodeId = over_square(graph, reading.count, reading.scale);
-        let pull: NodeId =
-            [spread, scale, error, growth].into_iter().fold(weight, |all, own| graph.mul(all, own));
-        let widening: NodeId = graph.unary(Unary::Sqrt, growth);
-        let without: [NodeId; 2] = [graph.add(loc, pull), graph.mul(scale, widening)];
-        let bounds: [NodeId; 2] =
-            self.bounds(graph, truncation).map(|own| place.look_up(graph, own));
-        let mass_without: NodeId =
-            truncated(graph, truncation, truncation.log_mass, without, bounds);
-        let mass: NodeId = self.within_bounds(graph, truncation, truncation.log_mass);
-        let mass: NodeId = place.look_up(graph, mass);
-        let ratio: NodeId = graph.sub(mass, mass_without);
-        let ratio: NodeId = graph.select_or(reading.mask, ratio, 0.0);
-        graph.add(log_density, ratio)
     }
 }

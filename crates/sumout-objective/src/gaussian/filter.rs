@@ -134,17 +134,17 @@ impl Filter {
                 }
                 halfway.push(total(graph, terms));
             }
-            for b in a..rows.len() {
+            for (b, second) in own.iter().enumerate().skip(a) {
                 let mut terms: Vec<NodeId> = Vec::new();
                 for part in noises.iter().flat_map(|noise| noise.parts.clone()) {
                     if let Some((left, right)) = coefficient(a, part).zip(coefficient(b, part)) {
-                        let right: NodeId = own[b].turned(graph, right);
+                        let right: NodeId = second.turned(graph, right);
                         terms.push(dot(graph, left, right, &parts[part].along()));
                     }
                 }
                 for (&Carried { before: part, .. }, left) in carried.iter().zip(&halfway) {
                     if let Some((left, right)) = left.zip(coefficient(b, part)) {
-                        let right: NodeId = own[b].turned(graph, right);
+                        let right: NodeId = second.turned(graph, right);
                         let right: NodeId = parts[part].turned(graph, right);
                         terms.push(dot(graph, left, right, &parts[part].across()));
                     }
@@ -301,9 +301,9 @@ fn update(
         Some(graph.sub(block, explained))
     };
     let mut blocks: BTreeMap<(usize, usize), NodeId> = BTreeMap::new();
-    for a in 0..parts.len() {
+    for (a, &column) in columns.iter().enumerate() {
         let found: Option<NodeId> = times_loadings(graph, &|graph, b| first_step(graph, a, b));
-        let error: Option<NodeId> = found.zip(columns[a]).map(|(found, column)| {
+        let error: Option<NodeId> = found.zip(column).map(|(found, column)| {
             let exact: NodeId = graph.mul(column, shrinkage);
             graph.sub(found, exact)
         });

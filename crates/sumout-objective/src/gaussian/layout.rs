@@ -47,11 +47,14 @@ pub struct State {
     pub read_as: Vec<NodeId>,
 }
 
+/// A reading, with the elements that it reads.
+pub type Placed = (Reading, Places);
+
 pub struct Layout {
     pub units: Vec<Unit>,
     pub chain: Option<Chain>,
     /// The readings that are equations, with their places. The chain's own sites are none.
-    pub equations: Vec<(Reading, Places)>,
+    pub equations: Vec<Placed>,
     pub turns: Vec<Turn>,
 }
 
@@ -249,7 +252,7 @@ impl Search<'_> {
         graph: &mut Graph,
         units: &[Unit],
         chain: Option<&Chain>,
-    ) -> Result<(Vec<(Reading, Places)>, Vec<Turn>), Tie> {
+    ) -> Result<(Vec<Placed>, Vec<Turn>), Tie> {
         let mut own: FxHashMap<NodeId, Places> = FxHashMap::default();
         let mut at_home: Vec<Places> = Vec::new();
         for (number, unit) in units.iter().enumerate() {
@@ -275,7 +278,7 @@ impl Search<'_> {
             let read = states.iter().flat_map(|state| &state.read_as);
             own.extend(read.map(|&node| (node, at_home[*unit].clone())));
         }
-        let mut equations: Vec<(Reading, Places)> = Vec::new();
+        let mut equations: Vec<Placed> = Vec::new();
         for reading in self.others(steps) {
             let cause: NodeId = reading.residual;
             let places: Places = places_of(graph, cause, &own)?;

@@ -21,7 +21,7 @@
 //! | `effects.rs`, `picks.rs` | Eliminating effects; coefficients that are mostly 0 |
 //! | `transition.rs`, `steps.rs`, `filter.rs` | Eliminating a carried state |
 //! | `system.rs`, `factors.rs` | All of that in order; its result as sites |
-//! | `conditional.rs` | Draws, means and variances given the other sites |
+//! | `conditional.rs`, `left_out.rs` | Draws, means and variances; the score of each row |
 //! | `candidates.rs` | Which sites could be marked |
 
 mod candidates;
@@ -33,6 +33,7 @@ mod factoring;
 mod factors;
 mod filter;
 mod layout;
+mod left_out;
 mod linear;
 mod order;
 mod parts;
@@ -45,6 +46,7 @@ mod system;
 mod transition;
 
 pub use self::candidates::could_be_summed_out;
-pub(crate) use self::conditional::{Moments, draws, left_out, moments};
+pub(crate) use self::conditional::{Moments, draws, moments};
 pub use self::factors::Integral;
 pub(crate) use self::factors::{Integrated, integrate};
+pub(crate) use self::left_out::{Scores, left_out};

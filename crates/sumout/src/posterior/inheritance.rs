@@ -1,6 +1,8 @@
 //! Builds the model of a posterior on new data, with an input for each thing that it takes from the
 //! fitted one.
 
+use std::sync::Arc;
+
 use sumout_ir::{Binary, DimId, Graph, InputId, NodeId, Op, Rewrite, Role, Sizes, Ty};
 use sumout_model::{Result, Warning, WarningKind, new_warning, note_warning};
 use sumout_objective::forward::{
@@ -21,6 +23,8 @@ pub struct Inheritance {
     pub feeds: Vec<Feed>,
     pub constants: Vec<Constant>,
     pub warnings: Vec<Warning>,
+    /// See [`Question::unscored`].
+    pub unscored: Vec<Arc<str>>,
 }
 
 impl Inheritance {
@@ -35,6 +39,7 @@ impl Inheritance {
             feeds: Vec::new(),
             constants: Vec::new(),
             warnings: Vec::new(),
+            unscored: Vec::new(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Means and variances, which are exact in the normal sites that are summed out.
 
 use sumout_ir::NodeId;
-use sumout_model::Result;
+use sumout_model::{Result, WarningKind};
 use sumout_objective::forward::{GivenTheRest, Observations, Output};
 use sumout_plan::{BufferRole, host_buffer};
 
@@ -28,7 +28,12 @@ impl Posterior<'_> {
         let mut question = self.question()?;
         let (output, within): (Output, NodeId) = match self.given_the_rest(&mut question, name)? {
             Some(GivenTheRest { mean, variance: Some(variance), .. }) => (mean, variance),
-            _ => {
+            found => {
+                if found.is_some() {
+                    let message = "it joins too many elements that are summed out for an exact \
+                                   variance, so this is that of the draws; use more of them";
+                    self.warn(WarningKind::Approximation, name, message);
+                }
                 let output = question.output(Basis::Posterior, name, Observations::Given)?;
                 (output, question.graph.constant(0.0))
             }

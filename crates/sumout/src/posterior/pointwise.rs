@@ -28,6 +28,8 @@ pub struct Pointwise {
     pub counts: NodeId,
     /// The data that the site observes, with 0 where it is masked.
     pub observed: Output,
+    /// Where normal sites are integrated out, one less the leverage of each unit.
+    pub slack: Option<NodeId>,
 }
 
 /// The position of the observed site `name`, whose inputs `runtime` must hold.
@@ -44,6 +46,11 @@ pub fn find_observed(runtime: &Runtime, question: &Question, name: &str) -> Resu
         return unknown_name(name, "observed site", known).fail();
     };
     let site = &model.sites[at].site;
+    if question.unscored.contains(&site.name) {
+        let message = "it is one vector of fitted and new rows, whose new numbers have no score of \
+                       their own; observe it in a plate of the rows";
+        return site.error(ErrorKind::InvalidValue, message).fail();
+    }
     runtime.check_holds(&question.graph, &[site.value, site.log_density])?;
     Ok(at)
 }
@@ -84,8 +91,9 @@ impl Pointwise {
         let collapsed = question.exactly();
         let graph = &mut question.graph;
         let left_out = collapsed.map(|own| own.left_out(graph, at)).transpose()?.flatten();
+        let slack: Option<NodeId> = left_out.as_ref().map(|own| own.slack);
         let (log_likelihood, plates) = match left_out {
-            Some(node) => (node, joint.model[at].site.plate_set()),
+            Some(own) => (own.log_density, joint.model[at].site.plate_set()),
             None => given_the_others(joint, graph, at)?,
         };
         let Member { site, mask, .. } = &joint.model[at];
@@ -104,6 +112,6 @@ impl Pointwise {
         let observed = question.shown_part(data, &site.order());
         let counts = question.shown_part(counts, &order).node;
         let whole = Output { name: site.name.to_string(), node: log_likelihood, order };
-        Ok(Self { log_likelihood: question.shown(whole), question, counts, observed })
+        Ok(Self { log_likelihood: question.shown(whole), question, counts, observed, slack })
     }
 }

@@ -22,6 +22,8 @@ pub struct Question {
     pub unsummable: Option<Arc<ForwardModel>>,
     /// If normal sites are summed out, the model as it was before they were drawn.
     pub collapsed: Option<Arc<Collapsed>>,
+    /// The observed vectors whose density mixes fitted numbers with new ones.
+    pub unscored: Arc<[Arc<str>]>,
     /// The elements that results cover, if not all.
     pub view: Option<Arc<View>>,
     /// For each input that new data leave out in part, where they do.
@@ -56,6 +58,7 @@ impl Question {
             evidence: Arc::new(evidence),
             unsummable: None,
             collapsed: None,
+            unscored: Arc::default(),
             view: None,
             absent: FxHashMap::default(),
             conditions: Vec::new(),

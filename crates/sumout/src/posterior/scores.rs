@@ -1,15 +1,19 @@
 //! How well the model predicts: WAIC and PSIS-LOO without the matrix of draws by units.
 
-use sumout_ir::{Extent, InputId, Role, Ty};
-use sumout_model::Result;
+use sumout_ir::{Binary, Extent, InputId, Precision, Role, Ty};
+use sumout_model::{ErrorKind, Result, new_error};
 use sumout_objective::forward::Output;
 use sumout_stats::{LeftOut, Score, Waic, leave_out};
 
 use super::pointwise::{Pointwise, find_observed};
+use super::runner::Point;
 use super::state::Posterior;
 use crate::array::Array;
 use crate::criticism::{Elpd, Scored, Units};
 use crate::store::room;
+
+/// One less a row's leverage must be this many roundings, for its score to be good to a hundredth.
+const LEAST_SLACK: f64 = 1000.0;
 
 impl Posterior<'_> {
     /// The log-likelihood of each unit of an observed site, along a first dimension `draws`.
@@ -75,7 +79,29 @@ impl Posterior<'_> {
         let question = self.question()?;
         let at = find_observed(&self.runtime, &question, site)?;
         let evidence = question.evidence.clone();
-        Pointwise::new(question, &evidence.joint, at)
+        let pointwise = Pointwise::new(question, &evidence.joint, at)?;
+        self.check_leverage(site, &pointwise)?;
+        Ok(pointwise)
+    }
+
+    /// Refuses scores that rounding would spoil, as it does at the first draw.
+    fn check_leverage(&mut self, site: &str, pointwise: &Pointwise) -> Result<()> {
+        let Some(slack) = pointwise.slack else { return Ok(()) };
+        let (least, fix): (f64, &str) = match self.runtime.precision() {
+            Precision::F32 => (LEAST_SLACK * f64::from(f32::EPSILON), "use `Precision::F64`"),
+            Precision::F64 => (LEAST_SLACK * f64::EPSILON, "give it more noise"),
+        };
+        let mut question = pointwise.question.clone();
+        let is_spoilt = question.graph.with_number(Binary::Less, slack, least);
+        let any_is = question.graph.anywhere_but(is_spoilt, &[]);
+        if self.scalars(question, vec![any_is], Point::Draw(0))?[0] == 0.0 {
+            return Ok(());
+        }
+        let message = format!(
+            "its noise is so small beside what the other rows leave unknown that rounding would \
+             spoil the density of a row given them; {fix}"
+        );
+        new_error(ErrorKind::InvalidValue, message).site(site).fail()
     }
 
     fn units<'s>(&self, site: &'s str, pointwise: &Pointwise) -> Units<'s> {
@@ -85,7 +111,7 @@ impl Posterior<'_> {
 
     /// Which units count and what they hold, at the first draw.
     fn scored(&mut self, pointwise: &Pointwise, units: &Units) -> Result<Scored> {
-        let Pointwise { question, log_likelihood, counts, observed } = pointwise;
+        let Pointwise { question, log_likelihood, counts, observed, .. } = pointwise;
         let labels = self.labels.clone();
         let roots = vec![*counts, observed.node];
         self.over_draws(question.clone(), roots, &units.for_waic(), |runner| {

@@ -21,6 +21,7 @@ impl Posterior<'_> {
         &self,
         heir: &mut Inheritance,
         named: DimId,
+        is_appended: bool,
         lengths: Option<&Lengths>,
     ) -> Result<FxHashMap<NodeId, NodeId>> {
         let lacking = self.pass_on_inputs(heir);
@@ -31,6 +32,7 @@ impl Posterior<'_> {
         heir.take_latents();
         heir.take_masked_numbers();
         heir.receive(messages);
+        heir.discount_fitted_numbers(named, is_appended)?;
         heir.continue_vectors(named, self.runtime.sizes()[named])?;
 
         let mut rewrite = Rewrite::default();
@@ -140,8 +142,32 @@ impl Inheritance {
         }
     }
 
+    /// Has the density of each observed vector along `named` be that of its new numbers, given the
+    /// fitted ones. That needs them to follow those, and the vector to read no discrete sum.
+    fn discount_fitted_numbers(&mut self, named: DimId, is_appended: bool) -> Result<()> {
+        for at in 0..self.model.sites.len() {
+            let site = self.model.sites[at].site.clone();
+            if site.kind != SiteKind::Observed
+                || site.event.iter().all(|&dim| self.graph.root(dim) != named)
+                || self.changes.renews(&self.graph, &site.order())
+            {
+                continue;
+            }
+            let read: Vec<NodeId> = self.graph.cone(&[site.log_density]);
+            let mut summed_out = self.model.sites.iter().filter(|own| own.is_summed_out());
+            if !is_appended || summed_out.any(|own| read.binary_search(&own.site.value).is_ok()) {
+                self.unscored.push(site.name);
+                continue;
+            }
+            let of_fitted = self.fitted.node_at_a_draw(Basis::Posterior, site.log_density)?;
+            let of_fitted = self.take(&site.name, of_fitted, &site.plates, 0.0);
+            self.model.sites[at].site.log_density = self.graph.sub(site.log_density, of_fitted);
+        }
+        Ok(())
+    }
+
     /// Has each vector that grows draw its new numbers given its fitted ones. If it is observed,
-    /// those are the first `known` along `named`, and its density becomes that of the rest.
+    /// those are the first `known` along `named`.
     fn continue_vectors(&mut self, named: DimId, known: usize) -> Result<()> {
         for at in 0..self.model.sites.len() {
             let ForwardSite { site, fitted, .. } = self.model.sites[at].clone();
@@ -158,11 +184,6 @@ impl Inheritance {
                     fitted
                 }
                 None => {
-                    let of_fitted =
-                        self.fitted.node_at_a_draw(Basis::Posterior, site.log_density)?;
-                    let of_fitted = self.take(&site.name, of_fitted, &site.plates, 0.0);
-                    self.model.sites[at].site.log_density =
-                        self.graph.sub(site.log_density, of_fitted);
                     let position = self.graph.iota(named);
                     let position = self.graph.to_float(position);
                     let is_fitted = self.graph.with_number(Binary::Less, position, known as f64);

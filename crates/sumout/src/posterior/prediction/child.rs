@@ -108,7 +108,7 @@ impl Posterior<'_> {
         heir.warnings = doubts;
         let flags = heir.flag_absent(absent);
         let mut lacking = fitted.absent.clone();
-        lacking.extend(self.bequeath(&mut heir, named, lengths)?);
+        lacking.extend(self.bequeath(&mut heir, named, axes[&named].is_appended(), lengths)?);
         heir.model.do_without(&mut heir.graph, |input| runtime.lacks(input));
         heir.model.mask_absent(&mut heir.graph, &flags);
         lacking.extend(flags);
@@ -120,10 +120,12 @@ impl Posterior<'_> {
         child.warnings.clone_from(&self.warnings);
         child.as_fitted = as_fitted;
         child.has_new_observations = request.has_observations();
+        let unscored: Arc<[Arc<str>]> = heir.unscored[..].into();
         let mut child = child.inherit(heir, Some((self, places)))?;
         let prepared = child.prepared.as_mut().expect("it has been prepared");
         prepared.view = view.map(Arc::new);
         prepared.absent = lacking;
+        prepared.unscored = unscored;
         prepared.require_priors();
         let question = prepared.clone();
         child.check_parameters(question, Basis::Posterior)?;
