@@ -140,6 +140,26 @@ fn an_exact_process_has_the_textbooks_density_at_any_size() {
 }
 
 #[test]
+fn a_batch_of_processes_may_have_anything_in_its_gaps() {
+    let model = |m: &Trace, _| {
+        let curves = m.plate("curves", 20);
+        let rows = m.dim("rows", ..);
+        let kernel = Kernel::matern52(m.sample("length", Flat::new(Constraint::Real)));
+        let y = (kernel + Kernel::white(NOISE)).process(0.0, m.input("x", (curves, rows)), rows);
+        curves.mask(m.present("y", (curves, rows))).observe("y", y, m.input("y", (curves, rows)));
+    };
+    let textbook = Textbook::new(11);
+    let with_gaps = |all: &[f64]| {
+        let row = |gap: usize| [&all[..gap % 12], &[f64::NAN], &all[gap % 12..]].concat();
+        (0..20).flat_map(row).collect::<Vec<f64>>()
+    };
+    let data = Data::new().with("x", with_gaps(&textbook.x)).with("y", with_gaps(&textbook.y));
+    let found = evaluate(&mut density(&model, true, &data), &[1.5]);
+    let [below, at, above] = [-1e-5, 0.0, 1e-5].map(|step| 20.0 * textbook.log_density(1.5 + step));
+    assert_close("it", &found, &[at, (above - below) / 2e-5], 1e-6);
+}
+
+#[test]
 fn threads_change_no_bit_of_a_factorisation() {
     let textbook = Textbook::new(613);
     let [alone, two, five] = [1, 2, 5].map(|threads| {

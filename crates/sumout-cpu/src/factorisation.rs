@@ -4,12 +4,14 @@
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
+use pulp::Arch;
 use sumout_ir::{MatrixOp, Precision};
-use sumout_plan::{PRODUCT_CHUNK_WORK, STRIP};
+use sumout_plan::{LANES, PRODUCT_CHUNK_WORK, STRIP};
 
 use crate::cursor::Slot;
 use crate::kernels::MatrixKernel;
 use crate::kernels::shape::{Axis, OUT, locate};
+use crate::lanes::{Group, MOST_ROWS};
 use crate::memory::Block;
 use crate::pool::{MOST_CHUNKS, Pool, share};
 use crate::triangular::{Matrix, Worker};
@@ -76,6 +78,12 @@ impl Factorisation {
         }
     }
 
+    /// The innermost axis of the batch, if enough matrices lie side by side along it.
+    fn side_by_side(&self, extents: &[usize]) -> Option<&Axis> {
+        let is_dense = |axis: &&Axis| matches!(axis.strides, [1, 1, 0 | 1]);
+        self.batch.first().filter(is_dense).filter(|axis| extents[axis.slot] >= LANES)
+    }
+
     fn run_in<T: Real>(&self, extents: &[usize], mut crew: Crew) {
         let extent = |slot: Slot| extents[slot];
         let size: usize = extent(self.rows.slot);
@@ -96,6 +104,24 @@ impl Factorisation {
             operands[MATRIX].column_stride = self.column_stride;
             operands
         };
+        if let Some(line) = self.side_by_side(extents).filter(|_| size <= MOST_ROWS) {
+            let count: usize = extent(line.slot);
+            let groups: usize = count / LANES;
+            return crew.share(batch / count * groups, LANES * work, |_, part| {
+                let first: usize = part % groups * LANES;
+                // The last group's job also takes what is left over, in a group that overlaps it.
+                let left_over =
+                    Some(count - LANES).filter(|&last| last > first && last < first + LANES);
+                for first in [first].into_iter().chain(left_over) {
+                    let operands = operands(part / groups * count + first);
+                    // SAFETY: the plan keeps the operands inside their places and the result apart.
+                    // The lanes lie along the line, and no other job has any of them.
+                    let group =
+                        unsafe { Group::new(self.function, operands, line.strides[VECTORS] == 0) };
+                    Arch::new().dispatch(group);
+                }
+            });
+        }
         // SAFETY: the plan keeps the operands inside their places and the result apart from the
         // arguments. Each job writes the cells of its own element of the batch, or of its own
         // strip.

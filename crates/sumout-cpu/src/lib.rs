@@ -46,6 +46,7 @@ mod executor;
 mod factorisation;
 mod inputs;
 mod kernels;
+mod lanes;
 mod load;
 mod memory;
 mod outputs;

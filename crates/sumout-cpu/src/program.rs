@@ -55,9 +55,9 @@ impl SharedScan {
     }
 }
 
-/// Several short regions and scans, as one generated function.
+/// Several short regions and scans, as generated functions that run in turn.
 pub struct Block {
-    pub function: Function,
+    pub functions: Vec<Function>,
     pub regions: Vec<BlockRegion>,
 }
 

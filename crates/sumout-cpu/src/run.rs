@@ -49,9 +49,11 @@ impl Run<'_> {
         let is_timed: bool = block.regions.first().is_some_and(|region| region.clock.is_some());
         let started: Option<Instant> = is_timed.then(Instant::now);
         let scratch: usize = self.scratch[0].address(0, 0).expose_provenance();
-        // SAFETY: the function was generated for this plan and its memory, the sizes are within
-        // capacity, and no other thread is running.
-        unsafe { block.function.call(&self.cursor.call(self.sizes, self.key, scratch)) };
+        for function in &block.functions {
+            // SAFETY: the function was generated for this plan and its memory, the sizes are within
+            // capacity, and no other thread is running.
+            unsafe { function.call(&self.cursor.call(self.sizes, self.key, scratch)) };
+        }
         if let Some(started) = started {
             self.share_time(&mut block.regions, started.elapsed());
         }

@@ -42,7 +42,7 @@ impl<T: Real> Matrix<T> {
     }
 
     #[inline(always)]
-    fn cell(self, row: usize, column: usize) -> *mut T {
+    pub fn cell(self, row: usize, column: usize) -> *mut T {
         self.start.wrapping_add(row * self.row_stride + column * self.column_stride)
     }
 

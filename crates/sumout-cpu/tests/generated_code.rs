@@ -104,6 +104,30 @@ fn a_scan_passes_on_its_states_all_at_once() {
 }
 
 #[test]
+fn a_step_of_thousands_of_operations_is_compiled_in_pieces() {
+    let mut program = Program::default();
+    let time = Time { dim: program.dim(40, 50), backwards: false };
+    let x = program.parameter(&[time.dim]);
+    let start = program.parameter(&[]);
+    let Program { graph, roots, .. } = &mut program;
+    let state = graph.carry(time, start, &Dims::default());
+    // Each reads the one before it and a much older one, so values of all ages cross each cut.
+    let mut values = vec![state, graph.sub(state, x)];
+    for at in 2..3000 {
+        let product = graph.mul(values[at - 1], values[at * 7919 % 3001 % at]);
+        let sum = graph.add(product, values[at.saturating_sub(700)]);
+        values.push(graph.scale(sum, 0.3));
+    }
+    let next = graph.add(values[2999], x);
+    let next = graph.unary(Unary::Tanh, next);
+    graph.bind(state, next);
+    roots.push(next);
+    assert_same_bits("it", &program);
+    let code_bytes = load(&program, Cpu::new(Precision::F32, 1)).code_bytes();
+    assert_eq!(code_bytes > 30_000, is_x86_feature_detected!("avx2"), "{code_bytes}");
+}
+
+#[test]
 fn each_repeats_its_own_bits_on_any_number_of_threads() {
     for seed in 0..12 {
         let (program, _) = random_program(seed, Features { long: 3000, carries: seed % 4 == 0 });

@@ -23,6 +23,12 @@ pub const LARGEST_BLOCK: usize = 6000;
 /// The most instructions of the plan in one block, for the same reason.
 const MOST_INSTRUCTIONS: usize = 1500;
 
+/// The same for a scan's region that is cut into pieces, whose code must fit that of a plan.
+const MOST_INSTRUCTIONS_IN_PIECES: usize = 20_000;
+
+/// How many instructions of the plan each of those pieces has.
+const PIECE: usize = 500;
+
 /// Outside a scan, code runs once a step, so a loop is better than more copies of an operation.
 const MOST_COPIES: usize = 32;
 
@@ -84,10 +90,29 @@ impl<'a> ShortStep<'a> {
 
 impl<'a> ShortRegion<'a> {
     fn new(setting: &Setting<'a>, region: &Region, is_in_scan: bool) -> Option<Self> {
+        let is_brief: bool = region.instructions.len() <= MOST_INSTRUCTIONS;
+        is_brief
+            .then(|| Self::unrolled(setting, region, is_in_scan))?
+            .filter(|own| !own.is_too_costly())
+    }
+
+    /// That of a scan, which may need several functions. Wide operations are left to kernels.
+    pub fn of_any_cost(setting: &Setting<'a>, region: &Region) -> Option<Self> {
+        let is_brief: bool = region.instructions.len() <= MOST_INSTRUCTIONS_IN_PIECES;
+        let short: Self = is_brief.then(|| Self::unrolled(setting, region, true))??;
+        let is_small: bool = short.costs().all(|cost| cost <= MOST_COPIES);
+        is_small.then_some(short)
+    }
+
+    pub fn is_too_costly(&self) -> bool {
+        self.0.len() > MOST_INSTRUCTIONS || self.costs().sum::<usize>() > LARGEST_BLOCK
+    }
+
+    fn unrolled(setting: &Setting<'a>, region: &Region, is_in_scan: bool) -> Option<Self> {
         let positions: usize = region.dim.map_or(1, |dim| setting.capacity(dim));
         // Threads would share it.
         let is_long: bool = positions > region.persistent.unwrap_or(region.chunk);
-        if is_long || region.slab.is_some() || region.instructions.len() > MOST_INSTRUCTIONS {
+        if is_long || region.slab.is_some() {
             return None;
         }
         let mut unrolled: Vec<Unrolled> = Vec::new();
@@ -107,7 +132,7 @@ impl<'a> ShortRegion<'a> {
             let cost: usize = copies.saturating_mul(operation.cost()).min(LARGEST_BLOCK + 1);
             unrolled.push(Unrolled { operation, vector, cost });
         }
-        Some(Self(unrolled)).filter(|short| short.costs().sum::<usize>() <= LARGEST_BLOCK)
+        Some(Self(unrolled))
     }
 
     /// About how many machine instructions each of its instructions takes.
@@ -234,23 +259,37 @@ fn scan(emitter: &mut Emitter, header: &Loop, regions: &[&ShortRegion]) {
 
 fn straight(emitter: &mut Emitter, regions: &[&ShortRegion]) {
     for region in regions {
-        let in_memory: FxHashSet<Storage> = in_memory(region.operations());
-        let tiles = region.operations().map(|operation| operation.out);
-        let unstored =
-            tiles.filter(|out| matches!(out, Storage::Tile(_)) && !in_memory.contains(out));
-        emitter.cells.unstored.extend(unstored);
-        for Unrolled { operation, vector, .. } in &region.0 {
-            let mut unrolling: Unrolling = Unrolling::default();
-            for &dim in operation.loop_dims().iter() {
-                let len: usize = emitter.setting.capacity(dim);
-                let axis = Axis { dim, len, inside: Some(emitter.size(dim)) };
-                match Some(dim) == *vector {
-                    true => unrolling.vector = Some(axis),
-                    false => unrolling.others.push(axis),
-                }
-            }
-            emitter.operation(operation, &unrolling);
-        }
-        emitter.cells.forget_tiles();
+        write_out(emitter, &region.0, &in_memory(region.operations()));
     }
+}
+
+/// The program of each piece of `region`. What a later piece reads waits in the scratch.
+pub fn pieces(setting: &Setting, region: &ShortRegion) -> impl Iterator<Item = Program> {
+    region.0.chunks(PIECE).enumerate().map(|(number, piece)| {
+        let mut stored: FxHashSet<Storage> = in_memory(region.operations());
+        stored.extend(region.operations().skip((number + 1) * PIECE).flat_map(Operation::reads));
+        let mut emitter: Emitter = Emitter::new(setting);
+        write_out(&mut emitter, piece, &stored);
+        emitter.finish()
+    })
+}
+
+/// Writes some operations of one region. Of their tiles, only those that are `stored` need memory.
+fn write_out(emitter: &mut Emitter, operations: &[Unrolled], stored: &FxHashSet<Storage>) {
+    let tiles = operations.iter().map(|unrolled| unrolled.operation.out);
+    let unstored = tiles.filter(|out| matches!(out, Storage::Tile(_)) && !stored.contains(out));
+    emitter.cells.unstored.extend(unstored);
+    for Unrolled { operation, vector, .. } in operations {
+        let mut unrolling: Unrolling = Unrolling::default();
+        for &dim in operation.loop_dims().iter() {
+            let len: usize = emitter.setting.capacity(dim);
+            let axis = Axis { dim, len, inside: Some(emitter.size(dim)) };
+            match Some(dim) == *vector {
+                true => unrolling.vector = Some(axis),
+                false => unrolling.others.push(axis),
+            }
+        }
+        emitter.operation(operation, &unrolling);
+    }
+    emitter.cells.forget_tiles();
 }

@@ -4,7 +4,7 @@ use sumout_ir::DimId;
 use sumout_plan::{LANES, Plan, Region, Step};
 use sumout_ssa::Program;
 
-use crate::block::{self, LARGEST_BLOCK, ShortStep};
+use crate::block::{self, LARGEST_BLOCK, ShortRegion, ShortStep};
 use crate::code::{Code, Entry, is_supported};
 use crate::setting::{Locate, MOST_CODE_BYTES, Setting};
 use crate::staged::{self, Staged};
@@ -39,8 +39,8 @@ pub enum Treatment {
 /// Short regions and scans, which one call runs on one thread.
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// The function.
-    pub entry: Entry,
+    /// The function, or those of the pieces of one region, in order.
+    pub entries: Vec<Entry>,
     /// How many steps it stands for.
     pub steps: usize,
     /// For each of their regions: the dimension of the scan that it is in, if any, and the relative
@@ -118,14 +118,17 @@ impl Compiler {
             let time: Option<DimId> = step.scan.map(|header| header.dim);
             regions.extend(step.regions.iter().map(|region| (time, region.costs().collect())));
         }
-        Some(Block { entry, steps: steps.len(), regions })
+        Some(Block { entries: vec![entry], steps: steps.len(), regions })
     }
 
     fn step<'a>(&mut self, setting: &Setting<'a>, step: &'a Step) -> Treatment {
         match step {
             Step::Region(region) => {
                 self.region += 1;
-                self.region_alone(setting, region)
+                match self.region_alone(setting, region) {
+                    Treatment::Interpreted => self.region_in_pieces(setting, region),
+                    staged => staged,
+                }
             }
             Step::Loop(header) => {
                 let shared: Option<DimId> = header.shared.map(|split| split.dim);
@@ -154,6 +157,23 @@ impl Compiler {
                 Treatment::Interpreted
             }
         }
+    }
+
+    /// A scan's short region that has too many instructions for one function.
+    fn region_in_pieces(&mut self, setting: &Setting, region: &Region) -> Treatment {
+        let repeats: bool = !setting.loops.is_empty() && region.persistent.is_none();
+        let whole = (repeats && !self.is_full).then(|| ShortRegion::of_any_cost(setting, region));
+        let Some(whole) = whole.flatten().filter(ShortRegion::is_too_costly) else {
+            return Treatment::Interpreted;
+        };
+        let before: usize = self.bytes.len();
+        let entries = block::pieces(setting, &whole).map(|program| self.assemble(&program));
+        let Some(entries) = entries.collect() else {
+            self.bytes.truncate(before);
+            return Treatment::Interpreted;
+        };
+        let regions = vec![(None, whole.costs().collect())];
+        Treatment::Block(Box::new(Block { entries, steps: 1, regions }))
     }
 
     fn assemble(&mut self, program: &Program) -> Option<Entry> {

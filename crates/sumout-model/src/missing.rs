@@ -111,6 +111,8 @@ fn partial_draft(distribution: &dyn Distribution, value: Value, present: Value) 
         })
     };
     let mut draft = Draft::with_density(SiteKind::Observed, distribution, value, marginal);
+    // The density factorises the numbers that are present, and shows a fault in those itself.
+    draft.checks.retain(|check| !check.parameter.has_pivots);
     let event = &draft.event[..];
     draft.inside_by_number = draft.inside_by_number | !present;
     draft.inside = draft.inside_by_number.broadcast(event).all(event);

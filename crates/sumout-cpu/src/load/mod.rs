@@ -123,7 +123,7 @@ impl Loader<'_> {
             clock: None,
         };
         program::Block {
-            function: self.code().function(block.entry),
+            functions: block.entries.into_iter().map(|entry| self.code().function(entry)).collect(),
             regions: block.regions.into_iter().map(region).collect(),
         }
     }

@@ -250,12 +250,14 @@ pub struct Parameter {
     pub(crate) constraint: Constraint,
     /// If breaking the constraint is only suspicious, what to say of it.
     pub(crate) warning: Option<&'static str>,
+    /// Whether it is the diagonal of a factorisation that the model computes.
+    pub(crate) has_pivots: bool,
 }
 
 impl Parameter {
     /// `value` must be in `constraint`; here [`Constraint::Real`] allows infinities.
     pub fn new(name: &'static str, value: Value, constraint: Constraint) -> Self {
-        Self { name, value, constraint, warning: None }
+        Self { name, value, constraint, warning: None, has_pivots: false }
     }
 
     /// The same, but a value outside the constraint only earns this warning.

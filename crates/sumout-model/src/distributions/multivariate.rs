@@ -189,7 +189,9 @@ impl Distribution for MultivariateNormal {
                 ("diagonal of the Cholesky factor", shape.or_warn(NOT_SYMMETRIC))
             }
         };
-        vec![Parameter::new("loc", self.loc, Real), Parameter::new(name, diagonal, Positive), shape]
+        let has_pivots: bool = sides.factorised(self.factor).is_some();
+        let diagonal = Parameter { has_pivots, ..Parameter::new(name, diagonal, Positive) };
+        vec![Parameter::new("loc", self.loc, Real), diagonal, shape]
     }
 
     fn draw(&self, noise: &Noise) -> Option<Value> {

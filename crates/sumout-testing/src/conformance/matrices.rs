@@ -36,7 +36,13 @@ pub fn factorisations(make: Make) {
     let small =
         [(1, true, 3, 1), (3, true, 37, 5), (8, true, 2, 2), (9, true, 20, 11), (5, false, 3, 2)];
     let empty = [(0, false, 2, 2), (4, false, 0, 2)];
-    let blocked = [(33, true, 3, 70), (97, false, 1, 1), (140, false, 2, 150)];
+    let blocked = [
+        (12, true, 48, 2),
+        (10, false, 37, 1),
+        (33, true, 3, 70),
+        (97, false, 1, 1),
+        (140, false, 2, 150),
+    ];
     let cases = small.into_iter().chain(empty).chain(blocked.into_iter().filter(|_| is_on_cpu));
     for (size, is_fixed, count, vectors) in cases {
         let mut program = Program::default();
