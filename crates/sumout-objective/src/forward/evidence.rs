@@ -172,7 +172,11 @@ impl Evidence {
 
     /// A draw of what the fit gives for `own`, as a number; NaN where it does not know it.
     pub fn known_value(&self, graph: &mut Graph, own: &ForwardSite) -> NodeId {
-        let value = self.at(&self.choices).apply(graph, own.fitted.unwrap_or(own.site.value));
+        let mut value = own.fitted.unwrap_or(own.site.value);
+        // A rewrite would copy each scan, which the draws of several sites may share.
+        if graph.cone(&[value]).into_iter().any(|node| graph.is_placeholder(node)) {
+            value = self.at(&self.choices).apply(graph, value);
+        }
         let number = graph.to_float(value);
         graph.select_or(own.settled, number, f64::NAN)
     }
