@@ -88,8 +88,8 @@ impl<T: Real> Group<T> {
     #[inline(always)]
     fn given(&self, row: usize, column: usize) -> Lanes<T> {
         match self.function {
-            // SAFETY: the cell lies inside, and nothing writes it.
             MatrixOp::Solve { .. } if self.shares_vectors => {
+                // SAFETY: the cell lies inside, and nothing writes it.
                 [unsafe { self.vectors.get(row, column) }; LANES]
             }
             MatrixOp::Solve { .. } => Self::read(self.vectors, row, column),

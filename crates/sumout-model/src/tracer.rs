@@ -195,8 +195,8 @@ pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
     Ok(record)
 }
 
-/// Has `limit` look at the current trace now and then, and end it with an error. The record keeps it
-/// for the rewrites that follow.
+/// Has `limit` look at the current trace now and then, and end it with an error. The record keeps
+/// it for the rewrites that follow.
 pub fn limit_growth(limit: GrowthLimit) {
     attempt(|tracer| {
         tracer.record.limit = limit;

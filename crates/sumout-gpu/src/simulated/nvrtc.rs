@@ -29,7 +29,7 @@ fn compile(program: &mut Program) {
 #[test]
 #[ignore = "needs NVRTC"]
 fn kernels_compile_for_ampere_in_f32_and_for_hopper_in_f64() {
-    let cases: [fn(Make); 5] = [
+    let cases: [fn(Make); 6] = [
         conformance::unary_functions,
         conformance::edges,
         conformance::updates,

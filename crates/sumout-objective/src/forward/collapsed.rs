@@ -139,8 +139,8 @@ impl Collapsed {
         Ok(Some(GivenTheOthers { log_density, slack: self.at_choices(graph, scores.slack) }))
     }
 
-    /// The log density of `scores` with its class summed out, if it has just one, in the integral's own
-    /// plates: 1 / p(y | others) = Σ p(class | all) / p(y | others, class).
+    /// The log density of `scores` with its class summed out, if it has just one, in the integral's
+    /// own plates: 1 / p(y | others) = Σ p(class | all) / p(y | others, class).
     fn over_the_class(&self, graph: &mut Graph, scores: &Scores) -> Result<Option<NodeId>> {
         let cone: Vec<NodeId> = graph.cone(&[scores.log_density]);
         let members = self.evidence.joint.model.iter().zip(self.evidence.sites());

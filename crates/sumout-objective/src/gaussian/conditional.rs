@@ -26,7 +26,8 @@ use crate::origin::enter;
 /// Marked sites are drawn from the random streams from here on, far from all others.
 const FIRST_STREAM: u32 = 3 << 28;
 
-/// The weight of a probe that cannot be 0. It changes a variance v by a share of about v times this.
+/// The weight of a probe that cannot be 0. It changes a variance v by a share of about v times
+/// this.
 const FAINT: f64 = 1.0 / (1u64 << 63) as f64;
 
 /// The value of each marked site, by its placeholder.

@@ -90,7 +90,8 @@ impl System<'_> {
         places.remove(&top.unit).unwrap_or(Place(Vec::new()))
     }
 
-    /// The scores of `reading`, which the system has with a `shift` of its residual and an `emphasis`.
+    /// The scores of `reading`, which the system has with a `shift` of its residual and an
+    /// `emphasis`.
     fn left_out_by_slopes(
         &self,
         graph: &mut Graph,

@@ -47,8 +47,8 @@ impl Posterior<'_> {
         self.learnt == Learnt::Parent
     }
 
-    /// The posterior on `data`, which have new elements along the dimension `name`: the `steps` of a
-    /// forecast, or else rows.
+    /// The posterior on `data`, which have new elements along the dimension `name`: the `steps` of
+    /// a forecast, or else rows.
     pub(super) fn extended(
         mut self,
         name: &str,
@@ -178,8 +178,8 @@ impl Posterior<'_> {
         Runtime::blank(structure.record.clone(), self.runtime.resources().for_other_data(), sizes)
     }
 
-    /// Gives `runtime` each input, from the fitted data and those of `binding`. Returns the elements
-    /// that neither have.
+    /// Gives `runtime` each input, from the fitted data and those of `binding`. Returns the
+    /// elements that neither have.
     fn supply_inputs(
         &self,
         runtime: &mut Runtime,
