@@ -29,7 +29,7 @@ fn kernels_have_their_formulas() {
         (|l, _| Kernel::matern32(l), (1.0 + 3f64.sqrt() * r) * (-3f64.sqrt() * r).exp()),
         (|l, _| Kernel::matern52(l), matern52(r)),
         (|l, _| Kernel::periodic(4.0, l), (-2.0 * sines).exp()),
-        (|_, _| Kernel::linear().scaled(2.0), 4.0 * (2.0 * 0.5 - 0.5 * 1.25 * -1.0)),
+        (|_, _| Kernel::linear().scaled(2.0), 4.0 * (2.0 * 0.5 + 0.5 * 1.25)),
         (|l, _| Kernel::matern12(l) + Kernel::white(3.0), (-r).exp()),
         (|l, _| Kernel::matern12(l) * Kernel::matern52(l), (-r).exp() * matern52(r)),
         (|_, features| Kernel::matern12(3.0).on_feature(features, 1), f64::exp(-0.25)),
