@@ -187,6 +187,40 @@ fn each_row_is_forecast_from_its_own_length() {
 }
 
 #[test]
+fn a_new_sequence_is_smoothed_by_its_own_observations() {
+    let model = |m: &Trace, mark: Mark| {
+        let rows = m.plate("rows", ..);
+        let time = rows.plate("time", ..).lengths(m.input("lengths", rows));
+        let spread = scale(m, "spread");
+        let step = |last: Value| mark.sample(&time, "level", Normal::new(last, spread));
+        let level = time.scan(0.0.into(), step);
+        time.observe("y", Normal::new(level, 0.5), m.input("y", (rows, time)));
+    };
+    let fitted = Data::new().with("y", [[1.0, 2.0], [0.0, -1.0]]).with("lengths", [2, 2]);
+    let new = Data::new().with("y", [[3.0, 1.0, 4.0]]).with("lengths", [3]);
+    let drawn = ask(&model, &fitted, &[0.1], |posterior| {
+        posterior.predict("rows", &new).unwrap().draws("level").unwrap()
+    });
+    assert_drawn(&drawn, 1, moments(&model, &new, &[0.1], &[(1, 1.0)]));
+}
+
+#[test]
+fn nuts_keeps_new_noise_at_each_draw_of_a_site_that_it_is_asked_for() {
+    let model = |m: &Trace| {
+        m.sample("other", Normal::new(0.0, 1.0));
+        let level = m.sample("level", Normal::new(1.0, 3.0).summed_out());
+        m.observe("y", Normal::new(level, 4.0), 11.0);
+    };
+    let nuts = Nuts::new(model).chains(2).draws(DRAWS / 2);
+    let draws = nuts.keep(Keep::in_memory().sites(["other", "level"])).run(&Data::new()).unwrap();
+    let levels = draws.get("level").unwrap();
+    assert_drawn(&levels, 0, [4.6, 5.76]);
+    assert_ne!(levels[0], levels[DRAWS / 2]);
+    let mut posterior = draws.posterior(model, &Data::new()).unwrap();
+    assert_drawn(&posterior.draws("level").unwrap(), 0, [4.6, 5.76]);
+}
+
+#[test]
 fn an_intervention_is_paired_with_its_draw() {
     ask(&regression, &grouped(), &LOG_SCALES, |mut posterior| {
         let effects = posterior.draws("effect").unwrap();

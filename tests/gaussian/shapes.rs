@@ -317,6 +317,84 @@ fn a_step_observes_many_series() {
 }
 
 #[test]
+fn ragged_series_that_run_either_way_and_whose_last_state_is_read() {
+    for is_reversed in [false, true] {
+        let model = |m: &Trace, mark: Mark| {
+            let rows = m.plate("rows", ..);
+            let time = rows.plate("time", ..).lengths(m.input("lengths", rows));
+            let time = if is_reversed { time.reversed() } else { time };
+            let start = mark.sample(&rows, "start", Normal::new(1.0, 2.0));
+            let drift = scale(m, "drift");
+            let level = time
+                .scan(start, |level| mark.sample(&time, "level", Normal::new(0.7 * level, drift)));
+            let present = time.mask(m.present("y", (rows, time)));
+            present.observe("y", Normal::new(level, 0.5), m.input("y", (rows, time)));
+            if is_reversed {
+                rows.observe("z", Normal::new(start, 0.3), rows.positions());
+            } else {
+                rows.observe("z", Normal::new(time.last(level), 0.3), rows.positions());
+            }
+        };
+        check_rows_too(&model, &series(12).with("lengths", [4, 2, 4]));
+    }
+}
+
+#[test]
+fn two_series_in_different_times() {
+    let model = |m: &Trace, mark: Mark| {
+        let rows = m.plate("rows", ..);
+        let drift = scale(m, "drift");
+        let [age, year] = [("age", 4), ("year", 8)].map(|(name, size)| {
+            let time = m.plate(&format!("{name}s"), size);
+            let step = |last: Value| mark.sample(&time, name, Normal::new(last, drift));
+            time.scan(0.0.into(), step).at(m.indices(&format!("its {name}"), rows, time))
+        });
+        observe(m, rows, Normal::new(age + year, scale(m, "noise")));
+    };
+    let indices = |step: usize, end: usize| (0..15).map(|row| row * step % end).collect::<Vec<_>>();
+    check_rows_too(
+        &model,
+        &series(15).with("its age", indices(1, 4)).with("its year", indices(5, 7)),
+    );
+}
+
+#[test]
+fn a_site_that_is_not_centred_is_masked_or_is_taken_from_the_data() {
+    let model = |m: &Trace, mark: Mark| {
+        let groups = m.plate("groups", ..);
+        let rows = m.plate("rows", ..);
+        let prior = Normal::new(0.5, scale(m, "spread"));
+        let effect = match mark.0 {
+            true => groups.sample_non_centered("effect", prior.summed_out()),
+            false => groups.sample_non_centered("effect", prior),
+        };
+        let is_odd = m.input("x", rows).gt(0.0);
+        let jump = mark.sample(&rows.mask(is_odd), "jump", Normal::new(1.0, 2.0));
+        let mean = effect.at(m.indices("group", rows, groups)) + is_odd.select(jump, 0.0);
+        let present = rows.mask(m.present("y", rows));
+        present.observe("y", Normal::new(0.0, scale(m, "noise")), m.input("y", rows) - mean);
+    };
+    check_rows_too(&model, &grouped());
+}
+
+#[test]
+fn no_rows_and_no_steps_have_a_density_of_one() {
+    let model = |m: &Trace, mark: Mark| {
+        let rows = m.plate("rows", ..);
+        let time = m.plate("time", ..);
+        let step = |last: Value| mark.sample(&time, "level", Normal::new(last, 1.0));
+        time.observe("z", Normal::new(time.scan(0.0.into(), step), 1.0), m.input("z", time));
+        observe(m, rows, Normal::new(effect(m, mark, rows), 0.5));
+    };
+    let none: [f64; 0] = [];
+    for groups in [0, 3] {
+        let data = Data::new().with("group", none).with("y", none).with("z", none);
+        let found = evaluate(&mut density(&model, true, &data.size("groups", groups)), &[0.3]);
+        assert_close("it", &found, &[-0.045 - 0.5 * std::f64::consts::TAU.ln(), -0.3], 1e-12);
+    }
+}
+
+#[test]
 fn padding_may_hold_anything() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", ..);

@@ -233,7 +233,11 @@ fn has_drawn_parents(model: &ForwardModel, graph: &Graph) -> bool {
 
 /// Whether `roots` read a site that is neither summed out nor wholly settled.
 pub(super) fn reads_unsettled(model: &ForwardModel, graph: &Graph, roots: &[NodeId]) -> bool {
-    let read: FxHashSet<NodeId> = graph.cone(roots).into_iter().collect();
+    let mut read: FxHashSet<NodeId> = graph.cone(roots).into_iter().collect();
+    // An observed value may be computed from one of these, which does not make that unsettled.
+    for own in model.sites.iter().filter(|own| own.is_integrated()) {
+        read.remove(&own.site.value);
+    }
     let is_read = |own: &ForwardSite| {
         let mut sources = graph.cone(&[own.site.value]).into_iter();
         let is_leaf = |node: &NodeId| matches!(graph[*node].op, Op::Input(_) | Op::Placeholder(_));
