@@ -5,6 +5,7 @@ mod common;
 
 mod classes;
 mod dense;
+mod edges;
 mod estimators;
 mod mistakes;
 mod processes;

@@ -4,9 +4,9 @@
 use std::f64::consts::{PI, TAU};
 use std::panic::Location;
 
-use super::kernel::{Decay, Form, Kernel};
-use crate::tracer::{attempt, make, on_behalf_of};
-use crate::{Dim, ErrorKind, Value, new_error};
+use super::kernel::{Decay, Form, Kernel, refuse};
+use crate::tracer::{attempt, on_behalf_of};
+use crate::{Dim, Value};
 
 /// The frequencies of the basis, by feature if the points have features.
 #[derive(Clone, Copy)]
@@ -21,14 +21,10 @@ impl Frequencies {
     }
 }
 
-fn refuse(message: &str) -> Value {
-    make(|_| new_error(ErrorKind::InvalidValue, message).fail())
-}
-
 impl Kernel {
     /// Functions of the points `x`, one for each position of `basis`. Their `dot` with standard
     /// normal weights is close to the process, for points well inside ± `half_width`. A point
-    /// outside gives NaN.
+    /// outside is an error.
     ///
     /// The kernel may be a sum of scaled squared exponential and Matérn ones. For d features, the
     /// size of `basis` must be mᵈ, for m frequencies along each.
@@ -60,6 +56,7 @@ impl Kernel {
             let orders: Value = features.map_or(basis.positions(), |own| digits(basis, own)) + 1.0;
             let frequencies = Frequencies { each: 0.5 * PI * orders / half_width, features };
             let wave: Value = (frequencies.each * (x + half_width)).sin() / half_width.sqrt();
+            basis.require("x", x, !x.abs().gt(half_width), "within ± `half_width`");
             let wave: Value = x.abs().le(half_width).select(wave, f64::NAN);
             let waves: Value = features.map_or(wave, |own| product(wave, own));
             waves * (0.5 * self.log_spectrum(frequencies, None)).exp()

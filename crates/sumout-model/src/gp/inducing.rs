@@ -57,10 +57,14 @@ impl Kernel {
             let sides = Sides { rows, columns };
             let matrix: Value = self.matrix(at, sides) * (1.0 + JITTER * sides.is_diagonal());
             let factor: Value = matrix.cholesky(rows, columns);
+            // Points that lie along the knots' own dimension must not pair up with them.
+            let apart: Option<Dim> = x.varies_along(&[rows]).then(|| rows.hidden_alias("point"));
+            let x: Value = apart.map_or(x, |apart| x.rename(rows, apart));
+            let back = |value: Value| apart.map_or(value, |apart| value.rename(apart, rows));
             let basis: Value = self.between(at, x).solve_lower(factor, rows, columns);
             let explained: Value = basis.square().sum(rows);
             let variance: Value = (self.variance(x) - explained).maximum(0.0);
-            Inducing { mean: basis.dot(weights, rows), variance }
+            Inducing { mean: back(basis.dot(weights, rows)), variance: back(variance) }
         })
     }
 }

@@ -5,9 +5,9 @@ use std::ops::{Add, Mul};
 use std::panic::Location;
 
 use crate::distributions::MultivariateNormal;
-use crate::tracer::on_behalf_of;
+use crate::tracer::{make, on_behalf_of};
 use crate::value::Sides;
-use crate::{Dim, Value};
+use crate::{Dim, ErrorKind, Value, new_error};
 
 /// The covariance of a function's values at two points. Each has a variance of 1 until it is
 /// [`scaled`](Kernel::scaled), and kernels add and multiply with `+` and `*`.
@@ -60,6 +60,10 @@ pub(super) enum Decay {
     Matern12,
     Matern32,
     Matern52,
+}
+
+pub(super) fn refuse(message: &str) -> Value {
+    make(|_| new_error(ErrorKind::InvalidValue, message).fail())
 }
 
 impl Decay {
@@ -184,6 +188,21 @@ impl Kernel {
         })
     }
 
+    /// Whether it has a setting along `dim` that two points would have to share.
+    fn varies_along(&self, dim: Dim) -> bool {
+        let varies = |setting: &Value| setting.varies_along(&[dim]);
+        match &self.0 {
+            Form::Stationary { length, .. } => varies(length),
+            Form::Periodic { period, length } => varies(period) || varies(length),
+            Form::Linear | Form::White(_) => false,
+            Form::Sum(parts) | Form::Product(parts) => {
+                parts.iter().any(|own| own.varies_along(dim))
+            }
+            Form::Scaled(inner, amplitude) => varies(amplitude) || inner.varies_along(dim),
+            Form::Over(inner, _) | Form::OnFeature(inner, ..) => inner.varies_along(dim),
+        }
+    }
+
     /// The variance at each point of `x`.
     pub(super) fn variance(&self, x: Value) -> Value {
         self.at(Pair { points: [x, x], is_same: true.into(), features: None })
@@ -191,6 +210,12 @@ impl Kernel {
 
     /// The covariance matrix of the points `x` along the rows.
     pub(super) fn matrix(&self, x: Value, sides: Sides) -> Value {
+        if self.varies_along(sides.rows) {
+            return refuse(
+                "a length, a period or an amplitude of this kernel differs from point to point, \
+                 which only `white` may; warp the points, or multiply the function",
+            );
+        }
         let points: [Value; 2] = [x, x.rename(sides.rows, sides.columns)];
         let matrix: Value = self.at(Pair { points, is_same: sides.is_diagonal(), features: None });
         matrix.broadcast((sides.rows, sides.columns))
@@ -210,8 +235,13 @@ impl Kernel {
         let rows: Dim = rows.into();
         on_behalf_of(None, Location::caller(), || {
             let columns: Dim = rows.hidden_alias("column");
-            let factor: Value = self.matrix(x, Sides { rows, columns }).cholesky(rows, columns);
-            MultivariateNormal::new(mean, factor, rows, columns)
+            let sides = Sides { rows, columns };
+            // A missing point gets a mean of NaN, and must not spoil the points after it.
+            let is_known: Value = !self.variance(x).is_nan().broadcast(rows);
+            let are_known: Value = is_known & is_known.rename(rows, columns);
+            let matrix: Value = are_known.select(self.matrix(x, sides), sides.is_diagonal());
+            let mean: Value = is_known.select(mean.into(), f64::NAN);
+            MultivariateNormal::new(mean, matrix.cholesky(rows, columns), rows, columns)
         })
     }
 }

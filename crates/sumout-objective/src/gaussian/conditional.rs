@@ -26,9 +26,10 @@ use crate::origin::enter;
 /// Marked sites are drawn from the random streams from here on, far from all others.
 const FIRST_STREAM: u32 = 3 << 28;
 
-/// The weight of a probe that cannot be 0. It changes a variance v by a share of about v times
-/// this.
-const FAINT: f64 = 1.0 / (1u64 << 63) as f64;
+/// The most weight of a probe that cannot have 0: by itself, and times the largest prior variance.
+/// A weight w changes a variance v by a share of about w v.
+const FAINT: f64 = 1e-19;
+const FAINT_BESIDE_PRIORS: f64 = 1e-12;
 
 /// The value of each marked site, by its placeholder.
 pub type Values = FxHashMap<NodeId, NodeId>;
@@ -285,8 +286,9 @@ impl System<'_> {
         let Some(truncation) = self.truncation() else {
             let total: NodeId = probed.total(graph);
             let slope: NodeId = gradients(graph, total, &[emphasis])[0];
-            let at: f64 = if probed.has_pivots { FAINT } else { 0.0 };
-            let at: Values = [(emphasis, graph.constant(at))].into_iter().collect();
+            let at: NodeId =
+                if probed.has_pivots { faint_weight(graph, cluster) } else { graph.constant(0.0) };
+            let at: Values = [(emphasis, at)].into_iter().collect();
             let slope: NodeId = substitute(graph, &[slope], &at)[0];
             return Some(graph.scale(slope, -2.0));
         };
@@ -315,4 +317,17 @@ impl System<'_> {
         let form: Form = self.parts.form(graph, node, &self.unknowns[0]);
         form.get(&Column::Part(0)).copied().unwrap_or_else(|| graph.constant(0.0))
     }
+}
+
+/// A weight that is negligible in the units of `cluster`.
+fn faint_weight(graph: &mut Graph, cluster: &Cluster) -> NodeId {
+    let mut largest: NodeId = graph.constant(FAINT_BESIDE_PRIORS / FAINT);
+    for form in cluster.marked().filter_map(|at| cluster.sites[at].as_gaussian()) {
+        let scale: NodeId = graph.unary(Unary::FiniteOrZero, form.scale);
+        let variance: NodeId = graph.unary(Unary::Square, scale);
+        let own: NodeId = graph.max(variance, &graph[variance].dims.clone());
+        largest = graph.binary(Binary::Max, largest, own);
+    }
+    let inverse: NodeId = graph.reciprocal(largest);
+    graph.scale(inverse, FAINT_BESIDE_PRIORS)
 }

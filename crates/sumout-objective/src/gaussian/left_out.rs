@@ -14,6 +14,9 @@ use super::reading::Reading;
 use super::system::{System, readings, truncated};
 use crate::origin::enter;
 
+/// A row that counts less than this informs nothing, but needs some weight to have slopes.
+const LEAST_COUNT: f64 = 1e-15;
+
 /// The scores of the elements of a site.
 pub struct Scores {
     pub log_density: NodeId,
@@ -29,6 +32,7 @@ pub fn left_out(graph: &mut Graph, sites: &[Site], at: usize) -> Result<Option<S
     let Some(cluster) = cluster.filter(|_| sites[at].event.is_empty()) else { return Ok(None) };
     let mut readings: Vec<Reading> = readings(graph, &cluster)?;
     let own: usize = readings.iter().position(|own| own.site == Some(at)).expect("it is a member");
+    readings[own].count = graph.with_number(Binary::Max, readings[own].count, LEAST_COUNT);
     let reading: Reading = readings[own].clone();
     let is_truncated: bool =
         cluster.first().as_gaussian().is_some_and(|own| own.truncation.is_some());

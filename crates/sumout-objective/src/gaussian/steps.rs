@@ -13,7 +13,8 @@ use super::place::{Place, Places};
 const MOST_EQUATIONS: usize = 32;
 /// A number of the state is taken to add nothing to the others, if they leave less than this share
 /// of its sum of squares. The rest is then rounding, whose gradient would be wrong.
-const NEGLIGIBLE: f64 = 1e-11;
+const NEGLIGIBLE_IN_F32: f64 = 1e-11;
+const NEGLIGIBLE_IN_F64: f64 = 1e-26;
 
 /// The equations of each step, and what is left of the original without the state.
 pub struct Stepped {
@@ -99,7 +100,13 @@ fn pivot_weight(
     pivot: NodeId,
 ) -> NodeId {
     let [whole, left] = [at_first, pivot].map(|own| weighted_sum(graph, equation, place, own, own));
-    let least: NodeId = graph.scale(whole, NEGLIGIBLE);
+    // Sealed, so that the device adds in its own precision.
+    let one: NodeId = graph.constant(1.0);
+    let one: NodeId = graph.seal(one);
+    let nudged: NodeId = graph.with_number(Binary::Add, one, 1e-10);
+    let is_coarse: NodeId = graph.binary(Binary::Equal, nudged, one);
+    let shares = [NEGLIGIBLE_IN_F32, NEGLIGIBLE_IN_F64].map(|share| graph.scale(whole, share));
+    let least: NodeId = graph.select(is_coarse, shares[0], shares[1]);
     let is_negligible: NodeId = graph.binary(Binary::Less, left, least);
     let counts: NodeId = graph.not(is_negligible);
     graph.select_or(counts, left, 0.0)

@@ -6,13 +6,11 @@
 //! step    level = φ × before + τ × noise
 //! ```
 
-use rustc_hash::FxHashMap;
-use sumout_ir::{Dims, Graph, NodeId, Time};
+use sumout_ir::{Dims, Graph, NodeId, Substitution, Time, Ty};
 use sumout_model::Result;
 use sumout_model::record::Site;
 
 use super::layout::{Chain, Unit};
-use super::linear::substitute;
 use super::parts::{Form, Parts, Unknown, dot, map_form};
 use super::reading::without_padding;
 
@@ -68,16 +66,16 @@ impl Transition {
             let dense: Dims = graph[carry].dims.without(&unit.plates);
             befores.push(parts.add(graph, first, &[carry], &dense)?);
         }
-        // From here on, the placeholder of each site stands for its noise.
-        let mut values: FxHashMap<NodeId, NodeId> =
-            chain.carries.iter().map(|&own| (own, own)).collect();
+        // A site may read itself within a step, through a scan along another dimension.
+        let mut forwards = Substitution::default();
+        chain.carries.iter().for_each(|&carry| forwards.replace(carry, carry));
         let mut noises: Vec<Unknown> = Vec::new();
         let mut masks: Vec<NodeId> = Vec::new();
         for site in unit.sites.iter().map(|&at| &sites[at]) {
-            let dense: Dims = graph[site.value].dims.without(&unit.plates);
-            noises.push(parts.add(graph, site, &[site.value], &dense)?);
-            let value: NodeId = from_noise(graph, site, site.value);
-            values.insert(site.value, substitute(graph, &[value], &values)[0]);
+            let dims: Dims = graph[site.value].dims.clone();
+            let noise: NodeId = graph.placeholder(dims.clone(), Ty::Float);
+            noises.push(parts.add(graph, site, &[noise], &dims.without(&unit.plates))?);
+            forwards.define(site.value, from_noise(graph, site, noise));
             masks.extend(&site.masks);
         }
         let unmasked: NodeId = graph.all_of(&masks);
@@ -86,7 +84,7 @@ impl Transition {
         let unknowns: Vec<Unknown> = [&befores[..], &noises, above].concat();
         let nodes: Vec<NodeId> = chain.states.iter().map(|state| state.node).collect();
         let mut rows: Vec<(usize, Form)> = Vec::new();
-        for (node, state) in substitute(graph, &nodes, &values).into_iter().zip(states) {
+        for (node, state) in forwards.apply_all(graph, &nodes).into_iter().zip(states) {
             let whole: Form = parts.form(graph, node, &unknowns);
             for part in state.parts.clone() {
                 let own: Form = map_form(graph, &whole, |graph, own| parts[part].of(graph, own));
@@ -96,9 +94,12 @@ impl Transition {
                 ));
             }
         }
+        let has_steps: NodeId = graph.any(is_meant, &Dims::one(chain.time.dim));
         let mut carried: Vec<Carried> = Vec::new();
         for (&carry, before) in chain.carries.iter().zip(&befores) {
             let whole: Form = parts.form(graph, graph[carry].args[0], above);
+            let whole: Form =
+                map_form(graph, &whole, |graph, own| without_padding(graph, own, has_steps));
             for before in before.parts.clone() {
                 let start: Form =
                     map_form(graph, &whole, |graph, own| parts[before].of(graph, own));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
-use sumout_model::record::{Record, Site};
+use sumout_model::record::{Record, Site, SiteKind};
 use sumout_model::{ErrorKind, Result, WarningKind};
 use sumout_objective::Objective;
 use sumout_objective::forward::{
@@ -24,6 +24,10 @@ pub fn row_dims(model: &ForwardModel, record: &Record, graph: &Graph) -> Dims {
         let indices = record.inputs.iter().filter(|input| !is_batch(input.id));
         indices.filter_map(|input| input.range).any(|range| graph.root(range) == dim)
     };
+    let is_integrated = |&dim: &DimId| {
+        let mut marked = model.sites.iter().filter(|own| own.site.kind == SiteKind::Integrated);
+        marked.any(|own| own.site.event.iter().any(|&own| graph.root(own) == dim))
+    };
     let mut rows = Dims::default();
     for own in model.sites.iter().filter(|own| own.is_evidence()) {
         let plates = own.site.plates.iter().map(|&dim| graph.root(dim));
@@ -34,6 +38,12 @@ pub fn row_dims(model: &ForwardModel, record: &Record, graph: &Graph) -> Dims {
             free.retain(|&dim| graph.fixed_size(dim).is_none());
         }
         rows.absorb(&free[..].into());
+        // The points of a process are rows too, though they are no plate.
+        let event = own.site.event.iter().map(|&dim| graph.root(dim));
+        let is_open = |&dim: &DimId| !record.is_fitted_along(dim) && !is_range(dim);
+        rows.absorb(
+            &event.filter(|_| free.is_empty()).filter(is_open).filter(is_integrated).collect(),
+        );
     }
     rows
 }
