@@ -203,3 +203,86 @@ fn an_exact_variance_in_large_units() {
     });
     assert_close("ratio", &[found[0] / found[1]], &[1.0], 1e-3);
 }
+
+#[test]
+fn a_masked_latent_that_is_read_keeps_its_prior_under_nuts() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", 2);
+        let e = rows.mask(m.input("on", rows).gt(0.0)).sample("e", Normal::new(10.0, 3.0));
+        rows.observe("y", Normal::new(e, 1.0), 10.0);
+    };
+    let data = Data::new().with("on", [1, 0]);
+    let draws = Nuts::new(model).chains(1).draws(1000).run(&data).unwrap();
+    let found = draws.posterior(model, &data).unwrap().imputed("e").unwrap().mean();
+    assert_close("e", &found, &[10.0, 10.0], 0.03);
+}
+
+#[test]
+fn a_masked_step_of_a_walk_keeps_its_prior_under_nuts() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", 3);
+        let on = time.mask(m.input("on", time).gt(0.0));
+        let e = time.scan(0.0.into(), |last: Value| on.sample("e", Normal::new(last, 3.0)));
+        on.observe("y", Normal::new(e, 1.0), m.input("y", time));
+    };
+    let data = Data::new().with("on", [1, 0, 1]).with("y", [0.0, 0.0, 20.0]);
+    let draws = Nuts::new(model).chains(1).draws(1000).run(&data).unwrap();
+    let found = draws.posterior(model, &data).unwrap().imputed("e").unwrap().mean();
+    assert_close("e", &found, &[0.905, 9.95, 18.99], 0.2);
+}
+
+#[test]
+fn a_missing_step_under_a_mask_leaves_the_draws_of_a_series_whole() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", 2);
+        let rows = m.plate("rows", ..);
+        let a =
+            time.scan(0.0.into(), |a: Value| time.sample("a", Normal::new(a, 1.0).summed_out()));
+        let y = Normal::new(a.at(m.indices("t", rows, time)), 1.0);
+        rows.mask(m.present("t", rows)).observe("y", y, m.input("y", rows));
+    };
+    let data = Data::new().with("t", [0.0, f64::NAN, 1.0]).with("y", [2.0, 1.0, 3.0]);
+    let mut fit = Svi::new(model, ()).build(&data).unwrap();
+    let drawn = fit.posterior().with_draws(4000).draws("a").unwrap().mean();
+    assert_close("draws", &drawn, &[1.4, 2.2], 0.05);
+}
+
+#[test]
+fn moments_stay_exact_where_an_index_may_be_missing() {
+    let found = [true, false].map(|is_masked| {
+        let model = |m: &Trace| {
+            let groups = m.plate("groups", 2);
+            let rows = m.plate("rows", ..);
+            let b = groups.sample("b", Normal::new(0.0, 1.0).summed_out());
+            let mean = m.deterministic("mean", b.at(m.indices("group", rows, groups)));
+            let mask: Value = if is_masked { m.present("group", rows) } else { true.into() };
+            rows.mask(mask).observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+        };
+        let data = Data::new().with("group", [0, 1]).with("y", [2.0, -2.0]);
+        let mut fit = Svi::new(model, ()).build(&data).unwrap();
+        let mut posterior = fit.posterior().with_draws(1);
+        [posterior.mean("mean").unwrap()[0], posterior.variance("mean").unwrap()[0]]
+    });
+    assert_close("moments", &found.concat(), &[1.0, 0.5, 1.0, 0.5], 1e-5);
+}
+
+#[test]
+fn moments_are_blank_where_an_index_is_missing() {
+    let model = |m: &Trace| {
+        let groups = m.plate("groups", 2);
+        let rows = m.plate("rows", ..);
+        let b = groups.sample("b", Normal::new(0.0, 1.0).summed_out());
+        let mean = m.deterministic("mean", b.at(m.indices("group", rows, groups)));
+        rows.mask(m.present("group", rows)).observe(
+            "y",
+            Normal::new(mean, 1.0),
+            m.input("y", rows),
+        );
+    };
+    let data = Data::new().with("group", [0.0, NAN]).with("y", [2.0, -2.0]);
+    let mut fit = Svi::new(model, ()).build(&data).unwrap();
+    let means = fit.posterior().mean("mean").unwrap();
+    let variances = fit.posterior().variance("mean").unwrap();
+    assert_close("moments", &[means[0], variances[0]], &[1.0, 0.5], 1e-5);
+    assert!(means[1].is_nan() && variances[1].is_nan());
+}

@@ -198,7 +198,7 @@ impl Latent {
     }
 
     /// Which of its elements count in the loss. Only replay knows, since it leaves out the steps of
-    /// a series that nothing observed depends on.
+    /// a series that nothing observed depends on, and keeps masked ones that something reads.
     pub fn counted(&self) -> Value {
         make(|tracer| {
             let Record { graph, model, counted, .. } = &mut tracer.record;
@@ -234,8 +234,8 @@ impl Latent {
         });
     }
 
-    /// Runs `declare` within an [`automatic`] guide, and notes that the first parameter which it adds
-    /// is this site's location. `is_started` says whether the user has given that a start.
+    /// Runs `declare` within an [`automatic`] guide, and notes that the first parameter which it
+    /// adds is this site's location. `is_started` says whether the user has given that a start.
     pub fn located<T>(&self, is_started: bool, declare: impl FnOnce() -> T) -> T {
         let location = attempt(|tracer| Ok(tracer.record.parameters.len())).unwrap_or_default();
         let declared = declare();
@@ -320,8 +320,12 @@ impl Latent {
             // normal as a stand-in.
             let stand_in = free.select(0.5 * (raw.square() + std::f64::consts::TAU.ln()), 0.0);
             let mut kept = Value::from(true);
+            let is_masked: bool = !masks.is_empty();
             for mask in masks {
                 kept = kept & make(|_| Ok(mask));
+            }
+            if is_masked {
+                kept = kept | self.counted();
             }
             Guided { value, log_density: kept.select(-log_jacobian, stand_in), normal: None }
         });

@@ -63,8 +63,8 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
     };
     check_guide(&record)?;
     doubt_gaps_that_are_read(&mut record);
+    unmask_what_is_read(&mut record);
     if unobserved == Unobserved::LeftOut {
-        unmask_what_is_read(&mut record);
         neutral.partly_fitted = mask_unobserved_steps(&mut record);
         share_masks(&mut record);
     } else {
@@ -78,7 +78,11 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
     }
     for site in &record.guide {
         if let Some(&counted) = record.counted.get(&site.name) {
-            constants.replace(counted, record.graph.all_of(&site.masks));
+            let counts: NodeId = match unobserved {
+                Unobserved::LeftOut => record.graph.all_of(&site.masks),
+                Unobserved::Kept => known_to_count(&mut record.graph, &record.model, &site.name),
+            };
+            constants.replace(counted, counts);
         }
     }
     let rewrite = substitution(&mut record, constants)?;
@@ -95,6 +99,13 @@ pub fn replay(mut record: Record, unobserved: Unobserved) -> Result<Replayed> {
     let in_support =
         record.guide.iter().filter(is_in_support).map(|site| site.name.clone()).collect();
     Ok(Replayed { record, neutral, in_support })
+}
+
+/// Where the data alone say that the model's site `name` has its density.
+fn known_to_count(graph: &mut Graph, model: &[Site], name: &str) -> NodeId {
+    let site: &Site = latents(model).find(|own| *own.name == *name).expect("the guide suits");
+    let unmasked: NodeId = graph.all_of(&site.masks);
+    if graph.fixed_by_data(&[unmasked])[&unmasked] { unmasked } else { graph.truth(false) }
 }
 
 fn latents(model: &[Site]) -> impl Iterator<Item = &Site> {

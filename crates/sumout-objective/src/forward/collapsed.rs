@@ -112,11 +112,12 @@ impl Collapsed {
             let Some(named) = named.filter(|_| !has_drawn_parents) else { return Ok(None) };
             (named.node, named.order.clone(), always, always)
         };
-        let reads_gaps: bool =
-            graph.cone(&[node]).iter().any(|own| model.unread_gaps.contains_key(own));
-        if reads_gaps || reads_unsettled(model, graph, &[node]) {
+        if reads_unsettled(model, graph, &[node]) {
             return Ok(None);
         }
+        let is_undefined: NodeId = graph.may_be_undefined(&[node], &model.unread_gaps)[0];
+        let is_defined: NodeId = graph.not(is_undefined);
+        let is_shown: NodeId = graph.binary(Binary::And, is_shown, is_defined);
         let node: NodeId = self.evidence.at_fitted_values(graph, node);
         let found = gaussian::moments(graph, self.evidence.sites(), node, &Dims::from(&order[..]))?;
         let Some(Moments { mean, variance }) = found else { return Ok(None) };

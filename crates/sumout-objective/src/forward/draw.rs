@@ -37,6 +37,9 @@ pub struct JointDraw<'a> {
     substitution: Substitution,
     /// Nodes that have a value everywhere, whatever gaps the inputs that they read have.
     whole: Vec<NodeId>,
+    /// The draws of normal sites that are integrated out. They look a missing index up only for
+    /// rows that have no weight.
+    integrated: Vec<NodeId>,
 }
 
 fn no_sampler(site: &Site) -> Error {
@@ -61,7 +64,8 @@ impl<'a> JointDraw<'a> {
         };
         let evidence = fitted.map(|(evidence, _)| evidence);
         let substitution = Substitution::default();
-        let mut this = Self { model, evidence, substitution, whole: Vec::new() };
+        let mut this =
+            Self { model, evidence, substitution, whole: Vec::new(), integrated: Vec::new() };
         for own in &model.sites {
             for condition in [own.is_present, own.settled, own.informed, graph.all_of(&own.given)] {
                 // A selection by the negation of a condition is simplified to one by the condition.
@@ -115,6 +119,9 @@ impl<'a> JointDraw<'a> {
         self.whole.extend(choices.values());
         for own in self.model.sites.iter().filter(|own| own.is_latent()) {
             let value = at_choices.apply(graph, own.fitted.unwrap_or(own.site.value));
+            if own.site.kind == SiteKind::Integrated {
+                self.integrated.push(value);
+            }
             let settled = evidence.where_settled(own);
             match own.site.draw {
                 _ if graph.always(settled) => self.substitution.replace(own.site.value, value),

@@ -67,11 +67,8 @@ impl JointDraw<'_> {
                 gaps.insert(value, graph.not(valid));
             }
         }
-        // An integral looks missing indices up only for rows that it gives no weight.
-        let integrated =
-            self.model.sites.iter().filter(|own| own.site.kind == SiteKind::Integrated);
         let never = graph.truth(false);
-        gaps.extend(integrated.filter_map(|own| Some((own.fitted?, never))));
+        gaps.extend(self.integrated.iter().map(|&own| (own, never)));
         let gaps = self.with_whole(graph, &gaps);
         let undefined = graph.undefined(&[node], &gaps)[0];
         let defined = graph.not(undefined);
