@@ -260,8 +260,8 @@ fn inducing_points_predict_from_minibatches_and_bound_the_evidence() {
 }
 
 #[test]
-fn an_exact_process_of_4000_points_plans_three_matrices() {
+fn an_exact_process_of_4000_points_plans_four_matrices() {
     let model = |m: &Trace| exact(m, m.sample("length", LogNormal::new(0.0, 1.0)));
     let report = Svi::new(model, AutoNormal::new()).forecast(&Textbook::new(4000).data()).unwrap();
-    assert!(report.peak_bytes < 200_000_000, "{report}");
+    assert!(report.peak_bytes < 270_000_000, "{report}");
 }
