@@ -11,6 +11,7 @@ mod mistakes;
 mod processes;
 mod queries;
 mod random_models;
+mod series;
 mod shapes;
 mod stored;
 mod truncated;

@@ -4,7 +4,7 @@ use pulp::{Simd, WithSimd};
 use sumout_ir::MatrixOp;
 use sumout_plan::LANES;
 
-use crate::triangular::Matrix;
+use crate::triangular::{Matrix, root_of_pivot};
 use crate::vector::Real;
 
 /// Above this many rows, [`LANES`] matrices outgrow the cache, and blocks are faster.
@@ -61,8 +61,7 @@ impl<T: Real> Group<T> {
                     );
                 }
                 if row == column {
-                    let of = |pivot: f64| if pivot > 0.0 { pivot.sqrt() } else { f64::NAN };
-                    root = rest.map(|pivot| T::of(of(pivot.wide())));
+                    root = rest.map(root_of_pivot);
                 }
                 self.write(row, column, quotient(rest, root));
             }

@@ -83,6 +83,13 @@ pub struct Worker<T> {
     pub scratch: *mut T,
 }
 
+/// NaN unless `pivot` is above 0, so that a pivot of 0 spoils its column too.
+#[inline(always)]
+pub fn root_of_pivot<T: Real>(pivot: T) -> T {
+    let pivot: f64 = pivot.wide();
+    T::of(if pivot > 0.0 { pivot.sqrt() } else { f64::NAN })
+}
+
 /// Where to cut `size` rows in two, so that the first part has whole diagonal blocks.
 fn half(size: usize) -> usize {
     size.div_ceil(2).next_multiple_of(DIAGONAL_BLOCK)
@@ -217,8 +224,7 @@ impl<T: Real> Worker<T> {
                     *cell = *cell - other * earlier[at];
                 }
             }
-            let pivot: f64 = column[0].wide();
-            let root: T = T::of(if pivot > 0.0 { pivot.sqrt() } else { f64::NAN });
+            let root: T = root_of_pivot(column[0]);
             column.iter_mut().for_each(|cell| *cell = *cell / root);
         }
         let element = |row: usize, at: usize| if row < at { T::of(0.0) } else { columns[at][row] };

@@ -4,7 +4,7 @@
 use std::f64::consts::{PI, TAU};
 use std::panic::Location;
 
-use super::kernel::{Decay, Form, Kernel, refuse};
+use super::kernel::{Decay, Form, Kernel, refuse, total};
 use crate::tracer::{attempt, on_behalf_of};
 use crate::{Dim, Value};
 
@@ -13,12 +13,6 @@ use crate::{Dim, Value};
 struct Frequencies {
     each: Value,
     features: Option<Dim>,
-}
-
-impl Frequencies {
-    fn total(self, terms: Value) -> Value {
-        self.features.map_or(terms, |features| terms.broadcast(features).sum(features))
-    }
 }
 
 impl Kernel {
@@ -99,9 +93,10 @@ impl Kernel {
 impl Decay {
     /// Rasmussen and Williams (2006), section 4.2.1, with each feature in units of its length.
     fn log_spectrum(self, frequencies: Frequencies, length: Value) -> Value {
-        let half_count: Value = frequencies.total(0.5.into());
-        let square: Value = frequencies.total((frequencies.each * length).square());
-        let log_volume: Value = frequencies.total(length.abs().ln());
+        let Frequencies { each, features } = frequencies;
+        let half_count: Value = total(0.5.into(), features);
+        let square: Value = total((each * length).square(), features);
+        let log_volume: Value = total(length.abs().ln(), features);
         let order: f64 = match self {
             Self::SquaredExponential => return log_volume + half_count * TAU.ln() - 0.5 * square,
             Self::Matern12 => 0.5,

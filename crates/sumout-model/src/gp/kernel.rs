@@ -89,10 +89,9 @@ struct Pair {
     features: Option<Dim>,
 }
 
-impl Pair {
-    fn over_features(self, terms: Value) -> Value {
-        self.features.map_or(terms, |features| terms.broadcast(features).sum(features))
-    }
+/// The sum of `terms` along the `features`, if the points have any.
+pub(super) fn total(terms: Value, features: Option<Dim>) -> Value {
+    features.map_or(terms, |features| terms.broadcast(features).sum(features))
 }
 
 impl Kernel {
@@ -159,13 +158,13 @@ impl Kernel {
         let [a, b] = pair.points;
         match &self.0 {
             Form::Stationary { decay, length } => {
-                decay.at(pair.over_features(((a - b) / *length).square()))
+                decay.at(total(((a - b) / *length).square(), pair.features))
             }
             Form::Periodic { period, length } => {
                 let sine: Value = (PI * (a - b) / *period).sin();
-                (-2.0 * pair.over_features((sine / *length).square())).exp()
+                (-2.0 * total((sine / *length).square(), pair.features)).exp()
             }
-            Form::Linear => pair.over_features(a * b),
+            Form::Linear => total(a * b, pair.features),
             Form::White(scale) => pair.is_same.select(scale.square(), 0.0),
             Form::Sum(parts) => parts[0].at(pair) + parts[1].at(pair),
             Form::Product(parts) => parts[0].at(pair) * parts[1].at(pair),

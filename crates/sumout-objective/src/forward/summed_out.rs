@@ -87,8 +87,7 @@ impl<'a> SummedOut<'a> {
         let is_affected = affected_sites(model, graph);
         let mut outputs = Vec::new();
         for (&site, weights) in sites.iter().zip(weights) {
-            let total = graph.sum(weights, &Dims::one(site.variable));
-            let mut shares = graph.binary(Binary::Div, weights, total);
+            let mut shares = site.normalised(graph, weights);
             draw.note_whole(shares);
             let value = site.own().site.value;
             if is_affected[site.at] || model.interventions.iter().any(|own| own.target == value) {
@@ -112,8 +111,12 @@ impl<'a> SummedOut<'a> {
     /// The probability of each of its values under the evidence.
     pub(super) fn shares(self, graph: &mut Graph) -> Result<NodeId> {
         let weights: NodeId = Self::weights(&[self], graph)?[0];
+        Ok(self.normalised(graph, weights))
+    }
+
+    fn normalised(self, graph: &mut Graph, weights: NodeId) -> NodeId {
         let total: NodeId = graph.sum(weights, &Dims::one(self.variable));
-        Ok(graph.binary(Binary::Div, weights, total))
+        graph.binary(Binary::Div, weights, total)
     }
 
     /// For each of `sites`, numbers that are proportional to the probability of each value.

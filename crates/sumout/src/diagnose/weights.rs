@@ -62,7 +62,7 @@ fn weighted_otherwise<'a>(
     let model: FxHashMap<&str, &Member> = joint
         .model
         .iter()
-        .filter(|own| is_latent(&own.site))
+        .filter(|own| own.site.is_latent())
         .map(|own| (&*own.site.name, own))
         .collect();
     let mut pairs: Vec<(&Site, &Member)> =
@@ -82,10 +82,6 @@ fn weighted_otherwise<'a>(
     let counts = runtime.scalars(Query::new(graph, counts), Key::default())?;
     let found = pairs.into_iter().zip(counts).filter(|&(_, count)| count > 0.0);
     Ok(found.map(|((site, _), _)| &*site.name).collect())
-}
-
-fn is_latent(site: &Site) -> bool {
-    site.is_latent()
 }
 
 /// One of the `weighted` latents, and an unweighted one that meets it in a weighted site.

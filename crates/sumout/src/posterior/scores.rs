@@ -1,6 +1,6 @@
 //! How well the model predicts: WAIC and PSIS-LOO without the matrix of draws by units.
 
-use sumout_ir::{Binary, Extent, InputId, Precision, Role, Ty};
+use sumout_ir::{Binary, Extent, InputId, Precision, Role, Ty, rounding};
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_objective::forward::Output;
 use sumout_stats::{LeftOut, Score, Waic, leave_out};
@@ -87,9 +87,11 @@ impl Posterior<'_> {
     /// Refuses scores that rounding would spoil, as it does at the first draw.
     fn check_leverage(&mut self, site: &str, pointwise: &Pointwise) -> Result<()> {
         let Some(slack) = pointwise.slack else { return Ok(()) };
-        let (least, fix): (f64, &str) = match self.runtime.precision() {
-            Precision::F32 => (LEAST_SLACK * f64::from(f32::EPSILON), "use `Precision::F64`"),
-            Precision::F64 => (LEAST_SLACK * f64::EPSILON, "give it more noise"),
+        let precision: Precision = self.runtime.precision();
+        let least: f64 = LEAST_SLACK * rounding(precision);
+        let fix: &str = match precision {
+            Precision::F32 => "use `Precision::F64`",
+            Precision::F64 => "give it more noise",
         };
         let mut question = pointwise.question.clone();
         let is_spoilt = question.graph.with_number(Binary::Less, slack, least);
