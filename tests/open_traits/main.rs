@@ -1,0 +1,1 @@
+//! What a user can write from outside the crate, with the public API alone.
