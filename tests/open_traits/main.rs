@@ -1,1 +1,3 @@
 //! What a user can write from outside the crate, with the public API alone.
+
+mod optimizer;

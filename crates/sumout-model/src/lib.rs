@@ -28,6 +28,7 @@ pub mod distributions;
 mod draft;
 mod error;
 mod fold;
+mod formula;
 mod gaussian;
 pub mod gp;
 mod growth;
@@ -58,6 +59,7 @@ mod wording;
 /// Tracing, and what it leaves behind.
 pub mod record {
     pub use crate::automatic::{AutomaticGuide, AutomaticSite, Family};
+    pub use crate::formula::{Argument, formula};
     pub use crate::growth::{GrowthLimit, Stage};
     pub use crate::recorded::*;
     pub use crate::tracer::{limit_growth, trace};

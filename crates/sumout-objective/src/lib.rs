@@ -55,6 +55,6 @@ pub use program::{
 };
 pub use replay::{Neutral, Replayed, Unobserved, replay};
 pub use training::{
-    Adam, AdamW, ClippedAdam, Guard, Meaning, Optimizer, Pace, RateChange, Rows, Sgd, Trained,
-    Training, Update, check_not_negative, meanings,
+    Adam, AdamW, ClippedAdam, CustomOptimizer, Guard, Meaning, Optimizer, Pace, RateChange, Rows,
+    Sgd, Trained, Training, Update, UpdateRule, UpdateStep, check_not_negative, meanings,
 };

@@ -82,13 +82,13 @@ pub use store::Keep;
 pub use sumout_data::{Csv, Table};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
-    Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result, Scope, Size,
-    State, Trace, Value, Warning, WarningKind, condition, diagram, distributions, gp, log_einsum,
-    nn,
+    Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result,
+    Scope, Size, State, Trace, Value, Warning, WarningKind, condition, diagram, distributions, gp,
+    log_einsum, nn,
 };
 pub use sumout_objective::{
     Adam, AdamW, AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal,
-    ClippedAdam, Guide, Optimizer, Sgd, Start,
+    ClippedAdam, CustomOptimizer, Guide, Optimizer, Sgd, Start, UpdateRule, UpdateStep,
 };
 pub use sumout_plan::{Activity, BufferReport, BufferRole, MemoryReport};
 pub use sumout_runtime::Device;

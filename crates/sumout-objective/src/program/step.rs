@@ -158,7 +158,7 @@ impl StepProgram {
             record.limit.admit(graph, 0)?;
             let gradients = Gradients::new(graph, scalars.surrogate, &parameters, &settings.update);
             record.limit.admit(graph, 0)?;
-            versions.push(settings.phases(graph, &scalars, &gradients));
+            versions.push(settings.phases(graph, &scalars, &gradients)?);
         }
         Ok(Self { record, objective, settings, versions })
     }
@@ -217,7 +217,7 @@ impl StepSettings {
         graph: &mut Graph,
         scalars: &Scalars,
         gradients: &Gradients,
-    ) -> Vec<Vec<NodeId>> {
+    ) -> Result<Vec<Vec<NodeId>>> {
         let &Scalars { loss, breaches, misspeculations, .. } = scalars;
         let norm = gradients.total_squared_norm;
         let mut outputs = [&[loss, breaches, norm], &misspeculations[..]].concat();
@@ -230,7 +230,7 @@ impl StepSettings {
         });
         let always = graph.typed_constant(1.0, Ty::Bool);
         let allowed = verdict.map_or(always, |verdict| verdict.allowed);
-        let mut stores = self.update.stores(graph, &gradients.each, norm, allowed);
+        let mut stores = self.update.stores(graph, &gradients.each, norm, allowed)?;
         // The next values of the guard and the baselines are outputs of the first phase, so that
         // they see the inputs before any store.
         if let Some((guard, verdict)) = self.guard.zip(verdict) {
@@ -243,6 +243,6 @@ impl StepSettings {
             outputs.push(next);
             stores.push(graph.store(input, next));
         }
-        vec![outputs, stores]
+        Ok(vec![outputs, stores])
     }
 }

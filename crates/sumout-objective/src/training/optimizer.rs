@@ -6,6 +6,11 @@ use std::sync::Arc;
 
 use sumout_model::{ErrorKind, Result, new_error};
 
+use super::interface::UpdateRule;
+
+/// The most numbers that a user's rule remembers for each element.
+pub(super) const MOST_STATES: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Rule {
     Adam,
@@ -15,9 +20,11 @@ pub(super) enum Rule {
     Sgd,
     /// What `Svi::fit` steps by, unless it is given another.
     Rescaled,
+    /// A user's own, with how many numbers it remembers for each element.
+    Custom(usize),
 }
 
-/// Any of [`Adam`], [`AdamW`], [`ClippedAdam`] and [`Sgd`].
+/// Any of [`Adam`], [`AdamW`], [`ClippedAdam`], [`Sgd`] and [`CustomOptimizer`].
 ///
 /// ```
 /// use sumout::Optimizer;
@@ -43,6 +50,8 @@ pub struct Optimizer {
     pub(super) weight_decay: f64,
     pub(super) rate_decay: f64,
     pub(super) schedule: Option<Arc<dyn Fn(u64) -> f64 + Send + Sync>>,
+    /// Set if the rule is [`Rule::Custom`].
+    pub(super) custom: Option<Arc<dyn UpdateRule>>,
 }
 
 impl fmt::Debug for Optimizer {
@@ -78,6 +87,7 @@ impl Optimizer {
             weight_decay: 0.0,
             rate_decay: 1.0,
             schedule: None,
+            custom: None,
         }
     }
 
@@ -90,12 +100,31 @@ impl Optimizer {
         if let Rule::ClippedAdam(bound) = self.rule {
             check_not_negative("bound on the gradient", bound)?;
         }
+        if let Rule::Custom(states) = self.rule {
+            let allowed: Range<f64> = 0.0..(MOST_STATES + 1) as f64;
+            check(
+                "rule's `state_count`",
+                states as f64,
+                allowed,
+                &format!("at most {MOST_STATES}"),
+            )?;
+        }
         check("decay of the rate in one step", self.rate_decay, 0.0..1f64.next_up(), "from 0 to 1")
     }
 }
 
 macro_rules! optimizer {
     ($(#[$doc:meta])* $name:ident, |$rate:ident| $settings:expr) => {
+        optimizer! { $(#[$doc])* $name }
+
+        impl $name {
+            /// The optimiser with this learning rate.
+            pub fn new($rate: f64) -> Self {
+                Self($settings)
+            }
+        }
+    };
+    ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Debug)]
         #[must_use]
@@ -108,11 +137,6 @@ macro_rules! optimizer {
         }
 
         impl $name {
-            /// The optimiser with this learning rate.
-            pub fn new($rate: f64) -> Self {
-                Self($settings)
-            }
-
             /// How strongly each unconstrained parameter is pulled towards 0.
             pub fn weight_decay(self, weight_decay: f64) -> Self {
                 Self(Optimizer { weight_decay, ..self.0 })
@@ -199,6 +223,47 @@ optimizer! {
     /// # Ok::<(), sumout::Error>(())
     /// ```
     Sgd, |rate| Optimizer { first_beta: 0.0, second_beta: 0.0, ..Optimizer::new(Rule::Sgd, rate) }
+}
+
+optimizer! {
+    /// An optimiser with an [`UpdateRule`] of your own. Weight decay is added to the gradient.
+    ///
+    /// ```
+    /// use sumout::prelude::*;
+    /// use sumout::{CustomOptimizer, UpdateRule, UpdateStep};
+    ///
+    /// struct SignDescent;
+    ///
+    /// impl UpdateRule for SignDescent {
+    ///     fn name(&self) -> &str {
+    ///         "sign descent"
+    ///     }
+    ///
+    ///     fn state_count(&self) -> usize {
+    ///         0
+    ///     }
+    ///
+    ///     fn update(&self, step: &UpdateStep, _: &mut [Value]) -> Value {
+    ///         step.parameter - step.rate * (step.gradient.gt(0.0) - step.gradient.lt(0.0))
+    ///     }
+    /// }
+    ///
+    /// let model = |m: &Trace| m.factor("bowl", -0.5 * m.param("x", (), 4.0).square());
+    /// let optimizer = CustomOptimizer::new(SignDescent, 1.0).decay_to(0.5, 1);
+    /// let mut fit = Svi::new(model, ()).optimizer(optimizer).build(&Data::new())?;
+    /// fit.run(3)?;
+    /// assert_eq!(fit.value("x")?[0], 4.0 - 1.0 - 0.5 - 0.25);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    CustomOptimizer
+}
+
+impl CustomOptimizer {
+    /// The optimiser with this rule and learning rate.
+    pub fn new(rule: impl UpdateRule, rate: f64) -> Self {
+        let settings: Optimizer = Optimizer::new(Rule::Custom(rule.state_count()), rate);
+        Self(Optimizer { custom: Some(Arc::new(rule)), ..settings })
+    }
 }
 
 macro_rules! adaptive {

@@ -10,9 +10,10 @@
 //! f64.
 
 use sumout_ir::{Binary, Graph, InputId, NodeId, Role, Ty, Unary};
-use sumout_model::Result;
+use sumout_model::{Result, prefaced};
 
 use super::access::Access;
+use super::custom::CustomUpdate;
 use super::meaning::Meaning;
 use super::optimizer::{Optimizer, Rule, check_not_negative};
 use super::rescaled::{Pace, Rescaled};
@@ -51,6 +52,7 @@ pub fn moment_count(optimizer: &Optimizer) -> usize {
         Rule::Sgd => usize::from(optimizer.first_beta > 0.0),
         Rule::Adam | Rule::AdamW | Rule::ClippedAdam(_) => 2,
         Rule::Rescaled => Rescaled::MOMENTS,
+        Rule::Custom(states) => states,
     }
 }
 
@@ -105,7 +107,7 @@ impl Group {
         let (step_size, correction) = match optimizer.rule {
             Rule::Adam | Rule::AdamW => (rate / first_bias, second_bias.sqrt().recip()),
             Rule::ClippedAdam(_) => (rate * second_bias.sqrt() / first_bias, 1.0),
-            Rule::Sgd | Rule::Rescaled => (rate, 1.0),
+            Rule::Sgd | Rule::Rescaled | Rule::Custom(_) => (rate, 1.0),
         };
         write(self.rate, rate);
         write(self.step_size, step_size);
@@ -134,11 +136,14 @@ impl Group {
             Rule::ClippedAdam(_) => {
                 Corrected { step_size: graph.mul(step_size, root), correction: one }
             }
-            Rule::Sgd | Rule::Rescaled => Corrected { step_size: rate, correction: one },
+            Rule::Sgd | Rule::Rescaled | Rule::Custom(_) => {
+                Corrected { step_size: rate, correction: one }
+            }
         }
     }
 
-    /// Adds the stores that move `parameter`. For rows, the last of `moments` counts their steps.
+    /// Adds the stores that move `parameter`. For rows and under a user's rule, the last of
+    /// `moments` counts the steps.
     pub fn update(
         &self,
         graph: &mut Graph,
@@ -147,7 +152,7 @@ impl Group {
         moments: &[InputId],
         meaning: Meaning,
         mut gradient: NodeId,
-    ) {
+    ) -> Result<()> {
         let Optimizer { rule, first_beta, second_beta, epsilon, weight_decay, .. } = self.optimizer;
         let mut value = access.read(graph, parameter);
         if let Some(rescaled) = self.rescaled {
@@ -155,7 +160,16 @@ impl Group {
                 rescaled.direction(graph, &mut access, moments, meaning, value, gradient);
             let change = graph.mul(direction, graph.input(self.rate).node);
             let moved = graph.add(value, change);
-            return access.write(graph, parameter, moved);
+            access.write(graph, parameter, moved);
+            return Ok(());
+        }
+        if let Some(rule) = self.optimizer.custom.as_deref() {
+            let decay: NodeId = graph.with_number(Binary::MulOrZero, value, weight_decay);
+            let gradient: NodeId = graph.add(gradient, decay);
+            let rate: NodeId = graph.input(self.rate).node;
+            let update: CustomUpdate = CustomUpdate { rule, rate, parameter, moments };
+            let preface: String = format!("in its update by the rule `{}`: ", rule.name());
+            return update.add(graph, access, gradient).map_err(|error| prefaced(error, &preface));
         }
         let (moments, counter) = moments.split_at(self.moment_count());
         let corrected = if let &[counter] = counter {
@@ -194,6 +208,7 @@ impl Group {
         let change = graph.mul(direction, descent);
         let moved = graph.add(value, change);
         access.write(graph, parameter, moved);
+        Ok(())
     }
 }
 

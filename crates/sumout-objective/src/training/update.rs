@@ -6,7 +6,7 @@ use sumout_model::Result;
 use super::access::Access;
 use super::lazy::Rows;
 use super::meaning::Meaning;
-use super::optimizer::{Adam, Optimizer, Rule, check_not_negative};
+use super::optimizer::{Adam, MOST_STATES, Optimizer, Rule, check_not_negative};
 use super::rescaled::{Pace, Rescaled};
 use super::rule::{Group, RateChange, moment_count};
 use sumout_model::unknown_name;
@@ -43,7 +43,8 @@ pub struct Trained {
     pub position: usize,
     /// Its input.
     pub parameter: InputId,
-    /// What its optimiser remembers. If it is updated by rows, the last counts each row's steps.
+    /// What its optimiser remembers. If it is updated by rows, or by a user's rule, the last counts
+    /// the steps of each row, or of all.
     pub moments: Vec<InputId>,
     /// Set if only the rows of a minibatch move.
     pub rows: Option<Rows>,
@@ -96,7 +97,7 @@ impl Training {
     pub(crate) fn fewest_nodes(&self, graph: &Graph, parameters: &[InputId]) -> usize {
         let moments: Vec<usize> = self.optimizers().map(moment_count).collect();
         let groups = parameters.iter().filter_map(|&input| self.group_of(&graph.input(input).name));
-        groups.map(|group| 1 + 3 * moments[group]).sum()
+        groups.map(|group| 1 + 3 * moments[group].min(MOST_STATES)).sum()
     }
 
     /// Which of the optimisers moves the parameter `name`; none if it is frozen.
@@ -143,8 +144,11 @@ impl Update {
             };
             let mut moments: Vec<InputId> =
                 (0..groups[group].moment_count()).map(|_| add_moment(&declared.order)).collect();
-            if let Some(rows) = rows.filter(|_| groups[group].optimizer().rule != Rule::Rescaled) {
-                moments.push(add_moment(&[rows.source.full]));
+            match (groups[group].optimizer().rule, rows) {
+                (Rule::Rescaled, _) => {}
+                (_, Some(rows)) => moments.push(add_moment(&[rows.source.full])),
+                (Rule::Custom(_), None) => moments.push(add_moment(&[])),
+                (_, None) => {}
             }
             let meaning = meanings[position];
             trained.push(Trained { position, parameter, moments, rows, meaning, group });
@@ -176,6 +180,17 @@ impl Update {
     /// Whether the main optimiser steps in each parameter's own units.
     pub fn is_rescaled(&self) -> bool {
         self.groups[0].optimizer().rule == Rule::Rescaled
+    }
+
+    /// Whether `trained` moves by about its rate whatever the gradient is, as under any Adam.
+    pub fn is_adam(&self, trained: &Trained) -> bool {
+        let rule: Rule = self.groups[trained.group].optimizer().rule;
+        matches!(rule, Rule::Adam | Rule::AdamW | Rule::ClippedAdam(_))
+    }
+
+    /// The name of the rule that moves `trained`, if it is a user's own.
+    pub fn custom_rule(&self, trained: &Trained) -> Option<&str> {
+        self.groups[trained.group].optimizer().custom.as_ref().map(|rule| rule.name())
     }
 
     /// The input that holds the logarithm of the unit of each element of `trained`, if it has any.
@@ -220,16 +235,16 @@ impl Update {
         gradients: &[NodeId],
         squared_norm: NodeId,
         allowed: NodeId,
-    ) -> Vec<NodeId> {
+    ) -> Result<Vec<NodeId>> {
         let clipping = self.clipping(graph, squared_norm);
         let mut stores = Vec::new();
         for Trained { position, parameter, moments, rows, meaning, group } in &self.trained {
             graph.origin = graph.origin_of(graph.input(*parameter).node).clone();
             let gradient = graph.mul(gradients[*position], clipping);
             let access = Access { rows: *rows, allowed, stores: &mut stores };
-            self.groups[*group].update(graph, access, *parameter, moments, *meaning, gradient);
+            self.groups[*group].update(graph, access, *parameter, moments, *meaning, gradient)?;
         }
-        stores
+        Ok(stores)
     }
 
     /// The factor that brings the gradients' norm within its bound.

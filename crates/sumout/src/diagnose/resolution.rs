@@ -109,8 +109,7 @@ impl Resolution {
             return None;
         }
         let smallest_resolved = 2.0 * step_of_f32(size);
-        // Adam keeps two moments, and moves by about its rate whatever the gradient is.
-        let is_adam = trained.moments.len() - usize::from(trained.rows.is_some()) == 2;
+        let is_adam: bool = update.is_adam(trained);
         if is_adam && !update.is_rescaled() && 0.0 < self.rate && self.rate < smallest_resolved {
             return Some(Loss { size, what: "learning rate", amount: self.rate });
         }

@@ -8,6 +8,7 @@ use sumout_data::tensors::Entry;
 use sumout_ir::{InputId, Precision};
 use sumout_model::labels::check_same_meaning;
 use sumout_model::{Error, Result};
+use sumout_objective::{Trained, Update};
 use sumout_runtime::Runtime;
 
 use super::constraints;
@@ -70,6 +71,9 @@ impl Fit {
         let tensors = self.all_slots().into_iter().map(outgoing).collect();
         let mut facts = checkpoint::facts(&self.state, &self.outline, runtime)?;
         facts.extend(constraints::facts(runtime.record()));
+        for (key, rule) in self.rules() {
+            facts.extend(rule.map(|rule| (key, rule.to_owned())));
+        }
         facts.extend(self.provenance.fact(runtime));
         let as_f32 = runtime.precision() == Precision::F32;
         Checkpoint { tensors, facts, as_f32 }.write(path.as_ref(), || runtime.check_device())
@@ -93,6 +97,7 @@ impl Fit {
     /// Makes a new fit the saved one.
     pub(crate) fn restore(mut self, saved: &Saved) -> Result<Self> {
         let matches = self.match_tensors(saved, &self.all_slots(), "")?;
+        self.check_rules(saved)?;
         constraints::check(self.runtime.record(), saved)?;
         let reordering = Reordering::new(&self.runtime, saved)?;
         load(&mut self.runtime, saved, &matches, &reordering)?;
@@ -100,6 +105,25 @@ impl Fit {
         self.state = saved.state()?;
         self.set_kl_weight(self.state.kl_weight)?;
         Ok(self)
+    }
+
+    /// For each parameter that moves, its key among the facts, and the name of its rule if that is
+    /// a user's own.
+    fn rules(&self) -> impl Iterator<Item = (String, Option<&str>)> {
+        let update: &Update = &self.settings.update;
+        let key = |own: &Trained| self.slot("rule/", own.parameter).name;
+        update.trained().iter().map(move |own| (key(own), update.custom_rule(own)))
+    }
+
+    /// Refuses moments that have the right shapes, but are another rule's.
+    fn check_rules(&self, saved: &Saved) -> Result<()> {
+        let describe =
+            |rule: Option<&str>| rule.map_or("built in".to_owned(), |name| format!("`{name}`"));
+        let Some((key, own)) = self.rules().find(|(key, own)| saved.text(key) != *own) else {
+            return Ok(());
+        };
+        let theirs: String = describe(saved.text(&key));
+        Err(mismatch(saved, &key, &format!("its `{key}` is {theirs}, not {}", describe(own))))
     }
 
     fn slot(&self, prefix: &str, input: InputId) -> Slot {
