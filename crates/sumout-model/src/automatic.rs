@@ -1,8 +1,37 @@
-//! What an automatic guide's parameters mean, for methods that solve for them in place of stepping.
+//! Where an automatic guide starts, and what its parameters mean, for methods that solve for them
+//! in place of stepping.
 
 use std::ops::Range;
 
 use sumout_ir::NodeId;
+
+/// Where an automatic guide starts.
+///
+/// A site starts as for `Random` if its prior has no sampler, or depends on a discrete site, a scan
+/// or a minibatch. So does a number that comes out extreme from a prior whose draws span many orders
+/// of magnitude, such as `Gamma::new(0.001, 0.001)`.
+///
+/// ```
+/// use sumout::prelude::*;
+///
+/// let model = |m: &Trace| _ = m.sample("height", Normal::new(170.0, 1.0));
+/// let mut fit = Svi::new(model, AutoDelta::new().start(Start::Median)).build(&Data::new())?;
+/// assert!((fit.value("height")?[0] - 170.0).abs() < 2.0);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// Uniform from -2 to 2 on the unconstrained scale, which suits any prior and breaks
+    /// symmetries. A large Cholesky factor starts near the identity, and a long ordered vector with
+    /// small gaps.
+    #[default]
+    Random,
+    /// At the median of 15 draws from the prior, given the starts of earlier sites.
+    Median,
+    /// At one draw from the prior.
+    Prior,
+}
 
 /// The form of an automatic guide, on the unconstrained scale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,35 +9,36 @@ use crate::dim::declare;
 use crate::distributions::Noise;
 use crate::outline::implied_size;
 use crate::parameter::{parameter, redeclared};
+use crate::prefix::qualified;
 use crate::recorded::{Input, Named, Range};
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
 use crate::wording::quoted;
-use crate::{Column, Constraint, Dim, ErrorKind, IntoDims, Size, Trace, Value, new_error};
+use crate::{Column, Constraint, Dim, ErrorKind, IntoDims, Plate, Size, Trace, Value, new_error};
 
 impl Trace {
     /// A dimension that is not a plate: features, categories, hidden units. `size` is a number, or
     /// `..` for whatever the data have.
     #[track_caller]
     pub fn dim(&self, name: &str, size: impl Into<Size>) -> Dim {
-        declare(name, size.into())
+        declare(&qualified(name), size.into())
     }
 
     /// Numbers from the [`Data`](crate::Data), listed with the last of `dims` changing fastest.
     #[track_caller]
     pub fn input(&self, name: &str, dims: impl IntoDims) -> Value {
-        input(name, dims.into_dims(), Ty::Float, None)
+        input(&qualified(name), dims.into_dims(), Ty::Float, None)
     }
 
     /// Positions along `range`, from the data, for [`Value::at`]. They count from 0.
     #[track_caller]
     pub fn indices(&self, name: &str, dims: impl IntoDims, range: impl Into<Dim>) -> Value {
-        input(name, dims.into_dims(), Ty::Index, Some(range.into()))
+        input(&qualified(name), dims.into_dims(), Ty::Index, Some(range.into()))
     }
 
     /// Conditions from the data, as bools or as 0 and 1.
     #[track_caller]
     pub fn flags(&self, name: &str, dims: impl IntoDims) -> Value {
-        input(name, dims.into_dims(), Ty::Bool, None)
+        input(&qualified(name), dims.into_dims(), Ty::Bool, None)
     }
 
     /// Where the input `name` is not missing, for a [mask](crate::Scope::mask). A missing element
@@ -45,25 +46,13 @@ impl Trace {
     /// only if the model asks for this; those then read as 0.
     #[track_caller]
     pub fn present(&self, name: &str, dims: impl IntoDims) -> Value {
-        input(&format!("{name}{PRESENT}"), dims.into_dims(), Ty::Bool, None)
+        input(&format!("{}{PRESENT}", qualified(name)), dims.into_dims(), Ty::Bool, None)
     }
 
     /// A table of numbers that belongs to the model, listed as for [`Trace::input`].
     #[track_caller]
     pub fn constant<'a>(&self, dims: impl IntoDims, elements: impl Into<Column<'a>>) -> Value {
-        let elements = elements.into().to_vec();
-        make(|tracer| {
-            let order = tracer.order(&dims.into_dims())?;
-            let name = tracer.record.graph.origin.site.clone().unwrap_or_else(|| "constant".into());
-            let (id, node) = tracer.record.graph.add_input(&name, &order, Ty::Float, Role::Data);
-            tracer.record.inputs.push(Input {
-                id,
-                line: tracer.line(),
-                range: None,
-                constant: Some(elements),
-            });
-            Ok(Entry::new(node, order[..].into()))
-        })
+        table(&dims.into_dims(), elements.into().to_vec())
     }
 
     /// Numbers to fit, starting from `start`: a number, or any value of the data.
@@ -84,6 +73,7 @@ impl Trace {
         start: impl Into<Value>,
         constraint: Constraint,
     ) -> Value {
+        let name: &str = &qualified(name);
         let dims = dims.into_dims();
         let start = start.into();
         on_behalf_of(Some(name), Location::caller(), || {
@@ -103,6 +93,7 @@ impl Trace {
     /// Names a value so that a fit can report it. It is computed only when asked for.
     #[track_caller]
     pub fn deterministic(&self, name: &str, value: Value) -> Value {
+        let name: &str = &qualified(name);
         attempt(|tracer| {
             let Entry { node, dims, .. } = tracer.entry(value)?;
             let name = tracer.claim_name(name)?;
@@ -117,6 +108,51 @@ impl Trace {
         });
         value
     }
+}
+
+impl Dim {
+    /// A constant along it: one number for each position, or one for all. For several dimensions,
+    /// see [`Trace::constant`].
+    ///
+    /// ```
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let total = Expression::new(|m| {
+    ///     let kinds = m.dim("kinds", 3);
+    ///     kinds.constant([1.0, 2.0, 4.0]).dot(kinds.constant(10.0), kinds)
+    /// });
+    /// assert_eq!(total.evaluate(&Data::new())?.value()[0], 70.0);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn constant<'a>(self, elements: impl Into<Column<'a>>) -> Value {
+        let elements: Vec<f64> = elements.into().to_vec();
+        match elements[..] {
+            [for_all] => Value::from(for_all).broadcast(self),
+            _ => table(&[self], elements),
+        }
+    }
+}
+
+impl Plate {
+    /// A constant along it; see [`Dim::constant`].
+    #[track_caller]
+    pub fn constant<'a>(self, elements: impl Into<Column<'a>>) -> Value {
+        self.dim().constant(elements)
+    }
+}
+
+/// An input over `dims` whose `elements` the model itself gives.
+#[track_caller]
+fn table(dims: &[Dim], elements: Vec<f64>) -> Value {
+    make(|tracer| {
+        let order = tracer.order(dims)?;
+        let name = tracer.record.graph.origin.site.clone().unwrap_or_else(|| "constant".into());
+        let (id, node) = tracer.record.graph.add_input(&name, &order, Ty::Float, Role::Data);
+        let line = tracer.line();
+        tracer.record.inputs.push(Input { id, line, range: None, constant: Some(elements) });
+        Ok(Entry::new(node, order[..].into()))
+    })
 }
 
 /// The input whose elements the flags `name` say are [present](Trace::present), if they do.
@@ -148,6 +184,7 @@ pub fn condition<M: Fn(&Trace), const N: usize>(
     let names = names.map(String::from);
     let line = Location::caller();
     move |trace| {
+        let names: [String; N] = names.each_ref().map(|name| qualified(name));
         attempt(|tracer| {
             tracer.conditioned.extend(names.clone());
             Ok(())

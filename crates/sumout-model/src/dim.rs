@@ -1,11 +1,12 @@
 //! Named dimensions.
 
-use std::ops::RangeFull;
+use std::ops::{Add, RangeFull, Sub};
 
 use sumout_ir::{DimId, Dims, Extent, Ty};
 
 use crate::handles::Handle;
-use crate::recorded::Range;
+use crate::prefix::qualified;
+use crate::recorded::{DerivedSize, Range};
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make};
 use crate::wording::quoted_dims;
 use crate::{Dim, ErrorKind, Plate, Value, new_error};
@@ -13,7 +14,8 @@ use crate::{Dim, ErrorKind, Plate, Value, new_error};
 /// The largest size of a dimension, so that every position fits 32 bits on every device.
 pub(crate) const LARGEST_SIZE: usize = i32::MAX as usize;
 
-/// The size of a new dimension: a number, `..` for whatever the data have, or another dimension.
+/// The size of a new dimension: a number, `..` for whatever the data have, or another dimension,
+/// with or without some more or fewer positions, as in `m.dim("cuts", grades - 1)`.
 ///
 /// ```
 /// use sumout::{Expression, prelude::*};
@@ -36,6 +38,8 @@ enum Source {
     Number(usize),
     Data,
     Like(Dim),
+    /// That of a dimension, and so many more.
+    Offset(Dim, i128),
 }
 
 impl From<usize> for Size {
@@ -62,12 +66,34 @@ impl From<Plate> for Size {
     }
 }
 
+macro_rules! offsets {
+    ($($handle:ident)*) => {$(
+        impl Add<usize> for $handle {
+            type Output = Size;
+
+            fn add(self, more: usize) -> Size {
+                Size(Source::Offset(self.into(), more as i128))
+            }
+        }
+
+        impl Sub<usize> for $handle {
+            type Output = Size;
+
+            fn sub(self, fewer: usize) -> Size {
+                Size(Source::Offset(self.into(), -(fewer as i128)))
+            }
+        }
+    )*};
+}
+
+offsets!(Dim Plate);
+
 impl Dim {
     /// A second dimension of the same size, for transition and covariance matrices. An index over
     /// either serves for both.
     #[track_caller]
     pub fn alias(self, name: &str) -> Dim {
-        declare(name, self.into())
+        declare(&qualified(name), self.into())
     }
 
     /// Its size, as a number.
@@ -113,7 +139,7 @@ impl Dim {
     /// A second dimension of this size, for the library's own use.
     pub(crate) fn hidden_alias(self, purpose: &str) -> Dim {
         let name = attempt(|tracer| Ok(format!("({} {purpose})", tracer.dim_name(self)?)));
-        self.alias(&name.unwrap_or_default())
+        declare(&name.unwrap_or_default(), self.into())
     }
 }
 
@@ -123,7 +149,17 @@ pub(crate) fn declare(name: &str, size: Size) -> Dim {
         let dim = tracer.declare_dim(name, size)?;
         Ok(tracer.dim_handle(dim))
     });
-    dim.unwrap_or(Dim(Handle::default()))
+    let dim: Dim = dim.unwrap_or(Dim(Handle::default()));
+    // The data, or an earlier declaration, may give it another size.
+    if let Size(Source::Offset(source, offset)) = size {
+        let source_name: String =
+            attempt(|tracer| Ok(tracer.dim_name(source)?.to_owned())).unwrap_or_default();
+        let relation: &str = if offset < 0 { "less" } else { "plus" };
+        let requirement: String = format!("that of `{source_name}` {relation} {}", offset.abs());
+        let holds: Value = dim.size().eq(source.size() + offset as f64);
+        dim.require("size", dim.size(), holds, &requirement);
+    }
+    dim
 }
 
 impl Tracer {
@@ -137,6 +173,7 @@ impl Tracer {
                 return new_error(ErrorKind::TooLarge, message).site(name).fail();
             }
             Source::Number(size) => Extent::Fixed(size),
+            Source::Offset(source, offset) => return self.declare_offset(name, source, offset),
             Source::Data => Extent::Runtime,
             Source::Like(dim) => Extent::SameAs(self.record.graph.root(self.dim(dim)?)),
         };
@@ -161,6 +198,39 @@ impl Tracer {
         self.record.dim_lines.insert(dim, self.line());
         self.dim_names.insert(name.into(), dim);
         self.dims.push(dim);
+        Ok(dim)
+    }
+
+    /// A dimension with `offset` more positions than `source`.
+    fn declare_offset(&mut self, name: &str, source: Dim, offset: i128) -> Attempt<DimId> {
+        let source: DimId = self.record.graph.root(self.dim(source)?);
+        let source_name: &str = self.record.graph.dim_name(source);
+        let refuse = |message: String| new_error(ErrorKind::DimensionMismatch, message).site(name);
+        if self.record.graph.is_stand_in(source) {
+            let message: String = format!(
+                "its size follows that of the minibatch `{source_name}`, which queries replace by \
+                 all the rows; give it a size of its own"
+            );
+            return refuse(message).fail();
+        }
+        let derived: DerivedSize = DerivedSize { source, offset };
+        if let Some(size) = self.record.graph.fixed_size(source) {
+            if size as i128 + offset < 0 {
+                let fewer: i128 = -offset;
+                let message: String =
+                    format!("`{source_name}` has {size} positions, so none has {fewer} fewer");
+                return refuse(message).fail();
+            }
+            return self.declare_dim(name, derived.given(size).into());
+        }
+        let is_new: bool = !self.dim_names.contains_key(name);
+        let dim: DimId = self.declare_dim(name, (..).into())?;
+        if is_new {
+            self.record.derived_sizes.push((dim, derived));
+            if let Some(size) = self.record.graph.known_size(source) {
+                self.record.graph.hint(dim, derived.given(size));
+            }
+        }
         Ok(dim)
     }
 

@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use sumout_ir::{NodeId, Op, Ty};
 
 use crate::angle::log_share_in_window;
-use crate::automatic::{AutomaticGuide, AutomaticSite, Family};
+use crate::automatic::{AutomaticGuide, AutomaticSite, Family, Start};
 pub use crate::bijection::Bijection;
 use crate::distributions::{Noise, repeats};
 use crate::draft::Draft;
@@ -219,11 +219,7 @@ impl Latent {
         self.on_its_behalf(|| {
             let Guided { value, log_density, normal } = guide();
             let log_density = log_density.broadcast(&self.event[..]).sum(&self.event[..]);
-            let normal = normal.and_then(|(loc, scale)| match self.support {
-                Constraint::Real => Some((loc, scale, false)),
-                Constraint::Positive => Some((loc, scale, true)),
-                _ => None,
-            });
+            let normal = normal.and_then(|(loc, scale)| self.as_normal(loc, scale));
             let draft = Draft::unchecked(
                 SiteKind::Drawn { in_model_support: true },
                 value,
@@ -232,6 +228,15 @@ impl Latent {
             );
             self.scope.add_site(&self.name, Draft { normal, support: self.support, ..draft });
         });
+    }
+
+    /// What `Distribution::as_normal` would say of it, if its unconstrained numbers are normal.
+    pub(crate) fn as_normal(&self, loc: Value, scale: Value) -> Option<(Value, Value, bool)> {
+        match self.support {
+            Constraint::Real => Some((loc, scale, false)),
+            Constraint::Positive => Some((loc, scale, true)),
+            _ => None,
+        }
     }
 
     /// Runs `declare` within an [`automatic`] guide, and notes that the first parameter which it
@@ -366,6 +371,7 @@ impl Latent {
         raw_start: Value,
         constraint: Constraint,
     ) -> Value {
+        self.warn_if_taken(name);
         let dims = [&self.full_dims(), more].concat();
         let mut rows = parameter(name, &dims, raw_start, constraint);
         for plate in &self.plates {
@@ -374,6 +380,23 @@ impl Latent {
             }
         }
         rows
+    }
+
+    /// Warns if a parameter for this site would be one that something else has declared, as
+    /// `x.scale` is by a submodel under the prefix `x`. `namesakes.rs` has the site's own name.
+    fn warn_if_taken(&self, name: &str) {
+        attempt(|tracer| {
+            if let Some(known) = tracer.parameters.get(name).filter(|_| name != self.name) {
+                let line: u32 = tracer.record.parameters[known.position].line.line();
+                let message: String = format!(
+                    "the guide's parameter `{name}` is also declared on line {line}, and the two \
+                     are one and the same; rename the site or that parameter"
+                );
+                let warning = new_warning(WarningKind::Ambiguous, &self.name, message);
+                note_warning(&mut tracer.record.warnings, warning);
+            }
+            Ok(())
+        });
     }
 
     /// A point in the support, held by a parameter of the site's own name.
@@ -427,15 +450,21 @@ impl Latent {
         });
     }
 
-    /// Unconstrained numbers to start from, whatever the prior.
-    pub fn random_start(&self) -> Value {
-        self.support.random_start(self.full_noise().uniform())
+    /// Unconstrained numbers to start from. They are random where the prior gives none.
+    pub fn start(&self, start: Start) -> Value {
+        let random: Value = self.support.random_start(self.full_noise().uniform());
+        let drawn: Option<Value> = match start {
+            Start::Random => None,
+            Start::Median => self.prior_median(15),
+            Start::Prior => self.prior_median(1),
+        };
+        drawn.map_or(random, |drawn| drawn.is_finite().select(drawn, random))
     }
 
     /// The median of `draws` unconstrained draws from the prior, given the earlier latents, and NaN
     /// where that is too wild to start from. There is none if the prior has no sampler, or depends
     /// on a discrete site, a scan or a minibatch.
-    pub fn prior_median(&self, draws: usize) -> Option<Value> {
+    fn prior_median(&self, draws: usize) -> Option<Value> {
         let trials: Dim = repeats(TRIAL_DRAWS);
         let repeats = repeats(draws);
         let raw: Value = self.prior_draws(repeats)?;

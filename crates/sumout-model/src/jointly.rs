@@ -14,6 +14,7 @@ use crate::bijection::Bijection;
 use crate::distributions::{Distribution, Noise, Parameter};
 use crate::draft::{Draft, ParameterCheck};
 use crate::guiding::{Latent, latent_called};
+use crate::prefix::qualified;
 use crate::recorded::{JointDraw, Range, Record, Site, SiteKind};
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make, on_behalf_of};
 use crate::wording::quoted_dims;
@@ -97,7 +98,8 @@ impl Scope {
         sites: impl IntoIterator<Item = &'a str>,
         distribution: impl Distribution,
     ) {
-        let names: Vec<&str> = sites.into_iter().collect();
+        let names: Vec<String> = sites.into_iter().map(qualified).collect();
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
         on_behalf_of(names.first().copied(), Location::caller(), || {
             self.split(&names, &distribution);
         });
@@ -167,17 +169,21 @@ fn refuse<T>(message: impl Into<String>) -> Option<T> {
     attempt(|_| new_error(ErrorKind::UnsupportedGuide, message).fail())
 }
 
-/// The dimension of `distribution`, which must be of `total` unconstrained numbers.
-fn vector_dim(distribution: &dyn Distribution, total: Value) -> Option<Dim> {
-    let is_unbounded: bool = match distribution.support() {
+/// Whether `support` is all real numbers.
+pub(crate) fn is_unbounded(support: Constraint) -> bool {
+    match support {
         Constraint::Real => true,
         // A transform with parameters gives bounds that tracing cannot tell from infinite ones.
         Constraint::Interval(low, high) => {
             [low, high].iter().all(|bound| bound.as_constant().is_none_or(f64::is_infinite))
         }
         _ => false,
-    };
-    if !is_unbounded {
+    }
+}
+
+/// The dimension of `distribution`, which must be of `total` unconstrained numbers.
+fn vector_dim(distribution: &dyn Distribution, total: Value) -> Option<Dim> {
+    if !is_unbounded(distribution.support()) {
         return refuse(
             "a joint draw is on the unconstrained scale, and is then mapped onto each site's \
              support; give it a distribution over all real numbers",
@@ -213,7 +219,7 @@ fn size_check(along: Dim, total: Value) -> Option<ParameterCheck> {
 }
 
 impl Tracer {
-    fn check_in_guide(&self, method: &str) -> Attempt<()> {
+    pub(crate) fn check_in_guide(&self, method: &str) -> Attempt<()> {
         if self.in_guide {
             return Ok(());
         }
@@ -318,6 +324,7 @@ impl Trace {
     /// ```
     #[track_caller]
     pub fn drawn(&self, site: &str) -> Value {
+        let site: &str = &qualified(site);
         make(|tracer| tracer.drawn(site))
     }
 }

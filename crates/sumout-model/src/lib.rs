@@ -34,8 +34,10 @@ pub mod gp;
 mod growth;
 pub mod guiding;
 mod handles;
+mod impute;
 mod jointly;
 pub mod labels;
+mod latent;
 mod live;
 mod membership;
 mod missing;
@@ -44,6 +46,7 @@ mod namesakes;
 pub mod nn;
 mod outline;
 mod parameter;
+mod prefix;
 mod recorded;
 mod require;
 mod scan;
@@ -66,6 +69,7 @@ pub mod record {
     pub use crate::wording::{quoted, quoted_dims};
 }
 
+pub use automatic::Start;
 pub use column::{Column, Element, coded, numbers_of};
 pub use constraint::Constraint;
 pub use data::{Data, knowing, without};
@@ -74,6 +78,7 @@ pub use diagram::diagram;
 pub use dim::{IntoDims, Size};
 pub use error::{Error, ErrorKind, NewError, Result, new_error, prefaced};
 pub use handles::{Dim, Plate, Scope, Trace, Value};
+pub use latent::Latent;
 pub use names::{nearest, suggestion, unknown_name};
 pub use outline::Outline;
 pub use scan::State;

@@ -42,6 +42,8 @@ pub struct Record {
     pub subsamples: FxHashMap<DimId, Subsample>,
     /// The minibatches along which the model joins neighbours, each with the first line that does.
     pub joined_batches: Vec<(DimId, Line)>,
+    /// The dimensions whose sizes follow those that the data give to others, in order.
+    pub derived_sizes: Vec<(DimId, DerivedSize)>,
     /// Where each dimension was declared.
     pub dim_lines: FxHashMap<DimId, Line>,
     /// The steps of the log-space einsums that the user wrote.
@@ -317,6 +319,22 @@ pub struct Subsample {
     pub indices: NodeId,
     /// For each element of the batch, the first that has the same row. The fit supplies it.
     pub firsts: NodeId,
+}
+
+/// A size that follows another's.
+#[derive(Clone, Copy, Debug)]
+pub struct DerivedSize {
+    /// The root dimension that it follows.
+    pub source: DimId,
+    /// How many more positions it has.
+    pub offset: i128,
+}
+
+impl DerivedSize {
+    /// What it is if its source has `size` positions. The model refuses any that cannot be.
+    pub fn given(self, size: usize) -> usize {
+        usize::try_from((size as i128 + self.offset).max(0)).unwrap_or(usize::MAX)
+    }
 }
 
 impl Record {

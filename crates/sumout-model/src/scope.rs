@@ -6,6 +6,7 @@ use sumout_ir::{Dims, Role, Ty};
 
 use crate::dim::declare;
 use crate::handles::Handle;
+use crate::prefix::qualified;
 use crate::recorded::{Range, Subsample};
 use crate::tracer::{Attempt, Context, Entry, Scale, Tracer, attempt, make};
 use crate::{Dim, ErrorKind, Plate, Scope, Size, Trace, Value, new_error};
@@ -29,6 +30,7 @@ impl Scope {
     /// dimension to match. The guide gets the model's plate by using its name.
     #[track_caller]
     pub fn plate(&self, name: &str, size: impl Into<Size>) -> Plate {
+        let name: &str = &qualified(name);
         let dim = declare(name, size.into());
         let scope = self.changed(|tracer, context| {
             let dim = tracer.dim(dim)?;
@@ -127,6 +129,7 @@ impl Plate {
     /// take all the rows.
     #[track_caller]
     pub fn subsample(self, name: &str, size: impl Into<Size>) -> Plate {
+        let name: &str = &qualified(name);
         if attempt(|tracer| Ok(tracer.uses_all_rows)) == Some(true) {
             // The data may still give the batch a size, so its name must be known.
             if let Some(size) = attempt(|tracer| Ok(tracer.outline.size(name))).flatten() {

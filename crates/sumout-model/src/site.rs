@@ -10,6 +10,7 @@ use crate::distributions::{Distribution, LocationScale, Noise, repeats};
 use crate::draft::Draft;
 use crate::gaussian::GaussianParts;
 use crate::missing::conditional;
+use crate::prefix::qualified;
 use crate::recorded::{Range, SiteKind};
 use crate::tracer::{Entry, KnownLatent, attempt, make, on_behalf_of};
 use crate::{Constraint, Dim, ErrorKind, Scope, Trace, Value, new_error};
@@ -61,6 +62,7 @@ impl Scope {
     /// constant total, such as a binomial one, unless the guide draws it.
     #[track_caller]
     pub fn sample(&self, name: &str, distribution: impl Distribution) -> Value {
+        let name: &str = &qualified(name);
         on_behalf_of(Some(name), Location::caller(), || self.latent(name, &distribution))
     }
 
@@ -85,6 +87,7 @@ impl Scope {
         distribution: impl Distribution,
         value: impl Into<Value>,
     ) -> Value {
+        let name: &str = &qualified(name);
         let value = value.into();
         on_behalf_of(Some(name), Location::caller(), || self.observed(name, &distribution, value))
     }
@@ -92,6 +95,7 @@ impl Scope {
     /// Adds `log_weight` to the model's log density, for each element of this scope's plates.
     #[track_caller]
     pub fn factor(&self, name: &str, log_weight: impl Into<Value>) {
+        let name: &str = &qualified(name);
         let log_weight = log_weight.into();
         on_behalf_of(Some(name), Location::caller(), || {
             let draft = Draft::unchecked(SiteKind::Factor, log_weight, Vec::new(), log_weight);
@@ -99,7 +103,12 @@ impl Scope {
         });
     }
 
-    fn observed(self, name: &str, distribution: &dyn Distribution, value: Value) -> Value {
+    pub(crate) fn observed(
+        self,
+        name: &str,
+        distribution: &dyn Distribution,
+        value: Value,
+    ) -> Value {
         let draw = self.draw(distribution);
         self.add_observed(name, distribution, value, draw);
         let value = reading_of(value);
@@ -143,7 +152,7 @@ impl Scope {
         })?
     }
 
-    fn latent(self, name: &str, distribution: &dyn Distribution) -> Value {
+    pub(crate) fn latent(self, name: &str, distribution: &dyn Distribution) -> Value {
         let support = distribution.support();
         let event = distribution.event_dims();
         let dims = [self.plates(), event.clone()].concat();

@@ -134,6 +134,8 @@ pub(crate) struct Tracer {
     /// The other trace whose handle this one has been given, if any.
     foreign: Cell<Option<u64>>,
     pub in_guide: bool,
+    /// The prefixes that are open, each with its dot.
+    pub prefix: String,
     /// Whether a minibatch is its whole plate.
     pub uses_all_rows: bool,
     pub dim_names: FxHashMap<String, DimId>,
@@ -285,6 +287,11 @@ pub(crate) fn on_behalf_of<T>(name: Option<&str>, line: Line, body: impl FnOnce(
     let result = body();
     PINNED.set(outer);
     result
+}
+
+/// Whether this is inside [`on_behalf_of`], and so the library's own work.
+pub(crate) fn is_on_behalf() -> bool {
+    PINNED.with_borrow(Option::is_some)
 }
 
 impl Tracer {

@@ -33,6 +33,7 @@
 //! | Give it data | [`Data`], [`Column`], [`Csv`] |
 //! | Fit it, and check the fit | [`Svi::fit`], [`Guide`], [`Fit`], [`Check`] |
 //! | Set the steps by hand | [`Svi::build`], [`Adam`] |
+//! | Write an automatic guide, or an optimiser | [`Latent`], [`UpdateRule`] |
 //! | Draw and summarise | [`Posterior`], [`Warning`] |
 //! | Predict | [`Posterior::predict`], [`Posterior::forecast`], [`Posterior::intervene`], [`simulate`] |
 //! | Sample it | `Nuts`, [`LogDensity`], [`Keep`], [`Draws`] |
@@ -82,7 +83,7 @@ pub use store::Keep;
 pub use sumout_data::{Csv, Table};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
-    Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Plate, Result,
+    Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Latent, Plate, Result,
     Scope, Size, State, Trace, Value, Warning, WarningKind, condition, diagram, distributions, gp,
     log_einsum, nn,
 };

@@ -1,6 +1,6 @@
 //! Works out the sizes that a model leaves to its data. A size comes from the first of these that
-//! gives it: the user, the shape of an array, the length of an input, the dimension's labels, and
-//! the previous size.
+//! gives it: the user, the shape of an array, the size that it is derived from, the length of an
+//! input, the dimension's labels, and the previous size.
 //!
 //! ```text
 //! before   y over (rows ..) has 3 elements; x over (rows .., features ..) has 6
@@ -44,11 +44,15 @@ impl Needs<'_, '_> {
         let mut known = self.stated_sizes(outline)?;
         // Each size that is found may imply others.
         loop {
-            while let Some((dim, size)) = self.size_from_length(outline, &known) {
+            while let Some((dim, size)) =
+                self.derived_size(&known).or_else(|| self.size_from_length(outline, &known))
+            {
                 known.insert(dim, size);
             }
-            let unknown: Vec<DimId> =
+            let mut unknown: Vec<DimId> =
                 open.iter().copied().filter(|dim| !known.contains_key(dim)).collect();
+            // A derived size waits for its source, which is among the others.
+            unknown.retain(|&dim| self.record.derived_sizes.iter().all(|&(own, _)| own != dim));
             let Some(&first) = unknown.first() else { break };
             let found = self
                 .size_from_labels(labels, &unknown)
@@ -90,6 +94,12 @@ impl Needs<'_, '_> {
             }
         }
         Ok(known)
+    }
+
+    /// A size that is not yet `known`, and follows from one that is.
+    fn derived_size(&self, known: &Known) -> Option<(DimId, usize)> {
+        let mut open = self.record.derived_sizes.iter().filter(|(dim, _)| !known.contains_key(dim));
+        open.find_map(|&(dim, derived)| Some((dim, derived.given(*known.get(&derived.source)?))))
     }
 
     /// How many elements `input` is given, if any.

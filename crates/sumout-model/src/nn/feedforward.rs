@@ -5,6 +5,7 @@ use std::panic::Location;
 use super::affine::affine;
 use crate::distributions::Noise;
 use crate::parameter::layer_parameter;
+use crate::prefix::qualified;
 use crate::tracer::on_behalf_of;
 use crate::{Dim, IntoDims, Value};
 
@@ -39,7 +40,7 @@ impl Linear {
     /// A layer from `inputs` to `outputs`, which may be the same.
     pub fn new(name: &str, inputs: impl IntoDims, outputs: impl IntoDims) -> Self {
         Self {
-            name: name.into(),
+            name: qualified(name),
             inputs: inputs.into_dims(),
             outputs: outputs.into_dims(),
             has_bias: true,
@@ -156,7 +157,7 @@ pub struct Embedding {
 impl Embedding {
     /// A table with a vector over `outputs` for each position of `vocabulary`.
     pub fn new(name: &str, vocabulary: impl Into<Dim>, outputs: impl IntoDims) -> Self {
-        Self { name: name.into(), dims: (vocabulary.into(), outputs).into_dims() }
+        Self { name: qualified(name), dims: (vocabulary.into(), outputs).into_dims() }
     }
 
     /// The vector of each `index`.
@@ -198,7 +199,7 @@ impl LayerNorm {
 
     /// A layer that standardises along `dims`.
     pub fn new(name: &str, dims: impl IntoDims) -> Self {
-        Self { name: name.into(), dims: dims.into_dims() }
+        Self { name: qualified(name), dims: dims.into_dims() }
     }
 
     /// Its output for `x`.

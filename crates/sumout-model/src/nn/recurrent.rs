@@ -4,6 +4,7 @@ use std::panic::Location;
 
 use super::affine::affine;
 use crate::dim::declare;
+use crate::prefix::qualified;
 use crate::tracer::on_behalf_of;
 use crate::{Dim, IntoDims, Plate, Value};
 
@@ -71,6 +72,7 @@ impl Cell<'_> {
 impl Stack {
     #[track_caller]
     fn new(name: &str, inputs: Vec<Dim>, hidden: Dim, gates: usize) -> Self {
+        let name: &str = &qualified(name);
         let gates = declare(&format!("{name} gates"), gates.into());
         Self {
             name: name.into(),

@@ -6,7 +6,7 @@ use crate::handles::Handle;
 use crate::recorded::Range;
 use crate::tracer::{Entry, attempt, make};
 use crate::wording::quoted_dims;
-use crate::{Dim, ErrorKind, Value, new_error};
+use crate::{Dim, ErrorKind, IntoDims, Value, new_error};
 
 impl Value {
     /// Looks this table up along the dimension that `index` ranges over: `locs.at(z)`.
@@ -47,9 +47,71 @@ impl Value {
     pub fn at_dim(self, dim: impl Into<Dim>, index: impl Into<Value>) -> Value {
         let dim = dim.into();
         let index = index.into();
+        let is_safe: bool = index.check_position(dim);
+        if index.is_computed_from_positions(dim) {
+            dim.require_order();
+        }
+        let position = index.clamped_to(dim);
+        let found = self.look_up(dim, position);
+        if is_safe { found } else { position.eq(index).select(found, f64::NAN) }
+    }
+
+    /// Looks this table up along several dimensions at once, each at its own index, as
+    /// [`at_dim`](Value::at_dim) does. A coin is an index into any dimension of size 2.
+    ///
+    /// ```
+    /// use sumout::prelude::*;
+    ///
+    /// fn lawn(m: &Trace) {
+    ///     let by_rain = m.dim("by rain", 2);
+    ///     let by_hose = m.dim("by hose", 2);
+    ///     let chances = m.constant((by_rain, by_hose), [[0.0, 0.6], [0.8, 1.0]]);
+    ///     let rain = m.sample("rain", Bernoulli::new(0.5));
+    ///     let hose = m.sample("hose", Bernoulli::new(0.5));
+    ///     m.observe("wet", Bernoulli::new(chances.at_dims((by_rain, by_hose), [rain, hose])), true);
+    /// }
+    ///
+    /// let rain = Svi::new(lawn, ()).build(&Data::new())?.posterior().marginals("rain")?;
+    /// assert!((rain[1] - 1.8 / 2.4).abs() < 1e-6);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn at_dims(self, dims: impl IntoDims, indices: impl IntoIterator<Item = Value>) -> Value {
+        let mut dims: Vec<Dim> = dims.into_dims();
+        let indices: Vec<Value> = indices.into_iter().collect();
+        attempt(|tracer| {
+            tracer.dims_in(&tracer.entry(self)?, &dims)?;
+            if dims.len() == indices.len() {
+                return Ok(());
+            }
+            let message: String = format!(
+                "this lookup has {} dimensions and {} indices; give one index for each",
+                dims.len(),
+                indices.len()
+            );
+            new_error(ErrorKind::DimensionMismatch, message).fail()
+        });
+        // An index brings its own dimensions into the table, where a later lookup must not take them.
+        let mut table: Value = self;
+        for (at, dim) in dims.iter_mut().enumerate() {
+            if indices.iter().take(at).any(|earlier| earlier.varies_along(&[*dim])) {
+                let apart: Dim = dim.hidden_alias("looked up");
+                table = table.rename(*dim, apart);
+                *dim = apart;
+            }
+        }
+        for (dim, index) in dims.into_iter().zip(indices) {
+            table = table.at_dim(dim, index);
+        }
+        table
+    }
+
+    /// Refuses a constant that is no position along `dim`. Returns whether this is sure to be one.
+    #[track_caller]
+    pub(super) fn check_position(self, dim: Dim) -> bool {
         let is_safe = attempt(|tracer| {
             let id = tracer.dim(dim)?;
-            let entry = tracer.entry(index)?;
+            let entry = tracer.entry(self)?;
             let graph = &tracer.record.graph;
             let is_safe = tracer.indexes(&entry, id);
             if !is_safe
@@ -64,12 +126,7 @@ impl Value {
             }
             Ok(is_safe)
         });
-        if index.is_computed_from_positions(dim) {
-            dim.require_order();
-        }
-        let position = index.clamped_to(dim);
-        let found = self.look_up(dim, position);
-        if is_safe == Some(false) { position.eq(index).select(found, f64::NAN) } else { found }
+        is_safe != Some(false)
     }
 
     /// Whether `dim` is a minibatch, and this gives each place in it another that is computed from

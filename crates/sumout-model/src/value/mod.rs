@@ -1,5 +1,6 @@
 //! The methods of [`Value`](crate::Value).
 
+mod assemble;
 mod elementwise;
 mod linear;
 mod lookup;

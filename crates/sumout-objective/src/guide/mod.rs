@@ -14,4 +14,4 @@ pub use self::flow::AutoFlow;
 pub use self::independent::{AutoDelta, AutoNormal};
 pub use self::interface::Guide;
 pub use self::laplace::AutoLaplace;
-pub use self::settings::Start;
+pub use sumout_model::Start;

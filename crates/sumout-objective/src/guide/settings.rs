@@ -2,35 +2,7 @@
 
 use sumout_model::guiding::{self, Latent};
 use sumout_model::record::{Line, quoted};
-use sumout_model::{ErrorKind, Trace, Value, new_error};
-
-/// Where an automatic guide starts.
-///
-/// A site starts as for `Random` if its prior has no sampler, or depends on a discrete site, a scan
-/// or a minibatch. So does a number that comes out extreme from a prior whose draws span many orders
-/// of magnitude, such as `Gamma::new(0.001, 0.001)`.
-///
-/// ```
-/// use sumout::prelude::*;
-///
-/// let model = |m: &Trace| _ = m.sample("height", Normal::new(170.0, 1.0));
-/// let mut fit = Svi::new(model, AutoDelta::new().start(Start::Median)).build(&Data::new())?;
-/// assert!((fit.value("height")?[0] - 170.0).abs() < 2.0);
-/// # Ok::<(), sumout::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Start {
-    /// Uniform from -2 to 2 on the unconstrained scale, which suits any prior and breaks
-    /// symmetries. A large Cholesky factor starts near the identity, and a long ordered vector with
-    /// small gaps.
-    #[default]
-    Random,
-    /// At the median of 15 draws from the prior, given the starts of earlier sites.
-    Median,
-    /// At one draw from the prior.
-    Prior,
-}
+use sumout_model::{ErrorKind, Start, Trace, Value, new_error};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -95,13 +67,7 @@ impl Settings {
             latent.check_start(start);
             return latent.unconstrain(start);
         }
-        let random = latent.random_start();
-        let drawn = match self.start {
-            Start::Random => None,
-            Start::Median => latent.prior_median(15),
-            Start::Prior => latent.prior_median(1),
-        };
-        drawn.map_or(random, |drawn| drawn.is_finite().select(drawn, random))
+        latent.start(self.start)
     }
 }
 

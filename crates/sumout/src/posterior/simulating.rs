@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use sumout_ir::{DimId, Graph, InputId, Precision, Sizes};
+use sumout_ir::{DimId, Graph, InputId, NodeId, Precision, Rewrite, Sizes};
 use sumout_model::record::{Record, SiteKind};
 use sumout_model::{
     Data, ErrorKind, Outline, Result, Trace, bind, coded, new_error, suggestion, without,
@@ -54,6 +54,7 @@ pub fn simulate<'a>(model: impl Fn(&Trace), data: &Data<'a>, seed: u64) -> Resul
     let mut world = Posterior::new(runtime, &Arc::new(objective), stream, Learnt::OtherData);
     world.runtime.start(seed, &[])?;
     let mut question = world.question()?;
+    close_gaps(&mut question);
     check_can_draw(&question, data)?;
     world.take_given(&mut question, data)?;
     world.check_parameters(question.clone(), Basis::Prior)?;
@@ -67,6 +68,25 @@ fn is_given_value(record: &Record, name: &str) -> bool {
         || record.parameters.iter().any(|parameter| is_named(parameter.id))
         || record.deterministics.iter().any(|named| *named.name == *name);
     is_value && !record.inputs.iter().any(|input| is_named(input.id))
+}
+
+/// Makes each observed input present everywhere, as it will be in the result. Otherwise its readers
+/// would take a latent in a gap, and disagree with the number that the result has there.
+fn close_gaps(Question { graph, model, .. }: &mut Question) {
+    let mut flags: Vec<NodeId> = Vec::new();
+    for own in model.sites.iter().filter(|own| own.site.kind == SiteKind::Observed) {
+        if let Some((input, _)) = source_input(graph, &own.site, own.site.value) {
+            flags.extend(model.presences.get(&graph.input(input).node));
+        }
+    }
+    if flags.is_empty() {
+        return;
+    }
+    let mut rewrite: Rewrite = Rewrite::default();
+    for is_present in flags {
+        rewrite.replace(is_present, graph.truth(true));
+    }
+    Arc::make_mut(model).rewrite(graph, rewrite, |_| {});
 }
 
 /// Refuses a model with a factor on its latents, unless `data` give them all.

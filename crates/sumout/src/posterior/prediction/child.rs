@@ -71,6 +71,9 @@ impl Posterior<'_> {
         let fitted_labels = &self.whole_labels(&fitted);
         let request = Request { structure, named, steps, fitted_sizes, fitted_labels, data };
         request.check_names()?;
+        for &dim in request.row_dims().iter() {
+            structure.check_size_is_its_own(dim)?;
+        }
         let completed = Completed::new(&request)?;
         let previous = self.sizes(&completed.record.graph);
         let needs = Needs::holding_nothing(&completed.record, &|_| false, Some(&previous));

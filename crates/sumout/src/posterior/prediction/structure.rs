@@ -197,8 +197,26 @@ impl<'a> Structure<'a> {
             && (own.is_latent() || (self.appended == Some(dim) && !reads_a_sum))
     }
 
+    /// Refuses new elements along `dim` if its size is tied to another's, since the data do not say
+    /// which elements of that other one go with them.
+    pub fn check_size_is_its_own(self, dim: DimId) -> Result<()> {
+        let mut ties = self.record.derived_sizes.iter();
+        let Some(&(follower, size)) = ties.find(|(own, size)| *own == dim || size.source == dim)
+        else {
+            return Ok(());
+        };
+        let message: String = format!(
+            "its size follows that of `{}`, so neither can have new elements; use one dimension \
+             for both, with `replace_at` or a mask for the position that differs",
+            self.graph.dim_name(size.source)
+        );
+        let error = new_error(ErrorKind::DimensionMismatch, message);
+        error.site(self.graph.dim_name(follower)).at(self.record.dim_lines[&follower]).fail()
+    }
+
     /// Refuses to give `dim` more elements than were fitted, if the model cannot have them.
     pub fn check_can_grow(self, dim: DimId) -> Result<()> {
+        self.check_size_is_its_own(dim)?;
         let name = self.graph.dim_name(dim);
         if let Some(size) = self.graph.fixed_size(dim) {
             let message = format!(
