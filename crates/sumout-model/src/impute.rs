@@ -9,12 +9,13 @@
 
 use std::panic::Location;
 
-use sumout_ir::{Graph, NodeId, Op, Rewrite, Role, Ty};
+use sumout_ir::{Dims, Graph, Input, NodeId, Op, Rewrite, Role, Ty};
 
 use crate::bind::PRESENT;
 use crate::distributions::Distribution;
 use crate::prefix::qualified;
 use crate::tracer::{Attempt, Entry, Tracer, make, on_behalf_of};
+use crate::wording::quoted_dims;
 use crate::{Constraint, ErrorKind, Scope, Trace, Value, new_error};
 
 impl Scope {
@@ -22,8 +23,8 @@ impl Scope {
     /// the past of a series. It returns `input` where that is present, and a latent elsewhere.
     ///
     /// The sites are `name.observed` and `name.missing`, and `name` is the deterministic value that
-    /// joins them. A missing element with finitely many values is summed out. `input` is an input,
-    /// of numbers, indices or flags, or a lookup of one such as a minibatch's rows.
+    /// joins them. A missing element with finitely many values is summed out. `input` is an input of
+    /// numbers, indices or flags over this scope's plates, or a minibatch's rows of one.
     ///
     /// ```
     /// use sumout::prelude::*;
@@ -51,7 +52,7 @@ impl Scope {
                                  dimension a plate";
             return make(|_| new_error(ErrorKind::DimensionMismatch, message).fail());
         }
-        let is_present: Value = make(|tracer| tracer.presence_of(input));
+        let is_present: Value = make(|tracer| tracer.presence_of(input, self));
         let line: &Location = Location::caller();
 
         let site: String = format!("{name}.observed");
@@ -70,25 +71,41 @@ impl Scope {
 }
 
 impl Tracer {
-    /// Where `value` is not missing: the same lookups, of the flags that go with its input.
-    fn presence_of(&mut self, value: Value) -> Attempt<Entry> {
+    /// Where `value` is not missing: the same rows, of the flags that go with its input.
+    ///
+    /// Each element of `scope` must have one of the input to itself. Otherwise that one would be
+    /// observed several times, or get several latents.
+    fn presence_of(&mut self, value: Value, scope: Scope) -> Attempt<Entry> {
         let Entry { node, dims, .. } = self.entry(value)?;
         let graph: &Graph = &self.record.graph;
+        let is_batch =
+            |index: &NodeId| self.record.subsamples.values().any(|own| own.indices == *index);
         let mut table: NodeId = node;
-        while let Op::Gather(_) | Op::Rename { .. } = graph[table].op {
+        while matches!(graph[table].op, Op::Gather(_))
+            && graph[table].args[1..].iter().all(is_batch)
+        {
             table = graph[table].args[0];
         }
-        let source = match graph[table].op {
+        let source: Option<Input> = match graph[table].op {
             Op::Input(input) => Some(graph.input(input).clone()),
             _ => None,
         };
         let is_declared = |name: &str| self.inputs.contains_key(name);
         let Some(source) = source.filter(|own| own.role == Role::Data && is_declared(&own.name))
         else {
-            let message: &str = "only the data say what is missing, and this value is computed; \
-                                 give `impute` the input itself, and compute with what it returns";
+            let message: &str = "only the data say what is missing, and this value is computed or \
+                                 looked up; give `impute` the input itself, and use what it returns";
             return new_error(ErrorKind::InvalidValue, message).fail();
         };
+        let plates: Dims = Dims::from(&self.context(scope)?.plates[..]);
+        if graph[node].dims != plates {
+            let message: String = format!(
+                "its input lies along {}, but its plates are {}; call `impute` on the input's own",
+                quoted_dims(graph, &graph[node].dims),
+                quoted_dims(graph, &plates)
+            );
+            return new_error(ErrorKind::DimensionMismatch, message).fail();
+        }
         let name: String = format!("{}{PRESENT}", source.name);
         let flags: Value = self.declare_input(&name, &source.order, Ty::Bool, None)?;
         let mut rewrite: Rewrite = Rewrite::default();

@@ -184,6 +184,18 @@ fn what_cannot_be_imputed_is_refused() {
     };
     check(|_, rows, x| rows.impute("x", Normal::new(0.0, 1.0), x - 1.0), "the input itself");
     check(|m, rows, x| m.impute("x", Normal::new(0.0, 1.0).over(rows), x), "single numbers");
+    let normal = || Normal::new(0.0, 1.0);
+    let of_visits = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        rows.plate("visits", 2).impute("x", normal(), m.input("x", rows));
+    };
+    assert_refused(of_visits, &data, "the input's own");
+    let looked_up = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let visits = m.plate("visits", 3);
+        visits.impute("x", normal(), m.input("x", rows).at(m.indices("row", visits, rows)));
+    };
+    assert_refused(looked_up, &data.clone().with("row", [0, 1, 1]), "looked up");
     let kind = check(|_, rows, x| rows.impute("x", Poisson::new(1.0), x), "x.missing");
     assert_eq!(kind, ErrorKind::UnguidedLatent);
 }

@@ -77,6 +77,26 @@ fn a_forecast_never_leaves_such_a_size_behind() -> Result<()> {
 }
 
 #[test]
+fn new_sequences_of_another_length_bring_their_own_steps() -> Result<()> {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let time = rows.plate("time", ..);
+        let steps = rows.plate("steps", time - 1);
+        let rise = steps.sample("rise", Normal::new(1.0, 1e-3));
+        let level = rise.slice(steps, -1.0, time).cumsum(time);
+        time.observe("y", Normal::new(level, 1e-3), m.input("y", (rows, time)));
+    };
+    let mut fit = build(model, &Data::new().with("y", [[0, 1, 2]]))?;
+    for length in [2, 3, 5] {
+        let new = Data::new().size("rows", 1).size("time", length);
+        let mean = fit.posterior().predict("rows", &new)?.predictive("y")?.mean();
+        let expected: Vec<f64> = (0..length).map(|time| time as f64).collect();
+        approx::assert_abs_diff_eq!(mean[..], expected[..], epsilon = 1e-3);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_size_that_cannot_follow_is_refused() {
     assert_refused(grades, &graded().size("cuts", 3), "must be that of `grades` less 1");
     assert_refused(|m| _ = m.dim("b", m.dim("a", 2) - 3), &Data::new(), "none has 3 fewer");

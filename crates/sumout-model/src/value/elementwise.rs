@@ -215,11 +215,11 @@ impl Value {
         self.binary(Binary::MulOrZero, other.into())
     }
 
-    /// What is left of x after whole multiples of a positive `period`: from 0 up to the period,
-    /// for x of either sign. `time.positions().rem_euclid(7.0)` is the day of the week.
+    /// What is left of x after whole multiples of `period`: from 0 up to the period's size, for x
+    /// of either sign. `time.positions().rem_euclid(7.0)` is the day of the week.
     #[track_caller]
     pub fn rem_euclid(self, period: impl Into<Value>) -> Value {
-        let period: Value = period.into();
+        let period: Value = period.into().abs();
         let rest: Value = self - period * (self / period).floor();
         // A quotient that is rounded across a whole number leaves the rest one period out.
         let rest: Value = rest.lt(0.0).select(rest + period, rest);

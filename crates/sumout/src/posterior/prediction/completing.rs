@@ -25,6 +25,7 @@ impl<'a> Completed<'a> {
         let mut record = Record::default();
         record.graph = structure.record.graph.clone();
         record.dim_lines.clone_from(&structure.record.dim_lines);
+        record.derived_sizes.clone_from(&structure.record.derived_sizes);
         record.inputs = structure.data_inputs().cloned().collect();
         let mut this = Self { data: request.data.clone(), record, unlisted: BTreeMap::new() };
         if let Some(steps) = request.steps {
@@ -53,7 +54,8 @@ impl<'a> Completed<'a> {
         let fitted_sizes = structure.dims().map(named_size).collect();
         if bind::sizes(&this.record, Outline::of(&this.data), Some(&fitted_sizes)).is_err() {
             for &dim in &others {
-                if !request.is_stated(dim, &this.data) {
+                let is_derived: bool = this.record.derived_sizes.iter().any(|own| own.0 == dim);
+                if !is_derived && !request.is_stated(dim, &this.data) {
                     this.set_size(request.name(dim), request.fitted_sizes[dim]);
                 }
             }
