@@ -2,6 +2,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod priors;
+mod windows;
 
 use std::path::PathBuf;
 

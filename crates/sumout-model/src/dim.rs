@@ -213,7 +213,7 @@ impl Tracer {
             );
             return refuse(message).fail();
         }
-        let derived: DerivedSize = DerivedSize { source, offset };
+        let derived: DerivedSize = DerivedSize { source, scale: 1, offset, divisor: 1 };
         if let Some(size) = self.record.graph.fixed_size(source) {
             if size as i128 + offset < 0 {
                 let fewer: i128 = -offset;

@@ -9,6 +9,7 @@ use crate::automatic::{AutomaticGuide, AutomaticSite, Family, Start};
 pub use crate::bijection::Bijection;
 use crate::distributions::{Noise, repeats};
 use crate::draft::Draft;
+use crate::layer_priors::layer_start;
 use crate::parameter::parameter;
 use crate::recorded::{Averaged, Check, Line, Named, Record, Site, SiteKind};
 use crate::tracer::{Entry, KnownLatent, Tracer, attempt, make, on_behalf_of};
@@ -299,7 +300,9 @@ impl Latent {
         let mut counted = None;
         self.guide(|| {
             self.check_name_is_free();
-            let raw = self.parameter(&self.name, &[], 0.0.into(), Constraint::Real);
+            let start: Value =
+                if self.is_of_layer() { self.start(Start::Random) } else { 0.0.into() };
+            let raw = self.parameter(&self.name, &[], start, Constraint::Real);
             let Bijection { value, mut log_jacobian, free } = self.bijection(raw);
             if self.is_angle {
                 log_jacobian = log_share_in_window(raw);
@@ -341,8 +344,7 @@ impl Latent {
     fn check_name_is_free(&self) {
         if attempt(|tracer| Ok(tracer.parameters.contains_key(&self.name))) == Some(true) {
             let message = "a parameter or a layer's weights have this name too; rename one, and \
-                           for weights with a prior use the site itself, as in \
-                           `x.dot(site, inputs)`";
+                           give a layer a prior with `m.prior`";
             fail(new_error(ErrorKind::RepeatedName, message));
         }
     }
@@ -450,9 +452,18 @@ impl Latent {
         });
     }
 
+    /// Whether it is a layer's weights, which have a random start of their own.
+    pub fn is_of_layer(&self) -> bool {
+        layer_start(&self.name).is_some()
+    }
+
     /// Unconstrained numbers to start from. They are random where the prior gives none.
     pub fn start(&self, start: Start) -> Value {
-        let random: Value = self.support.random_start(self.full_noise().uniform());
+        let mut random: Value = self.support.random_start(self.full_noise().uniform());
+        if let Some(weights) = layer_start(&self.name) {
+            let raw: Value = self.unconstrain(weights);
+            random = raw.is_finite().select(raw, random);
+        }
         let drawn: Option<Value> = match start {
             Start::Random => None,
             Start::Median => self.prior_median(15),

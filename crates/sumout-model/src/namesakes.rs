@@ -36,8 +36,7 @@ pub(crate) fn check_namesakes(record: &mut Record, namesakes: &[Namesake]) -> Re
         } else if !are_one {
             let message = format!(
                 "the layer on line {line} has weights of this name, which this site would not \
-                 affect; for weights with a prior use the site itself, as in \
-                 `x.dot(site, inputs)`, or else rename one"
+                 affect; give the layer a prior with `m.prior`, or else rename one"
             );
             return site.error(ErrorKind::RepeatedName, message).fail();
         }

@@ -2,6 +2,7 @@
 
 use sumout_ir::{DimId, Dims, InputId, NodeId, Role, Ty};
 
+use crate::layer_priors::layer_site;
 use crate::namesakes::Namesake;
 use crate::recorded::{Line, Parameter};
 use crate::tracer::{Attempt, Entry, KnownParameter, Tracer, attempt};
@@ -26,9 +27,11 @@ pub(crate) fn parameter(
     declare(name, dims, raw_start, constraint, false)
 }
 
-/// Like [`parameter`], for the weights of a layer.
+/// Like [`parameter`], for the weights of a layer. Under a [prior](crate::Trace::prior), they are a
+/// latent site.
 pub(crate) fn layer_parameter(name: &str, dims: &[Dim], start: Value) -> Value {
-    declare(name, dims, start, Constraint::Real, true)
+    layer_site(name, dims, start)
+        .unwrap_or_else(|| declare(name, dims, start, Constraint::Real, true))
 }
 
 fn declare(

@@ -321,19 +321,24 @@ pub struct Subsample {
     pub firsts: NodeId,
 }
 
-/// A size that follows another's.
+/// A size that follows another's: ⌊(`scale` × that + `offset`) / `divisor`⌋.
 #[derive(Clone, Copy, Debug)]
 pub struct DerivedSize {
     /// The root dimension that it follows.
     pub source: DimId,
-    /// How many more positions it has.
+    /// The stride of a transposed convolution, and otherwise 1.
+    pub scale: i128,
+    /// How many more positions it has, before the division.
     pub offset: i128,
+    /// The stride of a convolution or a pool, and otherwise 1.
+    pub divisor: i128,
 }
 
 impl DerivedSize {
     /// What it is if its source has `size` positions. The model refuses any that cannot be.
     pub fn given(self, size: usize) -> usize {
-        usize::try_from((size as i128 + self.offset).max(0)).unwrap_or(usize::MAX)
+        let whole: i128 = (self.scale * size as i128 + self.offset).max(0);
+        usize::try_from(whole / self.divisor).unwrap_or(usize::MAX)
     }
 }
 

@@ -20,6 +20,7 @@ use crate::growth::{GrowthLimit, Stage};
 use crate::handles::Handle;
 use crate::live::LiveTrace;
 use crate::namesakes::{Namesake, check_namesakes};
+use crate::priors::Priors;
 use crate::recorded::{Line, Range, Record};
 use crate::{
     Constraint, Dim, Error, ErrorKind, NewError, Outline, Result, Scope, Trace, Value, new_error,
@@ -150,6 +151,7 @@ pub(crate) struct Tracer {
     pub counts: FxHashMap<String, KnownCount>,
     /// The parameters that no site of the model should share its name with.
     pub namesakes: Vec<Namesake>,
+    pub priors: Priors,
     /// How many spare random streams are taken.
     pub spare_streams: u32,
     /// The conditions that dimensions have been required to meet.
@@ -188,6 +190,7 @@ pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
     if let Some(mistake) = tracer.mistake.or(live.mistake_elsewhere()) {
         return Err(mistake);
     }
+    tracer.priors.check_all_are_used()?;
     check_namesakes(&mut tracer.record, &tracer.namesakes)?;
     // These stay for as long as a fit does, and a long model has many.
     let mut record = tracer.record;

@@ -99,7 +99,8 @@ impl Needs<'_, '_> {
     /// A size that is not yet `known`, and follows from one that is.
     fn derived_size(&self, known: &Known) -> Option<(DimId, usize)> {
         let mut open = self.record.derived_sizes.iter().filter(|(dim, _)| !known.contains_key(dim));
-        open.find_map(|&(dim, derived)| Some((dim, derived.given(*known.get(&derived.source)?))))
+        let size_of = |dim: DimId| self.record.graph.fixed_size(dim).or(known.get(&dim).copied());
+        open.find_map(|&(dim, derived)| Some((dim, derived.given(size_of(derived.source)?))))
     }
 
     /// How many elements `input` is given, if any.

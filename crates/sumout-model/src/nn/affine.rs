@@ -1,4 +1,4 @@
-//! The matrix product with a bias that linear and recurrent layers are made of.
+//! The matrix product with a bias that most layers are made of.
 
 use crate::distributions::Noise;
 use crate::parameter::layer_parameter;
@@ -10,22 +10,15 @@ fn count(dims: &[Dim]) -> Value {
 }
 
 /// A parameter that starts uniform within ±1/√(the elements of `fan`).
-fn uniform(name: &str, dims: &[Dim], fan: &[Dim]) -> Value {
+pub(super) fn uniform(name: &str, dims: &[Dim], fan: &[Dim]) -> Value {
     let start = (Noise::over(dims).uniform() * 2.0 - 1.0) / count(fan).sqrt();
     layer_parameter(name, dims, start)
 }
 
-/// The product of `x` with the matrix `weight`, plus `bias`.
-pub(super) fn affine(
-    mut x: Value,
-    inputs: &[Dim],
-    outputs: &[Dim],
-    weight: &str,
-    bias: Option<&str>,
-    fan: &[Dim],
-) -> Value {
-    let mut columns = inputs.to_vec();
-    // A value never has a dimension twice, so a square matrix needs an alias.
+/// `x` and its `inputs`, with an alias for each that is also among `outputs`. A value never has a
+/// dimension twice, so a square matrix needs that.
+pub(super) fn apart_from(mut x: Value, inputs: &[Dim], outputs: &[Dim]) -> (Value, Vec<Dim>) {
+    let mut columns: Vec<Dim> = inputs.to_vec();
     for column in &mut columns {
         let repeated = attempt(|tracer| {
             let dim = tracer.dim(*column)?;
@@ -38,6 +31,19 @@ pub(super) fn affine(
             *column = alias;
         }
     }
+    (x, columns)
+}
+
+/// The product of `x` with the matrix `weight`, plus `bias`.
+pub(super) fn affine(
+    x: Value,
+    inputs: &[Dim],
+    outputs: &[Dim],
+    weight: &str,
+    bias: Option<&str>,
+    fan: &[Dim],
+) -> Value {
+    let (x, columns) = apart_from(x, inputs, outputs);
     let matrix = uniform(weight, &[outputs, &columns].concat(), fan);
     let product = x.dot(matrix, columns);
     match bias {

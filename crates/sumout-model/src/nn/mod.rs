@@ -6,8 +6,19 @@
 //! through.
 
 mod affine;
+mod attention;
+mod axes;
+mod convolution;
 mod feedforward;
+mod patches;
+mod pool;
 mod recurrent;
+mod sizes;
+mod window;
 
+pub use attention::Attention;
+pub use axes::Axes;
+pub use convolution::{Conv, ConvTranspose};
 pub use feedforward::{Embedding, LayerNorm, Linear, Mlp};
+pub use pool::Pool;
 pub use recurrent::{Gru, Lstm};

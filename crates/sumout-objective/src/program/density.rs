@@ -53,6 +53,8 @@ pub struct DensityLatent {
     pub input: InputId,
     /// Its name, and which of its numbers are coordinates: a simplex of K has K - 1.
     pub free: Named,
+    /// Its random start, if it is a layer's weights.
+    pub start: Option<NodeId>,
 }
 
 /// An output whose sum is a part of the log density.
@@ -140,6 +142,7 @@ fn trace_unconstrained(
     outline: &Outline,
 ) -> Result<(Traced, Vec<DensityLatent>)> {
     let free: RefCell<Vec<Named>> = RefCell::default();
+    let of_layers: RefCell<Vec<bool>> = RefCell::default();
     let guide = |_: &Trace| {
         for latent in guiding::latents().into_iter().filter(|latent| !latent.is_finite) {
             if !latent.is_continuous() {
@@ -149,6 +152,7 @@ fn trace_unconstrained(
                 let error = new_error(ErrorKind::UnguidedLatent, message);
                 return latent.on_its_behalf(|| guiding::fail(error));
             }
+            of_layers.borrow_mut().push(latent.is_of_layer());
             free.borrow_mut().extend(latent.unconstrained());
         }
     };
@@ -163,8 +167,11 @@ fn trace_unconstrained(
     }
     let parameters = &traced.record.parameters;
     let own = parameters[parameters.len() - free.len()..].iter().zip(free);
-    let latents =
-        own.map(|(parameter, free)| DensityLatent { input: parameter.id, free }).collect();
+    let mut latents: Vec<DensityLatent> = Vec::new();
+    for ((parameter, free), is_of_layer) in own.zip(of_layers.into_inner()) {
+        let start: Option<NodeId> = is_of_layer.then_some(parameter.start);
+        latents.push(DensityLatent { input: parameter.id, free, start });
+    }
     Ok((traced, latents))
 }
 

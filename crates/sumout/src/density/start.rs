@@ -1,10 +1,11 @@
 //! Positions to start a sampler from.
 
 use sumout_ir::random::Key;
-use sumout_ir::{Noise, Precision};
+use sumout_ir::{DimId, Graph, Noise, Precision};
 use sumout_model::{
     Column, Error, ErrorKind, Result, new_error, numbers_of, prefaced, unknown_name,
 };
+use sumout_runtime::Query;
 
 use super::evaluate::LogDensity;
 use crate::diagnose;
@@ -54,9 +55,10 @@ impl LogDensity {
         Ok(())
     }
 
-    /// A position, uniform from -2 to 2, at which the density and its gradient are finite. After
-    /// 100 attempts, the error names the site at fault. In f32, a position so unlikely that its
-    /// density rounds coarsely is first moved uphill.
+    /// A position, uniform from -2 to 2, at which the density and its gradient are finite. The
+    /// weights of a layer start as that would start them. After 100 attempts, the error names the
+    /// site at fault. In f32, a position so unlikely that its density rounds coarsely is first moved
+    /// uphill.
     pub fn start(&mut self, seed: u64) -> Result<Vec<f64>> {
         self.start_with(seed, &[])
     }
@@ -69,6 +71,7 @@ impl LogDensity {
             let key = Key::new(seed, attempt);
             let mut position =
                 collected((0..self.dimension()).map(|at| REACH * uniform(key.stream(0), at)))?;
+            self.start_layers(&mut position, key)?;
             let placed = given
                 .iter()
                 .try_for_each(|(site, elements)| self.place(&mut position, site, elements));
@@ -96,6 +99,26 @@ impl LogDensity {
             }
         }
         Err(failure.unwrap_or_else(|| self.bad_density()))
+    }
+
+    /// Moves the weights of layers to their own random starts. From -2 to 2, they would saturate a
+    /// wide network.
+    fn start_layers(&mut self, position: &mut [f64], key: Key) -> Result<()> {
+        for at in 0..self.blocks.len() {
+            let Some(start) = self.outputs.latents[at].start else { continue };
+            // The bounds of a prior may depend on other latents.
+            self.write(position)?;
+            let graph: Graph = self.runtime.graph().clone();
+            let order: Vec<DimId> = graph.input(self.outputs.latents[at].input).order.clone();
+            let elements: Vec<f64> =
+                self.runtime.elements(Query::new(graph, vec![start]), &order, key)?;
+            for (number, element) in elements.into_iter().enumerate() {
+                if let Some(coordinate) = self.blocks[at].coordinate(number) {
+                    position[coordinate] = element;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The elements of the latent `name` for chain number `chain` to start from: one of the last

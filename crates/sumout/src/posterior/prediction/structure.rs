@@ -207,7 +207,8 @@ impl<'a> Structure<'a> {
         };
         let message: String = format!(
             "its size follows that of `{}`, so neither can have new elements; use one dimension \
-             for both, with `replace_at` or a mask for the position that differs",
+             for both, with `replace_at` or a mask for the position that differs, or pad all the \
+             data to one size and give them `lengths`",
             self.graph.dim_name(size.source)
         );
         let error = new_error(ErrorKind::DimensionMismatch, message);
