@@ -8,7 +8,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parent / "peers"))
 
-from sets import POINTS, POSTERIORS, SET_OF, SETS, WORK
+from sets import CHECKED_BY, POINTS, POSTERIORS, SET_OF, SETS, WORK
 from tables import (
     Timing,
     goal_rows,
@@ -66,8 +66,7 @@ def parse() -> argparse.Namespace:
     return args
 
 
-def check(python: Path, elbo: Path, name: str) -> None:
-    peer = "Pyro" if SET_OF[name] == "classic" else "NumPyro"
+def check(python: Path, elbo: Path, name: str, peer: str) -> None:
     start = DATA / f"{name}.start.safetensors"
     theirs = last_line(python, PEERS / f"check_{peer.lower()}.py", name, start)
     ours = last_line(elbo, name, "--data", DATA, "--check", start)
@@ -101,7 +100,7 @@ def time_steps(args: argparse.Namespace, elbo: Path, name: str) -> Timing:
         return last_line(elbo, name, "--data", DATA, "--device", device, "--json", seconds)
 
     seconds = f"--seconds={args.seconds}"
-    has_pyro = SET_OF[name] == "classic" and args.device == "cpu" and not args.no_pyro
+    has_pyro = "Pyro" in CHECKED_BY[SET_OF[name]] and args.device == "cpu" and not args.no_pyro
     engines = ["numpyro"] + ["jax"] * (name in ("gmm", "gmm_wide")) + ["pyro"] * has_pyro
     peers = [
         last_line(args.python, PEERS / "bench.py", engine, name, "--points", args.points, seconds)
@@ -128,7 +127,8 @@ def compare_steps(args: argparse.Namespace, elbo: Path) -> dict[str, float]:
     lines_of(args.python, PEERS / "workloads.py", DATA, *args.workloads, "--points", args.points)
     if args.points == POINTS and not args.no_check:
         for name in args.workloads:
-            check(args.python, elbo, name)
+            for peer in CHECKED_BY[SET_OF[name]]:
+                check(args.python, elbo, name, peer)
     if args.only_check:
         return {}
     limits = measure_limits(args.python) if WORK.keys() & args.workloads else {}

@@ -6,6 +6,7 @@ mod everyday;
 mod further;
 mod inputs;
 mod measure;
+mod networks;
 mod options;
 mod workload;
 
@@ -18,7 +19,8 @@ use crate::measure::measure;
 use crate::options::Options;
 use crate::workload::Workload;
 
-const SETS: &[&[Workload]] = &[classic::WORKLOADS, everyday::WORKLOADS, further::WORKLOADS];
+const SETS: &[&[Workload]] =
+    &[classic::WORKLOADS, everyday::WORKLOADS, further::WORKLOADS, networks::WORKLOADS];
 
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let workloads = || SETS.iter().copied().flatten();

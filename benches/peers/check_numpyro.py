@@ -10,10 +10,12 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from networks_numpyro import in_our_layout
 from numpyro.distributions import biject_to, constraints
 from numpyro.infer.autoguide import AutoDelta, AutoMultivariateNormal
 from numpyro_models import Run
 from safetensors.numpy import save_file
+from sets import SET_OF
 from workloads import load
 
 DRAWS = 100
@@ -67,7 +69,9 @@ def blocks(guide: AutoMultivariateNormal, parameters: Parameters) -> Parameters:
     return ours
 
 
-def our_parameters(guide: Callable, parameters: Parameters) -> Parameters:
+def our_parameters(workload: str, guide: Callable, parameters: Parameters) -> Parameters:
+    if SET_OF[workload] == "networks":
+        return {name: in_our_layout(name, value) for name, value in parameters.items()}
     if isinstance(guide, AutoMultivariateNormal):
         return blocks(guide, parameters)
     if isinstance(guide, AutoDelta):
@@ -83,7 +87,7 @@ def main(workload: str, file: str) -> None:
     run.take(STEPS)
     svi = run.svi
     parameters = svi.get_params(run.state)
-    ours = our_parameters(svi.guide, parameters)
+    ours = our_parameters(workload, svi.guide, parameters)
     save_file({name: np.array(value, order="C") for name, value in ours.items()}, file)
 
     @jax.jit

@@ -37,6 +37,14 @@ SETS: dict[str, list[str]] = {
         "factors",
         "seasons",
     ],
+    "networks": ["conv_vae"],
+}
+# The peers that a set is checked against. NumPyro is timed on every set, and Pyro on its own.
+CHECKED_BY: dict[str, list[str]] = {
+    "classic": ["Pyro"],
+    "everyday": ["NumPyro"],
+    "further": ["NumPyro"],
+    "networks": ["Pyro", "NumPyro"],
 }
 SET_OF: dict[str, str] = {name: owner for owner, names in SETS.items() for name in names}
 
@@ -68,6 +76,7 @@ TARGETS: dict[str, float] = {
     "raters": 3,
     "garch": 3,
     "volatility": 3,
+    "conv_vae": 1.5,
 }
 
 
