@@ -13,6 +13,7 @@ mod holt_winters;
 mod horseshoe;
 mod imputation;
 mod mortality;
+mod neural_network;
 mod ordinal;
 mod parts;
 mod prod_lda;
