@@ -19,7 +19,7 @@ impl Guide for MeanField {
     }
 }
 
-/// Each kind of support, bounds that are latent, a minibatch, a mask, a scale and a summed-out site.
+/// Each kind of support, bounds that are latent, a minibatch, a mask, a scale and a sum.
 fn everything(m: &Trace) {
     let kinds = m.plate("kinds", 3);
     let others = kinds.alias("others");

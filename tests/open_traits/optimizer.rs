@@ -327,6 +327,8 @@ fn a_rule_that_cannot_join_the_step_is_refused() {
     assert!(scanning.to_string().contains("rule `running`: it declares"), "{scanning}");
     let aliasing = Rule("outer", 0, |step, _| step.gradient.broadcast(step.dims[0].alias("too")));
     assert_eq!(refusal(aliasing).kind(), ErrorKind::InvalidSetting);
+    let peeking = Rule("peeking", 0, |step, _| step.parameter.at_dim(step.dims[0], 0.0));
+    assert_eq!(refusal(peeking).kind(), ErrorKind::InvalidSetting);
     let mistaken = Rule("mistaken", 0, |step, _| step.gradient.select(1.0, 0.0));
     assert_eq!(refusal(mistaken).kind(), ErrorKind::InvalidValue);
     let greedy = Rule("greedy", usize::MAX, |step, _| step.parameter);

@@ -60,7 +60,8 @@ fn each_word_goes_to_its_own_topic() -> Result<()> {
     assert!(names[0] != names[1] && names[1] != names[2] && names[0] != names[2]);
     let truths: Vec<usize> = (0..WORDS).map(|word| names[topic_of(word)]).collect();
     assert_eq!(agreement(&found, &truths), 1.0);
-    // Within a topic, its own words stand 4 above the others.
+    // Within a topic, its own words stand 4 above the others. The spread of the shares in 320
+    // documents sets that scale to about 4%.
     let sign = |word: usize, topic: usize| if truths[word] == topic { 0.1 } else { -0.05 };
     for topic in 0..3 {
         let lead: f64 = (0..WORDS).map(|word| sign(word, topic) * weights[3 * word + topic]).sum();

@@ -8,8 +8,8 @@ use sumout_ir::NodeId;
 /// Where an automatic guide starts.
 ///
 /// A site starts as for `Random` if its prior has no sampler, or depends on a discrete site, a scan
-/// or a minibatch. So does a number that comes out extreme from a prior whose draws span many orders
-/// of magnitude, such as `Gamma::new(0.001, 0.001)`.
+/// or a minibatch. So does a number that comes out extreme from a prior whose draws span many
+/// orders of magnitude, such as `Gamma::new(0.001, 0.001)`.
 ///
 /// ```
 /// use sumout::prelude::*;

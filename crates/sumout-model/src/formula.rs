@@ -46,15 +46,20 @@ pub fn formula(
         });
     })?;
 
-    // Nothing else of this record is kept, so a formula must need nothing but its nodes.
     let new_nodes: Vec<NodeId> = record.graph.cone_until(&results, |node| node.index() < old_nodes);
-    let is_scan = |&node: &NodeId| matches!(record.graph[node].op, Op::Carry(..));
+    // Its results are stored in place, so an element must not read its neighbours one by one.
+    let reads_neighbours = |&node: &NodeId| match &record.graph[node].op {
+        Op::Carry(..) | Op::Shift { .. } | Op::Rename { .. } | Op::Matrix(..) => true,
+        Op::Gather(along) => along.iter().any(|dim| dims.contains(dim)),
+        _ => false,
+    };
+    // Nothing else of this record is kept, so a formula must need nothing but its nodes.
     let declares: bool = !record.model.is_empty()
         || !record.inputs.is_empty()
         || !record.parameters.is_empty()
         || record.graph.dim_ids().count() > old_dims;
-    if declares || new_nodes.iter().any(is_scan) {
-        let message: &str = "it declares a dimension, a table or a scan, or relies on a size; use \
+    if declares || new_nodes.iter().any(reads_neighbours) {
+        let message: &str = "it declares a dimension or a table, or scans, slices or looks up; use \
                              only arithmetic and reductions";
         let site: &str = origin.site.as_deref().unwrap_or_default();
         return new_error(ErrorKind::InvalidSetting, message).site(site).at(line).fail();

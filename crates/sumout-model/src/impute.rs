@@ -23,8 +23,8 @@ impl Scope {
     /// the past of a series. It returns `input` where that is present, and a latent elsewhere.
     ///
     /// The sites are `name.observed` and `name.missing`, and `name` is the deterministic value that
-    /// joins them. A missing element with finitely many values is summed out. `input` is an input of
-    /// numbers, indices or flags over this scope's plates, or a minibatch's rows of one.
+    /// joins them. A missing element with finitely many values is summed out. `input` is an input
+    /// of numbers, indices or flags over this scope's plates, or a minibatch's rows of one.
     ///
     /// ```
     /// use sumout::prelude::*;
@@ -32,7 +32,8 @@ impl Scope {
     /// fn model(m: &Trace) {
     ///     let rows = m.plate("rows", ..);
     ///     let smokes = rows.impute("smokes", Bernoulli::new(0.5), m.flags("smokes", rows));
-    ///     rows.observe("coughs", Bernoulli::new(smokes.select(0.9, 0.3)), m.flags("coughs", rows));
+    ///     let coughs = Bernoulli::new(smokes.select(0.9, 0.3));
+    ///     rows.observe("coughs", coughs, m.flags("coughs", rows));
     /// }
     ///
     /// let data = Data::new().with("smokes", [Some(false), None]).with("coughs", [true, true]);
@@ -94,7 +95,7 @@ impl Tracer {
         let Some(source) = source.filter(|own| own.role == Role::Data && is_declared(&own.name))
         else {
             let message: &str = "only the data say what is missing, and this value is computed or \
-                                 looked up; give `impute` the input itself, and use what it returns";
+                                 looked up; give `impute` the input itself, and use its result";
             return new_error(ErrorKind::InvalidValue, message).fail();
         };
         let plates: Dims = Dims::from(&self.context(scope)?.plates[..]);

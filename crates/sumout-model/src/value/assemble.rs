@@ -39,7 +39,8 @@ impl Value {
         })
     }
 
-    /// Its elements along `dim`, whose size must be their count: `let [x, y] = point.unstack(axes)`.
+    /// Its elements along `dim`, whose size must be their count, as in
+    /// `let [x, y] = point.unstack(axes)`.
     #[track_caller]
     pub fn unstack<const N: usize>(self, dim: impl Into<Dim>) -> [Value; N] {
         let dim: Dim = dim.into();

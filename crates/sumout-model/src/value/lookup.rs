@@ -68,7 +68,8 @@ impl Value {
     ///     let chances = m.constant((by_rain, by_hose), [[0.0, 0.6], [0.8, 1.0]]);
     ///     let rain = m.sample("rain", Bernoulli::new(0.5));
     ///     let hose = m.sample("hose", Bernoulli::new(0.5));
-    ///     m.observe("wet", Bernoulli::new(chances.at_dims((by_rain, by_hose), [rain, hose])), true);
+    ///     let chance = chances.at_dims((by_rain, by_hose), [rain, hose]);
+    ///     m.observe("wet", Bernoulli::new(chance), true);
     /// }
     ///
     /// let rain = Svi::new(lawn, ()).build(&Data::new())?.posterior().marginals("rain")?;
@@ -91,7 +92,7 @@ impl Value {
             );
             new_error(ErrorKind::DimensionMismatch, message).fail()
         });
-        // An index brings its own dimensions into the table, where a later lookup must not take them.
+        // An index brings its own dimensions into the table, which no later lookup may take.
         let mut table: Value = self;
         for (at, dim) in dims.iter_mut().enumerate() {
             if indices.iter().take(at).any(|earlier| earlier.varies_along(&[*dim])) {

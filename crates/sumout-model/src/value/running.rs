@@ -46,7 +46,7 @@ impl Value {
     /// Weights along `pieces` that sum to 1. Each of these fractions along `breaks` takes its share
     /// of what those before it have left, and the last piece, for which there is none, the rest.
     ///
-    /// With fractions from `Beta::new(1.0, alpha)`, they are those of a truncated Dirichlet process.
+    /// Fractions from `Beta::new(1.0, alpha)` give a truncated Dirichlet process.
     ///
     /// ```
     /// use sumout::{Expression, prelude::*};
