@@ -4,6 +4,7 @@ mod common;
 
 use approx::{abs_diff_eq, assert_abs_diff_eq, assert_relative_eq};
 use sumout::Expression;
+use sumout::distributions::*;
 use sumout::distributions::{Affine, Exp, Sigmoid};
 use sumout::prelude::*;
 
@@ -60,6 +61,16 @@ fn continuous() -> Vec<(&'static str, Family)> {
             Categorical::new(three(m, t).0, three(m, t).1),
             Normal::new(3.0 * three(m, t).0, 1.0)
         ),
+        |_, t| HalfStudentT::new(3.0 * t, t),
+        |_, t| SkewNormal::new(t, 2.0, -3.0 * t),
+        |_, t| RelaxedBernoulli::new(1.5 * t, 0.3 * t),
+        |_, t| Gamma::new(2.5 * t, t).truncated(1.0, 4.0),
+        |_, t| Normal::new(t, 1.0).truncated(7.0, f64::INFINITY),
+        |_, t| Cauchy::new(t, 1.0).transformed(Affine::new(0.0, -1.0)).truncated(-3.0, 0.5),
+        |m, t| Mixture::of(
+            Categorical::new(three(m, t).0, three(m, t).1),
+            (Normal::new(t, 1.0), Gamma::new(3.0, t), Laplace::new(-2.0, t))
+        ),
     ]
     .to_vec()
 }
@@ -84,6 +95,13 @@ fn discrete() -> Vec<(&'static str, Family)> {
         |_, t| NegativeBinomial::new(4.0 * t, 1.5),
         |_, t| ZeroInflatedPoisson::new(3.0 * t, 0.3),
         |m, t| OrderedLogistic::new(t, three(m, 1.0.into()).0, three(m, t).1, m.dim("grades", 4)),
+        |m, t| OrderedProbit::new(t, three(m, 1.0.into()).0, three(m, t).1, m.dim("grades", 4)),
+        |_, _| DiscreteUniform::new(3.0, 9.0),
+        |_, t| NegativeBinomial::new(4.0 * t, 1.5).zero_inflated(0.3),
+        |_, t| Poisson::new(0.01 * t).hurdle(0.3),
+        |_, t| Geometric::new(0.2 * t).truncated(2.0, 9.0),
+        |_, t| BetaBinomial::new(9.0, t, 2.0).truncated(2.5, 7.0),
+        |_, t| Poisson::new(4.0 * t).clamped(2.0, 6.0),
     ]
     .to_vec()
 }
@@ -103,6 +121,30 @@ fn vectors() -> Vec<(&'static str, Family)> {
             let (weights, rows) = three(m, t);
             let rank = m.dim("rank", 2);
             LowRankMultivariateNormal::new(t, weights - rank.positions(), weights, rows, rank)
+        },
+        |m, t| {
+            let (weights, rows) = three(m, t);
+            let columns = rows.alias("columns");
+            MultivariateStudentT::new(
+                3.0 * t,
+                t,
+                weights + 0.3 * columns.positions(),
+                rows,
+                columns,
+            )
+        },
+        |m, t| {
+            let (weights, rows) = three(m, t);
+            let columns = rows.alias("columns");
+            Wishart::new(4.0 * t, 0.2 * weights + 0.1 * columns.positions(), rows, columns)
+        },
+        |m, t| GaussianRandomWalk::new(three(m, t).0, three(m, t).1),
+        |m, t| ZeroSumNormal::new(t, three(m, t).1),
+        |m, t| RelaxedCategorical::new(0.8 * t, three(m, t).0, three(m, t).1),
+        |m, t| {
+            let edges = m.dim("edges", 2);
+            let ends = [edges.positions(), edges.positions() + 1.0];
+            ConditionalAutoregressive::new(t, t, 0.7 * t, ends, edges, three(m, t).1)
         },
     ]
     .to_vec()

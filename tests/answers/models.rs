@@ -1,6 +1,7 @@
 //! Models that are easy to misread.
 
 mod angles;
+mod censoring;
 mod completions;
 mod counts;
 mod declarations;
@@ -8,6 +9,7 @@ mod edges;
 mod indices;
 mod missing;
 mod neighbours;
+mod vectors;
 mod weights;
 
 use sumout::prelude::*;

@@ -1,4 +1,7 @@
 //! What a user can write from outside the crate, with the public API alone.
 
+mod constraint;
+mod distribution;
 mod guide;
 mod optimizer;
+mod transform;

@@ -3,15 +3,16 @@
 use approx::abs_diff_eq;
 use serde_json::Value as Json;
 use sumout::Expression;
+use sumout::distributions::*;
 use sumout::prelude::*;
 
 use crate::{Findings, common, list, load, number, numbers, text};
 
-/// A family whose parameters are the inputs of their names.
-fn family(m: &Trace, name: &str) -> Box<dyn Distribution> {
+/// A family whose parameters are the inputs of their names. Single numbers lie along `points`.
+pub fn family(m: &Trace, name: &str, points: &[Dim]) -> Box<dyn Distribution> {
     let event = || m.dim("event", ..);
     let columns = || event().alias("columns");
-    let scalar = |name: &str| m.input(name, ());
+    let scalar = |name: &str| m.input(name, points);
     let vector = |name: &str| m.input(name, event());
     macro_rules! scalars {
         ($make:expr, $($parameter:literal),*) => { Box::new($make($(scalar($parameter)),*)) };
@@ -84,6 +85,65 @@ fn family(m: &Trace, name: &str) -> Box<dyn Distribution> {
             ))
         }
         "LKJCholesky" => Box::new(LkjCholesky::new(scalar("concentration"), event(), columns())),
+        "HalfStudentT" => scalars!(HalfStudentT::new, "df", "scale"),
+        "SkewNormal" => scalars!(SkewNormal::new, "loc", "scale", "shape"),
+        "DiscreteUniform" => scalars!(DiscreteUniform::new, "low", "high"),
+        "RelaxedBernoulli" => scalars!(RelaxedBernoulli::logits, "temperature", "logits"),
+        "RelaxedCategorical" => {
+            Box::new(RelaxedCategorical::logits(scalar("temperature"), vector("logits"), event()))
+        }
+        "GaussianRandomWalk" => Box::new(GaussianRandomWalk::new(scalar("scale"), event())),
+        "ZeroSumNormal" => Box::new(ZeroSumNormal::new(scalar("scale"), event())),
+        "OrderedProbit" => Box::new(OrderedProbit::new(
+            scalar("predictor"),
+            vector("cutpoints"),
+            event(),
+            m.dim("categories", ..),
+        )),
+        "MultivariateStudentT" => Box::new(MultivariateStudentT::new(
+            scalar("df"),
+            vector("loc"),
+            m.input("scale_tril", (event(), columns())),
+            event(),
+            columns(),
+        )),
+        "Wishart" => {
+            let scale_tril = m.input("scale_tril", (event(), columns()));
+            Box::new(Wishart::new(scalar("df"), scale_tril, event(), columns()))
+        }
+        "ConditionalAutoregressive" => {
+            let edges = m.dim("edges", 4);
+            let ends = [[0, 2, 2, 2], [1, 1, 0, 3]].map(|end| m.constant(edges, end));
+            let [scale, correlation] = ["scale", "correlation"].map(scalar);
+            let loc = vector("loc");
+            Box::new(ConditionalAutoregressive::new(loc, scale, correlation, ends, edges, event()))
+        }
+        "Mixture.unlike" => Box::new(Mixture::of(
+            Categorical::new(vector("probs"), event()),
+            (Normal::new(scalar("loc"), scalar("scale")), Exponential::new(scalar("rate"))),
+        )),
+        _ => wrapped_family(m, name),
+    }
+}
+
+/// The same for a family that is made from another.
+fn wrapped_family(m: &Trace, name: &str) -> Box<dyn Distribution> {
+    let input = |name: &str| m.input(name, ());
+    let count = || NegativeBinomial::new(input("mean"), input("concentration"));
+    let gamma = || Gamma::new(input("concentration"), input("rate"));
+    let poisson = || Poisson::new(input("rate"));
+    match name {
+        "NegativeBinomial.zero_inflated" => Box::new(count().zero_inflated(input("gate"))),
+        "NegativeBinomial.hurdle" => Box::new(count().hurdle(input("gate"))),
+        "NegativeBinomial.left_censored" => Box::new(count().left_censored(m.flags("flag", ()))),
+        "Binomial.hurdle" => {
+            Box::new(Binomial::new(input("total_count"), input("probs")).hurdle(input("gate")))
+        }
+        "Gamma.truncated" => Box::new(gamma().truncated(input("low"), input("high"))),
+        "Gamma.right_censored" => Box::new(gamma().right_censored(m.flags("flag", ()))),
+        "Gamma.interval_censored" => Box::new(gamma().interval_censored(input("upper"))),
+        "Poisson.truncated" => Box::new(poisson().truncated(input("low"), input("high"))),
+        "Poisson.clamped" => Box::new(poisson().clamped(input("low"), input("high"))),
         other => panic!("unknown distribution {other}"),
     }
 }
@@ -120,7 +180,7 @@ fn for_each_point(mut check: impl FnMut(&str, &Json, &str, &mut Findings)) {
 fn check_densities(precision: Precision) {
     for_each_point(|name, point, what, findings| {
         let log_prob = Expression::new(|m| {
-            let distribution = family(m, name);
+            let distribution = family(m, name, &[]);
             distribution.log_prob(m.input("value", distribution.event_dims()))
         });
         let evaluation = log_prob
@@ -165,7 +225,7 @@ fn draws_have_the_right_means() {
             return;
         }
         let mean = Expression::new(|m| {
-            let distribution = family(m, name);
+            let distribution = family(m, name, &[]);
             let draws = m.dim("draws", DRAWS);
             distribution.draw(&m.noise((draws, distribution.event_dims()))).unwrap().mean(draws)
         });

@@ -5,6 +5,7 @@ mod common;
 mod criticism;
 mod distributions;
 mod enumeration;
+mod tails;
 mod training;
 
 use std::path::PathBuf;

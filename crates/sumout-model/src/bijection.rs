@@ -7,9 +7,12 @@
 //! Interval     low + (high - low) sigmoid(raw)     ln(high - low) - softplus(raw) - softplus(-raw)
 //! ```
 
+use std::f64::consts::LN_2;
+
 use crate::angle::wrapped;
 use crate::membership::{gaps, triangle};
-use crate::{Constraint, Value};
+use crate::value::Sides;
+use crate::{Constraint, Dim, Value};
 
 /// The image of unconstrained numbers under a one-to-one map.
 pub struct Bijection {
@@ -24,7 +27,12 @@ pub struct Bijection {
 /// The discrete constraints, as a pattern. No map applies to them.
 macro_rules! discrete {
     () => {
-        Self::Binary | Self::Category(_) | Self::Count | Self::CountUpTo(_) | Self::Tallies(..)
+        Self::Binary
+            | Self::Category(_)
+            | Self::Count
+            | Self::CountUpTo(_)
+            | Self::Tallies(..)
+            | Self::Integers(..)
     };
 }
 
@@ -44,6 +52,19 @@ impl ByBounds {
         let without_low = has_high.select(self.high_only, self.neither);
         has_low.select(with_low, without_low)
     }
+}
+
+/// Whether each position comes before the last.
+fn is_not_last(dim: Dim) -> Value {
+    (dim.positions() + 1.0).lt(dim.size())
+}
+
+/// The reflection that swaps the vectors which end in 0 with those which sum to 0. It keeps
+/// lengths, so no position is more spread out than another, and it is its own inverse.
+fn reflected(x: Value, dim: Dim) -> Value {
+    let root: Value = dim.size().sqrt();
+    let normal: Value = is_not_last(dim).select(1.0, 1.0 + root);
+    x - normal * ((x * normal).sum(dim) / (dim.size() + root))
 }
 
 impl Constraint {
@@ -69,6 +90,12 @@ impl Constraint {
                 unscaled / unscaled.square().sum(columns).sqrt()
             }
             Self::Simplex(dim) => raw.softmax(dim),
+            Self::SumToZero(dim) => reflected(is_not_last(dim).select(raw, 0.0), dim),
+            Self::PositiveDefinite(rows, columns) => {
+                let factor: Value = Self::CholeskyCovariance(rows, columns).constrain(raw);
+                Sides::new(rows, columns).times_its_transpose(factor)
+            }
+            Self::Custom(custom) => custom.constrain(raw),
         }
     }
 
@@ -90,6 +117,11 @@ impl Constraint {
             Self::CholeskyCorrelation(rows, columns) => {
                 triangle(rows, columns, x / x.rename(columns, rows), 0.0, 0.0)
             }
+            Self::SumToZero(dim) => is_not_last(dim).select(reflected(x, dim), 0.0),
+            Self::PositiveDefinite(rows, columns) => {
+                Self::CholeskyCovariance(rows, columns).unconstrain(x.cholesky(rows, columns))
+            }
+            Self::Custom(custom) => custom.unconstrain(x),
         }
     }
 
@@ -97,8 +129,11 @@ impl Constraint {
     pub(crate) fn free(self) -> Value {
         match self {
             // A softmax is one-to-one once its last argument is held at 0.
-            Self::Simplex(dim) => (dim.positions() + 1.0).lt(dim.size()),
-            Self::CholeskyCovariance(rows, columns) => columns.positions().le(rows.positions()),
+            Self::Simplex(dim) | Self::SumToZero(dim) => is_not_last(dim),
+            Self::CholeskyCovariance(rows, columns) | Self::PositiveDefinite(rows, columns) => {
+                columns.positions().le(rows.positions())
+            }
+            Self::Custom(custom) => custom.free(),
             Self::CholeskyCorrelation(rows, columns) => columns.positions().lt(rows.positions()),
             _ => true.into(),
         }
@@ -111,7 +146,7 @@ impl Constraint {
         let raw = free.select(raw, 0.0);
         let value = self.constrain(raw);
         let log_jacobian = match self {
-            Self::Real | Self::Angle | discrete!() => 0.0.into(),
+            Self::Real | Self::Angle | Self::SumToZero(_) | discrete!() => 0.0.into(),
             Self::Positive | Self::NonNegative | Self::Simplex(_) => value.ln(),
             Self::Interval(low, high) => ByBounds {
                 both: (high - low).ln() - raw.softplus() - (-raw).softplus(),
@@ -126,6 +161,12 @@ impl Constraint {
             Self::CholeskyCorrelation(rows, columns) => {
                 triangle(rows, columns, 0.0, (rows.positions() + 2.0) * value.ln(), 0.0)
             }
+            // The product with its transpose takes row i of n to the power n - i, and doubles it.
+            Self::PositiveDefinite(rows, columns) => {
+                let power: Value = rows.size() - rows.positions() + 1.0;
+                triangle(rows, columns, 0.0, power * raw + LN_2, 0.0)
+            }
+            Self::Custom(custom) => custom.log_jacobian(raw),
         };
         Bijection { value, log_jacobian, free }
     }

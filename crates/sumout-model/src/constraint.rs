@@ -3,6 +3,8 @@
 
 use std::f64::consts::PI;
 
+use crate::handles::Handle;
+use crate::require::EXACT_IN_F32;
 use crate::{Dim, Value};
 
 /// A set of values: the support of a distribution, or what a parameter may be.
@@ -59,13 +61,32 @@ pub enum Constraint {
     /// An angle in radians: any finite number, of which those a whole turn apart are the same. A
     /// latent or a parameter is given from -π to π, and moves freely across that seam.
     Angle,
+    /// The whole numbers from the first bound to the second, both included. Either may be infinite.
+    Integers(Value, Value),
+    /// Numbers that sum to 0 along the dimension. Densities are per unit of that plane's own area.
+    SumToZero(Dim),
+    /// Symmetric and positive definite over rows and columns. Densities are of the lower triangle.
+    PositiveDefinite(Dim, Dim),
+    /// A set of the user's; made by [`Constraint::custom`].
+    #[doc(hidden)]
+    Custom(Custom),
 }
+
+/// A user's constraint, which the tracer holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Custom(pub(crate) Handle);
 
 impl Constraint {
     /// From `low` to `high`, both included.
     #[track_caller]
     pub fn interval(low: impl Into<Value>, high: impl Into<Value>) -> Self {
         Self::Interval(low.into(), high.into())
+    }
+
+    /// The whole numbers from `low` to `high`, both included.
+    #[track_caller]
+    pub fn integers(low: impl Into<Value>, high: impl Into<Value>) -> Self {
+        Self::Integers(low.into(), high.into())
     }
 
     /// Numbers that are not negative and sum to 1 along `dim`.
@@ -84,10 +105,12 @@ impl Constraint {
             Self::Simplex(dim)
             | Self::Ordered(dim)
             | Self::PositiveOrdered(dim)
+            | Self::SumToZero(dim)
             | Self::Tallies(_, dim) => vec![dim],
-            Self::CholeskyCovariance(rows, columns) | Self::CholeskyCorrelation(rows, columns) => {
-                vec![rows, columns]
-            }
+            Self::CholeskyCovariance(rows, columns)
+            | Self::CholeskyCorrelation(rows, columns)
+            | Self::PositiveDefinite(rows, columns) => vec![rows, columns],
+            Self::Custom(custom) => custom.dims(),
             _ => Vec::new(),
         }
     }
@@ -95,7 +118,24 @@ impl Constraint {
     pub(crate) fn is_continuous(self) -> bool {
         !matches!(
             self,
-            Self::Binary | Self::Category(_) | Self::Count | Self::CountUpTo(_) | Self::Tallies(..)
+            Self::Binary
+                | Self::Category(_)
+                | Self::Count
+                | Self::CountUpTo(_)
+                | Self::Tallies(..)
+                | Self::Integers(..)
         )
+    }
+
+    /// The first of its values and their number, if they are whole numbers between constant bounds
+    /// and few enough to list.
+    pub(crate) fn listed_integers(self) -> Option<(f64, usize)> {
+        let [low, high]: [f64; 2] = match self {
+            Self::CountUpTo(most) => [0.0, most.as_constant()?],
+            Self::Integers(low, high) => [low.as_constant()?, high.as_constant()?],
+            _ => return None,
+        };
+        let is_exact = |bound: f64| bound.fract() == 0.0 && bound.abs() < EXACT_IN_F32 as f64;
+        (is_exact(low) && is_exact(high) && low <= high).then(|| (low, (high - low) as usize + 1))
     }
 }

@@ -1,5 +1,5 @@
-//! Latent counts with a constant total. Such a site is an index over its values, to be summed out,
-//! and the user is given that index as a number.
+//! Latent whole numbers between constant bounds. Such a site is an index over the counts from 0, to
+//! be summed out, and the user is given that index as a number.
 //!
 //! ```text
 //! before   k ~ Binomial(3, p)
@@ -9,20 +9,46 @@
 //! If the guide draws the count, the site becomes an ordinary latent whose value is that number.
 
 use crate::dim::declare;
-use crate::distributions::Distribution;
+use crate::distributions::{Distribution, Hints, Noise, Parameter};
 use crate::draft::Draft;
 use crate::recorded::SiteKind;
-use crate::require::EXACT_IN_F32;
 use crate::tracer::{KnownCount, attempt, make};
-use crate::{Constraint, Dim, Scope, Value};
+use crate::{Constraint, Dim, Scope, Trace, Value};
 
-/// The dimension of the values of the site `name`, if it is one count with a constant total.
+/// The dimension of the values of the site `name`, if it is one count with constant bounds.
 pub(crate) fn values_of_count(name: &str, support: Constraint, event: &[Dim]) -> Option<Dim> {
-    let Constraint::CountUpTo(total) = support else { return None };
-    let total = total.as_constant()?;
-    let is_listed = total.fract() == 0.0 && (0.0..EXACT_IN_F32 as f64).contains(&total);
-    let size = total as usize + 1;
-    (is_listed && event.is_empty()).then(|| declare(&format!("({name} values)"), size.into()))
+    let (first, count) = support.listed_integers().filter(|_| event.is_empty())?;
+    let size: usize = first as usize + count;
+    Some(declare(&format!("({name} values)"), size.into()))
+}
+
+/// A distribution on whole numbers, counted from the `first` of them.
+struct FromFirst<'a> {
+    base: &'a dyn Distribution,
+    first: f64,
+    count: usize,
+}
+
+impl Distribution for FromFirst<'_> {
+    fn support(&self) -> Constraint {
+        Constraint::CountUpTo((self.count as f64 - 1.0).into())
+    }
+
+    fn log_density(&self, position: Value) -> Value {
+        self.base.log_density(position + self.first)
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        self.base.parameters()
+    }
+
+    fn draw(&self, noise: &Noise) -> Option<Value> {
+        Some(self.base.draw(noise)? - self.first)
+    }
+
+    fn hints(&self) -> Hints {
+        self.base.hints()
+    }
 }
 
 /// Makes the model's site `name` an ordinary latent, if it is a count that was to be summed out.
@@ -41,6 +67,18 @@ pub(crate) fn leave_count_to_guide(name: &str) {
 }
 
 impl Scope {
+    /// Adds a whole number to the model if its bounds are constant, and the lower is negative. No
+    /// index is, so the site is `name.position`, and `name` is computed from that.
+    pub(crate) fn add_signed_count(self, name: &str, base: &dyn Distribution) -> Option<Value> {
+        let (first, count) = base.support().listed_integers()?;
+        if first >= 0.0 || !base.event_dims().is_empty() {
+            return None;
+        }
+        let site: String = format!("{name}.position");
+        let position: Value = self.latent(&site, &FromFirst { base, first, count });
+        Some(Trace(self).deterministic(name, position + first))
+    }
+
     /// Adds a count to the model, and returns it as a number. `draw` and the placeholder `index`
     /// range over its values.
     pub(crate) fn add_count(
@@ -56,7 +94,13 @@ impl Scope {
         let Some(range) = attempt(|tracer| Ok(tracer.entry(index)?.range)).flatten() else {
             return count;
         };
-        let draft = Draft::new(SiteKind::Finite(range), distribution, count);
+        let log_density = |count: Value| match distribution.support() {
+            Constraint::Integers(first, _) => {
+                count.ge(first).select(distribution.log_density(count), f64::NEG_INFINITY)
+            }
+            _ => distribution.log_density(count),
+        };
+        let draft = Draft::with_density(SiteKind::Finite(range), distribution, count, log_density);
         let inside = draft.support.contains(count);
         self.add_site(name, Draft { value: index, draw, ..draft });
         attempt(|tracer| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId};
 
-use crate::distributions::{Distribution, Parameter};
+use crate::distributions::{Distribution, Hints, Parameter};
 use crate::recorded::{
     Check, Conditional, Doubt, ExponentialForm, Gaussian, NormalForm, Site, SiteKind,
 };
@@ -25,7 +25,7 @@ pub(crate) struct Draft {
     pub draw: Option<Value>,
     pub completion: Option<Value>,
     pub conditional: Option<Conditional<Value>>,
-    /// As [`Distribution::as_normal`] returns it.
+    /// As [`Hints::normal`] has it.
     pub normal: Option<(Value, Value, bool)>,
     pub gaussian: Option<Gaussian>,
     pub exponential: Option<ExponentialForm<Value>>,
@@ -87,11 +87,12 @@ impl Draft {
         let value = value.broadcast(&event[..]);
         let parameters = distribution.parameters();
         let log_density = log_density(value);
+        let hints: Hints = distribution.hints();
         let mut draft = Self {
-            normal: distribution.as_normal(),
-            exponential: distribution.as_exponential(),
-            family: distribution.family(),
-            joint: distribution.joint_dims(),
+            normal: hints.normal,
+            exponential: hints.exponential.as_ref().map(|form| form()),
+            family: hints.family,
+            joint: hints.joint_dims(event.clone()),
             support,
             ..Self::unchecked(kind, value, event, log_density)
         };

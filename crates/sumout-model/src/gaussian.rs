@@ -23,6 +23,10 @@ impl GaussianParts {
         Self { loc, scale, sides: None, bounds: None }
     }
 
+    fn of(distribution: &dyn Distribution, present: Option<Value>) -> Option<Self> {
+        distribution.hints().gaussian.map(|form| form(present))
+    }
+
     /// Those of a site of which only some numbers may be `present`. There are none if it is not
     /// normal, or if its `NormalForm` says all.
     pub(crate) fn record(
@@ -30,20 +34,20 @@ impl GaussianParts {
         present: Option<Value>,
     ) -> Option<Gaussian> {
         let independent = || {
-            let (loc, scale, _) = distribution.as_normal().filter(|_| present.is_some())?;
+            let (loc, scale, _) = distribution.hints().normal.filter(|_| present.is_some())?;
             Some(Self::new(loc, scale))
         };
-        let parts: Self = distribution.as_gaussian(present).or_else(independent)?;
+        let parts: Self = Self::of(distribution, present).or_else(independent)?;
         parts.bounds.is_none().then(|| parts.recorded(present))?
     }
 
     /// The same for a latent over `dims` that is summed out, which may be truncated. Anything but a
     /// normal is a mistake.
     pub(crate) fn record_marked(distribution: &dyn Distribution, dims: &[Dim]) -> Option<Gaussian> {
-        if let Some((_, _, false)) = distribution.as_normal() {
+        if let Some((_, _, false)) = distribution.hints().normal {
             return None;
         }
-        let Some(parts) = distribution.as_gaussian(None) else {
+        let Some(parts) = Self::of(distribution, None) else {
             let message = "only a `Normal`, a `MultivariateNormal` or a `TruncatedNormal` can be \
                            integrated out; remove `summed_out`, or sample a normal and compute \
                            this from it";

@@ -231,7 +231,7 @@ impl Latent {
         });
     }
 
-    /// What `Distribution::as_normal` would say of it, if its unconstrained numbers are normal.
+    /// What `Hints::normal` would say of it, if its unconstrained numbers are normal.
     pub(crate) fn as_normal(&self, loc: Value, scale: Value) -> Option<(Value, Value, bool)> {
         match self.support {
             Constraint::Real => Some((loc, scale, false)),
@@ -404,9 +404,12 @@ impl Latent {
     /// A point in the support, held by a parameter of the site's own name.
     pub fn point(&self, raw_start: Value) -> Value {
         // Bounds that vary along a minibatch exist for its rows only, and so apply after picking.
-        if let Constraint::Interval(low, high) = self.support
-            && varies_by_batch(low + high)
-        {
+        let has_local_bounds: bool = match self.support {
+            Constraint::Interval(low, high) => varies_by_batch(low + high),
+            Constraint::Custom(custom) => varies_by_batch(custom.constrain(0.0.into())),
+            _ => false,
+        };
+        if has_local_bounds {
             let name = format!("{}.logit", self.name);
             let raw = self.parameter(&name, &[], raw_start, Constraint::Real);
             return self.support.constrain(raw);

@@ -31,11 +31,14 @@ impl Listing {
     fn of_tied(support: Constraint) -> Self {
         let triangular = |row: Value| 0.5 * row * (row + 1.0);
         match support {
-            Constraint::Simplex(dim) => Self { places: dim.positions(), count: dim.size() - 1.0 },
+            Constraint::Simplex(dim) | Constraint::SumToZero(dim) => {
+                Self { places: dim.positions(), count: dim.size() - 1.0 }
+            }
             Constraint::Ordered(dim) | Constraint::PositiveOrdered(dim) => {
                 Self { places: dim.positions(), count: dim.size() }
             }
-            Constraint::CholeskyCovariance(rows, columns) => Self {
+            Constraint::CholeskyCovariance(rows, columns)
+            | Constraint::PositiveDefinite(rows, columns) => Self {
                 places: triangular(rows.positions()) + columns.positions(),
                 count: triangular(rows.size()),
             },
@@ -43,6 +46,9 @@ impl Listing {
                 places: triangular(rows.positions() - 1.0) + columns.positions(),
                 count: triangular(rows.size() - 1.0),
             },
+            Constraint::Custom(custom) => {
+                Self { places: custom.places(), count: custom.free_count() }
+            }
             _ => Self { places: 0.0.into(), count: 1.0.into() },
         }
     }

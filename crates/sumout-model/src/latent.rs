@@ -206,7 +206,7 @@ impl Latent {
     }
 
     fn draw_from(&self, distribution: &dyn Distribution) -> Option<Value> {
-        if distribution.family().contains("Delta") {
+        if distribution.hints().family.contains("Delta") {
             return refuse("a `Delta` has no density to map; for a point estimate, use `point`");
         }
         if !is_unbounded(distribution.support()) {
@@ -240,7 +240,7 @@ impl Latent {
             );
         };
         let normal: Option<(Value, Value, bool)> =
-            distribution.as_normal().and_then(|(loc, scale, _)| self.site.as_normal(loc, scale));
+            distribution.hints().normal.and_then(|(loc, scale, _)| self.site.as_normal(loc, scale));
         let checks: Vec<ParameterCheck> = ParameterCheck::all(distribution);
         self.add(Draft { normal, checks, ..self.mapped(raw, self.total(log_density, &joined)) });
         Some(free.select(raw, 0.0))

@@ -16,6 +16,7 @@
 mod angle;
 mod automatic;
 mod bijection;
+mod bijector;
 pub mod bind;
 mod column;
 mod constraint;

@@ -1,9 +1,10 @@
 //! Whether a value meets a constraint, and the constraint in words.
 
 use crate::tracer::{attempt, make};
+use crate::value::Sides;
 use crate::{Constraint, Dim, ErrorKind, Value, new_error};
 
-/// How far a sum that should be 1 may be from it.
+/// How far a sum may be from what it should be, as a share of the size of its terms.
 const SUM_TOLERANCE: f64 = 1e-4;
 
 /// Each element less the one before; the first as it is.
@@ -26,6 +27,15 @@ pub(crate) fn triangle(
     is_below.select(below, is_on.select(on, above))
 }
 
+/// False at the numbers of `x` that differ from their mirror image, and at its bad pivots.
+fn is_positive_definite(x: Value, rows: Dim, columns: Dim) -> Value {
+    let sides = Sides::new(rows, columns);
+    let scales: Value = sides.diagonal(x).abs().sqrt();
+    let tolerance: Value = SUM_TOLERANCE * scales * scales.rename(rows, columns);
+    let is_symmetric: Value = (x - sides.transposed(x)).abs().le(tolerance);
+    sides.is_diagonal().select(x.cholesky(rows, columns).gt(0.0), is_symmetric)
+}
+
 impl Constraint {
     /// Whether `x` is in the set.
     #[track_caller]
@@ -38,13 +48,19 @@ impl Constraint {
             Self::Ordered(_)
             | Self::PositiveOrdered(_)
             | Self::CholeskyCovariance(..)
-            | Self::CholeskyCorrelation(..) => self.contains_by_number(x).all(self.joined_dims()),
+            | Self::CholeskyCorrelation(..)
+            | Self::PositiveDefinite(..)
+            | Self::Custom(_) => self.contains_by_number(x).all(self.joined_dims()),
             Self::CountUpTo(most) => Self::Count.contains(x) & x.le(most),
             Self::Tallies(total, dim) => Self::Count.contains(x).all(dim) & x.sum(dim).eq(total),
             Self::Simplex(dim) => x.ge(0.0).all(dim) & (x.sum(dim) - 1.0).abs().le(SUM_TOLERANCE),
             Self::Binary => x.eq(0.0) | x.eq(1.0),
             Self::Category(dim) => x.clamped_to(dim).eq(x),
             Self::Count => x.ge(0.0) & x.floor().eq(x) & x.is_finite(),
+            Self::Integers(low, high) => x.ge(low) & x.le(high) & x.floor().eq(x) & x.is_finite(),
+            Self::SumToZero(dim) => {
+                x.is_finite().all(dim) & x.sum(dim).abs().le(SUM_TOLERANCE * x.abs().sum(dim))
+            }
         }
     }
 
@@ -64,6 +80,9 @@ impl Constraint {
                 let is_unit = (x.square().sum(columns) - 1.0).abs().le(SUM_TOLERANCE);
                 return triangle(rows, columns, true, x.ge(0.0) & is_unit, x.eq(0.0));
             }
+            Self::PositiveDefinite(rows, columns) => return is_positive_definite(x, rows, columns),
+            Self::Custom(custom) => return custom.contains_by_number(x),
+            Self::SumToZero(_) => x.is_finite(),
             Self::Tallies(..) => Self::Count.contains(x),
             Self::Simplex(_) => x.ge(0.0),
             _ => return self.contains(x),
@@ -117,6 +136,19 @@ impl Constraint {
             Self::Binary => "0 or 1".into(),
             Self::Category(dim) => format!("a position along `{}`, counted from 0", name(dim)),
             Self::Count => "a whole number, 0 or above".into(),
+            Self::Integers(low, high) => match [low, high].map(Value::as_constant) {
+                [Some(f64::NEG_INFINITY), Some(f64::INFINITY)] => "a whole number".into(),
+                _ => format!("a whole number {}", Self::Interval(low, high).describe()),
+            },
+            Self::SumToZero(dim) => format!("numbers that sum to 0 along `{}`", name(dim)),
+            Self::PositiveDefinite(rows, columns) => {
+                format!(
+                    "symmetric and positive definite along `{}` and `{}`",
+                    name(rows),
+                    name(columns)
+                )
+            }
+            Self::Custom(custom) => custom.describe(),
         }
     }
 

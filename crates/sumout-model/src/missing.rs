@@ -12,7 +12,7 @@
 use sumout_ir::{Op, Ty};
 
 use crate::bind::PRESENT;
-use crate::distributions::Distribution;
+use crate::distributions::{Distribution, Noise, where_valid};
 use crate::draft::{Draft, DraftDoubt};
 use crate::gaussian::GaussianParts;
 use crate::recorded::{Conditional, SiteKind};
@@ -56,7 +56,7 @@ impl Scope {
                 // An element that is masked for having gaps keeps the numbers that it has.
                 let is_given = is_given(value);
                 let has_gaps = !is_given.all(&event[..]);
-                if distribution.has_marginals() {
+                if has_marginals(distribution, value) {
                     let arises = !kept & has_gaps & is_given.any(&event[..]);
                     let kind = WarningKind::Ignored;
                     draft.doubts.push(DraftDoubt { arises, kind, message: MASKED_WHOLE });
@@ -145,8 +145,9 @@ pub(crate) fn conditional(
     draw: Value,
     known: Option<Value>,
 ) -> Option<Conditional<Value>> {
-    let may_grow = distribution.joint_dims().iter().any(|dim| dim.fixed_size().is_none());
-    if !may_grow || !distribution.has_marginals() {
+    let joint: Vec<Dim> = distribution.hints().joint_dims(distribution.event_dims());
+    let may_grow = joint.iter().any(|dim| dim.fixed_size().is_none());
+    if !may_grow || !has_marginals(distribution, draw) {
         return None;
     }
     let given = make(|tracer| {
@@ -156,18 +157,24 @@ pub(crate) fn conditional(
     let is_given = known.map_or(!given.is_nan(), |known| known & !given.is_nan());
     Some(Conditional {
         given,
-        draw: is_given.select(given, distribution.draw_given(given, is_given, draw)),
+        draw: is_given.select(given, draw_given(distribution, given, is_given, draw)),
     })
 }
 
 /// `value` where it is `known`, and elsewhere a draw given that, which is NaN if a parameter is
 /// invalid.
 fn completed(distribution: &dyn Distribution, value: Value, known: Value, draw: Value) -> Value {
-    let own_dims = draw.dims_without(&[]);
-    let mut drawn = distribution.draw_given(value, known, draw);
-    for parameter in distribution.parameters().iter().filter(|own| own.warning.is_none()) {
-        let is_valid = parameter.is_valid();
-        drawn = is_valid.all(is_valid.dims_without(&own_dims)).select(drawn, f64::NAN);
-    }
-    known.select(value, drawn)
+    let drawn: Value = draw_given(distribution, value, known, draw);
+    known.select(value, where_valid(&distribution.parameters(), drawn))
+}
+
+/// Only queries draw this, so its noise comes from spare streams.
+fn draw_given(distribution: &dyn Distribution, x: Value, present: Value, draw: Value) -> Value {
+    distribution.draw_given(x, present, draw, &Noise::over(&draw.dims_without(&[])).spare())
+}
+
+/// Whether `distribution` has a density for any pattern of the missing numbers of an `x`.
+fn has_marginals(distribution: &dyn Distribution, x: Value) -> bool {
+    let by_number: Value = Value::from(true).broadcast(distribution.event_dims());
+    distribution.log_marginal(x, by_number).is_some()
 }

@@ -6,7 +6,7 @@ use sumout_ir::{Compound, Dims, Ty};
 
 use crate::counted::{leave_count_to_guide, values_of_count};
 use crate::declare::input;
-use crate::distributions::{Distribution, LocationScale, Noise, repeats};
+use crate::distributions::{Distribution, Hints, LocationScale, Noise, repeats};
 use crate::draft::Draft;
 use crate::gaussian::GaussianParts;
 use crate::missing::conditional;
@@ -58,8 +58,8 @@ impl Scope {
     /// A latent variable, with one copy for each element of this scope's plates.
     ///
     /// In a model, its value comes from the guide's site of the same name. A site with finitely
-    /// many values is summed out exactly, whether the guide has it or not. So is a count with a
-    /// constant total, such as a binomial one, unless the guide draws it.
+    /// many values is summed out exactly, whether the guide has it or not. So is a whole number
+    /// between constant bounds, such as a binomial count, unless the guide draws it.
     #[track_caller]
     pub fn sample(&self, name: &str, distribution: impl Distribution) -> Value {
         let name: &str = &qualified(name);
@@ -164,6 +164,16 @@ impl Scope {
                 return self.observed(name, distribution, input(name, dims, Ty::Float, None));
             }
         }
+        let hints: Hints = distribution.hints();
+        if hints.has_masses {
+            let message = "a distribution that is censored, or continuous and clamped or inflated, \
+                can only be observed; for a latent within bounds use `truncated`, or else sample \
+                the plain distribution and compute this value from it";
+            return make(|_| new_error(ErrorKind::InvalidValue, message).fail());
+        }
+        if !in_guide && let Some(value) = self.add_signed_count(name, distribution) {
+            return value;
+        }
         let draw = self.draw(distribution);
         if !in_guide && let Some(values) = values_of_count(name, support, &event) {
             let range = attempt(|tracer| Ok(Range::Dim(tracer.dim(values)?)));
@@ -172,10 +182,10 @@ impl Scope {
             self.note_latent(support);
             return count;
         }
-        if distribution.is_summed_out() && range.is_none() {
+        if hints.is_summed_out && range.is_none() {
             return self.integrated(name, distribution, draw, in_guide);
         }
-        let is_drawn = in_guide && (range.is_none() || distribution.is_sampled());
+        let is_drawn = in_guide && (range.is_none() || hints.is_sampled);
         let is_scored = is_drawn && !distribution.is_reparameterized();
         let kind = match range {
             _ if is_drawn => SiteKind::Drawn { in_model_support: false },

@@ -21,7 +21,9 @@ impl Constraint {
         let raw: Value = uniform * 4.0 - 2.0;
         match self {
             // The inverse of a random triangular matrix grows exponentially with its size.
-            Self::CholeskyCorrelation(rows, columns) | Self::CholeskyCovariance(rows, columns) => {
+            Self::CholeskyCorrelation(rows, columns)
+            | Self::CholeskyCovariance(rows, columns)
+            | Self::PositiveDefinite(rows, columns) => {
                 let size: Value = rows.size();
                 let shrunk: Value = triangle(rows, columns, raw / size, raw / size.sqrt(), raw);
                 size.gt(SMALL_FACTOR).select(shrunk, raw)
@@ -43,7 +45,7 @@ impl Constraint {
     /// A prior that is merely far from 0 or wide, as in large units, passes.
     pub(crate) fn is_wild(self, raw: Value, draws: Value, repeats: Dim) -> Value {
         let is_logarithm: Value = match self {
-            Self::Real => false.into(),
+            Self::Real | Self::SumToZero(_) => false.into(),
             Self::Interval(low, high) => low.is_finite() | high.is_finite(),
             _ => Value::from(true),
         };

@@ -11,11 +11,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{Binary, DimId, Dims, NodeId, Origin, Ty};
 
+use crate::bijector::Bijector;
 use crate::growth::{GrowthLimit, Stage};
 use crate::handles::Handle;
 use crate::live::LiveTrace;
@@ -131,6 +133,8 @@ pub(crate) struct Tracer {
     entries: Entries,
     pub dims: Vec<DimId>,
     pub contexts: Vec<Context>,
+    /// The maps of the constraints that the user has written.
+    bijectors: Vec<Rc<dyn Bijector>>,
     mistake: Option<Error>,
     /// The other trace whose handle this one has been given, if any.
     foreign: Cell<Option<u64>>,
@@ -351,6 +355,15 @@ impl Tracer {
     pub fn add_scope(&mut self, context: Context) -> Scope {
         self.contexts.push(context);
         Scope(self.handle(self.contexts.len() - 1))
+    }
+
+    pub fn add_bijector(&mut self, bijector: Rc<dyn Bijector>) -> Handle {
+        self.bijectors.push(bijector);
+        self.handle(self.bijectors.len() - 1)
+    }
+
+    pub fn bijector(&self, handle: Handle) -> Attempt<Rc<dyn Bijector>> {
+        self.own(self.bijectors.get(handle.index), handle, "constraint")
     }
 
     pub fn dim_handle(&self, dim: DimId) -> Dim {

@@ -52,7 +52,9 @@ impl Usage {
             .any(|input| search.is_in(&input.order) && cone.binary_search(&input.node).is_ok());
         for site in &record.model {
             let takes_positions = search.positions.contains(&site.value);
-            usage.is_ordinal |= takes_positions && site.family.contains("OrderedLogistic");
+            let is_graded: bool =
+                ["OrderedLogistic", "OrderedProbit"].iter().any(|own| site.family.contains(own));
+            usage.is_ordinal |= takes_positions && is_graded;
             let is_finite = matches!(site.kind, SiteKind::Finite(_));
             usage.has_discrete_site |= is_finite && (takes_positions || search.is_in(&site.plates));
         }

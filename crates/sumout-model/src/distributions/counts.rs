@@ -1,11 +1,13 @@
 //! Distributions of counts, with their samplers. The densities are in `saddle_point.rs`.
 
+use super::cdf::{incomplete_beta, incomplete_gamma};
 use super::macros::{distribution, family, parameters};
+use super::probability::Probability;
 use super::saddle_point::{
-    Probability, all_prior_trials, all_trials, gamma_poisson, outcome, poisson, prior_outcome,
+    all_prior_trials, all_trials, gamma_poisson, outcome, poisson, prior_outcome,
 };
 use super::sampling::{CountNoise, CountShape, ENDLESS, FEW, ln_standard_gamma};
-use super::{Beta, Dirichlet, Distribution, Noise, Parameter};
+use super::{Beta, Dirichlet, Distribution, LogTails, Noise, Parameter};
 use crate::Constraint::{self, Count, NonNegative, Positive, Real};
 use crate::{Dim, Value};
 
@@ -31,7 +33,11 @@ distribution! {
     /// ```
     Poisson(rate: NonNegative) on Count,
     |x| poisson(x, rate),
-    |noise| draw_poisson(rate, noise)
+    |noise| draw_poisson(rate, noise);
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(incomplete_gamma(x + 1.0, self.rate, self.rate.ln()).mirrored())
+    }
 }
 
 distribution! {
@@ -55,7 +61,11 @@ distribution! {
         let of_others = (-gate).ln_1p() + poisson(x, rate);
         is_zero.select(of_zero, of_others)
     },
-    |noise| noise.uniform().lt(gate).select(0.0, draw_poisson(rate, noise))
+    |noise| noise.uniform().lt(gate).select(0.0, draw_poisson(rate, noise));
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Poisson::new(self.rate).zero_inflated(self.gate).log_tails(x)
+    }
 }
 
 distribution! {
@@ -72,7 +82,16 @@ distribution! {
     /// ```
     Geometric(probs: Constraint::interval(0.0, 1.0)) on Count,
     |x| x.mul_or_zero((-probs).ln_1p()) + probs.ln(),
-    |noise| (noise.uniform().ln() / (-probs).ln_1p()).floor()
+    |noise| (noise.uniform().ln() / (-probs).ln_1p()).floor();
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(LogTails::from_above((x + 1.0) * (-self.probs).ln_1p()))
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        let trials: Value = tails.above / (-self.probs).ln_1p();
+        Some((-(-trials).floor() - 1.0).maximum(0.0))
+    }
 }
 
 distribution! {
@@ -97,6 +116,13 @@ distribution! {
         let concentration = concentration.minimum(ENDLESS);
         let rate = mean / concentration * ln_standard_gamma(concentration, noise).exp();
         draw_poisson(rate, noise)
+    };
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        let concentration: Value = self.concentration.minimum(ENDLESS);
+        let ln_odds: Value = self.mean.ln() - concentration.ln();
+        let outcomes = Probability::both_of_odds(self.mean / concentration, ln_odds);
+        Some(incomplete_beta(x + 1.0, concentration, outcomes).mirrored())
     }
 }
 
@@ -138,10 +164,7 @@ impl Binomial {
                 |logits: Value| Probability { value: logits.sigmoid(), ln: -(-logits).softplus() };
             return [self.given, -self.given].map(of_logits);
         }
-        let probs = self.given;
-        let success = Probability { value: probs, ln: probs.ln() };
-        let failure = Probability { value: 1.0 - probs, ln: (-probs).ln_1p() };
-        [success, failure]
+        Probability::both(self.given)
     }
 
     fn draw_with(&self, noise: CountNoise) -> Value {
@@ -170,6 +193,10 @@ impl Distribution for Binomial {
     fn log_density(&self, x: Value) -> Value {
         let [success, failure] = self.outcomes();
         let total = self.total;
+        // A hurdle takes this from 1, so it needs its relative precision where it is tiny.
+        if x.as_constant() == Some(0.0) {
+            return total.mul_or_zero(failure.ln).broadcast(x.dims_without(&[]));
+        }
         let successes = outcome(x, total, success);
         let failures = outcome(total - x, total, failure);
         successes + failures - all_trials(total)
@@ -189,6 +216,10 @@ impl Distribution for Binomial {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Some(self.draw_with(CountNoise::new(noise)))
+    }
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(incomplete_beta(x + 1.0, self.total - x, self.outcomes()).mirrored())
     }
 }
 

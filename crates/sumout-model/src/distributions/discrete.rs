@@ -1,8 +1,8 @@
 //! Distributions on whole numbers.
 
 use super::bisection::{draw_by_halving, is_worth_halving};
-use super::macros::parameters;
-use super::{Distribution, Noise, Parameter};
+use super::macros::{distribution, family, parameters};
+use super::{Distribution, LogTails, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Positive, Real};
 use crate::{Dim, Value};
 
@@ -40,6 +40,13 @@ impl Bernoulli {
     #[track_caller]
     pub fn logits(logits: impl Into<Value>) -> Self {
         Self(Odds::Logits(logits.into()))
+    }
+
+    pub(super) fn log_odds(&self) -> Value {
+        match self.0 {
+            Odds::Probs(probs) => probs.logit(),
+            Odds::Logits(logits) => logits,
+        }
     }
 }
 
@@ -145,79 +152,34 @@ impl Distribution for Categorical {
     }
 }
 
-/// A position along `categories`: how many of the increasing `cutpoints` lie below `predictor` plus
-/// standard logistic noise.
-///
-/// ```
-/// use sumout::{Expression, prelude::*};
-///
-/// let log_prob = Expression::new(|m| {
-///     let grades = m.dim("grades", 3);
-///     let cuts = m.dim("cuts", 2);
-///     let cutpoints = m.constant(cuts, [-1.0, 2.0]);
-///     OrderedLogistic::new(0.5, cutpoints, cuts, grades).log_prob(m.input("x", ()))
-/// });
-/// let found = log_prob.evaluate(&Data::new().with("x", 1))?.value()[0];
-/// // The middle grade lies between the two cutpoints.
-/// let sigmoid = |x: f64| 1.0 / (1.0 + f64::exp(-x));
-/// let expected = sigmoid(2.0 - 0.5) - sigmoid(-1.0 - 0.5);
-/// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
-/// # Ok::<(), sumout::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct OrderedLogistic {
-    predictor: Value,
-    cutpoints: Value,
-    cuts: Dim,
-    categories: Dim,
+fn whole_numbers() -> Constraint {
+    Constraint::integers(f64::NEG_INFINITY, f64::INFINITY)
 }
 
-impl OrderedLogistic {
-    /// `cutpoints` lie along `cuts`, which has one position fewer than `categories`.
-    #[track_caller]
-    pub fn new(
-        predictor: impl Into<Value>,
-        cutpoints: Value,
-        cuts: impl Into<Dim>,
-        categories: impl Into<Dim>,
-    ) -> Self {
-        let cuts = cuts.into();
-        let categories = categories.into();
-        let size = categories.size();
-        let fits = size.eq(cuts.size() + 1.0);
-        categories.require("size", size, fits, "one more than the number of cutpoints");
-        Self { predictor: predictor.into(), cutpoints, cuts, categories }
-    }
-}
+distribution! {
+    /// Each whole number from `low` to `high`, both included, with the same probability.
+    ///
+    /// ```
+    /// use sumout::{distributions::*, prelude::*};
+    ///
+    /// fn model(m: &Trace) {
+    ///     let die = m.sample("die", DiscreteUniform::new(1.0, 6.0));
+    ///     m.observe("heads", Binomial::new(die, 0.5), 6.0);
+    /// }
+    ///
+    /// // It is summed out, and only six coins can show six heads.
+    /// let mut fit = Svi::new(model, ()).build(&Data::new())?;
+    /// assert_eq!(fit.posterior().most_likely("die")?[0], 6);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    DiscreteUniform(low: whole_numbers(), high: whole_numbers()) on Constraint::Integers(low, high),
+    |_x| -(high - low + 1.0).ln(),
+    |noise| (low + ((high - low + 1.0) * noise.uniform()).floor()).minimum(high);
 
-impl Distribution for OrderedLogistic {
-    fn support(&self) -> Constraint {
-        Constraint::Category(self.categories)
-    }
-
-    fn log_density(&self, x: Value) -> Value {
-        let Self { predictor, cutpoints, cuts, categories } = *self;
-        let has_cut_below = categories.positions().gt(0.0);
-        let below =
-            has_cut_below.select(cutpoints.slice(cuts, -1.0, categories), f64::NEG_INFINITY);
-        let has_cut_above = categories.positions().lt(cuts.size());
-        let above = has_cut_above.select(cutpoints.slice(cuts, 0.0, categories), f64::INFINITY);
-        // The difference of two sigmoids as a product, which neither underflows nor cancels.
-        let at = |table: Value| table.look_up(categories, x.clamped_to(categories));
-        // A cutpoint that is not there costs nothing, even if the predictor is infinite too.
-        let cost = |cut: Value, excess: Value| cut.is_finite().select(excess.softplus(), 0.0);
-        at((-(below - above).exp_m1()).ln())
-            - cost(at(above), predictor - at(above))
-            - cost(at(below), at(below) - predictor)
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        parameters!(self; predictor: Real, cutpoints: Constraint::Ordered(self.cuts))
-    }
-
-    fn draw(&self, noise: &Noise) -> Option<Value> {
-        let latent = self.predictor + noise.uniform().logit();
-        let cuts_below = self.cutpoints.lt(latent).sum(self.cuts);
-        Some(cuts_below.clamped_to(self.categories))
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        let count: Value = self.high - self.low + 1.0;
+        let below: Value = ((x - self.low + 1.0) / count).ln();
+        let above: Value = ((self.high - x) / count).ln();
+        Some(LogTails { below, above }.by_smaller())
     }
 }

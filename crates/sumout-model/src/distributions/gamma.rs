@@ -2,9 +2,11 @@
 //! sum is about 1, so densities are written in ratios that are near 1 where it matters
 //! (Loader, "Fast and accurate computation of binomial probabilities", 2000).
 
+use super::cdf::{incomplete_beta, incomplete_gamma};
 use super::macros::{family, parameters};
+use super::probability::Probability;
 use super::sampling::{ln_gamma_slope, ln_standard_gamma};
-use super::{Distribution, Noise, Parameter};
+use super::{Distribution, Hints, LogTails, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Positive};
 use crate::recorded::ExponentialForm;
 use crate::{Dim, Value};
@@ -65,6 +67,16 @@ impl Gamma {
         let slope = fixed * ln_gamma_slope(self.concentration.detach(), y, y.ln());
         fixed.with_slope(self.concentration, slope).with_slope(self.rate, -fixed / self.rate)
     }
+
+    fn exponential_form(&self) -> ExponentialForm<Value> {
+        let Self { concentration: shape, rate } = *self;
+        ExponentialForm {
+            family: "gamma",
+            weights: [shape - 1.0, -rate],
+            constant: shape * rate.ln() - shape.ln_gamma(),
+            means: [shape.digamma() - rate.ln(), shape / rate],
+        }
+    }
 }
 
 impl Distribution for Gamma {
@@ -84,14 +96,12 @@ impl Distribution for Gamma {
         Some((ln_standard_gamma(self.concentration, noise) - self.rate.ln()).exp())
     }
 
-    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
-        let Self { concentration: shape, rate } = *self;
-        Some(ExponentialForm {
-            family: "gamma",
-            weights: [shape - 1.0, -rate],
-            constant: shape * rate.ln() - shape.ln_gamma(),
-            means: [shape.digamma() - rate.ln(), shape / rate],
-        })
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(incomplete_gamma(self.concentration, self.rate * x, self.rate.ln() + x.ln()))
+    }
+
+    fn hints(&self) -> Hints {
+        Hints::exponential(*self, Self::exponential_form)
     }
 }
 
@@ -108,6 +118,20 @@ family! {
     /// # Ok::<(), sumout::Error>(())
     /// ```
     Beta(alpha, beta)
+}
+
+impl Beta {
+    fn exponential_form(&self) -> ExponentialForm<Value> {
+        let shapes = [self.alpha, self.beta];
+        let total = self.alpha + self.beta;
+        let constant = total.ln_gamma() - self.alpha.ln_gamma() - self.beta.ln_gamma();
+        ExponentialForm {
+            family: "beta",
+            weights: shapes.map(|shape| shape - 1.0),
+            constant,
+            means: shapes.map(|shape| shape.digamma() - total.digamma()),
+        }
+    }
 }
 
 impl Distribution for Beta {
@@ -130,16 +154,12 @@ impl Distribution for Beta {
         Some((ln_standard_gamma(self.alpha, noise) - ln_standard_gamma(self.beta, noise)).sigmoid())
     }
 
-    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
-        let shapes = [self.alpha, self.beta];
-        let total = self.alpha + self.beta;
-        let constant = total.ln_gamma() - self.alpha.ln_gamma() - self.beta.ln_gamma();
-        Some(ExponentialForm {
-            family: "beta",
-            weights: shapes.map(|shape| shape - 1.0),
-            constant,
-            means: shapes.map(|shape| shape.digamma() - total.digamma()),
-        })
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(incomplete_beta(self.alpha, self.beta, Probability::both(x)))
+    }
+
+    fn hints(&self) -> Hints {
+        Hints::exponential(*self, Self::exponential_form)
     }
 }
 
@@ -170,6 +190,19 @@ impl Dirichlet {
         let dim = dim.into();
         Self { concentration: concentration.into().broadcast(dim), dim }
     }
+
+    fn exponential_form(&self) -> ExponentialForm<Value> {
+        let Self { concentration: shapes, dim } = *self;
+        let total = self.concentration.sum(self.dim);
+        let constant = total.ln_gamma() / dim.size() - shapes.ln_gamma();
+        let mean = shapes.digamma() - total.digamma();
+        ExponentialForm {
+            family: "dirichlet",
+            weights: [shapes - 1.0, 0.0.into()],
+            constant,
+            means: [mean, 0.0.into()],
+        }
+    }
 }
 
 impl Distribution for Dirichlet {
@@ -198,16 +231,7 @@ impl Distribution for Dirichlet {
         Some(ln_standard_gamma(self.concentration, noise).softmax(self.dim))
     }
 
-    fn as_exponential(&self) -> Option<ExponentialForm<Value>> {
-        let Self { concentration: shapes, dim } = *self;
-        let total = self.concentration.sum(self.dim);
-        let constant = total.ln_gamma() / dim.size() - shapes.ln_gamma();
-        let mean = shapes.digamma() - total.digamma();
-        Some(ExponentialForm {
-            family: "dirichlet",
-            weights: [shapes - 1.0, 0.0.into()],
-            constant,
-            means: [mean, 0.0.into()],
-        })
+    fn hints(&self) -> Hints {
+        Hints::exponential(*self, Self::exponential_form)
     }
 }

@@ -2,16 +2,19 @@
 
 use std::f64::consts::{LN_2, PI};
 
+use super::cdf::standard;
 use super::macros::{family, parameters};
 use super::sampling::{ENDLESS, ln_standard_gamma};
-use super::{Distribution, LocationScale, Noise, Parameter};
+use super::{Distribution, LocationScale, LogTails, Noise, Parameter};
 use crate::Constraint::{self, Positive, Real};
 use crate::Value;
 
-/// Declares a family from the log density and a draw of its standard member.
+/// Declares a family from its standard member: the log density, a draw, the tails, and their
+/// inverse if it has a closed form.
 macro_rules! location_scale {
     ($(#[$doc:meta])* $name:ident($($shape:ident)?),
-     |$z:ident| $log_density:expr, |$noise:ident| $draw:expr) => {
+     |$z:ident| $log_density:expr, |$noise:ident| $draw:expr,
+     |$at:ident| $log_tails:expr $(, |$tails:ident| $quantile:expr)?) => {
         family! { $(#[$doc])* $name($($shape,)? loc, scale) }
 
         impl LocationScale for $name {
@@ -40,6 +43,16 @@ macro_rules! location_scale {
                 let Self { $($shape,)? loc, scale } = *self;
                 Some(loc + scale * $draw)
             }
+
+            fn log_tails(&self, x: Value) -> Option<LogTails> {
+                let Self { $($shape,)? loc, scale } = *self;
+                let $at: Value = (x - loc) / scale;
+                Some($log_tails)
+            }
+
+            $(fn inverse_log_tails(&self, $tails: LogTails) -> Option<Value> {
+                Some(self.loc + self.scale * $quantile)
+            })?
         }
     };
 }
@@ -58,7 +71,9 @@ location_scale! {
     /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
     /// # Ok::<(), sumout::Error>(())
     /// ```
-    Cauchy(), |z| -z.ln_1p_square() - PI.ln(), |noise| noise.normal() / noise.normal()
+    Cauchy(), |z| -z.ln_1p_square() - PI.ln(), |noise| noise.normal() / noise.normal(),
+    |z| standard::cauchy_tails(z),
+    |tails| standard::cauchy_quantile(tails)
 }
 
 location_scale! {
@@ -73,7 +88,9 @@ location_scale! {
     /// approx::assert_relative_eq!(found.exp(), f64::exp(-3.0) / 4.0, max_relative = 1e-5);
     /// # Ok::<(), sumout::Error>(())
     /// ```
-    Laplace(), |z| -z.abs() - LN_2, |noise| (noise.uniform().ln() - noise.uniform().ln())
+    Laplace(), |z| -z.abs() - LN_2, |noise| (noise.uniform().ln() - noise.uniform().ln()),
+    |z| LogTails::symmetric(z, |distance| -distance - LN_2),
+    |tails| tails.symmetric_quantile(|beyond| -beyond - LN_2)
 }
 
 location_scale! {
@@ -89,7 +106,9 @@ location_scale! {
     /// approx::assert_relative_eq!(found.exp(), 1.0 / 8.0, max_relative = 1e-5);
     /// # Ok::<(), sumout::Error>(())
     /// ```
-    Logistic(), |z| -z.softplus() - (-z).softplus(), |noise| noise.uniform().logit()
+    Logistic(), |z| -z.softplus() - (-z).softplus(), |noise| noise.uniform().logit(),
+    |z| LogTails { below: -(-z).softplus(), above: -z.softplus() },
+    |tails| (tails.below - tails.above)
 }
 
 location_scale! {
@@ -105,7 +124,9 @@ location_scale! {
     /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
     /// # Ok::<(), sumout::Error>(())
     /// ```
-    Gumbel(), |z| -z.maximum(-ENDLESS) - (-z).exp(), |noise| -(-noise.uniform().ln()).ln()
+    Gumbel(), |z| -z.maximum(-ENDLESS) - (-z).exp(), |noise| -(-noise.uniform().ln()).ln(),
+    |z| LogTails::of_log_hazard(-z).mirrored(),
+    |tails| -tails.mirrored().log_hazard()
 }
 
 location_scale! {
@@ -132,5 +153,6 @@ location_scale! {
         let z = noise.normal();
         let shape = 0.5 * df.minimum(ENDLESS);
         z * (0.5 * (shape.ln() - ln_standard_gamma(shape, noise))).exp()
-    }
+    },
+    |z| standard::student_tails(df, z)
 }

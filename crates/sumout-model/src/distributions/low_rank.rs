@@ -113,16 +113,12 @@ impl Distribution for LowRankMultivariateNormal {
         Some(mean + self.cov_diag.sqrt() * noise.normal())
     }
 
-    fn has_marginals(&self) -> bool {
-        true
-    }
-
     fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
         Some(without_stand_ins(&self.filled(present), x - self.loc, present, self.rows))
     }
 
     /// Matheron's rule, in which the data reach the other numbers only through the factors.
-    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+    fn draw_given(&self, x: Value, present: Value, draw: Value, _: &Noise) -> Value {
         let Self { rows, rank, .. } = *self;
         let other = rank.hidden_alias("column");
         let filled = self.filled(present);

@@ -29,9 +29,10 @@ macro_rules! parameters {
 pub(super) use parameters;
 
 /// Declares a family from its parameters' constraints, its support, its log density and its draw.
+/// Any other methods of the trait follow a semicolon.
 macro_rules! distribution {
     ($(#[$doc:meta])* $name:ident($($parameter:ident: $constraint:expr),*) on $support:expr,
-     |$x:ident| $log_density:expr, |$noise:ident| $draw:expr) => {
+     |$x:ident| $log_density:expr, |$noise:ident| $draw:expr $(; $($method:item)*)?) => {
         family! { $(#[$doc])* $name($($parameter),*) }
 
         impl Distribution for $name {
@@ -55,6 +56,8 @@ macro_rules! distribution {
                 let draw = $draw;
                 Some(draw)
             }
+
+            $($($method)*)?
         }
     };
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::{Distribution, Noise, Parameter};
+use super::{Distribution, Hints, Noise, Parameter};
 use crate::Constraint::{self, Positive, Real};
 use crate::gaussian::GaussianParts;
 use crate::value::Sides;
@@ -94,21 +94,18 @@ impl MultivariateNormal {
 
     fn covariance(&self) -> Value {
         let Self { factor, sides, .. } = *self;
-        let Sides { rows, columns } = sides;
         if let Given::Precision(_) = self.given {
             return sides.solve_twice(factor, sides.is_diagonal());
         }
         if let Some(matrix) = sides.factorised(factor) {
             return sides.is_lower().select(matrix, sides.transposed(matrix));
         }
-        let inner: Dim = rows.hidden_alias("inner");
-        let lower: Value = sides.is_lower().select(factor, 0.0).rename(columns, inner);
-        lower.dot(lower.rename(rows, columns), inner)
+        sides.times_its_transpose(sides.is_lower().select(factor, 0.0))
     }
 
     /// The Cholesky factor of the covariance, with an independent standard normal in the place of
     /// each number that is not `present`. So all patterns of gaps have one shape.
-    fn factor_of_present(&self, present: Value) -> Value {
+    pub(super) fn factor_of_present(&self, present: Value) -> Value {
         let Sides { rows, columns } = self.sides;
         let present: Value = present.broadcast(rows);
         let are_present: Value = present & present.rename(rows, columns);
@@ -141,6 +138,16 @@ impl MultivariateNormal {
             sides.half(precision).dot(held, rows).dot(held.rename(rows, columns), columns);
         let constant: Value = precision.log_determinant(rows, columns) - TAU.ln() * rows.size();
         0.5 * (constant - distance) - change.tangent()
+    }
+
+    pub(super) fn gaussian_form(&self, present: Option<Value>) -> GaussianParts {
+        let Sides { rows, columns } = self.sides;
+        let scale: Value = match (present, self.given) {
+            (Some(present), _) => self.factor_of_present(present),
+            (None, Given::Precision(_)) => self.covariance().cholesky(rows, columns),
+            (None, _) => self.factor,
+        };
+        GaussianParts { sides: Some(self.sides), ..GaussianParts::new(self.loc, scale) }
     }
 }
 
@@ -205,10 +212,6 @@ impl Distribution for MultivariateNormal {
         Some(self.loc + lower.dot(noise.normal().rename(rows, columns), columns))
     }
 
-    fn has_marginals(&self) -> bool {
-        true
-    }
-
     fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
         let Sides { rows, columns } = self.sides;
         let filled = Self::new(0.0, self.factor_of_present(present), rows, columns);
@@ -216,21 +219,15 @@ impl Distribution for MultivariateNormal {
     }
 
     /// Matheron's rule: the plain draw, plus the regression on how far it misses the data.
-    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+    fn draw_given(&self, x: Value, present: Value, draw: Value, _: &Noise) -> Value {
         let Sides { rows, columns } = self.sides;
         let miss: Value = present.select(x - draw, 0.0);
         let weights: Value = self.sides.solve_twice(self.factor_of_present(present), miss);
         draw + self.covariance().dot(weights.rename(rows, columns), columns)
     }
 
-    fn as_gaussian(&self, present: Option<Value>) -> Option<GaussianParts> {
-        let Sides { rows, columns } = self.sides;
-        let scale: Value = match (present, self.given) {
-            (Some(present), _) => self.factor_of_present(present),
-            (None, Given::Precision(_)) => self.covariance().cholesky(rows, columns),
-            (None, _) => self.factor,
-        };
-        Some(GaussianParts { sides: Some(self.sides), ..GaussianParts::new(self.loc, scale) })
+    fn hints(&self) -> Hints {
+        Hints::gaussian(*self, Self::gaussian_form)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Families on positive numbers, other than the gamma and the transformed normals.
 
+use super::cdf::incomplete_gamma;
 use super::gamma::standard_gamma;
 use super::macros::{distribution, family, parameters};
 use super::sampling::ln_standard_gamma;
-use super::{Distribution, Gamma, Noise, Parameter};
+use super::{Distribution, Gamma, LogTails, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Positive};
 use crate::Value;
 
@@ -21,7 +22,15 @@ distribution! {
     /// ```
     Exponential(rate: Positive) on NonNegative,
     |x| rate.ln() - rate * x,
-    |noise| -noise.uniform().ln() / rate
+    |noise| -noise.uniform().ln() / rate;
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(LogTails::from_above(-self.rate * x))
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        Some(-tails.above / self.rate)
+    }
 }
 
 distribution! {
@@ -39,7 +48,12 @@ distribution! {
     /// ```
     InverseGamma(concentration: Positive, rate: Positive) on Positive,
     |x| standard_gamma(concentration, rate / x, rate.ln() - x.ln()) + rate.ln() - 2.0 * x.ln(),
-    |noise| (rate.ln() - ln_standard_gamma(concentration, noise)).exp()
+    |noise| (rate.ln() - ln_standard_gamma(concentration, noise)).exp();
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        let Self { concentration, rate } = *self;
+        Some(incomplete_gamma(concentration, rate / x, rate.ln() - x.ln()).mirrored())
+    }
 }
 
 distribution! {
@@ -56,7 +70,11 @@ distribution! {
     /// ```
     Chi2(df: Positive) on NonNegative,
     |x| Gamma::new(0.5 * df, 0.5).log_density(x),
-    |noise| Gamma::new(0.5 * df, 0.5).draw(noise)?
+    |noise| Gamma::new(0.5 * df, 0.5).draw(noise)?;
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Gamma::new(0.5 * self.df, 0.5).log_tails(x)
+    }
 }
 
 distribution! {
@@ -79,7 +97,15 @@ distribution! {
         let constant = concentration.ln() - scale.ln();
         constant + ((concentration - 1.0).mul_or_zero(ln_ratio) - (concentration * ln_ratio).exp())
     },
-    |noise| (scale.ln() + (-noise.uniform().ln()).ln() / concentration).exp()
+    |noise| (scale.ln() + (-noise.uniform().ln()).ln() / concentration).exp();
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(LogTails::of_log_hazard(self.concentration * x.ln_ratio(x.ln(), self.scale)))
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        Some(self.scale * (tails.log_hazard() / self.concentration).exp())
+    }
 }
 
 distribution! {
@@ -96,5 +122,13 @@ distribution! {
     /// ```
     Pareto(scale: Positive, alpha: Positive) on Constraint::interval(scale, f64::INFINITY),
     |x| alpha.ln() - x.ln() - alpha * x.ln_ratio(x.ln(), scale),
-    |noise| scale * (-noise.uniform().ln() / alpha).exp()
+    |noise| scale * (-noise.uniform().ln() / alpha).exp();
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(LogTails::from_above(-self.alpha * x.ln_ratio(x.ln(), self.scale)))
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        Some(self.scale * (-tails.above / self.alpha).exp())
+    }
 }

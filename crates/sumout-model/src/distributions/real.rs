@@ -2,8 +2,9 @@
 
 use std::f64::consts::{FRAC_2_PI, LN_2, TAU};
 
+use super::cdf::standard;
 use super::macros::{family, parameters};
-use super::{Distribution, LocationScale, Noise, Parameter};
+use super::{Distribution, Hints, LocationScale, LogTails, Noise, Parameter};
 use crate::Constraint::{self, NonNegative, Positive, Real};
 use crate::Value;
 
@@ -41,8 +42,16 @@ impl Distribution for Normal {
         Some(self.loc + self.scale * noise.normal())
     }
 
-    fn as_normal(&self) -> Option<(Value, Value, bool)> {
-        Some((self.loc, self.scale, false))
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(standard::normal_tails((x - self.loc) / self.scale))
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        Some(self.loc + self.scale * standard::normal_quantile(tails))
+    }
+
+    fn hints(&self) -> Hints {
+        Hints { normal: Some((self.loc, self.scale, false)), ..Hints::of(self) }
     }
 }
 
@@ -85,8 +94,16 @@ impl Distribution for LogNormal {
         Normal::new(self.loc, self.scale).draw(noise).map(Value::exp)
     }
 
-    fn as_normal(&self) -> Option<(Value, Value, bool)> {
-        Some((self.loc, self.scale, true))
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Normal::new(self.loc, self.scale).log_tails(x.ln())
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        Normal::new(self.loc, self.scale).inverse_log_tails(tails).map(Value::exp)
+    }
+
+    fn hints(&self) -> Hints {
+        Hints { normal: Some((self.loc, self.scale, true)), ..Hints::of(self) }
     }
 }
 
@@ -122,6 +139,14 @@ impl Distribution for HalfNormal {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Some(self.scale * noise.normal().abs())
+    }
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(standard::half_normal_tails(x / self.scale))
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        Some(self.scale * standard::half_normal_quantile(tails))
     }
 }
 
@@ -159,6 +184,14 @@ impl Distribution for HalfCauchy {
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Some(self.scale * (noise.normal() / noise.normal()).abs())
     }
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(standard::half_cauchy_tails(x / self.scale))
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        Some(self.scale * standard::half_cauchy_quantile(tails))
+    }
 }
 
 family! {
@@ -190,6 +223,18 @@ impl Distribution for Uniform {
 
     fn draw(&self, noise: &Noise) -> Option<Value> {
         Some(self.low + (self.high - self.low) * noise.uniform())
+    }
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        let width: Value = self.high - self.low;
+        let below: Value = ((x - self.low) / width).ln();
+        let above: Value = ((self.high - x) / width).ln();
+        Some(LogTails { below, above }.by_smaller())
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        let inside: Value = (self.high - self.low) * tails.smaller().exp();
+        Some(tails.is_lower().select(self.low + inside, self.high - inside))
     }
 }
 

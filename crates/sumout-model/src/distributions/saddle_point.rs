@@ -6,19 +6,13 @@
 //! Slopes are given outright, since those of the terms would cancel. The slope in a count itself is
 //! that of the textbook formula.
 
+use super::probability::Probability;
 use crate::Value;
 
 /// Below this ratio, an expected count may have underflowed, and only its logarithm is trusted.
 const TINY: f64 = 1e-6;
 /// In this unit, the ratio of any rate that f32 holds to a count of up to 10¹² does not underflow.
 const TINY_UNIT: f64 = 1.0 / (1u64 << 40) as f64;
-
-/// A probability with its logarithm, which is exact even where the probability rounds to 0 or 1.
-#[derive(Clone, Copy)]
-pub(super) struct Probability {
-    pub value: Value,
-    pub ln: Value,
-}
 
 /// A ratio, with a logarithm that holds even where it underflows. Either way to make it takes one
 /// logarithm.

@@ -3,7 +3,8 @@
 
 use super::Noise;
 use crate::dim::declare;
-use crate::{Dim, Value};
+use crate::tracer::attempt;
+use crate::{Dim, Size, Value};
 
 /// What stands for infinity where that would give NaN. No density tells the two apart, and f32
 /// still holds it.
@@ -12,6 +13,15 @@ pub const ENDLESS: f64 = 1e30;
 /// A dimension of `count` rounds or nodes.
 pub fn repeats(count: usize) -> Dim {
     declare(&format!("({count} repeats)"), count.into())
+}
+
+/// A dimension that no value has yet, for a sum or a scan that may come to lie inside its like.
+pub fn unused_dim(purpose: &str, size: Size) -> Dim {
+    let name: Option<String> = attempt(|tracer| {
+        let mut names = (1..).map(|number: usize| format!("({purpose} {number})"));
+        Ok(names.find(|name| !tracer.dim_names.contains_key(name)).expect("names never run out"))
+    });
+    declare(&name.unwrap_or_default(), size)
 }
 
 /// The first candidate that is accepted, with no gradient.

@@ -69,6 +69,13 @@ impl Sides {
         matrix.rename(rows, self.spare()).rename(columns, rows).rename(self.spare(), columns)
     }
 
+    /// M Mᵀ.
+    pub fn times_its_transpose(self, matrix: Value) -> Value {
+        let inner: Dim = self.rows.hidden_alias("inner");
+        let left: Value = matrix.rename(self.columns, inner);
+        left.dot(left.rename(self.rows, self.columns), inner)
+    }
+
     /// The lower triangle with half the diagonal, which with its transpose makes the symmetric
     /// matrix.
     pub fn half(self, matrix: Value) -> Value {

@@ -11,3 +11,4 @@ mod special;
 
 pub(crate) use linear::Sides;
 pub use reduce::log_einsum;
+pub(crate) use special::polynomial;

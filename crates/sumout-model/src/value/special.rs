@@ -1,6 +1,6 @@
 //! Special functions, as compositions of basic operations, so that every device has them.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, PI, TAU};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, PI, TAU};
 use std::panic::Location;
 
 use sumout_ir::Compound;
@@ -9,7 +9,7 @@ use crate::Value;
 use crate::tracer::on_behalf_of;
 
 /// Horner's rule. `coefficients` start with the constant term.
-fn polynomial(x: Value, coefficients: impl DoubleEndedIterator<Item = f64>) -> Value {
+pub(crate) fn polynomial(x: Value, coefficients: impl DoubleEndedIterator<Item = f64>) -> Value {
     coefficients
         .rev()
         .map(Value::from)
@@ -45,7 +45,7 @@ impl Value {
     }
 
     /// |x|, with a slope of 1 at 0, for a function that is smooth there.
-    fn magnitude(self) -> Value {
+    pub(crate) fn magnitude(self) -> Value {
         self.lt(0.0).select(-self, self)
     }
 
@@ -111,6 +111,16 @@ impl Value {
     #[track_caller]
     pub fn exp_m1(self) -> Value {
         composed(|| self.abs().lt(0.5).select(self + self.exp_excess(), self.exp() - 1.0))
+    }
+
+    /// ln(1 - eˣ) for x ≤ 0, accurate at both ends (Mächler, 2012).
+    #[track_caller]
+    pub(crate) fn ln_1m_exp(self) -> Value {
+        composed(|| {
+            let x: Value = self.detach();
+            let value: Value = x.gt(-LN_2).select((-x.exp_m1()).ln(), (-x.exp()).ln_1p());
+            value.with_slope(self, -(x - value).exp())
+        })
     }
 
     /// The sine. Its error grows with |x|, as the spacing of the numbers does.

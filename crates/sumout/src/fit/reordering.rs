@@ -42,7 +42,7 @@ fn is_free_of_order(record: &Record, root: DimId) -> bool {
     let order_of = |parameter: &Parameter| &graph.input(parameter.id).order;
     let parameter_is_free = |parameter: &Parameter| {
         let words = &parameter.constraint;
-        let is_softmax = words.starts_with("probabilities");
+        let is_softmax = words.starts_with("probabilities that sum to 1 along");
         axes(order_of(parameter)) <= 1 && (is_softmax || !ties(words, order_of(parameter)))
     };
     // A site that is not itself a parameter holds the last of its probabilities fixed.

@@ -1,9 +1,11 @@
-//! Mixtures, and the flat prior.
+//! Mixtures, as one site.
 
-use super::{Categorical, Distribution, Noise, Parameter};
+use super::distribution::tails_of;
+use super::unlike::{Families, Unlike};
+use super::{Categorical, Distribution, Hints, LogTails, Noise, Parameter};
 use crate::{Constraint, Dim, Value};
 
-/// One of several distributions of a family, chosen by a [`Categorical`] that is summed out.
+/// One of several distributions, chosen by a [`Categorical`] that is summed out.
 ///
 /// ```
 /// use sumout::{Expression, prelude::*};
@@ -41,6 +43,31 @@ impl<D: Distribution> Mixture<D> {
     }
 }
 
+impl Mixture<Unlike> {
+    /// A mixture of unlike families: a tuple of them, one for each position of `choice`. They must
+    /// be all continuous or all discrete.
+    ///
+    /// ```
+    /// use std::f64::consts::{PI, TAU};
+    /// use sumout::{Expression, prelude::*};
+    ///
+    /// let log_prob = Expression::new(|m| {
+    ///     let kinds = m.dim("kinds", 2);
+    ///     let choice = Categorical::new(m.constant(kinds, [0.9, 0.1]), kinds);
+    ///     let with_outliers = Mixture::of(choice, (Normal::new(0.0, 1.0), Cauchy::new(0.0, 5.0)));
+    ///     with_outliers.log_prob(m.input("x", ()))
+    /// });
+    /// let found = log_prob.evaluate(&Data::new().with("x", 0.0))?.value()[0];
+    /// let expected = 0.9 / TAU.sqrt() + 0.1 / (5.0 * PI);
+    /// approx::assert_relative_eq!(found.exp(), expected, max_relative = 1e-5);
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn of(choice: Categorical, families: impl Families) -> Self {
+        Self { choice, components: Unlike::new(choice.dim, families) }
+    }
+}
+
 impl<D: Distribution> Distribution for Mixture<D> {
     fn support(&self) -> Constraint {
         let dim = self.choice.dim;
@@ -49,6 +76,9 @@ impl<D: Distribution> Distribution for Mixture<D> {
                 Constraint::Interval(low.broadcast(dim).min(dim), high.broadcast(dim).max(dim))
             }
             Constraint::CountUpTo(most) => Constraint::CountUpTo(most.broadcast(dim).max(dim)),
+            Constraint::Integers(low, high) => {
+                Constraint::Integers(low.broadcast(dim).min(dim), high.broadcast(dim).max(dim))
+            }
             shared => shared,
         }
     }
@@ -77,16 +107,8 @@ impl<D: Distribution> Distribution for Mixture<D> {
         Some(candidates.at_dim(dim, choice))
     }
 
-    fn is_summed_out(&self) -> bool {
-        self.components.is_summed_out()
-    }
-
     fn is_reparameterized(&self) -> bool {
         false
-    }
-
-    fn has_marginals(&self) -> bool {
-        self.components.has_marginals()
     }
 
     fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
@@ -94,7 +116,7 @@ impl<D: Distribution> Distribution for Mixture<D> {
     }
 
     /// Chooses a component given the numbers that are present, and lets it draw the others.
-    fn draw_given(&self, x: Value, present: Value, draw: Value) -> Value {
+    fn draw_given(&self, x: Value, present: Value, draw: Value, noise: &Noise) -> Value {
         let event = self.event_dims();
         if event.is_empty() {
             return draw;
@@ -103,49 +125,23 @@ impl<D: Distribution> Distribution for Mixture<D> {
         let conditional = || {
             let posterior = Categorical::logits(self.log_joint(x, present)?, dim);
             let choice = posterior.draw(&Noise::over(&draw.dims_without(&event)).spare())?;
-            let noise = Noise::over(&draw.dims_without(&[])).spare().and(dim);
+            let noise = noise.and(dim);
             let plain = self.components.draw(&noise)?.broadcast(&noise.dims[..]);
-            Some(self.components.draw_given(x, present, plain).at_dim(dim, choice))
+            Some(self.components.draw_given(x, present, plain, &noise).at_dim(dim, choice))
         };
         let conditional = conditional().unwrap_or(f64::NAN.into());
         present.broadcast(&event[..]).any(&event[..]).select(conditional, draw)
     }
-}
 
-/// An improper prior: a log density of 0 on the whole of a set. It cannot be drawn from.
-///
-/// ```
-/// use sumout::prelude::*;
-///
-/// fn model(m: &Trace) {
-///     let rows = m.plate("rows", ..);
-///     let mean = m.sample("mean", Flat::new(Constraint::Real));
-///     rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
-/// }
-///
-/// let data = Data::new().with("y", [1.0, 2.0, 6.0]);
-/// let mut fit = Svi::new(model, AutoDelta::new()).optimizer(Sgd::new(0.1)).build(&data)?;
-/// fit.run(200)?;
-/// // Under a flat prior, the mode is the mean of the data.
-/// approx::assert_relative_eq!(fit.value("mean")?[0], 3.0, max_relative = 1e-5);
-/// # Ok::<(), sumout::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct Flat(Constraint);
-
-impl Flat {
-    /// The flat prior on `support`.
-    pub fn new(support: Constraint) -> Self {
-        Self(support)
-    }
-}
-
-impl Distribution for Flat {
-    fn support(&self) -> Constraint {
-        self.0
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        let LogTails { below, above } = tails_of(&self.components, x)?;
+        let mixed =
+            |tail: Value| (self.choice.log_probabilities() + tail).log_sum_exp(self.choice.dim);
+        Some(LogTails { below: mixed(below), above: mixed(above) }.by_smaller())
     }
 
-    fn log_density(&self, _: Value) -> Value {
-        0.0.into()
+    fn hints(&self) -> Hints {
+        let Hints { is_summed_out, has_masses, .. } = self.components.hints();
+        Hints { is_summed_out, has_masses, ..Hints::of(self) }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::f64::consts::TAU;
 
+use super::cdf::standard::tail_distance;
 use super::macros::{family, parameters};
-use super::{Distribution, Noise, Parameter, repeats};
+use super::{Distribution, Hints, LogTails, Noise, Normal, Parameter, repeats};
 use crate::Constraint::{self, Positive, Real};
 use crate::gaussian::GaussianParts;
 use crate::{Dim, Value};
@@ -20,7 +21,7 @@ const NEGLIGIBLE_NATS: f64 = 36.0;
 const PANELS: usize = 16;
 
 family! {
-    /// A [`Normal`](super::Normal) with `loc` and `scale`, kept from `low` to `high`. Either bound
+    /// A [`Normal`] with `loc` and `scale`, kept from `low` to `high`. Either bound
     /// may be infinite.
     ///
     /// ```
@@ -80,22 +81,6 @@ impl Standard {
     fn beyond(&self) -> Value {
         self.far.scaled_normal_tail() * (-self.width * self.middle()).exp()
     }
-}
-
-/// The distance d beyond `start` at which the normal tail has fallen by the factor exp(`fall`).
-///
-/// Newton's method; only its last step carries gradients, which are then the implicit ones.
-fn tail_distance(start: Value, fall: Value) -> Value {
-    let hazard = |z: Value| 1.0 / (TAU.sqrt() * z.scaled_normal_tail());
-    let guess = -2.0 * fall / (hazard(start) + (hazard(start).square() - 2.0 * fall).sqrt());
-    let mut distance = guess;
-    for _ in 0..4 {
-        distance = distance.detach();
-        let fallen =
-            (hazard(start) / hazard(start + distance)).ln() - distance * (start + 0.5 * distance);
-        distance += (fallen - fall) / hazard(start + distance).detach();
-    }
-    distance
 }
 
 impl TruncatedNormal {
@@ -160,14 +145,14 @@ impl TruncatedNormal {
         let variance: Value = integral(&|offset| (offset - mean).square()) / mass;
         [in_tail.select(bound, self.loc) + unit * mean, unit.square() * variance]
     }
+
+    fn gaussian_form(&self, _: Option<Value>) -> GaussianParts {
+        let bounds = Some([self.low, self.high]);
+        GaussianParts { bounds, ..GaussianParts::new(self.loc, self.scale) }
+    }
 }
 
 impl Distribution for TruncatedNormal {
-    fn as_gaussian(&self, _: Option<Value>) -> Option<GaussianParts> {
-        let bounds = Some([self.low, self.high]);
-        Some(GaussianParts { bounds, ..GaussianParts::new(self.loc, self.scale) })
-    }
-
     fn support(&self) -> Constraint {
         Constraint::Interval(self.low, self.high)
     }
@@ -222,5 +207,17 @@ impl Distribution for TruncatedNormal {
         // Across so narrow an interval the density is a straight line.
         let narrow = bound + unit * width * (u - 0.5 * standard.middle() * width * u * (1.0 - u));
         Some(standard.is_flat_to(0.01).select(narrow, wide).clamp(self.low, self.high))
+    }
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Normal::new(self.loc, self.scale).truncated(self.low, self.high).log_tails(x)
+    }
+
+    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+        Normal::new(self.loc, self.scale).truncated(self.low, self.high).inverse_log_tails(tails)
+    }
+
+    fn hints(&self) -> Hints {
+        Hints::gaussian(*self, Self::gaussian_form)
     }
 }
