@@ -31,6 +31,7 @@ fn everything(m: &Trace) {
     let factor = m.sample("factor", LkjCholesky::new(2.0, kinds, others));
     let locs = m.sample("locs", MultivariateNormal::new(0.0, factor, kinds, others));
     let cuts = m.sample("cuts", Flat::new(Constraint::Ordered(others)));
+    m.sample("offsets", sumout::distributions::ZeroSumNormal::new(1.0, others));
     m.factor("near 0", -cuts.square().sum(others));
     let counted = batch.mask(m.present("y", rows).at(batch)).scale(1.5);
     let kind = counted.sample("kind", Categorical::new(shares, kinds));
@@ -200,7 +201,7 @@ fn in_a_tuple_it_takes_the_sites_that_remain() -> Result<()> {
         MeanField(Start::Random).trace(g);
     };
     Svi::new(everything, (AutoDelta::new().only(["top", "locs"]), rest)).build(&data())?.step()?;
-    assert_eq!(*names.borrow(), ["shares", "spread", "factor", "cuts", "level"]);
+    assert_eq!(*names.borrow(), ["shares", "spread", "factor", "cuts", "offsets", "level"]);
     Ok(())
 }
 
@@ -217,6 +218,11 @@ fn mistakes_are_refused_at_their_site() {
     check(|_, x| _ = x.sample(Gamma::new(1.0, 1.0)), unsupported, "all real numbers");
     check(|_, x| _ = x.sample(Delta::new(0.0)), unsupported, "use `point`");
     check(|_, x| _ = x.sample(Flat::new(Constraint::Real)), unsupported, "reparameterised");
+    let summed = |g: &Trace, x: &Latent| {
+        let noise = g.noise(x.plates()).normal();
+        x.sample_with(noise, -0.5 * noise.square().sum(x.plates()));
+    };
+    check(summed, unsupported, "sum over none");
     let mismatch = ErrorKind::DimensionMismatch;
     check(|_, x| _ = x.sample(Normal::new(0.0, 1.0).over(x.plates())), mismatch, "sample_with");
     check(|g, x| x.point(g.param("p", g.dim("stray", 2), 0.0)), mismatch, "`stray`");

@@ -6,6 +6,7 @@ mod autoregression;
 mod baseball;
 mod bayes_net;
 mod capture_recapture;
+mod censoring;
 mod correlation;
 mod dirichlet_process;
 mod dynamic_bayes_net;

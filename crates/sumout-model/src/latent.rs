@@ -139,7 +139,7 @@ impl Latent {
     /// Draws its unconstrained numbers from `distribution`, and returns them.
     ///
     /// The distribution needs a reparameterised draw, and all real numbers as its support. It is
-    /// repeated along the site's plates, and along any of the site's event dimensions that it lacks.
+    /// repeated along the site's plates, and along any event dimensions that it lacks.
     #[track_caller]
     pub fn sample(&self, distribution: impl Distribution) -> Value {
         self.on_its_behalf(|| {
@@ -156,6 +156,15 @@ impl Latent {
     #[track_caller]
     pub fn sample_with(&self, unconstrained: Value, log_density: Value) {
         self.on_its_behalf(|| {
+            let all: Value = Value::from(0.0).broadcast(self.dims());
+            let lacks_some = |x: &Value| !all.dims_without(&x.dims_without(&[])).is_empty();
+            // Noise that is repeated has no density, and a sum that is repeated counts again.
+            if [unconstrained, log_density].iter().any(lacks_some) {
+                refuse::<()>(
+                    "its numbers or their log density lack one of its dimensions; draw noise over \
+                     all its plates and event dimensions, and sum over none",
+                );
+            }
             let by_number: Value = self.site.support.free().select(log_density, 0.0);
             let draft: Draft = self.mapped(unconstrained, self.total(by_number, &[]));
             self.add(draft);

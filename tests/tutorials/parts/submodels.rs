@@ -89,6 +89,24 @@ fn a_layer_takes_the_prefix_where_it_is_made() -> Result<()> {
 }
 
 #[test]
+fn a_prior_on_layers_stays_within_its_prefix() -> Result<()> {
+    let model = |m: &Trace| {
+        for prefix in ["a", "ab"] {
+            m.prefixed(prefix, |m| {
+                if prefix == "a" {
+                    m.prior("", Normal::new(0.0, 1.0));
+                }
+                m.factor("f", Linear::new("line", (), ()).without_bias().apply(1.0.into()));
+            });
+        }
+    };
+    let fit = Svi::new(model, AutoNormal::new()).build(&Data::new())?;
+    let names: Vec<&str> = fit.coordinates().map(|(name, _)| name).collect();
+    assert_eq!(names, ["ab.line.weight", "a.line.weight.loc", "a.line.weight.scale"]);
+    Ok(())
+}
+
+#[test]
 fn guides_and_conditions_use_the_same_prefixes() -> Result<()> {
     let story = |m: &Trace| {
         let a = m.sample("a", Normal::new(0.0, 1.0));
