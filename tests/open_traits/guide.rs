@@ -222,6 +222,10 @@ fn mistakes_are_refused_at_their_site() {
         let noise = g.noise(x.plates()).normal();
         x.sample_with(noise, -0.5 * noise.square().sum(x.plates()));
     };
+    let clamped = |_: &Trace, x: &Latent| {
+        x.sample(Normal::new(0.0, 1.0).clamped(x.param("low", (), -1.0), f64::INFINITY));
+    };
+    check(clamped, unsupported, "all real numbers");
     check(summed, unsupported, "sum over none");
     let mismatch = ErrorKind::DimensionMismatch;
     check(|_, x| _ = x.sample(Normal::new(0.0, 1.0).over(x.plates())), mismatch, "sample_with");

@@ -175,9 +175,12 @@ fn refuse<T>(message: impl Into<String>) -> Option<T> {
     attempt(|_| new_error(ErrorKind::UnsupportedGuide, message).fail())
 }
 
-/// Whether `support` is all real numbers.
-pub(crate) fn is_unbounded(support: Constraint) -> bool {
-    match support {
+/// Whether `distribution` has a density on all real numbers, and no mass at any one.
+pub(crate) fn is_unbounded(distribution: &dyn Distribution) -> bool {
+    if distribution.hints().has_masses {
+        return false;
+    }
+    match distribution.support() {
         Constraint::Real => true,
         // A transform with parameters gives bounds that tracing cannot tell from infinite ones.
         Constraint::Interval(low, high) => {
@@ -189,7 +192,7 @@ pub(crate) fn is_unbounded(support: Constraint) -> bool {
 
 /// The dimension of `distribution`, which must be of `total` unconstrained numbers.
 fn vector_dim(distribution: &dyn Distribution, total: Value) -> Option<Dim> {
-    if !is_unbounded(distribution.support()) {
+    if !is_unbounded(distribution) {
         return refuse(
             "a joint draw is on the unconstrained scale, and is then mapped onto each site's \
              support; give it a distribution over all real numbers",

@@ -218,7 +218,7 @@ impl Latent {
         if distribution.hints().family.contains("Delta") {
             return refuse("a `Delta` has no density to map; for a point estimate, use `point`");
         }
-        if !is_unbounded(distribution.support()) {
+        if !is_unbounded(distribution) {
             return refuse(
                 "its draw is on the unconstrained scale, and is then mapped onto its support; \
                  give it a distribution over all real numbers",
