@@ -2,6 +2,7 @@
 
 use burn_tensor::backend::Backend;
 use rustc_hash::FxHashMap;
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, InputId, Precision, Role, Sizes, Ty, for_each_offset, row_major};
 use sumout_plan::{Executor, Layout, LoadError, Place, Plan, PlanId, Source, Target};
@@ -21,6 +22,7 @@ pub struct Burn<B: Backend> {
     declared: FxHashMap<InputId, (Vec<DimId>, Ty)>,
     inputs: FxHashMap<InputId, Flat<B>>,
     plans: Vec<Loaded<B>>,
+    failure: Option<Failure>,
 }
 
 impl<B: Backend> Burn<B> {
@@ -31,6 +33,7 @@ impl<B: Backend> Burn<B> {
             declared: FxHashMap::default(),
             inputs: FxHashMap::default(),
             plans: Vec::new(),
+ failure: None,
         }
     }
 }
@@ -116,8 +119,13 @@ impl<B: Backend> Executor for Burn<B> {
             key,
             in_view,
             iterations,
+            failure: &mut self.failure,
         }
         .steps(&plan.phases[phase]);
+    }
+
+    fn take_failure(&mut self) -> Option<Failure> {
+        self.failure.take()
     }
 
     fn read(

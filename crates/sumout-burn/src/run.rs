@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use burn_tensor::backend::Backend;
 use rustc_hash::FxHashMap;
+use sumout_ir::external::{Failure, HeldCells, in_turn};
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, InputId, Op, Sizes, Ty, row_major};
-use sumout_plan::{Instruction, Place, Plan, Step, View, Work};
+use sumout_plan::{Instruction, Place, Plan, Region, Step, View, Work};
 
 use crate::flat::{Axes, Elements, Factory, Flat, count};
 
@@ -29,6 +30,8 @@ pub struct Run<'a, B: Backend> {
     /// For each dimension, the positions that the loops leave in view.
     pub in_view: Vec<Range<usize>>,
     pub iterations: Vec<Iteration>,
+    /// The first of an external function.
+    pub failure: &'a mut Option<Failure>,
 }
 
 impl<B: Backend> Run<'_, B> {
@@ -36,10 +39,7 @@ impl<B: Backend> Run<'_, B> {
         for step in steps {
             match step {
                 Step::Region(region) => {
-                    for instruction in &region.instructions {
-                        let result = self.compute(instruction);
-                        self.store(&instruction.out, result);
-                    }
+                    self.region(region);
                     for &buffer in &region.releases {
                         self.buffers[buffer] = None;
                     }
@@ -57,6 +57,39 @@ impl<B: Backend> Run<'_, B> {
                     self.in_view[header.dim.index()] = outer;
                 }
             }
+        }
+    }
+
+    fn region(&mut self, region: &Region) {
+        if region.call.is_some() {
+            return self.call(region);
+        }
+        for instruction in &region.instructions {
+            let result = self.compute(instruction);
+            self.store(&instruction.out, result);
+        }
+    }
+
+    /// Calls an external function, on dense copies of what is in view.
+    fn call(&mut self, region: &Region) {
+        let in_view: Vec<Range<usize>> = self.in_view.clone();
+        let axes = |view: &View| -> Axes {
+            view.layout.dims().map(|dim| (dim, in_view[dim.index()].len())).collect()
+        };
+        let stride = |view: &View, dim: DimId| {
+            let axes: Axes = axes(view);
+            axes.iter().position(|axis| axis.0 == dim).map_or(0, |at| count(&axes[at + 1..]))
+        };
+        let args: &[View] = &region.instructions[0].args;
+        let given = args.iter().map(|view| HeldCells::new(self.load(view).downloaded()));
+        let room = |own: &Instruction| HeldCells::new(vec![0.0; count(&axes(&own.out))]);
+        let held: Vec<HeldCells> = given.chain(region.instructions.iter().map(room)).collect();
+        let mut caller = self.plan.caller(region, &stride).expect("the region is a call");
+        let range = |dim: DimId| in_view[dim.index()].clone();
+        let failure: Option<Failure> = caller.run(&range, &|at| held[at].cells(), &mut in_turn);
+        *self.failure = self.failure.take().or(failure);
+        for (Instruction { out, .. }, result) in region.instructions.iter().zip(held.into_iter().skip(args.len())) {
+            self.store(out, self.factory.uploaded(axes(out), Ty::Float, result.into_numbers()));
         }
     }
 
@@ -234,6 +267,8 @@ impl<B: Backend> Run<'_, B> {
                 | Op::Carry(..)
                 | Op::Affine(..)
                 | Op::Matrix(..)
+                | Op::Training
+                | Op::External(..)
                 | Op::Shift { .. }
                 | Op::AddInto(_)
                 | Op::Sealed

@@ -14,10 +14,19 @@ impl Flushed {
     const FLUSH_RESULTS_AND_OPERANDS: u32 = 0x8040;
 
     pub fn new() -> Self {
+        Self::with_bits(Self::FLUSH_RESULTS_AND_OPERANDS)
+    }
+
+    /// The reverse: keeps denormals until it is dropped.
+    pub fn suspended() -> Self {
+        Self::with_bits(0)
+    }
+
+    fn with_bits(bits: u32) -> Self {
         let mut previous = 0u32;
         // SAFETY: stores the control register in a local.
         unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut previous, options(nostack)) };
-        Self::load(previous | Self::FLUSH_RESULTS_AND_OPERANDS);
+        Self::load(previous & !Self::FLUSH_RESULTS_AND_OPERANDS | bits);
         Self { previous }
     }
 
@@ -36,7 +45,8 @@ impl Flushed {
         //   copied or selected, which the mode does not affect.
         // - The mode is set only while a thread runs a phase or its chunks. That is this crate's
         //   code, with the clock and the thread calls of `std`, which use integers. No model or
-        //   callback runs then. The one exception is the panic hook, after a bug of ours.
+        //   callback runs then, and it is suspended around an external function. The one
+        //   exception is the panic hook, after a bug of ours.
         // - The block may touch memory as far as the compiler knows, so no load or store of the
         //   caller's moves across it.
         unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const control, options(nostack)) };
@@ -53,6 +63,10 @@ impl Drop for Flushed {
 #[cfg(not(target_arch = "x86_64"))]
 impl Flushed {
     pub fn new() -> Self {
+        Self {}
+    }
+
+    pub fn suspended() -> Self {
         Self {}
     }
 }

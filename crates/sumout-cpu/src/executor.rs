@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Dims, InputId, Precision, Role, Sizes, Ty, for_each_offset};
 use sumout_jit::{Code, Compiled, MOST_CODE_BYTES};
@@ -32,6 +33,7 @@ pub struct Cpu {
     plans: Vec<Loaded>,
     /// As many threads as the most demanding of the loaded plans can use.
     pool: Pool,
+    failure: Option<Failure>,
 }
 
 struct Loaded {
@@ -74,6 +76,7 @@ impl Cpu {
             inputs: Inputs::new(precision),
             plans: Vec::new(),
             pool: Pool::default(),
+ failure: None,
         }
     }
 
@@ -243,7 +246,8 @@ impl Executor for Cpu {
         let pool = &mut self.pool;
         let _flushed = Flushed::new();
         let precision: Precision = self.target.precision;
-        Run { precision, sizes, key, cursor, pool, scratch, partials, first_partial: 0 }
+        let failure: &mut Option<Failure> = &mut self.failure;
+        Run { precision, sizes, key, cursor, pool, scratch, partials, first_partial: 0, failure }
             .steps(&mut phases[phase]);
     }
 
@@ -288,6 +292,10 @@ impl Executor for Cpu {
             _ => self.read(plan, output, order, sizes, &mut |element| total += element),
         }
         total
+    }
+
+    fn take_failure(&mut self) -> Option<Failure> {
+        self.failure.take()
     }
 
     fn code_bytes(&self) -> usize {

@@ -43,6 +43,7 @@ mod constants;
 mod cursor;
 mod denormals;
 mod executor;
+mod external;
 mod factorisation;
 mod inputs;
 mod kernels;

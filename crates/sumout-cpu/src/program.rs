@@ -9,6 +9,7 @@ use sumout_plan::{Loop, RegionTime};
 
 use crate::clock::Clock;
 use crate::cursor::{Cursor, Slot};
+use crate::external::ExternalCall;
 use crate::factorisation::Factorisation;
 use crate::kernels::{Kernel, OPERANDS, Strides};
 use crate::pool::Pool;
@@ -94,6 +95,7 @@ pub struct Region {
     pub totals: Vec<Total>,
     pub product: Option<Box<Product>>,
     pub factorisation: Option<Box<Factorisation>>,
+    pub call: Option<Box<ExternalCall>>,
     pub windows: Vec<Window>,
     /// The bytes to fill with NaN afterwards, if the executor was asked to.
     pub poisoned: Vec<(*mut u8, usize)>,
@@ -183,6 +185,8 @@ pub enum Moved {
     Factor(usize),
     /// An operand of the region's factorisation.
     Matrix(usize),
+    /// An operand of the region's call.
+    External(usize),
 }
 
 /// Appends each region's time, and leaves it a new clock if `keeps_timing`.

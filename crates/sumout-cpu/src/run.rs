@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{Precision, Sizes};
 use sumout_plan::{LANES, Loop, Split};
@@ -28,6 +29,8 @@ pub struct Run<'a> {
     pub partials: &'a Block,
     /// Where its own partial results start among those.
     pub first_partial: usize,
+    /// The first of an external function.
+    pub failure: &'a mut Option<Failure>,
 }
 
 impl Run<'_> {
@@ -108,7 +111,9 @@ impl Run<'_> {
             cursor.take_share(whole, slot(dim), number * len..rows.min((number + 1) * len));
             let scratch: &[Block] = &scratch[thread..=thread];
             let first_partial: usize = number * scan.partials_len;
-            Run { precision, sizes, key, cursor, pool, scratch, partials, first_partial }
+            // A shared scan has no calls.
+            let failure: &mut Option<Failure> = &mut None;
+            Run { precision, sizes, key, cursor, pool, scratch, partials, first_partial, failure }
                 .repeat(&scan.header, body);
         });
     }
@@ -142,6 +147,9 @@ impl Run<'_> {
             product.run(&self.cursor.extents, self.pool, self.scratch);
         } else if let Some(factorisation) = &region.factorisation {
             factorisation.run(&self.cursor.extents, self.pool, self.scratch);
+        } else if let Some(call) = &mut region.call {
+            let failure: Option<Failure> = call.run(self.cursor, self.pool, self.scratch.len());
+            *self.failure = self.failure.take().or(failure);
         } else if let Some((header, shortest)) = persistent.zip(region.persistent) {
             self.persistent_loop(region, header, shortest);
         } else {
@@ -182,6 +190,7 @@ impl Run<'_> {
                 Moved::Matrix(operand) => {
                     &mut region.factorisation.as_mut().expect("it has one").addresses[operand]
                 }
+                Moved::External(operand) => region.call.as_mut().expect("it has one").address(operand),
                 Moved::Factor(operand) => {
                     &mut region.product.as_mut().expect("a factor has a product").addresses[operand]
                 }

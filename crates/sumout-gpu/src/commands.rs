@@ -1,6 +1,9 @@
 //! A schedule with its kernels written, and the host's part in running it.
 
+use std::cell::RefCell;
+
 use rustc_hash::FxHashMap;
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{InputId, Sizes};
 use sumout_plan::{LoadError, Loop};
@@ -9,6 +12,7 @@ use sumout_ssa::{Argument, Program};
 use crate::device::Device;
 use crate::driver::Driver;
 use crate::emit::{self, Addresses, Source, Span};
+use crate::round_trip::{RoundTrip, Standing};
 use crate::schedule::Context;
 use crate::schedule::launch::{Kernel, Launch};
 
@@ -24,6 +28,7 @@ pub enum Command {
     /// With the most steps that one launch may take.
     Persistent(Loop, Call, usize),
     HostLoop(Loop, Vec<Command>),
+    RoundTrip(Box<RefCell<RoundTrip>>),
 }
 
 /// Turns the launches of one plan into commands, and collects their programs.
@@ -45,6 +50,10 @@ impl Writer<'_> {
     fn command(&mut self, context: &Context, launch: &Launch) -> Result<Command, LoadError> {
         let kernel: &Kernel = match launch {
             Launch::Kernel(kernel) => kernel,
+            Launch::RoundTrip(region) => {
+                let trip = RoundTrip::new(context.plan, region, self.addresses);
+                return Ok(Command::RoundTrip(Box::new(RefCell::new(trip))));
+            }
             Launch::HostLoop(header, body) => {
                 let body: Vec<Command> = self.commands(&context.inside(header), body)?;
                 return Ok(Command::HostLoop(header.clone(), body));
@@ -106,6 +115,8 @@ pub struct Run<'a, D: Driver> {
     /// For each dimension, the first position in view and how many are.
     pub in_view: Vec<(usize, usize)>,
     pub iterations: Vec<usize>,
+    /// The first of an external function.
+    pub failure: &'a mut Option<Failure>,
 }
 
 impl<D: Driver> Run<'_, D> {
@@ -131,6 +142,12 @@ impl<D: Driver> Run<'_, D> {
                     for first in (0..steps).step_by(*most) {
                         self.call(call, [first, steps.min(first.saturating_add(*most))]);
                     }
+                }
+                Command::RoundTrip(trip) => {
+                    let Self { in_view, iterations, settings, .. } = &*self;
+                    let standing = Standing { in_view, iterations, settings };
+                    let failure: Option<Failure> = trip.borrow_mut().run(self.device, &standing);
+                    *self.failure = self.failure.take().or(failure);
                 }
                 Command::HostLoop(header, body) => {
                     let (start, extent) = self.in_view[header.dim.index()];

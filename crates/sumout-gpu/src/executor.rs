@@ -1,6 +1,7 @@
 //! The executor: inputs packed into few allocations, and a stack of plans with an arena each.
 
 use rustc_hash::FxHashMap;
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, InputId, Precision, Role, Sizes, Ty, for_each_offset};
 use sumout_plan::text::amount;
@@ -27,6 +28,7 @@ pub struct Gpu<D: Driver> {
     /// How many inputs each allocation holds.
     input_counts: FxHashMap<usize, usize>,
     plans: Vec<Loaded<D>>,
+    failure: Option<Failure>,
 }
 
 struct Input {
@@ -62,6 +64,7 @@ impl<D: Driver> Gpu<D> {
             pending: Vec::new(),
             input_counts: FxHashMap::default(),
             plans: Vec::new(),
+ failure: None,
         }
     }
 
@@ -267,6 +270,7 @@ impl<D: Driver> Executor for Gpu<D> {
             key,
             in_view,
             iterations: vec![0; *loop_count],
+ failure: &mut self.failure,
         }
         .commands(&phases[phase]);
     }
@@ -300,6 +304,10 @@ impl<D: Driver> Executor for Gpu<D> {
 
     fn fault(&self) -> Option<&str> {
         self.device.fault()
+    }
+
+    fn take_failure(&mut self) -> Option<Failure> {
+        self.failure.take()
     }
 
     fn activity(&self) -> Activity {

@@ -16,6 +16,7 @@ mod driver;
 mod emit;
 mod executor;
 mod hardware;
+mod round_trip;
 mod schedule;
 #[cfg(test)]
 mod simulated;

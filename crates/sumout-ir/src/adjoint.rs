@@ -8,8 +8,11 @@
 //! after    dy/dx = exp(x) × w,  dy/dw = Sum<rows>(exp(x))
 //! ```
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::external::External;
 use crate::{Binary, Compound, Graph, NodeId, Op, Origin, Reduction, Ty, Unary};
 
 /// A node times a constant factor. The factor is applied as late as possible, when sums have made
@@ -161,7 +164,14 @@ pub fn gradients(graph: &mut Graph, output: NodeId, leaves: &[NodeId]) -> Vec<No
             reversed_carries.push((node, back));
         }
     }
+    let last_visited: FxHashSet<NodeId> = oldest_siblings(graph, &order);
     for &node in order.iter().rev() {
+        if let Op::External(external, _) = graph[node].op.clone() {
+            if last_visited.contains(&node) {
+                through_call(graph, node, &external, &active, &mut cotangents);
+            }
+            continue;
+        }
         let Some(&cotangent) = cotangents.0.get(&node) else { continue };
         enter(graph, node);
         let args = graph[node].args.clone();
@@ -187,6 +197,37 @@ pub fn gradients(graph: &mut Graph, output: NodeId, leaves: &[NodeId]) -> Vec<No
     let gradients = leaves.iter().map(|&leaf| cotangents.total(graph, leaf)).collect();
     graph.origin = outer;
     gradients
+}
+
+/// The first result in `order` of each call of an external function. All the results have their
+/// cotangents by the time that the adjoint comes to it.
+fn oldest_siblings(graph: &Graph, order: &[NodeId]) -> FxHashSet<NodeId> {
+    let mut calls: FxHashSet<(&External, &[NodeId])> = FxHashSet::default();
+    let is_oldest = |&node: &NodeId| match &graph[node].op {
+        Op::External(external, _) => calls.insert((external, &graph[node].args)),
+        _ => false,
+    };
+    order.iter().copied().filter(is_oldest).collect()
+}
+
+/// Gives the `active` inputs of the call that `result` is from their shares of all its results.
+fn through_call(
+    graph: &mut Graph,
+    result: NodeId,
+    external: &Arc<External>,
+    active: &FxHashMap<NodeId, bool>,
+    cotangents: &mut Cotangents,
+) {
+    let inputs: Vec<NodeId> = graph[result].args.to_vec();
+    graph.origin = graph.origin_of(result).clone();
+    let results: Vec<NodeId> = graph.results_of_call(external, &inputs);
+    let totals: Vec<NodeId> = results.iter().map(|&own| cotangents.total(graph, own)).collect();
+    let args: Vec<NodeId> = [&inputs[..], &results, &totals].concat();
+    enter(graph, result);
+    for (slot, &input) in inputs.iter().enumerate().filter(|(_, input)| active[input]) {
+        let node: NodeId = graph.pull_back_external(external, slot, &args);
+        cotangents.add(graph, input, Cotangent { node, factor: 1.0 });
+    }
 }
 
 /// b, if `out` is a × (1 / b) with that reciprocal in `slot`, and a is wider than b.
@@ -250,6 +291,8 @@ fn pull_back(graph: &mut Graph, out: NodeId, slot: usize, g: Cotangent) -> Cotan
         | Op::Iota(_)
         | Op::Input(_)
         | Op::Placeholder(_)
+        | Op::Training
+        | Op::External(..)
         | Op::Random(..)
         | Op::Affine(..)
         | Op::ToFloat

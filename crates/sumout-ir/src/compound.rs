@@ -12,7 +12,7 @@ use crate::error_function::{FOR_F32, FOR_F64, PIVOT, SLOPE_FOR_F32, SLOPE_FOR_F6
 use crate::stirling::{Stirling, leading_terms};
 use crate::{Binary, Compound, Graph, NodeId, Op, Precision, Rewrite, Unary, polynomial};
 
-/// `roots` without any [`Op::Compound`] or [`Op::Shift`], accurate to `precision`.
+/// `roots` without any [`Op::Compound`], [`Op::Shift`] or [`Op::Training`], accurate to `precision`.
 pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision) -> Vec<NodeId> {
     let mut rewrite = Rewrite::default();
     let cone: Vec<NodeId> = graph.cone(roots);
@@ -21,6 +21,8 @@ pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision
     for node in cone {
         if graph[node].op == Op::Compound(Compound::Tangent) {
             rewrite.replace(node, graph.constant(0.0));
+        } else if graph[node].op == Op::Training {
+            rewrite.replace(node, graph.truth(true));
         }
     }
     let special = |graph: &mut Graph, old: NodeId, op: &Op, args: &[NodeId]| match op {

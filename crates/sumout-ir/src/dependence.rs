@@ -115,6 +115,9 @@ impl Graph {
         match op {
             Op::Reduce(_, over) | Op::Contract(_, over) => dims.union(over),
             Op::Scatter { over, .. } => self.dims_of(&self[node].args).union(over),
+            Op::External(external, part) => {
+                dims.union(part.summed_dims()).union(&external.joint_dims())
+            }
             _ => dims.clone(),
         }
     }
@@ -127,6 +130,7 @@ impl Graph {
             Op::Affine(time, _) => Dims::one(time.dim),
             Op::Matrix(_, square) if slot == 0 => square.sides(),
             Op::Matrix(_, square) => Dims::one(square.rows),
+            Op::External(external, part) => external.whole_dims().union(part.summed_dims()),
             Op::Gather(along) if slot == 0 => along[..].into(),
             _ => Dims::default(),
         }

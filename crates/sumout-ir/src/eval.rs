@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::external::{Call, Caller, Failure, HeldCells, in_turn};
 use crate::random::Key;
 use crate::{DimId, Dims, Graph, InputId, NodeId, Op, Sizes, for_each_offset, row_major};
 
@@ -42,13 +43,15 @@ pub struct Evaluator {
     pub sizes: Sizes,
     /// What the draws depend on.
     pub key: Key,
+    /// The first external function that has failed, until the caller takes it.
+    pub failure: Option<Failure>,
     inputs: FxHashMap<InputId, Tensor>,
 }
 
 impl Evaluator {
     /// An evaluator with no inputs yet.
     pub fn new(sizes: Sizes) -> Self {
-        Self { sizes, key: Key::default(), inputs: FxHashMap::default() }
+        Self { sizes, key: Key::default(), failure: None, inputs: FxHashMap::default() }
     }
 
     /// Sets an input.
@@ -70,24 +73,55 @@ impl Evaluator {
         let unknown = Tensor { dims: Dims::default(), values: vec![0.0] };
         let mut values: FxHashMap<NodeId, Tensor> = FxHashMap::default();
         let mut settled = false;
+        let mut failure: Option<Failure> = None;
         while !settled {
             settled = true;
+            // Only the last sweep has the true arguments.
+            failure = None;
             for &node in &cone {
                 let args: Vec<&Tensor> =
                     graph.sources(node).map(|arg| values.get(&arg).unwrap_or(&unknown)).collect();
-                let value = self.compute(graph, node, &args);
+                let value = match graph[node].op {
+                    Op::External(..) => self.call(graph, node, &args, &mut failure),
+                    _ => self.compute(graph, node, &args),
+                };
                 if graph.next_of(node).is_some() {
                     settled &= values.get(&node).is_some_and(|old| old.bits().eq(value.bits()));
                 }
                 values.insert(node, value);
             }
         }
+        self.failure = self.failure.take().or(failure);
         for root in roots {
             if let Op::Store(input) | Op::AddInto(input) = graph[*root].op {
                 self.set(input, values[root].clone());
             }
         }
         roots.iter().map(|root| values[root].clone()).collect()
+    }
+
+    /// The value of an external function's node, by a call of its own.
+    fn call(
+        &self,
+        graph: &Graph,
+        node: NodeId,
+        args: &[&Tensor],
+        failure: &mut Option<Failure>,
+    ) -> Tensor {
+        let sizes: &Sizes = &self.sizes;
+        let dims: &Dims = &graph[node].dims;
+        let mut held: Vec<HeldCells> =
+            args.iter().map(|arg| HeldCells::new(arg.values.iter().copied())).collect();
+        held.push(HeldCells::new(vec![f64::NAN; sizes.count(dims)]));
+        let stride = |operand: usize, dim: DimId| {
+            row_major(args.get(operand).map_or(dims, |arg| &arg.dims), sizes, dim)
+        };
+        let call = Call::new(graph, &[node], &|dim| sizes[dim]);
+        let mut caller = Caller::new(call, &stride, &vec![false; args.len()]);
+        let own = caller.run(&|dim| 0..sizes[dim], &|operand| held[operand].cells(), &mut in_turn);
+        *failure = failure.take().or(own);
+        let values: Vec<f64> = held.pop().expect("the result is the last").into_numbers();
+        Tensor { dims: dims.clone(), values }
     }
 
     /// The value of one node, given those of its arguments.
@@ -126,7 +160,8 @@ impl Evaluator {
                 Op::Input(input) => self.get(*input).values[element],
                 Op::AddInto(input) => self.get(*input).values[element] + arg(0),
                 Op::Placeholder(_) => unreachable!("placeholders are replaced before a graph runs"),
-                Op::Matrix(..) => unreachable!("a matrix is taken whole"),
+                Op::Training => 1.0,
+                Op::Matrix(..) | Op::External(..) => unreachable!("it is taken whole"),
                 Op::Random(noise, stream) => self.key.stream(*stream).draw(*noise, element as u64),
                 Op::Unary(function) => function.apply(arg(0)),
                 Op::Compound(function) => function.apply(arg(0)),

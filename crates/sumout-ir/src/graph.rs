@@ -269,6 +269,11 @@ impl Graph {
         self.intern(Op::Placeholder(self.nodes.len() as u32), &[], dims, ty)
     }
 
+    /// See [`Op::Training`].
+    pub fn training(&mut self) -> NodeId {
+        self.intern(Op::Training, &[], Dims::default(), Ty::Bool)
+    }
+
     /// One draw from `stream` for each element of `dims`.
     pub fn random(&mut self, noise: Noise, stream: u32, dims: Dims) -> NodeId {
         self.intern(Op::Random(noise, stream), &[], dims, Ty::Float)

@@ -30,6 +30,7 @@ mod draws;
 mod elementwise;
 mod error_function;
 mod eval;
+pub mod external;
 mod graph;
 mod ids;
 mod lags;

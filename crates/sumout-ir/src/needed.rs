@@ -252,6 +252,13 @@ fn pass_on(
                 pending.add(graph, arg, &anywhere);
             }
         }
+        Op::External(external, _) => {
+            let batch: Dims = graph[node].dims.without(&external.whole_dims());
+            let anywhere = somewhere_outside(graph, conjunction, &batch);
+            for arg in args {
+                pending.add(graph, arg, &anywhere);
+            }
+        }
         Op::Shift { .. } | Op::Scatter { .. } => {
             let anywhere = somewhere_outside(graph, conjunction, &Dims::default());
             for arg in args {

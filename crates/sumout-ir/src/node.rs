@@ -75,18 +75,28 @@ pub struct Signature {
     pub ty: Ty,
 }
 
-/// The arguments of a node: a slice of at most three, which takes no bytes for its length.
+/// The arguments of a node. Up to three take no allocation, and no bytes for their count.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Args([NodeId; 3]);
+pub struct Args(Stored);
 
-/// Fills the unused places of [`Args`].
+#[derive(Clone, PartialEq, Eq)]
+enum Stored {
+    Few([NodeId; 3]),
+    /// Only an external function has more. A thin pointer keeps the other nodes small.
+    Many(Arc<Vec<NodeId>>),
+}
+
+/// Fills the unused places of [`Stored::Few`].
 const NO_NODE: NodeId = NodeId(u32::MAX);
 
 impl Args {
     pub(crate) fn new(nodes: &[NodeId]) -> Self {
-        let mut all = [NO_NODE; 3];
-        all[..nodes.len()].copy_from_slice(nodes);
-        Self(all)
+        let mut few = [NO_NODE; 3];
+        let Some(used) = few.get_mut(..nodes.len()) else {
+            return Self(Stored::Many(Arc::new(nodes.to_vec())));
+        };
+        used.copy_from_slice(nodes);
+        Self(Stored::Few(few))
     }
 }
 
@@ -95,8 +105,10 @@ impl std::ops::Deref for Args {
 
     #[inline]
     fn deref(&self) -> &[NodeId] {
-        let len = self.0.iter().filter(|&&node| node != NO_NODE).count();
-        &self.0[..len]
+        match &self.0 {
+            Stored::Few(few) => &few[..few.iter().filter(|&&node| node != NO_NODE).count()],
+            Stored::Many(many) => many,
+        }
     }
 }
 
@@ -111,10 +123,10 @@ impl<'a> IntoIterator for &'a Args {
 
 impl IntoIterator for Args {
     type Item = NodeId;
-    type IntoIter = std::iter::Take<std::array::IntoIter<NodeId, 3>>;
+    type IntoIter = smallvec::IntoIter<[NodeId; 3]>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter().take(self.len())
+        smallvec::SmallVec::from_slice(&self).into_iter()
     }
 }
 

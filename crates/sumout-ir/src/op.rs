@@ -1,9 +1,12 @@
 //! The operations, with the scalar meaning of those that act element by element.
 
+use std::sync::Arc;
+
 use arrayvec::ArrayVec;
 use statrs::function::gamma::{digamma, ln_gamma};
 
 use crate::error_function::{erfcx, erfcx_slope};
+use crate::external::{External, Part};
 use crate::{DimId, Dims, InputId};
 
 /// What a node computes from its arguments.
@@ -19,6 +22,8 @@ pub enum Op {
     Input(InputId),
     /// A value that a rewrite must supply before the graph runs.
     Placeholder(u32),
+    /// True in a step of a fit, and wherever no rewrite has made it false, as that for queries does.
+    Training,
     /// Independent draws from a numbered stream; see [`crate::random`].
     Random(Noise, u32),
     /// A function of one argument that every executor has.
@@ -68,6 +73,8 @@ pub enum Op {
     Affine(Time, Binary),
     /// `[matrix]` or `[factor, vectors]`: a function of the lower triangle of a square matrix.
     Matrix(MatrixOp, Square),
+    /// A result or a gradient of a function that the host calls; see [`crate::external`].
+    External(Arc<External>, Part),
     /// Its argument, which no simplification looks into. A later phase that reads this needs
     /// nothing else of the phase that computed it.
     Sealed,

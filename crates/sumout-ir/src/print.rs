@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::external::Part;
 use crate::{DimId, Graph, MatrixOp, NodeId, Op};
 
 impl Graph {
@@ -22,7 +23,7 @@ impl Graph {
             Op::Unary(function) => format!("{function:?}"),
             Op::Compound(function) => format!("{function:?}"),
             Op::Binary(function) => format!("{function:?}"),
-            op @ (Op::Select | Op::ToFloat | Op::Sealed) => format!("{op:?}"),
+            op @ (Op::Select | Op::ToFloat | Op::Sealed | Op::Training) => format!("{op:?}"),
             Op::ToIndex(dim) => format!("ToIndex<{}>", self.dim_name(*dim)),
             Op::Reduce(reduction, over) => format!("{reduction:?}<{}>", self.dim_names(over)),
             Op::Contract(product, over) => format!("Sum{product:?}<{}>", self.dim_names(over)),
@@ -41,6 +42,10 @@ impl Graph {
                     MatrixOp::InvertProduct => "InvertProduct",
                 };
                 format!("{name}<{}>", self.dim_name(square.rows))
+            }
+            Op::External(external, Part::Output(at)) => format!("Output<{} {at}>", external.name),
+            Op::External(external, Part::Gradient(at, _)) => {
+                format!("Gradient<{} {at}>", external.name)
             }
             Op::AddInto(input) => format!("AddInto<{}>", self.input(*input).name),
             Op::Store(input) => format!("Store<{}>", self.input(*input).name),

@@ -5,9 +5,12 @@
 //! after    Sum<rows>(x[rows] + Normal[rows]),   with rows for batch and its positions for indices
 //! ```
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::external::Part;
 use crate::{DimId, Dims, Graph, NodeId, Op, Square, Time};
 
 /// A change of dimensions that remembers its results, as a [`Rewrite`](crate::Rewrite) does.
@@ -55,6 +58,13 @@ impl Redimension {
                 Op::Scatter { into: self.each(into), over: self.each(over) }
             }
             Op::Matrix(function, square) => Op::Matrix(*function, self.square(*square)),
+            Op::External(external, part) => {
+                let part: Part = match part {
+                    Part::Output(_) => part.clone(),
+                    Part::Gradient(input, over) => Part::Gradient(*input, self.each(over)),
+                };
+                Op::External(Arc::new(external.along(|dim| self.dim(dim))), part)
+            }
             other => other.clone(),
         }
     }
@@ -86,7 +96,7 @@ impl Redimension {
             Op::Iota(dim) => graph.iota(self.dim(dim)),
             Op::Random(noise, stream) => graph.random(noise, stream, dims),
             Op::Placeholder(_) if dims != node.dims => graph.placeholder(dims, node.ty),
-            Op::Const(_) | Op::Input(_) | Op::Placeholder(_) => old,
+            Op::Const(_) | Op::Input(_) | Op::Placeholder(_) | Op::Training => old,
             Op::Carry(time, _) => {
                 graph.carry(Time { dim: self.dim(time.dim), ..time }, args[0], &dims)
             }

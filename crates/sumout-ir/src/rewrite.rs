@@ -20,6 +20,7 @@ impl Graph {
             | Op::Iota(_)
             | Op::Input(_)
             | Op::Placeholder(_)
+            | Op::Training
             | Op::Random(..)
             | Op::Carry(..) => {
                 unreachable!("{op:?} is not made from arguments alone")
@@ -42,6 +43,7 @@ impl Graph {
             Op::Scatter { into, over } => self.scatter(args[0], into, &args[1..], over),
             Op::Affine(time, product) => self.affine(*time, *product, args),
             Op::Matrix(function, square) => self.matrix(*function, *square, args),
+            Op::External(external, part) => self.external(external, part.clone(), args),
             Op::Sealed => self.seal(args[0]),
             Op::AddInto(input) => self.add_into(*input, args[0]),
             Op::Store(input) => self.store(*input, args[0]),

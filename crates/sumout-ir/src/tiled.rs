@@ -324,6 +324,8 @@ impl<'a> TiledEvaluator<'a> {
             | Op::Random(..)
             | Op::Affine(..)
             | Op::Matrix(..)
+            | Op::Training
+            | Op::External(..)
             | Op::Carry(..)
             | Op::Store(_)
             | Op::AddInto(_) => {

@@ -115,6 +115,10 @@ impl Graph {
             Op::Matrix(_, square) => {
                 flags.iter().map(|&flag| self.any(flag, &square.sides())).collect()
             }
+            Op::External(..) => {
+                let mixed = self.mixed_dims(node, 0);
+                flags.iter().map(|&flag| self.any(flag, &mixed)).collect()
+            }
             Op::Gather(_) | Op::Shift { .. } | Op::Scatter { .. }
                 if !args[1..].iter().all(|&index| is_known(index)) =>
             {

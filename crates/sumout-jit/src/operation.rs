@@ -44,8 +44,8 @@ pub struct Operation<'a> {
     pub args: SmallVec<[Storage; 3]>,
 }
 
-/// The operations of `region`, unless it is a matrix product or an affine recurrence, or runs
-/// along a narrow dimension, whose rows are too short for a vector.
+/// The operations of `region`, unless it is a matrix product, an affine recurrence or a call, or
+/// runs along a narrow dimension, whose rows are too short for a vector.
 pub fn operations_of<'a>(plan: &'a Plan, region: &Region) -> Option<Vec<Operation<'a>>> {
     if region.dim.is_some_and(|dim| plan.shapes.is_narrow(dim)) {
         return None;
@@ -77,7 +77,7 @@ pub fn operations_of<'a>(plan: &'a Plan, region: &Region) -> Option<Vec<Operatio
 
 fn action_of(work: Work, op: &Op) -> Option<Action<'_>> {
     Some(match (work, op) {
-        (Work::Product, _) | (Work::Compute, Op::Affine(..)) => return None,
+        (Work::Product, _) | (Work::Compute, Op::Affine(..) | Op::External(..)) => return None,
         (Work::Copy, _) | (Work::Compute, Op::Rename { .. }) => Action::Copy,
         (Work::Accumulate(function), _) => Action::Accumulate(function),
         (_, Op::Reduce(reduction, over)) => {

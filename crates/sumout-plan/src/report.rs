@@ -50,6 +50,9 @@ pub enum BufferRole {
     Criticism,
     /// The graph, the plans and the loaded code, beyond their first 4 MB. It is an estimate.
     Program,
+    /// The host's copies of an external function's arguments and results, and the scratch that it
+    /// declares.
+    External,
 }
 
 impl fmt::Display for BufferRole {
@@ -64,6 +67,7 @@ impl fmt::Display for BufferRole {
             Self::Draws => "draws",
             Self::Criticism => "criticism",
             Self::Program => "program",
+            Self::External => "external",
         })
     }
 }
@@ -147,6 +151,9 @@ pub struct MemoryReport {
     pub code_bytes: usize,
     /// The dimensions that are taken in pieces to meet a budget, each with the length of a piece.
     pub pieces: Vec<(String, usize)>,
+    /// On a GPU, each external function with the places where a step calls it. At each, the host
+    /// waits for the device, reads the arguments and writes the results back.
+    pub round_trips: Vec<(String, usize)>,
 }
 
 /// A buffer that lies outside any plan.
@@ -216,6 +223,9 @@ impl fmt::Display for MemoryReport {
         table(f, &[">bytes", "site", "role", "dimensions", "source"], rows)?;
         for (dim, piece) in &self.pieces {
             writeln!(f, "`{dim}` is taken {piece} at a time to meet the budget")?;
+        }
+        for (name, calls) in &self.round_trips {
+            writeln!(f, "`{name}` runs on the host, with a round trip for each of {calls} calls")?;
         }
         if self.code_bytes > 0 {
             writeln!(f, "machine code takes {} besides", amount(self.code_bytes))?;

@@ -148,7 +148,7 @@ impl Incoming<'_> {
             |dim: DimId| self.drawn().any(|batch| graph.root(dim) == graph.root(batch.batch));
         let is_possible = |&node: &NodeId| match graph[node].op {
             Op::Input(input) => self.has(input) || self.is_drawn(input),
-            Op::Carry(..) | Op::Matrix(..) => false,
+            Op::Carry(..) | Op::Matrix(..) | Op::Training | Op::External(..) => false,
             Op::Iota(dim) | Op::Rename { to: dim, .. } | Op::Shift { to: dim, .. }
                 if is_batch(dim) =>
             {

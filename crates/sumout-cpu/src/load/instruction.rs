@@ -205,6 +205,8 @@ impl Loader<'_> {
                 | Op::Compound(_)
                 | Op::Carry(..)
                 | Op::Matrix(..)
+                | Op::Training
+                | Op::External(..)
                 | Op::Shift { .. }
                 | Op::AddInto(_)
                 | Op::Sealed

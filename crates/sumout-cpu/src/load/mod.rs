@@ -2,6 +2,7 @@
 //! of their operands.
 
 mod access;
+mod call;
 mod instruction;
 mod lookup;
 mod matrix;
@@ -149,6 +150,7 @@ impl Loader<'_> {
             totals: Vec::new(),
             product: None,
             factorisation: None,
+ call: None,
             planned: 0,
             clock: None,
             windows: Vec::new(),
@@ -158,6 +160,10 @@ impl Loader<'_> {
 
     fn region(&self, planned: &plan::Region, around: Option<DimId>) -> Region {
         let mut region: Region = self.empty_region(planned);
+        if let Some(caller) = self.plan.caller(planned, &|view, dim| view.layout.stride(dim)) {
+            self.load_call(&mut region, planned, caller);
+            return region;
+        }
         region.instructions.reserve_exact(planned.instructions.len());
         let persistent_dim = around.filter(|_| planned.persistent.is_some());
         for instruction in planned.instructions.stream() {

@@ -35,7 +35,7 @@ pub struct Addresses<'a> {
 
 impl Addresses<'_> {
     /// Where a view's value lies, if that is in global memory.
-    pub(super) fn span(&self, view: &View) -> Option<Span> {
+    pub fn span(&self, view: &View) -> Option<Span> {
         match view.place {
             Place::Input(input) => Some((self.input)(input)),
             Place::Buffer(buffer) => {

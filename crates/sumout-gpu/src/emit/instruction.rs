@@ -145,6 +145,8 @@ impl Emitter<'_> {
                 | Op::Carry(..)
                 | Op::Affine(..)
                 | Op::Matrix(..)
+                | Op::Training
+                | Op::External(..)
                 | Op::Shift { .. }
                 | Op::AddInto(_)
                 | Op::Sealed

@@ -1,7 +1,7 @@
 //! What a schedule is made of. A kernel runs jobs, and a *stage* is a list of jobs that do not
 //! depend on each other.
 
-use sumout_plan::{Loop, View};
+use sumout_plan::{Loop, Region, View};
 
 use super::context::Axis;
 use super::cost::Cost;
@@ -64,6 +64,8 @@ pub enum Launch {
     Kernel(Kernel),
     /// A loop on the host.
     HostLoop(Loop, Vec<Launch>),
+    /// A region that is a call of an external function.
+    RoundTrip(Box<Region>),
 }
 
 pub fn cost_of<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Cost {

@@ -6,7 +6,7 @@
 //! ```
 
 use sumout_ir::{DimId, Dims};
-use sumout_plan::{Instruction, Loop, Place, Step};
+use sumout_plan::{Instruction, Loop, Place, Region, Step};
 
 use super::context::Context;
 use super::launch::{Job, Persistent};
@@ -26,11 +26,11 @@ pub struct Candidate {
     pub time: usize,
 }
 
-/// The instructions of a step, if it has no loop.
+/// The instructions of a step, if it has no loop and no call.
 fn instructions_of(header: &Loop) -> Option<Vec<Instruction>> {
     let mut all: Vec<Instruction> = Vec::new();
     for step in &header.body {
-        let Step::Region(region) = step else { return None };
+        let Step::Region(region @ Region { call: None, .. }) = step else { return None };
         all.extend(loosened(region));
     }
     Some(all)

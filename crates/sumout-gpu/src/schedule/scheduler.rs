@@ -6,7 +6,7 @@
 //! ```
 
 use sumout_ir::Op;
-use sumout_plan::{Claim, Footprint, Loop, Plan, Span, Step};
+use sumout_plan::{Claim, Footprint, Loop, Plan, Region, Span, Step};
 
 use super::context::Context;
 use super::launch::{Job, Kernel, Launch, Persistent, cost_of};
@@ -95,6 +95,12 @@ impl Scheduler {
                 rest = &rest[1..];
                 continue;
             }
+            if let Step::Region(region @ Region { call: Some(_), .. }) = step {
+                self.advance(1, Scratch::default());
+                launches.push(Launch::RoundTrip(Box::new(region.clone())));
+                rest = &rest[1..];
+                continue;
+            }
             let mut wave: Wave = Wave::default();
             while let Some(unit) = Unit::first(context, rest)
                 && wave.take(context, &unit)
@@ -133,7 +139,7 @@ fn step_time(context: &Context, body: &[Launch]) -> usize {
     let own = |launch: &Launch| match launch {
         Launch::Kernel(Kernel::Concurrent(jobs)) => context.stage_time(jobs),
         Launch::Kernel(kernel) => cost_of(kernel.stages().iter().flatten()).operations,
-        Launch::HostLoop(..) => usize::MAX,
+        Launch::HostLoop(..) | Launch::RoundTrip(_) => usize::MAX,
     };
     body.iter().map(own).fold(launch * body.len(), usize::saturating_add)
 }

@@ -97,6 +97,7 @@ fn listing(program: &Program) -> String {
     let plan = program.plan_for(target, &[]);
     let line = |launch: &Launch| match launch {
         Launch::Kernel(kernel) => print::kernel(&Context::new(&plan), kernel),
+        Launch::RoundTrip(_) => "a round trip\n".into(),
         Launch::HostLoop(_, body) => format!("a loop on the host, of {}\n", body.len()),
     };
     Schedule::new(&plan).phases.iter().flatten().map(line).collect()

@@ -34,13 +34,13 @@ pub fn loosened(region: &Region) -> impl Iterator<Item = Instruction> {
 }
 
 impl<'a> Unit<'a> {
-    /// The unit with which `steps` start, unless they start with a loop.
+    /// The unit with which `steps` start, unless they start with a loop or a call.
     pub fn first(context: &Context, steps: &'a [Step]) -> Option<Self> {
-        let Step::Region(first) = steps.first()? else { return None };
+        let Step::Region(first @ Region { call: None, .. }) = steps.first()? else { return None };
         let mut run: Vec<Instruction> = Vec::new();
         let mut regions: usize = 0;
         let mut so_far: Cost = Cost::default();
-        while let Some(Step::Region(region)) = steps.get(regions)
+        while let Some(Step::Region(region @ Region { call: None, .. })) = steps.get(regions)
             && let Some(cost) = context.cost_if_small(region)
             && (so_far + cost).code <= LONGEST_KERNEL
             && context.ends_in_time(so_far + cost)

@@ -1,5 +1,6 @@
 //! What an executor does.
 
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, InputId, Role, Sizes, Ty};
 
@@ -133,6 +134,9 @@ pub trait Executor: Send {
     fn fault(&self) -> Option<&str> {
         None
     }
+
+    /// The first external function that has failed since the last call of this.
+    fn take_failure(&mut self) -> Option<Failure>;
 
     /// The times of [`Plan::regions`] since the last call, if it can measure them. It goes on
     /// measuring if `keeps_timing`.

@@ -1,5 +1,6 @@
 //! The bookkeeping that all executors share.
 
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, Role, Sizes};
 
@@ -78,6 +79,13 @@ impl Machine {
     /// See [`Executor::fault`].
     pub fn fault(&self) -> Option<&str> {
         self.executor.fault()
+    }
+
+    /// See [`Executor::take_failure`]. What has failed in a data phase is then tried again.
+    pub fn take_failure(&mut self) -> Option<Failure> {
+        let failure: Failure = self.executor.take_failure()?;
+        self.prepared.fill(false);
+        Some(failure)
     }
 
     /// See [`Executor::take_times`].

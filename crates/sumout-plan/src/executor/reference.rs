@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Evaluator, Graph, InputId, NodeId, Precision, Role, Sizes, Tensor, Ty};
 
@@ -68,6 +69,10 @@ impl Executor for Reference {
         self.evaluator.sizes.assign(sizes);
         self.evaluator.key = key;
         plan.results[phase] = self.evaluator.run(&plan.graph, &plan.roots[phase]);
+    }
+
+    fn take_failure(&mut self) -> Option<Failure> {
+        self.evaluator.failure.take()
     }
 
     fn read(

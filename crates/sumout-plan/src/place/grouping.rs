@@ -107,6 +107,8 @@ fn needs_order(graph: &Graph, shapes: &Shapes, node: NodeId, rows: DimId) -> boo
             has_rows && !is_column
         }
         Op::Matrix(_, square) => square.sides().has(rows),
+        // A failure is reported with its row.
+        Op::External(external, _) => external.own_dims().union(&graph.loop_dims(node)).has(rows),
         Op::AddInto(_) => true,
         _ => false,
     }

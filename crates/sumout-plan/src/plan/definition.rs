@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use sumout_ir::external::Call;
 use sumout_ir::{Graph, NodeId, Op, Precision};
 
 use super::outputs::Outputs;
@@ -44,6 +45,8 @@ pub struct Plan {
     pub loop_count: usize,
     /// The rows that are worth sorting, if any.
     pub grouping: Option<Grouping>,
+    /// Those of its regions.
+    pub calls: Vec<Arc<Call>>,
 }
 
 impl Plan {

@@ -118,6 +118,11 @@ impl Shift {
 }
 
 impl Instructions {
+    /// A list that is never packed, and so may have any number of arguments.
+    pub(crate) fn unpacked(all: Vec<Instruction>) -> Self {
+        Self { unpacked: OnceLock::from(all), ..Self::default() }
+    }
+
     /// How many there are.
     pub fn len(&self) -> usize {
         self.unpacked.get().map_or(self.packed.len(), Vec::len)

@@ -11,7 +11,8 @@ impl Plan {
     /// The bytes of the arena, and of the other memory that regions share.
     pub fn work_bytes(&self) -> usize {
         let shared = self.shared_bytes().into_iter().map(|(_, bytes)| bytes);
-        shared.fold(self.target.bytes(self.arena_len), usize::saturating_add)
+        let of_calls = self.call_memory().into_iter().map(|own| own.bytes());
+        shared.chain(of_calls).fold(self.target.bytes(self.arena_len), usize::saturating_add)
     }
 
     /// The bytes of all threads' scratch.
@@ -77,6 +78,7 @@ impl Plan {
             in_use_bytes,
             reserved_bytes: if sizes.is_some() { peak_bytes } else { 0 },
             code_bytes: 0,
+            round_trips: self.round_trips(),
             pieces: self.named(self.splits.iter().map(|split| (split.dim, split.piece))),
         }
     }
@@ -160,6 +162,10 @@ impl Plan {
         let scratch =
             self.shared_bytes().map(|(site, bytes)| row(site, BufferRole::Scratch, bytes));
         let program = row("(graph and plans)", BufferRole::Program, self.shapes.description_bytes);
-        scratch.into_iter().chain([program]).filter(|row| row.bytes > 0).collect()
+        let of_calls = self.call_memory().into_iter().map(|own| BufferReport {
+            location: own.origin().location,
+            ..row(own.origin().site.as_deref().unwrap_or_default(), BufferRole::External, own.bytes())
+        });
+        scratch.into_iter().chain(of_calls).chain([program]).filter(|row| row.bytes > 0).collect()
     }
 }

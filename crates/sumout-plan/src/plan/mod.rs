@@ -1,5 +1,6 @@
 //! The finished schedule, as executors see it.
 
+mod calls;
 mod definition;
 mod description;
 mod instruction;

@@ -1,6 +1,9 @@
 //! The parts of a plan: loops, regions and buffers.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
+use sumout_ir::external::Call;
 use sumout_ir::{DimId, InputId, NodeId};
 
 use super::instructions::Instructions;
@@ -78,6 +81,8 @@ pub struct Region {
     /// For a matrix product whose second factor the loop around it leaves alone: where that stays
     /// packed, and how many elements there is room for.
     pub packed: Option<(usize, usize)>,
+    /// Set if it is one call of an external function, which computes all its instructions.
+    pub call: Option<Arc<Call>>,
     /// The tables that are copied before it runs.
     pub tables: Box<[TurnedTable]>,
     /// The f64 partial results of one chunk.

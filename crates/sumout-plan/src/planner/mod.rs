@@ -117,6 +117,7 @@ impl Planner {
             threads: laid_out.needs.chunks.min(self.target.threads()),
             loop_count: nest.loops.len(),
             grouping,
+            calls: laid_out.calls,
         }
     }
 }

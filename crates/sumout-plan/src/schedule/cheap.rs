@@ -81,8 +81,9 @@ impl Grouping {
                 }
             }
         }
-        // A matrix product reads whole buffers, so a second copy of a factor would be stored too.
-        for &product in members.iter().filter(|&&task| is_product(tasks, scope, task, None)) {
+        // A matrix product or a call reads whole buffers, so a second copy would be stored too.
+        let reads_buffers = |task: TaskId| is_product(tasks, scope, task, None) || tasks.is_external(task);
+        for &product in members.iter().filter(|&&task| reads_buffers(task)) {
             saved.extend(tasks[product].args().iter().filter(|factor| shared.contains(factor)));
         }
 
@@ -110,7 +111,7 @@ impl Grouping {
         let op = tasks.op(task)?;
         let dims = tasks.dims(task);
         let is_elementwise = tasks.loop_dims(task) == *dims
-            && !matches!(op, Op::Scatter { .. } | Op::Affine(..) | Op::Matrix(..));
+            && !matches!(op, Op::Scatter { .. } | Op::Affine(..) | Op::Matrix(..) | Op::External(..));
         if !is_elementwise || !self.along.contains_key(&task) || saved.contains(&task) {
             return None;
         }

@@ -7,7 +7,8 @@
 //! p = e / total
 //! ```
 
-use sumout_ir::DimId;
+use rustc_hash::FxHashMap;
+use sumout_ir::{DimId, NodeId};
 
 use super::costs::is_product;
 use super::recurrences::Unit;
@@ -26,7 +27,8 @@ struct FusionKey {
     delay: usize,
     /// The dimension that its region takes in tiles.
     tiled_dim: Option<DimId>,
-    /// The unit's own number, if it must have a region or a loop to itself.
+    /// The unit's own number, if it must have a region or a loop to itself. The parts of one call
+    /// of an external function all have that of the first.
     alone: Option<u32>,
 }
 
@@ -34,7 +36,7 @@ impl FusionKey {
     fn new(tasks: &Tasks, scope: &Scope, unit: &Unit, number: usize) -> Self {
         let alone = |delay: usize| Self { delay, tiled_dim: None, alone: Some(number as u32) };
         let task = unit.tasks()[0];
-        if !scope.target.is_fused() {
+        if !scope.target.is_fused() || (unit.time().is_none() && tasks.is_external(task)) {
             alone(0)
         } else if unit.time().is_some() {
             alone(usize::MAX)
@@ -50,12 +52,35 @@ impl FusionKey {
     }
 }
 
+/// By their arguments, the first part of each call so far, with the number of its unit.
+#[derive(Default)]
+struct Calls<'a>(FxHashMap<&'a [TaskId], Vec<(NodeId, usize)>>);
+
+impl<'a> Calls<'a> {
+    /// The number of the first unit that can share a call with `unit`, or else its own `number`.
+    fn first_sibling(&mut self, tasks: &'a Tasks, unit: &Unit, number: usize) -> usize {
+        let &Unit::Single(task) = unit else { return number };
+        if !tasks.is_external(task) {
+            return number;
+        }
+        let node: NodeId = tasks[task].node;
+        let firsts: &mut Vec<(NodeId, usize)> = self.0.entry(tasks[task].args()).or_default();
+        if let Some(&(_, first)) = firsts.iter().find(|own| tasks.graph.are_siblings(own.0, node)) {
+            return first;
+        }
+        firsts.push((node, number));
+        number
+    }
+}
+
 /// Makes each recurrence a loop, and fuses the tasks inside and outside the loops.
 pub(crate) fn fuse(tasks: &Tasks, scope: &Scope, units: &[Unit]) -> Fused {
     // Neighbours mostly have the same key, and then share it.
     let mut keys: Vec<FusionKey> = Vec::new();
     let mut key_of: Vec<u32> = Vec::with_capacity(units.len());
+    let mut calls = Calls::default();
     for (number, unit) in units.iter().enumerate() {
+        let number: usize = calls.first_sibling(tasks, unit, number);
         let key = FusionKey::new(tasks, scope, unit, number);
         if keys.last() != Some(&key) {
             keys.push(key);

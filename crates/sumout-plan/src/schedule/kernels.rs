@@ -33,6 +33,7 @@ fn select_in(tasks: &mut Tasks, scope: &Scope, items: &mut [Item]) {
             Item::Region(group) if is_product(tasks, scope, group.tasks[0], scope.stepped) => {
                 tasks[group.tasks[0]].work = Work::Product;
             }
+            Item::Region(group) if tasks.is_external(group.tasks[0]) => {}
             Item::Region(group) => fold_pairs(tasks, scope.target, group),
         }
     }

@@ -88,7 +88,7 @@ fn reduction_over(tasks: &Tasks, task: TaskId, dim: DimId) -> Option<Reduction> 
     }
     match tasks.op(task)? {
         Op::Reduce(reduction, _) => Some(*reduction),
-        Op::Contract(..) | Op::Scatter { .. } => Some(Reduction::Sum),
+        Op::Contract(..) | Op::Scatter { .. } | Op::External(..) => Some(Reduction::Sum),
         _ => None,
     }
 }

@@ -4,7 +4,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Reduction};
 
-use super::task::{Args, Task, TaskId};
+use super::task::{Task, TaskId};
 use crate::plan::Work;
 
 /// How often other tasks name a task.
@@ -93,7 +93,7 @@ impl<'a> Tasks<'a> {
     }
 
     pub fn add(&mut self, node: NodeId, work: Work, dims: &Dims, args: &[TaskId]) -> TaskId {
-        let mut task = Task { node, work, args: Args::new(args), links: None };
+        let mut task = Task::new(node, work, args);
         if *dims != self.graph[node].dims {
             task.links_mut().dims = Some(Box::new(dims.clone()));
         }
@@ -144,16 +144,16 @@ impl<'a> Tasks<'a> {
     }
 
     pub fn set_arg(&mut self, task: TaskId, slot: usize, value: TaskId) {
-        let old = self[task].args.replace(slot, value);
+        let old = self[task].replace_arg(slot, value);
         self.uses[old.index()].reads -= 1;
         self.uses[value.index()].reads += 1;
     }
 
     pub fn set_args(&mut self, task: TaskId, args: &[TaskId]) {
-        let old_args = std::mem::replace(&mut self[task].args, Args::new(args));
-        for old in old_args.as_slice() {
+        for old in self.list[task.index()].args() {
             self.uses[old.index()].reads -= 1;
         }
+        self[task].set_args(args);
         for new in args {
             self.uses[new.index()].reads += 1;
         }
@@ -248,10 +248,18 @@ impl<'a> Tasks<'a> {
 
     /// Whether argument `slot` is looked up along `dim`, and so must be whole along it.
     pub fn looks_up(&self, task: TaskId, slot: usize, dim: DimId) -> bool {
-        matches!(
-            self.op(task),
-            Some(Op::Gather(_) | Op::Rename { .. } | Op::Affine(..) | Op::Matrix(..))
-        ) && self.graph.mixed_dims(self[task].node, slot).has(dim)
+        match self.op(task) {
+            Some(Op::Gather(_) | Op::Rename { .. } | Op::Affine(..) | Op::Matrix(..)) => {
+                self.graph.mixed_dims(self[task].node, slot).has(dim)
+            }
+            Some(Op::External(external, _)) => external.whole_dims().has(dim),
+            _ => false,
+        }
+    }
+
+    /// Whether `task` is a result or a gradient of an external function.
+    pub fn is_external(&self, task: TaskId) -> bool {
+        matches!(self.op(task), Some(Op::External(..)))
     }
 
     /// Whether `task` takes all its steps in one call, and so needs a region and a tile to itself.

@@ -27,23 +27,13 @@ impl TaskId {
 
 /// At most three tasks.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Args([TaskId; 3]);
+struct Args([TaskId; 3]);
 
 impl Args {
-    pub fn new(tasks: &[TaskId]) -> Self {
-        let mut all = [TaskId::NONE; 3];
-        all[..tasks.len()].copy_from_slice(tasks);
-        Self(all)
-    }
+    const NONE: Self = Self([TaskId::NONE; 3]);
 
-    pub fn as_slice(&self) -> &[TaskId] {
-        let len = self.0.iter().filter(|&&task| task != TaskId::NONE).count();
-        &self.0[..len]
-    }
-
-    /// Returns the task that was in `slot`.
-    pub fn replace(&mut self, slot: usize, task: TaskId) -> TaskId {
-        std::mem::replace(&mut self.0[slot], task)
+    fn len(&self) -> usize {
+        self.0.iter().filter(|&&task| task != TaskId::NONE).count()
     }
 }
 
@@ -53,11 +43,11 @@ pub(crate) struct Task {
     pub node: NodeId,
     pub work: Work,
     /// They change only through `Tasks`, which counts each task's uses.
-    pub(super) args: Args,
+    args: Args,
     pub(super) links: Option<Box<Links>>,
 }
 
-/// What only the tasks of stores and loops have.
+/// What only the tasks of stores, loops and external functions have.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Links {
     /// The task whose value this one overwrites. It changes only through `Tasks`.
@@ -72,14 +62,47 @@ pub(crate) struct Links {
     pub per_piece: Option<DimId>,
     /// The task's dimensions, if they are not those of its node.
     pub(super) dims: Option<Box<Dims>>,
+    /// Its arguments, if they are more than three.
+    many_args: Box<[TaskId]>,
+}
+
+impl Task {
+    pub(super) fn new(node: NodeId, work: Work, args: &[TaskId]) -> Self {
+        let mut task = Self { node, work, args: Args::NONE, links: None };
+        task.set_args(args);
+        task
+    }
+
+    pub(super) fn set_args(&mut self, args: &[TaskId]) {
+        self.args = Args::NONE;
+        if let Some(links) = &mut self.links {
+            links.many_args = Box::default();
+        }
+        match self.args.0.get_mut(..args.len()) {
+            Some(few) => few.copy_from_slice(args),
+            None => self.links_mut().many_args = args.into(),
+        }
+    }
+
+    /// Returns the task that was in `slot`.
+    pub(super) fn replace_arg(&mut self, slot: usize, task: TaskId) -> TaskId {
+        let args: &mut [TaskId] = match &mut self.links {
+            Some(links) if !links.many_args.is_empty() => &mut links.many_args,
+            _ => &mut self.args.0,
+        };
+        std::mem::replace(&mut args[slot], task)
+    }
+
+    pub fn args(&self) -> &[TaskId] {
+        match (self.args.len(), &self.links) {
+            (0, Some(links)) => &links.many_args,
+            (len, _) => &self.args.0[..len],
+        }
+    }
 }
 
 /// For the meaning of each, see [`Links`].
 impl Task {
-    pub fn args(&self) -> &[TaskId] {
-        self.args.as_slice()
-    }
-
     pub fn overwrites(&self) -> Option<TaskId> {
         self.links.as_ref()?.overwrites
     }

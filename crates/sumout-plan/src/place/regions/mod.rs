@@ -6,6 +6,7 @@
 //!                                                  buffer 0 = Sum(tile 0), by partial result 0
 //! ```
 
+mod call;
 mod context;
 mod forward;
 mod fused;
@@ -15,8 +16,11 @@ mod product;
 mod tiling;
 mod views;
 
+use std::sync::Arc;
+
 use context::{Context, Needs};
 use sumout_ir::Time;
+use sumout_ir::external::Call;
 use views::Views;
 
 use super::buffers::Buffers;
@@ -30,6 +34,7 @@ pub(crate) struct LaidOut {
     pub outputs: Outputs,
     /// Of all regions together.
     pub needs: Needs,
+    pub calls: Vec<Arc<Call>>,
 }
 
 pub(crate) fn lay_out(
@@ -53,6 +58,7 @@ pub(crate) fn lay_out(
         releases,
         packer: Packer::default(),
         needs: Needs::NONE,
+ calls: Vec::new(),
         region_count: 0,
         loop_count: 0,
     };
@@ -62,7 +68,7 @@ pub(crate) fn lay_out(
     }
     assembly.packer.finish();
     let outputs = Outputs::new(outputs.iter().map(|&task| views.view(task, &[], |_| true)));
-    LaidOut { phases, outputs, needs: assembly.needs }
+    LaidOut { phases, outputs, needs: assembly.needs, calls: assembly.calls }
 }
 
 /// Lays the regions out in running order, inside their loops.
@@ -73,6 +79,7 @@ struct Assembly<'a> {
     releases: Vec<Vec<usize>>,
     packer: Packer,
     needs: Needs,
+    calls: Vec<Arc<Call>>,
     region_count: usize,
     loop_count: usize,
 }
@@ -83,6 +90,9 @@ impl Assembly<'_> {
         self.region_count += 1;
         let context = Context::new(self.views, self.target, &self.views.nest.regions[number]);
         let (region, needs) = match self.views.tasks[context.members[0]].work {
+            _ if self.views.tasks.is_external(context.members[0]) => {
+                call::lay_out(&context)
+            }
             Work::Product if matrix::is_one(&context) => {
                 matrix::lay_out(&context, &mut self.packer)
             }
@@ -90,6 +100,7 @@ impl Assembly<'_> {
             _ => fused::lay_out(&context, &mut self.packer),
         };
         self.needs = self.needs.and(needs);
+        self.calls.extend(region.call.clone());
         Region { releases: std::mem::take(&mut self.releases[number]), ..region }
     }
 

@@ -53,7 +53,7 @@ impl<'a> Accesses<'a> {
             }
         };
         let is_exact = matches!(instruction.work, Work::Copy | Work::Product)
-            || matches!(op, Some(Op::Rename { .. } | Op::Gather(_) | Op::Scatter { .. }));
+            || matches!(op, Some(Op::Rename { .. } | Op::Gather(_) | Op::Scatter { .. } | Op::External(..)));
         let is_vectorised = plan.target.is_fused() && !is_exact;
         let loop_dims: &[DimId] = &instruction.loop_dims;
 
@@ -75,6 +75,7 @@ impl<'a> Accesses<'a> {
             indexed: match op {
                 Some(Op::Gather(along)) if slot == 0 => along[..].into(),
                 Some(Op::Matrix(_, square)) if slot == 0 => square.sides(),
+                Some(Op::External(external, _)) => external.own_dims(),
                 _ => Dims::default(),
             },
             is_vectorised,

@@ -11,6 +11,7 @@
 mod access;
 mod arena;
 mod bounds;
+mod calls;
 mod chunks;
 mod error;
 mod flow;
@@ -100,7 +101,9 @@ impl<'a> Walk<'a> {
         bounds::check_region(&position)?;
         self.flow.check_region(&position)?;
         tiles::check(&position)?;
-        if region.instructions.len() == 1 && region.instructions.at(0).work == Work::Product {
+        if region.call.is_some() {
+            calls::check(&position)?;
+        } else if region.instructions.len() == 1 && region.instructions.at(0).work == Work::Product {
             products::check(&position, &mut self.packed)?;
         } else if self.plan.target.is_fused() {
             chunks::check(&position)?;

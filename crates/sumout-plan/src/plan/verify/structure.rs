@@ -74,8 +74,16 @@ pub(super) fn check_region(position: &Position) -> Result<(), VerifyError> {
 /// Whether a region can run `instruction` once for each of its tiles and slabs.
 fn fits_region(position: &Position, instruction: &Instruction) -> bool {
     let region = position.region;
+    let has_tile = |view: &View| matches!(view.place, Place::Tile(_));
+    let is_external: bool = instruction.work == Work::Compute
+        && matches!(position.plan.graph[instruction.node].op, Op::External(..));
+    if is_external || region.call.is_some() {
+        return is_external
+            && region.call.is_some()
+            && region.dim.is_none()
+            && !instruction.args.iter().any(has_tile);
+    }
     if instruction.work == Work::Product {
-        let has_tile = |view: &View| matches!(view.place, Place::Tile(_));
         return matches!(
             position.plan.graph[instruction.node].op,
             Op::Contract(..) | Op::Matrix(..)
@@ -105,6 +113,7 @@ fn arity(plan: &Plan, instruction: &Instruction) -> Option<usize> {
         Op::Const(_)
         | Op::Input(_)
         | Op::Placeholder(_)
+        | Op::Training
         | Op::Compound(_)
         | Op::Shift { .. }
         | Op::Carry(..)
