@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod mass;
+mod ode;
 mod posteriordb;
 #[path = "../posteriors/mod.rs"]
 mod posteriors;

@@ -2,6 +2,7 @@
 
 mod constraint;
 mod distribution;
+mod external;
 mod guide;
 mod optimizer;
 mod transform;

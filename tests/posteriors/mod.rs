@@ -10,5 +10,5 @@ mod simulate;
 
 pub use self::case::{Case, Errors, Reference};
 pub use self::own::{FIXTURE, own};
-pub use self::posteriordb::posteriordb;
+pub use self::posteriordb::{lotka_volterra_by, posteriordb};
 pub use self::rescaled::rescaled;

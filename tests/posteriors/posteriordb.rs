@@ -323,6 +323,12 @@ fn runge_kutta(slope: impl Fn([Value; 2]) -> [Value; 2], z: [Value; 2], h: f64) 
     ahead([0, 1].map(|at| k1[at] + 2.0 * (k2[at] + k3[at]) + k4[at]), h / 6.0)
 }
 
+/// The posterior of `lotka_volterra`, for another `model` of it, which is also given the times.
+pub fn lotka_volterra_by(model: fn(&Trace)) -> Case {
+    let file = File::open("lotka_volterra");
+    file.case(model, file.data(&["ts", "y_init", "y"], 1.0))
+}
+
 fn lotka_volterra() -> Case {
     const STEPS_A_YEAR: u32 = 4;
     let model = |m: &Trace| {

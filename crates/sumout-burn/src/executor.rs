@@ -33,7 +33,7 @@ impl<B: Backend> Burn<B> {
             declared: FxHashMap::default(),
             inputs: FxHashMap::default(),
             plans: Vec::new(),
- failure: None,
+            failure: None,
         }
     }
 }

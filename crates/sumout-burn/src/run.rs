@@ -86,9 +86,10 @@ impl<B: Backend> Run<'_, B> {
         let held: Vec<HeldCells> = given.chain(region.instructions.iter().map(room)).collect();
         let mut caller = self.plan.caller(region, &stride).expect("the region is a call");
         let range = |dim: DimId| in_view[dim.index()].clone();
-        let failure: Option<Failure> = caller.run(&range, &|at| held[at].cells(), &mut in_turn);
-        *self.failure = self.failure.take().or(failure);
-        for (Instruction { out, .. }, result) in region.instructions.iter().zip(held.into_iter().skip(args.len())) {
+        caller.run(&range, &|at| held[at].cells(), &mut in_turn, self.failure);
+        for (Instruction { out, .. }, result) in
+            region.instructions.iter().zip(held.into_iter().skip(args.len()))
+        {
             self.store(out, self.factory.uploaded(axes(out), Ty::Float, result.into_numbers()));
         }
     }

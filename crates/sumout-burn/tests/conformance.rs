@@ -49,6 +49,12 @@ fn random_programs() {
 }
 
 #[test]
+fn calls() {
+    in_both_precisions(conformance::calls);
+    in_both_precisions(conformance::calls_in_a_scan);
+}
+
+#[test]
 fn factorisations() {
     in_both_precisions(conformance::factorisations);
     in_both_precisions(conformance::factorisations_in_a_scan);

@@ -76,7 +76,7 @@ impl Cpu {
             inputs: Inputs::new(precision),
             plans: Vec::new(),
             pool: Pool::default(),
- failure: None,
+            failure: None,
         }
     }
 

@@ -15,7 +15,10 @@ use crate::pool::Pool;
 pub enum Stretch {
     Constant(f64),
     /// From an address that loops may move, up to one that they do not.
-    Memory { start: usize, end: usize },
+    Memory {
+        start: usize,
+        end: usize,
+    },
 }
 
 pub struct ExternalCall {
@@ -33,7 +36,13 @@ impl ExternalCall {
         }
     }
 
-    pub fn run(&mut self, cursor: &Cursor, pool: &mut Pool, threads: usize) -> Option<Failure> {
+    pub fn run(
+        &mut self,
+        cursor: &Cursor,
+        pool: &mut Pool,
+        threads: usize,
+        failure: &mut Option<Failure>,
+    ) {
         let Self { caller, operands, precision } = self;
         let cells = |operand: usize| {
             let (start, bytes) = match operands[operand] {
@@ -45,8 +54,12 @@ impl ExternalCall {
             // every access is through these atomics.
             unsafe {
                 match precision {
-                    Precision::F32 => Cells::Narrow(from_raw_parts(with_exposed_provenance(start), bytes / 4)),
-                    Precision::F64 => Cells::Wide(from_raw_parts(with_exposed_provenance(start), bytes / 8)),
+                    Precision::F32 => {
+                        Cells::Narrow(from_raw_parts(with_exposed_provenance(start), bytes / 4))
+                    }
+                    Precision::F64 => {
+                        Cells::Wide(from_raw_parts(with_exposed_provenance(start), bytes / 8))
+                    }
                 }
             }
         };
@@ -56,11 +69,12 @@ impl ExternalCall {
         };
         // Other people's code must have the usual arithmetic, on every thread.
         let _usual = Flushed::suspended();
-        caller.run(&in_view, &cells, &mut |lanes, job| {
+        let mut spread = |lanes: usize, job: &(dyn Fn(usize) + Sync)| {
             pool.run(threads, lanes, &|_, lane| {
                 let _usual = Flushed::suspended();
                 job(lane);
             });
-        })
+        };
+        caller.run(&in_view, &cells, &mut spread, failure);
     }
 }

@@ -148,8 +148,7 @@ impl Run<'_> {
         } else if let Some(factorisation) = &region.factorisation {
             factorisation.run(&self.cursor.extents, self.pool, self.scratch);
         } else if let Some(call) = &mut region.call {
-            let failure: Option<Failure> = call.run(self.cursor, self.pool, self.scratch.len());
-            *self.failure = self.failure.take().or(failure);
+            call.run(self.cursor, self.pool, self.scratch.len(), self.failure);
         } else if let Some((header, shortest)) = persistent.zip(region.persistent) {
             self.persistent_loop(region, header, shortest);
         } else {
@@ -190,7 +189,9 @@ impl Run<'_> {
                 Moved::Matrix(operand) => {
                     &mut region.factorisation.as_mut().expect("it has one").addresses[operand]
                 }
-                Moved::External(operand) => region.call.as_mut().expect("it has one").address(operand),
+                Moved::External(operand) => {
+                    region.call.as_mut().expect("it has one").address(operand)
+                }
                 Moved::Factor(operand) => {
                     &mut region.product.as_mut().expect("a factor has a product").addresses[operand]
                 }

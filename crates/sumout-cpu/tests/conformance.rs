@@ -104,6 +104,12 @@ fn products() {
 }
 
 #[test]
+fn calls() {
+    on_every_instruction_set(conformance::calls);
+    on_every_instruction_set(conformance::calls_in_a_scan);
+}
+
+#[test]
 fn factorisations() {
     on_every_instruction_set(conformance::factorisations);
     on_every_instruction_set(conformance::factorisations_in_a_scan);

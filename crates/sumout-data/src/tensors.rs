@@ -127,7 +127,9 @@ impl TensorFile {
         let mut entries = Vec::new();
         for (name, info) in BTreeMap::from_iter(header.tensors()) {
             let dtype = info.dtype;
-            if !matches!(dtype, Dtype::F64 | Dtype::F32 | Dtype::F16 | Dtype::BF16) {
+            // PyTorch's batch normalisation counts its batches in a whole number.
+            let is_count: bool = dtype == Dtype::I64 && name.ends_with("num_batches_tracked");
+            if !is_count && !matches!(dtype, Dtype::F64 | Dtype::F32 | Dtype::F16 | Dtype::BF16) {
                 let message =
                     format!("its tensor `{name}` holds {dtype}; save floating-point tensors only");
                 return Err(refusal(path, message));
@@ -209,6 +211,7 @@ impl<'a> Window<'a> {
             Dtype::F32 => self.decode(|word| f32::from_le_bytes(word).into()),
             Dtype::F16 => self.decode(|word| f16::from_le_bytes(word).into()),
             Dtype::BF16 => self.decode(|word| bf16::from_le_bytes(word).into()),
+            Dtype::I64 => self.decode(|word| i64::from_le_bytes(word) as f64),
             other => unreachable!("a file with {other} is refused when it is opened"),
         }
         Ok(())

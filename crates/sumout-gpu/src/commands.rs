@@ -144,10 +144,9 @@ impl<D: Driver> Run<'_, D> {
                     }
                 }
                 Command::RoundTrip(trip) => {
-                    let Self { in_view, iterations, settings, .. } = &*self;
+                    let Self { in_view, iterations, settings, failure, .. } = self;
                     let standing = Standing { in_view, iterations, settings };
-                    let failure: Option<Failure> = trip.borrow_mut().run(self.device, &standing);
-                    *self.failure = self.failure.take().or(failure);
+                    trip.borrow_mut().run(self.device, &standing, failure);
                 }
                 Command::HostLoop(header, body) => {
                     let (start, extent) = self.in_view[header.dim.index()];

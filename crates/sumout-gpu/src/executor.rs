@@ -64,7 +64,7 @@ impl<D: Driver> Gpu<D> {
             pending: Vec::new(),
             input_counts: FxHashMap::default(),
             plans: Vec::new(),
- failure: None,
+            failure: None,
         }
     }
 
@@ -270,7 +270,7 @@ impl<D: Driver> Executor for Gpu<D> {
             key,
             in_view,
             iterations: vec![0; *loop_count],
- failure: &mut self.failure,
+            failure: &mut self.failure,
         }
         .commands(&phases[phase]);
     }

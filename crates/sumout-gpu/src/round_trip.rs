@@ -40,7 +40,8 @@ impl Standing<'_> {
             self.iterations[window.loop_id] * window.advance * view.layout.stride(window.dim)
         });
         let first: usize = view.start + moves.sum::<usize>();
-        let reach = |&(dim, stride): &(DimId, usize)| self.range(dim).len().saturating_sub(1) * stride;
+        let reach =
+            |&(dim, stride): &(DimId, usize)| self.range(dim).len().saturating_sub(1) * stride;
         let last: usize = view.layout.axes.iter().map(reach).sum();
         Span { start: whole.start + first, len: (last + 1).min(whole.len - first), ..whole }
     }
@@ -50,7 +51,9 @@ impl RoundTrip {
     pub fn new(plan: &Plan, region: &Region, addresses: &Addresses) -> Self {
         let caller = plan.caller(region, &|view, dim| view.layout.stride(dim));
         let located = |view: &View| match view.place {
-            Place::Input(input) if plan.graph.input(input).role == Role::Setting => (view.clone(), None),
+            Place::Input(input) if plan.graph.input(input).role == Role::Setting => {
+                (view.clone(), None)
+            }
             _ => (view.clone(), addresses.span(view)),
         };
         Self {
@@ -61,7 +64,12 @@ impl RoundTrip {
         }
     }
 
-    pub fn run<D: Driver>(&mut self, device: &Device<D>, standing: &Standing) -> Option<Failure> {
+    pub fn run<D: Driver>(
+        &mut self,
+        device: &Device<D>,
+        standing: &Standing,
+        failure: &mut Option<Failure>,
+    ) {
         let mut held: Vec<HeldCells> = Vec::new();
         let mut constants: Vec<Option<f64>> = Vec::new();
         for (operand, (view, span)) in self.operands.iter().enumerate() {
@@ -79,22 +87,24 @@ impl RoundTrip {
                 Some(span) => HeldCells::new(vec![0.0; span.len]),
             });
         }
-        let cells = |operand: usize| constants[operand].map_or(held[operand].cells(), Cells::Constant);
+        let cells =
+            |operand: usize| constants[operand].map_or(held[operand].cells(), Cells::Constant);
         let range = |dim: DimId| standing.range(dim);
-        let failure: Option<Failure> = self.caller.run(&range, &cells, &mut in_turn);
+        self.caller.run(&range, &cells, &mut in_turn, failure);
         for ((view, span), result) in self.operands.iter().zip(held).skip(self.arg_count) {
             let span: Span = standing.shown(view, span.expect("a result has a buffer"));
             device.upload(span, &self.encode(result), span.len.min(LONGEST_UPLOAD));
         }
-        failure
     }
 
     fn decode(&self, bytes: &[u8]) -> HeldCells {
         match self.precision {
-            Precision::F32 => {
-                HeldCells::new(bytes.as_chunks().0.iter().map(|&own| f32::from_le_bytes(own).into()))
+            Precision::F32 => HeldCells::new(
+                bytes.as_chunks().0.iter().map(|&own| f32::from_le_bytes(own).into()),
+            ),
+            Precision::F64 => {
+                HeldCells::new(bytes.as_chunks().0.iter().map(|&own| f64::from_le_bytes(own)))
             }
-            Precision::F64 => HeldCells::new(bytes.as_chunks().0.iter().map(|&own| f64::from_le_bytes(own))),
         }
     }
 

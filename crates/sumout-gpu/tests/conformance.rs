@@ -5,7 +5,7 @@ macro_rules! suite {
         suite!(@ $device, $needs, $makers;
             unary_functions edges lengths updates vector_lookups maxima_of_sums products
             thin_products affine_recurrences
-            wide_recurrence factorisations factorisations_in_a_scan);
+            wide_recurrence factorisations factorisations_in_a_scan calls calls_in_a_scan);
     };
     (@ $device:ident, $needs:literal, $makers:expr; $($case:ident)*) => {
         mod $device {

@@ -91,7 +91,7 @@ impl Evaluator {
                 values.insert(node, value);
             }
         }
-        self.failure = self.failure.take().or(failure);
+        Failure::keep_first(&mut self.failure, failure);
         for root in roots {
             if let Op::Store(input) | Op::AddInto(input) = graph[*root].op {
                 self.set(input, values[root].clone());
@@ -118,8 +118,7 @@ impl Evaluator {
         };
         let call = Call::new(graph, &[node], &|dim| sizes[dim]);
         let mut caller = Caller::new(call, &stride, &vec![false; args.len()]);
-        let own = caller.run(&|dim| 0..sizes[dim], &|operand| held[operand].cells(), &mut in_turn);
-        *failure = failure.take().or(own);
+        caller.run(&|dim| 0..sizes[dim], &|operand| held[operand].cells(), &mut in_turn, failure);
         let values: Vec<f64> = held.pop().expect("the result is the last").into_numbers();
         Tensor { dims: dims.clone(), values }
     }

@@ -174,6 +174,12 @@ impl Graph {
         &self.inputs[id.index()]
     }
 
+    /// The input that `node` reads, which must be one.
+    pub fn input_of(&self, node: NodeId) -> InputId {
+        let Op::Input(input) = self[node].op else { unreachable!("it is an input") };
+        input
+    }
+
     /// How many nodes there are.
     pub fn node_count(&self) -> usize {
         self.nodes.len()

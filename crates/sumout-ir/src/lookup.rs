@@ -124,7 +124,9 @@ impl Graph {
             | Op::Contract(..) => true,
             Op::Shift { to, .. } => *to != dim,
             Op::Matrix(_, square) => !square.sides().meets(&self[index].dims.union(&[dim])),
-            Op::External(external, _) => !external.whole_dims().meets(&self[index].dims.union(&[dim])),
+            Op::External(external, _) => {
+                !external.whole_dims().meets(&self[index].dims.union(&[dim]))
+            }
             Op::Gather(along) => !along.contains(&dim),
             _ => false,
         };

@@ -144,7 +144,7 @@ impl Plate {
 
 /// An input over `dims` whose `elements` the model itself gives.
 #[track_caller]
-fn table(dims: &[Dim], elements: Vec<f64>) -> Value {
+pub(crate) fn table(dims: &[Dim], elements: Vec<f64>) -> Value {
     make(|tracer| {
         let order = tracer.order(dims)?;
         let name = tracer.record.graph.origin.site.clone().unwrap_or_else(|| "constant".into());

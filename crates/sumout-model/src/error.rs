@@ -79,6 +79,8 @@ pub enum ErrorKind {
     File,
     /// The device cannot be used.
     Device,
+    /// An external operation or a Burn module returned an error or panicked.
+    External,
 }
 
 /// A mistake in a model, its data or its settings, or a step that failed.

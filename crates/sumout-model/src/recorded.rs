@@ -34,6 +34,8 @@ pub struct Record {
     pub inputs: Vec<Input>,
     /// What is fitted.
     pub parameters: Vec<Parameter>,
+    /// Those of them that are running statistics.
+    pub running: Vec<Running>,
     /// The automatic guides, in order.
     pub automatic: Vec<AutomaticGuide>,
     /// Values that are computed only when asked for.
@@ -295,6 +297,15 @@ pub struct Parameter {
     pub admissible: NodeId,
     /// The constraint, in words.
     pub constraint: String,
+}
+
+/// A parameter that each step replaces.
+#[derive(Clone, Copy, Debug)]
+pub struct Running {
+    /// Its position among the parameters.
+    pub parameter: usize,
+    /// What a step leaves in it.
+    pub next: NodeId,
 }
 
 /// A value with a name.

@@ -157,7 +157,9 @@ impl Plate {
                 carry
             };
         }
+        attempt(|tracer| tracer.dim(self.dim).map(|dim| tracer.open_scans.push(dim)));
         let mut after = step(before);
+        attempt(|tracer| Ok(tracer.open_scans.pop()));
         let nexts = values_of(&mut after);
         if nexts.len() != carries.len() {
             let message = format!(

@@ -141,8 +141,12 @@ pub(crate) struct Tracer {
     pub in_guide: bool,
     /// The prefixes that are open, each with its dot.
     pub prefix: String,
-    /// Whether a minibatch is its whole plate.
+    /// Whether a minibatch is its whole plate, and layers evaluate, as they do for a sampler.
     pub uses_all_rows: bool,
+    /// The dimensions of the scans whose steps are being traced.
+    pub open_scans: Vec<DimId>,
+    /// For each name of another library's network, what tells that from others.
+    pub networks: FxHashMap<String, usize>,
     pub dim_names: FxHashMap<String, DimId>,
     /// Positions among the record's inputs.
     pub inputs: FxHashMap<String, usize>,

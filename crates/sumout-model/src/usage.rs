@@ -204,6 +204,10 @@ impl<'a> Search<'a> {
                 self.usage.is_scanned |= self.is(square.rows);
                 self.usage.is_ordered |= self.is(square.rows);
             }
+            // It is given plain slices, and may make anything of their order.
+            Op::External(external, _) => {
+                self.usage.is_ordered |= external.own_dims().iter().any(|&dim| self.is(dim));
+            }
             Op::Carry(time, _) => {
                 self.usage.is_scanned |= self.is(time.dim);
                 self.usage.is_ordered |= self.is(time.dim);

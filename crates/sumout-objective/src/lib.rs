@@ -51,7 +51,7 @@ pub use objective::{Objective, Traced};
 pub use origin::enter;
 pub use program::{
     Addend, DensityLatent, DensityOutputs, DensityProgram, Differentiated, StepOutputs,
-    StepProgram, StepSettings, WholeLoss,
+    StepProgram, StepSettings, Tracked, WholeLoss,
 };
 pub use replay::{Neutral, Replayed, Unobserved, replay};
 pub use training::{

@@ -244,6 +244,9 @@ fn rewritten(mut record: Record, mut rewrite: Rewrite) -> Record {
         apply(&mut parameter.inverse);
         apply(&mut parameter.admissible);
     }
+    for running in &mut record.running {
+        apply(&mut running.next);
+    }
     for averaged in &mut record.averaged {
         apply(&mut averaged.node);
     }

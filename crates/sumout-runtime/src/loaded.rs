@@ -57,6 +57,17 @@ impl<'a> Loaded<'a> {
         self.machine.run(self.plan, phase, key);
     }
 
+    /// Whether an external function has failed in the last run, for a caller that will try other
+    /// inputs. Anything worse than a refusal of those is still reported when the query ends.
+    pub fn forgive_refusal(&mut self) -> bool {
+        self.machine.forgive_refusal()
+    }
+
+    /// Whether there has been anything worse.
+    pub fn has_failure(&self) -> bool {
+        self.machine.has_failure()
+    }
+
     /// An output without dimensions.
     pub fn scalar(&self, output: usize) -> f64 {
         self.machine.scalar(self.plan, output)

@@ -3,14 +3,15 @@
 use std::cell::Cell;
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, Input, NodeId, Ty, gradients};
+use sumout_ir::{DimId, Input, Mode, NodeId, Precision, Ty, gradients};
 use sumout_model::record::{self, Named, Record, SiteKind};
-use sumout_model::{Data, ErrorKind, Outline, Result, Trace, Value, bind, guiding};
-use sumout_objective::{Enumerated, Unobserved, enumerate, replay};
-use sumout_runtime::{Resources, Runtime, within_budget};
+use sumout_model::{Data, ErrorKind, Outline, Result, Trace, Value, bind, guiding, unknown_name};
+use sumout_objective::{Enumerated, Joint, Unobserved, enumerate, replay};
+use sumout_runtime::{Device, Resources, Runtime, within_budget};
 
 use crate::array::Array;
 use crate::diagnose;
+use crate::differences::{Comparison, weighted_total};
 use crate::elimination::EliminationReport;
 use crate::evaluation::Evaluation;
 use crate::settings::resource_settings;
@@ -47,6 +48,21 @@ fn leaves(record: &Record) -> Vec<Input> {
     all.filter(|input| graph[input.node].ty == Ty::Float).collect()
 }
 
+/// A runtime for `roots`, with its data checked and its parameters at their starts.
+fn started(
+    record: Record,
+    joint: &Joint,
+    roots: Vec<NodeId>,
+    resources: Resources,
+    data: &Data,
+) -> Result<Runtime> {
+    let mut runtime = Runtime::new(record, vec![vec![roots]], resources, data)?;
+    runtime.draw_rows(0, 0);
+    diagnose::check_data(&mut runtime, joint)?;
+    runtime.start(0, &[])?;
+    Ok(runtime)
+}
+
 impl<F: Fn(&Trace) -> Value> Expression<F> {
     /// `function` declares its inputs as a model does, and returns the value.
     pub fn new(function: F) -> Self {
@@ -67,21 +83,52 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
         Ok((record, result.take().expect("a trace without mistakes has its result")))
     }
 
-    /// The value at `data`, and its gradient in each input of numbers and each parameter.
-    pub fn evaluate(&self, data: &Data) -> Result<Evaluation> {
-        let (record, value) = self.trace(data)?;
+    /// The record, which is checked as a model's is, and the value in it.
+    fn prepare(&self, data: &Data) -> Result<(Record, Joint, Named)> {
+        let (record, mut value) = self.trace(data)?;
         // Only what dimensions require is checked. A log density answers bad input with NaN or -∞.
         let Enumerated { mut record, joint, .. } = enumerate(replay(record, Unobserved::Kept)?)?;
+        value.node = record.graph.in_mode(&[value.node], Mode::Evaluating)[0];
+        Ok((record, joint, value))
+    }
+
+    /// Compares its gradient in each of the inputs or parameters `names` with finite differences,
+    /// in f64 on the CPU. The error names the first element at which they are more than a part in
+    /// 10,000 apart. Of a large input, 64 elements are tried.
+    ///
+    /// [`External`](crate::External) has an example.
+    pub fn check_gradients<const N: usize>(&self, data: &Data, names: [&str; N]) -> Result<()> {
+        let (mut record, joint, value) = self.prepare(data)?;
+        let leaves: Vec<Input> = leaves(&record);
+        let mut inputs: Vec<Input> = Vec::new();
+        for name in names {
+            let Some(input) = leaves.iter().find(|leaf| *leaf.name == *name) else {
+                let known = leaves.iter().map(|leaf| &*leaf.name);
+                return unknown_name(name, "input of numbers or parameter", known).fail();
+            };
+            inputs.push(input.clone());
+        }
+        let total: NodeId = weighted_total(&mut record.graph, &value);
+        let nodes: Vec<NodeId> = inputs.iter().map(|input| input.node).collect();
+        let roots: Vec<NodeId> =
+            [gradients(&mut record.graph, total, &nodes), vec![total]].concat();
+        let resources =
+            Resources { device: Device::Cpu, precision: Precision::F64, ..self.resources.clone() };
+        let mut runtime: Runtime = started(record, &joint, roots, resources, data)?;
+        Comparison { runtime: &mut runtime, inputs: &inputs }.check()
+    }
+
+    /// The value at `data`, and its gradient in each input of numbers and each parameter. A gradient
+    /// that an [`External`](crate::External) operation does not know is NaN.
+    pub fn evaluate(&self, data: &Data) -> Result<Evaluation> {
+        let (mut record, joint, value) = self.prepare(data)?;
         let leaves = leaves(&record);
         let nodes: Vec<NodeId> = leaves.iter().map(|input| input.node).collect();
         let total = record.graph.sum(value.node, &value.order[..].into());
         let mut roots = gradients(&mut record.graph, total, &nodes);
         roots.push(value.node);
 
-        let mut runtime = Runtime::new(record, vec![vec![roots]], self.resources.clone(), data)?;
-        runtime.draw_rows(0, 0);
-        diagnose::check_data(&mut runtime, &joint)?;
-        runtime.start(0, &[])?;
+        let mut runtime: Runtime = started(record, &joint, roots, self.resources.clone(), data)?;
         let mut program = runtime.load()?;
         program.run(0, Key::default());
         let output = |at: usize, order: &[DimId]| -> Result<Array> {
@@ -93,6 +140,7 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
         }
         let evaluation = Evaluation::new(output(leaves.len(), &value.order)?, gradients);
         runtime.check_device()?;
+        runtime.check_calls_for_values()?;
         Ok(evaluation)
     }
 

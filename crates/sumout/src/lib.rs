@@ -30,6 +30,7 @@
 //! | Model sequences | [`Plate::scan`], [`Plate::lengths`], [`nn`] |
 //! | Model smooth functions | [`gp`] |
 //! | Integrate normal latents out | [`Distribution::summed_out`](distributions::Distribution::summed_out) |
+//! | Call code of your own | [`External`], [`Expression::check_gradients`], `BurnModule` |
 //! | Give it data | [`Data`], [`Column`], [`Csv`] |
 //! | Fit it, and check the fit | [`Svi::fit`], [`Guide`], [`Fit`], [`Check`] |
 //! | Set the steps by hand | [`Svi::build`], [`Adam`] |
@@ -43,7 +44,7 @@
 //! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
 //!
 //! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s; `nuts` adds the sampler,
-//! `ndarray` arrays in and out, `progress` a bar, and `plots` pictures.
+//! `burn` Burn's modules, `ndarray` arrays in and out, `progress` a bar, and `plots` pictures.
 
 mod array;
 #[cfg(feature = "progress")]
@@ -52,6 +53,7 @@ mod checkpoint;
 mod criticism;
 mod density;
 mod diagnose;
+mod differences;
 mod elimination;
 mod evaluation;
 mod expression;
@@ -83,10 +85,12 @@ pub use store::Keep;
 pub use sumout_data::{Csv, Table};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
-    Column, Constraint, Data, Dim, Element, Error, ErrorKind, IntoDims, Latent, Plate, Result,
-    Scope, Size, State, Trace, Value, Warning, WarningKind, condition, diagram, distributions, gp,
-    log_einsum, nn,
+    Column, Constraint, Data, Dim, Element, Error, ErrorKind, External, ExternalError, IntoDims,
+    Latent, Plate, Result, Scope, Size, State, Trace, Value, Warning, WarningKind, condition,
+    diagram, distributions, gp, log_einsum, nn,
 };
+#[cfg(feature = "burn")]
+pub use sumout_modules::{BurnCall, BurnModule, Tensors};
 pub use sumout_objective::{
     Adam, AdamW, AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal,
     ClippedAdam, CustomOptimizer, Guide, Optimizer, Sgd, Start, UpdateRule, UpdateStep,

@@ -22,6 +22,7 @@ impl Loader<'_> {
             operands.push(Stretch::Memory { start: access.offset, end });
         }
         region.planned = planned.instructions.len();
-        region.call = Some(Box::new(ExternalCall { caller, operands, precision: self.precision() }));
+        region.call =
+            Some(Box::new(ExternalCall { caller, operands, precision: self.precision() }));
     }
 }

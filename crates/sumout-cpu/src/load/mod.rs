@@ -150,7 +150,7 @@ impl Loader<'_> {
             totals: Vec::new(),
             product: None,
             factorisation: None,
- call: None,
+            call: None,
             planned: 0,
             clock: None,
             windows: Vec::new(),

@@ -78,6 +78,12 @@ fn products() {
 }
 
 #[test]
+fn calls() {
+    each(conformance::calls);
+    each(conformance::calls_in_a_scan);
+}
+
+#[test]
 fn factorisations() {
     each(conformance::factorisations);
     each(conformance::factorisations_in_a_scan);

@@ -1,5 +1,18 @@
 //! What an external function is given, and what it does with that.
 
+/// How a call went wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The function returned this error. Other arguments may do.
+    Refusal(String),
+    /// No arguments would do. The text gives the cause and the fix.
+    Mistake(String),
+    /// It panicked with this message.
+    Panic(String),
+    /// It did not write the gradient in this input.
+    Unset(usize),
+}
+
 /// The numbers of one argument or result.
 #[derive(Clone, Debug, Default)]
 pub struct Dense {
@@ -30,13 +43,13 @@ pub struct Block {
     pub is_wanted: Vec<bool>,
 }
 
-/// An external function. Its error is the cause, in words.
+/// An external function.
 pub trait Function: Send + Sync {
     /// Writes the block's outputs.
-    fn forward(&self, block: &mut Block) -> Result<(), String>;
+    fn forward(&self, block: &mut Block) -> Result<(), Cause>;
 
     /// Writes the block's gradients that are wanted.
-    fn backward(&self, block: &mut Block) -> Result<(), String>;
+    fn backward(&self, block: &mut Block) -> Result<(), Cause>;
 
     /// Announces new forward calls, so that it can drop what it has kept of earlier ones.
     fn begin(&self) {}

@@ -54,7 +54,13 @@ fn walk_rows(shape: &[usize], strides: &[usize], base: usize, visit: &mut impl F
 
 impl Cells<'_> {
     /// Appends the elements of `shape` to `numbers`.
-    pub(super) fn read(self, shape: &[usize], strides: &[usize], base: usize, numbers: &mut Vec<f64>) {
+    pub(super) fn read(
+        self,
+        shape: &[usize],
+        strides: &[usize],
+        base: usize,
+        numbers: &mut Vec<f64>,
+    ) {
         match self {
             Self::Constant(value) => walk(shape, strides, base, &mut |_| numbers.push(value)),
             Self::Narrow(cells) => walk(shape, strides, base, &mut |at| {

@@ -14,7 +14,7 @@ mod cells;
 mod nodes;
 mod signature;
 
-pub use block::{Block, Dense, Function};
+pub use block::{Block, Cause, Dense, Function};
 pub use caller::{Call, Caller, Failure, Spread, in_turn};
 pub use cells::{Cells, HeldCells};
 pub use signature::{Callee, External, Part, Port, Rows};

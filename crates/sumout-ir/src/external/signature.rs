@@ -128,7 +128,8 @@ impl External {
     /// The same function with `new(dim)` in the place of each dimension.
     pub(crate) fn along(&self, new: impl Fn(DimId) -> DimId) -> Self {
         let set = |dims: &Dims| dims.iter().map(|&dim| new(dim)).collect();
-        let port = |old: &Port| Port { dims: old.dims.iter().map(|&dim| new(dim)).collect(), ..*old };
+        let port =
+            |old: &Port| Port { dims: old.dims.iter().map(|&dim| new(dim)).collect(), ..*old };
         Self {
             name: self.name.clone(),
             callee: self.callee.clone(),

@@ -8,7 +8,9 @@
 mod affine;
 mod attention;
 mod axes;
+mod batch_norm;
 mod convolution;
+mod dropout;
 mod feedforward;
 mod patches;
 mod pool;
@@ -18,7 +20,9 @@ mod window;
 
 pub use attention::Attention;
 pub use axes::Axes;
+pub use batch_norm::BatchNorm;
 pub use convolution::{Conv, ConvTranspose};
+pub use dropout::Dropout;
 pub use feedforward::{Embedding, LayerNorm, Linear, Mlp};
 pub use pool::Pool;
 pub use recurrent::{Gru, Lstm};

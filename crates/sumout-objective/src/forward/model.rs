@@ -1,7 +1,7 @@
 //! A model as queries see it: on all its rows, with what the fit gives for each latent.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{Binary, DimId, Graph, NodeId, Op, Rewrite};
+use sumout_ir::{Binary, DimId, Graph, Mode, NodeId, Op, Rewrite};
 use sumout_model::record::{Named, Range, Record, Site, SiteKind};
 
 use super::observed::sources;
@@ -55,7 +55,7 @@ impl ForwardModel {
         graph: &mut Graph,
         chosen: &[DimId],
     ) -> Self {
-        let mut rows = AllRows::new(record, graph, chosen);
+        let mut rows = AllRows::new(record, graph, chosen, Mode::Evaluating);
         let neutral = &objective.neutral;
         let mut sites = Vec::new();
         for (site, replayed) in neutral.sites.iter().zip(&record.model) {

@@ -11,7 +11,7 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{DimId, Extent, Graph, NodeId, Redimension};
+use sumout_ir::{DimId, Extent, Graph, Mode, NodeId, Redimension};
 use sumout_model::Result;
 use sumout_model::record::{Record, Site};
 
@@ -30,12 +30,16 @@ pub fn whole_plate(record: &Record, dim: DimId) -> Option<DimId> {
     (!is_streamed).then_some(subsample.full)
 }
 
-/// The change from minibatches to their plates.
+/// The change from minibatches to their plates, which also settles the mode of layers.
 pub(super) struct AllRows(Option<Redimension>);
 
 impl AllRows {
-    pub fn new(record: &Record, graph: &mut Graph, chosen: &[DimId]) -> Self {
+    pub fn new(record: &Record, graph: &mut Graph, chosen: &[DimId], mode: Mode) -> Self {
         let mut change: Option<Redimension> = None;
+        if record.graph.has_modes() {
+            let settled: NodeId = graph.truth(mode == Mode::Training);
+            change.get_or_insert_default().replace(graph.training(), settled);
+        }
         for batch in record.graph.dim_ids().filter(|dim| !chosen.contains(dim)) {
             let Some(full) = whole_plate(record, batch) else { continue };
             let change = change.get_or_insert_default();
@@ -135,7 +139,7 @@ pub fn objective_on_all_rows(
     graph: &mut Graph,
     chosen: &[DimId],
 ) -> Result<Option<Objective>> {
-    let rows = AllRows::new(record, graph, chosen);
+    let rows = AllRows::new(record, graph, chosen, Mode::Evaluating);
     if rows.0.is_none() {
         return Ok(None);
     }
@@ -149,8 +153,9 @@ pub fn log_ratio_on_all_rows(
     objective: &Objective,
     graph: &mut Graph,
     chosen: &[DimId],
+    mode: Mode,
 ) -> Result<Objective> {
-    AllRows::new(record, graph, chosen).objective(record, graph, &objective.neutral.at_draws)
+    AllRows::new(record, graph, chosen, mode).objective(record, graph, &objective.neutral.at_draws)
 }
 
 /// The loss of the replayed sites of `record`, whose nodes are in `graph`.

@@ -79,6 +79,10 @@ fn reduced_by(graph: &Graph, node: NodeId) -> Dims {
     };
     match &graph[node].op {
         Op::Reduce(_, over) | Op::Contract(_, over) => roots_of(graph, over),
+        Op::External(external, _) => {
+            let seen: Dims = external.inputs.iter().flat_map(|port| port.dims.clone()).collect();
+            roots_of(graph, &seen).without(&roots_of(graph, &graph[node].dims))
+        }
         Op::Gather(along) if graph[node].args[1..].iter().all(is_one_position) => {
             roots_of(graph, along)
         }

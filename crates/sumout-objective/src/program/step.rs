@@ -7,10 +7,11 @@
 //! ```
 
 use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients};
-use sumout_model::Result;
 use sumout_model::record::{Family, Record};
+use sumout_model::{ErrorKind, Result, new_error};
 
 use super::rewrites::ready_for_adjoint;
+use super::running::Tracked;
 use super::speculate::speculate;
 use crate::checks;
 use crate::loss::{SHORTCUT_KINDS, add_baselines, score_function};
@@ -35,7 +36,9 @@ pub struct StepSettings {
     pub update: Update,
     /// The running mean of the cost of each guide site whose draw has no gradient.
     pub baselines: Vec<InputId>,
-    /// Whether the user has frozen each parameter.
+    /// The running statistics that a step replaces.
+    pub statistics: Vec<Tracked>,
+    /// Whether each parameter is frozen by the user, or is a running statistic.
     pub frozen: Vec<bool>,
     /// Set if steps are queued on a device.
     pub guard: Option<Guard>,
@@ -77,8 +80,8 @@ struct Scalars {
     surrogate: NodeId,
     breaches: NodeId,
     misspeculations: [NodeId; SHORTCUT_KINDS],
-    /// The next value of each baseline.
-    baselines: Vec<NodeId>,
+    /// The next value of each baseline, and then of each running statistic, which is no scalar.
+    remembered: Vec<NodeId>,
 }
 
 impl Scalars {
@@ -87,14 +90,14 @@ impl Scalars {
 
     /// All of them, for a rewrite.
     fn into_roots(self) -> Vec<NodeId> {
-        [&[self.loss, self.surrogate, self.breaches], &self.misspeculations[..], &self.baselines]
+        [&[self.loss, self.surrogate, self.breaches], &self.misspeculations[..], &self.remembered]
             .concat()
     }
 
     fn from_roots(roots: &[NodeId]) -> Self {
         let (&[loss, surrogate, breaches], rest) = roots.split_first_chunk().expect("it has these");
-        let (&misspeculations, baselines) = rest.split_first_chunk().expect("the counts follow");
-        Self { loss, surrogate, breaches, misspeculations, baselines: baselines.to_vec() }
+        let (&misspeculations, remembered) = rest.split_first_chunk().expect("the counts follow");
+        Self { loss, surrogate, breaches, misspeculations, remembered: remembered.to_vec() }
     }
 
     /// Lookups stay as they are if one would read a parameter past its `lazy` rows, and so be left
@@ -127,6 +130,14 @@ impl StepProgram {
         // A Laplace approximation is computed, and a step would only spoil it.
         let is_computed = record.has_guide(Family::Laplace);
         let names = parameters.iter().map(|&input| &*record.graph.input(input).name);
+        let statistics: Vec<Tracked> = Tracked::all(&record, training)?;
+        let name_of = |own: &Tracked| &*record.graph.input(own.input).name;
+        if let Some(own) = statistics.first().filter(|_| is_computed) {
+            let message: &str = "only steps keep this running statistic, and `AutoLaplace` takes \
+                none; freeze its layer, or use another guide";
+            return new_error(ErrorKind::UnsupportedGuide, message).site(name_of(own)).fail();
+        }
+        let training: &Training = &training.freezing(statistics.iter().map(name_of));
         let frozen = names.clone().map(|name| training.is_frozen(name)).collect();
         let training = &training.freezing(names.filter(|_| is_computed));
 
@@ -136,8 +147,11 @@ impl StepProgram {
         let breaches = checks::breaches(graph, joint);
         let breaches = objective.over_weighed_draws(graph, breaches);
         let baselines = add_baselines(graph, joint);
-        let guard = queues_steps.then(|| Guard::new(graph));
-        let settings = StepSettings { update, baselines, frozen, guard };
+        // The host waits at each call anyway, and must hear of its failure before the update.
+        let guard = (queues_steps && !graph.has_calls()).then(|| Guard::new(graph));
+        let of_draw = |own: &Tracked| objective.over_weighed_draws(graph, own.next);
+        let next_statistics: Vec<NodeId> = statistics.iter().map(of_draw).collect();
+        let settings = StepSettings { update, baselines, statistics, frozen, guard };
 
         let mut roots = Vec::new();
         for loss in losses {
@@ -147,7 +161,7 @@ impl StepProgram {
                 surrogate: graph.add(loss.total, score.surrogate),
                 breaches,
                 misspeculations: loss.misspeculations,
-                baselines: score.baselines,
+                remembered: [score.baselines, next_statistics.clone()].concat(),
             };
             roots.push(scalars.into_roots());
         }
@@ -211,6 +225,11 @@ impl StepSettings {
         StepOutputs::norm(parameters) + if self.guard.is_some() { 2 } else { 0 }
     }
 
+    /// The same for the running statistics.
+    pub fn first_statistic_output(&self, parameters: usize) -> usize {
+        self.first_baseline_output(parameters) + self.baselines.len()
+    }
+
     /// The roots of the two phases, in the order of [`StepOutputs`].
     fn phases(
         &self,
@@ -231,13 +250,14 @@ impl StepSettings {
         let always = graph.typed_constant(1.0, Ty::Bool);
         let allowed = verdict.map_or(always, |verdict| verdict.allowed);
         let mut stores = self.update.stores(graph, &gradients.each, norm, allowed)?;
-        // The next values of the guard and the baselines are outputs of the first phase, so that
-        // they see the inputs before any store.
+        // The next values of the guard and of what is remembered are outputs of the first phase, so
+        // that they see the inputs before any store.
         if let Some((guard, verdict)) = self.guard.zip(verdict) {
             outputs.extend([verdict.allowed, verdict.taken]);
             stores.push(graph.store(guard.taken, verdict.taken));
         }
-        for (&input, &next) in self.baselines.iter().zip(&scalars.baselines) {
+        let statistics = self.statistics.iter().map(|own| &own.input);
+        for (&input, &next) in self.baselines.iter().chain(statistics).zip(&scalars.remembered) {
             let next = graph.select(allowed, next, graph.input(input).node);
             let next = graph.seal(next);
             outputs.push(next);

@@ -8,8 +8,8 @@
 //! ```
 
 use sumout_ir::{
-    Binary, DimId, Dims, Extent, Graph, InputId, NodeId, Noise, Op, Origin, Rewrite, Role, Sizes,
-    Ty, gradients,
+    Binary, DimId, Dims, Extent, Graph, InputId, Mode, NodeId, Noise, Op, Origin, Rewrite, Role,
+    Sizes, Ty, gradients,
 };
 use sumout_model::Result;
 use sumout_model::record::Record;
@@ -24,6 +24,9 @@ use crate::objective::Objective;
 const TURN: f64 = 30.0;
 /// A number of a factor or a solve takes as long as any other for each of this many rows.
 const PRODUCTS_IN_A_NUMBER: f64 = 16.0;
+
+/// A guess at how many numbers take as long as one that an external function gives.
+const EXTERNAL: f64 = 1000.0;
 
 /// The dimension along which `op` carries a value, if it does.
 fn time_of(op: &Op) -> Option<DimId> {
@@ -74,9 +77,10 @@ impl WholeLoss {
         objective: &Objective,
         chosen: &[DimId],
         kl_weight: f64,
+        mode: Mode,
     ) -> Result<Self> {
         let mut graph = record.graph.clone();
-        let whole = log_ratio_on_all_rows(record, objective, &mut graph, chosen)?;
+        let whole = log_ratio_on_all_rows(record, objective, &mut graph, chosen, mode)?;
         let breaches = checks::breaches(&mut graph, &whole.joint);
         let totals: Vec<NodeId> = whole.terms.iter().map(|term| term.total).collect();
         let loss = graph.add_all(&totals);
@@ -108,6 +112,7 @@ impl WholeLoss {
             let turns: usize = loops.map(|&dim| sizes[dim]).sum();
             let each: f64 = match graph[node].op {
                 Op::Matrix(_, square) => 1.0 + sizes[square.rows] as f64 / PRODUCTS_IN_A_NUMBER,
+                Op::External(..) => EXTERNAL,
                 _ => 1.0,
             };
             sizes.count(dims) as f64 * each + TURN * turns as f64

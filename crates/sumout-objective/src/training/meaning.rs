@@ -1,6 +1,6 @@
 //! What each parameter stands for, as far as the record shows. That gives it a unit of length.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{InputId, NodeId, Op, Unary};
 use sumout_model::record::{Family, Record};
 
@@ -30,6 +30,9 @@ pub fn meanings(record: &Record) -> Vec<Meaning> {
         |start: &NodeId| if is_random[start] { Meaning::Weights } else { Meaning::Other };
     let mut meanings: Vec<Meaning> = starts.iter().map(of_start).collect();
 
+    for position in weights_of_calls(record) {
+        meanings[position] = Meaning::Weights;
+    }
     let mut normals = written_normals(record);
     for guide in &record.automatic {
         let is_point = guide.family == Family::Point;
@@ -43,6 +46,27 @@ pub fn meanings(record: &Record) -> Vec<Meaning> {
         meanings[scale] = Meaning::LogScale;
     }
     meanings
+}
+
+/// The positions of the parameters that an external network takes as its weights. Their starts are
+/// random too, but were drawn by its own library.
+fn weights_of_calls(record: &Record) -> Vec<usize> {
+    let graph = &record.graph;
+    if !graph.has_calls() {
+        return Vec::new();
+    }
+    let sites = record.model.iter().chain(&record.guide);
+    let roots: Vec<NodeId> = sites.flat_map(|site| [site.value, site.log_density]).collect();
+    let mut weights: FxHashSet<NodeId> = FxHashSet::default();
+    for node in graph.cone(&roots) {
+        if let Op::External(external, _) = &graph[node].op {
+            let args = graph[node].args.iter().zip(&external.inputs);
+            weights.extend(args.filter(|(_, port)| port.is_shared).map(|(&arg, _)| arg));
+        }
+    }
+    (0..record.parameters.len())
+        .filter(|&at| weights.contains(&record.parameters[at].value))
+        .collect()
 }
 
 /// The positions of the location and the scale of each normal site in the guide that has a parameter

@@ -1,6 +1,6 @@
 //! The bookkeeping that all executors share.
 
-use sumout_ir::external::Failure;
+use sumout_ir::external::{Cause, Failure};
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, Role, Sizes};
 
@@ -18,6 +18,8 @@ pub struct Machine {
     /// For each loaded plan, whether its data phase has seen the current data.
     prepared: Vec<bool>,
     revision: u64,
+    /// One that has been taken from the executor, and is not forgiven.
+    failure: Option<Failure>,
 }
 
 /// The room that the executor has for an input.
@@ -37,8 +39,15 @@ impl Machine {
         sizes: Sizes,
     ) -> Result<Self, LoadError> {
         assert!(sizes.fit_in(&shapes.capacity));
-        let mut this =
-            Self { executor, shapes, inputs: Vec::new(), sizes, prepared: Vec::new(), revision: 0 };
+        let mut this = Self {
+            executor,
+            shapes,
+            inputs: Vec::new(),
+            sizes,
+            prepared: Vec::new(),
+            revision: 0,
+            failure: None,
+        };
         this.adapt(graph)?;
         Ok(this)
     }
@@ -83,9 +92,22 @@ impl Machine {
 
     /// See [`Executor::take_failure`]. What has failed in a data phase is then tried again.
     pub fn take_failure(&mut self) -> Option<Failure> {
-        let failure: Failure = self.executor.take_failure()?;
+        let later: Option<Failure> = self.executor.take_failure();
+        let failure: Failure = self.failure.take().or(later)?;
         self.prepared.fill(false);
         Some(failure)
+    }
+
+    /// Whether an external function has failed. That is forgotten if it only refused its arguments.
+    pub fn forgive_refusal(&mut self) -> bool {
+        let Some(failure) = self.take_failure() else { return false };
+        self.failure = Some(failure).filter(|own| !matches!(own.cause, Cause::Refusal(_)));
+        true
+    }
+
+    /// Whether [`Machine::forgive_refusal`] has met a failure that it could not forget.
+    pub fn has_failure(&self) -> bool {
+        self.failure.is_some()
     }
 
     /// See [`Executor::take_times`].

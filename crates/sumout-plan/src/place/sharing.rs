@@ -80,7 +80,9 @@ impl Sharing<'_> {
 
 fn plain_region(step: &Step) -> Option<&Region> {
     match step {
-        Step::Region(region) if region.persistent.is_none() && region.slab.is_none() && region.call.is_none() => {
+        Step::Region(region)
+            if region.persistent.is_none() && region.slab.is_none() && region.call.is_none() =>
+        {
             Some(region)
         }
         _ => None,

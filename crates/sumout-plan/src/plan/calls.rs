@@ -43,7 +43,8 @@ impl Plan {
     ) -> Option<Caller> {
         let call: &Call = region.call.as_deref()?;
         let operands: Vec<&View> = region.call_operands().collect();
-        let is_wanted: Vec<bool> = call.inputs_differentiated_by(self.calls.iter().map(|own| &**own));
+        let is_wanted: Vec<bool> =
+            call.inputs_differentiated_by(self.calls.iter().map(|own| &**own));
         Some(Caller::new(call.clone(), &|operand, dim| stride(operands[operand], dim), &is_wanted))
     }
 

@@ -164,7 +164,11 @@ impl Plan {
         let program = row("(graph and plans)", BufferRole::Program, self.shapes.description_bytes);
         let of_calls = self.call_memory().into_iter().map(|own| BufferReport {
             location: own.origin().location,
-            ..row(own.origin().site.as_deref().unwrap_or_default(), BufferRole::External, own.bytes())
+            ..row(
+                own.origin().site.as_deref().unwrap_or_default(),
+                BufferRole::External,
+                own.bytes(),
+            )
         });
         scratch.into_iter().chain(of_calls).chain([program]).filter(|row| row.bytes > 0).collect()
     }

@@ -82,7 +82,8 @@ impl Grouping {
             }
         }
         // A matrix product or a call reads whole buffers, so a second copy would be stored too.
-        let reads_buffers = |task: TaskId| is_product(tasks, scope, task, None) || tasks.is_external(task);
+        let reads_buffers =
+            |task: TaskId| is_product(tasks, scope, task, None) || tasks.is_external(task);
         for &product in members.iter().filter(|&&task| reads_buffers(task)) {
             saved.extend(tasks[product].args().iter().filter(|factor| shared.contains(factor)));
         }
@@ -111,7 +112,10 @@ impl Grouping {
         let op = tasks.op(task)?;
         let dims = tasks.dims(task);
         let is_elementwise = tasks.loop_dims(task) == *dims
-            && !matches!(op, Op::Scatter { .. } | Op::Affine(..) | Op::Matrix(..) | Op::External(..));
+            && !matches!(
+                op,
+                Op::Scatter { .. } | Op::Affine(..) | Op::Matrix(..) | Op::External(..)
+            );
         if !is_elementwise || !self.along.contains_key(&task) || saved.contains(&task) {
             return None;
         }

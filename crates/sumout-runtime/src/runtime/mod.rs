@@ -3,6 +3,7 @@
 
 mod copies;
 mod data;
+mod failures;
 mod parameters;
 mod program;
 mod query;

@@ -41,7 +41,8 @@ impl Runtime {
     ///
     /// The outputs from `misspeculations` on count the results that each kind of shortcut may have
     /// got wrong. The first kind that has any is dropped for a while, and the phase is run again.
-    /// A later kind may only have been misled by that one.
+    /// A later kind may only have been misled by that one. The caller must then look for the failure
+    /// of an external function.
     pub fn run_checked(
         &mut self,
         phase: usize,
@@ -57,6 +58,8 @@ impl Runtime {
             let doubted = (0..kinds).find(|kind| program.scalar(misspeculations + kind) != 0.0);
             self.check_device()?;
             let Some(kind) = doubted else { return self.load() };
+            // The shortcut may have given a function its bad arguments.
+            self.machine.forgive_refusal();
             self.schedules.doubts.drop_kind(kind);
             self.switch_version();
         }

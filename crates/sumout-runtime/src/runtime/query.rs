@@ -1,5 +1,6 @@
 //! Queries: graphs that are planned, run and dropped, on the data and parameters of the program.
 
+use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, NodeId};
 use sumout_model::Result;
@@ -88,6 +89,8 @@ impl Runtime {
         let loaded = self.machine.push(&plan).map_err(load_failed)?;
         let answer = body(&mut Loaded::new(&mut self.machine, planner.graph(), loaded));
         self.machine.pop();
+        let failure: Option<Failure> = self.machine.take_failure();
+        self.report(failure, planner.graph())?;
         answer
     }
 

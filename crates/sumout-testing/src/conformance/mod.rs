@@ -1,5 +1,6 @@
 //! The cases that every executor must pass.
 
+mod calls;
 mod contractions;
 mod matrices;
 mod recurrences;
@@ -8,6 +9,7 @@ use approx::abs_diff_eq;
 use sumout_ir::{Binary, Compound, Dims, Extent, NodeId, Noise, Precision, Role, Ty, Unary};
 use sumout_plan::{Executor, Reference, Split};
 
+pub use self::calls::{calls, calls_in_a_scan};
 pub use self::contractions::{products, thin_products};
 pub use self::matrices::{factorisations, factorisations_in_a_scan};
 pub use self::recurrences::{affine_recurrences, shared_recurrences, wide_recurrence};

@@ -93,11 +93,12 @@ impl LogDensity {
     /// The log density at `position`, whose gradient goes to `gradient`. It allocates nothing,
     /// but for the rare call that drops a checked shortcut or tries one again.
     ///
-    /// Where the model is impossible or a distribution's parameter is invalid, it is -∞ and the
-    /// gradient means nothing. In f32, the terms of the plates are still added up in f64.
+    /// Where the model is impossible, a distribution's parameter is invalid or an external operation
+    /// returns an error, it is -∞ and the gradient means nothing. In f32, the terms of the plates
+    /// are still added up in f64.
     pub fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64> {
         self.check_length("gradient", gradient.len())?;
-        self.run(position)?;
+        let was_refused: bool = self.run(position)?;
         let program = self.runtime.load()?;
         for (at, (latent, block)) in self.outputs.latents.iter().zip(&self.blocks).enumerate() {
             let order = &program.graph().input(latent.input).order;
@@ -115,17 +116,19 @@ impl LogDensity {
                 total += addend.sign * times as f64 * program.total(output, &addend.dims);
             }
         }
-        let is_invalid = total.is_nan() || program.scalar(DensityOutputs::BREACHES) != 0.0;
+        let is_invalid =
+            was_refused || total.is_nan() || program.scalar(DensityOutputs::BREACHES) != 0.0;
         Ok(if is_invalid { f64::NEG_INFINITY } else { total })
     }
 
-    /// Computes the density and its gradient, and leaves them in the program's outputs.
-    pub(super) fn run(&mut self, position: &[f64]) -> Result<()> {
+    /// Computes the density and its gradient, and leaves them in the program's outputs. Returns
+    /// whether an external function has refused the position.
+    pub(super) fn run(&mut self, position: &[f64]) -> Result<bool> {
         self.write(position)?;
         let phase = DensityOutputs::DENSITY_PHASE;
         self.runtime.run_checked(phase, Key::default(), DensityOutputs::MISSPECULATIONS)?;
         self.runtime.count_steps(1);
-        Ok(())
+        self.runtime.was_refused()
     }
 
     pub(super) fn write(&mut self, position: &[f64]) -> Result<()> {

@@ -5,6 +5,7 @@ use sumout_ir::{DimId, Graph, Noise, Precision};
 use sumout_model::{
     Column, Error, ErrorKind, Result, new_error, numbers_of, prefaced, unknown_name,
 };
+use sumout_objective::DensityOutputs;
 use sumout_runtime::Query;
 
 use super::evaluate::LogDensity;
@@ -163,7 +164,14 @@ impl LogDensity {
 
     fn bad_density(&mut self) -> Error {
         let objective = &self.outputs.objective;
-        let cause = diagnose::explain_loss(&mut self.runtime, objective, Key::default());
+        // An external function may have refused only the gradient, which no diagnosis takes.
+        let phase: usize = DensityOutputs::DENSITY_PHASE;
+        let rerun =
+            self.runtime.run_checked(phase, Key::default(), DensityOutputs::MISSPECULATIONS);
+        let cause: Error = match rerun.map(drop).and_then(|()| self.runtime.check_calls()) {
+            Err(failure) => failure,
+            Ok(()) => diagnose::explain_loss(&mut self.runtime, objective, Key::default()),
+        };
         prefaced(cause, &format!("none of {ATTEMPTS} starts has a finite density; at the last, "))
     }
 

@@ -19,6 +19,7 @@ impl Fit {
         let loss = program.scalar(StepOutputs::LOSS);
         let breaches = program.scalar(StepOutputs::BREACHES);
         self.runtime.check_device()?;
+        self.runtime.check_calls()?;
         if loss.is_nan() || breaches != 0.0 {
             return Err(self.explain_loss(key));
         }
@@ -32,7 +33,9 @@ impl Fit {
         let phase = StepOutputs::GRADIENT_PHASE;
         let program = self.runtime.run_checked(phase, key, StepOutputs::MISSPECULATIONS)?;
         let is_valid = program.scalar(StepOutputs::BREACHES) == 0.0;
-        Ok(if is_valid { program.scalar(StepOutputs::LOSS) } else { f64::NAN })
+        let loss: f64 = program.scalar(StepOutputs::LOSS);
+        let was_refused: bool = self.runtime.was_refused()?;
+        Ok(if is_valid && !was_refused { loss } else { f64::NAN })
     }
 
     pub(super) fn explain_loss(&mut self, key: Key) -> Error {

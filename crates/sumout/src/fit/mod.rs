@@ -9,6 +9,8 @@ mod converging;
 mod data;
 mod history;
 mod loss;
+#[cfg(feature = "burn")]
+mod modules;
 mod own_loop;
 mod parameters;
 #[cfg(feature = "plots")]

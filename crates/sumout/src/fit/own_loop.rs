@@ -6,7 +6,7 @@ use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, Input, InputId, Precision};
 use sumout_model::bind::position;
 use sumout_model::{ErrorKind, Result, new_error};
-use sumout_objective::StepOutputs;
+use sumout_objective::{StepOutputs, Tracked};
 use sumout_runtime::Loaded;
 
 use super::converging::Layout;
@@ -52,7 +52,10 @@ impl Fit {
         let mut rest: &[f64] = position;
         for &input in &self.parameters {
             let (own, others) = rest.split_at(self.runtime.count(input));
-            self.runtime.write(input, &|at| own[at]);
+            // The caller's copy of a running statistic is from before the last gradient.
+            if self.settings.statistics.iter().all(|own| own.input != input) {
+                self.runtime.write(input, &|at| own[at]);
+            }
             rest = others;
         }
         self.provenance.note_learning();
@@ -102,6 +105,7 @@ impl Fit {
         self.copy_gradients(gradient)?;
         self.check_slopes(gradient, key)?;
         self.advance_baselines()?;
+        self.advance_statistics(gradient)?;
         Ok(loss)
     }
 
@@ -141,6 +145,21 @@ impl Fit {
         for (output, &baseline) in (first..).zip(&self.settings.baselines) {
             let next: f64 = program.scalar(output);
             program.write(baseline, &|_| next);
+        }
+        Ok(())
+    }
+
+    /// The same for the running statistics. Each passes through its part of `gradient`, which is 0.
+    fn advance_statistics(&mut self, gradient: &mut [f64]) -> Result<()> {
+        let first: usize = self.settings.first_statistic_output(self.parameters.len());
+        for at in 0..self.settings.statistics.len() {
+            let Tracked { position, input, .. } = self.settings.statistics[at];
+            let (_, span) = self.spans().nth(position).expect("it is a parameter");
+            let own: &mut [f64] = &mut gradient[span];
+            let mut program: Loaded = self.runtime.load()?;
+            program.visit(first + at, &program.graph().input(input).order, |at, x| own[at] = x);
+            program.write(input, &|at| own[at]);
+            own.fill(0.0);
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Reading and setting values by name.
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, NodeId, Op};
+use sumout_ir::{DimId, Mode, NodeId, Op};
 use sumout_model::record::{Record, Site, SiteKind};
 use sumout_model::{Column, ErrorKind, Result, new_error, numbers_of, unknown_name};
 use sumout_runtime::Query;
@@ -65,7 +65,8 @@ impl Fit {
 
         let Readable { node, order, .. } = found;
         let mut graph = record.graph.clone();
-        let centre = graph.at_median_draws(&[node]);
+        let evaluating: Vec<NodeId> = graph.in_mode(&[node], Mode::Evaluating);
+        let centre = graph.at_median_draws(&evaluating);
         let elements = self.runtime.elements(Query::new(graph, centre), &order, Key::default())?;
         let array = Array::new(self.runtime.graph(), &order, self.runtime.sizes(), elements);
         Ok(array.labelled(self.runtime.labels()))

@@ -59,7 +59,11 @@ impl Fit {
                     best = Some(Candidate { loss, parameters });
                 }
                 Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::NotFinite => last_failure = error,
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotFinite | ErrorKind::External) =>
+                {
+                    last_failure = error
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -1,7 +1,7 @@
 //! Importance weights: how much likelier each of a guide's draws is under the posterior. They are
 //! smoothed as in Vehtari, Simpson, Gelman, Yao and Gabry (2024).
 
-use sumout_ir::{NodeId, Sizes};
+use sumout_ir::{Mode, NodeId, Sizes};
 use sumout_model::record::{Site, SiteKind};
 use sumout_model::{ErrorKind, Result, WarningKind, new_error};
 use sumout_objective::forward::{Output, kept_names, log_ratio_on_all_rows};
@@ -157,8 +157,13 @@ impl Posterior<'_> {
     pub(crate) fn weights(&mut self, draws: usize) -> Result<Weights> {
         let mut question: Question = self.question()?;
         let record = self.runtime.record();
-        let objective: Objective =
-            log_ratio_on_all_rows(record, &self.objective, &mut question.graph, &self.chosen)?;
+        let objective: Objective = log_ratio_on_all_rows(
+            record,
+            &self.objective,
+            &mut question.graph,
+            &self.chosen,
+            Mode::Evaluating,
+        )?;
         let loss: NodeId = plain_loss(&mut question, &objective);
         let breaches: NodeId = checks::breaches(&mut question.graph, &objective.joint);
         self.over_draws(question, vec![loss, breaches], &[buffer(draws)], |runner| {

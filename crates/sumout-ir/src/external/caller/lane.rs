@@ -11,7 +11,10 @@ use super::failure::Failure;
 use super::work::Work;
 use crate::DimId;
 use crate::external::cells::walk;
-use crate::external::{Block, Dense, Part, Rows};
+use crate::external::{Block, Cause, Dense, Part, Rows};
+
+/// A NaN that no arithmetic makes, but which adding to it keeps.
+const UNSET: f64 = f64::from_bits(0x7ff8_0000_756e_7365);
 
 pub(super) struct Lane {
     block: Block,
@@ -43,6 +46,15 @@ impl Block {
         self.inputs.iter_mut().chain(&mut self.outputs).chain(&mut self.cotangents).take(count)
     }
 
+    /// The first gradient that is wanted, and that the function has not written all of.
+    fn unset_gradient(&self) -> Option<usize> {
+        let is_unset = |number: &f64| number.abs().to_bits() == UNSET.to_bits();
+        let mut all = self.gradients.iter().zip(&self.is_wanted);
+        all.position(|(own, &is_wanted)| {
+            is_wanted && has_nan(&own.numbers) && own.numbers.iter().any(is_unset)
+        })
+    }
+
     fn source_of(&self, part: &Part) -> &Dense {
         match *part {
             Part::Output(output) => &self.outputs[output],
@@ -70,7 +82,8 @@ impl Lane {
         let of_operand = |own: &Operand| room(own.dims.len(), own.row_len, own.is_shared);
         let (args, nodes) = call.operands.split_at(call.arg_count);
         let (inputs, rest) = args.split_at(call.external.inputs.len());
-        let mut block = Block { inputs: inputs.iter().map(of_operand).collect(), ..Block::default() };
+        let mut block =
+            Block { inputs: inputs.iter().map(of_operand).collect(), ..Block::default() };
         if call.is_backward() {
             let (outputs, cotangents) = rest.split_at(rest.len() / 2);
             block.outputs = outputs.iter().map(of_operand).collect();
@@ -79,7 +92,8 @@ impl Lane {
             block.is_wanted = call.inputs_differentiated_by([call].into_iter());
         } else {
             let ports = call.external.outputs.iter().zip(&call.output_lens);
-            block.outputs = ports.map(|(port, &len)| room(port.dims.len(), len, port.is_shared)).collect();
+            block.outputs =
+                ports.map(|(port, &len)| room(port.dims.len(), len, port.is_shared)).collect();
             block.is_wanted = is_wanted.to_vec();
         }
         Self {
@@ -91,7 +105,12 @@ impl Lane {
         }
     }
 
-    pub fn run(&mut self, work: &Work, in_view: &dyn Fn(DimId) -> Range<usize>, blocks: Range<usize>) {
+    pub fn run(
+        &mut self,
+        work: &Work,
+        in_view: &dyn Fn(DimId) -> Range<usize>,
+        blocks: Range<usize>,
+    ) {
         self.start(work.call, in_view);
         for number in blocks {
             self.fill(work, work.elements(number));
@@ -122,7 +141,8 @@ impl Lane {
     /// Makes a block of those `elements` that need a call, and settles the others.
     fn fill(&mut self, work: &Work, elements: Range<usize>) {
         let arg_count: usize = work.call.arg_count;
-        let mut is_undefined: bool = self.failure.is_some();
+        let mut is_undefined: bool =
+            work.is_stopped || self.failure.as_ref().is_some_and(Failure::stops_calls);
         self.elements.clear();
         for (operand, dense) in self.block.arguments(arg_count).enumerate() {
             let offset: usize = work.offset(operand, elements.start);
@@ -185,26 +205,32 @@ impl Lane {
                 dense.numbers.clear();
             }
             let rows: usize = if dense.is_shared { 1 } else { block.rows };
-            dense.numbers.resize(rows * row_len(dense), f64::NAN);
+            dense.numbers.resize(rows * row_len(dense), UNSET);
         }
         let function = &work.call.external.callee.0;
         let outcome = catch_unwind(AssertUnwindSafe(|| match is_backward {
             true => function.backward(block),
             false => function.forward(block),
         }));
-        let (cause, is_panic) = match outcome {
-            Ok(Ok(())) => return,
-            Ok(Err(cause)) => (cause, false),
-            Err(panic) => (words_of(&*panic), true),
+        let cause: Cause = match outcome {
+            Ok(Ok(())) => match block.unset_gradient() {
+                Some(input) => Cause::Unset(input),
+                None => return,
+            },
+            Ok(Err(cause)) => cause,
+            Err(panic) => Cause::Panic(words_of(&*panic)),
         };
-        let made = if is_backward { &mut block.gradients } else { &mut block.outputs };
-        made.iter_mut().for_each(|dense| dense.numbers.fill(f64::NAN));
+        if !matches!(cause, Cause::Unset(_)) {
+            let made = if is_backward { &mut block.gradients } else { &mut block.outputs };
+            made.iter_mut().for_each(|dense| dense.numbers.fill(f64::NAN));
+        }
         let known = work.positions(self.elements[0]).filter(|&(axis, _)| axis < work.outer_dims());
-        let place = |(axis, at): (usize, usize)| (work.call.batch[axis], work.batch[axis].start + at);
+        let place =
+            |(axis, at): (usize, usize)| (work.call.batch[axis], work.batch[axis].start + at);
         let mut row: Vec<(DimId, usize)> = known.map(place).collect();
         row.reverse();
         let origin = work.call.origin.clone();
-        self.failure = Some(Failure { origin, row, cause, is_backward, is_panic });
+        Failure::keep_first(&mut self.failure, Some(Failure { origin, row, is_backward, cause }));
     }
 
     /// Gives each node the rows that the function has made.
@@ -243,14 +269,15 @@ impl Lane {
         for (ours, theirs) in self.sums.iter_mut().zip(&later.sums) {
             ours.iter_mut().zip(theirs).for_each(|(sum, part)| *sum += part);
         }
-        self.failure = self.failure.take().or(later.failure.take());
+        Failure::keep_first(&mut self.failure, later.failure.take());
     }
 
     /// Writes the sums, once it has absorbed all other lanes.
     pub fn finish(&mut self, work: &Work) -> Option<Failure> {
         for (node, sums) in self.sums.iter().enumerate() {
             let operand: usize = work.call.arg_count + node;
-            let Operand { part: Some(part), sums: Some(_), .. } = &work.call.operands[operand] else {
+            let Operand { part: Some(part), sums: Some(_), .. } = &work.call.operands[operand]
+            else {
                 continue;
             };
             let strides: &Strides = &work.strides[operand];

@@ -56,13 +56,14 @@ impl Caller {
     }
 
     /// Computes the nodes on the positions that are `in_view`, at the first of which each operand's
-    /// `cells` start.
+    /// `cells` start. While `failure` has an error or a panic, all are NaN.
     pub fn run<'a>(
         &mut self,
         in_view: &(dyn Fn(DimId) -> Range<usize> + Sync),
         cells: &(dyn Fn(usize) -> Cells<'a> + Sync),
         spread: Spread,
-    ) -> Option<Failure> {
+        failure: &mut Option<Failure>,
+    ) {
         let Self { call, strides, batch, lanes } = self;
         for (range, &dim) in batch.iter_mut().zip(&call.batch) {
             *range = in_view(dim);
@@ -70,7 +71,8 @@ impl Caller {
         if !call.is_backward() {
             call.external.callee.0.begin();
         }
-        let work = Work { call, strides, batch, cells };
+        let is_stopped: bool = failure.as_ref().is_some_and(Failure::stops_calls);
+        let work = Work { call, strides, batch, cells, is_stopped };
         let blocks: usize = work.blocks();
         let used: usize = lanes.len().min(blocks).max(1);
         spread(used, &|number| {
@@ -81,6 +83,6 @@ impl Caller {
         for other in &lanes[1..used] {
             first.absorb(&mut locked(other));
         }
-        first.finish(&work)
+        Failure::keep_first(failure, first.finish(&work));
     }
 }

@@ -11,6 +11,8 @@ pub(super) struct Work<'a, 'cells> {
     pub strides: &'a [Strides],
     pub batch: &'a [Range<usize>],
     pub cells: &'a (dyn Fn(usize) -> Cells<'cells> + Sync),
+    /// Whether an earlier call has failed.
+    pub is_stopped: bool,
 }
 
 fn count(axes: &[Range<usize>]) -> usize {

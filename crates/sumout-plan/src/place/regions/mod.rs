@@ -58,7 +58,7 @@ pub(crate) fn lay_out(
         releases,
         packer: Packer::default(),
         needs: Needs::NONE,
- calls: Vec::new(),
+        calls: Vec::new(),
         region_count: 0,
         loop_count: 0,
     };
@@ -90,9 +90,7 @@ impl Assembly<'_> {
         self.region_count += 1;
         let context = Context::new(self.views, self.target, &self.views.nest.regions[number]);
         let (region, needs) = match self.views.tasks[context.members[0]].work {
-            _ if self.views.tasks.is_external(context.members[0]) => {
-                call::lay_out(&context)
-            }
+            _ if self.views.tasks.is_external(context.members[0]) => call::lay_out(&context),
             Work::Product if matrix::is_one(&context) => {
                 matrix::lay_out(&context, &mut self.packer)
             }

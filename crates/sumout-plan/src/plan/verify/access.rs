@@ -53,7 +53,10 @@ impl<'a> Accesses<'a> {
             }
         };
         let is_exact = matches!(instruction.work, Work::Copy | Work::Product)
-            || matches!(op, Some(Op::Rename { .. } | Op::Gather(_) | Op::Scatter { .. } | Op::External(..)));
+            || matches!(
+                op,
+                Some(Op::Rename { .. } | Op::Gather(_) | Op::Scatter { .. } | Op::External(..))
+            );
         let is_vectorised = plan.target.is_fused() && !is_exact;
         let loop_dims: &[DimId] = &instruction.loop_dims;
 

@@ -19,10 +19,14 @@ pub(super) fn check(position: &Position) -> Result<(), VerifyError> {
 
     let places = |own: &Instruction| own.args.iter().map(|view| view.place).collect::<Vec<Place>>();
     // A constant may be NaN, which equals nothing.
-    let is_same = |(a, b): (Place, Place)| a == b || matches!([a, b], [Place::Const(_), Place::Const(_)]);
+    let is_same =
+        |(a, b): (Place, Place)| a == b || matches!([a, b], [Place::Const(_), Place::Const(_)]);
     for (at, instruction) in position.region.instructions.iter().enumerate() {
         let is_sibling: bool = position.plan.graph.are_siblings(first.node, instruction.node);
-        require(is_sibling && places(first).into_iter().zip(places(instruction)).all(is_same), malformed)?;
+        require(
+            is_sibling && places(first).into_iter().zip(places(instruction)).all(is_same),
+            malformed,
+        )?;
         let out: &View = &instruction.out;
         let is_apart: bool = matches!(out.place, Place::Buffer(_))
             && first.args.iter().all(|arg| arg.place != out.place);

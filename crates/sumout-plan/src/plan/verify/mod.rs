@@ -103,7 +103,8 @@ impl<'a> Walk<'a> {
         tiles::check(&position)?;
         if region.call.is_some() {
             calls::check(&position)?;
-        } else if region.instructions.len() == 1 && region.instructions.at(0).work == Work::Product {
+        } else if region.instructions.len() == 1 && region.instructions.at(0).work == Work::Product
+        {
             products::check(&position, &mut self.packed)?;
         } else if self.plan.target.is_fused() {
             chunks::check(&position)?;

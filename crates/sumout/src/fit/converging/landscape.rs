@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, InputId, rounding};
+use sumout_ir::{DimId, InputId, Mode, rounding};
 use sumout_model::{ErrorKind, Result};
 use sumout_objective::{Differentiated, WholeLoss};
 use sumout_optimise::Surface;
@@ -40,7 +40,9 @@ impl Fit {
     /// The loss on all the rows that the fit minimises, with noise.
     pub(in crate::fit) fn whole_loss(&self) -> Result<WholeLoss> {
         let chosen = self.runtime.given_batches();
-        WholeLoss::new(self.runtime.record(), &self.objective, &chosen, self.state.kl_weight)
+        // A Laplace approximation takes no steps, and so never trains a layer.
+        let mode: Mode = if self.is_laplace() { Mode::Evaluating } else { Mode::Training };
+        WholeLoss::new(self.runtime.record(), &self.objective, &chosen, self.state.kl_weight, mode)
     }
 
     /// Frees the memory that so many `numbers` need on the host, or refuses them.
@@ -96,7 +98,9 @@ impl Surface for Landscape<'_, '_, '_> {
         for key in self.keys.clone() {
             self.query.run(0, Key::new(self.seed, key));
             loss += share * self.query.scalar(Differentiated::LOSS);
-            if self.query.scalar(Differentiated::BREACHES) != 0.0 || !loss.is_finite() {
+            let has_failed: bool = self.query.forgive_refusal();
+            if has_failed || self.query.scalar(Differentiated::BREACHES) != 0.0 || !loss.is_finite()
+            {
                 loss = f64::NAN;
                 break;
             }
@@ -117,7 +121,7 @@ impl Surface for Landscape<'_, '_, '_> {
     }
 
     fn is_stopped(&self) -> bool {
-        self.watcher.is_stopped()
+        self.watcher.is_stopped() || self.query.has_failure()
     }
 
     fn is_spent(&self) -> bool {

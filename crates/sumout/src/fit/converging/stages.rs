@@ -73,7 +73,8 @@ impl Fit {
                 None => Err(self.explain_loss(self.key())),
             };
         }
-        if self.settings.update.has_chosen_optimizer() {
+        // Only steps keep running statistics, and dropout has no centre to search from.
+        if self.settings.update.has_chosen_optimizer() || self.runtime.graph().has_modes() {
             return self.take_epochs(&whole, false, watcher);
         }
 

@@ -1,0 +1,126 @@
+//! Tensors of any rank and kind, on their way into a module's function and out of it.
+
+use burn_core::tensor::backend::Backend;
+use burn_core::tensor::{Bool, Int, Shape, Tensor, TensorData};
+use sumout_ir::external::{Cause, Dense};
+
+/// The numbers of a tensor, with its shape.
+pub struct Shaped<B: Backend> {
+    pub(crate) numbers: Tensor<B, 1>,
+    shape: Vec<usize>,
+}
+
+/// What a module's function takes or returns: a tensor of floats, integers or bools, or a tuple of up
+/// to six. It cannot be implemented for other types.
+pub trait Tensors<B: Backend>: sealed::Convert<B> {}
+
+impl<B: Backend, T: sealed::Convert<B>> Tensors<B> for T {}
+
+pub(crate) mod sealed {
+    use super::{Backend, Shaped};
+
+    pub trait Convert<B: Backend>: Sized + 'static {
+        /// Appends the rank of each tensor.
+        fn ranks(ranks: &mut Vec<usize>);
+        /// Takes as many as it has, which must have those ranks.
+        fn from_shaped(given: &mut dyn Iterator<Item = Shaped<B>>) -> Self;
+        fn into_shaped(self, taken: &mut Vec<Shaped<B>>);
+    }
+}
+
+impl<B: Backend, const RANK: usize> sealed::Convert<B> for Tensor<B, RANK> {
+    fn ranks(ranks: &mut Vec<usize>) {
+        ranks.push(RANK);
+    }
+
+    fn from_shaped(given: &mut dyn Iterator<Item = Shaped<B>>) -> Self {
+        let Shaped { numbers, shape } = given.next().expect("tracing has counted the inputs");
+        numbers.reshape(Shape::from(shape))
+    }
+
+    fn into_shaped(self, taken: &mut Vec<Shaped<B>>) {
+        taken.push(Shaped { shape: self.dims().into(), numbers: self.reshape([-1]) });
+    }
+}
+
+macro_rules! other_kinds {
+    ($($kind:ident $from_floats:expr;)*) => {$(
+        impl<B: Backend, const RANK: usize> sealed::Convert<B> for Tensor<B, RANK, $kind> {
+            fn ranks(ranks: &mut Vec<usize>) {
+                ranks.push(RANK);
+            }
+
+            fn from_shaped(given: &mut dyn Iterator<Item = Shaped<B>>) -> Self {
+                $from_floats(Tensor::<B, RANK>::from_shaped(given))
+            }
+
+            fn into_shaped(self, taken: &mut Vec<Shaped<B>>) {
+                self.float().into_shaped(taken);
+            }
+        }
+    )*};
+}
+
+other_kinds! {
+    Int Tensor::<B, RANK>::int;
+    Bool |floats: Tensor<B, RANK>| floats.not_equal_elem(0.0);
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $at:tt),*))*) => {$(
+        impl<B: Backend, $($part: sealed::Convert<B>),*> sealed::Convert<B> for ($($part,)*) {
+            fn ranks(ranks: &mut Vec<usize>) {
+                $($part::ranks(ranks);)*
+            }
+
+            fn from_shaped(given: &mut dyn Iterator<Item = Shaped<B>>) -> Self {
+                ($($part::from_shaped(given),)*)
+            }
+
+            fn into_shaped(self, taken: &mut Vec<Shaped<B>>) {
+                $(self.$at.into_shaped(taken);)*
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (T 0, U 1)
+    (T 0, U 1, V 2)
+    (T 0, U 1, V 2, W 3)
+    (T 0, U 1, V 2, W 3, X 4)
+    (T 0, U 1, V 2, W 3, X 4, Y 5)
+}
+
+/// The numbers of `dense`, in one line.
+pub(crate) fn flat<B: Backend>(dense: &Dense, device: &B::Device) -> Tensor<B, 1> {
+    Tensor::from_data(TensorData::new(dense.numbers.clone(), [dense.numbers.len()]), device)
+}
+
+/// The elements of `data`, in row-major order.
+pub(crate) fn numbers_of(data: TensorData) -> Vec<f64> {
+    data.convert::<f64>().into_vec().expect("they have just been converted")
+}
+
+impl<B: Backend> Shaped<B> {
+    /// An input of so many `rows`, from the [`flat`] `numbers` of `dense`.
+    pub(crate) fn input(numbers: Tensor<B, 1>, dense: &Dense, rows: usize) -> Self {
+        let numbers =
+            if dense.is_shared && rows > 1 { numbers.repeat_dim(0, rows) } else { numbers };
+        Self { numbers, shape: [&[rows], &dense.shape[..]].concat() }
+    }
+
+    /// Its numbers, if it is fit to be output `at` of so many `rows`. Axes of size 1 do not count.
+    pub(crate) fn output(&self, at: usize, dense: &Dense, rows: usize) -> Result<Vec<f64>, Cause> {
+        let expected: Vec<usize> = [&[rows], &dense.shape[..]].concat();
+        let is_long = |size: &&usize| **size != 1;
+        if !self.shape.iter().filter(is_long).eq(expected.iter().filter(is_long)) {
+            return Err(Cause::Mistake(format!(
+                "the module gave its output {at} the shape {:?}, but the rows and the dimensions \
+                 listed for it make {expected:?}; list others, or reshape it",
+                self.shape
+            )));
+        }
+        Ok(numbers_of(self.numbers.to_data()))
+    }
+}

@@ -1,0 +1,293 @@
+//! An operation of a user's own, against the same function written in values.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use approx::assert_relative_eq;
+use sumout::prelude::*;
+use sumout::{BufferRole, Density, ErrorKind, Expression, External, ExternalError};
+
+#[path = "../common/mod.rs"]
+mod common;
+use common::{device, loss_and_gradients, normals};
+
+/// What a test makes the operation do.
+#[derive(Clone, Default)]
+struct Switches {
+    calls: Arc<AtomicUsize>,
+    panics: Arc<AtomicBool>,
+    /// It refuses a rate above this.
+    bound: Option<f64>,
+    reverses_cotangent: bool,
+    adds_to_gradient: bool,
+}
+
+/// From a rate and some times: exp(-rate × time) at each, and their sum.
+struct Decay(Dim, Switches);
+
+impl External<2, 2> for Decay {
+    fn input_dims(&self) -> [Vec<Dim>; 2] {
+        [vec![], vec![self.0]]
+    }
+
+    fn output_dims(&self) -> [Vec<Dim>; 2] {
+        [vec![self.0], vec![]]
+    }
+
+    fn forward(
+        &self,
+        [rate, times]: [&[f64]; 2],
+        [levels, total]: [&mut [f64]; 2],
+    ) -> Result<(), ExternalError> {
+        self.1.calls.fetch_add(1, Ordering::Relaxed);
+        assert!(!self.1.panics.load(Ordering::Relaxed), "out of order");
+        assert!(std::hint::black_box(f64::MIN_POSITIVE) / 2.0 > 0.0, "denormals are flushed");
+        if self.1.bound.is_some_and(|bound| rate[0] > bound) {
+            return Err("too stiff".into());
+        }
+        levels.iter_mut().zip(times).for_each(|(level, time)| *level = (-rate[0] * time).exp());
+        total[0] = levels.iter().sum();
+        Ok(())
+    }
+
+    fn backward(
+        &self,
+        [_, times]: [&[f64]; 2],
+        [levels, _]: [&[f64]; 2],
+        [of_levels, of_total]: [&[f64]; 2],
+        [of_rate, _]: [&mut [f64]; 2],
+    ) -> Result<(), ExternalError> {
+        let own = |at: usize| if self.1.reverses_cotangent { times.len() - 1 - at } else { at };
+        let slope: f64 = (0..times.len())
+            .map(|at| -(of_levels[own(at)] + of_total[0]) * times[at] * levels[at])
+            .sum();
+        of_rate[0] = if self.1.adds_to_gradient { of_rate[0] + slope } else { slope };
+        Ok(())
+    }
+
+    fn scratch_bytes(&self, [_, times]: [usize; 2], _: [usize; 2]) -> usize {
+        1_000_000 * times
+    }
+}
+
+/// The operation with these switches, or else the same in values.
+fn decay(switches: Option<&Switches>, rate: Value, times: Value, along: Dim) -> [Value; 2] {
+    match switches {
+        Some(switches) => Decay(along, switches.clone()).apply("decay", [rate, times]),
+        None => [(-rate * times).exp(), (-rate * times).exp().sum(along)],
+    }
+}
+
+/// Each patient is of a summed-out kind, whose rate of decay it has, with an effect of its own.
+fn patients(m: &Trace, switches: Option<&Switches>, batch: Option<usize>) {
+    let all = m.plate("patients", ..);
+    let visits = m.plate("visits", ..);
+    let kinds = m.plate("kinds", 2);
+    let patients = batch.map_or(all, |size| all.subsample("batch", size));
+    let rates = kinds.sample("rates", LogNormal::new(kinds.constant([-1.0, 0.0]), 0.3));
+    let kind = patients.sample("kind", Categorical::new(kinds.constant([0.4, 0.6]), kinds));
+    let rate = rates.at(kind) * m.input("dose", all).at(patients);
+    let [levels, total] = decay(switches, rate, m.input("times", visits), visits.dim());
+    m.deterministic("levels", levels);
+    let y = m.input("y", (all, visits)).at(patients);
+    let seen = patients.mask(m.present("dose", all).at(patients));
+    seen.cross(visits).observe("y", Normal::new(levels + 0.1 * total, 0.3), y);
+}
+
+fn data(count: usize) -> Data<'static> {
+    let doses: Vec<f64> = (0..count).map(|at| 1.0 + (at % 7) as f64 / 10.0).collect();
+    let y: Vec<f64> = normals(3 * count, 1).iter().map(|noise| 0.6 + 0.3 * noise).collect();
+    Data::new().with("dose", doses).with("times", [0.5, 1.0, 2.0]).with("y", y)
+}
+
+#[test]
+fn it_is_batched_over_plates_particles_and_summed_out_sites() {
+    let switches = Switches::default();
+    for batch in [None, Some(8)] {
+        let [mut ours, mut theirs] = [Some(&switches), None].map(|switches| {
+            let svi = Svi::new(move |m: &Trace| patients(m, switches, batch), AutoNormal::new());
+            svi.particles(3).device(device()).build(&data(20)).unwrap()
+        });
+        for _ in 0..3 {
+            assert_relative_eq!(
+                loss_and_gradients(&mut ours)[..],
+                loss_and_gradients(&mut theirs)[..],
+                max_relative = 1e-4
+            );
+            assert_relative_eq!(ours.step().unwrap(), theirs.step().unwrap(), max_relative = 1e-5);
+        }
+        let before = switches.calls.load(Ordering::Relaxed);
+        ours.step().unwrap();
+        theirs.step().unwrap();
+        assert_eq!(switches.calls.load(Ordering::Relaxed) - before, batch.unwrap_or(20) * 2 * 3);
+
+        let trips = if device() == Device::Wgpu { vec![("decay".to_string(), 2)] } else { vec![] };
+        assert_eq!(ours.memory().round_trips, trips);
+        assert_eq!(ours.memory().to_string().contains("round trip"), !trips.is_empty());
+
+        let later = Data::new().with("times", [3.0, 4.0]);
+        let others = Data::new().with("dose", [0.5, 2.0]);
+        let [ours, theirs] = [&mut ours, &mut theirs].map(|fit| {
+            let mut posterior = fit.posterior().with_draws(20);
+            let waic = posterior.waic("y").unwrap().pointwise;
+            let [kinds, y] = [posterior.marginals("kind"), posterior.predictive("y")];
+            let new = fit.posterior().predict("patients", &others).unwrap().mean("levels");
+            let ahead = fit.posterior().forecast("visits", 2, &later).unwrap().predictive("y");
+            [Ok(waic), kinds, y, new, ahead].map(Result::unwrap)
+        });
+        for (ours, theirs) in ours.iter().zip(theirs) {
+            assert_relative_eq!(ours[..], theirs[..], epsilon = 1e-5, max_relative = 1e-4);
+        }
+    }
+}
+
+#[test]
+fn neither_threads_nor_a_missing_row_change_a_bit() {
+    let switches = Switches::default();
+    let mut doses = vec![1.0; 500];
+    doses[3] = f64::NAN;
+    let data = data(500).with("dose", doses);
+    let [one, two] = [1, 2].map(|threads| {
+        let svi = Svi::new(|m: &Trace| patients(m, Some(&switches), None), AutoNormal::new());
+        loss_and_gradients(&mut svi.threads(threads).build(&data).unwrap())
+    });
+    assert_eq!(one, two);
+    let svi = Svi::new(|m: &Trace| patients(m, None, None), AutoNormal::new());
+    assert_relative_eq!(
+        one[..],
+        loss_and_gradients(&mut svi.build(&data).unwrap())[..],
+        max_relative = 1e-4
+    );
+}
+
+#[test]
+fn its_error_names_the_row_and_leaves_the_fit_whole() {
+    let switches = Switches { bound: Some(50.0), ..Switches::default() };
+    let model = |m: &Trace| patients(m, Some(&switches), Some(20));
+    let build = || Svi::new(model, AutoNormal::new()).device(device()).build(&data(20)).unwrap();
+    let [mut fit, mut undisturbed] = [build(), build()];
+    let mut doses = vec![1.0; 20];
+    doses[13] = 1e4;
+    fit.set_data(&data(20).with("dose", doses)).unwrap();
+    let before = fit.position().unwrap();
+    for error in [fit.run(5).unwrap_err(), fit.posterior().mean("levels").unwrap_err()] {
+        assert_eq!((error.kind(), error.site()), (ErrorKind::External, Some("decay")), "{error}");
+        assert_eq!(error.row()[0], ("patients".into(), 13), "{error}");
+        assert_eq!(error.location().unwrap().file(), file!());
+        assert!(error.to_string().contains("it failed: too stiff"), "{error}");
+    }
+
+    fit.set_data(&data(20)).unwrap();
+    switches.panics.store(true, Ordering::Relaxed);
+    let error = fit.step().unwrap_err();
+    assert!(error.to_string().contains("it panicked: out of order"), "{error}");
+    switches.panics.store(false, Ordering::Relaxed);
+    assert_eq!((fit.position().unwrap(), fit.steps()), (before, 0));
+    assert_eq!(
+        fit.posterior().mean("levels").unwrap(),
+        undisturbed.posterior().mean("levels").unwrap()
+    );
+    assert!(fit.run(5).unwrap().is_finite());
+}
+
+fn one_curve(m: &Trace, switches: Option<&Switches>) {
+    let visits = m.plate("visits", 3);
+    let rate = m.sample("rate", LogNormal::new(0.0, 1.0));
+    let [levels, _] = decay(switches, rate, visits.constant([0.5, 1.0, 2.0]), visits.dim());
+    visits.observe("y", Normal::new(levels, 0.02), visits.constant([0.6, 0.37, 0.13]));
+}
+
+#[test]
+fn a_search_or_a_sampler_steps_back_from_an_error_but_not_from_a_panic() {
+    let switches = Switches { bound: Some(1.5), ..Switches::default() };
+    let model = |m: &Trace| one_curve(m, Some(&switches));
+    let mut fit = Svi::new(model, AutoDelta::new()).fit(&Data::new()).unwrap();
+    assert_relative_eq!(fit.value("rate").unwrap()[0], 1.0, epsilon = 0.02);
+
+    let mut density = Density::new(model).build(&Data::new()).unwrap();
+    assert_eq!(density.evaluate(&[1.0], &mut [0.0]).unwrap(), f64::NEG_INFINITY);
+    assert!(density.evaluate(&[0.0], &mut [0.0]).unwrap().is_finite());
+    switches.panics.store(true, Ordering::Relaxed);
+    assert_eq!(density.evaluate(&[0.0], &mut [0.0]).unwrap_err().site(), Some("decay"));
+    let error = Svi::new(model, AutoDelta::new()).fit(&Data::new()).unwrap_err();
+    assert_eq!(error.site(), Some("decay"), "{error}");
+
+    let hopeless = Switches { bound: Some(0.0), ..Switches::default() };
+    let mut density =
+        Density::new(|m: &Trace| one_curve(m, Some(&hopeless))).build(&Data::new()).unwrap();
+    let error = density.start(0).unwrap_err();
+    assert!(error.to_string().contains("too stiff"), "{error}");
+}
+
+#[test]
+fn a_gradient_that_is_needed_and_not_set_is_an_error() {
+    let adding = Switches { adds_to_gradient: true, ..Switches::default() };
+    let mut fit = Svi::new(|m: &Trace| one_curve(m, Some(&adding)), AutoDelta::new())
+        .build(&Data::new())
+        .unwrap();
+    assert!(fit.step().unwrap_err().to_string().contains("gradient in its input 0"));
+
+    let model = |m: &Trace| {
+        let visits = m.dim("visits", 3);
+        let [_, total] =
+            decay(Some(&Switches::default()), 1.0.into(), m.param("times", visits, 1.0), visits);
+        m.factor("total", total);
+    };
+    let error = Svi::new(model, ()).build(&Data::new()).unwrap().step().unwrap_err();
+    assert!(error.to_string().contains("gradient in its input 1"), "{error}");
+}
+
+#[test]
+fn finite_differences_find_a_gradient_that_mixes_elements_up() {
+    let curve = |switches: Switches| {
+        Expression::new(move |m| {
+            let visits = m.dim("visits", ..);
+            decay(
+                Some(&switches),
+                m.input("rate", m.dim("rows", 2)),
+                m.input("times", visits),
+                visits,
+            )[0]
+        })
+    };
+    let data = Data::new().with("rate", [0.3, 1.2]).with("times", [0.5, 1.0, 2.0]);
+    curve(Switches::default()).check_gradients(&data, ["rate"]).unwrap();
+    let wrong = curve(Switches { reverses_cotangent: true, ..Switches::default() });
+    let error = wrong.check_gradients(&data, ["rate"]).unwrap_err();
+    assert_eq!((error.site(), error.row()), (Some("rate"), &[("rows".into(), 0)][..]), "{error}");
+
+    let unknown = curve(Switches::default());
+    assert_eq!(unknown.check_gradients(&data, ["times"]).unwrap_err().kind(), ErrorKind::External);
+    assert_eq!(
+        unknown.check_gradients(&data, ["rates"]).unwrap_err().kind(),
+        ErrorKind::UnknownName
+    );
+    let evaluation = unknown.evaluate(&data).unwrap();
+    assert!(evaluation.gradient("times").unwrap()[0].is_nan());
+    assert!(evaluation.gradient("rate").unwrap()[0] < 0.0);
+}
+
+#[test]
+fn its_scratch_is_in_the_report_for_each_thread() {
+    let switches = Switches::default();
+    let svi = Svi::new(|m: &Trace| patients(m, Some(&switches), None), AutoNormal::new());
+    let report = svi.threads(2).forecast(&data(20)).unwrap();
+    assert_eq!((&*report.buffers[0].site, report.buffers[0].role), ("decay", BufferRole::External));
+    assert!((6_000_000..6_100_000).contains(&report.buffers[0].bytes), "{report}");
+    assert!(report.peak_bytes > 6_000_000 && report.round_trips.is_empty());
+}
+
+#[test]
+fn a_dimension_cannot_both_pass_through_and_be_seen() {
+    let model = |m: &Trace| {
+        let visits = m.dim("visits", 3);
+        decay(
+            Some(&Switches::default()),
+            visits.constant([1.0, 2.0, 3.0]),
+            visits.positions(),
+            visits,
+        );
+    };
+    let error = Svi::new(model, ()).build(&Data::new()).unwrap_err();
+    assert_eq!((error.kind(), error.site()), (ErrorKind::DimensionMismatch, Some("decay")));
+}
