@@ -157,7 +157,8 @@ struct Exchangeable(Dim);
 impl Exchangeable {
     /// The count and the sum of the numbers of `x` that are `present`.
     fn totals(&self, x: Value, present: Value) -> [Value; 2] {
-        [1.0.into(), x].map(|each| present.select(each, 0.0).broadcast(self.0).sum(self.0))
+        let missing = (!present).broadcast(self.0).sum(self.0);
+        [self.0.size() - missing, present.select(x, 0.0).sum(self.0)]
     }
 }
 
@@ -203,4 +204,16 @@ fn a_vector_has_marginals_and_fills_its_gaps() {
     assert_relative_eq!(fit.loss().unwrap(), expected, epsilon = 1e-12);
     let means = fit.posterior().with_draws(4000).imputed("y").unwrap().mean();
     assert_abs_diff_eq!(means[..], [3.0, 1.0, 0.0][..], epsilon = 0.08);
+}
+
+#[test]
+fn a_vector_that_grows_draws_its_new_numbers_at_its_new_size() {
+    let model = |m: &Trace| {
+        let items = m.plate("items", ..);
+        let x = m.sample("x", Exchangeable(items.dim()));
+        items.observe("y", Normal::new(x, 1.0), m.input("y", items));
+    };
+    let mut fit = fit(model, AutoDelta::new().start_at("x", 4.0), &Data::new().with("y", [4; 3]));
+    let mut ahead = fit.posterior().with_draws(4000).forecast("items", 2, &Data::new()).unwrap();
+    assert_abs_diff_eq!(ahead.mean("x").unwrap()[..], [12.0 / 4.0; 2][..], epsilon = 0.08);
 }

@@ -10,7 +10,7 @@ use crate::{Dim, Plate, Value};
 ///
 /// ```
 /// use std::f64::consts::TAU;
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_prob = Expression::new(|m| {
 ///     let time = m.dim("time", ..);
@@ -27,13 +27,6 @@ pub struct GaussianRandomWalk {
     time: Dim,
 }
 
-/// For each step, the nearest number that is present on one side of it.
-struct Neighbour {
-    value: Value,
-    /// The variance of the walk between the two.
-    variance: Value,
-}
-
 impl GaussianRandomWalk {
     /// A walk along `time`, whose steps have the standard deviation `scale`. That may vary along
     /// `time`.
@@ -42,24 +35,21 @@ impl GaussianRandomWalk {
         Self { scale: scale.into(), time: time.into() }
     }
 
-    /// The state after each step of a scan along `time`, which holds the last number of `x` that is
-    /// `present`, and the sum since then of the variances of the `steps`.
-    fn since_present(&self, time: Plate, x: Value, present: Value, steps: Value) -> Neighbour {
-        let others: Vec<Dim> = (x + present + steps).dims_without(&[self.time]);
-        let start: Value = Value::from(0.0).broadcast(others);
-        let [value, variance] = time.scan([start; 2], |[value, variance]| {
-            [present.select(x, value), present.select(0.0, variance + steps)]
+    /// For each step of a scan along `time`: the last number of `x` that was `present`, and the
+    /// variance of the steps since. Before any, they are 0 and `unanchored` plus that variance.
+    fn since_present(&self, time: Plate, x: Value, present: Value, unanchored: f64) -> [Value; 2] {
+        let others: Vec<Dim> = (x + present + self.scale).dims_without(&[self.time]);
+        let start: [Value; 2] =
+            [0.0, unanchored].map(|own| Value::from(own).broadcast(&others[..]));
+        let mut before: [Value; 2] = start;
+        time.scan(start, |[value, variance]| {
+            before = [value, variance];
+            // Going backwards, the step into a number comes after it.
+            let own: Value = self.scale.square();
+            let at_anchor: Value = if time.backwards { own } else { 0.0.into() };
+            [present.select(x, value), present.select(at_anchor, variance + own)]
         });
-        Neighbour { value, variance }
-    }
-
-    /// The last number that is present before each step, or else the start at 0.
-    fn before(&self, x: Value, present: Value) -> Neighbour {
-        let time: Dim = self.time;
-        let own: Value = self.scale.square();
-        let last: Neighbour = self.since_present(time.as_plate(), x, present, own);
-        let value: Value = last.value.slice(time, -1.0, time);
-        Neighbour { value, variance: last.variance.slice(time, -1.0, time) + own }
+        before
     }
 }
 
@@ -87,22 +77,20 @@ impl Distribution for GaussianRandomWalk {
 
     fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
         let x: Value = x.broadcast(self.time);
-        let Neighbour { value, variance } = self.before(x, present);
-        let of_each: Value = Normal::new(value, variance.sqrt()).log_density(x);
+        let [last, variance] = self.since_present(self.time.as_plate(), x, present, 0.0);
+        let scale: Value = (variance + self.scale.square()).sqrt();
+        let of_each: Value = Normal::new(last, scale).log_density(x);
         Some(present.select(of_each, 0.0).sum(self.time))
     }
 
     /// Matheron's rule: the plain draw, plus its misses either side, weighted as in a bridge.
     fn draw_given(&self, x: Value, present: Value, draw: Value, _: &Noise) -> Value {
-        let time: Dim = self.time;
+        let time: Plate = self.time.as_plate();
         let miss: Value = x - draw;
-        let before: Neighbour = self.before(miss, present);
+        let [last, since_last] = self.since_present(time, miss, present, 0.0);
         // Past the last number that is present, nothing pulls the walk.
-        let next_step: Value = self.scale.square().broadcast(time).slice(time, 1.0, time);
-        let next_step: Value = time.as_plate().is_last().select(f64::INFINITY, next_step);
-        let after: Neighbour =
-            self.since_present(time.as_plate().reversed(), miss, present, next_step);
-        let pull: Value = before.variance / (before.variance + after.variance);
-        draw + before.value + pull * (after.value - before.value)
+        let [next, until_next] = self.since_present(time.reversed(), miss, present, f64::INFINITY);
+        let since_last: Value = since_last + self.scale.square();
+        draw + last + since_last / (since_last + until_next) * (next - last)
     }
 }

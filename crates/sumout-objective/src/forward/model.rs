@@ -192,12 +192,12 @@ impl ForwardModel {
         then: impl FnOnce(&mut Rewrite),
     ) {
         for own in self.sites.iter_mut().filter(|own| !own.is_requirement()) {
-            let density = own.site.log_density;
+            let Site { log_density: density, draw, completion, .. } = own.site;
             let arguments =
                 if own.site.event.is_empty() { Vec::new() } else { own.arguments(graph) };
             own.rewrite(graph, &mut rewrite);
             if !arguments.is_empty() {
-                // A sum over its event still counts all the numbers, whatever size is held.
+                // Its density and its draws still count all the numbers, whatever size is held.
                 let mut of_arguments = Rewrite::default();
                 for node in graph.cone(&arguments) {
                     if !matches!(graph[node].op, Op::Size(_)) {
@@ -205,6 +205,8 @@ impl ForwardModel {
                     }
                 }
                 own.site.log_density = of_arguments.apply(graph, density);
+                own.site.draw = draw.map(|draw| of_arguments.apply(graph, draw));
+                own.site.completion = completion.map(|whole| of_arguments.apply(graph, whole));
             }
         }
         for node in self.guide.iter_mut().flat_map(Site::nodes_mut) {
