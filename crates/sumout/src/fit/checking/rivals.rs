@@ -124,7 +124,7 @@ impl Fit {
     /// must have classes, and what has no dimension cannot be swapped along one.
     fn may_relabel(&self, whole: &WholeLoss, centres: &Centres, distances: &[f64]) -> bool {
         let has_classes: bool = !whole.joint.variables.is_empty()
-            || self.runtime.record().model.iter().any(|site| site.family == "Mixture");
+            || self.runtime.record().model.iter().any(|site| site.family.contains("::Mixture<"));
         let mut moved = centres.axes.iter().zip(distances).filter(|&(_, &far)| far > APART);
         has_classes && moved.all(|(axis, _)| centres.layout.block_at(axis.start).range.len() > 1)
     }

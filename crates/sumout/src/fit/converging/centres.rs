@@ -162,7 +162,7 @@ impl Fit {
         let has_own_noise: bool =
             has_node(&record.graph, &densities, |op| matches!(op, Op::Random(..)));
         let is_rugged: bool = !whole.joint.variables.is_empty()
-            || record.model.iter().any(|site| site.family == "Mixture")
+            || record.model.iter().any(|site| site.family.contains("::Mixture<"))
             || has_node(&record.graph, &densities, |op| matches!(op, Op::Carry(..)));
         let (axes, is_unweighted) = self.axes(whole, &layout, &covered)?;
         Ok(Some(Centres {
