@@ -4,7 +4,6 @@ mod common;
 
 use approx::{abs_diff_eq, assert_abs_diff_eq, assert_relative_eq};
 use sumout::Expression;
-use sumout::distributions::*;
 use sumout::distributions::{Affine, Exp, Sigmoid};
 use sumout::prelude::*;
 

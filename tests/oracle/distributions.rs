@@ -3,7 +3,6 @@
 use approx::abs_diff_eq;
 use serde_json::Value as Json;
 use sumout::Expression;
-use sumout::distributions::*;
 use sumout::prelude::*;
 
 use crate::{Findings, common, list, load, number, numbers, text};

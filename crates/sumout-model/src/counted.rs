@@ -94,13 +94,16 @@ impl Scope {
         let Some(range) = attempt(|tracer| Ok(tracer.entry(index)?.range)).flatten() else {
             return count;
         };
-        let log_density = |count: Value| match distribution.support() {
-            Constraint::Integers(first, _) => {
-                count.ge(first).select(distribution.log_density(count), f64::NEG_INFINITY)
+        // The counts below its least are listed too. They have no probability, and read as the
+        // least, so that they make no parameter of another site invalid.
+        let (is_reached, read): (Value, Value) = match distribution.support() {
+            Constraint::Integers(least, _) if least.as_constant() != Some(0.0) => {
+                (count.ge(least), count.maximum(least))
             }
-            _ => distribution.log_density(count),
+            _ => (true.into(), count),
         };
-        let draft = Draft::with_density(SiteKind::Finite(range), distribution, count, log_density);
+        let draft = Draft::new(SiteKind::Finite(range), distribution, read);
+        let draft = Draft { inside: is_reached, inside_by_number: is_reached, ..draft };
         let inside = draft.support.contains(count);
         self.add_site(name, Draft { value: index, draw, ..draft });
         attempt(|tracer| {
@@ -114,6 +117,6 @@ impl Scope {
             tracer.counts.insert(name.into(), known);
             Ok(())
         });
-        count
+        read
     }
 }

@@ -132,9 +132,16 @@ fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
     let guided = by_name(guide);
     for site in model {
         if site.kind == SiteKind::Latent && !guided.contains_key(&*site.name) {
-            let message = "this latent is not in the guide, and cannot be summed out, since it \
-                           does not take one of finitely many values; sample it in the guide, or \
-                           if it is several discrete values put them in a plate";
+            let is_bounded: bool = site.event.is_empty()
+                && ["its bounds", "its total"].iter().any(|words| site.support.ends_with(words));
+            let message: &str = if is_bounded && !site.is_continuous {
+                "this latent is not in the guide, and cannot be summed out, since its bounds are \
+                 not constant; sample it in the guide, or list its values with a `Categorical`"
+            } else {
+                "this latent is not in the guide, and cannot be summed out, since it does not take \
+                 one of finitely many values; sample it in the guide, or if it is several discrete \
+                 values put them in a plate"
+            };
             return site.error(ErrorKind::UnguidedLatent, message).fail();
         }
     }

@@ -104,12 +104,14 @@ pub mod prelude {
     #[cfg(feature = "nuts")]
     pub use crate::Nuts;
     pub use crate::distributions::{
-        Bernoulli, Beta, BetaBinomial, Binomial, Categorical, Cauchy, Chi2, Delta, Dirichlet,
-        DirichletMultinomial, Distribution, Exponential, Flat, Gamma, Geometric, Gumbel,
-        HalfCauchy, HalfNormal, InverseGamma, Laplace, LkjCholesky, LogNormal, Logistic,
-        LowRankMultivariateNormal, Mixture, Multinomial, MultivariateNormal, NegativeBinomial,
-        Normal, OrderedLogistic, Pareto, Poisson, StudentT, TruncatedNormal, Uniform, VonMises,
-        Weibull, ZeroInflatedPoisson,
+        Bernoulli, Beta, BetaBinomial, Binomial, Categorical, Cauchy, Chi2,
+        ConditionalAutoregressive, Delta, Dirichlet, DirichletMultinomial, DiscreteUniform,
+        Distribution, Exponential, Flat, Gamma, GaussianRandomWalk, Geometric, Gumbel, HalfCauchy,
+        HalfNormal, HalfStudentT, InverseGamma, Laplace, LkjCholesky, LogNormal, Logistic,
+        LowRankMultivariateNormal, Mixture, Multinomial, MultivariateNormal, MultivariateStudentT,
+        NegativeBinomial, Normal, OrderedLogistic, OrderedProbit, Pareto, Poisson,
+        RelaxedBernoulli, RelaxedCategorical, SkewNormal, StudentT, TruncatedNormal, Uniform,
+        VonMises, Weibull, Wishart, ZeroInflatedPoisson, ZeroSumNormal,
     };
     pub use crate::{
         Adam, AdamW, AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal,

@@ -2,7 +2,6 @@
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use sumout::distributions::Exp;
-use sumout::distributions::*;
 use sumout::prelude::*;
 use sumout::{ErrorKind, Expression};
 
@@ -145,6 +144,19 @@ fn a_truncated_count_is_summed_out_and_a_class_may_choose_a_truncation() {
 }
 
 #[test]
+fn counts_below_the_least_make_nothing_invalid() {
+    let model = |m: &Trace| {
+        let k = m.sample("k", DiscreteUniform::new(1.0, 2.0));
+        m.observe("y", Normal::new(1.0 / k, k), 2.0);
+    };
+    let evidence = 0.5 * (ln_normal(2.0, 1.0, 1.0).exp() + ln_normal(2.0, 0.5, 2.0).exp());
+    let mut fit = fit(model, (), &Data::new()).unwrap();
+    assert_relative_eq!(fit.step().unwrap(), -evidence.ln(), epsilon = 1e-12);
+    let fixed = fit.posterior().intervene(&Data::new().with("k", 0)).unwrap();
+    assert!(fixed.warnings()[0].to_string().contains("from 1 to 2"));
+}
+
+#[test]
 fn a_truncated_distribution_serves_in_a_guide() {
     let model = |m: &Trace| {
         let rate = m.sample("rate", Gamma::new(2.0, 1.0).truncated(1.0, 3.0));
@@ -242,9 +254,10 @@ fn wrapped_distributions_have_cdfs_and_quantiles() {
 fn what_cannot_be_done_names_the_site_and_the_fix() {
     let normal = || Normal::new(0.0, 1.0);
     let pair = |m: &Trace| Categorical::new(1.0, m.dim("kinds", 2));
-    let cases: [(&dyn Fn(&Trace) -> Value, &str); 9] = [
+    let cases: [(&dyn Fn(&Trace) -> Value, &str); 10] = [
         (&|m| m.observe("y", VonMises::new(0.0, 1.0).truncated(0.0, 1.0), 0.5), "has no CDF"),
         (&|m| m.sample("y", normal().right_censored(true.into())), "can only be observed"),
+        (&|m| m.sample("y", DiscreteUniform::new(0.0, m.param("most", (), 3.0))), "not constant"),
         (&|m| m.sample("y", normal().clamped(0.0, 1.0)), "can only be observed"),
         (&|m| m.sample("y", normal().summed_out().truncated(0.0, 1.0)), "remove `summed_out`"),
         (

@@ -2,7 +2,6 @@
 //! forms.
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
-use sumout::distributions::*;
 use sumout::prelude::*;
 use sumout::{Density, ErrorKind};
 
@@ -43,6 +42,21 @@ fn a_random_walk_bridges_its_gaps() {
         [2.0 / 3.0, 0.0, 12.0 / 7.0, 0.0, 5.0][..],
         max_relative = 0.07
     );
+}
+
+#[test]
+fn a_random_walk_is_forecast_from_its_last_step() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let level = m.sample("level", GaussianRandomWalk::new(1.0, time));
+        time.observe("y", Normal::new(level, 0.1), m.input("y", time));
+    };
+    let guide = AutoDelta::new().start_at("level", 5.0);
+    let mut fit = fit(model, guide, &Data::new().with("y", [1, 2, 5])).unwrap();
+    let mut ahead = fit.posterior().with_draws(8000).forecast("time", 3, &Data::new()).unwrap();
+    assert_abs_diff_eq!(ahead.mean("level").unwrap()[..], [5.0; 3][..], epsilon = 0.08);
+    let variances = ahead.variance("level").unwrap();
+    assert_relative_eq!(variances[..], [1.0, 2.0, 3.0][..], max_relative = 0.07);
 }
 
 #[test]

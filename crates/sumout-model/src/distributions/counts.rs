@@ -19,6 +19,17 @@ fn draw_poisson(rate: Value, noise: &Noise) -> Value {
     rate.lt(FEW).select(uniforms.events_by(rate, |wait| wait), of_many)
 }
 
+/// The tails of a count at `x`, from those of the `wait` for one more event. At 0, where a hurdle
+/// takes them, its own probability is much quicker.
+fn count_tails(
+    count: &dyn Distribution,
+    x: Value,
+    wait: impl FnOnce() -> LogTails,
+) -> Option<LogTails> {
+    let is_zero: bool = x.as_constant() == Some(0.0);
+    Some(if is_zero { LogTails::from_below(count.log_density(x)) } else { wait().mirrored() })
+}
+
 distribution! {
     /// The Poisson distribution on 0, 1, 2, .. with mean `rate`, which may be 0.
     ///
@@ -36,7 +47,7 @@ distribution! {
     |noise| draw_poisson(rate, noise);
 
     fn log_tails(&self, x: Value) -> Option<LogTails> {
-        Some(incomplete_gamma(x + 1.0, self.rate, self.rate.ln()).mirrored())
+        count_tails(self, x, || incomplete_gamma(x + 1.0, self.rate, self.rate.ln()))
     }
 }
 
@@ -122,7 +133,7 @@ distribution! {
         let concentration: Value = self.concentration.minimum(ENDLESS);
         let ln_odds: Value = self.mean.ln() - concentration.ln();
         let outcomes = Probability::both_of_odds(self.mean / concentration, ln_odds);
-        Some(incomplete_beta(x + 1.0, concentration, outcomes).mirrored())
+        count_tails(self, x, || incomplete_beta(x + 1.0, concentration, outcomes))
     }
 }
 
@@ -219,7 +230,7 @@ impl Distribution for Binomial {
     }
 
     fn log_tails(&self, x: Value) -> Option<LogTails> {
-        Some(incomplete_beta(x + 1.0, self.total - x, self.outcomes()).mirrored())
+        count_tails(self, x, || incomplete_beta(x + 1.0, self.total - x, self.outcomes()))
     }
 }
 

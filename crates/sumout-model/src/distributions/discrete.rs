@@ -160,7 +160,7 @@ distribution! {
     /// Each whole number from `low` to `high`, both included, with the same probability.
     ///
     /// ```
-    /// use sumout::{distributions::*, prelude::*};
+    /// use sumout::prelude::*;
     ///
     /// fn model(m: &Trace) {
     ///     let die = m.sample("die", DiscreteUniform::new(1.0, 6.0));

@@ -311,11 +311,11 @@ pub trait LocationScale: Distribution {
 pub(super) fn tails_of(distribution: &(impl Distribution + ?Sized), x: Value) -> Option<LogTails> {
     let range: cdf::Range = range_of(distribution)?;
     range.tails(x, |x| {
-        // A hurdle needs only this, which is quick, and which every count has.
-        if range.starts_at(x) {
-            return Some(LogTails::from_below(distribution.log_density(x).minimum(0.0)));
-        }
-        distribution.log_tails(x)
+        distribution.log_tails(x).or_else(|| {
+            // A hurdle needs only the tails at the first count, which its probability gives.
+            let first = || LogTails::from_below(distribution.log_density(x).minimum(0.0));
+            range.starts_at(x).then(first)
+        })
     })
 }
 

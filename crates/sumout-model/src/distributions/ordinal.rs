@@ -55,7 +55,7 @@ impl Grading {
 /// standard logistic noise.
 ///
 /// ```
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_prob = Expression::new(|m| {
 ///     let grades = m.dim("grades", 3);
@@ -115,7 +115,7 @@ impl Distribution for OrderedLogistic {
 /// Like [`OrderedLogistic`], with standard normal noise.
 ///
 /// ```
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_prob = Expression::new(|m| {
 ///     let grades = m.dim("grades", 3);

@@ -8,7 +8,7 @@ use crate::{Dim, Value};
 /// A number from 0 to 1: the sigmoid of log odds plus logistic noise, over a `temperature`.
 ///
 /// ```
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_cdf = Expression::new(|m| RelaxedBernoulli::new(0.3, 0.8).log_cdf(m.input("x", ())));
 /// let found = log_cdf.evaluate(&Data::new().with("x", 0.5))?.value()[0];
@@ -76,7 +76,7 @@ impl Distribution for RelaxedBernoulli {
 /// Probabilities along a dimension: the softmax of logits plus Gumbel noise, over a `temperature`.
 ///
 /// ```
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_prob = Expression::new(|m| {
 ///     let kinds = m.dim("kinds", 3);

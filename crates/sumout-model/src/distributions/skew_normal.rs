@@ -32,7 +32,8 @@ fn right_skewed_tails(z: Value, shape: Value) -> LogTails {
     let at_zero: Value = (2.0 / TAU.sqrt() * distance + thin.exp()).ln();
     let below: Value = distance.eq(0.0).select(at_zero, half.below.log_add_exp(thin));
     let above: Value = LN_2 + standard::normal_tails(distance).above;
-    let above: Value = above + (thin - above).minimum(0.0).ln_1m_exp();
+    let share: Value = thin.gt(f64::NEG_INFINITY).select(thin - above, f64::NEG_INFINITY);
+    let above: Value = above + share.minimum(0.0).ln_1m_exp();
     let is_negative: Value = z.lt(0.0);
     LogTails { below: is_negative.select(thin, below), above: is_negative.select(0.0, above) }
         .by_smaller()
@@ -43,7 +44,7 @@ distribution! {
     /// `shape` skews it to the right, and 0 gives a [`Normal`].
     ///
     /// ```
-    /// use sumout::{Expression, distributions::*, prelude::*};
+    /// use sumout::{Expression, prelude::*};
     ///
     /// let log_cdf = Expression::new(|m| SkewNormal::new(3.0, 2.0, 1.0).log_cdf(m.input("x", ())));
     /// let found = log_cdf.evaluate(&Data::new().with("x", 3.0))?.value()[0];

@@ -17,7 +17,7 @@ use crate::{Dim, Value};
 ///
 /// ```
 /// use std::f64::consts::TAU;
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_prob = Expression::new(|m| {
 ///     let areas = m.dim("areas", 2);

@@ -14,7 +14,7 @@ distribution! {
     /// The absolute value of a [`StudentT`] centred on 0, on 0 and above. `df` may be infinite.
     ///
     /// ```
-    /// use sumout::{Expression, distributions::*, prelude::*};
+    /// use sumout::{Expression, prelude::*};
     ///
     /// let log_prob = Expression::new(|m| HalfStudentT::new(2.0, 3.0).log_prob(m.input("x", ())));
     /// let found = log_prob.evaluate(&Data::new().with("x", 3.0))?.value()[0];
@@ -37,7 +37,7 @@ distribution! {
 ///
 /// ```
 /// use std::f64::consts::TAU;
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_prob = Expression::new(|m| {
 ///     let rows = m.dim("rows", 2);

@@ -11,7 +11,7 @@ use crate::{Dim, Value};
 ///
 /// ```
 /// use std::f64::consts::PI;
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_prob = Expression::new(|m| {
 ///     let rows = m.dim("rows", 2);

@@ -13,7 +13,7 @@ use crate::{Dim, ErrorKind, Value, new_error};
 ///
 /// ```
 /// use std::f64::consts::TAU;
-/// use sumout::{Expression, distributions::*, prelude::*};
+/// use sumout::{Expression, prelude::*};
 ///
 /// let log_prob = Expression::new(|m| {
 ///     let groups = m.dim("groups", 3);

@@ -15,8 +15,7 @@ pub struct Range {
     pub low: Value,
     pub high: Value,
     pub is_continuous: bool,
-    /// Whether the least value may have a probability of its own.
-    has_mass_at_low: bool,
+    has_masses: bool,
 }
 
 impl Range {
@@ -37,12 +36,13 @@ impl Range {
             _ => return None,
         };
         let is_continuous: bool = support.is_continuous();
-        Some(Self { low, high, is_continuous, has_mass_at_low: has_masses || !is_continuous })
+        Some(Self { low, high, is_continuous, has_masses })
     }
 
     /// Whether tracing can tell that `x` is the first of its whole numbers.
     pub fn starts_at(self, x: Value) -> bool {
-        !self.is_continuous && x.as_constant().is_some_and(|x| Some(x) == self.low.as_constant())
+        let is_first = |x: f64| Some(x) == self.low.as_constant();
+        !self.is_continuous && !self.has_masses && x.as_constant().is_some_and(is_first)
     }
 
     /// The tails at any number `x`, from those `inside` the support.
@@ -52,7 +52,8 @@ impl Range {
         inside: impl FnOnce(Value) -> Option<LogTails>,
     ) -> Option<LogTails> {
         let x: Value = if self.is_continuous { x } else { x.floor() };
-        let is_before: Value = if self.has_mass_at_low { x.lt(self.low) } else { x.le(self.low) };
+        let has_mass_at_low: bool = self.has_masses || !self.is_continuous;
+        let is_before: Value = if has_mass_at_low { x.lt(self.low) } else { x.le(self.low) };
         let is_before: Value = is_before | x.eq(f64::NEG_INFINITY);
         let is_after: Value = x.ge(self.high) | x.eq(f64::INFINITY);
         let is_known: bool = (is_before | is_after).as_constant() == Some(1.0);

@@ -52,7 +52,9 @@ pub fn search(
     };
 
     let found: Value = found.detach();
-    let found: Value = found.eq(limit).select(range.high.detach(), found);
+    let is_beyond: Value = found.abs().gt(0.999 * limit);
+    let found: Value =
+        is_beyond.select(found.gt(0.0).select(range.high, range.low).detach(), found);
     if is_count {
         return Some(found);
     }

@@ -101,10 +101,10 @@ pub fn half_student_tails(df: Value, z: Value) -> LogTails {
 
 pub fn student_tails(df: Value, z: Value) -> LogTails {
     LogTails::symmetric(z, |distance| {
-        // At 0 the beta function's slope is 0 × ∞, so the tangent line stands in for it.
+        // At 0 the beta function's slope is 0 × ∞, so the tangent line stands in for it there.
         let half_df: Value = 0.5 * df.minimum(ENDLESS);
         let ln_peak: Value = half_df.ln_gamma_rise(0.5.into()) - 0.5 * (TAU * half_df).ln();
         let at_zero: Value = -2.0 * ln_peak.exp() * distance;
-        distance.eq(0.0).select(at_zero, half_student_tails(df, distance).above) - LN_2
+        distance.lt(1e-15).select(at_zero, half_student_tails(df, distance).above) - LN_2
     })
 }
