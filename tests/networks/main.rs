@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod in_models;
 mod modes;
 mod priors;
 mod windows;

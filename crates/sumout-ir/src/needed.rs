@@ -259,6 +259,13 @@ fn pass_on(
                 pending.add(graph, arg, &anywhere);
             }
         }
+        Op::Scatter { into, .. } if args[1..].iter().all(|index| fixed[index]) => {
+            let at_target = |&condition: &NodeId| graph.gather_many(condition, &into, &args[1..]);
+            let need: Conjunction = conjunction.iter().map(at_target).collect();
+            for arg in args {
+                pending.add(graph, arg, &need);
+            }
+        }
         Op::Shift { .. } | Op::Scatter { .. } => {
             let anywhere = somewhere_outside(graph, conjunction, &Dims::default());
             for arg in args {

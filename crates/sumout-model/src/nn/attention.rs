@@ -107,19 +107,19 @@ impl Attention {
             let units: Dim = declare(&format!("{} units", self.name), self.head_size().into());
             let projections: Projections = self.projections(heads, units);
 
-            let x: Value = time.cleared(x);
-            let mut memory: Value = source.cleared(memory);
-            let mut keys_axis: Axis = source;
+            let x: Value = time.filled(x, 0.0);
+            let mut memory: Value = source.filled(memory, 0.0);
+            let mut keys: Dim = source.dim;
             // A value never has a dimension twice.
             if x.varies_along(&[source.dim]) {
-                keys_axis.dim = source.dim.hidden_alias("attended");
-                memory = memory.rename(source.dim, keys_axis.dim);
+                keys = source.dim.hidden_alias("attended");
+                memory = memory.rename(source.dim, keys);
             }
             let queries: Value = projections.of(x, QUERIES) / units.size().sqrt();
             let scores: Value = queries.dot(projections.of(memory, KEYS), units);
-            let weights: Value = self.weights(scores, time, keys_axis);
-            let mixed: Value = weights.dot(projections.of(memory, VALUES), keys_axis.dim);
-            time.cleared(self.output(mixed, heads, units))
+            let weights: Value = self.weights(scores, time.dim, keys, source.is_present(keys));
+            let mixed: Value = weights.dot(projections.of(memory, VALUES), keys);
+            time.filled(self.output(mixed, heads, units), 0.0)
         })
     }
 
@@ -176,17 +176,14 @@ impl Attention {
     }
 
     /// The softmax of `scores` over the keys that each query may read.
-    fn weights(&self, scores: Value, time: Axis, keys: Axis) -> Value {
-        let mut is_read: Value = Value::from(true);
+    fn weights(&self, scores: Value, time: Dim, keys: Dim, is_present: Value) -> Value {
+        let mut is_read: Value = is_present;
         if self.is_causal {
-            is_read = keys.dim.positions().le(time.dim.positions());
+            is_read = is_read & keys.positions().le(time.positions());
         }
-        if let Some(lengths) = keys.lengths {
-            is_read = is_read & keys.dim.positions().lt(lengths);
-        }
-        let weights: Value = is_read.select(scores, f64::NEG_INFINITY).softmax(keys.dim);
+        let weights: Value = is_read.select(scores, f64::NEG_INFINITY).softmax(keys);
         // The softmax of no keys is NaN.
-        keys.cleared(weights)
+        is_present.select(weights, 0.0)
     }
 
     fn output(&self, mixed: Value, heads: Dim, units: Dim) -> Value {

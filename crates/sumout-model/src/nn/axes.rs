@@ -13,17 +13,19 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// How many positions each row has.
-    pub(super) fn length(self) -> Value {
-        self.lengths.unwrap_or_else(|| self.dim.size())
+    /// Whether each row has each position, listed along `dim`, which has the same size.
+    ///
+    /// A forecast lengthens the plate's own mask, and holds any other use of its lengths at the
+    /// fitted ones. So this looks that mask up, and makes none of its own.
+    pub(super) fn is_present(self, dim: Dim) -> Value {
+        let Some(lengths) = self.lengths else { return true.into() };
+        let mask: Value = self.dim.positions().lt(lengths);
+        mask.look_up(self.dim, dim.positions().clamped_to(self.dim))
     }
 
-    /// `x`, with 0 beyond each row's length.
-    pub(super) fn cleared(self, x: Value) -> Value {
-        match self.lengths {
-            Some(lengths) => self.dim.positions().lt(lengths).select(x, 0.0),
-            None => x,
-        }
+    /// `x`, with `filler` beyond each row's length.
+    pub(super) fn filled(self, x: Value, filler: f64) -> Value {
+        self.is_present(self.dim).select(x, filler)
     }
 }
 

@@ -213,7 +213,7 @@ impl<const N: usize> ConvTranspose<N> {
             channels.check_apart_from(&to.axes());
             let taps: Vec<Dim> = channels.taps(windows);
             let patches: Patches = Patches::new(x, windows, &taps, &from.axes(), &to.axes());
-            let x: Value = from.axes().iter().fold(x, |x, axis| axis.cleared(x));
+            let x: Value = from.axes().iter().fold(x, |x, axis| axis.filled(x, 0.0));
             let (x, inputs) = apart_from(x, &channels.inputs, &channels.outputs);
             // PyTorch lists the groups first, and counts its fan along the other outputs.
             let (groups, outputs): (Vec<Dim>, Vec<Dim>) =

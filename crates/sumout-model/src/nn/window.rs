@@ -83,15 +83,22 @@ impl Window {
         self.reach() + 1.0 - self.all_padding() + self.output_padding.unwrap_or(0) as f64
     }
 
-    /// How many positions the output has, if the input has `length`.
+    pub fn keeps_length(self) -> bool {
+        self.stride == 1 && self.fine_length_of_one() == 1.0
+    }
+
+    /// How many positions the output has, if the input has `length`. Padding alone gives none.
     pub fn output_length(self, length: Value) -> Value {
+        if self.keeps_length() {
+            return length;
+        }
         let stride: f64 = self.stride as f64;
         let first: f64 = self.fine_length_of_one();
         let exact: Value = match self.output_padding {
             Some(_) => length * stride + (first - stride),
             None => quotient(length + (stride - first), stride),
         };
-        exact.maximum(0.0)
+        length.gt(0.0).select(exact.maximum(0.0), 0.0)
     }
 }
 
