@@ -211,8 +211,15 @@ impl Merger<'_> {
     }
 
     fn needs_flattening(&self, picks: &[Pick], reads_of_a_cell: f64) -> bool {
-        let open: usize = picks.iter().filter(|pick| is_open(self.graph, pick.index)).count();
-        picks.len() > MOST_INDICES || (open > 1 && reads_of_a_cell >= FLAT_SAVING)
+        let open: Vec<&Dims> = picks
+            .iter()
+            .filter(|pick| is_open(self.graph, pick.index))
+            .map(|pick| &self.graph[pick.index].dims)
+            .collect();
+        // Of two indices with no dimension in common, only one changes along any row.
+        let are_crossed: bool = matches!(open[..], [first, second] if !first.meets(second));
+        picks.len() > MOST_INDICES
+            || (open.len() > 1 && !are_crossed && reads_of_a_cell >= FLAT_SAVING)
     }
 
     /// `table` with one dimension in place of two of `picks`, if two have sizes that cannot change.

@@ -1,10 +1,11 @@
 //! Kernels that move single elements. They take any strides and never touch padding.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use sumout_plan::LOOKUP_ROWS;
 
-use super::call::{Body, Call, Strides};
+use super::call::{Body, Call, OPERANDS, Strides};
 use crate::vector::{Real, Vector};
 
 // The kernels below are written for groups of this many rows, and of one more.
@@ -137,36 +138,71 @@ unsafe fn for_each_in_rows<T: Real, Out, const ROWS: usize>(
     }
 }
 
-/// Takes a gather whose indices count up, as those of a lag do, as a copy. The two at the ends may
-/// be any, since they are clamped there. Returns whether it was such a gather.
-///
-/// # Safety
-/// The call must be a dense gather up to `last`, whose rows share their indices.
+/// The positions at which `indices` count up from the first to the last, if those are most of
+/// them and none passes `last`. The indices of a lag or a window are such a run, with clamped ends.
 #[inline(always)]
-unsafe fn copy_if_shifted<T: Real>(call: &Call, last: usize) -> bool {
-    // SAFETY: the caller's promise.
-    let indices: &[T] = unsafe { std::slice::from_raw_parts(call.row(2, 0), call.len) };
-    let [first, ref inner @ .., end] = *indices else { return false };
-    let Some(start) = inner.first().map(|index| index.index()) else { return false };
-    let stop: usize = inner[inner.len() - 1].index();
+fn rising_run<T: Real>(indices: &[T], last: usize) -> Option<Range<usize>> {
+    let lowest: usize = indices.first()?.index();
+    let highest: usize = indices.last()?.index();
+    let middle: usize = indices.len() / 2;
+    let start: usize = middle.checked_sub(indices[middle].index().checked_sub(lowest)?)?;
+    let rise: usize = highest.checked_sub(lowest).filter(|_| highest <= last)?;
+    let run: &[T] = indices.get(start..=start + rise)?;
     let follows = |pair: (&T, &T)| pair.1.index().wrapping_sub(pair.0.index()) == 1;
-    let is_shift: bool = stop <= last
-        && stop.checked_sub(start) == Some(inner.len() - 1)
-        && inner.iter().zip(&inner[1..]).fold(true, |all, pair| all & follows(pair));
-    if !is_shift {
-        return false;
+    let is_run: bool = run.len() > middle
+        && run[0].index() == lowest
+        && run.iter().zip(&run[1..]).fold(true, |all, pair| all & follows(pair));
+    is_run.then_some(start..start + run.len())
+}
+
+/// A lookup in which all rows share one dense row of indices that is mostly a rising run. Any other
+/// index is the same all along a row.
+struct Shift {
+    run: Range<usize>,
+}
+
+impl Shift {
+    /// `table` is the operand that has the `Cell`s.
+    ///
+    /// # Safety
+    /// The call must be a lookup by `INDICES` indices.
+    #[inline(always)]
+    unsafe fn of<T: Real, Cell, const INDICES: usize>(call: &Call, table: usize) -> Option<Self> {
+        let strides: &Strides = call.strides;
+        let slot: usize = (0..INDICES).find(|slot| strides.position[slot + 2] > 0)?;
+        let (stride, last) = strides.lookup[slot];
+        let mut dense: [usize; OPERANDS] = [0; OPERANDS];
+        dense[1 - table] = size_of::<T>();
+        dense[slot + 2] = size_of::<T>();
+        let is_shared: bool = strides.row[slot + 2] == 0 && call.rows > 0;
+        if strides.position != dense || stride != size_of::<Cell>() || !is_shared {
+            return None;
+        }
+        // SAFETY: that index has a dense row of the call's length.
+        let indices: &[T] = unsafe { std::slice::from_raw_parts(call.row(slot + 2, 0), call.len) };
+        rising_run(indices, last).map(|run| Self { run })
     }
-    for row in 0..call.rows {
-        let out: *mut T = call.row(0, row);
-        let table: *mut T = call.row(1, row);
-        // SAFETY: no index passes `last`, and the output is not the table.
-        unsafe {
-            *out = *table.add(first.index().min(last));
-            out.add(1).copy_from_nonoverlapping(table.add(start), inner.len());
-            *out.add(call.len - 1) = *table.add(end.index().min(last));
+
+    /// Gives `visit` each row's stretches in order: the row, the first position, the offset in the
+    /// table and the length.
+    ///
+    /// # Safety
+    /// The call must be the one that this was made of.
+    #[inline(always)]
+    unsafe fn for_each_stretch<T: Real, const INDICES: usize>(
+        &self,
+        call: &Call,
+        visit: impl Fn(usize, usize, usize, usize),
+    ) {
+        for row in 0..call.rows {
+            let indices: [*const T; INDICES] = index_rows(call, row);
+            // SAFETY: the positions are below the call's length.
+            let cell = |at: usize| unsafe { offset(indices, call.strides, at) };
+            (0..self.run.start).for_each(|at| visit(row, at, cell(at), 1));
+            visit(row, self.run.start, cell(self.run.start), self.run.len());
+            (self.run.end..call.len).for_each(|at| visit(row, at, cell(at), 1));
         }
     }
-    true
 }
 
 pub struct Gather<const INDICES: usize>;
@@ -176,11 +212,18 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let strides = *call.strides;
         let len = call.len;
+        // SAFETY: this is such a lookup.
+        if let Some(shift) = unsafe { Shift::of::<V::Real, V::Real, INDICES>(call, 1) } {
+            // SAFETY: each stretch lies within its row and the table, and the output is not the
+            // table.
+            return unsafe {
+                shift.for_each_stretch::<V::Real, INDICES>(call, |row, at, cell, len| {
+                    let from: *const V::Real = call.row::<V::Real>(1, row).byte_add(cell);
+                    call.row::<V::Real>(0, row).add(at).copy_from_nonoverlapping(from, len)
+                })
+            };
+        }
         if let Some(last) = dense_lookup::<V::Real, V::Real, INDICES>(&strides, 1) {
-            // SAFETY: the lookup is dense.
-            if strides.row[2] == 0 && unsafe { copy_if_shifted::<V::Real>(call, last) } {
-                return;
-            }
             // SAFETY: positions are below `len`, indices are clamped, and the output is not the
             // table.
             return unsafe {
@@ -211,6 +254,21 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
     }
 }
 
+/// Adds `values` to `totals`, in a loop that the compiler vectorises.
+///
+/// # Safety
+/// Both must have `len` elements and lie apart, and `totals` must be this thread's to write.
+#[inline(always)]
+unsafe fn add_row<T: Real, Total: Real>(totals: *mut Total, values: *const T, len: usize) {
+    // SAFETY: the caller's promise.
+    let totals: &mut [Total] = unsafe { std::slice::from_raw_parts_mut(totals, len) };
+    // SAFETY: the caller's promise.
+    let values: &[T] = unsafe { std::slice::from_raw_parts(values, len) };
+    for (total, value) in totals.iter_mut().zip(values) {
+        *total = *total + Total::of(value.wide());
+    }
+}
+
 /// Adds into a table of `Total`.
 pub struct Scatter<const INDICES: usize, Total>(PhantomData<Total>);
 
@@ -219,6 +277,17 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let strides = *call.strides;
         let len = call.len;
+        // SAFETY: this is such a lookup.
+        if let Some(shift) = unsafe { Shift::of::<V::Real, Total, INDICES>(call, 0) } {
+            // SAFETY: each stretch lies within its row and the table, and the table is not the
+            // values.
+            return unsafe {
+                shift.for_each_stretch::<V::Real, INDICES>(call, |row, at, cell, len| {
+                    let totals: *mut Total = call.row::<Total>(0, row).byte_add(cell);
+                    add_row(totals, call.row::<V::Real>(1, row).add(at), len)
+                })
+            };
+        }
         if let Some(last) = dense_lookup::<V::Real, Total, INDICES>(&strides, 0) {
             // SAFETY: positions are below `len`, and indices are clamped.
             return unsafe {
@@ -227,10 +296,17 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
                 })
             };
         }
+        let whole_rows: bool = strides.position == [size_of::<Total>(), size_of::<V::Real>(), 0, 0];
         for row in 0..call.rows {
             let table = call.row::<Total>(0, row);
             let values = call.row::<V::Real>(1, row);
             let indices = index_rows::<V::Real, INDICES>(call, row);
+            if whole_rows {
+                // SAFETY: the offset is clamped, both rows have `len` elements, and the table is
+                // not the values.
+                unsafe { add_row(table.byte_add(offset(indices, &strides, 0)), values, len) };
+                continue;
+            }
             for at in 0..len {
                 // SAFETY: positions are below `len`, and offsets are clamped.
                 unsafe {

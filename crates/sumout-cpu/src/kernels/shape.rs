@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use sumout_plan::PRODUCT_BLOCK;
+use sumout_plan::{LANES, PRODUCT_BLOCK};
 
 use crate::cursor::Slot;
 
@@ -71,12 +71,14 @@ pub fn locate(axes: &[Axis], extents: &[usize], mut element: usize) -> [usize; 3
 
 impl<'a> Shape<'a> {
     pub fn new(sides: &'a Sides, extents: &'a [usize], width: usize, zero_wins: bool) -> Self {
+        // A block that is read in place ends with its run, and short blocks cost more than a copy.
+        let has_long_runs: bool = sides.terms.len() == 1 || extents[sides.terms[0].slot] >= LANES;
         Self {
             sides,
             width,
             extents,
             zero_wins,
-            reads_left_in_place: sides.terms[0].strides[LEFT] == 1,
+            reads_left_in_place: sides.terms[0].strides[LEFT] == 1 && has_long_runs,
             column_strides: sides.columns[0].strides,
             terms: sides.terms.iter().map(|axis| extents[axis.slot]).product(),
         }

@@ -92,7 +92,8 @@ impl Loader<'_> {
         }
         let mut dims: Vec<DimId> = planned.loop_dims.without(along.as_slice()).to_vec();
         // The last becomes the kernel's rows.
-        dims.sort_by_key(|&dim| self.plan.shapes.capacity[dim]);
+        let piece = |dim: DimId| whole.slab.filter(|slab| slab.dim == dim).map(|slab| slab.piece);
+        dims.sort_by_key(|&dim| piece(dim).unwrap_or(self.plan.shapes.capacity[dim]));
         let reduction: Reduction = reduction_of(&node.op);
         let into: &[DimId] = scattered_into(&node.op);
 

@@ -11,7 +11,9 @@ use sumout_ir::{Graph, NodeId};
 use self::phases::Phases;
 use crate::place::{buffers, footprint, grouping, lifetimes, nest, regions, sharing, tables};
 use crate::plan::{Plan, Shapes, Split, Target, TargetKind};
-use crate::schedule::{fusion, hoist, kernels, lower, pieces, recompute, recurrences, slabs};
+use crate::schedule::{
+    fusion, hoist, kernels, lower, patches, pieces, recompute, recurrences, slabs,
+};
 use crate::tasks::{Identities, Item, Piece, Scope, TaskId, Tasks};
 
 /// The cells of a table that, with the partial sums of its gradient, outgrows a second-level cache.
@@ -154,6 +156,7 @@ fn schedule_regions(tasks: &mut Tasks, scope: &Scope, members: &[TaskId]) -> Vec
     drop(units);
     let recomputed = recompute::across_regions(tasks, scope, fused);
     let slabbed = slabs::divide(tasks, scope, recomputed);
-    let kernels::Selected(items) = kernels::select(tasks, scope, slabbed);
+    let selected = kernels::select(tasks, scope, slabbed);
+    let patches::InPlace(items) = patches::read_in_place(tasks, scope, selected);
     items
 }

@@ -1,6 +1,6 @@
 //! Estimates of what operations cost.
 
-use sumout_ir::{Binary, DimId, Op, Unary};
+use sumout_ir::{Binary, DimId, Dims, Op, Unary};
 
 use crate::tasks::{Scope, TaskId, Tasks};
 
@@ -12,6 +12,10 @@ const THIN_SIDE: usize = 16;
 const SMALLEST_FACE: usize = 1024;
 /// The same on a GPU, where a thread has registers for no more sums than this.
 const SMALLEST_FACE_ON_GPU: usize = 192;
+/// The same where tiles would take the sum without a block of totals in registers.
+const SMALLEST_FACE_UNBLOCKED: usize = 64;
+/// Such a product has at least this many multiplications, which repay a region of its own.
+const LEAST_WORK_UNBLOCKED: usize = 1 << 18;
 
 /// The cost of one element, in simple operations.
 pub(crate) fn cost(op: Option<&Op>) -> usize {
@@ -46,11 +50,27 @@ pub(crate) fn is_product(
     let mut sides: [usize; 3] = [rows, columns, scope.count(over)];
     sides.sort_unstable();
     let is_on_gpu: bool = scope.target.hardware().is_some();
-    let face: usize = if is_on_gpu { SMALLEST_FACE_ON_GPU } else { SMALLEST_FACE };
+    let face: usize = if is_on_gpu {
+        SMALLEST_FACE_ON_GPU
+    } else if stepped.is_none() && is_unblocked(scope, over, [&left, &right]) {
+        SMALLEST_FACE_UNBLOCKED
+    } else {
+        SMALLEST_FACE
+    };
     let is_thin: bool = sides[0] <= THIN_SIDE && !is_on_gpu && stepped.is_none();
     sides[0] >= SHORTEST_SIDE
         && sides[0].saturating_mul(sides[1]) > face
         && !(is_thin && can_spare_a_matrix(tasks, scope, task))
+}
+
+/// Whether a large contraction sums `over` several dimensions for each position of a tile that only
+/// one of its `factors` has, as a convolution does. The CPU's blocks sum over one dimension alone.
+fn is_unblocked(scope: &Scope, over: &Dims, [left, right]: [&Dims; 2]) -> bool {
+    let all: Dims = left.union(right);
+    let is_in_one_factor = |dim: DimId| left.has(dim) != right.has(dim) || over.has(dim);
+    over.len() > 1
+        && scope.shapes.innermost(&all).is_some_and(is_in_one_factor)
+        && scope.count(&all) >= LEAST_WORK_UNBLOCKED
 }
 
 /// Whether the contraction `task` is of two plain matrices, and the largest of those and its result

@@ -17,6 +17,8 @@ pub(crate) mod slabs;
 
 pub(crate) mod kernels;
 
+pub(crate) mod patches;
+
 // What several passes share.
 mod cheap;
 pub(crate) mod costs;

@@ -5,10 +5,14 @@
 //! region [columns]: s = Exp(w); y = x * s  =>  region [columns]: s = Exp(w)
 //!                                              region [columns] by 128 rows: y = x * s
 //! ```
+//!
+//! The outermost dimension that takes the whole region is best. If none does, as in a series of
+//! convolutions, a very large region is cut into parts that each have their own.
 
 use rustc_hash::FxHashSet;
 use sumout_ir::{DimId, Dims};
 
+use super::costs::cost;
 use super::recompute::Recomputed;
 use crate::plan::Split;
 use crate::tasks::{Group, Item, Scope, TaskId, Tasks};
@@ -19,6 +23,12 @@ const MANY_ROWS: usize = 256;
 const SLAB_ROWS: usize = 128;
 /// A shorter dimension is not worth dividing.
 const SHORTEST_DIM: usize = 8;
+/// With more rows, tiles that fit the second-level cache are too short to run well.
+const WORTH_CUTTING: usize = 1024;
+/// Cutting takes time in proportion to the square of the members.
+const MOST_MEMBERS_TO_CUT: usize = 1024;
+/// A sum over the slabs with more cells is better taken in slabs of another dimension.
+const LARGE_SUM: usize = 1 << 15;
 
 /// The final regions, each with its slabs if it needs any.
 pub(crate) struct Slabbed(pub Vec<Item>);
@@ -57,7 +67,7 @@ fn divide_region(
     };
     match choose(tasks, scope, &members, along) {
         None => items.push(region(members, None)),
-        Some((slab, Stages { before, inside, after })) => {
+        Some((slab, Stages { before, inside, after, .. })) => {
             divide_region(tasks, scope, before, along, items);
             items.push(region(inside, Some(slab)));
             divide_region(tasks, scope, after, along, items);
@@ -65,7 +75,7 @@ fn divide_region(
     }
 }
 
-/// Slabs of the outermost dimension that allows them, if the region has too many rows.
+/// The slabs of the region, if it has too many rows.
 fn choose(
     tasks: &Tasks,
     scope: &Scope,
@@ -81,17 +91,33 @@ fn choose(
     if rows <= MANY_ROWS || scope.extent(along) > rows.saturating_mul(4) {
         return None;
     }
+    let may_cut: bool = rows > WORTH_CUTTING && members.len() <= MOST_MEMBERS_TO_CUT;
+    let mut best: Option<(DimId, Stages)> = None;
     for dim in scope.shapes.layout(&row_dims).dims() {
-        if scope.extent(dim) >= SHORTEST_DIM
-            && let Some(stages) = Stages::around(tasks, members, dim)
-        {
-            // A power of two divides evenly among the usual numbers of cores.
-            let slabs: usize = (rows / SLAB_ROWS).next_power_of_two();
-            let piece: usize = scope.extent(dim).div_ceil(slabs).max(1);
-            return Some((Split { dim, piece }, stages));
+        if scope.extent(dim) < SHORTEST_DIM {
+            continue;
+        }
+        // Each chunk would have a copy of such a sum, in f64.
+        let is_large_sum = |task: TaskId| {
+            may_cut && !tasks.keeps(task, dim) && scope.count(tasks.dims(task)) > LARGE_SUM
+        };
+        let stages: Stages = Stages::around(tasks, members, dim, is_large_sum);
+        let is_better =
+            |(_, other): &(DimId, Stages)| stages.work(tasks, scope) > other.work(tasks, scope);
+        if stages.inside.is_empty() {
+            continue;
+        } else if !stages.is_cut {
+            best = Some((dim, stages));
+            break;
+        } else if may_cut && best.as_ref().is_none_or(is_better) {
+            best = Some((dim, stages));
         }
     }
-    None
+    let (dim, stages) = best?;
+    // A power of two divides evenly among the usual numbers of cores.
+    let slabs: usize = (rows / SLAB_ROWS).next_power_of_two();
+    let piece: usize = scope.extent(dim).div_ceil(slabs).max(1);
+    Some((Split { dim, piece }, stages))
 }
 
 /// The members that run before the slabs, in them and after them.
@@ -100,11 +126,18 @@ struct Stages {
     before: Vec<TaskId>,
     inside: Vec<TaskId>,
     after: Vec<TaskId>,
+    /// Whether some that loop over the slabs' dimension are left outside them.
+    is_cut: bool,
 }
 
 impl Stages {
-    /// None if the members cannot be taken in one series of slabs of `dim`.
-    fn around(tasks: &Tasks, members: &[TaskId], dim: DimId) -> Option<Self> {
+    /// As many members as one series of slabs of `dim` can take, but none that `stays_out` picks.
+    fn around(
+        tasks: &Tasks,
+        members: &[TaskId],
+        dim: DimId,
+        stays_out: impl Fn(TaskId) -> bool,
+    ) -> Self {
         let mut stages = Self::default();
         let mut inside: FxHashSet<TaskId> = FxHashSet::default();
         let mut after: FxHashSet<TaskId> = FxHashSet::default();
@@ -112,17 +145,16 @@ impl Stages {
             let waits_for = |stage: &FxHashSet<TaskId>| {
                 tasks.prerequisites(task).any(|source| stage.contains(&source))
             };
-            if tasks.loop_dims(task).has(dim) {
-                let follows = tasks
-                    .prerequisites(task)
-                    .all(|source| !inside.contains(&source) || tasks.follows(source, task, dim));
-                if !follows
-                    || waits_for(&after)
-                    || tasks.adds_in_place(task)
-                    || !tasks.is_divisible(task, dim)
-                {
-                    return None;
-                }
+            let follows: bool = tasks
+                .prerequisites(task)
+                .all(|source| !inside.contains(&source) || tasks.follows(source, task, dim));
+            let can_join: bool = tasks.is_divisible(task, dim)
+                && follows
+                && !waits_for(&after)
+                && !tasks.adds_in_place(task)
+                && !stays_out(task);
+            stages.is_cut |= !can_join && tasks.loop_dims(task).has(dim);
+            if can_join {
                 inside.insert(task);
                 stages.inside.push(task);
             } else if waits_for(&inside) || waits_for(&after) {
@@ -132,6 +164,14 @@ impl Stages {
                 stages.before.push(task);
             }
         }
-        if stages.inside.is_empty() { None } else { Some(stages) }
+        stages
+    }
+
+    /// The simple operations inside the slabs.
+    fn work(&self, tasks: &Tasks, scope: &Scope) -> usize {
+        let of_member = |&task: &TaskId| {
+            scope.count(&tasks.loop_dims(task)).saturating_mul(cost(tasks.op(task)))
+        };
+        self.inside.iter().map(of_member).fold(0, usize::saturating_add)
     }
 }

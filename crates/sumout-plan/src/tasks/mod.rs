@@ -5,6 +5,7 @@ mod items;
 mod partition;
 mod positions;
 mod scope;
+mod strided;
 mod table;
 mod task;
 
@@ -13,5 +14,6 @@ pub(crate) use items::{Group, Item, Piece};
 pub(crate) use partition::{Dependencies, Placement, group_of_each, in_order};
 pub(crate) use positions::Positions;
 pub(crate) use scope::Scope;
+pub(crate) use strided::Strided;
 pub(crate) use table::{Identities, Tasks};
 pub(crate) use task::{Task, TaskId};

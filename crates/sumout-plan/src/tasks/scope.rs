@@ -33,6 +33,10 @@ impl<'a> Scope<'a> {
         Self { stepped: Some(time), ..self.clone() }
     }
 
+    pub fn is_outside_loops(&self) -> bool {
+        self.splits.is_empty() && self.stepped.is_none()
+    }
+
     /// The most positions of `dim` that the loops over pieces leave in view.
     pub fn extent(&self, dim: DimId) -> usize {
         let pieces = self.splits.iter().filter(|split| split.dim == dim).map(|split| split.piece);

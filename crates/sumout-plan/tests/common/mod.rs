@@ -178,6 +178,36 @@ pub fn row_sums(rows: usize) -> Case {
     })
 }
 
+/// The positions 2 `window` + `tap` + `offset` along `fine`.
+pub fn taps(graph: &mut Graph, [fine, window, tap]: [DimId; 3], offset: f64) -> NodeId {
+    let [window, tap] = [window, tap].map(|dim| {
+        let positions = graph.iota(dim);
+        graph.to_float(positions)
+    });
+    let start = graph.scale(window, 2.0);
+    let position = graph.add(start, tap);
+    let moved = graph.with_number(Binary::Add, position, offset);
+    graph.to_index(moved, fine)
+}
+
+/// A convolution with 4 taps and a stride of 2, whose windows start at `offset`. At 1, the last
+/// ends with its input.
+pub fn convolution(offset: f64) -> Case {
+    Case::new(|graph| {
+        let [fine, window, tap] =
+            [("fine", 13), ("window", 5), ("tap", 4)].map(|(name, size)| dim(graph, name, size));
+        let [inputs, outputs, rows] = [("inputs", 16), ("outputs", 20), ("rows", 64)]
+            .map(|(name, size)| dim(graph, name, size));
+        let x = parameter(graph, "x", &[fine, inputs, rows]);
+        let w = parameter(graph, "w", &[tap, inputs, outputs]);
+        let squashed = graph.unary(Unary::Tanh, x);
+        let index = taps(graph, [fine, window, tap], offset);
+        let patches = graph.gather(squashed, fine, index);
+        let terms = graph.mul(patches, w);
+        vec![graph.sum(terms, &[tap, inputs][..].into())]
+    })
+}
+
 /// Scatters 100,000 vectors of 4 into a table, which is a new one unless `in_place`.
 pub fn scatter(in_place: bool) -> Case {
     Case::new(|graph| {

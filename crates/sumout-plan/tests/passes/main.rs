@@ -14,6 +14,7 @@ mod kernels;
 mod lifetimes;
 mod lower;
 mod nest;
+mod patches;
 mod pieces;
 mod recompute;
 mod recurrences;

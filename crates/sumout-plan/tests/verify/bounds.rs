@@ -4,7 +4,8 @@ use expect_test::expect;
 use sumout_plan::Plan;
 
 use crate::common::{
-    gpu, matrix_product, recurrence, recurrent_layer, scaled_by_data, scatter, softmax, unfused,
+    convolution, gpu, matrix_product, recurrence, recurrent_layer, scaled_by_data, scatter,
+    softmax, unfused,
 };
 use crate::edit::{change_layout, instruction, region};
 use crate::refuses;
@@ -15,6 +16,18 @@ fn a_view_of_an_input_that_starts_late() {
     let expected =
         expect!["region 0, instruction 0, argument 0: the view reaches outside its place"];
     refuses(softmax(100), corrupt, expected);
+}
+
+#[test]
+fn patches_that_run_past_their_table() {
+    let last = |plan: &Plan| plan.regions().count() - 1;
+    let expected =
+        || expect!["region 3, instruction 0, argument 1: the view reaches outside its place"];
+    let start_later = |plan: &mut Plan| instruction(plan, last(plan), 0).args[1].start += 1;
+    refuses(convolution(1.0), start_later, expected());
+    let step_further =
+        |plan: &mut Plan| instruction(plan, last(plan), 0).args[1].layout.axes[0].1 += 1;
+    refuses(convolution(1.0), step_further, expected());
 }
 
 #[test]

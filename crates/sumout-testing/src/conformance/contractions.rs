@@ -1,13 +1,13 @@
 //! Sums of products, in the shapes that have kernels of their own.
 
-use sumout_ir::{Compound, Dims, Role, Ty, Unary};
-use sumout_plan::Split;
+use sumout_ir::{Binary, Compound, DimId, Dims, Extent, NodeId, Precision, Role, Ty, Unary};
+use sumout_plan::{Split, Target};
 
 use super::{Make, check, largest};
 use crate::program::Program;
 
 /// Matrix products with more dimensions than three, across blocks, with NaN beneath a mask and
-/// infinity beside it, whole and in pieces.
+/// infinity beside it, whole and in pieces; and convolutions.
 pub fn products(make: Make) {
     for (case, [rows, terms, columns]) in [
         [5, 70, 9],
@@ -57,6 +57,57 @@ pub fn products(make: Make) {
         let splits =
             [vec![], vec![Split { dim: steps, piece: 2 }], vec![Split { dim: rows, piece: 128 }]];
         check(&format!("product {case}"), &program, make, &splits, [2e-5, 1e-12], |_| 1.0);
+    }
+    convolutions(make);
+}
+
+/// Products with patches, and their gradients. The cases differ in which dimension is innermost,
+/// and in whether the windows start `first` positions in, or stick out and are clamped.
+fn convolutions(make: Make) {
+    for (case, ([rows, inputs, outputs, height, width], stride, first)) in [
+        ([17, 11, 16, 4, 10], 2, 1.0),
+        ([17, 2, 3, 4, 5], 1, -1.0),
+        ([1, 11, 16, 4, 37], 1, 0.0),
+        ([2, 6, 40, 6, 18], 2, 1.0),
+        ([2, 2, 3, 4, 21], 1, -2.0),
+        ([4, 17, 16, 5, 8], 1, 0.0),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let mut program = Program::default();
+        let rows: DimId = program.dim(rows, rows + case % 2);
+        let mut fixed = |size: usize| program.graph.add_dim("fixed", Extent::Fixed(size));
+        let [inputs, outputs] = [inputs, outputs].map(&mut fixed);
+        let fine: [DimId; 2] = [height, width].map(&mut fixed);
+        let taps: [DimId; 2] = [2, 3].map(&mut fixed);
+        let windows = |size: usize| {
+            (size as f64 - 3.0 - first) as usize / stride + 2 * usize::from(first < 0.0) + 1
+        };
+        let coarse: [DimId; 2] = [height, width].map(windows).map(&mut fixed);
+        let x: NodeId = program.parameter(&[rows, inputs, fine[0], fine[1]]);
+        let weights: NodeId = program.parameter(&[outputs, inputs, taps[0], taps[1]]);
+        let graph = &mut program.graph;
+        let indices: [NodeId; 2] = [0, 1].map(|axis| {
+            let [window, tap] = [coarse[axis], taps[axis]].map(|dim| {
+                let positions: NodeId = graph.iota(dim);
+                graph.to_float(positions)
+            });
+            let start: NodeId = graph.scale(window, stride as f64);
+            let moved: NodeId = graph.with_number(Binary::Add, start, first);
+            let position: NodeId = graph.add(moved, tap);
+            graph.to_index(position, fine[axis])
+        });
+        let squashed: NodeId = graph.unary(Unary::Tanh, x);
+        let patches: NodeId = graph.gather_many(squashed, &fine, &indices);
+        let terms: NodeId = graph.mul(patches, weights);
+        let sums: NodeId = graph.sum(terms, &[inputs, taps[0], taps[1]][..].into());
+        let outputs: NodeId = graph.unary(Unary::Tanh, sums);
+        program.differentiate(&[outputs]);
+        let on_cpu: String = program.plan_for(Target::cpu(Precision::F32, 1), &[]).to_string();
+        assert_eq!(on_cpu.contains("Gather"), first < 0.0, "the CPU reads the others in place");
+        let splits: [Vec<Split>; 2] = [vec![], vec![Split { dim: rows, piece: 16 }]];
+        check(&format!("convolution {case}"), &program, make, &splits, [2e-5, 1e-12], largest);
     }
 }
 

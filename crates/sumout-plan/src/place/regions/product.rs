@@ -1,13 +1,13 @@
 //! Lays out a region that is one matrix product.
 
-use sumout_ir::Dims;
+use sumout_ir::{Dims, NodeId};
 
 use super::context::{Context, LocalViews, Needs};
 use crate::plan::{
     Instruction, PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Packer, Region, View,
     WIDEST_PANEL,
 };
-use crate::tasks::{Piece, TaskId};
+use crate::tasks::{Piece, Strided, TaskId, Tasks};
 
 /// The dimensions of a product, by what they are to its matrices.
 struct Sides {
@@ -41,6 +41,11 @@ pub(super) fn lay_out(
 ) -> (Region, Needs) {
     let task = context.members[0];
     let mut instruction = context.instruction(task, &LocalViews::default());
+    for (slot, view) in instruction.args.iter_mut().enumerate() {
+        if let Some(lookup) = dropped_lookup(context, task, slot) {
+            *view = lookup.view(view);
+        }
+    }
     let Sides { mut rows, mut columns, terms } = Sides::of(&instruction);
     let result_dims = instruction.loop_dims.without(&terms);
     let mut right_factor = context.tasks[task].args()[1];
@@ -71,6 +76,13 @@ pub(super) fn lay_out(
         needs.scratch_len += width.min(PRODUCT_BLOCK) * height.min(PRODUCT_BLOCK);
     }
     (region, needs)
+}
+
+/// The lookup that is factor `slot` of `product`, if its table has taken its place.
+fn dropped_lookup(context: &Context, product: TaskId, slot: usize) -> Option<Strided> {
+    let tasks: &Tasks = context.tasks;
+    let factor: NodeId = tasks.graph[tasks[product].node].args[slot];
+    Strided::of(tasks.graph, factor).filter(|_| tasks[tasks[product].args()[slot]].node != factor)
 }
 
 /// Whether the region is in a recurrence that leaves `factor` alone.

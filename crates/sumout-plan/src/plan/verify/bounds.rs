@@ -3,13 +3,13 @@
 //! What a view reaches only grows with the sizes, so it is enough to look at the capacities.
 
 use smallvec::SmallVec;
-use sumout_ir::DimId;
+use sumout_ir::{DimId, Graph, NodeId, Op};
 
 use super::access::{Access, check_each};
 use super::error::{Operand, Part, Rule, VerifyError, require};
 use super::position::Position;
 use crate::plan::definition::Plan;
-use crate::plan::instruction::{Place, View};
+use crate::plan::instruction::{Instruction, Place, View, Work};
 use crate::plan::limits::{LANES, NARROW_LANES};
 use crate::plan::shapes::Layout;
 
@@ -18,8 +18,12 @@ pub(super) fn check_region(position: &Position) -> Result<(), VerifyError> {
     let mut partials_end: usize = 0;
     check_each(position, |at, accesses| {
         for access in accesses.all() {
-            check_access(position, access)
-                .map_err(|rule| rule.at(position.operand(at, access.operand)))?;
+            let checked: Result<(), Rule> = if may_overlap(position, accesses.instruction, access) {
+                check_overlapping(position, access)
+            } else {
+                check_access(position, access)
+            };
+            checked.map_err(|rule| rule.at(position.operand(at, access.operand)))?;
         }
         if let Some((start, layout)) = &accesses.instruction.partial {
             let part = position.operand(at, Operand::Partial);
@@ -95,6 +99,36 @@ fn check_access(position: &Position, access: &Access) -> Result<(), Rule> {
     }
     let len = elements_reached(&view.layout, least, |dim| reach(position, access, dim))?;
     require(len <= view.layout.len, Rule::ViewOutOfBounds)
+}
+
+/// Whether `access` may be the patches of a table: a factor that the CPU's matrix product only
+/// reads, number by number at any strides, and that no loop moves.
+fn may_overlap(position: &Position, instruction: &Instruction, access: &Access) -> bool {
+    let graph: &Graph = &position.plan.graph;
+    let is_lookup = |&factor: &NodeId| matches!(graph[factor].op, Op::Gather(_));
+    instruction.work == Work::Product
+        && matches!(graph[instruction.node].op, Op::Contract(..))
+        && graph[instruction.node].args.iter().any(is_lookup)
+        && matches!(access.operand, Operand::Arg(_))
+        && position.is_on_cpu()
+        && position.loops.is_empty()
+}
+
+/// Checks a view with strides of its own, in which several positions may share an element.
+fn check_overlapping(position: &Position, access: &Access) -> Result<(), Rule> {
+    let plan: &Plan = position.plan;
+    let view: &View = access.view;
+    let room: usize = match view.place {
+        Place::Input(input) => plan.shapes.layout(&plan.graph.input(input).order).len,
+        Place::Buffer(buffer) => plan.buffers[buffer].layout.len,
+        Place::Const(_) | Place::Tile(_) => return Err(Rule::Malformed),
+    };
+    check_windows(position, access)?;
+    let span =
+        |&(dim, stride): &(DimId, usize)| (reach(position, access, dim) - 1).saturating_mul(stride);
+    let last: usize = view.layout.axes.iter().map(span).fold(0, usize::saturating_add);
+    let end: usize = view.start.saturating_add(view.layout.len);
+    require(last < view.layout.len && end <= room, Rule::ViewOutOfBounds)
 }
 
 /// Checks that each window belongs to a loop around the region, and each axis is moved through.
