@@ -19,6 +19,7 @@ pages! {
     processes: "../book/src/processes.md",
     pictures: "../book/src/pictures.md",
     sequences: "../book/src/sequences.md",
+    networks: "../book/src/networks.md",
     memory: "../book/src/memory.md",
     fitting: "../book/src/fitting.md",
     optimisers: "../book/src/optimisers.md",
