@@ -8,7 +8,7 @@ use sumout_ir::external::{Block, Cause, Dense, Function};
 
 use crate::module::Template;
 use crate::tape::Tape;
-use crate::tensors::{Shaped, flat};
+use crate::tensors::{Shaped, copy_out, flat};
 
 pub(crate) struct Evaluating<B: AutodiffBackend, M: AutodiffModule<B>> {
     pub template: Arc<Template<B, M>>,
@@ -17,15 +17,14 @@ pub(crate) struct Evaluating<B: AutodiffBackend, M: AutodiffModule<B>> {
 
 impl<B: AutodiffBackend, M: AutodiffModule<B>> Function for Evaluating<B, M> {
     fn forward(&self, block: &mut Block) -> Result<(), Cause> {
-        let Template { weights, device, evaluate, .. } = &*self.template;
+        let Template { weights, device, dtype, evaluate, .. } = &*self.template;
         let Block { inputs, outputs, rows, .. } = block;
         let module =
             weights.put_into(self.template.valid_copy(), &|at| &inputs[at].numbers, &|_| false);
-        let shaped = |dense: &Dense| Shaped::input(flat(dense, device), dense, *rows);
+        let shaped = |dense: &Dense| Shaped::input(flat(dense, device, *dtype), dense, *rows);
         let found = evaluate.run(&module, inputs[weights.all.len()..].iter().map(shaped).collect());
         for (at, (output, dense)) in found.iter().zip(outputs).enumerate() {
-            let numbers: Vec<f64> = output.output(at, dense, *rows)?;
-            dense.numbers.copy_from_slice(&numbers);
+            copy_out(&output.output(at, dense, *rows)?, &mut dense.numbers);
         }
         Ok(())
     }

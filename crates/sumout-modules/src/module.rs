@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use burn_core::module::AutodiffModule;
 use burn_core::tensor::backend::{AutodiffBackend, Backend};
+use burn_core::tensor::{DType, Tensor};
 use sumout_model::{ErrorKind, Result, new_error};
 
 use crate::tensors::sealed::Convert;
@@ -47,6 +48,8 @@ pub(crate) struct Template<B: AutodiffBackend, M: AutodiffModule<B>> {
     /// A module need not be `Sync`.
     module: Mutex<M>,
     pub device: B::Device,
+    /// That of its inputs.
+    pub dtype: DType,
     pub weights: Weights,
     pub train: Forward<B, M>,
     pub evaluate: Forward<B::InnerBackend, M::InnerModule>,
@@ -135,8 +138,10 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> BurnModule<B, M> {
         EvaluateIn: Tensors<B::InnerBackend>,
         EvaluateOut: Tensors<B::InnerBackend>,
     {
+        let device: B::Device = module.devices().into_iter().next().unwrap_or_default();
         let template = Template {
-            device: module.devices().into_iter().next().unwrap_or_default(),
+            dtype: Tensor::<B, 1>::zeros([1], &device).dtype(),
+            device,
             weights: Weights::of(&module),
             module: Mutex::new(unshared(&module)),
             train: Forward::new(train),

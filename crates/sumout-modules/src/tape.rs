@@ -3,12 +3,12 @@
 //! A block's inputs are the module's weights and statistics, and then the user's own.
 
 use burn_core::module::AutodiffModule;
-use burn_core::tensor::Tensor;
 use burn_core::tensor::backend::AutodiffBackend;
+use burn_core::tensor::{Tensor, TensorData};
 use sumout_ir::external::{Block, Cause, Dense};
 
 use crate::module::Template;
-use crate::tensors::{Shaped, flat, numbers_of};
+use crate::tensors::{Shaped, copy_out, flat, unload};
 
 /// How far a second run's output may be from the first, relative to the largest of its numbers. A
 /// backend may add in another order.
@@ -33,7 +33,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
         for at in (weights.all.len()..).take(template.train.input_ranks.len()) {
             let dense: &Dense = &block.inputs[at];
             let leaf: Tensor<B, 1> =
-                flat(dense, &template.device).set_require_grad(block.is_wanted[at]);
+                flat(dense, &template.device, template.dtype).set_require_grad(block.is_wanted[at]);
             inputs.push(Shaped::input(leaf.clone(), dense, block.rows));
             leaves.push(leaf);
         }
@@ -43,11 +43,11 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
     /// Whether it has the outputs that `block` was given.
     pub fn agrees_with(&self, block: &Block) -> Result<bool, Cause> {
         for (at, (output, given)) in self.outputs.iter().zip(&block.outputs).enumerate() {
-            let found: Vec<f64> = output.output(at, given, block.rows)?;
+            let found: TensorData = output.output(at, given, block.rows)?;
             let finite = given.numbers.iter().filter(|number| number.is_finite());
             let allowed: f64 =
                 TOLERANCE * finite.fold(0.0, |most: f64, number| most.max(number.abs()));
-            if found.iter().zip(&given.numbers).any(|(a, b)| (a - b).abs() > allowed) {
+            if found.iter::<f64>().zip(&given.numbers).any(|(a, b)| (a - b).abs() > allowed) {
                 return Ok(false);
             }
         }
@@ -56,27 +56,31 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
 
     /// Writes the gradients of `block`, and frees the graph.
     pub fn pull_back(self, template: &Template<B, M>, block: &mut Block) {
-        let mut total: Tensor<B, 1> = anchor::<B>(&template.device);
-        for (output, cotangent) in self.outputs.into_iter().zip(&block.cotangents) {
-            total = total + (output.numbers * flat(cotangent, &template.device)).sum();
-        }
+        let product = |(output, cotangent): (Shaped<B>, &Dense)| {
+            let cotangent: Tensor<B, 1> = flat(cotangent, &template.device, output.numbers.dtype());
+            (output.numbers * cotangent).sum()
+        };
+        let products = self.outputs.into_iter().zip(&block.cotangents).map(product);
+        let total: Tensor<B, 1> = products.fold(anchor::<B>(&template.device), Tensor::add);
         let mut gradients: B::Gradients = total.backward();
 
-        for (dense, _) in block.gradients.iter_mut().zip(&block.is_wanted).filter(|own| *own.1) {
-            dense.numbers.fill(0.0);
-        }
-        let mut add = |at: usize, gradient: Vec<f64>| {
-            block.gradients[at]
-                .numbers
-                .iter_mut()
-                .zip(gradient)
-                .for_each(|(sum, part)| *sum += part);
+        let mut is_written: Vec<bool> = vec![false; block.gradients.len()];
+        let mut add = |at: usize, gradient: TensorData| {
+            let targets: &mut [f64] = &mut block.gradients[at].numbers;
+            match std::mem::replace(&mut is_written[at], true) {
+                true => unload(&gradient, targets, |sum, part| *sum += part),
+                false => copy_out(&gradient, targets),
+            }
         };
         template.weights.take_gradients(&self.module, &mut gradients, &mut add);
         for (at, leaf) in (template.weights.all.len()..).zip(&self.leaves) {
             if let Some(gradient) = leaf.grad_remove(&mut gradients) {
-                add(at, numbers_of(gradient.into_data()));
+                add(at, gradient.into_data());
             }
+        }
+        // No output depends on these.
+        for at in (0..is_written.len()).filter(|&at| block.is_wanted[at] && !is_written[at]) {
+            block.gradients[at].numbers.fill(0.0);
         }
     }
 }

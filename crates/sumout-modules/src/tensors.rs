@@ -1,7 +1,7 @@
 //! Tensors of any rank and kind, on their way into a module's function and out of it.
 
 use burn_core::tensor::backend::Backend;
-use burn_core::tensor::{Bool, Int, Shape, Tensor, TensorData};
+use burn_core::tensor::{Bool, DType, Int, Shape, Tensor, TensorData};
 use sumout_ir::external::{Cause, Dense};
 
 /// The numbers of a tensor, with its shape.
@@ -92,14 +92,36 @@ tuples! {
     (T 0, U 1, V 2, W 3, X 4, Y 5)
 }
 
-/// The numbers of `dense`, in one line.
-pub(crate) fn flat<B: Backend>(dense: &Dense, device: &B::Device) -> Tensor<B, 1> {
-    Tensor::from_data(TensorData::new(dense.numbers.clone(), [dense.numbers.len()]), device)
+/// A tensor of `numbers`. The usual type is converted here, where that runs in vectors.
+pub(crate) fn tensor<B: Backend, const RANK: usize>(
+    numbers: &[f64],
+    shape: Shape,
+    device: &B::Device,
+    dtype: DType,
+) -> Tensor<B, RANK> {
+    let data: TensorData = match dtype {
+        DType::F32 => TensorData::new(numbers.iter().map(|&number| number as f32).collect(), shape),
+        _ => TensorData::new(numbers.to_vec(), shape),
+    };
+    Tensor::from_data(data, (device, dtype))
 }
 
-/// The elements of `data`, in row-major order.
-pub(crate) fn numbers_of(data: TensorData) -> Vec<f64> {
-    data.convert::<f64>().into_vec().expect("they have just been converted")
+/// The numbers of `dense`, in one line.
+pub(crate) fn flat<B: Backend>(dense: &Dense, device: &B::Device, dtype: DType) -> Tensor<B, 1> {
+    tensor(&dense.numbers, [dense.numbers.len()].into(), device, dtype)
+}
+
+/// Gives `take` each of `targets` with the element of `data` that is at its place.
+pub(crate) fn unload(data: &TensorData, targets: &mut [f64], take: impl Fn(&mut f64, f64)) {
+    match data.as_slice::<f32>() {
+        Ok(numbers) => targets.iter_mut().zip(numbers).for_each(|(to, &x)| take(to, x.into())),
+        Err(_) => targets.iter_mut().zip(data.iter()).for_each(|(to, x)| take(to, x)),
+    }
+}
+
+/// Sets `targets` to the elements of `data`.
+pub(crate) fn copy_out(data: &TensorData, targets: &mut [f64]) {
+    unload(data, targets, |target, number| *target = number);
 }
 
 impl<B: Backend> Shaped<B> {
@@ -110,8 +132,13 @@ impl<B: Backend> Shaped<B> {
         Self { numbers, shape: [&[rows], &dense.shape[..]].concat() }
     }
 
-    /// Its numbers, if it is fit to be output `at` of so many `rows`. Axes of size 1 do not count.
-    pub(crate) fn output(&self, at: usize, dense: &Dense, rows: usize) -> Result<Vec<f64>, Cause> {
+    /// Its elements, if it is fit to be output `at` of so many `rows`. Axes of size 1 do not count.
+    pub(crate) fn output(
+        &self,
+        at: usize,
+        dense: &Dense,
+        rows: usize,
+    ) -> Result<TensorData, Cause> {
         let expected: Vec<usize> = [&[rows], &dense.shape[..]].concat();
         let is_long = |size: &&usize| **size != 1;
         if !self.shape.iter().filter(is_long).eq(expected.iter().filter(is_long)) {
@@ -121,6 +148,6 @@ impl<B: Backend> Shaped<B> {
                 self.shape
             )));
         }
-        Ok(numbers_of(self.numbers.to_data()))
+        Ok(self.numbers.to_data())
     }
 }

@@ -4,31 +4,34 @@
 //! A block's last input is a random number for each row, from which Burn's own are seeded. A call
 //! that must be repeated then drops the same units.
 
-use std::hash::Hasher;
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex};
 
 use burn_core::module::AutodiffModule;
 use burn_core::tensor::backend::AutodiffBackend;
-use rustc_hash::FxHasher;
+use rustc_hash::FxBuildHasher;
 use sumout_ir::external::{Block, Cause, Dense, Function};
 
 use crate::module::{Template, locked};
 use crate::tape::{Tape, free_dropped_graphs};
+use crate::tensors::copy_out;
 
 /// Burn has one seed for the whole process, which a call holds from setting it to its end.
 static SEED: Mutex<()> = Mutex::new(());
 
+/// A forward call, with the key of its block.
+type Kept<B, M> = (u64, Tape<B, M>);
+
 pub(crate) struct Training<B: AutodiffBackend, M: AutodiffModule<B>> {
     template: Arc<Template<B, M>>,
     scratch_bytes: usize,
-    /// Those of the latest forward calls, each with the hash of its inputs.
-    tapes: Mutex<Vec<(u64, Tape<B, M>)>>,
+    /// Those of the latest run.
+    tapes: Mutex<Vec<Kept<B, M>>>,
 }
 
-fn hash(inputs: &[Dense]) -> u64 {
-    let mut hasher = FxHasher::default();
-    inputs.iter().for_each(|dense| hasher.write(bytemuck::must_cast_slice(&dense.numbers)));
-    hasher.finish()
+fn seed_of(block: &Block) -> u64 {
+    let seeds: &Dense = block.inputs.last().expect("it has seeds");
+    FxBuildHasher.hash_one(bytemuck::must_cast_slice::<f64, u8>(&seeds.numbers))
 }
 
 impl<B: AutodiffBackend, M: AutodiffModule<B>> Training<B, M> {
@@ -38,12 +41,12 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Training<B, M> {
 
     fn record(&self, block: &Block) -> Tape<B, M> {
         let _held = locked(&SEED);
-        B::seed(&self.template.device, hash(&block.inputs[block.inputs.len() - 1..]));
+        B::seed(&self.template.device, seed_of(block));
         Tape::record(&self.template, block)
     }
 
     fn kept(&self, block: &Block) -> Option<Tape<B, M>> {
-        let own: u64 = hash(&block.inputs);
+        let own: u64 = block.key?;
         let mut tapes = locked(&self.tapes);
         let at: usize = tapes.iter().position(|&(known, _)| known == own)?;
         Some(tapes.swap_remove(at).1)
@@ -52,7 +55,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Training<B, M> {
 
 impl<B: AutodiffBackend, M: AutodiffModule<B>> Function for Training<B, M> {
     fn begin(&self) {
-        let unused: Vec<(u64, Tape<B, M>)> = std::mem::take(&mut *locked(&self.tapes));
+        let unused: Vec<Kept<B, M>> = std::mem::take(&mut *locked(&self.tapes));
         if !unused.is_empty() {
             drop(unused);
             free_dropped_graphs::<B>(&self.template.device);
@@ -63,26 +66,33 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Function for Training<B, M> {
         let tape: Tape<B, M> = self.record(block);
         let (results, summaries) = block.outputs.split_at_mut(tape.outputs.len());
         for (at, (output, dense)) in tape.outputs.iter().zip(results).enumerate() {
-            let numbers: Vec<f64> = output.output(at, dense, block.rows)?;
-            dense.numbers.copy_from_slice(&numbers);
+            copy_out(&output.output(at, dense, block.rows)?, &mut dense.numbers);
         }
         if !summaries.is_empty() {
             let weights = &self.template.weights;
             // Leaving autodiff is what makes a module's pending statistics count.
             weights.read(&tape.module.valid(), |at, numbers| {
                 if let Some(own) = at.checked_sub(weights.trained_count()) {
-                    summaries[own].numbers.copy_from_slice(&numbers());
+                    copy_out(&numbers(), &mut summaries[own].numbers);
                 }
             });
         }
-        if block.is_wanted.contains(&true) {
-            locked(&self.tapes).push((hash(&block.inputs), tape));
+        if let Some(key) = block.key.filter(|_| block.is_wanted.contains(&true)) {
+            locked(&self.tapes).push((key, tape));
         }
         Ok(())
     }
 
+    fn has_kept(&self, key: u64) -> bool {
+        locked(&self.tapes).iter().any(|(known, _)| *known == key)
+    }
+
     fn backward(&self, block: &mut Block) -> Result<(), Cause> {
-        let tape: Tape<B, M> = self.kept(block).unwrap_or_else(|| self.record(block));
+        if let Some(tape) = self.kept(block) {
+            tape.pull_back(&self.template, block);
+            return Ok(());
+        }
+        let tape: Tape<B, M> = self.record(block);
         if !tape.agrees_with(block)? {
             let message: &str = "the module gave another result when it was run again for its \
                 gradient; take its random numbers from Burn's backend alone, and let no row depend \

@@ -6,7 +6,7 @@ use burn_core::module::{AutodiffModule, Module, ModuleMapper, ModuleVisitor, Par
 use burn_core::tensor::backend::{AutodiffBackend, Backend};
 use burn_core::tensor::{Tensor, TensorData};
 
-use crate::tensors::numbers_of;
+use crate::tensors::tensor;
 
 /// A tensor of a module that the fit holds.
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ impl<B: Backend> ModuleVisitor<B> for Listing {
                 id: param.id,
                 shape: tensor.dims().into(),
                 is_statistic: !tensor.is_require_grad(),
-                start: numbers_of(tensor.into_data()),
+                start: tensor.into_data().iter().collect(),
             });
         }
     }
@@ -78,8 +78,8 @@ impl<B: Backend> ModuleMapper<B> for Replacing<'_> {
     ) -> Param<Tensor<B, RANK>> {
         let Some(&at) = self.positions.get(&param.id) else { return param };
         param.map(|old| {
-            let data = TensorData::new((self.numbers)(at).to_vec(), old.shape());
-            let new = Tensor::from_data(data, (&old.device(), old.dtype()));
+            let new: Tensor<B, RANK> =
+                tensor((self.numbers)(at), old.shape(), &old.device(), old.dtype());
             new.set_require_grad((self.needs_gradient)(at))
         })
     }
@@ -91,10 +91,10 @@ struct Reading<'a, F> {
     visit: F,
 }
 
-impl<B: Backend, F: FnMut(usize, &dyn Fn() -> Vec<f64>)> ModuleVisitor<B> for Reading<'_, F> {
+impl<B: Backend, F: FnMut(usize, &dyn Fn() -> TensorData)> ModuleVisitor<B> for Reading<'_, F> {
     fn visit_float<const RANK: usize>(&mut self, param: &Param<Tensor<B, RANK>>) {
         if let Some(&at) = self.positions.get(&param.id) {
-            (self.visit)(at, &|| numbers_of(param.val().into_data()));
+            (self.visit)(at, &|| param.val().into_data());
         }
     }
 }
@@ -103,7 +103,7 @@ impl<B: Backend, F: FnMut(usize, &dyn Fn() -> Vec<f64>)> ModuleVisitor<B> for Re
 struct Differentiating<'a, B: AutodiffBackend> {
     positions: &'a HashMap<ParamId, usize>,
     gradients: &'a mut B::Gradients,
-    visit: &'a mut dyn FnMut(usize, Vec<f64>),
+    visit: &'a mut dyn FnMut(usize, TensorData),
 }
 
 impl<B: AutodiffBackend> ModuleVisitor<B> for Differentiating<'_, B> {
@@ -111,7 +111,7 @@ impl<B: AutodiffBackend> ModuleVisitor<B> for Differentiating<'_, B> {
         if let Some(&at) = self.positions.get(&param.id)
             && let Some(gradient) = param.val().grad_remove(self.gradients)
         {
-            (self.visit)(at, numbers_of(gradient.into_data()));
+            (self.visit)(at, gradient.into_data());
         }
     }
 }
@@ -137,12 +137,10 @@ impl Weights {
         fixed.put_into(probe.clone(), &|at| &marks[at], &|_| false);
         let mut statistics: Vec<Weight> = Vec::new();
         fixed.read(&probe, |at, numbers| {
-            let is_marked = |numbers: &[f64]| numbers.iter().any(|number| number.is_nan());
             let own: &Weight = &fixed.all[at];
-            if is_marked(&numbers())
-                && !is_marked(&own.start)
-                && statistics.iter().all(|known| known.id != own.id)
-            {
+            let is_marked: bool = numbers().iter().any(f64::is_nan);
+            let was_marked: bool = own.start.iter().any(|number| number.is_nan());
+            if is_marked && !was_marked && statistics.iter().all(|known| known.id != own.id) {
                 statistics.push(own.clone());
             }
         });
@@ -168,7 +166,7 @@ impl Weights {
     pub fn read<B: Backend>(
         &self,
         module: &impl Module<B>,
-        visit: impl FnMut(usize, &dyn Fn() -> Vec<f64>),
+        visit: impl FnMut(usize, &dyn Fn() -> TensorData),
     ) {
         module.visit(&mut Reading { positions: &self.positions, visit });
     }
@@ -178,7 +176,7 @@ impl Weights {
         &self,
         module: &impl Module<B>,
         gradients: &mut B::Gradients,
-        visit: &mut dyn FnMut(usize, Vec<f64>),
+        visit: &mut dyn FnMut(usize, TensorData),
     ) {
         module.visit(&mut Differentiating::<B> { positions: &self.positions, gradients, visit });
     }

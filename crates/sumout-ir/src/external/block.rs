@@ -1,5 +1,7 @@
 //! What an external function is given, and what it does with that.
 
+use std::ops::Range;
+
 /// How a call went wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -24,12 +26,34 @@ pub struct Dense {
     pub is_shared: bool,
 }
 
+impl Dense {
+    /// The numbers in one row.
+    pub fn row_len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Makes it the size of so many `rows`. What it then holds is unspecified.
+    pub(super) fn resize(&mut self, rows: usize) {
+        self.numbers.resize(if self.is_shared { 1 } else { rows } * self.row_len(), 0.0);
+    }
+
+    /// Where `rows` lie in it.
+    pub(super) fn span(&self, rows: Range<usize>) -> Range<usize> {
+        let len: usize = self.row_len();
+        if self.is_shared { 0..len } else { rows.start * len..rows.end * len }
+    }
+}
+
 /// Some rows of a call.
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     /// How many there are; at least one.
     pub rows: usize,
-    /// The arguments, which have no NaN.
+    /// What tells it from the other blocks of one run, and is the same in the backward call. A block
+    /// that lacks some of its rows has none.
+    pub key: Option<u64>,
+    /// The arguments, which have no NaN. A backward call of a block that the function
+    /// [has kept](Function::has_kept) is given neither these nor the results.
     pub inputs: Vec<Dense>,
     /// The results. A backward call is given those that have gradients.
     pub outputs: Vec<Dense>,
@@ -53,6 +77,12 @@ pub trait Function: Send + Sync {
 
     /// Announces new forward calls, so that it can drop what it has kept of earlier ones.
     fn begin(&self) {}
+
+    /// Whether it has kept all that it needs of the forward call with this `key`.
+    fn has_kept(&self, key: u64) -> bool {
+        let _ = key;
+        false
+    }
 
     /// The bytes that it takes for each row of a block, given the length of a row of each input and
     /// each output.

@@ -1,7 +1,10 @@
 //! Numbers where an executor keeps them, which several threads may read and write.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use smallvec::SmallVec;
 
 /// The elements of one operand, as their bits.
 #[derive(Clone, Copy, Debug)]
@@ -35,59 +38,96 @@ impl HeldCells {
     }
 }
 
-/// Visits the offset of each element of `shape`, last axis fastest.
-#[inline]
-pub(super) fn walk(shape: &[usize], strides: &[usize], base: usize, visit: &mut impl FnMut(usize)) {
-    match *shape {
-        [] => visit(base),
-        [len] => (0..len).for_each(|at| visit(base + at * strides[0])),
-        _ => walk_rows(shape, strides, base, visit),
-    }
+/// One direction in which a copy moves through an operand.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Axis {
+    pub len: usize,
+    pub stride: usize,
 }
 
-/// The recursion stands apart, so that a single row is inlined.
-fn walk_rows(shape: &[usize], strides: &[usize], base: usize, visit: &mut impl FnMut(usize)) {
-    for at in 0..shape[0] {
-        walk(&shape[1..], &strides[1..], base + at * strides[0], visit);
-    }
-}
+/// The axes of a copy, outermost first, with neighbours joined where they are one line.
+#[derive(Default)]
+pub(super) struct Axes(SmallVec<[Axis; 6]>);
 
-impl Cells<'_> {
-    /// Appends the elements of `shape` to `numbers`.
-    pub(super) fn read(
-        self,
-        shape: &[usize],
-        strides: &[usize],
-        base: usize,
-        numbers: &mut Vec<f64>,
-    ) {
-        match self {
-            Self::Constant(value) => walk(shape, strides, base, &mut |_| numbers.push(value)),
-            Self::Narrow(cells) => walk(shape, strides, base, &mut |at| {
-                numbers.push(f32::from_bits(cells[at].load(Relaxed)).into());
-            }),
-            Self::Wide(cells) => walk(shape, strides, base, &mut |at| {
-                numbers.push(f64::from_bits(cells[at].load(Relaxed)));
-            }),
+impl Axes {
+    pub fn push(&mut self, inner: Axis) {
+        match self.0.last_mut() {
+            _ if inner.len == 1 => {}
+            Some(outer) if outer.stride == inner.len * inner.stride => {
+                *outer = Axis { len: outer.len * inner.len, stride: inner.stride };
+            }
+            _ => self.0.push(inner),
         }
     }
 
-    /// Sets the elements of `shape`, each to the number that `next` then gives.
-    pub(super) fn write(
-        self,
-        shape: &[usize],
-        strides: &[usize],
-        base: usize,
-        mut next: impl FnMut() -> f64,
-    ) {
+    /// Visits each line along the innermost axis: its start in the operand, that axis, and its place
+    /// among the elements in row-major order.
+    fn for_each_line(&self, base: usize, mut visit: impl FnMut(usize, Axis, Range<usize>)) {
+        let (&line, outer) = self.0.split_last().unwrap_or((&Axis { len: 1, stride: 1 }, &[]));
+        let lines: usize = outer.iter().map(|axis| axis.len).product();
+        let mut positions: SmallVec<[usize; 6]> = SmallVec::from_elem(0, outer.len());
+        let mut start: usize = base;
+        for number in 0..if line.len == 0 { 0 } else { lines } {
+            visit(start, line, number * line.len..(number + 1) * line.len);
+            for (position, axis) in positions.iter_mut().zip(outer).rev() {
+                *position += 1;
+                start += axis.stride;
+                if *position < axis.len {
+                    break;
+                }
+                *position = 0;
+                start -= axis.len * axis.stride;
+            }
+        }
+    }
+}
+
+/// Copies the elements along `axes` of `cells` to `numbers`.
+fn gather<T>(cells: &[T], axes: &Axes, base: usize, numbers: &mut [f64], load: impl Fn(&T) -> f64) {
+    axes.for_each_line(base, |start, line, place| {
+        for (at, number) in numbers[place].iter_mut().enumerate() {
+            *number = load(&cells[start + at * line.stride]);
+        }
+    });
+}
+
+/// The reverse.
+fn scatter<T>(cells: &[T], axes: &Axes, base: usize, numbers: &[f64], store: impl Fn(&T, f64)) {
+    axes.for_each_line(base, |start, line, place| {
+        for (at, &number) in numbers[place].iter().enumerate() {
+            store(&cells[start + at * line.stride], number);
+        }
+    });
+}
+
+impl Cells<'_> {
+    /// Sets `numbers` to the elements along `axes`, from `base` on.
+    pub(super) fn read(self, axes: &Axes, base: usize, numbers: &mut [f64]) {
+        match self {
+            Self::Constant(value) => numbers.fill(value),
+            Self::Narrow(cells) => {
+                gather(cells, axes, base, numbers, |cell| {
+                    f32::from_bits(cell.load(Relaxed)).into()
+                });
+            }
+            Self::Wide(cells) => {
+                gather(cells, axes, base, numbers, |cell| f64::from_bits(cell.load(Relaxed)))
+            }
+        }
+    }
+
+    /// Sets those elements to `numbers`.
+    pub(super) fn write(self, axes: &Axes, base: usize, numbers: &[f64]) {
         match self {
             Self::Constant(_) => unreachable!("nothing writes a constant"),
-            Self::Narrow(cells) => walk(shape, strides, base, &mut |at| {
-                cells[at].store((next() as f32).to_bits(), Relaxed);
-            }),
-            Self::Wide(cells) => walk(shape, strides, base, &mut |at| {
-                cells[at].store(next().to_bits(), Relaxed);
-            }),
+            Self::Narrow(cells) => {
+                scatter(cells, axes, base, numbers, |cell, x| {
+                    cell.store((x as f32).to_bits(), Relaxed)
+                });
+            }
+            Self::Wide(cells) => {
+                scatter(cells, axes, base, numbers, |cell, x| cell.store(x.to_bits(), Relaxed))
+            }
         }
     }
 }

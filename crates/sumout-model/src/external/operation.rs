@@ -123,6 +123,9 @@ pub trait External<const INPUTS: usize, const OUTPUTS: usize = 1>: Send + Sync +
     }
 }
 
+/// A NaN that no arithmetic makes, but which adding to it keeps.
+const UNSET: f64 = f64::from_bits(0x7ff8_0000_756e_7365);
+
 /// An operation as the graph calls it, on blocks of one row.
 struct OnSlices<E, const INPUTS: usize, const OUTPUTS: usize>(E);
 
@@ -140,19 +143,23 @@ where
     E: External<INPUTS, OUTPUTS>,
 {
     fn forward(&self, block: &mut Block) -> Result<(), Cause> {
+        block.outputs.iter_mut().for_each(|dense| dense.numbers.fill(f64::NAN));
         let outcome = self.0.forward(slices(&block.inputs), slices_mut(&mut block.outputs));
         outcome.map_err(|error| Cause::Refusal(error.to_string()))
     }
 
     fn backward(&self, block: &mut Block) -> Result<(), Cause> {
-        let Block { inputs, outputs, cotangents, gradients, .. } = block;
-        let outcome = self.0.backward(
-            slices(inputs),
-            slices(outputs),
-            slices(cotangents),
-            slices_mut(gradients),
-        );
-        outcome.map_err(|error| Cause::Refusal(error.to_string()))
+        let Block { inputs, outputs, cotangents, gradients, is_wanted, .. } = block;
+        let wanted = || (0..INPUTS).filter(|&at| is_wanted[at]);
+        wanted().for_each(|at| gradients[at].numbers.fill(UNSET));
+        self.0
+            .backward(slices(inputs), slices(outputs), slices(cotangents), slices_mut(gradients))
+            .map_err(|error| Cause::Refusal(error.to_string()))?;
+        let is_unset = |number: &f64| number.abs().to_bits() == UNSET.to_bits();
+        match wanted().find(|&at| gradients[at].numbers.iter().any(is_unset)) {
+            Some(input) => Err(Cause::Unset(input)),
+            None => Ok(()),
+        }
     }
 
     fn scratch_bytes(&self, inputs: &[usize], outputs: &[usize]) -> usize {

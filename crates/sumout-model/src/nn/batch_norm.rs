@@ -5,8 +5,8 @@ use std::panic::Location;
 use crate::mode::{Statistic, is_training, open_scans};
 use crate::parameter::layer_parameter;
 use crate::prefix::qualified;
-use crate::tracer::on_behalf_of;
-use crate::{Dim, IntoDims, Value};
+use crate::tracer::{attempt, on_behalf_of};
+use crate::{Dim, ErrorKind, IntoDims, Value, new_error};
 
 /// What is added to the variance.
 const EPSILON: f64 = 1e-5;
@@ -70,6 +70,11 @@ impl BatchNorm {
             x.sum(channels);
             // A step of a scan cannot wait for the later ones.
             let batch: Vec<Dim> = x.dims_without(&[channels, &open_scans()].concat());
+            if batch.is_empty() {
+                let message: &str = "its input has no dimension to take statistics over, besides \
+                    its channels and the time of a scan; give it rows, or use `LayerNorm`";
+                attempt::<()>(|_| new_error(ErrorKind::DimensionMismatch, message).fail());
+            }
             let total =
                 |terms: Value| counts.select(terms, 0.0).broadcast(&batch[..]).sum(&batch[..]);
             let count: Value = total(1.0.into());

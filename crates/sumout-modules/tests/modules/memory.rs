@@ -1,5 +1,7 @@
 //! Burn's graph is dropped at each step.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use burn::nn::{BiLstm, BiLstmConfig};
 use burn::prelude::{Backend, Tensor};
 use rand::rngs::StdRng;
@@ -8,7 +10,7 @@ use sumout::prelude::*;
 use sumout::{BufferRole, BurnModule};
 use sumout_testing::allocator::live_bytes;
 
-use crate::{B, net, numbers, turn};
+use crate::{B, Net, net, numbers, turn};
 
 const LONGEST: usize = 4;
 const MOST_ROWS: usize = 4;
@@ -80,4 +82,28 @@ fn declared_scratch_is_reported_and_kept_within_the_budget() {
     assert!(whole.buffers[0].bytes >= 10_000_000 && whole.peak_bytes >= whole.buffers[0].bytes);
     let within = Svi::new(model, ()).memory_budget(2_000_000).forecast(&data).unwrap();
     assert_eq!(within.pieces, [("rows".to_string(), 125)], "{within}");
+}
+
+#[test]
+fn fitting_and_checking_give_a_module_few_rows_at_once() {
+    static MOST: AtomicUsize = AtomicUsize::new(0);
+    fn watched<K: Backend>(net: &Net<K>, x: Tensor<K, 2>) -> Tensor<K, 2> {
+        MOST.fetch_max(x.dims()[0], Ordering::Relaxed);
+        net.forward(x)
+    }
+    let _turn = turn();
+    let network = BurnModule::new(Net::<B>::new(1, 1), watched, watched);
+    let model = |m: &Trace| {
+        let all = m.plate("rows", ..);
+        let rows = all.subsample("batch", 200);
+        let unit = m.dim("unit", 1);
+        let mean = network.call("net").input(m.input("x", (all, unit)).at(rows), unit).output(());
+        rows.observe("y", Normal::new(mean, 1.0), m.input("y", all).at(rows));
+    };
+    let data = Data::new().with("x", numbers(2000, 1)).with("y", numbers(2000, 2));
+    let mut fit = Svi::new(model, ()).build(&data).unwrap();
+    fit.run_to_convergence(100, 0.01, 500).unwrap();
+    fit.check().unwrap();
+    fit.posterior().elbo().unwrap();
+    assert_eq!(MOST.load(Ordering::Relaxed), 256);
 }

@@ -7,6 +7,7 @@
 //! over_pairs       the mean of loss(loc ± scale × noise[pairs]), for a caller that fixes the key
 //! ```
 
+use sumout_ir::external::Call;
 use sumout_ir::{
     Binary, DimId, Dims, Extent, Graph, InputId, Mode, NodeId, Noise, Op, Origin, Rewrite, Role,
     Sizes, Ty, gradients,
@@ -118,6 +119,19 @@ impl WholeLoss {
             sizes.count(dims) as f64 * each + TURN * turns as f64
         };
         cone.iter().map(cost).sum()
+    }
+
+    /// The most rows that it gives any external network at once, at `sizes`.
+    pub fn rows_of_calls(&self, sizes: &Sizes) -> usize {
+        if !self.graph.has_calls() {
+            return 0;
+        }
+        let graph: &Graph = &self.graph;
+        let sizes = Sizes::new(graph, |dim| sizes[dim]);
+        let mut calls: Vec<NodeId> = graph.cone(&[self.loss]);
+        calls.retain(|&node| matches!(graph[node].op, Op::External(..)));
+        let rows = |node: NodeId| Call::new(graph, &[node], &|dim| sizes[dim]).held_rows();
+        calls.into_iter().map(rows).max().unwrap_or(0)
     }
 
     /// Its random numbers.

@@ -43,7 +43,7 @@ impl Fit {
     }
 
     /// Sets all the parameters from a [position](Fit::position), and allocates nothing. If it is
-    /// refused, nothing changes.
+    /// refused, nothing changes. Running statistics stay as the last gradient has left them.
     pub fn set_position(&mut self, position: &[f64]) -> Result<()> {
         self.check_position_len("position", position.len())?;
         for (input, span) in self.spans() {

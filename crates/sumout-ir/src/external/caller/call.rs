@@ -1,6 +1,9 @@
 //! The shape of a call: its operands, its blocks and lanes, and the memory that those take.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
 
 use crate::external::{External, Part, Port, Rows};
 use crate::{DimId, Dims, Graph, NodeId, Op, Origin};
@@ -38,6 +41,8 @@ pub(super) struct Strides {
 pub struct Call {
     pub(super) external: Arc<External>,
     pub(super) origin: Origin,
+    /// A hash of its inputs' nodes, which a forward call shares with its backward ones.
+    pub(super) identity: u64,
     /// The dimensions of the batch. The last [`Call::row_dims`] of them run along a block.
     pub(super) batch: Vec<DimId>,
     pub(super) row_dims: usize,
@@ -122,6 +127,7 @@ impl Call {
         let mut call = Self {
             external: external.clone(),
             origin: Origin { site: Some(external.name.clone()), ..*graph.origin_of(nodes[0]) },
+            identity: FxBuildHasher.hash_one(&args[..external.inputs.len()]),
             row_dims: row_dims.len(),
             rows: count(&row_dims).clamp(1, most_rows),
             lanes: 1,
@@ -165,6 +171,11 @@ impl Call {
         is_wanted
     }
 
+    /// The most rows for which the function may hold something at once.
+    pub fn held_rows(&self) -> usize {
+        self.rows.saturating_mul(self.held_blocks)
+    }
+
     /// How many threads it can use.
     pub fn lanes(&self) -> usize {
         self.lanes
@@ -192,7 +203,7 @@ impl Call {
             total(outputs.map(|(&len, port)| self.block_len(len, port.is_shared)))
         };
         let sums: usize = total(self.operands.iter().map(Operand::sums_len));
-        total([given, made, sums, self.rows]).saturating_mul(size_of::<f64>())
+        total([given, made, sums, self.rows, self.rows]).saturating_mul(size_of::<f64>())
     }
 
     /// The bytes of its copies of the operands, which it holds as long as its plan lives.
@@ -205,7 +216,7 @@ impl Call {
         let inputs = self.operands[..self.external.inputs.len()].iter();
         let input_lens: Vec<usize> = inputs.map(|own| own.row_len).collect();
         let for_a_row: usize = self.external.callee.0.scratch_bytes(&input_lens, &self.output_lens);
-        product([for_a_row, self.rows, self.held_blocks, self.lanes.min(threads)])
+        product([for_a_row, self.held_rows(), self.lanes.min(threads)])
     }
 }
 

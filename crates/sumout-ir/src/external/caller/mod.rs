@@ -7,6 +7,7 @@
 mod call;
 mod failure;
 mod lane;
+mod sums;
 mod work;
 
 use std::ops::Range;

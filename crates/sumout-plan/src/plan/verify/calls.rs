@@ -1,5 +1,5 @@
-//! Checks a call of an external function: that all its instructions have the same arguments, and
-//! write apart from those. The call itself checks each offset against the length of its view.
+//! Checks a call of an external function: that its instructions are siblings, and write apart from
+//! its arguments. The call itself checks each offset against the length of its view.
 
 use sumout_ir::Op;
 
@@ -17,16 +17,8 @@ pub(super) fn check(position: &Position) -> Result<(), VerifyError> {
     let is_shared: bool = position.loops.iter().any(|around| around.header.shared.is_some());
     require(is_whole && !is_shared && position.region.persistent.is_none(), malformed)?;
 
-    let places = |own: &Instruction| own.args.iter().map(|view| view.place).collect::<Vec<Place>>();
-    // A constant may be NaN, which equals nothing.
-    let is_same =
-        |(a, b): (Place, Place)| a == b || matches!([a, b], [Place::Const(_), Place::Const(_)]);
     for (at, instruction) in position.region.instructions.iter().enumerate() {
-        let is_sibling: bool = position.plan.graph.are_siblings(first.node, instruction.node);
-        require(
-            is_sibling && places(first).into_iter().zip(places(instruction)).all(is_same),
-            malformed,
-        )?;
+        require(position.plan.graph.are_siblings(first.node, instruction.node), malformed)?;
         let out: &View = &instruction.out;
         let is_apart: bool = matches!(out.place, Place::Buffer(_))
             && first.args.iter().all(|arg| arg.place != out.place);

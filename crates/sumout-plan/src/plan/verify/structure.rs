@@ -57,8 +57,10 @@ pub(super) fn check_region(position: &Position) -> Result<(), VerifyError> {
     for (at, instruction) in region.instructions.stream().enumerate() {
         let instruction = &*instruction;
         let malformed = |operand: Operand| Rule::Malformed.at(position.operand(at, operand));
-        let is_runnable = arity(plan, instruction) == Some(instruction.args.len())
-            && fits_region(position, instruction);
+        let shares_args: bool = region.call.is_some() && at > 0;
+        let arity: Option<usize> = if shares_args { Some(0) } else { arity(plan, instruction) };
+        let is_runnable =
+            arity == Some(instruction.args.len()) && fits_region(position, instruction);
         require(is_runnable && exists(plan, &instruction.out), malformed(Operand::Out))?;
         require(!matches!(instruction.out.place, Place::Const(_)), malformed(Operand::Out))?;
         // Partial results are combined when the tiles are gone.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, InputId, Mode, rounding};
-use sumout_model::{ErrorKind, Result};
+use sumout_model::{ErrorKind, Result, new_error};
 use sumout_objective::{Differentiated, WholeLoss};
 use sumout_optimise::Surface;
 use sumout_runtime::{Loaded, Query};
@@ -15,6 +15,9 @@ use crate::fit::state::Fit;
 
 /// Keeps its random numbers apart from those of steps and queries.
 const SALT: u64 = 0x6c61_6e64;
+
+/// An external network may be given this many rows at once, however few a step has.
+const FEW_ROWS_OF_A_NETWORK: usize = 1024;
 
 pub(in crate::fit) struct Landscape<'a, 'query, 'watch> {
     query: &'a mut Loaded<'query>,
@@ -53,6 +56,19 @@ impl Fit {
         Ok(())
     }
 
+    /// Refuses a `loss` that would give an external network far more rows than a step does. No plan
+    /// bounds the memory that it takes for them.
+    fn admit_calls(&self, loss: &WholeLoss) -> Result<()> {
+        let in_a_step = self.runtime.plan().calls.iter().map(|call| call.held_rows()).max();
+        let rows: usize = loss.rows_of_calls(self.runtime.sizes());
+        if rows <= in_a_step.unwrap_or(0).max(FEW_ROWS_OF_A_NETWORK) {
+            return Ok(());
+        }
+        let message: String =
+            format!("this would give a module {rows} rows at once, far more than a step does");
+        new_error(ErrorKind::TooLarge, message).fail()
+    }
+
     /// Gives `body` the surface of `loss` over the parameters of `layout`. It may hold `numbers` on
     /// the host meanwhile.
     pub(in crate::fit) fn on_landscape<T>(
@@ -63,6 +79,7 @@ impl Fit {
         watcher: &mut Watcher,
         body: impl FnOnce(&mut Landscape) -> T,
     ) -> Result<T> {
+        self.admit_calls(&loss)?;
         self.prepare_next_step();
         let Differentiated { graph, roots, stand_ins } = loss.differentiated(&layout.inputs());
         let bytes: usize = numbers.saturating_mul(size_of::<f64>());
