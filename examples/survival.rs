@@ -25,6 +25,8 @@ const AGE: f64 = -0.3;
 const YEARS: f64 = 8.0;
 /// The times at which the curves are drawn.
 const TIMES: usize = 33;
+/// The curves are means over this many ages, each standing for an equal share of the patients.
+const AGE_GROUPS: usize = 16;
 
 /// Fits censored lifetimes, and draws the share of each arm that survives.
 #[derive(Parser)]
@@ -48,18 +50,22 @@ fn model(m: &Trace) {
     let base = m.sample("base", Normal::new(0.0, 2.0));
     let treatment = m.sample("treatment", Normal::new(0.0, 1.0));
     let age = m.sample("age effect", Normal::new(0.0, 1.0));
-    let of_age = base + age * m.input("age", patients);
-    let lifetime =
-        |treated: Value| Gamma::new(shape, shape * (-of_age - treatment * treated).exp());
-
-    let seen = lifetime(m.input("treated", patients)).right_censored(m.flags("alive", patients));
-    patients.observe("years", seen, m.input("years", patients));
+    let lifetime = |treated: Value, standard_age: Value| {
+        let mean = (base + treatment * treated + age * standard_age).exp();
+        Gamma::new(shape, shape / mean)
+    };
+    let own = lifetime(m.input("treated", patients), m.input("age", patients));
+    let is_alive = m.flags("alive", patients);
+    patients.observe("years", own.right_censored(is_alive), m.input("years", patients));
 
     // The share that would survive to each time, if none were treated and if all were.
     let time = m.input("times", m.dim("times", TIMES));
+    let groups = m.dim("age groups", AGE_GROUPS);
+    let share_younger = (groups.positions() + 0.5) / groups.size();
+    let typical_age = Normal::new(0.0, 1.0).inverse_log_cdf(share_younger.ln());
     for (arm, treated) in [("untreated", 0.0), ("treated", 1.0)] {
-        let survival = lifetime(treated.into()).log_survival(time).exp();
-        m.deterministic(&format!("{arm} curve"), survival.mean(patients));
+        let survival = lifetime(treated.into(), typical_age).log_survival(time).exp();
+        m.deterministic(&format!("{arm} curve"), survival.mean(groups));
     }
 }
 

@@ -24,6 +24,8 @@ pages! {
     fitting: "../book/src/fitting.md",
     optimisers: "../book/src/optimisers.md",
     distributions: "../book/src/distributions.md",
+    censoring: "../book/src/censoring.md",
+    own_distributions: "../book/src/own-distributions.md",
     guides: "../book/src/guides.md",
     minibatches: "../book/src/minibatches.md",
     using_a_fit: "../book/src/using-a-fit.md",
