@@ -1,7 +1,7 @@
 //! Constraints of a user's, as supports under each kind of inference, and for parameters.
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
-use sumout::distributions::Bijector;
+use sumout::distributions::{Bijector, LogTails};
 use sumout::prelude::*;
 use sumout::{Density, ErrorKind, Guide};
 
@@ -245,4 +245,27 @@ fn a_jacobian_that_is_not_summed_is_refused() {
     let error = Svi::new(model, AutoNormal::new()).build(&Data::new()).unwrap_err();
     assert_eq!((error.kind(), error.site()), (ErrorKind::DimensionMismatch, Some("x")));
     assert!(error.to_string().contains("`log_jacobian`"), "{error}");
+}
+
+/// A standard exponential, moved to start at 2.
+struct Late;
+
+impl Distribution for Late {
+    fn support(&self) -> Constraint {
+        Constraint::custom(Above { bound: 2.0.into(), forgets: None })
+    }
+
+    fn log_density(&self, x: Value) -> Value {
+        2.0 - x
+    }
+
+    fn log_tails(&self, x: Value) -> Option<LogTails> {
+        Some(LogTails::from_above(2.0 - x))
+    }
+}
+
+#[test]
+fn a_cdf_is_only_asked_within_it() {
+    let model = |m: &Trace| _ = m.observe("y", Late.truncated(0.0, f64::INFINITY), 3.0);
+    assert_eq!(Svi::new(model, ()).build(&Data::new()).unwrap().loss().unwrap(), 1.0);
 }

@@ -112,7 +112,9 @@ impl Table<'_> {
 fn check(precision: Precision) {
     let oracle = load("tails.json");
     let mut findings = Findings::default();
-    for (name, points) in oracle.as_object().unwrap() {
+    // A software GPU takes seconds to compile each family, so CI gives it a sample.
+    let stride = std::env::var("SUMOUT_TEST_EVERY").map_or(1, |every| every.parse().unwrap());
+    for (name, points) in oracle.as_object().unwrap().iter().step_by(stride) {
         let table = Table { name, points: list(points), precision };
         table.check_tails(&mut findings);
         table.check_inverses(&mut findings);

@@ -10,7 +10,10 @@
 
 use std::rc::Rc;
 
+use sumout_ir::Dims;
+
 use crate::constraint::Custom;
+use crate::handles::Handle;
 use crate::tracer::attempt;
 use crate::wording::quoted_dims;
 use crate::{Constraint, Dim, ErrorKind, Value, new_error};
@@ -98,7 +101,7 @@ impl Constraint {
             let requirement: &str = "at most the count of numbers in a value of its constraint";
             dim.require("count of free numbers", count, count.le(room), requirement);
         }
-        let handle = attempt(|tracer| Ok(tracer.add_bijector(Rc::new(bijector))));
+        let handle: Option<Handle> = attempt(|tracer| Ok(tracer.add_bijector(Rc::new(bijector))));
         Self::Custom(Custom(handle.unwrap_or_default()))
     }
 }
@@ -116,7 +119,7 @@ fn places_in(dims: &[Dim]) -> Value {
 /// there mean nothing.
 fn reshaped(x: Value, from: &[Dim], to: &[Dim]) -> Value {
     let mut x: Value = x.broadcast(from);
-    let is_same = attempt(|tracer| Ok(tracer.order(from)? == tracer.order(to)?));
+    let is_same: Option<bool> = attempt(|tracer| Ok(tracer.order(from)? == tracer.order(to)?));
     if is_same == Some(true) {
         return x;
     }
@@ -148,6 +151,16 @@ impl Custom {
         self.with(|own| own.dims()).unwrap_or_default()
     }
 
+    /// The least and the largest of a set of single numbers, whose map is monotonic.
+    pub(crate) fn ends(self) -> [Value; 2] {
+        // A map such as x / (1 + |x|) is NaN at infinity, but has reached its limit long before.
+        let [a, b]: [Value; 2] = [-1.0, 1.0].map(|sign: f64| {
+            let limit: Value = self.constrain((sign * f64::INFINITY).into());
+            limit.is_nan().select(self.constrain((sign * 1e18).into()), limit)
+        });
+        [a.minimum(b), a.maximum(b)]
+    }
+
     /// The place of each number of a value, in the order in which the first are free.
     pub(crate) fn places(self) -> Value {
         places_in(&self.dims())
@@ -160,12 +173,13 @@ impl Custom {
     pub(crate) fn free(self) -> Value {
         let count: Value = self.free_count();
         let room: Value = count_of(&self.dims());
-        let is_room = attempt(|tracer| Ok(tracer.entry(count)?.node == tracer.entry(room)?.node));
+        let is_room: Option<bool> =
+            attempt(|tracer| Ok(tracer.entry(count)?.node == tracer.entry(room)?.node));
         if is_room == Some(true) { true.into() } else { self.places().lt(count) }
     }
 
     pub(crate) fn constrain(self, raw: Value) -> Value {
-        let value = self.with(|own| {
+        let value: Option<Value> = self.with(|own| {
             let value: Value = own.forward(reshaped(raw, &own.dims(), &own.free_dims()));
             refuse_unsummed("forward", value, &own.free_dims(), &own.dims());
             value.broadcast(own.dims())
@@ -174,7 +188,7 @@ impl Custom {
     }
 
     pub(crate) fn unconstrain(self, x: Value) -> Value {
-        let raw = self.with(|own| {
+        let raw: Option<Value> = self.with(|own| {
             let free: Value = own.inverse(x.broadcast(own.dims()));
             refuse_unsummed("inverse", free, &own.dims(), &own.free_dims());
             self.free().select(reshaped(free, &own.free_dims(), &own.dims()), 0.0)
@@ -184,7 +198,7 @@ impl Custom {
 
     /// The log Jacobian of a value, all of it as the share of the first number.
     pub(crate) fn log_jacobian(self, raw: Value) -> Value {
-        let shares = self.with(|own| {
+        let shares: Option<Value> = self.with(|own| {
             let whole: Value = own.log_jacobian(reshaped(raw, &own.dims(), &own.free_dims()));
             refuse_unsummed("log_jacobian", whole, &own.free_dims(), &[]);
             refuse_unsummed("log_jacobian", whole, &own.dims(), &[]);
@@ -195,7 +209,8 @@ impl Custom {
 
     /// Whether `x` is in the set, for each number or for the whole.
     pub(crate) fn contains_by_number(self, x: Value) -> Value {
-        let holds = self.with(|own| own.contains(x.broadcast(own.dims())).broadcast(own.dims()));
+        let holds: Option<Value> =
+            self.with(|own| own.contains(x.broadcast(own.dims())).broadcast(own.dims()));
         holds.unwrap_or(x)
     }
 
@@ -206,7 +221,8 @@ impl Custom {
         if dims.is_empty() {
             return words;
         }
-        let names = attempt(|tracer| Ok(quoted_dims(&tracer.record.graph, &tracer.order(&dims)?)));
+        let names: Option<String> =
+            attempt(|tracer| Ok(quoted_dims(&tracer.record.graph, &tracer.order(&dims)?)));
         format!("{words} (along {})", names.unwrap_or_default())
     }
 }
@@ -215,8 +231,8 @@ impl Custom {
 /// those `kept`.
 fn refuse_unsummed(method: &str, result: Value, consumed: &[Dim], kept: &[Dim]) {
     attempt(|tracer| {
-        let own = tracer.entry(result)?.dims;
-        let stray = own.intersection(&tracer.order(consumed)?).without(&tracer.order(kept)?);
+        let own: Dims = tracer.entry(result)?.dims;
+        let stray: Dims = own.intersection(&tracer.order(consumed)?).without(&tracer.order(kept)?);
         if stray.is_empty() {
             return Ok(());
         }

@@ -96,14 +96,14 @@ impl Scope {
         };
         // The counts below its least are listed too. They have no probability, and read as the
         // least, so that they make no parameter of another site invalid.
-        let (is_reached, read): (Value, Value) = match distribution.support() {
-            Constraint::Integers(least, _) if least.as_constant() != Some(0.0) => {
-                (count.ge(least), count.maximum(least))
-            }
-            _ => (true.into(), count),
+        let least: Option<Value> = match distribution.support() {
+            Constraint::Integers(least, _) if least.as_constant() != Some(0.0) => Some(least),
+            _ => None,
         };
-        let draft = Draft::new(SiteKind::Finite(range), distribution, read);
-        let draft = Draft { inside: is_reached, inside_by_number: is_reached, ..draft };
+        let is_reached: Value = least.map_or(true.into(), |least| count.ge(least));
+        let read: Value = least.map_or(count, |least| count.maximum(least));
+        let draft: Draft = Draft::new(SiteKind::Finite(range), distribution, read);
+        let draft: Draft = Draft { inside: is_reached, inside_by_number: is_reached, ..draft };
         let inside = draft.support.contains(count);
         self.add_site(name, Draft { value: index, draw, ..draft });
         attempt(|tracer| {

@@ -132,7 +132,8 @@ distribution! {
     fn log_tails(&self, x: Value) -> Option<LogTails> {
         let concentration: Value = self.concentration.minimum(ENDLESS);
         let ln_odds: Value = self.mean.ln() - concentration.ln();
-        let outcomes = Probability::both_of_odds(self.mean / concentration, ln_odds);
+        let odds: Value = self.mean / concentration;
+        let outcomes: [Probability; 2] = Probability::both_of_odds(odds, ln_odds);
         count_tails(self, x, || incomplete_beta(x + 1.0, concentration, outcomes))
     }
 }

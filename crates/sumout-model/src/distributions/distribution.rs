@@ -93,7 +93,7 @@ pub trait Distribution {
     /// For a vector: the log density of those numbers of `x` that are `present`. A site needs it to
     /// have a mask that varies along its event dimensions.
     fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
-        let is_all_or_none = !present.varies_along(&self.event_dims());
+        let is_all_or_none: bool = !present.varies_along(&self.event_dims());
         is_all_or_none.then(|| present.select(self.log_density(x), 0.0))
     }
 
@@ -102,7 +102,7 @@ pub trait Distribution {
     /// NaN, unless no number is present.
     fn draw_given(&self, x: Value, present: Value, draw: Value, noise: &Noise) -> Value {
         let _ = (x, noise);
-        let event = self.event_dims();
+        let event: Vec<Dim> = self.event_dims();
         if event.is_empty() {
             return draw;
         }
@@ -120,11 +120,11 @@ pub trait Distribution {
     #[track_caller]
     fn log_prob(&self, x: Value) -> Value {
         on_behalf_of(None, Location::caller(), || {
-            let event = self.event_dims();
-            let x = x.broadcast(&event[..]);
-            let inside = self.support().contains(x).broadcast(&event[..]).all(&event[..]);
-            let outside = x.is_nan().any(event).select(f64::NAN, f64::NEG_INFINITY);
-            let log_prob = inside.select(self.log_density(x), outside);
+            let event: Vec<Dim> = self.event_dims();
+            let x: Value = x.broadcast(&event[..]);
+            let inside: Value = self.support().contains(x).broadcast(&event[..]).all(&event[..]);
+            let outside: Value = x.is_nan().any(event).select(f64::NAN, f64::NEG_INFINITY);
+            let log_prob: Value = inside.select(self.log_density(x), outside);
             where_valid(&self.parameters(), log_prob)
         })
     }

@@ -27,11 +27,12 @@ impl Grading {
     /// The cutpoints below and above each category. The outermost are infinite.
     fn edges(&self) -> [Value; 2] {
         let Self { cutpoints, cuts, categories, .. } = *self;
-        let has_cut_below = categories.positions().gt(0.0);
-        let below =
+        let has_cut_below: Value = categories.positions().gt(0.0);
+        let below: Value =
             has_cut_below.select(cutpoints.slice(cuts, -1.0, categories), f64::NEG_INFINITY);
-        let has_cut_above = categories.positions().lt(cuts.size());
-        let above = has_cut_above.select(cutpoints.slice(cuts, 0.0, categories), f64::INFINITY);
+        let has_cut_above: Value = categories.positions().lt(cuts.size());
+        let above: Value =
+            has_cut_above.select(cutpoints.slice(cuts, 0.0, categories), f64::INFINITY);
         [below, above]
     }
 

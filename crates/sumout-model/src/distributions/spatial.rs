@@ -1,6 +1,8 @@
 //! The conditional autoregression of areas that border one another.
 
-use sumout_ir::{DimId, Dims, NodeId};
+use std::f64::consts::TAU;
+
+use sumout_ir::{DimId, Dims, Graph, NodeId};
 
 use super::macros::parameters;
 use super::{Distribution, Hints, MultivariateNormal, Noise, Parameter};
@@ -73,13 +75,15 @@ impl ConditionalAutoregressive {
     fn adjacency(&self) -> Value {
         let Sides { rows, columns } = self.sides();
         let one_way = |[from, to]: [Value; 2]| {
-            let indices: [Value; 2] = [from.clamped_to(rows), to.clamped_to(columns)];
+            let from: Value = from.clamped_to(rows);
+            let to: Value = to.clamped_to(columns);
             make(|tracer| {
-                let [from, to] = [tracer.entry(indices[0])?, tracer.entry(indices[1])?];
+                let from: Entry = tracer.entry(from)?;
+                let to: Entry = tracer.entry(to)?;
                 let into: Vec<DimId> = tracer.order(&[rows, columns])?;
                 let over: Dims = tracer.dims_in(&from, &[self.edges])?;
                 let dims: Dims = from.dims.union(&to.dims).without(&over).union(&into);
-                let graph = &mut tracer.record.graph;
+                let graph: &mut Graph = &mut tracer.record.graph;
                 let one: NodeId = graph.constant(1.0);
                 Ok(Entry::new(graph.scatter(one, &into, &[from.node, to.node], &over), dims))
             })
@@ -122,7 +126,7 @@ impl Distribution for ConditionalAutoregressive {
         let by_edge: Value = correlation * (from - to).square()
             + (1.0 - correlation) * (from.square() + to.square());
         let log_determinant: Value = self.structure().log_determinant(nodes, self.sides().columns);
-        let constant: Value = (scale.ln() + 0.5 * std::f64::consts::TAU.ln()).broadcast(nodes);
+        let constant: Value = (scale.ln() + 0.5 * TAU.ln()).broadcast(nodes);
         0.5 * (log_determinant - by_edge.sum(edges)) - constant.sum(nodes)
     }
 

@@ -25,7 +25,8 @@ impl Range {
         let infinity: Value = f64::INFINITY.into();
         let [low, high]: [Value; 2] = match support {
             _ if !support.joined_dims().is_empty() => return None,
-            Constraint::Real | Constraint::Custom(_) => [-infinity, infinity],
+            Constraint::Real => [-infinity, infinity],
+            Constraint::Custom(custom) => custom.ends(),
             Constraint::Positive | Constraint::NonNegative | Constraint::Count => {
                 [0.0.into(), infinity]
             }

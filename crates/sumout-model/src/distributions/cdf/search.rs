@@ -66,7 +66,7 @@ pub fn search(
 /// Whether `x` reads a scan's state or a lag. A forecast may then feed each draw to the next, and
 /// no scan can run within that cycle, so the halvings are written out.
 fn may_read_its_past(x: Value) -> bool {
-    let reads = attempt(|tracer| {
+    let reads: Option<bool> = attempt(|tracer| {
         let Entry { node, dims, .. } = tracer.entry(x)?;
         let graph: &Graph = &tracer.record.graph;
         let looks_back = |node: NodeId| match graph[node].op {

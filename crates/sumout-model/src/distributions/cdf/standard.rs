@@ -20,7 +20,7 @@ fn ln_normal_tail(z: Value) -> Value {
 /// Newton's method; only its last step carries gradients, which are then the implicit ones.
 pub fn tail_distance(start: Value, fall: Value) -> Value {
     let hazard = |z: Value| 1.0 / (TAU.sqrt() * z.scaled_normal_tail());
-    let guess = -2.0 * fall / (hazard(start) + (hazard(start).square() - 2.0 * fall).sqrt());
+    let guess: Value = -2.0 * fall / (hazard(start) + (hazard(start).square() - 2.0 * fall).sqrt());
     let mut distance = guess;
     for _ in 0..4 {
         distance = distance.detach();

@@ -22,12 +22,12 @@ impl<D: Distribution, T: Transform> Distribution for Transformed<D, T> {
 
     fn log_density(&self, y: Value) -> Value {
         refuse_masses(&self.base.hints(), "transformed");
-        let x = self.transform.inverse(y);
-        let event = self.event_dims();
+        let x: Value = self.transform.inverse(y);
+        let event: Vec<Dim> = self.event_dims();
         // A bound that stands for infinity has no density.
-        let is_finite = x.is_finite().all(&event[..]);
-        let of_base = self.base.log_density(x);
-        let log_jacobian = self.transform.log_slope(x).broadcast(&event[..]).sum(event);
+        let is_finite: Value = x.is_finite().all(&event[..]);
+        let of_base: Value = self.base.log_density(x);
+        let log_jacobian: Value = self.transform.log_slope(x).broadcast(&event[..]).sum(event);
         is_finite.select(of_base - log_jacobian, f64::NEG_INFINITY)
     }
 
@@ -45,12 +45,12 @@ impl<D: Distribution, T: Transform> Distribution for Transformed<D, T> {
 
     fn log_marginal(&self, y: Value, present: Value) -> Option<Value> {
         refuse_masses(&self.base.hints(), "transformed");
-        let x = self.transform.inverse(y);
-        let event = self.event_dims();
-        let is_finite = (x.is_finite() | !present).all(&event[..]);
-        let of_base = self.base.log_marginal(x, present)?;
-        let log_slopes = present.select(self.transform.log_slope(x), 0.0);
-        let log_jacobian = log_slopes.broadcast(&event[..]).sum(event);
+        let x: Value = self.transform.inverse(y);
+        let event: Vec<Dim> = self.event_dims();
+        let is_finite: Value = (x.is_finite() | !present).all(&event[..]);
+        let of_base: Value = self.base.log_marginal(x, present)?;
+        let log_slopes: Value = present.select(self.transform.log_slope(x), 0.0);
+        let log_jacobian: Value = log_slopes.broadcast(&event[..]).sum(event);
         Some(is_finite.select(of_base - log_jacobian, f64::NEG_INFINITY))
     }
 

@@ -66,7 +66,8 @@ impl<'a> Window<'a> {
     /// The parameters of the base, and that it holds some value.
     pub fn parameters(self) -> Vec<Parameter> {
         let [low, high] = self.ends();
-        let width = if self.is_continuous { Constraint::Positive } else { Constraint::NonNegative };
+        let width: Constraint =
+            if self.is_continuous { Constraint::Positive } else { Constraint::NonNegative };
         let mut all: Vec<Parameter> = self.base.parameters();
         all.push(Parameter::new("high - low", high - low, width));
         all

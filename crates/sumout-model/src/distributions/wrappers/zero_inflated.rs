@@ -40,7 +40,8 @@ impl<D: Distribution> Distribution for ZeroInflated<D> {
         }
         // A continuous base is never exactly 0.
         let of_gate: Value = self.gate.ln();
-        let of_zero = if support.is_continuous() { of_gate } else { of_gate.log_add_exp(of_base) };
+        let of_zero: Value =
+            if support.is_continuous() { of_gate } else { of_gate.log_add_exp(of_base) };
         x.eq(0.0).select(of_zero, of_base)
     }
 
