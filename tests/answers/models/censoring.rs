@@ -254,7 +254,8 @@ fn wrapped_distributions_have_cdfs_and_quantiles() {
 fn what_cannot_be_done_names_the_site_and_the_fix() {
     let normal = || Normal::new(0.0, 1.0);
     let pair = |m: &Trace| Categorical::new(1.0, m.dim("kinds", 2));
-    let cases: [(&dyn Fn(&Trace) -> Value, &str); 10] = [
+    type Model<'a> = &'a dyn Fn(&Trace) -> Value;
+    let cases: [(Model, &str); 10] = [
         (&|m| m.observe("y", VonMises::new(0.0, 1.0).truncated(0.0, 1.0), 0.5), "has no CDF"),
         (&|m| m.sample("y", normal().right_censored(true.into())), "can only be observed"),
         (&|m| m.sample("y", DiscreteUniform::new(0.0, m.param("most", (), 3.0))), "not constant"),
