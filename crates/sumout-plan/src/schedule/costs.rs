@@ -2,7 +2,7 @@
 
 use sumout_ir::{Binary, DimId, Dims, Op, Unary};
 
-use crate::tasks::{Scope, TaskId, Tasks};
+use crate::tasks::{Scope, Strided, TaskId, Tasks};
 
 /// A matrix product has at least this many rows, columns and terms.
 const SHORTEST_SIDE: usize = 6;
@@ -12,10 +12,10 @@ const THIN_SIDE: usize = 16;
 const SMALLEST_FACE: usize = 1024;
 /// The same on a GPU, where a thread has registers for no more sums than this.
 const SMALLEST_FACE_ON_GPU: usize = 192;
-/// The same where tiles would take the sum without a block of totals in registers.
-const SMALLEST_FACE_UNBLOCKED: usize = 64;
+/// The same for a sum that is slow in tiles.
+const SMALLEST_FACE_IF_SLOW: usize = 64;
 /// Such a product has at least this many multiplications, which repay a region of its own.
-const LEAST_WORK_UNBLOCKED: usize = 1 << 18;
+const LEAST_SLOW_WORK: usize = 1 << 18;
 
 /// The cost of one element, in simple operations.
 pub(crate) fn cost(op: Option<&Op>) -> usize {
@@ -52,8 +52,8 @@ pub(crate) fn is_product(
     let is_on_gpu: bool = scope.target.hardware().is_some();
     let face: usize = if is_on_gpu {
         SMALLEST_FACE_ON_GPU
-    } else if stepped.is_none() && is_unblocked(scope, over, [&left, &right]) {
-        SMALLEST_FACE_UNBLOCKED
+    } else if stepped.is_none() && is_slow_in_tiles(tasks, scope, task, over) {
+        SMALLEST_FACE_IF_SLOW
     } else {
         SMALLEST_FACE
     };
@@ -63,14 +63,19 @@ pub(crate) fn is_product(
         && !(is_thin && can_spare_a_matrix(tasks, scope, task))
 }
 
-/// Whether a large contraction sums `over` several dimensions for each position of a tile that only
-/// one of its `factors` has, as a convolution does. The CPU's blocks sum over one dimension alone.
-fn is_unblocked(scope: &Scope, over: &Dims, [left, right]: [&Dims; 2]) -> bool {
-    let all: Dims = left.union(right);
-    let is_in_one_factor = |dim: DimId| left.has(dim) != right.has(dim) || over.has(dim);
+/// Whether `task` is a large sum `over` several dimensions that tiles take badly, as in a
+/// convolution. They have a block of totals for a sum down one dimension alone, and they would
+/// store patches that a product reads in place.
+fn is_slow_in_tiles(tasks: &Tasks, scope: &Scope, task: TaskId, over: &Dims) -> bool {
+    let factors: &[TaskId] = tasks[task].args();
+    let all: Dims = tasks.loop_dims(task);
+    let is_in_one_factor =
+        |dim: DimId| tasks.dims(factors[0]).has(dim) != tasks.dims(factors[1]).has(dim);
+    let is_patches = |&factor: &TaskId| Strided::of(tasks.graph, tasks[factor].node).is_some();
     over.len() > 1
-        && scope.shapes.innermost(&all).is_some_and(is_in_one_factor)
-        && scope.count(&all) >= LEAST_WORK_UNBLOCKED
+        && scope.count(&all) >= LEAST_SLOW_WORK
+        && (scope.shapes.innermost(&all).is_some_and(is_in_one_factor)
+            || factors.iter().any(is_patches))
 }
 
 /// Whether the contraction `task` is of two plain matrices, and the largest of those and its result
