@@ -162,6 +162,23 @@ fn a_scan_convolves_its_state() {
 }
 
 #[test]
+fn a_minibatch_of_steps_must_be_a_window() {
+    let model = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let window = time.subsample("window", 2);
+        let x = m.input("x", time).at(window);
+        let layer = Conv::new("conv", (), (), [2]).causal().without_bias();
+        let mean = m.deterministic("mean", layer.apply(x, window, window));
+        window.observe("y", Normal::new(mean, 1.0), x);
+    };
+    let steps = || Data::new().with("x", [1.0, 2.0, 4.0, 8.0, 16.0]);
+    let mut fit = svi(model, ()).build(&steps().with("window", [2, 3])).unwrap();
+    fit.set("conv.weight", [1.0, 1.0]).unwrap();
+    assert_eq!(*fit.posterior().mean("mean").unwrap(), [4.0, 12.0]);
+    assert!(svi(model, ()).build(&steps()).is_err(), "shuffled rows are no neighbours");
+}
+
+#[test]
 fn a_budget_changes_no_gradient() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", ..);

@@ -257,15 +257,12 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
 /// Adds `values` to `totals`, in a loop that the compiler vectorises.
 ///
 /// # Safety
-/// Both must have `len` elements and lie apart, and `totals` must be this thread's to write.
+/// Both must have `len` elements, and `totals` must be this thread's to write.
 #[inline(always)]
 unsafe fn add_row<T: Real, Total: Real>(totals: *mut Total, values: *const T, len: usize) {
-    // SAFETY: the caller's promise.
-    let totals: &mut [Total] = unsafe { std::slice::from_raw_parts_mut(totals, len) };
-    // SAFETY: the caller's promise.
-    let values: &[T] = unsafe { std::slice::from_raw_parts(values, len) };
-    for (total, value) in totals.iter_mut().zip(values) {
-        *total = *total + Total::of(value.wide());
+    for at in 0..len {
+        // SAFETY: the caller's promise.
+        unsafe { *totals.add(at) = *totals.add(at) + Total::of((*values.add(at)).wide()) };
     }
 }
 
@@ -279,8 +276,7 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
         let len = call.len;
         // SAFETY: this is such a lookup.
         if let Some(shift) = unsafe { Shift::of::<V::Real, Total, INDICES>(call, 0) } {
-            // SAFETY: each stretch lies within its row and the table, and the table is not the
-            // values.
+            // SAFETY: each stretch lies within its row and the table.
             return unsafe {
                 shift.for_each_stretch::<V::Real, INDICES>(call, |row, at, cell, len| {
                     let totals: *mut Total = call.row::<Total>(0, row).byte_add(cell);
@@ -302,8 +298,7 @@ impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
             let values = call.row::<V::Real>(1, row);
             let indices = index_rows::<V::Real, INDICES>(call, row);
             if whole_rows {
-                // SAFETY: the offset is clamped, both rows have `len` elements, and the table is
-                // not the values.
+                // SAFETY: the offset is clamped, and both rows have `len` elements.
                 unsafe { add_row(table.byte_add(offset(indices, &strides, 0)), values, len) };
                 continue;
             }

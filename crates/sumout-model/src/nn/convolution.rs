@@ -53,7 +53,8 @@ impl Channels {
 /// A convolution along `N` axes, with the parameters `name.weight` and `name.bias`. It is PyTorch's
 /// `Conv1d`, `Conv2d` or `Conv3d`, and pads with zeros.
 ///
-/// An axis of n positions becomes one of ⌊(n + 2 padding - dilation (kernel - 1) - 1) / stride⌋ + 1.
+/// An axis of n positions becomes one of
+/// ⌊(n + 2 padding - dilation (kernel - 1) - 1) / stride⌋ + 1.
 ///
 /// ```
 /// use sumout::{nn::Conv, prelude::*};

@@ -105,7 +105,8 @@ impl Patches {
         let longest: usize = others.into_iter().max().unwrap_or(0);
         let mut sizes: Vec<usize> = Vec::new();
         for slide in &self.0 {
-            let size: usize = slide.fine().fixed_size()?;
+            // A minibatch has no constant size, since queries put all the rows in its place.
+            let size: usize = slide.fine().size().as_constant()? as usize;
             let padded: usize = size.checked_add(slide.window.all_padding() as usize)?;
             // The longest dimension lies innermost. If the padding changed which that is, the
             // lookup would have to transpose.
