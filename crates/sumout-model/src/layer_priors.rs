@@ -21,9 +21,9 @@ impl Trace {
     /// Makes the weights of some [layers](crate::nn) latent sites of the same names, whose numbers
     /// are independent draws from `distribution`. Call it before the model applies those layers.
     ///
-    /// `layers` names one parameter, as `"net.0.bias"` does, or all whose names go on with a dot, as
-    /// `"net"` does. `""` covers every layer of the model. Where priors overlap, the longest name
-    /// wins.
+    /// `layers` names one parameter, as `"net.0.bias"` does, or all whose names go on with a dot,
+    /// as `"net"` does. `""` covers every layer of the model. Where priors overlap, the longest
+    /// name wins.
     ///
     /// The sites lie outside all plates. Automatic guides and samplers start them where the layer
     /// would start its parameters.

@@ -9,8 +9,8 @@ use crate::require::EXACT_IN_F32;
 use crate::tracer::attempt;
 use crate::{Dim, ErrorKind, Value};
 
-/// Has one of `from` and `to` take its size from the other, if it was declared with `..` and nothing
-/// has given it one so far.
+/// Has one of `from` and `to` take its size from the other, if it was declared with `..` and
+/// nothing has given it one so far.
 pub(super) fn derive_size(window: Window, from: Dim, to: Dim) {
     attempt(|tracer| {
         let from: DimId = tracer.record.graph.root(tracer.dim(from)?);

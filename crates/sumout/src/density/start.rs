@@ -58,8 +58,8 @@ impl LogDensity {
 
     /// A position, uniform from -2 to 2, at which the density and its gradient are finite. The
     /// weights of a layer start as that would start them. After 100 attempts, the error names the
-    /// site at fault. In f32, a position so unlikely that its density rounds coarsely is first moved
-    /// uphill.
+    /// site at fault. In f32, a position so unlikely that its density rounds coarsely is first
+    /// moved uphill.
     pub fn start(&mut self, seed: u64) -> Result<Vec<f64>> {
         self.start_with(seed, &[])
     }

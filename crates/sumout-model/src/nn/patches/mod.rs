@@ -163,7 +163,8 @@ impl Slide {
         for axis in [self.from, self.to] {
             if axis.lengths.is_some_and(|lengths| lengths.varies_along(all)) {
                 let message: String = format!(
-                    "the lengths of `{}` vary along an axis of this layer; give each row one length",
+                    "the lengths of `{}` vary along an axis of this layer; give each row one \
+                     length",
                     name_of(axis.dim)
                 );
                 refuse(ErrorKind::DimensionMismatch, message);
