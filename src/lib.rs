@@ -20,6 +20,9 @@ pages! {
     pictures: "../book/src/pictures.md",
     sequences: "../book/src/sequences.md",
     networks: "../book/src/networks.md",
+    #[cfg(feature = "burn")]
+    burn_modules: "../book/src/burn.md",
+    operations: "../book/src/operations.md",
     memory: "../book/src/memory.md",
     fitting: "../book/src/fitting.md",
     optimisers: "../book/src/optimisers.md",

@@ -94,8 +94,13 @@ fn running_statistics_follow_every_way_of_fitting() {
     assert_is_trained(&mut fit);
 
     let mut frozen = amortised().freeze("norm").build(&spread()).unwrap();
-    frozen.run(3).unwrap();
-    assert_eq!(frozen.value("norm.running_mean").unwrap()[0], 0.0);
+    frozen.run(200).unwrap();
+    assert_eq!(frozen.value("norm.weight").unwrap()[0], 1.0);
+    assert_is_trained(&mut frozen);
+
+    let mut restored = amortised().build(&spread()).unwrap();
+    restored.set_position(&frozen.position().unwrap()).unwrap();
+    assert_is_trained(&mut restored);
 }
 
 #[test]
@@ -172,4 +177,38 @@ fn dropout_regularises_steps_alone() {
     let error = Svi::new(|m: &Trace| m.factor("f", Dropout::new(1.0).apply(0.0.into())), ())
         .build(&Data::new());
     assert_eq!(error.unwrap_err().kind(), ErrorKind::InvalidValue);
+}
+
+#[test]
+fn padding_counts_in_no_statistic() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", 2);
+        let time = rows.plate("time", 4).lengths(rows.constant([2, 2]));
+        let x = m.input("x", (rows, time));
+        let each = BatchNorm::new("each", ());
+        let state = time.scan(Value::from(0.0), |_| each.apply(x));
+        time.factor("fit", state.square() + BatchNorm::new("all", ()).apply(x).square());
+    };
+    for padding in [0.0, 1e3, f64::NAN] {
+        let data =
+            Data::new().with("x", [[40.0, 45.0, padding, padding], [60.0, 55.0, padding, padding]]);
+        let mut fit = Svi::new(model, ()).build(&data).unwrap();
+        assert_relative_eq!(fit.step().unwrap(), -8.0, max_relative = 1e-4);
+        for name in ["each.running_mean", "all.running_mean"] {
+            assert_relative_eq!(fit.value(name).unwrap()[0], 5.0, max_relative = 1e-5);
+        }
+    }
+}
+
+#[test]
+fn what_takes_no_steps_refuses_batch_normalisation() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", 3);
+        let mean = m.sample("slope", Normal::new(0.0, 1.0))
+            * BatchNorm::new("norm", ()).apply(rows.positions());
+        rows.observe("y", Normal::new(mean, 1.0), rows.positions());
+    };
+    let of_density = Density::new(model).build(&Data::new()).unwrap_err();
+    let of_laplace = Svi::new(model, AutoLaplace::new()).fit(&Data::new()).unwrap_err();
+    assert_eq!([of_density.site(), of_laplace.site()], [Some("norm.running_mean"); 2]);
 }

@@ -291,3 +291,103 @@ fn a_dimension_cannot_both_pass_through_and_be_seen() {
     let error = Svi::new(model, ()).build(&Data::new()).unwrap_err();
     assert_eq!((error.kind(), error.site()), (ErrorKind::DimensionMismatch, Some("decay")));
 }
+
+#[test]
+fn it_may_see_a_whole_plate_for_each_row_of_its_minibatch() {
+    let switches = Switches::default();
+    let [ours, theirs] = [Some(&switches), None].map(|switches| {
+        let model = |m: &Trace| {
+            let all = m.plate("rows", 6);
+            let x = all.constant([0.1, 0.5, 0.9, 1.3, 1.7, 2.1]);
+            let rate = m.param("rate", (), 1.0) * x.at(all.subsample("batch", 2));
+            m.deterministic("total", decay(switches, rate, x, all.dim())[1]);
+        };
+        Svi::new(model, ()).build(&Data::new()).unwrap().posterior().mean("total").unwrap()
+    });
+    assert_relative_eq!(ours[..], theirs[..], max_relative = 1e-5);
+}
+
+#[test]
+fn its_error_in_a_kept_value_is_not_lost() {
+    let switches = Switches { bound: Some(1.5), ..Switches::default() };
+    let model = |m: &Trace| {
+        let visits = m.dim("visits", 2);
+        let rate = m.sample("rate", Normal::new(0.0, 1.0));
+        m.deterministic("total", decay(Some(&switches), rate, visits.positions(), visits)[1]);
+    };
+    let mut density = Density::new(model).build(&Data::new()).unwrap();
+    let error = density.draws(&[[0.0, 2.0]]).unwrap_err();
+    assert_eq!(error.site(), Some("decay"), "{error}");
+    assert!(density.evaluate(&[0.0], &mut [0.0]).unwrap().is_finite());
+}
+
+#[test]
+fn a_prediction_warns_if_it_changes_what_the_operation_sees() {
+    let switches = Switches::default();
+    let svi = Svi::new(|m: &Trace| patients(m, Some(&switches), None), AutoNormal::new());
+    let mut fit = svi.build(&data(5)).unwrap();
+    let is_warned = |mut posterior: sumout::Posterior| {
+        posterior.mean("levels").unwrap();
+        posterior.warnings().iter().any(|warning| warning.site() == "decay")
+    };
+    assert!(is_warned(
+        fit.posterior().predict("visits", &Data::new().with("times", [3.0])).unwrap()
+    ));
+    assert!(!is_warned(
+        fit.posterior().predict("patients", &Data::new().with("dose", [1.0])).unwrap()
+    ));
+}
+
+#[test]
+fn finite_differences_are_not_fooled_by_extreme_numbers() {
+    /// x plus an offset, whose gradient is said to be a slope.
+    struct Shifted([f64; 2]);
+    impl External<1> for Shifted {
+        fn input_dims(&self) -> [Vec<Dim>; 1] {
+            [vec![]]
+        }
+        fn output_dims(&self) -> [Vec<Dim>; 1] {
+            [vec![]]
+        }
+        fn forward(&self, [x]: [&[f64]; 1], [y]: [&mut [f64]; 1]) -> Result<(), ExternalError> {
+            y[0] = x[0] + self.0[0];
+            Ok(())
+        }
+        fn backward(
+            &self,
+            _: [&[f64]; 1],
+            _: [&[f64]; 1],
+            [of_y]: [&[f64]; 1],
+            [of_x]: [&mut [f64]; 1],
+        ) -> Result<(), ExternalError> {
+            of_x[0] = self.0[1] * of_y[0];
+            Ok(())
+        }
+    }
+    let passes = |x: f64, offset: f64, slope: f64| {
+        let value = Expression::new(|m| {
+            Shifted([offset, slope]).apply("f", [m.input("x", m.dim("rows", 2))])[0]
+        });
+        value.check_gradients(&Data::new().with("x", [f64::NAN, x]), ["x"]).is_ok()
+    };
+    assert!(passes(1e-12, 1.0, 1.0) && passes(0.0, 0.0, 1.0) && passes(1e9, 0.0, 1.0));
+    for (x, offset, slope) in
+        [(1e-12, 1.0, -1.0), (1e-12, 1.0, 0.0), (1.0, 1e12, -1.0), (1.0, 0.0, f64::INFINITY)]
+    {
+        assert!(!passes(x, offset, slope), "{x} + {offset} with a slope of {slope}");
+    }
+}
+
+#[test]
+fn it_may_not_see_a_shuffled_minibatch_whole() {
+    let model = |m: &Trace, size: usize| {
+        let times = m.plate("times", 10);
+        let batch = times.subsample("batch", size);
+        let rate = m.param("rate", (), 0.5);
+        let levels = decay(Some(&Switches::default()), rate, batch.positions(), batch.into())[0];
+        batch.observe("y", Normal::new(levels, 1.0), 0.5);
+    };
+    let error = Svi::new(|m| model(m, 4), ()).build(&Data::new()).unwrap_err();
+    assert!(error.to_string().contains("the order of this minibatch"), "{error}");
+    Svi::new(|m| model(m, 10), ()).build(&Data::new()).unwrap();
+}

@@ -49,9 +49,9 @@ impl ExternalCall {
                 Stretch::Constant(value) => return Cells::Constant(value),
                 Stretch::Memory { start, end } => (start, end.saturating_sub(start)),
             };
-            // SAFETY: loading checked that the stretch lies in a block, and a loop only shortens it,
-            // by whole numbers. Blocks are aligned and initialised. No kernel runs meanwhile, so
-            // every access is through these atomics.
+            // SAFETY: loading checked that the stretch lies in a block, and a loop only shortens
+            // it, by whole numbers. Blocks are aligned and initialised. No kernel runs meanwhile,
+            // so every access is through these atomics.
             unsafe {
                 match precision {
                     Precision::F32 => {

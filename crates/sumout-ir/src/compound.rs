@@ -12,7 +12,8 @@ use crate::error_function::{FOR_F32, FOR_F64, PIVOT, SLOPE_FOR_F32, SLOPE_FOR_F6
 use crate::stirling::{Stirling, leading_terms};
 use crate::{Binary, Compound, Graph, NodeId, Op, Precision, Rewrite, Unary, polynomial};
 
-/// `roots` without any [`Op::Compound`], [`Op::Shift`] or [`Op::Training`], accurate to `precision`.
+/// `roots` without any [`Op::Compound`], [`Op::Shift`] or [`Op::Training`], accurate to
+/// `precision`.
 pub fn lower_compounds(graph: &mut Graph, roots: &[NodeId], precision: Precision) -> Vec<NodeId> {
     let mut rewrite = Rewrite::default();
     let cone: Vec<NodeId> = graph.cone(roots);

@@ -200,7 +200,7 @@ impl Graph {
 
     /// What first caused `node`.
     pub fn origin_of(&self, node: NodeId) -> &Origin {
-        &self.origins[self[node].origin as usize]
+        &self.origins[self[node].origin() as usize]
     }
 
     /// Attributes to `site` whatever `root` needs and no other site has claimed.
@@ -210,7 +210,7 @@ impl Graph {
             let origin = self.origin_of(node);
             if origin.site.is_none() {
                 let claimed = Origin { site: Some(site.clone()), ..*origin };
-                self.nodes.get_mut(node.index()).origin = self.origins.insert(claimed);
+                self.nodes.get_mut(node.index()).set_origin(self.origins.insert(claimed));
                 pending.extend(self.sources(node));
             }
         }
@@ -225,9 +225,10 @@ impl Graph {
         let signature = self.signatures.insert(Signature { op, dims, ty });
         let signature = self.signatures[signature as usize].clone();
         let count = self.nodes.len();
-        let at = self.nodes.insert(Node { args: Args::new(args), origin: 0, signature });
+        let at = self.nodes.insert(Node { args: Args::new(args), signature });
         if self.nodes.len() > count {
-            self.nodes.get_mut(count).origin = self.current_origin();
+            let origin = self.current_origin();
+            self.nodes.get_mut(count).set_origin(origin);
         }
         NodeId(at)
     }

@@ -1,6 +1,7 @@
 //! What a graph holds about each node and each input.
 
 use std::hash::{Hash, Hasher};
+use std::num::NonZeroU32;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -76,14 +77,16 @@ pub struct Signature {
 }
 
 /// The arguments of a node. Up to three take no allocation, and no bytes for their count.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Args(Stored);
 
-#[derive(Clone, PartialEq, Eq)]
+/// Each variant also holds the node's origin, counted from 1. The compiler then tells the variants
+/// apart by a zero in that place, and a node takes 24 bytes where it would take 32.
+#[derive(Clone)]
 enum Stored {
-    Few([NodeId; 3]),
+    Few([NodeId; 3], NonZeroU32),
     /// Only an external function has more. A thin pointer keeps the other nodes small.
-    Many(Arc<Vec<NodeId>>),
+    Many(Arc<Vec<NodeId>>, NonZeroU32),
 }
 
 /// Fills the unused places of [`Stored::Few`].
@@ -93,12 +96,20 @@ impl Args {
     pub(crate) fn new(nodes: &[NodeId]) -> Self {
         let mut few = [NO_NODE; 3];
         let Some(used) = few.get_mut(..nodes.len()) else {
-            return Self(Stored::Many(Arc::new(nodes.to_vec())));
+            return Self(Stored::Many(Arc::new(nodes.to_vec()), NonZeroU32::MIN));
         };
         used.copy_from_slice(nodes);
-        Self(Stored::Few(few))
+        Self(Stored::Few(few, NonZeroU32::MIN))
     }
 }
+
+impl PartialEq for Args {
+    fn eq(&self, other: &Self) -> bool {
+        self[..] == other[..]
+    }
+}
+
+impl Eq for Args {}
 
 impl std::ops::Deref for Args {
     type Target = [NodeId];
@@ -106,8 +117,8 @@ impl std::ops::Deref for Args {
     #[inline]
     fn deref(&self) -> &[NodeId] {
         match &self.0 {
-            Stored::Few(few) => &few[..few.iter().filter(|&&node| node != NO_NODE).count()],
-            Stored::Many(many) => many,
+            Stored::Few(few, _) => &few[..few.iter().filter(|&&node| node != NO_NODE).count()],
+            Stored::Many(many, _) => many,
         }
     }
 }
@@ -141,9 +152,20 @@ impl std::fmt::Debug for Args {
 pub struct Node {
     /// Its arguments.
     pub args: Args,
-    /// Its position among the graph's origins, which plays no part in its identity.
-    pub(crate) origin: u32,
     pub(crate) signature: Arc<Signature>,
+}
+
+impl Node {
+    /// Its position among the graph's origins, which plays no part in its identity.
+    pub(crate) fn origin(&self) -> u32 {
+        let (Stored::Few(_, origin) | Stored::Many(_, origin)) = &self.args.0;
+        origin.get() - 1
+    }
+
+    pub(crate) fn set_origin(&mut self, position: u32) {
+        let (Stored::Few(_, origin) | Stored::Many(_, origin)) = &mut self.args.0;
+        *origin = NonZeroU32::MIN.saturating_add(position);
+    }
 }
 
 impl std::ops::Deref for Node {
@@ -170,5 +192,16 @@ impl Hash for Node {
         for arg in &self.args {
             arg.hash(state);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Node;
+
+    /// A model written in a loop has millions.
+    #[test]
+    fn a_node_takes_at_most_24_bytes() {
+        assert!(size_of::<Node>() <= 24, "{} bytes", size_of::<Node>());
     }
 }

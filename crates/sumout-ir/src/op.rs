@@ -22,7 +22,8 @@ pub enum Op {
     Input(InputId),
     /// A value that a rewrite must supply before the graph runs.
     Placeholder(u32),
-    /// True in a step of a fit, and wherever no rewrite has made it false, as that for queries does.
+    /// True in a step of a fit, and wherever no rewrite has made it false, as that for queries
+    /// does.
     Training,
     /// Independent draws from a numbered stream; see [`crate::random`].
     Random(Noise, u32),

@@ -50,6 +50,8 @@ pub fn formula(
     // Its results are stored in place, so an element must not read its neighbours one by one.
     let reads_neighbours = |&node: &NodeId| match &record.graph[node].op {
         Op::Carry(..) | Op::Shift { .. } | Op::Rename { .. } | Op::Matrix(..) => true,
+        // Its failure would be known only once the results are stored.
+        Op::External(..) => true,
         Op::Gather(along) => along.iter().any(|dim| dims.contains(dim)),
         _ => false,
     };
@@ -59,8 +61,8 @@ pub fn formula(
         || !record.parameters.is_empty()
         || record.graph.dim_ids().count() > old_dims;
     if declares || new_nodes.iter().any(reads_neighbours) {
-        let message: &str = "it declares a dimension or a table, or scans, slices or looks up; use \
-                             only arithmetic and reductions";
+        let message: &str = "it declares a dimension or a table, scans, slices, looks up or calls \
+                             an operation; use only arithmetic and reductions";
         let site: &str = origin.site.as_deref().unwrap_or_default();
         return new_error(ErrorKind::InvalidSetting, message).site(site).at(line).fail();
     }

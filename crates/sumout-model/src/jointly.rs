@@ -314,8 +314,8 @@ impl Tracer {
 }
 
 impl Trace {
-    /// In a guide, the value that it has drawn for `site`: by an earlier guide of a tuple, which may
-    /// be automatic, or by [`Scope::sample_jointly`].
+    /// In a guide, the value that it has drawn for `site`: by an earlier guide of a tuple, which
+    /// may be automatic, or by [`Scope::sample_jointly`].
     ///
     /// ```
     /// use sumout::prelude::*;

@@ -24,6 +24,21 @@ pub fn open_scans() -> Vec<Dim> {
     attempt(|tracer| Ok(tracer.dim_handles(&tracer.open_scans))).unwrap_or_default()
 }
 
+/// Where the elements of `dims` are no padding, by the [lengths](crate::Plate::lengths) that any of
+/// them has been given.
+#[track_caller]
+pub fn within_lengths(dims: &[Dim]) -> Value {
+    let masks: Option<Vec<Value>> = attempt(|tracer| {
+        let dims: Dims = tracer.order(dims)?[..].into();
+        let mut masks: Vec<Value> = Vec::new();
+        for &mask in tracer.within_lengths.values() {
+            masks.extend(tracer.entry(mask)?.dims.within(&dims).then_some(mask));
+        }
+        Ok(masks)
+    });
+    masks.into_iter().flatten().fold(true.into(), |all: Value, mask| all & mask)
+}
+
 /// A parameter that no optimiser moves, but each step replaces.
 #[derive(Clone, Debug)]
 pub struct Statistic {
@@ -64,10 +79,14 @@ impl Statistic {
         })
     }
 
-    /// Has each step leave `next`, or its mean along any dimensions that this lacks.
+    /// Has each step leave `next`, or its mean along any dimensions that this lacks. Numbers that
+    /// are not finite stand for empty batches, and do not count.
     #[track_caller]
     pub fn advance(&self, next: Value) {
-        let next: Value = next.mean(next.dims_without(&self.dims)).detach();
+        let batches: Vec<Dim> = next.dims_without(&self.dims);
+        let count: Value = next.is_finite().sum(&batches[..]);
+        let mean: Value = next.is_finite().select(next, 0.0).sum(batches) / count;
+        let next: Value = count.gt(0.0).select(mean, self.latest()).detach();
         attempt(|tracer| {
             let position: usize = tracer.parameters[&self.name].position;
             let next: NodeId = tracer.number(next)?.node;

@@ -91,11 +91,9 @@ impl Plate {
         self.dim.require_order();
         let shortest =
             if let Some(earlier) = self.lengths { earlier.minimum(lengths) } else { lengths };
-        Plate {
-            scope: self.mask(self.dim.positions().lt(lengths)),
-            lengths: Some(shortest),
-            ..self
-        }
+        let is_within: Value = self.dim.positions().lt(lengths);
+        attempt(|tracer| Ok(tracer.within_lengths.insert(tracer.dim(self.dim)?, is_within)));
+        Plate { scope: self.mask(is_within), lengths: Some(shortest), ..self }
     }
 
     /// The same plate, which scans run along in the other direction, from each row's own last

@@ -10,6 +10,7 @@
 //! is what lets values be plain `Copy` handles.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -145,6 +146,8 @@ pub(crate) struct Tracer {
     pub uses_all_rows: bool,
     /// The dimensions of the scans whose steps are being traced.
     pub open_scans: Vec<DimId>,
+    /// For each dimension that has been given lengths, where the latest leave no padding.
+    pub within_lengths: BTreeMap<DimId, Value>,
     /// For each name of another library's network, what tells that from others.
     pub networks: FxHashMap<String, usize>,
     pub dim_names: FxHashMap<String, DimId>,

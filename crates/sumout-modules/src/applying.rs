@@ -7,7 +7,7 @@ use std::sync::Arc;
 use burn_core::module::AutodiffModule;
 use burn_core::tensor::backend::AutodiffBackend;
 use sumout_model::external::{Argument, Call, Grouping, Layer};
-use sumout_model::mode::{Statistic, is_training};
+use sumout_model::mode::{Statistic, is_training, within_lengths};
 use sumout_model::{Dim, IntoDims, Value};
 
 use crate::evaluating::Evaluating;
@@ -20,7 +20,8 @@ const ROWS_OF_A_QUERY: usize = 256;
 /// A [`BurnModule`] with some of its inputs; made by [`BurnModule::call`].
 ///
 /// The dimensions that are listed for an input or an output are the axes of its tensor after the
-/// first. All other dimensions of the inputs make up that first axis, and the outputs have them too.
+/// first. All other dimensions of the inputs make up that first axis, and the outputs have them
+/// too.
 #[must_use]
 pub struct BurnCall<B: AutodiffBackend, M: AutodiffModule<B>> {
     network: BurnModule<B, M>,
@@ -98,10 +99,15 @@ impl<B: AutodiffBackend, M: AutodiffModule<B> + 'static> BurnCall<B, M> {
             summaries: Vec::new(),
             grouping: Grouping::Blocks(ROWS_OF_A_QUERY),
         };
+        // Padding must not reach the statistics, and a row whose seed is NaN is left out.
+        let rows: Vec<Dim> = layer.rows(&self.inputs);
+        let counts: Value = if statistics.is_empty() { true.into() } else { within_lengths(&rows) };
+        let seeds: Value = counts.select(layer.seeds(&rows), f64::NAN);
+        let seeds = Argument { value: seeds, dims: Vec::new(), is_weight: false };
         let training = Call {
             name: layer.name().into(),
             function: Arc::new(Training::new(template.clone(), scratch_bytes)),
-            inputs: [arguments(Statistic::latest), vec![layer.seeds(&self.inputs)]].concat(),
+            inputs: [arguments(Statistic::latest), vec![seeds]].concat(),
             results,
             summaries: statistics.iter().map(|(_, dims)| dims.clone()).collect(),
             grouping: if statistics.is_empty() {
@@ -115,7 +121,11 @@ impl<B: AutodiffBackend, M: AutodiffModule<B> + 'static> BurnCall<B, M> {
         for ((statistic, _), &next) in statistics.iter().zip(&trained[evaluated.len()..]) {
             statistic.advance(next);
         }
-        trained.into_iter().zip(evaluated).map(|(a, b)| is_training().select(a, b)).collect()
+        trained
+            .into_iter()
+            .zip(evaluated)
+            .map(|(a, b)| counts.select(is_training().select(a, b), 0.0))
+            .collect()
     }
 
     /// How the module's functions differ from its inputs and so many `outputs`, if they do.

@@ -8,7 +8,7 @@ use sumout_ir::external::{Block, Cause, Dense, Function};
 
 use crate::module::Template;
 use crate::tape::Tape;
-use crate::tensors::{Shaped, copy_out, flat};
+use crate::tensors::{Shaped, copy_out};
 
 pub(crate) struct Evaluating<B: AutodiffBackend, M: AutodiffModule<B>> {
     pub template: Arc<Template<B, M>>,
@@ -21,7 +21,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Function for Evaluating<B, M> {
         let Block { inputs, outputs, rows, .. } = block;
         let module =
             weights.put_into(self.template.valid_copy(), &|at| &inputs[at].numbers, &|_| false);
-        let shaped = |dense: &Dense| Shaped::input(flat(dense, device, *dtype), dense, *rows);
+        let shaped = |dense: &Dense| Shaped::input(dense, *rows, device, *dtype);
         let found = evaluate.run(&module, inputs[weights.all.len()..].iter().map(shaped).collect());
         for (at, (output, dense)) in found.iter().zip(outputs).enumerate() {
             copy_out(&output.output(at, dense, *rows)?, &mut dense.numbers);

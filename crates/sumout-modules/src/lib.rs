@@ -1,5 +1,6 @@
 //! Burn's modules in a model or a guide, as external functions. The fit holds their weights, and
-//! each call puts those into a copy of the module. This crate knows neither inference nor executors.
+//! each call puts those into a copy of the module. This crate knows neither inference nor
+//! executors.
 
 mod applying;
 mod evaluating;

@@ -74,8 +74,8 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Template<B, M> {
 
 /// A module of Burn, for a model or a guide. Needs the feature `burn`.
 ///
-/// Its weights start the parameters `name.field.field`, which the fit trains, freezes and saves as it
-/// does any others; [`Fit::module`] hands them back. It runs on its own backend.
+/// Its weights start the parameters `name.field.field`, which the fit trains, freezes and saves as
+/// it does any others; [`Fit::module`] hands them back. It runs on its own backend.
 ///
 /// [`Fit::module`]: struct.Fit.html#method.module
 ///
@@ -122,8 +122,8 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> fmt::Debug for BurnModule<B, M> {
 }
 
 impl<B: AutodiffBackend, M: AutodiffModule<B>> BurnModule<B, M> {
-    /// Steps apply `module` with `train`, and queries with `evaluate`. In Burn the two modes are two
-    /// types, so a function that is generic in its backend is given twice.
+    /// Steps apply `module` with `train`, and queries with `evaluate`. In Burn the two modes are
+    /// two types, so a function that is generic in its backend is given twice.
     ///
     /// The first axis of each tensor is the rows. No row's result may depend on another row, but
     /// through a layer with running statistics, such as `BatchNorm`.
@@ -150,8 +150,8 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> BurnModule<B, M> {
         Self { template: Arc::new(template), scratch_bytes: 0 }
     }
 
-    /// Declares the `bytes` that Burn takes for each row, its saved activations included. The memory
-    /// report and the budget cannot see those otherwise.
+    /// Declares the `bytes` that Burn takes for each row, its saved activations included. The
+    /// memory report and the budget cannot see those otherwise.
     pub fn scratch_bytes_per_row(self, bytes: usize) -> Self {
         Self { scratch_bytes: bytes, ..self }
     }

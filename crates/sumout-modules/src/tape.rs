@@ -4,11 +4,11 @@
 
 use burn_core::module::AutodiffModule;
 use burn_core::tensor::backend::AutodiffBackend;
-use burn_core::tensor::{Tensor, TensorData};
+use burn_core::tensor::{Tensor, TensorData, TensorMetadata};
 use sumout_ir::external::{Block, Cause, Dense};
 
 use crate::module::Template;
-use crate::tensors::{Shaped, copy_out, flat, unload};
+use crate::tensors::{Shaped, copy_out, data_of, unload};
 
 /// How far a second run's output may be from the first, relative to the largest of its numbers. A
 /// backend may add in another order.
@@ -17,7 +17,7 @@ const TOLERANCE: f64 = 1e-3;
 pub(crate) struct Tape<B: AutodiffBackend, M> {
     pub module: M,
     /// The user's inputs.
-    leaves: Vec<Tensor<B, 1>>,
+    leaves: Vec<Shaped<B>>,
     pub outputs: Vec<Shaped<B>>,
 }
 
@@ -28,16 +28,14 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
         let is_tracked = |at: usize| block.is_wanted[at] && at < weights.trained_count();
         let module: M =
             weights.put_into(template.copy(), &|at| &block.inputs[at].numbers, &is_tracked);
-        let mut leaves: Vec<Tensor<B, 1>> = Vec::new();
-        let mut inputs: Vec<Shaped<B>> = Vec::new();
-        for at in (weights.all.len()..).take(template.train.input_ranks.len()) {
-            let dense: &Dense = &block.inputs[at];
-            let leaf: Tensor<B, 1> =
-                flat(dense, &template.device, template.dtype).set_require_grad(block.is_wanted[at]);
-            inputs.push(Shaped::input(leaf.clone(), dense, block.rows));
-            leaves.push(leaf);
-        }
-        Self { outputs: template.train.run(&module, inputs), module, leaves }
+        let leaf = |at: usize| {
+            let Shaped::<B>(input) =
+                Shaped::input(&block.inputs[at], block.rows, &template.device, template.dtype);
+            Shaped(B::float_set_require_grad(input, block.is_wanted[at]))
+        };
+        let own = (weights.all.len()..).take(template.train.input_ranks.len());
+        let leaves: Vec<Shaped<B>> = own.map(leaf).collect();
+        Self { outputs: template.train.run(&module, leaves.clone()), module, leaves }
     }
 
     /// Whether it has the outputs that `block` was given.
@@ -56,13 +54,13 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
 
     /// Writes the gradients of `block`, and frees the graph.
     pub fn pull_back(self, template: &Template<B, M>, block: &mut Block) {
-        let product = |(output, cotangent): (Shaped<B>, &Dense)| {
-            let cotangent: Tensor<B, 1> = flat(cotangent, &template.device, output.numbers.dtype());
-            (output.numbers * cotangent).sum()
+        let product = |(Shaped(output), cotangent): (Shaped<B>, &Dense)| {
+            let data: TensorData = data_of(&cotangent.numbers, output.shape(), output.dtype());
+            B::float_sum(B::float_mul(output, B::float_from_data(data, &template.device)))
         };
         let products = self.outputs.into_iter().zip(&block.cotangents).map(product);
-        let total: Tensor<B, 1> = products.fold(anchor::<B>(&template.device), Tensor::add);
-        let mut gradients: B::Gradients = total.backward();
+        let mut gradients: B::Gradients =
+            B::backward(products.reduce(B::float_add).expect("a module has an output"));
 
         let mut is_written: Vec<bool> = vec![false; block.gradients.len()];
         let mut add = |at: usize, gradient: TensorData| {
@@ -73,10 +71,15 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
             }
         };
         template.weights.take_gradients(&self.module, &mut gradients, &mut add);
-        for (at, leaf) in (template.weights.all.len()..).zip(&self.leaves) {
-            if let Some(gradient) = leaf.grad_remove(&mut gradients) {
-                add(at, gradient.into_data());
-            }
+        for (at, Shaped(leaf)) in (template.weights.all.len()..).zip(&self.leaves) {
+            let Some(gradient) =
+                B::grad_remove(leaf, &mut gradients).filter(|_| block.is_wanted[at])
+            else {
+                continue;
+            };
+            let gradient: TensorData = Shaped::<B::InnerBackend>(gradient).into_data();
+            sum_rows(&gradient, &mut block.gradients[at]);
+            is_written[at] = true;
         }
         // No output depends on these.
         for at in (0..is_written.len()).filter(|&at| block.is_wanted[at] && !is_written[at]) {
@@ -85,12 +88,18 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
     }
 }
 
-/// A tracked 0. Burn panics at the gradient of a total that has nothing tracked in it.
-fn anchor<B: AutodiffBackend>(device: &B::Device) -> Tensor<B, 1> {
-    Tensor::zeros([1], device).require_grad()
+/// Sets `target` to `gradient`, or if it is shared, to the sum of that one's rows.
+fn sum_rows(gradient: &TensorData, target: &mut Dense) {
+    if !target.is_shared {
+        return copy_out(gradient, &mut target.numbers);
+    }
+    target.numbers.fill(0.0);
+    for (at, part) in (0..target.numbers.len()).cycle().zip(gradient.iter::<f64>()) {
+        target.numbers[at] += part;
+    }
 }
 
 /// Burn frees a graph that was dropped only when it next takes a gradient, so this takes one.
 pub(crate) fn free_dropped_graphs<B: AutodiffBackend>(device: &B::Device) {
-    drop(anchor::<B>(device).sum().backward());
+    drop(Tensor::<B, 1>::zeros([1], device).require_grad().sum().backward());
 }

@@ -1,17 +1,18 @@
 //! Tensors of any rank and kind, on their way into a module's function and out of it.
 
 use burn_core::tensor::backend::Backend;
-use burn_core::tensor::{Bool, DType, Int, Shape, Tensor, TensorData};
+use burn_core::tensor::ops::FloatTensor;
+use burn_core::tensor::{
+    Bool, DType, Int, Shape, Tensor, TensorData, TensorMetadata, TensorPrimitive,
+};
 use sumout_ir::external::{Cause, Dense};
 
-/// The numbers of a tensor, with its shape.
-pub struct Shaped<B: Backend> {
-    pub(crate) numbers: Tensor<B, 1>,
-    shape: Vec<usize>,
-}
+/// A tensor of floats, of any rank. Flattening it would cost a copy on some backends.
+#[derive(Clone)]
+pub struct Shaped<B: Backend>(pub(crate) FloatTensor<B>);
 
-/// What a module's function takes or returns: a tensor of floats, integers or bools, or a tuple of up
-/// to six. It cannot be implemented for other types.
+/// What a module's function takes or returns: a tensor of floats, integers or bools, or a tuple of
+/// up to six. It cannot be implemented for other types.
 pub trait Tensors<B: Backend>: sealed::Convert<B> {}
 
 impl<B: Backend, T: sealed::Convert<B>> Tensors<B> for T {}
@@ -34,12 +35,12 @@ impl<B: Backend, const RANK: usize> sealed::Convert<B> for Tensor<B, RANK> {
     }
 
     fn from_shaped(given: &mut dyn Iterator<Item = Shaped<B>>) -> Self {
-        let Shaped { numbers, shape } = given.next().expect("tracing has counted the inputs");
-        numbers.reshape(Shape::from(shape))
+        let Shaped(primitive) = given.next().expect("tracing has counted the inputs");
+        Tensor::from_primitive(TensorPrimitive::Float(primitive))
     }
 
     fn into_shaped(self, taken: &mut Vec<Shaped<B>>) {
-        taken.push(Shaped { shape: self.dims().into(), numbers: self.reshape([-1]) });
+        taken.push(Shaped(self.into_primitive().tensor()));
     }
 }
 
@@ -92,23 +93,12 @@ tuples! {
     (T 0, U 1, V 2, W 3, X 4, Y 5)
 }
 
-/// A tensor of `numbers`. The usual type is converted here, where that runs in vectors.
-pub(crate) fn tensor<B: Backend, const RANK: usize>(
-    numbers: &[f64],
-    shape: Shape,
-    device: &B::Device,
-    dtype: DType,
-) -> Tensor<B, RANK> {
-    let data: TensorData = match dtype {
+/// `numbers` in this type. The usual one is converted here, where that runs in vectors.
+pub(crate) fn data_of(numbers: &[f64], shape: Shape, dtype: DType) -> TensorData {
+    match dtype {
         DType::F32 => TensorData::new(numbers.iter().map(|&number| number as f32).collect(), shape),
-        _ => TensorData::new(numbers.to_vec(), shape),
-    };
-    Tensor::from_data(data, (device, dtype))
-}
-
-/// The numbers of `dense`, in one line.
-pub(crate) fn flat<B: Backend>(dense: &Dense, device: &B::Device, dtype: DType) -> Tensor<B, 1> {
-    tensor(&dense.numbers, [dense.numbers.len()].into(), device, dtype)
+        _ => TensorData::new(numbers.to_vec(), shape).convert_dtype(dtype),
+    }
 }
 
 /// Gives `take` each of `targets` with the element of `data` that is at its place.
@@ -125,11 +115,19 @@ pub(crate) fn copy_out(data: &TensorData, targets: &mut [f64]) {
 }
 
 impl<B: Backend> Shaped<B> {
-    /// An input of so many `rows`, from the [`flat`] `numbers` of `dense`.
-    pub(crate) fn input(numbers: Tensor<B, 1>, dense: &Dense, rows: usize) -> Self {
-        let numbers =
-            if dense.is_shared && rows > 1 { numbers.repeat_dim(0, rows) } else { numbers };
-        Self { numbers, shape: [&[rows], &dense.shape[..]].concat() }
+    /// The input `dense`, with so many `rows`.
+    pub(crate) fn input(dense: &Dense, rows: usize, device: &B::Device, dtype: DType) -> Self {
+        let shape: Shape = [&[rows], &dense.shape[..]].concat().into();
+        let data: TensorData = match dense.is_shared {
+            true => data_of(&dense.numbers.repeat(rows), shape, dtype),
+            false => data_of(&dense.numbers, shape, dtype),
+        };
+        Self(B::float_from_data(data, device))
+    }
+
+    pub(crate) fn into_data(self) -> TensorData {
+        // Reading a tensor does not look at the rank in its type.
+        Tensor::<B, 1>::from_primitive(TensorPrimitive::Float(self.0)).into_data()
     }
 
     /// Its elements, if it is fit to be output `at` of so many `rows`. Axes of size 1 do not count.
@@ -140,14 +138,14 @@ impl<B: Backend> Shaped<B> {
         rows: usize,
     ) -> Result<TensorData, Cause> {
         let expected: Vec<usize> = [&[rows], &dense.shape[..]].concat();
+        let shape: Vec<usize> = self.0.shape().to_vec();
         let is_long = |size: &&usize| **size != 1;
-        if !self.shape.iter().filter(is_long).eq(expected.iter().filter(is_long)) {
+        if !shape.iter().filter(is_long).eq(expected.iter().filter(is_long)) {
             return Err(Cause::Mistake(format!(
-                "the module gave its output {at} the shape {:?}, but the rows and the dimensions \
-                 listed for it make {expected:?}; list others, or reshape it",
-                self.shape
+                "the module gave its output {at} the shape {shape:?}, but the rows and the dimensions \
+                 listed for it make {expected:?}; list others, or reshape it"
             )));
         }
-        Ok(self.numbers.to_data())
+        Ok(self.clone().into_data())
     }
 }

@@ -6,7 +6,7 @@ use burn_core::module::{AutodiffModule, Module, ModuleMapper, ModuleVisitor, Par
 use burn_core::tensor::backend::{AutodiffBackend, Backend};
 use burn_core::tensor::{Tensor, TensorData};
 
-use crate::tensors::tensor;
+use crate::tensors::data_of;
 
 /// A tensor of a module that the fit holds.
 #[derive(Clone, Debug)]
@@ -21,8 +21,8 @@ pub struct Weight {
     pub is_statistic: bool,
 }
 
-/// The weights of a module, and then its statistics. One that is tied to another is listed once, and
-/// one that needs no gradient not at all.
+/// The weights of a module, and then its statistics. One that is tied to another is listed once,
+/// and one that needs no gradient not at all.
 pub struct Weights {
     pub all: Vec<Weight>,
     positions: HashMap<ParamId, usize>,
@@ -78,8 +78,8 @@ impl<B: Backend> ModuleMapper<B> for Replacing<'_> {
     ) -> Param<Tensor<B, RANK>> {
         let Some(&at) = self.positions.get(&param.id) else { return param };
         param.map(|old| {
-            let new: Tensor<B, RANK> =
-                tensor((self.numbers)(at), old.shape(), &old.device(), old.dtype());
+            let data: TensorData = data_of((self.numbers)(at), old.shape(), old.dtype());
+            let new: Tensor<B, RANK> = Tensor::from_data(data, (&old.device(), old.dtype()));
             new.set_require_grad((self.needs_gradient)(at))
         })
     }
@@ -129,7 +129,8 @@ impl Weights {
     pub fn of<B: AutodiffBackend, M: AutodiffModule<B>>(module: &M) -> Self {
         let (fixed, trained): (Vec<Weight>, Vec<Weight>) =
             list(module).into_iter().partition(|weight| weight.is_statistic);
-        // Burn shows a statistic as it does a fixed weight. But only a statistic changes with a clone.
+        // Burn shows a statistic as it does a fixed weight. But only a statistic changes with a
+        // clone.
         let fixed = Self::new(fixed);
         let marks: Vec<Vec<f64>> =
             fixed.all.iter().map(|own| vec![f64::NAN; own.start.len()]).collect();

@@ -9,9 +9,11 @@ use sumout_runtime::{Loaded, Runtime};
 
 /// Of an input with more elements, this many are tried, evenly spaced.
 const MOST_ELEMENTS: usize = 64;
-/// The steps that are tried, relative to the element. A solver's own error spoils the short ones,
-/// and curvature the long.
-const STEPS: [f64; 5] = [1e-5, 1e-4, 1e-6, 1e-3, 1e-7];
+/// The steps that are tried, as shares of the element and then of 1. A solver's own error spoils
+/// the short ones, and curvature the long.
+const STEPS: [f64; 6] = [1e-5, 1e-4, 1e-3, 1e-6, 1e-2, 1e-7];
+/// A slope and a difference that are both below this, and within rounding, are both 0.
+const NEGLIGIBLE: f64 = 1e-7;
 /// How far a gradient may be from a difference, relative to the larger.
 const TOLERANCE: f64 = 1e-4;
 /// A gradient below this share of its input's largest is held to that share.
@@ -20,11 +22,13 @@ const FLOOR: f64 = 1e-3;
 const STREAM_OF_WEIGHTS: u32 = u32::MAX;
 
 /// The sum of `value` under fixed random weights. A plain sum would hide a gradient that mixes the
-/// elements up.
+/// elements up. Missing elements are left out.
 pub fn weighted_total(graph: &mut Graph, value: &Named) -> NodeId {
     let dims: Dims = value.order[..].into();
     let weights: NodeId = graph.random(Noise::Normal, STREAM_OF_WEIGHTS, dims.clone());
     let terms: NodeId = graph.mul(value.node, weights);
+    let is_present: NodeId = graph.is_number(terms);
+    let terms: NodeId = graph.select_or(is_present, terms, 0.0);
     graph.sum(terms, &dims)
 }
 
@@ -48,8 +52,11 @@ impl Comparison<'_> {
     }
 
     fn check_input(&mut self, input: &Input, gradient: &[f64]) -> Result<()> {
-        let floor: f64 =
-            FLOOR * gradient.iter().fold(0.0, |most: f64, slope| most.max(slope.abs()));
+        let floor: f64 = FLOOR
+            * gradient
+                .iter()
+                .filter(|slope| slope.is_finite())
+                .fold(0.0, |most: f64, slope| most.max(slope.abs()));
         let tried: usize = gradient.len().min(MOST_ELEMENTS);
         for at in (0..tried).map(|turn| turn * (gradient.len() - 1) / (tried - 1).max(1)) {
             let slope: f64 = gradient[at];
@@ -57,7 +64,7 @@ impl Comparison<'_> {
             let message: String = format!(
                 "the gradient of a weighted sum of the value is {slope:.6e} here, but finite \
                  differences give {difference:.6e}; correct the `backward` that it passes through, \
-                 or check at a point where the value is smooth"
+                 or check where the value is smooth and of moderate size, and in f64 throughout"
             );
             let row = position(self.runtime.graph(), &input.order, self.runtime.sizes(), at);
             return new_error(ErrorKind::InvalidValue, message).site(&input.name).row(row).fail();
@@ -65,7 +72,8 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    /// The first finite difference in element `at`, unless some step gives one that is near `slope`.
+    /// The first finite difference in element `at`, unless some step gives one that is near
+    /// `slope`.
     fn disagreement(
         &mut self,
         input: &Input,
@@ -75,25 +83,27 @@ impl Comparison<'_> {
     ) -> Result<Option<f64>> {
         let id = self.runtime.graph().input_of(input.node);
         let elements: Vec<f64> = self.runtime.read(id);
-        let size: f64 = if elements[at] == 0.0 { 1.0 } else { elements[at].abs() };
+        if elements[at].is_nan() {
+            return Ok(None);
+        }
+        let sizes = [elements[at].abs(), 1.0].into_iter().filter(|&size| size > 0.0);
         let mut first: Option<f64> = None;
-        for step in STEPS.map(|relative| relative * size) {
+        for step in sizes.flat_map(|size| STEPS.map(|share| share * size)) {
             let mut total_at = |shift: f64| -> Result<f64> {
                 self.runtime.write(id, &|own| elements[own] + if own == at { shift } else { 0.0 });
                 let mut program: Loaded = self.runtime.load()?;
                 program.run(0, Key::default());
                 let total: f64 = program.scalar(self.inputs.len());
-                self.runtime.check_calls()?;
-                Ok(total)
+                Ok(if self.runtime.was_refused()? { f64::NAN } else { total })
             };
             let [above, below] = [total_at(step)?, total_at(-step)?];
             self.runtime.write(id, &|own| elements[own]);
             let difference: f64 = (above - below) / (2.0 * step);
             let rounding: f64 = f64::EPSILON * (above.abs() + below.abs()) / step;
-            let allowed: f64 = TOLERANCE * slope.abs().max(difference.abs()).max(floor);
-            // Only the first step is long enough for its rounding to excuse a slope of about 0.
-            if (slope - difference).abs() <= allowed + if first.is_none() { rounding } else { 0.0 }
-            {
+            let larger: f64 = slope.abs().max(difference.abs());
+            let is_close: bool = (slope - difference).abs() < TOLERANCE * larger.max(floor);
+            let is_zero: bool = larger <= rounding && rounding <= NEGLIGIBLE;
+            if slope.is_finite() && (is_close || is_zero) {
                 return Ok(None);
             }
             first = first.or(Some(difference));

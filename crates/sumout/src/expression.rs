@@ -118,8 +118,8 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
         Comparison { runtime: &mut runtime, inputs: &inputs }.check()
     }
 
-    /// The value at `data`, and its gradient in each input of numbers and each parameter. A gradient
-    /// that an [`External`](crate::External) operation does not know is NaN.
+    /// The value at `data`, and its gradient in each input of numbers and each parameter. A
+    /// gradient that an [`External`](crate::External) operation does not know is NaN.
     pub fn evaluate(&self, data: &Data) -> Result<Evaluation> {
         let (mut record, joint, value) = self.prepare(data)?;
         let leaves = leaves(&record);

@@ -49,8 +49,8 @@ impl Dense {
 pub struct Block {
     /// How many there are; at least one.
     pub rows: usize,
-    /// What tells it from the other blocks of one run, and is the same in the backward call. A block
-    /// that lacks some of its rows has none.
+    /// What tells it from the other blocks of one run, and is the same in the backward call. A
+    /// block that lacks some of its rows has none.
     pub key: Option<u64>,
     /// The arguments, which have no NaN. A backward call of a block that the function
     /// [has kept](Function::has_kept) is given neither these nor the results.

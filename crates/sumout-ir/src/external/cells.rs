@@ -60,8 +60,8 @@ impl Axes {
         }
     }
 
-    /// Visits each line along the innermost axis: its start in the operand, that axis, and its place
-    /// among the elements in row-major order.
+    /// Visits each line along the innermost axis: its start in the operand, that axis, and its
+    /// place among the elements in row-major order.
     fn for_each_line(&self, base: usize, mut visit: impl FnMut(usize, Axis, Range<usize>)) {
         let (&line, outer) = self.0.split_last().unwrap_or((&Axis { len: 1, stride: 1 }, &[]));
         let lines: usize = outer.iter().map(|axis| axis.len).product();
@@ -85,7 +85,12 @@ impl Axes {
 /// Copies the elements along `axes` of `cells` to `numbers`.
 fn gather<T>(cells: &[T], axes: &Axes, base: usize, numbers: &mut [f64], load: impl Fn(&T) -> f64) {
     axes.for_each_line(base, |start, line, place| {
-        for (at, number) in numbers[place].iter_mut().enumerate() {
+        let numbers: &mut [f64] = &mut numbers[place];
+        if line.stride == 1 {
+            let cells: &[T] = &cells[start..start + line.len];
+            return numbers.iter_mut().zip(cells).for_each(|(number, cell)| *number = load(cell));
+        }
+        for (at, number) in numbers.iter_mut().enumerate() {
             *number = load(&cells[start + at * line.stride]);
         }
     });
@@ -94,7 +99,12 @@ fn gather<T>(cells: &[T], axes: &Axes, base: usize, numbers: &mut [f64], load: i
 /// The reverse.
 fn scatter<T>(cells: &[T], axes: &Axes, base: usize, numbers: &[f64], store: impl Fn(&T, f64)) {
     axes.for_each_line(base, |start, line, place| {
-        for (at, &number) in numbers[place].iter().enumerate() {
+        let numbers: &[f64] = &numbers[place];
+        if line.stride == 1 {
+            let cells: &[T] = &cells[start..start + line.len];
+            return cells.iter().zip(numbers).for_each(|(cell, &number)| store(cell, number));
+        }
+        for (at, &number) in numbers.iter().enumerate() {
             store(&cells[start + at * line.stride], number);
         }
     });

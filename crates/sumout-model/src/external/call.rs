@@ -52,6 +52,10 @@ impl Call {
     /// Its results, and then its summaries.
     #[track_caller]
     pub fn outputs(&self) -> Vec<Value> {
+        // A function may join neighbours along any dimension that it sees.
+        for dim in self.inputs.iter().flat_map(|input| &input.dims) {
+            dim.require_order();
+        }
         let count: usize = self.results.len() + self.summaries.len();
         attempt(|tracer| tracer.call(self)).unwrap_or_else(|| vec![Value(Handle::default()); count])
     }

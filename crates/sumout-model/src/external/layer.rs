@@ -73,11 +73,15 @@ impl Layer {
         (Statistic::new(&name, &dims, start), dims)
     }
 
-    /// A fresh random number for each row of `inputs`.
-    pub fn seeds(&self, inputs: &[Argument]) -> Argument {
+    /// The dimensions of `inputs` that pass through.
+    pub fn rows(&self, inputs: &[Argument]) -> Vec<Dim> {
         let with_rows_of =
             |all: Value, own: &Argument| all.broadcast(own.value.dims_without(&own.dims));
-        let rows: Vec<Dim> = inputs.iter().fold(Value::from(0.0), with_rows_of).dims_without(&[]);
-        Argument { value: Noise::over(&rows).uniform(), dims: Vec::new(), is_weight: false }
+        inputs.iter().fold(Value::from(0.0), with_rows_of).dims_without(&[])
+    }
+
+    /// A fresh random number for each of `rows`.
+    pub fn seeds(&self, rows: &[Dim]) -> Value {
+        Noise::over(rows).uniform()
     }
 }

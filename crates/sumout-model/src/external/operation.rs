@@ -94,8 +94,8 @@ pub trait External<const INPUTS: usize, const OUTPUTS: usize = 1>: Send + Sync +
         Ok(())
     }
 
-    /// The most bytes that one call allocates, when its slices have these lengths. The memory report
-    /// and the budget count them for each thread.
+    /// The most bytes that one call allocates, when its slices have these lengths. The memory
+    /// report and the budget count them for each thread.
     fn scratch_bytes(&self, inputs: [usize; INPUTS], outputs: [usize; OUTPUTS]) -> usize {
         let _ = (inputs, outputs);
         0

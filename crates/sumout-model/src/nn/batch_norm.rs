@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use crate::mode::{Statistic, is_training, open_scans};
+use crate::mode::{Statistic, is_training, open_scans, within_lengths};
 use crate::parameter::layer_parameter;
 use crate::prefix::qualified;
 use crate::tracer::{attempt, on_behalf_of};
@@ -47,14 +47,14 @@ impl BatchNorm {
         Self { name: qualified(name), channels: channels.into_dims() }
     }
 
-    /// Its output for `x`.
+    /// Its output for `x`. The statistics leave out NaN, and padding beyond the
+    /// [lengths](crate::Plate::lengths) of a plate.
     #[track_caller]
     pub fn apply(&self, x: Value) -> Value {
         self.apply_where(x, true.into())
     }
 
-    /// The same, with statistics of those elements alone where `counts` holds: not of padding, or
-    /// of missing rows.
+    /// The same, with statistics of those elements alone where `counts` holds too.
     #[track_caller]
     pub fn apply_where(&self, x: Value, counts: Value) -> Value {
         on_behalf_of(Some(&self.name), Location::caller(), || {
@@ -75,6 +75,7 @@ impl BatchNorm {
                     its channels and the time of a scan; give it rows, or use `LayerNorm`";
                 attempt::<()>(|_| new_error(ErrorKind::DimensionMismatch, message).fail());
             }
+            let counts: Value = counts & !x.is_nan() & within_lengths(&x.dims_without(&[]));
             let total =
                 |terms: Value| counts.select(terms, 0.0).broadcast(&batch[..]).sum(&batch[..]);
             let count: Value = total(1.0.into());
@@ -84,7 +85,7 @@ impl BatchNorm {
             let approach = |statistic: &Statistic, target: Value| {
                 let latest: Value = statistic.latest();
                 statistic
-                    .advance(count.gt(1.0).select(latest + MOMENTUM * (target - latest), latest));
+                    .advance(count.gt(1.0).select(latest + MOMENTUM * (target - latest), f64::NAN));
             };
             approach(&running_mean, mean);
             approach(&running_variance, squares / (count - 1.0));

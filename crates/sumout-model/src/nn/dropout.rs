@@ -7,8 +7,8 @@ use crate::mode::is_training;
 use crate::tracer::{attempt, on_behalf_of};
 use crate::{ErrorKind, Value, new_error};
 
-/// In a step, sets each number to 0 with some probability, and scales the others up so that the mean
-/// stays. In a query it does nothing.
+/// In a step, sets each number to 0 with some probability, and scales the others up so that the
+/// mean stays. In a query it does nothing.
 ///
 /// ```
 /// use sumout::{nn::Dropout, prelude::*};

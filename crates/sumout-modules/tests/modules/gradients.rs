@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use approx::assert_relative_eq;
-use burn::prelude::Tensor;
+use burn::module::AutodiffModule;
+use burn::prelude::{Backend, Tensor};
 use sumout::BurnModule;
 use sumout::prelude::*;
 
@@ -195,4 +196,50 @@ fn a_sampler_has_the_gradient_in_its_inputs() {
         [0.21, 0.19].map(|first| density.evaluate(&[first, -0.4, 0.9], &mut [0.0; 3]).unwrap());
     assert_relative_eq!(gradient[0], (above - below) / 0.02, max_relative = 1e-2);
     assert!((gradient[0] + 0.2).abs() > 0.1, "the prior alone would pass: {gradient:?}");
+}
+
+#[test]
+fn an_input_that_all_rows_share_gets_the_sum_of_their_gradients() {
+    fn shifted<K: Backend>(net: &Net<K>, (x, shift): (Tensor<K, 2>, Tensor<K, 2>)) -> Tensor<K, 2> {
+        net.forward(x + shift)
+    }
+    let _turn = turn();
+    let module = Net::<B>::new(3, 2);
+    module.valid();
+    let inside = BurnModule::new(module.clone(), shifted, shifted);
+    let outside = BurnModule::new(module, Net::forward, Net::forward);
+    let [found, expected] = [true, false].map(|is_inside| {
+        let model = |m: &Trace| {
+            let [inputs, outputs] =
+                [("inputs", 3), ("outputs", 2)].map(|(name, size)| m.dim(name, size));
+            let rows = m.plate("rows", ..);
+            let [x, shift] = [m.input("x", (rows, inputs)), m.param("shift", inputs, 0.2)];
+            let call = match is_inside {
+                true => inside.call("net").input(x, inputs).input(shift, inputs),
+                false => outside.call("net").input(x + shift, inputs),
+            };
+            rows.observe(
+                "y",
+                Normal::new(call.output(outputs), 1.0).over(outputs),
+                m.input("y", (rows, outputs)),
+            );
+        };
+        let mut fit = Svi::new(model, ()).freeze("net").build(&data(7)).unwrap();
+        fit.loss_and_gradients().unwrap().gradient("shift").unwrap().to_vec()
+    });
+    assert_relative_eq!(found[..], expected[..], max_relative = 1e-4);
+}
+
+#[test]
+fn an_input_that_the_module_ignores_has_no_gradient() {
+    fn constant<K: Backend>(_: &Net<K>, x: Tensor<K, 1>) -> Tensor<K, 1> {
+        Tensor::ones(x.shape(), &x.device())
+    }
+    let _turn = turn();
+    let network = BurnModule::new(Net::<B>::new(1, 1), constant, constant);
+    let model = |m: &Trace| {
+        m.factor("fit", network.call("net").input(m.param("x", (), 0.5), ()).output(()))
+    };
+    let evaluation = Svi::new(model, ()).build(&Data::new()).unwrap().loss_and_gradients().unwrap();
+    assert!(evaluation.gradients().all(|(_, gradient)| gradient.iter().all(|&slope| slope == 0.0)));
 }

@@ -159,3 +159,26 @@ fn a_sampler_refuses_a_gradient_that_burn_cannot_take() {
         assert!(error.to_string().contains("evaluation mode"), "{error}");
     }
 }
+
+#[test]
+fn padding_and_missing_rows_count_in_no_statistic() {
+    let _turn = turn();
+    let norm: BatchNorm<B> = BatchNormConfig::new(1).init(&Default::default());
+    let network = BurnModule::new(norm, BatchNorm::forward::<2>, BatchNorm::forward::<2>);
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", 2);
+        let time = rows.plate("time", 3).lengths(rows.constant([2, 2]));
+        let unit = m.dim("unit", 1);
+        let x = m.input("x", (rows, time));
+        let state = time.scan(Value::from(0.0), |_| {
+            network.call("norm").input(x.broadcast(unit), unit).output(())
+        });
+        time.mask(m.present("x", (rows, time))).factor("fit", state.square());
+    };
+    let data = Data::new().with("x", [[40.0, 45.0, 0.0], [60.0, 55.0, 0.0]]);
+    let mut fit = Svi::new(model, ()).build(&data).unwrap();
+    fit.step().unwrap();
+    fit.set_data(&Data::new().with("x", [f64::NAN; 6])).unwrap();
+    fit.step().unwrap();
+    assert_relative_eq!(fit.value("norm.running_mean").unwrap()[0], 5.0, max_relative = 1e-5);
+}

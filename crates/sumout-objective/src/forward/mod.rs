@@ -32,5 +32,7 @@ pub use self::observed::{converted, source_input, standardised};
 pub use self::rows::{log_ratio_on_all_rows, objective_on_all_rows, whole_plate};
 pub use self::settled::Knowledge;
 pub use self::site::{ForwardSite, parameters};
-pub use self::statistics::{Changes, data_statistics, is_normaliser, latent_statistics};
+pub use self::statistics::{
+    Changes, calls_across, data_statistics, is_normaliser, latent_statistics,
+};
 pub use self::summed_out::SummedOut;

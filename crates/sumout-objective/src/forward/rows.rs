@@ -11,7 +11,7 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{DimId, Extent, Graph, Mode, NodeId, Redimension};
+use sumout_ir::{DimId, Extent, Graph, Mode, NodeId, Op, Redimension};
 use sumout_model::Result;
 use sumout_model::record::{Record, Site};
 
@@ -128,9 +128,13 @@ fn meets_its_plate(record: &Record, batch: DimId, full: DimId) -> bool {
     let mut roots: Vec<NodeId> = sites().flat_map(|site| [site.value, site.log_density]).collect();
     roots.extend(record.deterministics.iter().map(|named| named.node));
     let graph = &record.graph;
+    let seen_by = |node: NodeId| match &graph[node].op {
+        Op::External(external, _) => graph.loop_dims(node).union(&external.own_dims()),
+        _ => graph.loop_dims(node),
+    };
     sites().any(|site| has_both(&site.order()))
         || record.deterministics.iter().any(|named| has_both(&named.order))
-        || graph.cone(&roots).into_iter().any(|node| has_both(&graph.loop_dims(node)))
+        || graph.cone(&roots).into_iter().any(|node| has_both(&seen_by(node)))
 }
 
 /// The loss of `record` on all rows, in `graph`. It is `None` if that is the record's own.

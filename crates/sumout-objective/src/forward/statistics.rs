@@ -6,6 +6,8 @@
 //! new rows   y ~ Normal(slope × (x - the mean of the fitted rows), 1)
 //! ```
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Ty, Unary};
 
@@ -145,6 +147,25 @@ pub fn latent_statistics(model: &ForwardModel, graph: &Graph, changes: &Changes)
             && !fixed[node]
     };
     graph.cone(&roots).into_iter().filter(is_statistic).collect()
+}
+
+/// The name of each external function that sees all of a dimension which changes, and has a result
+/// for each of its elements. Any statistic that it takes inside cannot be held.
+pub fn calls_across(model: &ForwardModel, graph: &Graph, changes: &Changes) -> Vec<Arc<str>> {
+    if !graph.has_calls() {
+        return Vec::new();
+    }
+    let mut roots: Vec<NodeId> = changes.roots(model, graph);
+    roots.extend(model.deterministics.iter().map(|named| named.node));
+    let mut names: Vec<Arc<str>> = Vec::new();
+    for node in graph.cone(&roots) {
+        let Op::External(external, _) = &graph[node].op else { continue };
+        let kept: Dims = external.own_dims().intersection(&graph[node].dims);
+        if changes.alters(graph, &kept) && !names.contains(&external.name) {
+            names.push(external.name.clone());
+        }
+    }
+    names
 }
 
 /// Whether the model divides by `statistic`, or takes it of exponentials, as in making shares.

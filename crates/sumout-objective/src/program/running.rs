@@ -4,9 +4,8 @@ use sumout_ir::{Graph, InputId, NodeId};
 use sumout_model::record::{Parameter, Record};
 use sumout_model::{ErrorKind, Result, new_error};
 
-use crate::training::Training;
-
-/// A running statistic that is not frozen.
+/// A running statistic. It moves even if its layer is frozen, since steps would else normalise by
+/// their batches, and queries by statistics of other data.
 #[derive(Clone, Copy, Debug)]
 pub struct Tracked {
     /// Its position among the parameters.
@@ -18,15 +17,12 @@ pub struct Tracked {
 }
 
 impl Tracked {
-    pub(super) fn all(record: &Record, training: &Training) -> Result<Vec<Self>> {
+    pub(super) fn all(record: &Record) -> Result<Vec<Self>> {
         let graph: &Graph = &record.graph;
         let mut all: Vec<Self> = Vec::new();
         for running in &record.running {
             let parameter: &Parameter = &record.parameters[running.parameter];
             let name: &str = &graph.input(parameter.id).name;
-            if training.is_frozen(name) {
-                continue;
-            }
             if graph.cone(&[running.next]).into_iter().any(|node| graph.is_placeholder(node)) {
                 let message: &str = "this running statistic depends on a site that is summed out, \
                     and so has no single value; normalise before that site enters, or use \

@@ -130,11 +130,13 @@ impl StepProgram {
         // A Laplace approximation is computed, and a step would only spoil it.
         let is_computed = record.has_guide(Family::Laplace);
         let names = parameters.iter().map(|&input| &*record.graph.input(input).name);
-        let statistics: Vec<Tracked> = Tracked::all(&record, training)?;
+        let statistics: Vec<Tracked> = Tracked::all(&record)?;
         let name_of = |own: &Tracked| &*record.graph.input(own.input).name;
-        if let Some(own) = statistics.first().filter(|_| is_computed) {
+        if let Some(own) =
+            statistics.iter().find(|own| is_computed && !training.is_frozen(name_of(own)))
+        {
             let message: &str = "only steps keep this running statistic, and `AutoLaplace` takes \
-                none; freeze its layer, or use another guide";
+                none; use another guide, or freeze a layer that is trained already";
             return new_error(ErrorKind::UnsupportedGuide, message).site(name_of(own)).fail();
         }
         let training: &Training = &training.freezing(statistics.iter().map(name_of));

@@ -69,8 +69,8 @@ fn weights_of_calls(record: &Record) -> Vec<usize> {
         .collect()
 }
 
-/// The positions of the location and the scale of each normal site in the guide that has a parameter
-/// of one shape for each.
+/// The positions of the location and the scale of each normal site in the guide that has a
+/// parameter of one shape for each.
 fn written_normals(record: &Record) -> Vec<[usize; 2]> {
     let graph = &record.graph;
     let positions: FxHashMap<InputId, usize> =

@@ -42,7 +42,8 @@ pub enum LoadError {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Activity {
-    /// The kernels that it has generated. Those that the process has already are not compiled again.
+    /// The kernels that it has generated. Those that the process has already are not compiled
+    /// again.
     pub kernels: u64,
     /// How often it has launched one.
     pub launches: u64,

@@ -34,8 +34,8 @@ impl Region {
 }
 
 impl Plan {
-    /// What makes the call of `region`, if it is one. `stride(view, dim)` says how the executor lays
-    /// an operand out.
+    /// What makes the call of `region`, if it is one. `stride(view, dim)` says how the executor
+    /// lays an operand out.
     pub fn caller(
         &self,
         region: &Region,

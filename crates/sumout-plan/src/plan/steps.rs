@@ -81,8 +81,8 @@ pub struct Region {
     /// For a matrix product whose second factor the loop around it leaves alone: where that stays
     /// packed, and how many elements there is room for.
     pub packed: Option<(usize, usize)>,
-    /// Set if it is one call of an external function, which computes all its instructions. The first
-    /// of those has the arguments of all.
+    /// Set if it is one call of an external function, which computes all its instructions. The
+    /// first of those has the arguments of all.
     pub call: Option<Arc<Call>>,
     /// The tables that are copied before it runs.
     pub tables: Box<[TurnedTable]>,

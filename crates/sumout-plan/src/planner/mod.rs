@@ -44,8 +44,8 @@ impl Planner {
         Self { graph: Arc::new(graph), target, identities, phases, roots, sorts_from: None }
     }
 
-    /// Lets the CPU sort rows that look up a table of at least `least_cells`. That takes the time of
-    /// several runs, so it suits a program that runs again and again.
+    /// Lets the CPU sort rows that look up a table of at least `least_cells`. That takes the time
+    /// of several runs, so it suits a program that runs again and again.
     pub fn sorting_rows(self, least_cells: usize) -> Self {
         let is_on_cpu: bool = matches!(self.target.kind, TargetKind::Cpu { .. });
         Self { sorts_from: is_on_cpu.then_some(least_cells), ..self }

@@ -39,8 +39,8 @@ pub(crate) fn data_only(graph: &Graph, shapes: &Shapes, roots: &[NodeId]) -> Hoi
     Hoisted { roots, node_count: cone.len() }
 }
 
-/// A factor or a call takes far longer to compute than to read. A sealed value is one that a rewrite
-/// wants kept, such as a sum over each group's rows.
+/// A factor or a call takes far longer to compute than to read. A sealed value is one that a
+/// rewrite wants kept, such as a sum over each group's rows.
 fn is_kept_at_any_size(op: &Op) -> bool {
     matches!(op, Op::Sealed | Op::Matrix(MatrixOp::Cholesky, _) | Op::External(..))
 }

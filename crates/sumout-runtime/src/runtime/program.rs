@@ -40,8 +40,8 @@ impl Runtime {
     /// Runs a phase of the program, and returns it with outputs that can be trusted.
     ///
     /// The outputs from `misspeculations` on count the results that each kind of shortcut may have
-    /// got wrong. The first kind that has any is dropped for a while, and the phase is run again.
-    /// A later kind may only have been misled by that one. The caller must then look for the failure
+    /// got wrong. The first kind that has any is dropped for a while, and the phase is run again. A
+    /// later kind may only have been misled by that one. The caller must then look for the failure
     /// of an external function.
     pub fn run_checked(
         &mut self,

@@ -98,13 +98,12 @@ impl Applied<'_> {
     }
 }
 
+/// A program, and the splits to try.
+type Case = (Program, Vec<Vec<Split>>);
+
 /// Checks that the evaluator gives each kind of call the results of the nodes, and then that the
-/// executor gives the evaluator's. `build` returns a program and the splits to try.
-fn check_calls(
-    name: &str,
-    make: Make,
-    build: &dyn Fn(Option<&Rows>) -> (Program, Vec<Vec<Split>>),
-) {
+/// executor gives the evaluator's.
+fn check_calls(name: &str, make: Make, build: &dyn Fn(Option<&Rows>) -> Case) {
     let exactly = |program: &Program| program.run(Box::new(Reference::default()), &[]);
     let expected: Vec<Vec<f64>> = exactly(&build(None).0);
     for rows in [Rows::Single, Rows::Blocks { apart: Dims::default(), most: 4 }] {

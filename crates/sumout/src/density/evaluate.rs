@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sumout_ir::random::Key;
+use sumout_model::record::Record;
 use sumout_model::{Data, ErrorKind, Result, new_error};
 use sumout_objective::{DensityOutputs, DensityProgram};
 use sumout_plan::MemoryReport;
@@ -45,6 +46,19 @@ impl fmt::Debug for LogDensity {
     }
 }
 
+/// Refuses a running statistic that has only its default, with which its layer would do nothing. A
+/// Burn module brings its own.
+fn check_statistics(record: &Record) -> Result<()> {
+    let mut statistics = record.running.iter().map(|own| &record.parameters[own.parameter]);
+    let Some(own) = statistics.find(|own| record.graph.as_constant(own.start).is_some()) else {
+        return Ok(());
+    };
+    let message: &str = "only the steps of a fit keep this running statistic, and a sampler takes \
+        none; use `LayerNorm`, or standardise by the data's own mean and spread";
+    let name: &str = &record.graph.input(own.id).name;
+    new_error(ErrorKind::InvalidValue, message).site(name).at(own.line).fail()
+}
+
 impl LogDensity {
     pub(crate) fn new(
         program: DensityProgram,
@@ -54,6 +68,7 @@ impl LogDensity {
         seed: u64,
     ) -> Result<Self> {
         let DensityProgram { record, versions, outputs } = program;
+        check_statistics(&record)?;
         let mut runtime = Runtime::new(record, versions, resources, data)?;
         diagnose::check_data(&mut runtime, &outputs.objective.joint)?;
         runtime.start(seed, &[])?;
@@ -93,9 +108,9 @@ impl LogDensity {
     /// The log density at `position`, whose gradient goes to `gradient`. It allocates nothing,
     /// but for the rare call that drops a checked shortcut or tries one again.
     ///
-    /// Where the model is impossible, a distribution's parameter is invalid or an external operation
-    /// returns an error, it is -∞ and the gradient means nothing. In f32, the terms of the plates
-    /// are still added up in f64.
+    /// Where the model is impossible, a distribution's parameter is invalid or an external
+    /// operation returns an error, it is -∞ and the gradient means nothing. In f32, the terms of
+    /// the plates are still added up in f64.
     pub fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64> {
         self.check_length("gradient", gradient.len())?;
         let was_refused: bool = self.run(position)?;

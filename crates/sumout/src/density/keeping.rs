@@ -53,7 +53,7 @@ impl LogDensity {
         let mut program = self.runtime.load()?;
         program.run(DensityOutputs::KEPT_PHASE, key);
         encode_outputs(&self.outputs.kept, &program, self.outputs.first_kept(), row);
-        Ok(())
+        self.runtime.check_calls()
     }
 
     /// The name and the elements of each kept continuous latent at `position`.
@@ -70,6 +70,7 @@ impl LogDensity {
                 latents.push((output.name.clone(), elements));
             }
         }
+        self.runtime.check_calls()?;
         Ok(latents)
     }
 

@@ -43,7 +43,8 @@ impl Fit {
     }
 
     /// Sets all the parameters from a [position](Fit::position), and allocates nothing. If it is
-    /// refused, nothing changes. Running statistics stay as the last gradient has left them.
+    /// refused, nothing changes. Once [`Fit::next_gradient`] has moved any running statistics, it
+    /// leaves those alone.
     pub fn set_position(&mut self, position: &[f64]) -> Result<()> {
         self.check_position_len("position", position.len())?;
         for (input, span) in self.spans() {
@@ -52,8 +53,9 @@ impl Fit {
         let mut rest: &[f64] = position;
         for &input in &self.parameters {
             let (own, others) = rest.split_at(self.runtime.count(input));
-            // The caller's copy of a running statistic is from before the last gradient.
-            if self.settings.statistics.iter().all(|own| own.input != input) {
+            // In a loop, the caller's copy of a running statistic is from before the last gradient.
+            let is_in_loop: bool = self.shares.is_some();
+            if !is_in_loop || self.settings.statistics.iter().all(|own| own.input != input) {
                 self.runtime.write(input, &|at| own[at]);
             }
             rest = others;
@@ -63,11 +65,12 @@ impl Fit {
     }
 
     /// Half a step, for an optimiser of your own: returns the loss, and writes its gradient in the
-    /// [position](Fit::position) to `gradient`. Each call has fresh noise and the next minibatch, and
-    /// only the first allocates.
+    /// [position](Fit::position) to `gradient`. Each call has fresh noise and the next minibatch,
+    /// and only the first allocates.
     ///
-    /// The gradient is not clipped. It is 0 for a frozen parameter, and for the rows that a minibatch
-    /// leaves out. [`Fit::steps`] does not count the call. If the loss or the gradient is not finite, the error names the site at fault.
+    /// The gradient is not clipped. It is 0 for a frozen parameter, and for the rows that a
+    /// minibatch leaves out. [`Fit::steps`] does not count the call. If the loss or the gradient is
+    /// not finite, the error names the site at fault.
     ///
     /// ```
     /// use sumout::prelude::*;

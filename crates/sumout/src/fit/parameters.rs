@@ -72,8 +72,8 @@ impl Fit {
         Ok(array.labelled(self.runtime.labels()))
     }
 
-    /// Whether `found` may have elements that the fit does not know, and a query would draw from the
-    /// model. A minibatch is read as the next step has it.
+    /// Whether `found` may have elements that the fit does not know, and a query would draw from
+    /// the model. A minibatch is read as the next step has it.
     fn may_be_unknown(&self, found: &Readable) -> bool {
         let record = self.runtime.record();
         let neutral = &self.objective.neutral;

@@ -71,7 +71,8 @@ fn buffer(draws: usize) -> BufferReport {
 
 impl Posterior<'_> {
     /// Corrects a guide's draws by importance resampling. It weighs this many `candidates` from the
-    /// guide, and every later query picks its draws from those. Give it ten times the draws or more.
+    /// guide, and every later query picks its draws from those. Give it ten times the draws or
+    /// more.
     ///
     /// It mends a guide that is a little off. If the weights are too uneven for that, as they are
     /// among thousands of latents, there is a [warning](Posterior::warnings).

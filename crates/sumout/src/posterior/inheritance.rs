@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sumout_ir::{Binary, DimId, Graph, InputId, NodeId, Op, Rewrite, Role, Sizes, Ty};
 use sumout_model::{Result, Warning, WarningKind, new_warning, note_warning};
 use sumout_objective::forward::{
-    Changes, ForwardModel, Message, data_statistics, is_normaliser, latent_statistics,
+    Changes, ForwardModel, Message, calls_across, data_statistics, is_normaliser, latent_statistics,
 };
 
 use super::feed::{Constant, Feed, Places};
@@ -85,6 +85,12 @@ impl Inheritance {
 
     /// Has `rewrite` hold each statistic of the data at its fitted value.
     pub fn hold_data_statistics(&mut self, rewrite: &mut Rewrite) {
+        let message: &str = "it sees all of a dimension whose elements have changed, and is run on \
+            them afresh. That is right for a solver over time, but a mean or a scale that it takes \
+            inside is no longer the fitted one; compute such a number in values, and pass it in";
+        for name in calls_across(&self.model, &self.graph, &self.changes) {
+            self.warnings.push(new_warning(WarningKind::Ambiguous, &name, message));
+        }
         for statistic in data_statistics(&self.model, &self.graph, &self.changes) {
             self.hold(rewrite, statistic, statistic);
         }

@@ -22,8 +22,8 @@ const SIMULATION: u64 = 0x9e37_79b9_7f4a_7c15;
 /// `data` with every observation of `model` drawn from it, ready to be fitted. Each latent is there
 /// too under its own name, so that [`Data::get`] has the truth to check a fit against.
 ///
-/// `data` give the other inputs, and the sizes that those leave open. A latent or a `param` that they
-/// name takes that value; any other is drawn from its prior, or stays at its start.
+/// `data` give the other inputs, and the sizes that those leave open. A latent or a `param` that
+/// they name takes that value; any other is drawn from its prior, or stays at its start.
 ///
 /// ```
 /// use sumout::prelude::*;

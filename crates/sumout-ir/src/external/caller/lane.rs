@@ -93,7 +93,7 @@ impl Lane {
         in_view: &dyn Fn(DimId) -> Range<usize>,
         blocks: Range<usize>,
     ) {
-        self.start(work.call, in_view);
+        self.start(work, in_view);
         for elements in blocks.map(|number| work.elements(number)) {
             self.fill(work, &elements);
             if self.block.rows > 0 {
@@ -104,9 +104,9 @@ impl Lane {
         }
     }
 
-    fn start(&mut self, call: &Call, in_view: &dyn Fn(DimId) -> Range<usize>) {
+    fn start(&mut self, work: &Work, in_view: &dyn Fn(DimId) -> Range<usize>) {
         let Block { inputs, outputs, cotangents, gradients, .. } = &mut self.block;
-        let external = &call.external;
+        let external = &work.call.external;
         let of_inputs = inputs.iter_mut().zip(&external.inputs);
         let of_gradients = gradients.iter_mut().zip(&external.inputs);
         let of_outputs = outputs.iter_mut().zip(&external.outputs);
@@ -117,7 +117,7 @@ impl Lane {
             }
         }
         self.held.fill(None);
-        self.sums.iter_mut().flatten().for_each(Sums::clear);
+        self.sums.iter_mut().flatten().for_each(|sums| sums.start(work));
         self.failure = None;
     }
 
@@ -172,8 +172,8 @@ impl Lane {
         is_whole
     }
 
-    /// A row with a NaN in an input has NaN results, and a gradient that the loss does not depend on
-    /// is 0. `are_all_undefined` says that every row is of the first kind.
+    /// A row with a NaN in an input has NaN results, and a gradient that the loss does not depend
+    /// on is 0. `are_all_undefined` says that every row is of the first kind.
     fn find_skipped(&mut self, call: &Call, rows: usize, are_all_undefined: bool) {
         let Block { inputs, cotangents, .. } = &self.block;
         let by_row = || inputs.iter().filter(|dense| !dense.is_shared);
@@ -260,7 +260,7 @@ impl Lane {
     /// Writes the sums, once it has absorbed all other lanes.
     pub fn finish(&mut self, work: &Work) -> Option<Failure> {
         for (node, sums) in work.call.operands[work.call.arg_count..].iter().zip(&self.sums) {
-            if let Some(sums) = sums {
+            if let Some(sums @ Sums { is_needed: true, .. }) = sums {
                 sums.write(work, &self.block.source_of(node).shape);
             }
         }
@@ -280,8 +280,8 @@ fn deliver(
     let len: usize = if dense.is_shared { 1 } else { rows.len() };
     let numbers: &[f64] = &dense.numbers[dense.span(rows)];
     match sums {
-        Some(sums) => sums.add(work, position, dense.row_len(), numbers),
-        None => {
+        Some(sums) if sums.is_needed => sums.add(work, position, dense.row_len(), numbers),
+        _ => {
             let axes = work.axes(operand, len, &dense.shape);
             (work.cells)(operand).write(&axes, work.offset(operand, position), numbers);
         }

@@ -2,6 +2,8 @@
 
 use super::call::Operand;
 use super::work::Work;
+use crate::DimId;
+use crate::external::Part;
 use crate::external::cells::{Axes, Axis};
 
 /// One lane's part of such a gradient: a row for each element of the dimensions that it keeps.
@@ -11,17 +13,24 @@ pub(super) struct Sums {
     /// For each dimension of the batch, whether it is kept.
     is_kept: Vec<bool>,
     numbers: Vec<f64>,
+    /// False in a run in which the function takes each whole sum by itself.
+    pub is_needed: bool,
 }
 
 impl Sums {
     /// None unless the node `own`, which is this `operand`, is a sum.
     pub fn new(operand: usize, own: &Operand) -> Option<Self> {
         let is_kept: Vec<bool> = own.sums.as_ref()?.iter().map(|&room| room > 1).collect();
-        Some(Self { operand, is_kept, numbers: vec![0.0; own.sums_len()] })
+        Some(Self { operand, is_kept, numbers: vec![0.0; own.sums_len()], is_needed: true })
     }
 
-    pub fn clear(&mut self) {
-        self.numbers.fill(0.0);
+    pub fn start(&mut self, work: &Work) {
+        let own: &Operand = &work.call.operands[self.operand];
+        let over: &[DimId] = own.part.as_ref().map_or(&[], Part::summed_dims);
+        self.is_needed = !(own.is_shared && work.block_covers(over));
+        if self.is_needed {
+            self.numbers.fill(0.0);
+        }
     }
 
     /// Adds `rows`, each of `row_len` numbers, which are a run from `position`.

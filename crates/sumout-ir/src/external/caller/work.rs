@@ -1,7 +1,7 @@
 //! The batch of one run: its blocks, and where each operand has each element.
 //!
-//! Elements are numbered in row-major order of the batch. A *run* is some neighbours among them that
-//! differ only along its last dimension, and so lie at one stride in each operand.
+//! Elements are numbered in row-major order of the batch. A *run* is some neighbours among them
+//! that differ only along its last dimension, and so lie at one stride in each operand.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -44,6 +44,13 @@ impl Work<'_, '_> {
 
     pub fn blocks(&self) -> usize {
         count(&self.batch[..self.outer_dims()]) * self.line_len().div_ceil(self.call.rows)
+    }
+
+    /// Whether one block has all the positions of `dims`.
+    pub fn block_covers(&self, dims: &[DimId]) -> bool {
+        let row_dims: &[DimId] = &self.call.batch[self.outer_dims()..];
+        (1..=self.call.rows).contains(&self.line_len())
+            && dims.iter().all(|dim| row_dims.contains(dim))
     }
 
     /// The elements of block `number`.

@@ -1,5 +1,5 @@
-//! Whether the posterior has another mode that matters. Importance weights cannot tell, since a guide
-//! never draws there.
+//! Whether the posterior has another mode that matters. Importance weights cannot tell, since a
+//! guide never draws there.
 
 use sumout_model::{Result, WarningKind};
 use sumout_objective::WholeLoss;
@@ -120,8 +120,8 @@ impl Fit {
         Ok(unless_too_large(found)?.map(|found| (centres, found)))
     }
 
-    /// Whether a mode at these `distances` may differ only in which class has which label. The model
-    /// must have classes, and what has no dimension cannot be swapped along one.
+    /// Whether a mode at these `distances` may differ only in which class has which label. The
+    /// model must have classes, and what has no dimension cannot be swapped along one.
     fn may_relabel(&self, whole: &WholeLoss, centres: &Centres, distances: &[f64]) -> bool {
         let has_classes: bool = !whole.joint.variables.is_empty()
             || self.runtime.record().model.iter().any(|site| site.family.contains("::Mixture<"));

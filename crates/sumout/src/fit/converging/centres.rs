@@ -1,5 +1,5 @@
-//! With its noise at 0, an automatic guide is a point, and the loss is the model's negative log density
-//! there. This finds the coordinates of that density, and its modes.
+//! With its noise at 0, an automatic guide is a point, and the loss is the model's negative log
+//! density there. This finds the coordinates of that density, and its modes.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! The loss on all the rows as a surface, on which the parameters can be tried without changing them.
+//! The loss on all the rows as a surface, on which the parameters can be tried without changing
+//! them.
 
 use std::ops::Range;
 

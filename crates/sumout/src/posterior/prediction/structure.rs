@@ -149,8 +149,8 @@ impl<'a> Structure<'a> {
             })
     }
 
-    /// Whether new elements of `dim` come after the fitted ones: the model joins them, or uses their
-    /// positions as numbers.
+    /// Whether new elements of `dim` come after the fitted ones: the model joins them, or uses
+    /// their positions as numbers.
     pub fn is_ordered(self, dim: DimId) -> bool {
         let graph = self.graph;
         let is_position = |node: NodeId| {
