@@ -86,7 +86,7 @@ pub struct Args(Stored);
 enum Stored {
     Few([NodeId; 3], NonZeroU32),
     /// Only an external function has more. A thin pointer keeps the other nodes small.
-    Many(Arc<Vec<NodeId>>, NonZeroU32),
+    Many(Box<(Vec<NodeId>, NonZeroU32)>),
 }
 
 /// Fills the unused places of [`Stored::Few`].
@@ -96,7 +96,7 @@ impl Args {
     pub(crate) fn new(nodes: &[NodeId]) -> Self {
         let mut few = [NO_NODE; 3];
         let Some(used) = few.get_mut(..nodes.len()) else {
-            return Self(Stored::Many(Arc::new(nodes.to_vec()), NonZeroU32::MIN));
+            return Self(Stored::Many(Box::new((nodes.to_vec(), NonZeroU32::MIN))));
         };
         used.copy_from_slice(nodes);
         Self(Stored::Few(few, NonZeroU32::MIN))
@@ -118,7 +118,7 @@ impl std::ops::Deref for Args {
     fn deref(&self) -> &[NodeId] {
         match &self.0 {
             Stored::Few(few, _) => &few[..few.iter().filter(|&&node| node != NO_NODE).count()],
-            Stored::Many(many, _) => many,
+            Stored::Many(many) => &many.0,
         }
     }
 }
@@ -158,12 +158,18 @@ pub struct Node {
 impl Node {
     /// Its position among the graph's origins, which plays no part in its identity.
     pub(crate) fn origin(&self) -> u32 {
-        let (Stored::Few(_, origin) | Stored::Many(_, origin)) = &self.args.0;
+        let origin: NonZeroU32 = match &self.args.0 {
+            Stored::Few(_, origin) => *origin,
+            Stored::Many(many) => many.1,
+        };
         origin.get() - 1
     }
 
     pub(crate) fn set_origin(&mut self, position: u32) {
-        let (Stored::Few(_, origin) | Stored::Many(_, origin)) = &mut self.args.0;
+        let origin: &mut NonZeroU32 = match &mut self.args.0 {
+            Stored::Few(_, origin) => origin,
+            Stored::Many(many) => &mut many.1,
+        };
         *origin = NonZeroU32::MIN.saturating_add(position);
     }
 }

@@ -61,7 +61,9 @@ impl Redimension {
             Op::External(external, part) => {
                 let part: Part = match part {
                     Part::Output(_) => part.clone(),
-                    Part::Gradient(input, over) => Part::Gradient(*input, self.each(over)),
+                    Part::Gradient(input, over) => {
+                        Part::Gradient(*input, Box::new(self.each(over)))
+                    }
                 };
                 Op::External(Arc::new(external.along(|dim| self.dim(dim))), part)
             }

@@ -187,8 +187,8 @@ impl Latent {
 
     /// Warns that an automatic guide cannot go round the circle, if this is an angle.
     pub fn warn_if_angle(&self) {
-        let message = "an automatic guide cuts the circle at ±π, and is wrong if the posterior lies \
-                       near there; turn the data so that it lies near 0, or use NUTS";
+        let message = "an automatic guide cuts the circle at ±π, and is wrong if the posterior \
+                       lies near there; turn the data so that it lies near 0, or use NUTS";
         attempt(|tracer| {
             if self.is_angle {
                 let warning = new_warning(WarningKind::Ambiguous, &self.name, message);

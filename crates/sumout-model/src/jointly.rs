@@ -298,8 +298,8 @@ impl Tracer {
             if latents().all(|site| *site.name != *name) {
                 return unknown_name(name, "latent site", latents().map(|site| &*site.name)).fail();
             }
-            let message: &str = "the guide reads it, but has not drawn it yet; draw it first, or put its \
-                           guide earlier in the tuple";
+            let message: &str = "the guide reads it, but has not drawn it yet; draw it first, or \
+                           put its guide earlier in the tuple";
             return new_error(ErrorKind::UnsupportedGuide, message).site(name).fail();
         };
         // An index that the guide samples ranges over the values that the model gives it.

@@ -136,8 +136,9 @@ impl<B: AutodiffBackend, M: AutodiffModule<B> + 'static> BurnCall<B, M> {
             [&train.input_ranks, &evaluate.input_ranks].into_iter().find(|own| **own != ranks)
         {
             return Some(format!(
-                "the module takes tensors of the ranks {wanted:?}, but these inputs have {ranks:?}, \
-                 which is one for the rows and one for each dimension listed; make the two agree"
+                "the module takes tensors of the ranks {wanted:?}, but these inputs have \
+                 {ranks:?}, which is one for the rows and one for each dimension listed; make the \
+                 two agree"
             ));
         }
         let counts = [&train.output_ranks, &evaluate.output_ranks].map(Vec::len);

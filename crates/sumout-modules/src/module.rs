@@ -93,7 +93,8 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Template<B, M> {
 ///     rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
 /// };
 ///
-/// let data = Data::new().with("x", [[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]]).with("y", [1.0, 3.0, 0.0]);
+/// let x = [[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]];
+/// let data = Data::new().with("x", x).with("y", [1.0, 3.0, 0.0]);
 /// let mut fit = Svi::new(model, ()).optimizer(Sgd::new(0.2)).build(&data)?;
 /// fit.run(300)?;
 /// let trained: Linear<_> = fit.module("net", &network)?;

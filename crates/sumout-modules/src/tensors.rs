@@ -142,8 +142,8 @@ impl<B: Backend> Shaped<B> {
         let is_long = |size: &&usize| **size != 1;
         if !shape.iter().filter(is_long).eq(expected.iter().filter(is_long)) {
             return Err(Cause::Mistake(format!(
-                "the module gave its output {at} the shape {shape:?}, but the rows and the dimensions \
-                 listed for it make {expected:?}; list others, or reshape it"
+                "the module gave its output {at} the shape {shape:?}, but the rows and the \
+                 dimensions listed for it make {expected:?}; list others, or reshape it"
             )));
         }
         Ok(self.clone().into_data())

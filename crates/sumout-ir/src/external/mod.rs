@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! a, b = f(x, w)    a = f.output 0(x, w)     dx = f.gradient 0(x, w, a, b, da, db)
-//!                   b = f.output 1(x, w)     dw = f.gradient 1(x, w, a, b, da, db), summed over rows
+//!                   b = f.output 1(x, w)     dw = f.gradient 1(x, w, a, b, da, db), over all rows
 //! ```
 
 mod block;

@@ -62,7 +62,7 @@ impl Graph {
     ) -> NodeId {
         let given: Dims = self[args[slot]].dims.clone();
         let over: Dims = self.batch_of_call(external, args).without(&given);
-        let share: NodeId = self.external(external, Part::Gradient(slot, over), args);
+        let share: NodeId = self.external(external, Part::Gradient(slot, Box::new(over)), args);
         self.sum(share, &Dims::from(&external.inputs[slot].dims[..]).without(&given))
     }
 }

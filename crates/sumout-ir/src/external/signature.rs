@@ -84,7 +84,8 @@ pub enum Part {
     Output(usize),
     /// The gradient in an input, summed over some dimensions of the batch. The node's arguments are
     /// the inputs, the results that have gradients, and the cotangents of those.
-    Gradient(usize, Dims),
+    /// The box keeps every other operation small.
+    Gradient(usize, Box<Dims>),
 }
 
 impl External {

@@ -35,8 +35,8 @@ pub type ExternalError = Box<dyn std::error::Error + Send + Sync>;
 ///         [vec![]]
 ///     }
 ///
-///     fn forward(&self, [x]: [&[f64]; 1], [length]: [&mut [f64]; 1]) -> Result<(), ExternalError> {
-///         length[0] = x.iter().copied().fold(0.0, f64::hypot);
+///     fn forward(&self, [x]: [&[f64]; 1], [norm]: [&mut [f64]; 1]) -> Result<(), ExternalError> {
+///         norm[0] = x.iter().copied().fold(0.0, f64::hypot);
 ///         Ok(())
 ///     }
 ///

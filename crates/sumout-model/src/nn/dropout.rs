@@ -15,7 +15,8 @@ use crate::{ErrorKind, Value, new_error};
 ///
 /// fn model(m: &Trace) {
 ///     let units = m.plate("units", 10_000);
-///     let kept = m.deterministic("kept", Dropout::new(0.2).apply(Value::from(1.0).broadcast(units)));
+///     let ones = Value::from(1.0).broadcast(units);
+///     let kept = m.deterministic("kept", Dropout::new(0.2).apply(ones));
 ///     m.factor("dropped", -kept.eq(0.0).mean(units));
 /// }
 ///

@@ -2,7 +2,7 @@
 //! then takes some rows through every step, and threads do not meet at each region of each step.
 //!
 //! ```text
-//! loop time: h = Matrix(h, w); h = Tanh(h)   =>   on each thread, for its rows of the batch: the same
+//! loop time: h = Matrix(h, w); h = Tanh(h)   =>   the same, on each thread for its own rows
 //! ```
 //!
 //! Threads are then at different regions at once, so the buffers inside such a scan all live

@@ -10,8 +10,8 @@ fn describe(failure: &Failure) -> String {
     let function: &str = if failure.is_backward { "its gradient" } else { "it" };
     match &failure.cause {
         Cause::Refusal(cause) => format!(
-            "{function} failed: {cause}; keep its inputs where it works, or make them NaN where its \
-             result is not used"
+            "{function} failed: {cause}; keep its inputs where it works, or make them NaN where \
+             its result is not used"
         ),
         Cause::Mistake(message) => message.clone(),
         Cause::Panic(message) => {

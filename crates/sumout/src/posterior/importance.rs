@@ -121,9 +121,9 @@ impl Posterior<'_> {
         let Weights { each, pareto_k, effective } = weights;
         if *pareto_k > Weights::HIGHEST_K || *effective < self.source.count as f64 / 2.0 {
             return Ok(Some(format!(
-                "the {} candidates are worth {effective:.0} draws, with a Pareto k of {pareto_k:.2}, \
-                 so the correction is noisy or incomplete; use more candidates if k is below 0.7, and \
-                 otherwise a fuller guide or NUTS",
+                "the {} candidates are worth {effective:.0} draws, with a Pareto k of \
+                 {pareto_k:.2}, so the correction is noisy or incomplete; use more candidates if \
+                 k is below 0.7, and otherwise a fuller guide or NUTS",
                 each.len()
             )));
         }
@@ -131,8 +131,9 @@ impl Posterior<'_> {
         let widened: Option<&Reweighted> = elements.iter().find(|own| own.ratio > MOST_WIDENING);
         Ok(widened.map(|Reweighted { element, ratio, .. }| {
             format!(
-                "the weights make `{element}` {ratio:.1} times as wide, so the guide is too narrow to \
-                 draw its tails, and the correction is incomplete; use a fuller guide or NUTS"
+                "the weights make `{element}` {ratio:.1} times as wide, so the guide is too \
+                 narrow to draw its tails, and the correction is incomplete; use a fuller guide \
+                 or NUTS"
             )
         }))
     }
@@ -142,9 +143,11 @@ impl Posterior<'_> {
         let record = self.runtime.record();
         record.guide.iter().find_map(|site| {
             let cause: &str = if matches!(site.kind, SiteKind::Finite(_)) {
-                "the guide enumerates it, so its draws have no weights to judge them by; leave it out \
-                 of the guide, and it is summed out exactly"
-            } else if site.kind != SiteKind::Factor && record.graph.as_constant(site.scale) != Some(1.0) {
+                "the guide enumerates it, so its draws have no weights to judge them by; leave it \
+                 out of the guide, and it is summed out exactly"
+            } else if site.kind != SiteKind::Factor
+                && record.graph.as_constant(site.scale) != Some(1.0)
+            {
                 "it is under a scale, so its draws have no weights to judge them by; scale the \
                  observations alone"
             } else {

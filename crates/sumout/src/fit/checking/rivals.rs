@@ -73,15 +73,15 @@ impl Fit {
             } else if advantage > BETTER && !is_as_deep {
                 format!(
                     "the fit is in a lesser mode: {:.0} standard deviations away is one that is \
-                     {advantage:.1} nats better; use `Svi::fit` with no start given, or with a higher \
-                     `best_of`",
+                     {advantage:.1} nats better; use `Svi::fit` with no start given, or with a \
+                     higher `best_of`",
                     distances[axis]
                 )
             } else if is_as_deep || (centres.goal() == Goal::Mass && adds > MOST_ADDED_VARIANCE) {
                 format!(
-                    "the posterior has another mode {:.0} standard deviations away, which the guide \
-                     leaves out, and whose share of the mass is about {share:.1e}; rule one out by a \
-                     prior or an order, or use NUTS with many chains",
+                    "the posterior has another mode {:.0} standard deviations away, which the \
+                     guide leaves out, and whose share of the mass is about {share:.1e}; rule one \
+                     out by a prior or an order, or use NUTS with many chains",
                     distances[axis]
                 )
             } else {
