@@ -10,9 +10,9 @@ import sys
 from typing import Any
 
 *FLAGS, DEVICE = sys.argv[1:]
-FEATURES = f"sumout-workspace/nuts,sumout-workspace/{DEVICE.split(':')[0]}"
+FEATURES = f"sumout-workspace/nuts,sumout-workspace/burn,sumout-workspace/{DEVICE.split(':')[0]}"
 EXAMPLES: dict[str, list[str]] = {
-    **{name: [] for name in ("hmm", "dmm", "bilstm", "variable_batch", "lda", "vae")},
+    **{name: [] for name in ("hmm", "dmm", "bilstm", "variable_batch", "lda", "vae", "conv_vae")},
     **{name: [] for name in ("regression", "forecast", "survival", "single_cell", "lotka_volterra")},
     "gmm": ["--points", "500"],
     "hierarchy": ["--rows", "3000", "--levels", "3", "--draws", "20"],

@@ -12,6 +12,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use sumout::nn::Linear;
 use sumout::prelude::*;
+use sumout::{External, ExternalError};
 use sumout_testing::allocator::{self, Counting};
 use sumout_testing::resident;
 
@@ -110,6 +111,49 @@ fn nor_does_a_step_that_factorises_or_filters() {
     let mut fit = Svi::new(model, AutoNormal::new()).threads(1).build(&data).unwrap();
     let growth = Growth::measure(10, 1000, || _ = fit.step().unwrap());
     assert!(growth.is_flat(), "{growth:?}");
+    assert_eq!(growth.allocations, 0, "{growth:?}");
+}
+
+struct Cube;
+
+impl External<1> for Cube {
+    fn input_dims(&self) -> [Vec<Dim>; 1] {
+        [vec![]]
+    }
+
+    fn output_dims(&self) -> [Vec<Dim>; 1] {
+        [vec![]]
+    }
+
+    fn forward(&self, [x]: [&[f64]; 1], [y]: [&mut [f64]; 1]) -> Result<(), ExternalError> {
+        y[0] = x[0].powi(3);
+        Ok(())
+    }
+
+    fn backward(
+        &self,
+        [x]: [&[f64]; 1],
+        _: [&[f64]; 1],
+        [cotangent]: [&[f64]; 1],
+        [gradient]: [&mut [f64]; 1],
+    ) -> Result<(), ExternalError> {
+        gradient[0] = 3.0 * x[0] * x[0] * cotangent[0];
+        Ok(())
+    }
+}
+
+#[test]
+fn nor_does_one_that_calls_an_external_operation() {
+    let _turn = allocator::exclusive();
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let slope = m.sample("slope", Normal::new(0.0, 1.0));
+        let [mean] = Cube.apply("cube", [slope * m.input("x", rows)]);
+        rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+    };
+    let data = Data::new().with("x", normals(100, 1)).with("y", normals(100, 2));
+    let mut fit = Svi::new(model, AutoNormal::new()).threads(1).build(&data).unwrap();
+    let growth = Growth::measure(10, 1000, || _ = fit.step().unwrap());
     assert_eq!(growth.allocations, 0, "{growth:?}");
 }
 

@@ -99,6 +99,8 @@ fn r4_other_huge_sizes_are_refused_at_once() {
 
 /// Checks the bytes that `sites` sites take at the peak, and that the report is near them.
 fn assert_counted(model: fn(&Trace, usize), guide: impl Guide, sites: usize, most_for_each: usize) {
+    // The first plan of a process fills the tables of the x86 encoder, which are no site's.
+    Svi::new(|m| model(m, 2), AutoNormal::new()).build(&Data::new()).unwrap().step().unwrap();
     let svi = Svi::new(|m| model(m, sites), guide);
     let (fit, peak) = with_peak(|| svi.build(&Data::new()).unwrap());
     assert!(peak < sites * most_for_each, "{} bytes for each site", peak / sites);

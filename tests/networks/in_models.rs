@@ -228,3 +228,41 @@ fn causal_layers_forecast_as_if_they_had_all_the_steps() {
         assert_relative_eq!(ahead[..], expected[..], max_relative = 1e-4);
     }
 }
+
+#[test]
+fn a_forecast_lengthens_any_mask_of_the_padding_and_warns_of_other_comparisons() {
+    type Mask = fn(Value, Value) -> Value;
+    let forecast = |is_inside: Mask| {
+        let model = |m: &Trace| {
+            let rows = m.plate("rows", ..);
+            let lengths = m.input("lengths", rows);
+            let time = rows.plate("time", ..).lengths(lengths);
+            let earlier = time.dim().alias("earlier");
+            let x = m.input("x", (rows, time)).rename(time, earlier);
+            let counts =
+                is_inside(earlier.positions(), lengths) & earlier.positions().le(time.positions());
+            let total = counts.select(x, 0.0).sum(earlier) + m.param("offset", (), 0.0);
+            time.observe("y", Normal::new(total, 1e-3), m.input("y", (rows, time)));
+        };
+        let past = [[1.0, 2.0, 3.0], [4.0, 5.0, f64::NAN]];
+        let data = Data::new().with("x", past).with("y", past).with("lengths", [3, 2]);
+        let mut fit = svi(model, ()).build(&data).unwrap();
+        let future = Data::new().with("x", [[10.0], [20.0]]);
+        let mut ahead = fit.posterior().forecast("time", 1, &future).unwrap();
+        (ahead.predictive("y").unwrap().mean().to_vec(), ahead.warnings().len())
+    };
+    let masks: [Mask; 4] = [
+        |at, length| at.lt(length),
+        |at, length| !at.ge(length),
+        |at, length| at.le(length - 1.0),
+        |at, length| (length - at).gt(0.5),
+    ];
+    for mask in masks {
+        let (means, warnings) = forecast(mask);
+        assert_relative_eq!(means[..], [16.0, 29.0][..], epsilon = 0.01);
+        assert_eq!(warnings, 0);
+    }
+    let (means, warnings) = forecast(|at, length| at.lt(length / 2.0));
+    assert_relative_eq!(means[..], [3.0, 4.0][..], epsilon = 0.01);
+    assert_eq!(warnings, 1);
+}

@@ -212,3 +212,20 @@ fn what_takes_no_steps_refuses_batch_normalisation() {
     let of_laplace = Svi::new(model, AutoLaplace::new()).fit(&Data::new()).unwrap_err();
     assert_eq!([of_density.site(), of_laplace.site()], [Some("norm.running_mean"); 2]);
 }
+
+#[test]
+fn a_converged_fit_has_the_statistics_of_its_averaged_weights() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let hidden =
+            m.deterministic("hidden", Linear::new("first", (), ()).apply(m.input("x", rows)));
+        // The prior pulls at the weights, whose draws then jitter.
+        let shift = m.sample("shift", Normal::new(hidden.mean(rows), 1.0));
+        let mean = BatchNorm::new("norm", ()).apply(hidden) + shift;
+        rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+    };
+    let data = Data::new().with("x", normals(20, 1)).with("y", normals(20, 2));
+    let mut fit = Svi::new(model, AutoNormal::new()).fit(&data).unwrap();
+    let mean = fit.value("hidden").unwrap().iter().sum::<f64>() / 20.0;
+    assert_abs_diff_eq!(fit.value("norm.running_mean").unwrap()[0], mean, epsilon = 1e-5);
+}

@@ -20,6 +20,7 @@ struct Switches {
     bound: Option<f64>,
     reverses_cotangent: bool,
     adds_to_gradient: bool,
+    adds_to_levels: bool,
 }
 
 /// From a rate and some times: exp(-rate × time) at each, and their sum.
@@ -45,7 +46,10 @@ impl External<2, 2> for Decay {
         if self.1.bound.is_some_and(|bound| rate[0] > bound) {
             return Err("too stiff".into());
         }
-        levels.iter_mut().zip(times).for_each(|(level, time)| *level = (-rate[0] * time).exp());
+        if !self.1.adds_to_levels {
+            levels.fill(0.0);
+        }
+        levels.iter_mut().zip(times).for_each(|(level, time)| *level += (-rate[0] * time).exp());
         total[0] = levels.iter().sum();
         Ok(())
     }
@@ -390,4 +394,45 @@ fn it_may_not_see_a_shuffled_minibatch_whole() {
     let error = Svi::new(|m| model(m, 4), ()).build(&Data::new()).unwrap_err();
     assert!(error.to_string().contains("the order of this minibatch"), "{error}");
     Svi::new(|m| model(m, 10), ()).build(&Data::new()).unwrap();
+}
+
+#[test]
+fn a_nan_or_a_bad_fit_that_it_may_have_caused_names_it() {
+    let adding = Switches { adds_to_levels: true, ..Switches::default() };
+    let fit = Svi::new(|m: &Trace| one_curve(m, Some(&adding)), AutoDelta::new());
+    let error = fit.build(&Data::new()).unwrap().step().unwrap_err();
+    assert!(error.to_string().contains("It may come from `decay`"), "{error}");
+
+    let wrong = Switches { reverses_cotangent: true, ..Switches::default() };
+    let svi = Svi::new(|m: &Trace| one_curve(m, Some(&wrong)), AutoNormal::new());
+    let check = svi.build(&Data::new()).unwrap().check().unwrap().to_string();
+    assert!(check.contains("gradient of `decay`") && check.contains("check_gradients"), "{check}");
+}
+
+#[test]
+fn it_serves_in_a_scan_and_in_pieces_within_a_budget() {
+    let model = |m: &Trace, switches: Option<&Switches>| {
+        let rows = m.plate("rows", ..);
+        let time = rows.plate("time", 6);
+        let visits = m.dim("visits", 3);
+        let doses = m.input("doses", (rows, time));
+        let gain = m.param("gain", (), 0.3);
+        let state = time.scan(Value::from(0.5), |state| {
+            let times = visits.constant([0.5, 1.0, 2.0]);
+            decay(switches, (gain * state + doses).square(), times, visits)[1]
+        });
+        time.factor("fit", -(state - 1.0).square());
+    };
+    let data = Data::new().with("doses", normals(6 * 4000, 3));
+    let build = |switches: Option<&Switches>, budget: usize| {
+        let svi = Svi::new(|m: &Trace| model(m, switches), ()).precision(Precision::F64);
+        svi.threads(1).memory_budget(budget).build(&data).unwrap()
+    };
+    let expected = loss_and_gradients(&mut build(None, usize::MAX));
+    let switches = Switches::default();
+    let mut whole = build(Some(&switches), usize::MAX);
+    assert_relative_eq!(loss_and_gradients(&mut whole)[..], expected[..], max_relative = 1e-10);
+    let mut small = build(Some(&switches), whole.memory().peak_bytes - 300_000);
+    assert!(!small.memory().pieces.is_empty());
+    assert_relative_eq!(loss_and_gradients(&mut small)[..], expected[..], max_relative = 1e-10);
 }

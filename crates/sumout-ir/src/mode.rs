@@ -27,6 +27,18 @@ impl Graph {
         self.signatures().any(|signature| matches!(signature.op, Op::External(..)))
     }
 
+    /// The name of each external function that `nodes` call, once.
+    pub fn names_of_calls(&self, nodes: &[NodeId]) -> Vec<&str> {
+        let name = |&node: &NodeId| match &self[node].op {
+            Op::External(external, _) => Some(&*external.name),
+            _ => None,
+        };
+        let mut names: Vec<&str> = nodes.iter().filter_map(name).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
     /// `roots` in `mode`.
     pub fn in_mode(&mut self, roots: &[NodeId], mode: Mode) -> Vec<NodeId> {
         if !self.has_modes() {

@@ -10,6 +10,7 @@
 use std::f64::consts::LN_2;
 
 use crate::angle::wrapped;
+use crate::constraint::discrete;
 use crate::membership::{gaps, triangle};
 use crate::value::Sides;
 use crate::{Constraint, Dim, Value};
@@ -22,18 +23,6 @@ pub struct Bijection {
     pub log_jacobian: Value,
     /// Which of the numbers have any effect.
     pub free: Value,
-}
-
-/// The discrete constraints, as a pattern. No map applies to them.
-macro_rules! discrete {
-    () => {
-        Self::Binary
-            | Self::Category(_)
-            | Self::Count
-            | Self::CountUpTo(_)
-            | Self::Tallies(..)
-            | Self::Integers(..)
-    };
 }
 
 /// A value for each kind of interval, named for the bounds that are finite.

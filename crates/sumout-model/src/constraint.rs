@@ -76,6 +76,20 @@ pub enum Constraint {
 #[derive(Clone, Copy, Debug)]
 pub struct Custom(pub(crate) Handle);
 
+/// The discrete constraints, as a pattern.
+macro_rules! discrete {
+    () => {
+        Self::Binary
+            | Self::Category(_)
+            | Self::Count
+            | Self::CountUpTo(_)
+            | Self::Tallies(..)
+            | Self::Integers(..)
+    };
+}
+
+pub(crate) use discrete;
+
 impl Constraint {
     /// From `low` to `high`, both included.
     #[track_caller]
@@ -116,15 +130,7 @@ impl Constraint {
     }
 
     pub(crate) fn is_continuous(self) -> bool {
-        !matches!(
-            self,
-            Self::Binary
-                | Self::Category(_)
-                | Self::Count
-                | Self::CountUpTo(_)
-                | Self::Tallies(..)
-                | Self::Integers(..)
-        )
+        !matches!(self, discrete!())
     }
 
     /// The first of its values and their number, if they are whole numbers between constant bounds

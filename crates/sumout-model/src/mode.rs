@@ -42,7 +42,8 @@ pub fn within_lengths(dims: &[Dim]) -> Value {
 /// A parameter that no optimiser moves, but each step replaces.
 #[derive(Clone, Debug)]
 pub struct Statistic {
-    name: String,
+    /// Its position in the record's list of them.
+    position: usize,
     dims: Vec<Dim>,
     held: Value,
 }
@@ -52,15 +53,17 @@ impl Statistic {
     #[track_caller]
     pub fn new(name: &str, dims: &[Dim], start: Value) -> Self {
         let held: Value = parameter(name, dims, start, Constraint::Real);
-        attempt(|tracer| {
-            let parameter: usize = tracer.parameters[name].position;
+        let position: Option<usize> = attempt(|tracer| {
             let next: NodeId = tracer.entry(held)?.node;
-            if tracer.record.running.iter().all(|own| own.parameter != parameter) {
-                tracer.record.running.push(Running { parameter, next });
-            }
-            Ok(())
+            let parameter: usize = tracer.parameters[name].position;
+            let all: &mut Vec<Running> = &mut tracer.record.running;
+            Ok(all.iter().position(|own| own.parameter == parameter).unwrap_or_else(|| {
+                all.push(Running { parameter, next });
+                all.len() - 1
+            }))
         });
-        Self { name: name.into(), dims: dims.to_vec(), held }
+        // A trace that has failed runs nothing more, and so never reads it.
+        Self { position: position.unwrap_or_default(), dims: dims.to_vec(), held }
     }
 
     /// What the fit holds.
@@ -72,10 +75,8 @@ impl Statistic {
     #[track_caller]
     pub fn latest(&self) -> Value {
         make(|tracer| {
-            let position: usize = tracer.parameters[&self.name].position;
-            let mut all = tracer.record.running.iter();
-            let own: &Running = all.find(|own| own.parameter == position).expect("it is declared");
-            Ok(Entry { node: own.next, ..tracer.entry(self.held)? })
+            let held: Entry = tracer.entry(self.held)?;
+            Ok(Entry { node: tracer.record.running[self.position].next, ..held })
         })
     }
 
@@ -88,10 +89,7 @@ impl Statistic {
         let mean: Value = next.is_finite().select(next, 0.0).sum(batches) / count;
         let next: Value = count.gt(0.0).select(mean, self.latest()).detach();
         attempt(|tracer| {
-            let position: usize = tracer.parameters[&self.name].position;
-            let next: NodeId = tracer.number(next)?.node;
-            let mut all = tracer.record.running.iter_mut();
-            all.find(|own| own.parameter == position).expect("it is declared").next = next;
+            tracer.record.running[self.position].next = tracer.number(next)?.node;
             Ok(())
         });
     }

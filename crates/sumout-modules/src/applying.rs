@@ -93,7 +93,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B> + 'static> BurnCall<B, M> {
         let scratch_bytes: usize = self.network.scratch_bytes;
         let evaluating = Call {
             name: layer.name().into(),
-            function: Arc::new(Evaluating { template: template.clone(), scratch_bytes }),
+            function: Arc::new(Evaluating::new(template.clone(), scratch_bytes)),
             inputs: arguments(Statistic::held),
             results: results.clone(),
             summaries: Vec::new(),

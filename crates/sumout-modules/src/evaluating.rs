@@ -4,29 +4,29 @@ use std::sync::Arc;
 
 use burn_core::module::AutodiffModule;
 use burn_core::tensor::backend::AutodiffBackend;
-use sumout_ir::external::{Block, Cause, Dense, Function};
+use sumout_ir::external::{Block, Cause, Function};
 
 use crate::module::Template;
+use crate::probe::Probe;
 use crate::tape::Tape;
-use crate::tensors::{Shaped, copy_out};
 
 pub(crate) struct Evaluating<B: AutodiffBackend, M: AutodiffModule<B>> {
-    pub template: Arc<Template<B, M>>,
-    pub scratch_bytes: usize,
+    template: Arc<Template<B, M>>,
+    scratch_bytes: usize,
+    probe: Probe,
+}
+
+impl<B: AutodiffBackend, M: AutodiffModule<B>> Evaluating<B, M> {
+    pub fn new(template: Arc<Template<B, M>>, scratch_bytes: usize) -> Self {
+        Self { template, scratch_bytes, probe: Probe::default() }
+    }
 }
 
 impl<B: AutodiffBackend, M: AutodiffModule<B>> Function for Evaluating<B, M> {
     fn forward(&self, block: &mut Block) -> Result<(), Cause> {
-        let Template { weights, device, dtype, evaluate, .. } = &*self.template;
-        let Block { inputs, outputs, rows, .. } = block;
-        let module =
-            weights.put_into(self.template.valid_copy(), &|at| &inputs[at].numbers, &|_| false);
-        let shaped = |dense: &Dense| Shaped::input(dense, *rows, device, *dtype);
-        let found = evaluate.run(&module, inputs[weights.all.len()..].iter().map(shaped).collect());
-        for (at, (output, dense)) in found.iter().zip(outputs).enumerate() {
-            copy_out(&output.output(at, dense, *rows)?, &mut dense.numbers);
-        }
-        Ok(())
+        let (weights, inputs) = block.inputs.split_at(self.template.weights.all.len());
+        self.template.evaluate(weights, inputs, block.rows, &mut block.outputs)?;
+        self.probe.check(&self.template, block)
     }
 
     /// Burn has gradients only in training mode, so that must be the same function.

@@ -5,6 +5,7 @@
 mod applying;
 mod evaluating;
 mod module;
+mod probe;
 mod tape;
 mod tensors;
 mod training;

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use burn_core::module::AutodiffModule;
 use burn_core::tensor::backend::{AutodiffBackend, Backend};
 use burn_core::tensor::{DType, Tensor};
-use sumout_model::{ErrorKind, Result, new_error};
+use sumout_ir::external::{Cause, Dense};
+use sumout_model::{Error, ErrorKind, new_error};
 
 use crate::tensors::sealed::Convert;
-use crate::tensors::{Shaped, Tensors};
+use crate::tensors::{Shaped, Tensors, copy_out};
 use crate::weights::{Weight, Weights, unshared};
 
 /// A module's function, with the types of its tensors hidden.
@@ -66,9 +67,24 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Template<B, M> {
         unshared(&*locked(&self.module))
     }
 
-    /// The same without autodiff, and so in evaluation mode.
-    pub fn valid_copy(&self) -> M::InnerModule {
-        locked(&self.module).valid()
+    /// Writes the `outputs` for so many `rows` of `inputs`, with these `weights`. It runs without
+    /// autodiff, and so in evaluation mode.
+    pub fn evaluate(
+        &self,
+        weights: &[Dense],
+        inputs: &[Dense],
+        rows: usize,
+        outputs: &mut [Dense],
+    ) -> Result<(), Cause> {
+        let module: M::InnerModule = locked(&self.module).valid();
+        let module = self.weights.put_into(module, &|at| &weights[at].numbers, &|_| false);
+        let shaped = |dense: &Dense| Shaped::input(dense, rows, &self.device, self.dtype);
+        let own = inputs.iter().take(self.evaluate.input_ranks.len());
+        let found = self.evaluate.run(&module, own.map(shaped).collect());
+        for (at, (output, dense)) in found.iter().zip(outputs).enumerate() {
+            copy_out(&output.output(at, dense, rows)?, &mut dense.numbers);
+        }
+        Ok(())
     }
 }
 
@@ -162,8 +178,8 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> BurnModule<B, M> {
 pub fn with_weights<B: AutodiffBackend, M: AutodiffModule<B>>(
     network: &BurnModule<B, M>,
     name: &str,
-    mut read: impl FnMut(&str) -> Result<(Vec<usize>, Vec<f64>)>,
-) -> Result<M> {
+    mut read: impl FnMut(&str) -> Result<(Vec<usize>, Vec<f64>), Error>,
+) -> Result<M, Error> {
     let weights: &Weights = &network.template.weights;
     let mut all: Vec<Vec<f64>> = Vec::new();
     for Weight { path, shape, .. } in &weights.all {

@@ -8,7 +8,7 @@ use burn_core::tensor::{Tensor, TensorData, TensorMetadata};
 use sumout_ir::external::{Block, Cause, Dense};
 
 use crate::module::Template;
-use crate::tensors::{Shaped, copy_out, data_of, unload};
+use crate::tensors::{Shaped, are_close, copy_out, data_of, unload};
 
 /// How far a second run's output may be from the first, relative to the largest of its numbers. A
 /// backend may add in another order.
@@ -42,10 +42,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
     pub fn agrees_with(&self, block: &Block) -> Result<bool, Cause> {
         for (at, (output, given)) in self.outputs.iter().zip(&block.outputs).enumerate() {
             let found: TensorData = output.output(at, given, block.rows)?;
-            let finite = given.numbers.iter().filter(|number| number.is_finite());
-            let allowed: f64 =
-                TOLERANCE * finite.fold(0.0, |most: f64, number| most.max(number.abs()));
-            if found.iter::<f64>().zip(&given.numbers).any(|(a, b)| (a - b).abs() > allowed) {
+            if !are_close(found.iter(), &given.numbers, TOLERANCE) {
                 return Ok(false);
             }
         }

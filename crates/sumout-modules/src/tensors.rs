@@ -114,6 +114,14 @@ pub(crate) fn copy_out(data: &TensorData, targets: &mut [f64]) {
     unload(data, targets, |target, number| *target = number);
 }
 
+/// Whether none of `found` is further from its place in `given` than `tolerance` times the largest
+/// of those.
+pub(crate) fn are_close(found: impl Iterator<Item = f64>, given: &[f64], tolerance: f64) -> bool {
+    let finite = given.iter().filter(|number| number.is_finite());
+    let allowed: f64 = tolerance * finite.fold(0.0, |most: f64, number| most.max(number.abs()));
+    !found.zip(given).any(|(a, b)| (a - b).abs() > allowed)
+}
+
 impl<B: Backend> Shaped<B> {
     /// The input `dense`, with so many `rows`.
     pub(crate) fn input(dense: &Dense, rows: usize, device: &B::Device, dtype: DType) -> Self {

@@ -13,6 +13,7 @@ use rustc_hash::FxBuildHasher;
 use sumout_ir::external::{Block, Cause, Dense, Function};
 
 use crate::module::{Template, locked};
+use crate::probe::Probe;
 use crate::tape::{Tape, free_dropped_graphs};
 use crate::tensors::copy_out;
 
@@ -25,6 +26,7 @@ type Kept<B, M> = (u64, Tape<B, M>);
 pub(crate) struct Training<B: AutodiffBackend, M: AutodiffModule<B>> {
     template: Arc<Template<B, M>>,
     scratch_bytes: usize,
+    probe: Probe,
     /// Those of the latest run.
     tapes: Mutex<Vec<Kept<B, M>>>,
 }
@@ -36,7 +38,7 @@ fn seed_of(block: &Block) -> u64 {
 
 impl<B: AutodiffBackend, M: AutodiffModule<B>> Training<B, M> {
     pub fn new(template: Arc<Template<B, M>>, scratch_bytes: usize) -> Self {
-        Self { template, scratch_bytes, tapes: Mutex::default() }
+        Self { template, scratch_bytes, probe: Probe::default(), tapes: Mutex::default() }
     }
 
     fn record(&self, block: &Block) -> Tape<B, M> {
@@ -77,6 +79,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Function for Training<B, M> {
                 }
             });
         }
+        self.probe.check(&self.template, block)?;
         if let Some(key) = block.key.filter(|_| block.is_wanted.contains(&true)) {
             locked(&self.tapes).push((key, tape));
         }

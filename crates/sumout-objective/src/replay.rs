@@ -137,6 +137,9 @@ fn check_guide(Record { graph, model, guide, .. }: &Record) -> Result<()> {
             let message: &str = if is_bounded && !site.is_continuous {
                 "this latent is not in the guide, and cannot be summed out, since its bounds are \
                  not constant; sample it in the guide, or list its values with a `Categorical`"
+            } else if site.event.is_empty() && !site.is_continuous {
+                "this latent is not in the guide, and cannot be summed out, since it has no \
+                 largest value; sample it in the guide, or bound it with `truncated`"
             } else {
                 "this latent is not in the guide, and cannot be summed out, since it does not take \
                  one of finitely many values; sample it in the guide, or if it is several discrete \

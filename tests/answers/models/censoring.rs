@@ -255,7 +255,15 @@ fn what_cannot_be_done_names_the_site_and_the_fix() {
     let normal = || Normal::new(0.0, 1.0);
     let pair = |m: &Trace| Categorical::new(1.0, m.dim("kinds", 2));
     type Model<'a> = &'a dyn Fn(&Trace) -> Value;
-    let cases: [(Model, &str); 10] = [
+    let cases: [(Model, &str); 13] = [
+        (&|m| m.observe("y", normal().clamped(0.0, 1.0), 2.0), "as that limit"),
+        (&|m| m.sample("y", Poisson::new(2.0)), "`truncated`"),
+        (
+            &|m| {
+                m.observe("y", normal().left_censored(true.into()).right_censored(true.into()), 1.0)
+            },
+            "`interval_censored`",
+        ),
         (&|m| m.observe("y", VonMises::new(0.0, 1.0).truncated(0.0, 1.0), 0.5), "has no CDF"),
         (&|m| m.sample("y", normal().right_censored(true.into())), "can only be observed"),
         (&|m| m.sample("y", DiscreteUniform::new(0.0, m.param("most", (), 3.0))), "not constant"),

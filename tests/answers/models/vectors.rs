@@ -96,9 +96,14 @@ fn an_area_follows_its_neighbours_and_bad_edges_are_refused() {
     assert_abs_diff_eq!(means[1], 0.5 * 2.0, epsilon = 0.07);
     assert_relative_eq!(variances[1], 4.0 / 2.0, max_relative = 0.07);
 
-    for bad in [edges(&[0], &[1]), edges(&[0, 1, 2], &[1, 0, 1]), edges(&[0, 2], &[1, 2])] {
+    for (bad, words) in [
+        (edges(&[0], &[1]), "neighbours"),
+        (edges(&[0, 1, 2], &[1, 0, 1]), "count of edges"),
+        (edges(&[0, 2], &[1, 2]), "two ends"),
+    ] {
         let error = fit(|m| _ = m.sample("x", field(m)), AutoNormal::new(), &bad).unwrap_err();
         assert_eq!((error.kind(), error.site()), (ErrorKind::InvalidParameter, Some("x")));
+        assert!(error.to_string().contains(words), "{error}");
     }
 }
 

@@ -1,6 +1,5 @@
 //! Numbers where an executor keeps them, which several threads may read and write.
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -45,6 +44,21 @@ pub(super) struct Axis {
     pub stride: usize,
 }
 
+/// Some elements along one axis.
+#[derive(Clone, Copy)]
+struct Line {
+    /// Where the first lies in the operand, and how far apart they are there.
+    start: usize,
+    stride: usize,
+    /// The same among the elements in row-major order.
+    place: usize,
+    spacing: usize,
+    len: usize,
+}
+
+/// The length of a line that runs across the row-major order: a cache line of f32.
+const ACROSS: usize = 16;
+
 /// The axes of a copy, outermost first, with neighbours joined where they are one line.
 #[derive(Default)]
 pub(super) struct Axes(SmallVec<[Axis; 6]>);
@@ -60,23 +74,45 @@ impl Axes {
         }
     }
 
-    /// Visits each line along the innermost axis: its start in the operand, that axis, and its
-    /// place among the elements in row-major order.
-    fn for_each_line(&self, base: usize, mut visit: impl FnMut(usize, Axis, Range<usize>)) {
-        let (&line, outer) = self.0.split_last().unwrap_or((&Axis { len: 1, stride: 1 }, &[]));
-        let lines: usize = outer.iter().map(|axis| axis.len).product();
-        let mut positions: SmallVec<[usize; 6]> = SmallVec::from_elem(0, outer.len());
-        let mut start: usize = base;
-        for number in 0..if line.len == 0 { 0 } else { lines } {
-            visit(start, line, number * line.len..(number + 1) * line.len);
-            for (position, axis) in positions.iter_mut().zip(outer).rev() {
-                *position += 1;
-                start += axis.stride;
-                if *position < axis.len {
-                    break;
+    /// Visits lines that cover the elements from `base` on.
+    fn for_each_line(&self, base: usize, mut visit: impl FnMut(Line)) {
+        let mut steps: SmallVec<[Line; 6]> = SmallVec::new();
+        let mut spacing: usize = 1;
+        for &Axis { len, stride } in self.0.iter().rev() {
+            steps.push(Line { start: base, stride, place: 0, spacing, len });
+            spacing *= len;
+        }
+        if spacing == 0 {
+            return;
+        }
+        // Lines follow the operand's memory, so that each cache line of it is fetched once.
+        let along: Line = match steps.iter().position(|step| step.stride == 1) {
+            Some(at) => steps.remove(at),
+            None if steps.is_empty() => Line { start: base, stride: 1, place: 0, spacing, len: 1 },
+            None => steps.remove(0),
+        };
+        let most: usize = if along.spacing == 1 { along.len } else { ACROSS };
+        let mut positions: SmallVec<[usize; 6]> = SmallVec::from_elem(0, steps.len());
+        for first in (0..along.len).step_by(most) {
+            let mut line = Line {
+                start: base + first * along.stride,
+                place: first * along.spacing,
+                len: most.min(along.len - first),
+                ..along
+            };
+            for _ in 0..spacing / along.len {
+                visit(line);
+                for (position, step) in positions.iter_mut().zip(&steps) {
+                    *position += 1;
+                    line.start += step.stride;
+                    line.place += step.spacing;
+                    if *position < step.len {
+                        break;
+                    }
+                    *position = 0;
+                    line.start -= step.len * step.stride;
+                    line.place -= step.len * step.spacing;
                 }
-                *position = 0;
-                start -= axis.len * axis.stride;
             }
         }
     }
@@ -84,29 +120,23 @@ impl Axes {
 
 /// Copies the elements along `axes` of `cells` to `numbers`.
 fn gather<T>(cells: &[T], axes: &Axes, base: usize, numbers: &mut [f64], load: impl Fn(&T) -> f64) {
-    axes.for_each_line(base, |start, line, place| {
-        let numbers: &mut [f64] = &mut numbers[place];
-        if line.stride == 1 {
-            let cells: &[T] = &cells[start..start + line.len];
-            return numbers.iter_mut().zip(cells).for_each(|(number, cell)| *number = load(cell));
+    axes.for_each_line(base, |Line { start, stride, place, spacing, len }| {
+        if stride == 1 && spacing == 1 {
+            let pairs = numbers[place..][..len].iter_mut().zip(&cells[start..][..len]);
+            return pairs.for_each(|(number, cell)| *number = load(cell));
         }
-        for (at, number) in numbers.iter_mut().enumerate() {
-            *number = load(&cells[start + at * line.stride]);
-        }
+        (0..len).for_each(|at| numbers[place + at * spacing] = load(&cells[start + at * stride]));
     });
 }
 
 /// The reverse.
 fn scatter<T>(cells: &[T], axes: &Axes, base: usize, numbers: &[f64], store: impl Fn(&T, f64)) {
-    axes.for_each_line(base, |start, line, place| {
-        let numbers: &[f64] = &numbers[place];
-        if line.stride == 1 {
-            let cells: &[T] = &cells[start..start + line.len];
-            return cells.iter().zip(numbers).for_each(|(cell, &number)| store(cell, number));
+    axes.for_each_line(base, |Line { start, stride, place, spacing, len }| {
+        if stride == 1 && spacing == 1 {
+            let pairs = cells[start..][..len].iter().zip(&numbers[place..][..len]);
+            return pairs.for_each(|(cell, &number)| store(cell, number));
         }
-        for (at, &number) in numbers.iter().enumerate() {
-            store(&cells[start + at * line.stride], number);
-        }
+        (0..len).for_each(|at| store(&cells[start + at * stride], numbers[place + at * spacing]));
     });
 }
 

@@ -236,11 +236,12 @@ pub trait Distribution {
 
     /// For an observation: the true value lies from the observed one to `upper`, both included.
     /// Either may be infinite, and where they are equal the value is exact.
-    fn interval_censored(self, upper: Value) -> Censored<Self>
+    #[track_caller]
+    fn interval_censored(self, upper: impl Into<Value>) -> Censored<Self>
     where
         Self: Sized,
     {
-        Censored { base: self, censoring: Censoring::Interval(upper) }
+        Censored { base: self, censoring: Censoring::Interval(upper.into()) }
     }
 
     /// The distribution of a draw that is recorded as `low` if it is less, and as `high` if it is

@@ -136,7 +136,12 @@ impl Distribution for ConditionalAutoregressive {
         let mut all: Vec<Parameter> = parameters!(self; loc: Real, scale: Positive);
         all.push(Parameter::new("1 - |correlation|", margin, Positive));
         all.push(Parameter::new("count of a node's neighbours", self.degrees(), Positive));
-        // An edge from a node to itself counts twice.
+        let [from, to] = self.ends;
+        all.push(Parameter::new(
+            "difference between an edge's two ends",
+            (from - to).abs(),
+            Positive,
+        ));
         all.push(Parameter::new(
             "count of edges between two nodes",
             self.adjacency(),

@@ -48,6 +48,21 @@ impl Channels {
             attempt(|tracer| tracer.order(&[&channels[..], &dims_of(axes)].concat()));
         }
     }
+
+    /// The kernel's dimensions, and the patches that it sees of `x`.
+    fn patches(
+        &self,
+        x: Value,
+        windows: &[Window],
+        from: &[Axis],
+        to: &[Axis],
+    ) -> (Vec<Dim>, Patches) {
+        self.check_apart_from(from);
+        self.check_apart_from(to);
+        let taps: Vec<Dim> = self.taps(windows);
+        let patches: Patches = Patches::new(x, windows, &taps, from, to);
+        (taps, patches)
+    }
 }
 
 /// A convolution along `N` axes, with the parameters `name.weight` and `name.bias`. It is PyTorch's
@@ -116,10 +131,7 @@ impl<const N: usize> Conv<N> {
     pub fn apply(&self, x: Value, from: impl Axes<N>, to: impl Axes<N>) -> Value {
         let Self { channels, windows } = self;
         on_behalf_of(Some(&channels.name), Location::caller(), || {
-            channels.check_apart_from(&from.axes());
-            channels.check_apart_from(&to.axes());
-            let taps: Vec<Dim> = channels.taps(windows);
-            let patches: Patches = Patches::new(x, windows, &taps, &from.axes(), &to.axes());
+            let (taps, patches) = channels.patches(x, windows, &from.axes(), &to.axes());
             // Renaming the input costs less than renaming its patches.
             let (x, inputs) = apart_from(x, &channels.inputs, &channels.outputs);
             let terms: Vec<Dim> = [inputs, taps].concat();
@@ -210,10 +222,7 @@ impl<const N: usize> ConvTranspose<N> {
     pub fn apply(&self, x: Value, from: impl Axes<N>, to: impl Axes<N>) -> Value {
         let Self { channels, windows } = self;
         on_behalf_of(Some(&channels.name), Location::caller(), || {
-            channels.check_apart_from(&from.axes());
-            channels.check_apart_from(&to.axes());
-            let taps: Vec<Dim> = channels.taps(windows);
-            let patches: Patches = Patches::new(x, windows, &taps, &from.axes(), &to.axes());
+            let (taps, patches) = channels.patches(x, windows, &from.axes(), &to.axes());
             let x: Value = from.axes().iter().fold(x, |x, axis| axis.filled(x, 0.0));
             let (x, inputs) = apart_from(x, &channels.inputs, &channels.outputs);
             // PyTorch lists the groups first, and counts its fan along the other outputs.

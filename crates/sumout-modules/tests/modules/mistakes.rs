@@ -1,9 +1,12 @@
 //! A module that does not fit its place is an error there.
 
+use burn::backend::NdArray;
+use burn::prelude::{Backend, Tensor};
+use burn::tensor::activation::softmax;
 use sumout::prelude::*;
-use sumout::{Error, ErrorKind};
+use sumout::{BurnModule, Error, ErrorKind, Expression};
 
-use crate::{net, numbers, turn};
+use crate::{B, Net, net, numbers, turn};
 
 fn error_of(apply: impl Fn(&Trace, Value, Dim) -> Value) -> Error {
     let model = |m: &Trace| {
@@ -48,4 +51,48 @@ fn two_modules_cannot_share_a_name() {
         a + b
     });
     assert_eq!(error.kind(), ErrorKind::RepeatedName);
+}
+
+#[test]
+fn a_module_that_mixes_its_rows_is_refused() {
+    type Mix<K> = fn(Tensor<K, 2>) -> Tensor<K, 2>;
+    fn mixes<K: Backend>() -> [Mix<K>; 3] {
+        [|y| softmax(y, 0), |y| y.clone() - y.mean_dim(0), |y| y.cumsum(0)]
+    }
+    let _turn = turn();
+    for (train, evaluate) in mixes::<B>().into_iter().zip(mixes::<NdArray>()) {
+        let network = BurnModule::new(
+            Net::<B>::new(3, 1),
+            move |net: &Net<B>, x| train(net.forward(x)),
+            move |net: &Net<NdArray>, x| evaluate(net.forward(x)),
+        );
+        let apply = |_: &Trace, x, inputs| network.call("net").input(x, inputs).output(());
+        let error = error_of(apply);
+        assert!(error.to_string().contains("depends on the other rows"), "{error}");
+
+        let outputs = Expression::new(|m| {
+            let inputs = m.dim("inputs", 3);
+            apply(m, m.input("x", (m.dim("rows", ..), inputs)), inputs)
+        });
+        let error = outputs.evaluate(&Data::new().with("x", numbers(900, 1))).unwrap_err();
+        assert!(error.to_string().contains("depends on the other rows"), "{error}");
+    }
+}
+
+#[test]
+fn noise_is_not_taken_for_mixing() {
+    fn noisy<K: Backend>(net: &Net<K>, x: Tensor<K, 2>) -> Tensor<K, 2> {
+        let y = net.forward(x);
+        y.random_like(burn::tensor::Distribution::Default) + y
+    }
+    let _turn = turn();
+    let network = BurnModule::new(Net::<B>::new(3, 1), noisy, noisy);
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", 4);
+        let inputs = m.dim("inputs", 3);
+        let y = network.call("net").input(m.input("x", (rows, inputs)), inputs).output(());
+        rows.factor("fit", -y.square());
+    };
+    let mut fit = Svi::new(model, ()).build(&Data::new().with("x", numbers(12, 1))).unwrap();
+    assert!(fit.run(5).unwrap().is_finite());
 }

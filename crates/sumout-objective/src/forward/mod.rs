@@ -8,6 +8,7 @@
 
 mod collapsed;
 mod draw;
+mod ends;
 mod evidence;
 mod held;
 mod intervention;
@@ -24,6 +25,7 @@ mod summed_out;
 
 pub use self::collapsed::{Collapsed, GivenTheOthers, GivenTheRest};
 pub use self::draw::{JointDraw, Observations, Output, Source};
+pub use self::ends::{EndTest, end_tests};
 pub use self::evidence::Evidence;
 pub use self::kept::{kept_names, kept_outputs};
 pub use self::messages::{Message, messages};

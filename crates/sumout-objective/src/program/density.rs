@@ -147,8 +147,8 @@ fn trace_unconstrained(
         for latent in guiding::latents().into_iter().filter(|latent| !latent.is_finite) {
             if !latent.is_continuous() {
                 let message = "this discrete latent has no gradient and cannot be summed out, \
-                               since the model does not fix a finite list of its values; make it a \
-                               `Categorical` over a bounded range";
+                               since the model does not fix a finite list of its values; bound it \
+                               with `truncated`, or make it a `Categorical`";
                 let error = new_error(ErrorKind::UnguidedLatent, message);
                 return latent.on_its_behalf(|| guiding::fail(error));
             }

@@ -7,6 +7,8 @@ use sumout_model::{Error, ErrorKind, Result};
 use sumout_objective::{Objective, Term};
 use sumout_runtime::{Query, Runtime};
 
+use super::message::doubt_calls;
+
 /// Why the gradient of parameter number `parameter` is not finite although the loss is.
 pub fn explain_gradient(
     runtime: &mut Runtime,
@@ -24,11 +26,14 @@ pub fn explain_gradient(
     let reads_it =
         |site: &&Site| runtime.graph().cone(&[site.log_density]).contains(&parameter.node);
     let site = sites.iter().copied().find(reads_it).unwrap_or(sites[0]);
-    let message = format!(
+    let mut message = format!(
         "its gradient in the parameter `{}` is not finite; look for a square root or logarithm of \
          0, or lower the learning rate",
         parameter.name
     );
+    if let Some(doubt) = doubt_calls(runtime.graph(), std::slice::from_ref(term)) {
+        message = format!("{message}. {doubt}");
+    }
     site.error(ErrorKind::NotFinite, message).into()
 }
 

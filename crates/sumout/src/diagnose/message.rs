@@ -3,8 +3,8 @@
 use sumout_ir::{Graph, NodeId, Op};
 use sumout_model::record::{SiteKind, quoted};
 use sumout_model::{ErrorKind, NewError};
-use sumout_objective::Joint;
 use sumout_objective::checks::{Fault, Suspect};
+use sumout_objective::{Joint, Term};
 
 /// The error for a `suspect` that is at fault where it shows `number`.
 pub fn describe(suspect: &Suspect, graph: &Graph, joint: &Joint, number: &str) -> NewError {
@@ -12,7 +12,8 @@ pub fn describe(suspect: &Suspect, graph: &Graph, joint: &Joint, number: &str) -
     let support = &site.support;
     match suspect.fault {
         Fault::Parameter(check) => {
-            let fix = blame_inputs(graph, check.value, number);
+            let fix =
+                blame_inputs(graph, check.value, number) + &blame_calls(graph, check.value, number);
             let message = format!(
                 "its `{}` is {number}, but must be {}; {fix}",
                 check.name, check.requirement
@@ -31,6 +32,9 @@ pub fn describe(suspect: &Suspect, graph: &Graph, joint: &Joint, number: &str) -
         Fault::OutsideSupport if site.kind == SiteKind::Observed => {
             let fix = match number {
                 "NaN" => "leave out missing values with `.mask(m.present(..))`",
+                _ if site.short_family().contains("Clamped<") => {
+                    "record a value beyond a limit as that limit, since a mask would bias the fit"
+                }
                 _ => "correct or mask it, or choose another distribution",
             };
             let message = format!("the observation is {number}, but must be {support}; {fix}");
@@ -46,7 +50,8 @@ pub fn describe(suspect: &Suspect, graph: &Graph, joint: &Joint, number: &str) -
         Fault::Density => {
             let message = format!(
                 "its log density is {number}; check its parameters, start from other values, or \
-                 lower the learning rate"
+                 lower the learning rate{}",
+                blame_calls(graph, site.log_density, number)
             );
             site.error(ErrorKind::NotFinite, message)
         }
@@ -73,4 +78,29 @@ fn blame_inputs(graph: &Graph, node: NodeId, number: &str) -> String {
     }
     let hint = if number == "NaN" { ", for missing values first" } else { "" };
     format!("check {}, which it is computed from{hint}", quoted(names))
+}
+
+/// A further sentence, if `node` is NaN and an external function may have made it so.
+fn blame_calls(graph: &Graph, node: NodeId, number: &str) -> String {
+    let names: Vec<&str> = graph.names_of_calls(&graph.cone(&[node]));
+    if names.is_empty() || number != "NaN" {
+        return String::new();
+    }
+    format!(
+        ". It may come from {}: an output is NaN unless the call assigns it, or if the inputs of \
+         its row have any NaN, as padding may",
+        quoted(names)
+    )
+}
+
+/// For a fit that has gone wrong, a sentence about the external functions of its `terms`, if any.
+pub fn doubt_calls(graph: &Graph, terms: &[Term]) -> Option<String> {
+    let totals: Vec<NodeId> = terms.iter().map(|term| term.total).collect();
+    let names: Vec<&str> = graph.names_of_calls(&graph.cone(&totals));
+    (!names.is_empty()).then(|| {
+        format!(
+            "A wrong gradient of {} would look like this; `Expression::check_gradients` tests it.",
+            quoted(names)
+        )
+    })
 }

@@ -14,5 +14,6 @@ pub use self::doubts::{check_batch_order, review_density, review_fit};
 pub use self::gradient::explain_gradient;
 pub use self::incoming::DataChecks;
 pub use self::locate::{Search, overflow};
+pub use self::message::doubt_calls;
 pub use self::resolution::Resolution;
 pub use self::search::{check_data, explain_loss};

@@ -13,6 +13,7 @@ use super::converging::Layout;
 use super::shares::Shares;
 use super::state::Fit;
 use crate::diagnose;
+use crate::store::filled;
 
 impl Fit {
     /// Each parameter's input, with its part of a position.
@@ -164,6 +165,22 @@ impl Fit {
             program.write(input, &|at| own[at]);
             own.fill(0.0);
         }
+        Ok(())
+    }
+
+    /// Takes the running statistics to those of the current weights, which stay as they are.
+    pub(super) fn renew_statistics(&mut self) -> Result<()> {
+        // Each goes a tenth of the way, as a rule.
+        const BATCHES: usize = 100;
+        if self.settings.statistics.is_empty() {
+            return Ok(());
+        }
+        let mut gradient: Vec<f64> = filled(0.0, self.position_len())?;
+        for _ in 0..BATCHES {
+            self.next_gradient(&mut gradient)?;
+        }
+        // No loop of the user's own has begun.
+        self.shares = None;
         Ok(())
     }
 

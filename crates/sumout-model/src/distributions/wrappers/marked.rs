@@ -4,37 +4,52 @@ use super::{Sampled, SummedOut};
 use crate::distributions::{Distribution, Hints, LocationScale, LogTails, Noise, Parameter};
 use crate::{Constraint, Dim, Value};
 
+/// The methods that no mark changes.
+macro_rules! unchanged {
+    () => {
+        fn support(&self) -> Constraint {
+            self.0.support()
+        }
+
+        fn log_density(&self, x: Value) -> Value {
+            self.0.log_density(x)
+        }
+
+        fn parameters(&self) -> Vec<Parameter> {
+            self.0.parameters()
+        }
+
+        fn event_dims(&self) -> Vec<Dim> {
+            self.0.event_dims()
+        }
+
+        fn draw(&self, noise: &Noise) -> Option<Value> {
+            self.0.draw(noise)
+        }
+
+        fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
+            self.0.log_marginal(x, present)
+        }
+
+        fn draw_given(&self, x: Value, present: Value, draw: Value, noise: &Noise) -> Value {
+            self.0.draw_given(x, present, draw, noise)
+        }
+
+        fn log_tails(&self, x: Value) -> Option<LogTails> {
+            self.0.log_tails(x)
+        }
+
+        fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
+            self.0.inverse_log_tails(tails)
+        }
+    };
+}
+
 impl<D: Distribution> Distribution for Sampled<D> {
-    fn support(&self) -> Constraint {
-        self.0.support()
-    }
-
-    fn log_density(&self, x: Value) -> Value {
-        self.0.log_density(x)
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        self.0.parameters()
-    }
-
-    fn event_dims(&self) -> Vec<Dim> {
-        self.0.event_dims()
-    }
-
-    fn draw(&self, noise: &Noise) -> Option<Value> {
-        self.0.draw(noise)
-    }
+    unchanged!();
 
     fn is_reparameterized(&self) -> bool {
         false
-    }
-
-    fn log_tails(&self, x: Value) -> Option<LogTails> {
-        self.0.log_tails(x)
-    }
-
-    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
-        self.0.inverse_log_tails(tails)
     }
 
     fn hints(&self) -> Hints {
@@ -43,44 +58,10 @@ impl<D: Distribution> Distribution for Sampled<D> {
 }
 
 impl<D: Distribution> Distribution for SummedOut<D> {
-    fn support(&self) -> Constraint {
-        self.0.support()
-    }
-
-    fn log_density(&self, x: Value) -> Value {
-        self.0.log_density(x)
-    }
-
-    fn parameters(&self) -> Vec<Parameter> {
-        self.0.parameters()
-    }
-
-    fn event_dims(&self) -> Vec<Dim> {
-        self.0.event_dims()
-    }
-
-    fn draw(&self, noise: &Noise) -> Option<Value> {
-        self.0.draw(noise)
-    }
+    unchanged!();
 
     fn is_reparameterized(&self) -> bool {
         self.0.is_reparameterized()
-    }
-
-    fn log_marginal(&self, x: Value, present: Value) -> Option<Value> {
-        self.0.log_marginal(x, present)
-    }
-
-    fn draw_given(&self, x: Value, present: Value, draw: Value, noise: &Noise) -> Value {
-        self.0.draw_given(x, present, draw, noise)
-    }
-
-    fn log_tails(&self, x: Value) -> Option<LogTails> {
-        self.0.log_tails(x)
-    }
-
-    fn inverse_log_tails(&self, tails: LogTails) -> Option<Value> {
-        self.0.inverse_log_tails(tails)
     }
 
     fn hints(&self) -> Hints {

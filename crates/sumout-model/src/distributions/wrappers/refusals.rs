@@ -10,7 +10,8 @@ pub fn refuse_masses(hints: &Hints, changed: &str) {
     if hints.has_masses {
         let message: String = format!(
             "a distribution that is censored, or continuous and clamped or inflated, cannot be \
-             {changed}; censor, clamp or inflate it once, after any other change but `over`"
+             {changed}; censor, clamp or inflate it once, after any other change but `over`. With \
+             `interval_censored`, each row is censored on its own side"
         );
         fail(new_error(ErrorKind::InvalidValue, message));
     }

@@ -12,6 +12,7 @@ use sumout_model::{Result, Warning, WarningKind};
 
 pub use self::report::Check;
 use super::state::Fit;
+use crate::diagnose::doubt_calls;
 
 impl Fit {
     /// Says whether the fit is close to the posterior, and if not, where and what to try. It leaves
@@ -35,6 +36,9 @@ impl Fit {
             self.judge_spreads(&whole, &mut check)?;
         } else if let Some((centres, shape)) = searched.filter(|_| check.may_miss_tails()) {
             self.judge_tails(&whole, &centres, &shape, &mut check)?;
+        }
+        if !check.is_reliable() {
+            check.notes.extend(doubt_calls(self.runtime.graph(), &self.objective.terms));
         }
         check.notes.extend(self.suggest_summing_out());
         Ok(check)

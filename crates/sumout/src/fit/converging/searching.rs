@@ -9,6 +9,7 @@ use sumout_optimise::{Mode, Normal, Refined, Search, Subspace, refine};
 use super::centres::{Centres, Covered, MOST_CORRELATED, covered_sites};
 use super::outcome::Outcome;
 use super::watch::Watcher;
+use crate::diagnose::doubt_calls;
 use crate::fit::state::Fit;
 
 /// The change, in standard deviations, at which a normal is taken to have settled.
@@ -55,8 +56,8 @@ impl Fit {
         record.model[first.site.position].error(ErrorKind::UnsupportedGuide, message).fail()
     }
 
-    /// Moves the guide to the best mode from so many `starts`, or from as many as it takes. There is
-    /// no outcome if other stages must go on from there.
+    /// Moves the guide to the best mode from so many `starts`, or from as many as it takes. There
+    /// is no outcome if other stages must go on from there.
     pub(super) fn search(
         &mut self,
         centres: &Centres,
@@ -85,14 +86,19 @@ impl Fit {
         if watcher.is_stopped() || (mode.is_stationary && mode.is_definite) {
             return Ok(Outcome::converged_if(mode.is_stationary));
         }
-        // The likeliest cause is a funnel, or else the coordinate that is flattest beside its curvature.
+        // The likeliest cause is a funnel, or else the coordinate that is flattest beside its
+        // curvature.
         let sds: Vec<f64> = mode.laplace.sds();
         let flatness = |at: &usize| sds[*at] / mode.units[*at];
         let worst = (0..sds.len()).max_by(|a, b| flatness(a).total_cmp(&flatness(b))).unwrap_or(0);
         let input = centres.layout.block_at(centres.axes[worst].start).input;
-        let message = "the posterior has no mode at which it curves in every direction, so it has no \
-                       Laplace approximation; give each site a proper prior, write a hierarchy in \
-                       non-centred form, or use `AutoMultivariateNormal`";
+        let message = "the posterior has no mode at which it curves in every direction, so it has \
+                       no Laplace approximation; give each site a proper prior, write a hierarchy \
+                       in non-centred form, or use `AutoMultivariateNormal`";
+        let message: String = match doubt_calls(self.runtime.graph(), &self.objective.terms) {
+            Some(doubt) => format!("{message}. {doubt}"),
+            None => message.into(),
+        };
         let flattest: &str = &self.runtime.graph().input(input).name;
         let name: &str = self.centred_site().map_or(flattest, |site| &site.name);
         new_error(ErrorKind::UnsupportedGuide, message).site(name).fail()

@@ -43,6 +43,8 @@ impl Fit {
         if watcher.is_stopped() {
             outcome = Outcome::Stopped;
         }
+        // The weights are now an average, and the statistics those of the last steps.
+        self.renew_statistics()?;
         self.set_pace(Pace::Settled);
         if self.settings.update.is_rescaled() && outcome == Outcome::Converged {
             self.set_learning_rate(RESTING_RATE)?;

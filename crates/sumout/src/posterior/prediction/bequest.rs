@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, DimId, Extent, NodeId, Rewrite, Role, Ty};
-use sumout_model::Result;
 use sumout_model::record::{Range, SiteKind};
-use sumout_objective::forward::{ForwardSite, messages};
+use sumout_model::{Result, WarningKind, new_warning};
+use sumout_objective::forward::{EndTest, ForwardSite, end_tests, messages};
 
 use super::axes::Axis;
 use super::inputs::{Absent, Lengths};
@@ -203,13 +203,28 @@ impl Inheritance {
         let each = lengths.each.clone();
         let length_of = move |row: usize| (each[row] + steps) as f64;
         let longer = self.constant("(lengths)", &lengths.rows, Ty::Float, length_of);
-        let position = self.graph.iota(lengths.time);
-        let position = self.graph.to_float(position);
-        let mask = self.graph.binary(Binary::Less, position, longer);
-        for old in self.model.length_masks(&mut self.graph, lengths.time) {
-            rewrite.replace(old, mask);
+        let fitted: Vec<NodeId> = self.model.lengths(&self.graph, lengths.time);
+        let mut lengthen = Rewrite::default();
+        fitted.iter().for_each(|&old| lengthen.replace(old, longer));
+
+        let mut roots: Vec<NodeId> = self.model.roots();
+        roots.extend(self.model.length_masks(&mut self.graph, lengths.time));
+        let densities: Vec<NodeId> =
+            self.model.sites.iter().map(|own| own.site.log_density).collect();
+        let read_by_sites: Vec<NodeId> = self.graph.cone(&densities);
+        let tests = end_tests(&self.graph, &self.graph.cone(&roots), lengths.time, &fitted);
+        for EndTest { node, finds_padding } in tests {
+            if finds_padding {
+                rewrite.replace(node, lengthen.apply(&mut self.graph, node));
+            } else if read_by_sites.binary_search(&node).is_ok() {
+                let message: &str = "the model compares its positions with the rows' lengths, and \
+                    not just to find the padding. There each row keeps its fitted length; if the \
+                    new steps should count, write the condition as `positions.lt(lengths)`";
+                let time: &str = self.graph.dim_name(lengths.time);
+                self.warnings.push(new_warning(WarningKind::Ambiguous, time, message));
+            }
         }
-        self.model.lengths(&self.graph, lengths.time).into_iter().map(|old| (old, longer)).collect()
+        fitted.into_iter().map(|old| (old, longer)).collect()
     }
 
     /// For each input with `absent` elements, the node that flags them.
