@@ -23,6 +23,8 @@ const FEWEST_STEPS: f64 = 1024.0;
 const MOST_STATES: f64 = 6.0;
 /// This many Markov chains side by side fill the lanes by themselves.
 const ENOUGH_ROWS: f64 = 4.0;
+/// On a GPU, the most cells that the matrices of one step may have together. Each is stored.
+const MOST_CELLS_ON_GPU: f64 = 1024.0;
 /// The two ways to a block's message differ by less than this share of it, unless its matrix has
 /// lost terms.
 const AGREEMENT: f64 = 1e-3;
@@ -38,10 +40,12 @@ pub(crate) fn block_len(graph: &Graph, recursion: &Recursion, draws: usize) -> O
         || graph.cone(&nodes).iter().any(|&own| matches!(graph[own].op, Op::Random(..)));
     let copies: usize = if draws > 1 && is_random() { draws } else { 1 };
     let rows: f64 = copies as f64 * graph.typical_count(&recursion.around.without(&[time]));
-    let pays: bool = steps >= FEWEST_STEPS
-        && graph.typical_count(&recursion.states()) <= MOST_STATES
-        && rows < ENOUGH_ROWS
-        && !graph.is_stand_in(time);
+    let states: f64 = graph.typical_count(&recursion.states());
+    let is_narrow: bool = match graph.is_for_gpu {
+        true => rows * states * states <= MOST_CELLS_ON_GPU,
+        false => states <= MOST_STATES && rows < ENOUGH_ROWS,
+    };
+    let pays: bool = steps >= FEWEST_STEPS && is_narrow && !graph.is_stand_in(time);
     // A step from block to block is the cheaper kind, so there are four times as many of those. An
     // odd length keeps blocks apart in the cache.
     pays.then_some((steps.sqrt() as usize / 2) | 1)

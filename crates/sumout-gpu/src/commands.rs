@@ -6,21 +6,23 @@ use rustc_hash::FxHashMap;
 use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{InputId, Sizes};
-use sumout_plan::{LoadError, Loop};
+use sumout_plan::{LoadError, Loop, Plan};
 use sumout_ssa::{Argument, Program};
 
 use crate::device::Device;
 use crate::driver::Driver;
-use crate::emit::{self, Addresses, Source, Span};
+use crate::emit::{self, Addresses, Source};
 use crate::round_trip::{RoundTrip, Standing};
 use crate::schedule::Context;
 use crate::schedule::launch::{Kernel, Launch};
+use crate::schedule::watchdog::Cut;
 
 pub struct Call {
     /// Its position among the plan's kernels.
     kernel: usize,
-    bindings: Vec<Span>,
-    groups: usize,
+    bindings: Vec<usize>,
+    /// For a persistent loop, of one step.
+    cut: Cut,
 }
 
 pub enum Command {
@@ -31,15 +33,36 @@ pub enum Command {
     RoundTrip(Box<RefCell<RoundTrip>>),
 }
 
+/// The commands of each phase of a plan.
+pub struct Code {
+    pub phases: Vec<Vec<Command>>,
+}
+
+impl Code {
+    /// It comes with the programs of the kernels that it calls.
+    pub fn new(
+        plan: &Plan,
+        addresses: &Addresses,
+        most_bindings: usize,
+    ) -> Result<(Self, Vec<Program>), LoadError> {
+        let mut writer: Writer = Writer { addresses, most_bindings, programs: Vec::new() };
+        let mut phases: Vec<Vec<Command>> = Vec::new();
+        for launches in &addresses.schedule.phases {
+            phases.push(writer.commands(&Context::new(plan), launches)?);
+        }
+        Ok((Self { phases }, writer.programs))
+    }
+}
+
 /// Turns the launches of one plan into commands, and collects their programs.
-pub struct Writer<'a> {
-    pub addresses: &'a Addresses<'a>,
-    pub most_bindings: usize,
-    pub programs: Vec<Program>,
+struct Writer<'a> {
+    addresses: &'a Addresses<'a>,
+    most_bindings: usize,
+    programs: Vec<Program>,
 }
 
 impl Writer<'_> {
-    pub fn commands(
+    fn commands(
         &mut self,
         context: &Context,
         launches: &[Launch],
@@ -59,9 +82,11 @@ impl Writer<'_> {
                 return Ok(Command::HostLoop(header.clone(), body));
             }
         };
-        let source: Source = emit::kernel(context, self.addresses, kernel);
-        let steps: usize = most_steps(context, &source);
-        let call: Call = self.call(context, source)?;
+        let cut: Cut = context.cut(kernel);
+        let source: Source = emit::kernel(context, self.addresses, kernel, cut.launches() > 1);
+        let turns: usize = context.hardware.most_turns / source.iterations.max(1);
+        let steps: usize = turns.min(cut.most_steps).max(1);
+        let call: Call = self.call(context, source, cut)?;
         Ok(match kernel {
             Kernel::Persistent(repeated) => {
                 Command::Persistent(repeated.header.clone(), call, steps)
@@ -71,8 +96,8 @@ impl Writer<'_> {
     }
 
     /// Refuses a kernel that the device would run wrongly or not at all.
-    fn call(&mut self, context: &Context, source: Source) -> Result<Call, LoadError> {
-        let Source { program, bindings, groups, iterations } = source;
+    fn call(&mut self, context: &Context, source: Source, cut: Cut) -> Result<Call, LoadError> {
+        let Source { program, bindings, iterations } = source;
         let limit: usize = context.hardware.most_turns;
         let refusal = |cause: String| {
             LoadError::Unsupported(format!(
@@ -94,15 +119,8 @@ impl Writer<'_> {
             )));
         }
         self.programs.push(program);
-        Ok(Call { kernel: self.programs.len() - 1, bindings, groups })
+        Ok(Call { kernel: self.programs.len() - 1, bindings, cut })
     }
-}
-
-/// The most steps that one launch of a persistent loop may take.
-fn most_steps(context: &Context, source: &Source) -> usize {
-    // A driver that also serves a screen resets the card if a launch takes about two seconds.
-    const LONGEST_LAUNCH: usize = 1 << 20;
-    (context.hardware.most_turns.min(LONGEST_LAUNCH) / source.iterations.max(1)).max(1)
 }
 
 /// One run of a phase.
@@ -120,23 +138,31 @@ pub struct Run<'a, D: Driver> {
 }
 
 impl<D: Driver> Run<'_, D> {
-    fn call(&self, Call { kernel, bindings, groups }: &Call, range: [usize; 2]) {
-        self.device.launch(&self.kernels[*kernel], bindings, *groups, &|argument| match argument {
-            Argument::Size(dim) => self.sizes[dim] as f64,
-            Argument::Start(dim) => self.in_view[dim.index()].0 as f64,
-            Argument::Extent(dim) => self.in_view[dim.index()].1 as f64,
-            Argument::Iteration(id) => self.iterations[id] as f64,
-            Argument::Key(stream, half) => self.key.stream(stream).words()[half].into(),
-            Argument::Range(end) => range[end] as f64,
-            Argument::Setting(input) => self.settings[&input],
-            Argument::Number(bits) => f64::from_bits(bits),
-        });
+    /// Launches a kernel, for this `range` of steps if it is a loop.
+    fn call(&self, Call { kernel, bindings, cut }: &Call, range: [usize; 2]) {
+        let time: usize = cut.time.saturating_mul(range[1] - range[0]);
+        for first in (0..cut.groups).step_by(cut.at_once) {
+            let arguments = |argument: Argument| match argument {
+                Argument::Size(dim) => self.sizes[dim] as f64,
+                Argument::Start(dim) => self.in_view[dim.index()].0 as f64,
+                Argument::Extent(dim) => self.in_view[dim.index()].1 as f64,
+                Argument::Iteration(id) => self.iterations[id] as f64,
+                Argument::Key(stream, half) => self.key.stream(stream).words()[half].into(),
+                Argument::Range(end) => range[end] as f64,
+                Argument::FirstGroup => first as f64,
+                Argument::Setting(input) => self.settings[&input],
+                Argument::Number(bits) => f64::from_bits(bits),
+                Argument::Word(_) => unreachable!("a plan's kernel has no such argument"),
+            };
+            let groups: usize = cut.at_once.min(cut.groups - first);
+            self.device.launch(&self.kernels[*kernel], bindings, groups, time, &arguments);
+        }
     }
 
     pub fn commands(&mut self, commands: &[Command]) {
         for command in commands {
             match command {
-                Command::Call(call) => self.call(call, [0, 0]),
+                Command::Call(call) => self.call(call, [0, 1]),
                 Command::Persistent(header, call, most) => {
                     let steps = self.in_view[header.dim.index()].1.div_ceil(header.piece);
                     for first in (0..steps).step_by(*most) {

@@ -5,12 +5,16 @@ use std::cell::{Cell, OnceCell, RefCell};
 use sumout_plan::{Activity, LoadError, PlanId};
 use sumout_ssa::Program;
 
-use crate::driver::{Arguments, Driver, Outcome};
+use crate::driver::{Arguments, Driver, MOST_READ_BYTES, Outcome};
 use crate::emit::Span;
+use crate::source::keep_sources;
 
 pub struct Device<D> {
     driver: RefCell<D>,
     cell_bytes: usize,
+    /// The estimated time of the launches since the last batch ended, and the most that it may be.
+    batch_time: Cell<usize>,
+    longest_batch: usize,
     /// The cells of each allocation that exists.
     allocation_lens: Vec<Option<usize>>,
     activity: Cell<Activity>,
@@ -19,10 +23,12 @@ pub struct Device<D> {
 }
 
 impl<D: Driver> Device<D> {
-    pub fn new(driver: D, cell_bytes: usize) -> Self {
+    pub fn new(driver: D, cell_bytes: usize, longest_batch: usize) -> Self {
         Self {
             driver: RefCell::new(driver),
             cell_bytes,
+            batch_time: Cell::new(0),
+            longest_batch,
             allocation_lens: Vec::new(),
             activity: Cell::default(),
             fault: OnceCell::new(),
@@ -38,10 +44,11 @@ impl<D: Driver> Device<D> {
     }
 
     pub fn activity(&self) -> Activity {
-        let [in_use, reserved] = self.attempt(|driver| driver.pool()).unwrap_or_default();
+        // There is no pool: each allocation comes from the system and goes back to it.
+        let held: usize = self.allocation_lens.iter().flatten().sum::<usize>() * self.cell_bytes;
         let mut activity: Activity = self.activity.get();
-        activity.pool_in_use_bytes = in_use;
-        activity.pool_reserved_bytes = reserved;
+        activity.pool_in_use_bytes = held;
+        activity.pool_reserved_bytes = held;
         activity
     }
 
@@ -59,7 +66,16 @@ impl<D: Driver> Device<D> {
         action(&mut self.driver.borrow_mut()).map_err(|cause| self.fault.set(cause)).ok()
     }
 
+    fn check(&self) -> Result<(), LoadError> {
+        let Some(cause) = self.fault() else { return Ok(()) };
+        Err(LoadError::Unsupported(format!(
+            "the device has failed, and its state is lost; resume from a checkpoint. It reports: \
+             {cause}"
+        )))
+    }
+
     pub fn allocate(&mut self, len: usize) -> Result<usize, LoadError> {
+        self.check()?;
         let lens: &mut Vec<Option<usize>> = &mut self.allocation_lens;
         let allocation: usize = lens.iter().position(Option::is_none).unwrap_or(lens.len());
         self.driver.get_mut().allocate(allocation, len.saturating_mul(self.cell_bytes))?;
@@ -77,12 +93,9 @@ impl<D: Driver> Device<D> {
         }
     }
 
-    pub fn allocation_len(&self, allocation: usize) -> usize {
-        self.allocation_lens[allocation].unwrap_or(0)
-    }
-
     pub fn compile(&mut self, programs: Vec<Program>) -> Result<Vec<D::Kernel>, LoadError> {
         self.count(|activity| activity.kernels += programs.len() as u64);
+        keep_sources(&programs).map_err(LoadError::Unsupported)?;
         self.driver.get_mut().compile(programs).map_err(|cause| {
             LoadError::Unsupported(format!(
                 "a kernel does not compile: {cause}; update the driver and its compiler, or use \
@@ -95,30 +108,60 @@ impl<D: Driver> Device<D> {
         self.attempt(|driver| driver.begin_phase(plan, phase));
     }
 
+    /// `time` is the schedule's estimate of the launch.
     pub fn launch(
         &self,
         kernel: &D::Kernel,
-        bindings: &[Span],
+        bindings: &[usize],
         groups: usize,
+        time: usize,
         arguments: Arguments,
     ) {
+        if self.batch_time.get().saturating_add(time) > self.longest_batch {
+            self.attempt(|driver| driver.submit());
+            self.batch_time.set(0);
+        }
+        self.batch_time.set(self.batch_time.get().saturating_add(time));
         self.count(|activity| activity.launches += 1);
         self.attempt(|driver| driver.launch(kernel, bindings, groups, arguments));
     }
 
-    pub fn upload(&self, span: Span, bytes: &[u8], staging_len: usize) {
-        let sent: usize =
-            self.attempt(|driver| driver.upload(span, bytes, staging_len)).unwrap_or(0);
-        self.count(|activity| activity.bytes_to_device += sent as u64);
+    pub fn upload(&self, span: Span, bytes: &[u8]) {
+        self.count(|activity| activity.bytes_to_device += bytes.len() as u64);
+        self.attempt(|driver| driver.upload(span, bytes));
     }
 
-    /// Waits for all work so far. After a fault, the bytes are those of NaN.
-    pub fn download(&self, span: Span) -> Vec<u8> {
-        let bytes: usize = span.len * self.cell_bytes;
-        self.count(|activity| {
-            activity.waits += 1;
-            activity.bytes_from_device += bytes as u64;
-        });
-        self.attempt(|driver| driver.download(span)).unwrap_or_else(|| vec![u8::MAX; bytes])
+    /// Waits for all work so far, and reads `spans` one after another. After a fault, the bytes are
+    /// those of NaN.
+    pub fn download(&self, spans: &[Span]) -> Vec<u8> {
+        let total: usize = spans.iter().map(|span| span.len * self.cell_bytes).sum();
+        let mut bytes: Vec<u8> = Vec::with_capacity(total);
+        self.count(|activity| activity.bytes_from_device += total as u64);
+        for read in in_reads(spans, MOST_READ_BYTES / self.cell_bytes) {
+            self.count(|activity| activity.waits += 1);
+            if self.attempt(|driver| driver.download(&read, &mut bytes)).is_none() {
+                return vec![u8::MAX; total];
+            }
+        }
+        bytes
     }
+}
+
+/// `spans` in lists of at most `most` cells, cut where they must be.
+fn in_reads(spans: &[Span], most: usize) -> Vec<Vec<Span>> {
+    let mut reads: Vec<Vec<Span>> = Vec::new();
+    let mut room: usize = 0;
+    for mut rest in spans.iter().copied() {
+        while rest.len > 0 {
+            if room == 0 {
+                reads.push(Vec::new());
+                room = most;
+            }
+            let len: usize = rest.len.min(room);
+            reads.last_mut().expect("one is open").push(Span { len, ..rest });
+            room -= len;
+            rest = Span { start: rest.start + len, len: rest.len - len, ..rest };
+        }
+    }
+    reads
 }

@@ -18,9 +18,6 @@ pub trait Driver: Send + 'static {
 
     fn most_bindings(&self) -> usize;
 
-    /// The bytes that it has handed out, and those that it holds.
-    fn pool(&self) -> Outcome<[usize; 2]>;
-
     fn allocate(&mut self, allocation: usize, bytes: usize) -> Result<(), LoadError>;
 
     /// Waits for all work so far, and gives an allocation back to the system.
@@ -33,25 +30,35 @@ pub trait Driver: Send + 'static {
         Ok(())
     }
 
-    /// Queues a kernel. The caller has checked that sizes are within capacity, and drops the kernel
+    /// Queues a kernel, with the allocation of each of its bindings. The caller has checked that sizes are within capacity, and drops the kernel
     /// only after a call of [`Driver::free`].
     fn launch(
         &mut self,
         kernel: &Self::Kernel,
-        bindings: &[Span],
+        bindings: &[usize],
         groups: usize,
         arguments: Arguments,
     ) -> Outcome;
 
-    /// Writes `span`, if need be through a buffer of `staging_len` cells. Returns the bytes sent.
-    fn upload(&mut self, span: Span, bytes: &[u8], staging_len: usize) -> Outcome<usize>;
+    /// Ends a batch of launches, for a system that limits the time of a batch.
+    fn submit(&mut self) -> Outcome {
+        Ok(())
+    }
 
-    /// Waits for all work so far, and reads `span`.
-    fn download(&mut self, span: Span) -> Outcome<Vec<u8>>;
+    /// Writes `span`, after all work so far.
+    fn upload(&mut self, span: Span, bytes: &[u8]) -> Outcome;
+
+    /// Waits for all work so far, and appends `spans` to `bytes`. They have at most
+    /// [`MOST_READ_BYTES`] together.
+    fn download(&mut self, spans: &[Span], bytes: &mut Vec<u8>) -> Outcome;
 }
+
+/// A read passes through memory that the system pins, and so takes no more than this at a time.
+pub const MOST_READ_BYTES: usize = 512 << 10;
+/// The most workgroups along one axis.
+pub const LONGEST_AXIS: usize = 1 << 15;
 
 /// The workgroups of a launch along two axes, since one axis is short.
 pub fn grid(groups: usize) -> [u32; 2] {
-    const LONGEST: usize = 1 << 15;
-    [groups.min(LONGEST) as u32, groups.div_ceil(LONGEST) as u32]
+    [groups.min(LONGEST_AXIS) as u32, groups.div_ceil(LONGEST_AXIS) as u32]
 }

@@ -1,26 +1,32 @@
-//! The executor: inputs packed into few allocations, and a stack of plans with an arena each.
+//! The executor: inputs packed into few allocations, and a stack of plans with pages of their own.
+
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, InputId, Precision, Role, Sizes, Ty, for_each_offset};
+use sumout_ir::{DimId, InputId, Role, Sizes, Ty};
 use sumout_plan::text::amount;
 use sumout_plan::{
-    Activity, Executor, Layout, LoadError, Place, Plan, PlanId, Source, Target, View,
+    Activity, Executor, Hardware, Layout, LoadError, Place, Plan, PlanId, Shuffle, Source, Target,
+    View,
 };
-use sumout_ssa::Program;
 
-use crate::commands::{Command, Run, Writer};
+use crate::commands::{Code, Run};
 use crate::device::Device;
 use crate::driver::Driver;
 use crate::emit::{Addresses, Span};
-use crate::schedule::{ALIGNMENT, Context, LONGEST_UPLOAD, Schedule};
+use crate::schedule::Schedule;
+use crate::schedule::pages::{Address, Pages};
+use crate::shuffle;
+use crate::transfer::{Packed, Stored};
 
 pub struct Gpu<D: Driver> {
-    /// It comes first, so that it ends its launches before the plans drop their kernels.
+    /// It comes first, so that it ends its launches before their kernels are dropped.
     device: Device<D>,
     target: Target,
-    inputs: FxHashMap<InputId, Input>,
+    hardware: Hardware,
+    inputs: FxHashMap<InputId, Stored>,
     /// Inputs that stay on the host, and travel as launch arguments.
     settings: FxHashMap<InputId, f64>,
     /// Inputs that have no memory yet.
@@ -28,88 +34,100 @@ pub struct Gpu<D: Driver> {
     /// How many inputs each allocation holds.
     input_counts: FxHashMap<usize, usize>,
     plans: Vec<Loaded<D>>,
+    /// The kernel that draws minibatches, once one has been drawn.
+    shuffle: Option<D::Kernel>,
+    /// The bytes of the outputs that have been fetched since the last run.
+    fetched: FxHashMap<(PlanId, usize), Vec<u8>>,
     failure: Option<Failure>,
 }
 
-struct Input {
-    layout: Layout,
-    ty: Ty,
-    span: Span,
-    /// The length of the buffer through which it is written.
-    staging_len: usize,
-}
-
-/// The commands of each phase of a plan, and the kernels that they call.
-struct Code<D: Driver> {
-    phases: Vec<Vec<Command>>,
-    kernels: Vec<D::Kernel>,
-}
-
 struct Loaded<D: Driver> {
-    arena: usize,
-    code: Code<D>,
-    /// Each output with its start in the arena.
-    outputs: Vec<(View, usize)>,
+    /// The allocation of each page.
+    pages: Vec<usize>,
+    code: Code,
+    kernels: Vec<D::Kernel>,
+    /// Each output, with where it lies if that is a buffer.
+    outputs: Vec<(Place, Option<Stored>)>,
     capacity: Sizes,
     loop_count: usize,
 }
 
 impl<D: Driver> Gpu<D> {
     pub fn new(driver: D, target: Target) -> Self {
+        let hardware: Hardware = *target.hardware().expect("the target is a GPU");
         Self {
-            device: Device::new(driver, target.bytes(1)),
+            device: Device::new(driver, target.bytes(1), hardware.longest_launch),
             target,
+            hardware,
             inputs: FxHashMap::default(),
             settings: FxHashMap::default(),
             pending: Vec::new(),
             input_counts: FxHashMap::default(),
             plans: Vec::new(),
+            shuffle: None,
+            fetched: FxHashMap::default(),
             failure: None,
         }
     }
 
-    fn check_bindable(&self, len: usize) -> Result<(), LoadError> {
-        let longest =
-            self.target.hardware().map_or(0, |hardware| hardware.longest_binding) - ALIGNMENT;
-        if len <= longest {
-            return Ok(());
+    /// An allocation for each page, or none at all.
+    fn allocate(&mut self, pages: &Pages) -> Result<Vec<usize>, LoadError> {
+        if pages.longest() > self.hardware.longest_binding {
+            let bytes: String = amount(self.target.bytes(pages.longest()));
+            let most: String = amount(self.target.bytes(self.hardware.longest_binding));
+            return Err(LoadError::Unsupported(format!(
+                "one value takes {bytes}, and this device binds at most {most}; use minibatches, \
+                 or another device"
+            )));
         }
-        let len_bytes = amount(self.target.bytes(len));
-        let most = amount(self.target.bytes(longest));
-        Err(LoadError::Unsupported(format!(
-            "one value takes {len_bytes}, and this device binds at most {most}; use \
-             minibatches, or another device"
-        )))
+        let mut allocations: Vec<usize> = Vec::new();
+        for &len in &pages.lens {
+            allocations.push(self.device.allocate(len).inspect_err(|_| self.free(&allocations))?);
+        }
+        Ok(allocations)
     }
 
-    fn compile(
+    fn free(&mut self, allocations: &[usize]) {
+        allocations.iter().for_each(|&allocation| self.device.free(allocation));
+    }
+
+    fn load(
         &mut self,
         plan: &Plan,
         schedule: &Schedule,
-        arena: usize,
-    ) -> Result<Code<D>, LoadError> {
-        let addresses: Addresses = Addresses {
-            schedule,
-            arena,
-            input: &|input| self.inputs[&input].span,
-            allocation_len: &|allocation| self.device.allocation_len(allocation),
+        pages: &[usize],
+    ) -> Result<Loaded<D>, LoadError> {
+        let addresses: Addresses =
+            Addresses { schedule, pages, input: &|input| self.inputs[&input].span };
+        let (code, programs) = Code::new(plan, &addresses, self.device.most_bindings())?;
+        let located = |view: &View| {
+            let span =
+                matches!(view.place, Place::Buffer(_)).then(|| addresses.span(view)).flatten();
+            (view.place, span.map(|span| Stored { span, layout: view.layout.clone(), ty: view.ty }))
         };
-        let most_bindings: usize = self.device.most_bindings();
-        let mut writer: Writer =
-            Writer { addresses: &addresses, most_bindings, programs: Vec::new() };
-        let mut phases: Vec<Vec<Command>> = Vec::new();
-        for launches in &schedule.phases {
-            phases.push(writer.commands(&Context::new(plan), launches)?);
-        }
-        let programs: Vec<Program> = writer.programs;
-        Ok(Code { phases, kernels: self.device.compile(programs)? })
+        Ok(Loaded {
+            outputs: plan.outputs.iter().map(located).collect(),
+            kernels: self.device.compile(programs)?,
+            pages: pages.to_vec(),
+            code,
+            capacity: plan.shapes.capacity.clone(),
+            loop_count: plan.loop_count,
+        })
     }
 
+    /// Where an output lies, if that is on the device.
+    fn stored(&self, plan: PlanId, output: usize) -> Option<&Stored> {
+        match &self.plans[plan].outputs[output] {
+            (Place::Input(input), _) => self.inputs.get(input),
+            (_, stored) => stored.as_ref(),
+        }
+    }
+
+    /// Visits a value, which is read from the device unless it has been `fetched`.
     fn visit(
         &self,
-        span: Span,
-        layout: &Layout,
-        ty: Ty,
+        stored: &Stored,
+        fetched: Option<&Vec<u8>>,
         order: &[DimId],
         sizes: &Sizes,
         visit: &mut dyn FnMut(f64),
@@ -117,19 +135,14 @@ impl<D: Driver> Gpu<D> {
         if sizes.count(order) == 0 {
             return;
         }
-        let last: usize =
-            layout.axes.iter().map(|&(dim, stride)| sizes[dim].saturating_sub(1) * stride).sum();
-        let bytes = self.device.download(Span { len: span.len.min(last + 1), ..span });
-        let narrow = bytes.as_chunks().0;
-        let wide = bytes.as_chunks().0;
-        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
-            visit(match (self.target.precision, ty) {
-                (Precision::F32, Ty::Index) => u32::from_le_bytes(narrow[at]).into(),
-                (Precision::F32, _) => f32::from_le_bytes(narrow[at]).into(),
-                (Precision::F64, Ty::Index) => u64::from_le_bytes(wide[at]) as f64,
-                (Precision::F64, _) => f64::from_le_bytes(wide[at]),
-            })
-        });
+        let packed: Packed = stored.packed(sizes);
+        let precision = self.target.precision;
+        match fetched {
+            Some(bytes) => packed.visit(bytes, precision, order, sizes, visit),
+            None => {
+                packed.visit(&self.device.download(&packed.runs), precision, order, sizes, visit)
+            }
+        }
     }
 }
 
@@ -155,7 +168,7 @@ impl<D: Driver> Executor for Gpu<D> {
     }
 
     fn release(&mut self, input: InputId) {
-        let Some(Input { span: Span { allocation, .. }, .. }) = self.inputs.remove(&input) else {
+        let Some(Stored { span: Span { allocation, .. }, .. }) = self.inputs.remove(&input) else {
             return;
         };
         let count = self.input_counts.get_mut(&allocation).expect("it holds this input");
@@ -167,41 +180,43 @@ impl<D: Driver> Executor for Gpu<D> {
 
     fn settle(&mut self) -> Result<(), LoadError> {
         let pending = std::mem::take(&mut self.pending);
-        let lens = || pending.iter().map(|(_, layout, _)| layout.len);
-        let Some(longest) = lens().max() else { return Ok(()) };
-        self.check_bindable(longest)?;
-        let allocation = self.device.allocate(lens().sum())?;
-        let mut start = 0;
-        self.input_counts.insert(allocation, pending.len());
-        for (input, layout, ty) in pending {
-            let span = Span { allocation, start, len: layout.len };
-            start += layout.len;
-            self.inputs.insert(
-                input,
-                Input { layout, ty, span, staging_len: longest.min(LONGEST_UPLOAD) },
-            );
+        let mut pages: Pages = Pages::default();
+        let longest: usize = self.hardware.longest_binding;
+        let addresses: Vec<Address> =
+            pending.iter().map(|(_, layout, _)| pages.append(layout.len, longest)).collect();
+        let allocations: Vec<usize> = self.allocate(&pages)?;
+        for ((input, layout, ty), Address { page, start }) in pending.into_iter().zip(addresses) {
+            let span: Span = Span { allocation: allocations[page], start, len: layout.len };
+            *self.input_counts.entry(span.allocation).or_default() += 1;
+            self.inputs.insert(input, Stored { span, layout, ty });
         }
         Ok(())
     }
 
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
-        let Some(Input { layout, ty, span, staging_len }) = self.inputs.get(&input) else {
-            self.settings.insert(input, source(0));
-            return;
-        };
-        let mut bytes = vec![0; self.target.bytes(span.len)];
-        let mut next = 0;
-        let width = self.target.bytes(1);
-        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
-            let bits = match (ty, self.target.precision) {
-                (Ty::Index, _) => source(next) as u64,
-                (_, Precision::F32) => (source(next) as f32).to_bits().into(),
-                (_, Precision::F64) => source(next).to_bits(),
-            };
-            bytes[at * width..][..width].copy_from_slice(&bits.to_le_bytes()[..width]);
-            next += 1;
-        });
-        self.device.upload(*span, &bytes, *staging_len);
+        self.fetched.clear();
+        match self.inputs.get(&input) {
+            Some(stored) => {
+                stored.packed(sizes).send(&self.device, self.target.precision, order, sizes, source)
+            }
+            None => _ = self.settings.insert(input, source(0)),
+        }
+    }
+
+    fn shuffle(&mut self, shuffle: &Shuffle) -> bool {
+        let spans: [Span; 2] = [shuffle.indices, shuffle.firsts].map(|own| self.inputs[&own].span);
+        if !shuffle::can_draw(shuffle, spans) {
+            return false;
+        }
+        if self.shuffle.is_none() {
+            // If it does not compile, the host draws the same rows.
+            let kernels = self.device.compile(vec![shuffle::program(&self.target)]);
+            self.shuffle = kernels.unwrap_or_default().pop();
+        }
+        let Some(kernel) = &self.shuffle else { return false };
+        self.fetched.clear();
+        shuffle::launch(&self.device, kernel, shuffle, spans);
+        true
     }
 
     fn read_input(
@@ -212,9 +227,7 @@ impl<D: Driver> Executor for Gpu<D> {
         visit: &mut dyn FnMut(f64),
     ) {
         match self.inputs.get(&input) {
-            Some(Input { layout, ty, span, .. }) => {
-                self.visit(*span, layout, *ty, order, sizes, visit)
-            }
+            Some(stored) => self.visit(stored, None, order, sizes, visit),
             None => {
                 let setting = self.settings.get(&input).copied().unwrap_or(f64::NAN);
                 for _ in 0..sizes.count(order) {
@@ -226,7 +239,6 @@ impl<D: Driver> Executor for Gpu<D> {
 
     fn push(&mut self, plan: &Plan) -> Result<(), LoadError> {
         let schedule = Schedule::new(plan);
-        self.check_bindable(schedule.longest)?;
         if Schedule::most_draws(plan) > u32::MAX as usize {
             return Err(LoadError::Unsupported(format!(
                 "a site draws more than {} random numbers in a step; use fewer particles, or the \
@@ -234,31 +246,23 @@ impl<D: Driver> Executor for Gpu<D> {
                 u32::MAX
             )));
         }
-        let arena = self.device.allocate(schedule.len)?;
-        let code: Code<D> =
-            self.compile(plan, &schedule, arena).inspect_err(|_| self.device.free(arena))?;
-        let start = |view: &View| {
-            if let Place::Buffer(buffer) = view.place { schedule.offsets[buffer] } else { 0 }
-        };
-        let outputs = plan.outputs.iter().map(|view| (view.clone(), start(view))).collect();
-        self.plans.push(Loaded {
-            arena,
-            code,
-            outputs,
-            capacity: plan.shapes.capacity.clone(),
-            loop_count: plan.loop_count,
-        });
+        let pages: Vec<usize> = self.allocate(&schedule.pages)?;
+        let loaded: Loaded<D> =
+            self.load(plan, &schedule, &pages).inspect_err(|_| self.free(&pages))?;
+        self.plans.push(loaded);
         Ok(())
     }
 
     fn pop(&mut self) {
+        self.fetched.clear();
         if let Some(plan) = self.plans.pop() {
-            self.device.free(plan.arena);
+            self.free(&plan.pages);
         }
     }
 
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key) {
-        let Loaded { code: Code { phases, kernels }, capacity, loop_count, .. } = &self.plans[plan];
+        self.fetched.clear();
+        let Loaded { code, kernels, capacity, loop_count, .. } = &self.plans[plan];
         assert!(sizes.fit_in(capacity));
         let in_view = sizes.all().iter().map(|&size| (0, size)).collect();
         self.device.begin_phase(plan, phase);
@@ -272,7 +276,18 @@ impl<D: Driver> Executor for Gpu<D> {
             iterations: vec![0; *loop_count],
             failure: &mut self.failure,
         }
-        .commands(&phases[phase]);
+        .commands(&code.phases[phase]);
+    }
+
+    fn fetch(&mut self, plan: PlanId, outputs: Range<usize>, sizes: &Sizes) {
+        let packed = |output: usize| Some((output, self.stored(plan, output)?.packed(sizes)));
+        let all: Vec<(usize, Packed)> = outputs.filter_map(packed).collect();
+        let runs: Vec<Span> = all.iter().flat_map(|(_, own)| own.runs.iter().copied()).collect();
+        let mut bytes = self.device.download(&runs).into_iter();
+        for (output, own) in all {
+            let len: usize = own.bytes(self.target.precision);
+            self.fetched.insert((plan, output), bytes.by_ref().take(len).collect());
+        }
     }
 
     fn read(
@@ -283,22 +298,13 @@ impl<D: Driver> Executor for Gpu<D> {
         sizes: &Sizes,
         visit: &mut dyn FnMut(f64),
     ) {
-        let (view, start) = &self.plans[plan].outputs[output];
-        match view.place {
-            Place::Const(value) => {
-                for _ in 0..sizes.count(order) {
-                    visit(value);
-                }
-            }
-            Place::Input(input) => self.read_input(input, order, sizes, visit),
-            Place::Buffer(_) | Place::Tile(_) => self.visit(
-                Span { allocation: self.plans[plan].arena, start: *start, len: view.layout.len },
-                &view.layout,
-                view.ty,
-                order,
-                sizes,
-                visit,
-            ),
+        if let Some(stored) = self.stored(plan, output) {
+            return self.visit(stored, self.fetched.get(&(plan, output)), order, sizes, visit);
+        }
+        match self.plans[plan].outputs[output].0 {
+            Place::Const(value) => (0..sizes.count(order)).for_each(|_| visit(value)),
+            Place::Input(setting) => self.read_input(setting, order, sizes, visit),
+            Place::Buffer(_) | Place::Tile(_) => unreachable!("a buffer is stored"),
         }
     }
 

@@ -16,16 +16,22 @@ mod driver;
 mod emit;
 mod executor;
 mod hardware;
+mod kernels;
+mod report;
 mod round_trip;
 mod schedule;
+mod shuffle;
 #[cfg(test)]
 mod simulated;
-mod translate;
+mod source;
+mod transfer;
 #[cfg(feature = "wgpu")]
 #[allow(unsafe_code)]
 mod wgpu;
 
 #[cfg(feature = "cuda")]
 pub use crate::cuda::open as cuda;
+pub use crate::hardware::described;
+pub use crate::report::report;
 #[cfg(feature = "wgpu")]
 pub use crate::wgpu::open as wgpu;

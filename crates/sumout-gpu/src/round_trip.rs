@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use sumout_ir::external::{Caller, Cells, Failure, HeldCells, in_turn};
-use sumout_ir::{DimId, InputId, Precision, Role};
+use sumout_ir::{DimId, InputId, Precision, Role, Ty};
 use sumout_plan::{Place, Plan, Region, View};
 
 use crate::device::Device;
 use crate::driver::Driver;
 use crate::emit::{Addresses, Span};
-use crate::schedule::LONGEST_UPLOAD;
+use crate::transfer::{cell_bytes, decode, encode};
 
 pub struct RoundTrip {
     caller: Caller,
@@ -70,49 +70,56 @@ impl RoundTrip {
         standing: &Standing,
         failure: &mut Option<Failure>,
     ) {
-        let mut held: Vec<HeldCells> = Vec::new();
         let mut constants: Vec<Option<f64>> = Vec::new();
+        // What each operand shows, and whether the host needs what that holds.
+        let mut shown: Vec<(Option<Span>, bool)> = Vec::new();
         for (operand, (view, span)) in self.operands.iter().enumerate() {
             constants.push(match view.place {
                 Place::Const(value) => Some(value),
                 Place::Input(input) => standing.settings.get(&input).copied(),
                 Place::Buffer(_) | Place::Tile(_) => None,
             });
-            held.push(match span.map(|whole| standing.shown(view, whole)) {
-                None => HeldCells::default(),
-                // Between its own rows, a result that loops move has those of other turns.
-                Some(span) if operand < self.arg_count || !view.windows.is_empty() => {
-                    self.decode(&device.download(span))
-                }
-                Some(span) => HeldCells::new(vec![0.0; span.len]),
-            });
+            // Between its own rows, a result that loops move has those of other turns.
+            let is_read: bool = operand < self.arg_count || !view.windows.is_empty();
+            shown.push((span.map(|whole| standing.shown(view, whole)), is_read));
         }
+        let held: Vec<HeldCells> = self.fetch(device, &shown);
         let cells =
             |operand: usize| constants[operand].map_or(held[operand].cells(), Cells::Constant);
         let range = |dim: DimId| standing.range(dim);
         self.caller.run(&range, &cells, &mut in_turn, failure);
         for ((view, span), result) in self.operands.iter().zip(held).skip(self.arg_count) {
             let span: Span = standing.shown(view, span.expect("a result has a buffer"));
-            device.upload(span, &self.encode(result), span.len.min(LONGEST_UPLOAD));
+            device.upload(span, &self.bytes_of(result));
         }
     }
 
-    fn decode(&self, bytes: &[u8]) -> HeldCells {
-        match self.precision {
-            Precision::F32 => HeldCells::new(
-                bytes.as_chunks().0.iter().map(|&own| f32::from_le_bytes(own).into()),
-            ),
-            Precision::F64 => {
-                HeldCells::new(bytes.as_chunks().0.iter().map(|&own| f64::from_le_bytes(own)))
+    /// A copy of each span that is read, all in one wait, and room for each of the others.
+    fn fetch<D: Driver>(
+        &self,
+        device: &Device<D>,
+        shown: &[(Option<Span>, bool)],
+    ) -> Vec<HeldCells> {
+        let read: Vec<Span> = shown.iter().filter(|own| own.1).filter_map(|own| own.0).collect();
+        let bytes: Vec<u8> = device.download(&read);
+        let mut numbers = (0..).map(|at| decode(&bytes, at, Ty::Float, self.precision));
+        let copy = |&(span, is_read): &(Option<Span>, bool)| {
+            let len: usize = span.map_or(0, |span| span.len);
+            match is_read {
+                true => HeldCells::new(numbers.by_ref().take(len)),
+                false => HeldCells::new(vec![0.0; len]),
             }
-        }
+        };
+        shown.iter().map(copy).collect()
     }
 
-    fn encode(&self, cells: HeldCells) -> Vec<u8> {
-        let numbers = cells.into_numbers().into_iter();
-        match self.precision {
-            Precision::F32 => numbers.flat_map(|number| (number as f32).to_le_bytes()).collect(),
-            Precision::F64 => numbers.flat_map(f64::to_le_bytes).collect(),
+    fn bytes_of(&self, cells: HeldCells) -> Vec<u8> {
+        let numbers: Vec<f64> = cells.into_numbers();
+        let width: usize = cell_bytes(self.precision);
+        let mut bytes: Vec<u8> = vec![0; numbers.len() * width];
+        for (number, cell) in numbers.into_iter().zip(bytes.chunks_mut(width)) {
+            encode(number, Ty::Float, self.precision, cell);
         }
+        bytes
     }
 }

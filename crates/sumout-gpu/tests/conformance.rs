@@ -4,7 +4,7 @@ macro_rules! suite {
     ($device:ident, $needs:literal, $makers:expr) => {
         suite!(@ $device, $needs, $makers;
             unary_functions edges lengths updates vector_lookups maxima_of_sums products
-            thin_products affine_recurrences
+            thin_products epilogues streamed_sums affine_recurrences
             wide_recurrence factorisations factorisations_in_a_scan calls calls_in_a_scan);
     };
     (@ $device:ident, $needs:literal, $makers:expr; $($case:ident)*) => {

@@ -34,6 +34,9 @@ pub struct Graph {
     pub(crate) next: BTreeMap<NodeId, NodeId>,
     /// Given to each node made from now on.
     pub origin: Origin,
+    /// Whether it is meant for a GPU, where work that many threads share is cheap and reading
+    /// results is dear. Like the hint of a size, it changes no value.
+    pub is_for_gpu: bool,
 }
 
 impl std::ops::Index<NodeId> for Graph {

@@ -70,7 +70,7 @@ pub mod record {
     pub use crate::formula::{Argument, formula};
     pub use crate::growth::{GrowthLimit, Stage};
     pub use crate::recorded::*;
-    pub use crate::tracer::{limit_growth, trace};
+    pub use crate::tracer::{aim_at_gpu, limit_growth, trace};
     pub use crate::wording::{quoted, quoted_dims};
 }
 

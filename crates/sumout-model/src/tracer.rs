@@ -211,6 +211,14 @@ pub fn trace(outline: Outline, body: impl FnOnce(&Trace)) -> Result<Record> {
     Ok(record)
 }
 
+/// Tells the current trace that its graph is meant for a GPU.
+pub fn aim_at_gpu() {
+    attempt(|tracer| {
+        tracer.record.graph.is_for_gpu = true;
+        Ok(())
+    });
+}
+
 /// Has `limit` look at the current trace now and then, and end it with an error. The record keeps
 /// it for the rewrites that follow.
 pub fn limit_growth(limit: GrowthLimit) {

@@ -30,6 +30,7 @@
 //! snapshots in `tests/passes/`.
 
 mod executor;
+mod launches;
 mod pack;
 mod place;
 mod plan;
@@ -40,7 +41,8 @@ mod tasks;
 pub mod text;
 
 pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Reference, RegionTime, Source};
-pub use executor::{Medium, Stash, has_headroom};
+pub use executor::{Medium, Shuffle, Stash, has_headroom};
+pub use launches::{Card, KernelReport, LaunchReport, kernel_report, launch_report};
 pub use pack::{Claim, Span, pack, pack_in_pools};
 pub use plan::{
     Buffer, DIAGONAL_BLOCK, Footprint, Grouping, Hardware, Instruction, Instructions, LANES,

@@ -10,7 +10,7 @@ use sumout_model::{Error, ErrorKind, Result, new_error};
 use sumout_plan::{Executor, Reference};
 
 /// What runs a fit. It parses from and prints as `cpu`, `interpreter`, `reference`,
-/// `ndarray`, `wgpu`, `wgpu-unfused`, `cuda` or `cuda:N`.
+/// `ndarray`, `wgpu`, `wgpu-unfused`, `cuda`, `cuda:N`, `burn-cuda` or `burn-cuda:N`.
 ///
 /// ```
 /// use sumout::prelude::*;
@@ -42,9 +42,12 @@ pub enum Device {
     WgpuUnfused,
     /// [`Device::Cpu`] without generated code, as it runs on processors that get none.
     Interpreter,
+    /// Burn's CUDA backend on the GPU of this number, one operation at a time in f32: a yardstick
+    /// for fusion, and a second opinion. It needs the feature `burn-cuda`.
+    BurnCuda(usize),
 }
 
-const NAMES: [(&str, Device); 7] = [
+const NAMES: [(&str, Device); 8] = [
     ("cpu", Device::Cpu),
     ("interpreter", Device::Interpreter),
     ("reference", Device::Reference),
@@ -52,6 +55,7 @@ const NAMES: [(&str, Device); 7] = [
     ("wgpu", Device::Wgpu),
     ("cuda", Device::Cuda(0)),
     ("wgpu-unfused", Device::WgpuUnfused),
+    ("burn-cuda", Device::BurnCuda(0)),
 ];
 
 impl FromStr for Device {
@@ -65,7 +69,10 @@ impl FromStr for Device {
         if let Some(Ok(number)) = lower.strip_prefix("cuda:").map(str::parse) {
             return Ok(Self::Cuda(number));
         }
-        let names = quoted(NAMES.iter().map(|&(known, _)| known).chain(["cuda:N"]));
+        if let Some(Ok(number)) = lower.strip_prefix("burn-cuda:").map(str::parse) {
+            return Ok(Self::BurnCuda(number));
+        }
+        let names = quoted(NAMES.iter().map(|&(known, _)| known).chain(["cuda:N", "burn-cuda:N"]));
         let message = format!("no device has this name; the devices are {names}");
         new_error(ErrorKind::Device, message).site(name).fail()
     }
@@ -75,6 +82,9 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Self::Cuda(number @ 1..) = self {
             return write!(f, "cuda:{number}");
+        }
+        if let Self::BurnCuda(number @ 1..) = self {
+            return write!(f, "burn-cuda:{number}");
         }
         let known = NAMES.iter().find(|(_, device)| device == self);
         f.pad(known.expect("every other device has a name").0)
@@ -107,6 +117,10 @@ impl Device {
             // Burn would panic where our own executor says why there is no device.
             #[cfg(feature = "wgpu-unfused")]
             Self::WgpuUnfused => sumout_gpu::wgpu(precision).map(|_| sumout_burn::wgpu()),
+            #[cfg(feature = "burn-cuda")]
+            Self::BurnCuda(number) => sumout_gpu::cuda(number, precision)
+                .and_then(|_| sumout_burn::cuda(number, precision)),
+            Self::BurnCuda(_) => lacking("burn-cuda"),
             Self::NdArray => lacking("burn-ndarray"),
             Self::Cuda(_) => lacking("cuda"),
             Self::Wgpu => lacking("wgpu"),

@@ -1,5 +1,7 @@
 //! A plan that is ready to run.
 
+use std::ops::Range;
+
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, Precision, Sizes};
 use sumout_model::Result;
@@ -66,6 +68,11 @@ impl<'a> Loaded<'a> {
     /// Whether there has been anything worse.
     pub fn has_failure(&self) -> bool {
         self.machine.has_failure()
+    }
+
+    /// Announces reads of these `outputs`, which on a GPU then share one wait.
+    pub fn fetch(&mut self, outputs: Range<usize>) {
+        self.machine.fetch(self.plan, outputs);
     }
 
     /// An output without dimensions.

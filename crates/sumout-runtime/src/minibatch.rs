@@ -3,12 +3,9 @@
 //! A parameter that is updated row by row must move once for a row that comes twice, so each batch
 //! has a second input: for the rows `[7, 2, 7]`, the first places `[0, 1, 0]`.
 
-use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, NodeId, Op};
 use sumout_model::record::Record;
-use sumout_plan::Machine;
-
-const FEISTEL_ROUNDS: u64 = 6;
+use sumout_plan::{Machine, Shuffle};
 
 #[derive(Clone, Debug)]
 pub struct Minibatch {
@@ -31,26 +28,6 @@ struct Entry {
     /// Its row, and later the first place that has that row.
     value: u32,
     place: u32,
-}
-
-/// Position `at` of a random permutation of `len` positions: a Feistel network over the next even
-/// power of two, repeated until it lands inside. It takes no memory and no time to set up.
-fn permuted(key: Key, len: usize, at: usize) -> usize {
-    let half = len.next_power_of_two().ilog2().div_ceil(2).max(2);
-    let mask = (1u64 << half) - 1;
-    let mut at = at as u64;
-    loop {
-        let mut left = at >> half;
-        let mut right = at & mask;
-        for round in 0..FEISTEL_ROUNDS {
-            left ^= u64::from(key.bits(round << 32 | right)[0]) & mask;
-            std::mem::swap(&mut left, &mut right);
-        }
-        at = left << half | right;
-        if at < len as u64 {
-            return at as usize;
-        }
-    }
 }
 
 fn input_of(graph: &Graph, node: NodeId) -> InputId {
@@ -88,15 +65,23 @@ impl Minibatch {
         let len = machine.sizes()[self.full].max(1);
         let size = machine.sizes()[self.batch];
         let stream = u32::MAX - self.batch.index() as u32;
-        let row = |place: usize| {
-            if size == len {
-                return place;
-            }
-            let drawn = u128::from(step) * size as u128 + place as u128;
-            let epoch = (drawn / len as u128) as u64;
-            permuted(Key::new(seed, epoch).stream(stream), len, (drawn % len as u128) as usize)
+        let drawn: u128 = u128::from(step) * size as u128;
+        let epoch: u64 = (drawn / len as u128) as u64;
+        let start: usize = (drawn % len as u128) as usize;
+        let shuffle = Shuffle {
+            indices: self.indices,
+            firsts: self.firsts,
+            len,
+            size,
+            epoch,
+            start,
+            seed,
+            stream,
         };
-        let entry = |place: usize| Entry { value: row(place) as u32, place: place as u32 };
+        if machine.shuffle(graph, &shuffle) {
+            return;
+        }
+        let entry = |place: usize| Entry { value: shuffle.row(place) as u32, place: place as u32 };
         self.entries.clear();
         self.entries.extend((0..size).map(entry));
         machine.write(graph, self.indices, &|place| self.entries[place].value.into());

@@ -2,12 +2,13 @@
 //! update are added.
 
 use sumout_ir::Graph;
-use sumout_model::record::{GrowthLimit, Stage, limit_growth};
+use sumout_model::record::{GrowthLimit, Stage, aim_at_gpu, limit_growth};
 use sumout_model::{ErrorKind, NewError, Result, Trace, new_error};
 use sumout_plan::text::amount;
 use sumout_plan::{rewriting_bytes, tracing_bytes};
 
 use crate::budget::Budget;
+use crate::resources::Resources;
 
 /// `model`, with its program kept within `budget`, or without one within what is free.
 pub fn within_budget(model: impl Fn(&Trace), budget: Option<usize>) -> impl Fn(&Trace) {
@@ -15,6 +16,18 @@ pub fn within_budget(model: impl Fn(&Trace), budget: Option<usize>) -> impl Fn(&
         limit_growth(GrowthLimit::new(move |graph, stage| {
             check(graph, stage, Budget::new(budget))
         }));
+        model(trace);
+    }
+}
+
+/// The same, for a program that will run again and again with `resources`.
+pub fn for_resources(model: impl Fn(&Trace), resources: &Resources) -> impl Fn(&Trace) {
+    let is_for_gpu: bool = resources.queues_steps();
+    let model = within_budget(model, resources.budget);
+    move |trace: &Trace| {
+        if is_for_gpu {
+            aim_at_gpu();
+        }
         model(trace);
     }
 }

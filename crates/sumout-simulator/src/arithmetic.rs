@@ -39,7 +39,9 @@ impl Arithmetic {
             (UnOp::Log, ..) => x.ln(),
             (UnOp::Log1p, ..) => x.ln_1p(),
             (UnOp::Tanh, ..) => x.tanh(),
-            (UnOp::FromLane(_) | UnOp::FromNeighbour(_), ..) => unreachable!("a GPU has no {op:?}"),
+            (UnOp::FromLane(_) | UnOp::FromNeighbour(_), ..) => {
+                unreachable!("no thread has {op:?} alone")
+            }
         })
     }
 

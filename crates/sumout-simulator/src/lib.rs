@@ -1,8 +1,12 @@
 //! Runs a GPU's scalar programs on the host, as unkindly as a card may.
 //!
-//! Each thread runs alone from one barrier to the next, so a missing barrier changes the result in
-//! one of the [`Order`]s. Memory that nothing has written reads as NaN. An access out of bounds, a
-//! barrier that only some threads reach, and a store to what is bound read-only are errors.
+//! Each thread runs alone from one barrier to the next, in one of the [`Order`]s. These are errors:
+//!
+//! - an access out of bounds, or a store to what is bound read-only;
+//! - a barrier or a shuffle that only some threads reach, or a shuffle beyond a subgroup;
+//! - two threads that store different bits in one cell with no barrier between;
+//! - a use of what was loaded from a cell that nothing has written, or that another thread has
+//!   written since the last barrier. Kernels load ahead of their branches, so the load alone is none.
 
 mod arithmetic;
 mod code;
@@ -12,24 +16,23 @@ mod thread;
 use sumout_ssa::{Argument, Program};
 
 use crate::code::Code;
+pub use crate::memory::Allocation;
 use crate::memory::Memories;
-pub use crate::memory::{Allocation, Window};
 use crate::thread::{Stop, Thread};
 
-/// How threads and workgroups take turns.
+/// How threads and workgroups take turns. A load that comes before the store that it races with
+/// is found in the opposite order.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
     /// The lowest number first.
     Rising,
     /// The highest number first.
     Falling,
-    /// Other threads see a store only after a barrier for its kind of memory.
-    Late,
 }
 
 impl Order {
     /// Every order.
-    pub const ALL: [Self; 3] = [Self::Rising, Self::Falling, Self::Late];
+    pub const ALL: [Self; 2] = [Self::Rising, Self::Falling];
 
     fn turns(self, count: usize) -> impl Iterator<Item = usize> {
         (0..count).map(move |turn| if self == Self::Falling { count - 1 - turn } else { turn })
@@ -40,10 +43,12 @@ impl Order {
 pub struct Launch<'a> {
     /// The kernel.
     pub program: &'a Program,
-    /// What it binds.
-    pub bindings: &'a [Window],
+    /// The allocation of each of its bindings.
+    pub bindings: &'a [usize],
     /// How many workgroups run it.
     pub groups: usize,
+    /// The threads of a subgroup.
+    pub subgroup: usize,
     /// The value of each of its arguments.
     pub arguments: &'a dyn Fn(Argument) -> f64,
 }
@@ -52,7 +57,7 @@ impl Launch<'_> {
     /// Runs it, or says what it did that no kernel may.
     pub fn run(&self, allocations: &mut [Allocation], order: Order) -> Result<(), String> {
         let code: Code = Code::new(self.program, self.arguments);
-        let mut memories: Memories = Memories::new(self, allocations, order);
+        let mut memories: Memories = Memories::new(self, allocations);
         let mut threads: Vec<Thread> =
             (0..self.program.width).map(|lane| Thread::new(&code, lane)).collect();
         for group in order.turns(self.groups) {
@@ -68,10 +73,22 @@ impl Launch<'_> {
                         "the threads of workgroup {group} stop at different places"
                     ));
                 }
-                let Stop::Barrier { is_shared, .. } = stops[0] else { break };
-                memories.publish(is_shared);
+                match stops[0] {
+                    Stop::Barrier { is_shared, .. } => memories.pass_barrier(is_shared),
+                    Stop::Shuffle { distance, .. }
+                        if distance >= self.subgroup.min(threads.len()) =>
+                    {
+                        return Err(format!("a shuffle by {distance} leaves its subgroup"));
+                    }
+                    Stop::Shuffle { from, to, distance } => {
+                        let sent: Vec<u64> = threads.iter().map(|own| own.get(from)).collect();
+                        for (lane, thread) in threads.iter_mut().enumerate() {
+                            thread.set(to, sent[lane ^ distance]);
+                        }
+                    }
+                    Stop::End => break,
+                }
             }
-            memories.publish(false);
         }
         memories.check_read_only()
     }

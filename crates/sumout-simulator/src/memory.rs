@@ -1,12 +1,27 @@
-//! Global and shared memory during one launch.
+//! Global and shared memory during one launch, with who has written each cell.
 
-use rustc_hash::FxHashMap;
-use sumout_ssa::{Access, Memory};
+use sumout_ssa::{Access, Argument, Memory, QUAD};
 
-use crate::{Launch, Order};
+use crate::Launch;
 
-/// NaN in either precision, and an index past any end.
+/// What a cell holds that nothing has written. It is a NaN that no arithmetic makes.
 pub const UNWRITTEN: u64 = u64::MAX;
+/// What a load gets that races with a store.
+const RACED: u64 = u64::MAX - 1;
+
+/// Whether `bits` stand for no value. All that is computed from them keeps them.
+pub fn is_undefined(bits: u64) -> bool {
+    bits >= RACED
+}
+
+/// `bits`, unless they stand for no value and yet are to be `used` so.
+pub fn defined(bits: u64, used: &str) -> Result<u64, String> {
+    match bits {
+        UNWRITTEN => Err(format!("a read of unwritten memory is {used}")),
+        RACED => Err(format!("a read that races with a store is {used}")),
+        _ => Ok(bits),
+    }
+}
 
 /// One allocation on the device.
 #[derive(Default)]
@@ -22,84 +37,91 @@ impl Allocation {
     }
 }
 
-/// The cells that a binding covers.
-#[derive(Clone, Copy, Debug)]
-pub struct Window {
-    /// The position of their allocation.
-    pub allocation: usize,
-    /// The first of them.
-    pub start: usize,
-    /// How many they are.
-    pub len: usize,
+/// What the launch has done to a cell.
+#[derive(Clone, Copy, Default)]
+struct History {
+    /// When it was last stored to; 0 for never.
+    stored: u32,
+    /// By which lane.
+    lane: u16,
+    is_added_to: bool,
+    is_read_as_constant: bool,
 }
 
-/// An allocation, or none for shared memory, and a cell of it.
-type Address = (Option<usize>, usize);
+/// Time counts workgroups and barriers.
+#[derive(Clone, Copy, Default)]
+struct Clock {
+    now: u32,
+    group_start: u32,
+    /// The last barrier for global memory, and for shared memory.
+    barriers: [u32; 2],
+}
 
-/// How a launch has used a cell.
-const READ_AS_CONSTANT: u8 = 1;
-const WRITTEN: u8 = 2;
+impl Clock {
+    /// Whether nothing orders the last store of a cell before what `lane` does now.
+    fn races(&self, history: &History, lane: usize, is_shared: bool) -> bool {
+        let is_of_other_group: bool = (1..self.group_start).contains(&history.stored);
+        let is_recent: bool = history.stored >= self.barriers[usize::from(is_shared)];
+        is_of_other_group || (is_recent && usize::from(history.lane) != lane)
+    }
+}
 
 pub struct Memories<'a> {
     launch: &'a Launch<'a>,
     allocations: &'a mut [Allocation],
-    shared: Vec<u64>,
-    uses: Vec<Vec<u8>>,
-    /// For each thread, the stores that only it can see yet; none unless they are late.
-    unpublished: Vec<FxHashMap<Address, u64>>,
+    histories: Vec<Vec<History>>,
+    shared: Vec<(u64, History)>,
+    clock: Clock,
+    /// A kernel takes one turn along an empty dimension, in which it copies padding to padding.
+    has_empty_dim: bool,
 }
 
 impl<'a> Memories<'a> {
-    pub fn new(launch: &'a Launch, allocations: &'a mut [Allocation], order: Order) -> Self {
-        let late_threads: usize = if order == Order::Late { launch.program.width } else { 0 };
-        Self {
-            launch,
-            uses: allocations.iter().map(|own| vec![0; own.cells.len()]).collect(),
-            allocations,
-            shared: vec![UNWRITTEN; launch.program.shared_len],
-            unpublished: vec![FxHashMap::default(); late_threads],
-        }
+    pub fn new(launch: &'a Launch, allocations: &'a mut [Allocation]) -> Self {
+        let untouched = |own: &Allocation| vec![History::default(); own.cells.len()];
+        let histories: Vec<Vec<History>> = allocations.iter().map(untouched).collect();
+        let has_empty_dim: bool = launch.program.arguments.iter().any(|&(own, _)| {
+            matches!(own, Argument::Size(_) | Argument::Extent(_)) && (launch.arguments)(own) == 0.0
+        });
+        Self { launch, histories, allocations, shared: Vec::new(), clock: Clock::default(), has_empty_dim }
     }
 
     pub fn begin_group(&mut self) {
-        self.shared.fill(UNWRITTEN);
-        self.unpublished.iter_mut().for_each(FxHashMap::clear);
+        self.shared.clear();
+        self.shared.resize(self.launch.program.shared_len, (UNWRITTEN, History::default()));
+        let now: u32 = self.clock.now + 1;
+        self.clock = Clock { now, group_start: now, barriers: [now; 2] };
     }
 
-    /// Checks an access, and notes it if it is to global memory.
-    fn address(&mut self, memory: Memory, index: u64, is_store: bool) -> Result<Address, String> {
-        let index: usize = index as usize;
-        let outside = |len: usize| Err(format!("cell {index} of {memory:?}, which has {len}"));
-        let Memory::Binding(binding) = memory else {
-            let len: usize = self.shared.len();
-            return if index < len { Ok((None, index)) } else { outside(len) };
+    /// Lets all threads see the stores to shared memory, or else those to global memory.
+    pub fn pass_barrier(&mut self, is_shared: bool) {
+        self.clock.now += 1;
+        self.clock.barriers[usize::from(is_shared)] = self.clock.now;
+    }
+
+    fn cell(&mut self, memory: Memory, index: u64) -> Result<(&mut u64, &mut History), String> {
+        let index: usize = defined(index, "an index")? as usize;
+        let outside = || format!("cell {index} of {memory:?} is out of bounds");
+        let (binding, first, part) = match memory {
+            Memory::Binding(binding) => (binding, index, 0),
+            Memory::Quads(binding, part) => (binding, index * QUAD, part.into()),
+            _ => {
+                let (bits, history) = self.shared.get_mut(index).ok_or_else(outside)?;
+                return Ok((bits, history));
+            }
         };
-        let Window { allocation, start, len } = self.launch.bindings[binding];
-        if index >= len {
-            return outside(len);
-        }
-        let uses: &mut u8 = &mut self.uses[allocation][start + index];
-        if self.launch.program.bindings[binding] == Access::ReadOnly {
-            *uses |= READ_AS_CONSTANT;
-        }
-        if is_store {
-            *uses |= WRITTEN;
-        }
-        Ok((Some(allocation), start + index))
-    }
-
-    fn cell(&mut self, (allocation, index): Address) -> &mut u64 {
-        match allocation {
-            Some(allocation) => &mut self.allocations[allocation].cells[index],
-            None => &mut self.shared[index],
-        }
+        let allocation: usize = self.launch.bindings[binding];
+        let bits = self.allocations[allocation].cells.get_mut(first + part).ok_or_else(outside)?;
+        let history: &mut History = &mut self.histories[allocation][first + part];
+        let access: Access = self.launch.program.bindings[binding];
+        history.is_read_as_constant |= matches!(access, Access::ReadOnly | Access::Quads);
+        Ok((bits, history))
     }
 
     pub fn load(&mut self, lane: usize, memory: Memory, index: u64) -> Result<u64, String> {
-        let address: Address = self.address(memory, index, false)?;
-        let own: Option<u64> =
-            self.unpublished.get(lane).and_then(|own| own.get(&address).copied());
-        Ok(own.unwrap_or(*self.cell(address)))
+        let clock: Clock = self.clock;
+        let (bits, history) = self.cell(memory, index)?;
+        Ok(if clock.races(history, lane, memory == Memory::Shared) { RACED } else { *bits })
     }
 
     pub fn store(
@@ -107,34 +129,40 @@ impl<'a> Memories<'a> {
         lane: usize,
         memory: Memory,
         index: u64,
-        bits: u64,
+        new: u64,
     ) -> Result<(), String> {
-        let address: Address = self.address(memory, index, true)?;
-        match self.unpublished.get_mut(lane) {
-            Some(own) => drop(own.insert(address, bits)),
-            None => *self.cell(address) = bits,
+        let clock: Clock = self.clock;
+        let is_shared: bool = memory == Memory::Shared;
+        let may_be_undefined: bool = is_shared || (self.has_empty_dim && new == UNWRITTEN);
+        let (bits, history) = self.cell(memory, index)?;
+        if clock.races(history, lane, is_shared) && *bits != new {
+            return Err(format!("two stores race for cell {index} of {memory:?}"));
         }
+        *bits = if may_be_undefined { new } else { defined(new, "stored")? };
+        *history = History { stored: clock.now, lane: lane as u16, is_added_to: false, ..*history };
         Ok(())
     }
 
-    /// The cell for an atomic operation, which all threads see at once.
-    pub fn atom(&mut self, binding: usize, index: u64) -> Result<&mut u64, String> {
-        let address: Address = self.address(Memory::Binding(binding), index, true)?;
-        Ok(self.cell(address))
-    }
-
-    /// Lets all threads see the stores to shared memory, or else those to global memory.
-    pub fn publish(&mut self, is_shared: bool) {
-        let is_due = |address: &Address, _: &mut u64| address.0.is_none() == is_shared;
-        let due: Vec<(Address, u64)> =
-            self.unpublished.iter_mut().flat_map(|own| own.extract_if(is_due)).collect();
-        for (address, bits) in due {
-            *self.cell(address) = bits;
+    /// Replaces a cell by `add` of it, atomically.
+    pub fn add(
+        &mut self,
+        lane: usize,
+        binding: usize,
+        index: u64,
+        add: impl FnOnce(u64) -> u64,
+    ) -> Result<(), String> {
+        let clock: Clock = self.clock;
+        let (bits, history) = self.cell(Memory::Binding(binding), index)?;
+        if clock.races(history, lane, false) && !history.is_added_to {
+            return Err(format!("an atomic addition races with a store to cell {index}"));
         }
+        *bits = add(defined(*bits, "added to")?);
+        *history = History { stored: clock.now, lane: lane as u16, is_added_to: true, ..*history };
+        Ok(())
     }
 
     pub fn check_read_only(&self) -> Result<(), String> {
-        match self.uses.iter().any(|uses| uses.contains(&(READ_AS_CONSTANT | WRITTEN))) {
+        match self.histories.iter().flatten().any(|own| own.is_read_as_constant && own.stored > 0) {
             true => Err("a cell that is bound read-only has been written".into()),
             false => Ok(()),
         }

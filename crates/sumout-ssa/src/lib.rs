@@ -21,5 +21,5 @@ mod program;
 
 pub use builder::{Builder, Math};
 pub use program::{
-    Access, Argument, BinOp, Carried, Expr, Kind, Memory, Program, Statement, UnOp, Val,
+    Access, Argument, BinOp, Carried, Expr, Kind, Memory, Program, QUAD, Statement, UnOp, Val,
 };

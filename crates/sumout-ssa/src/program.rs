@@ -2,6 +2,9 @@
 
 use sumout_ir::{DimId, InputId};
 
+/// The cells that a GPU loads as one vector.
+pub const QUAD: usize = 4;
+
 /// A value, by its position in [`Program::values`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Val(pub usize);
@@ -35,8 +38,12 @@ pub enum Argument {
     Iteration(usize),
     /// One half of a random stream's key.
     Key(u32, usize),
-    /// The two ends of the work that this launch takes.
+    /// The two ends of the steps that this launch takes.
     Range(usize),
+    /// The first workgroup of this launch, where a kernel takes several.
+    FirstGroup,
+    /// One of the words of a kernel that is part of no plan.
+    Word(usize),
     /// An input of one number that the host changes.
     Setting(InputId),
     /// A float's bits. WGSL has no literal for infinities and NaN.
@@ -62,7 +69,8 @@ pub enum UnOp {
     Bits,
     /// On a CPU, what this lane has.
     FromLane(u8),
-    /// On a CPU, what the lane has whose number differs from one's own in this bit.
+    /// What the lane has whose number differs from one's own in this bit. On a GPU, that lane must
+    /// be of the same subgroup.
     FromNeighbour(u8),
 }
 
@@ -94,8 +102,10 @@ pub enum BinOp {
 /// What a load or a store indexes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Memory {
-    /// A window on a GPU's memory.
+    /// One allocation on a GPU.
     Binding(usize),
+    /// This cell of each vector of a binding that has [`Access::Quads`].
+    Quads(usize, u8),
     /// One of a GPU thread's own arrays.
     Private(usize),
     /// The array of a GPU's workgroup.
@@ -113,7 +123,9 @@ pub enum Access {
     Plain,
     /// It loads cells that nothing changes during the launch, so loads may pass stores.
     ReadOnly,
-    /// It adds atomically.
+    /// The same, in aligned vectors of [`QUAD`] cells.
+    Quads,
+    /// It adds atomically. Its loads and stores are atomic too.
     Atomic,
 }
 

@@ -95,7 +95,9 @@ pub use sumout_objective::{
     Adam, AdamW, AutoDelta, AutoFlow, AutoLaplace, AutoLowRank, AutoMultivariateNormal, AutoNormal,
     ClippedAdam, CustomOptimizer, Guide, Optimizer, Sgd, Start, UpdateRule, UpdateStep,
 };
-pub use sumout_plan::{Activity, BufferReport, BufferRole, MemoryReport};
+pub use sumout_plan::{
+    Activity, BufferReport, BufferRole, Card, KernelReport, LaunchReport, MemoryReport,
+};
 pub use sumout_runtime::Device;
 pub use svi::Svi;
 

@@ -1,20 +1,24 @@
 //! What all the executors on one card share: its context, and the kernels that it has loaded.
 
 use std::collections::BTreeMap;
-use std::ffi::c_int;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::ffi::{CString, c_int};
+use std::sync::{Arc, Mutex, PoisonError};
 
+use cudarc::driver::sys::CUdevice_attribute::{
+    CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+};
 use cudarc::driver::sys::{CUdevice_attribute, CUfunction, CUmodule, CUresult};
 use cudarc::driver::{CudaContext, DriverError, result};
-use rustc_hash::FxHashMap;
+use sumout_plan::Hardware;
 use sumout_ssa::Program;
 
-use super::compile::{Compiled, KERNEL_NAME, Signature, compile_all};
+use super::compile;
+use super::disk::Disk;
 use crate::driver::Outcome;
-use crate::translate::{Fingerprint, Kernel};
-
-/// Kernels that no plan uses stay loaded, for the next fit of their model, up to this many.
-const MOST_IDLE_KERNELS: usize = 512;
+use crate::hardware::{LONGEST_LAUNCH_BESIDE_A_SCREEN, nvidia};
+use crate::kernels::Kernels;
+use crate::source::{KERNEL_NAME, Kernel, Signature, cpp};
 
 /// CUDA 12.0, whose calls for graphs are used.
 const OLDEST_DRIVER: c_int = 12_000;
@@ -41,18 +45,19 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 impl Function {
-    fn load(context: &Arc<CudaContext>, compiled: Compiled) -> Result<Self, DriverError> {
-        // SAFETY: the image is a whole cubin from NVRTC, and the driver copies it.
-        let module: CUmodule =
-            unsafe { result::module::load_data(compiled.image.as_ptr().cast())? };
-        let mut function: Self = Self {
-            context: context.clone(),
-            module,
-            handle: std::ptr::null_mut(),
-            signature: compiled.signature,
-        };
+    fn load(
+        context: &Arc<CudaContext>,
+        image: &[u8],
+        signature: Signature,
+    ) -> Result<Self, DriverError> {
+        context.bind_to_thread()?;
+        // SAFETY: the image is a whole cubin from NVRTC, or has the checksum of one, and the driver copies it.
+        let module: CUmodule = unsafe { result::module::load_data(image.as_ptr().cast())? };
+        let mut function: Self =
+            Self { context: context.clone(), module, handle: std::ptr::null_mut(), signature };
+        let name: CString = CString::new(KERNEL_NAME).expect("it has no zero byte");
         // SAFETY: the module is loaded.
-        function.handle = unsafe { result::module::get_function(module, KERNEL_NAME.into())? };
+        function.handle = unsafe { result::module::get_function(module, name)? };
         Ok(function)
     }
 }
@@ -66,31 +71,13 @@ impl Drop for Function {
     }
 }
 
-/// Loaded kernels, each with the number of the last request for it.
-#[derive(Default)]
-struct Cache {
-    functions: FxHashMap<Fingerprint, (Arc<Function>, u64)>,
-    requests: u64,
-}
-
-impl Cache {
-    fn forget_oldest(&mut self) {
-        let is_idle = |function: &Arc<Function>| Arc::strong_count(function) == 1;
-        let idle = self.functions.iter().filter(|(_, (function, _))| is_idle(function));
-        let mut idle: Vec<(u64, Fingerprint)> = idle.map(|(&key, own)| (own.1, key)).collect();
-        idle.sort_unstable();
-        for (_, key) in idle.iter().rev().skip(MOST_IDLE_KERNELS) {
-            self.functions.remove(key);
-        }
-    }
-}
-
 pub struct Card {
     context: Arc<CudaContext>,
-    pub multiprocessors: usize,
+    hardware: Hardware,
     /// Its compute capability, as in `sm_90`.
     architecture: i32,
-    cache: Mutex<Cache>,
+    kernels: Kernels<Function>,
+    disk: Disk,
 }
 
 impl Card {
@@ -111,13 +98,22 @@ impl Card {
     fn open(number: usize) -> Result<Self, DriverError> {
         let context: Arc<CudaContext> = CudaContext::new(number)?;
         let (major, minor) = context.compute_capability()?;
-        let multiprocessors: i32 =
-            context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        let attribute = |name: CUdevice_attribute| context.attribute(name).map(|own| own as usize);
+        let mut card = sumout_plan::Card::h100();
+        card.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        card.threads_per_multiprocessor =
+            attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+        let mut hardware: Hardware = nvidia(&card);
+        if attribute(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0 {
+            hardware.longest_launch = LONGEST_LAUNCH_BESIDE_A_SCREEN;
+        }
+        let architecture: i32 = 10 * major + minor;
         Ok(Self {
             context,
-            multiprocessors: multiprocessors as usize,
-            architecture: 10 * major + minor,
-            cache: Mutex::default(),
+            hardware,
+            architecture,
+            kernels: Kernels::default(),
+            disk: Disk::open(),
         })
     }
 
@@ -126,39 +122,22 @@ impl Card {
         self.context.bind_to_thread().map_err(cause)
     }
 
-    pub fn free_bytes(&self) -> Outcome<usize> {
+    /// What a new fit may use of it: all that is free now.
+    pub fn hardware(&self) -> Outcome<Hardware> {
         self.bind()?;
-        Ok(result::mem_get_info().map_err(cause)?.0)
+        Ok(Hardware { most_bytes: result::mem_get_info().map_err(cause)?.0, ..self.hardware })
     }
 
-    fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The kernel of each program. Only those that the card lacks are compiled.
     pub fn functions(&self, programs: Vec<Program>) -> Outcome<Vec<Arc<Function>>> {
-        let kernels: Vec<Kernel> = programs.into_iter().map(Kernel::new).collect();
-        let mut found: FxHashMap<Fingerprint, Arc<Function>> = FxHashMap::default();
-        let mut missing: BTreeMap<Fingerprint, &Kernel> = BTreeMap::new();
-        for kernel in &kernels {
-            match self.cache().functions.get(&kernel.fingerprint) {
-                Some((function, _)) => drop(found.insert(kernel.fingerprint, function.clone())),
-                None => drop(missing.insert(kernel.fingerprint, kernel)),
-            }
-        }
-        let compiled = compile_all(missing.into_values().collect(), self.architecture)?;
-        self.bind()?;
-        for (fingerprint, compiled) in compiled {
-            let function: Function = Function::load(&self.context, compiled).map_err(cause)?;
-            found.insert(fingerprint, Arc::new(function));
-        }
+        self.kernels.get(programs, |kernel| self.load(kernel))
+    }
 
-        let mut cache: MutexGuard<Cache> = self.cache();
-        cache.requests += 1;
-        let request: u64 = cache.requests;
-        cache.functions.extend(found.iter().map(|(&key, own)| (key, (own.clone(), request))));
-        cache.forget_oldest();
-        Ok(kernels.iter().map(|kernel| found[&kernel.fingerprint].clone()).collect())
+    fn load(&self, kernel: &Kernel) -> Outcome<Function> {
+        let (source, signature) = cpp::source(kernel)?;
+        let options: Vec<String> = compile::options(self.architecture);
+        let recipe: String = format!("// NVRTC {:?} {options:?}\n{source}", compile::version()?);
+        let image: Vec<u8> = self.disk.get(&recipe, || compile::compile(&source, &options))?;
+        Function::load(&self.context, &image, signature).map_err(cause)
     }
 }
 

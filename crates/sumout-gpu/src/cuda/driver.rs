@@ -1,8 +1,9 @@
 //! One executor's stream on a card, with its allocations and transfers.
 
+use std::ffi::c_void;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUdeviceptr, CUresult, CUstream};
+use cudarc::driver::sys::{self, CUdeviceptr, CUresult, CUstream};
 use cudarc::driver::{DriverError, result};
 use rustc_hash::FxHashMap;
 use sumout_plan::{LoadError, PlanId};
@@ -11,7 +12,7 @@ use sumout_ssa::Program;
 use super::card::{Card, Function, cause};
 use super::queue::Queue;
 use super::replay::Replays;
-use crate::driver::{Arguments, Driver, Outcome};
+use crate::driver::{Arguments, Driver, MOST_READ_BYTES, Outcome};
 use crate::emit::Span;
 
 /// Steps wait for each other until they come to this many launches, and then go as one series.
@@ -29,6 +30,8 @@ struct Allocation {
 pub struct Cuda {
     card: &'static Card,
     stream: CUstream,
+    /// The host memory that reads pass through.
+    pinned: *mut c_void,
     cell_bytes: usize,
     allocations: FxHashMap<usize, Allocation>,
     queue: Queue,
@@ -43,8 +46,9 @@ unsafe impl Send for Cuda {}
 impl Cuda {
     pub fn new(card: &'static Card, cell_bytes: usize) -> Outcome<Self> {
         card.bind()?;
-        Ok(Self {
+        let mut driver: Self = Self {
             card,
+            pinned: std::ptr::null_mut(),
             stream: result::stream::create(result::stream::StreamKind::NonBlocking)
                 .map_err(cause)?,
             cell_bytes,
@@ -52,11 +56,19 @@ impl Cuda {
             queue: Queue::default(),
             first_phase: None,
             replays: Replays::default(),
-        })
+        };
+        // SAFETY: no byte of it is read before a copy has written that.
+        driver.pinned = unsafe { result::malloc_host(MOST_READ_BYTES, 0) }.map_err(cause)?;
+        Ok(driver)
     }
 
     fn address(&self, span: Span) -> CUdeviceptr {
-        address(&self.allocations, span, self.cell_bytes)
+        let allocation: &Allocation = &self.allocations[&span.allocation];
+        assert!(
+            (span.start + span.len) * self.cell_bytes <= allocation.bytes,
+            "{span:?} lies outside"
+        );
+        allocation.address + (span.start * self.cell_bytes) as u64
     }
 
     /// Gives the driver what is queued, and leaves the card bound to this thread.
@@ -85,22 +97,11 @@ impl Cuda {
     }
 }
 
-fn address(allocations: &FxHashMap<usize, Allocation>, span: Span, cell_bytes: usize) -> u64 {
-    let allocation: &Allocation = &allocations[&span.allocation];
-    assert!((span.start + span.len) * cell_bytes <= allocation.bytes, "{span:?} lies outside");
-    allocation.address + (span.start * cell_bytes) as u64
-}
-
 impl Driver for Cuda {
     type Kernel = Arc<Function>;
 
     fn most_bindings(&self) -> usize {
         MOST_BINDINGS
-    }
-
-    /// There is no pool: each allocation comes from the driver and goes back to it.
-    fn pool(&self) -> Outcome<[usize; 2]> {
-        Ok([self.allocations.values().map(|allocation| allocation.bytes).sum(); 2])
     }
 
     fn allocate(&mut self, allocation: usize, bytes: usize) -> Result<(), LoadError> {
@@ -145,12 +146,11 @@ impl Driver for Cuda {
     fn launch(
         &mut self,
         kernel: &Arc<Function>,
-        bindings: &[Span],
+        bindings: &[usize],
         groups: usize,
         arguments: Arguments,
     ) -> Outcome {
-        let addresses =
-            bindings.iter().map(|&span| address(&self.allocations, span, self.cell_bytes));
+        let addresses = bindings.iter().map(|allocation| self.allocations[allocation].address);
         self.queue.push(kernel, addresses, groups, arguments);
         if self.queue.shapes.len() == LONGEST_SERIES {
             self.flush()?;
@@ -158,25 +158,35 @@ impl Driver for Cuda {
         Ok(())
     }
 
-    fn upload(&mut self, span: Span, bytes: &[u8], _: usize) -> Outcome<usize> {
+    fn upload(&mut self, span: Span, bytes: &[u8]) -> Outcome {
         assert_eq!(bytes.len(), span.len * self.cell_bytes);
         self.flush()?;
         // SAFETY: the span is allocated and as long as the bytes. Those are not pinned, and the
         // driver stages such memory before it returns, since the caller may free it then.
-        unsafe { result::memcpy_htod_async(self.address(span), bytes, self.stream) }
-            .map_err(cause)?;
-        Ok(bytes.len())
+        unsafe { result::memcpy_htod_async(self.address(span), bytes, self.stream) }.map_err(cause)
     }
 
-    fn download(&mut self, span: Span) -> Outcome<Vec<u8>> {
+    /// Copies into ordinary memory would each wait, so they go into pinned memory.
+    fn download(&mut self, spans: &[Span], bytes: &mut Vec<u8>) -> Outcome {
         self.flush()?;
-        let mut bytes: Vec<u8> = vec![0; span.len * self.cell_bytes];
-        // SAFETY: the span is allocated and as long as the bytes, which are not touched before the
-        // copy has ended.
-        unsafe { result::memcpy_dtoh_async(&mut bytes, self.address(span), self.stream) }
-            .map_err(cause)?;
-        self.wait()?;
-        Ok(bytes)
+        let mut len: usize = 0;
+        let mut queued: Outcome = Ok(());
+        for &span in spans {
+            let own: usize = span.len * self.cell_bytes;
+            assert!(len + own <= MOST_READ_BYTES);
+            // SAFETY: the span is allocated, and the pinned memory has room for it. Nothing touches
+            // that before the wait below.
+            let status: CUresult = unsafe {
+                let target: *mut c_void = self.pinned.byte_add(len);
+                sys::cuMemcpyDtoHAsync_v2(target, self.address(span), own, self.stream)
+            };
+            queued = queued.and(status.result().map_err(cause));
+            len += own;
+        }
+        queued.and(self.wait())?;
+        // SAFETY: the copies have ended, and have written so many bytes.
+        bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(self.pinned.cast(), len) });
+        Ok(())
     }
 }
 
@@ -187,6 +197,10 @@ impl Drop for Cuda {
         let _ = self.settle();
         for allocation in Vec::from_iter(self.allocations.keys().copied()) {
             let _ = self.free(allocation);
+        }
+        if !self.pinned.is_null() {
+            // SAFETY: no copy is left that could write it.
+            let _ = unsafe { result::free_host(self.pinned) };
         }
         // SAFETY: the stream is idle, and nothing uses it after this.
         let _ = unsafe { result::stream::destroy(self.stream) };

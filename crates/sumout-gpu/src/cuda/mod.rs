@@ -4,6 +4,7 @@
 
 mod card;
 pub mod compile;
+mod disk;
 mod driver;
 mod queue;
 mod replay;
@@ -19,12 +20,7 @@ use crate::executor::Gpu;
 pub fn open(number: usize, precision: Precision) -> Result<Box<dyn Executor>, String> {
     let card: &'static Card = Card::numbered(number)?;
     let cannot_open = |cause: String| format!("it cannot be opened: {cause}; use the device `cpu`");
-    let hardware: Hardware = Hardware {
-        has_exact_math: true,
-        has_read_only_bindings: true,
-        most_bytes: card.free_bytes().map_err(cannot_open)?,
-        ..crate::hardware::card(card.multiprocessors)
-    };
+    let hardware: Hardware = card.hardware().map_err(cannot_open)?;
     let target: Target = Target { precision, kind: TargetKind::Gpu(hardware) };
     let driver: Cuda = Cuda::new(card, target.bytes(1)).map_err(cannot_open)?;
     Ok(Box::new(Gpu::new(driver, target)))

@@ -5,11 +5,10 @@ use std::ops::Range;
 
 use cudarc::driver::sys::{CUDA_KERNEL_NODE_PARAMS, CUdeviceptr, CUfunction, CUstream};
 use cudarc::driver::{DriverError, result};
-use sumout_ssa::Kind;
 
 use super::card::Function;
-use super::compile::{Field, Signature};
 use crate::driver::{Arguments, grid};
+use crate::source::Signature;
 
 /// A launch, apart from the values of its parameters.
 #[derive(Clone, PartialEq)]
@@ -46,17 +45,7 @@ impl Queue {
         let first: usize = self.words.len();
         let binding_count: usize = addresses.len();
         self.words.extend(addresses);
-        let structure: usize = self.words.len();
-        self.words.resize(structure + signature.structure_len, 0);
-        for &Field { argument, kind, offset } in &signature.fields {
-            let value: f64 = arguments(argument);
-            let bits: u64 = match (kind, signature.is_f64) {
-                (Kind::Float, true) => value.to_bits(),
-                (Kind::Float, false) => (value as f32).to_bits().into(),
-                _ => (value as u32).into(),
-            };
-            self.words[structure + offset / 8] |= bits << (offset % 8 * 8);
-        }
+        signature.pack(arguments, &mut self.words);
         self.shapes.push(Shape {
             function: function.handle,
             grid: grid(groups),

@@ -1,57 +1,20 @@
-//! The state of a kernel that is being written, with its loops, bindings and addresses.
+//! The state of a kernel that is being written, with its loops and positions.
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{Binary, DimId, InputId, Role, Ty};
-use sumout_plan::{Place, View};
-use sumout_ssa::{Access, Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
+use sumout_ir::{Binary, DimId, Ty};
+use sumout_plan::Place;
+use sumout_ssa::{Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
 
+use super::addresses::{Addresses, Span};
+use crate::schedule::Context;
 use crate::schedule::context::Axis;
 use crate::schedule::pass::Wait;
-use crate::schedule::{ALIGNMENT, Context, Schedule};
-
-/// A contiguous part of one allocation on the device, in cells.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span {
-    pub allocation: usize,
-    pub start: usize,
-    pub len: usize,
-}
-
-impl Span {
-    fn overlaps(&self, other: &Self) -> bool {
-        self.allocation == other.allocation
-            && self.start < other.start + other.len
-            && other.start < self.start + self.len
-    }
-}
-
-/// Where a plan's values lie.
-pub struct Addresses<'a> {
-    pub schedule: &'a Schedule,
-    pub arena: usize,
-    pub input: &'a dyn Fn(InputId) -> Span,
-    pub allocation_len: &'a dyn Fn(usize) -> usize,
-}
-
-impl Addresses<'_> {
-    /// Where a view's value lies, if that is in global memory.
-    pub fn span(&self, view: &View) -> Option<Span> {
-        match view.place {
-            Place::Input(input) => Some((self.input)(input)),
-            Place::Buffer(buffer) => {
-                let start: usize = self.schedule.offsets[buffer];
-                Some(Span { allocation: self.arena, start, len: view.layout.len })
-            }
-            Place::Const(_) | Place::Tile(_) => None,
-        }
-    }
-}
 
 /// A kernel before it is compiled.
 pub struct Source {
     pub program: Program,
-    pub bindings: Vec<Span>,
-    pub groups: usize,
+    /// The allocation of each.
+    pub bindings: Vec<usize>,
     /// The most iterations that a thread takes in all loops together; for a persistent loop, in one
     /// step.
     pub iterations: usize,
@@ -76,13 +39,28 @@ pub struct InView {
 pub struct Emitter<'a> {
     pub(super) b: Builder,
     pub(super) context: Context<'a>,
-    addresses: &'a Addresses<'a>,
-    bindings: Vec<Span>,
+    pub(super) addresses: &'a Addresses<'a>,
+    pub(super) bindings: Vec<usize>,
     /// All that the kernel writes, besides scratch.
-    written: Vec<Span>,
+    pub(super) written: Vec<Span>,
     pub(super) persistent: Option<LoopStep>,
     /// The position in view that each dimension is at.
     pub(super) at: FxHashMap<DimId, Val>,
+    /// Whether a launch may take only some of the workgroups.
+    is_cut: bool,
+    pub(super) quad: Option<Quad>,
+    /// In an epilogue, the product and its cell.
+    pub(super) product_cell: Option<(Place, Val)>,
+}
+
+/// A thread's position, as one of four neighbours.
+#[derive(Clone, Copy)]
+pub struct Quad {
+    pub dim: DimId,
+    pub position: Val,
+    /// That of the first of the four.
+    pub first: Val,
+    pub part: u8,
 }
 
 pub fn kind(ty: Ty) -> Kind {
@@ -90,7 +68,12 @@ pub fn kind(ty: Ty) -> Kind {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(context: Context<'a>, addresses: &'a Addresses, written: Vec<Span>) -> Self {
+    pub fn new(
+        context: Context<'a>,
+        addresses: &'a Addresses,
+        written: Vec<Span>,
+        is_cut: bool,
+    ) -> Self {
         let math: Math = if context.hardware.has_exact_math { Math::Native } else { Math::Shader };
         let mut b: Builder = Builder::new(context.plan.target.precision, math);
         b.program.width = context.width;
@@ -102,16 +85,22 @@ impl<'a> Emitter<'a> {
             bindings: Vec::new(),
             persistent: None,
             at: FxHashMap::default(),
+            is_cut,
+            quad: None,
+            product_cell: None,
         }
     }
 
-    pub(super) fn finish(self, groups: usize) -> Source {
-        Source {
-            iterations: self.b.iterations,
-            program: self.b.finish(),
-            bindings: self.bindings,
-            groups,
-        }
+    pub(super) fn finish(self) -> Source {
+        Source { iterations: self.b.iterations, program: self.b.finish(), bindings: self.bindings }
+    }
+
+    /// The number of the workgroup among all the kernel's.
+    pub(super) fn group(&mut self) -> Val {
+        let own: Val = self.b.group();
+        let first: Val =
+            if self.is_cut { self.b.argument(Argument::FirstGroup) } else { self.b.word(0) };
+        self.b.bin_op(BinOp::Add, first, own)
     }
 
     pub(super) fn when(&mut self, condition: Val, body: impl FnOnce(&mut Self)) {
@@ -269,101 +258,6 @@ impl<'a> Emitter<'a> {
     pub(super) fn last(&mut self, count: Val) -> Val {
         let some = self.b.bin_const(BinOp::Max, count, 1.0);
         self.b.bin_const(BinOp::Sub, some, 1.0)
-    }
-
-    /// The binding that covers `span`, and where that starts in it.
-    fn bind(&mut self, span: Span, access: Access) -> (usize, Val) {
-        let covers = |(own, &own_access): (&Span, &Access)| {
-            own_access == access
-                && own.allocation == span.allocation
-                && own.start <= span.start
-                && span.start + span.len <= own.start + own.len
-        };
-        let known = self.bindings.iter().zip(&self.b.program.bindings).position(covers);
-        let at = known.unwrap_or(self.bindings.len());
-        if known.is_none() {
-            let all = (self.addresses.allocation_len)(span.allocation);
-            let longest = self.context.hardware.longest_binding;
-            let start = if span.start + span.len <= longest {
-                0
-            } else {
-                span.start / ALIGNMENT * ALIGNMENT
-            };
-            self.bindings.push(Span { start, len: longest.min(all - start), ..span });
-            self.b.program.bindings.push(access);
-        }
-        (at, self.b.word(span.start - self.bindings[at].start))
-    }
-
-    /// Cell `index` of the `len` that start at `start` in scratch.
-    pub(super) fn scratch(&mut self, start: usize, len: usize, index: Val) -> (Memory, Val) {
-        let (binding, base) = self.bind(
-            Span {
-                allocation: self.addresses.arena,
-                start: self.addresses.schedule.scratch + start,
-                len,
-            },
-            Access::Plain,
-        );
-        (Memory::Binding(binding), self.b.bin_op(BinOp::Add, base, index))
-    }
-
-    /// The binding and the cell of a view at `positions`; 0 along the dimensions that those lack.
-    pub(super) fn locate(
-        &mut self,
-        view: &View,
-        positions: &[(DimId, Val)],
-        is_atomic: bool,
-    ) -> (usize, Val) {
-        let span: Span = self.addresses.span(view).expect("it is in global memory");
-        let access: Access = if is_atomic {
-            Access::Atomic
-        } else if self.context.hardware.has_read_only_bindings
-            && !self.written.iter().any(|own| own.overlaps(&span))
-        {
-            Access::ReadOnly
-        } else {
-            Access::Plain
-        };
-        let (binding, mut index) = self.bind(span, access);
-        for window in &view.windows {
-            let iteration = match self.persistent {
-                Some(step) if step.loop_id == window.loop_id => step.iteration,
-                _ => self.b.argument(Argument::Iteration(window.loop_id)),
-            };
-            index = self.b.step(index, iteration, window.advance * view.layout.stride(window.dim));
-        }
-        // Constants go first, so that they fold.
-        let mut positions = positions.to_vec();
-        positions.sort_by_key(|&(_, position)| (self.b.as_word(position).is_none(), position.0));
-        for (dim, position) in positions {
-            index = self.b.step(index, position, view.layout.stride(dim));
-        }
-        (binding, index)
-    }
-
-    pub(super) fn cell(&mut self, view: &View, positions: &[(DimId, Val)]) -> (Memory, Val) {
-        let (binding, index) = self.locate(view, positions, false);
-        (Memory::Binding(binding), index)
-    }
-
-    pub(super) fn read(
-        &mut self,
-        view: &View,
-        positions: &[(DimId, Val)],
-        is_invariant: bool,
-    ) -> Val {
-        match view.place {
-            Place::Const(position) if view.ty == Ty::Index => self.b.word(position as usize),
-            Place::Const(number) => self.b.float(number),
-            Place::Input(input) if self.context.graph().input(input).role == Role::Setting => {
-                self.b.argument(Argument::Setting(input))
-            }
-            _ => {
-                let (memory, index) = self.cell(view, positions);
-                self.b.load(memory, index, kind(view.ty), is_invariant)
-            }
-        }
     }
 
     /// The number of the cell at `positions` among those of `axes`.

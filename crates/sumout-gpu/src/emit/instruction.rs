@@ -175,7 +175,7 @@ impl Emitter<'_> {
         counts: Val,
         term: Val,
     ) {
-        let (binding, index) = self.locate(out, positions, true);
+        let (binding, index) = self.atom(out, positions);
         let is_zero: Val = self.b.bin_const(BinOp::Equal, term, 0.0);
         let is_some: Val = self.b.un_op(UnOp::Not, is_zero);
         let matters: Val = self.b.bin_op(BinOp::And, counts, is_some);

@@ -3,21 +3,21 @@
 use sumout_plan::Loop;
 use sumout_ssa::{Argument, BinOp, Statement, Val};
 
-use super::emitter::{Addresses, Emitter, InView, LoopStep, Source, Span};
+use super::addresses::{Addresses, Span};
+use super::emitter::{Emitter, InView, LoopStep, Source};
 use crate::schedule::Context;
 use crate::schedule::launch::{Job, JobKind, Kernel};
 
-pub fn kernel(context: &Context, addresses: &Addresses, kernel: &Kernel) -> Source {
+/// `is_cut` says that it will be launched for some of its workgroups at a time.
+pub fn kernel(context: &Context, addresses: &Addresses, kernel: &Kernel, is_cut: bool) -> Source {
     let outputs = kernel.stages().iter().flatten().flat_map(Job::outputs);
     let written: Vec<Span> = outputs.filter_map(|view| addresses.span(view)).collect();
-    let emitter =
-        |width: usize| Emitter::new(Context { width, ..context.clone() }, addresses, written);
+    let context: Context = Context { width: kernel.width(context.width), ..context.clone() };
+    let emitter: Emitter = Emitter::new(context, addresses, written, is_cut);
     match kernel {
-        Kernel::Concurrent(jobs) => emitter(context.width).concurrent(jobs),
-        Kernel::Serial(stages) => emitter(context.width).serial(stages),
-        Kernel::Persistent(own) => {
-            emitter(own.width).persistent_loop(&own.header, &own.stages, own.groups)
-        }
+        Kernel::Concurrent(jobs) => emitter.concurrent(jobs),
+        Kernel::Serial(stages) => emitter.serial(stages),
+        Kernel::Persistent(own) => emitter.persistent_loop(&own.header, &own.stages, own.groups),
     }
 }
 
@@ -30,13 +30,14 @@ impl Emitter<'_> {
                 None => self.solo_pass(pass, group),
             },
             JobKind::Product(product) => self.product(product, group),
+            JobKind::Scan(scan) => self.scan(scan),
             JobKind::Clear(view, axes) => self.clear(view, axes, job.groups, group),
             JobKind::Finish(finish) => self.finish_totals(finish, job.groups, group),
         }
     }
 
     fn concurrent(mut self, jobs: &[Job]) -> Source {
-        let group = self.b.group();
+        let group = self.group();
         let mut first = 0;
         let mut iterations = 0;
         for job in jobs {
@@ -51,11 +52,11 @@ impl Emitter<'_> {
             iterations = iterations.max(self.b.iterations);
             self.b.iterations = 0;
         }
-        Source { iterations, ..self.finish(first) }
+        Source { iterations, ..self.finish() }
     }
 
     fn one_after_another(&mut self, stages: &[Vec<Job>], groups: usize) {
-        let group = if groups == 1 { self.b.word(0) } else { self.b.group() };
+        let group = if groups == 1 { self.b.word(0) } else { self.group() };
         for jobs in stages {
             for job in jobs {
                 self.job(job, group);
@@ -68,7 +69,7 @@ impl Emitter<'_> {
 
     fn serial(mut self, stages: &[Vec<Job>]) -> Source {
         self.one_after_another(stages, 1);
-        self.finish(1)
+        self.finish()
     }
 
     /// The launch gives the range of steps to take, counted in running order.
@@ -105,6 +106,6 @@ impl Emitter<'_> {
             carried: Vec::new(),
             body,
         });
-        self.finish(groups)
+        self.finish()
     }
 }

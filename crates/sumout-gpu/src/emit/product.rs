@@ -8,6 +8,7 @@ use sumout_ssa::{BinOp, Kind, Memory, UnOp, Val};
 use super::emitter::Emitter;
 use super::thread::Positions;
 use crate::schedule::context::{Axis, cells};
+use crate::schedule::epilogue::Epilogue;
 use crate::schedule::product::{Product, Tiling, VECTOR};
 
 /// A slice has a multiple of this many terms.
@@ -62,7 +63,10 @@ impl Emitter<'_> {
         }
         self.when(is_needed, |this| {
             this.sum_slices(&tile);
-            this.write_tile(&tile);
+            match &product.epilogue {
+                Some(epilogue) => this.hand_tile_to(epilogue, &tile),
+                None => this.write_tile(&tile),
+            }
         });
     }
 
@@ -243,25 +247,61 @@ impl Emitter<'_> {
         }
     }
 
-    fn write_tile(&mut self, tile: &Tile) {
-        let Product { axes, tiling, total, .. } = tile.product;
-        let [rows, columns] = [0, 1].map(|side| {
-            let first: Val = self.b.bin_op(BinOp::Add, tile.origin[side], tile.corner[side]);
-            let place = |cell: usize| {
-                let line: Val =
-                    self.b.bin_const(BinOp::Add, first, tile.distance(side, cell) as f64);
-                self.unflatten(&axes[1 + side], line)
-            };
-            Vec::from_iter((0..tiling.cells[side]).map(place))
-        });
-        let pairs = rows.iter().flat_map(|row| columns.iter().map(move |column| (row, column)));
-        for (cell, (row, column)) in pairs.enumerate() {
-            let index: Val = self.b.word(cell);
-            let sum: Val = self.b.load(tile.sums, index, Kind::Float, false);
+    /// The positions of the row or column that is `distance` from the thread's first.
+    fn line(&mut self, tile: &Tile, side: usize, distance: Val) -> (Positions, Val) {
+        let first: Val = self.b.bin_op(BinOp::Add, tile.origin[side], tile.corner[side]);
+        let line: Val = self.b.bin_op(BinOp::Add, first, distance);
+        self.unflatten(&tile.product.axes[1 + side], line)
+    }
+
+    /// The positions of the thread's cells in one row, and whether each is in view.
+    fn cells_of_row(&mut self, tile: &Tile, distance: Val) -> Vec<(Positions, Val)> {
+        let row: (Positions, Val) = self.line(tile, 0, distance);
+        let place = |cell: usize| {
+            let distance: Val = self.b.word(tile.distance(1, cell));
+            let column: (Positions, Val) = self.line(tile, 1, distance);
             let positions: Positions = [&tile.matrix.0[..], &row.0, &column.0].concat();
-            let is_inside: Val = self.b.bin_op(BinOp::And, row.1, column.1);
-            let target: (Memory, Val) = self.slot_cell(total, tile.part, &positions);
-            self.store_if(is_inside, target, sum);
+            (positions, self.b.bin_op(BinOp::And, row.1, column.1))
+        };
+        (0..tile.product.tiling.cells[1]).map(place).collect()
+    }
+
+    fn write_tile(&mut self, tile: &Tile) {
+        let [rows, columns] = tile.product.tiling.cells;
+        for row in 0..rows {
+            let distance: Val = self.b.word(tile.distance(0, row));
+            for (cell, (positions, is_inside)) in
+                (row * columns..).zip(self.cells_of_row(tile, distance))
+            {
+                let index: Val = self.b.word(cell);
+                let sum: Val = self.b.load(tile.sums, index, Kind::Float, false);
+                let target: (Memory, Val) =
+                    self.slot_cell(&tile.product.total, tile.part, &positions);
+                self.store_if(is_inside, target, sum);
+            }
         }
+    }
+
+    /// The rows are a loop, so that the code stays short.
+    fn hand_tile_to(&mut self, epilogue: &Epilogue, tile: &Tile) {
+        let Tiling { threads, cells: [rows, columns], .. } = tile.product.tiling;
+        // An array that a loop indexes cannot stay in registers, as the sums must.
+        let copy: Memory = self.b.private(Kind::Float, rows * columns);
+        self.for_count(rows * columns, true, &mut |this, index| {
+            let sum: Val = this.b.load(tile.sums, index, Kind::Float, false);
+            this.b.store(copy, index, sum);
+        });
+        let run: usize = rows.min(VECTOR);
+        self.for_count(rows, rows == 1, &mut |this, row| {
+            let within: Val = this.b.bin_const(BinOp::Rem, row, run as f64);
+            let runs: Val = this.b.bin_const(BinOp::Div, row, run as f64);
+            let distance: Val = this.b.step(within, runs, run * threads[0]);
+            for (column, place) in this.cells_of_row(tile, distance).into_iter().enumerate() {
+                let column: Val = this.b.word(column);
+                let index: Val = this.b.step(column, row, columns);
+                let sum: Val = this.b.load(copy, index, Kind::Float, false);
+                this.epilogue(epilogue, &tile.product.instruction.out, place, sum);
+            }
+        });
     }
 }

@@ -2,9 +2,9 @@
 
 use sumout_ir::{Binary, DimId, Dims, Op, Reduction};
 use sumout_plan::{Instruction, Place};
-use sumout_ssa::{BinOp, Kind, Val};
+use sumout_ssa::{BinOp, Kind, QUAD, Val};
 
-use super::emitter::Emitter;
+use super::emitter::{Emitter, Quad};
 use super::instruction::Terms;
 use super::thread::{Positions, Thread};
 use crate::schedule::context::{Axis, cells};
@@ -66,10 +66,14 @@ impl Emitter<'_> {
             let start = this.b.step(lane, thread.group[0], this.context.width);
             let one = this.b.word(1);
             let end = pass.dim.map_or(one, |dim| this.in_view(dim).extent);
+            let (start, most) = match pass.dim.filter(|_| pass.takes_quads) {
+                Some(dim) => (this.quads(thread, dim, [start, end]), QUAD),
+                None => (start, this.context.volume(pass.dim.as_slice())),
+            };
             this.for_range(
                 [start, end],
                 pass.groups[0] * this.context.width,
-                this.context.volume(pass.dim.as_slice()),
+                most,
                 |this, position| {
                     this.at.extend(pass.dim.map(|dim| (dim, position)));
                     this.body(thread, pass.unspread());
@@ -78,7 +82,26 @@ impl Emitter<'_> {
         });
     }
 
-    fn body(&mut self, thread: &mut Thread, outer: &[DimId]) {
+    /// Takes the positions of `dim` that make whole fours, for the thread of this `number`. Returns
+    /// its position among those that are left.
+    fn quads(&mut self, thread: &mut Thread, dim: DimId, [number, extent]: [Val; 2]) -> Val {
+        let count: Val = self.b.bin_const(BinOp::Div, extent, QUAD as f64);
+        let threads: usize = thread.pass.groups[0] * self.context.width;
+        let most: usize = self.context.max_extent(dim) / QUAD;
+        self.for_range([number, count], threads, most, |this, quad| {
+            let first: Val = this.b.bin_const(BinOp::Mul, quad, QUAD as f64);
+            for part in 0..QUAD as u8 {
+                let position: Val = this.b.bin_const(BinOp::Add, first, part.into());
+                this.at.insert(dim, position);
+                this.quad = Some(Quad { dim, position, first, part });
+                this.body(thread, &[]);
+            }
+        });
+        self.quad = None;
+        self.b.step(number, count, QUAD)
+    }
+
+    pub(super) fn body(&mut self, thread: &mut Thread, outer: &[DimId]) {
         if let Some((&dim, rest)) = outer.split_first() {
             let zero = self.b.word(0);
             return self.outer_loop(&[dim], zero, 1, |this, _| this.body(thread, rest));

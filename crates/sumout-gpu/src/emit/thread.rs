@@ -83,7 +83,7 @@ impl Emitter<'_> {
         };
         let threads: usize = thread.pass.group_count() * self.context.width;
         let index: Val = self.b.step(thread.number, number, threads);
-        self.scratch(thread.pass.spill + row * threads, cells(&thread.axes[at]) * threads, index)
+        self.scratch(thread.pass.spill + row * threads, index)
     }
 
     /// Cell `number` of one of a team's arrays.
@@ -107,6 +107,6 @@ impl Emitter<'_> {
         }
         let len: usize = team.spilled_rows * teams;
         let index: Val = self.b.step(cell, thread.group[0], len);
-        self.scratch(thread.pass.spill, len * thread.pass.group_count(), index)
+        self.scratch(thread.pass.spill, index)
     }
 }

@@ -5,8 +5,9 @@ use sumout_plan::View;
 use sumout_ssa::{BinOp, Kind, Memory, Val};
 
 use super::emitter::Emitter;
-use super::thread::Positions;
+use super::thread::{Positions, Thread};
 use crate::schedule::context::{Axis, cells};
+use crate::schedule::epilogue::Epilogue;
 use crate::schedule::total::{Finish, Partials, ROUND, Total};
 
 impl Emitter<'_> {
@@ -14,7 +15,7 @@ impl Emitter<'_> {
     fn partial(&mut self, total: &Total, slot: Val, number: Val) -> (Memory, Val) {
         let Partials { start, row_len, .. } = total.partials.expect("it has several slots");
         let index: Val = self.b.step(number, slot, row_len);
-        self.scratch(start, row_len * total.slot_count(), index)
+        self.scratch(start, index)
     }
 
     /// Where the part of a total that belongs to `slot` goes.
@@ -42,20 +43,27 @@ impl Emitter<'_> {
 
     /// Combines the values of the threads whose lanes differ by multiples of `len`. The first `len`
     /// lanes get the results.
-    fn pool_lanes(&mut self, mut value: Val, len: usize, combine: Binary) -> Val {
+    pub(super) fn pool_lanes(&mut self, mut value: Val, len: usize, combine: Binary) -> Val {
         let width: usize = self.context.width;
         let lane: Val = self.b.lane();
+        let subgroup: usize = self.context.hardware.subgroup;
+        // Within a subgroup, values pass from lane to lane, with no barrier.
+        let shuffled: usize = if subgroup <= width { subgroup.max(len) } else { len };
+        for distance in (len.ilog2()..shuffled.ilog2()).map(|power| 1 << power) {
+            let other: Val = self.b.shuffle(value, distance);
+            value = self.b.binary(combine, value, other);
+        }
         let mut holders: usize = width;
         // Levels take two arrays in turns, so that each needs only one barrier.
         for start in [0, width].into_iter().cycle() {
-            if holders == len {
+            if holders == shuffled {
                 break;
             }
             self.use_shared(2 * width);
             let own: Val = self.b.bin_const(BinOp::Add, lane, start as f64);
             self.b.store(Memory::Shared, own, value);
             self.wait_for_shared();
-            let count: usize = ROUND.min(holders / len);
+            let count: usize = ROUND.min(holders / shuffled);
             holders /= count;
             let column: Val = self.b.bin_const(BinOp::Rem, lane, holders as f64);
             let first: Val = self.b.bin_const(BinOp::Add, column, start as f64);
@@ -113,6 +121,25 @@ impl Emitter<'_> {
         self.store_if(is_inside, cell, value);
     }
 
+    /// Runs an `epilogue` on one cell of its `product`.
+    pub(super) fn epilogue(
+        &mut self,
+        epilogue: &Epilogue,
+        product: &View,
+        (positions, is_inside): (Positions, Val),
+        value: Val,
+    ) {
+        if epilogue.stores_product {
+            self.write_in_view(product, (positions.clone(), is_inside), value);
+        }
+        self.at.extend(positions);
+        self.product_cell = Some((product.place, value));
+        let group: Val = self.b.word(0);
+        let mut thread: Thread = self.thread(&epilogue.pass, group);
+        self.when(is_inside, |this| this.body(&mut thread, &[]));
+        self.product_cell = None;
+    }
+
     pub(super) fn clear(&mut self, view: &View, axes: &[Axis], groups: usize, group: Val) {
         let width: usize = self.context.width;
         let lane: Val = self.b.lane();
@@ -137,7 +164,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn finish_totals(&mut self, finish: &Finish, groups: usize, group: Val) {
-        let &Finish { ref totals, len, helpers } = finish;
+        let &Finish { ref totals, len, helpers, ref epilogue } = finish;
         let any: &Total = &totals[0];
         let combine: Binary = any.reduction.combiner();
         let block_len: usize = self.context.width / helpers;
@@ -163,7 +190,10 @@ impl Emitter<'_> {
                 for total in totals {
                     let offset: usize = total.partials.map_or(0, |partials| partials.offset);
                     let place: (Positions, Val) = this.own_cell(&total.axes, offset, number);
-                    this.write_in_view(&total.out, place, value);
+                    match epilogue {
+                        Some(epilogue) => this.epilogue(epilogue, &total.out, place, value),
+                        None => this.write_in_view(&total.out, place, value),
+                    }
                 }
             });
         });

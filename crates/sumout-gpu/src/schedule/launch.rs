@@ -5,8 +5,10 @@ use sumout_plan::{Loop, Region, View};
 
 use super::context::Axis;
 use super::cost::Cost;
+use super::epilogue::Epilogue;
 use super::pass::Pass;
 use super::product::Product;
+use super::scan::Scan;
 use super::total::Finish;
 
 pub enum JobKind {
@@ -15,6 +17,7 @@ pub enum JobKind {
     /// Zeroes the target of an atomic scatter.
     Clear(View, Vec<Axis>),
     Finish(Finish),
+    Scan(Box<Scan>),
 }
 
 pub struct Job {
@@ -24,14 +27,27 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn epilogue(&self) -> Option<&Epilogue> {
+        match &self.kind {
+            JobKind::Product(product) => product.epilogue.as_deref(),
+            JobKind::Finish(finish) => finish.epilogue.as_deref(),
+            JobKind::Pass(_) | JobKind::Clear(..) | JobKind::Scan(_) => None,
+        }
+    }
+
     /// What it writes, besides scratch.
     pub fn outputs(&self) -> Vec<&View> {
-        match &self.kind {
+        let mut outputs: Vec<&View> = match &self.kind {
+            JobKind::Scan(scan) => vec![&scan.instruction.out],
             JobKind::Pass(pass) => pass.instructions.iter().map(|own| &own.out).collect(),
             JobKind::Product(product) => vec![&product.instruction.out],
             JobKind::Clear(view, _) => vec![view],
             JobKind::Finish(finish) => finish.totals.iter().map(|total| &total.out).collect(),
-        }
+        };
+        outputs.extend(
+            self.epilogue().iter().flat_map(|own| &own.pass.instructions).map(|own| &own.out),
+        );
+        outputs
     }
 }
 
@@ -52,6 +68,19 @@ pub enum Kernel {
 }
 
 impl Kernel {
+    pub fn groups(&self) -> usize {
+        match self {
+            Self::Concurrent(jobs) => groups_of(jobs),
+            Self::Serial(_) => 1,
+            Self::Persistent(own) => own.groups,
+        }
+    }
+
+    /// The threads of its workgroups, where those of others have the `usual` number.
+    pub fn width(&self, usual: usize) -> usize {
+        if let Self::Persistent(own) = self { own.width } else { usual }
+    }
+
     pub fn stages(&self) -> &[Vec<Job>] {
         match self {
             Self::Concurrent(jobs) => std::slice::from_ref(jobs),

@@ -3,13 +3,15 @@
 
 pub mod context;
 mod cost;
+pub mod epilogue;
 pub mod launch;
+pub mod pages;
 pub mod pass;
 mod persistent;
-#[cfg(test)]
 pub mod print;
 pub mod product;
 mod region;
+pub mod scan;
 mod scheduler;
 mod scratch;
 mod solo;
@@ -17,11 +19,11 @@ pub mod team;
 pub mod total;
 mod unit;
 pub mod uses;
+pub mod watchdog;
 mod wave;
 
 pub use context::Context;
-pub use scheduler::{LONGEST_UPLOAD, Schedule, footprint};
-pub use scratch::ALIGNMENT;
+pub use scheduler::{Schedule, footprint};
 
 #[cfg(test)]
 mod tests;

@@ -75,6 +75,8 @@ pub struct Pass {
     /// The first few of the outer dimensions, whose positions workgroups share.
     pub spread: Vec<DimId>,
     pub is_unrolled: bool,
+    /// Whether a lone thread takes four neighbouring positions at a time, and loads them as one.
+    pub takes_quads: bool,
     /// Workgroups along the region's dimension and along the spread ones.
     pub groups: [usize; 2],
     /// For each instruction; for a total that threads share, the storage of a thread's share.
@@ -101,6 +103,7 @@ impl Pass {
             team: None,
             spread: Vec::new(),
             is_unrolled: false,
+            takes_quads: false,
             groups: [1, 1],
             storage: Vec::new(),
             totals: instructions.iter().map(|own| context.total(own, &outer, dim)).collect(),

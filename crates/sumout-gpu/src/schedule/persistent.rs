@@ -11,6 +11,7 @@ use sumout_plan::{Instruction, Loop, Place, Region, Step};
 use super::context::Context;
 use super::launch::{Job, Persistent};
 use super::pass::Pass;
+use super::scan::is_scan;
 use super::scratch::Scratch;
 use super::unit::loosened;
 use super::uses::{Uses, adds_in_place, folded};
@@ -40,7 +41,9 @@ impl Context<'_> {
     /// The quickest such kernel for the loop that this context is inside, if there is any.
     pub(super) fn independent_loop(&self, header: &Loop) -> Option<Candidate> {
         let all: Vec<Instruction> = instructions_of(header)?;
-        if all.is_empty() || all.iter().any(|own| adds_in_place(self.graph(), own)) {
+        let needs_own_job =
+            |own: &Instruction| adds_in_place(self.graph(), own) || is_scan(self.graph(), own);
+        if all.is_empty() || all.iter().any(needs_own_job) {
             return None;
         }
         let uses: Uses = Uses::new(&all);

@@ -1,4 +1,4 @@
-//! A schedule as text, for snapshots.
+//! A schedule as text, for reports and snapshots.
 
 use sumout_ir::DimId;
 
@@ -11,6 +11,7 @@ fn job(context: &Context, job: &Job) -> String {
         JobKind::Pass(pass) => {
             let division: String = match &pass.team {
                 Some(team) => format!("in teams of {}", team.size),
+                None if pass.takes_quads => "alone, by fours".into(),
                 None if pass.outer.is_empty() => "alone".into(),
                 None => format!("alone, across [{}]", names(&pass.outer)),
             };
@@ -23,8 +24,10 @@ fn job(context: &Context, job: &Job) -> String {
         }
         JobKind::Clear(_, axes) => format!("clear {}", cells(axes)),
         JobKind::Finish(finish) => format!("finish {} by {}", finish.len, finish.helpers),
+        JobKind::Scan(scan) => format!("scan [{}]", names(&[scan.time.dim])),
     };
-    format!("{work} ({})", job.groups)
+    let after: &str = if job.epilogue().is_some() { " with an epilogue" } else { "" };
+    format!("{work}{after} ({})", job.groups)
 }
 
 /// One line, with `|` between the jobs of a stage and `;` between stages.
@@ -36,5 +39,5 @@ pub fn kernel(context: &Context, kernel: &Kernel) -> String {
     };
     let stage =
         |jobs: &Vec<Job>| Vec::from_iter(jobs.iter().map(|own| job(context, own))).join(" | ");
-    format!("{kind}: {}\n", Vec::from_iter(kernel.stages().iter().map(stage)).join("; "))
+    format!("{kind}: {}", Vec::from_iter(kernel.stages().iter().map(stage)).join("; "))
 }

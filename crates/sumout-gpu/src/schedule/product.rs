@@ -2,11 +2,14 @@
 //! slices of the factors that it brings into shared memory. Where tiles are too few to fill the
 //! card, the sum is cut into parts, which a later job adds up.
 
+use std::rc::Rc;
+
 use sumout_ir::{Binary, DimId, Op, Precision, Reduction};
 use sumout_plan::{Instruction, View};
 
 use super::context::{Axis, Context, cells};
 use super::cost::{COMPILE_COST, Cost, MULTIPROCESSOR_LANES, THREADS_PER_LANE};
+use super::epilogue::Epilogue;
 use super::pass::MOST_SCRATCH;
 use super::scratch::Scratch;
 use super::total::{Total, place_partials};
@@ -61,6 +64,8 @@ pub struct Product {
     pub tiling: Tiling,
     /// With a slot for each part.
     pub total: Total,
+    /// Only if it has one part.
+    pub epilogue: Option<Rc<Epilogue>>,
     pub groups: usize,
     pub cost: Cost,
 }
@@ -135,6 +140,7 @@ impl Context<'_> {
             axes,
             tiling,
             total,
+            epilogue: None,
             groups: sides.tiles(&tiling).saturating_mul(tiling.parts),
             cost,
         }

@@ -6,16 +6,19 @@
 //!                       stage 2: finish, which adds those up in order
 //! ```
 
+use std::rc::Rc;
+
 use sumout_ir::DimId;
 use sumout_plan::{Instruction, Region, Work};
 
 use super::context::{Axis, Context, cells};
 use super::cost::{COMPILE_COST, Cost};
+use super::epilogue::Epilogue;
 use super::launch::{Job, JobKind, cost_of, groups_of};
 use super::pass::Pass;
 use super::product::Product;
 use super::scratch::Scratch;
-use super::total::Total;
+use super::total::{Finish, Total};
 use super::uses::{Uses, adds_in_place, folded};
 
 /// A sum of this many terms is worth another launch.
@@ -30,11 +33,33 @@ impl Job {
 impl Context<'_> {
     /// The stages of jobs that run a region.
     pub(super) fn region(&self, region: &Region, scratch: &mut Scratch) -> Vec<Vec<Job>> {
-        if region.instructions[0].work != Work::Product {
-            return self.fused(&region.instructions, region.dim, scratch);
+        let first: &Instruction = &region.instructions[0];
+        if first.work == Work::Product {
+            return self.product_stages(first, None, scratch);
         }
-        let product: Product = self.product(&region.instructions[0], scratch);
-        let finishes: Vec<Job> = self.finishing(std::iter::once(&product.total));
+        match self.scan(first) {
+            Some(job) => vec![vec![job]],
+            None => self.fused(&region.instructions, region.dim, scratch),
+        }
+    }
+
+    /// A product, and what adds up its parts. The last of the two runs the `epilogue`.
+    pub(super) fn product_stages(
+        &self,
+        instruction: &Instruction,
+        epilogue: Option<Rc<Epilogue>>,
+        scratch: &mut Scratch,
+    ) -> Vec<Vec<Job>> {
+        let mut product: Product = self.product(instruction, scratch);
+        let mut finishes: Vec<Job> = Vec::new();
+        if let Some((finish, each)) = self.finishes(std::iter::once(&product.total)).pop() {
+            let more: Cost = epilogue.as_ref().map(|own| own.cost(1, 1)).unwrap_or_default();
+            finishes.push(self.finish_job(Finish { epilogue, ..finish }, each + more));
+        } else if let Some(own) = &epilogue {
+            let [rows, columns] = product.tiling.cells;
+            product.cost = product.cost + own.cost(rows, columns);
+            product.epilogue = epilogue;
+        }
         let job: Job = Job {
             groups: product.groups,
             cost: product.cost,
@@ -93,9 +118,10 @@ impl Context<'_> {
         best
     }
 
-    /// Whether a thread would finish well before the device stops its loops.
+    /// Whether a thread would finish well before the device stops its loops, or its launch.
     pub(super) fn ends_in_time(&self, cost: Cost) -> bool {
         cost.iterations <= self.hardware.most_turns / 2
+            && cost.operations <= self.hardware.longest_launch
     }
 
     /// The sizes of team that could find work in one position of `dim`.
@@ -159,12 +185,12 @@ impl Context<'_> {
     }
 
     fn finishing<'a>(&self, totals: impl Iterator<Item = &'a Total>) -> Vec<Job> {
-        let mut jobs: Vec<Job> = Vec::new();
-        for (finish, each) in self.finishes(totals) {
-            let blocks: usize = finish.len.div_ceil(self.width / finish.helpers);
-            jobs.push(self.in_blocks(JobKind::Finish(finish), blocks, each));
-        }
-        jobs
+        self.finishes(totals).into_iter().map(|(own, each)| self.finish_job(own, each)).collect()
+    }
+
+    fn finish_job(&self, finish: Finish, each: Cost) -> Job {
+        let blocks: usize = finish.len.div_ceil(self.width / finish.helpers);
+        self.in_blocks(JobKind::Finish(finish), blocks, each)
     }
 
     /// A job of `blocks` equal parts, each of which takes a workgroup's threads `each`.

@@ -10,22 +10,22 @@ use sumout_plan::{Claim, Footprint, Loop, Plan, Region, Span, Step};
 
 use super::context::Context;
 use super::launch::{Job, Kernel, Launch, Persistent, cost_of};
+use super::pages::{Address, Pages};
 use super::persistent::Candidate;
-use super::scratch::{ALIGNMENT, Scratch};
+use super::scratch::Scratch;
 use super::unit::{LONGEST_KERNEL, Unit};
 use super::wave::Wave;
 
-/// Data reach the device through a buffer of at most this many cells.
-pub const LONGEST_UPLOAD: usize = 1 << 18;
+/// What a driver may add to the allocations of a plan and of its inputs, in cells.
+const PADDING: usize = 512;
 
 pub struct Schedule {
     pub phases: Vec<Vec<Launch>>,
-    /// Of each of the plan's buffers, in the arena. The scratch follows them.
-    pub offsets: Vec<usize>,
-    pub scratch: usize,
-    pub len: usize,
-    /// The longest span that one binding must cover.
-    pub longest: usize,
+    pub pages: Pages,
+    /// Of each of the plan's buffers.
+    pub addresses: Vec<Address>,
+    pub scratch: Address,
+    scratch_len: usize,
 }
 
 struct Scheduler {
@@ -43,10 +43,7 @@ impl Scheduler {
             self.overlaps.push(Span { first: self.regions, last: self.regions + regions - 1 });
         }
         self.regions += regions;
-        self.scratch = Scratch {
-            len: self.scratch.len.max(scratch.len),
-            longest: self.scratch.longest.max(scratch.longest),
-        };
+        self.scratch.len = self.scratch.len.max(scratch.len);
     }
 
     /// A buffer's life, with all of each run that it touches.
@@ -155,16 +152,11 @@ impl Schedule {
         let lens = || plan.buffers.iter().map(|buffer| buffer.layout.len);
         let lives = plan.buffers.iter().map(|buffer| scheduler.extended(buffer.life));
         let claims: Vec<Claim> = lives.zip(lens()).map(|(life, len)| Claim { life, len }).collect();
-        let (offsets, arena) = sumout_plan::pack_in_pools(&claims);
-        let scratch = arena.saturating_add(ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-        let own = scheduler.scratch;
-        Self {
-            phases,
-            offsets,
-            scratch,
-            len: scratch.saturating_add(own.len).max(ALIGNMENT),
-            longest: lens().fold(own.longest, usize::max),
-        }
+        let longest: usize = Context::new(plan).hardware.longest_binding;
+        let (mut pages, addresses) = Pages::pack(&claims, longest);
+        let scratch_len: usize = scheduler.scratch.len;
+        let scratch: Address = pages.append(scratch_len, longest);
+        Self { phases, pages, addresses, scratch, scratch_len }
     }
 
     /// The most elements that any one random node has.
@@ -185,23 +177,11 @@ impl Schedule {
 pub fn footprint(plan: &Plan) -> Footprint {
     let schedule = Schedule::new(plan);
     let hardware = Context::new(plan).hardware;
-    let longest_input = plan
-        .graph
-        .input_ids()
-        .map(|input| plan.shapes.layout(&plan.graph.input(input).order).len)
-        .max()
-        .unwrap_or(0);
+    let mut arena: usize = schedule.pages.total().saturating_sub(schedule.scratch_len);
     // A plan with a value too long to bind counts as too large, so that the planner looks for
     // pieces.
-    let arena = if schedule.longest.saturating_add(ALIGNMENT) > hardware.longest_binding {
-        schedule.scratch.max(hardware.most_bytes / plan.target.bytes(1))
-    } else {
-        schedule.scratch
-    };
-    // Each allocation is padded, by as much as CUDA's 512 bytes.
-    Footprint {
-        arena,
-        scratch: (schedule.len - schedule.scratch)
-            .saturating_add(longest_input.min(LONGEST_UPLOAD) + 8 * ALIGNMENT),
+    if schedule.pages.longest() > hardware.longest_binding {
+        arena = arena.max(hardware.most_bytes / plan.target.bytes(1));
     }
+    Footprint { arena, scratch: schedule.scratch_len.saturating_add(PADDING) }
 }

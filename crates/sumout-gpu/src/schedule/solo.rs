@@ -11,13 +11,14 @@
 
 use sumout_ir::{DimId, Dims};
 use sumout_plan::{Claim, Instruction, Place, Span, Split, Work};
+use sumout_ssa::QUAD;
 
 use super::context::{Context, cells};
 use super::cost::{BARRIER, COMPILE_COST, Cost, LATENCY, THREADS_PER_LANE};
 use super::pass::{ATOMIC_ITERATIONS, MOST_SCRATCH, Pass, Storage};
 use super::scratch::Scratch;
 use super::total::{ROUND, place_partials};
-use super::uses::{Uses, folded};
+use super::uses::{Uses, folded, stored};
 
 /// The most operations that unrolling may come to.
 const MOST_UNROLLED: usize = 3000;
@@ -89,6 +90,10 @@ impl Context<'_> {
             .collect();
         let spilled_rows: usize = self.place_spills(&mut pass, &inlined);
         self.choose_groups(&mut pass, spilled_rows);
+        if self.wants_quads(&pass) {
+            pass.takes_quads = true;
+            pass.cost.code += QUAD * self.body_cost(&pass).code;
+        }
         let [along, across] = pass.groups;
         pass.spill = scratch.take(spilled_rows.saturating_mul(along * across * self.width));
         for total in pass.totals.iter_mut().flatten() {
@@ -99,6 +104,36 @@ impl Context<'_> {
         }
         place_partials(pass.totals.iter_mut().flatten(), scratch);
         pass
+    }
+
+    /// A pass of element-wise `instructions`, for a thread that is at one position of `dims`.
+    pub(super) fn pass_of_one_cell(&self, instructions: &[Instruction], dims: Vec<DimId>) -> Pass {
+        let mut pass: Pass = Pass::new(self, instructions, None, dims);
+        pass.is_unrolled = true;
+        pass.storage = (0..instructions.len()).map(|at| self.solo_storage(&pass, at)).collect();
+        let operations: usize = self.code_len(instructions);
+        let code: usize = operations + COMPILE_COST * pass.global_views();
+        Pass { cost: Cost { operations, iterations: 0, code }, ..pass }
+    }
+
+    /// Whether threads should take their positions four at a time. A pass that only sums what it
+    /// streams would otherwise have too few bytes on their way to keep the memory busy.
+    fn wants_quads(&self, pass: &Pass) -> bool {
+        let Some(dim) = pass.dim else { return false };
+        let views = pass.instructions.iter().flat_map(|own| &own.args);
+        let streamed = views.filter(|view| view.layout.stride(dim) == 1).filter_map(stored);
+        let stores_nothing = |at: usize| {
+            matches!(pass.instructions[at].out.place, Place::Tile(_))
+                || pass.is_shared_total(at)
+                || pass.is_atomic(self, at)
+        };
+        self.hardware.allows_aliases
+            && pass.is_unrolled
+            && pass.unspread().is_empty()
+            && self.max_extent(dim) >= 2 * QUAD * pass.groups[0] * self.width
+            && (QUAD + 1) * self.body_cost(pass).code <= MOST_UNROLLED
+            && streamed.count() > 0
+            && (0..pass.instructions.len()).all(stores_nothing)
     }
 
     /// Spreads the outer dimensions for as long as each total has either all of them or none.

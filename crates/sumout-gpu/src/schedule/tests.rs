@@ -1,15 +1,15 @@
 use expect_test::expect;
 use sumout_ir::{Dims, Extent, Graph, NodeId, Precision, Time, Unary};
-use sumout_plan::{Hardware, Instruction, Place, Plan, Target, TargetKind, View};
+use sumout_plan::{Card, Hardware, Instruction, Place, Plan, Target, TargetKind, View};
 use sumout_testing::{Program, series_of_contractions};
 
 use super::launch::{JobKind, Launch};
 use super::uses::Uses;
 use super::{Context, Schedule, print};
-use crate::hardware::card;
+use crate::hardware::nvidia;
 
 /// A card on which threads work alone.
-const HARDWARE: Hardware = Hardware { widest: 1, ..card(132) };
+const HARDWARE: Hardware = Hardware { widest: 1, ..nvidia(&Card::h100()) };
 
 /// One region over rows: a sum of `terms` for each row, which is stored, and then its tanh.
 fn sum_then_tanh(terms: usize) -> Plan {
@@ -93,10 +93,10 @@ fn a_write_never_moves_ahead_of_a_read_of_the_old_value() {
 
 /// The launches of a program on an H100.
 fn listing(program: &Program) -> String {
-    let target = Target { precision: Precision::F32, kind: TargetKind::Gpu(card(132)) };
+    let target = Target { precision: Precision::F32, kind: TargetKind::Gpu(nvidia(&Card::h100())) };
     let plan = program.plan_for(target, &[]);
     let line = |launch: &Launch| match launch {
-        Launch::Kernel(kernel) => print::kernel(&Context::new(&plan), kernel),
+        Launch::Kernel(kernel) => print::kernel(&Context::new(&plan), kernel) + "\n",
         Launch::RoundTrip(_) => "a round trip\n".into(),
         Launch::HostLoop(_, body) => format!("a loop on the host, of {}\n", body.len()),
     };
@@ -137,7 +137,7 @@ fn a_recurrence_gets_a_thread_or_a_team_for_each_row_unless_its_products_fill_th
         persistent, 512 wide: pass [d0] in teams of 512 (32)
 
         concurrent: pass [state] in teams of 8 (128)
-        a loop on the host, of 4
+        a loop on the host, of 3
     "#]]
     .assert_eq(&listings.join("\n"));
 }
@@ -146,12 +146,12 @@ fn a_recurrence_gets_a_thread_or_a_team_for_each_row_unless_its_products_fill_th
 fn a_product_with_a_small_result_is_cut_along_its_sum_and_neighbours_share_launches() {
     expect![[r#"
         concurrent: product [1, 32, 100000, 32] by 32 × 256 in 1 parts (391)
-        concurrent: pass [d0] alone, across [d2] (782)
-        serial: finish 1 by 64 (1)
-        concurrent: pass [] alone (1) | pass [d0] in teams of 4 (1056)
+        concurrent: pass [d0] alone, across [d2] (1564)
+        serial: finish 1 by 128 (1)
+        concurrent: pass [] alone (1) | pass [d0] in teams of 2 (1563)
         concurrent: product [1, 32, 100000, 32] by 32 × 256 in 1 parts (391) | product [1, 32, 32, 100000] by 32 × 32 in 264 parts (264)
-        concurrent: finish 1024 by 32 (256)
-        concurrent: pass [d2] in teams of 4 (1) | pass [d0] in teams of 2 (1056)
+        concurrent: finish 1024 by 32 with an epilogue (256)
+        concurrent: pass [d0] in teams of 2 (1563)
     "#]].assert_eq(&listing(&series_of_contractions(1, 100_000, 32)));
 }
 

@@ -1,11 +1,14 @@
 //! Results that several threads contribute to. Each workgroup leaves a partial result in a *slot*
 //! of its own, and a later job combines the slots in a fixed order, so the bits never vary.
 
+use std::rc::Rc;
+
 use sumout_ir::{DimId, Dims, Op, Reduction};
 use sumout_plan::{Instruction, View};
 
 use super::context::{Axis, Context, cells};
 use super::cost::{BARRIER, COMPILE_COST, Cost, LATENCY, THREADS_PER_LANE};
+use super::epilogue::Epilogue;
 use super::scratch::Scratch;
 use super::uses::{adds_in_place, crosses_threads, folded, op, reduction};
 
@@ -85,6 +88,8 @@ pub struct Finish {
     pub len: usize,
     /// The threads that share a cell, as a power of two.
     pub helpers: usize,
+    /// Only for the one total of a product.
+    pub epilogue: Option<Rc<Epilogue>>,
 }
 
 impl Context<'_> {
@@ -148,6 +153,6 @@ impl Context<'_> {
             iterations: loads.saturating_add(pooling + 2),
             code: (4 + totals.len()) * COMPILE_COST + pooling,
         };
-        (Finish { totals, len, helpers }, cost)
+        (Finish { totals, len, helpers, epilogue: None }, cost)
     }
 }

@@ -1,4 +1,4 @@
-//! What is scheduled as one: a region, or a run of small ones. One workgroup takes such a run as a
+//! What is scheduled as one: a region, a product with its epilogue, or a run of small regions. One workgroup takes such a run as a
 //! single pass, so that its values stay in registers and shared memory.
 //!
 //! ```text
@@ -6,11 +6,15 @@
 //! region []: y = Log(total)                 →   team: e = Exp(x); total = Sum(e); y = Log(total)
 //! ```
 
+use std::rc::Rc;
+
 use sumout_plan::{Instruction, Region, Step, Work};
 
 use super::context::Context;
 use super::cost::Cost;
+use super::epilogue::Epilogue;
 use super::launch::Job;
+use super::scan::is_scan;
 use super::scratch::Scratch;
 use super::uses::adds_in_place;
 
@@ -19,6 +23,8 @@ pub const LONGEST_KERNEL: usize = 2000;
 
 pub enum Unit<'a> {
     Region(&'a Region),
+    /// The product, and then the instructions of its epilogue.
+    Fused(Vec<Instruction>, Rc<Epilogue>),
     /// With how many regions it has.
     Run(Vec<Instruction>, usize),
 }
@@ -49,12 +55,27 @@ impl<'a> Unit<'a> {
             regions += 1;
             so_far = so_far + cost;
         }
-        Some(if regions > 1 { Self::Run(run, regions) } else { Self::Region(first) })
+        if regions > 1 {
+            return Some(Self::Run(run, regions));
+        }
+        Some(Self::fused(context, first, steps.get(1)).unwrap_or(Self::Region(first)))
+    }
+
+    fn fused(context: &Context, first: &Region, next: Option<&Step>) -> Option<Self> {
+        let Step::Region(next @ Region { call: None, .. }) = next? else { return None };
+        let product: &Instruction = first.instructions.first()?;
+        if product.work != Work::Product || next.instructions[0].work == Work::Product {
+            return None;
+        }
+        let after: Vec<Instruction> = loosened(next).collect();
+        let epilogue: Epilogue = context.epilogue(product, &after)?;
+        Some(Self::Fused([vec![product.clone()], after].concat(), Rc::new(epilogue)))
     }
 
     pub fn regions(&self) -> usize {
         match self {
             Self::Region(_) => 1,
+            Self::Fused(..) => 2,
             Self::Run(_, regions) => *regions,
         }
     }
@@ -62,13 +83,16 @@ impl<'a> Unit<'a> {
     pub fn instructions(&self) -> &[Instruction] {
         match self {
             Self::Region(region) => &region.instructions,
-            Self::Run(instructions, _) => instructions,
+            Self::Fused(instructions, _) | Self::Run(instructions, _) => instructions,
         }
     }
 
     pub fn stages(&self, context: &Context, scratch: &mut Scratch) -> Vec<Vec<Job>> {
         match self {
             Self::Region(region) => context.region(region, scratch),
+            Self::Fused(all, epilogue) => {
+                context.product_stages(&all[0], Some(epilogue.clone()), scratch)
+            }
             Self::Run(instructions, _) => {
                 let pass = context.team_pass(instructions, None, context.width, scratch);
                 vec![vec![Job::of_pass(pass)]]
@@ -86,7 +110,7 @@ impl Context<'_> {
         let most: usize = self.hardware.launch_cost.saturating_add(code_len);
         if self.operations(all, &[]) / self.width > most
             || code_len > LONGEST_KERNEL
-            || all.iter().any(|own| adds_in_place(self.graph(), own))
+            || all.iter().any(|own| adds_in_place(self.graph(), own) || is_scan(self.graph(), own))
         {
             return None;
         }

@@ -2,26 +2,35 @@
 
 use std::ops::Range;
 
-use sumout_ir::Precision::{F32, F64};
+use sumout_ir::Precision::{self, F32, F64};
 use sumout_plan::Hardware;
 use sumout_simulator::Order;
 use sumout_testing::conformance::{self, Make};
 
 use super::driver::{H100, Simulation};
+use crate::hardware::SHADERS;
 
 /// Launches are free, so nothing is small: loops stay on the host, and teams and parts abound.
 const QUICK_TO_LAUNCH: Hardware = Hardware { launch_cost: 0, width: 32, groups: 7, ..H100 };
 /// Launches are dear, so all that can goes into one workgroup, whose arrays overflow to scratch.
 const SLOW_TO_LAUNCH: Hardware =
     Hardware { launch_cost: 1 << 14, width: 32, widest: 64, shared_bytes: 4800, ..H100 };
-/// It is soon full, so threads work alone.
-const SMALL: Hardware = Hardware { lanes: 128, groups: 3, width: 32, widest: 32, ..H100 };
-const CARDS: [Hardware; 4] = [H100, QUICK_TO_LAUNCH, SLOW_TO_LAUNCH, SMALL];
+/// It is soon full, so threads work alone and by fours. Its watchdog cuts their launches.
+const SMALL: Hardware =
+    Hardware { lanes: 128, groups: 3, width: 32, widest: 32, longest_launch: 3000, ..H100 };
+/// Each with a precision that it has.
+const CARDS: [(Hardware, Precision); 6] = [
+    (H100, F64),
+    (H100, F32),
+    (SHADERS, F32),
+    (SMALL, F64),
+    (QUICK_TO_LAUNCH, F64),
+    (Hardware { subgroup: 1, ..SLOW_TO_LAUNCH }, F64),
+];
 
-/// Each card and each order, in turns with the precisions.
 fn simulation(number: usize) -> Simulation {
-    let precision = [F64, F32][(number + number / 12) / CARDS.len() % 2];
-    Simulation::new(CARDS[number % CARDS.len()], precision, Order::ALL[number % Order::ALL.len()])
+    let (hardware, precision) = CARDS[number % CARDS.len()];
+    Simulation::new(hardware, precision, Order::ALL[(number + number / CARDS.len()) % 2])
 }
 
 fn on(numbers: Range<usize>, case: fn(Make)) {
@@ -31,9 +40,13 @@ fn on(numbers: Range<usize>, case: fn(Make)) {
     }
 }
 
-/// Every card, order and precision.
 fn each(case: fn(Make)) {
-    on(0..CARDS.len() + 2, case);
+    on(0..CARDS.len(), case);
+}
+
+#[test]
+fn unary_functions() {
+    on(0..3, conformance::unary_functions);
 }
 
 #[test]
@@ -74,7 +87,17 @@ fn vector_lookups() {
 #[test]
 fn products() {
     // These take longest, and cards differ little in how they do them.
-    on(3..5, conformance::products);
+    on(0..3, conformance::products);
+}
+
+#[test]
+fn epilogues() {
+    each(conformance::epilogues);
+}
+
+#[test]
+fn streamed_sums() {
+    each(conformance::streamed_sums);
 }
 
 #[test]

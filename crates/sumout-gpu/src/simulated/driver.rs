@@ -1,17 +1,16 @@
 //! A driver that simulates each launch, and can be told to fail.
 
 use sumout_ir::Precision;
-use sumout_plan::{Executor, Hardware, LoadError, Target, TargetKind};
-use sumout_simulator::{Allocation, Launch, Order, Window};
+use sumout_plan::{Card, Executor, Hardware, LoadError, Target, TargetKind};
+use sumout_simulator::{Allocation, Launch, Order};
 use sumout_ssa::Program;
 
-use crate::driver::{Arguments, Driver, Outcome};
+use crate::driver::{Arguments, Driver, MOST_READ_BYTES, Outcome};
 use crate::emit::Span;
 use crate::executor::Gpu;
-use crate::hardware::card;
+use crate::hardware::nvidia;
 
-pub const H100: Hardware =
-    Hardware { has_exact_math: true, has_read_only_bindings: true, ..card(132) };
+pub const H100: Hardware = nvidia(&Card::h100());
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Failure {
@@ -63,11 +62,8 @@ impl Driver for Simulated {
     type Kernel = Program;
 
     fn most_bindings(&self) -> usize {
-        8
-    }
-
-    fn pool(&self) -> Outcome<[usize; 2]> {
-        Ok([self.allocations.iter().map(|own| own.cells.len() * self.cell_bytes).sum(); 2])
+        // The least that Metal has, less one for the arguments.
+        30
     }
 
     fn allocate(&mut self, allocation: usize, bytes: usize) -> Result<(), LoadError> {
@@ -100,7 +96,7 @@ impl Driver for Simulated {
     fn launch(
         &mut self,
         program: &Program,
-        bindings: &[Span],
+        bindings: &[usize],
         groups: usize,
         arguments: Arguments,
     ) -> Outcome {
@@ -108,24 +104,31 @@ impl Driver for Simulated {
             return Err("the card is gone".into());
         }
         self.launches += 1;
-        let window = |&Span { allocation, start, len }: &Span| Window { allocation, start, len };
-        let bindings: Vec<Window> = bindings.iter().map(window).collect();
-        let launch = Launch { program, bindings: &bindings, groups, arguments };
+        let Hardware { allows_aliases, subgroup, longest_binding, .. } = self.simulation.hardware;
+        for (at, &allocation) in bindings.iter().enumerate() {
+            assert!(allows_aliases || !bindings[..at].contains(&allocation), "two bindings alias");
+            assert!(self.allocations[allocation].cells.len() <= longest_binding);
+        }
+        let launch = Launch { program, bindings, groups, subgroup, arguments };
         launch.run(&mut self.allocations, self.simulation.order).unwrap();
         Ok(())
     }
 
-    fn upload(&mut self, span: Span, bytes: &[u8], _: usize) -> Outcome<usize> {
+    fn upload(&mut self, span: Span, bytes: &[u8]) -> Outcome {
         let cell_bytes = self.cell_bytes;
         for (cell, own) in self.cells(span).iter_mut().zip(bytes.chunks(cell_bytes)) {
             *cell = own.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         }
-        Ok(bytes.len())
+        Ok(())
     }
 
-    fn download(&mut self, span: Span) -> Outcome<Vec<u8>> {
+    fn download(&mut self, spans: &[Span], bytes: &mut Vec<u8>) -> Outcome {
         let cell_bytes = self.cell_bytes;
-        let cells = self.cells(span).iter();
-        Ok(cells.flat_map(|cell| cell.to_le_bytes().into_iter().take(cell_bytes)).collect())
+        assert!(spans.iter().map(|span| span.len * cell_bytes).sum::<usize>() <= MOST_READ_BYTES);
+        for &span in spans {
+            let cells = self.cells(span).iter();
+            bytes.extend(cells.flat_map(|cell| cell.to_le_bytes().into_iter().take(cell_bytes)));
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use sumout_ir::random::Key;
 use sumout_ir::{Dims, Precision};
 use sumout_plan::{LoadError, Machine};
 use sumout_simulator::Order;
-use sumout_ssa::{Access, Program as Kernel, Statement};
+use sumout_ssa::{Access, Expr, Program as Kernel, Statement, UnOp};
 use sumout_testing::{Program, conformance};
 
 use super::driver::{Failure, H100, Simulation};
@@ -66,17 +66,37 @@ fn remove_barriers(statements: &mut Vec<Statement>, is_shared: bool) {
     }
 }
 
+/// What the simulator says of random programs with `edit` made to its kernels, in either order.
+fn complaints(edit: fn(&mut Kernel)) -> String {
+    let complaint = |order| {
+        let simulation = Simulation { edit, ..Simulation::new(H100, Precision::F32, order) };
+        let run = || conformance::random_programs(&|| simulation.executor(), 1..9);
+        *catch_unwind(AssertUnwindSafe(run)).err().unwrap().downcast::<String>().unwrap()
+    };
+    Order::ALL.map(complaint).concat()
+}
+
 #[test]
-fn the_simulator_notices_each_kind_of_planted_error() {
-    let edits: [fn(&mut Kernel); 4] = [
-        |kernel| remove_barriers(&mut kernel.body, true),
-        |kernel| remove_barriers(&mut kernel.body, false),
-        |kernel| kernel.shared_len /= 2,
-        |kernel| kernel.bindings.fill(Access::ReadOnly),
+fn the_simulator_names_each_kind_of_planted_error() {
+    type Edit = fn(&mut Kernel);
+    let edits: [(Edit, &str); 6] = [
+        (|kernel| remove_barriers(&mut kernel.body, true), "race"),
+        (|kernel| remove_barriers(&mut kernel.body, false), "race"),
+        (|kernel| kernel.shared_len /= 2, "out of bounds"),
+        (|kernel| kernel.bindings.fill(Access::ReadOnly), "read-only"),
+        (|kernel| kernel.body.truncate(kernel.body.len() / 2), "unwritten"),
+        (widen_shuffles, "leaves its subgroup"),
     ];
-    for (number, edit) in edits.into_iter().enumerate() {
-        let simulation = Simulation { edit, ..Simulation::new(H100, Precision::F32, Order::Late) };
-        let run = || conformance::random_programs(&|| simulation.executor(), 1..8);
-        assert!(catch_unwind(AssertUnwindSafe(run)).is_err(), "edit {number}");
+    for (edit, words) in edits {
+        let found = complaints(edit);
+        assert!(found.contains(words), "{words}: {found}");
+    }
+}
+
+fn widen_shuffles(kernel: &mut Kernel) {
+    for (expr, _) in &mut kernel.values {
+        if let Expr::UnOp(UnOp::FromNeighbour(distance), _) = expr {
+            *distance *= 2;
+        }
     }
 }

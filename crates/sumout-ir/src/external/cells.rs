@@ -56,8 +56,8 @@ struct Line {
     len: usize,
 }
 
-/// The length of a line that runs across the row-major order: a cache line of f32.
-const ACROSS: usize = 16;
+/// The length of a line that runs across the row-major order. Its numbers stay in the cache.
+const ACROSS: usize = 64;
 
 /// The axes of a copy, outermost first, with neighbours joined where they are one line.
 #[derive(Default)]
@@ -125,7 +125,11 @@ fn gather<T>(cells: &[T], axes: &Axes, base: usize, numbers: &mut [f64], load: i
             let pairs = numbers[place..][..len].iter_mut().zip(&cells[start..][..len]);
             return pairs.for_each(|(number, cell)| *number = load(cell));
         }
-        (0..len).for_each(|at| numbers[place + at * spacing] = load(&cells[start + at * stride]));
+        let targets = numbers[place..].iter_mut().step_by(spacing);
+        match stride {
+            1 => targets.zip(&cells[start..][..len]).for_each(|(to, cell)| *to = load(cell)),
+            _ => targets.zip(0..len).for_each(|(to, at)| *to = load(&cells[start + at * stride])),
+        }
     });
 }
 
@@ -136,7 +140,11 @@ fn scatter<T>(cells: &[T], axes: &Axes, base: usize, numbers: &[f64], store: imp
             let pairs = cells[start..][..len].iter().zip(&numbers[place..][..len]);
             return pairs.for_each(|(cell, &number)| store(cell, number));
         }
-        (0..len).for_each(|at| store(&cells[start + at * stride], numbers[place + at * spacing]));
+        let sources = numbers[place..].iter().step_by(spacing);
+        match stride {
+            1 => sources.zip(&cells[start..][..len]).for_each(|(&x, cell)| store(cell, x)),
+            _ => sources.zip(0..len).for_each(|(&x, at)| store(&cells[start + at * stride], x)),
+        }
     });
 }
 

@@ -92,6 +92,6 @@ impl Emitter<'_> {
             self.word_of(word)
         });
         let stream: Val = self.builder.word(stream as usize);
-        self.builder.threefry(key, stream)
+        self.builder.threefry(key, stream, 0)
     }
 }

@@ -11,16 +11,16 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use sumout_ir::{DimId, Graph, InputId, NodeId, Op, Precision, gradients};
+use sumout_ir::{Graph, InputId, NodeId, Op, Precision, gradients};
 use sumout_model::record::{Named, Record};
 use sumout_model::{ErrorKind, Outline, Result, Trace, guiding, new_error};
 
+use super::addends::{Addend, addends};
 use super::rewrites::ready_for_adjoint;
 use super::speculate::speculate;
 use crate::checks;
 use crate::forward::{Output, kept_outputs};
-use crate::joint::Joint;
-use crate::loss::{Loss, SHORTCUT_KINDS};
+use crate::loss::SHORTCUT_KINDS;
 use crate::objective::{Objective, Traced};
 
 /// Everything that a sampler runs.
@@ -55,16 +55,6 @@ pub struct DensityLatent {
     pub free: Named,
     /// Its random start, if it is a layer's weights.
     pub start: Option<NodeId>,
-}
-
-/// An output whose sum is a part of the log density.
-pub struct Addend {
-    /// The dimensions to sum it over.
-    pub dims: Vec<DimId>,
-    /// The plates along which it is constant, whose sizes multiply that sum.
-    pub repeats: Vec<DimId>,
-    /// 1 or -1.
-    pub sign: f64,
 }
 
 impl DensityOutputs {
@@ -109,12 +99,13 @@ impl DensityProgram {
 
         // Speculation must come before differentiation. So the log density is a root for now, and
         // its gradients replace it below.
+        let (addends, addend_nodes) = addends(&mut graph, &objective.joint, &losses, precision);
         let mut roots = Vec::new();
-        for loss in &losses {
+        for (loss, addend_nodes) in losses.iter().zip(addend_nodes) {
             let mut own = vec![breaches];
             own.extend(loss.misspeculations);
             own.push(graph.neg(loss.total));
-            own.extend(addend_nodes(loss, precision));
+            own.extend(addend_nodes);
             roots.push(own);
         }
         let leaves: Vec<NodeId> =
@@ -130,7 +121,6 @@ impl DensityProgram {
         }
         record.graph = graph;
 
-        let addends = addends(&record.graph, &objective.joint, &losses, precision);
         let outputs = Arc::new(DensityOutputs { objective, latents, addends, kept });
         Ok(Self { record, versions, outputs })
     }
@@ -185,29 +175,4 @@ fn check_has_no_noise(graph: &Graph, loss: NodeId) -> Result<()> {
         Some(line) => error.at(line).fail(),
         None => error.fail(),
     }
-}
-
-/// The nodes that the host adds up. In f32, a total of millions rounds by more than a leapfrog step
-/// changes it, so the terms come out element by element, to be added in f64.
-fn addend_nodes(loss: &Loss, precision: Precision) -> Vec<NodeId> {
-    match precision {
-        Precision::F64 => vec![loss.total],
-        Precision::F32 => loss.terms.iter().map(|term| term.elements).collect(),
-    }
-}
-
-/// How to add up those nodes, of any of `losses`.
-fn addends(graph: &Graph, joint: &Joint, losses: &[Loss], precision: Precision) -> Vec<Addend> {
-    if precision == Precision::F64 {
-        return vec![Addend { dims: Vec::new(), repeats: Vec::new(), sign: -1.0 }];
-    }
-    let mut addends = Vec::new();
-    for (at, term) in losses[0].terms.iter().enumerate() {
-        let varies =
-            |&dim: &DimId| losses.iter().any(|loss| graph[loss.terms[at].elements].dims.has(dim));
-        let (dims, repeats) = term.plates.iter().copied().partition(varies);
-        let is_of_guide = term.members[0] < joint.guide.len();
-        addends.push(Addend { dims, repeats, sign: if is_of_guide { -1.0 } else { 1.0 } });
-    }
-    addends
 }

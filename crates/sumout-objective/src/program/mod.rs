@@ -1,5 +1,6 @@
 //! Programs: a loss with all that is computed from it again and again, in numbered phases.
 
+mod addends;
 mod density;
 mod rewrites;
 mod running;
@@ -7,7 +8,8 @@ mod speculate;
 mod step;
 mod whole;
 
-pub use self::density::{Addend, DensityLatent, DensityOutputs, DensityProgram};
+pub use self::addends::Addend;
+pub use self::density::{DensityLatent, DensityOutputs, DensityProgram};
 pub use self::running::Tracked;
 pub use self::step::{StepOutputs, StepProgram, StepSettings};
 pub use self::whole::{Differentiated, WholeLoss};

@@ -1,9 +1,12 @@
 //! What an executor does.
 
+use std::ops::Range;
+
 use sumout_ir::external::Failure;
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, InputId, Role, Sizes, Ty};
 
+use super::shuffle::Shuffle;
 use crate::plan::{Layout, Plan, Target};
 
 /// Why an executor cannot hold an input or a plan.
@@ -103,6 +106,13 @@ pub trait Executor: Send {
     /// quickest when it is asked for them in that order.
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source);
 
+    /// Draws a minibatch where its inputs lie, if that is quicker than writing them. Returns whether
+    /// it has.
+    fn shuffle(&mut self, shuffle: &Shuffle) -> bool {
+        let _ = shuffle;
+        false
+    }
+
     /// Visits an input's elements in row-major `order`.
     fn read_input(
         &self,
@@ -120,6 +130,11 @@ pub trait Executor: Send {
 
     /// Runs one of [`Plan::phases`]; those before it must have run since the last write.
     fn run(&mut self, plan: PlanId, phase: usize, sizes: &Sizes, key: Key);
+
+    /// Announces reads of these `outputs` before the next run, so that one wait can serve them all.
+    fn fetch(&mut self, plan: PlanId, outputs: Range<usize>, sizes: &Sizes) {
+        let _ = (plan, outputs, sizes);
+    }
 
     /// Visits one of [`Plan::outputs`] in row-major `order`, which may add dimensions to it.
     fn read(

@@ -1,11 +1,14 @@
 //! The bookkeeping that all executors share.
 
+use std::ops::Range;
+
 use sumout_ir::external::{Cause, Failure};
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Graph, InputId, Role, Sizes};
 
 use super::headroom::has_headroom;
 use super::interface::{Activity, Executor, LoadError, PlanId, RegionTime, Source};
+use super::shuffle::Shuffle;
 use super::stash::{Encoding, Medium, Part, Stash};
 use crate::plan::{Layout, Plan, Shapes, Target};
 
@@ -254,11 +257,21 @@ impl Machine {
 
     /// Sets an input from elements in its declared order.
     pub fn write(&mut self, graph: &Graph, input: InputId, source: Source) {
+        self.note_write(graph, input);
+        self.executor.write(input, &graph.input(input).order, &self.sizes, source);
+    }
+
+    /// See [`Executor::shuffle`].
+    pub fn shuffle(&mut self, graph: &Graph, shuffle: &Shuffle) -> bool {
+        self.note_write(graph, shuffle.indices);
+        self.note_write(graph, shuffle.firsts);
+        self.executor.shuffle(shuffle)
+    }
+
+    fn note_write(&mut self, graph: &Graph, input: InputId) {
         assert!(!self.shapes.is_vacant(input), "an input has room before it is written");
         self.revision += 1;
-        let declared = graph.input(input);
-        self.executor.write(input, &declared.order, &self.sizes, source);
-        if declared.role == Role::Data {
+        if graph.input(input).role == Role::Data {
             self.prepared.fill(false);
         }
     }
@@ -302,6 +315,11 @@ impl Machine {
             self.prepared[plan] = true;
         }
         self.executor.run(plan, phase + 1, &self.sizes, key);
+    }
+
+    /// See [`Executor::fetch`].
+    pub fn fetch(&mut self, plan: PlanId, outputs: Range<usize>) {
+        self.executor.fetch(plan, outputs, &self.sizes);
     }
 
     /// The sum of an output over `dims`, in f64.

@@ -127,6 +127,8 @@ pub struct Hardware {
     pub width: usize,
     /// The most that a workgroup may have, also a power of two.
     pub widest: usize,
+    /// The neighbouring threads that can exchange values without any memory, as a power of two.
+    pub subgroup: usize,
     /// The memory that a workgroup shares.
     pub shared_bytes: usize,
     /// The fewest operations that repay a thread.
@@ -135,14 +137,18 @@ pub struct Hardware {
     pub launch_cost: usize,
     /// How many turns a thread may take round all its loops.
     pub most_turns: usize,
-    /// The most elements that a kernel can see through one binding.
+    /// The operations of a thread that take as long as a launch may. A driver that also serves a
+    /// screen resets the card after about two seconds.
+    pub longest_launch: usize,
+    /// The most elements of one allocation, which a kernel sees through one binding.
     pub longest_binding: usize,
     /// The most that a fit may hold.
     pub most_bytes: usize,
-    /// Whether its own exp, log and NaN can be trusted, and it adds floats atomically.
+    /// Whether its own exp, log and NaN can be trusted, it adds floats atomically, and an expression
+    /// rounds alike in all kernels.
     pub has_exact_math: bool,
-    /// Whether a kernel may bind one allocation both to read it and to write it.
-    pub has_read_only_bindings: bool,
+    /// Whether a kernel may bind one allocation several times, each for another kind of access.
+    pub allows_aliases: bool,
     /// What a plan takes on it.
     pub footprint: fn(&Plan) -> Footprint,
 }
@@ -152,6 +158,6 @@ pub struct Hardware {
 pub struct Footprint {
     /// For its buffers.
     pub arena: usize,
-    /// For partial results, threads' arrays and uploads.
+    /// For partial results and threads' arrays.
     pub scratch: usize,
 }

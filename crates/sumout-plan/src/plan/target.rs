@@ -43,6 +43,12 @@ impl Target {
         }
     }
 
+    /// Whether an element that two regions compute has the same bits in both. A shader's compiler
+    /// may fuse a product and a sum in one kernel, and not in another.
+    pub fn rounds_alike(&self) -> bool {
+        self.hardware().is_none_or(|gpu| gpu.has_exact_math)
+    }
+
     /// Whether it has one kernel for `outer` applied to the result of `inner`.
     pub fn fuses(&self, inner: &Op, outer: &Op) -> bool {
         matches!(self.kind, TargetKind::Cpu { fuses, .. } if fuses(inner, outer))

@@ -136,7 +136,7 @@ fn schedule_in_pieces(
     };
     let inside = scope.inside_pieces(split);
     let mut items: Vec<Item> = Vec::new();
-    for sweep in pieces::sweeps(tasks, members, split.dim) {
+    for sweep in pieces::sweeps(tasks, scope, members, split.dim) {
         let Some(time) = sweep.time else {
             items.extend(schedule_in_pieces(tasks, scope, &sweep.members, inner_splits));
             continue;

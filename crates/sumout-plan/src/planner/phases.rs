@@ -15,10 +15,14 @@ const LONGEST_SHIFT: usize = 1 << f32::MANTISSA_DIGITS;
 /// The roots of each phase, in the operations that executors have.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Phases {
-    /// With lookups in place of lags, and on the CPU with affine recurrences as single operations.
+    /// With lookups in place of lags, and for a fused target with affine recurrences as single operations.
     usual: Vec<Vec<NodeId>>,
     /// The dimensions that have either.
     times: Dims,
+    /// Those that have the latter.
+    affine_times: Dims,
+    /// The most steps of an affine recurrence. On a GPU, one thread may have to take them all.
+    longest_affine: usize,
     /// With those still carries, if there are any. The others need all the steps at once, so only
     /// these can take one of `times` in pieces.
     carried: Vec<Vec<NodeId>>,
@@ -44,19 +48,26 @@ impl Phases {
             Some(Shifted { roots, times }) => (lower(graph, &roots), times),
             None => (carried.clone(), Dims::default()),
         };
-        if is_on_cpu && let Some(solved) = solve_affine(graph, &usual.concat(), precision) {
+        let mut affine_times = Dims::default();
+        if target.is_fused()
+            && let Some(solved) = solve_affine(graph, &usual.concat(), precision)
+        {
             usual = in_phases(solved.roots);
             times.absorb(&solved.times);
+            affine_times = solved.times;
         }
+        let longest_affine: usize = target.hardware().map_or(usize::MAX, |gpu| gpu.most_turns / 3);
         let carried = if times.is_empty() { Vec::new() } else { carried };
-        Self { usual, times, carried }
+        Self { usual, times, affine_times, longest_affine, carried }
     }
 
     /// Those to plan at `shapes` with `splits`.
     pub fn for_plan(&self, shapes: &Shapes, splits: &[Split]) -> &[Vec<NodeId>] {
         let cuts_a_time: bool = splits.iter().any(|split| self.times.has(split.dim));
+        let exceed =
+            |times: &Dims, most: usize| times.iter().any(|&time| shapes.capacity[time] > most);
         let is_too_long: bool =
-            self.times.iter().any(|&time| shapes.capacity[time] > LONGEST_SHIFT);
+            exceed(&self.times, LONGEST_SHIFT) || exceed(&self.affine_times, self.longest_affine);
         if cuts_a_time || is_too_long { &self.carried } else { &self.usual }
     }
 }

@@ -88,6 +88,12 @@ impl Grouping {
             saved.extend(tasks[product].args().iter().filter(|factor| shared.contains(factor)));
         }
 
+        // A copy that is rounded otherwise would not equal the maximum.
+        if !scope.target.rounds_alike() {
+            let compared = members.iter().filter_map(|&task| tasks.compared_with_maximum(task));
+            saved.extend(compared.map(|[value, _]| value).filter(|value| shared.contains(value)));
+        }
+
         for task in in_order(tasks, members) {
             if let Some(total) = self.cost_of(tasks, scope, task, &saved, &costs)
                 && total <= WORTH_RECOMPUTING

@@ -11,7 +11,7 @@
 //! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{Binary, DimId, NodeId, Op, Reduction, Time};
+use sumout_ir::{DimId, NodeId, Op, Reduction, Time};
 
 use super::recurrences::{Unit, units};
 use crate::plan::{Split, Work};
@@ -40,10 +40,16 @@ pub(crate) struct PieceLoop {
 }
 
 /// Divides `members` into sweeps over `dim`, in running order.
-pub(crate) fn sweeps(tasks: &mut Tasks, members: &[TaskId], dim: DimId) -> Vec<Sweep> {
+pub(crate) fn sweeps(
+    tasks: &mut Tasks,
+    scope: &Scope,
+    members: &[TaskId],
+    dim: DimId,
+) -> Vec<Sweep> {
     let escaping = tasks.escaping(members);
     let mut sweeps = divide(tasks, members, dim);
-    let mut recomputer = Recomputer::new(tasks, &sweeps, dim, &escaping);
+    let mut recomputer =
+        Recomputer::new(tasks, &sweeps, dim, &escaping, scope.target.rounds_alike());
     for at in 0..sweeps.len() {
         if sweeps[at].time.is_some() {
             recomputer.recompute_in(tasks, &mut sweeps, at);
@@ -152,16 +158,6 @@ fn looped_units(
     is_looped
 }
 
-/// A value and its maximum, if `task` asks where the two are equal.
-fn compared_with_maximum(tasks: &Tasks, task: TaskId) -> Option<[TaskId; 2]> {
-    let (Some(Op::Binary(Binary::Equal)), &[a, b]) = (tasks.op(task), tasks[task].args()) else {
-        return None;
-    };
-    [[a, b], [b, a]].into_iter().find(|&[value, top]| {
-        matches!(tasks.op(top), Some(Op::Reduce(Reduction::Max, _))) && tasks[top].args() == [value]
-    })
-}
-
 /// Whether computing a piece of `task` again would repeat a sum.
 fn has_sum_along(tasks: &Tasks, task: TaskId, dim: DimId) -> bool {
     let graph = &tasks.graph;
@@ -180,7 +176,7 @@ struct Recomputer {
     dim: DimId,
     sweep_of: FxHashMap<TaskId, usize>,
     /// What is stored whole in any case, and so is not worth computing again; and what must still
-    /// equal its own maximum, which a sum that is taken in another order would not.
+    /// equal its own maximum, which it would not if it were rounded otherwise.
     held_whole: FxHashSet<TaskId>,
     /// Copies are made from the tasks as they stood before any of them was redirected.
     originals: FxHashMap<TaskId, Task>,
@@ -189,16 +185,24 @@ struct Recomputer {
 }
 
 impl Recomputer {
-    fn new(tasks: &Tasks, sweeps: &[Sweep], dim: DimId, escaping: &FxHashSet<TaskId>) -> Self {
+    fn new(
+        tasks: &Tasks,
+        sweeps: &[Sweep],
+        dim: DimId,
+        escaping: &FxHashSet<TaskId>,
+        rounds_alike: bool,
+    ) -> Self {
         let sweep_of = group_of_each(sweeps);
         let mut held_whole = escaping.clone();
         for sweep in sweeps.iter().filter(|sweep| sweep.time.is_none()) {
             held_whole.extend(sweep.members.iter().flat_map(|&task| tasks[task].args()));
         }
-        let compared = sweep_of.keys().filter_map(|&task| compared_with_maximum(tasks, task));
+        let compared = sweep_of.keys().filter_map(|&task| tasks.compared_with_maximum(task));
         let is_kept = |top: TaskId| !tasks.keeps(top, dim) || held_whole.contains(&top);
         let must_not_vary: Vec<TaskId> = compared
-            .filter(|&[value, top]| is_kept(top) && has_sum_along(tasks, value, dim))
+            .filter(|&[value, top]| {
+                is_kept(top) && (!rounds_alike || has_sum_along(tasks, value, dim))
+            })
             .map(|[value, _]| value)
             .collect();
         held_whole.extend(must_not_vary);

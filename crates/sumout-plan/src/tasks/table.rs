@@ -2,7 +2,7 @@
 //! value may be overwritten.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Reduction};
+use sumout_ir::{Binary, DimId, Dims, Graph, NodeId, Op, Reduction};
 
 use super::task::{Task, TaskId};
 use crate::plan::Work;
@@ -255,6 +255,17 @@ impl<'a> Tasks<'a> {
             Some(Op::External(external, _)) => external.whole_dims().has(dim),
             _ => false,
         }
+    }
+
+    /// A value and its maximum, if `task` asks where the two are equal.
+    pub fn compared_with_maximum(&self, task: TaskId) -> Option<[TaskId; 2]> {
+        let (Some(Op::Binary(Binary::Equal)), &[a, b]) = (self.op(task), self[task].args()) else {
+            return None;
+        };
+        [[a, b], [b, a]].into_iter().find(|&[value, top]| {
+            matches!(self.op(top), Some(Op::Reduce(Reduction::Max, _)))
+                && self[top].args() == [value]
+        })
     }
 
     /// Whether `task` is a result or a gradient of an external function.

@@ -38,7 +38,9 @@ pub fn gpu() -> Target {
         longest_binding: 1 << 30,
         most_bytes: 1 << 32,
         has_exact_math: true,
-        has_read_only_bindings: true,
+        allows_aliases: true,
+        subgroup: 32,
+        longest_launch: usize::MAX,
         footprint,
     };
     Target { precision: Precision::F32, kind: TargetKind::Gpu(hardware) }

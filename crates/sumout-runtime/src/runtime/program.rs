@@ -42,12 +42,13 @@ impl Runtime {
     /// The outputs from `misspeculations` on count the results that each kind of shortcut may have
     /// got wrong. The first kind that has any is dropped for a while, and the phase is run again. A
     /// later kind may only have been misled by that one. The caller must then look for the failure
-    /// of an external function.
+    /// of an external function. The first outputs, as many as are `wanted`, come with the counts.
     pub fn run_checked(
         &mut self,
         phase: usize,
         key: Key,
         misspeculations: usize,
+        wanted: usize,
     ) -> Result<Loaded<'_>> {
         self.retry_shortcuts();
         // An exact program has a count too, and reading it waits for the device.
@@ -55,6 +56,7 @@ impl Runtime {
         loop {
             let mut program = self.load()?;
             program.run(phase, key);
+            program.fetch(0..wanted.max(misspeculations + kinds));
             let doubted = (0..kinds).find(|kind| program.scalar(misspeculations + kind) != 0.0);
             self.check_device()?;
             let Some(kind) = doubted else { return self.load() };

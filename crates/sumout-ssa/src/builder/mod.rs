@@ -203,6 +203,12 @@ impl Builder {
         self.pure(Expr::UnOp(op, x), self.kind(x), &[x])
     }
 
+    /// On a GPU, [`UnOp::FromNeighbour`]. It stays where it is, since all lanes must reach it.
+    pub fn shuffle(&mut self, x: Val, distance: u8) -> Val {
+        let expr: Expr = Expr::UnOp(UnOp::FromNeighbour(distance), x);
+        self.add_value(expr, self.kind(x), self.blocks.len() - 1)
+    }
+
     /// `op` is [`UnOp::Cast`] or [`UnOp::Bits`].
     pub fn convert(&mut self, op: UnOp, x: Val, kind: Kind) -> Val {
         self.fold_conversion(x, kind).unwrap_or_else(|| self.pure(Expr::UnOp(op, x), kind, &[x]))
@@ -266,8 +272,11 @@ impl Builder {
 
     /// `is_invariant` promises that nothing stores there in this epoch.
     pub fn load(&mut self, memory: Memory, index: Val, kind: Kind, is_invariant: bool) -> Val {
-        let stored =
-            if let Memory::Binding(_) | Memory::Shared = memory { Kind::Cell } else { kind };
+        let stored = if let Memory::Binding(_) | Memory::Quads(..) | Memory::Shared = memory {
+            Kind::Cell
+        } else {
+            kind
+        };
         let expr = Expr::Load(memory, index);
         let loaded = if is_invariant {
             match memory {

@@ -11,12 +11,12 @@ use crate::elementary;
 use crate::program::{BinOp, Kind, UnOp, Val};
 
 impl Builder {
-    /// As [`sumout_ir::random::Key::bits`], for a counter of 32 bits.
-    pub fn threefry(&mut self, [first, second]: [Val; 2], counter: Val) -> [Val; 2] {
+    /// As [`sumout_ir::random::Key::bits`], for a counter whose upper half is `high`.
+    pub fn threefry(&mut self, [first, second]: [Val; 2], counter: Val, high: u32) -> [Val; 2] {
         let parity = self.bin_op(BinOp::BitXor, first, second);
         let keys = [first, second, self.bin_const(BinOp::BitXor, parity, f64::from(0x1bd1_1bda))];
         let mut a = self.bin_op(BinOp::Add, counter, first);
-        let mut b = second;
+        let mut b = self.bin_const(BinOp::Add, second, high.into());
         for group in 1..=5 {
             for rotation in [[17.0, 29.0, 16.0, 24.0], [13.0, 15.0, 26.0, 6.0]][group % 2] {
                 a = self.bin_op(BinOp::Add, a, b);
@@ -43,7 +43,7 @@ impl Builder {
 
     /// As [`sumout_ir::random::Key::draw`], with the words of a stream's key.
     pub fn draw(&mut self, noise: Noise, key: [Val; 2], element: Val) -> Val {
-        let [first, second] = self.threefry(key, element);
+        let [first, second] = self.threefry(key, element, 0);
         let fine = self.uniform(first, 1, FINE_STEP);
         let coarse = self.uniform(second, 9, 0.5f64.powi(23));
         if noise == Noise::Uniform {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod contractions;
+mod fusions;
 mod matrices;
 mod recurrences;
 
@@ -11,6 +12,7 @@ use sumout_plan::{Executor, Reference, Split};
 
 pub use self::calls::{calls, calls_in_a_scan};
 pub use self::contractions::{products, thin_products};
+pub use self::fusions::{epilogues, streamed_sums};
 pub use self::matrices::{factorisations, factorisations_in_a_scan};
 pub use self::recurrences::{affine_recurrences, shared_recurrences, wide_recurrence};
 use crate::program::Program;

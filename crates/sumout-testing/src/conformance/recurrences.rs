@@ -69,7 +69,9 @@ pub fn affine_recurrences(make: Make) {
         &[1e30, 1.0, 1.0, 1.0, 1e-25, 1e-25, 1e20, 1.0],
     ];
     for (case, length) in
-        [0, 1, 3, 4, 5, 9, 12, 16, 17, 30, 43, 70, 31, 32, 33].into_iter().enumerate()
+        [0, 1, 3, 4, 5, 9, 12, 16, 17, 30, 43, 70, 31, 32, 33, 1000, 700, 1301, 1027, 1100]
+            .into_iter()
+            .enumerate()
     {
         let mut program = Program::default();
         let dim = program.dim(length, length + case % 3);

@@ -141,7 +141,8 @@ impl LogDensity {
     pub(super) fn run(&mut self, position: &[f64]) -> Result<bool> {
         self.write(position)?;
         let phase = DensityOutputs::DENSITY_PHASE;
-        self.runtime.run_checked(phase, Key::default(), DensityOutputs::MISSPECULATIONS)?;
+        let wanted: usize = self.outputs.first_kept();
+        self.runtime.run_checked(phase, Key::default(), DensityOutputs::MISSPECULATIONS, wanted)?;
         self.runtime.count_steps(1);
         self.runtime.was_refused()
     }

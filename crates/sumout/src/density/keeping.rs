@@ -52,7 +52,10 @@ impl LogDensity {
         self.run(position)?;
         let mut program = self.runtime.load()?;
         program.run(DensityOutputs::KEPT_PHASE, key);
-        encode_outputs(&self.outputs.kept, &program, self.outputs.first_kept(), row);
+        let first: usize = self.outputs.first_kept();
+        program.fetch(first..first + self.outputs.kept.len());
+        encode_outputs(&self.outputs.kept, &program, first, row);
+        self.runtime.check_device()?;
         self.runtime.check_calls()
     }
 

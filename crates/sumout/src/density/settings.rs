@@ -3,7 +3,7 @@
 use sumout_ir::Precision;
 use sumout_model::{Data, Outline, Result, Trace};
 use sumout_objective::DensityProgram;
-use sumout_runtime::{Resources, within_budget};
+use sumout_runtime::{Resources, for_resources};
 
 use super::evaluate::LogDensity;
 use crate::settings::resource_settings;
@@ -44,7 +44,7 @@ impl<M: Fn(&Trace)> Density<M> {
     /// Traces the model, checks it against `data`, and allocates all that an evaluation will use.
     pub fn build(&self, data: &Data) -> Result<LogDensity> {
         let Self { model, keep, resources } = self;
-        let model = within_budget(model, resources.budget);
+        let model = for_resources(model, resources);
         let program =
             DensityProgram::new(&model, Outline::of(data), resources.precision, keep.names())?;
         LogDensity::new(program, keep.clone(), resources.clone(), data, 0)

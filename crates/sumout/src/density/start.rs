@@ -167,7 +167,7 @@ impl LogDensity {
         // An external function may have refused only the gradient, which no diagnosis takes.
         let phase: usize = DensityOutputs::DENSITY_PHASE;
         let rerun =
-            self.runtime.run_checked(phase, Key::default(), DensityOutputs::MISSPECULATIONS);
+            self.runtime.run_checked(phase, Key::default(), DensityOutputs::MISSPECULATIONS, 0);
         let cause: Error = match rerun.map(drop).and_then(|()| self.runtime.check_calls()) {
             Err(failure) => failure,
             Ok(()) => diagnose::explain_loss(&mut self.runtime, objective, Key::default()),

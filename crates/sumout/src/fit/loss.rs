@@ -15,7 +15,7 @@ impl Fit {
     /// Computes the gradients and returns the loss, which may be +∞.
     pub(super) fn differentiate(&mut self, key: Key) -> Result<f64> {
         let phase = StepOutputs::GRADIENT_PHASE;
-        let program = self.runtime.run_checked(phase, key, StepOutputs::MISSPECULATIONS)?;
+        let program = self.runtime.run_checked(phase, key, StepOutputs::MISSPECULATIONS, 0)?;
         let loss = program.scalar(StepOutputs::LOSS);
         let breaches = program.scalar(StepOutputs::BREACHES);
         self.runtime.check_device()?;
@@ -31,7 +31,7 @@ impl Fit {
         self.runtime.draw_rows(self.state.seed, attempt);
         let key = Key::new(self.state.seed, attempt);
         let phase = StepOutputs::GRADIENT_PHASE;
-        let program = self.runtime.run_checked(phase, key, StepOutputs::MISSPECULATIONS)?;
+        let program = self.runtime.run_checked(phase, key, StepOutputs::MISSPECULATIONS, 0)?;
         let is_valid = program.scalar(StepOutputs::BREACHES) == 0.0;
         let loss: f64 = program.scalar(StepOutputs::LOSS);
         let was_refused: bool = self.runtime.was_refused()?;

@@ -3,7 +3,7 @@
 use sumout_ir::Precision;
 use sumout_model::{Column, Data, ErrorKind, Outline, Result, Trace, new_error, unknown_name};
 use sumout_objective::DensityProgram;
-use sumout_runtime::{Resources, within_budget};
+use sumout_runtime::{Resources, for_resources};
 
 use super::schedule::Schedule;
 use crate::posterior::Draws;
@@ -144,7 +144,7 @@ impl<'a, M: Fn(&Trace)> Nuts<'a, M> {
     pub(super) fn program(&self, data: &Data) -> Result<DensityProgram> {
         self.schedule.check()?;
         let precision = self.resources.precision;
-        let model = within_budget(&self.model, self.resources.budget);
+        let model = for_resources(&self.model, &self.resources);
         let program = DensityProgram::new(&model, Outline::of(data), precision, self.keep.names())?;
         let latents = || program.outputs.objective.latents();
         for (name, _) in &self.given {

@@ -10,8 +10,8 @@ use sumout_model::{Data, Outline, Result, Trace, bind, knowing};
 use sumout_objective::{
     Estimators, Guide, Optimizer, Renyi, StepProgram, Traced, Training, kept_outputs,
 };
-use sumout_plan::{MemoryReport, total_bytes, with_buffers};
-use sumout_runtime::{Budget, Resources, forecast, within_budget};
+use sumout_plan::{Card, LaunchReport, MemoryReport, total_bytes, with_buffers};
+use sumout_runtime::{Budget, Device, Resources, for_resources, forecast, forecast_launches};
 
 use crate::checkpoint::Saved;
 use crate::criticism;
@@ -176,7 +176,7 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     }
 
     fn traced(&self, outline: &Outline, estimators: Estimators) -> Result<Traced> {
-        let model = within_budget(&self.model, self.resources.budget);
+        let model = for_resources(&self.model, &self.resources);
         Traced::new(&model, &self.guide, estimators, outline)
     }
 
@@ -191,6 +191,32 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         let program = self.program(&self.outline(data))?;
         let sizes = bind::sizes(&program.record, Outline::of(data), None)?;
         self.forecast_steps(&program, &sizes)
+    }
+
+    /// The kernels that a step would launch on `card`, whatever the chosen device. It needs the
+    /// feature `cuda` or `wgpu`, but no card, and allocates no buffer.
+    ///
+    /// ```no_run
+    /// use sumout::{Card, prelude::*};
+    ///
+    /// fn model(m: &Trace) {
+    ///     let rows = m.plate("rows", ..);
+    ///     let mean = m.sample("mean", Normal::new(0.0, 10.0));
+    ///     rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+    /// }
+    ///
+    /// let sizes = Data::new().size("rows", 50_000_000);
+    /// let report = Svi::new(model, AutoNormal::new()).forecast_launches(Card::h100(), &sizes)?;
+    /// assert!(report.kernels.iter().any(|kernel| kernel.occupancy == 1.0));
+    /// # Ok::<(), sumout::Error>(())
+    /// ```
+    pub fn forecast_launches(&self, card: Card, data: &Data) -> Result<LaunchReport> {
+        let resources = Resources { device: Device::Cuda(0), ..self.resources.clone() };
+        let model = for_resources(&self.model, &resources);
+        let traced = Traced::new(&model, &self.guide, self.estimators, &self.outline(data))?;
+        let program = StepProgram::new(traced, &self.training, resources.queues_steps())?;
+        let sizes = bind::sizes(&program.record, Outline::of(data), None)?;
+        forecast_launches(&program.record.graph, &program.versions, &resources, &card, &sizes)
     }
 
     /// Like [`Svi::forecast`], with `draws` from the guide kept as `keep` says, and any criticism

@@ -1,18 +1,19 @@
 //! From a scalar program to a CubeCL kernel, which CubeCL compiles into WGSL or CUDA C++.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
 
 use cubecl::ir::{
     Arithmetic, AtomicOp, BinaryOperator, Bitwise, Branch, Builtin, Comparison, ConstantValue,
     ElemType, FloatKind, FmaOperator, If, IndexAssignOperator, IndexOperator, Instruction, Loop,
-    Operation, Operator, RangeLoop, Select, Synchronization, UIntKind, UnaryOperator, Variable,
+    Operation, Operator, Plane, RangeLoop, Select, Synchronization, UIntKind, UnaryOperator,
+    Variable,
 };
 use cubecl::prelude::{
-    CubeDim, CubeKernel, KernelBuilder, KernelDefinition, KernelId, KernelMetadata, KernelSettings,
-    Scope, StorageType, Type,
+    CubeDim, KernelBuilder, KernelDefinition, KernelSettings, Scope, StorageType, Type,
 };
-use sumout_ssa::{Access, BinOp, Expr, Kind, Memory, Program, Statement, UnOp, Val};
+use sumout_ssa::{Access, BinOp, Expr, Kind, Memory, Program, QUAD, Statement, UnOp, Val};
+
+pub const KERNEL_NAME: &str = "sumout";
 
 /// Shared memory starts on this many bytes, so that the compiler may read it in vectors.
 const SHARED_ALIGNMENT: usize = 16;
@@ -20,9 +21,8 @@ const SHARED_ALIGNMENT: usize = 16;
 /// Stands for a program, so that equal ones are compiled once and need not be compared.
 pub type Fingerprint = [u64; 2];
 
-#[derive(Clone)]
 pub struct Kernel {
-    pub program: Arc<Program>,
+    pub program: Program,
     pub fingerprint: Fingerprint,
 }
 
@@ -55,10 +55,10 @@ impl Types for Program {
 
     fn binding_type(&self, access: Access) -> Type {
         let atom = if self.has_float_atomics { Kind::Float } else { Kind::Cell };
-        if access == Access::Atomic {
-            Type::new(StorageType::Atomic(self.element(atom)))
-        } else {
-            self.ty(Kind::Cell)
+        match access {
+            Access::Atomic => Type::new(StorageType::Atomic(self.element(atom))),
+            Access::Quads => self.ty(Kind::Cell).with_vector_size(QUAD),
+            Access::Plain | Access::ReadOnly => self.ty(Kind::Cell),
         }
     }
 }
@@ -70,29 +70,18 @@ impl Kernel {
             (salt, &program).hash(&mut hasher);
             hasher.finish()
         });
-        Self { program: Arc::new(program), fingerprint }
+        Self { program, fingerprint }
     }
 
-    pub fn settings(&self) -> KernelSettings {
-        KernelSettings::default().cube_dim(CubeDim::new_1d(self.program.width as u32))
-    }
-}
-
-impl KernelMetadata for Kernel {
-    fn id(&self) -> KernelId {
-        KernelId::new::<Self>().cube_dim(self.settings().cube_dim).info(self.fingerprint)
-    }
-
-    fn address_type(&self) -> StorageType {
+    pub(super) fn address_type(&self) -> StorageType {
         self.program.element(Kind::Word).into()
     }
-}
 
-impl CubeKernel for Kernel {
-    fn define(&self) -> KernelDefinition {
-        let program = &*self.program;
+    pub(super) fn define(&self) -> KernelDefinition {
+        let program = &self.program;
         let mut builder = KernelBuilder::default();
-        let settings = self.settings().kernel_name("sumout");
+        let width: CubeDim = CubeDim::new_1d(program.width as u32);
+        let settings = KernelSettings::default().cube_dim(width).kernel_name(KERNEL_NAME);
         settings.address_type.register(&mut builder.scope);
         let mut translator = Translator {
             program,
@@ -100,7 +89,9 @@ impl CubeKernel for Kernel {
                 .bindings
                 .iter()
                 .map(|&access| match access {
-                    Access::ReadOnly => *builder.input_array(program.binding_type(access)),
+                    Access::ReadOnly | Access::Quads => {
+                        *builder.input_array(program.binding_type(access))
+                    }
                     _ => *builder.output_array(program.binding_type(access)),
                 })
                 .collect(),
@@ -141,6 +132,11 @@ fn define(scope: &mut Scope, operation: impl Into<Operation>, ty: Type) -> Varia
     out
 }
 
+fn word(word: u8) -> Variable {
+    let ty: Type = Type::scalar(ElemType::UInt(UIntKind::U32));
+    Variable::constant(ConstantValue::UInt(word.into()), ty)
+}
+
 fn index(list: Variable, index: Variable) -> Operator {
     Operator::UncheckedIndex(IndexOperator { list, index, vector_size: 0, unroll_factor: 1 })
 }
@@ -159,7 +155,10 @@ fn unary(op: UnOp, input: Variable) -> Operation {
         UnOp::Not => Operator::Not(x).into(),
         UnOp::Cast => Operator::Cast(x).into(),
         UnOp::Bits => Operator::Reinterpret(x).into(),
-        UnOp::FromLane(_) | UnOp::FromNeighbour(_) => only_for_cpus(op),
+        UnOp::FromNeighbour(distance) => {
+            Plane::ShuffleXor(BinaryOperator { lhs: input, rhs: word(distance) }).into()
+        }
+        UnOp::FromLane(_) => only_for_cpus(op),
     }
 }
 
@@ -194,11 +193,40 @@ impl Translator<'_> {
 
     fn memory(&self, memory: Memory) -> Variable {
         match memory {
-            Memory::Binding(at) => self.bindings[at],
+            Memory::Binding(at) | Memory::Quads(at, _) => self.bindings[at],
             Memory::Private(at) => self.privates[at],
             Memory::Shared => self.shared,
             Memory::Element(_) | Memory::Row(_) => only_for_cpus(memory),
         }
+    }
+
+    /// A reference to cell `at` of `memory`, if that is atomic.
+    fn atom(&self, scope: &mut Scope, memory: Memory, at: Variable) -> Option<Variable> {
+        let Memory::Binding(binding) = memory else { return None };
+        let ty: Type = self.program.binding_type(Access::Atomic);
+        let is_atomic: bool = self.program.bindings[binding] == Access::Atomic;
+        is_atomic.then(|| define(scope, index(self.bindings[binding], at), ty))
+    }
+
+    fn load(&self, scope: &mut Scope, memory: Memory, at: Variable, ty: Type) -> Variable {
+        if let Some(input) = self.atom(scope, memory, at) {
+            return define(scope, AtomicOp::Load(UnaryOperator { input }), ty);
+        }
+        let whole: Operator = index(self.memory(memory), at);
+        let Memory::Quads(_, part) = memory else { return define(scope, whole, ty) };
+        // The compiler sees that the four parts load the same vector.
+        let quad: Variable = define(scope, whole, self.program.binding_type(Access::Quads));
+        define(scope, index(quad, word(part)), ty)
+    }
+
+    fn store(&self, scope: &mut Scope, memory: Memory, index: Variable, value: Variable) {
+        if let Some(atom) = self.atom(scope, memory, index) {
+            let operation = AtomicOp::Store(UnaryOperator { input: value });
+            return scope.register(Instruction::new(operation, atom));
+        }
+        let assignment = IndexAssignOperator { index, value, vector_size: 0, unroll_factor: 1 };
+        let operation = Operator::UncheckedIndexAssign(assignment);
+        scope.register(Instruction::new(operation, self.memory(memory)));
     }
 
     fn value(&self, scope: &mut Scope, val: Val) -> Variable {
@@ -236,7 +264,7 @@ impl Translator<'_> {
                 }),
                 ty,
             ),
-            Expr::Load(memory, at) => define(scope, index(self.memory(memory), self.get(at)), ty),
+            Expr::Load(memory, at) => self.load(scope, memory, self.get(at), ty),
             Expr::MulAdd(a, b, c) => {
                 let [a, b, c] = [a, b, c].map(|val| self.get(val));
                 define(scope, Arithmetic::Fma(FmaOperator { a, b, c }), ty)
@@ -251,11 +279,7 @@ impl Translator<'_> {
     fn atomic_add(&self, scope: &mut Scope, binding: usize, at: Variable, value: Variable) {
         let [cell, float, flag] =
             [Kind::Cell, Kind::Float, Kind::Bool].map(|kind| self.program.ty(kind));
-        let lhs = define(
-            scope,
-            index(self.bindings[binding], at),
-            self.program.binding_type(Access::Atomic),
-        );
+        let lhs = self.atom(scope, Memory::Binding(binding), at).expect("the binding is atomic");
         if self.program.has_float_atomics {
             define(scope, AtomicOp::Add(BinaryOperator { lhs, rhs: value }), float);
             return;
@@ -282,16 +306,7 @@ impl Translator<'_> {
             match *statement {
                 Statement::Let(val) => self.values[val.0] = Some(self.value(scope, val)),
                 Statement::Store(memory, at, value) => {
-                    let assignment = IndexAssignOperator {
-                        index: self.get(at),
-                        value: self.get(value),
-                        vector_size: 0,
-                        unroll_factor: 1,
-                    };
-                    scope.register(Instruction::new(
-                        Operator::UncheckedIndexAssign(assignment),
-                        self.memory(memory),
-                    ));
+                    self.store(scope, memory, self.get(at), self.get(value))
                 }
                 Statement::AtomicAdd(binding, at, value) => {
                     self.atomic_add(scope, binding, self.get(at), self.get(value))
