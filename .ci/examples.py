@@ -1,4 +1,4 @@
-"""Runs every example briefly, and checks that a device agrees with the CPU.
+"""Runs every example briefly, and checks that a device agrees with the CPU, and plans it for an H100.
 
 Usage: examples.py [--release] DEVICE
 """
@@ -20,11 +20,14 @@ EXAMPLES: dict[str, list[str]] = {
 COMPARED = ("first_loss", "loss", "scale", "eps", "elpd_waic")
 
 
+def last_line(example: str, *arguments: str) -> str:
+    command = [f"target/{'release' if FLAGS else 'debug'}/examples/{example}", *arguments]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return output.splitlines()[-1]
+
+
 def run(example: str, steps: int, *arguments: str) -> dict[str, Any]:
-    program = f"target/{'release' if FLAGS else 'debug'}/examples/{example}"
-    command = [program, "--json", "--steps", str(steps), *arguments]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    return json.loads(output.splitlines()[-1])
+    return json.loads(last_line(example, "--json", "--steps", str(steps), *arguments))
 
 
 build = ["cargo", "build", *FLAGS, "--workspace", "--examples", "--features", FEATURES]
@@ -40,6 +43,9 @@ for example, small in EXAMPLES.items():
     assert keys, (example, cpu)
     for key in keys:
         assert math.isclose(cpu[key], other[key], rel_tol=1e-3), (example, key, cpu, other)
+    if example != "gmm":
+        for precision in ([], ["--f64"]):
+            assert " launches of " in last_line(example, "--launches", *small, *precision), example
     print(f"{example} agrees on {DEVICE}", flush=True)
 
 locs = run("gmm", 2000)["locs"]

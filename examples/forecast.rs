@@ -102,7 +102,8 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     let (x, sales) = shop(&mut options.common.rng(), days + ahead);
     let data = Data::new().with("x", &x[..days]).with("sales", &sales[..days]);
     let adam = Adam::new(0.05).decay_to(0.002, steps);
-    let mut fit = options.common.svi(model, AutoNormal::new(), 0.0).optimizer(adam).build(&data)?;
+    let svi = options.common.svi(model, AutoNormal::new(), 0.0).optimizer(adam);
+    let mut fit = options.common.build(&svi, &data)?;
     println!("{}\n", fit.elimination());
     let summary = options.common.train(&mut fit, steps, |_, _| Ok(()))?;
 

@@ -31,7 +31,7 @@ struct Options {
     /// The most threads to use; 0 for one on each core.
     #[arg(long, default_value_t = 0)]
     threads: usize,
-    /// cpu, or with their features wgpu, cuda[:N] or ndarray (`burn-ndarray`).
+    /// cpu, or with their features wgpu, cuda[:N], burn-cuda[:N] or ndarray (`burn-ndarray`).
     #[arg(long, default_value = "cpu")]
     device: Device,
     /// A CSV file to take the points from.

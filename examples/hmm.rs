@@ -58,7 +58,8 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     }
 
     let data = Data::new().with("y", &y).with("lengths", &lengths);
-    let mut fit = options.common.svi(hmm, AutoDelta::new(), 0.05).build(&data)?;
+    let svi = options.common.svi(hmm, AutoDelta::new(), 0.05);
+    let mut fit = options.common.build(&svi, &data)?;
     // Starting the states in order, and alike, keeps their labels those of the truth.
     fit.set("locs", [-1.0, 0.0, 1.0])?;
     fit.set("moves", 1.0 / 3.0)?;

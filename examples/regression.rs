@@ -55,7 +55,7 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     let mut rng = options.common.rng();
     let adam = Adam::new(0.05).decay_to(1e-3, options.steps);
     let svi = options.common.svi(model, AutoLowRank::new(3), 0.05).optimizer(adam).particles(4);
-    let mut fit = svi.build(&rows(&mut rng, 2000))?;
+    let mut fit = options.common.build(&svi, &rows(&mut rng, 2000))?;
     let summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
     fit.save(&options.checkpoint)?;
 

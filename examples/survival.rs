@@ -120,7 +120,7 @@ fn run(options: &Options) -> sumout::Result<Summary> {
 
     let adam = Adam::new(0.05).decay_to(0.001, options.steps);
     let svi = options.common.svi(model, AutoMultivariateNormal::new(), 0.0).optimizer(adam);
-    let mut fit = svi.build(&data)?;
+    let mut fit = options.common.build(&svi, &data)?;
     let summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
 
     println!();

@@ -49,7 +49,7 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     let mut rng = options.common.rng();
     let mut width = 1;
     let svi = options.common.svi(model, (), 1e-2).capacity("batch", WIDEST).memory_budget(BUDGET);
-    let mut fit = svi.build(&batch(&mut rng, width))?;
+    let mut fit = options.common.build(&svi, &batch(&mut rng, width))?;
     options.common.train(&mut fit, options.steps, |fit, step| {
         if step == options.steps / 2 {
             match fit.set_data(&batch(&mut rng, TOO_WIDE)) {

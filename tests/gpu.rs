@@ -50,6 +50,9 @@ fn a_device_that_cannot_be_used_says_what_to_do() {
     let fix = if cfg!(feature = "cuda") { "the device `cpu`" } else { "enable the feature `cuda`" };
     assert_eq!(absent.kind(), ErrorKind::Device, "{absent}");
     assert!(absent.to_string().contains(fix), "{absent}");
+    let absent = refusal("burn-cuda:99".parse().unwrap(), Precision::F32);
+    let fix = if cfg!(feature = "burn-cuda") { "the device `cpu`" } else { "feature `burn-cuda`" };
+    assert!(absent.site() == Some("burn-cuda:99") && absent.to_string().contains(fix), "{absent}");
     let narrow = refusal(Device::Wgpu, Precision::F64);
     let cause = if cfg!(feature = "wgpu") { "it has no f64" } else { "enable the feature `wgpu`" };
     assert!(narrow.to_string().contains(cause), "{narrow}");
@@ -269,4 +272,102 @@ fn lookups_minibatches_and_densities_agree_with_the_cpu() {
         [vec![loss, value], fit.value("own.loc").unwrap().into_vec(), gradient].concat()
     });
     assert_relative_eq!(on_gpu[..], cpu[..], epsilon = 1e-3, max_relative = 9e-4);
+}
+
+fn grouped(m: &Trace, batch: Option<usize>) {
+    let groups = m.plate("groups", 50);
+    let all = m.plate("rows", ..);
+    let scale = m.sample("scale", LogNormal::new(0.0, 1.0));
+    let mean = groups.sample("b", Normal::new(m.sample("a", Normal::new(0.0, 1.0)), 1.0));
+    let rows = batch.map_or(all, |size| all.subsample("batch", size));
+    let mean = mean.at(m.indices("group", all, groups).at(rows));
+    rows.observe("y", Normal::new(mean, scale), m.input("y", all).at(rows));
+}
+
+fn grouped_rows(count: usize) -> Data<'static> {
+    Data::new()
+        .with("y", normals(count, 0))
+        .with("group", Vec::from_iter((0..count).map(|row| row % 50)))
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn a_step_on_a_minibatch_sends_nothing() {
+    let _turn = allocator::exclusive();
+    let [mut cpu, mut fit] = [Device::Cpu, gpu()].map(|device| {
+        let svi = Svi::new(|m: &Trace| grouped(m, Some(300)), AutoNormal::new());
+        svi.device(device).build(&grouped_rows(1000)).unwrap()
+    });
+    fit.step().unwrap();
+    let before = fit.activity();
+    let loss = fit.run(20).unwrap();
+    assert_eq!(fit.activity().bytes_to_device, before.bytes_to_device);
+    assert_relative_eq!(loss, cpu.run(21).unwrap(), max_relative = 1e-4);
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn a_gradient_is_one_short_read_and_keeps_the_digits_of_many_rows() {
+    let _turn = allocator::exclusive();
+    let evaluate = |device, precision| {
+        let density =
+            Density::new(|m: &Trace| grouped(m, None)).precision(precision).device(device);
+        let mut density = density.build(&grouped_rows(300_001)).unwrap();
+        let mut gradient = vec![0.0; 52];
+        let before = density.activity();
+        let value = density.evaluate(&normals(52, 1), &mut gradient).unwrap();
+        let after = density.activity();
+        assert_eq!(after.waits - before.waits, u64::from(device != Device::Cpu));
+        assert!(after.bytes_from_device - before.bytes_from_device < 20_000, "{after:?}");
+        (value, gradient)
+    };
+    let (found, slopes) = evaluate(gpu(), Precision::F32);
+    let (expected, exact_slopes) = evaluate(Device::Cpu, Precision::F64);
+    assert_relative_eq!(found, expected, max_relative = 2e-7);
+    assert_relative_eq!(slopes[..], exact_slopes[..], epsilon = 0.1, max_relative = 1e-4);
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn long_chains_agree_with_the_cpu() {
+    let _turn = allocator::exclusive();
+    let filter = |m: &Trace| {
+        let time = m.plate("time", ..);
+        let y = m.input("y", time);
+        let decay = m.sample("decay", Beta::new(9.0, 1.0));
+        let level = time.scan(Value::from(0.0), |level| decay * level + y);
+        time.observe("x", Normal::new(0.1 * level, 1.0), y.square());
+    };
+    let data = Data::new().with("y", normals(5000, 0));
+    let models: [(&dyn Fn(&Trace), Data); 2] =
+        [(&filter, data.clone()), (&hmm, data.size("sequences", 2))];
+    for (model, data) in models {
+        let [cpu, on_gpu] = [Device::Cpu, gpu()].map(|device| {
+            loss_and_gradients(
+                &mut Svi::new(model, AutoDelta::new()).device(device).build(&data).unwrap(),
+            )
+        });
+        assert_relative_eq!(on_gpu[..], cpu[..], epsilon = 1e-2, max_relative = 1e-3);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU, or lavapipe"]
+fn two_hundred_different_fits_leave_nothing_behind() {
+    let _turn = allocator::exclusive();
+    let fit_from = |first: usize| {
+        for number in first..first + 100 {
+            // Each has constants of its own, and so kernels of its own.
+            let model = |m: &Trace| {
+                let rows = m.plate("rows", ..);
+                let mean = m.sample("mean", Normal::new(number as f64, 1.0));
+                rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+            };
+            let data = Data::new().with("y", normals(10_000 + 100 * number, 0));
+            Svi::new(model, AutoDelta::new()).device(gpu()).build(&data).unwrap().run(2).unwrap();
+        }
+        [allocator::live_bytes(), sumout_testing::resident::bytes().unwrap_or(0)]
+    };
+    let [half, all] = [0, 100].map(fit_from);
+    assert!(all[0] < half[0] + 200_000 && all[1] < half[1] + 10_000_000, "{half:?} {all:?}");
 }

@@ -31,6 +31,8 @@ pub struct Maker {
     pub rng: StdRng,
     /// How many times as long sequences are.
     pub stretch: usize,
+    /// The size of `gmm`.
+    pub points: usize,
 }
 
 pub fn inputs<const N: usize>(columns: [(&str, Vec<f32>); N]) -> Inputs {
@@ -38,8 +40,8 @@ pub fn inputs<const N: usize>(columns: [(&str, Vec<f32>); N]) -> Inputs {
 }
 
 impl Maker {
-    pub fn new(stretch: usize) -> Self {
-        Self { rng: StdRng::seed_from_u64(0), stretch }
+    pub fn new(stretch: usize, points: usize) -> Self {
+        Self { rng: StdRng::seed_from_u64(0), stretch, points }
     }
 
     pub fn normal(&mut self) -> f32 {

@@ -13,7 +13,7 @@ use crate::workload::Workload;
 pub fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Error>> {
     let inputs = match &options.data {
         Some(folder) => inputs::load(&folder.join(format!("{}.safetensors", workload.name)))?,
-        None => (workload.make)(&mut Maker::new(options.stretch)),
+        None => (workload.make)(&mut Maker::new(options.stretch, options.points)),
     };
     let mut data = Data::new();
     for (name, elements) in inputs {

@@ -23,6 +23,9 @@ pub struct Options {
     /// Makes the sequences of `hmm` and `dmm` this many times as long, in like data.
     #[arg(long, default_value_t = 1, conflicts_with = "data")]
     pub stretch: usize,
+    /// The size of `gmm`, in like data.
+    #[arg(long, default_value_t = 20_000, conflicts_with = "data")]
+    pub points: usize,
     /// How long to measure.
     #[arg(long, default_value_t = 3.0)]
     pub seconds: f64,

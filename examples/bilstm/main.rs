@@ -35,7 +35,8 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     let mut rng = options.common.rng();
     let svi = options.common.svi(model::model, |g: &Trace| model::guide(g, layers, units), rate);
     let first_batch = waves(&mut rng, ROWS, LONGEST / 2, model::CHANNELS);
-    let mut fit = svi.capacity("time", LONGEST).build(&first_batch)?;
+    let svi = svi.capacity("time", LONGEST);
+    let mut fit = options.common.build(&svi, &first_batch)?;
     options.common.train(&mut fit, options.steps, |fit, _| {
         let length = rng.random_range(LONGEST / 4..=LONGEST);
         fit.set_data(&waves(&mut rng, ROWS, length, model::CHANNELS))

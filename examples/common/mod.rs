@@ -16,9 +16,15 @@ pub struct Common {
     /// The most threads to use; 0 for one on each core.
     #[arg(long, default_value_t = 0)]
     pub threads: usize,
-    /// cpu, or with their features wgpu, cuda[:N] or ndarray (`burn-ndarray`).
+    /// cpu, or with their features wgpu, cuda[:N], burn-cuda[:N] or ndarray (`burn-ndarray`).
     #[arg(long, default_value = "cpu")]
     pub device: Device,
+    /// Take the steps in f64.
+    #[arg(long)]
+    pub f64: bool,
+    /// Only print the kernels of a step on an H100. It needs the feature cuda or wgpu, but no card.
+    #[arg(long)]
+    pub launches: bool,
     /// End with one line of JSON.
     #[arg(long)]
     pub json: bool,
@@ -27,11 +33,25 @@ pub struct Common {
 impl Common {
     /// SVI by Adam at the learning rate `rate`, with these options.
     pub fn svi<M: Fn(&Trace), G: sumout::Guide>(&self, model: M, guide: G, rate: f64) -> Svi<M, G> {
-        Svi::new(model, guide)
+        let svi = Svi::new(model, guide)
             .optimizer(Adam::new(rate))
             .seed(self.seed)
             .threads(self.threads)
-            .device(self.device)
+            .device(self.device);
+        if self.f64 { svi.precision(Precision::F64) } else { svi }
+    }
+
+    /// Builds the fit, or ends the program with its launches if those are asked for.
+    pub fn build<M: Fn(&Trace), G: sumout::Guide>(
+        &self,
+        svi: &Svi<M, G>,
+        data: &Data,
+    ) -> sumout::Result<Fit> {
+        if self.launches {
+            println!("{}", svi.forecast_launches(sumout::Card::h100(), data)?);
+            std::process::exit(0);
+        }
+        svi.build(data)
     }
 
     pub fn rng(&self) -> StdRng {

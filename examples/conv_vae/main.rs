@@ -91,8 +91,8 @@ fn run(options: &Options) -> sumout::Result<Summary> {
 
     let mut rng: StdRng = options.common.rng();
     let images: Vec<f32> = (0..2000).flat_map(|_| picture(&mut rng)).collect();
-    let mut fit =
-        options.common.svi(model, guide, 3e-3).build(&Data::new().with("images", images))?;
+    let svi = options.common.svi(model, guide, 3e-3);
+    let mut fit = options.common.build(&svi, &Data::new().with("images", images))?;
     let summary: Summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
 
     // The trained networks are Burn's modules again, and need no fit.

@@ -58,7 +58,7 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     }
     // The longest batch comes first, so the fit has room for all that follow.
     let mut rng = options.common.rng();
-    let mut fit = svi.build(&waves(&mut rng, rows, longest, widths.outputs))?;
+    let mut fit = options.common.build(&svi, &waves(&mut rng, rows, longest, widths.outputs))?;
     options.common.train(&mut fit, options.steps, |fit, step| {
         let length = rng.random_range(longest / 4..=longest);
         if step > 0 {

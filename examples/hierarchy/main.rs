@@ -104,7 +104,8 @@ impl Options {
     }
 
     fn fit(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Fit> {
-        let mut fit = self.advi(model).build(data)?;
+        let svi = self.advi(model);
+        let mut fit = self.common.build(&svi, data)?;
         let started = Instant::now();
         fit.run_with(self.steps, |progress| {
             if progress.step().is_multiple_of(self.steps.div_ceil(10)) {

@@ -24,7 +24,7 @@ struct Options {
 
 fn run(options: &Options) -> sumout::Result<Summary> {
     let svi = options.common.svi(lda, guide(), 0.05).optimizer_for("mix", Adam::new(0.2));
-    let mut fit = svi.build(&simulate(&mut options.common.rng()))?;
+    let mut fit = options.common.build(&svi, &simulate(&mut options.common.rng()))?;
     let summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
 
     println!("\neach fitted topic's weight on the terms of each true topic");

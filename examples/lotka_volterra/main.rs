@@ -38,8 +38,8 @@ fn run(options: &Options) -> sumout::Result<Summary> {
     let guide = AutoMultivariateNormal::new()
         .start(Start::Median)
         .start_at("theta", [0.7, 0.035, 0.7, 0.03]);
-    let mut fit =
-        options.common.svi(model, guide, 0.02).optimizer(adam).particles(4).build(&data)?;
+    let svi = options.common.svi(model, guide, 0.02).optimizer(adam).particles(4);
+    let mut fit = options.common.build(&svi, &data)?;
     let summary: Summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
     println!("\ntrue rates {RATES:.3?}");
     println!("estimates  {:.3?}", &*fit.posterior().with_draws(1000).mean("theta")?);

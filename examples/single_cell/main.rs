@@ -63,7 +63,8 @@ fn cells(rng: &mut StdRng) -> (Data<'static>, Vec<usize>) {
 
 fn run(options: &Options) -> sumout::Result<Summary> {
     let (data, types) = cells(&mut options.common.rng());
-    let mut fit = options.common.svi(model, guide, 1e-2).build(&data)?;
+    let svi = options.common.svi(model, guide, 1e-2);
+    let mut fit = options.common.build(&svi, &data)?;
     let summary: Summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
 
     let chances: Array = fit.posterior().with_draws(20).marginals("type")?;

@@ -24,7 +24,8 @@ struct Options {
 
 fn run(options: &Options) -> sumout::Result<Summary> {
     let images = Images::new(&mut options.common.rng());
-    let mut fit = options.common.svi(model, guide, 3e-3).exact_kl().build(&images.data(100))?;
+    let svi = options.common.svi(model, guide, 3e-3).exact_kl();
+    let mut fit = options.common.build(&svi, &images.data(100))?;
     let summary = options.common.train(&mut fit, options.steps, |_, _| Ok(()))?;
     let guesses = fit.posterior_on(&images.data(UNLABELLED))?.most_likely("label")?;
     let right = guesses

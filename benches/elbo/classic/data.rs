@@ -14,8 +14,8 @@ pub fn schools(_: &mut Maker) -> Inputs {
 }
 
 pub fn gmm(maker: &mut Maker) -> Inputs {
-    let mut x = Vec::with_capacity(20_000);
-    for _ in 0..20_000 {
+    let mut x = Vec::with_capacity(maker.points);
+    for _ in 0..maker.points {
         let centre = if maker.rng.random_bool(0.6) { 11.0 } else { 0.5 };
         x.push(centre + 0.8 * maker.normal());
     }

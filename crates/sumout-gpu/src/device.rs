@@ -7,7 +7,6 @@ use sumout_ssa::Program;
 
 use crate::driver::{Arguments, Driver, MOST_READ_BYTES, Outcome};
 use crate::emit::Span;
-use crate::source::keep_sources;
 
 pub struct Device<D> {
     driver: RefCell<D>,
@@ -95,7 +94,6 @@ impl<D: Driver> Device<D> {
 
     pub fn compile(&mut self, programs: Vec<Program>) -> Result<Vec<D::Kernel>, LoadError> {
         self.count(|activity| activity.kernels += programs.len() as u64);
-        keep_sources(&programs).map_err(LoadError::Unsupported)?;
         self.driver.get_mut().compile(programs).map_err(|cause| {
             LoadError::Unsupported(format!(
                 "a kernel does not compile: {cause}; update the driver and its compiler, or use \

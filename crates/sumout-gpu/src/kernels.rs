@@ -1,21 +1,17 @@
 //! The kernels that a card has compiled, which all its executors share.
 
 use std::collections::BTreeMap;
-use std::num::NonZero;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
 
 use rustc_hash::FxHashMap;
 use sumout_ssa::Program;
 
 use crate::driver::Outcome;
-use crate::source::{Fingerprint, Kernel};
+use crate::parallel::on_all_cores;
+use crate::source::{Fingerprint, Kernel, keep_sources};
 
 /// Kernels that no plan uses stay, for the next fit of their model, up to this many.
 const MOST_IDLE: usize = 256;
-
-/// Compilers recurse deeply on long kernels.
-const COMPILER_STACK_BYTES: usize = 64 << 20;
 
 pub struct Kernels<T>(Mutex<Known<T>>);
 
@@ -53,6 +49,7 @@ impl<T: Send> Kernels<T> {
         programs: Vec<Program>,
         compile: impl Fn(&Kernel) -> Outcome<T> + Sync,
     ) -> Outcome<Vec<Arc<T>>> {
+        keep_sources(&programs)?;
         let kernels: Vec<Kernel> = programs.into_iter().map(Kernel::new).collect();
         let mut found: FxHashMap<Fingerprint, Arc<T>> = FxHashMap::default();
         let mut missing: BTreeMap<Fingerprint, &Kernel> = BTreeMap::new();
@@ -74,29 +71,4 @@ impl<T: Send> Kernels<T> {
         known.forget_oldest();
         Ok(kernels.iter().map(|kernel| found[&kernel.fingerprint].clone()).collect())
     }
-}
-
-/// What `work` makes of each of `jobs`, in any order. The last job starts first.
-pub fn on_all_cores<Job: Send, Done: Send>(
-    jobs: Vec<Job>,
-    work: impl Fn(Job) -> Outcome<Done> + Sync,
-) -> Outcome<Vec<Done>> {
-    let threads: usize = thread::available_parallelism().map_or(1, NonZero::get).min(jobs.len());
-    let waiting: Mutex<Vec<Job>> = Mutex::new(jobs);
-    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).pop();
-    let share = || std::iter::from_fn(next).map(&work).collect::<Outcome<Vec<Done>>>();
-    thread::scope(|scope| {
-        let spawn = |_| {
-            let builder: thread::Builder = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-            builder.spawn_scoped(scope, share).map_err(|cause| cause.to_string())
-        };
-        let workers: Vec<_> = (0..threads).map(spawn).collect::<Outcome<_>>()?;
-        // Each is joined, since the scope would pass on the panic of one that is not.
-        let shares: Vec<_> = workers.into_iter().map(|worker| worker.join()).collect();
-        let mut all: Vec<Done> = Vec::new();
-        for share in shares {
-            all.extend(share.map_err(|_| "its compiler has panicked")??);
-        }
-        Ok(all)
-    })
 }

@@ -17,6 +17,7 @@ mod emit;
 mod executor;
 mod hardware;
 mod kernels;
+mod parallel;
 mod report;
 mod round_trip;
 mod schedule;

@@ -83,7 +83,14 @@ impl<'a> Memories<'a> {
         let has_empty_dim: bool = launch.program.arguments.iter().any(|&(own, _)| {
             matches!(own, Argument::Size(_) | Argument::Extent(_)) && (launch.arguments)(own) == 0.0
         });
-        Self { launch, histories, allocations, shared: Vec::new(), clock: Clock::default(), has_empty_dim }
+        Self {
+            launch,
+            histories,
+            allocations,
+            shared: Vec::new(),
+            clock: Clock::default(),
+            has_empty_dim,
+        }
     }
 
     pub fn begin_group(&mut self) {

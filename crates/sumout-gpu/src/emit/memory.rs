@@ -112,7 +112,7 @@ impl Emitter<'_> {
                 self.b.argument(Argument::Setting(input))
             }
             _ => {
-                let of_quad: Option<(Memory, Val)> = self.cell_of_quad(view, positions);
+                let of_quad = is_invariant.then(|| self.cell_of_quad(view, positions)).flatten();
                 let (memory, index) = of_quad.unwrap_or_else(|| self.cell(view, positions));
                 self.b.load(memory, index, kind(view.ty), is_invariant)
             }

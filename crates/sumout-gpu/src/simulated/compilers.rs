@@ -3,21 +3,22 @@
 use std::path::PathBuf;
 
 use crate::driver::Outcome;
-use crate::kernels::on_all_cores;
+use crate::parallel::on_all_cores;
 use crate::source::SOURCES;
 
-/// Checks each source whose name has this `ending`.
-fn check_all(ending: &str, check: fn(&str) -> Outcome) {
+/// Checks the sources whose names have this `ending`, so many `at_once`.
+fn check_all(ending: &str, at_once: usize, check: fn(&[String]) -> Outcome) {
     let folder = std::env::var_os(SOURCES).expect("a folder of kernels is named");
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let paths: Vec<PathBuf> = paths.filter(|path| path.extension().unwrap() == ending).collect();
     assert!(!paths.is_empty());
-    println!("{} kernels", paths.len());
-    let check_file = |path: PathBuf| {
-        check(&std::fs::read_to_string(&path).unwrap())
-            .map_err(|cause| format!("{path:?}: {cause}"))
+    println!("{} kernels end in .{ending}", paths.len());
+    let check_files = |paths: &[PathBuf]| {
+        let sources = paths.iter().map(|path| std::fs::read_to_string(path).unwrap());
+        check(&Vec::from_iter(sources)).map_err(|cause| format!("{paths:?}: {cause}"))
     };
-    on_all_cores(paths, check_file).unwrap_or_else(|cause| panic!("{cause}"));
+    on_all_cores(paths.chunks(at_once).collect(), check_files)
+        .unwrap_or_else(|cause| panic!("{cause}"));
 }
 
 #[cfg(feature = "cuda")]
@@ -25,13 +26,18 @@ mod nvrtc {
     use super::*;
     use crate::cuda::compile::{compile, options};
 
-    fn check(source: &str) -> Outcome {
+    /// Starting NVRTC takes longer than most kernels do, so several share one source.
+    fn check(sources: &[String]) -> Outcome {
+        let apart = |(at, source)| {
+            format!("#define sumout sumout{at}\nnamespace k{at} {{{source}}}\n#undef sumout\n")
+        };
+        let source: String = sources.iter().enumerate().map(apart).collect();
         for architecture in [80, 90] {
             let mut options = options(architecture);
             if std::env::var_os("SUMOUT_OPTIMISE").is_none() {
                 options.push("--Ofast-compile=max".into());
             }
-            assert!(compile(source, &options)?.starts_with(b"\x7fELF"));
+            assert!(compile(&source, &options)?.starts_with(b"\x7fELF"));
         }
         Ok(())
     }
@@ -39,8 +45,8 @@ mod nvrtc {
     #[test]
     #[ignore = "needs NVRTC, and a folder of kernels"]
     fn every_kernel_compiles_for_ampere_and_hopper() {
-        assert!(check("__global__ void sumout() { unknown(); }").is_err());
-        check_all("cu", check);
+        assert!(check(&["__global__ void sumout() { unknown(); }".into()]).is_err());
+        check_all("cu", 32, check);
     }
 }
 
@@ -105,6 +111,6 @@ mod shaders {
     #[test]
     #[ignore = "needs a folder of kernels"]
     fn every_kernel_is_valid_and_can_be_written_for_metal_and_directx() {
-        check_all("wgsl", check);
+        check_all("wgsl", 1, |sources| check(&sources[0]));
     }
 }

@@ -18,6 +18,8 @@ const SLOW_TO_LAUNCH: Hardware =
 /// It is soon full, so threads work alone and by fours. Its watchdog cuts their launches.
 const SMALL: Hardware =
     Hardware { lanes: 128, groups: 3, width: 32, widest: 32, longest_launch: 3000, ..H100 };
+/// How many of the cards, from the first on, are not made up.
+const REAL: usize = 3;
 /// Each with a precision that it has.
 const CARDS: [(Hardware, Precision); 6] = [
     (H100, F64),
@@ -30,7 +32,11 @@ const CARDS: [(Hardware, Precision); 6] = [
 
 fn simulation(number: usize) -> Simulation {
     let (hardware, precision) = CARDS[number % CARDS.len()];
-    Simulation::new(hardware, precision, Order::ALL[(number + number / CARDS.len()) % 2])
+    let order = Order::ALL[(number + number / CARDS.len()) % 2];
+    Simulation {
+        is_real: number % CARDS.len() < REAL,
+        ..Simulation::new(hardware, precision, order)
+    }
 }
 
 fn on(numbers: Range<usize>, case: fn(Make)) {
@@ -46,7 +52,7 @@ fn each(case: fn(Make)) {
 
 #[test]
 fn unary_functions() {
-    on(0..3, conformance::unary_functions);
+    on(0..REAL, conformance::unary_functions);
 }
 
 #[test]
@@ -87,7 +93,7 @@ fn vector_lookups() {
 #[test]
 fn products() {
     // These take longest, and cards differ little in how they do them.
-    on(0..3, conformance::products);
+    on(0..REAL, conformance::products);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use crate::driver::{Arguments, Driver, MOST_READ_BYTES, Outcome};
 use crate::emit::Span;
 use crate::executor::Gpu;
 use crate::hardware::nvidia;
+use crate::source::keep_sources;
 
 pub const H100: Hardware = nvidia(&Card::h100());
 
@@ -27,13 +28,15 @@ pub struct Simulation {
     pub precision: Precision,
     pub order: Order,
     pub failure: Option<Failure>,
+    /// Whether the card could be bought, so that its kernels are worth a real compiler's time.
+    pub is_real: bool,
     /// What happens to each program before it runs.
     pub edit: fn(&mut Program),
 }
 
 impl Simulation {
     pub fn new(hardware: Hardware, precision: Precision, order: Order) -> Self {
-        Self { hardware, precision, order, failure: None, edit: |_| {} }
+        Self { hardware, precision, order, failure: None, is_real: false, edit: |_| {} }
     }
 
     pub fn executor(self) -> Box<dyn Executor> {
@@ -84,6 +87,9 @@ impl Driver for Simulated {
     fn compile(&mut self, mut programs: Vec<Program>) -> Outcome<Vec<Program>> {
         if self.simulation.failure == Some(Failure::Compilation) {
             return Err("the compiler broke".into());
+        }
+        if self.simulation.is_real {
+            keep_sources(&programs)?;
         }
         for program in &mut programs {
             assert!(program.shared_len * self.cell_bytes <= self.simulation.hardware.shared_bytes);

@@ -8,7 +8,9 @@ use sumout_testing::Program;
 use super::driver::{H100, Simulation};
 
 fn loaded(program: &Program) -> (Machine, usize) {
-    let executor = Simulation::new(H100, Precision::F32, Order::Falling).executor();
+    let executor =
+        Simulation { is_real: true, ..Simulation::new(H100, Precision::F32, Order::Falling) }
+            .executor();
     let plan = program.plan(&*executor, &[]);
     program.load(executor, &plan)
 }

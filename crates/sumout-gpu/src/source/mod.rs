@@ -14,6 +14,7 @@ use sumout_ssa::Program;
 pub use self::signature::Signature;
 pub use self::translate::{Fingerprint, KERNEL_NAME, Kernel};
 use crate::driver::Outcome;
+use crate::parallel::on_all_cores;
 
 /// The variable that names a folder, into which the source of every kernel is written.
 pub const SOURCES: &str = "SUMOUT_KERNEL_SOURCES";
@@ -25,9 +26,14 @@ pub fn keeps_sources() -> bool {
 /// Writes `programs` to that folder, if there is one.
 pub fn keep_sources(programs: &[Program]) -> Outcome {
     let Some(folder) = std::env::var_os(SOURCES).map(PathBuf::from) else { return Ok(()) };
-    programs.iter().try_for_each(|own| keep(&folder, &Kernel::new(own.clone()))).map_err(|cause| {
-        format!("{} cannot take the kernels: {cause}; correct or unset {SOURCES}", folder.display())
-    })
+    on_all_cores(programs.to_vec(), |own| keep(&folder, &Kernel::new(own))).map(drop).map_err(
+        |cause| {
+            format!(
+                "{} cannot take the kernels: {cause}; correct or unset {SOURCES}",
+                folder.display()
+            )
+        },
+    )
 }
 
 fn keep(folder: &Path, kernel: &Kernel) -> Outcome {

@@ -11,6 +11,7 @@ use cubecl::ir::{
 use cubecl::prelude::{
     CubeDim, KernelBuilder, KernelDefinition, KernelSettings, Scope, StorageType, Type,
 };
+use rustc_hash::FxHashMap;
 use sumout_ssa::{Access, BinOp, Expr, Kind, Memory, Program, QUAD, Statement, UnOp, Val};
 
 pub const KERNEL_NAME: &str = "sumout";
@@ -111,6 +112,7 @@ impl Kernel {
                 Some(SHARED_ALIGNMENT),
             ),
             values: vec![None; program.values.len()],
+            quads: FxHashMap::default(),
         };
         translator.statements(&mut builder.scope, &program.body);
         builder.build(settings)
@@ -124,6 +126,8 @@ struct Translator<'a> {
     privates: Vec<Variable>,
     shared: Variable,
     values: Vec<Option<Variable>>,
+    /// The vector that each binding has at each index. Its parts are all defined in one block.
+    quads: FxHashMap<(usize, Val), Variable>,
 }
 
 fn define(scope: &mut Scope, operation: impl Into<Operation>, ty: Type) -> Variable {
@@ -208,14 +212,16 @@ impl Translator<'_> {
         is_atomic.then(|| define(scope, index(self.bindings[binding], at), ty))
     }
 
-    fn load(&self, scope: &mut Scope, memory: Memory, at: Variable, ty: Type) -> Variable {
+    fn load(&mut self, scope: &mut Scope, memory: Memory, place: Val, ty: Type) -> Variable {
+        let at: Variable = self.get(place);
         if let Some(input) = self.atom(scope, memory, at) {
             return define(scope, AtomicOp::Load(UnaryOperator { input }), ty);
         }
         let whole: Operator = index(self.memory(memory), at);
-        let Memory::Quads(_, part) = memory else { return define(scope, whole, ty) };
-        // The compiler sees that the four parts load the same vector.
-        let quad: Variable = define(scope, whole, self.program.binding_type(Access::Quads));
+        let Memory::Quads(binding, part) = memory else { return define(scope, whole, ty) };
+        let of_quads: Type = self.program.binding_type(Access::Quads);
+        let quad: Variable =
+            *self.quads.entry((binding, place)).or_insert_with(|| define(scope, whole, of_quads));
         define(scope, index(quad, word(part)), ty)
     }
 
@@ -229,7 +235,7 @@ impl Translator<'_> {
         scope.register(Instruction::new(operation, self.memory(memory)));
     }
 
-    fn value(&self, scope: &mut Scope, val: Val) -> Variable {
+    fn value(&mut self, scope: &mut Scope, val: Val) -> Variable {
         let (expr, kind) = self.program.values[val.0];
         let ty = self.program.ty(kind);
         match expr {
@@ -264,7 +270,7 @@ impl Translator<'_> {
                 }),
                 ty,
             ),
-            Expr::Load(memory, at) => self.load(scope, memory, self.get(at), ty),
+            Expr::Load(memory, at) => self.load(scope, memory, at, ty),
             Expr::MulAdd(a, b, c) => {
                 let [a, b, c] = [a, b, c].map(|val| self.get(val));
                 define(scope, Arithmetic::Fma(FmaOperator { a, b, c }), ty)

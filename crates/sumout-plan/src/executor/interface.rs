@@ -56,9 +56,9 @@ pub struct Activity {
     pub bytes_to_device: u64,
     /// What it has read back.
     pub bytes_from_device: u64,
-    /// What the device's memory pool has handed to it now.
+    /// What its buffers take on the device now.
     pub pool_in_use_bytes: usize,
-    /// What that pool holds for it now.
+    /// What the device holds for it now. That is the same, since freed memory goes back at once.
     pub pool_reserved_bytes: usize,
 }
 

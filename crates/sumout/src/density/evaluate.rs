@@ -8,7 +8,7 @@ use sumout_ir::random::Key;
 use sumout_model::record::Record;
 use sumout_model::{Data, ErrorKind, Result, new_error};
 use sumout_objective::{DensityOutputs, DensityProgram};
-use sumout_plan::MemoryReport;
+use sumout_plan::{Activity, MemoryReport};
 use sumout_runtime::{Resources, Runtime};
 
 use super::coordinates::Block;
@@ -103,6 +103,11 @@ impl LogDensity {
     /// Where the memory goes.
     pub fn memory(&self) -> MemoryReport {
         self.runtime.memory()
+    }
+
+    /// What it has asked of a GPU so far.
+    pub fn activity(&self) -> Activity {
+        self.runtime.activity()
     }
 
     /// The log density at `position`, whose gradient goes to `gradient`. It allocates nothing,
