@@ -339,8 +339,32 @@ fn long_chains_agree_with_the_cpu() {
         time.observe("x", Normal::new(0.1 * level, 1.0), y.square());
     };
     let data = Data::new().with("y", normals(5000, 0));
-    let models: [(&dyn Fn(&Trace), Data); 2] =
-        [(&filter, data.clone()), (&hmm, data.size("sequences", 2))];
+    let in_rows = |m: &Trace| {
+        let time = m.plate("sequences", 2).plate("time", ..);
+        let y = m.input("y", (m.plate("sequences", 2), time));
+        let decay = m.sample("decay", Beta::new(2.0, 2.0));
+        let level = time.scan(Value::from(0.0), |level| (decay * level + y).tanh());
+        time.observe("x", Normal::new(level, 1.0), y.square());
+    };
+    let pushed = |m: &Trace| {
+        let states = m.dim("states", 9);
+        let time = m.plate("time", ..);
+        let y = m.input("y", time);
+        let next = states.alias("next");
+        let logits = m.param("moves", (states, next), 0.0)
+            + m.param("push", next, 0.1 * next.positions()) * y;
+        let z = time.scan(next.index(0), |z| {
+            time.sample("z", Categorical::logits(logits.at_dim(states, z), next))
+        });
+        time.observe("y", Normal::new(0.3 * z, 1.0), y);
+    };
+    type Model<'a> = &'a dyn Fn(&Trace);
+    let models: [(Model, Data); 4] = [
+        (&filter, data.clone()),
+        (&in_rows, data.clone()),
+        (&pushed, data.clone()),
+        (&hmm, data.size("sequences", 2)),
+    ];
     for (model, data) in models {
         let [cpu, on_gpu] = [Device::Cpu, gpu()].map(|device| {
             loss_and_gradients(
@@ -369,5 +393,7 @@ fn two_hundred_different_fits_leave_nothing_behind() {
         [allocator::live_bytes(), sumout_testing::resident::bytes().unwrap_or(0)]
     };
     let [half, all] = [0, 100].map(fit_from);
-    assert!(all[0] < half[0] + 200_000 && all[1] < half[1] + 10_000_000, "{half:?} {all:?}");
+    assert!(all[0] < half[0] + 100_000, "{half:?} {all:?}");
+    // The system's allocator is still settling. Lavapipe's code for 100 fits takes five times this.
+    assert!(all[1] < half[1] + 30_000_000, "{half:?} {all:?}");
 }

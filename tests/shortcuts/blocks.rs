@@ -134,3 +134,15 @@ fn a_few_draws_keep_the_blocks_and_many_need_none() {
         assert_eq!(loops(&fit).contains("block"), has_blocks);
     }
 }
+
+#[test]
+fn its_draws_and_forecasts_are_those_of_a_chain_without_blocks() {
+    let answers = [100, 1500].map(|steps| {
+        let mut fit = fit_built_on(steps, Precision::F64);
+        fit.set_data(&data(1500)).unwrap();
+        let states = fit.posterior().with_draws(2).draws("z").unwrap().to_vec();
+        let mut ahead = fit.posterior().with_draws(2).forecast("time", 3, &Data::new()).unwrap();
+        (states, ahead.predictive("y").unwrap().to_vec())
+    });
+    assert!(answers[0] == answers[1]);
+}

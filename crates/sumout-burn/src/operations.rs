@@ -88,8 +88,11 @@ impl<B: Backend> Factory<B> {
             Reduction::Sum => blocked_sum(rows),
             Reduction::Max => {
                 let missing = rows.clone().is_nan();
+                // Burn's GPU backends start from the lowest finite number.
+                let is_above = rows.clone().greater_elem(f64::NEG_INFINITY).any_dim(1);
                 rows.mask_fill(missing.clone(), 0.0)
                     .max_dim(1)
+                    .mask_fill(is_above.bool_not(), f64::NEG_INFINITY)
                     .mask_fill(missing.any_dim(1), f64::NAN)
             }
         };

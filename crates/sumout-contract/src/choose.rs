@@ -48,7 +48,7 @@ impl Elimination {
             let mut scores = self.at_choices(graph, table.node, &table.plates, choices);
             if let Some(first) = self.first_stream {
                 // The largest score plus Gumbel noise is a draw.
-                let stream = first + variable.index() as u32;
+                let stream = first + variable.index() as u32 - graph.working_dims as u32;
                 let uniform =
                     graph.random(Noise::Uniform, stream, table.plates.union(&[*variable]));
                 let log = graph.unary(Unary::Log, uniform);

@@ -29,11 +29,13 @@ impl Elimination {
         // When speculating, the message is carried as weights, not as their logarithms.
         self.has_shortcut = true;
         let as_weights: bool = self.misspeculations.is_some();
+        let dim_count: usize = graph.dim_ids().count();
         let node: NodeId =
             match as_weights.then(|| block_len(graph, &recursion, self.draws)).flatten() {
                 Some(len) => self.in_blocks(graph, &recursion, len)?,
                 None => self.step_by_step(graph, &recursion)?,
             };
+        graph.working_dims += graph.dim_ids().count() - dim_count;
         let plates: Dims = recursion.plates.without(&[recursion.time.dim]);
         Ok(Factor { node, plates, variables: recursion.outer })
     }

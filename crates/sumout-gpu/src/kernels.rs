@@ -1,5 +1,6 @@
 //! The kernels that a card has compiled, which all its executors share.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -11,7 +12,7 @@ use crate::parallel::on_all_cores;
 use crate::source::{Fingerprint, Kernel, keep_sources};
 
 /// Kernels that no plan uses stay, for the next fit of their model, up to this many.
-const MOST_IDLE: usize = 256;
+const MOST_IDLE: usize = 128;
 
 pub struct Kernels<T>(Mutex<Known<T>>);
 
@@ -60,7 +61,7 @@ impl<T: Send> Kernels<T> {
             }
         }
         let mut missing: Vec<&Kernel> = missing.into_values().collect();
-        missing.sort_by_key(|kernel| kernel.program.values.len());
+        missing.sort_by_key(|kernel| Reverse(kernel.program.values.len()));
         let compiled = on_all_cores(missing, |kernel| Ok((kernel.fingerprint, compile(kernel)?)))?;
         found.extend(compiled.into_iter().map(|(key, own)| (key, Arc::new(own))));
 

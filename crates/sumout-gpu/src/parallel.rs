@@ -1,35 +1,27 @@
-//! Threads for compilers.
+//! Threads for compilers. They last as long as the process, since wgpu and the system's allocator
+//! each keep something for every thread that they have seen.
 
-use std::num::NonZero;
-use std::sync::{Mutex, PoisonError};
-use std::thread;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
+
+use rayon::iter::{ParallelBridge, ParallelIterator};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::driver::Outcome;
 
 /// Compilers recurse deeply on long kernels.
-const COMPILER_STACK_BYTES: usize = 64 << 20;
+const STACK_BYTES: usize = 64 << 20;
 
-/// What `work` makes of each of `jobs`, in any order. The last job starts first.
+static POOL: LazyLock<Outcome<ThreadPool>> = LazyLock::new(|| {
+    ThreadPoolBuilder::new().stack_size(STACK_BYTES).build().map_err(|cause| cause.to_string())
+});
+
+/// What `work` makes of each of `jobs`, in any order. They start in their own.
 pub fn on_all_cores<Job: Send, Done: Send>(
     jobs: Vec<Job>,
     work: impl Fn(Job) -> Outcome<Done> + Sync,
 ) -> Outcome<Vec<Done>> {
-    let threads: usize = thread::available_parallelism().map_or(1, NonZero::get).min(jobs.len());
-    let waiting: Mutex<Vec<Job>> = Mutex::new(jobs);
-    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).pop();
-    let share = || std::iter::from_fn(next).map(&work).collect::<Outcome<Vec<Done>>>();
-    thread::scope(|scope| {
-        let spawn = |_| {
-            let builder: thread::Builder = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-            builder.spawn_scoped(scope, share).map_err(|cause| cause.to_string())
-        };
-        let workers: Vec<_> = (0..threads).map(spawn).collect::<Outcome<_>>()?;
-        // Each is joined, since the scope would pass on the panic of one that is not.
-        let shares: Vec<_> = workers.into_iter().map(|worker| worker.join()).collect();
-        let mut all: Vec<Done> = Vec::new();
-        for share in shares {
-            all.extend(share.map_err(|_| "its compiler has panicked")??);
-        }
-        Ok(all)
-    })
+    let pool: &ThreadPool = POOL.as_ref().map_err(String::clone)?;
+    let all = || pool.install(|| jobs.into_iter().par_bridge().map(&work).collect());
+    catch_unwind(AssertUnwindSafe(all)).unwrap_or_else(|_| Err("its compiler has panicked".into()))
 }

@@ -1,5 +1,8 @@
 //! The launches, threads and traffic of a plan's step, from its schedule alone.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 use sumout_ir::{Dims, InputId};
 use sumout_plan::{
@@ -79,9 +82,37 @@ fn of_kernel(card: &Card, context: &Context, kernel: &Kernel, times: usize) -> K
     let jobs = kernel.stages().iter().flatten();
     let moved: usize = jobs.map(|job| cells_moved(&inside, job)).fold(0, usize::saturating_add);
     let bytes: usize = context.plan.target.bytes(moved).saturating_mul(steps).saturating_mul(times);
-    let launches: usize = (cut.launches() * steps.div_ceil(cut.most_steps)).saturating_mul(times);
     let threads: usize = cut.at_once.saturating_mul(kernel.width(context.width));
-    kernel_report(card, print::kernel(context, kernel), threads, launches, bytes)
+    let mut report: KernelReport = kernel_report(card, threads);
+    report.sites = sites(context, kernel);
+    report.work = print::kernel(context, kernel);
+    report.launches = (cut.launches() * steps.div_ceil(cut.most_steps)).saturating_mul(times);
+    report.steps = steps;
+    report.bytes_moved = bytes;
+    report
+}
+
+/// What a job computes, without any epilogue.
+fn instructions(job: &Job) -> &[Instruction] {
+    match &job.kind {
+        JobKind::Pass(pass) => &pass.instructions,
+        JobKind::Product(product) => std::slice::from_ref(&product.instruction),
+        JobKind::Scan(scan) => std::slice::from_ref(&scan.instruction),
+        JobKind::Finish(_) | JobKind::Clear(..) => &[],
+    }
+}
+
+fn sites(context: &Context, kernel: &Kernel) -> Vec<String> {
+    let mut work: BTreeMap<&str, usize> = BTreeMap::new();
+    for own in kernel.stages().iter().flatten().flat_map(instructions) {
+        if let Some(site) = context.graph().origin_of(own.node).site.as_deref() {
+            let total: &mut usize = work.entry(site).or_default();
+            *total = total.saturating_add(context.volume(&own.loop_dims));
+        }
+    }
+    let mut sites: Vec<&str> = work.keys().copied().collect();
+    sites.sort_by_key(|site| Reverse(work[site]));
+    sites.into_iter().map(String::from).collect()
 }
 
 /// The cells of each value that a job reads, and of each that it writes.
@@ -120,18 +151,18 @@ fn partial_cells<'a>(totals: impl IntoIterator<Item = &'a Total>) -> usize {
 
 fn cells_moved(context: &Context, job: &Job) -> usize {
     let mut traffic: Traffic = Traffic::default();
-    let (instructions, totals): (&[Instruction], Vec<&Total>) = match &job.kind {
-        JobKind::Pass(pass) => (&pass.instructions, pass.totals.iter().flatten().collect()),
-        JobKind::Product(own) => (std::slice::from_ref(&own.instruction), vec![&own.total]),
-        JobKind::Scan(scan) => (std::slice::from_ref(&scan.instruction), Vec::new()),
-        JobKind::Finish(finish) => (&[], finish.totals.iter().collect()),
+    let totals: Vec<&Total> = match &job.kind {
+        JobKind::Pass(pass) => pass.totals.iter().flatten().collect(),
+        JobKind::Product(product) => vec![&product.total],
+        JobKind::Scan(_) => Vec::new(),
+        JobKind::Finish(finish) => finish.totals.iter().collect(),
         JobKind::Clear(_, axes) => return cells(axes),
     };
-    traffic.note_all(context, instructions);
+    traffic.note_all(context, instructions(job));
     for total in totals.iter().filter(|total| total.partials.is_some()) {
         // Only the job that finishes it writes it.
         traffic.0.retain(|&key, _| Some(key) != stored(&total.out).map(|own| (own, true)));
-        if instructions.is_empty() {
+        if matches!(job.kind, JobKind::Finish(_)) {
             traffic.note(&total.out, true, cells(&total.axes));
         }
     }

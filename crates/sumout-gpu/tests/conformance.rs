@@ -44,13 +44,15 @@ suite!(
     &[&|| sumout_gpu::wgpu(Precision::F32).unwrap()]
 );
 #[cfg(feature = "cuda")]
-fn first_nvidia_gpu(precision: sumout_ir::Precision) -> Box<dyn sumout_plan::Executor> {
-    sumout_gpu::cuda(0, precision).unwrap()
+fn nvidia_gpu(precision: sumout_ir::Precision) -> Box<dyn sumout_plan::Executor> {
+    let device = std::env::var("SUMOUT_TEST_DEVICE").unwrap_or_default();
+    let number = device.strip_prefix("cuda:").map_or(0, |number| number.parse().unwrap());
+    sumout_gpu::cuda(number, precision).unwrap()
 }
 
 #[cfg(feature = "cuda")]
 suite!(
     cuda,
     "needs an NVIDIA GPU",
-    &[&|| super::first_nvidia_gpu(Precision::F32), &|| super::first_nvidia_gpu(Precision::F64)]
+    &[&|| super::nvidia_gpu(Precision::F32), &|| super::nvidia_gpu(Precision::F64)]
 );

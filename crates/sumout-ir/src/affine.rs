@@ -14,11 +14,26 @@ use rustc_hash::FxHashMap;
 
 use crate::{Binary, Dims, Graph, NodeId, Op, Precision, Rewrite, Shifted, Time, Ty, Unary};
 
+/// Several rows side by side gain nothing from it unless they are this long.
+const FEWEST_STEPS_OF_ROWS: f64 = 256.0;
+
 /// `roots` with such operations in place of their carries, or `None` if they have none to replace.
-pub fn solve_affine(graph: &mut Graph, roots: &[NodeId], precision: Precision) -> Option<Shifted> {
+/// An operation may have further dimensions, if those span fewer than `enough_rows`.
+pub fn solve_affine(
+    graph: &mut Graph,
+    roots: &[NodeId],
+    precision: Precision,
+    enough_rows: usize,
+) -> Option<Shifted> {
     graph.carries().next()?;
     let cycles = graph.components(roots).into_iter().rev();
-    let cycles: Vec<Cycle> = cycles.filter_map(|own| Cycle::new(graph, own, precision)).collect();
+    let is_narrow = |cycle: &Cycle| {
+        let rows: Dims = graph[cycle.members[0]].dims.without(&[cycle.time.dim]);
+        let is_long: bool = graph.typical_count(&[cycle.time.dim]) >= FEWEST_STEPS_OF_ROWS;
+        rows.is_empty() || (is_long && graph.typical_count(&rows) < enough_rows as f64)
+    };
+    let cycles = cycles.filter_map(|own| Cycle::new(graph, own, precision));
+    let cycles: Vec<Cycle> = cycles.filter(is_narrow).collect();
     if cycles.is_empty() {
         return None;
     }
@@ -53,13 +68,12 @@ struct Line {
 }
 
 impl Cycle {
-    /// `members` as a cycle, if it is linear in one number.
+    /// `members` as a cycle, if each of its numbers is linear in itself alone.
     fn new(graph: &Graph, mut members: Vec<NodeId>, precision: Precision) -> Option<Self> {
         members.sort_unstable();
         let [carry, _, ..] = members[..] else { return None };
         let time: Time = graph.direction(carry)?;
-        let is_number = graph[carry].dims[..] == [time.dim] && graph[carry].ty == Ty::Float;
-        if !is_number {
+        if graph[carry].ty != Ty::Float {
             return None;
         }
         let may_multiply_out: bool = precision == Precision::F64 || graph.origin_of(carry).adjoint;
@@ -149,6 +163,7 @@ impl Cycle {
 impl Graph {
     /// See [`Op::Affine`].
     pub(crate) fn affine(&mut self, time: Time, product: Binary, args: &[NodeId]) -> NodeId {
-        self.intern(Op::Affine(time, product), args, Dims::one(time.dim), Ty::Float)
+        let dims: Dims = self.dims_of(args).union(&[time.dim]);
+        self.intern(Op::Affine(time, product), args, dims, Ty::Float)
     }
 }

@@ -192,7 +192,9 @@ impl Evaluator {
                 Op::Affine(time, product) => {
                     let last: usize = sizes[time.dim] - 1;
                     let turned = |step: usize| if time.backwards { last - step } else { step };
-                    let at = |slot: usize, step: usize| arg_at(slot, &|_| turned(step));
+                    let at = |slot: usize, step: usize| {
+                        arg_at(slot, &|dim| if dim == time.dim { turned(step) } else { here(dim) })
+                    };
                     let advance = |x: f64, step: usize| product.apply(at(1, step), x) + at(2, step);
                     (0..turned(here(time.dim))).fold(at(0, 0), advance)
                 }

@@ -37,6 +37,9 @@ pub struct Graph {
     /// Whether it is meant for a GPU, where work that many threads share is cheap and reading
     /// results is dear. Like the hint of a size, it changes no value.
     pub is_for_gpu: bool,
+    /// How many dimensions only serve to divide work, which depends on the device. A random stream
+    /// that is numbered by a later dimension leaves these out.
+    pub working_dims: usize,
 }
 
 impl std::ops::Index<NodeId> for Graph {

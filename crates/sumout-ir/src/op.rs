@@ -69,8 +69,9 @@ pub enum Op {
     },
     /// `[start]`: a numbered recurrence; see [`crate::Graph::carry`].
     Carry(Time, u32),
-    /// `[start, slope, offset]`: one number that is `start` at the first step, and then slope ×
-    /// itself + offset of the step before, with this product. Only plans for the CPU have it.
+    /// `[start, slope, offset]`: a number that is `start` at the first step, and then slope ×
+    /// itself + offset of the step before, with this product. Only fused plans have it, and only
+    /// those for a GPU with other dimensions than time.
     Affine(Time, Binary),
     /// `[matrix]` or `[factor, vectors]`: a function of the lower triangle of a square matrix.
     Matrix(MatrixOp, Square),

@@ -289,8 +289,8 @@ fn a_step_towards_a_target_is_multiplied_out_in_f64_only() {
     let change = graph.mul(gain, surprise);
     let next = graph.add(level, change);
     graph.bind(level, next);
-    assert!(solve_affine(&mut graph, &[level], Precision::F32).is_none());
-    let solved = solve_affine(&mut graph, &[level], Precision::F64).unwrap();
+    assert!(solve_affine(&mut graph, &[level], Precision::F32, 0).is_none());
+    let solved = solve_affine(&mut graph, &[level], Precision::F64, 0).unwrap();
     expect![[r#"
         %0 [] = Neg(gain)
         %1 [time] = Mul(y, gain)

@@ -6,6 +6,7 @@ use crate::text::{amount, table};
 
 /// The most kernels that the table lists one by one.
 const ROWS_SHOWN: usize = 16;
+const SITES_SHOWN: usize = 2;
 
 /// An NVIDIA GPU, as far as that decides how a step is divided. For another than an H100, change
 /// the fields.
@@ -41,10 +42,14 @@ impl Card {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KernelReport {
+    /// The sites that it serves, those with the most operations first.
+    pub sites: Vec<String>,
     /// How it divides its work, in words that may change.
     pub work: String,
     /// How often a step launches it.
     pub launches: usize,
+    /// The steps of time that it takes one after another; 1 if it is no loop.
+    pub steps: usize,
     /// The threads of one launch.
     pub threads: usize,
     /// Their share of the threads that the card can hold, from 0 to 1. A kernel that needs many
@@ -68,17 +73,18 @@ pub struct LaunchReport {
     pub bytes_moved: usize,
 }
 
-/// A kernel whose launches each have so many `threads` on `card`.
-pub fn kernel_report(
-    card: &Card,
-    work: String,
-    threads: usize,
-    launches: usize,
-    bytes_moved: usize,
-) -> KernelReport {
+/// The report of a kernel that has so many `threads` on `card`. The caller fills in the rest.
+pub fn kernel_report(card: &Card, threads: usize) -> KernelReport {
     let room: f64 = card.multiprocessors as f64 * card.threads_per_multiprocessor as f64;
-    let occupancy: f64 = (threads as f64 / room).min(1.0);
-    KernelReport { work, launches, threads, occupancy, bytes_moved }
+    KernelReport {
+        sites: Vec::new(),
+        work: String::new(),
+        launches: 1,
+        steps: 1,
+        threads,
+        occupancy: (threads as f64 / room).min(1.0),
+        bytes_moved: 0,
+    }
 }
 
 /// The report of a step that has these `kernels`.
@@ -96,8 +102,10 @@ impl KernelReport {
         vec![
             amount(self.bytes_moved),
             self.launches.to_string(),
+            self.steps.to_string(),
             self.threads.to_string(),
             format!("{:.0}%", 100.0 * self.occupancy),
+            self.sites[..self.sites.len().min(SITES_SHOWN)].join(", "),
             self.work.clone(),
         ]
     }
@@ -111,8 +119,11 @@ impl fmt::Display for LaunchReport {
             shown.sort_by_key(|kernel| std::cmp::Reverse(kernel.bytes_moved));
             shown.truncate(ROWS_SHOWN);
         }
-        let headings: [&str; 5] = [">moved", ">launches", ">threads", ">occupancy", "work"];
-        table(f, &headings, shown.into_iter().map(KernelReport::cells))?;
+        let headings: [&str; 7] =
+            [">moved", ">launches", ">steps", ">threads", ">occupancy", "sites", "work"];
+        let rest: usize = self.kernels.len() - shown.len();
+        let more = (rest > 0).then(|| vec![String::new(), format!("and {rest} more kernels")]);
+        table(f, &headings, shown.into_iter().map(KernelReport::cells).chain(more))?;
         let Self { kernels, launches, bytes_moved } = self;
         let moved: String = amount(*bytes_moved);
         write!(f, "a step is {launches} launches of {} kernels, and moves {moved}", kernels.len())

@@ -54,7 +54,11 @@ impl Budget {
     /// Refuses what `report` describes if it does not fit; `fix` says what else the user could do.
     pub fn admit(self, report: &MemoryReport, fix: &str) -> Result<()> {
         let limit = self.limit(report.peak_bytes);
-        if report.peak_bytes <= limit { Ok(()) } else { Err(self.refusal(report, limit, fix)) }
+        if report.peak_bytes <= limit {
+            Ok(())
+        } else {
+            Err(self.refusal(report, limit, fix, false))
+        }
     }
 
     /// The plan that fits with the least extra work.
@@ -87,16 +91,18 @@ impl Budget {
             }
             None => "make the model smaller".into(),
         };
-        self.refusal(&leanest.report(None), limit, &fix)
+        self.refusal(&leanest.report(None), limit, &fix, planner.target().hardware().is_some())
     }
 
-    fn refusal(self, report: &MemoryReport, limit: usize, fix: &str) -> Error {
+    fn refusal(self, report: &MemoryReport, limit: usize, fix: &str, is_on_gpu: bool) -> Error {
         let line = |BufferReport { bytes, site, role, dims, .. }: &BufferReport| {
             format!("\n  {} for `{site}` ({role}) [{}]", amount(*bytes), extents(dims))
         };
         let buffers: String = report.buffers.iter().take(BUFFERS_LISTED).map(line).collect();
         let allowed = if self.bytes == Some(limit) {
             format!("the budget is {}", amount(limit))
+        } else if is_on_gpu {
+            format!("the card has {} for it", amount(limit))
         } else {
             format!("the machine has {} for it, within any cgroup or `ulimit`", amount(limit))
         };

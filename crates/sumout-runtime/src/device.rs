@@ -72,8 +72,10 @@ impl FromStr for Device {
         if let Some(Ok(number)) = lower.strip_prefix("burn-cuda:").map(str::parse) {
             return Ok(Self::BurnCuda(number));
         }
-        let names = quoted(NAMES.iter().map(|&(known, _)| known).chain(["cuda:N", "burn-cuda:N"]));
-        let message = format!("no device has this name; the devices are {names}");
+        let names = quoted(NAMES.map(|(known, _)| known));
+        let message = format!(
+            "no device has this name; the devices are {names}, and `cuda:1` is a second card"
+        );
         new_error(ErrorKind::Device, message).site(name).fail()
     }
 }

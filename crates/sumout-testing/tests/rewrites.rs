@@ -70,7 +70,7 @@ fn data_terms() {
 #[test]
 fn affine_recurrences() {
     check(|graph, roots| {
-        solve_affine(graph, roots, Precision::F64).map_or(roots.to_vec(), |solved| solved.roots)
+        solve_affine(graph, roots, Precision::F64, 0).map_or(roots.to_vec(), |solved| solved.roots)
     });
 }
 

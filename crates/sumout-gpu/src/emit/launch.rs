@@ -30,7 +30,7 @@ impl Emitter<'_> {
                 None => self.solo_pass(pass, group),
             },
             JobKind::Product(product) => self.product(product, group),
-            JobKind::Scan(scan) => self.scan(scan),
+            JobKind::Scan(scan) => self.scan(scan, group),
             JobKind::Clear(view, axes) => self.clear(view, axes, job.groups, group),
             JobKind::Finish(finish) => self.finish_totals(finish, job.groups, group),
         }

@@ -22,7 +22,17 @@ struct Stretch {
 }
 
 impl Emitter<'_> {
-    pub(super) fn scan(&mut self, scan: &Scan) {
+    pub(super) fn scan(&mut self, scan: &Scan, group: Val) {
+        let (row, is_inside) = self.unflatten(&scan.rows, group);
+        self.at.extend(row);
+        self.when(is_inside, |this| this.scan_row(scan));
+    }
+
+    fn row(&self, scan: &Scan) -> Positions {
+        scan.rows.iter().map(|axis| (axis.dim, self.at[&axis.dim])).collect()
+    }
+
+    fn scan_row(&mut self, scan: &Scan) {
         let width: usize = self.context.width;
         let most: usize = self.context.max_extent(scan.time.dim);
         let steps: Val = self.in_view(scan.time.dim).extent;
@@ -35,7 +45,7 @@ impl Emitter<'_> {
         let own: Stretch = Stretch { range: [first, end], most: most.div_ceil(width) };
 
         let line: [Val; 2] = self.compose(scan, own);
-        let origin: Val = self.read(&scan.instruction.args[0], &[], true);
+        let origin: Val = self.read(&scan.instruction.args[0], &self.row(scan), true);
         let start: Val = self.start_of_stretch(line, origin, most.min(width));
         let reached: [Val; 2] = self.take_steps(scan, own, start);
         let expected: Val = self.apply_line(Binary::MulOrZero, line, start);
@@ -82,7 +92,7 @@ impl Emitter<'_> {
         self.for_range(stretch.range, 1, stretch.most, |this, step| {
             let position: Val =
                 if scan.time.backwards { this.b.bin_op(BinOp::Sub, last, step) } else { step };
-            let positions: Positions = vec![(scan.time.dim, position)];
+            let positions: Positions = [this.row(scan), vec![(scan.time.dim, position)]].concat();
             let line = [1, 2].map(|slot| this.read(&scan.instruction.args[slot], &positions, true));
             let before: [Val; 2] = get(this);
             let after: [Val; 2] = advance(this, &positions, line, before);

@@ -8,8 +8,8 @@
 
 use std::rc::Rc;
 
-use sumout_ir::DimId;
-use sumout_plan::{Instruction, Region, Work};
+use sumout_ir::{DimId, Op};
+use sumout_plan::{Instruction, Place, Region, Work};
 
 use super::context::{Axis, Context, cells};
 use super::cost::{COMPILE_COST, Cost};
@@ -19,7 +19,7 @@ use super::pass::Pass;
 use super::product::Product;
 use super::scratch::Scratch;
 use super::total::{Finish, Total};
-use super::uses::{Uses, adds_in_place, folded};
+use super::uses::{Uses, adds_in_place, folded, op};
 
 /// A sum of this many terms is worth another launch.
 const LONG_SUM: usize = 256;
@@ -39,8 +39,31 @@ impl Context<'_> {
         }
         match self.scan(first) {
             Some(job) => vec![vec![job]],
-            None => self.fused(&region.instructions, region.dim, scratch),
+            None => self.fused(&self.with_shared_scatters(region), region.dim, scratch),
         }
+    }
+
+    /// A region's instructions. A scatter that each position of its dimension has to itself needs no
+    /// atomics, but then one thread takes all its terms. Where those are many and threads few, it is
+    /// marked as one that threads share.
+    fn with_shared_scatters(&self, region: &Region) -> Vec<Instruction> {
+        let mut all: Vec<Instruction> = region.instructions.to_vec();
+        let uses: Uses = Uses::new(&all);
+        let has_few_threads: bool = self.volume(region.dim.as_slice()) < self.hardware.lanes;
+        for (at, own) in all.iter_mut().enumerate() {
+            let is_long: bool =
+                self.volume(&own.loop_dims.without(region.dim.as_slice())) >= LONG_SUM;
+            if matches!(op(self.graph(), own), Some(Op::Scatter { .. }))
+                && matches!(own.out.place, Place::Buffer(_))
+                && uses.readers[at].is_empty()
+                && !uses.overwrites[at]
+                && is_long
+                && has_few_threads
+            {
+                own.partial.get_or_insert_default();
+            }
+        }
+        all
     }
 
     /// A product, and what adds up its parts. The last of the two runs the `epilogue`.

@@ -1,10 +1,10 @@
-//! An affine recurrence as a parallel scan in one workgroup. Each thread composes a stretch of steps
+//! An affine recurrence as a parallel scan, with a workgroup for each row. Each thread composes a stretch of steps
 //! into one, learns its start from the stretches before it, and then takes its steps.
 
 use sumout_ir::{Binary, Graph, Op, Time};
 use sumout_plan::Instruction;
 
-use super::context::Context;
+use super::context::{Axis, Context, cells};
 use super::cost::{BARRIER, COMPILE_COST, Cost, LATENCY};
 use super::launch::{Job, JobKind};
 use super::uses::op;
@@ -16,6 +16,8 @@ pub struct Scan {
     /// Its arguments are the start, the slopes and the offsets.
     pub instruction: Instruction,
     pub time: Time,
+    /// Its other axes.
+    pub rows: Vec<Axis>,
     /// How a slope multiplies the state.
     pub product: Binary,
 }
@@ -36,7 +38,9 @@ impl Context<'_> {
             iterations: steps + 2 * stretch + self.width + 8,
             code: 16 * COMPILE_COST,
         };
-        let scan: Scan = Scan { instruction: instruction.clone(), time, product };
-        Some(Job { kind: JobKind::Scan(Box::new(scan)), groups: 1, cost })
+        let rows: Vec<Axis> = self.axes_of(&instruction.loop_dims.without(&[time.dim]));
+        let groups: usize = cells(&rows);
+        let scan: Scan = Scan { instruction: instruction.clone(), time, rows, product };
+        Some(Job { kind: JobKind::Scan(Box::new(scan)), groups, cost })
     }
 }

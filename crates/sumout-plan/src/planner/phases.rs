@@ -48,15 +48,19 @@ impl Phases {
             Some(Shifted { roots, times }) => (lower(graph, &roots), times),
             None => (carried.clone(), Dims::default()),
         };
+        // On a GPU each row gets a workgroup, until a thread for each would do as well.
+        let enough_rows: usize = target.hardware().map_or(0, |gpu| gpu.groups);
         let mut affine_times = Dims::default();
         if target.is_fused()
-            && let Some(solved) = solve_affine(graph, &usual.concat(), precision)
+            && let Some(solved) = solve_affine(graph, &usual.concat(), precision, enough_rows)
         {
             usual = in_phases(solved.roots);
             times.absorb(&solved.times);
             affine_times = solved.times;
         }
-        let longest_affine: usize = target.hardware().map_or(usize::MAX, |gpu| gpu.most_turns / 3);
+        let longest_affine: usize = target
+            .hardware()
+            .map_or(usize::MAX, |gpu| (gpu.most_turns / 3).min(gpu.longest_launch / 12));
         let carried = if times.is_empty() { Vec::new() } else { carried };
         Self { usual, times, affine_times, longest_affine, carried }
     }

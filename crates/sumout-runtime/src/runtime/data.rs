@@ -131,6 +131,16 @@ impl Runtime {
         data: &Data,
         check: impl FnOnce(&Incoming) -> Result<()>,
     ) -> Result<()> {
+        let outcome: Result<()> = self.replace_data(data, check);
+        // What a failed device holds reads as NaN, which is no fault of the new data.
+        self.check_device().and(outcome)
+    }
+
+    fn replace_data(
+        &mut self,
+        data: &Data,
+        check: impl FnOnce(&Incoming) -> Result<()>,
+    ) -> Result<()> {
         let previous = self.sizes().clone();
         let data = knowing(data, &self.labels);
         // Rows that were drawn are no part of the data, and will be drawn again.

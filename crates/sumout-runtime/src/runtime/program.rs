@@ -12,6 +12,7 @@ impl Runtime {
     /// The program, loaded again if it had made way for something else. Its outputs are then those
     /// of its last run only if it had not.
     pub fn load(&mut self) -> Result<Loaded<'_>> {
+        self.check_device()?;
         let plan = match self.program {
             Some(plan) => plan,
             None => self.reload()?,

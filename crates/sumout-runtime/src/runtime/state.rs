@@ -149,6 +149,8 @@ impl Runtime {
         report.code_bytes = self.machine.code_bytes();
         if self.machine.target().hardware().is_some() {
             report.reserved_bytes = self.activity().pool_reserved_bytes;
+            // The plan counts padding, and settings that stay on the host.
+            report.in_use_bytes = report.in_use_bytes.min(report.reserved_bytes);
         }
         report
     }

@@ -98,4 +98,28 @@ pub fn affine_recurrences(make: Make) {
         let splits = [vec![], vec![Split { dim, piece: 8 }]];
         check(&format!("length {length}"), &program, make, &splits, [2e-6, 1e-14], |_| 1.0);
     }
+    affine_rows(make);
+}
+
+/// The same in a few rows with starts of their own, and its gradient. One row meets an infinity.
+fn affine_rows(make: Make) {
+    for (size, backwards) in [(3, false), (2, true), (0, false)] {
+        let mut program = Program::default();
+        let rows = program.dim(size, 4);
+        let dim = program.dim(300, 305);
+        let start = program.parameter(&[rows]);
+        let slope = program.parameter(&[dim]);
+        let element = |at: usize| if at == 850 { f64::INFINITY } else { (at as f64).sin() };
+        let offset = program.input(&[rows, dim], Ty::Float, Role::Data, element);
+        let graph = &mut program.graph;
+        let state = graph.carry(Time { dim, backwards }, start, &Dims::one(rows));
+        let scaled = graph.mul(state, slope);
+        let next = graph.add(scaled, offset);
+        graph.bind(state, next);
+        let bounded = graph.unary(Unary::Tanh, state);
+        program.differentiate(&[bounded]);
+        program.roots.push(state);
+        let splits = [vec![], vec![Split { dim: rows, piece: 2 }]];
+        check(&format!("{size} affine rows"), &program, make, &splits, [2e-5, 1e-12], |_| 1.0);
+    }
 }

@@ -73,6 +73,7 @@ impl LogDensity {
                 latents.push((output.name.clone(), elements));
             }
         }
+        self.runtime.check_device()?;
         self.runtime.check_calls()?;
         Ok(latents)
     }

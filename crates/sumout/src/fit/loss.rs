@@ -69,6 +69,7 @@ impl Fit {
             let gradient = Array::new(graph, order, sizes, elements).labelled(&labels);
             gradients.push((declared.name.to_string(), gradient));
         }
+        self.runtime.check_device()?;
         Ok(Evaluation::new(Array::over(Vec::new(), vec![loss]), gradients))
     }
 }

@@ -62,7 +62,7 @@ impl Fit {
             rest = others;
         }
         self.provenance.note_learning();
-        Ok(())
+        self.runtime.check_device()
     }
 
     /// Half a step, for an optimiser of your own: returns the loss, and writes its gradient in the
@@ -110,6 +110,7 @@ impl Fit {
         self.check_slopes(gradient, key)?;
         self.advance_baselines()?;
         self.advance_statistics(gradient)?;
+        self.runtime.check_device()?;
         Ok(loss)
     }
 

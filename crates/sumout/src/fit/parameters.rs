@@ -91,6 +91,7 @@ impl Fit {
 
     /// Sets a parameter, on its constrained scale, to all its elements or to one number.
     pub fn set<'a>(&mut self, parameter: &str, elements: impl Into<Column<'a>>) -> Result<()> {
+        self.runtime.check_device()?;
         let column = elements.into();
         let (count, number) = numbers_of(&column);
         self.runtime.set_from(parameter, count, number, self.key())

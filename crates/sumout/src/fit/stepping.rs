@@ -51,7 +51,9 @@ impl Fit {
                 flow = self.show(&mut watch)?.flow;
             }
         }
-        Ok(self.runtime.load()?.scalar(StepOutputs::LOSS))
+        let loss: f64 = self.runtime.load()?.scalar(StepOutputs::LOSS);
+        self.runtime.check_device()?;
+        Ok(loss)
     }
 
     /// Takes one step on each of `batches`, which may stream from a source larger than memory.

@@ -33,6 +33,7 @@ impl Fit {
     /// empty. Each tensor needs a parameter of its shape and, given a prefix, each parameter under
     /// it needs a tensor. If the file is refused, nothing changes.
     pub fn load_weights(&mut self, path: impl AsRef<Path>, prefix: &str) -> Result<()> {
+        self.runtime.check_device()?;
         let path = path.as_ref();
         let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}.") };
         let file = TensorFile::open(path)?;

@@ -1,6 +1,6 @@
 //! What a model's structure says about each of its dimensions. All dimensions here are roots.
 
-use sumout_ir::{DimId, Dims, Graph, NodeId, Op, Time};
+use sumout_ir::{DimId, Dims, Extent, Graph, NodeId, Op, Time};
 use sumout_model::record::{Input, Range, Record, SiteKind};
 use sumout_model::{ErrorKind, Result, new_error, unknown_name};
 use sumout_objective::forward::{ForwardModel, ForwardSite, whole_plate};
@@ -21,11 +21,14 @@ impl<'a> Structure<'a> {
         dims.iter().map(|&dim| self.graph.root(dim)).collect()
     }
 
-    /// The dimensions of the record, but for its minibatches of rows that the data hold.
+    /// The dimensions of the record, but for its minibatches of rows that the data hold, and for
+    /// the blocks of a long Markov chain, which only a step has.
     pub fn dims(self) -> impl Iterator<Item = DimId> + 'a {
         let all = self.record.graph.dim_ids();
         all.filter(move |&dim| {
-            self.graph.root(dim) == dim && whole_plate(self.record, dim).is_none()
+            self.graph.root(dim) == dim
+                && whole_plate(self.record, dim).is_none()
+                && !matches!(self.graph.extent(dim), Extent::Blocks(..))
         })
     }
 
