@@ -30,8 +30,8 @@ pub trait Driver: Send + 'static {
         Ok(())
     }
 
-    /// Queues a kernel, with the allocation of each of its bindings. The caller has checked that sizes are within capacity, and drops the kernel
-    /// only after a call of [`Driver::free`].
+    /// Queues a kernel, with the allocation of each of its bindings. The caller has checked that
+    /// sizes are within capacity, and drops the kernel only after a call of [`Driver::free`].
     fn launch(
         &mut self,
         kernel: &Self::Kernel,

@@ -1,5 +1,5 @@
-//! Draws the rows of a minibatch on the device, as [`Shuffle::row`] does on the host, so that a step
-//! sends nothing.
+//! Draws the rows of a minibatch on the device, as [`Shuffle::row`] does on the host, so that a
+//! step sends nothing.
 
 use sumout_plan::{Shuffle, Target};
 use sumout_ssa::{Access, Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};

@@ -68,7 +68,8 @@ pub fn encode(number: f64, ty: Ty, precision: Precision, cell: &mut [u8]) {
 /// Cell `at` of `bytes`.
 pub fn decode(bytes: &[u8], at: usize, ty: Ty, precision: Precision) -> f64 {
     let width: usize = cell_bytes(precision);
-    // A failed device gives all ones, and the host may look such an index up before it hears of that.
+    // A failed device gives all ones, and the host may look such an index up before it hears of
+    // that.
     if ty == Ty::Index && bytes[at * width..][..width].iter().all(|&byte| byte == u8::MAX) {
         return 0.0;
     }

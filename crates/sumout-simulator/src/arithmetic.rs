@@ -46,6 +46,7 @@ impl Arithmetic {
     }
 
     /// `op` of two values of `kind`.
+    #[inline(always)]
     pub fn binary(self, op: BinOp, a: u64, b: u64, kind: Kind) -> u64 {
         if kind != Kind::Float {
             return on_words(op, a as u32, b as u32).into();

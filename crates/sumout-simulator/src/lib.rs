@@ -62,7 +62,7 @@ impl Launch<'_> {
             (0..self.program.width).map(|lane| Thread::new(&code, lane)).collect();
         for group in order.turns(self.groups) {
             memories.begin_group();
-            threads.iter_mut().for_each(|thread| thread.begin(group));
+            threads.iter_mut().for_each(|thread| thread.begin(&code, group));
             loop {
                 let mut stops: Vec<Stop> = Vec::new();
                 for lane in order.turns(threads.len()) {
@@ -81,9 +81,10 @@ impl Launch<'_> {
                         return Err(format!("a shuffle by {distance} leaves its subgroup"));
                     }
                     Stop::Shuffle { from, to, distance } => {
-                        let sent: Vec<u64> = threads.iter().map(|own| own.get(from)).collect();
+                        let sent: Vec<u64> =
+                            threads.iter().map(|own| own.slots[from as usize]).collect();
                         for (lane, thread) in threads.iter_mut().enumerate() {
-                            thread.set(to, sent[lane ^ distance]);
+                            thread.slots[to as usize] = sent[lane ^ distance];
                         }
                     }
                     Stop::End => break,

@@ -16,11 +16,13 @@ pub fn is_undefined(bits: u64) -> bool {
 
 /// `bits`, unless they stand for no value and yet are to be `used` so.
 pub fn defined(bits: u64, used: &str) -> Result<u64, String> {
-    match bits {
-        UNWRITTEN => Err(format!("a read of unwritten memory is {used}")),
-        RACED => Err(format!("a read that races with a store is {used}")),
-        _ => Ok(bits),
-    }
+    if is_undefined(bits) { Err(complaint(bits, used)) } else { Ok(bits) }
+}
+
+#[cold]
+fn complaint(bits: u64, used: &str) -> String {
+    let read: &str = if bits == RACED { "that races with a store" } else { "of unwritten memory" };
+    format!("a read {read} is {used}")
 }
 
 /// One allocation on the device.
@@ -106,6 +108,7 @@ impl<'a> Memories<'a> {
         self.clock.barriers[usize::from(is_shared)] = self.clock.now;
     }
 
+    #[inline(always)]
     fn cell(&mut self, memory: Memory, index: u64) -> Result<(&mut u64, &mut History), String> {
         let index: usize = defined(index, "an index")? as usize;
         let outside = || format!("cell {index} of {memory:?} is out of bounds");

@@ -51,7 +51,8 @@ impl Function {
         signature: Signature,
     ) -> Result<Self, DriverError> {
         context.bind_to_thread()?;
-        // SAFETY: the image is a whole cubin from NVRTC, or has the checksum of one, and the driver copies it.
+        // SAFETY: the image is a whole cubin from NVRTC, or has the checksum of one, and the driver
+        // copies it.
         let module: CUmodule = unsafe { result::module::load_data(image.as_ptr().cast())? };
         let mut function: Self =
             Self { context: context.clone(), module, handle: std::ptr::null_mut(), signature };

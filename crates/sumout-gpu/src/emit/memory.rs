@@ -75,7 +75,8 @@ impl Emitter<'_> {
         (Memory::Binding(binding), self.index(view, positions))
     }
 
-    /// The same cell as a part of a vector, if the thread will want all four, and those are aligned.
+    /// The same cell as a part of a vector, if the thread will want all four, and those are
+    /// aligned.
     fn cell_of_quad(&mut self, view: &View, positions: &[(DimId, Val)]) -> Option<(Memory, Val)> {
         let Quad { dim, position, first, part } = self.quad?;
         let others = view.layout.axes.iter().filter(|own| own.0 != dim).map(|own| own.1);

@@ -112,7 +112,8 @@ impl Emitter<'_> {
         })
     }
 
-    /// What the lines of the threads before this one make of `origin`. At most `most` have any steps.
+    /// What the lines of the threads before this one make of `origin`. At most `most` have any
+    /// steps.
     fn start_of_stretch(&mut self, line: [Val; 2], origin: Val, most: usize) -> Val {
         let width: usize = self.context.width;
         let cells = |this: &mut Self, lane: Val| {

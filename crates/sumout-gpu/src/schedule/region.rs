@@ -43,9 +43,9 @@ impl Context<'_> {
         }
     }
 
-    /// A region's instructions. A scatter that each position of its dimension has to itself needs no
-    /// atomics, but then one thread takes all its terms. Where those are many and threads few, it is
-    /// marked as one that threads share.
+    /// A region's instructions. A scatter that each position of its dimension has to itself needs
+    /// no atomics, but then one thread takes all its terms. Where those are many and threads few,
+    /// it is marked as one that threads share.
     fn with_shared_scatters(&self, region: &Region) -> Vec<Instruction> {
         let mut all: Vec<Instruction> = region.instructions.to_vec();
         let uses: Uses = Uses::new(&all);

@@ -1,5 +1,6 @@
-//! An affine recurrence as a parallel scan, with a workgroup for each row. Each thread composes a stretch of steps
-//! into one, learns its start from the stretches before it, and then takes its steps.
+//! An affine recurrence as a parallel scan, with a workgroup for each row. Each thread composes a
+//! stretch of steps into one, learns its start from the stretches before it, and then takes its
+//! steps.
 
 use sumout_ir::{Binary, Graph, Op, Time};
 use sumout_plan::Instruction;

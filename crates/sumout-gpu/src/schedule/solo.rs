@@ -233,8 +233,8 @@ impl Context<'_> {
         body
     }
 
-    /// The cells of the shared totals that a thread keeps: of those that have the spread dimensions,
-    /// and of those that lack them.
+    /// The cells of the shared totals that a thread keeps: of those that have the spread
+    /// dimensions, and of those that lack them.
     fn shared_cells(&self, pass: &Pass) -> [usize; 2] {
         let mut counts: [usize; 2] = [0, 0];
         for (at, total) in pass.totals.iter().enumerate() {

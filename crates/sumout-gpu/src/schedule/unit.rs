@@ -1,5 +1,6 @@
-//! What is scheduled as one: a region, a product with its epilogue, or a run of small regions. One workgroup takes such a run as a
-//! single pass, so that its values stay in registers and shared memory.
+//! What is scheduled as one: a region, a product with its epilogue, or a run of small regions. One
+//! workgroup takes such a run as a single pass, so that its values stay in registers and shared
+//! memory.
 //!
 //! ```text
 //! region [k]: e = Exp(x); total = Sum(e)

@@ -44,7 +44,8 @@ impl Pipeline {
             source: wgpu::ShaderSource::Wgsl(source.into()),
         };
         // SAFETY: a kernel stays inside its bindings while sizes are within capacity, which the
-        // executor checks, since it clamps every index that it reads from memory. All its loops end.
+        // executor checks, since it clamps every index that it reads from memory. All its loops
+        // end.
         let module: wgpu::ShaderModule = unsafe {
             device.create_shader_module_trusted(text, wgpu::ShaderRuntimeChecks::unchecked())
         };

@@ -106,8 +106,8 @@ pub trait Executor: Send {
     /// quickest when it is asked for them in that order.
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source);
 
-    /// Draws a minibatch where its inputs lie, if that is quicker than writing them. Returns whether
-    /// it has.
+    /// Draws a minibatch where its inputs lie, if that is quicker than writing them. Returns
+    /// whether it has.
     fn shuffle(&mut self, shuffle: &Shuffle) -> bool {
         let _ = shuffle;
         false

@@ -144,8 +144,8 @@ pub struct Hardware {
     pub longest_binding: usize,
     /// The most that a fit may hold.
     pub most_bytes: usize,
-    /// Whether its own exp, log and NaN can be trusted, it adds floats atomically, and an expression
-    /// rounds alike in all kernels.
+    /// Whether its own exp, log and NaN can be trusted, it adds floats atomically, and an
+    /// expression rounds alike in all kernels.
     pub has_exact_math: bool,
     /// Whether a kernel may bind one allocation several times, each for another kind of access.
     pub allows_aliases: bool,

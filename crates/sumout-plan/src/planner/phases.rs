@@ -15,7 +15,8 @@ const LONGEST_SHIFT: usize = 1 << f32::MANTISSA_DIGITS;
 /// The roots of each phase, in the operations that executors have.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Phases {
-    /// With lookups in place of lags, and for a fused target with affine recurrences as single operations.
+    /// With lookups in place of lags, and for a fused target with affine recurrences as single
+    /// operations.
     usual: Vec<Vec<NodeId>>,
     /// The dimensions that have either.
     times: Dims,

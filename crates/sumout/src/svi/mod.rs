@@ -19,8 +19,8 @@ use crate::fit::Fit;
 use crate::settings::resource_settings;
 use crate::store::{KEEP_LESS, Keep, describe_outputs, parameter_buffers};
 
-/// The settings of stochastic variational inference, from which [`Svi::fit`] or [`Svi::build`] makes a
-/// [`Fit`].
+/// The settings of stochastic variational inference, from which [`Svi::fit`] or [`Svi::build`]
+/// makes a [`Fit`].
 ///
 /// The loss is the negative ELBO. Each discrete site with finitely many values is summed out
 /// exactly: inside the logarithm if only the model has it, and weighted by the guide otherwise.
@@ -139,8 +139,8 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         self.renyi(0.0, draws)
     }
 
-    /// Like [`Svi::importance_weighted`], with the Rényi bound of order `alpha`. That is the same at
-    /// 0, nears the ELBO towards 1, and is looser above 1.
+    /// Like [`Svi::importance_weighted`], with the Rényi bound of order `alpha`. That is the same
+    /// at 0, nears the ELBO towards 1, and is looser above 1.
     pub fn renyi(mut self, alpha: f64, draws: usize) -> Self {
         self.estimators.renyi = Some(Renyi { alpha, draws });
         self
