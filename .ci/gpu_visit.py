@@ -8,6 +8,7 @@ a failure stops nothing. A later run of some parts keeps what the report says of
 import argparse
 import importlib.util
 import json
+import math
 import os
 import shutil
 import signal
@@ -50,7 +51,7 @@ class Part:
         self.lines += ["", "FAILED:", "```text", cause[-4000:].strip(), "```", ""]
 
     def call(
-        self, *command: object, seconds: float = PART_SECONDS
+        self, *command: object, seconds: float = math.inf
     ) -> tuple[str | None, str]:
         """Returns why a command has failed, if it has, and all that it has printed."""
         seconds = min(seconds, self.deadline - time.monotonic())
@@ -84,7 +85,7 @@ class Part:
         if cause or " 0 passed" in result:
             self.fail(output)
 
-    def measure(self, *command: object, seconds: float = PART_SECONDS) -> Report | str:
+    def measure(self, *command: object, seconds: float = math.inf) -> Report | str:
         """The line of JSON that a command prints, or why there is none."""
         cause, output = self.call(*command, seconds=seconds)
         lines = [line for line in output.splitlines() if line.startswith("{")]
@@ -244,6 +245,12 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--out", type=Path, default=HERE, help="the folder for report.md"
     )
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=PART_SECONDS,
+        help="the most that one part may take",
+    )
     args = parser.parse_args()
     if unknown := [name for name in args.parts if name not in PARTS]:
         parser.error(
@@ -297,7 +304,7 @@ def main() -> None:
             archive.extractall(programs)
         for name in args.parts or PARTS:
             started = time.monotonic()
-            part = Part(args.device, Path(programs), started + PART_SECONDS)
+            part = Part(args.device, Path(programs), started + args.seconds)
             try:
                 PARTS[name](part)
             except (OSError, ValueError, KeyError, TypeError) as error:

@@ -2,6 +2,7 @@
 
 use expect_test::expect;
 use sumout_ir::{Binary, Dims, Time, Unary, gradients};
+use sumout_plan::{Hardware, Target, TargetKind};
 
 use crate::common::{Case, dim, gpu, parameter, recurrence, sum_all};
 use crate::{Show, check};
@@ -156,8 +157,10 @@ fn so_is_the_adjoint_of_any_other() {
 }
 
 #[test]
-fn in_pieces_and_on_a_gpu_they_stay_loops() {
-    for case in [of_one_number(true).in_pieces("time", 64), of_one_number(true).on(gpu())] {
-        assert!(!case.plan().to_string().contains("Affine"));
-    }
+fn they_stay_loops_in_pieces_and_where_a_launch_is_too_short() {
+    let is_solved = |case: Case| case.plan().to_string().contains("Affine");
+    let hasty = Hardware { longest_launch: 5000, ..*gpu().hardware().unwrap() };
+    assert!(is_solved(of_one_number(true).on(gpu())));
+    assert!(!is_solved(of_one_number(true).on(Target { kind: TargetKind::Gpu(hasty), ..gpu() })));
+    assert!(!is_solved(of_one_number(true).in_pieces("time", 64)));
 }
