@@ -8,7 +8,7 @@
 //! ```
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, NodeId};
+use sumout_ir::{DimId, NodeId, Op};
 
 use super::costs::is_product;
 use super::recurrences::Unit;
@@ -114,4 +114,16 @@ fn can_share_tiles(tasks: &Tasks, scope: &Scope, source: TaskId, user: TaskId) -
     let result_dims = tasks.dims(source).without(scope.stepped.as_slice());
     scope.shapes.innermost(&result_dims) == tiled_dim
         && tiled_dim.is_none_or(|dim| tasks.follows(source, user, dim))
+        && !is_scatter_to_share(tasks, scope, source)
+}
+
+/// Whether `task` is a scatter that would keep few of a GPU's threads busy for longer than a launch
+/// takes. All can share it if its readers come in a later region.
+fn is_scatter_to_share(tasks: &Tasks, scope: &Scope, task: TaskId) -> bool {
+    let (Some(gpu), Some(Op::Scatter { .. })) = (scope.target.hardware(), tasks.op(task)) else {
+        return false;
+    };
+    let threads: usize = scope.count(scope.tiled_dim(tasks, task).as_slice()).max(1);
+    let terms: usize = scope.count(&scope.loop_dims(tasks, task));
+    scope.stepped.is_none() && threads < gpu.lanes && terms / threads > gpu.launch_cost
 }
