@@ -7,13 +7,15 @@ import json
 import math
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 *FLAGS, DEVICE = sys.argv[1:]
 FEATURES = f"sumout-workspace/nuts,sumout-workspace/burn,sumout-workspace/{DEVICE.split(':')[0]}"
 EXAMPLES: dict[str, list[str]] = {
-    **{name: [] for name in ("hmm", "dmm", "bilstm", "variable_batch", "lda", "vae", "conv_vae")},
+    **{name: [] for name in ("hmm", "dmm", "bilstm", "variable_batch", "lda", "vae")},
     **{name: [] for name in ("regression", "forecast", "survival", "single_cell", "lotka_volterra")},
+    "conv_vae": ["--batch", "4"],
     "gmm": ["--points", "500"],
     "hierarchy": ["--rows", "3000", "--levels", "3", "--draws", "20"],
 }
@@ -30,9 +32,7 @@ def run(example: str, steps: int, *arguments: str) -> dict[str, Any]:
     return json.loads(last_line(example, "--json", "--steps", str(steps), *arguments))
 
 
-build = ["cargo", "build", *FLAGS, "--workspace", "--examples", "--features", FEATURES]
-subprocess.run(build, check=True)
-for example, small in EXAMPLES.items():
+def check(example: str, small: list[str]) -> None:
     if not small:
         longer = run(example, 100)
         assert longer["loss"] < longer["first_loss"], (example, longer)
@@ -47,6 +47,13 @@ for example, small in EXAMPLES.items():
         for precision in ([], ["--f64"]):
             assert " launches of " in last_line(example, "--launches", *small, *precision), example
     print(f"{example} agrees on {DEVICE}", flush=True)
+
+
+build = ["cargo", "build", *FLAGS, "--workspace", "--examples", "--features", FEATURES]
+subprocess.run(build, check=True)
+# Compiling kernels keeps only one core busy for much of the time.
+with ThreadPoolExecutor(2) as pool:
+    list(pool.map(check, EXAMPLES, EXAMPLES.values()))
 
 locs = run("gmm", 2000)["locs"]
 assert abs(locs[0] - 0.5) < 0.05 and abs(locs[1] - 11) < 0.05, locs
