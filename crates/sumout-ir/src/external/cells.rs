@@ -56,8 +56,11 @@ struct Line {
     len: usize,
 }
 
-/// The length of a line that runs across the row-major order. Its numbers stay in the cache.
-const ACROSS: usize = 64;
+/// A line that runs across the row-major order spans about this many numbers, so that they stay in
+/// the cache even if their spacing is a power of two.
+const SPAN: usize = 2048;
+/// But it has at least this many itself.
+const SHORTEST: usize = 8;
 
 /// The axes of a copy, outermost first, with neighbours joined where they are one line.
 #[derive(Default)]
@@ -91,7 +94,10 @@ impl Axes {
             None if steps.is_empty() => Line { start: base, stride: 1, place: 0, spacing, len: 1 },
             None => steps.remove(0),
         };
-        let most: usize = if along.spacing == 1 { along.len } else { ACROSS };
+        let most: usize = match along.spacing {
+            1 => along.len,
+            spacing => (SPAN / spacing).max(SHORTEST),
+        };
         let mut positions: SmallVec<[usize; 6]> = SmallVec::from_elem(0, steps.len());
         for first in (0..along.len).step_by(most) {
             let mut line = Line {
