@@ -11,10 +11,9 @@ use sumout_plan::{Instruction, Loop, Place, Region, Step};
 use super::context::Context;
 use super::launch::{Job, Persistent};
 use super::pass::Pass;
-use super::scan::is_scan;
 use super::scratch::Scratch;
 use super::unit::loosened;
-use super::uses::{Uses, adds_in_place, folded};
+use super::uses::{Uses, folded, needs_own_job};
 
 /// A step of more code than this would take too long to compile.
 const LONGEST_STEP: usize = 1 << 14;
@@ -41,9 +40,7 @@ impl Context<'_> {
     /// The quickest such kernel for the loop that this context is inside, if there is any.
     pub(super) fn independent_loop(&self, header: &Loop) -> Option<Candidate> {
         let all: Vec<Instruction> = instructions_of(header)?;
-        let needs_own_job =
-            |own: &Instruction| adds_in_place(self.graph(), own) || is_scan(self.graph(), own);
-        if all.is_empty() || all.iter().any(needs_own_job) {
+        if all.is_empty() || all.iter().any(|own| needs_own_job(self.graph(), own)) {
             return None;
         }
         let uses: Uses = Uses::new(&all);

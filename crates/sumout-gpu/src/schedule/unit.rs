@@ -15,9 +15,8 @@ use super::context::Context;
 use super::cost::Cost;
 use super::epilogue::Epilogue;
 use super::launch::Job;
-use super::scan::is_scan;
 use super::scratch::Scratch;
-use super::uses::adds_in_place;
+use super::uses::needs_own_job;
 
 /// Work goes into one kernel until that has this many operations, beyond which it compiles slowly.
 pub const LONGEST_KERNEL: usize = 2000;
@@ -111,7 +110,7 @@ impl Context<'_> {
         let most: usize = self.hardware.launch_cost.saturating_add(code_len);
         if self.operations(all, &[]) / self.width > most
             || code_len > LONGEST_KERNEL
-            || all.iter().any(|own| adds_in_place(self.graph(), own) || is_scan(self.graph(), own))
+            || all.iter().any(|own| needs_own_job(self.graph(), own))
         {
             return None;
         }

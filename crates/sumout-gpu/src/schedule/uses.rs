@@ -4,6 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Dims, Graph, InputId, Op, Reduction};
 use sumout_plan::{Instruction, Place, View, Work};
 
+use super::scan::is_scan;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
     Input(InputId),
@@ -175,6 +177,11 @@ pub fn adds_in_place(graph: &Graph, instruction: &Instruction) -> bool {
         (op(graph, instruction), instruction.out.place),
         (Some(Op::Scatter { .. }), Place::Input(_))
     )
+}
+
+/// Whether an instruction cannot share a pass with those of other regions.
+pub fn needs_own_job(graph: &Graph, instruction: &Instruction) -> bool {
+    adds_in_place(graph, instruction) || is_scan(graph, instruction)
 }
 
 /// How an instruction combines its terms, if it has several.
