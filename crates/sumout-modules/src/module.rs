@@ -81,7 +81,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Template<B, M> {
         let shaped = |dense: &Dense| Shaped::input(dense, rows, &self.device, self.dtype);
         let own = inputs.iter().take(self.evaluate.input_ranks.len());
         let found = self.evaluate.run(&module, own.map(shaped).collect());
-        for (at, (output, dense)) in found.iter().zip(outputs).enumerate() {
+        for (at, (output, dense)) in found.into_iter().zip(outputs).enumerate() {
             copy_out(&output.output(at, dense, rows)?, &mut dense.numbers);
         }
         Ok(())

@@ -4,6 +4,7 @@
 
 use burn_core::module::AutodiffModule;
 use burn_core::tensor::backend::AutodiffBackend;
+use burn_core::tensor::ops::FloatTensorOps;
 use burn_core::tensor::{Tensor, TensorData, TensorMetadata};
 use sumout_ir::external::{Block, Cause, Dense};
 
@@ -38,10 +39,18 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Tape<B, M> {
         Self { outputs: template.train.run(&module, leaves.clone()), module, leaves }
     }
 
+    /// Its output `at`; see [`Shaped::output`].
+    pub fn output(&self, at: usize, dense: &Dense, rows: usize) -> Result<TensorData, Cause> {
+        // `NdArray` reads a tensor that the graph shares many times more slowly than it copies one.
+        let shared = B::inner(self.outputs[at].0.clone());
+        let copy = B::InnerBackend::float_mul_scalar(shared, 1.0.into());
+        Shaped::<B::InnerBackend>(copy).output(at, dense, rows)
+    }
+
     /// Whether it has the outputs that `block` was given.
     pub fn agrees_with(&self, block: &Block) -> Result<bool, Cause> {
-        for (at, (output, given)) in self.outputs.iter().zip(&block.outputs).enumerate() {
-            let found: TensorData = output.output(at, given, block.rows)?;
+        for (at, given) in block.outputs.iter().enumerate().take(self.outputs.len()) {
+            let found: TensorData = self.output(at, given, block.rows)?;
             if !are_close(found.iter(), &given.numbers, TOLERANCE) {
                 return Ok(false);
             }

@@ -139,12 +139,7 @@ impl<B: Backend> Shaped<B> {
     }
 
     /// Its elements, if it is fit to be output `at` of so many `rows`. Axes of size 1 do not count.
-    pub(crate) fn output(
-        &self,
-        at: usize,
-        dense: &Dense,
-        rows: usize,
-    ) -> Result<TensorData, Cause> {
+    pub(crate) fn output(self, at: usize, dense: &Dense, rows: usize) -> Result<TensorData, Cause> {
         let expected: Vec<usize> = [&[rows], &dense.shape[..]].concat();
         let shape: Vec<usize> = self.0.shape().to_vec();
         let is_long = |size: &&usize| **size != 1;
@@ -154,6 +149,6 @@ impl<B: Backend> Shaped<B> {
                  dimensions listed for it make {expected:?}; list others, or reshape it"
             )));
         }
-        Ok(self.clone().into_data())
+        Ok(self.into_data())
     }
 }

@@ -67,8 +67,8 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Function for Training<B, M> {
     fn forward(&self, block: &mut Block) -> Result<(), Cause> {
         let tape: Tape<B, M> = self.record(block);
         let (results, summaries) = block.outputs.split_at_mut(tape.outputs.len());
-        for (at, (output, dense)) in tape.outputs.iter().zip(results).enumerate() {
-            copy_out(&output.output(at, dense, block.rows)?, &mut dense.numbers);
+        for (at, dense) in results.iter_mut().enumerate() {
+            copy_out(&tape.output(at, dense, block.rows)?, &mut dense.numbers);
         }
         if !summaries.is_empty() {
             let weights = &self.template.weights;

@@ -1,5 +1,6 @@
 //! Numbers where an executor keeps them, which several threads may read and write.
 
+use std::array::from_fn;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -44,23 +45,29 @@ pub(super) struct Axis {
     pub stride: usize,
 }
 
-/// Some elements along one axis.
-#[derive(Clone, Copy)]
-struct Line {
-    /// Where the first lies in the operand, and how far apart they are there.
-    start: usize,
-    stride: usize,
-    /// The same among the elements in row-major order.
-    place: usize,
-    spacing: usize,
-    len: usize,
+impl Axis {
+    const SINGLE: Self = Self { len: 1, stride: 1 };
 }
 
-/// A line that runs across the row-major order spans about this many numbers, so that they stay in
-/// the cache even if their spacing is a power of two.
-const SPAN: usize = 2048;
-/// But it has at least this many itself.
-const SHORTEST: usize = 8;
+/// Some elements along two axes: the last of the row-major order, and one that lies without gaps in
+/// the operand.
+#[derive(Clone, Copy)]
+struct Plane {
+    /// Where the first lies in the operand.
+    start: usize,
+    /// The same among the elements in row-major order.
+    place: usize,
+    last: Axis,
+    /// The length of the other axis, and its stride in the row-major order.
+    height: usize,
+    spacing: usize,
+}
+
+/// A copy that transposes takes this many lines of the operand at once, which fill a cache line of
+/// numbers at each turn.
+const BAND: usize = 8;
+/// It cuts them at this length, so that the next band finds its neighbours in the cache.
+const TALLEST: usize = 256;
 
 /// The axes of a copy, outermost first, with neighbours joined where they are one line.
 #[derive(Default)]
@@ -77,79 +84,121 @@ impl Axes {
         }
     }
 
-    /// Visits lines that cover the elements from `base` on.
-    fn for_each_line(&self, base: usize, mut visit: impl FnMut(Line)) {
-        let mut steps: SmallVec<[Line; 6]> = SmallVec::new();
-        let mut spacing: usize = 1;
-        for &Axis { len, stride } in self.0.iter().rev() {
-            steps.push(Line { start: base, stride, place: 0, spacing, len });
-            spacing *= len;
+    /// Visits planes that cover the elements from `base` on.
+    fn for_each_plane(&self, base: usize, mut visit: impl FnMut(Plane)) {
+        // Each axis with its stride in the row-major order, innermost first.
+        let mut outer: SmallVec<[(Axis, usize); 6]> = SmallVec::new();
+        let mut count: usize = 1;
+        for &axis in self.0.iter().rev() {
+            outer.push((axis, count));
+            count *= axis.len;
         }
-        if spacing == 0 {
+        if count == 0 {
             return;
         }
-        // Lines follow the operand's memory, so that each cache line of it is fetched once.
-        let along: Line = match steps.iter().position(|step| step.stride == 1) {
-            Some(at) => steps.remove(at),
-            None if steps.is_empty() => Line { start: base, stride: 1, place: 0, spacing, len: 1 },
-            None => steps.remove(0),
+        let last: Axis = if outer.is_empty() { Axis::SINGLE } else { outer.remove(0).0 };
+        let (dense, spacing) = match outer.iter().position(|(axis, _)| axis.stride == 1) {
+            Some(at) => outer.remove(at),
+            None => (Axis::SINGLE, last.len),
         };
-        let most: usize = match along.spacing {
-            1 => along.len,
-            spacing => (SPAN / spacing).max(SHORTEST),
-        };
-        let mut positions: SmallVec<[usize; 6]> = SmallVec::from_elem(0, steps.len());
-        for first in (0..along.len).step_by(most) {
-            let mut line = Line {
-                start: base + first * along.stride,
-                place: first * along.spacing,
-                len: most.min(along.len - first),
-                ..along
-            };
-            for _ in 0..spacing / along.len {
-                visit(line);
-                for (position, step) in positions.iter_mut().zip(&steps) {
-                    *position += 1;
-                    line.start += step.stride;
-                    line.place += step.spacing;
-                    if *position < step.len {
-                        break;
-                    }
-                    *position = 0;
-                    line.start -= step.len * step.stride;
-                    line.place -= step.len * step.spacing;
-                }
+        for number in 0..count / (last.len * dense.len) {
+            let mut start: usize = base;
+            let mut place: usize = 0;
+            let mut rest: usize = number;
+            for (axis, own_spacing) in &outer {
+                start += rest % axis.len * axis.stride;
+                place += rest % axis.len * own_spacing;
+                rest /= axis.len;
             }
+            for first in (0..dense.len).step_by(TALLEST) {
+                let height: usize = TALLEST.min(dense.len - first);
+                visit(Plane {
+                    start: start + first,
+                    place: place + first * spacing,
+                    last,
+                    height,
+                    spacing,
+                });
+            }
+        }
+    }
+}
+
+impl Plane {
+    /// Whether it is one line without gaps.
+    fn is_dense(&self) -> bool {
+        self.height == 1 && self.last.stride == 1
+    }
+
+    /// How many of its lines are in whole bands.
+    fn in_bands(&self) -> usize {
+        self.last.len / BAND * BAND
+    }
+
+    /// The lines of `cells` from the `first` position of the last axis on.
+    fn lines<'a, T, const COUNT: usize>(&self, cells: &'a [T], first: usize) -> [&'a [T]; COUNT] {
+        from_fn(|at| &cells[self.start + (first + at) * self.last.stride..][..self.height])
+    }
+
+    fn gather_band<T, const COUNT: usize>(
+        &self,
+        cells: &[T],
+        first: usize,
+        numbers: &mut [f64],
+        load: impl Fn(&T) -> f64,
+    ) {
+        let lines: [&[T]; COUNT] = self.lines(cells, first);
+        for row in 0..self.height {
+            let band: [f64; COUNT] = from_fn(|at| load(&lines[at][row]));
+            numbers[self.place + first + row * self.spacing..][..COUNT].copy_from_slice(&band);
+        }
+    }
+
+    fn scatter_band<T, const COUNT: usize>(
+        &self,
+        cells: &[T],
+        first: usize,
+        numbers: &[f64],
+        store: impl Fn(&T, f64),
+    ) {
+        let lines: [&[T]; COUNT] = self.lines(cells, first);
+        for row in 0..self.height {
+            let band: &[f64] = &numbers[self.place + first + row * self.spacing..][..COUNT];
+            lines.iter().zip(band).for_each(|(line, &number)| store(&line[row], number));
         }
     }
 }
 
 /// Copies the elements along `axes` of `cells` to `numbers`.
 fn gather<T>(cells: &[T], axes: &Axes, base: usize, numbers: &mut [f64], load: impl Fn(&T) -> f64) {
-    axes.for_each_line(base, |Line { start, stride, place, spacing, len }| {
-        if stride == 1 && spacing == 1 {
-            let pairs = numbers[place..][..len].iter_mut().zip(&cells[start..][..len]);
+    axes.for_each_plane(base, |plane| {
+        let Plane { start, place, last, .. } = plane;
+        if plane.is_dense() {
+            let pairs = numbers[place..][..last.len].iter_mut().zip(&cells[start..]);
             return pairs.for_each(|(number, cell)| *number = load(cell));
         }
-        let targets = numbers[place..].iter_mut().step_by(spacing);
-        match stride {
-            1 => targets.zip(&cells[start..][..len]).for_each(|(to, cell)| *to = load(cell)),
-            _ => targets.zip(0..len).for_each(|(to, at)| *to = load(&cells[start + at * stride])),
+        for first in (0..plane.in_bands()).step_by(BAND) {
+            plane.gather_band::<T, BAND>(cells, first, numbers, &load);
+        }
+        for first in plane.in_bands()..last.len {
+            plane.gather_band::<T, 1>(cells, first, numbers, &load);
         }
     });
 }
 
 /// The reverse.
 fn scatter<T>(cells: &[T], axes: &Axes, base: usize, numbers: &[f64], store: impl Fn(&T, f64)) {
-    axes.for_each_line(base, |Line { start, stride, place, spacing, len }| {
-        if stride == 1 && spacing == 1 {
-            let pairs = cells[start..][..len].iter().zip(&numbers[place..][..len]);
-            return pairs.for_each(|(cell, &number)| store(cell, number));
+    axes.for_each_plane(base, |plane| {
+        let Plane { start, place, last, .. } = plane;
+        if plane.is_dense() {
+            let pairs = numbers[place..][..last.len].iter().zip(&cells[start..]);
+            return pairs.for_each(|(&number, cell)| store(cell, number));
         }
-        let sources = numbers[place..].iter().step_by(spacing);
-        match stride {
-            1 => sources.zip(&cells[start..][..len]).for_each(|(&x, cell)| store(cell, x)),
-            _ => sources.zip(0..len).for_each(|(&x, at)| store(&cells[start + at * stride], x)),
+        for first in (0..plane.in_bands()).step_by(BAND) {
+            plane.scatter_band::<T, BAND>(cells, first, numbers, &store);
+        }
+        for first in plane.in_bands()..last.len {
+            plane.scatter_band::<T, 1>(cells, first, numbers, &store);
         }
     });
 }
@@ -181,6 +230,41 @@ impl Cells<'_> {
             }
             Self::Wide(cells) => {
                 scatter(cells, axes, base, numbers, |cell, x| cell.store(x.to_bits(), Relaxed))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_agree_with_plain_loops() {
+        // Lengths either side of a band and of the cut, in each order of memory and broadcast.
+        for lens in [[1, 1, 1], [3, 7, 8], [2, 257, 9], [300, 1, 17], [5, 0, 4]] {
+            let [a, b, c] = lens.map(|len| len + 3);
+            for strides in [[b * c, c, 1], [1, a, a * b], [b, 1, a * b], [2, 0, 2 * a]] {
+                let mut axes = Axes::default();
+                (0..3).for_each(|at| axes.push(Axis { len: lens[at], stride: strides[at] }));
+                let offset = |at: usize| {
+                    let position = [at / lens[2] / lens[1], at / lens[2] % lens[1], at % lens[2]];
+                    5 + (0..3).map(|axis| position[axis] * strides[axis]).sum::<usize>()
+                };
+                let wanted: Vec<f64> =
+                    (0..lens.iter().product()).map(|at| offset(at) as f64).collect();
+                let room = 5 + a * b * c;
+
+                let mut numbers = vec![f64::NAN; wanted.len()];
+                let source = HeldCells::new((0..room).map(|at| at as f64));
+                source.cells().read(&axes, 5, &mut numbers);
+                assert_eq!(numbers, wanted, "{lens:?} {strides:?}");
+
+                let target = HeldCells::new(vec![-1.0; room]);
+                target.cells().write(&axes, 5, &wanted);
+                let mut expected = vec![-1.0; room];
+                wanted.iter().for_each(|&at| expected[at as usize] = at);
+                assert_eq!(target.into_numbers(), expected, "{lens:?} {strides:?}");
             }
         }
     }
