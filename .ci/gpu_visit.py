@@ -241,6 +241,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "parts", nargs="*", help=f"of {', '.join(PARTS)}; by default, all"
     )
+    parser.add_argument(
+        "--skip", action="append", default=[], help="a part to leave out"
+    )
     parser.add_argument("--device", default=(HERE / "device").read_text().strip())
     parser.add_argument(
         "--out", type=Path, default=HERE, help="the folder for report.md"
@@ -252,7 +255,7 @@ def parse() -> argparse.Namespace:
         help="the most that one part may take",
     )
     args = parser.parse_args()
-    if unknown := [name for name in args.parts if name not in PARTS]:
+    if unknown := [name for name in args.parts + args.skip if name not in PARTS]:
         parser.error(
             f"no part is called {', '.join(unknown)}; there are {', '.join(PARTS)}"
         )
@@ -302,7 +305,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as programs:
         with tarfile.open(HERE / "programs.tar.xz") as archive:
             archive.extractall(programs)
-        for name in args.parts or PARTS:
+        for name in [own for own in args.parts or PARTS if own not in args.skip]:
             started = time.monotonic()
             part = Part(args.device, Path(programs), started + args.seconds)
             try:
