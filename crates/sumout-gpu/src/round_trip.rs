@@ -6,12 +6,12 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use sumout_ir::external::{Caller, Cells, Failure, HeldCells, in_turn};
 use sumout_ir::{DimId, InputId, Precision, Role, Ty};
-use sumout_plan::{Place, Plan, Region, View};
+use sumout_plan::{Place, Plan, Region, View, cell_bytes};
 
 use crate::device::Device;
 use crate::driver::Driver;
 use crate::emit::{Addresses, Span};
-use crate::transfer::{cell_bytes, decode, encode};
+use crate::transfer::{decode, encode};
 
 pub struct RoundTrip {
     caller: Caller,

@@ -2,11 +2,11 @@
 //! step sends nothing.
 
 use sumout_plan::{Shuffle, Target};
-use sumout_ssa::{Access, Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
+use sumout_ssa::{Access, Argument, BinOp, Builder, Kind, Memory, Program, Statement, Val};
 
 use crate::device::Device;
 use crate::driver::Driver;
-use crate::emit::Span;
+use crate::emit::{Span, builder_for};
 
 const WIDTH: usize = 64;
 /// A walk has this many bouts of this many tries. Each lands inside with a chance of a quarter or
@@ -49,8 +49,7 @@ pub fn launch<D: Driver>(
 fn when(b: &mut Builder, condition: Val, body: impl FnOnce(&mut Builder)) {
     b.open_branch();
     body(b);
-    let body: Vec<Statement> = b.close();
-    b.push(Statement::If(condition, body));
+    b.close_branch(condition);
 }
 
 fn for_tries(b: &mut Builder, body: impl FnOnce(&mut Builder)) {
@@ -115,9 +114,7 @@ fn walk(b: &mut Builder, key: [Val; 2], from: Val, is_inverse: bool) -> Val {
 
 /// One thread for each place in the batch.
 pub fn program(target: &Target) -> Program {
-    let is_native: bool = target.hardware().is_some_and(|gpu| gpu.has_exact_math);
-    let mut builder =
-        Builder::new(target.precision, if is_native { Math::Native } else { Math::Shader });
+    let mut builder: Builder = builder_for(target);
     let b: &mut Builder = &mut builder;
     b.program.bindings = vec![Access::Plain];
     b.program.width = WIDTH;

@@ -1,7 +1,7 @@
 //! Values as the bytes that go to a device and come from it. Only the cells that are in use travel.
 
 use sumout_ir::{DimId, Precision, Sizes, Ty, for_each_offset};
-use sumout_plan::{Layout, Source};
+use sumout_plan::{Layout, Source, cell_bytes};
 
 use crate::device::Device;
 use crate::driver::Driver;
@@ -50,10 +50,6 @@ impl Stored {
         }
         Packed { runs, layout, ty: self.ty }
     }
-}
-
-pub fn cell_bytes(precision: Precision) -> usize {
-    if precision == Precision::F64 { size_of::<f64>() } else { size_of::<f32>() }
 }
 
 pub fn encode(number: f64, ty: Ty, precision: Precision, cell: &mut [u8]) {

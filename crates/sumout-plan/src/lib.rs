@@ -50,6 +50,6 @@ pub use plan::{
     PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place, Plan, Region, Rule, STRIP, Shapes, Split, Step,
     Target, TargetKind, TurnedTable, VerifyError, View, Window, Work, panel_saving,
 };
-pub use plan::{rewriting_bytes, tracing_bytes};
+pub use plan::{cell_bytes, rewriting_bytes, tracing_bytes};
 pub use planner::{LARGE_TABLE, Planner};
 pub use report::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};

@@ -66,11 +66,10 @@ impl FromStr for Device {
         if let Some(&(_, device)) = NAMES.iter().find(|(known, _)| *known == lower) {
             return Ok(device);
         }
-        if let Some(Ok(number)) = lower.strip_prefix("cuda:").map(str::parse) {
-            return Ok(Self::Cuda(number));
-        }
-        if let Some(Ok(number)) = lower.strip_prefix("burn-cuda:").map(str::parse) {
-            return Ok(Self::BurnCuda(number));
+        match lower.split_once(':').map(|(kind, number)| (kind, number.parse())) {
+            Some(("cuda", Ok(number))) => return Ok(Self::Cuda(number)),
+            Some(("burn-cuda", Ok(number))) => return Ok(Self::BurnCuda(number)),
+            _ => {}
         }
         let names = quoted(NAMES.map(|(known, _)| known));
         let message = format!(
@@ -82,14 +81,14 @@ impl FromStr for Device {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Self::Cuda(number @ 1..) = self {
-            return write!(f, "cuda:{number}");
+        match self {
+            Self::Cuda(number @ 1..) => write!(f, "cuda:{number}"),
+            Self::BurnCuda(number @ 1..) => write!(f, "burn-cuda:{number}"),
+            _ => {
+                let known = NAMES.iter().find(|(_, device)| device == self);
+                f.pad(known.expect("every other device has a name").0)
+            }
         }
-        if let Self::BurnCuda(number @ 1..) = self {
-            return write!(f, "burn-cuda:{number}");
-        }
-        let known = NAMES.iter().find(|(_, device)| device == self);
-        f.pad(known.expect("every other device has a name").0)
     }
 }
 

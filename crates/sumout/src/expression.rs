@@ -139,7 +139,6 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
             gradients.push((input.name.to_string(), output(at, &input.order)?));
         }
         let evaluation = Evaluation::new(output(leaves.len(), &value.order)?, gradients);
-        runtime.check_device()?;
         runtime.check_calls_for_values()?;
         Ok(evaluation)
     }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use sumout_ir::{Binary, DimId, Ty};
-use sumout_plan::Place;
+use sumout_plan::{Place, Target};
 use sumout_ssa::{Argument, BinOp, Builder, Kind, Math, Memory, Program, Statement, Val};
 
 use super::addresses::{Addresses, Span};
@@ -67,6 +67,12 @@ pub fn kind(ty: Ty) -> Kind {
     if ty == Ty::Index { Kind::Word } else { Kind::Float }
 }
 
+/// An empty kernel, with the formulas that `target` needs.
+pub fn builder_for(target: &Target) -> Builder {
+    let is_exact: bool = target.hardware().is_some_and(|gpu| gpu.has_exact_math);
+    Builder::new(target.precision, if is_exact { Math::Native } else { Math::Shader })
+}
+
 impl<'a> Emitter<'a> {
     pub fn new(
         context: Context<'a>,
@@ -74,8 +80,7 @@ impl<'a> Emitter<'a> {
         written: Vec<Span>,
         is_cut: bool,
     ) -> Self {
-        let math: Math = if context.hardware.has_exact_math { Math::Native } else { Math::Shader };
-        let mut b: Builder = Builder::new(context.plan.target.precision, math);
+        let mut b: Builder = builder_for(&context.plan.target);
         b.program.width = context.width;
         Self {
             b,
@@ -109,8 +114,7 @@ impl<'a> Emitter<'a> {
         }
         self.b.open_branch();
         body(self);
-        let body = self.b.close();
-        self.b.push(Statement::If(condition, body));
+        self.b.close_branch(condition);
     }
 
     pub(super) fn store_if(&mut self, condition: Val, (memory, index): (Memory, Val), value: Val) {

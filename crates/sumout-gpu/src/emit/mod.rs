@@ -13,5 +13,5 @@ mod thread;
 mod total;
 
 pub use addresses::{Addresses, Span};
-pub use emitter::Source;
+pub use emitter::{Source, builder_for};
 pub use launch::kernel;

@@ -38,6 +38,8 @@ pub struct Wgpu {
     /// By the length of a kernel's arguments, and then by its allocations.
     bind_groups: FxHashMap<usize, FxHashMap<Vec<usize>, wgpu::BindGroup>>,
     arguments: wgpu::Buffer,
+    /// What the last read passed through.
+    staging: Option<wgpu::Buffer>,
     /// The batch that wgpu has not been given yet, with its arguments.
     dispatches: Vec<Dispatch>,
     words: Vec<u64>,
@@ -56,6 +58,7 @@ impl Wgpu {
         let usage: BufferUsages = BufferUsages::STORAGE | BufferUsages::COPY_DST;
         Ok(Self {
             arguments: buffer(&adapter, ARGUMENT_WORDS * size_of::<u64>(), usage)?,
+            staging: None,
             adapter,
             allocations: FxHashMap::default(),
             bind_groups: FxHashMap::default(),
@@ -207,7 +210,10 @@ impl Driver for Wgpu {
     fn download(&mut self, spans: &[Span], bytes: &mut Vec<u8>) -> Outcome {
         let len: usize = spans.iter().map(|span| span.len * CELL_BYTES).sum();
         let usage: BufferUsages = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let staging: wgpu::Buffer = buffer(&self.adapter, len, usage)?;
+        let staging: wgpu::Buffer = match self.staging.take() {
+            Some(kept) if kept.size() >= len as u64 => kept,
+            _ => buffer(&self.adapter, len, usage)?,
+        };
         let sources: Vec<wgpu::Buffer> =
             spans.iter().map(|span| self.allocations[&span.allocation].clone()).collect();
         let (sender, receiver) = mpsc::channel();
@@ -223,15 +229,18 @@ impl Driver for Wgpu {
             });
         })?;
         self.wait_until(0)?;
-        Ok(self.adapter.attempt(|| {
+        self.adapter.attempt(|| {
             // Another thread that waits may be the one to report it.
             receiver
                 .recv()
                 .map_err(|cause| cause.to_string())?
                 .map_err(|cause| cause.to_string())?;
-            bytes.extend_from_slice(&staging.get_mapped_range(..));
+            bytes.extend_from_slice(&staging.get_mapped_range(..)[..len]);
+            staging.unmap();
             Ok(())
-        })?)
+        })?;
+        self.staging = Some(staging);
+        Ok(())
     }
 }
 

@@ -27,4 +27,5 @@ pub(crate) use limits::{WIDEST_PANEL, matrix_scratch};
 pub use outputs::Outputs;
 pub use shapes::{Layout, Shapes, Split};
 pub use steps::{Buffer, Grouping, Loop, Region, Step, TurnedTable};
+pub use target::cell_bytes;
 pub use verify::{Operand, Part, Rule, VerifyError};

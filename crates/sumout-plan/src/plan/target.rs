@@ -56,9 +56,14 @@ impl Target {
 
     /// The bytes of `elements` numbers.
     pub fn bytes(&self, elements: usize) -> usize {
-        elements.saturating_mul(match self.precision {
-            Precision::F32 => size_of::<f32>(),
-            Precision::F64 => size_of::<f64>(),
-        })
+        elements.saturating_mul(cell_bytes(self.precision))
+    }
+}
+
+/// The bytes of one number.
+pub fn cell_bytes(precision: Precision) -> usize {
+    match precision {
+        Precision::F32 => size_of::<f32>(),
+        Precision::F64 => size_of::<f64>(),
     }
 }

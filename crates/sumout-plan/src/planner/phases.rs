@@ -12,6 +12,12 @@ use crate::schedule::hoist::WORTH_KEEPING;
 /// A lag's lookup computes its positions as numbers, of which f32 holds this many exactly.
 const LONGEST_SHIFT: usize = 1 << f32::MANTISSA_DIGITS;
 
+/// At worst, a thread of a GPU's scan turns this often for each step of an affine recurrence: twice
+/// over its own stretch, and once more if it must take all the steps alone.
+const AFFINE_TURNS: usize = 3;
+/// The operations of a step that it takes alone.
+const AFFINE_OPERATIONS: usize = 12;
+
 /// The roots of each phase, in the operations that executors have.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Phases {
@@ -59,9 +65,9 @@ impl Phases {
             times.absorb(&solved.times);
             affine_times = solved.times;
         }
-        let longest_affine: usize = target
-            .hardware()
-            .map_or(usize::MAX, |gpu| (gpu.most_turns / 3).min(gpu.longest_launch / 12));
+        let longest_affine: usize = target.hardware().map_or(usize::MAX, |gpu| {
+            (gpu.most_turns / AFFINE_TURNS).min(gpu.longest_launch / AFFINE_OPERATIONS)
+        });
         let carried = if times.is_empty() { Vec::new() } else { carried };
         Self { usual, times, affine_times, longest_affine, carried }
     }

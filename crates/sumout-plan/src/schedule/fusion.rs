@@ -118,7 +118,7 @@ fn can_share_tiles(tasks: &Tasks, scope: &Scope, source: TaskId, user: TaskId) -
 }
 
 /// Whether `task` is a scatter that would keep few of a GPU's threads busy for longer than a launch
-/// takes. All can share it if its readers come in a later region.
+/// takes. If its readers come in a later region, the GPU's own schedule lets all threads share it.
 fn is_scatter_to_share(tasks: &Tasks, scope: &Scope, task: TaskId) -> bool {
     let (Some(gpu), Some(Op::Scatter { .. })) = (scope.target.hardware(), tasks.op(task)) else {
         return false;

@@ -1,4 +1,4 @@
-//! Turns the failure of an external function into an error.
+//! Turns the failure of a device or of an external function into an error.
 
 use sumout_ir::external::{Cause, Failure};
 use sumout_ir::{DimId, Graph, Op};
@@ -25,7 +25,17 @@ fn describe(failure: &Failure) -> String {
 }
 
 impl Runtime {
-    /// Reports an external function that has failed in the program since the last look.
+    /// Refuses to go on with results from a device that has failed.
+    pub fn check_device(&self) -> Result<()> {
+        let Some(cause) = self.machine.fault() else { return Ok(()) };
+        Err(self.resources.device.error(format!(
+            "the device has failed, and its state is lost; resume from a checkpoint, on this \
+             device or another. It reports: {cause}"
+        )))
+    }
+
+    /// Reports a failure of the device, or of an external function in the program since the last
+    /// look.
     pub fn check_calls(&mut self) -> Result<()> {
         let failure: Option<Failure> = self.machine.take_failure();
         self.report(failure, &self.record.graph)
@@ -45,8 +55,9 @@ impl Runtime {
         Ok(was_refused)
     }
 
-    /// The error for a `failure` in `graph`, if there is one.
+    /// The error for a device that has failed, or else for a `failure` in `graph`.
     pub(super) fn report(&self, failure: Option<Failure>, graph: &Graph) -> Result<()> {
+        self.check_device()?;
         let Some(failure) = failure else { return Ok(()) };
         let row = failure.row.iter().map(|&(dim, at)| self.as_in_the_data(dim, at));
         let row: Vec<(String, usize)> =

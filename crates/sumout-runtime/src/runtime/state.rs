@@ -120,6 +120,7 @@ impl Runtime {
     pub fn try_read(&self, input: InputId) -> Result<Vec<f64>> {
         let mut elements = room(self.count(input))?;
         self.visit(input, |element| elements.push(element));
+        self.check_device()?;
         Ok(elements)
     }
 
@@ -158,15 +159,6 @@ impl Runtime {
     /// What it has asked of a GPU so far.
     pub fn activity(&self) -> Activity {
         self.machine.activity()
-    }
-
-    /// Refuses to go on with results from a device that has failed.
-    pub fn check_device(&self) -> Result<()> {
-        let Some(cause) = self.machine.fault() else { return Ok(()) };
-        Err(self.resources.device.error(format!(
-            "the device has failed, and its state is lost; resume from a checkpoint, on this \
-             device or another. It reports: {cause}"
-        )))
     }
 
     /// Whether it has the data that `roots` of `graph` need.

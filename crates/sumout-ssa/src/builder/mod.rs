@@ -348,4 +348,10 @@ impl Builder {
     pub fn open_branch(&mut self) {
         self.open(self.blocks[self.blocks.len() - 1].entries);
     }
+
+    /// Ends that body, which runs where `condition` holds.
+    pub fn close_branch(&mut self, condition: Val) {
+        let body: Vec<Statement> = self.close();
+        self.push(Statement::If(condition, body));
+    }
 }

@@ -55,7 +55,6 @@ impl LogDensity {
         let first: usize = self.outputs.first_kept();
         program.fetch(first..first + self.outputs.kept.len());
         encode_outputs(&self.outputs.kept, &program, first, row);
-        self.runtime.check_device()?;
         self.runtime.check_calls()
     }
 
@@ -73,7 +72,6 @@ impl LogDensity {
                 latents.push((output.name.clone(), elements));
             }
         }
-        self.runtime.check_device()?;
         self.runtime.check_calls()?;
         Ok(latents)
     }

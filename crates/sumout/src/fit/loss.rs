@@ -18,7 +18,6 @@ impl Fit {
         let program = self.runtime.run_checked(phase, key, StepOutputs::MISSPECULATIONS, 0)?;
         let loss = program.scalar(StepOutputs::LOSS);
         let breaches = program.scalar(StepOutputs::BREACHES);
-        self.runtime.check_device()?;
         self.runtime.check_calls()?;
         if loss.is_nan() || breaches != 0.0 {
             return Err(self.explain_loss(key));
