@@ -6,7 +6,7 @@ use burn_tensor::backend::Backend;
 use rustc_hash::FxHashMap;
 use sumout_ir::external::{Failure, HeldCells, in_turn};
 use sumout_ir::random::Key;
-use sumout_ir::{DimId, InputId, Op, Sizes, Ty, row_major};
+use sumout_ir::{DimId, InputId, Numbering, Op, Sizes, Ty};
 use sumout_plan::{Instruction, Place, Plan, Region, Step, View, Work};
 
 use crate::flat::{Axes, Elements, Factory, Flat, count};
@@ -287,11 +287,10 @@ impl<B: Backend> Run<'_, B> {
         dims: &[DimId],
         axes: &[(DimId, usize)],
     ) -> impl Iterator<Item = usize> + use<B> {
-        let corner = dims
-            .iter()
-            .fold(0, |corner, &dim| corner * self.sizes[dim] + self.in_view[dim.index()].start);
+        let all: Vec<Numbering> = dims.iter().map(|&dim| self.plan.graph.numbering(dim)).collect();
+        let corner = Numbering::element(&all, self.sizes, |dim| self.in_view[dim.index()].start);
         let along = |elements: Vec<usize>, &(dim, len): &(DimId, usize)| {
-            let stride = row_major(dims, self.sizes, dim);
+            let stride = Numbering::stride(&all, self.sizes, |own| own == dim);
             elements
                 .into_iter()
                 .flat_map(|element| (0..len).map(move |position| element + position * stride))

@@ -11,6 +11,7 @@ use sumout_plan::{
     Executor, Layout, LoadError, Place, Plan, PlanId, RegionTime, Source, Target, TargetKind, View,
 };
 
+use crate::clock::Division;
 use crate::constants::Constants;
 use crate::cursor::Cursor;
 use crate::denormals::Flushed;
@@ -22,6 +23,7 @@ use crate::outputs::Outputs;
 use crate::pool::Pool;
 use crate::program::{Step, take_times};
 use crate::run::Run;
+use crate::shared::SharedInputs;
 
 /// The default executor.
 pub struct Cpu {
@@ -30,6 +32,7 @@ pub struct Cpu {
     compiles: bool,
     poison: bool,
     inputs: Inputs,
+    shared: Option<SharedInputs>,
     plans: Vec<Loaded>,
     /// As many threads as the most demanding of the loaded plans can use.
     pool: Pool,
@@ -74,10 +77,18 @@ impl Cpu {
             compiles: false,
             poison: false,
             inputs: Inputs::new(precision),
+            shared: None,
             plans: Vec::new(),
             pool: Pool::default(),
             failure: None,
         }
+    }
+
+    /// Keeps its data in `shared`, if given, with other executors that have the same.
+    pub fn sharing(self, shared: Option<SharedInputs>) -> Self {
+        assert!(self.plans.is_empty());
+        assert!(shared.as_ref().is_none_or(|own| own.precision() == self.target.precision));
+        Self { shared, ..self }
     }
 
     /// Generates no code.
@@ -100,15 +111,19 @@ impl Cpu {
         self.pool.resize(threads.unwrap_or(1));
     }
 
-    /// The runs for `plan`: those that are there already, if they serve it.
+    /// The shared inputs, if `input` is among them.
+    fn shared(&self, input: InputId) -> Option<&SharedInputs> {
+        self.shared.as_ref().filter(|shared| shared.has(input.index()))
+    }
+
     fn runs_for(&mut self, plan: &Plan) -> Result<Option<Arc<Runs>>, LoadError> {
-        let loaded = self.plans.iter().filter_map(|loaded| loaded.runs.as_ref());
-        if let Some(runs) = loaded.chain(self.inputs.runs()).find(|runs| runs.serves(plan)) {
-            return Ok(Some(runs.clone()));
+        let Some(shared) = &self.shared else { return self.inputs.runs_for(plan) };
+        let mut sorted =
+            plan.grouping.iter().flat_map(|own| own.columns.iter().chain([&own.index]));
+        if sorted.any(|input| !shared.has(input.index())) {
+            return Err(LoadError::Unsupported("shared rows cannot be sorted with others".into()));
         }
-        // No plan's memory counts the runs that only the inputs still hold.
-        self.inputs.unsort_if(|runs| Arc::strong_count(runs) == 1);
-        Ok(Runs::new(plan)?.map(Arc::new))
+        shared.write().runs_for(plan)
     }
 }
 
@@ -149,7 +164,17 @@ impl Executor for Cpu {
         _: Role,
     ) -> Result<(), LoadError> {
         self.release(input);
-        self.inputs.hold(input, Block::new(self.target.bytes(layout.len))?, layout, ty);
+        let block = || Block::new(self.target.bytes(layout.len));
+        let Some(shared) = self.shared(input) else {
+            self.inputs.hold(input, block()?, layout, ty);
+            return Ok(());
+        };
+        let mut inputs = shared.write();
+        match inputs.layout(input) {
+            None => inputs.hold(input, block()?, layout, ty),
+            Some(known) if known == layout => {}
+            Some(_) => return Err(LoadError::Unsupported("shared data cannot move".into())),
+        }
         Ok(())
     }
 
@@ -159,7 +184,10 @@ impl Executor for Cpu {
     }
 
     fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
-        self.inputs.write(input, order, sizes, source);
+        match self.shared(input) {
+            Some(shared) => shared.write().write(input, order, sizes, source),
+            None => self.inputs.write(input, order, sizes, source),
+        }
     }
 
     fn read_input(
@@ -169,7 +197,8 @@ impl Executor for Cpu {
         sizes: &Sizes,
         visit: &mut dyn FnMut(f64),
     ) {
-        self.inputs.read(input, order, sizes, visit);
+        let shared = self.shared(input).map(SharedInputs::read);
+        shared.as_deref().unwrap_or(&self.inputs).read(input, order, sizes, visit);
     }
 
     fn push(&mut self, plan: &Plan) -> Result<(), LoadError> {
@@ -184,7 +213,12 @@ impl Executor for Cpu {
         let packed = Block::new(self.target.bytes(plan.packed_len))?;
         let tables = Block::new(self.target.bytes(plan.tables_len))?;
         let constants = Constants::new(plan)?;
-        let inputs = |index: usize| &self.inputs.get(index).block;
+        let handle: Option<SharedInputs> = self.shared.clone();
+        let shared = handle.as_ref().map(|own| (own, own.read()));
+        let inputs = |index: usize| match &shared {
+            Some((own, inputs)) if own.has(index) => &inputs.get(index).block,
+            _ => &self.inputs.get(index).block,
+        };
         let loader = Loader {
             plan,
             instruction_set: self.instruction_set,
@@ -241,14 +275,29 @@ impl Executor for Cpu {
         let Loaded { phases, columns, runs, capacity, cursor, scratch, partials, .. } =
             &mut self.plans[plan];
         assert!(sizes.fit_in(capacity));
-        self.inputs.arrange(runs.as_ref(), columns, sizes);
+        let _held_still =
+            self.shared.as_ref().map(|own| own.arranged(runs.as_ref(), columns, sizes));
+        if self.shared.is_none() {
+            self.inputs.arrange(runs.as_ref(), columns, sizes);
+        }
         cursor.reset(sizes);
         let pool = &mut self.pool;
         let _flushed = Flushed::new();
         let precision: Precision = self.target.precision;
         let failure: &mut Option<Failure> = &mut self.failure;
-        Run { precision, sizes, key, cursor, pool, scratch, partials, first_partial: 0, failure }
-            .steps(&mut phases[phase]);
+        Run {
+            precision,
+            sizes,
+            key,
+            cursor,
+            pool,
+            scratch,
+            partials,
+            first_partial: 0,
+            failure,
+            shares: Division::fixed(1),
+        }
+        .steps(&mut phases[phase]);
     }
 
     fn read(
@@ -260,10 +309,15 @@ impl Executor for Cpu {
         visit: &mut dyn FnMut(f64),
     ) {
         let view = self.plans[plan].outputs.get(output);
+        let shared = match view.place {
+            Place::Input(input) => self.shared(input).map(SharedInputs::read),
+            _ => None,
+        };
+        let inputs: &Inputs = shared.as_deref().unwrap_or(&self.inputs);
         let element = |at: usize| match view.place {
             Place::Const(value) => value,
             Place::Input(input) => {
-                self.inputs.get(input.index()).block.get(self.target.precision, view.ty, at)
+                inputs.get(input.index()).block.get(self.target.precision, view.ty, at)
             }
             Place::Buffer(_) | Place::Tile(_) => {
                 self.plans[plan].arena.get(self.target.precision, view.ty, at)

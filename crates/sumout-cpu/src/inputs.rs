@@ -1,7 +1,7 @@
 //! The inputs that an executor holds. The rows of some may be sorted by group, which only a plan
 //! with that [`Grouping`] ever sees.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use sumout_ir::{DimId, Dims, InputId, Precision, Sizes, Ty, for_each_offset};
 use sumout_plan::{Grouping, Layout, LoadError, Plan, Source};
@@ -69,11 +69,13 @@ pub struct Inputs {
     precision: Precision,
     held: Vec<Option<Input>>,
     sorted: Option<Sorted>,
+    /// The runs that plans have been given.
+    known: Vec<Weak<Runs>>,
 }
 
 impl Inputs {
     pub fn new(precision: Precision) -> Self {
-        Self { precision, held: Vec::new(), sorted: None }
+        Self { precision, held: Vec::new(), sorted: None, known: Vec::new() }
     }
 
     pub fn get(&self, index: usize) -> &Input {
@@ -94,6 +96,11 @@ impl Inputs {
     pub fn hold(&mut self, input: InputId, block: Block, layout: &Layout, ty: Ty) {
         self.held.resize_with(self.held.len().max(input.index() + 1), || None);
         self.held[input.index()] = Some(Input { block, layout: layout.clone(), ty });
+    }
+
+    /// How `input` lies, if it is held.
+    pub fn layout(&self, input: InputId) -> Option<&Layout> {
+        Some(&self.held.get(input.index())?.as_ref()?.layout)
     }
 
     pub fn shrink_to_fit(&mut self) {
@@ -138,27 +145,45 @@ impl Inputs {
         });
     }
 
-    /// The runs by which the rows are sorted now.
-    pub fn runs(&self) -> Option<&Arc<Runs>> {
-        self.sorted.as_ref().map(|sorted| &sorted.runs)
+    /// The runs for `plan`: those of a plan that is loaded or was, if they serve it.
+    pub fn runs_for(&mut self, plan: &Plan) -> Result<Option<Arc<Runs>>, LoadError> {
+        self.known.retain(|runs| runs.strong_count() > 0);
+        if let Some(runs) =
+            self.known.iter().filter_map(Weak::upgrade).find(|runs| runs.serves(plan))
+        {
+            return Ok(Some(runs));
+        }
+        // No plan's memory counts the runs that only the inputs still hold.
+        self.unsort_if(|runs| Arc::strong_count(runs) == 1);
+        let runs: Option<Arc<Runs>> = Runs::new(plan)?.map(Arc::new);
+        self.known.extend(runs.as_ref().map(Arc::downgrade));
+        Ok(runs)
     }
 
-    /// Puts the rows in the order of a plan that has `runs` and that `reads` some inputs.
-    pub fn arrange(&mut self, runs: Option<&Arc<Runs>>, reads: &[InputId], sizes: &Sizes) {
-        let Some(runs) = runs else {
-            return self.unsort_if(|sorted| reads.iter().any(|&input| sorted.has(input)));
-        };
-        let rows: DimId = runs.grouping.rows;
-        let is_arranged =
-            |own: &Sorted| Arc::ptr_eq(&own.runs, runs) && own.sizes[rows] == sizes[rows];
-        if !self.sorted.as_ref().is_some_and(is_arranged) {
-            self.unsort_if(|_| true);
-            let has_moved: bool = match self.precision {
-                Precision::F32 => self.sort::<f32>(runs, sizes),
-                Precision::F64 => self.sort::<f64>(runs, sizes),
-            };
-            self.sorted = Some(Sorted { runs: runs.clone(), sizes: sizes.clone(), has_moved });
+    /// Whether the rows are in the order of a plan that has `runs` and that `reads` some inputs.
+    pub fn is_arranged(&self, runs: Option<&Arc<Runs>>, reads: &[InputId], sizes: &Sizes) -> bool {
+        match (&self.sorted, runs) {
+            (Some(own), Some(runs)) => {
+                let rows: DimId = runs.grouping.rows;
+                Arc::ptr_eq(&own.runs, runs) && own.sizes[rows] == sizes[rows]
+            }
+            (Some(own), None) => !reads.iter().any(|&input| own.runs.has(input)),
+            (None, runs) => runs.is_none(),
         }
+    }
+
+    /// Puts them in that order.
+    pub fn arrange(&mut self, runs: Option<&Arc<Runs>>, reads: &[InputId], sizes: &Sizes) {
+        if self.is_arranged(runs, reads, sizes) {
+            return;
+        }
+        self.unsort_if(|_| true);
+        let Some(runs) = runs else { return };
+        let has_moved: bool = match self.precision {
+            Precision::F32 => self.sort::<f32>(runs, sizes),
+            Precision::F64 => self.sort::<f64>(runs, sizes),
+        };
+        self.sorted = Some(Sorted { runs: runs.clone(), sizes: sizes.clone(), has_moved });
     }
 
     /// Puts the rows back as they were written, if they are sorted by runs that `applies` picks.

@@ -57,6 +57,7 @@ mod product;
 mod program;
 mod register_pair;
 mod run;
+mod shared;
 mod sorting;
 mod totals;
 mod triangular;
@@ -64,3 +65,4 @@ mod vector;
 
 pub use executor::Cpu;
 pub use kernels::InstructionSet;
+pub use shared::SharedInputs;

@@ -11,7 +11,7 @@
 use std::time::Instant;
 
 use sumout_ir::random::Key;
-use sumout_ir::{Precision, Sizes, row_major};
+use sumout_ir::{Numbering, Precision, Sizes};
 use sumout_plan::Loop;
 
 use crate::clock::Clock;
@@ -218,9 +218,7 @@ impl Pass<'_> {
     /// What a step along a dimension adds to the instruction's counter.
     fn count_stride(&self, instruction: &Instruction, along: Slot) -> u64 {
         let Some(Counting::Elements(dims)) = &instruction.form.counting else { return 0 };
-        dims.iter()
-            .find(|&&dim| slot(dim) == along)
-            .map_or(0, |&dim| row_major(dims, self.sizes, dim) as u64)
+        Numbering::stride(dims, self.sizes, |dim| slot(dim) == along) as u64
     }
 
     fn counter(&self, instruction: &Instruction, start: usize, subrange: Subrange) -> Counter {
@@ -231,9 +229,8 @@ impl Pass<'_> {
             }
             Some(Counting::Elements(dims)) => {
                 let per_position = self.count_stride(instruction, self.region.dim);
-                let corner = dims.iter().fold(0, |corner, &dim| {
-                    corner * self.sizes[dim] + self.cursor.starts[slot(dim)]
-                });
+                let corner =
+                    Numbering::element(dims, self.sizes, |dim| self.cursor.starts[slot(dim)]);
                 Counter {
                     first: corner as u64
                         + start as u64 * per_position

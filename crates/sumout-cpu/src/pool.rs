@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use crate::clock::{Division, Job, Tally};
 use crate::denormals::Flushed;
 
 /// The most chunks in a job: one for each bit of [`Shared::unclaimed`].
@@ -24,9 +25,6 @@ pub const MOST_CHUNKS: usize = 64;
 const SPIN_TIME: Duration = Duration::from_micros(300);
 /// How often a waiting thread polls before it offers its core to others.
 const SPINS: usize = 200;
-
-/// Takes the thread's number and the chunk's. The caller is thread 0.
-type Job<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 /// Part number `part` of `len` things in `parts`.
 pub fn share(len: usize, parts: usize, part: usize) -> Range<usize> {
@@ -158,6 +156,8 @@ pub struct Pool {
     shared: Arc<Shared>,
     /// Thread 1 and those after it.
     workers: Vec<JoinHandle<()>>,
+    /// While this is set, it times its jobs.
+    pub tally: Option<Tally>,
 }
 
 impl Pool {
@@ -189,6 +189,19 @@ impl Pool {
     /// With the payload of the first chunk that panicked, once no thread is left in `job`. The pool
     /// stays usable.
     pub fn run(&mut self, threads: usize, chunks: usize, job: Job) {
+        self.run_divided(threads, Division::fixed(chunks), job);
+    }
+
+    /// The same for a job that would have more chunks if there were more threads.
+    pub fn run_divided(&mut self, threads: usize, division: Division, job: Job) {
+        let Some(mut tally) = self.tally.take() else {
+            return self.run_chunks(threads, division.made, job);
+        };
+        tally.time(division, job, |timed| self.run_chunks(threads, division.made, timed));
+        self.tally = Some(tally);
+    }
+
+    fn run_chunks(&mut self, threads: usize, chunks: usize, job: Job) {
         let threads = threads.min(self.threads());
         if chunks < 2 || threads < 2 {
             for chunk in 0..chunks {

@@ -5,6 +5,7 @@ use std::ptr::with_exposed_provenance_mut;
 
 use sumout_plan::{PRODUCT_BLOCK, PRODUCT_CHUNK_WORK};
 
+use crate::clock::Division;
 use crate::kernels::shape::{Axis, LEFT, LONGEST_BLOCK, OUT, RIGHT, Shape, Side, Sides, locate};
 use crate::kernels::{MatrixKernel, Part};
 use crate::memory::Block;
@@ -121,7 +122,9 @@ impl Product {
         let blocks = grid.blocks();
         let chunks = blocks.min(grid.worthwhile_chunks).min(MOST_CHUNKS);
         let kept_bytes = grid.panels * (shape.terms + 1) * shape.width * self.element_bytes;
-        pool.run(scratch.len(), chunks, &|thread, chunk| {
+        let finest: usize = grid.batch * grid.rows.max(1) * grid.panels;
+        let most: usize = finest.min(grid.worthwhile_chunks).min(MOST_CHUNKS);
+        pool.run_divided(scratch.len(), Division { made: chunks, most }, &|thread, chunk| {
             for block in share(blocks, chunks, chunk) {
                 let matrix = block / grid.row_parts / grid.column_parts;
                 let row_part = block % grid.row_parts;

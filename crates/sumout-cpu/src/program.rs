@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
-use sumout_ir::DimId;
+use sumout_ir::{DimId, Numbering};
 use sumout_jit::Function;
 use sumout_plan::{Loop, RegionTime};
 
@@ -164,7 +164,7 @@ pub struct Form {
 pub enum Counting {
     Size(DimId),
     /// To the element's number among these dimensions.
-    Elements(Vec<DimId>),
+    Elements(Vec<Numbering>),
 }
 
 /// An address that loops move.

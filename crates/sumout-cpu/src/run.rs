@@ -7,6 +7,7 @@ use sumout_ir::random::Key;
 use sumout_ir::{Precision, Sizes};
 use sumout_plan::{LANES, Loop, Split};
 
+use crate::clock::{Division, Tally};
 use crate::cursor::{Cursor, slot};
 use crate::kernels::{Call, Counter};
 use crate::memory::Block;
@@ -31,6 +32,8 @@ pub struct Run<'a> {
     pub first_partial: usize,
     /// The first of an external function.
     pub failure: &'a mut Option<Failure>,
+    /// Those of the scan that it is in.
+    pub shares: Division,
 }
 
 impl Run<'_> {
@@ -72,7 +75,7 @@ impl Run<'_> {
             let own: Duration = time.mul_f64(work(region) / all.max(1.0));
             let runs: usize = runs(region);
             if let Some(clock) = &mut region.clock {
-                clock.add_runs(runs, own);
+                clock.add_runs(runs, own, Tally::default(), self.shares);
                 clock.share(region.costs.iter().copied().enumerate(), own);
             }
         }
@@ -100,9 +103,13 @@ impl Run<'_> {
             rows.div_ceil(threads.min(scan.shares.len())).next_multiple_of(piece).max(piece);
         let shares: usize = rows.div_ceil(len);
         self.pack_factors(&scan.header, &mut scan.share(0).body);
+        let most: usize = rows.div_ceil(piece).clamp(1, MOST_CHUNKS);
         // A few rows of wide products keep more threads busy by their columns.
         if shares < 2 || 2 * shares < threads.min(scan.product_threads) {
-            return self.repeat(&scan.header, &mut scan.share(0).body);
+            let outer: Division = std::mem::replace(&mut self.shares, Division { made: 1, most });
+            self.repeat(&scan.header, &mut scan.share(0).body);
+            self.shares = outer;
+            return;
         }
         let Self { precision, sizes, key, scratch, partials, .. } = *self;
         let whole: &Cursor = self.cursor;
@@ -113,8 +120,20 @@ impl Run<'_> {
             let first_partial: usize = number * scan.partials_len;
             // A shared scan has no calls.
             let failure: &mut Option<Failure> = &mut None;
-            Run { precision, sizes, key, cursor, pool, scratch, partials, first_partial, failure }
-                .repeat(&scan.header, body);
+            let shares = Division { made: shares, most };
+            Run {
+                precision,
+                sizes,
+                key,
+                cursor,
+                pool,
+                scratch,
+                partials,
+                first_partial,
+                failure,
+                shares,
+            }
+            .repeat(&scan.header, body);
         });
     }
 
@@ -141,6 +160,7 @@ impl Run<'_> {
     /// Runs a region once, or for every step of the `persistent` loop whose whole body it is.
     fn region(&mut self, region: &mut Region, persistent: Option<&Loop>) {
         let started = region.clock.is_some().then(Instant::now);
+        self.pool.tally = started.map(|_| Tally::default());
         self.move_windows(region);
         region.tables.iter().for_each(|table| self.turn(table));
         if let Some(product) = &region.product {
@@ -159,7 +179,8 @@ impl Run<'_> {
             unsafe { start.write_bytes(u8::MAX, bytes) };
         }
         if let Some((clock, started)) = region.clock.as_mut().zip(started) {
-            clock.add_runs(1, started.elapsed());
+            let jobs: Tally = self.pool.tally.take().unwrap_or_default();
+            clock.add_runs(1, started.elapsed(), jobs, self.shares);
         }
     }
 
@@ -227,8 +248,13 @@ impl Run<'_> {
         let positions = self.cursor.extents[region.dim];
         let share = positions.div_ceil(threads).next_multiple_of(LANES);
         let len = share.min(region.chunk).max(shortest);
-        self.pool.run(threads, positions.div_ceil(len), &|thread, chunk| {
-            pass.persistent_loop(header, thread, chunk * len..positions.min((chunk + 1) * len))
-        });
+        let most: usize = positions.div_ceil(shortest).min(MOST_CHUNKS);
+        self.pool.run_divided(
+            threads,
+            Division { made: positions.div_ceil(len), most },
+            &|thread, chunk| {
+                pass.persistent_loop(header, thread, chunk * len..positions.min((chunk + 1) * len))
+            },
+        );
     }
 }

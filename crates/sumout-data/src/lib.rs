@@ -23,5 +23,7 @@ mod table;
 pub mod tensors;
 pub mod zarr;
 
+pub use error::refusal;
 pub use reader::Csv;
+pub use replacement::Replacement;
 pub use table::Table;

@@ -29,6 +29,7 @@ fn prefix_of(path: &Path) -> OsString {
 }
 
 impl<'a> Replacement<'a> {
+    /// An empty one, for the file at `path`.
     pub fn of(path: &'a Path) -> io::Result<Self> {
         let prefix = prefix_of(path);
         let mut builder = Builder::new();
@@ -57,10 +58,12 @@ impl<'a> Replacement<'a> {
         Ok(this)
     }
 
+    /// What to write to.
     pub fn file(&self) -> &File {
         self.partial.as_file()
     }
 
+    /// Puts it in the place of the other.
     pub fn commit(self) -> io::Result<()> {
         self.partial.persist(self.path)?;
         Ok(())

@@ -6,6 +6,7 @@
 //! at_median_draws      loc + scale × 0
 //! ```
 
+use crate::random::Key;
 use crate::{DimId, Graph, NodeId, Noise, Op, Rewrite};
 
 impl Graph {
@@ -18,6 +19,27 @@ impl Graph {
                 self.origin = self.origin_of(node).clone();
                 let dims = self[node].dims.union(&[dim]);
                 rewrite.replace(node, self.random(noise, stream, dims));
+            }
+        }
+        roots.iter().map(|&root| rewrite.apply(self, root)).collect()
+    }
+
+    /// `roots` with other random numbers along `rows` for each number of a `batch`, and the same
+    /// elsewhere.
+    pub fn with_draws_of_batch(
+        &mut self,
+        roots: &[NodeId],
+        rows: DimId,
+        batch: u64,
+    ) -> Vec<NodeId> {
+        let mut rewrite = Rewrite::default();
+        for node in self.cone(roots) {
+            if let Op::Random(noise, stream) = self[node].op
+                && self[node].dims.iter().any(|&dim| self.root(dim) == rows)
+            {
+                self.origin = self.origin_of(node).clone();
+                let [other, _] = Key::new(batch, stream.into()).words();
+                rewrite.replace(node, self.random(noise, other, self[node].dims.clone()));
             }
         }
         roots.iter().map(|&root| rewrite.apply(self, root)).collect()

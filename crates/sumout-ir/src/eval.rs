@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 
 use crate::external::{Call, Caller, Failure, HeldCells, in_turn};
 use crate::random::Key;
-use crate::{DimId, Dims, Graph, InputId, NodeId, Op, Sizes, for_each_offset, row_major};
+use crate::{
+    DimId, Dims, Graph, InputId, NodeId, Numbering, Op, Sizes, for_each_offset, row_major,
+};
 
 /// Elements in row-major order of their dimensions.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -134,6 +136,7 @@ impl Evaluator {
         let space = graph.loop_dims(node);
         let start = if let Op::Reduce(reduction, _) = op { reduction.identity() } else { 0.0 };
         let mut values = vec![start; sizes.count(dims)];
+        let numbering: Vec<Numbering> = dims.iter().map(|&dim| graph.numbering(dim)).collect();
         for element in 0..sizes.count(&space) {
             let here = |dim: DimId| element / row_major(&space, sizes, dim) % sizes[dim];
             let offset = |dims: &Dims, position: &dyn Fn(DimId) -> usize| {
@@ -161,7 +164,10 @@ impl Evaluator {
                 Op::Placeholder(_) => unreachable!("placeholders are replaced before a graph runs"),
                 Op::Training => 1.0,
                 Op::Matrix(..) | Op::External(..) => unreachable!("it is taken whole"),
-                Op::Random(noise, stream) => self.key.stream(*stream).draw(*noise, element as u64),
+                Op::Random(noise, stream) => {
+                    let number: usize = Numbering::element(&numbering, sizes, here);
+                    self.key.stream(*stream).draw(*noise, number as u64)
+                }
                 Op::Unary(function) => function.apply(arg(0)),
                 Op::Compound(function) => function.apply(arg(0)),
                 Op::Binary(function) => function.apply(arg(0), arg(1)),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::sharded::Part;
 use crate::tables::{List, Set};
 use crate::{
     Args, DimId, Dims, Extent, Input, InputId, Node, NodeId, Noise, Op, Origin, Role, Signature, Ty,
@@ -32,6 +33,10 @@ pub struct Graph {
     origins: Set<Origin>,
     /// For each bound carry, the node that it takes from the step before.
     pub(crate) next: BTreeMap<NodeId, NodeId>,
+    /// For each root dimension that is sharded, the part that this process has.
+    pub(crate) parts: BTreeMap<DimId, Part>,
+    /// See [`Graph::is_first`].
+    pub(crate) is_first: Option<NodeId>,
     /// Given to each node made from now on.
     pub origin: Origin,
     /// Whether it is meant for a GPU, where work that many threads share is cheap and reading

@@ -51,6 +51,7 @@ pub mod random;
 mod redimension;
 mod reduce;
 mod rewrite;
+mod sharded;
 mod sharing;
 mod sizes;
 mod stirling;
@@ -80,6 +81,7 @@ pub use op::{Binary, Compound, MatrixOp, Noise, Op, Reduction, Square, Time, Una
 pub use precision::{Precision, rounding};
 pub use redimension::Redimension;
 pub use rewrite::Rewrite;
+pub use sharded::{Numbering, Part};
 pub use sizes::{Sizes, for_each_offset, row_major};
 pub use substitution::Substitution;
 pub use tangle::Tangle;

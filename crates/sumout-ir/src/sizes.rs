@@ -37,6 +37,11 @@ impl Sizes {
         &self.0
     }
 
+    /// Changes the size of `dim`, which no other may follow.
+    pub fn set(&mut self, dim: DimId, size: usize) {
+        self.0[dim.index()] = size;
+    }
+
     /// Copies `other` without allocating.
     pub fn assign(&mut self, other: &Sizes) {
         self.0.clone_from(&other.0);

@@ -185,7 +185,10 @@ impl Operation<'_> {
     pub fn counts_in_words(&self, plan: &Plan) -> bool {
         let count = |dims: &[DimId]| plan.shapes.capacity.count(dims);
         let largest: usize = match self.action {
-            Action::Random(..) => count(&plan.graph[self.instruction.node].dims),
+            Action::Random(..) => {
+                let dims = plan.graph[self.instruction.node].dims.iter();
+                count(&dims.map(|&dim| plan.graph.numbering(dim).size).collect::<Vec<DimId>>())
+            }
             Action::ToIndex(dim) | Action::Size(dim) | Action::Iota(dim) => count(&[dim]),
             Action::Gather(dims) | Action::Scatter(dims) => count(dims),
             Action::Pointwise(Op::ToFloat) => {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::compressed::RowLengths;
+
 /// What a [`Column`] may hold: a number, a bool, or an array of them, which counts as its elements.
 ///
 /// ```
@@ -25,6 +27,8 @@ impl<E: Send + Sync + sealed::Numbers> Element for E {}
 mod sealed {
     pub trait Numbers {
         const COUNT: usize = 1;
+        /// Whether each of its numbers is an integer, or missing.
+        const IS_WHOLE: bool = false;
 
         /// Its own axes.
         fn shape() -> Vec<usize> {
@@ -86,11 +90,23 @@ pub struct Column<'a> {
     pub(crate) shape: Vec<usize>,
     /// What its numbers stand for, if they are codes.
     pub(crate) labels: Option<Arc<[String]>>,
+    /// Why no model can read it, if none can.
+    pub(crate) fault: Option<Arc<str>>,
+    /// Where its numbers lie, if they are the entries of a sparse matrix.
+    pub(crate) places: Option<Arc<Places<'a>>>,
+}
+
+/// The positions of a sparse matrix's entries.
+pub(crate) struct Places<'a> {
+    pub rows: Column<'a>,
+    pub columns: Column<'a>,
+    pub lengths: Arc<RowLengths>,
 }
 
 impl<'a> Column<'a> {
     fn of(len: usize, number: impl Fn(usize) -> f64 + Send + Sync + 'a) -> Self {
-        Self { len, number: Arc::new(number), shape: Vec::new(), labels: None }
+        let number = Arc::new(number);
+        Self { len, number, shape: Vec::new(), labels: None, fault: None, places: None }
     }
 
     fn new<E: Element>(elements: impl AsRef<[E]> + Send + Sync + 'a) -> Self {
@@ -118,10 +134,88 @@ impl<'a> Column<'a> {
         coded(codes, labels.into())
     }
 
-    /// Its numbers.
+    /// A matrix in compressed rows, for [`Trace::sparse`](crate::Trace::sparse). The three are
+    /// SciPy's `indptr`, `indices` and `data`: row i has the entries from `starts[i]` up to
+    /// `starts[i + 1]`. `columns` may be [labels](Column::of_labels). Entries of one cell add up.
+    pub fn sparse(
+        starts: impl Into<Column<'a>>,
+        columns: impl Into<Column<'a>>,
+        values: impl Into<Column<'a>>,
+    ) -> Self {
+        let starts: Column = starts.into();
+        let columns: Column = columns.into();
+        let mut values: Column = values.into();
+        let mut lengths = RowLengths::default();
+        let mut rows: Vec<u32> = Vec::new();
+        values.fault = fault_of_starts(&starts, columns.len, values.len).map(Arc::from);
+        if values.fault.is_none() {
+            rows.reserve_exact(values.len);
+            for row in 0..starts.len - 1 {
+                let end: usize = (starts.number)(row + 1) as usize;
+                lengths.add(end - rows.len());
+                rows.resize(end, row as u32);
+            }
+        }
+        let places = Places { rows: rows.into(), columns, lengths: Arc::new(lengths) };
+        Self { places: Some(Arc::new(places)), ..values }
+    }
+
+    /// Its numbers; of a sparse matrix, the entries.
     pub fn to_vec(&self) -> Vec<f64> {
         (0..self.len).map(&*self.number).collect()
     }
+}
+
+/// Why `starts` cannot divide so many `columns` and `values` into rows, if they cannot.
+fn fault_of_starts(starts: &Column, columns: usize, values: usize) -> Option<String> {
+    if columns != values {
+        return Some(format!("it has {values} values, but {columns} columns; give one for each"));
+    }
+    let start = &*starts.number;
+    let fix: String = format!("give one more than there are rows, rising from 0 to {values}");
+    if starts.len == 0 {
+        return Some(format!("it has no starts; {fix}"));
+    }
+    let is_wrong = |&at: &usize| {
+        let follows: bool = if at == 0 { start(0) == 0.0 } else { start(at) >= start(at - 1) };
+        let ends: bool = at + 1 < starts.len || start(at) == values as f64;
+        !(follows && ends && start(at).fract() == 0.0)
+    };
+    let at: usize = (0..starts.len).find(is_wrong)?;
+    Some(format!("its start {at} is {}; {fix}", start(at)))
+}
+
+/// A column of this `shape`, whose numbers are computed when they are asked for.
+pub fn computed<'a>(
+    shape: Vec<usize>,
+    number: impl Fn(usize) -> f64 + Send + Sync + 'a,
+) -> Column<'a> {
+    let len: usize = shape.iter().copied().fold(1, usize::saturating_mul);
+    Column { shape, ..Column::of(len, number) }
+}
+
+/// A column that gives the error `fault` to any model that declares it.
+pub fn faulty<'a>(fault: &str) -> Column<'a> {
+    Column { fault: Some(fault.into()), ..Column::of(0, |_| f64::NAN) }
+}
+
+/// Whether `E` is an integer type.
+pub fn is_whole<E: Element>() -> bool {
+    E::IS_WHOLE
+}
+
+/// `column`, whose codes become their `positions` among `labels`.
+pub fn recoded<'a>(
+    column: &Column<'a>,
+    positions: Arc<[usize]>,
+    labels: Arc<[String]>,
+) -> Column<'a> {
+    let code = column.number.clone();
+    let position = move |at: usize| match code(at) {
+        missing if missing.is_nan() => missing,
+        own => positions[own as usize] as f64,
+    };
+    Column { number: Arc::new(position), labels: Some(labels), ..column.clone() }
 }
 
 /// How many numbers `column` has, and each by its position, without a copy.
@@ -143,6 +237,8 @@ impl fmt::Debug for Column<'_> {
 macro_rules! numbers {
     ($($number:ty)*) => {$(
         impl Numbers for $number {
+            const IS_WHOLE: bool = 0.5 as $number as f64 == 0.0;
+
             fn number(&self, _: usize) -> f64 {
                 *self as f64
             }

@@ -73,8 +73,14 @@ impl Trace {
         start: impl Into<Value>,
         constraint: Constraint,
     ) -> Value {
+        let mut dims: Vec<Dim> = dims.into_dims();
+        // Along a streamed plate, the fit holds all the rows and the model sees those of the batch.
+        let streamed = |(at, dim): (usize, &Dim)| Some((at, dim.all_streamed()?));
+        if let Some((at, all)) = dims.iter().enumerate().find_map(streamed) {
+            let rows: Plate = std::mem::replace(&mut dims[at], all).as_plate();
+            return self.param_in(name, dims, start.into(), constraint).at_dim(all, rows);
+        }
         let name: &str = &qualified(name);
-        let dims = dims.into_dims();
         let start = start.into();
         on_behalf_of(Some(name), Location::caller(), || {
             let start = start.broadcast(&dims[..]);
@@ -253,6 +259,7 @@ impl Tracer {
         }
         self.inputs.insert(name.into(), self.record.inputs.len());
         self.record.inputs.push(Input { id, line: self.line(), range, constant: None });
+        self.spread_shards();
         id
     }
 }

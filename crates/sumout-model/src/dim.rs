@@ -2,11 +2,11 @@
 
 use std::ops::{Add, RangeFull, Sub};
 
-use sumout_ir::{DimId, Dims, Extent, Ty};
+use sumout_ir::{DimId, Dims, Extent, Role, Ty};
 
 use crate::handles::Handle;
 use crate::prefix::qualified;
-use crate::recorded::{DerivedSize, Range};
+use crate::recorded::{DerivedSize, Range, Subsample};
 use crate::tracer::{Attempt, Entry, Tracer, attempt, make};
 use crate::wording::quoted_dims;
 use crate::{Dim, ErrorKind, Plate, Value, new_error};
@@ -96,12 +96,16 @@ impl Dim {
         declare(&qualified(name), self.into())
     }
 
-    /// Its size, as a number.
+    /// Its size, as a number. That of a streamed or a sharded plate counts all the rows.
     #[track_caller]
     pub fn size(self) -> Value {
         make(|tracer| {
-            let dim = tracer.dim(self)?;
-            Ok(Entry::new(tracer.record.graph.size(dim), Dims::default()))
+            let mut dim: DimId = tracer.dim(self)?;
+            if tracer.record.streamed == Some(dim) {
+                dim = tracer.record.subsamples[&dim].full;
+            }
+            let graph = &mut tracer.record.graph;
+            Ok(Entry::new(graph.size(graph.whole(dim)), Dims::default()))
         })
     }
 
@@ -162,9 +166,75 @@ pub(crate) fn declare(name: &str, size: Size) -> Dim {
     dim
 }
 
+/// The dimension of a minibatch of `plate`. Ranks share out one of a sharded plate.
+#[track_caller]
+pub(crate) fn declare_batch(name: &str, size: Size, plate: Dim) -> Dim {
+    let is_sharded = attempt(|tracer| Ok(tracer.record.graph.is_local(&[tracer.dim(plate)?])));
+    if is_sharded != Some(true) {
+        return declare(name, size);
+    }
+    let Source::Number(rows) = size.0 else { return declare(name, size) };
+    let batch: Dim = declare(name, (..).into());
+    attempt(|tracer| {
+        let dim: DimId = tracer.dim(batch)?;
+        tracer.record.graph.hint(dim, rows);
+        tracer.record.shared_batches.insert(dim, rows);
+        Ok(())
+    });
+    batch
+}
+
 impl Tracer {
     /// A name that is declared again, with the same size or with `..`, is the same dimension.
-    pub(crate) fn declare_dim(&mut self, name: &str, Size(size): Size) -> Attempt<DimId> {
+    pub(crate) fn declare_dim(&mut self, name: &str, size: Size) -> Attempt<DimId> {
+        let streamed = self.outline.streamed.as_ref().filter(|_| !self.uses_all_rows);
+        let is_sharded: bool = self.outline.sharded.as_deref() == Some(name);
+        if is_sharded && !matches!(size.0, Source::Data) {
+            let message: &str = "each rank has its own rows of it, which set its size; declare it \
+                                 with `..`";
+            return new_error(ErrorKind::DimensionMismatch, message).site(name).fail();
+        }
+        let dim: DimId = match streamed.filter(|(plate, _)| plate == name) {
+            Some(&(_, rows)) => self.declare_streamed(name, size, rows)?,
+            None => self.declare_plain(name, size)?,
+        };
+        if is_sharded {
+            self.shard(self.record.subsamples.get(&dim).map_or(dim, |own| own.full));
+        }
+        Ok(dim)
+    }
+
+    /// A dimension that has one batch at a time of so many `rows`.
+    fn declare_streamed(&mut self, name: &str, Size(size): Size, rows: usize) -> Attempt<DimId> {
+        if !matches!(size, Source::Data) && !matches!(size, Source::Number(own) if own == rows) {
+            let message: String = format!(
+                "the stream has {rows} rows for it, which set its size; declare it with `..`"
+            );
+            return new_error(ErrorKind::DimensionMismatch, message).site(name).fail();
+        }
+        let batch: DimId = self.declare_plain(name, (..).into())?;
+        if self.record.streamed.replace(batch).is_none() {
+            let full: DimId = self.declare_plain(&format!("(all {name})"), (..).into())?;
+            self.record.graph.hint(full, rows);
+            self.add_subsample(&format!("(numbers of {name})"), batch, full)?;
+        }
+        Ok(batch)
+    }
+
+    /// Makes `batch` a minibatch of `full`, whose rows are the input `name`.
+    pub(crate) fn add_subsample(&mut self, name: &str, batch: DimId, full: DimId) -> Attempt<()> {
+        let indices: Value = self.declare_input(name, &[batch], Ty::Index, Some(full))?;
+        let indices = self.entry(indices)?.node;
+        if !self.record.subsamples.contains_key(&batch) {
+            let (_, firsts) = self.record.graph.add_input(name, &[batch], Ty::Index, Role::Data);
+            self.record.subsamples.insert(batch, Subsample { full, indices, firsts });
+            // Queries put the whole plate in its place.
+            self.record.graph.mark_stand_in(batch);
+        }
+        Ok(())
+    }
+
+    fn declare_plain(&mut self, name: &str, Size(size): Size) -> Attempt<DimId> {
         let extent = match size {
             Source::Number(size) if size > LARGEST_SIZE => {
                 let message = format!(

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
+use serde_json::{Value, json};
 use sumout_ir::Origin;
 
 /// The result of anything in this library that can fail.
@@ -111,6 +112,8 @@ struct Facts {
     site: Option<String>,
     location: Option<&'static Location<'static>>,
     row: Vec<(String, usize)>,
+    /// Whether all the ranks of a job have it.
+    is_shared: bool,
 }
 
 /// A builder of an [`Error`], which only this library's own crates can reach.
@@ -125,12 +128,19 @@ pub fn new_error(kind: ErrorKind, message: impl Into<String>) -> NewError {
         site: None,
         location: None,
         row: Vec::new(),
+        is_shared: false,
     }))
 }
 
 /// `error` with `preface` before its message.
 pub fn prefaced(mut error: Error, preface: &str) -> Error {
     error.0.message.insert_str(0, preface);
+    error
+}
+
+/// `error`, at another `row`.
+pub fn at_row(mut error: Error, row: Vec<(String, usize)>) -> Error {
+    error.0.row = row;
     error
 }
 
@@ -148,7 +158,7 @@ impl NewError {
     }
 
     /// Names the site and the line of `origin`, where none is given already.
-    pub(crate) fn attributed_to(mut self, origin: &Origin) -> Self {
+    pub fn attributed_to(mut self, origin: &Origin) -> Self {
         if let Some(site) = &origin.site {
             self = self.site(site);
         }
@@ -196,6 +206,61 @@ impl Error {
     }
 }
 
+/// Every kind, in its order.
+const KINDS: [ErrorKind; ErrorKind::External as usize + 1] = {
+    use ErrorKind::*;
+    [
+        DimensionMismatch,
+        RepeatedName,
+        UnknownName,
+        InvalidValue,
+        MissingInput,
+        InvalidInput,
+        InvalidObservation,
+        InvalidParameter,
+        UnguidedLatent,
+        UnsupportedGuide,
+        GuideSiteNotInModel,
+        DependenceLeavesPlate,
+        IntractablePlates,
+        EnumeratedOutsideSubsample,
+        ScaleMismatch,
+        EnumeratedOutsideGuidePlate,
+        TooLarge,
+        NotFinite,
+        InvalidSetting,
+        File,
+        Device,
+        External,
+    ]
+};
+
+impl Error {
+    pub(crate) fn is_shared(&self) -> bool {
+        self.0.is_shared
+    }
+
+    pub(crate) fn shared(mut self) -> Self {
+        self.0.is_shared = true;
+        self
+    }
+
+    /// For another process. A location cannot travel, so it becomes a part of the message.
+    pub(crate) fn to_json(&self) -> Value {
+        let Facts { kind, message, site, location, row, .. } = &*self.0;
+        let line = location.map(|at| format!(" ({}:{})", at.file(), at.line()));
+        json!([*kind as usize, format!("{message}{}", line.unwrap_or_default()), site, row])
+    }
+
+    pub(crate) fn from_json(value: &Value) -> Option<Self> {
+        let (kind, message, site, row): (usize, String, Option<String>, Vec<(String, usize)>) =
+            serde_json::from_value(value.clone()).ok()?;
+        let mut error: Self = new_error(*KINDS.get(kind)?, message).row(row).into();
+        error.0.site = site;
+        Some(error)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Facts { message, site, location, row, .. } = &*self.0;
@@ -221,3 +286,16 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_travels() {
+        for kind in KINDS {
+            let error: Error = new_error(kind, "no").site("x").row(vec![("rows".into(), 3)]).into();
+            assert_eq!(Error::from_json(&error.to_json()), Some(error));
+        }
+    }
+}

@@ -120,3 +120,21 @@ pub struct Plate {
 /// ```
 #[derive(Debug)]
 pub struct Trace(pub(crate) Scope);
+
+/// A matrix among the data of which only the entries are held; made by [`Trace::sparse`].
+///
+/// ```
+/// use sumout::{Expression, prelude::*};
+///
+/// let scores = Expression::new(|m| {
+///     let words = m.dim("words", 4);
+///     let counts = m.sparse("counts", m.dim("texts", ..), words);
+///     counts.dot(words.constant([1.0, 10.0, 100.0, 1000.0]), words)
+/// });
+/// // The first text has word 0 once and word 3 twice, and the second has none.
+/// let data = Data::new().with("counts", Column::sparse([0, 2, 2], [0, 3], [1.0, 2.0]));
+/// assert_eq!(**scores.evaluate(&data)?.value(), [2001.0, 0.0]);
+/// # Ok::<(), sumout::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Sparse(pub(crate) Handle);

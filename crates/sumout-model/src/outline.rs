@@ -6,6 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, Graph};
 
+use crate::compressed::{RowLengths, VALUES};
+
 /// The labels of each dimension that has any, by its name.
 pub type Labels = BTreeMap<String, Arc<[String]>>;
 
@@ -24,6 +26,14 @@ pub struct Outline {
     pub labels: Labels,
     /// The labels that dimensions had in an earlier fit.
     pub known: Labels,
+    /// Those of each sparse matrix.
+    pub row_lengths: FxHashMap<String, Arc<RowLengths>>,
+    /// Why some inputs cannot be read.
+    pub faults: FxHashMap<String, Arc<str>>,
+    /// The plate whose rows come a batch at a time, and how many it has in all.
+    pub streamed: Option<(String, usize)>,
+    /// The plate of which each rank has its own rows.
+    pub sharded: Option<String>,
 }
 
 impl Outline {
@@ -37,6 +47,11 @@ impl Outline {
         }
         self.sizes.extend(sizes.iter().cloned());
         self
+    }
+
+    /// How many entries the sparse matrix `name` has, if it is given.
+    pub fn entries_of(&self, name: &str) -> Option<usize> {
+        self.lengths.get(&format!("{name}{VALUES}")).copied()
     }
 
     /// The names of the inputs, sorted.

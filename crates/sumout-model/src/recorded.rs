@@ -42,6 +42,14 @@ pub struct Record {
     pub deterministics: Vec<Named>,
     /// For the batch dimension of each subsampled plate, where it is drawn from.
     pub subsamples: FxHashMap<DimId, Subsample>,
+    /// The plate whose rows come from a stream. It is a minibatch of all the stream's rows.
+    pub streamed: Option<DimId>,
+    /// For the minibatches of sharded plates, the rows that the model asks of all ranks together.
+    pub shared_batches: FxHashMap<DimId, usize>,
+    /// The sparse matrices that it reads.
+    pub sparse: Vec<SparseInput>,
+    /// The minibatches of their rows.
+    pub sparse_batches: Vec<SparseBatch>,
     /// The minibatches along which the model joins neighbours, each with the first line that does.
     pub joined_batches: Vec<(DimId, Line)>,
     /// The dimensions whose sizes follow those that the data give to others, in order.
@@ -332,6 +340,34 @@ pub struct Subsample {
     pub firsts: NodeId,
 }
 
+/// A sparse matrix among the data, as a list of its entries.
+#[derive(Clone, Debug)]
+pub struct SparseInput {
+    /// Its name.
+    pub name: Arc<str>,
+    /// The dimension of its rows.
+    pub rows: DimId,
+    /// That of its entries.
+    pub entries: DimId,
+    /// The row of each entry.
+    pub row_of: NodeId,
+}
+
+/// The entries that a sparse matrix has in the rows of a minibatch. The fit supplies them.
+#[derive(Clone, Copy, Debug)]
+pub struct SparseBatch {
+    /// The position of the matrix in the record.
+    pub matrix: usize,
+    /// The dimension of the minibatch.
+    pub batch: DimId,
+    /// That of these entries, whose size changes with the rows.
+    pub entries: DimId,
+    /// Where each is among all the entries.
+    pub picks: NodeId,
+    /// Where its row is in the minibatch.
+    pub places: NodeId,
+}
+
 /// A size that follows another's: ⌊(`scale` × that + `offset`) / `divisor`⌋.
 #[derive(Clone, Copy, Debug)]
 pub struct DerivedSize {
@@ -380,6 +416,13 @@ impl Record {
         dims.chain(listed).any(|&own| graph.root(own) == graph.root(dim))
     }
 
+    /// The dimension whose positions `input` gives an identity, by pointing at them. A sparse matrix
+    /// points at its rows only to list its entries.
+    pub fn groups_of(&self, input: &Input) -> Option<DimId> {
+        let node: NodeId = self.graph.input(input.id).node;
+        input.range.filter(|_| self.sparse.iter().all(|own| own.row_of != node))
+    }
+
     /// Refuses to join neighbours in a minibatch whose rows are shuffled: one that `is_drawn`
     /// picks, unless it is as large as its plate.
     pub fn check_batch_order(
@@ -406,7 +449,11 @@ impl Record {
 
     /// An error that is the fault of the declaration of `dim`.
     pub(crate) fn dim_error(&self, dim: DimId, kind: ErrorKind, message: String) -> NewError {
-        new_error(kind, message).site(self.graph.dim_name(dim)).at(self.dim_lines[&dim])
+        let error: NewError = new_error(kind, message).site(self.graph.dim_name(dim));
+        match self.dim_lines.get(&dim) {
+            Some(line) => error.at(line),
+            None => error,
+        }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::ops::Deref;
 
-use sumout_ir::{Dims, Role, Ty};
+use sumout_ir::Dims;
 
-use crate::dim::declare;
+use crate::dim::{declare, declare_batch};
 use crate::handles::Handle;
 use crate::prefix::qualified;
-use crate::recorded::{Range, Subsample};
+use crate::recorded::Range;
 use crate::tracer::{Attempt, Context, Entry, Scale, Tracer, attempt, make};
 use crate::{Dim, ErrorKind, Plate, Scope, Size, Trace, Value, new_error};
 
@@ -126,21 +126,31 @@ impl Plate {
     /// `x.at(batch)` picks the batch's rows from a value over the whole plate. Their indices come
     /// from the input called `name`. If the data lack it, the fit draws them, shuffling anew for
     /// each pass, unless another input lies along the batch and so has rows of its own. Samplers
-    /// take all the rows.
+    /// take all the rows, and a stream has batches of its own.
     #[track_caller]
     pub fn subsample(self, name: &str, size: impl Into<Size>) -> Plate {
         let name: &str = &qualified(name);
-        if attempt(|tracer| Ok(tracer.uses_all_rows)) == Some(true) {
+        if attempt(|tracer| Ok(tracer.uses_all_rows)) == Some(true)
+            || self.dim.all_streamed().is_some()
+        {
             // The data may still give the batch a size, so its name must be known.
             if let Some(size) = attempt(|tracer| Ok(tracer.outline.size(name))).flatten() {
                 declare(name, size.into());
             }
             return self;
         }
-        let dim = declare(name, size.into());
+        let dim = declare_batch(name, size.into(), self.dim);
         let scope = self.changed(|tracer, context| {
             let full = tracer.dim(self.dim)?;
             let batch = tracer.dim(dim)?;
+            if tracer.record.streamed == Some(batch) {
+                let message: String = format!(
+                    "a stream has the rows of a whole plate, and makes its own minibatches; name \
+                     `{}` there",
+                    tracer.record.graph.dim_name(full)
+                );
+                return new_error(ErrorKind::InvalidInput, message).site(name).fail();
+            }
             let known = tracer.record.subsamples.get(&batch).map(|subsample| subsample.full);
             if known.is_some_and(|other| other != full)
                 || context.plates.contains(&batch)
@@ -149,15 +159,7 @@ impl Plate {
                 let message = "a minibatch needs a name of its own, and a whole plate to come from";
                 return new_error(ErrorKind::RepeatedName, message).site(name).fail();
             }
-            let indices = tracer.declare_input(name, &[batch], Ty::Index, Some(full))?;
-            let indices = tracer.entry(indices)?.node;
-            if known.is_none() {
-                let (_, firsts) =
-                    tracer.record.graph.add_input(name, &[batch], Ty::Index, Role::Data);
-                tracer.record.subsamples.insert(batch, Subsample { full, indices, firsts });
-                // Queries put the whole plate in its place.
-                tracer.record.graph.mark_stand_in(batch);
-            }
+            tracer.add_subsample(name, batch, full)?;
             for plate in &mut context.plates {
                 if *plate == full {
                     *plate = batch;

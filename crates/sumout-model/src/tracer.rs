@@ -26,7 +26,8 @@ use crate::namesakes::{Namesake, check_namesakes};
 use crate::priors::Priors;
 use crate::recorded::{Line, Range, Record};
 use crate::{
-    Constraint, Dim, Error, ErrorKind, NewError, Outline, Result, Scope, Trace, Value, new_error,
+    Constraint, Dim, Error, ErrorKind, NewError, Outline, Result, Scope, Sparse, Trace, Value,
+    new_error,
 };
 
 thread_local! {
@@ -126,6 +127,30 @@ pub(crate) struct KnownCount {
     pub inside: NodeId,
 }
 
+/// The nodes of a sparse matrix's entries: all, or those of a minibatch.
+#[derive(Clone, Copy)]
+pub(crate) struct Listed {
+    /// The position of the matrix in the record.
+    pub matrix: usize,
+    pub entries: DimId,
+    /// Its rows and its columns,
+    pub sides: [DimId; 2],
+    /// and where each entry is along those.
+    pub indices: [NodeId; 2],
+    pub values: NodeId,
+    /// One for each row.
+    pub zeros: NodeId,
+}
+
+/// What a trace remembers of its sparse matrices.
+#[derive(Default)]
+pub(crate) struct SparseTables {
+    /// What each [`Sparse`](crate::Sparse) stands for.
+    pub listed: Vec<Listed>,
+    /// For each sum of a matrix's entries by row: the matrix, and what multiplies it.
+    pub products: FxHashMap<NodeId, (Listed, NodeId)>,
+}
+
 /// The state of a trace in progress.
 #[derive(Default)]
 pub(crate) struct Tracer {
@@ -172,6 +197,7 @@ pub(crate) struct Tracer {
     pub outline: Outline,
     /// The run-time sizes that have been inferred from the outline so far.
     pub hinted: FxHashMap<DimId, usize>,
+    pub sparse: SparseTables,
     /// How many operations have been tried, whether or not they have added a node.
     operations: usize,
 }
@@ -375,6 +401,15 @@ impl Tracer {
     pub fn add_bijector(&mut self, bijector: Rc<dyn Bijector>) -> Handle {
         self.bijectors.push(bijector);
         self.handle(self.bijectors.len() - 1)
+    }
+
+    pub fn add_sparse(&mut self, listed: Listed) -> Sparse {
+        self.sparse.listed.push(listed);
+        Sparse(self.handle(self.sparse.listed.len() - 1))
+    }
+
+    pub fn listed(&self, matrix: Sparse) -> Attempt<Listed> {
+        self.own(self.sparse.listed.get(matrix.0.index), matrix.0, "matrix")
     }
 
     pub fn bijector(&self, handle: Handle) -> Attempt<Rc<dyn Bijector>> {

@@ -47,11 +47,11 @@ pub use guide::{
 };
 pub use joint::{Component, Enumerated, Joint, Member, Side, Variable, enumerate};
 pub use loss::{Estimators, Loss, Renyi, Term};
-pub use objective::{Objective, Traced};
+pub use objective::{Objective, Traced, trace_both};
 pub use origin::enter;
 pub use program::{
     Addend, DensityLatent, DensityOutputs, DensityProgram, Differentiated, StepOutputs,
-    StepProgram, StepSettings, Tracked, WholeLoss,
+    StepProgram, StepSettings, Summed, Tracked, WholeLoss,
 };
 pub use replay::{Neutral, Replayed, Unobserved, replay};
 pub use training::{

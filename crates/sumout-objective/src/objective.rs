@@ -9,7 +9,7 @@ use crate::averaged::take_known_means;
 use crate::exact_kl::integrate_known_pairs;
 use crate::guide::Guide;
 use crate::joint::{Enumerated, Joint, enumerate};
-use crate::loss::{Estimators, Loss, Term, elbo, over_particles, renyi};
+use crate::loss::{Estimators, Loss, Term, check_queries, elbo, over_particles, renyi};
 use crate::replay::{Neutral, Unobserved, replay};
 
 /// What queries and diagnosis need to know of a loss. Its nodes are in the graph of its record.
@@ -60,6 +60,15 @@ impl Objective {
     }
 }
 
+/// The record of `model` and `guide`, for data like `outline`.
+pub fn trace_both(model: &dyn Fn(&Trace), guide: &dyn Guide, outline: &Outline) -> Result<Record> {
+    record::trace(outline.clone(), |trace| {
+        model(trace);
+        guiding::begin_guide();
+        guide.trace(trace);
+    })
+}
+
 impl Traced {
     /// Traces `model` and `guide` for data like `outline`, and takes them through each stage.
     pub fn new(
@@ -78,15 +87,12 @@ impl Traced {
         outline: &Outline,
         unobserved: Unobserved,
     ) -> Result<Self> {
-        let record = record::trace(outline.clone(), |trace| {
-            model(trace);
-            guiding::begin_guide();
-            guide.trace(trace);
-        })?;
+        let record: Record = trace_both(model, guide, outline)?;
         // No stage makes the graph many times larger, and a node is counted with all that its plan
         // will take. So a graph that is admitted before a stage stays within the limit during it.
         record.limit.admit(&record.graph, 0)?;
         let mut replayed = replay(record, unobserved)?;
+        check_queries(&mut replayed.record, &replayed.neutral)?;
         if estimators.is_elbo() {
             replayed = take_known_means(replayed);
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use sumout_cpu::Cpu;
+use sumout_cpu::{Cpu, SharedInputs};
 use sumout_ir::Precision;
 use sumout_model::record::quoted;
 use sumout_model::{Error, ErrorKind, Result, new_error};
@@ -99,15 +99,22 @@ impl Device {
     }
 
     /// A new executor on this device.
-    pub(crate) fn open(self, precision: Precision, threads: usize) -> Result<Box<dyn Executor>> {
+    pub(crate) fn open(
+        self,
+        precision: Precision,
+        threads: usize,
+        shared: Option<SharedInputs>,
+    ) -> Result<Box<dyn Executor>> {
         let lacking = |feature: &str| {
             Err(format!("this build lacks it; enable the feature `{feature}` of sumout"))
         };
         // Where a feature is on, its arm comes first and hides the refusal below.
         #[allow(unreachable_patterns)]
         let executor: Result<Box<dyn Executor>, String> = match self {
-            Self::Cpu => Ok(Box::new(Cpu::new(precision, threads))),
-            Self::Interpreter => Ok(Box::new(Cpu::new(precision, threads).interpreting())),
+            Self::Cpu => Ok(Box::new(Cpu::new(precision, threads).sharing(shared))),
+            Self::Interpreter => {
+                Ok(Box::new(Cpu::new(precision, threads).sharing(shared).interpreting()))
+            }
             Self::Reference => Ok(Box::new(Reference::default())),
             #[cfg(feature = "burn-ndarray")]
             Self::NdArray => Ok(sumout_burn::ndarray(precision)),

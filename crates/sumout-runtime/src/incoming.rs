@@ -96,8 +96,7 @@ impl Incoming<'_> {
     }
 
     fn written(&self, input: InputId) -> Option<Reader<'_>> {
-        let found = self.binding.inputs.iter().find(|(own, _)| *own == input);
-        found.map(|(_, source)| &**source)
+        self.binding.written(input)
     }
 
     /// The elements of an input that is held, or of a drawn minibatch that takes all rows.

@@ -4,8 +4,11 @@
 //! has a second input: for the rows `[7, 2, 7]`, the first places `[0, 1, 0]`.
 
 use sumout_ir::{DimId, Graph, InputId, NodeId, Op};
+use sumout_model::bind::Binding;
 use sumout_model::record::Record;
 use sumout_plan::{Machine, Shuffle};
+
+use crate::sparse_batch::BatchEntries;
 
 #[derive(Clone, Debug)]
 pub struct Minibatch {
@@ -18,6 +21,7 @@ pub struct Minibatch {
     pub may_draw: bool,
     /// Whether the current data give the rows.
     pub is_given: bool,
+    pub matrices: Vec<BatchEntries>,
     /// Kept from step to step, so that a step allocates nothing.
     entries: Vec<Entry>,
 }
@@ -52,6 +56,7 @@ impl Minibatch {
                     full: subsample.full,
                     may_draw,
                     is_given: false,
+                    matrices: BatchEntries::all(record, batch),
                     entries: Vec::new(),
                 });
             }
@@ -78,13 +83,14 @@ impl Minibatch {
             seed,
             stream,
         };
-        if machine.shuffle(graph, &shuffle) {
+        if self.matrices.is_empty() && machine.shuffle(graph, &shuffle) {
             return;
         }
         let entry = |place: usize| Entry { value: shuffle.row(place) as u32, place: place as u32 };
         self.entries.clear();
         self.entries.extend((0..size).map(entry));
         machine.write(graph, self.indices, &|place| self.entries[place].value.into());
+        self.write_entries(machine, graph);
         self.write_firsts(machine, graph);
     }
 
@@ -94,7 +100,28 @@ impl Minibatch {
         let entry = |(row, place): (f64, u32)| Entry { value: row as u32, place };
         self.entries.clear();
         self.entries.extend(rows.into_iter().zip(0..).map(entry));
+        self.write_entries(machine, graph);
         self.write_firsts(machine, graph);
+    }
+
+    /// Gives the sizes of `binding` room for the entries of its sparse matrices. `held` has the rows
+    /// that earlier data gave.
+    pub fn make_room_in(&self, binding: &mut Binding, held: impl FnOnce() -> Vec<f64>) {
+        if self.matrices.is_empty() {
+            return;
+        }
+        let given: Vec<f64> = match binding.written(self.indices) {
+            Some(rows) => (0..binding.sizes[self.batch]).map(rows).collect(),
+            None if self.is_given && !binding.stale.contains(&self.indices) => held(),
+            None => Vec::new(),
+        };
+        self.matrices.iter().for_each(|matrix| matrix.make_room_in(binding, &given));
+    }
+
+    fn write_entries(&mut self, machine: &mut Machine, graph: &Graph) {
+        for matrix in &mut self.matrices {
+            matrix.write(machine, graph, self.entries.iter().map(|entry| entry.value));
+        }
     }
 
     fn write_firsts(&mut self, machine: &mut Machine, graph: &Graph) {

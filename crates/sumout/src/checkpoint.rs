@@ -88,7 +88,7 @@ pub fn facts(
     for (name, shape) in &outline.shapes {
         note(&format!("traced_shape/{name}"), &json!(shape));
     }
-    for (dim, labels) in runtime.labels() {
+    for (dim, labels) in &runtime.whole_labels()? {
         facts.insert(format!("labels/{dim}"), label_list(labels)?);
     }
     Ok(facts)
@@ -184,6 +184,15 @@ impl<'a> Saved<'a> {
     pub fn labels(&self) -> Result<Labels> {
         let parse = |text: &str| serde_json::from_str::<Vec<String>>(text).ok().map(Into::into);
         Ok(self.under("labels/", parse)?.into_iter().collect())
+    }
+
+    /// Its labels, but for those of which each rank of `graph` has its own.
+    pub fn global_labels(&self, graph: &Graph) -> Result<Labels> {
+        let mut labels: Labels = self.labels()?;
+        for dim in graph.dim_ids().filter(|&dim| graph.is_local(&[dim])) {
+            labels.remove(graph.dim_name(dim));
+        }
+        Ok(labels)
     }
 
     /// `resources`, with what shaped the saved fit's plan along the dimensions of `graph`.

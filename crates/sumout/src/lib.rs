@@ -31,7 +31,8 @@
 //! | Model smooth functions | [`gp`] |
 //! | Integrate normal latents out | [`Distribution::summed_out`](distributions::Distribution::summed_out) |
 //! | Call code of your own | [`External`], [`Expression::check_gradients`], `BurnModule` |
-//! | Give it data | [`Data`], [`Column`], [`Csv`] |
+//! | Give it data | [`Data`], [`Column`], [`Csv`], [`Sparse`] |
+//! | Go past memory, or one machine | `Parquet`, `Frame`, `Cluster` |
 //! | Fit it, and check the fit | [`Svi::fit`], [`Guide`], [`Fit`], [`Check`] |
 //! | Set the steps by hand | [`Svi::build`], [`Adam`] |
 //! | Write an automatic guide, or an optimiser | [`Latent`], [`UpdateRule`] |
@@ -44,12 +45,15 @@
 //! | Evaluate a value by itself | [`Expression`], [`log_einsum`] |
 //!
 //! The features `wgpu`, `cuda` and `burn-ndarray` add those [`Device`]s; `nuts` adds the sampler,
-//! `burn` Burn's modules, `ndarray` arrays in and out, `progress` a bar, and `plots` pictures.
+//! `burn` Burn's modules, `ndarray` arrays in and out, `arrow` Arrow and Parquet, `mpi` sharded rows,
+//! `progress` a bar, and `plots` pictures.
 
 mod array;
 #[cfg(feature = "progress")]
 mod bar;
 mod checkpoint;
+#[cfg(feature = "mpi")]
+mod cluster;
 mod criticism;
 mod density;
 mod diagnose;
@@ -58,6 +62,8 @@ mod elimination;
 mod evaluation;
 mod expression;
 mod fit;
+#[cfg(feature = "arrow")]
+mod frame;
 #[cfg(feature = "nuts")]
 mod nuts;
 #[cfg(feature = "plots")]
@@ -68,6 +74,10 @@ mod store;
 mod svi;
 
 pub use array::Array;
+#[cfg(feature = "arrow")]
+pub use arrow_array;
+#[cfg(feature = "mpi")]
+pub use cluster::Cluster;
 pub use criticism::{Comparison, Elpd, Ranked, compare};
 pub use density::{Density, LogDensity};
 pub use elimination::{EliminationReport, EliminationStep};
@@ -76,18 +86,22 @@ pub use expression::Expression;
 #[cfg(feature = "progress")]
 pub use fit::ProgressBar;
 pub use fit::{Check, Fit, FitProgress, History, Profile, Progress, RegionProfile};
+#[cfg(feature = "arrow")]
+pub use frame::Frame;
 #[cfg(feature = "nuts")]
 pub use nuts::{Nuts, NutsProgress};
 #[cfg(feature = "plots")]
 pub use pictures::{plot_bands, plot_histogram};
 pub use posterior::{Draws, Posterior, SiteReport, SiteTable, Summary, SummaryRow, simulate};
 pub use store::Keep;
+#[cfg(feature = "arrow")]
+pub use sumout_arrow::{Parquet, from_arrow};
 pub use sumout_data::{Csv, Table};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, External, ExternalError, IntoDims,
-    Latent, Plate, Result, Scope, Size, State, Trace, Value, Warning, WarningKind, condition,
-    diagram, distributions, gp, log_einsum, nn,
+    Latent, Plate, Result, Scope, Size, Sparse, State, Trace, Value, Warning, WarningKind,
+    condition, diagram, distributions, gp, log_einsum, nn,
 };
 #[cfg(feature = "burn")]
 pub use sumout_modules::{BurnCall, BurnModule, Tensors};

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use sumout_ir::{Binary, DimId, Op, Reduction, Ty};
+use sumout_ir::{Binary, DimId, Numbering, Op, Reduction, Ty};
 use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, View, Work, panel_saving};
 
 use super::Loader;
@@ -23,6 +23,10 @@ use crate::totals::{Total, TotalAxis};
 
 fn reduction_of(op: &Op) -> Reduction {
     if let Op::Reduce(reduction, _) = *op { reduction } else { Reduction::Sum }
+}
+
+fn positions_along(dim: DimId) -> Counting {
+    Counting::Elements(vec![Numbering { dim, size: dim, first: None }])
 }
 
 fn scattered_into(op: &Op) -> &[DimId] {
@@ -165,11 +169,12 @@ impl Loader<'_> {
                 if node.ty == Ty::Index { KernelKind::ToIndex } else { KernelKind::Count(node.ty) }
             }
             (_, Op::Iota(dim)) => {
-                counting = Some(Counting::Elements(vec![*dim]));
+                counting = Some(positions_along(*dim));
                 KernelKind::Count(node.ty)
             }
             (_, Op::Random(noise, _)) => {
-                counting = Some(Counting::Elements(node.dims.to_vec()));
+                let numbering = node.dims.iter().map(|&dim| graph.numbering(dim));
+                counting = Some(Counting::Elements(numbering.collect()));
                 KernelKind::Random(*noise)
             }
             (_, Op::Gather(along)) => {
@@ -220,7 +225,7 @@ impl Loader<'_> {
         let kind: KernelKind = match (kind, self.run_ends_for(planned)) {
             (KernelKind::Gather { .. } | KernelKind::Scatter { .. }, Some((rows, ends))) => {
                 assert!(along == Some(rows), "sorted rows are looked up along their own dimension");
-                counting = Some(Counting::Elements(vec![rows]));
+                counting = Some(positions_along(rows));
                 operands.push(Access {
                     offset: ends,
                     operand: Operand::default(),

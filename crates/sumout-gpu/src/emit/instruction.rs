@@ -127,8 +127,13 @@ impl Emitter<'_> {
             (_, Op::Random(noise, stream)) => {
                 let mut element = self.b.word(0);
                 for &dim in graph[instruction.node].dims.iter() {
-                    let size = self.size(dim);
-                    let position = self.absolute(instruction, dim);
+                    let numbering = graph.numbering(dim);
+                    let size = self.size(numbering.size);
+                    let mut position = self.absolute(instruction, dim);
+                    if let Some(first) = numbering.first {
+                        let first = self.size(first);
+                        position = self.b.bin_op(BinOp::Add, position, first);
+                    }
                     let passed = self.b.bin_op(BinOp::Mul, element, size);
                     element = self.b.bin_op(BinOp::Add, passed, position);
                 }

@@ -1,7 +1,7 @@
 //! One instruction, at every position of its unrolled dimensions.
 
 use smallvec::SmallVec;
-use sumout_ir::{Binary, DimId, Op, Reduction, Ty};
+use sumout_ir::{Binary, DimId, Numbering, Op, Reduction, Ty};
 use sumout_plan::{Layout, Place, View};
 use sumout_ssa::{BinOp, Kind, UnOp, Val};
 
@@ -257,9 +257,15 @@ impl Emitter<'_> {
     fn element_number(&mut self, task: &Task, positions: &Positions) -> Val {
         let mut number: Val = self.builder.word(0);
         for &dim in self.setting.graph()[task.operation.instruction.node].dims.iter() {
-            let size: Val = self.size(dim);
+            let numbering: Numbering = self.setting.graph().numbering(dim);
+            let size: Val = self.size(numbering.size);
             let size: Val = self.word_of(size);
-            let passed: Val = self.builder.bin_op(BinOp::Mul, number, size);
+            let mut passed: Val = self.builder.bin_op(BinOp::Mul, number, size);
+            if let Some(first) = numbering.first {
+                let first: Val = self.size(first);
+                let first: Val = self.word_of(first);
+                passed = self.builder.bin_op(BinOp::Add, passed, first);
+            }
             let position: Val = self.absolute(task, dim, positions);
             number = self.builder.bin_op(BinOp::Add, passed, position);
         }

@@ -1,15 +1,17 @@
 //! Checks the elements of each input, and presents them as the numbers that the graph reads.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use sumout_ir::{InputId, Sizes, Ty};
 
 use super::describe::{position, shape};
+use super::forms::stream_refused;
 use super::held::{Change, Held};
 use super::needs::{Needs, PRESENT};
 use crate::labels::{self, Labels};
 use crate::recorded::Input;
-use crate::{Column, Data, ErrorKind, Outline, Result, Warning, new_error};
+use crate::{Column, Data, ErrorKind, Outline, Result, Warning, new_error, shard_of, stream_of};
 
 /// The elements of an input, by their number.
 pub type Elements<'a> = Box<dyn Fn(usize) -> f64 + 'a>;
@@ -28,6 +30,13 @@ pub struct Binding<'a> {
     pub warnings: Vec<Warning>,
 }
 
+impl Binding<'_> {
+    /// The elements that it has for `input`, if any.
+    pub fn written(&self, input: InputId) -> Option<&dyn Fn(usize) -> f64> {
+        self.inputs.iter().find(|(own, _)| *own == input).map(|(_, source)| &**source)
+    }
+}
+
 /// Whether one shape only joins neighbouring axes of the other, so that no element can be
 /// misplaced: [6, 4] regroups [2, 3, 4], and [4, 6] does not.
 fn is_regrouping(a: &[usize], b: &[usize]) -> bool {
@@ -44,6 +53,15 @@ impl<'a> Needs<'a, '_> {
     /// Checks `data` against every input.
     pub fn bind(&self, data: &'a Data) -> Result<Binding<'a>> {
         let outline = Outline::of(data);
+        if let Some(stream) = stream_of(data) {
+            return stream_refused(&stream.plate).fail();
+        }
+        if let Some(shard) = shard_of(data).filter(|shard| !shard.is_agreed) {
+            let message: &str = "its rows are sharded, but here each rank works alone; give it \
+                                 its own rows as plain data";
+            return new_error(ErrorKind::InvalidInput, message).site(&shard.plate).fail();
+        }
+        self.check_forms(outline)?;
         let mut warnings = Vec::new();
         self.check_names(outline, &mut warnings)?;
         let mut labels = labels::settle_and_warn(self.record, outline, &mut warnings)?;
@@ -177,7 +195,8 @@ impl<'a> Needs<'a, '_> {
             && self.record.inputs.iter().any(is_its_mask)
     }
 
-    /// If `column` holds labels: for each of its codes, the position that has that label.
+    /// If `column` holds labels in an order of its own: for each of its codes, the position that
+    /// has that label.
     fn positions_of_codes(
         &self,
         input: &Input,
@@ -190,6 +209,9 @@ impl<'a> Needs<'a, '_> {
             return self.error(input, ErrorKind::InvalidInput, message.into()).fail();
         };
         let range = self.record.graph.dim_name(range);
+        if Arc::ptr_eq(own, &labels[range]) {
+            return Ok(None);
+        }
         match labels::positions(own, &labels[range]) {
             Ok(positions) => Ok(Some(positions)),
             Err(label) => {

@@ -8,6 +8,7 @@
 
 mod describe;
 mod elements;
+mod forms;
 mod held;
 mod needs;
 mod order;

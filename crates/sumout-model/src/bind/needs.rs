@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 use sumout_ir::{DimId, InputId, Sizes};
 
+use crate::compressed::matrix_of;
 use crate::names::nearest;
 use crate::recorded::{Input, Record};
 use crate::wording::quoted;
@@ -74,8 +75,10 @@ impl<'a, 'n> Needs<'a, 'n> {
     }
 
     pub(super) fn missing(&self, input: &Input, outline: &Outline) -> NewError {
-        let given = outline.names();
-        let name = self.source(input);
+        let mut given = outline.names();
+        given.iter_mut().for_each(|name| *name = matrix_of(name).unwrap_or(name));
+        given.dedup();
+        let name = self.record.source_of(input);
         // In a list of one, a misspelling is plain to see.
         let near = nearest(name, self.undeclared(outline).into_iter()).filter(|_| given.len() > 1);
         let fix = match near {
@@ -83,6 +86,6 @@ impl<'a, 'n> Needs<'a, 'n> {
             None => format!("add it with `.with({name:?}, ..)`"),
         };
         let message = format!("the data lack this input (they have {}); {fix}", quoted(given));
-        self.error(input, ErrorKind::MissingInput, message)
+        new_error(ErrorKind::MissingInput, message).site(name).at(input.line)
     }
 }

@@ -8,13 +8,13 @@
 //! ```
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Extent, Sizes};
+use sumout_ir::{DimId, Extent, Part, Sizes};
 
 use super::needs::Needs;
 use crate::dim::LARGEST_SIZE;
 use crate::labels::{self, Labels};
 use crate::outline::implied_size;
-use crate::recorded::{Input, Record};
+use crate::recorded::{Input, Record, SparseBatch, SparseInput};
 use crate::{ErrorKind, NewError, Outline, Result};
 
 /// The sizes found so far, by root dimension.
@@ -31,8 +31,9 @@ pub fn sizes(
     let previous = previous.map(|by_name| {
         Sizes::new(graph, |dim| by_name.get(graph.dim_name(dim)).copied().unwrap_or(0))
     });
-    let labels = labels::settle(record, outline)?;
     let needs = Needs::holding_nothing(record, &|_| false, previous.as_ref());
+    needs.check_forms(outline)?;
+    let labels = labels::settle(record, outline)?;
     needs.sizes(outline, &labels)
 }
 
@@ -42,6 +43,17 @@ impl Needs<'_, '_> {
         let open: Vec<DimId> =
             graph.dim_ids().filter(|&dim| graph.extent(dim) == Extent::Runtime).collect();
         let mut known = self.stated_sizes(outline)?;
+        if let Some((batch, (_, rows))) = self.record.streamed.zip(outline.streamed.as_ref()) {
+            known.insert(self.record.subsamples[&batch].full, *rows);
+        }
+        // These follow from the others, below.
+        known.extend(self.record.sparse_batches.iter().map(|own| (own.entries, 0)));
+        let shared: Vec<(DimId, usize)> = self.shared_batches(outline, &known);
+        known.extend(shared.iter().copied());
+        let stated: Known = known.clone();
+        for (_, Part { whole, before, numbered }) in graph.parts() {
+            known.extend([whole, before, numbered].map(|dim| (dim, 0)));
+        }
         // Each size that is found may imply others.
         loop {
             while let Some((dim, size)) =
@@ -60,6 +72,17 @@ impl Needs<'_, '_> {
             let Some((dim, size)) = found else { return self.unsettled(first, outline).fail() };
             known.insert(dim, size);
         }
+        self.place_parts(&stated, &mut known);
+        for &(batch, wanted) in &shared {
+            let rows: DimId = self.record.subsamples[&batch].full;
+            let all: usize = known[&graph.whole(rows)].max(known[&rows]).max(1);
+            known.insert(batch, wanted.saturating_mul(known[&rows]).div_ceil(all));
+        }
+        self.place_parts(&stated, &mut known);
+        let others = Sizes::new(graph, |dim| known[&dim]);
+        for own in &self.record.sparse_batches {
+            known.insert(own.entries, self.most_entries(own, outline, &others));
+        }
         if let Some(&dim) = open.iter().find(|dim| known[dim] > LARGEST_SIZE) {
             let size = known[&dim];
             let message = format!(
@@ -68,6 +91,48 @@ impl Needs<'_, '_> {
             return self.record.dim_error(dim, ErrorKind::TooLarge, message).fail();
         }
         Ok(Sizes::new(graph, |dim| known[&dim]))
+    }
+
+    /// The minibatches that the ranks share out by their rows, each with the size of all shares. One
+    /// that has inputs of its own takes its size from those.
+    fn shared_batches(&self, outline: &Outline, stated: &Known) -> Vec<(DimId, usize)> {
+        let Record { graph, inputs, subsamples, shared_batches, streamed, .. } = self.record;
+        let is_drawn = |&batch: &DimId| {
+            let has_rows = |input: &Input| {
+                let is_its_own: bool = graph.input(input.id).node == subsamples[&batch].indices;
+                self.lies_along(input, batch) && (!is_its_own || self.is_given(input, outline))
+            };
+            graph.is_local(&[batch]) && Some(batch) != *streamed && !inputs.iter().any(has_rows)
+        };
+        let wanted =
+            |batch: DimId| Some((batch, *shared_batches.get(&batch).or(stated.get(&batch))?));
+        subsamples.keys().copied().filter(is_drawn).filter_map(wanted).collect()
+    }
+
+    /// Where this rank's part of each sharded dimension lies. Only the ranks together can state
+    /// that. Otherwise it lies as before, or is the whole.
+    fn place_parts(&self, stated: &Known, known: &mut Known) {
+        for (dim, Part { whole, before, numbered }) in self.record.graph.parts() {
+            let given =
+                |dim: DimId| stated.get(&dim).copied().or(self.previous.map(|own| own[dim]));
+            let all: usize = given(whole).unwrap_or(known[&dim]);
+            let earlier: usize = given(before).unwrap_or(0);
+            known.extend([
+                (whole, all),
+                (before, earlier),
+                (numbered, all.max(earlier + known[&dim])),
+            ]);
+        }
+    }
+
+    /// The room that a minibatch needs for the entries of a sparse matrix. Where only sizes are
+    /// known, its rows are taken to be alike.
+    fn most_entries(&self, own: &SparseBatch, outline: &Outline, sizes: &Sizes) -> usize {
+        let SparseInput { name, rows, entries, .. } = &self.record.sparse[own.matrix];
+        match outline.row_lengths.get(&**name) {
+            Some(lengths) => lengths.most_entries(sizes[own.batch]),
+            None => sizes[*entries].div_ceil(sizes[*rows].max(1)).saturating_mul(sizes[own.batch]),
+        }
     }
 
     /// The sizes that the user gives, and those in the shapes of arrays.

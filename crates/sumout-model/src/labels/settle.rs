@@ -18,6 +18,10 @@ fn distinct<'a>(labels: impl IntoIterator<Item = &'a String>) -> Vec<&'a String>
     labels.into_iter().filter(|&label| seen.insert(label)).collect()
 }
 
+fn joined<'a>(lists: &[&'a Arc<[String]>]) -> Vec<&'a String> {
+    distinct(lists.iter().flat_map(|list| list.iter()))
+}
+
 /// The labels that hold for `record` with the data of `outline`. The user's own come first, then
 /// those of an earlier fit, and then those that the inputs have.
 pub fn settle(record: &Record, outline: &Outline) -> Result<Labels> {
@@ -43,12 +47,14 @@ pub(crate) fn settle_and_warn(
                 stated.clone()
             }
             (Some(&stated), _, None) => stated.clone(),
-            (None, Some(found), Some(known)) => {
-                numbering::again(record, dim, known, &distinct(found.iter().copied()), warnings)?
+            // The batches of a stream have the fit's own list, which may be far longer than they are.
+            (None, Some(lists), Some(known)) if lists.iter().all(|own| Arc::ptr_eq(own, known)) => {
+                known.clone()
             }
-            (None, Some(found), None) => {
-                numbering::first(record, dim, &distinct(found.iter().copied()), warnings)?
+            (None, Some(lists), Some(known)) => {
+                numbering::again(record, dim, known, &joined(lists), warnings)?
             }
+            (None, Some(lists), None) => numbering::first(record, dim, &joined(lists), warnings)?,
             (None, None, Some(known)) if record.is_fitted_along(dim) => known.clone(),
             (None, None, _) => continue,
         };
@@ -99,14 +105,17 @@ fn stated_labels<'a>(
 }
 
 /// The labels of all the inputs that index each root dimension.
-fn labels_in_inputs<'a>(record: &Record, outline: &'a Outline) -> BTreeMap<DimId, Vec<&'a String>> {
+fn labels_in_inputs<'a>(
+    record: &Record,
+    outline: &'a Outline,
+) -> BTreeMap<DimId, Vec<&'a Arc<[String]>>> {
     let graph = &record.graph;
-    let mut found: BTreeMap<DimId, Vec<&String>> = BTreeMap::new();
+    let mut found: BTreeMap<DimId, Vec<&Arc<[String]>>> = BTreeMap::new();
     for input in &record.inputs {
         if let Some(range) = input.range
             && let Some(labels) = outline.coded.get(&*graph.input(input.id).name)
         {
-            found.entry(graph.root(range)).or_default().extend(labels.iter());
+            found.entry(graph.root(range)).or_default().push(labels);
         }
     }
     found

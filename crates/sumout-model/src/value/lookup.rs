@@ -1,6 +1,6 @@
 //! Lookups and renaming.
 
-use sumout_ir::{DimId, Graph, NodeId, Op, Ty, Unary};
+use sumout_ir::{DimId, NodeId, Op, Ty, Unary};
 
 use crate::handles::Handle;
 use crate::recorded::Range;
@@ -17,6 +17,9 @@ impl Value {
     #[track_caller]
     pub fn at(self, index: impl Into<Value>) -> Value {
         let index = index.into();
+        if self.is_streamed_by(index) {
+            return self;
+        }
         let dim = attempt(|tracer| {
             let table = tracer.entry(self)?;
             let graph = &tracer.record.graph;
@@ -47,6 +50,9 @@ impl Value {
     pub fn at_dim(self, dim: impl Into<Dim>, index: impl Into<Value>) -> Value {
         let dim = dim.into();
         let index = index.into();
+        if dim.all_streamed().is_some() && self.is_streamed_by(index) {
+            return self;
+        }
         let is_safe: bool = index.check_position(dim);
         if index.is_computed_from_positions(dim) {
             dim.require_order();
@@ -177,10 +183,11 @@ impl Value {
             let table = tracer.entry(self)?;
             let position = tracer.entry(position)?;
             let along = tracer.dims_in(&table, &[dim])?;
-            let mut subsamples = tracer.record.subsamples.values();
-            let is_minibatch = subsamples.any(|subsample| subsample.indices == position.node);
-            let gather = if is_minibatch { Graph::gather_early } else { Graph::gather };
-            let node = gather(&mut tracer.record.graph, table.node, along[0], position.node);
+            let mut subsamples = tracer.record.subsamples.iter();
+            let node: NodeId = match subsamples.find(|(_, own)| own.indices == position.node) {
+                Some((&batch, _)) => tracer.pick_rows(table.node, along[0], batch)?,
+                None => tracer.record.graph.gather(table.node, along[0], position.node),
+            };
             Ok(Entry {
                 node,
                 dims: table.dims.without(&along).union(&position.dims),

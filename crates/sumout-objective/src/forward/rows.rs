@@ -13,7 +13,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::{DimId, Extent, Graph, Mode, NodeId, Op, Redimension};
 use sumout_model::Result;
-use sumout_model::record::{Record, Site};
+use sumout_model::record::{Record, Site, SparseInput};
 
 use crate::joint::enumerate;
 use crate::loss::Estimators;
@@ -51,6 +51,12 @@ impl AllRows {
             };
             change.replace_dim(batch, whole);
             change.replace(record.subsamples[&batch].indices, graph.iota(whole));
+            for own in record.sparse_batches.iter().filter(|own| own.batch == batch) {
+                let all: &SparseInput = &record.sparse[own.matrix];
+                change.replace_dim(own.entries, all.entries);
+                change.replace(own.picks, graph.iota(all.entries));
+                change.replace(own.places, all.row_of);
+            }
             for alias in record.graph.dim_ids() {
                 if record.graph.extent(alias) == Extent::SameAs(batch) {
                     let name = record.graph.dim_name(alias);

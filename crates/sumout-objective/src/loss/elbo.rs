@@ -14,6 +14,7 @@ use sumout_ir::{DimId, Dims, Graph, NodeId, Origin};
 use sumout_model::record::{SiteKind, Subsample, quoted, quoted_dims};
 use sumout_model::{ErrorKind, Result};
 
+use super::sharding::Sharding;
 use super::shortcuts::{is_short, total_counts};
 use super::terms::{Loss, Term, batch_ratio};
 use crate::joint::{Component, Joint, Member, Shortcuts, Side};
@@ -23,6 +24,7 @@ struct Builder<'a> {
     graph: &'a mut Graph,
     joint: &'a Joint,
     subsamples: &'a FxHashMap<DimId, Subsample>,
+    sharding: Sharding,
     kl_weight: NodeId,
     /// Whether a shortcut applies to any elimination so far.
     has_shortcut: bool,
@@ -64,7 +66,9 @@ pub fn elbo(
     draws: usize,
 ) -> Result<Vec<Loss>> {
     let taken = |complements: bool, weights: bool| Shortcuts::Taken { complements, weights, draws };
-    let mut builder = Builder { graph, joint, subsamples, kl_weight, has_shortcut: false };
+    let sharding = Sharding::new(subsamples);
+    let mut builder =
+        Builder { graph, joint, subsamples, sharding, kl_weight, has_shortcut: false };
     // Only a model that sums something out takes shortcuts here, even those for complements.
     let shortcuts = if joint.variables.is_empty() { Shortcuts::Ignored } else { Shortcuts::Noted };
     let exact = builder.loss(shortcuts)?;
@@ -174,6 +178,7 @@ impl Builder<'_> {
         enter(graph, site);
         let weighted = graph.mul_or_zero(log_prob, site.scale);
         let elements = component.expectation(graph, weighted, &plates)?;
+        let elements = self.sharding.share(graph, elements, &plates)?;
         let sum = graph.sum(elements, &plates);
         let factor = batch_ratio(graph, self.subsamples, &plates, sign);
         Ok(Term { members, plates, elements, factor, total: graph.mul_or_zero(sum, factor) })

@@ -72,6 +72,16 @@ impl<'a> Drawn<'a> {
         Ok(())
     }
 
+    /// So would the sum over ranks, which comes after it.
+    fn check_shards(&self, graph: &Graph, joint: &Joint) -> Result<()> {
+        let is_inside: bool = graph.is_first().is_some() && !graph.is_local(&self.rows);
+        let Some(term) = self.terms.first().filter(|_| is_inside) else { return Ok(()) };
+        let message: &str = "the rows of all ranks share a draw of the guide, so no rank can take \
+                             an importance-weighted bound by itself; give the global sites \
+                             `AutoDelta`, or use the ELBO";
+        site_of(joint, term).error(ErrorKind::InvalidSetting, message).fail()
+    }
+
     /// How many times each row counts: the scale of the guide's sites, or 1 if they have none. In
     /// that case a scale in the model is a power of its density, and stays inside the bound.
     fn weight(&self, graph: &mut Graph, joint: &Joint) -> Result<NodeId> {
@@ -142,6 +152,7 @@ pub fn renyi(
     check_guide(joint)?;
     let drawn: Drawn = Drawn::new(&record.graph, &elbo.terms);
     drawn.check_batches(record, joint)?;
+    drawn.check_shards(&record.graph, joint)?;
     let graph: &mut Graph = &mut record.graph;
     graph.origin = Origin::default();
     let weight: NodeId = drawn.weight(graph, joint)?;

@@ -63,7 +63,10 @@ pub fn score_function(
         let plates = site.plate_set();
         let cost = cost_of(graph, &cone, terms, site.value, &plates);
         let baseline = graph.input(baseline).node;
-        let expected = graph.select_or(member.mask, baseline, 0.0);
+        // The costs and the baselines that ranks have of a global site add up to the whole.
+        let own_share = graph.is_first().map_or(baseline, |first| graph.mul(baseline, first));
+        let expected = if graph.is_local(&plates) { baseline } else { own_share };
+        let expected = graph.select_or(member.mask, expected, 0.0);
         let excess = graph.sub(cost, expected);
         let excess = graph.compound(Compound::Detach, excess);
         let detached = graph.compound(Compound::Detach, member.log_prob);
@@ -76,8 +79,13 @@ pub fn score_function(
         let count = graph.sum(counted, &plates);
         let count = graph.with_number(Binary::Max, count, 1.0);
         let mean = graph.binary(Binary::Div, total, count);
-        let change = graph.scale(mean, 1.0 - BASELINE_MEMORY);
-        next_baselines.push(graph.add(baseline, change));
+        let mut change = graph.scale(mean, 1.0 - BASELINE_MEMORY);
+        for &rows in graph.sharded(&plates).iter() {
+            let [own, all] = [rows, graph.whole(rows)].map(|dim| graph.size(dim));
+            let share = graph.binary(Binary::Div, own, all);
+            change = graph.mul_or_zero(change, share);
+        }
+        next_baselines.push(graph.add(own_share, change));
     }
     Ok(ScoreFunction { surrogate: graph.add_all(&surrogates), baselines: next_baselines })
 }

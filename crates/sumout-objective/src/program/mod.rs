@@ -11,5 +11,5 @@ mod whole;
 pub use self::addends::Addend;
 pub use self::density::{DensityLatent, DensityOutputs, DensityProgram};
 pub use self::running::Tracked;
-pub use self::step::{StepOutputs, StepProgram, StepSettings};
+pub use self::step::{StepOutputs, StepProgram, StepSettings, Summed};
 pub use self::whole::{Differentiated, WholeLoss};

@@ -6,7 +6,7 @@
 //!          second phase  stores of the parameters and the optimiser's moments
 //! ```
 
-use sumout_ir::{Graph, InputId, NodeId, Origin, Ty, Unary, gradients};
+use sumout_ir::{Graph, Input, InputId, NodeId, Origin, Role, Ty, Unary, gradients};
 use sumout_model::record::{Family, Record};
 use sumout_model::{ErrorKind, Result, new_error};
 
@@ -42,6 +42,35 @@ pub struct StepSettings {
     pub frozen: Vec<bool>,
     /// Set if steps are queued on a device.
     pub guard: Option<Guard>,
+    /// Set if the rows are sharded.
+    pub summed: Option<Summed>,
+}
+
+/// The inputs in which the host puts what it has summed over the ranks. The update reads these in
+/// place of this rank's own shares, and leaves the baselines to the host.
+pub struct Summed {
+    /// The gradient of each global parameter that moves, with the parameter's position.
+    pub gradients: Vec<(usize, InputId)>,
+    /// The squared norm of all the gradients.
+    pub squared_norm: InputId,
+}
+
+impl Summed {
+    fn new(graph: &mut Graph, update: &Update) -> Self {
+        let mut gradients: Vec<(usize, InputId)> = Vec::new();
+        for trained in update.trained() {
+            let Input { name, order, node, .. } = graph.input(trained.parameter).clone();
+            if !graph.is_local(&order) {
+                let order = trained.rows.map_or(order.clone(), |rows| rows.batch_order(&order));
+                graph.origin = graph.origin_of(node).clone();
+                let (input, _) = graph.add_input(&name, &order, Ty::Float, Role::Optimiser);
+                gradients.push((trained.position, input));
+            }
+        }
+        graph.origin = Origin::default();
+        let (squared_norm, _) = graph.add_input("(norm)", &[], Ty::Float, Role::Setting);
+        Self { gradients, squared_norm }
+    }
 }
 
 /// The numbers of a step's phases and outputs.
@@ -149,11 +178,13 @@ impl StepProgram {
         let breaches = checks::breaches(graph, joint);
         let breaches = objective.over_weighed_draws(graph, breaches);
         let baselines = add_baselines(graph, joint);
-        // The host waits at each call anyway, and must hear of its failure before the update.
-        let guard = (queues_steps && !graph.has_calls()).then(|| Guard::new(graph));
+        let summed: Option<Summed> = graph.is_first().map(|_| Summed::new(graph, &update));
+        // The host waits at each call or sum anyway, and must hear of a failure before the update.
+        let waits: bool = graph.has_calls() || summed.is_some();
+        let guard = (queues_steps && !waits).then(|| Guard::new(graph));
         let of_draw = |own: &Tracked| objective.over_weighed_draws(graph, own.next);
         let next_statistics: Vec<NodeId> = statistics.iter().map(of_draw).collect();
-        let settings = StepSettings { update, baselines, statistics, frozen, guard };
+        let settings = StepSettings { update, baselines, statistics, frozen, guard, summed };
 
         let mut roots = Vec::new();
         for loss in losses {
@@ -251,7 +282,12 @@ impl StepSettings {
         });
         let always = graph.typed_constant(1.0, Ty::Bool);
         let allowed = verdict.map_or(always, |verdict| verdict.allowed);
-        let mut stores = self.update.stores(graph, &gradients.each, norm, allowed)?;
+        let mut each: Vec<NodeId> = gradients.each.clone();
+        for &(position, input) in self.summed.iter().flat_map(|summed| &summed.gradients) {
+            each[position] = graph.input(input).node;
+        }
+        let norm = self.summed.as_ref().map_or(norm, |own| graph.input(own.squared_norm).node);
+        let mut stores = self.update.stores(graph, &each, norm, allowed)?;
         // The next values of the guard and of what is remembered are outputs of the first phase, so
         // that they see the inputs before any store.
         if let Some((guard, verdict)) = self.guard.zip(verdict) {
@@ -263,7 +299,7 @@ impl StepSettings {
             let next = graph.select(allowed, next, graph.input(input).node);
             let next = graph.seal(next);
             outputs.push(next);
-            stores.push(graph.store(input, next));
+            stores.extend(self.summed.is_none().then(|| graph.store(input, next)));
         }
         Ok(vec![outputs, stores])
     }

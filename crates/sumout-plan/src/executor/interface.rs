@@ -71,6 +71,10 @@ pub struct RegionTime {
     pub seconds: f64,
     /// The seconds of each instruction, on all threads together.
     pub instructions: Vec<f64>,
+    /// The seconds of all threads together.
+    pub work: f64,
+    /// Those that it would take with a thread for every part that it can be cut into.
+    pub longest_path: f64,
 }
 
 /// Element `i` of a tensor, in the row-major order that comes with it.

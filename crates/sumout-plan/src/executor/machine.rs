@@ -157,6 +157,14 @@ impl Machine {
         self.prepared.fill(false);
     }
 
+    /// The same for one dimension, which no other follows.
+    pub fn resize_one(&mut self, dim: DimId, size: usize) {
+        self.revision += 1;
+        assert!(size <= self.shapes.capacity[dim]);
+        self.sizes.set(dim, size);
+        self.prepared.fill(false);
+    }
+
     /// Changes the capacities, keeping the inputs. Every plan is dropped first.
     pub fn reshape(&mut self, graph: &Graph, shapes: Shapes) -> Result<(), LoadError> {
         assert!(self.sizes.fit_in(&shapes.capacity));

@@ -5,7 +5,7 @@ use sumout_ir::{InputId, NodeId, Precision, Role, Sizes};
 use sumout_model::bind::{Binding, Needs, beyond_f32};
 use sumout_model::labels::Labels;
 use sumout_model::record::{Input, Record};
-use sumout_model::{Data, ErrorKind, Result, Warning, knowing, new_error};
+use sumout_model::{Data, ErrorKind, Ranks, Result, Warning, knowing, new_error};
 use sumout_plan::Machine;
 
 use super::state::{Runtime, inputs_of};
@@ -14,7 +14,9 @@ use crate::incoming::Incoming;
 use crate::minibatch::Minibatch;
 use crate::resources::Resources;
 use crate::schedules::{Plans, Schedules};
+use crate::sharding::ranks_of;
 use crate::size_checks::check_sizes;
+use crate::sparse_batch::sparse_buffers;
 use crate::versions::Phases;
 
 /// What is left of a [`Binding`] once its elements are on the device.
@@ -76,31 +78,38 @@ impl Runtime {
         record: Record,
         versions: Vec<Phases>,
         mut required: FxHashSet<InputId>,
-        resources: Resources,
+        mut resources: Resources,
         data: &Data,
         previous: Option<&Sizes>,
         is_vacant: &dyn Fn(InputId) -> bool,
     ) -> Result<Self> {
         let graph = &record.graph;
-        let minibatches = Minibatch::all(&record, |input| required.contains(&input));
+        let mut minibatches = Minibatch::all(&record, |input| required.contains(&input));
         for minibatch in minibatches.iter().filter(|minibatch| minibatch.may_draw) {
             required.remove(&minibatch.indices);
         }
         let is_read = &|input: InputId| required.contains(&input);
-        let binding = Needs::holding_nothing(&record, is_read, previous).bind(data)?;
+        let mut binding = Needs::holding_nothing(&record, is_read, previous).bind(data)?;
+        minibatches.iter().for_each(|own| own.make_room_in(&mut binding, Vec::new));
+        resources.set_aside(&sparse_buffers(&record, &binding.sizes))?;
         if let Some(previous) = previous {
             check_parameter_sizes(&record, previous, &binding.sizes)?;
         } else {
             check_sizes(&record, &binding.sizes)?;
         }
 
+        let ranks: Ranks = ranks_of(data);
+        resources.leave_cores_to(&ranks);
         let executor = resources.executor()?;
         let sizes = binding.sizes.clone();
         let schedules =
             Schedules::new(graph, versions, &resources, executor.target(), &sizes, is_vacant)?;
         let shapes = schedules.plan().shapes.clone();
         let mut machine = Machine::new(executor, graph, shapes, sizes).map_err(load_failed)?;
-        let written = write(&mut machine, &record, binding);
+        let written = write(&mut machine, &mut minibatches, &record, binding);
+        if let Some(is_first) = graph.is_first() {
+            machine.write(graph, graph.input_of(is_first), &|_| ranks.is_first().into());
+        }
         let held = FxHashSet::default();
         let warnings = record.warnings.clone();
         let mut runtime = Self {
@@ -114,6 +123,8 @@ impl Runtime {
             required,
             held,
             minibatches,
+            ranks,
+            has_set_globals: false,
         };
         runtime.note_written(written);
         // The code of a long program would lie idle beside the queries that check and start it.
@@ -154,7 +165,10 @@ impl Runtime {
             is_held: &|input| self.held.contains(&input) && !was_drawn(input),
             read_held: &|input| self.read(input),
         };
-        let binding = needs.bind(&data)?;
+        let mut binding = needs.bind(&data)?;
+        for own in &self.minibatches {
+            own.make_room_in(&mut binding, || self.read(own.indices));
+        }
         check_parameter_sizes(&self.record, &previous, &binding.sizes)?;
         let is_given = |input: InputId| {
             binding.inputs.iter().any(|&(written, _)| written == input)
@@ -195,7 +209,7 @@ impl Runtime {
             self.schedules.adopt(plans);
         }
         self.machine.resize(&binding.sizes);
-        let written = write(&mut self.machine, &self.record, binding);
+        let written = write(&mut self.machine, &mut self.minibatches, &self.record, binding);
         self.note_written(written);
         Ok(())
     }
@@ -227,6 +241,8 @@ impl Runtime {
                 minibatch.take_given(&mut self.machine, &self.record.graph);
             } else if !self.held.contains(&minibatch.indices) {
                 minibatch.is_given = false;
+            } else if minibatch.is_given && !minibatch.matrices.is_empty() {
+                minibatch.take_given(&mut self.machine, &self.record.graph);
             }
         }
     }
@@ -252,7 +268,15 @@ fn lost_inputs(record: &Record, previous: &Sizes, smaller: &Sizes) -> Vec<InputI
 }
 
 /// Writes the inputs of `binding` to a `machine` that has its sizes.
-fn write(machine: &mut Machine, record: &Record, binding: Binding) -> Written {
+fn write(
+    machine: &mut Machine,
+    minibatches: &mut [Minibatch],
+    record: &Record,
+    binding: Binding,
+) -> Written {
+    for matrix in minibatches.iter_mut().flat_map(|own| &mut own.matrices) {
+        matrix.follow(&binding);
+    }
     let is_f32 = machine.target().precision == Precision::F32;
     let too_fine = if is_f32 { beyond_f32(record, &binding) } else { Vec::new() };
     let Binding { labels, inputs: sources, stale, mut warnings, .. } = binding;

@@ -25,8 +25,9 @@ fn describe(failure: &Failure) -> String {
 }
 
 impl Runtime {
-    /// Refuses to go on with results from a device that has failed.
+    /// Refuses to go on with results from a device or another rank that has failed.
     pub fn check_device(&self) -> Result<()> {
+        self.ranks.check()?;
         let Some(cause) = self.machine.fault() else { return Ok(()) };
         Err(self.resources.device.error(format!(
             "the device has failed, and its state is lost; resume from a checkpoint, on this \

@@ -9,6 +9,7 @@ mod program;
 mod query;
 mod state;
 mod supply;
+mod whole;
 
 pub use self::query::Query;
 pub use self::state::Runtime;

@@ -37,6 +37,7 @@ impl Runtime {
 
     /// Gives each parameter its starting value, and sets the inputs `cleared` to 0.
     pub fn start(&mut self, seed: u64, cleared: &[InputId]) -> Result<()> {
+        self.has_set_globals = true;
         let count = self.record.parameters.len();
         let batches = (count / LEAST_BATCH).clamp(1, MOST_BATCHES);
         for batch in 0..batches {

@@ -1,5 +1,6 @@
 //! The program that runs again and again.
 
+use sumout_ir::Sizes;
 use sumout_ir::random::Key;
 use sumout_model::Result;
 use sumout_plan::PlanId;
@@ -88,7 +89,11 @@ impl Runtime {
 
     /// Plans again with room for the current sizes alone.
     pub fn shrink_to_fit(&mut self) -> Result<()> {
-        let plans = self.schedules.replan(self.budget(), &[self.sizes().clone()])?;
+        let mut sizes: Sizes = self.sizes().clone();
+        for matrix in self.minibatches.iter().flat_map(|own| &own.matrices) {
+            matrix.make_room(&mut sizes);
+        }
+        let plans = self.schedules.replan(self.budget(), &[sizes])?;
         self.schedules.adopt(plans);
         self.program = None;
         self.load()?;

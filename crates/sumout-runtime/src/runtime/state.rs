@@ -1,10 +1,10 @@
 //! What a runtime holds, and what can be read of it.
 
 use rustc_hash::FxHashSet;
-use sumout_ir::{Graph, InputId, NodeId, Op, Precision, Sizes};
+use sumout_ir::{Graph, Input, InputId, NodeId, Op, Precision, Role, Sizes};
 use sumout_model::labels::Labels;
 use sumout_model::record::Record;
-use sumout_model::{ErrorKind, Result, Warning, WarningKind, new_error, note_warning, present_in};
+use sumout_model::{ErrorKind, Ranks, Result, Warning, WarningKind, new_error, note_warning};
 use sumout_plan::{Activity, Machine, MemoryReport, Plan, PlanId, Source};
 
 use crate::budget::Budget;
@@ -13,6 +13,7 @@ use crate::minibatch::Minibatch;
 use crate::resources::Resources;
 use crate::room::room;
 use crate::schedules::Schedules;
+use crate::sparse_batch::sparse_buffers;
 
 /// A traced program with its data, on a device.
 pub struct Runtime {
@@ -29,6 +30,9 @@ pub struct Runtime {
     pub(super) held: FxHashSet<InputId>,
     pub(super) minibatches: Vec<Minibatch>,
     pub(super) warnings: Vec<Warning>,
+    pub(super) ranks: Ranks,
+    /// Whether the host has set a global parameter since the ranks last compared theirs.
+    pub(super) has_set_globals: bool,
 }
 
 /// The inputs that `roots` are computed from.
@@ -108,6 +112,9 @@ impl Runtime {
 
     /// Sets an input from elements in its declared order.
     pub fn write(&mut self, input: InputId, source: Source) {
+        let declared: &Input = self.record.graph.input(input);
+        self.has_set_globals |=
+            declared.role == Role::Parameter && !self.record.graph.is_local(&declared.order);
         self.machine.write(&self.record.graph, input, source);
     }
 
@@ -153,7 +160,7 @@ impl Runtime {
             // The plan counts padding, and settings that stay on the host.
             report.in_use_bytes = report.in_use_bytes.min(report.reserved_bytes);
         }
-        report
+        self.resources.beside(report, &sparse_buffers(&self.record, &self.plan().shapes.capacity))
     }
 
     /// What it has asked of a GPU so far.
@@ -171,8 +178,7 @@ impl Runtime {
         let Some(input) = self.record.inputs.iter().find(|input| is_lacking(input.id)) else {
             return Ok(());
         };
-        let name = &self.graph().input(input.id).name;
-        let name = present_in(name).unwrap_or(name);
+        let name: &str = self.record.source_of(input);
         let message = format!(
             "this needs the input, which the current data lack; add it with `.with({name:?}, ..)`"
         );

@@ -1,6 +1,8 @@
 //! A runtime whose data do not come from a user's `Data`, but one input at a time from other data.
 
+use crc32fast::Hasher;
 use rustc_hash::FxHashSet;
+use serde_json::{Value, from_value, json};
 use sumout_ir::{DimId, Graph, InputId, NodeId, Role, Sizes};
 use sumout_model::record::Record;
 use sumout_model::{Data, Result};
@@ -86,24 +88,37 @@ impl Runtime {
         given.map(|minibatch| self.graph().input(minibatch.indices).order[0]).collect()
     }
 
-    /// The CRC-32 of its data as f32, but for the rows of minibatches that it draws itself.
+    /// The CRC-32 of all ranks' data as f32, but for the rows of minibatches that it draws itself.
     pub fn checksum_of_data(&self) -> u32 {
         let is_drawn = |input: InputId| {
             self.minibatches.iter().any(|batch| batch.indices == input && !batch.is_given)
         };
-        let mut checksum = crc32fast::Hasher::new();
-        let mut bytes: Vec<u8> = Vec::with_capacity(CHECKSUM_BLOCK);
+        let mut checksum = Hasher::new();
         let inputs = self.record.inputs.iter().filter(|input| input.constant.is_none());
         for input in inputs.filter(|input| self.required.contains(&input.id) && !is_drawn(input.id))
         {
-            self.visit(input.id, |element| {
-                bytes.extend((element as f32).to_le_bytes());
-                if bytes.len() == CHECKSUM_BLOCK {
-                    checksum.update(&bytes);
-                    bytes.clear();
-                }
-            });
+            let bytes: usize = self.count(input.id) * size_of::<f32>();
+            let mut parts: Vec<Value> = vec![json!([self.checksum_of(input.id), bytes])];
+            if self.placement(input.id).is_local() {
+                parts = self.ranks.gather("comparing data", parts.remove(0)).unwrap_or_default();
+            }
+            for (own, bytes) in parts.into_iter().filter_map(|part| from_value(part).ok()) {
+                checksum.combine(&Hasher::new_with_initial_len(own, bytes));
+            }
         }
+        checksum.finalize()
+    }
+
+    fn checksum_of(&self, input: InputId) -> u32 {
+        let mut checksum = Hasher::new();
+        let mut bytes: Vec<u8> = Vec::with_capacity(CHECKSUM_BLOCK);
+        self.visit(input, |element| {
+            bytes.extend((element as f32).to_le_bytes());
+            if bytes.len() == CHECKSUM_BLOCK {
+                checksum.update(&bytes);
+                bytes.clear();
+            }
+        });
         checksum.update(&bytes);
         checksum.finalize()
     }

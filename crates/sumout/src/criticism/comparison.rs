@@ -4,9 +4,8 @@ use std::fmt;
 
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::text::table;
-use sumout_stats::error_of_sum;
 
-use super::elpd::Elpd;
+use super::elpd::{Elpd, error_over};
 
 /// Models ranked by their predictive accuracy. It prints as a table.
 ///
@@ -84,8 +83,16 @@ pub struct Ranked {
 pub fn compare<'a>(models: impl IntoIterator<Item = (&'a str, &'a Elpd)>) -> Result<Comparison> {
     let mut models: Vec<(&str, &Elpd)> = models.into_iter().collect();
     models.sort_by(|(_, a), (_, b)| b.elpd.total_cmp(&a.elpd));
+    match models.first() {
+        Some((_, best)) => best.ranks.settle(rank(&models)),
+        None => rank(&models),
+    }
+}
+
+/// `models` come best first.
+fn rank(models: &[(&str, &Elpd)]) -> Result<Comparison> {
     let mut ranked = Vec::new();
-    for &(name, own) in &models {
+    for &(name, own) in models {
         let (leader, best) = models[0];
         if own.method() != best.method() || own.counted != best.counted {
             let kind = |estimate: &Elpd| format!("{} over {}", estimate.method(), estimate.units());
@@ -111,7 +118,7 @@ pub fn compare<'a>(models: impl IntoIterator<Item = (&'a str, &'a Elpd)>) -> Res
             effective_parameters: own.effective_parameters,
             unreliable: own.unreliable,
             difference: best.elpd - own.elpd,
-            difference_error: error_of_sum(gaps),
+            difference_error: error_over(&best.ranks, gaps),
         });
     }
     Ok(Comparison { models: ranked })

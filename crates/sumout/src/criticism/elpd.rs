@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use sumout_model::Ranks;
 use sumout_model::labels::Labels;
 use sumout_plan::text::extents;
 use sumout_stats::{Score, error_of_sum};
@@ -41,7 +42,7 @@ pub struct Elpd {
     pub standard_error: f64,
     /// `p_waic` or `p_loo`.
     pub effective_parameters: f64,
-    /// Each unit's share of the estimate; 0 where it is masked.
+    /// Each unit's share of the estimate; 0 where it is masked. Of sharded rows, a rank has its own.
     pub pointwise: Array,
     /// For LOO, the shape of the tail of each unit's weights. It is 0 if they have none, as when
     /// the unit's likelihood is the same in every draw, and infinite if it is too short to fit.
@@ -53,6 +54,10 @@ pub struct Elpd {
     pub(super) counted: Vec<bool>,
     /// That of the observations.
     pub(super) checksum: u32,
+    /// The job whose ranks each have some of the units,
+    pub(super) ranks: Ranks,
+    /// and how many count on all.
+    count: usize,
 }
 
 /// What an estimate is about.
@@ -64,12 +69,25 @@ pub struct Scored {
     pub counted: Vec<bool>,
     /// That of the observations, in their order.
     pub checksum: u32,
+    /// The job whose ranks each have some of the units.
+    pub ranks: Ranks,
+}
+
+/// The standard error of the sum of all `ranks`' `shares`.
+pub(super) fn error_over(ranks: &Ranks, shares: impl Iterator<Item = f64> + Clone) -> f64 {
+    if ranks.is_alone() {
+        return error_of_sum(shares);
+    }
+    let mut sums: [f64; 2] = [shares.clone().sum(), shares.clone().count() as f64];
+    ranks.sum("adding up scores", &mut sums);
+    let mean: f64 = sums[0] / sums[1];
+    ranks.total("adding up scores", shares.map(|share| (share - mean).powi(2)).sum()).sqrt()
 }
 
 impl Elpd {
     /// Adds up the `scores` of the units that are `counted`.
     pub(crate) fn new(
-        Scored { dims, labels, counted, checksum }: Scored,
+        Scored { dims, labels, counted, checksum, ranks }: Scored,
         scores: impl Iterator<Item = Score> + Clone,
         pareto_k: Option<Vec<f64>>,
     ) -> Self {
@@ -81,11 +99,17 @@ impl Elpd {
             Some(shapes) => shapes.iter().filter(|&&shape| shape > WORST_K).count(),
             None => parameters.clone().filter(|&variance| variance > WORST_VARIANCE).count(),
         };
+        let count: usize = counted.iter().filter(|&&counts| counts).count();
+        let mut sums = [pointwise.iter().sum(), parameters.sum(), unreliable as f64, count as f64];
+        ranks.sum("adding up scores", &mut sums);
+        let [elpd, effective_parameters, unreliable, count] = sums;
         Self {
-            elpd: pointwise.iter().sum(),
-            standard_error: error_of_sum(where_counted(&pointwise, &counted)),
-            effective_parameters: parameters.sum(),
-            unreliable,
+            elpd,
+            standard_error: error_over(&ranks, where_counted(&pointwise, &counted)),
+            effective_parameters,
+            unreliable: unreliable as usize,
+            count: count as usize,
+            ranks,
             pareto_k: pareto_k.map(|shapes| Array::over(dims.clone(), shapes).labelled(&labels)),
             pointwise: Array::over(dims, pointwise).labelled(&labels),
             checksum,
@@ -94,7 +118,7 @@ impl Elpd {
     }
 
     /// The share of each unit that is not masked.
-    pub(super) fn shares(&self) -> impl Iterator<Item = f64> {
+    pub(super) fn shares(&self) -> impl Iterator<Item = f64> + Clone {
         where_counted(&self.pointwise, &self.counted)
     }
 
@@ -103,16 +127,18 @@ impl Elpd {
     }
 
     pub(super) fn units(&self) -> String {
-        let count = self.counted.iter().filter(|&&counts| counts).count();
+        let count: usize = self.count;
         if self.pointwise.dims().is_empty() {
             format!("{count} unit")
+        } else if !self.ranks.is_alone() {
+            format!("{count} units")
         } else {
             format!("{count} units ({})", extents(self.pointwise.dims()))
         }
     }
 }
 
-fn where_counted(values: &[f64], counted: &[bool]) -> impl Iterator<Item = f64> {
+fn where_counted(values: &[f64], counted: &[bool]) -> impl Iterator<Item = f64> + Clone {
     values.iter().zip(counted).filter_map(|(&value, &counts)| counts.then_some(value))
 }
 

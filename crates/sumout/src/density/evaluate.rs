@@ -1,15 +1,17 @@
 //! The log density at a position.
 
 use std::fmt;
+use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::FxHasher;
 use sumout_ir::random::Key;
 use sumout_model::record::Record;
 use sumout_model::{Data, ErrorKind, Result, new_error};
 use sumout_objective::{DensityOutputs, DensityProgram};
 use sumout_plan::{Activity, MemoryReport};
-use sumout_runtime::{Resources, Runtime};
+use sumout_runtime::{Resources, Runtime, ranks_of};
 
 use super::coordinates::Block;
 use crate::diagnose;
@@ -36,6 +38,8 @@ pub struct LogDensity {
     /// One for each of the outputs' latents.
     pub(super) blocks: Vec<Block>,
     pub(super) keep: Keep,
+    /// Room for the gradient and the density, as the ranks add them up.
+    sums: Vec<f64>,
 }
 
 impl fmt::Debug for LogDensity {
@@ -80,7 +84,7 @@ impl LogDensity {
             blocks.push(Block::new(&mut runtime, latent, start)?);
         }
         runtime.load()?;
-        Ok(Self { runtime, outputs, blocks, keep })
+        Ok(Self { runtime, outputs, blocks, keep: keep.on_rank(&ranks_of(data)), sums: Vec::new() })
     }
 
     /// How many numbers a position has.
@@ -117,6 +121,32 @@ impl LogDensity {
     /// operation returns an error, it is -∞ and the gradient means nothing. In f32, the terms of
     /// the plates are still added up in f64.
     pub fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        if self.runtime.ranks().is_alone() {
+            return self.evaluate_own_rows(position, gradient);
+        }
+        gradient.fill(0.0);
+        let share: Result<f64> = self.evaluate_own_rows(position, gradient);
+        let total: Result<f64> = share.map(|own| self.sum_over_ranks(position, own, gradient));
+        self.runtime.ranks().settle(total)
+    }
+
+    /// Adds up the `gradient` at `position`, and returns the total of each rank's `own` density.
+    fn sum_over_ranks(&mut self, position: &[f64], own: f64, gradient: &mut [f64]) -> f64 {
+        let mut hasher = FxHasher::default();
+        position.iter().for_each(|coordinate| hasher.write_u64(coordinate.to_bits()));
+        self.sums.clear();
+        self.sums.extend(gradient.iter().chain([&own]));
+        self.runtime.ranks().sum_if_alike(
+            "evaluating a density",
+            hasher.finish() as u32,
+            &mut self.sums,
+        );
+        gradient.copy_from_slice(&self.sums[..gradient.len()]);
+        // Infinities of both signs have made a NaN.
+        self.sums[gradient.len()].max(f64::NEG_INFINITY)
+    }
+
+    fn evaluate_own_rows(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64> {
         self.check_length("gradient", gradient.len())?;
         let was_refused: bool = self.run(position)?;
         let program = self.runtime.load()?;

@@ -3,7 +3,7 @@
 use sumout_ir::Precision;
 use sumout_model::{Data, Outline, Result, Trace};
 use sumout_objective::DensityProgram;
-use sumout_runtime::{Resources, for_resources};
+use sumout_runtime::{Resources, agreed, for_resources, ranks_of};
 
 use super::evaluate::LogDensity;
 use crate::settings::resource_settings;
@@ -43,10 +43,15 @@ impl<M: Fn(&Trace)> Density<M> {
 
     /// Traces the model, checks it against `data`, and allocates all that an evaluation will use.
     pub fn build(&self, data: &Data) -> Result<LogDensity> {
+        ranks_of(data).agree("building a density", self.build_here(data))
+    }
+
+    fn build_here(&self, data: &Data) -> Result<LogDensity> {
         let Self { model, keep, resources } = self;
         let model = for_resources(model, resources);
         let program =
             DensityProgram::new(&model, Outline::of(data), resources.precision, keep.names())?;
-        LogDensity::new(program, keep.clone(), resources.clone(), data, 0)
+        let data: Data = agreed(&program.record, data, None)?;
+        LogDensity::new(program, keep.clone(), resources.clone(), &data, 0)
     }
 }

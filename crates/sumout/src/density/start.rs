@@ -45,15 +45,12 @@ impl LogDensity {
         self.write(position)?;
         let elements = elements.into();
         let (count, element) = numbers_of(&elements);
-        self.runtime.set_from(site, count, element, Key::default())?;
-        let mut number = 0;
-        self.runtime.visit(self.outputs.latents[at].input, |unconstrained| {
-            if let Some(coordinate) = self.blocks[at].coordinate(number) {
-                position[coordinate] = unconstrained;
-            }
-            number += 1;
-        });
-        Ok(())
+        let outcome: Result<()> = self.runtime.set_from(site, count, element, Key::default());
+        if outcome.is_ok() {
+            self.blocks[at]
+                .fill(position, |own| self.runtime.visit(self.outputs.latents[at].input, own));
+        }
+        self.runtime.ranks().agree("placing a latent", outcome)
     }
 
     /// A position, uniform from -2 to 2, at which the density and its gradient are finite. The
@@ -66,6 +63,11 @@ impl LogDensity {
 
     /// Like [`LogDensity::start`], with some latents given, in the model's order.
     pub(crate) fn start_with(&mut self, seed: u64, given: &[(&str, Vec<f64>)]) -> Result<Vec<f64>> {
+        let outcome: Result<Vec<f64>> = self.try_starts(seed, given);
+        self.runtime.ranks().settle(outcome)
+    }
+
+    fn try_starts(&mut self, seed: u64, given: &[(&str, Vec<f64>)]) -> Result<Vec<f64>> {
         let mut gradient = filled(0.0, self.dimension())?;
         let mut failure = None;
         for attempt in 0..ATTEMPTS {
@@ -113,11 +115,7 @@ impl LogDensity {
             let order: Vec<DimId> = graph.input(self.outputs.latents[at].input).order.clone();
             let elements: Vec<f64> =
                 self.runtime.elements(Query::new(graph, vec![start]), &order, key)?;
-            for (number, element) in elements.into_iter().enumerate() {
-                if let Some(coordinate) = self.blocks[at].coordinate(number) {
-                    position[coordinate] = element;
-                }
-            }
+            self.blocks[at].fill(position, |own| elements.into_iter().for_each(own));
         }
         Ok(())
     }

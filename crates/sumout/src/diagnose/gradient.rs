@@ -7,6 +7,7 @@ use sumout_model::{Error, ErrorKind, Result};
 use sumout_objective::{Objective, Term};
 use sumout_runtime::{Query, Runtime};
 
+use super::locate::overflow;
 use super::message::doubt_calls;
 
 /// Why the gradient of parameter number `parameter` is not finite although the loss is.
@@ -21,6 +22,12 @@ pub fn explain_gradient(
         Ok(term) => term,
         Err(error) => return error,
     };
+    // The fault may be in another rank's rows.
+    if !runtime.ranks().is_alone()
+        && is_finite(runtime, objective, &[term], &parameter, key) == Ok(true)
+    {
+        return overflow();
+    }
     let sites: Vec<&Site> =
         term.members.iter().map(|&at| &objective.joint.member(at).site).collect();
     let reads_it =
@@ -44,19 +51,30 @@ fn bisect<'a>(
     parameter: &Input,
     key: Key,
 ) -> Result<&'a Term> {
-    let mut terms = &objective.terms[..];
+    let all: Vec<&Term> = objective.terms.iter().collect();
+    let mut terms: &[&Term] = &all;
     while terms.len() > 1 {
         let (first, second) = terms.split_at(terms.len() / 2);
-        let mut graph = runtime.graph().clone();
-        let totals: Vec<NodeId> = first.iter().map(|term| term.total).collect();
-        let loss = graph.add_all(&totals);
-        let loss = objective.over_weighed_draws(&mut graph, loss);
-        let loss = objective.combine_particles(&mut graph, &[loss])[0];
-        let gradient = gradients(&mut graph, loss, &[parameter.node])[0];
-        let squares = graph.unary(Unary::Square, gradient);
-        let norm = graph.sum(squares, &Dims::from(&parameter.order[..]));
-        let norm = runtime.scalars(Query::new(graph, vec![norm]), key)?[0];
-        terms = if norm.is_finite() { second } else { first };
+        terms = if is_finite(runtime, objective, first, parameter, key)? { second } else { first };
     }
-    Ok(&terms[0])
+    Ok(terms[0])
+}
+
+/// Whether the gradient of `terms` in `parameter` is finite.
+fn is_finite(
+    runtime: &mut Runtime,
+    objective: &Objective,
+    terms: &[&Term],
+    parameter: &Input,
+    key: Key,
+) -> Result<bool> {
+    let mut graph = runtime.graph().clone();
+    let totals: Vec<NodeId> = terms.iter().map(|term| term.total).collect();
+    let loss = graph.add_all(&totals);
+    let loss = objective.over_weighed_draws(&mut graph, loss);
+    let loss = objective.combine_particles(&mut graph, &[loss])[0];
+    let gradient = gradients(&mut graph, loss, &[parameter.node])[0];
+    let squares = graph.unary(Unary::Square, gradient);
+    let norm = graph.sum(squares, &Dims::from(&parameter.order[..]));
+    Ok(runtime.scalars(Query::new(graph, vec![norm]), key)?[0].is_finite())
 }

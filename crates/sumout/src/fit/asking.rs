@@ -1,6 +1,7 @@
 //! From a fit to its posterior.
 
 use sumout_model::{Data, Result};
+use sumout_runtime::ranks_of;
 
 use super::state::Fit;
 use crate::posterior::Posterior;
@@ -20,12 +21,13 @@ impl Fit {
     /// Along a dimension that the guide has parameters for, the data must have the fitted elements.
     /// For new ones, use [`Posterior::predict`].
     pub fn posterior_on(&self, data: &Data) -> Result<Posterior<'_>> {
-        Posterior::of_fit_on(
+        let posterior = Posterior::of_fit_on(
             &self.runtime,
             &self.objective,
             self.state.seed,
             self.provenance.learnt(),
             data,
-        )
+        );
+        ranks_of(data).agree("making a posterior", posterior)
     }
 }

@@ -11,10 +11,12 @@ mod history;
 mod loss;
 #[cfg(feature = "burn")]
 mod modules;
+mod outputs;
 mod own_loop;
 mod parameters;
 #[cfg(feature = "plots")]
 mod pictures;
+mod prepared;
 mod profile;
 mod progress;
 mod provenance;
@@ -24,7 +26,10 @@ mod saving;
 mod shares;
 mod state;
 mod stepping;
+mod streaming;
 mod weights;
+#[cfg(feature = "arrow")]
+mod writing_rows;
 
 #[cfg(feature = "progress")]
 pub use self::bar::ProgressBar;
@@ -32,6 +37,7 @@ pub use self::checking::Check;
 pub use self::converging::FitProgress;
 pub(crate) use self::converging::{COPIES_HELD, Watcher};
 pub use self::history::History;
+pub(crate) use self::prepared::Prepared;
 pub use self::profile::{Profile, RegionProfile};
 pub use self::progress::Progress;
 pub use self::state::Fit;

@@ -10,6 +10,7 @@ use sumout_objective::{StepOutputs, Tracked};
 use sumout_runtime::Loaded;
 
 use super::converging::Layout;
+use super::outputs::Outputs;
 use super::shares::Shares;
 use super::state::Fit;
 use crate::diagnose;
@@ -37,7 +38,7 @@ impl Fit {
 
     /// All the parameters on the unconstrained scale, one after another, each in row-major order.
     pub fn position(&self) -> Result<Vec<f64>> {
-        let layout = Layout::new(&self.runtime, 0..self.parameters.len());
+        let layout = Layout::own(&self.runtime, 0..self.parameters.len());
         let numbers: Vec<f64> = layout.read(&self.runtime)?;
         self.runtime.check_device()?;
         Ok(numbers)
@@ -95,11 +96,15 @@ impl Fit {
     /// # Ok::<(), sumout::Error>(())
     /// ```
     pub fn next_gradient(&mut self, gradient: &mut [f64]) -> Result<f64> {
+        self.together(|fit| fit.half_step(gradient))
+    }
+
+    fn half_step(&mut self, gradient: &mut [f64]) -> Result<f64> {
         self.check_position_len("gradient", gradient.len())?;
         if let Some(guard) = self.settings.guard {
             self.runtime.write(guard.place, &|_| 0.0);
         }
-        let key: Key = self.prepare_next_step();
+        let key: Key = self.prepare_next_step()?;
         self.state.attempts += 1;
         let loss: f64 = self.differentiate(key)?;
         self.runtime.count_steps(1);
@@ -115,18 +120,18 @@ impl Fit {
     }
 
     fn copy_gradients(&mut self, gradient: &mut [f64]) -> Result<()> {
-        let program: Loaded = self.runtime.load()?;
-        let graph: &Graph = program.graph();
+        let outputs = Outputs::new(&mut self.runtime, &self.totals)?;
+        let graph: &Graph = outputs.program.graph();
         let all_shares: &mut Vec<Shares> =
             self.shares.get_or_insert_with(|| Shares::all(graph, &self.settings));
         let mut all_shares = all_shares.iter_mut().peekable();
         let mut rest: &mut [f64] = gradient;
         for (at, &input) in self.parameters.iter().enumerate() {
             let order: &[DimId] = &graph.input(input).order;
-            let (own, others) = rest.split_at_mut(program.sizes().count(order));
+            let (own, others) = rest.split_at_mut(outputs.program.sizes().count(order));
             match all_shares.next_if(|shares| shares.parameter == at) {
-                Some(shares) => shares.spread_over(own, order, &program),
-                None => program.visit(StepOutputs::gradient(at), order, |at, x| own[at] = x),
+                Some(shares) => shares.spread_over(own, order, &outputs),
+                None => outputs.visit_gradient(at, order, |at, x| own[at] = x),
             }
             rest = others;
         }
@@ -134,7 +139,7 @@ impl Fit {
     }
 
     fn check_slopes(&mut self, gradient: &[f64], key: Key) -> Result<()> {
-        if self.runtime.load()?.scalar(StepOutputs::TOTAL_NORM).is_finite() {
+        if self.outputs()?.scalar(StepOutputs::TOTAL_NORM).is_finite() {
             return Ok(());
         }
         // The squared norm may have overflowed by itself, which does no harm here.
@@ -144,12 +149,12 @@ impl Fit {
     }
 
     /// Moves the score function's baselines on, as the update of a step would.
-    fn advance_baselines(&mut self) -> Result<()> {
+    pub(super) fn advance_baselines(&mut self) -> Result<()> {
         let first: usize = self.settings.first_baseline_output(self.parameters.len());
-        let mut program: Loaded = self.runtime.load()?;
+        let mut outputs = Outputs::new(&mut self.runtime, &self.totals)?;
         for (output, &baseline) in (first..).zip(&self.settings.baselines) {
-            let next: f64 = program.scalar(output);
-            program.write(baseline, &|_| next);
+            let next: f64 = outputs.scalar(output);
+            outputs.program.write(baseline, &|_| next);
         }
         Ok(())
     }

@@ -52,7 +52,7 @@ impl Fit {
     /// The current value of a parameter, a deterministic value or a site. A random guide is held at
     /// its centre, which for a normal one is the median; [`Fit::posterior`] has means and draws.
     pub fn value(&mut self, name: &str) -> Result<Array> {
-        self.prepare_next_step();
+        self.draw_next_rows();
         let record = self.runtime.record();
         let Some(found) = readables(record).find(|known| known.name == name) else {
             let known = readables(record).map(|known| known.name);

@@ -36,6 +36,8 @@ const NAMES_SHOWN: usize = 4;
 pub struct Profile {
     /// The whole step.
     pub seconds: f64,
+    /// Its work over its longest path: the most that any number of cores could speed it up.
+    pub parallelism: f64,
     /// The fused loops.
     pub regions: Vec<RegionProfile>,
     /// Each site or parameter with its share of the regions; the name is empty for shared work.
@@ -59,6 +61,8 @@ pub struct Profile {
 pub struct RegionProfile {
     /// Its time.
     pub seconds: f64,
+    /// Its work over its longest path.
+    pub parallelism: f64,
     /// How often it runs in a step: once, or for each turn of the loops around it.
     pub runs: f64,
     /// The name and size of each dimension of its widest operation, in one run.
@@ -94,6 +98,10 @@ fn ranked(shares: impl IntoIterator<Item = (String, f64)>) -> Vec<(String, f64)>
     totals
 }
 
+fn ratio(work: f64, longest_path: f64) -> f64 {
+    if longest_path > 0.0 { work / longest_path } else { 1.0 }
+}
+
 impl RegionProfile {
     fn new(plan: &Plan, region: &Region, time: &RegionTime, sizes: &Sizes, steps: f64) -> Self {
         let seconds = time.seconds / steps;
@@ -115,6 +123,7 @@ impl RegionProfile {
         let widest = all_dims.max_by_key(|dims| sizes.count(dims));
         Self {
             seconds,
+            parallelism: ratio(time.work, time.longest_path),
             runs: time.runs as f64 / steps,
             dims: widest.map(|dims| named_sizes(&plan.graph, &dims, sizes)).unwrap_or_default(),
             sites: ranked(sites),
@@ -163,7 +172,12 @@ impl Fit {
             .collect();
         regions.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         let sites = ranked(regions.iter().flat_map(|region| region.sites.clone()));
-        Ok(Profile { seconds, regions, sites })
+        let total = |part: fn(&RegionTime) -> f64| times.iter().map(part).sum::<f64>();
+        // One thread does all that lies between the regions.
+        let between: f64 = (seconds * steps as f64 - total(|time| time.seconds)).max(0.0);
+        let parallelism: f64 =
+            ratio(between + total(|time| time.work), between + total(|time| time.longest_path));
+        Ok(Profile { seconds, parallelism, regions, sites })
     }
 }
 
@@ -184,18 +198,24 @@ impl fmt::Display for Profile {
                 microseconds(region.seconds),
                 percentage(region.seconds, self.seconds),
                 format!("{:.0}", region.runs),
+                format!("{:.0}", region.parallelism),
                 extents(&region.dims),
                 region.list(&region.sources, names),
                 region.list(&region.operations, names),
             ]
         });
-        table(f, &[">time", ">share", ">runs", "dimensions", "sites", "operations"], regions)?;
+        table(
+            f,
+            &[">time", ">share", ">runs", ">cores", "dimensions", "sites", "operations"],
+            regions,
+        )?;
         writeln!(f)?;
         let sources = ranked(self.regions.iter().flat_map(|region| region.sources.clone()));
         let sites = sources.into_iter().take(rows).map(|(source, seconds)| {
             vec![microseconds(seconds), percentage(seconds, self.seconds), source]
         });
         table(f, &[">time", ">share", "site"], sites)?;
+        writeln!(f, "its work is {:.1} times its longest path", self.parallelism)?;
         write!(f, "{} for a step of {} regions", microseconds(self.seconds), self.regions.len())
     }
 }

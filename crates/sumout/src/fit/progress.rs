@@ -5,7 +5,8 @@ use std::fmt;
 
 use sumout_ir::InputId;
 use sumout_objective::StepOutputs;
-use sumout_runtime::Loaded;
+
+use super::outputs::Outputs;
 
 /// What [`Fit::run_with`](crate::Fit::run_with) shows after each step. On a GPU, only asking for a
 /// loss or a norm waits for the device, so a watcher that asks for neither may be told of steps
@@ -26,7 +27,7 @@ use sumout_runtime::Loaded;
 /// # Ok::<(), sumout::Error>(())
 /// ```
 pub struct Progress<'a> {
-    program: Loaded<'a>,
+    outputs: Outputs<'a>,
     parameters: &'a [InputId],
     step: u64,
     was_read: Cell<bool>,
@@ -39,8 +40,8 @@ impl fmt::Debug for Progress<'_> {
 }
 
 impl<'a> Progress<'a> {
-    pub(super) fn new(program: Loaded<'a>, parameters: &'a [InputId], step: u64) -> Self {
-        Self { program, parameters, step, was_read: Cell::new(false) }
+    pub(super) fn new(outputs: Outputs<'a>, parameters: &'a [InputId], step: u64) -> Self {
+        Self { outputs, parameters, step, was_read: Cell::new(false) }
     }
 
     /// Whether the watcher has asked for a number, and so waited for the device.
@@ -50,7 +51,7 @@ impl<'a> Progress<'a> {
 
     fn read(&self, output: usize) -> f64 {
         self.was_read.set(true);
-        self.program.scalar(output)
+        self.outputs.scalar(output)
     }
 
     /// How many steps the fit has taken, this one included.
@@ -66,7 +67,7 @@ impl<'a> Progress<'a> {
     /// Each parameter's name, and the Euclidean norm of its gradient on the unconstrained scale.
     pub fn gradient_norms(&self) -> impl Iterator<Item = (&str, f64)> {
         self.parameters.iter().enumerate().map(|(at, &parameter)| {
-            let name = &*self.program.graph().input(parameter).name;
+            let name = &*self.outputs.program.graph().input(parameter).name;
             (name, self.read(StepOutputs::norm(at)).sqrt())
         })
     }

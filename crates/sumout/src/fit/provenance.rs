@@ -34,6 +34,11 @@ impl Provenance {
         self.has_learnt = true;
     }
 
+    /// Notes that it will only ever hold one batch of its data.
+    pub fn note_stream(&mut self) {
+        self.has_other_data = true;
+    }
+
     /// Notes that a fit which had taken `steps` has been given data.
     pub fn note_new_data(&mut self, steps: u64) {
         self.has_other_data |= self.has_learnt || steps > 0;
@@ -43,7 +48,8 @@ impl Provenance {
     /// Notes that the parameters are now those of `saved`.
     pub fn note_loading(&mut self, runtime: &Runtime, saved: &Saved) {
         self.has_learnt = true;
-        self.has_other_data = saved.text(CHECKSUM).is_none_or(|own| own != self.checksum(runtime));
+        self.has_other_data = runtime.record().streamed.is_some()
+            || saved.text(CHECKSUM).is_none_or(|own| own != self.checksum(runtime));
     }
 
     /// What a checkpoint says of it.

@@ -9,6 +9,7 @@
 use rustc_hash::FxHashMap;
 use sumout_ir::{DimId, InputId};
 use sumout_model::Result;
+use sumout_model::labels::Labels;
 use sumout_model::record::{Parameter, Record, Site};
 use sumout_runtime::Runtime;
 
@@ -56,15 +57,15 @@ fn is_free_of_order(record: &Record, root: DimId) -> bool {
 }
 
 impl Reordering {
-    /// From the labels of `saved` to those of `runtime`, whose parameters have the same shapes.
-    pub fn new(runtime: &Runtime, saved: &Saved) -> Result<Self> {
+    /// From the labels of `saved` to the `labels` of `runtime`, whose parameters have the same shapes.
+    pub fn new(runtime: &Runtime, labels: &Labels, saved: &Saved) -> Result<Self> {
         let saved_labels = saved.labels()?;
         let record = runtime.record();
         let graph = &record.graph;
         let mut moved = FxHashMap::default();
         for dim in graph.dim_ids() {
             let name = graph.dim_name(dim);
-            let Some((own, theirs)) = runtime.labels().get(name).zip(saved_labels.get(name)) else {
+            let Some((own, theirs)) = labels.get(name).zip(saved_labels.get(name)) else {
                 continue;
             };
             let root = graph.root(dim);
@@ -79,7 +80,7 @@ impl Reordering {
             };
             let mut sources = room(own.len())?;
             find(own, theirs, &mut sources).map_err(|cause| refusal(&cause))?;
-            if own.len() != theirs.len() || own.len() != runtime.sizes()[dim] {
+            if own.len() != theirs.len() || own.len() != runtime.whole_size(dim) {
                 return Err(refusal("are not as many as this fit's rows"));
             }
             if !is_free_of_order(record, root) {
@@ -99,7 +100,7 @@ impl Reordering {
             if let Some(sources) = self.0.get(&graph.root(dim)) {
                 axes.push(MovedAxis { stride, sources });
             }
-            stride *= runtime.sizes()[dim];
+            stride *= runtime.whole_size(dim);
         }
         Moves(axes)
     }

@@ -1,5 +1,6 @@
 //! Choosing the best of several starts.
 
+use sumout_ir::InputId;
 use sumout_ir::random::Key;
 use sumout_model::{ErrorKind, Result, new_error};
 use sumout_plan::Stash;
@@ -27,9 +28,9 @@ impl Fit {
     ) -> Result<f64> {
         let state = self.state;
         self.provenance.note_learning();
-        let before =
-            self.runtime.stash(&[self.parameters.clone(), self.settings.memory()].concat())?;
-        let outcome = self.choose_start(starts, adjust);
+        let inputs: Vec<InputId> = [self.parameters.clone(), self.settings.memory()].concat();
+        let before = self.together(|fit| fit.runtime.stash(&inputs))?;
+        let outcome = self.together(|fit| fit.choose_start(starts, adjust));
         if outcome.is_err() {
             self.runtime.unstash(&before)?;
             self.state = state;
@@ -49,7 +50,7 @@ impl Fit {
         let message = "the best of 0 starts is asked for; ask for at least 1";
         let mut last_failure = new_error(ErrorKind::InvalidSetting, message).into();
         for start in 0..starts {
-            let outcome = self.try_start(seed, start, &mut adjust);
+            let outcome = self.together(|fit| fit.try_start(seed, start, &mut adjust));
             self.state.seed = seed;
             match outcome {
                 Ok(loss) if best.as_ref().is_none_or(|best| loss < best.loss) => {

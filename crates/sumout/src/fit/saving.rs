@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use sumout_data::checkpoint::{Checkpoint, Outgoing, Visit};
 use sumout_data::tensors::Entry;
 use sumout_ir::{InputId, Precision};
-use sumout_model::labels::check_same_meaning;
+use sumout_model::labels::{Labels, check_same_meaning};
 use sumout_model::{Error, Result};
 use sumout_objective::{Trained, Update};
 use sumout_runtime::Runtime;
@@ -40,7 +40,7 @@ fn load(
     for &Match { input, entry } in matches {
         let moves = reordering.of(runtime, input);
         saved.file().with_elements(entry, |element| {
-            runtime.write(input, &|at| element(moves.source(at)));
+            runtime.write_whole(input, &|at| element(moves.source(at)));
         })?;
     }
     Ok(())
@@ -61,12 +61,17 @@ impl Fit {
     /// file.
     ///
     /// It is streamed to a file beside `path`, which is then renamed. So it needs no memory to
-    /// speak of, and a failure or a kill at any moment leaves the old file or the new.
+    /// speak of, and a failure or a kill at any moment leaves the old file or the new. If the rows
+    /// are sharded, every rank calls this, and rank 0 writes one file for all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.runtime.ranks().agree("ending a save", self.write(path.as_ref()))
+    }
+
+    fn write(&self, path: &Path) -> Result<()> {
         let runtime = &self.runtime;
         let outgoing = |Slot { name, input }: Slot| {
-            let visit: Visit = Box::new(move |take| runtime.visit(input, take));
-            (name, Outgoing { shape: runtime.shape(input), visit })
+            let visit: Visit = Box::new(move |take| runtime.visit_whole(input, take));
+            (name, Outgoing { shape: runtime.whole_shape(input), visit })
         };
         let tensors = self.all_slots().into_iter().map(outgoing).collect();
         let mut facts = checkpoint::facts(&self.state, &self.outline, runtime)?;
@@ -76,19 +81,31 @@ impl Fit {
         }
         facts.extend(self.provenance.fact(runtime));
         let as_f32 = runtime.precision() == Precision::F32;
-        Checkpoint { tensors, facts, as_f32 }.write(path.as_ref(), || runtime.check_device())
+        let checkpoint = Checkpoint { tensors, facts, as_f32 };
+        let check = || runtime.ranks().agree("saving", runtime.check_device());
+        if runtime.ranks().is_first() {
+            return checkpoint.write(path, check);
+        }
+        checkpoint.tensors.values().for_each(|tensor| (tensor.visit)(&mut |_| {}));
+        check()
     }
 
     /// Takes the parameters of a checkpoint and nothing else, for a warm start or for prediction.
     /// Labelled rows are matched by their labels. If the file is refused, nothing changes.
     pub fn load_parameters(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let saved = Saved::open(path.as_ref())?;
+        self.together(|fit| fit.take_parameters(path.as_ref()))
+    }
+
+    fn take_parameters(&mut self, path: &Path) -> Result<()> {
+        let saved = Saved::open(path)?;
         let matches = self.match_tensors(&saved, &self.parameter_slots(), PARAMETER)?;
         constraints::check(self.runtime.record(), &saved)?;
-        let reordering = Reordering::new(&self.runtime, &saved)?;
-        check_same_meaning(self.runtime.record(), &saved.labels()?, self.runtime.labels())?;
+        let labels: Labels = self.runtime.whole_labels()?;
+        let reordering = Reordering::new(&self.runtime, &labels, &saved)?;
+        check_same_meaning(self.runtime.record(), &saved.labels()?, &labels)?;
         self.runtime.all_or_nothing(&self.parameters, |runtime| {
-            load(runtime, &saved, &matches, &reordering)
+            let outcome: Result<()> = load(runtime, &saved, &matches, &reordering);
+            runtime.ranks().agree("loading parameters", outcome)
         })?;
         self.provenance.note_loading(&self.runtime, &saved);
         Ok(())
@@ -99,7 +116,7 @@ impl Fit {
         let matches = self.match_tensors(saved, &self.all_slots(), "")?;
         self.check_rules(saved)?;
         constraints::check(self.runtime.record(), saved)?;
-        let reordering = Reordering::new(&self.runtime, saved)?;
+        let reordering = Reordering::new(&self.runtime, &self.runtime.whole_labels()?, saved)?;
         load(&mut self.runtime, saved, &matches, &reordering)?;
         self.provenance.note_loading(&self.runtime, saved);
         self.state = saved.state()?;
@@ -162,7 +179,7 @@ impl Fit {
                 return Err(mismatch(saved, name, &format!("it lacks `{name}`")));
             };
             let theirs = &tensors[at].shape;
-            let own = self.runtime.shape(*input);
+            let own = self.runtime.whole_shape(*input);
             if *theirs != own {
                 let cause = format!("its `{name}` has the shape {theirs:?}, not {own:?}");
                 return Err(mismatch(saved, name, &cause));

@@ -1,8 +1,10 @@
 //! The gradient of a parameter that is updated row by row, which exists for a minibatch only.
 
 use sumout_ir::{DimId, Graph, InputId, Sizes, row_major};
-use sumout_objective::{Rows, StepOutputs, StepSettings, Trained};
+use sumout_objective::{Rows, StepSettings, Trained};
 use sumout_runtime::Loaded;
+
+use super::outputs::Outputs;
 
 /// How to read one such gradient.
 pub(super) struct Shares {
@@ -32,7 +34,8 @@ impl Shares {
     }
 
     /// Makes `whole` the gradient over `order`, with each share added to its row.
-    pub fn spread_over(&mut self, whole: &mut [f64], order: &[DimId], program: &Loaded) {
+    pub fn spread_over(&mut self, whole: &mut [f64], order: &[DimId], outputs: &Outputs) {
+        let program: &Loaded = &outputs.program;
         self.rows.clear();
         program.visit_input(self.indices, |row| self.rows.push(row as usize));
         let full: Option<&DimId> = order.iter().find(|dim| !self.batch_order.contains(dim));
@@ -40,7 +43,7 @@ impl Shares {
         let sizes: &Sizes = program.sizes();
         let inner: usize = row_major(order, sizes, full);
         whole.fill(0.0);
-        program.visit(StepOutputs::gradient(self.parameter), &self.batch_order, |at, share| {
+        outputs.visit_gradient(self.parameter, &self.batch_order, |at, share| {
             let outer: usize = at / inner / self.rows.len();
             let row: usize = self.rows[at / inner % self.rows.len()];
             whole[(outer * sizes[full] + row) * inner + at % inner] += share;

@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use sumout_ir::InputId;
 use sumout_ir::random::Key;
-use sumout_model::{Data, Outline, Result, Warning};
+use sumout_model::{Outline, Ranks, Result, Warning};
 use sumout_objective::{
     Objective, Pace, RateChange, StepProgram, StepSettings, check_not_negative,
 };
-use sumout_plan::{Activity, MemoryReport};
-use sumout_runtime::{Resources, Runtime};
+use sumout_plan::{Activity, BufferReport, MemoryReport};
+use sumout_runtime::Runtime;
 
+use super::outputs::Totals;
+use super::prepared::Prepared;
 use super::provenance::Provenance;
 use super::shares::Shares;
+use super::streaming::{Streaming, located};
 use crate::checkpoint::State;
 use crate::diagnose::{self, DataChecks, Resolution};
 use crate::elimination::EliminationReport;
@@ -22,8 +25,8 @@ use crate::posterior::Memo;
 /// Parameters, data and optimiser, with all the memory that a step needs. [`Svi`](crate::Svi) makes
 /// it.
 ///
-/// A step keeps no history, and allocates nothing unless it drops a checked shortcut or tries one
-/// again. Fits share nothing, and may move between threads.
+/// A step keeps no history, and allocates nothing unless it takes a batch of a stream, drops a
+/// checked shortcut or tries one again. Fits share nothing, and may move between threads.
 ///
 /// ```
 /// use sumout::prelude::*;
@@ -60,6 +63,12 @@ pub struct Fit {
     pub(super) resolution: Resolution,
     pub(super) provenance: Provenance,
     pub(super) memo: Memo,
+    /// Set if its rows come from a stream,
+    pub(super) streaming: Option<Streaming>,
+    /// or are sharded.
+    pub(super) totals: Option<Totals>,
+    /// The memory of those two.
+    host_buffers: Vec<BufferReport>,
 }
 
 impl fmt::Debug for Fit {
@@ -72,16 +81,25 @@ impl fmt::Debug for Fit {
 }
 
 impl Fit {
-    pub(crate) fn new(
-        program: StepProgram,
-        outline: Outline,
-        resources: Resources,
-        data: &Data,
-        seed: u64,
-    ) -> Result<Self> {
+    pub(crate) fn new(program: StepProgram, prepared: Prepared, seed: u64) -> Result<Self> {
+        let ranks: Ranks = prepared.ranks();
+        let streaming: Option<Streaming> = prepared.streaming.clone();
+        let built = Self::build(program, prepared, seed);
+        ranks.agree("building a fit", built.map_err(|error| located(&streaming, error)))
+    }
+
+    fn build(program: StepProgram, prepared: Prepared, seed: u64) -> Result<Self> {
+        let host_buffers: Vec<BufferReport> = prepared.host_buffers(&program)?;
+        let Prepared { data, outline, mut resources, mut streaming } = prepared;
+        resources.set_aside(&host_buffers)?;
         let StepProgram { record, objective, settings, versions } = program;
-        let parameters = record.parameters.iter().map(|parameter| parameter.id).collect();
-        let mut runtime = Runtime::new(record, versions, resources, data)?;
+        let parameters: Vec<InputId> = record.parameters.iter().map(|own| own.id).collect();
+        let mut runtime = Runtime::new(record, versions, resources, &data)?;
+        let mut provenance = Provenance::default();
+        if let Some(streaming) = &mut streaming {
+            streaming.adopt_labels(&runtime);
+            provenance.note_stream();
+        }
         diagnose::check_batch_order(&runtime)?;
         runtime.draw_rows(seed, 0);
         diagnose::check_data(&mut runtime, &objective.joint)?;
@@ -102,6 +120,7 @@ impl Fit {
         };
         let resolution = Resolution::new(&runtime);
         Ok(Self {
+            totals: Totals::new(&settings, parameters.len()),
             runtime,
             objective: Arc::new(objective),
             settings,
@@ -112,8 +131,10 @@ impl Fit {
             has_unchecked_data: false,
             shares: None,
             resolution,
-            provenance: Provenance::default(),
+            provenance,
             memo: Memo::default(),
+            streaming,
+            host_buffers,
         })
     }
 
@@ -123,9 +144,23 @@ impl Fit {
     }
 
     /// Draws the next step's minibatches, and returns its key.
-    pub(super) fn prepare_next_step(&mut self) -> Key {
+    pub(super) fn prepare_next_step(&mut self) -> Result<Key> {
+        if let Some(streaming) = &mut self.streaming {
+            streaming.supply(&mut self.runtime, self.state.attempts)?;
+        }
+        Ok(self.draw_next_rows())
+    }
+
+    /// The same, but a stream stays at the batch that it has.
+    pub(super) fn draw_next_rows(&mut self) -> Key {
         self.runtime.draw_rows(self.state.seed, self.state.attempts);
         self.key()
+    }
+
+    /// Runs `body`, which every rank does. Its error becomes that of all.
+    pub(super) fn together<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outcome: Result<T> = body(self);
+        self.runtime.ranks().settle(outcome)
     }
 
     /// Warns of parameters that f32 cannot resolve.
@@ -172,7 +207,7 @@ impl Fit {
 
     /// Where the memory goes.
     pub fn memory(&self) -> MemoryReport {
-        self.runtime.memory()
+        self.runtime.resources().beside(self.runtime.memory(), &self.host_buffers)
     }
 
     /// What it has asked of a GPU so far.

@@ -3,12 +3,15 @@
 use std::ops::ControlFlow;
 
 use sumout_ir::random::Key;
-use sumout_model::{Data, Result};
+use sumout_model::{Data, ErrorKind, Result, new_error};
 use sumout_objective::{Guard, StepOutputs};
 
+use super::outputs::Outputs;
 use super::progress::Progress;
 use super::state::Fit;
 use crate::diagnose;
+
+const STOPPED: &str = "a watcher has stopped the run";
 
 /// What a watcher did with a step.
 struct Shown {
@@ -23,7 +26,7 @@ impl Fit {
     /// If the loss or a gradient is not finite, the error names the site at fault, and the
     /// parameters and the optimiser stay as they were.
     pub fn step(&mut self) -> Result<f64> {
-        if self.settings.guard.is_some() { self.run(1) } else { self.checked_step() }
+        if self.settings.guard.is_some() { self.run(1) } else { self.together(Self::checked_step) }
     }
 
     /// Takes `steps` steps, and returns the last loss. On a GPU, it waits for the device only at
@@ -32,7 +35,8 @@ impl Fit {
         self.run_with(steps, |_| ControlFlow::Continue(()))
     }
 
-    /// Like [`Fit::run`], calling `watch` after each step. It stops the run by returning `Break`.
+    /// Like [`Fit::run`], calling `watch` after each step. It stops the run by returning `Break`,
+    /// and on one rank stops it for all.
     pub fn run_with(
         &mut self,
         steps: u64,
@@ -40,6 +44,9 @@ impl Fit {
     ) -> Result<f64> {
         if steps == 0 {
             return self.loss();
+        }
+        if self.totals.is_some() {
+            return self.run_together(steps, watch);
         }
         let end = self.state.steps.saturating_add(steps);
         let mut flow = ControlFlow::Continue(());
@@ -53,6 +60,30 @@ impl Fit {
         }
         let loss: f64 = self.runtime.load()?.scalar(StepOutputs::LOSS);
         self.runtime.check_device()?;
+        Ok(loss)
+    }
+
+    /// A rank that stops tells the others as it would of an error, and they drop the step that they
+    /// have begun. So a step needs no vote.
+    fn run_together(
+        &mut self,
+        steps: u64,
+        mut watch: impl FnMut(&Progress) -> ControlFlow<()>,
+    ) -> Result<f64> {
+        let mut loss: f64 = f64::NAN;
+        let mut attempts: u64 = self.state.attempts;
+        let outcome: Result<()> = (0..steps).try_for_each(|_| {
+            loss = self.checked_step()?;
+            attempts = self.state.attempts;
+            match self.show(&mut watch)?.flow {
+                ControlFlow::Continue(()) => Ok(()),
+                ControlFlow::Break(()) => new_error(ErrorKind::InvalidValue, STOPPED).fail(),
+            }
+        });
+        match self.runtime.ranks().agree("ending a run", outcome) {
+            Err(error) if error.to_string().ends_with(STOPPED) => self.state.attempts = attempts,
+            outcome => outcome?,
+        }
         Ok(loss)
     }
 
@@ -72,7 +103,7 @@ impl Fit {
         if let Some(guard) = self.settings.guard {
             self.runtime.write(guard.place, &|_| 0.0);
         }
-        let key = self.prepare_next_step();
+        let key = self.prepare_next_step()?;
         self.state.attempts += 1;
         let loss = self.differentiate(key)?;
         self.runtime.count_steps(1);
@@ -82,6 +113,9 @@ impl Fit {
         self.check_gradients(key)?;
         self.prepare_update()?;
         self.runtime.load()?.run(StepOutputs::UPDATE_PHASE, key);
+        if self.totals.is_some() {
+            self.advance_baselines()?;
+        }
         self.state.steps += 1;
         if self.resolution.is_due(self.state.steps) {
             self.check_resolution();
@@ -90,12 +124,12 @@ impl Fit {
     }
 
     fn check_gradients(&mut self, key: Key) -> Result<()> {
-        let program = self.runtime.load()?;
-        if program.scalar(StepOutputs::TOTAL_NORM).is_finite() {
+        let outputs = Outputs::new(&mut self.runtime, &self.totals)?;
+        if outputs.scalar(StepOutputs::TOTAL_NORM).is_finite() {
             return Ok(());
         }
         // Without its sign, NaN sorts above every number.
-        let norm = |&parameter: &usize| program.scalar(StepOutputs::norm(parameter)).abs();
+        let norm = |&parameter: &usize| outputs.scalar(StepOutputs::norm(parameter)).abs();
         let worst = (0..self.parameters.len()).max_by(|a, b| norm(a).total_cmp(&norm(b)));
         let worst = worst.expect("a norm has a parameter");
         Err(diagnose::explain_gradient(&mut self.runtime, &self.objective, worst, key))
@@ -110,7 +144,8 @@ impl Fit {
     }
 
     fn show(&mut self, watch: &mut impl FnMut(&Progress) -> ControlFlow<()>) -> Result<Shown> {
-        let progress = Progress::new(self.runtime.load()?, &self.parameters, self.state.steps);
+        let outputs = Outputs::new(&mut self.runtime, &self.totals)?;
+        let progress = Progress::new(outputs, &self.parameters, self.state.steps);
         let flow = watch(&progress);
         Ok(Shown { flow, has_waited: progress.was_read() })
     }
@@ -130,12 +165,12 @@ impl Fit {
         let mut is_stuck = false;
         while sent < steps.min(Guard::LONGEST_QUEUE) && last.flow.is_continue() && !last.has_waited
         {
-            let key = self.prepare_next_step();
+            let key: Result<Key> = self.prepare_next_step();
             self.runtime.load()?;
-            if self.prepare_update().is_err() {
+            let Ok(key) = self.prepare_update().and(key) else {
                 is_stuck = true;
                 break;
-            }
+            };
             let mut program = self.runtime.load()?;
             program.write(guard.place, &|_| sent as f64);
             program.run(StepOutputs::GRADIENT_PHASE, key);

@@ -13,6 +13,7 @@ use super::progress::NutsProgress;
 use super::sampler::{Mass, Sampler, Stretch, Transition};
 use super::scaled::Scaled;
 use super::schedule::Schedule;
+use crate::density::LogDensity;
 
 /// The sampler's statistics, by their names in ArviZ, in the order of a row.
 const STATISTICS: [(&str, Number); 8] = [
@@ -53,62 +54,96 @@ pub struct Draw {
 /// A chain before its first draw.
 pub struct Chain {
     pub number: usize,
-    pub target: Scaled,
+    /// The standard deviations around its mode, if it has one.
+    pub scales: Vec<f64>,
     /// In the density's coordinates.
     pub start: Vec<f64>,
     pub choice: MassChoice,
 }
 
-impl Chain {
-    /// Gives `send` each draw until that returns false.
-    pub fn run(self, schedule: &Schedule, mut send: impl FnMut(Draw) -> bool) -> Result<()> {
-        let Self { number, target, mut start, mut choice } = self;
-        target.divide(&mut start);
-        let target: RefCell<Scaled> = RefCell::new(target);
-        let mut rng = ChaCha8Rng::seed_from_u64(schedule.seed_of(number));
-        let mut stretch = Stretch { schedule, chain: number, first: 0, mass: choice.mass() };
-        let mut sampler: Sampler = Sampler::new(&target, stretch, &start, &mut rng)?;
+/// A chain that has begun.
+pub struct Walk<'a> {
+    target: Scaled<'a>,
+    /// In the sampler's coordinates.
+    start: Vec<f64>,
+    choice: MassChoice,
+    rng: ChaCha8Rng,
+    stretch: Stretch<'a>,
+    /// There is none only while one makes way for the next.
+    sampler: Option<Sampler<'a>>,
+    done: usize,
+    divergences: usize,
+    row_len: usize,
+}
 
-        let mut divergences: usize = 0;
-        let mut row_len: usize = 0;
-        for iteration in 0..schedule.iterations() {
-            let mut transition: Transition = sampler.draw()?;
-            let is_low_rank: bool = stretch.mass == Mass::LowRank;
-            let mut row: Option<Vec<u8>> = None;
-            if let Some(draw) = iteration.checked_sub(schedule.tune) {
-                let key = Key::new(!schedule.seed, (number * schedule.draws + draw) as u64);
-                let bytes: &mut Vec<u8> = row.insert(Vec::with_capacity(row_len));
-                encode(&mut transition, &mut target.borrow_mut(), key, bytes)?;
-                row_len = bytes.len();
-                divergences += usize::from(transition.is_divergent);
-            } else if let Some(mass) = choice.after_draw(&transition) {
-                // Only one sampler's memory is held at a time.
-                drop(sampler);
-                stretch = Stretch { first: iteration + 1, mass, ..stretch };
-                // A sampler cannot begin where a slope is 0, which it never is at the start.
-                sampler = Sampler::new(&target, stretch, &transition.position, &mut rng)
-                    .or_else(|_| Sampler::new(&target, stretch, &start, &mut rng))?;
-            }
-            let progress = NutsProgress {
-                chain: number,
-                done: iteration + 1,
-                total: schedule.iterations(),
-                is_tuning: row.is_none(),
-                divergences,
-                tree_depth: transition.depth,
-                step_size: transition.step_size,
-                is_low_rank,
-            };
-            if !send(Draw { progress, row }) {
-                break;
-            }
+impl Chain {
+    pub fn begin<'a>(
+        self,
+        density: &'a RefCell<LogDensity>,
+        schedule: &'a Schedule,
+    ) -> Result<Walk<'a>> {
+        let Self { number, scales, mut start, choice } = self;
+        let target = Scaled::new(density, &scales);
+        target.divide(&mut start);
+        let mut rng = ChaCha8Rng::seed_from_u64(schedule.seed_of(number));
+        let stretch = Stretch { schedule, chain: number, first: 0, mass: choice.mass() };
+        let sampler = Some(Sampler::new(&target, stretch, &start, &mut rng)?);
+        Ok(Walk {
+            target,
+            start,
+            choice,
+            rng,
+            stretch,
+            sampler,
+            done: 0,
+            divergences: 0,
+            row_len: 0,
+        })
+    }
+}
+
+impl Walk<'_> {
+    pub fn draw(&mut self) -> Result<Draw> {
+        let Stretch { schedule, chain, mass, .. } = self.stretch;
+        let mut transition: Transition =
+            self.sampler.as_mut().expect("it has not failed").draw()?;
+        let mut row: Option<Vec<u8>> = None;
+        if let Some(draw) = self.done.checked_sub(schedule.tune) {
+            let key = Key::new(!schedule.seed, (chain * schedule.draws + draw) as u64);
+            let bytes: &mut Vec<u8> = row.insert(Vec::with_capacity(self.row_len));
+            encode(&mut transition, &self.target, key, bytes)?;
+            self.row_len = bytes.len();
+            self.divergences += usize::from(transition.is_divergent);
+        } else if let Some(mass) = self.choice.after_draw(&transition) {
+            self.change_mass(mass, &transition.position)?;
         }
+        self.done += 1;
+        let progress = NutsProgress {
+            chain,
+            done: self.done,
+            total: schedule.iterations(),
+            is_tuning: row.is_none(),
+            divergences: self.divergences,
+            tree_depth: transition.depth,
+            step_size: transition.step_size,
+            is_low_rank: mass == Mass::LowRank,
+        };
+        Ok(Draw { progress, row })
+    }
+
+    fn change_mass(&mut self, mass: Mass, position: &[f64]) -> Result<()> {
+        // Only one sampler's memory is held at a time.
+        self.sampler = None;
+        self.stretch = Stretch { first: self.done + 1, mass, ..self.stretch };
+        let mut begin = |at: &[f64]| Sampler::new(&self.target, self.stretch, at, &mut self.rng);
+        // A sampler cannot begin where a slope is 0, which it never is at the start.
+        self.sampler = Some(begin(position).or_else(|_| begin(&self.start))?);
         Ok(())
     }
 }
 
 /// Appends to `row` the statistics of a draw, and what is kept of it.
-fn encode(draw: &mut Transition, target: &mut Scaled, key: Key, row: &mut Vec<u8>) -> Result<()> {
+fn encode(draw: &mut Transition, target: &Scaled, key: Key, row: &mut Vec<u8>) -> Result<()> {
     let values: [f64; 8] = [
         draw.is_divergent.into(),
         draw.depth as f64,
@@ -123,5 +158,5 @@ fn encode(draw: &mut Transition, target: &mut Scaled, key: Key, row: &mut Vec<u8
         number.encode(value, row);
     }
     target.multiply(&mut draw.position);
-    target.density.encode(&draw.position, key, row)
+    target.density.borrow_mut().encode(&draw.position, key, row)
 }

@@ -8,6 +8,7 @@ mod progress;
 mod rivals;
 mod run;
 mod sampler;
+mod sampling;
 mod scaled;
 mod schedule;
 mod settings;

@@ -1,44 +1,29 @@
-//! Runs the chains, each on a thread. They send their draws to the caller's, which stores them.
+//! A run from start to end: its densities, the starts of its chains, and its draws.
 
 use std::ops::ControlFlow;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread::{self, Scope};
-use std::time::Duration;
 
-use sumout_model::{Data, ErrorKind, Result, Trace, new_error};
+use sumout_model::{Data, ErrorKind, Ranks, Result, Trace, new_error};
 use sumout_objective::DensityProgram;
-use sumout_runtime::Resources;
+use sumout_runtime::{Resources, agreed, ranks_of};
 
-use super::chain::{self, Chain, Draw};
+use super::chain::{self, Chain};
 use super::mass::MassChoice;
 use super::memory::Allotment;
 use super::progress::NutsProgress;
 use super::rivals::Rival;
-use super::scaled::Scaled;
+use super::sampling::{Delivery, Sink, in_turns, side_by_side};
 use super::schedule::Schedule;
 use super::settings::Nuts;
 use super::starts::Starts;
 use crate::density::LogDensity;
 use crate::posterior::Draws;
-use crate::store::{Recorder, Store};
-
-/// A small model draws faster than a thread wakes. So this many draws may wait, in at most
-/// [`QUEUE_BYTES`], while the caller's thread sleeps for [`NAP`].
-const LONG_QUEUE: usize = 256;
-const QUEUE_BYTES: usize = 64 << 10;
-const NAP: Duration = Duration::from_micros(400);
-
-/// How soon a draw reaches the caller's thread.
-#[derive(Clone, Copy, PartialEq)]
-enum Delivery {
-    /// Chains wait for it, so that none runs far ahead of a watcher who may stop them.
-    Prompt,
-    Queued,
-}
+use crate::store::Store;
 
 /// A run before its first draw.
 struct Ready {
     chains: Vec<Chain>,
+    /// One for each chain, or for all if they take turns.
+    densities: Vec<LogDensity>,
     /// The modes in which no chain starts.
     rivals: Vec<Rival>,
 }
@@ -65,19 +50,30 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
         data: &Data,
         watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
     ) -> Result<Draws> {
-        let Schedule { chains, draws, seed, .. } = self.schedule;
+        ranks_of(data).agree("ending a sampler's run", self.sample(delivery, data, watch))
+    }
+
+    fn sample(
+        &self,
+        delivery: Delivery,
+        data: &Data,
+        mut watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
+    ) -> Result<Draws> {
+        let schedule @ &Schedule { draws, seed, .. } = &self.schedule;
+        let ranks: Ranks = ranks_of(data);
         let program = self.program(data)?;
-        let allotment: Allotment = self.allot(&program, data)?;
-        let Ready { chains: ready, rivals } = self.prepare(&program, &allotment, data)?;
-        let resources = self.resources.clone();
-        let mut recorder = ready[0].target.density.recorder(
-            chain::statistics(),
-            chains,
-            draws,
-            seed,
-            resources,
-        )?;
-        let outcome = sample(ready, &self.schedule, &mut recorder, delivery, watch);
+        let data: &Data = &agreed(&program.record, data, None)?;
+        let allotment: Allotment = self.allot(&program, data)?.alike_on(&ranks);
+        let Ready { chains, mut densities, rivals } = self.prepare(&program, &allotment, data)?;
+        let mut resources: Resources = self.resources.clone();
+        resources.leave_cores_to(&ranks);
+        let mut recorder =
+            densities[0].recorder(chain::statistics(), chains.len(), draws, seed, resources)?;
+        let sink = Sink { recorder: &mut recorder, watch: &mut watch };
+        let outcome: Result<()> = match allotment.takes_turns {
+            true => in_turns(chains, densities.remove(0), schedule, &ranks, sink),
+            false => side_by_side(chains, densities, schedule, delivery, sink),
+        };
         // What was drawn before a failure still reaches the disk.
         let store: Result<Store> = recorder.finish();
         outcome?;
@@ -114,20 +110,22 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
     ) -> Result<Ready> {
         let schedule: &Schedule = &self.schedule;
         let mut starts = Starts::default();
-        let mut ready = Ready { chains: Vec::new(), rivals: Vec::new() };
+        let mut ready = Ready { chains: Vec::new(), densities: Vec::new(), rivals: Vec::new() };
         for number in 0..schedule.chains {
-            let mut density: LogDensity = self.density(program, &allotment.per_chain, data)?;
-            if number == 0 && allotment.searches {
-                starts = Starts::search(&mut density, schedule)?;
-                ready.rivals = starts.rivals(&mut density)?;
+            if number == 0 || !allotment.takes_turns {
+                ready.densities.push(self.density(program, &allotment.per_chain, data)?);
             }
-            let start: Vec<f64> = match starts.position(&mut density, schedule, number)? {
+            let density: &mut LogDensity = ready.densities.last_mut().expect("there is one");
+            if number == 0 && allotment.searches {
+                starts = Starts::search(density, schedule)?;
+                ready.rivals = starts.rivals(density)?;
+            }
+            let start: Vec<f64> = match starts.position(density, schedule, number)? {
                 Some(position) => position,
-                None => self.plain_start(program, &mut density, number)?,
+                None => self.plain_start(program, density, number)?,
             };
             let choice = MassChoice::new(schedule, density.dimension(), allotment.tries_low_rank);
-            let target = Scaled::new(density, &starts.scales(number));
-            ready.chains.push(Chain { number, target, start, choice });
+            ready.chains.push(Chain { number, scales: starts.scales(number), start, choice });
         }
         Ok(ready)
     }
@@ -169,69 +167,5 @@ impl<M: Fn(&Trace)> Nuts<'_, M> {
             density.take_parameters(store)?;
         }
         density.start_with(self.schedule.seed_of(number), &given)
-    }
-}
-
-fn sample(
-    chains: Vec<Chain>,
-    schedule: &Schedule,
-    recorder: &mut Recorder,
-    delivery: Delivery,
-    mut watch: impl FnMut(&NutsProgress) -> ControlFlow<()>,
-) -> Result<()> {
-    let room: usize = LONG_QUEUE.min(QUEUE_BYTES / recorder.row_bytes().max(1));
-    let naps: bool = delivery == Delivery::Queued && room >= LONG_QUEUE / 4;
-    thread::scope(|scope| {
-        // Dropping the receiver is what stops the chains.
-        let (sender, receiver) = sync_channel(if naps { room } else { chains.len() });
-        for chain in chains {
-            spawn(scope, chain, schedule, sender.clone())?;
-        }
-        drop(sender);
-        while let Some(message) = next_message(&receiver, naps) {
-            let Draw { progress, row } = message?;
-            if let Some(row) = row {
-                recorder.push(progress.chain, &row)?;
-            }
-            if watch(&progress).is_break() {
-                break;
-            }
-        }
-        Ok(())
-    })
-}
-
-/// None once every chain has ended.
-fn next_message<T>(receiver: &Receiver<T>, naps: bool) -> Option<T> {
-    receiver.try_recv().ok().or_else(|| {
-        if naps {
-            thread::sleep(NAP);
-        }
-        receiver.recv().ok()
-    })
-}
-
-fn spawn<'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    chain: Chain,
-    schedule: &'scope Schedule,
-    sender: SyncSender<Result<Draw>>,
-) -> Result<()> {
-    let number: usize = chain.number;
-    let job = move || {
-        let send = |draw: Draw| sender.send(Ok(draw)).is_ok();
-        if let Err(error) = chain.run(schedule, send) {
-            // If nobody is listening, the run has ended for another reason.
-            _ = sender.send(Err(error));
-        }
-    };
-    match thread::Builder::new().name("sumout chain".into()).spawn_scoped(scope, job) {
-        Ok(_) => Ok(()),
-        Err(cause) => {
-            let message = format!(
-                "the system refused a thread for chain {number}: {cause}; run fewer chains"
-            );
-            new_error(ErrorKind::TooLarge, message).fail()
-        }
     }
 }

@@ -1,13 +1,12 @@
 //! A sampler of `nuts-rs`, with either mass matrix.
 
-use std::cell::RefCell;
 use std::fmt;
 
 use nuts_rs::rand::rngs::ChaCha8Rng;
 use nuts_rs::{Chain, CpuMath, DiagNutsSettings, LowRankNutsSettings, Settings};
 use sumout_model::{Error, ErrorKind, Result, new_error};
 
-use super::scaled::{Scaled, SharedDensity};
+use super::scaled::Scaled;
 use super::schedule::Schedule;
 
 /// How many draws a low-rank estimate takes in before it forgets those before them.
@@ -59,7 +58,7 @@ fn failure(chain: usize, cause: &dyn fmt::Display) -> Error {
 
 impl<'a> Sampler<'a> {
     pub fn new(
-        target: &'a RefCell<Scaled>,
+        target: &Scaled<'a>,
         Stretch { schedule, chain: number, first, mass }: Stretch,
         position: &[f64],
         rng: &mut ChaCha8Rng,
@@ -75,7 +74,7 @@ impl<'a> Sampler<'a> {
                     $settings.adapt_options.early_window = EARLY_AFTER_A_CHANGE;
                 }
                 let mut chain = $settings
-                    .new_chain(number as u64, CpuMath::new(SharedDensity(target)), rng)
+                    .new_chain(number as u64, CpuMath::new(target.clone()), rng)
                     .map_err(|cause| failure(number, &cause))?;
                 chain.set_position(position).map_err(|cause| failure(number, &cause))?;
                 Ok(Self(Box::new(move || {

@@ -1,6 +1,6 @@
 //! A log density as `nuts-rs` sees it.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::HashMap;
 use std::fmt;
 
@@ -9,19 +9,21 @@ use sumout_model::{Error, Result};
 
 use crate::density::LogDensity;
 
-/// A density, with the unit in which the sampler measures each coordinate. `nuts-rs` bounds its
+/// A density, with the unit in which a sampler measures each coordinate. `nuts-rs` bounds its
 /// scales and gradients, and so fails on numbers far from 1.
-pub struct Scaled {
-    pub density: LogDensity,
+#[derive(Clone)]
+pub struct Scaled<'a> {
+    /// Chains that take turns on one thread have one between them.
+    pub density: &'a RefCell<LogDensity>,
     /// Powers of two, so that converting is exact. There are none if all are 1.
     units: Vec<f64>,
     /// The last position that was converted.
     position: Vec<f64>,
 }
 
-impl Scaled {
+impl<'a> Scaled<'a> {
     /// With units near `scales`, if there are any.
-    pub fn new(density: LogDensity, scales: &[f64]) -> Self {
+    pub fn new(density: &'a RefCell<LogDensity>, scales: &[f64]) -> Self {
         let unit = |scale: &f64| if scale.is_normal() { scale.log2().round().exp2() } else { 1.0 };
         let units: Vec<f64> = scales.iter().map(unit).collect();
         Self { density, position: units.clone(), units }
@@ -39,20 +41,18 @@ impl Scaled {
     }
 
     fn evaluate(&mut self, scaled: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        let mut density: RefMut<LogDensity> = self.density.borrow_mut();
         if self.units.is_empty() {
-            return self.density.evaluate(scaled, gradient);
+            return density.evaluate(scaled, gradient);
         }
         for ((x, scaled), unit) in self.position.iter_mut().zip(scaled).zip(&self.units) {
             *x = scaled * unit;
         }
-        let log_density: f64 = self.density.evaluate(&self.position, gradient)?;
+        let log_density: f64 = density.evaluate(&self.position, gradient)?;
         self.multiply(gradient);
         Ok(log_density)
     }
 }
-
-/// What a sampler of `nuts-rs` owns, while its chain keeps the density.
-pub struct SharedDensity<'a>(pub &'a RefCell<Scaled>);
 
 #[derive(Debug)]
 pub enum Failure {
@@ -78,24 +78,23 @@ impl LogpError for Failure {
     }
 }
 
-impl HasDims for SharedDensity<'_> {
+impl HasDims for Scaled<'_> {
     fn dim_sizes(&self) -> HashMap<String, u64> {
         HashMap::new()
     }
 }
 
-impl CpuLogpFunc for SharedDensity<'_> {
+impl CpuLogpFunc for Scaled<'_> {
     type LogpError = Failure;
     type FlowParameters = ();
     type ExpandedVector = ();
 
     fn dim(&self) -> usize {
-        self.0.borrow().density.dimension()
+        self.density.borrow().dimension()
     }
 
     fn logp(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Failure> {
-        let log_density =
-            self.0.borrow_mut().evaluate(position, gradient).map_err(Failure::Fatal)?;
+        let log_density = self.evaluate(position, gradient).map_err(Failure::Fatal)?;
         if log_density.is_finite() { Ok(log_density) } else { Err(Failure::Outside) }
     }
 

@@ -16,8 +16,9 @@ use crate::store::Keep;
 /// Chains start around the modes that a search finds, and choose their
 /// [mass matrix](Nuts::low_rank) as they tune. [`Draws::warnings`] says if they cannot be trusted.
 ///
-/// All chains run at once, each on its own thread with its own copy of the data; the
-/// [`threads`](Nuts::threads) that are left over share the work within a chain.
+/// All chains run at once on one copy of the data, each on its own thread; the
+/// [`threads`](Nuts::threads) that are left over share the work within a chain. On a GPU, or if the
+/// rows are sharded, chains take turns.
 ///
 /// ```
 /// use sumout::prelude::*;

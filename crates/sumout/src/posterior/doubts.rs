@@ -7,11 +7,21 @@ use sumout_objective::forward::{Changes, ForwardSite, data_statistics};
 
 use super::preparing::row_dims;
 use super::question::{Question, inputs_of};
-use super::state::Posterior;
+use super::state::{Held, Posterior};
 
 impl Posterior<'_> {
     pub(super) fn warn(&mut self, kind: WarningKind, site: &str, message: &str) {
         note_warning(&mut self.warnings, new_warning(kind, site, message));
+    }
+
+    /// Says so if its rows are the batch of a stream that the fit happens to hold.
+    pub(super) fn warn_of_one_batch(&mut self) {
+        let is_fits_own: bool = matches!(self.runtime, Held::Borrowed(_));
+        let Some(rows) = self.runtime.record().streamed.filter(|_| is_fits_own) else { return };
+        let plate: String = self.runtime.graph().dim_name(rows).into();
+        let message = "its rows are a stream, so this covers only the batch that the fit holds; \
+                       for all of them, use `Fit::write_rows`";
+        self.warn(WarningKind::Ignored, &plate, message);
     }
 
     /// Says so if a prediction has nothing new of the observed site `name`.

@@ -26,6 +26,14 @@ impl Posterior<'_> {
     /// The mean ELBO of all the rows over the draws, with a KL weight of 1. On new data, it is a
     /// held-out score.
     pub fn elbo(&mut self) -> Result<f64> {
+        self.warn_of_one_batch();
+        let share: Result<f64> = self.share_of_elbo();
+        let ranks = self.runtime.ranks();
+        ranks.settle(share.map(|own| ranks.total("computing the ELBO", own)))
+    }
+
+    /// That of this rank's rows.
+    fn share_of_elbo(&mut self) -> Result<f64> {
         let mut question = self.question()?;
         if self.source.stored.is_some() {
             let message = "kept draws have no density, and so no ELBO; ask the fit, or use `waic`";

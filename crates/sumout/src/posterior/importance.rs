@@ -89,6 +89,7 @@ impl Posterior<'_> {
     /// # Ok::<(), sumout::Error>(())
     /// ```
     pub fn resampled(mut self, candidates: usize) -> Result<Self> {
+        self.runtime.check_has_all_rows("resampling")?;
         let is_intervened: bool = !self.question()?.model.interventions.is_empty();
         if self.source.stored.is_some() || self.is_prediction() || is_intervened {
             let message = "only a guide's own draws can be resampled; resample a fit's posterior \

@@ -16,6 +16,7 @@ impl Posterior<'_> {
     /// Makes the draws and keeps them as one chain: for a summary, for ArviZ, or to start a
     /// sampler.
     pub fn keep(&mut self, keep: &Keep) -> Result<Draws> {
+        let keep: &Keep = &keep.on_rank(self.fitted_runtime().ranks());
         let mut question = self.question()?;
         let names = kept_names(&question.model, keep.names());
         let kept = question.outputs(Basis::Posterior, &names)?;

@@ -13,7 +13,7 @@ use sumout_objective::forward::{
     Changes, ForwardModel, ForwardSite, Message, Output, data_statistics, latent_statistics,
     messages,
 };
-use sumout_runtime::Runtime;
+use sumout_runtime::{Runtime, agreed};
 
 use super::feed::{Constant, Feed, Places};
 use super::inheritance::Inheritance;
@@ -82,7 +82,7 @@ impl Posterior<'_> {
     ) -> Result<Self> {
         let record = fitted.record();
         let resources = fitted.resources().for_other_data();
-        let data = knowing(data, fitted.labels());
+        let data = agreed(record, &knowing(data, fitted.labels()), Some(fitted.sizes()))?;
         let mut runtime = Runtime::for_queries(record.clone(), resources, &data, fitted.sizes())?;
         runtime.copy_parameters_from(fitted)?;
 
@@ -243,7 +243,8 @@ impl Inheritance {
     /// unless labels or an index say which row is which.
     fn with_all_rows_renewed(&self, new: &Runtime) -> Changes {
         let has_identity = |dim: DimId| {
-            let is_range = new.record().inputs.iter().any(|input| input.range == Some(dim));
+            let is_range =
+                new.record().inputs.iter().any(|input| new.record().groups_of(input) == Some(dim));
             is_range || new.labels().contains_key(self.graph.dim_name(dim))
         };
         let mut changes = self.changes.clone();

@@ -22,7 +22,7 @@ pub fn row_dims(model: &ForwardModel, record: &Record, graph: &Graph) -> Dims {
         let is_batch =
             |id| record.subsamples.values().any(|own| own.indices == graph.input(id).node);
         let indices = record.inputs.iter().filter(|input| !is_batch(input.id));
-        indices.filter_map(|input| input.range).any(|range| graph.root(range) == dim)
+        indices.filter_map(|input| record.groups_of(input)).any(|range| graph.root(range) == dim)
     };
     let is_integrated = |&dim: &DimId| {
         let mut marked = model.sites.iter().filter(|own| own.site.kind == SiteKind::Integrated);

@@ -1,7 +1,7 @@
 //! The one way in which a posterior's queries run, and the two commonest uses of it.
 
 use rustc_hash::FxHashSet;
-use sumout_ir::{Graph, InputId, NodeId, Op};
+use sumout_ir::{DimId, Graph, InputId, NodeId, Op};
 use sumout_model::Result;
 use sumout_objective::forward::Output;
 use sumout_plan::{BufferReport, BufferRole, MemoryReport, host_buffer, total_bytes, with_buffers};
@@ -51,6 +51,10 @@ impl Posterior<'_> {
         beside: &[BufferReport],
         body: impl FnOnce(&mut Runner) -> Result<T, Stop>,
     ) -> Result<T> {
+        let has_rows = |rows: DimId| roots.iter().any(|&root| question.graph[root].dims.has(rows));
+        if self.runtime.record().streamed.is_some_and(has_rows) {
+            self.warn_of_one_batch();
+        }
         let report = self.memory(beside);
         self.runtime.budget().admit(&report, KEEP_LESS)?;
         let mut body = Some(body);
@@ -84,6 +88,9 @@ impl Posterior<'_> {
         }
         if is_centred {
             roots = graph.at_median_draws(&roots);
+        }
+        if let Some((rows, number)) = self.batch {
+            roots = graph.with_draws_of_batch(&roots, rows, number);
         }
         let inputs = inputs_of(&graph, &roots);
         let Self { runtime, source, constants, parent, .. } = self;

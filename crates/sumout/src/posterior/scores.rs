@@ -1,7 +1,7 @@
 //! How well the model predicts: WAIC and PSIS-LOO without the matrix of draws by units.
 
 use sumout_ir::{Binary, Extent, InputId, Precision, Role, Ty, rounding};
-use sumout_model::{ErrorKind, Result, new_error};
+use sumout_model::{ErrorKind, Ranks, Result, new_error};
 use sumout_objective::forward::Output;
 use sumout_stats::{LeftOut, Score, Waic, leave_out};
 
@@ -31,6 +31,11 @@ impl Posterior<'_> {
     /// [`log_likelihood`](Posterior::log_likelihood). It holds five numbers for each unit, however
     /// many draws there are.
     pub fn waic(&mut self, site: &str) -> Result<Elpd> {
+        let outcome: Result<Elpd> = self.score_by_waic(site);
+        self.runtime.ranks().agree("computing WAIC", outcome)
+    }
+
+    fn score_by_waic(&mut self, site: &str) -> Result<Elpd> {
         let pointwise = self.pointwise(site)?;
         let units = self.units(site, &pointwise);
         let scored = self.scored(&pointwise, &units)?;
@@ -55,6 +60,11 @@ impl Posterior<'_> {
     /// over the units of [`log_likelihood`](Posterior::log_likelihood). It takes them in blocks,
     /// and goes through the draws once for each.
     pub fn loo(&mut self, site: &str) -> Result<Elpd> {
+        let outcome: Result<Elpd> = self.score_by_loo(site);
+        self.runtime.ranks().agree("computing LOO", outcome)
+    }
+
+    fn score_by_loo(&mut self, site: &str) -> Result<Elpd> {
         let pointwise = self.pointwise(site)?;
         let units = self.units(site, &pointwise);
         let scored = self.scored(&pointwise, &units)?;
@@ -63,6 +73,7 @@ impl Posterior<'_> {
         // are in-sample.
         let is_point: bool =
             results.iter().zip(&scored.counted).all(|(unit, &counts)| unit.is_constant || !counts);
+        let is_point: bool = !scored.ranks.any("computing LOO", !is_point);
         if is_point && !self.fitted_runtime().record().parameters.is_empty() {
             results.iter_mut().for_each(|unit| unit.pareto_k = f64::INFINITY);
         }
@@ -115,6 +126,8 @@ impl Posterior<'_> {
     fn scored(&mut self, pointwise: &Pointwise, units: &Units) -> Result<Scored> {
         let Pointwise { question, log_likelihood, counts, observed, .. } = pointwise;
         let labels = self.labels.clone();
+        let is_local: bool = question.graph.is_local(&log_likelihood.order);
+        let ranks: Ranks = if is_local { self.runtime.ranks().clone() } else { Ranks::default() };
         let roots = vec![*counts, observed.node];
         self.over_draws(question.clone(), roots, &units.for_waic(), |runner| {
             let mut counted = room(units.count)?;
@@ -125,7 +138,7 @@ impl Posterior<'_> {
                 .query
                 .visit(1, &observed.order, |_, x| checksum.update(&(x as f32).to_le_bytes()));
             let checksum = checksum.finalize();
-            Ok(Scored { dims: units.dims.clone(), labels, counted, checksum })
+            Ok(Scored { dims: units.dims.clone(), labels, counted, checksum, ranks })
         })
     }
 

@@ -12,7 +12,7 @@ use sumout_model::{
 };
 use sumout_objective::forward::whole_plate;
 use sumout_objective::{Objective, Traced};
-use sumout_runtime::Runtime;
+use sumout_runtime::{Runtime, agreed, ranks_of};
 
 use super::feed::{Constant, Feed, Places};
 use super::memo::Memo;
@@ -68,6 +68,8 @@ pub struct Posterior<'a> {
     /// Why its data cannot be asked about, if they cannot.
     pub(super) refusal: Option<Error>,
     pub(super) memo: Memo,
+    /// If its rows are one batch among many: their plate, and the number that their noise follows.
+    pub(super) batch: Option<(DimId, u64)>,
 }
 
 /// What the values of a posterior's latents have learnt from.
@@ -155,6 +157,7 @@ impl<'a> Posterior<'a> {
             has_new_observations: true,
             refusal: None,
             memo: Memo::default(),
+            batch: None,
             labels: runtime.labels().clone(),
             warnings: runtime.warnings().to_vec(),
             runtime,
@@ -179,6 +182,12 @@ impl<'a> Posterior<'a> {
         Self { memo: memo.clone(), ..self }
     }
 
+    /// The same for batch `number` of `rows`, whose noise differs from that of the others.
+    #[cfg(feature = "arrow")]
+    pub(crate) fn of_batch(self, rows: DimId, number: u64) -> Self {
+        Self { batch: Some((rows, number)), ..self }
+    }
+
     /// The same, but every query gives the `refusal`, if there is one.
     pub(crate) fn unless(self, refusal: Option<Error>) -> Self {
         Self { refusal, ..self }
@@ -198,11 +207,18 @@ impl<'a> Posterior<'a> {
     }
 
     pub(super) fn of_store(store: &'a Store, model: &dyn Fn(&Trace), data: &Data) -> Result<Self> {
+        ranks_of(data).agree("making a posterior", Self::of_own_rows(store, model, data))
+    }
+
+    fn of_own_rows(store: &'a Store, model: &dyn Fn(&Trace), data: &Data) -> Result<Self> {
         store.check_not_empty()?;
         let data = knowing(data, store.labels());
         let outline = Outline::of(&data);
         let model = &sumout_runtime::within_budget(model, store.resources().budget);
         let Traced { record, objective, .. } = Traced::at_a_point(model, &given_latents, outline)?;
+
+        let data = agreed(&record, &data, None)?;
+        let outline = Outline::of(&data);
 
         let values = store.series().iter().filter(|series| !series.is_statistic);
         let kept_sizes = values.flat_map(|series| series.dims.clone()).collect();

@@ -1,9 +1,11 @@
 //! Which draws to keep and where, and the memory that this takes.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use rustc_hash::FxHashSet;
 use sumout_data::series::{Series, offsets};
+use sumout_model::Ranks;
 use sumout_plan::{BufferReport, BufferRole, host_buffer};
 use sumout_stats::Moments;
 
@@ -82,6 +84,16 @@ impl Keep {
         let mut seen = FxHashSet::default();
         let distinct = names.into_iter().filter(|name| seen.insert(*name));
         Self { sites: Some(distinct.map(String::from).collect()), ..self }
+    }
+
+    /// The same for one of `ranks`. Each but the first has a folder of its own beside the one named.
+    pub(crate) fn on_rank(&self, ranks: &Ranks) -> Self {
+        let Place::Disk(folder) = &self.place else { return self.clone() };
+        let mut own: OsString = folder.components().as_path().into();
+        if !ranks.is_first() {
+            own.push(format!(".rank-{}", ranks.place().rank));
+        }
+        Self { place: Place::Disk(own.into()), ..self.clone() }
     }
 
     /// Announces that WAIC or LOO will follow, so that the forecast and the budget cover them

@@ -4,13 +4,13 @@ use std::ops::ControlFlow;
 
 use sumout_ir::{Precision, Sizes};
 use sumout_model::record::Family;
-use sumout_model::{Data, Error, ErrorKind, Outline, Result, Trace, bind, new_error};
+use sumout_model::{Data, Error, ErrorKind, Outline, Result, Trace, new_error};
 use sumout_objective::{Estimators, Guide, Meaning, StepProgram, Traced, meanings};
 use sumout_plan::text::amount;
-use sumout_runtime::{Device, Resources};
+use sumout_runtime::{Device, Resources, ranks_of};
 
 use super::Svi;
-use crate::fit::{COPIES_HELD, Fit, FitProgress, Watcher};
+use crate::fit::{COPIES_HELD, Fit, FitProgress, Prepared, Watcher};
 
 /// Up to this many numbers besides the scales and couplings of guides, a fit may form Hessians, which
 /// f32 would blur.
@@ -29,21 +29,24 @@ struct Census {
 }
 
 impl Census {
-    fn of(program: &StepProgram, data: &Data) -> Result<Self> {
+    fn of(program: &StepProgram, prepared: &Prepared) -> Result<Self> {
         let record = &program.record;
-        let sizes: Sizes = bind::sizes(record, Outline::of(data), None)?;
-        let count = |input| sizes.count(&record.graph.input(input).order);
+        let sizes: Sizes = prepared.sizes(record)?;
+        let whole = Sizes::new(&record.graph, |dim| sizes[record.graph.whole(dim)]);
+        let count = |input| whole.count(&record.graph.input(input).order);
         let mut parameters: usize = 0;
         let mut numbers: usize = 0;
         for (parameter, meaning) in record.parameters.iter().zip(meanings(record)) {
-            parameters = parameters.saturating_add(count(parameter.id));
+            parameters =
+                parameters.saturating_add(sizes.count(&record.graph.input(parameter.id).order));
             if !matches!(meaning, Meaning::LogScale | Meaning::Coupling) {
                 numbers = numbers.saturating_add(count(parameter.id));
             }
         }
         let data: usize =
             record.inputs.iter().map(|own| count(own.id)).fold(0, usize::saturating_add);
-        Ok(Self { parameters, is_small: numbers <= FEW_NUMBERS && data <= FEW_DATA })
+        let is_large: bool = numbers > FEW_NUMBERS || data > FEW_DATA;
+        Ok(Self { parameters, is_small: !prepared.ranks().any("planning a fit", is_large) })
     }
 }
 
@@ -81,8 +84,14 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         data: &Data,
         mut watch: impl FnMut(&FitProgress) -> ControlFlow<()>,
     ) -> Result<Fit> {
-        let watcher = &mut Watcher::new(&mut watch);
-        let program = || self.automatic_program(&self.outline(data));
+        let fitted = self
+            .prepared(data)
+            .and_then(|data| self.converge(&data, &mut Watcher::new(&mut watch)));
+        ranks_of(data).agree("ending a fit", fitted)
+    }
+
+    fn converge(&self, data: &Prepared, watcher: &mut Watcher) -> Result<Fit> {
+        let program = || self.automatic_program(&data.outline);
         let first: StepProgram = program()?;
         let census = Census::of(&first, data)?;
         if !self.may_choose_f64() {
@@ -135,20 +144,21 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         precision: Precision,
         program: StepProgram,
         census: &Census,
-        data: &Data,
+        data: &Prepared,
         watcher: &mut Watcher,
     ) -> Result<Fit> {
         // A GPU's budget bounds the device alone.
         let copies: usize = if self.resources.queues_steps() { 0 } else { COPIES_HELD };
         let aside: usize = census.parameters.saturating_mul(copies * size_of::<f64>());
         let budget: Option<usize> = self.resources.budget.map(|all| all.saturating_sub(aside));
-        let resources = Resources { precision, budget, ..self.resources.clone() };
-        let built = Fit::new(program, self.outline(data), resources, data, self.seed);
+        let resources = Resources { precision, budget, ..data.resources.clone() };
+        let built = Fit::new(program, Prepared { resources, ..data.clone() }, self.seed);
         let mut fit: Fit = built.map_err(|error| self.mention_averages(error, aside))?;
         if self.starts != 1 {
             fit.choose_start(self.starts, |_, _| Ok(()))?;
         }
-        fit.converge((self.starts != 1).then_some(self.starts as usize), watcher)?;
+        let starts: Option<usize> = (self.starts != 1).then_some(self.starts as usize);
+        data.ranks().agree("converging", fit.converge(starts, watcher))?;
         fit.raise_budget(aside);
         Ok(fit)
     }

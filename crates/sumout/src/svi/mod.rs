@@ -5,17 +5,19 @@ mod fitting;
 use std::path::Path;
 
 use sumout_ir::{Precision, Sizes};
-use sumout_model::record::Family;
-use sumout_model::{Data, Outline, Result, Trace, bind, knowing};
+use sumout_model::record::{Family, Record};
+use sumout_model::{Data, Outline, Result, Trace, knowing};
 use sumout_objective::{
-    Estimators, Guide, Optimizer, Renyi, StepProgram, Traced, Training, kept_outputs,
+    Estimators, Guide, Optimizer, Renyi, StepProgram, Traced, Training, kept_outputs, trace_both,
 };
 use sumout_plan::{Card, LaunchReport, MemoryReport, total_bytes, with_buffers};
-use sumout_runtime::{Budget, Device, Resources, for_resources, forecast, forecast_launches};
+use sumout_runtime::{
+    Budget, Device, Resources, for_resources, forecast, forecast_launches, ranks_of, sparse_buffers,
+};
 
 use crate::checkpoint::Saved;
 use crate::criticism;
-use crate::fit::Fit;
+use crate::fit::{Fit, Prepared};
 use crate::settings::resource_settings;
 use crate::store::{KEEP_LESS, Keep, describe_outputs, parameter_buffers};
 
@@ -165,9 +167,17 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         self
     }
 
-    /// What to trace for.
-    fn outline(&self, data: &Data) -> Outline {
-        Outline::of(data).clone().expecting(&self.resources.capacities)
+    /// The record for data like `outline`, which says what to take from a stream or another rank.
+    fn record(&self, outline: &Outline) -> Result<Record> {
+        trace_both(&for_resources(&self.model, &self.resources), &self.guide, outline)
+    }
+
+    fn outlined<'a>(&self, data: &Data<'a>) -> Result<Prepared<'a>> {
+        Prepared::outlined(data, &self.resources, &|outline| self.record(outline))
+    }
+
+    fn prepared<'a>(&self, data: &Data<'a>) -> Result<Prepared<'a>> {
+        Prepared::new(data, &self.resources, &|outline| self.record(outline))
     }
 
     fn program(&self, outline: &Outline) -> Result<StepProgram> {
@@ -180,17 +190,21 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
         Traced::new(&model, &self.guide, estimators, outline)
     }
 
-    fn forecast_steps(&self, program: &StepProgram, sizes: &Sizes) -> Result<MemoryReport> {
-        let target = self.resources.target()?;
-        forecast(&program.record.graph, &program.versions, &self.resources, target, sizes)
+    fn forecast_steps(&self, program: &StepProgram, prepared: &Prepared) -> Result<MemoryReport> {
+        let StepProgram { record, versions, .. } = program;
+        let sizes: Sizes = prepared.sizes(record)?;
+        let on_host = [prepared.host_buffers(program)?, sparse_buffers(record, &sizes)].concat();
+        let mut resources: Resources = prepared.resources.clone();
+        resources.set_aside(&on_host)?;
+        let steps = forecast(&record.graph, versions, &resources, resources.target()?, &sizes)?;
+        Ok(resources.beside(steps, &on_host))
     }
 
     /// The memory that a fit would need, without allocating it. `data` need no inputs: sizes given
     /// with [`Data::size`] are enough.
     pub fn forecast(&self, data: &Data) -> Result<MemoryReport> {
-        let program = self.program(&self.outline(data))?;
-        let sizes = bind::sizes(&program.record, Outline::of(data), None)?;
-        self.forecast_steps(&program, &sizes)
+        let prepared: Prepared = self.outlined(data)?;
+        self.forecast_steps(&self.program(&prepared.outline)?, &prepared)
     }
 
     /// The kernels that a step would launch on `card`, whatever the chosen device. It needs the
@@ -211,21 +225,23 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// # Ok::<(), sumout::Error>(())
     /// ```
     pub fn forecast_launches(&self, card: Card, data: &Data) -> Result<LaunchReport> {
-        let resources = Resources { device: Device::Cuda(0), ..self.resources.clone() };
+        let prepared: Prepared = self.outlined(data)?;
+        let resources = Resources { device: Device::Cuda(0), ..prepared.resources.clone() };
         let model = for_resources(&self.model, &resources);
-        let traced = Traced::new(&model, &self.guide, self.estimators, &self.outline(data))?;
+        let traced = Traced::new(&model, &self.guide, self.estimators, &prepared.outline)?;
         let program = StepProgram::new(traced, &self.training, resources.queues_steps())?;
-        let sizes = bind::sizes(&program.record, Outline::of(data), None)?;
+        let sizes: Sizes = prepared.sizes(&program.record)?;
         forecast_launches(&program.record.graph, &program.versions, &resources, &card, &sizes)
     }
 
     /// Like [`Svi::forecast`], with `draws` from the guide kept as `keep` says, and any criticism
     /// that it announces. It refuses what would not meet the budget.
     pub fn forecast_draws(&self, data: &Data, draws: usize, keep: &Keep) -> Result<MemoryReport> {
-        let program = self.program(&self.outline(data))?;
+        let prepared: Prepared = self.outlined(data)?;
+        let program = self.program(&prepared.outline)?;
         let StepProgram { record, objective, .. } = &program;
-        let sizes = bind::sizes(record, Outline::of(data), None)?;
-        let steps = self.forecast_steps(&program, &sizes)?;
+        let sizes: Sizes = prepared.sizes(record)?;
+        let steps = self.forecast_steps(&program, &prepared)?;
 
         let mut graph = record.graph.clone();
         let kept = kept_outputs(objective, record, &mut graph, keep.names())?;
@@ -245,12 +261,16 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// Traces the model and the guide, checks them against `data`, and allocates all that the fit
     /// will use.
     pub fn build(&self, data: &Data) -> Result<Fit> {
-        let outline = self.outline(data);
-        let program = self.program(&outline)?;
+        ranks_of(data).settle(self.build_here(data))
+    }
+
+    fn build_here(&self, data: &Data) -> Result<Fit> {
+        let prepared: Prepared = self.prepared(data)?;
+        let program = self.program(&prepared.outline)?;
         if program.record.has_guide(Family::Laplace) {
             return self.fit(data);
         }
-        let mut fit = Fit::new(program, outline, self.resources.clone(), data, self.seed)?;
+        let mut fit = Fit::new(program, prepared, self.seed)?;
         if self.starts != 1 {
             fit.choose_start(self.starts, |_, _| Ok(()))?;
         }
@@ -260,18 +280,30 @@ impl<M: Fn(&Trace), G: Guide> Svi<M, G> {
     /// Builds the fit that [`Fit::save`] wrote to `path`. With the same model, guide, settings and
     /// data, it goes on bit for bit as the saved one would have.
     pub fn resume(&self, path: impl AsRef<Path>, data: &Data) -> Result<Fit> {
-        let saved = Saved::open(path.as_ref())?;
-        let outline = saved.outline()?;
+        ranks_of(data).agree("resuming", self.resume_here(path.as_ref(), data))
+    }
+
+    fn resume_here(&self, path: &Path, data: &Data) -> Result<Fit> {
+        let saved = Saved::open(path)?;
+        let mut prepared: Prepared = self.prepared(data)?;
+        // A rank may have other rows than before, and so needs a plan of its own.
+        let is_plain: bool = prepared.streaming.is_none() && prepared.ranks().is_alone();
+        if is_plain {
+            prepared.outline = saved.outline()?;
+        }
         let is_automatic = saved.state()?.is_automatic;
+        let outline: &Outline = &prepared.outline;
         let program =
-            if is_automatic { self.automatic_program(&outline)? } else { self.program(&outline)? };
-        let mut resources = saved.resources(&self.resources, &program.record.graph)?;
-        resources.doubts = saved.doubts(program.versions.len())?;
+            if is_automatic { self.automatic_program(outline)? } else { self.program(outline)? };
+        if is_plain {
+            prepared.resources = saved.resources(&self.resources, &program.record.graph)?;
+        }
+        prepared.resources.doubts = saved.doubts(program.versions.len())?;
         let is_f64 = saved.file().entries().iter().any(|entry| entry.is_f64());
         if is_automatic && is_f64 && self.may_choose_f64() {
-            resources.precision = Precision::F64;
+            prepared.resources.precision = Precision::F64;
         }
-        let data = knowing(data, &saved.labels()?);
-        Fit::new(program, outline, resources, &data, self.seed)?.restore(&saved)
+        prepared.data = knowing(&prepared.data, &saved.global_labels(&program.record.graph)?);
+        Fit::new(program, prepared, self.seed)?.restore(&saved)
     }
 }

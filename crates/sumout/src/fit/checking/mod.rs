@@ -23,6 +23,7 @@ impl Fit {
     /// miss. Among thousands of latents those weights say nothing. The fit is then not called
     /// reliable, and the spreads of its smallest sites are tested another way.
     pub fn check(&mut self) -> Result<Check> {
+        self.runtime.check_has_all_rows("`check`")?;
         self.check_new_data()?;
         let mut check = Check::default();
         let is_coarse = |warning: &&Warning| warning.kind() == WarningKind::Precision;

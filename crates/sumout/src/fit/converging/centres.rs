@@ -210,16 +210,18 @@ impl Fit {
             axes.extend((0..layout.count()).map(|at| at..at + 1));
             return Ok((axes, is_unweighted));
         }
-        self.runtime.query(Query::new(graph, counts), |query| {
+        let outcome = self.runtime.query(Query::new(graph, counts), |query| {
             query.run(0, Key::default());
             for (output, block) in layout.blocks.iter().enumerate() {
-                query.visit(output, &query.graph().input(block.input).order, |at, counts| {
-                    let at: usize = block.range.start + at;
+                let mut at: usize = block.range.start;
+                block.gather(query, output, |counts| {
                     axes.extend((counts != 0.0).then_some(at..at + 1));
+                    at += 1;
                 });
             }
             Ok(())
-        })?;
+        });
+        self.runtime.ranks().agree("finding coordinates", outcome)?;
         Ok((axes, is_unweighted))
     }
 }

@@ -5,7 +5,8 @@
 //! then shows both the noise and the bias of the rate (Welandawe et al., 2024), and the fit ends when
 //! that is small beside the guide's own spread.
 
-use sumout_model::{Error, ErrorKind, Result, prefaced};
+use sumout_model::ErrorKind::{Device, File, InvalidInput, InvalidObservation, TooLarge};
+use sumout_model::{Error, Result, prefaced};
 use sumout_objective::{Meaning, Pace, Trained, WholeLoss};
 use sumout_plan::Stash;
 
@@ -23,7 +24,8 @@ use crate::store::filled;
 pub(crate) const COPIES_HELD: usize = 2;
 
 const SHORTEST: f64 = 100.0;
-/// The first epoch sees each row at least this often.
+/// The first epoch sees each row at least this often, or once if the rows of a stream have no
+/// parameters.
 const FEWEST_PASSES: f64 = 10.0;
 /// It is up to this long if that takes only this share of what is cheap.
 const LONGEST_FIRST: f64 = 1000.0;
@@ -77,7 +79,7 @@ impl Fit {
         let mut failures: usize = 0;
         let mut epochs: usize = 0;
         while epochs < MOST_EPOCHS {
-            if let Err(error) = self.take_epoch(&mut course, watcher) {
+            if let Err(error) = self.together(|fit| fit.take_epoch(&mut course, watcher)) {
                 failures += 1;
                 self.recover(&mut course, error, failures)?;
                 continue;
@@ -118,13 +120,15 @@ impl Fit {
 
     fn begin_epochs(&mut self, whole: &WholeLoss, is_near: bool) -> Result<Course> {
         let trained: &[Trained] = self.settings.update.trained();
-        let layout = Layout::new(&self.runtime, trained.iter().map(|own| own.position));
+        let layout = Layout::own(&self.runtime, trained.iter().map(|own| own.position));
         let effort = Effort::new(&self.runtime, whole);
         // The steps of weights keep their length, and so jitter as if the loss had noise.
         let has_weights: bool = trained.iter().any(|own| own.meaning == Meaning::Weights);
         let has_noise: bool = whole.is_random() || effort.steps_in_a_pass > 1.0 || has_weights;
         let cheap: f64 = (CHEAP_SHARE * effort.cheap_steps()).min(LONGEST_FIRST);
-        let length: f64 = SHORTEST.max(FEWEST_PASSES * effort.steps_in_a_pass).max(cheap);
+        let is_global: bool = self.streaming.as_ref().is_some_and(|own| !own.gives_numbers());
+        let passes: f64 = if is_global { 1.0 } else { FEWEST_PASSES };
+        let length: f64 = SHORTEST.max(passes * effort.steps_in_a_pass).max(cheap);
         self.set_units_of_weights();
         self.set_pace(match (has_noise, is_near) {
             (false, _) => Pace::Descending,
@@ -176,7 +180,10 @@ impl Fit {
 
     /// Goes back to the last average with a lower rate, or to another start if the first fails.
     fn recover(&mut self, course: &mut Course, error: Error, failures: usize) -> Result<()> {
-        let is_final: bool = matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Device);
+        // A stream meets its faults only as it comes to their rows.
+        let is_final: bool = matches!(error.kind(), TooLarge | Device | File)
+            || (self.streaming.is_some()
+                && matches!(error.kind(), InvalidInput | InvalidObservation));
         if is_final || failures > MOST_FAILURES {
             return Err(self.blame_start(error));
         }
@@ -196,7 +203,7 @@ impl Fit {
     /// Says where an `error` comes from, if a hand-written guide has not got past its start.
     fn blame_start(&self, error: Error) -> Error {
         let is_own_start: bool = self.state.steps == 0
-            && !matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::Device)
+            && !matches!(error.kind(), TooLarge | Device | File)
             && !is_all_automatic(self.runtime.record());
         if is_own_start { prefaced(error, NO_START) } else { error }
     }

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, InputId, Mode, rounding};
-use sumout_model::{ErrorKind, Result, new_error};
+use sumout_model::{ErrorKind, Ranks, Result, new_error};
 use sumout_objective::{Differentiated, WholeLoss};
 use sumout_optimise::Surface;
-use sumout_runtime::{Loaded, Query};
+use sumout_runtime::{Loaded, Query, out_of_memory};
 
 use super::layout::Layout;
 use super::watch::Watcher;
@@ -20,6 +20,10 @@ const SALT: u64 = 0x6c61_6e64;
 /// An external network may be given this many rows at once, however few a step has.
 const FEW_ROWS_OF_A_NETWORK: usize = 1024;
 
+/// A method that uses curvature has the local parameters of all ranks on each, and several ranks may
+/// share a machine. So it is left out beyond this size, whatever memory seems free.
+const MOST_BYTES_ON_EACH_RANK: usize = 256 << 20;
+
 pub(in crate::fit) struct Landscape<'a, 'query, 'watch> {
     query: &'a mut Loaded<'query>,
     layout: &'a Layout,
@@ -30,6 +34,9 @@ pub(in crate::fit) struct Landscape<'a, 'query, 'watch> {
     pub keys: Range<u64>,
     /// How many more runs are worth their time.
     pub runs_left: f64,
+    ranks: Ranks,
+    /// Room for the gradient and the loss, as the ranks add them up.
+    sums: Vec<f64>,
 }
 
 /// No room for a stage or a test is no failure, since a fit can do without it.
@@ -51,10 +58,20 @@ impl Fit {
 
     /// Frees the memory that so many `numbers` need on the host, or refuses them.
     pub(in crate::fit) fn make_room_on_host(&mut self, numbers: usize) -> Result<()> {
-        let bytes: usize = numbers.saturating_mul(size_of::<f64>());
-        self.runtime.admit_on_host(bytes)?;
+        let bytes: usize = self.admit_numbers(numbers)?;
         self.runtime.make_way_for(self.runtime.in_budget(bytes));
         Ok(())
+    }
+
+    /// The bytes of so many `numbers`, if every rank has room for them.
+    fn admit_numbers(&self, numbers: usize) -> Result<usize> {
+        let bytes: usize = numbers.saturating_mul(size_of::<f64>());
+        let ranks: &Ranks = self.runtime.ranks();
+        let outcome: Result<()> = match !ranks.is_alone() && bytes > MOST_BYTES_ON_EACH_RANK {
+            true => Err(out_of_memory(bytes)),
+            false => self.runtime.admit_on_host(bytes),
+        };
+        ranks.agree("making room", outcome.map(|()| bytes))
     }
 
     /// Refuses a `loss` that would give an external network far more rows than a step does. No plan
@@ -80,23 +97,47 @@ impl Fit {
         watcher: &mut Watcher,
         body: impl FnOnce(&mut Landscape) -> T,
     ) -> Result<T> {
-        self.admit_calls(&loss)?;
-        self.prepare_next_step();
+        self.together(|fit| fit.admit_calls(&loss))?;
+        self.draw_next_rows();
         let Differentiated { graph, roots, stand_ins } = loss.differentiated(&layout.inputs());
-        let bytes: usize = numbers.saturating_mul(size_of::<f64>());
-        self.runtime.admit_on_host(bytes)?;
+        let bytes: usize = self.admit_numbers(numbers)?;
+        let ranks: Ranks = self.runtime.ranks().clone();
         let seed: u64 = self.state.seed ^ SALT;
         let query = Query::new(graph, roots).setting_aside(self.runtime.in_budget(bytes));
-        self.runtime.query(query, |query| {
+        let outcome: Result<T> = self.runtime.query(query, |query| {
             let stand_ins = &stand_ins;
             let runs_left = f64::INFINITY;
             let keys = 0..1;
-            Ok(body(&mut Landscape { query, layout, stand_ins, seed, watcher, keys, runs_left }))
-        })
+            let sums = Vec::new();
+            Ok(body(&mut Landscape {
+                query,
+                layout,
+                stand_ins,
+                seed,
+                watcher,
+                keys,
+                runs_left,
+                ranks,
+                sums,
+            }))
+        });
+        self.runtime.ranks().agree("ending a search", outcome)
     }
 }
 
 impl Landscape<'_, '_, '_> {
+    /// Adds up the `gradient`, and returns the total of the `loss`.
+    fn sum_over_ranks(&mut self, loss: f64, gradient: &mut [f64]) -> f64 {
+        if self.ranks.is_alone() {
+            return loss;
+        }
+        self.sums.clear();
+        self.sums.extend(gradient.iter().chain([&loss]));
+        self.ranks.sum("searching", &mut self.sums);
+        gradient.copy_from_slice(&self.sums[..gradient.len()]);
+        self.sums[gradient.len()]
+    }
+
     /// Visits the elements of the loss's shown node with this `number`, at the last position.
     pub fn visit_shown(&mut self, number: usize, order: &[DimId], visit: impl FnMut(usize, f64)) {
         let output: usize = Differentiated::FIRST_GRADIENT + self.layout.blocks.len() + number;
@@ -107,7 +148,7 @@ impl Landscape<'_, '_, '_> {
 impl Surface for Landscape<'_, '_, '_> {
     fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> f64 {
         for (block, &input) in self.layout.blocks.iter().zip(self.stand_ins) {
-            self.query.write(input, &|at| position[block.range.start + at]);
+            self.query.write(input, &|at| position[block.place(at)]);
         }
         let runs: u64 = self.keys.end - self.keys.start;
         let share: f64 = (runs as f64).recip();
@@ -124,11 +165,12 @@ impl Surface for Landscape<'_, '_, '_> {
             }
             for (number, block) in self.layout.blocks.iter().enumerate() {
                 let order = &self.query.graph().input(block.input).order;
-                let own: &mut [f64] = &mut gradient[block.range.clone()];
                 let output: usize = Differentiated::FIRST_GRADIENT + number;
-                self.query.visit(output, order, |at, slope| own[at] += share * slope);
+                self.query
+                    .visit(output, order, |at, slope| gradient[block.place(at)] += share * slope);
             }
         }
+        let loss: f64 = self.sum_over_ranks(loss, gradient);
         self.runs_left -= runs as f64;
         self.watcher.show(runs, loss);
         loss
@@ -139,7 +181,7 @@ impl Surface for Landscape<'_, '_, '_> {
     }
 
     fn is_stopped(&self) -> bool {
-        self.watcher.is_stopped() || self.query.has_failure()
+        self.watcher.is_stopped() || self.query.has_failure() || self.ranks.check().is_err()
     }
 
     fn is_spent(&self) -> bool {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use sumout_ir::InputId;
-use sumout_model::Result;
-use sumout_runtime::Runtime;
+use sumout_ir::{DimId, Graph, InputId};
+use sumout_model::{Ranks, Result};
+use sumout_runtime::{Loaded, Placement, Runtime};
 
 use crate::store::room;
 
@@ -14,6 +14,8 @@ pub(in crate::fit) struct Block {
     pub position: usize,
     pub input: InputId,
     pub range: Range<usize>,
+    /// Where this rank's elements lie in that range.
+    pub placement: Placement,
 }
 
 pub(in crate::fit) struct Layout {
@@ -21,6 +23,17 @@ pub(in crate::fit) struct Layout {
 }
 
 impl Block {
+    /// Where this rank's element `at` is in the vector.
+    pub fn place(&self, at: usize) -> usize {
+        self.range.start + self.placement.whole(at)
+    }
+
+    /// Gives `take` all its elements of an `output` of `query` that has the parameter's shape.
+    pub fn gather(&self, query: &Loaded, output: usize, take: impl FnMut(f64)) {
+        let order: &[DimId] = &query.graph().input(self.input).order;
+        self.placement.gather(|own| query.visit(output, order, |_, element| own(element)), take);
+    }
+
     /// For each of its elements, which of `axes` it is, if any. Those have one element each.
     pub fn coordinates(&self, axes: &[Range<usize>]) -> Vec<Option<usize>> {
         let find = |at: usize| axes.binary_search_by_key(&at, |axis| axis.start).ok();
@@ -29,15 +42,27 @@ impl Block {
 }
 
 impl Layout {
-    /// That of the parameters at `positions`.
+    /// That of the parameters at `positions`, with the rows of all ranks.
     pub fn new(runtime: &Runtime, positions: impl IntoIterator<Item = usize>) -> Self {
+        Self::among(runtime, positions, runtime.ranks())
+    }
+
+    /// The same with this rank's rows alone.
+    pub fn own(runtime: &Runtime, positions: impl IntoIterator<Item = usize>) -> Self {
+        Self::among(runtime, positions, &Ranks::default())
+    }
+
+    fn among(runtime: &Runtime, positions: impl IntoIterator<Item = usize>, ranks: &Ranks) -> Self {
+        let graph: &Graph = runtime.graph();
         let mut blocks: Vec<Block> = Vec::new();
         let mut end: usize = 0;
         for position in positions {
             let input: InputId = runtime.record().parameters[position].id;
             let start: usize = end;
-            end += runtime.count(input);
-            blocks.push(Block { position, input, range: start..end });
+            let placement =
+                Placement::new(graph, &graph.input(input).order, runtime.sizes(), ranks);
+            end += placement.count();
+            blocks.push(Block { position, input, range: start..end, placement });
         }
         Self { blocks }
     }
@@ -65,14 +90,14 @@ impl Layout {
     pub fn read(&self, runtime: &Runtime) -> Result<Vec<f64>> {
         let mut values: Vec<f64> = room(self.count())?;
         for block in &self.blocks {
-            runtime.visit(block.input, |element| values.push(element));
+            block.placement.gather(|own| runtime.visit(block.input, own), |one| values.push(one));
         }
         Ok(values)
     }
 
     pub fn write(&self, runtime: &mut Runtime, values: &[f64]) {
         for block in &self.blocks {
-            runtime.write(block.input, &|at| values[block.range.start + at]);
+            runtime.write(block.input, &|at| values[block.place(at)]);
         }
     }
 }

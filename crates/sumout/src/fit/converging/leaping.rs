@@ -124,7 +124,7 @@ impl Fit {
             Meaning::Other => {
                 !is_random
                     || covered.iter().any(|point| point.site.location == own.position)
-                    || self.runtime.count(own.parameter) < MOST_AXES
+                    || self.runtime.placement(own.parameter).count() < MOST_AXES
             }
             Meaning::LogScale | Meaning::Coupling | Meaning::Weights => false,
         };
@@ -136,6 +136,7 @@ impl Fit {
         let is_allowed: bool = self.leapers(whole).count() > 1
             && self.has_smooth_loss()
             && !self.has_flow()
+            && self.streaming.is_none()
             && !self.settings.update.has_chosen_optimizer()
             && PASSES <= effort.passes();
         let first_step = (FIRST_PASS * effort.steps_in_a_pass) as u64;
@@ -176,7 +177,7 @@ impl Fit {
     ) -> Result<()> {
         self.choose_start(1, |_, _| Ok(()))?;
         for own in self.settings.update.trained() {
-            let is_small: bool = self.runtime.count(own.parameter) < MOST_AXES;
+            let is_small: bool = self.runtime.placement(own.parameter).count() < MOST_AXES;
             if own.meaning == Meaning::LogScale && is_small {
                 let before: Vec<f64> = self.runtime.read(own.parameter);
                 self.runtime.write(own.parameter, &|at| before[at] + NARROWING.ln());

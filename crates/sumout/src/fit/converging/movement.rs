@@ -9,7 +9,8 @@ use sumout_model::record::SiteKind;
 use sumout_objective::{Meaning, Trained, WholeLoss};
 use sumout_stats::Moments;
 
-use super::layout::Layout;
+use super::effort::alike;
+use super::layout::{Block, Layout};
 use crate::fit::state::Fit;
 
 /// The root mean square by which a parameter of few elements may move, and the loss imply.
@@ -71,16 +72,27 @@ impl Fit {
     /// How many numbers the loss is shared among: the guide's latents, and the parameters that stand
     /// for none of those.
     pub(super) fn numbers_fitted(&self, whole: &WholeLoss, layout: &Layout) -> f64 {
-        let sizes = self.runtime.sizes();
+        let sizes = self.runtime.whole_sizes();
         let sites = whole.joint.guide.iter().map(|member| &member.site);
         let sites = sites.filter(|site| site.kind != SiteKind::Factor);
         let latents: usize = sites.map(|site| sizes.count(&site.order())).sum();
         let blocks = layout.blocks.iter().zip(self.settings.update.trained());
         let others = blocks.filter(|(_, own)| own.meaning == Meaning::Other);
-        let others: usize = others.map(|(block, _)| block.range.len()).sum();
+        let count = |block: &Block| self.runtime.placement(block.input).count();
+        let others: usize = others.map(|(block, _)| count(block)).sum();
         // With no latents, weights are all that is fitted.
-        let numbers: usize = if latents == 0 { layout.count() } else { latents.max(others) };
-        numbers.max(1) as f64
+        let numbers: usize =
+            if latents == 0 { layout.blocks.iter().map(count).sum() } else { latents.max(others) };
+        alike(self.runtime.ranks(), numbers.max(1) as f64)
+    }
+
+    /// The mean of some elements of `block` on all ranks, where this one's `count` have this `total`.
+    pub(super) fn mean_over_ranks(&self, block: &Block, total: f64, count: f64) -> f64 {
+        let mut sums: [f64; 2] = [total, count];
+        if self.runtime.placement(block.input).is_local() {
+            self.runtime.ranks().sum("measuring convergence", &mut sums);
+        }
+        sums[0] / sums[1].max(1.0)
     }
 
     /// Compares two `points` of `layout` on so many `draws`, and leaves the fit at the second.
@@ -102,10 +114,11 @@ impl Fit {
         let mut share: f64 = 0.0;
         for (block, own) in layout.blocks.iter().zip(self.settings.update.trained()) {
             let [old, new] = points.map(|point| &point[block.range.clone()]);
-            let Some(error) = self.root_mean_square(own, old, new, steps_in_a_pass) else {
+            let Some(squares) = self.squared_moves(own, old, new, steps_in_a_pass) else {
                 continue;
             };
-            let tolerance: f64 = tolerance(old.len());
+            let error: f64 = self.mean_over_ranks(block, squares, old.len() as f64).sqrt();
+            let tolerance: f64 = tolerance(self.runtime.placement(block.input).count());
             share = share.max(error / tolerance);
         }
         Ok(Movement { share, gain: gains.mean, blur, numbers })
@@ -115,11 +128,11 @@ impl Fit {
     fn losses_at(&mut self, layout: &Layout, point: &[f64], draws: u64) -> Result<Vec<f64>> {
         layout.write(&mut self.runtime, point);
         let first: u64 = FIRST_KEY + self.state.steps;
-        (first..first + draws).map(|attempt| self.loss_at_attempt(attempt)).collect()
+        (0..draws).map(|draw| self.loss_at_attempt(first + draw, draw)).collect()
     }
 
-    /// The move of one parameter from `old` to `new`, if it can be measured.
-    fn root_mean_square(
+    /// The sum of the squares of one parameter's moves from `old` to `new`, if they can be measured.
+    fn squared_moves(
         &self,
         trained: &Trained,
         old: &[f64],
@@ -141,6 +154,6 @@ impl Fit {
             }
             (Meaning::Other | Meaning::Weights | Meaning::Coupling, _) => return None,
         }
-        Some((squares / old.len().max(1) as f64).sqrt())
+        Some(squares)
     }
 }

@@ -42,7 +42,10 @@ impl Fit {
             let noisy = moments[block.range.clone()].iter().filter(|own| own.squares > 0.0);
             // Noise alone adds 1 / DRAWS to each square.
             let square = |own: &Moments| DRAWS as f64 * own.mean.powi(2) / own.squares;
-            let mean_square: f64 = Moments::of(noisy.map(square)).mean - (DRAWS as f64).recip();
+            let [squares, count] =
+                noisy.fold([0.0; 2], |[sum, count], own| [sum + square(own), count + 1.0]);
+            let mean_square: f64 =
+                self.mean_over_ranks(block, squares, count) - (DRAWS as f64).recip();
             if mean_square.sqrt() > worst.error {
                 worst.error = mean_square.sqrt();
                 worst.parameter = block.position;

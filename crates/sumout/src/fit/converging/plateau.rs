@@ -52,7 +52,7 @@ impl Fit {
                 continue;
             }
             self.check_resolution();
-            let left = self.remaining_error()?;
+            let left = self.together(Self::remaining_error)?;
             if left.is_none_or(|left| left.error <= MOST_ERROR || left.gain <= tolerance) {
                 self.runtime.withdraw(WarningKind::Convergence, SUBJECT);
                 return Ok(true);

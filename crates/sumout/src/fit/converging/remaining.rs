@@ -133,11 +133,13 @@ impl Fit {
             return Ok(None);
         }
         if self.has_smooth_loss()
+            && self.streaming.is_none()
             && let Some(left) = unless_too_large(self.error_by_curvature(&layout).map(Some))?
         {
             return Ok(Some(left));
         }
-        unless_too_large(self.error_by_noise(&layout).map(Some))
+        let own = Layout::own(&self.runtime, layout.blocks.iter().map(|block| block.position));
+        unless_too_large(self.together(|fit| fit.error_by_noise(&own)).map(Some))
     }
 
     fn error_by_curvature(&mut self, layout: &Layout) -> Result<Remaining> {
@@ -185,7 +187,7 @@ impl Fit {
             let trained = self.settings.update.trained();
             let at: usize = trained.partition_point(|own| own.position < block.position);
             if let Some(Meaning::Location(log_scale)) = trained.get(at).map(|own| own.meaning) {
-                self.runtime.visit(log_scale, |own| squares.push((2.0 * own).exp()));
+                self.runtime.visit_whole(log_scale, |own| squares.push((2.0 * own).exp()));
             }
             squares.resize(block.range.end, 1.0);
         }

@@ -9,6 +9,7 @@ use super::landscape::unless_too_large;
 use super::outcome::Outcome;
 use super::watch::Watcher;
 use crate::fit::state::Fit;
+use crate::fit::streaming::Streaming;
 
 /// What a warning about the whole fit is about.
 pub(in crate::fit) const SUBJECT: &str = "(the fit)";
@@ -38,6 +39,7 @@ impl Fit {
     /// how many the user has asked for.
     pub(crate) fn converge(&mut self, starts: Option<usize>, watcher: &mut Watcher) -> Result<()> {
         self.state.is_automatic = true;
+        watcher.ranks = self.runtime.ranks().clone();
         self.provenance.note_learning();
         let mut outcome: Outcome = self.go_through_stages(starts, watcher)?;
         if watcher.is_stopped() {
@@ -66,6 +68,9 @@ impl Fit {
         }
         let whole: WholeLoss = self.whole_loss()?;
         if self.is_laplace() {
+            self.streaming
+                .as_ref()
+                .map_or(Ok(()), |_| self.runtime.check_has_all_rows("`AutoLaplace`"))?;
             let centres = self.centres(&whole)?;
             self.check_laplace(centres.as_ref())?;
             let Some(centres) = centres else { return Ok(Outcome::Converged) };
@@ -78,6 +83,11 @@ impl Fit {
         // Only steps keep running statistics, and dropout has no centre to search from.
         if self.settings.update.has_chosen_optimizer() || self.runtime.graph().has_modes() {
             return self.take_epochs(&whole, false, watcher);
+        }
+
+        if self.streaming.is_some() {
+            let is_near: bool = self.search_one_batch(&whole, starts, watcher)?;
+            return self.take_epochs(&whole, is_near, watcher);
         }
 
         let mut is_near: bool = false;
@@ -100,6 +110,21 @@ impl Fit {
         self.take_epochs(&whole, is_near, watcher)
     }
 
+    /// Takes a fit on a stream to the best mode of its first batch, which stands for all the rows.
+    /// Returns whether it could.
+    fn search_one_batch(
+        &mut self,
+        whole: &WholeLoss,
+        starts: Option<usize>,
+        watcher: &mut Watcher,
+    ) -> Result<bool> {
+        if self.streaming.as_ref().is_some_and(Streaming::gives_numbers) {
+            return Ok(false);
+        }
+        let Some(centres) = unless_too_large(self.centres(whole))? else { return Ok(false) };
+        Ok(unless_too_large(self.search(&centres, starts, watcher).map(Some))?.is_some())
+    }
+
     /// Whether f64 may give another answer.
     pub(crate) fn is_too_coarse(&self) -> bool {
         if self.runtime.precision() == Precision::F64 {
@@ -117,7 +142,7 @@ impl Fit {
                 is_coarse |= location.abs() * rounding(Precision::F32) > RESOLVED_SHARE * scale;
             });
         }
-        is_coarse
+        self.runtime.ranks().any("choosing a precision", is_coarse)
     }
 
     /// Gives back to the budget the `bytes` that were set aside while it converged.

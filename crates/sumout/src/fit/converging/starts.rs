@@ -71,16 +71,16 @@ impl Fit {
         roots: Vec<NodeId>,
     ) -> Result<Vec<Vec<f64>>> {
         let seed: u64 = self.state.seed ^ SALT;
-        self.runtime.query(Query::new(graph, roots), |query| {
+        let starts = self.runtime.query(Query::new(graph, roots), |query| {
             let mut starts: Vec<Vec<f64>> = vec![Vec::new(); MOST_STARTS];
             for (number, start) in starts.iter_mut().enumerate() {
                 query.run(0, Key::new(seed, number as u64));
                 for (output, block) in layout.blocks.iter().enumerate() {
-                    let order = &query.graph().input(block.input).order;
-                    query.visit(output, order, |_, element| start.push(element));
+                    block.gather(query, output, |element| start.push(element));
                 }
             }
             Ok(starts)
-        })
+        });
+        self.runtime.ranks().agree("drawing starts", starts)
     }
 }

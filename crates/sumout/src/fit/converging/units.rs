@@ -25,7 +25,7 @@ impl Fit {
     /// each number feels the noise of n of those.
     pub(super) fn set_units_of_weights(&mut self) {
         let update = &self.settings.update;
-        let count = |own: &Trained| self.runtime.count(own.parameter);
+        let count = |own: &Trained| self.runtime.placement(own.parameter).count();
         let is_location = |own: &&Trained| matches!(own.meaning, Meaning::Location(_));
         let locations: usize = update.trained().iter().filter(is_location).map(count).sum();
         for own in update.trained() {
@@ -65,10 +65,10 @@ impl Fit {
             };
             let places: Vec<Option<usize>> = block.coordinates(axes);
             // Steps measure such a unit by the number's own size, and never exceed that.
-            let values: Vec<f64> = self.runtime.read(block.input);
+            let values: Vec<f64> = self.runtime.read_whole(block.input);
             let share =
                 |at: usize| places[at].map_or(1.0, |own| units[own] / values[at].abs().max(1.0));
-            self.runtime.write(input, &|at| share(at).min(1.0).ln());
+            self.runtime.write_whole(input, &|at| share(at).min(1.0).ln());
         }
     }
 

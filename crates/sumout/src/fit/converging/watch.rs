@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use sumout_model::Ranks;
+
 /// What [`Svi::fit_with`](crate::Svi::fit_with) shows as it works.
 ///
 /// ```
@@ -36,6 +38,8 @@ pub(crate) struct Watcher<'a> {
     pub(super) stage: &'static str,
     gradients: u64,
     is_stopped: bool,
+    /// One of them stops the work for all.
+    pub(super) ranks: Ranks,
 }
 
 impl<'a> Watcher<'a> {
@@ -45,7 +49,7 @@ impl<'a> Watcher<'a> {
 
     /// One that never stops the work.
     pub fn absent() -> Self {
-        Self { watch: None, stage: "", gradients: 0, is_stopped: false }
+        Self { watch: None, stage: "", gradients: 0, is_stopped: false, ranks: Ranks::default() }
     }
 
     /// Shows that so many more `gradients` have ended at `loss`.
@@ -53,7 +57,7 @@ impl<'a> Watcher<'a> {
         self.gradients += gradients;
         let progress = FitProgress { stage: self.stage, gradients: self.gradients, loss };
         if let Some(watch) = self.watch.as_mut().filter(|_| !self.is_stopped) {
-            self.is_stopped = watch(&progress).is_break();
+            self.is_stopped = self.ranks.any("watching a fit", watch(&progress).is_break());
         }
     }
 

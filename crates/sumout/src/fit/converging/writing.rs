@@ -37,8 +37,9 @@ impl Fit {
                 _ => normal.factor(row, row),
             };
             let log_scale: InputId = self.parameters[own.site.location + 1];
-            let before: Vec<f64> = self.runtime.read(log_scale);
-            self.runtime.write(log_scale, &|at| rows[at].map_or(before[at], |row| scale(row).ln()));
+            let before: Vec<f64> = self.runtime.read_whole(log_scale);
+            self.runtime
+                .write_whole(log_scale, &|at| rows[at].map_or(before[at], |row| scale(row).ln()));
 
             for (source, columns) in normals.iter().zip(&places).take(number + 1) {
                 let Some(input) = self.block_between(own, source).filter(|_| has_blocks) else {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use sumout_ir::{DimId, Dims};
+use sumout_model::record::SparseInput;
 use sumout_model::{Result, Warning, WarningKind, new_warning};
 use sumout_objective::forward::Changes;
 
@@ -109,7 +110,11 @@ impl Request<'_> {
         // Whether another dimension may change its size depends on which rows are new.
         let others = self.structure.dims().filter(|&dim| !rows.has(dim));
         for dim in rows.iter().copied().chain(others) {
-            let axis = if rows.has(dim) {
+            let matrix = self.structure.record.sparse.iter().find(|own| own.entries == dim);
+            let axis = if let Some(matrix) = matrix.filter(|_| self.lists(dim)) {
+                let of_rows: &Axis = &axes[&self.structure.graph.root(matrix.rows)];
+                self.axis_of_entries(matrix, of_rows, along(dim).size)?
+            } else if rows.has(dim) {
                 self.axis_of_rows(dim, along(dim))?
             } else {
                 self.other_axis(dim, along(dim), completed.unlisted(dim), &changes.renewed)?
@@ -122,6 +127,25 @@ impl Request<'_> {
             axes.insert(dim, axis);
         }
         Ok(Layout { axes, changes })
+    }
+
+    /// The entries of a sparse `matrix` go with its rows: they follow the fitted ones, or replace
+    /// them all.
+    fn axis_of_entries(&self, matrix: &SparseInput, rows: &Axis, size: usize) -> Result<Axis> {
+        if rows.is_all_given() {
+            return Ok(Axis::renewed(size, None));
+        }
+        if !rows.is_appended() {
+            let message: String = format!(
+                "the sparse matrix `{}` cannot replace some of its fitted rows and keep others; \
+                 give it only new rows, or all in their fitted order",
+                matrix.name
+            );
+            return self.refuse(matrix.rows, message);
+        }
+        let known: usize = self.fitted_sizes[matrix.entries];
+        let given = Positions::Consecutive(known..known + size);
+        Ok(Axis { given, ..Axis::by_position(known, known + size) })
     }
 
     fn axis_of_rows(&self, dim: DimId, NewElements { size, labels }: NewElements) -> Result<Axis> {

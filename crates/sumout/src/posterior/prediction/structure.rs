@@ -114,9 +114,10 @@ impl<'a> Structure<'a> {
             && !self.is_range(dim)
     }
 
-    /// Whether some input holds positions along `dim`.
+    /// Whether some input has groups that are positions along `dim`.
     pub fn is_range(self, dim: DimId) -> bool {
-        self.inputs().any(|input| self.range_of(input) == Some(dim))
+        let mut ranges = self.inputs().filter_map(|input| self.record.groups_of(input));
+        ranges.any(|range| self.graph.root(range) == dim)
     }
 
     /// A latent or a parameter of the model that lies along `dim`, and along none of `renewed`.

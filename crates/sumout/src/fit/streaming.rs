@@ -1,0 +1,196 @@
+//! A fit's side of a stream: which batch it holds, and where that batch's rows came from.
+//!
+//! Step number n takes batch number n, so a checkpoint needs to say nothing of the stream.
+
+use std::sync::Arc;
+
+use sumout_ir::{DimId, Graph};
+use sumout_model::record::Record;
+use sumout_model::{
+    Batch, Batches, Column, Data, Error, ErrorKind, Outline, Result, Stream, Wanted, at_row,
+    column_of, labels, new_error, numbers_of, prefaced, recoded, replacing,
+};
+use sumout_plan::{BufferReport, BufferRole, host_buffer};
+use sumout_runtime::Runtime;
+
+/// What a stream's buffer may take unless the user says, or half the budget if that is less.
+const USUAL_BUFFER_BYTES: usize = 256 << 20;
+
+/// How the codes of an input become positions among the fit's labels.
+#[derive(Clone)]
+struct Recoding {
+    input: String,
+    positions: Arc<[usize]>,
+    labels: Arc<[String]>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Streaming {
+    pub plate: String,
+    /// How many rows the stream has.
+    pub len: usize,
+    batches: Arc<dyn Batches>,
+    /// The input that takes the numbers of a batch's rows, if anything reads those.
+    numbers: Option<String>,
+    recodings: Vec<Recoding>,
+    /// The number of the batch that the fit has,
+    held: Option<u64>,
+    /// and those of the rows that were read last.
+    rows: Column<'static>,
+}
+
+impl Streaming {
+    /// Looks through `stream` for the inputs of `record` along `rows`. It must have those that
+    /// `is_required` picks, and `data` none. With a `seed`, the rows are shuffled.
+    pub fn new(
+        stream: &Stream,
+        record: &Record,
+        data: &Data,
+        is_required: impl Fn(&str) -> bool,
+        seed: Option<u64>,
+        budget: Option<usize>,
+    ) -> Result<Self> {
+        let rows: DimId = record.plate_called(&stream.plate)?;
+        check_size(stream)?;
+        let mut names: Vec<&str> =
+            record.inputs_by_row(rows).map(|own| record.source_of(own)).collect();
+        names.sort_unstable();
+        names.dedup();
+        check_not_streamed(&stream.plate, record, data)?;
+        let (required, optional) = names.into_iter().partition(|name| is_required(name));
+        let most_bytes: usize = budget.map_or(usize::MAX, |all| all / 2).min(USUAL_BUFFER_BYTES);
+        let wanted = Wanted { required, optional, batch: stream.batch, seed, most_bytes };
+        Ok(Self {
+            plate: stream.plate.clone(),
+            len: stream.source.rows(),
+            batches: stream.source.survey(&wanted)?,
+            numbers: None,
+            recodings: Vec::new(),
+            held: None,
+            rows: Column::from([0.0; 0]),
+        })
+    }
+
+    /// Gives each batch the numbers of its rows, by which the streamed plate of `record` finds its
+    /// local parameters.
+    pub fn give_numbers(&mut self, record: &Record) {
+        let graph: &Graph = &record.graph;
+        let indices = record.streamed.map(|rows| graph.input_of(record.subsamples[&rows].indices));
+        self.numbers = indices.map(|input| graph.input(input).name.to_string());
+    }
+
+    /// Whether it does.
+    pub fn gives_numbers(&self) -> bool {
+        self.numbers.is_some()
+    }
+
+    /// Data with the sizes of the largest batch.
+    pub fn blank(&self) -> Data<'static> {
+        self.batches.blank()
+    }
+
+    pub fn buffer(&self) -> BufferReport {
+        host_buffer("(stream)", BufferRole::Data, Vec::new(), self.batches.buffer_bytes())
+    }
+
+    /// The inputs of batch `number`.
+    pub fn read(&mut self, number: u64) -> Result<Data<'static>> {
+        self.held = None;
+        let Batch { mut data, rows } = self.batches.get(number)?;
+        for Recoding { input, positions, labels } in &self.recodings {
+            let codes: &Column = column_of(&data, input).expect("all batches have the same inputs");
+            let column: Column = recoded(codes, positions.clone(), labels.clone());
+            data = replacing(data, input, column);
+        }
+        if let Some(name) = &self.numbers {
+            data = data.with(name, rows.clone());
+        }
+        self.rows = rows;
+        Ok(data)
+    }
+
+    /// Gives later batches the very labels that `runtime` has, so that none need be compared again.
+    pub fn adopt_labels(&mut self, runtime: &Runtime) {
+        let graph: &Graph = runtime.graph();
+        let blank: Data = self.blank();
+        self.recodings.clear();
+        for input in &runtime.record().inputs {
+            let name: &str = &graph.input(input.id).name;
+            if let Some(own) = Outline::of(&blank).coded.get(name)
+                && let Some(all) =
+                    input.range.and_then(|dim| runtime.labels().get(graph.dim_name(dim)))
+                && let Ok(positions) = labels::positions(own, all)
+            {
+                let positions: Arc<[usize]> = positions.into();
+                self.recodings.push(Recoding {
+                    input: name.into(),
+                    positions,
+                    labels: all.clone(),
+                });
+            }
+        }
+    }
+
+    /// Gives `runtime` batch `number`. Its observations are checked by the step that takes it.
+    pub fn supply(&mut self, runtime: &mut Runtime, number: u64) -> Result<()> {
+        if self.held == Some(number) || self.len == 0 {
+            return Ok(());
+        }
+        let data: Data = self.read(number)?;
+        runtime.set_data(&data, |_| Ok(())).map_err(|error| self.locate(error))?;
+        self.held = Some(number);
+        Ok(())
+    }
+
+    /// `error`, with the file and the row in place of a position in the last batch.
+    pub fn locate(&self, error: Error) -> Error {
+        let (count, number_of) = numbers_of(&self.rows);
+        let all: String = format!("(all {})", self.plate);
+        let mut position: Vec<(String, usize)> = error.row().to_vec();
+        let is_row =
+            |(dim, at): &&mut (String, usize)| (*dim == self.plate && *at < count) || *dim == all;
+        let Some((dim, row)) = position.iter_mut().find(is_row) else { return error };
+        if *dim == self.plate {
+            *row = number_of(*row) as usize;
+        }
+        dim.clone_from(&self.plate);
+        let preface: String = format!("in {}, ", self.batches.locate(*row));
+        prefaced(at_row(error, position), &preface)
+    }
+}
+
+fn check_size(stream: &Stream) -> Result<()> {
+    let len: usize = stream.source.rows();
+    let (kind, message): (ErrorKind, String) = if stream.batch == 0 {
+        (ErrorKind::InvalidSetting, "batches of 0 rows are asked for; ask for at least 1".into())
+    } else if i32::try_from(len).is_err() {
+        (
+            ErrorKind::TooLarge,
+            format!("a stream has at most {} rows, not {len}; take a `slice`", i32::MAX),
+        )
+    } else {
+        return Ok(());
+    };
+    new_error(kind, message).site(&stream.plate).fail()
+}
+
+/// Refuses `data` that have an input which the stream along `plate` gives.
+pub(super) fn check_not_streamed(plate: &str, record: &Record, data: &Data) -> Result<()> {
+    let mut by_row = record.inputs_by_row(record.plate_called(plate)?);
+    let is_given = |name: &str| column_of(data, name).is_some();
+    let Some(input) = by_row.find(|own| is_given(&record.graph.input(own.id).name)) else {
+        return Ok(());
+    };
+    let message: String = format!(
+        "it lies along `{plate}`, whose rows come from a stream; make it a column of the files"
+    );
+    new_error(ErrorKind::InvalidInput, message).site(record.source_of(input)).at(input.line).fail()
+}
+
+/// `error` as a stream [locates](Streaming::locate) it, if there is one.
+pub(super) fn located(streaming: &Option<Streaming>, error: Error) -> Error {
+    match streaming {
+        Some(streaming) => streaming.locate(error),
+        None => error,
+    }
+}
