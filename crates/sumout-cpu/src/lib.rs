@@ -34,7 +34,8 @@
 //!    narrow dimension are padded to [`sumout_plan::NARROW_LANES`] alone, and get the scalar kernels,
 //!    which take no more than that at once.
 //! 3. Chunks write disjoint tiles and their own partial results, and read nothing that another
-//!    chunk of the same region writes. The same holds for the shares of a scan.
+//!    chunk of the same region writes. The same holds for the shares of a scan. Chunks of sorted rows
+//!    have their own cells of one table of partial results.
 
 #![allow(unsafe_code)]
 
@@ -55,8 +56,10 @@ mod pass;
 mod pool;
 mod product;
 mod program;
+mod recurrence;
 mod register_pair;
 mod run;
+mod run_totals;
 mod shared;
 mod sorting;
 mod totals;

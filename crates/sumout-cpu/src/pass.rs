@@ -20,6 +20,7 @@ use crate::kernels::{Call, Counter, OPERANDS};
 use crate::memory::Block;
 use crate::pool::share;
 use crate::program::{Counting, Instruction, Region, STREAM, Stages};
+use crate::run_totals::RunTable;
 use crate::totals::{Cells, Total, TotalAxis};
 
 /// What the chunks of a region share.
@@ -30,7 +31,9 @@ pub struct Pass<'a> {
     pub key: Key,
     pub precision: Precision,
     pub scratch: &'a [Block],
+    /// Those that the chunks share, and then each one's own.
     pub partials: *mut f64,
+    pub chunks: usize,
 }
 
 // SAFETY: each thread has its own scratch, and each chunk its own tiles and partial results.
@@ -51,7 +54,7 @@ const WHOLE: Subrange = Subrange { dim: Slot::MAX, start: 0, len: 0 };
 /// What one thread has for one chunk.
 struct Worker<'a> {
     /// The address of each [`Base`](crate::program::Base).
-    bases: [usize; 3],
+    bases: [usize; 4],
     partials: *mut f64,
     timer: Option<(&'a Clock, Instant)>,
 }
@@ -68,15 +71,32 @@ impl Pass<'_> {
 
     pub fn chunks(region: &Region, cursor: &Cursor) -> usize {
         let extent = cursor.extents[region.slab.map_or(region.dim, |(dim, _)| dim)];
-        if extent <= region.chunk { 1 } else { extent.div_ceil(region.chunk) }
+        let is_whole: bool =
+            extent <= region.chunk || region.runs.as_ref().is_some_and(|runs| !runs.is_sorted());
+        if is_whole { 1 } else { extent.div_ceil(region.chunk) }
+    }
+
+    fn own_partials(&self, chunk: usize) -> *mut f64 {
+        self.partials.wrapping_add(self.region.partials_before(chunk))
+    }
+
+    fn run_table(&self) -> Option<RunTable<'_, impl Fn(&TotalAxis) -> usize + Copy>> {
+        Some(RunTable {
+            runs: self.region.runs.as_ref()?,
+            partials: self.partials,
+            chunk: self.region.chunk,
+            chunks: self.chunks,
+            extent: |axis: &TotalAxis| self.cursor.extents[slot(axis.dim)],
+        })
     }
 
     fn worker(&self, thread: usize, chunk: usize) -> Worker<'_> {
-        let partials = self.partials.wrapping_add(chunk * self.region.partials_len);
+        let partials = self.own_partials(chunk);
         let bases = [
             0,
             self.scratch[thread].address(0, 0).expose_provenance(),
             partials.expose_provenance(),
+            self.partials.expose_provenance(),
         ];
         Worker {
             bases,
@@ -86,11 +106,26 @@ impl Pass<'_> {
     }
 
     pub fn chunk(&self, thread: usize, chunk: usize) {
+        let table = self.run_table();
+        if let Some(table) = &table {
+            // SAFETY: the pool gives each chunk to one thread.
+            unsafe { table.clear(chunk) };
+        }
+        self.run_chunk(thread, chunk);
+        if let Some(table) = &table {
+            // SAFETY: the same.
+            unsafe { table.write(chunk, self.precision) };
+        }
+    }
+
+    #[inline(always)]
+    fn run_chunk(&self, thread: usize, chunk: usize) {
         let region = self.region;
         let mut worker = self.worker(thread, chunk);
         let first = chunk * region.chunk;
         let dim = region.slab.map_or(region.dim, |(dim, _)| dim);
-        let end = self.cursor.extents[dim].min(first + region.chunk);
+        let is_last: bool = chunk + 1 == self.chunks;
+        let end: usize = if is_last { self.cursor.extents[dim] } else { first + region.chunk };
         self.clear(&worker, false, WHOLE);
         // A region of one tile spends its time on dispatch. With a start of 0 as a constant, the
         // compiler removes much of the address arithmetic.
@@ -148,7 +183,7 @@ impl Pass<'_> {
         len: usize,
         subrange: Subrange,
     ) {
-        let [_, scratch, partials] = worker.bases;
+        let [_, scratch, partials, _] = worker.bases;
         let call = sumout_jit::Call {
             partials,
             start,
@@ -310,14 +345,18 @@ impl Pass<'_> {
         }
     }
 
-    /// Writes part number `part` of the other totals, in `parts`. All `chunks` must have finished.
-    pub fn combine(&self, chunks: usize, part: usize, parts: usize) {
-        let later = (1..chunks).map(|chunk| chunk * self.region.partials_len);
+    /// Writes part number `part` of the other totals, in `parts`. All chunks must have finished.
+    pub fn combine(&self, part: usize, parts: usize) {
+        if let Some(table) = self.run_table().filter(|_| part == 0) {
+            // SAFETY: the chunks have finished, and no other part touches these totals.
+            unsafe { table.mend(self.precision) };
+        }
+        let later = (1..self.chunks).map(|chunk| chunk * self.region.partials_len);
         for total in self.totals(false) {
             let cells = self.cells(total, WHOLE, [part, parts]);
             if !cells.outermost.is_empty() {
                 // SAFETY: the chunks have finished, and each part has its own cells.
-                unsafe { cells.finish(self.partials, later.clone(), 0, self.precision) };
+                unsafe { cells.finish(self.own_partials(0), later.clone(), 0, self.precision) };
             }
         }
     }

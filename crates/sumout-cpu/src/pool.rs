@@ -16,11 +16,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+pub use sumout_plan::MOST_CHUNKS;
+
 use crate::clock::{Division, Job, Tally};
 use crate::denormals::Flushed;
 
-/// The most chunks in a job: one for each bit of [`Shared::unclaimed`].
-pub const MOST_CHUNKS: usize = 64;
+// A job has at most one chunk for each bit of `Shared::unclaimed`.
+const _: () = assert!(MOST_CHUNKS == u64::BITS as usize);
+
 /// How long a worker waits for another job before it sleeps.
 const SPIN_TIME: Duration = Duration::from_micros(300);
 /// How often a waiting thread polls before it offers its core to others.

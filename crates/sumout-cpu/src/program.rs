@@ -14,6 +14,8 @@ use crate::factorisation::Factorisation;
 use crate::kernels::{Kernel, OPERANDS, Strides};
 use crate::pool::Pool;
 use crate::product::Product;
+use crate::recurrence::Recurrence;
+use crate::run_totals::RunTotals;
 use crate::totals::Total;
 
 /// See [`Instruction::offsets`].
@@ -89,12 +91,14 @@ pub struct Region {
     /// If it is the body of a persistent loop, the shortest chunk that is worth a thread.
     pub persistent: Option<usize>,
     pub partials_len: usize,
+    pub runs: Option<Box<RunTotals>>,
     pub tables: Vec<Table>,
     pub instructions: Vec<Instruction>,
     pub stages: Box<[Stages]>,
     pub totals: Vec<Total>,
     pub product: Option<Box<Product>>,
     pub factorisation: Option<Box<Factorisation>>,
+    pub recurrence: Option<Box<Recurrence>>,
     pub call: Option<Box<ExternalCall>>,
     pub windows: Vec<Window>,
     /// The bytes to fill with NaN afterwards, if the executor was asked to.
@@ -102,6 +106,13 @@ pub struct Region {
     /// How many of the plan's instructions it has.
     pub planned: usize,
     pub clock: Option<Box<Clock>>,
+}
+
+impl Region {
+    /// Where the partial results of `chunk` start.
+    pub fn partials_before(&self, chunk: usize) -> usize {
+        self.runs.as_ref().map_or(0, |runs| runs.partials_len) + chunk * self.partials_len
+    }
 }
 
 /// The copy of a [`TurnedTable`](sumout_plan::TurnedTable).
@@ -120,6 +131,8 @@ pub enum Base {
     Zero,
     Scratch,
     Partials,
+    /// The partial results that all chunks share.
+    RunPartials,
 }
 
 /// How the address of an operand follows from its offset.
@@ -182,6 +195,7 @@ pub enum Moved {
         operand: usize,
     },
     Total(usize),
+    RunTotal(usize),
     Factor(usize),
     /// An operand of the region's factorisation.
     Matrix(usize),

@@ -167,6 +167,9 @@ impl Run<'_> {
             product.run(&self.cursor.extents, self.pool, self.scratch);
         } else if let Some(factorisation) = &region.factorisation {
             factorisation.run(&self.cursor.extents, self.pool, self.scratch);
+        } else if let Some(recurrence) = &region.recurrence {
+            let steps: usize = self.cursor.extents[region.dim];
+            recurrence.run(steps, self.precision, self.pool, self.scratch.len());
         } else if let Some(call) = &mut region.call {
             call.run(self.cursor, self.pool, self.scratch.len(), self.failure);
         } else if let Some((header, shortest)) = persistent.zip(region.persistent) {
@@ -207,6 +210,9 @@ impl Run<'_> {
                     &mut region.instructions[instruction].offsets[operand]
                 }
                 Moved::Total(total) => &mut region.totals[total].address,
+                Moved::RunTotal(total) => {
+                    &mut region.runs.as_mut().expect("it has some").totals[total].address
+                }
                 Moved::Matrix(operand) => {
                     &mut region.factorisation.as_mut().expect("it has one").addresses[operand]
                 }
@@ -225,9 +231,10 @@ impl Run<'_> {
     fn fixed_chunks(&mut self, region: &Region) {
         let Self { precision, sizes, key, scratch, .. } = *self;
         let chunks = Pass::chunks(region, self.cursor);
-        let bytes = chunks * region.partials_len * size_of::<f64>();
+        let bytes = region.partials_before(chunks) * size_of::<f64>();
         let partials = self.partials.address(self.first_partial * size_of::<f64>(), bytes).cast();
-        let pass = Pass { region, cursor: self.cursor, sizes, key, precision, scratch, partials };
+        let pass =
+            Pass { region, cursor: self.cursor, sizes, key, precision, scratch, partials, chunks };
         if chunks == 1 {
             pass.chunk(0, 0);
         } else {
@@ -235,7 +242,7 @@ impl Run<'_> {
         }
         let parts: usize =
             (chunks * region.partials_len / PARTIALS_IN_A_PART).clamp(1, MOST_CHUNKS);
-        self.pool.run(scratch.len(), parts, &|_, part| pass.combine(chunks, part, parts));
+        self.pool.run(scratch.len(), parts, &|_, part| pass.combine(part, parts));
     }
 
     /// Such a loop has no partial results, so it is divided evenly among the threads, in chunks of
@@ -243,7 +250,16 @@ impl Run<'_> {
     fn persistent_loop(&mut self, region: &Region, header: &Loop, shortest: usize) {
         let Self { precision, sizes, key, scratch, .. } = *self;
         let partials = std::ptr::null_mut();
-        let pass = Pass { region, cursor: self.cursor, sizes, key, precision, scratch, partials };
+        let pass = Pass {
+            region,
+            cursor: self.cursor,
+            sizes,
+            key,
+            precision,
+            scratch,
+            partials,
+            chunks: 1,
+        };
         let threads = scratch.len().min(self.pool.threads());
         let positions = self.cursor.extents[region.dim];
         let share = positions.div_ceil(threads).next_multiple_of(LANES);

@@ -46,9 +46,10 @@ pub use launches::{Card, KernelReport, LaunchReport, kernel_report, launch_repor
 pub use pack::{Claim, Span, pack, pack_in_pools};
 pub use plan::{
     Buffer, DIAGONAL_BLOCK, Footprint, Grouping, Hardware, Instruction, Instructions, LANES,
-    LOOKUP_ROWS, Layout, Loop, MATRIX_SCRATCH, NARROW_LANES, Operand, Outputs, PRODUCT_BLOCK,
-    PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place, Plan, Region, Rule, STRIP, Shapes, Split, Step,
-    Target, TargetKind, TurnedTable, VerifyError, View, Window, Work, panel_saving,
+    LOOKUP_ROWS, Layout, Loop, MATRIX_SCRATCH, MOST_CHUNKS, NARROW_LANES, Operand, Outputs,
+    PRODUCT_BLOCK, PRODUCT_CHUNK_WORK, PRODUCT_ROWS, Part, Place, Plan, Region, Rule, STRIP,
+    Shapes, Split, Step, Target, TargetKind, TurnedTable, VerifyError, View, Window, Work,
+    affine_blocks, panel_saving,
 };
 pub use plan::{cell_bytes, rewriting_bytes, tracing_bytes};
 pub use planner::{LARGE_TABLE, Planner};

@@ -21,6 +21,8 @@ pub struct Strides {
     pub sides: [[usize; OPERANDS]; 2],
     /// For each index of a lookup, the table's stride and its last position.
     pub lookup: [(usize, usize); 2],
+    /// The positions in a chunk, if each chunk moves the table by one cell; otherwise 0.
+    pub chunk: usize,
 }
 
 /// What a kernel that makes values from their positions needs.

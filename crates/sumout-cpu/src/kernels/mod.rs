@@ -1,6 +1,5 @@
 //! The kernels. Each is written once over [`Vector`], and works on `rows` rows of `len` positions.
 
-mod affine;
 mod block;
 mod call;
 mod elementwise;
@@ -20,7 +19,7 @@ pub use call::{Call, Counter, Kernel, OPERANDS, Strides};
 pub use elementwise::fuses;
 pub use matrix::{MatrixKernel, Part};
 pub use reduce::{AS_OUTPUT, ONTO_OUTPUT, ONTO_PARTIALS, Terms};
-use sumout_ir::{Binary, Noise, Op, Precision, Time, Ty};
+use sumout_ir::{Binary, Noise, Op, Precision, Ty};
 use sumout_plan::LANES;
 
 use crate::register_pair::RegisterPair;
@@ -56,8 +55,6 @@ pub enum KernelKind<'a> {
     AlongBlock(Binary),
     /// The same, in vectors along the right side, which is innermost in the partial results.
     AlongPanels(Binary),
-    /// See [`Op::Affine`].
-    Affine(Time, Binary),
     /// Copies exactly `len` positions, at any strides.
     Copy,
     /// An index or a bool as a number.
@@ -104,7 +101,6 @@ fn choose<V: Vector>(kind: KernelKind, scalars: u8) -> Kernel {
         }
         KernelKind::AlongBlock(product) => block::along::<V>(product),
         KernelKind::AlongPanels(product) => panels::along::<V>(product),
-        KernelKind::Affine(time, product) => affine::choose::<V>(time, product),
         KernelKind::AlongLogs => kernel::<V, logs::SumOfLogs>,
         KernelKind::AlongTriple => reduce::along_triple::<V>(),
         KernelKind::Along(terms) => reduce::along::<V>(terms),

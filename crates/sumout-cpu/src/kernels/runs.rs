@@ -91,10 +91,12 @@ impl Body for Scatter {
         let step: usize = call.strides.position[1];
         let is_dense: bool = step == size_of::<V::Real>();
         let zero: V = V::splat(isa, Real::of(0.0));
+        let chunk: usize =
+            (call.counter.first as usize).checked_div(call.strides.chunk).unwrap_or(0);
         for row in 0..call.rows {
-            let table: *mut f64 = call.row(0, row);
+            let table: *mut f64 = call.row::<f64>(0, row).wrapping_byte_add(chunk * stride);
             let terms: *mut V::Real = call.row(1, row);
-            // SAFETY: groups are within the table's capacity, and every load is below the length.
+            // SAFETY: the table has a cell for each group and chunk, and every load is below the length.
             for_each_run(
                 call,
                 ends,

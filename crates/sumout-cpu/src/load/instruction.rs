@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use sumout_ir::{Binary, DimId, Numbering, Op, Reduction, Ty};
+use sumout_ir::{Binary, DimId, Numbering, Op, Reduction, Time, Ty};
 use sumout_plan::{self as plan, LANES, LOOKUP_ROWS, Layout, Place, View, Work, panel_saving};
 
 use super::Loader;
@@ -19,6 +19,7 @@ use crate::kernels::{
 };
 use crate::product::Product;
 use crate::program::{Base, Counting, Form, Instruction, Moved, Operand, Region, STREAM};
+use crate::recurrence::Recurrence;
 use crate::totals::{Total, TotalAxis};
 
 fn reduction_of(op: &Op) -> Reduction {
@@ -31,6 +32,24 @@ fn positions_along(dim: DimId) -> Counting {
 
 fn scattered_into(op: &Op) -> &[DimId] {
     if let Op::Scatter { into, .. } = op { into } else { &[] }
+}
+
+/// Makes the region an affine recurrence.
+fn load_recurrence(
+    region: &mut Region,
+    whole: &plan::Region,
+    time: Time,
+    product: Binary,
+    operands: &[Access],
+) {
+    let is_still = |own: &Access| own.operand.base == Base::Zero && own.windows.is_empty();
+    assert!(whole.instructions.len() == 1 && operands.iter().all(is_still));
+    region.recurrence = Some(Box::new(Recurrence {
+        addresses: std::array::from_fn(|operand| operands[operand].offset),
+        strides: strides_along(operands, whole.dim),
+        backwards: time.backwards,
+        zero_wins: product == Binary::MulOrZero,
+    }));
 }
 
 impl Loader<'_> {
@@ -50,8 +69,14 @@ impl Loader<'_> {
             partial_stride,
             out_stride: out.layout.stride(dim),
         };
-        region.windows.extend(out.window(Moved::Total(region.totals.len())));
-        region.totals.push(Total {
+        let (totals, moved): (&mut Vec<Total>, fn(usize) -> Moved) = match &mut region.runs {
+            Some(runs) if self.plan.adds_runs(whole, planned) => {
+                (&mut runs.totals, Moved::RunTotal)
+            }
+            _ => (&mut region.totals, Moved::Total),
+        };
+        region.windows.extend(out.window(moved(totals.len())));
+        totals.push(Total {
             reduction: reduction_of(op),
             partial: *start,
             address: out.offset,
@@ -94,6 +119,9 @@ impl Loader<'_> {
         if let (Work::Product, &Op::Matrix(function, square)) = (planned.work, &node.op) {
             return self.load_factorisation(region, planned, function, square, &operands);
         }
+        if let (Work::Compute, &Op::Affine(time, product)) = (planned.work, &node.op) {
+            return load_recurrence(region, whole, time, product, &operands);
+        }
         let mut dims: Vec<DimId> = planned.loop_dims.without(along.as_slice()).to_vec();
         // The last becomes the kernel's rows.
         let piece = |dim: DimId| whole.slab.filter(|slab| slab.dim == dim).map(|slab| slab.piece);
@@ -102,9 +130,11 @@ impl Loader<'_> {
         let into: &[DimId] = scattered_into(&node.op);
 
         self.total(region, whole, planned);
+        let adds_runs: bool = self.plan.adds_runs(whole, planned);
         if let Some((start, layout)) = &planned.partial {
             // The kernel writes to its chunk's partial results, not to the output.
-            let operand = Operand { base: Base::Partials, ..Operand::default() };
+            let base: Base = if adds_runs { Base::RunPartials } else { Base::Partials };
+            let operand = Operand { base, ..Operand::default() };
             operands[0] = Access {
                 operand,
                 offset: start * size_of::<f64>(),
@@ -162,7 +192,6 @@ impl Loader<'_> {
             }
             (_, Op::Reduce(_, over)) => reduce(Terms::Elements(reduction), over),
             (_, Op::Contract(product, over)) => reduce(Terms::Products(*product), over),
-            (_, &Op::Affine(time, product)) => KernelKind::Affine(time, product),
             (_, Op::ToFloat) => KernelKind::ToFloat(planned.args[0].ty),
             (_, Op::ToIndex(dim) | Op::Size(dim)) => {
                 counting = Some(Counting::Size(*dim));
@@ -210,6 +239,7 @@ impl Loader<'_> {
                 | Op::Placeholder(_)
                 | Op::Compound(_)
                 | Op::Carry(..)
+                | Op::Affine(..)
                 | Op::Matrix(..)
                 | Op::Training
                 | Op::External(..)
@@ -269,7 +299,8 @@ impl Loader<'_> {
             self.emit(region, KernelKind::Copy, &accesses, along, &cleared, form);
         }
         let dims: Vec<_> = dims.into_iter().map(Some).collect();
-        let form = Form { counting, ..self.form(kind, &operands, along, &dims) };
+        let mut form = Form { counting, ..self.form(kind, &operands, along, &dims) };
+        form.strides.chunk = if adds_runs { whole.chunk } else { 0 };
         let instruction = self.emit(region, kind, &operands, along, &dims, form);
         if let (KernelKind::Random(_), &Op::Random(_, stream)) = (kind, &node.op) {
             instruction.offsets[STREAM] = stream as usize;

@@ -8,6 +8,7 @@ use super::access::{Access, strides_along};
 use crate::cursor::slot;
 use crate::kernels::{KernelKind, Strides};
 use crate::program::{Base, Region, Table};
+use crate::run_totals::RunTotals;
 
 impl Loader<'_> {
     /// The layout of the copy of `table`.
@@ -51,6 +52,17 @@ impl Loader<'_> {
         let grouping: &plan::Grouping = self.plan.grouping.as_ref()?;
         let is_by_group: bool = planned.args.get(1)?.place == Place::Input(grouping.index);
         self.run_ends.filter(|_| is_by_group).map(|ends| (grouping.rows, ends))
+    }
+
+    /// Room for the scatters of sorted rows that `planned` has, if any.
+    pub(super) fn run_totals(&self, planned: &plan::Region) -> Option<Box<RunTotals>> {
+        let grouping = self.plan.grouping.as_ref().filter(|_| planned.run_partials_len > 0)?;
+        Some(Box::new(RunTotals {
+            ends: self.run_ends.expect("a plan with a grouping has runs"),
+            groups: self.plan.shapes.capacity[grouping.groups],
+            partials_len: planned.run_partials_len,
+            totals: Vec::new(),
+        }))
     }
 
     /// Whether a lookup by one index takes a vector of neighbouring cells for each position of the

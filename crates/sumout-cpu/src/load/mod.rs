@@ -46,7 +46,7 @@ fn finished(mut region: Region) -> Region {
     region.instructions.shrink_to_fit();
     region.totals.shrink_to_fit();
     // A persistent loop is given no memory for partial results.
-    assert!(region.persistent.is_none() || region.totals.is_empty());
+    assert!(region.persistent.is_none() || (region.totals.is_empty() && region.runs.is_none()));
     region
 }
 
@@ -144,12 +144,14 @@ impl Loader<'_> {
             slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
             persistent: planned.persistent,
             partials_len: planned.partials_len,
+            runs: self.run_totals(planned),
             tables: Vec::new(),
             instructions: Vec::new(),
             stages: Box::default(),
             totals: Vec::new(),
             product: None,
             factorisation: None,
+            recurrence: None,
             call: None,
             planned: 0,
             clock: None,

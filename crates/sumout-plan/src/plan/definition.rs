@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sumout_ir::external::Call;
 use sumout_ir::{Graph, NodeId, Op, Precision};
 
+use super::instruction::{Instruction, Place};
 use super::outputs::Outputs;
 use super::shapes::{Shapes, Split};
 use super::steps::{Buffer, Grouping, Loop, Region, Step};
@@ -73,9 +74,19 @@ impl Plan {
         let of_step = |step: &Step| {
             let Step::Region(region) = step else { return 0 };
             let positions: usize = region.dim.map_or(1, |dim| self.shapes.capacity[dim]);
-            region.partials_len.saturating_mul(positions.div_ceil(region.chunk).max(1))
+            region.partials_of(positions.div_ceil(region.chunk).max(1))
         };
         scan.body.iter().map(of_step).max().unwrap_or(0)
+    }
+
+    /// Whether `instruction` scatters sorted rows into one table that the chunks of `region` share.
+    /// Chunk c adds group g to cell g + c, so even a group that two chunks have gets a cell in each.
+    pub fn adds_runs(&self, region: &Region, instruction: &Instruction) -> bool {
+        let is_by_group = |own: &Grouping| instruction.args[1].place == Place::Input(own.index);
+        region.run_partials_len > 0
+            && instruction.partial.is_some()
+            && matches!(self.graph[instruction.node].op, Op::Scatter { .. })
+            && self.grouping.as_ref().is_some_and(is_by_group)
     }
 }
 

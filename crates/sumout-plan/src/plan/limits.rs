@@ -6,6 +6,9 @@ pub const LANES: usize = 16;
 /// Rows along a narrow dimension are padded to a multiple of this, and taken by scalar kernels.
 pub const NARROW_LANES: usize = 2;
 
+/// The most chunks of a region.
+pub const MOST_CHUNKS: usize = 64;
+
 /// A gather or a scatter takes rows that share their indices this many at a time.
 pub const LOOKUP_ROWS: usize = 4;
 
@@ -28,6 +31,13 @@ pub const DIAGONAL_BLOCK: usize = 32;
 pub const STRIP: usize = 64;
 /// The scratch that holds such a block, and its rows of a strip.
 pub const MATRIX_SCRATCH: usize = DIAGONAL_BLOCK * (DIAGONAL_BLOCK + STRIP);
+
+/// Into how many blocks the CPU cuts an affine recurrence of so many `steps`.
+pub fn affine_blocks(steps: usize) -> usize {
+    /// About ten microseconds, which repay taking a block twice on other threads.
+    const SHORTEST_BLOCK: usize = 8192;
+    (steps / SHORTEST_BLOCK).clamp(1, MOST_CHUNKS)
+}
 
 /// The scratch of a matrix operation on `size` rows, whose products take turns with its blocks.
 pub(crate) fn matrix_scratch(size: usize) -> usize {

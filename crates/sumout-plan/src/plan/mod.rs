@@ -20,8 +20,8 @@ pub use instruction::{Instruction, Place, View, Window, Work};
 pub use instructions::Instructions;
 pub(crate) use instructions::Packer;
 pub use limits::{
-    DIAGONAL_BLOCK, LANES, LOOKUP_ROWS, MATRIX_SCRATCH, NARROW_LANES, PRODUCT_BLOCK,
-    PRODUCT_CHUNK_WORK, PRODUCT_ROWS, STRIP, panel_saving,
+    DIAGONAL_BLOCK, LANES, LOOKUP_ROWS, MATRIX_SCRATCH, MOST_CHUNKS, NARROW_LANES, PRODUCT_BLOCK,
+    PRODUCT_CHUNK_WORK, PRODUCT_ROWS, STRIP, affine_blocks, panel_saving,
 };
 pub(crate) use limits::{WIDEST_PANEL, matrix_scratch};
 pub use outputs::Outputs;

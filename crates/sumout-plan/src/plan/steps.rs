@@ -88,6 +88,10 @@ pub struct Region {
     pub tables: Box<[TurnedTable]>,
     /// The f64 partial results of one chunk.
     pub partials_len: usize,
+    /// Those that all chunks share, and that come before their own; see [`Plan::adds_runs`].
+    ///
+    /// [`Plan::adds_runs`]: super::Plan::adds_runs
+    pub run_partials_len: usize,
     /// What runs on each tile.
     pub instructions: Instructions,
     /// The buffers whose last use this is.
@@ -98,6 +102,11 @@ impl Region {
     /// Whether its tiles or its slabs take `dim` a part at a time.
     pub fn divides(&self, dim: DimId) -> bool {
         self.dim == Some(dim) || self.slab.is_some_and(|slab| slab.dim == dim)
+    }
+
+    /// The partial results of so many `chunks` together.
+    pub fn partials_of(&self, chunks: usize) -> usize {
+        self.partials_len.saturating_mul(chunks).saturating_add(self.run_partials_len)
     }
 }
 

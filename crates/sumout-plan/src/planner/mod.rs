@@ -101,7 +101,8 @@ impl Planner {
         let nest = nest::number(&schedule, shapes);
         let lifetimes = lifetimes::find(&tasks, &nest, &self.target);
         let buffers = buffers::allocate(&tasks, &nest, lifetimes);
-        let laid_out = regions::lay_out(&tasks, &nest, &buffers, &self.target, &outputs);
+        let laid_out =
+            regions::lay_out(&tasks, &nest, &buffers, &self.target, grouping.as_ref(), &outputs);
         Plan {
             graph: self.graph.clone(),
             target: self.target,

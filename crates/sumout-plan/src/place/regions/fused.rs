@@ -8,15 +8,19 @@ use super::forward::{Forwarding, view_in_place};
 use super::partials::Partials;
 use super::tiling::{Demand, Tiling};
 use crate::pack::{Claim, Packing, Span};
-use crate::plan::{Instruction, LANES, NARROW_LANES, Packer, Region};
+use crate::plan::{Grouping, Instruction, LANES, NARROW_LANES, Packer, Region, affine_blocks};
 use crate::schedule::costs::cost;
 use crate::tasks::{Piece, Positions, TaskId};
 
-pub(super) fn lay_out(context: &Context, packer: &mut Packer) -> (Region, Needs) {
+pub(super) fn lay_out(
+    context: &Context,
+    grouping: Option<&Grouping>,
+    packer: &mut Packer,
+) -> (Region, Needs) {
     let forwarding = Forwarding::find(context);
     let scratch = Scratch::new(context, &forwarding);
-    let partials = Partials::new(context);
-    let division = divide(context, scratch.rows, partials.len);
+    let partials = Partials::new(context, grouping);
+    let division = divide(context, scratch.rows, &partials);
 
     // A narrow dimension is shorter than any tile.
     let row_len = match context.dim.filter(|&dim| context.shapes.is_narrow(dim)) {
@@ -25,7 +29,10 @@ pub(super) fn lay_out(context: &Context, packer: &mut Packer) -> (Region, Needs)
     };
     let needs = Needs {
         scratch_len: scratch.rows.saturating_mul(row_len),
-        partials_len: partials.len.saturating_mul(division.chunks),
+        partials_len: partials
+            .len
+            .saturating_mul(division.chunks)
+            .saturating_add(partials.shared_len),
         packed_len: 0,
         chunks: division.chunks,
     };
@@ -43,6 +50,7 @@ pub(super) fn lay_out(context: &Context, packer: &mut Packer) -> (Region, Needs)
         slab: context.slab,
         persistent: division.persistent,
         partials_len: partials.len,
+        run_partials_len: partials.shared_len,
         instructions: packer.pack(context.dim, instructions(context, &forwarding, local, partials)),
         ..Region::default()
     };
@@ -96,10 +104,10 @@ struct Division {
     persistent: Option<usize>,
 }
 
-fn divide(context: &Context, scratch_rows: usize, partials_len: usize) -> Division {
+fn divide(context: &Context, scratch_rows: usize, partials: &Partials) -> Division {
     let tasks = context.tasks;
     let positions = context.dim.map_or(1, |dim| context.extent(dim));
-    let steps = if partials_len == 0 { persistent_steps(context) } else { None };
+    let steps = if partials.of_members.is_empty() { persistent_steps(context) } else { None };
     let member_work =
         |&task: &TaskId| context.rows(&tasks.loop_dims(task)).saturating_mul(cost(tasks.op(task)));
     let work = context.members.iter().map(member_work).fold(0, usize::saturating_add);
@@ -110,13 +118,18 @@ fn divide(context: &Context, scratch_rows: usize, partials_len: usize) -> Divisi
     };
     let cells = context.members.iter().map(cells_along).fold(0, usize::saturating_add);
     let demand_of = |repeats: usize| {
-        Demand::new(positions, work.saturating_mul(repeats), scratch_bytes, partials_len)
+        Demand::new(positions, work.saturating_mul(repeats), scratch_bytes, partials.len)
             .with_totals(cells, scratch_rows)
     };
 
     if tasks.is_affine(context.members[0]) {
         let whole: usize = positions.max(1).checked_next_multiple_of(LANES).unwrap_or(usize::MAX);
-        return Division { tile: whole, chunk: whole, chunks: 1, persistent: None };
+        return Division {
+            tile: whole,
+            chunk: whole,
+            chunks: affine_blocks(positions),
+            persistent: None,
+        };
     }
     if let Some(slab) = context.slab {
         let slabs = context.nest.extent(context.path, slab.dim).div_ceil(slab.piece);

@@ -25,7 +25,7 @@ use views::Views;
 
 use super::buffers::Buffers;
 use super::nest::Nest;
-use crate::plan::{Loop, Outputs, Packer, Region, Step, Target, Work};
+use crate::plan::{Grouping, Loop, Outputs, Packer, Region, Step, Target, Work};
 use crate::tasks::{Item, TaskId, Tasks};
 
 /// The finished steps.
@@ -42,6 +42,7 @@ pub(crate) fn lay_out(
     nest: &Nest,
     buffers: &Buffers,
     target: &Target,
+    grouping: Option<&Grouping>,
     outputs: &[TaskId],
 ) -> LaidOut {
     let views = Views { tasks, nest, buffers };
@@ -55,6 +56,7 @@ pub(crate) fn lay_out(
     let mut assembly = Assembly {
         views,
         target,
+        grouping,
         releases,
         packer: Packer::default(),
         needs: Needs::NONE,
@@ -75,6 +77,7 @@ pub(crate) fn lay_out(
 struct Assembly<'a> {
     views: Views<'a>,
     target: &'a Target,
+    grouping: Option<&'a Grouping>,
     /// For each region, the buffers whose last use it is.
     releases: Vec<Vec<usize>>,
     packer: Packer,
@@ -95,7 +98,7 @@ impl Assembly<'_> {
                 matrix::lay_out(&context, &mut self.packer)
             }
             Work::Product => product::lay_out(&context, self.needs.packed_len, &mut self.packer),
-            _ => fused::lay_out(&context, &mut self.packer),
+            _ => fused::lay_out(&context, self.grouping, &mut self.packer),
         };
         self.needs = self.needs.and(needs);
         self.calls.extend(region.call.clone());

@@ -1,37 +1,45 @@
 //! Room for the results that no one tile completes. Each chunk adds up its own part in f64.
 
 use rustc_hash::FxHashMap;
-use sumout_ir::{DimId, Op};
+use sumout_ir::{DimId, Dims, NodeId, Op};
 
 use super::context::Context;
-use crate::plan::{LOOKUP_ROWS, Layout, panel_saving};
+use crate::plan::{Grouping, LOOKUP_ROWS, Layout, MOST_CHUNKS, panel_saving};
 use crate::tasks::TaskId;
 
 /// The f64s in a cache line.
 const LINE: usize = 8;
 
-/// The partial results of one chunk.
+/// The partial results of a region.
 pub(super) struct Partials {
     /// The `Instruction::partial` of each member that has one.
     pub of_members: FxHashMap<TaskId, (usize, Layout)>,
+    /// Those of one chunk,
     pub len: usize,
+    /// and those that all share.
+    pub shared_len: usize,
 }
 
 impl Partials {
-    pub fn new(context: &Context) -> Self {
+    pub fn new(context: &Context, grouping: Option<&Grouping>) -> Self {
         let mut of_members = FxHashMap::default();
         let mut len: usize = 0;
-        for &task in context.members {
-            if needs_partials(context, task) {
-                let special = side_by_side(context, task).or_else(|| for_panels(context, task));
-                let layout = special.unwrap_or_else(|| dense(context, task));
-                let start = len;
-                len = len.saturating_add(layout.len);
-                of_members.insert(task, (start, layout));
-            }
+        let mut shared_len: usize = 0;
+        for &task in context.members.iter().filter(|&&task| needs_partials(context, task)) {
+            let (layout, end) = match grouping.and_then(|own| for_runs(context, own, task)) {
+                Some(layout) => (layout, &mut shared_len),
+                None => {
+                    let special = side_by_side(context, task).or_else(|| for_panels(context, task));
+                    (special.unwrap_or_else(|| dense(context, task)), &mut len)
+                }
+            };
+            let start: usize = *end;
+            *end = start.saturating_add(layout.len);
+            of_members.insert(task, (start, layout));
         }
         // Different threads write neighbouring chunks, which must not share a cache line.
-        Self { of_members, len: len.saturating_add(LINE - 1) / LINE * LINE }
+        let in_lines = |len: usize| len.saturating_add(LINE - 1) / LINE * LINE;
+        Self { of_members, len: in_lines(len), shared_len: in_lines(shared_len) }
     }
 }
 
@@ -54,6 +62,21 @@ fn dense(context: &Context, task: TaskId) -> Layout {
         if tasks.keeps(task, dim) { context.extent(dim) } else { context.shapes.capacity[dim] }
     };
     context.shapes.partials_layout(&context.unstepped(tasks.dims(task)), extent)
+}
+
+/// For a scatter of sorted rows, one table for all chunks, with a spare group for each.
+fn for_runs(context: &Context, grouping: &Grouping, task: TaskId) -> Option<Layout> {
+    let tasks = context.tasks;
+    let Some(Op::Scatter { .. }) = tasks.op(task) else { return None };
+    let index: NodeId = tasks[tasks[task].args()[1]].node;
+    if index != tasks.graph.input(grouping.index).node || context.slab.is_some() {
+        return None;
+    }
+    let cells: Dims = context.unstepped(tasks.dims(task)).without(&[grouping.groups]);
+    let mut layout: Layout = context.shapes.partials_layout(&cells, |dim| context.extent(dim));
+    layout.axes.insert(0, (grouping.groups, layout.len));
+    let groups: usize = context.shapes.capacity[grouping.groups].saturating_add(MOST_CHUNKS);
+    Some(Layout { len: layout.len.saturating_mul(groups), ..layout })
 }
 
 /// For a scatter of short vectors on the CPU, a layout in which each adds to neighbouring cells.

@@ -1,6 +1,6 @@
 //! Chooses the tile and chunk of a region from its sizes alone.
 
-use crate::plan::LANES;
+use crate::plan::{LANES, MOST_CHUNKS};
 
 /// Scratch that leaves room in a 32 kB first-level cache for the operands that stream past.
 const FAST_SCRATCH_BYTES: usize = 20 << 10;
@@ -20,9 +20,10 @@ const SHORT_CHUNK: usize = 128;
 const CELL_WORK: usize = 512;
 /// So many chunks gain more from their threads than they lose to such cells.
 const FEW_CHUNKS: usize = 4;
-const MOST_CHUNKS: usize = 64;
 /// Partial results that all chunks together may take, if one alone takes less than half of it.
 const MOST_PARTIALS: usize = 1 << 17;
+/// Up to this many chunks may take more: one partial result for every two positions.
+const MANY_CHUNKS: usize = 32;
 /// Up to this many positions can be rounded up to tiles and chunks without overflow.
 const MOST_POSITIONS: usize = usize::MAX >> 8;
 
@@ -91,7 +92,9 @@ impl Demand {
         let repaid = self.work / CHUNK_WORK.max(self.partials.saturating_mul(32));
         let long_enough: usize = self.work / self.cells.saturating_mul(CELL_WORK).max(1);
         let repaid: usize = repaid.min(long_enough.max(FEW_CHUNKS));
-        let with_room = (MOST_PARTIALS / self.partials.max(1)).max(2);
+        let fitting = |room: usize| room / self.partials.max(1);
+        let with_room: usize = fitting(self.positions / 2).clamp(2, MANY_CHUNKS);
+        let with_room: usize = with_room.max(fitting(MOST_PARTIALS));
         let chunks = repaid.min(with_room).min(most).clamp(1, MOST_CHUNKS);
         1 << chunks.ilog2()
     }

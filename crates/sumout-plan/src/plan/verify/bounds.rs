@@ -15,7 +15,11 @@ use crate::plan::shapes::Layout;
 
 pub(super) fn check_region(position: &Position) -> Result<(), VerifyError> {
     // Partial results lie in the order of their instructions.
-    let mut partials_end: usize = 0;
+    let mut own_end: usize = 0;
+    let mut shared_end: usize = 0;
+    let region = position.region;
+    let chunked_dim = position.divided_dims().last();
+    let chunks = chunked_dim.map_or(1, |dim| position.in_view(dim).div_ceil(region.chunk));
     check_each(position, |at, accesses| {
         for access in accesses.all() {
             let checked: Result<(), Rule> = if may_overlap(position, accesses.instruction, access) {
@@ -27,19 +31,25 @@ pub(super) fn check_region(position: &Position) -> Result<(), VerifyError> {
         }
         if let Some((start, layout)) = &accesses.instruction.partial {
             let part = position.operand(at, Operand::Partial);
-            check_partial(position, &accesses.out, layout).map_err(|rule| rule.at(part))?;
+            let is_shared: bool = position.plan.adds_runs(region, accesses.instruction);
+            let (taken, room, spare) = match is_shared {
+                true => (&mut shared_end, region.run_partials_len, chunks.max(1)),
+                false => (&mut own_end, region.partials_len, 0),
+            };
+            check_partial(position, &accesses.out, layout, spare).map_err(|rule| rule.at(part))?;
+            // Only the groups' outermost axis can be cut among chunks of rows.
+            let is_by_group = |&(dim, _): &(DimId, usize)| accesses.out.indexed.contains(&dim);
+            let can_share: bool =
+                region.slab.is_none() && layout.axes.first().is_some_and(is_by_group);
+            require(can_share || !is_shared, Rule::WrongLayout.at(part))?;
             let end = start.saturating_add(layout.len);
-            let has_room = partials_end <= *start && end <= position.region.partials_len;
-            require(has_room, Rule::PartialsOutOfBounds.at(part))?;
-            partials_end = end;
+            require(*taken <= *start && end <= room, Rule::PartialsOutOfBounds.at(part))?;
+            *taken = end;
         }
         Ok(())
     })?;
     if position.is_on_cpu() {
-        let region = position.region;
-        let chunked_dim = position.divided_dims().last();
-        let chunks = chunked_dim.map_or(1, |dim| position.in_view(dim).div_ceil(region.chunk));
-        let has_room = region.partials_len.saturating_mul(chunks) <= position.plan.partials_len;
+        let has_room = region.partials_of(chunks) <= position.plan.partials_len;
         require(has_room, Rule::PartialsOutOfBounds.at(Part::Region(position.number)))?;
     }
     Ok(())
@@ -232,8 +242,14 @@ fn reach_through(movements: &[Movement], size: usize, touched: &impl Fn(usize) -
     of_turn(last).max(of_turn(last.saturating_sub(1)))
 }
 
-/// Checks that the partial results have one cell for each cell of `out` that a chunk adds to.
-fn check_partial(position: &Position, out: &Access, layout: &Layout) -> Result<(), Rule> {
+/// Checks that the partial results have one cell for each cell of `out` that a chunk adds to, and
+/// so many `spare` groups.
+fn check_partial(
+    position: &Position,
+    out: &Access,
+    layout: &Layout,
+    spare: usize,
+) -> Result<(), Rule> {
     let is_visited = |dim: &DimId| out.iterates(*dim) || out.indexed.contains(dim);
     let visited: SmallVec<[DimId; 4]> = out.view.layout.dims().filter(is_visited).collect();
     let has_same_dims =
@@ -242,7 +258,7 @@ fn check_partial(position: &Position, out: &Access, layout: &Layout) -> Result<(
     require(has_same_dims && has_dense_rows, Rule::WrongLayout)?;
 
     let reach = |dim: DimId| match position.region.slab {
-        _ if out.indexed.contains(&dim) => position.plan.shapes.capacity[dim],
+        _ if out.indexed.contains(&dim) => position.plan.shapes.capacity[dim].saturating_add(spare),
         Some(slab) if slab.dim == dim => position.in_view(dim).min(slab.piece),
         _ => position.in_view(dim),
     };

@@ -1,0 +1,10 @@
+//! Arrow's batches and Parquet files: whole, as streams, and as results.
+
+mod batches;
+#[path = "../common/mod.rs"]
+mod common;
+mod damage;
+mod files;
+mod results;
+mod streams;
+mod writing;
