@@ -1,4 +1,8 @@
 //! A Gaussian mixture whose assignments are summed out, fitted for 100,000 steps in flat memory.
+//! With the feature `mpi`, the ranks of `mpirun` share its points.
+
+#[path = "common/job.rs"]
+mod job;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -12,6 +16,8 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use sumout::prelude::*;
 use sumout::{History, ProgressBar};
+
+use crate::job::Job;
 
 /// Fits a Gaussian mixture with one shared scale.
 #[derive(Parser)]
@@ -81,7 +87,7 @@ fn simulate(count: usize, seed: u64) -> Vec<f64> {
 }
 
 /// The points of the file, if one is given, or else simulated ones.
-fn points(options: &Options) -> Result<Vec<f64>, Box<dyn Error>> {
+fn points(options: &Options, job: &Job) -> Result<Vec<f64>, Box<dyn Error>> {
     let Some((file, column)) = options.data.as_ref().zip(options.column.as_ref()) else {
         return Ok(simulate(options.points, options.seed));
     };
@@ -95,7 +101,7 @@ fn points(options: &Options) -> Result<Vec<f64>, Box<dyn Error>> {
         let file = file.display();
         return Err(format!("column `{column}` of {file} has no numbers; choose another").into());
     }
-    if present.len() < table.rows() {
+    if present.len() < table.rows() && job.is_first() {
         eprintln!("left out {} rows in which `{column}` is missing", table.rows() - present.len());
     }
     Ok(present)
@@ -138,16 +144,18 @@ fn plot(fit: &mut Fit, history: &History, xs: &[f64], folder: &Path) -> Result<(
     Ok(())
 }
 
-fn run(options: &Options) -> Result<(), Box<dyn Error>> {
-    let xs = points(options)?;
+fn run(options: &Options, job: &Job) -> Result<(), Box<dyn Error>> {
+    // Every rank makes all the points, so that all choose the same starts.
+    let xs = points(options, job)?;
     let components = options.components;
     let adam = Adam::new(0.1).betas(0.8, 0.99).decay_to(1e-4, options.steps);
     let svi = Svi::new(gmm, AutoDelta::new())
         .optimizer(adam)
         .seed(options.seed)
         .threads(options.threads)
-        .device(options.device);
-    let data = Data::new().with("x", &xs).size("components", components);
+        .device(job.device(options.device));
+    let data = Data::new().with("x", &xs[job.share(xs.len())]).size("components", components);
+    let data = job.shard("points", data);
     let mut fit = match options.checkpoint.as_ref().filter(|file| file.exists()) {
         Some(file) => svi.resume(file, &data)?,
         None => {
@@ -174,16 +182,20 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let steps_per_second = (fit.steps() - resumed_at) as f64 / started.elapsed().as_secs_f64();
     let loss = fit.loss()?;
     drop(bar);
-    if let Some(folder) = &options.plots {
+    if let Some(folder) = options.plots.as_ref().filter(|_| job.is_first()) {
         plot(&mut fit, &history, &xs, folder)?;
     }
 
     let weights = fit.value("weights")?;
     let locs = fit.value("locs")?;
     let scale = fit.value("scale")?[0];
-    let mut sizes = vec![0usize; components];
+    let mut sizes = vec![0.0; components];
     for &component in fit.posterior().most_likely("z")?.iter() {
-        sizes[component] += 1;
+        sizes[component] += 1.0;
+    }
+    job.sum(&mut sizes)?;
+    if !job.is_first() {
+        return Ok(());
     }
     let mut order: Vec<usize> = (0..components).collect();
     order.sort_by(|&a, &b| locs[a].total_cmp(&locs[b]));
@@ -212,9 +224,6 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
-    if let Err(error) = run(&Options::parse()) {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    let options = Options::parse();
+    Job::run(|job| run(&options, job))
 }

@@ -7,7 +7,7 @@ use common::{device_for, loss_and_gradients, normals};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use sumout::prelude::*;
-use sumout::{ErrorKind, Expression};
+use sumout::{ErrorKind, Expression, Posterior};
 
 const COLUMNS: usize = 23;
 
@@ -85,14 +85,14 @@ fn regression(m: &Trace, is_sparse: bool, how: Use) {
         }
         Use::Mixture => {
             let classes = m.plate("classes", 3);
-            let v = m.plates((classes, columns)).sample("v", prior);
+            let v = classes.cross(columns).sample("v", prior);
             let z =
                 rows.sample("z", Categorical::new(m.constant(classes, [0.2, 0.3, 0.5]), classes));
             rows.observe("y", Normal::new(times(rows, v + w, columns).at(z), 1.0), y);
         }
         Use::TwoLayers => {
             let hidden = m.plate("hidden", 5);
-            let v = m.plates((columns, hidden)).sample("v", prior);
+            let v = columns.cross(hidden).sample("v", prior);
             let mean = times(rows, v * w, columns).tanh().sum(hidden);
             rows.observe("y", Normal::new(mean, 1.0), y);
         }
@@ -103,6 +103,16 @@ fn fit(matrix: &Matrix, is_sparse: bool, how: Use) -> Fit {
     let svi = Svi::new(|m: &Trace| regression(m, is_sparse, how), AutoNormal::new());
     let svi = svi.optimizer(Adam::new(0.05)).particles(2).precision(Precision::F64);
     svi.device(device_for(Precision::F64)).build(&matrix.data(is_sparse)).unwrap()
+}
+
+/// The noise of a summed-out site depends on how many dimensions there are, so a mixture is scored.
+fn by_row(posterior: Posterior, how: Use) -> Vec<f64> {
+    let mut posterior = posterior.with_draws(3);
+    let answer = match how {
+        Use::Mixture => posterior.log_likelihood("y"),
+        _ => posterior.predictive("y"),
+    };
+    answer.unwrap().into_vec()
 }
 
 fn assert_alike(a: &[f64], b: &[f64]) {
@@ -120,7 +130,7 @@ fn losses_gradients_steps_and_queries_are_those_of_the_dense_matrix() {
             let mut fit = fit(&matrix, is_sparse, how);
             let mut numbers = loss_and_gradients(&mut fit);
             numbers.extend((0..30).map(|_| fit.step().unwrap()));
-            numbers.extend(fit.posterior().with_draws(3).predictive("y").unwrap().iter());
+            numbers.extend(by_row(fit.posterior(), how));
             numbers.push(fit.posterior().with_draws(20).waic("y").unwrap().elpd);
             numbers
         });
@@ -141,8 +151,7 @@ fn new_data_and_predictions_are_those_of_the_dense_matrix() {
             let mut ahead =
                 fit.posterior().with_draws(4).predict("rows", &new.data(is_sparse)).unwrap();
             numbers.extend(ahead.log_predictive_density("y").unwrap().iter());
-            let mut other = fit.posterior_on(&new.data(is_sparse)).unwrap().with_draws(4);
-            numbers.extend(other.predictive("y").unwrap().iter());
+            numbers.extend(by_row(fit.posterior_on(&new.data(is_sparse)).unwrap(), how));
             numbers
         });
         assert_alike(&sparse, &dense);

@@ -68,7 +68,7 @@ fn autoencoder(rng: &mut StdRng) -> sumout::Result<()> {
 
 fn slopes(rng: &mut StdRng) -> sumout::Result<()> {
     let tree = Tree::new(rng, &hierarchy::ROOTS, &LEVELS, ROWS);
-    let data: Data = hierarchy::inputs(&tree);
+    let data: Data = hierarchy::inputs(&tree, 0..tree.y.len());
     let model = |m: &Trace| hierarchy::model(m, &LEVELS, false, false);
     compare("hierarchy", Svi::new(model, AutoNormal::new()), &data, |_| {
         let adam = Adam::new(0.05).betas(0.9, 0.99).decay_to(0.002, 2000);

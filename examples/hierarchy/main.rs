@@ -1,8 +1,11 @@
-//! Five levels of bounded slopes over 2.1 million rows: ADVI or NUTS, then WAIC.
+//! Five levels of bounded slopes over 2.1 million rows: ADVI or NUTS, then WAIC. With the feature
+//! `mpi`, the ranks of `mpirun` share the rows.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod data;
+#[path = "../common/job.rs"]
+mod job;
 mod model;
 
 use std::ops::ControlFlow;
@@ -15,6 +18,7 @@ use sumout::prelude::*;
 use sumout::{Array, Draws, Elpd, MemoryReport, NutsProgress, Posterior};
 
 use crate::data::{LEVELS, ROWS, Tree};
+use crate::job::Job;
 use crate::model::{ROOTS, inputs, model};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -81,9 +85,9 @@ struct Outcome {
     waic: Elpd,
 }
 
-fn show(progress: &NutsProgress, started: Instant) {
+fn show(job: &Job, progress: &NutsProgress, started: Instant) {
     let NutsProgress { chain, done, total, tree_depth, step_size, divergences, .. } = progress;
-    if done.is_multiple_of(total.div_ceil(16)) {
+    if job.is_first() && done.is_multiple_of(total.div_ceil(16)) {
         let seconds = started.elapsed().as_secs_f64();
         println!(
             "chain {chain}  draw {done:4} of {total}  {seconds:6.1} s  depth {tree_depth:2}  \
@@ -103,12 +107,12 @@ impl Options {
         self.common.svi(model, guide, 0.0).optimizer(adam)
     }
 
-    fn fit(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Fit> {
+    fn fit(&self, job: &Job, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Fit> {
         let svi = self.advi(model);
         let mut fit = self.common.build(&svi, data)?;
         let started = Instant::now();
         fit.run_with(self.steps, |progress| {
-            if progress.step().is_multiple_of(self.steps.div_ceil(10)) {
+            if job.is_first() && progress.step().is_multiple_of(self.steps.div_ceil(10)) {
                 println!(
                     "step {:5}  {:6.1} s  loss {:.0}",
                     progress.step(),
@@ -121,9 +125,9 @@ impl Options {
         Ok(fit)
     }
 
-    fn criticise(&self, mut posterior: Posterior) -> sumout::Result<Elpd> {
+    fn criticise(&self, job: &Job, mut posterior: Posterior) -> sumout::Result<Elpd> {
         if self.loo {
-            println!("{}", posterior.loo("y")?);
+            job.say(posterior.loo("y")?);
         }
         posterior.waic("y")
     }
@@ -134,20 +138,20 @@ impl Options {
         if self.summed_out { posterior.mean(&name) } else { draws.mean(&name) }
     }
 
-    fn by_advi(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Outcome> {
+    fn by_advi(&self, job: &Job, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Outcome> {
         // A guide can draw again at will, so WAIC needs nothing kept.
         let keep = self.keep(Keep::summaries());
         let forecast = self.advi(&model).forecast_draws(data, self.draws, &keep)?;
-        println!("{forecast}\n");
-        let mut fit = self.fit(model, data)?;
+        job.say(format!("{forecast}\n"));
+        let mut fit = self.fit(job, model, data)?;
         let mut posterior = fit.posterior().with_draws(self.draws);
         let draws = posterior.keep(&keep)?;
         let estimates = self.estimates(&draws, &mut posterior)?;
-        let waic = self.criticise(posterior)?;
+        let waic = self.criticise(job, posterior)?;
         Ok(Outcome { forecast, draws, estimates, waic })
     }
 
-    fn by_nuts(&self, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Outcome> {
+    fn by_nuts(&self, job: &Job, model: impl Fn(&Trace), data: &Data) -> sumout::Result<Outcome> {
         let mut nuts = Nuts::new(&model)
             .chains(self.chains)
             .tune(self.tune)
@@ -158,21 +162,21 @@ impl Options {
             .threads(self.common.threads)
             .device(self.common.device);
         let forecast = nuts.forecast(data)?;
-        println!("{forecast}\n");
+        job.say(format!("{forecast}\n"));
         let starts;
         if self.steps > 0 {
-            let mut fit = self.fit(&model, data)?;
+            let mut fit = self.fit(job, &model, data)?;
             starts = fit.posterior().with_draws(self.chains).keep(&Keep::in_memory())?;
             nuts = nuts.start_from(&starts);
         }
         let started = Instant::now();
         let draws = nuts.run_with(data, |progress| {
-            show(progress, started);
+            show(job, progress, started);
             ControlFlow::Continue(())
         })?;
         let mut posterior = draws.posterior(&model, data)?;
         let estimates = self.estimates(&draws, &mut posterior)?;
-        let waic = self.criticise(posterior)?;
+        let waic = self.criticise(job, posterior)?;
         Ok(Outcome { forecast, draws, estimates, waic })
     }
 
@@ -187,15 +191,18 @@ impl Options {
         sizes
     }
 
-    fn run(&self) -> sumout::Result<()> {
+    fn run(&self, job: &Job) -> sumout::Result<()> {
         let levels = self.level_sizes();
         let tree = Tree::new(&mut self.common.rng(), &ROOTS, &levels, self.rows);
-        let data = inputs(&tree);
+        let data = job.shard("rows", inputs(&tree, job.share(self.rows)));
         let model = |m: &Trace| model(m, &levels, self.keep_means, self.summed_out);
         let Outcome { forecast, draws, estimates, waic } = match self.method {
-            Method::Advi => self.by_advi(model, &data)?,
-            Method::Nuts => self.by_nuts(model, &data)?,
+            Method::Advi => self.by_advi(job, model, &data)?,
+            Method::Nuts => self.by_nuts(job, model, &data)?,
         };
+        if !job.is_first() {
+            return Ok(());
+        }
         let leaf_correlation = correlation(&estimates, &tree.slopes);
         println!("\n{}", draws.summary_of(["eps", "b0"], 0.94)?);
         println!("{waic}");
@@ -216,9 +223,9 @@ impl Options {
 }
 
 fn main() -> ExitCode {
-    if let Err(error) = Options::parse().run() {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    let mut options = Options::parse();
+    Job::run(|job| {
+        options.common.device = job.device(options.common.device);
+        options.run(job)
+    })
 }

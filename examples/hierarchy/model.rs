@@ -1,5 +1,7 @@
 //! The model, and its inputs.
 
+use std::ops::Range;
+
 use sumout::prelude::*;
 
 use super::data::{Roots, Tree};
@@ -36,8 +38,12 @@ pub fn model(m: &Trace, levels: &[usize], keep_means: bool, sums_out_leaves: boo
     rows.observe("y", Normal::new(mean, eps), m.input("y", rows));
 }
 
-pub fn inputs(tree: &Tree) -> Data<'_> {
-    let mut data = Data::new().with("leaf", &tree.leaf).with("x", &tree.x).with("y", &tree.y);
+/// The whole tree, with these of its `rows`.
+pub fn inputs(tree: &Tree, rows: Range<usize>) -> Data<'_> {
+    let mut data = Data::new()
+        .with("leaf", &tree.leaf[rows.clone()])
+        .with("x", &tree.x[rows.clone()])
+        .with("y", &tree.y[rows]);
     for (level, parents) in (1..).zip(&tree.parents) {
         data = data.with(&format!("parent{level}"), parents);
     }

@@ -115,23 +115,20 @@ fn rows_go_with_the_groups_that_are_sharded() {
 fn sequences_are_padded_to_each_ranks_own_longest() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", ..);
-        let time = m.dim("time", ..);
+        let time = rows.plate("time", ..).lengths(m.input("lengths", rows));
         let states = m.plate("states", 2);
-        let next = m.dim("next", 2);
+        let next = states.alias("next");
         let moves = states.sample("moves", Dirichlet::new(2.0, next));
-        let locs = states.sample("locs", Normal::new(m.constant(states, [-1, 1]), 1.0));
-        let y = m.input("y", (rows, time));
-        rows.mask(m.present("y", (rows, time))).scan(time, 0, |step, before: Value| {
-            let z = step.sample("z", Categorical::new(moves.at_dim(states, before), next));
-            step.observe("y", Normal::new(locs.at_dim(states, z), 1.0), y);
-            z
-        });
+        let z = time.scan(next.index(0), |z| time.sample("z", Categorical::new(moves.at(z), next)));
+        time.observe("y", Normal::new(2.0 * z - 1.0, 1.0), m.input("y", (rows, time)));
     };
     agrees(&LAYOUTS[2..4], 1e-4, |job| {
         let own = job.share(22);
         let cell = |row: usize, step: usize| (step <= row).then(|| ((row * step) as f64).sin());
         let y = own.clone().flat_map(|row| (0..own.end).map(move |step| cell(row, step)));
-        let data = Data::new().with("y", Vec::from_iter(y)).size("rows", own.len());
+        let data = Data::new()
+            .with("y", Vec::from_iter(y))
+            .with("lengths", Vec::from_iter(own.map(|row| row + 1)));
         let mut fit = Svi::new(model, AutoDelta::new()).build(&job.shard("rows", data)).unwrap();
         job.global("loss", &[fit.run(100).unwrap()]);
         job.global("moves", &fit.value("moves").unwrap());

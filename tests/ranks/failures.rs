@@ -143,7 +143,11 @@ fn a_model_that_mixes_the_rows_is_refused_with_its_line() {
                 let y = m.input("y", rows);
                 let (centre, own_line) = way(m, rows, y);
                 line.set(own_line);
-                rows.observe("y", Normal::new(centre + m.sample("shift", Flat::new()), 1.0), y);
+                rows.observe(
+                    "y",
+                    Normal::new(centre + m.sample("shift", Flat::new(Constraint::Real)), 1.0),
+                    y,
+                );
             };
             let error = Svi::new(model, AutoNormal::new()).build(&data).unwrap_err();
             let place = format!("failures.rs:{}", line.get());

@@ -94,7 +94,7 @@ pub fn mpirun(folder: &Path, weights: &[usize]) -> Command {
     command.args(["--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]);
     command.args(["-n", &weights.len().to_string()]).arg(env::current_exe().unwrap());
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
-    command.env(FOLDER, folder).env(WEIGHTS, format!("{weights:?}"));
+    command.env(FOLDER, folder).env("RUST_BACKTRACE", "0").env(WEIGHTS, format!("{weights:?}"));
     command
 }
 

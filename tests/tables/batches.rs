@@ -55,7 +55,8 @@ fn strings_and_dictionaries_are_labels_as_they_first_appear() {
     let model = |m: &Trace| {
         let groups = m.plate("groups", ..);
         let rows = m.plate("rows", ..);
-        let mean = groups.sample("mean", Flat::new()).at(m.indices("x", rows, groups));
+        let mean =
+            groups.sample("mean", Flat::new(Constraint::Real)).at(m.indices("x", rows, groups));
         rows.mask(m.present("x", rows)).observe("y", Normal::new(mean, 1.0), m.input("y", rows));
     };
     for data in columns.into_iter().flat_map(ways) {

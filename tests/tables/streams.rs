@@ -62,7 +62,7 @@ fn ragged_and_sparse_rows_and_summed_out_sites_stream_too() {
         let w = words.sample("w", Normal::new(0.3, 1.0));
         let is_high = rows.sample("is_high", Bernoulli::new(0.3));
         let mean = m.sparse("words", rows, words).dot(w, words) + is_high.select(1.0, 0.0);
-        let seen = m.plates((rows, visits)).mask(m.present("y", (rows, visits)));
+        let seen = rows.cross(visits).mask(m.present("y", (rows, visits)));
         seen.observe("y", Normal::new(mean, 1.0), m.input("y", (rows, visits)));
     };
     let table = Parquet::open(folder.path()).unwrap();
@@ -131,11 +131,11 @@ fn the_buffer_is_in_the_report_and_in_the_budget() {
     let ample = svi().forecast(&table.stream("rows", 1000)).unwrap();
     assert!(buffer(&ample) > 100_000 * 20 && ample.peak_bytes > buffer(&ample));
 
-    let mut fit = svi().budget(2_000_000).build(&table.stream("rows", 1000)).unwrap();
+    let mut fit = svi().memory_budget(2_000_000).build(&table.stream("rows", 1000)).unwrap();
     fit.run(150).unwrap();
     assert!(fit.memory().peak_bytes <= 2_000_000 && buffer(&fit.memory()) > 500_000);
     let too_large = table.buffer_bytes(1 << 30).stream("rows", 1000);
-    let error = svi().budget(2_000_000).build(&too_large).unwrap_err();
+    let error = svi().memory_budget(2_000_000).build(&too_large).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::TooLarge);
     assert!(error.to_string().contains("(stream)"), "{error}");
 }
@@ -162,7 +162,11 @@ fn what_needs_all_the_rows_at_once_is_refused() {
     }
     let model = |m: &Trace| {
         let rows = m.plate("rows", ..);
-        rows.observe("y", Normal::new(m.sample("mean", Flat::new()), 1.0), m.input("y", rows));
+        rows.observe(
+            "y",
+            Normal::new(m.sample("mean", Flat::new(Constraint::Real)), 1.0),
+            m.input("y", rows),
+        );
     };
     let mut fit = Svi::new(model, AutoNormal::new()).build(&data).unwrap();
     let errors = [

@@ -22,7 +22,7 @@ pub fn floats(numbers: impl IntoIterator<Item = f64>) -> ArrayRef {
 }
 
 pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
-    RecordBatch::try_from_iter(columns).unwrap()
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, own)| (name, own, true))).unwrap()
 }
 
 /// Writes `rows` in row groups of `group` rows.

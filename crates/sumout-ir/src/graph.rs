@@ -89,7 +89,7 @@ impl Graph {
     }
 
     /// Every dimension.
-    pub fn dim_ids(&self) -> impl Iterator<Item = DimId> + use<> {
+    pub fn dim_ids(&self) -> impl ExactSizeIterator<Item = DimId> + use<> {
         (0..self.dims.len() as u32).map(DimId)
     }
 

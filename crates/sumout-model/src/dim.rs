@@ -267,7 +267,6 @@ impl Tracer {
         }
         self.record.dim_lines.insert(dim, self.line());
         self.dim_names.insert(name.into(), dim);
-        self.dims.push(dim);
         Ok(dim)
     }
 

@@ -33,7 +33,6 @@ pub fn formula(
     let mut results: Vec<NodeId> = Vec::new();
     let record: Record = trace(Outline::default(), |_| {
         let handles: Option<Vec<Dim>> = attempt(|tracer| {
-            tracer.dims = graph.dim_ids().collect();
             tracer.record.graph = std::mem::take(graph);
             Ok(tracer.dim_handles(dims))
         });

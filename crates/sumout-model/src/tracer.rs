@@ -157,7 +157,6 @@ pub(crate) struct Tracer {
     id: u64,
     pub record: Record,
     entries: Entries,
-    pub dims: Vec<DimId>,
     pub contexts: Vec<Context>,
     /// The maps of the constraints that the user has written.
     bijectors: Vec<Rc<dyn Bijector>>,
@@ -433,7 +432,8 @@ impl Tracer {
     }
 
     pub fn dim(&self, dim: Dim) -> Attempt<DimId> {
-        self.own(self.dims.get(dim.0.index), dim.0, "dimension")
+        let is_known: bool = dim.0.index < self.record.graph.dim_ids().len();
+        self.own(is_known.then_some(&DimId::from_index(dim.0.index)), dim.0, "dimension")
     }
 
     pub fn dim_name(&self, dim: Dim) -> Attempt<&str> {

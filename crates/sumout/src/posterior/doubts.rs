@@ -14,11 +14,25 @@ impl Posterior<'_> {
         note_warning(&mut self.warnings, new_warning(kind, site, message));
     }
 
-    /// Says so if its rows are the batch of a stream that the fit happens to hold.
-    pub(super) fn warn_of_one_batch(&mut self) {
+    /// The streamed plate, if its rows are the batch that the fit happens to hold.
+    fn plate_of_one_batch(&self) -> Option<String> {
         let is_fits_own: bool = matches!(self.runtime, Held::Borrowed(_));
-        let Some(rows) = self.runtime.record().streamed.filter(|_| is_fits_own) else { return };
-        let plate: String = self.runtime.graph().dim_name(rows).into();
+        let rows = self.runtime.record().streamed.filter(|_| is_fits_own)?;
+        Some(self.runtime.graph().dim_name(rows).into())
+    }
+
+    /// Refuses a `total` over such rows, which would pass for that of all.
+    pub(super) fn refuse_one_batch(&self, total: &str) -> Result<()> {
+        let Some(plate) = self.plate_of_one_batch() else { return Ok(()) };
+        let message: String = format!(
+            "its rows are a stream, of which the fit holds one batch; for {total}, ask \
+             `posterior_on` about rows in memory, or about each batch with `Fit::write_rows`"
+        );
+        new_error(ErrorKind::InvalidInput, message).site(&plate).fail()
+    }
+
+    pub(super) fn warn_of_one_batch(&mut self) {
+        let Some(plate) = self.plate_of_one_batch() else { return };
         let message = "its rows are a stream, so this covers only the batch that the fit holds; \
                        for all of them, use `Fit::write_rows`";
         self.warn(WarningKind::Ignored, &plate, message);

@@ -26,7 +26,7 @@ impl Posterior<'_> {
     /// The mean ELBO of all the rows over the draws, with a KL weight of 1. On new data, it is a
     /// held-out score.
     pub fn elbo(&mut self) -> Result<f64> {
-        self.warn_of_one_batch();
+        self.refuse_one_batch("the ELBO")?;
         let share: Result<f64> = self.share_of_elbo();
         let ranks = self.runtime.ranks();
         ranks.settle(share.map(|own| ranks.total("computing the ELBO", own)))

@@ -31,6 +31,7 @@ impl Posterior<'_> {
     /// [`log_likelihood`](Posterior::log_likelihood). It holds five numbers for each unit, however
     /// many draws there are.
     pub fn waic(&mut self, site: &str) -> Result<Elpd> {
+        self.refuse_one_batch("WAIC")?;
         let outcome: Result<Elpd> = self.score_by_waic(site);
         self.runtime.ranks().agree("computing WAIC", outcome)
     }
@@ -60,6 +61,7 @@ impl Posterior<'_> {
     /// over the units of [`log_likelihood`](Posterior::log_likelihood). It takes them in blocks,
     /// and goes through the draws once for each.
     pub fn loo(&mut self, site: &str) -> Result<Elpd> {
+        self.refuse_one_batch("LOO")?;
         let outcome: Result<Elpd> = self.score_by_loo(site);
         self.runtime.ranks().agree("computing LOO", outcome)
     }
