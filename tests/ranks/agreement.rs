@@ -72,7 +72,13 @@ fn labels_local_parameters_particles_and_clipping() {
         }
         job.global("effect", &fit.value("effect.loc").unwrap());
         job.local("level", &fit.value("level.loc").unwrap());
+        // Each rank lacks the rows of some groups, and one group is new.
+        let new = Data::new().with("group", Column::of_labels(["g9", "g3", "new"])).with("x", [0.5; 9]);
+        let mut ahead = fit.posterior().with_draws(20).predict("rows", &new).unwrap();
+        job.global("new rows", &ahead.mean("level").unwrap());
+        drop(ahead);
         let mut posterior = fit.posterior().with_draws(100);
+        job.global("mean effect", &posterior.mean("effect").unwrap());
         for (name, elpd) in
             [("waic", posterior.waic("y").unwrap()), ("loo", posterior.loo("y").unwrap())]
         {
@@ -132,6 +138,23 @@ fn sequences_are_padded_to_each_ranks_own_longest() {
         let mut fit = Svi::new(model, AutoDelta::new()).build(&job.shard("rows", data)).unwrap();
         job.global("loss", &[fit.run(100).unwrap()]);
         job.global("moves", &fit.value("moves").unwrap());
+    });
+}
+
+#[test]
+fn a_series_that_all_rows_share() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let days = m.plate("days", 12);
+        let trend = days.scan(Value::from(0.0), |last| days.sample("trend", Normal::new(last, 1.0)));
+        rows.observe("y", Normal::new(trend.at(m.indices("day", rows, days)), 1.0), m.input("y", rows));
+    };
+    agrees(&LAYOUTS[2..4], 1e-4, |job| {
+        let days = Vec::from_iter(job.share(60).map(|row| row / 5));
+        let data = job.shard("rows", Data::new().with("day", &days).with("y", &days));
+        let mut fit = Svi::new(model, AutoNormal::new()).build(&data).unwrap();
+        job.global("loss", &[fit.run(100).unwrap()]);
+        job.global("trend", &fit.posterior().mean("trend").unwrap());
     });
 }
 
@@ -202,6 +225,7 @@ fn nuts_with_a_latent_for_each_row() {
         let data = rows(job, 40);
         let draws = Nuts::new(regression).chains(2).tune(300).draws(1000).run(&data).unwrap();
         job.global("w", &draws.mean("w").unwrap());
+        job.global("effect", &draws.posterior(regression, &data).unwrap().mean("effect").unwrap());
         job.local("level", &draws.mean("level").unwrap());
         job.global("waic", &[draws.posterior(regression, &data).unwrap().waic("y").unwrap().elpd]);
     });

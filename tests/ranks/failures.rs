@@ -44,7 +44,7 @@ fn bad_data_on_one_rank() {
         let svi = Svi::new(counts, AutoNormal::new());
         let cases = [
             ("count", good.clone().with("y", [1.0, -2.0]), InvalidObservation, "rank 1"),
-            ("lacking", Data::new().with("y", [1.0]).with("prior", 5.0), MissingInput, "exposure"),
+            ("lacking", Data::new().with("y", [1.0]).with("prior", 5.0), InvalidInput, "exposure"),
             ("lengths", good.clone().with("y", [1.0]), InvalidInput, "rank 1"),
             ("global", good.clone().with("prior", 6.0), InvalidInput, "prior"),
         ];
@@ -89,6 +89,18 @@ fn ranks_that_do_different_things() {
         let error =
             svi().optimizer(adam).build(&data).and_then(|mut fit| fit.run(300)).unwrap_err();
         job.text("rates", error);
+
+        let changes: [fn(&mut Fit) -> sumout::Result<()>; 3] =
+            [|fit| fit.set_learning_rate(0.5), |fit| fit.set_kl_weight(0.5), |fit| fit.set("locs.loc", 3.0)];
+        for (number, change) in changes.into_iter().enumerate() {
+            let mut fit = svi().build(&data).unwrap();
+            fit.run(5).unwrap();
+            if job.rank() == 0 {
+                change(&mut fit).unwrap();
+            }
+            job.text(&format!("change {number}"), fit.run(1).unwrap_err());
+            job.text(&format!("change {number}, again"), fit.run(1).unwrap_err());
+        }
 
         let mut fit = svi().build(&data).unwrap();
         let outcome = match job.rank() {

@@ -1,6 +1,6 @@
 //! Which elements of each node are read on the way to some results: an adjoint over true and false.
 //! Lookups, lags and selections that the data fix are followed element by element. Anything else
-//! counts as reading all that it could.
+//! counts as reading all that it could. So do the rows of other processes, where rows are sharded.
 //!
 //! ```text
 //! result   table[index], wanted where mask holds
@@ -64,7 +64,8 @@ impl Pending {
     /// that it lacks.
     fn add(&mut self, graph: &mut Graph, node: NodeId, conditions: &[NodeId]) {
         let dims = graph[node].dims.clone();
-        let mut conjunction = somewhere_outside(graph, conditions, &dims);
+        let conditions: Conjunction = known_everywhere(graph, conditions, &dims);
+        let mut conjunction = somewhere_outside(graph, &conditions, &dims);
         conjunction.retain(|&condition| !graph.always(condition));
         if conjunction.iter().all(|&condition| graph.as_constant(condition).is_none()) {
             conjunction.sort_unstable();
@@ -72,6 +73,13 @@ impl Pending {
             self.0.entry(node).or_default().add(graph, conjunction);
         }
     }
+}
+
+/// Those of `conditions` that can rule out a need along `dims`. One on a process's own rows says
+/// nothing of a node that all processes share.
+fn known_everywhere(graph: &Graph, conditions: &[NodeId], dims: &Dims) -> Conjunction {
+    let counts = |condition: &NodeId| graph.is_local(dims) || !graph.is_local(&graph[*condition].dims);
+    conditions.iter().copied().filter(counts).collect()
 }
 
 /// Conditions along `dims` alone, which hold where all of `conditions` do at some position of their
@@ -288,11 +296,14 @@ fn of_table(
     args: &[NodeId],
     conjunction: &[NodeId],
 ) -> Conjunction {
-    let others = graph[args[0]].dims.without(along);
-    let pairs = along.iter().zip(&args[1..]).filter(|(_, index)| fixed[index]);
+    let table: Dims = graph[args[0]].dims.clone();
+    let others = table.without(along);
+    let known: Vec<NodeId> = known_everywhere(graph, &args[1..], &table);
+    let pairs = along.iter().zip(&args[1..]).filter(|(_, index)| fixed[index] && known.contains(index));
     let (into, indices): (Vec<DimId>, Vec<NodeId>) = pairs.unzip();
     let kept = others.union(&graph.dims_of(&indices));
-    let conjunction = somewhere_outside(graph, conjunction, &kept);
+    let conjunction: Conjunction = known_everywhere(graph, conjunction, &table);
+    let conjunction = somewhere_outside(graph, &conjunction, &kept);
     if into.is_empty() {
         return conjunction;
     }

@@ -34,8 +34,8 @@ fn out_of_step(reports: &[Value]) -> String {
              settings; give every rank the same model, guide and settings"
         ),
         None => format!(
-            "the ranks are {first}, but from different values of their global parameters; give \
-             all the same seed, and start or `set` those from numbers that all have"
+            "the ranks are {first}, but from different global parameters or settings; give all \
+             the same seed, optimiser and kind of device, and start or `set` those from numbers that all have"
         ),
     }
 }

@@ -66,17 +66,22 @@ impl Runtime {
         elements
     }
 
-    /// A checksum of the global parameters if the host has set any since the last call, and else 0.
-    /// Steps alone keep them the same on all ranks.
-    pub fn take_checksum_of_globals(&mut self) -> u32 {
+    /// A checksum of the global parameters, if one `is_due` or the host has set any since they were
+    /// last found alike; otherwise 0.
+    pub fn checksum_of_globals(&self, is_due: bool) -> u32 {
         let mut checksum = crc32fast::Hasher::new();
-        if std::mem::take(&mut self.has_set_globals) {
+        if is_due || self.has_set_globals {
             let inputs = self.record.parameters.iter().map(|parameter| parameter.id);
             for input in inputs.filter(|&input| !self.placement(input).is_local()) {
                 self.visit(input, |element| checksum.update(&element.to_le_bytes()));
             }
         }
         checksum.finalize()
+    }
+
+    /// Notes that all ranks had that checksum, unless they have failed.
+    pub fn note_globals_alike(&mut self) {
+        self.has_set_globals &= self.ranks.check().is_err();
     }
 
     /// Like [`Runtime::write`].

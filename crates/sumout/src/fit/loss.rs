@@ -27,7 +27,7 @@ impl Fit {
         let was_refused: bool = is_forgiven && self.runtime.was_refused()?;
         self.runtime.check_calls().map_err(|error| located(&self.streaming, error))?;
         if let Some(totals) = &mut self.totals {
-            totals.exchange(&mut self.runtime, !was_refused)?;
+            totals.exchange(&mut self.runtime, &self.state, !was_refused)?;
         }
         let outputs: Outputs = self.outputs()?;
         let is_valid: bool = outputs.scalar(StepOutputs::BREACHES) == 0.0 && !was_refused;

@@ -5,13 +5,17 @@
 //! [loss, breaches, each local parameter's squared norm, baselines, global gradients..]
 //! ```
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
+use rustc_hash::FxBuildHasher;
 use sumout_ir::{DimId, Graph, InputId, Sizes};
 use sumout_model::Result;
 use sumout_objective::{StepOutputs, StepSettings, Summed};
 use sumout_plan::{BufferReport, BufferRole, host_buffer};
 use sumout_runtime::{Loaded, Runtime};
+
+use crate::checkpoint::State;
 
 /// A total is held here, as it is sent, and as it is received.
 const COPIES: usize = 3;
@@ -26,6 +30,14 @@ pub(super) struct Totals {
     gradients: Vec<(usize, InputId, Range<usize>)>,
     parameters: usize,
     squared_norm: InputId,
+}
+
+/// What must be the same on all ranks for their steps to be. Other optimisers would show only in the
+/// parameters, which are compared at each doubling of the steps.
+fn fingerprint(runtime: &Runtime, state: &State) -> u32 {
+    let globals: u32 = runtime.checksum_of_globals(state.steps.is_power_of_two());
+    let rate: Option<u64> = state.rate_change.map(|change| change.rate.to_bits());
+    FxBuildHasher.hash_one((globals, state.seed, state.steps, state.kl_weight.to_bits(), rate)) as u32
 }
 
 impl Totals {
@@ -52,13 +64,14 @@ impl Totals {
 
     /// Sums what the program has just computed, and gives its update the totals. The loss is NaN
     /// unless it `is_valid` on every rank.
-    pub fn exchange(&mut self, runtime: &mut Runtime, is_valid: bool) -> Result<()> {
-        let checksum: u32 = runtime.take_checksum_of_globals();
+    pub fn exchange(&mut self, runtime: &mut Runtime, state: &State, is_valid: bool) -> Result<()> {
+        let checksum: u32 = fingerprint(runtime, state);
         self.collect(&runtime.load()?);
         if !is_valid {
             self.numbers[StepOutputs::LOSS] = f64::NAN;
         }
         runtime.ranks().sum_if_alike("taking a step", checksum, &mut self.numbers);
+        runtime.note_globals_alike();
         let mut program: Loaded = runtime.load()?;
         for (output, input, span) in &self.gradients {
             let gradient: &[f64] = &self.numbers[span.clone()];
