@@ -31,6 +31,10 @@ pages! {
     own_distributions: "../book/src/own-distributions.md",
     guides: "../book/src/guides.md",
     minibatches: "../book/src/minibatches.md",
+    #[cfg(feature = "arrow")]
+    parquet: "../book/src/parquet.md",
+    #[cfg(all(feature = "arrow", feature = "mpi"))]
+    cluster: "../book/src/cluster.md",
     using_a_fit: "../book/src/using-a-fit.md",
     prediction: "../book/src/prediction.md",
     checkpoints: "../book/src/checkpoints.md",

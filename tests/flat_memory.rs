@@ -114,6 +114,69 @@ fn nor_does_a_step_that_factorises_or_filters() {
     assert_eq!(growth.allocations, 0, "{growth:?}");
 }
 
+#[cfg(feature = "arrow")]
+#[test]
+fn a_stream_stays_within_its_report_however_many_rows_it_has() {
+    let _turn = allocator::exclusive();
+    let folder = tempfile::tempdir().unwrap();
+    let xs = sumout::Expression::new(|m| m.noise(m.dim("points", 100_000)).normal());
+    let frame =
+        sumout::Frame::along(["points"]).with("x", xs.evaluate(&Data::new()).unwrap().value());
+    frame.unwrap().write(folder.path().join("0.parquet")).unwrap();
+    for number in 1..20 {
+        let [from, to] = [0, number].map(|own| folder.path().join(format!("{own}.parquet")));
+        std::fs::copy(from, to).unwrap();
+    }
+    let table = sumout::Parquet::open(folder.path()).unwrap();
+    for rows in [400_000, 2_000_000] {
+        let before = allocator::live_bytes();
+        let data = table.clone().slice(0..rows).stream("points", 5000);
+        let mut fit =
+            Svi::new(gmm, AutoDelta::new()).memory_budget(16_000_000).build(&data).unwrap();
+        let held = (0..500).map(|_| fit.step().map(|_| allocator::live_bytes() - before).unwrap());
+        let most = held.max().unwrap();
+        let peak = fit.memory().peak_bytes;
+        assert!(peak / 3 < most && most < peak && peak < 8_500_000, "{most} of {peak}");
+    }
+}
+
+#[cfg(feature = "nuts")]
+#[test]
+fn chains_share_one_copy_of_the_data() {
+    let _turn = allocator::exclusive();
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let groups = m.plate("groups", 40_000);
+        let offset = m.input("offset", groups).at(m.indices("group", rows, groups));
+        let mean = m.sample("slope", Normal::new(0.0, 1.0)) * offset;
+        rows.observe("y", Normal::new(mean, 100.0), m.input("y", rows));
+    };
+    let groups = Vec::from_iter((0..400_000).map(|row| row * 7919 % 40_000));
+    let data = Data::new()
+        .with("y", normals(400_000, 0))
+        .with("offset", normals(40_000, 1))
+        .with("group", groups);
+    let [one, four] = [1, 4].map(|chains| {
+        let nuts = Nuts::new(model)
+            .chains(chains)
+            .threads(chains)
+            .tune(10)
+            .draws(10)
+            .start_at("slope", 0.1);
+        let before = allocator::live_bytes();
+        let mut most = 0;
+        let draws = nuts.run_with(&data, |_| {
+            most = most.max(allocator::live_bytes() - before);
+            std::ops::ControlFlow::Continue(())
+        });
+        let first_chain = draws.unwrap().get("slope").unwrap()[..10].to_vec();
+        (most, nuts.forecast(&data).unwrap().peak_bytes, first_chain)
+    });
+    assert!(one.0 > 6_400_000 && four.0 < one.0 + 2_000_000, "{one:?} {four:?}");
+    assert!(four.1 < one.1 + 2_000_000, "{one:?} {four:?}");
+    assert_eq!(one.2, four.2);
+}
+
 struct Cube;
 
 impl External<1> for Cube {

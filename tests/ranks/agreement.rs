@@ -39,6 +39,7 @@ pub fn regression(m: &Trace) {
     let w = features.sample("w", Normal::new(0.0, 1.0));
     let mean = effect.at(m.indices("group", rows, groups))
         + m.input("x", (rows, features)).dot(w, features);
+    m.deterministic("mean", mean);
     let level = rows.sample("level", Normal::new(mean, 0.5));
     rows.mask(m.present("y", rows)).observe("y", Normal::new(level, 1.0), m.input("y", rows));
 }
@@ -73,9 +74,10 @@ fn labels_local_parameters_particles_and_clipping() {
         job.global("effect", &fit.value("effect.loc").unwrap());
         job.local("level", &fit.value("level.loc").unwrap());
         // Each rank lacks the rows of some groups, and one group is new.
-        let new = Data::new().with("group", Column::of_labels(["g9", "g3", "new"])).with("x", [0.5; 9]);
+        let new =
+            Data::new().with("group", Column::of_labels(["g9", "g3", "new"])).with("x", [0.5; 9]);
         let mut ahead = fit.posterior().with_draws(20).predict("rows", &new).unwrap();
-        job.global("new rows", &ahead.mean("level").unwrap());
+        job.global("new rows", &ahead.mean("mean").unwrap());
         drop(ahead);
         let mut posterior = fit.posterior().with_draws(100);
         job.global("mean effect", &posterior.mean("effect").unwrap());
@@ -146,8 +148,13 @@ fn a_series_that_all_rows_share() {
     let model = |m: &Trace| {
         let rows = m.plate("rows", ..);
         let days = m.plate("days", 12);
-        let trend = days.scan(Value::from(0.0), |last| days.sample("trend", Normal::new(last, 1.0)));
-        rows.observe("y", Normal::new(trend.at(m.indices("day", rows, days)), 1.0), m.input("y", rows));
+        let trend =
+            days.scan(Value::from(0.0), |last| days.sample("trend", Normal::new(last, 1.0)));
+        rows.observe(
+            "y",
+            Normal::new(trend.at(m.indices("day", rows, days)), 1.0),
+            m.input("y", rows),
+        );
     };
     agrees(&LAYOUTS[2..4], 1e-4, |job| {
         let days = Vec::from_iter(job.share(60).map(|row| row / 5));

@@ -90,8 +90,11 @@ fn ranks_that_do_different_things() {
             svi().optimizer(adam).build(&data).and_then(|mut fit| fit.run(300)).unwrap_err();
         job.text("rates", error);
 
-        let changes: [fn(&mut Fit) -> sumout::Result<()>; 3] =
-            [|fit| fit.set_learning_rate(0.5), |fit| fit.set_kl_weight(0.5), |fit| fit.set("locs.loc", 3.0)];
+        let changes: [fn(&mut Fit) -> sumout::Result<()>; 3] = [
+            |fit| fit.set_learning_rate(0.5),
+            |fit| fit.set_kl_weight(0.5),
+            |fit| fit.set("locs.loc", 3.0),
+        ];
         for (number, change) in changes.into_iter().enumerate() {
             let mut fit = svi().build(&data).unwrap();
             fit.run(5).unwrap();

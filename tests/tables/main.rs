@@ -5,6 +5,7 @@ mod batches;
 mod common;
 mod damage;
 mod files;
+mod python;
 mod results;
 mod streams;
 mod writing;

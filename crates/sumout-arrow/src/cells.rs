@@ -140,7 +140,7 @@ impl Cells {
     /// The key and the value of each entry of a sparse `row`.
     pub fn entries(&self, row: usize) -> impl ExactSizeIterator<Item = [f64; 2]> {
         let span: Range<usize> = self.keys.as_ref().map_or(0..0, |_| self.lists[0].of(row));
-        span.map(|at| [self.keys.as_ref().map_or(f64::NAN, |keys| keys(at)), (self.number)(at)])
+        span.map(|at| [self.keys.as_ref().map_or(f64::NAN, |keys| keys.at(at)), self.number.at(at)])
     }
 
     /// Element `at` of `row`, which is padded to these `widths`.
@@ -152,7 +152,7 @@ impl Cells {
             place = item;
             at %= inner;
         }
-        (self.number)(place)
+        self.number.at(place)
     }
 
     /// Appends these `rows` to `out`, padded to these `widths`.
@@ -171,7 +171,7 @@ impl Cells {
         let Some((spans, inner)) = lists.split_first() else {
             // A column of nulls may have fewer lists than those of other files.
             return match widths {
-                [] => out.extend(places.map(&self.number)),
+                [] => self.number.append(places, out),
                 _ => out.resize(out.len() + places.len() * width, f64::NAN),
             };
         };

@@ -1,13 +1,48 @@
 //! The elements of an array that has no others inside it, as numbers or as the codes of labels.
 
+use std::ops::Range;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{self, ArrowPrimitiveType};
 use arrow_array::{Array, downcast_integer_array};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
-/// An element by its position. NaN is missing.
-pub type Number = Box<dyn Fn(usize) -> f64 + Send + Sync>;
+/// Elements by their positions. NaN is missing.
+pub trait Elements: Send + Sync {
+    fn at(&self, position: usize) -> f64;
+
+    /// Appends many to `out`, for the price of one call.
+    fn append(&self, positions: Range<usize>, out: &mut Vec<f64>);
+}
+
+impl<F: Fn(usize) -> f64 + Send + Sync> Elements for F {
+    fn at(&self, position: usize) -> f64 {
+        self(position)
+    }
+
+    fn append(&self, positions: Range<usize>, out: &mut Vec<f64>) {
+        out.extend(positions.map(self));
+    }
+}
+
+/// Those of `.0`, but NaN at the nulls.
+struct WithNulls(Number, NullBuffer);
+
+impl Elements for WithNulls {
+    fn at(&self, position: usize) -> f64 {
+        if self.1.is_valid(position) { self.0.at(position) } else { f64::NAN }
+    }
+
+    fn append(&self, positions: Range<usize>, out: &mut Vec<f64>) {
+        let first: usize = out.len();
+        let nulls = !&self.1.inner().slice(positions.start, positions.len());
+        self.0.append(positions, out);
+        nulls.set_indices().for_each(|at| out[first + at] = f64::NAN);
+    }
+}
+
+pub type Number = Box<dyn Elements>;
 
 /// Gives a label its code, or NaN if it may have none.
 pub type Coder<'a> = &'a mut dyn FnMut(&str) -> f64;
@@ -19,14 +54,14 @@ fn primitive<T: ArrowPrimitiveType>(
     number: impl Fn(T::Native) -> f64 + Send + Sync + 'static,
 ) -> Number {
     let values = array.as_primitive::<T>().values().clone();
-    Box::new(move |at| number(values[at]))
+    Box::new(move |at: usize| number(values[at]))
 }
 
 /// The integers of a time, a date or a decimal, of which so many make one.
 fn in_units<T: ArrowNativeType>(array: &dyn Array, in_one: f64, float: fn(T) -> f64) -> Number {
     let data = array.to_data();
     let values = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
-    Box::new(move |at| float(values[at]) / in_one)
+    Box::new(move |at: usize| float(values[at]) / in_one)
 }
 
 fn in_a_second(unit: TimeUnit) -> f64 {
@@ -78,7 +113,7 @@ fn raw_numbers(array: &dyn Array) -> Number {
 pub fn numbers(array: &dyn Array, nulls: Option<NullBuffer>) -> Number {
     let raw: Number = raw_numbers(array);
     match nulls.filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => Box::new(move |at| if nulls.is_valid(at) { raw(at) } else { f64::NAN }),
+        Some(nulls) => Box::new(WithNulls(raw, nulls)),
         None => raw,
     }
 }
@@ -99,7 +134,7 @@ fn coder_of<'a>(array: &'a dyn Array, code: Coder<'a>) -> Box<dyn FnMut(usize) -
         DataType::Boolean => Box::new(move |at| code(&array.as_boolean().value(at).to_string())),
         _ => {
             let number: Number = raw_numbers(array);
-            Box::new(move |at| if number(at).is_nan() { f64::NAN } else { code(&number(at).to_string()) })
+            Box::new(move |at| if number.at(at).is_nan() { f64::NAN } else { code(&number.at(at).to_string()) })
         }
     )
 }
@@ -110,5 +145,5 @@ pub fn codes(array: &dyn Array, nulls: Option<NullBuffer>, code: Coder) -> Numbe
     let is_valid = |at: usize| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at));
     let codes: Vec<f64> =
         (0..array.len()).map(|at| if is_valid(at) { code_at(at) } else { f64::NAN }).collect();
-    Box::new(move |at| codes[at])
+    Box::new(move |at: usize| codes[at])
 }

@@ -16,6 +16,22 @@ pub struct Input {
     ty: Ty,
 }
 
+impl Input {
+    /// Sets each element from its number in row-major `order`.
+    fn fill<T: Real>(&mut self, order: &[DimId], sizes: &Sizes, element: impl Fn(usize) -> T) {
+        let cells: &mut [T] = self.block.numbers();
+        let Some((&last, outer)) = order.split_last() else { return cells[0] = element(0) };
+        let len: usize = sizes[last];
+        let step: usize = self.layout.stride(last);
+        let mut done: usize = 0;
+        for_each_offset(outer, sizes, &|dim| self.layout.stride(dim), 0, &mut |start| {
+            let first: usize = done;
+            (0..len).for_each(|at| cells[start + at * step] = element(first + at));
+            done += len;
+        });
+    }
+}
+
 /// A grouping, with the memory for its runs. The plans that can use it share it.
 pub struct Runs {
     grouping: Grouping,
@@ -110,12 +126,17 @@ impl Inputs {
     pub fn write(&mut self, input: InputId, order: &[DimId], sizes: &Sizes, source: Source) {
         self.unsort_if(|runs| runs.has(input));
         let precision: Precision = self.precision;
-        let Input { block, layout, ty } = self.get_mut(input);
-        let mut next: usize = 0;
-        for_each_offset(order, sizes, &|dim| layout.stride(dim), 0, &mut |at| {
-            block.set(precision, *ty, at, source(next));
-            next += 1;
-        });
+        let input: &mut Input = self.get_mut(input);
+        match (precision, input.ty) {
+            (Precision::F32, Ty::Index) => {
+                input.fill(order, sizes, |at| f32::of_index(source(at) as usize))
+            }
+            (Precision::F64, Ty::Index) => {
+                input.fill(order, sizes, |at| f64::of_index(source(at) as usize))
+            }
+            (Precision::F32, _) => input.fill(order, sizes, |at| source(at) as f32),
+            (Precision::F64, _) => input.fill(order, sizes, source),
+        }
     }
 
     /// Visits the elements as they were written, however they lie.

@@ -12,9 +12,9 @@ use std::time::Instant;
 
 use sumout_ir::random::Key;
 use sumout_ir::{Numbering, Precision, Sizes};
-use sumout_plan::Loop;
+use sumout_plan::{LANES, Loop};
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Division};
 use crate::cursor::{Cursor, Slot, slot};
 use crate::kernels::{Call, Counter, OPERANDS};
 use crate::memory::Block;
@@ -33,6 +33,8 @@ pub struct Pass<'a> {
     pub scratch: &'a [Block],
     /// Those that the chunks share, and then each one's own.
     pub partials: *mut f64,
+    /// The positions in a chunk, and how many chunks there are.
+    pub chunk: usize,
     pub chunks: usize,
 }
 
@@ -69,11 +71,16 @@ impl Pass<'_> {
         }
     }
 
-    pub fn chunks(region: &Region, cursor: &Cursor) -> usize {
+    /// The length of the chunks of `region` for so many `threads`, and their number.
+    pub fn divide(region: &Region, cursor: &Cursor, threads: usize) -> (usize, Division) {
         let extent = cursor.extents[region.slab.map_or(region.dim, |(dim, _)| dim)];
-        let is_whole: bool =
-            extent <= region.chunk || region.runs.as_ref().is_some_and(|runs| !runs.is_sorted());
-        if is_whole { 1 } else { extent.div_ceil(region.chunk) }
+        if extent <= region.chunk || region.runs.as_ref().is_some_and(|runs| !runs.is_sorted()) {
+            return (extent, Division::fixed(1));
+        }
+        let finest: usize = region.finest.unwrap_or(region.chunk);
+        let even: usize = extent.div_ceil(threads).next_multiple_of(LANES);
+        let len: usize = even.min(region.chunk).max(finest);
+        (len, Division { made: extent.div_ceil(len), most: extent.div_ceil(finest) })
     }
 
     fn own_partials(&self, chunk: usize) -> *mut f64 {
@@ -84,7 +91,7 @@ impl Pass<'_> {
         Some(RunTable {
             runs: self.region.runs.as_ref()?,
             partials: self.partials,
-            chunk: self.region.chunk,
+            chunk: self.chunk,
             chunks: self.chunks,
             extent: |axis: &TotalAxis| self.cursor.extents[slot(axis.dim)],
         })
@@ -122,10 +129,9 @@ impl Pass<'_> {
     fn run_chunk(&self, thread: usize, chunk: usize) {
         let region = self.region;
         let mut worker = self.worker(thread, chunk);
-        let first = chunk * region.chunk;
+        let first = chunk * self.chunk;
         let dim = region.slab.map_or(region.dim, |(dim, _)| dim);
-        let is_last: bool = chunk + 1 == self.chunks;
-        let end: usize = if is_last { self.cursor.extents[dim] } else { first + region.chunk };
+        let end: usize = self.cursor.extents[dim].min(first + self.chunk);
         self.clear(&worker, false, WHOLE);
         // A region of one tile spends its time on dispatch. With a start of 0 as a constant, the
         // compiler removes much of the address arithmetic.

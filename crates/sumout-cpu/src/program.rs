@@ -86,6 +86,7 @@ pub struct Region {
     pub dim: Slot,
     pub tile: usize,
     pub chunk: usize,
+    pub finest: Option<usize>,
     /// The second dimension and the length of a slab.
     pub slab: Option<(Slot, usize)>,
     /// If it is the body of a persistent loop, the shortest chunk that is worth a thread.

@@ -227,18 +227,29 @@ impl Run<'_> {
         }
     }
 
-    /// The plan fixes the chunks, so that no sum depends on the number of threads.
+    /// The plan fixes the chunks that have sums, so that none depends on the number of threads.
     fn fixed_chunks(&mut self, region: &Region) {
         let Self { precision, sizes, key, scratch, .. } = *self;
-        let chunks = Pass::chunks(region, self.cursor);
+        let threads: usize = scratch.len().min(self.pool.threads());
+        let (chunk, division) = Pass::divide(region, self.cursor, threads);
+        let chunks: usize = division.made;
         let bytes = region.partials_before(chunks) * size_of::<f64>();
         let partials = self.partials.address(self.first_partial * size_of::<f64>(), bytes).cast();
-        let pass =
-            Pass { region, cursor: self.cursor, sizes, key, precision, scratch, partials, chunks };
+        let pass = Pass {
+            region,
+            cursor: self.cursor,
+            sizes,
+            key,
+            precision,
+            scratch,
+            partials,
+            chunk,
+            chunks,
+        };
         if chunks == 1 {
             pass.chunk(0, 0);
         } else {
-            self.pool.run(scratch.len(), chunks, &|thread, chunk| pass.chunk(thread, chunk));
+            self.pool.run_divided(threads, division, &|thread, chunk| pass.chunk(thread, chunk));
         }
         let parts: usize =
             (chunks * region.partials_len / PARTIALS_IN_A_PART).clamp(1, MOST_CHUNKS);
@@ -258,6 +269,7 @@ impl Run<'_> {
             precision,
             scratch,
             partials,
+            chunk: region.chunk,
             chunks: 1,
         };
         let threads = scratch.len().min(self.pool.threads());

@@ -78,7 +78,8 @@ impl Pending {
 /// Those of `conditions` that can rule out a need along `dims`. One on a process's own rows says
 /// nothing of a node that all processes share.
 fn known_everywhere(graph: &Graph, conditions: &[NodeId], dims: &Dims) -> Conjunction {
-    let counts = |condition: &NodeId| graph.is_local(dims) || !graph.is_local(&graph[*condition].dims);
+    let counts =
+        |condition: &NodeId| graph.is_local(dims) || !graph.is_local(&graph[*condition].dims);
     conditions.iter().copied().filter(counts).collect()
 }
 
@@ -299,7 +300,8 @@ fn of_table(
     let table: Dims = graph[args[0]].dims.clone();
     let others = table.without(along);
     let known: Vec<NodeId> = known_everywhere(graph, &args[1..], &table);
-    let pairs = along.iter().zip(&args[1..]).filter(|(_, index)| fixed[index] && known.contains(index));
+    let pairs =
+        along.iter().zip(&args[1..]).filter(|(_, index)| fixed[index] && known.contains(index));
     let (into, indices): (Vec<DimId>, Vec<NodeId>) = pairs.unzip();
     let kept = others.union(&graph.dims_of(&indices));
     let conjunction: Conjunction = known_everywhere(graph, conjunction, &table);

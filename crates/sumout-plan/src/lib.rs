@@ -41,7 +41,7 @@ mod tasks;
 pub mod text;
 
 pub use executor::{Activity, Executor, LoadError, Machine, PlanId, Reference, RegionTime, Source};
-pub use executor::{Medium, Shuffle, Stash, has_headroom};
+pub use executor::{Medium, Rounds, Shuffle, Stash, has_headroom};
 pub use launches::{Card, KernelReport, LaunchReport, kernel_report, launch_report};
 pub use pack::{Claim, Span, pack, pack_in_pools};
 pub use plan::{

@@ -6,7 +6,7 @@
 use sumout_ir::{DimId, Graph, InputId, NodeId, Op};
 use sumout_model::bind::Binding;
 use sumout_model::record::Record;
-use sumout_plan::{Machine, Shuffle};
+use sumout_plan::{Machine, Rounds, Shuffle};
 
 use crate::sparse_batch::BatchEntries;
 
@@ -24,6 +24,7 @@ pub struct Minibatch {
     pub matrices: Vec<BatchEntries>,
     /// Kept from step to step, so that a step allocates nothing.
     entries: Vec<Entry>,
+    rounds: Rounds,
 }
 
 /// One element of a batch. Entries sort by `value`, and then by place.
@@ -58,6 +59,7 @@ impl Minibatch {
                     is_given: false,
                     matrices: BatchEntries::all(record, batch),
                     entries: Vec::new(),
+                    rounds: Rounds::default(),
                 });
             }
         }
@@ -86,12 +88,18 @@ impl Minibatch {
         if self.matrices.is_empty() && machine.shuffle(graph, &shuffle) {
             return;
         }
-        let entry = |place: usize| Entry { value: shuffle.row(place) as u32, place: place as u32 };
-        self.entries.clear();
-        self.entries.extend((0..size).map(entry));
+        let entries: &mut Vec<Entry> = &mut self.entries;
+        entries.clear();
+        entries.reserve_exact(size);
+        shuffle.for_each_row(&mut self.rounds, |row| {
+            entries.push(Entry { value: row as u32, place: entries.len() as u32 });
+        });
         machine.write(graph, self.indices, &|place| self.entries[place].value.into());
         self.write_entries(machine, graph);
-        self.write_firsts(machine, graph);
+        match shuffle.may_repeat() {
+            true => self.write_firsts(machine, graph),
+            false => machine.write(graph, self.firsts, &|place| place as f64),
+        }
     }
 
     /// Takes note of the rows that the data have given.

@@ -1,7 +1,8 @@
 //! Makes the batches of one window after another.
 //!
 //! Places in a pass are shared out in turn, both among lanes and among a window's batches. So every
-//! batch has an equal part of every chunk, and a chunk's own shuffle says which rows those are.
+//! batch has an equal part of every chunk, and a shuffle says which rows those are. Chunks of one
+//! length share a shuffle, which each turns by a random amount.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,6 +19,37 @@ use super::table::Table;
 fn share(places: Range<usize>, taker: usize, takers: usize) -> usize {
     let below = |end: usize| (end + takers - 1 - taker) / takers;
     below(places.end) - below(places.start)
+}
+
+#[derive(Default)]
+struct Shuffles {
+    /// That of the longest chunks.
+    usual: Vec<u32>,
+    next: Vec<u32>,
+}
+
+impl Shuffles {
+    /// The order of the next chunk, which has `len` of at `most` rows. Without `rng`, it is as they lie.
+    fn next(&mut self, len: usize, most: usize, rng: Option<&mut Rng>) -> &[u32] {
+        let end: u32 = len as u32;
+        self.next.clear();
+        match rng {
+            Some(rng) if len == most && !self.usual.is_empty() => {
+                let turn: u32 = rng.u32(..end);
+                let turned = |&row: &u32| if row >= turn { row - turn } else { row + end - turn };
+                self.next.extend(self.usual.iter().map(turned));
+            }
+            Some(rng) => {
+                self.next.extend(0..end);
+                rng.shuffle(&mut self.next);
+                if len == most {
+                    self.usual.clone_from(&self.next);
+                }
+            }
+            None => self.next.extend(0..end),
+        }
+        &self.next
+    }
 }
 
 pub struct Dealer {
@@ -79,7 +111,8 @@ impl Dealer {
         let mut batches: Vec<Rows> =
             window.batches.clone().map(|_| Rows::new(table, batch)).collect();
         let mut chunk = Rows::new(table, most);
-        let mut shuffled: Vec<u32> = Vec::with_capacity(most);
+        let mut shuffles = Shuffles::default();
+        let mut rng: Option<&mut Rng> = rng.as_mut().filter(|_| batches.len() > 1);
         let mut dealt: usize = 0;
         for (number, lane) in self.lanes.iter_mut().enumerate() {
             let end: usize = dealt + share(places.clone(), number, lanes);
@@ -89,12 +122,7 @@ impl Dealer {
                 }
                 chunk.clear();
                 lane.read(table, &order, most.min(end - dealt), most, &mut chunk)?;
-                shuffled.clear();
-                shuffled.extend(0..chunk.len() as u32);
-                if let Some(rng) = rng.as_mut().filter(|_| batches.len() > 1) {
-                    rng.shuffle(&mut shuffled);
-                }
-                let mut rest: &[u32] = &shuffled;
+                let mut rest: &[u32] = shuffles.next(chunk.len(), most, rng.as_deref_mut());
                 for (taker, rows) in batches.iter_mut().enumerate() {
                     let count: usize =
                         share(dealt..dealt + chunk.len(), taker, window.batches.len());

@@ -141,6 +141,7 @@ impl Loader<'_> {
             dim: planned.dim.map_or(UNIT, slot),
             tile: planned.tile,
             chunk: planned.chunk,
+            finest: planned.finest,
             slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
             persistent: planned.persistent,
             partials_len: planned.partials_len,

@@ -14,7 +14,7 @@ use crate::recorded::Input;
 use crate::{Column, Data, ErrorKind, Outline, Result, Warning, new_error, shard_of, stream_of};
 
 /// The elements of an input, by their number.
-pub type Elements<'a> = Box<dyn Fn(usize) -> f64 + 'a>;
+pub type Elements<'a> = Arc<dyn Fn(usize) -> f64 + Send + Sync + 'a>;
 
 /// Checked data, ready to be written.
 pub struct Binding<'a> {
@@ -33,7 +33,7 @@ pub struct Binding<'a> {
 impl Binding<'_> {
     /// The elements that it has for `input`, if any.
     pub fn written(&self, input: InputId) -> Option<&dyn Fn(usize) -> f64> {
-        self.inputs.iter().find(|(own, _)| *own == input).map(|(_, source)| &**source)
+        self.inputs.iter().find(|(own, _)| *own == input).map(|(_, source)| &**source as _)
     }
 }
 
@@ -85,21 +85,21 @@ impl<'a> Needs<'a, '_> {
             let column = data.get(self.source(input)).expect("it is given");
             let source = self.elements(input, column, &sizes, &labels)?;
             self.check_length(input, column.len, &sizes)?;
-            self.check_elements(input, &sizes, &source)?;
+            self.check_elements(input, &sizes, &*source)?;
             inputs.push((input.id, source));
         }
         for input in left_out {
             if let Some(elements) = &input.constant {
                 self.check_length(input, elements.len(), &sizes)?;
                 if !self.is_current_constant(input, &sizes) {
-                    inputs.push((input.id, Box::new(|at| elements[at])));
+                    inputs.push((input.id, Arc::new(|at| elements[at])));
                 }
                 continue;
             }
             let held = change.as_ref().map(|change| self.held(input, change, &mut warnings));
             match held.transpose()?.unwrap_or(Held::Stale) {
                 Held::Current => {}
-                Held::Moved(elements) => inputs.push((input.id, Box::new(move |at| elements[at]))),
+                Held::Moved(elements) => inputs.push((input.id, Arc::new(move |at| elements[at]))),
                 Held::Stale if (self.is_read)(input.id) => {
                     return self.missing(input, outline).fail();
                 }
@@ -154,14 +154,14 @@ impl<'a> Needs<'a, '_> {
         self.check_shape(input, column, sizes)?;
         let number = &*column.number;
         if self.name(input).ends_with(PRESENT) {
-            return Ok(Box::new(|at| f64::from(!number(at).is_nan())));
+            return Ok(Arc::new(|at| f64::from(!number(at).is_nan())));
         }
         let positions = self.positions_of_codes(input, column, labels)?;
         let filler = if self.fills_missing(input) { 0.0 } else { f64::NAN };
         if positions.is_none() && filler.is_nan() {
-            return Ok(Box::new(number));
+            return Ok(column.number.clone());
         }
-        Ok(Box::new(move |at| match (number(at), &positions) {
+        Ok(Arc::new(move |at| match (number(at), &positions) {
             (missing, _) if missing.is_nan() => filler,
             (code, Some(positions)) => positions[code as usize] as f64,
             (plain, None) => plain,

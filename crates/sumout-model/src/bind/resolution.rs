@@ -40,7 +40,7 @@ pub fn beyond_f32(record: &Record, binding: &Binding) -> Vec<Warning> {
         if graph[declared.node].ty != Ty::Float {
             continue;
         }
-        let mut samples = narrow_columns(record, *input, &binding.sizes, source);
+        let mut samples = narrow_columns(record, *input, &binding.sizes, &**source);
         let Some(sample) =
             samples.find(|sample| sample.is_too_fine(|| is_observed(record, *input)))
         else {
@@ -69,7 +69,7 @@ fn of_near_pair(record: &Record, binding: &Binding) -> Option<Warning> {
         let first = places(input).map(source).find(|number| number.abs() > 0.0);
         first.is_some_and(|number| number.abs() > LARGEST_EXACT)
     };
-    let large = || binding.inputs.iter().filter(|(input, source)| is_large(*input, source));
+    let large = || binding.inputs.iter().filter(|(input, source)| is_large(*input, &**source));
     for (at, (first, of_first)) in large().enumerate() {
         let alike =
             large().skip(at + 1).filter(|(own, _)| declared(*own).order == declared(*first).order);

@@ -11,5 +11,5 @@ pub use headroom::has_headroom;
 pub use interface::{Activity, Executor, LoadError, PlanId, RegionTime, Source};
 pub use machine::Machine;
 pub use reference::Reference;
-pub use shuffle::Shuffle;
+pub use shuffle::{Rounds, Shuffle};
 pub use stash::{Medium, Stash};

@@ -71,6 +71,9 @@ pub struct Region {
     /// dimension. It depends on the sizes alone, and each chunk has its own partial results, so the
     /// thread count cannot change a sum.
     pub chunk: usize,
+    /// If no result depends on the chunks, more threads than chunks may take shorter ones, down to
+    /// this.
+    pub finest: Option<usize>,
     /// A second dimension that is taken a piece at a time. A result that has it is complete after
     /// each piece.
     pub slab: Option<Split>,

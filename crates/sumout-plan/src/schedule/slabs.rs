@@ -21,6 +21,9 @@ use crate::tasks::{Group, Item, Scope, TaskId, Tasks};
 const MANY_ROWS: usize = 256;
 /// A slab has about this many rows, or down to half as many.
 const SLAB_ROWS: usize = 128;
+/// It has fewer rows if that gives more threads this much work each, up to so many.
+const SLAB_WORK: usize = 1 << 19;
+const MANY_SLABS: usize = 16;
 /// A shorter dimension is not worth dividing.
 const SHORTEST_DIM: usize = 8;
 /// With more rows, tiles that fit the second-level cache are too short to run well.
@@ -115,7 +118,8 @@ fn choose(
     }
     let (dim, stages) = best?;
     // A power of two divides evenly among the usual numbers of cores.
-    let slabs: usize = (rows / SLAB_ROWS).next_power_of_two();
+    let for_threads: usize = (stages.work(tasks, scope) / SLAB_WORK).min(MANY_SLABS);
+    let slabs: usize = (rows / SLAB_ROWS).max(for_threads).next_power_of_two();
     let piece: usize = scope.extent(dim).div_ceil(slabs).max(1);
     Some((Split { dim, piece }, stages))
 }

@@ -283,7 +283,7 @@ fn write(
     warnings.extend(too_fine);
     let mut inputs = Vec::new();
     for (input, source) in sources {
-        machine.write(&record.graph, input, &source);
+        machine.write(&record.graph, input, &*source);
         inputs.push(input);
     }
     Written { inputs, stale, labels, warnings }

@@ -37,7 +37,8 @@ pub(super) struct Totals {
 fn fingerprint(runtime: &Runtime, state: &State) -> u32 {
     let globals: u32 = runtime.checksum_of_globals(state.steps.is_power_of_two());
     let rate: Option<u64> = state.rate_change.map(|change| change.rate.to_bits());
-    FxBuildHasher.hash_one((globals, state.seed, state.steps, state.kl_weight.to_bits(), rate)) as u32
+    FxBuildHasher.hash_one((globals, state.seed, state.steps, state.kl_weight.to_bits(), rate))
+        as u32
 }
 
 impl Totals {

@@ -47,6 +47,7 @@ pub(super) fn lay_out(
         dim: context.dim,
         tile: division.tile,
         chunk: division.chunk,
+        finest: division.finest,
         slab: context.slab,
         persistent: division.persistent,
         partials_len: partials.len,
@@ -96,10 +97,12 @@ impl Scratch {
 }
 
 /// How a region's work is divided; see the fields of [`Region`].
+#[derive(Default)]
 struct Division {
     tile: usize,
     chunk: usize,
-    /// How many chunks there are at capacity.
+    finest: Option<usize>,
+    /// The most chunks that there are at capacity.
     chunks: usize,
     persistent: Option<usize>,
 }
@@ -128,24 +131,32 @@ fn divide(context: &Context, scratch_rows: usize, partials: &Partials) -> Divisi
             tile: whole,
             chunk: whole,
             chunks: affine_blocks(positions),
-            persistent: None,
+            ..Division::default()
         };
     }
     if let Some(slab) = context.slab {
         let slabs = context.nest.extent(context.path, slab.dim).div_ceil(slab.piece);
         let Tiling { tile, chunk: slabs_in_chunk } = demand_of(slabs).tiling_in_slabs(slabs);
         let chunks = slabs.div_ceil(slabs_in_chunk).max(1);
-        return Division { tile, chunk: slabs_in_chunk * slab.piece, chunks, persistent: None };
+        return Division {
+            tile,
+            chunk: slabs_in_chunk * slab.piece,
+            chunks,
+            ..Division::default()
+        };
     }
     let demand = demand_of(steps.unwrap_or(1));
     let Tiling { tile, chunk } = demand.tiling();
     // Two threads must not add to one row of an input.
     if context.members.iter().any(|&task| tasks.adds_in_place(task)) {
         let chunk = positions.max(1).next_multiple_of(tile);
-        return Division { tile, chunk, chunks: 1, persistent: steps.map(|_| chunk) };
+        return Division { tile, chunk, chunks: 1, persistent: steps.map(|_| chunk), finest: None };
     }
     let persistent = steps.map(|_| demand.shortest_chunk(work));
-    Division { tile, chunk, chunks: positions.div_ceil(chunk).max(1), persistent }
+    let is_free: bool = partials.of_members.is_empty() && steps.is_none() && chunk < positions;
+    let finest: Option<usize> = is_free.then(|| demand.finest_chunk().min(chunk));
+    let chunks: usize = positions.div_ceil(finest.unwrap_or(chunk)).max(1);
+    Division { tile, chunk, finest, chunks, persistent }
 }
 
 /// The steps of the recurrence whose whole body the region is, if no position of it needs another.

@@ -11,6 +11,8 @@ const SHORT_TILE: usize = 4 * LANES;
 const LONG_TILE: usize = 1024;
 /// Simple operations that repay handing a chunk to another thread: about five microseconds.
 const CHUNK_WORK: usize = 100_000;
+/// The same for a thread that has no other chunk to take.
+const IDLE_WORK: usize = CHUNK_WORK / 4;
 /// The same for one step of a scan. Threads that write short stretches of the same rows take cache
 /// lines from each other at every step.
 const STEP_WORK: usize = 4096;
@@ -22,8 +24,10 @@ const CELL_WORK: usize = 512;
 const FEW_CHUNKS: usize = 4;
 /// Partial results that all chunks together may take, if one alone takes less than half of it.
 const MOST_PARTIALS: usize = 1 << 17;
-/// Up to this many chunks may take more: one partial result for every two positions.
+/// Up to this many chunks may take more, if each partial result stands for this much work. They take
+/// at most two for each position.
 const MANY_CHUNKS: usize = 32;
+const PARTIAL_WORK: usize = 128;
 /// Up to this many positions can be rounded up to tiles and chunks without overflow.
 const MOST_POSITIONS: usize = usize::MAX >> 8;
 
@@ -86,6 +90,12 @@ impl Demand {
         repaid.max(STEP_WORK / step_work.max(1)).next_multiple_of(LANES)
     }
 
+    /// The shortest chunk worth giving to a thread that would otherwise be idle.
+    pub fn finest_chunk(&self) -> usize {
+        let chunks: usize = (self.work / IDLE_WORK).clamp(1, MOST_CHUNKS);
+        self.positions.div_ceil(chunks).next_multiple_of(LANES)
+    }
+
     /// How many chunks are worth making, if there can be `most`. A power of two divides evenly
     /// among the usual numbers of cores.
     fn chunks(&self, most: usize) -> usize {
@@ -93,7 +103,8 @@ impl Demand {
         let long_enough: usize = self.work / self.cells.saturating_mul(CELL_WORK).max(1);
         let repaid: usize = repaid.min(long_enough.max(FEW_CHUNKS));
         let fitting = |room: usize| room / self.partials.max(1);
-        let with_room: usize = fitting(self.positions / 2).clamp(2, MANY_CHUNKS);
+        let earned: usize = (self.work / PARTIAL_WORK).min(2 * self.positions);
+        let with_room: usize = fitting(earned).clamp(2, MANY_CHUNKS);
         let with_room: usize = with_room.max(fitting(MOST_PARTIALS));
         let chunks = repaid.min(with_room).min(most).clamp(1, MOST_CHUNKS);
         1 << chunks.ilog2()

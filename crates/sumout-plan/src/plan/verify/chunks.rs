@@ -72,17 +72,20 @@ fn starts_on_vectors(position: &Position) -> bool {
     region.tile.is_multiple_of(LANES)
         && region.chunk.is_multiple_of(chunk_multiple)
         && region.persistent.is_none_or(|shortest| shortest.is_multiple_of(LANES))
+        && region.finest.is_none_or(|finest| finest.is_multiple_of(LANES) && region.slab.is_none())
 }
 
 fn writes_apart(position: &Position, accesses: &Accesses) -> bool {
     let region = position.region;
     if accesses.instruction.partial.is_some() {
-        // Each chunk has its own, but a persistent loop has no moment at which to combine them.
-        return region.persistent.is_none();
+        // Each chunk has its own, but a persistent loop has no moment at which to combine them,
+        // and finer chunks have no room for theirs.
+        return region.persistent.is_none() && region.finest.is_none();
     }
     if accesses.adds_in_place {
         let positions = region.dim.map_or(1, |dim| position.in_view(dim));
-        return region.slab.is_none() && region.persistent.unwrap_or(region.chunk) >= positions;
+        let shortest: usize = region.persistent.or(region.finest).unwrap_or(region.chunk);
+        return region.slab.is_none() && shortest >= positions;
     }
     let out = &accesses.out;
     // Only a copy may write a piece of a row: a vector would run into the next piece.
