@@ -51,7 +51,8 @@ pub fn measure(workload: &Workload, options: &Options) -> Result<(), Box<dyn Err
     let peak_rss_bytes = sumout_testing::resident::peak_bytes();
 
     if options.profile {
-        println!("{}", fit.profile(chunk)?);
+        let profile = fit.profile(chunk)?;
+        println!("{}", if options.explain { format!("{profile:#}") } else { profile.to_string() });
     }
 
     let name = workload.name;

@@ -32,7 +32,7 @@ pub struct Options {
     /// Print the fused loops and the memory report too.
     #[arg(long)]
     pub explain: bool,
-    /// Print where the time goes too.
+    /// Print where the time goes too; with `--explain`, in every region.
     #[arg(long)]
     pub profile: bool,
     /// Instead of timing, print the loss at the parameters in this file, which a peer wrote.

@@ -91,7 +91,7 @@ pub trait Batches: Debug + Send + Sync {
     fn buffer_bytes(&self) -> usize;
 
     /// The same `number` always gives the same batch.
-    fn get(&self, number: u64) -> Result<Batch>;
+    fn get(&self, number: u64, is_numbered: bool) -> Result<Batch>;
 
     /// Where a row of the source is, in words.
     fn locate(&self, row: usize) -> String;
@@ -102,7 +102,7 @@ pub trait Batches: Debug + Send + Sync {
 pub struct Batch {
     /// Their inputs.
     pub data: Data<'static>,
-    /// The number of each among all the rows.
+    /// The number of each among all the rows, if those were asked for. They slow a narrow table down.
     pub rows: Column<'static>,
 }
 

@@ -57,14 +57,15 @@ pub struct Dealer {
     layout: Layout,
     /// Without one, the rows come in order.
     seed: Option<u64>,
+    is_numbered: bool,
     /// The window that the lanes stand at, and the order of its pass.
     next: Option<(Window, Order)>,
     lanes: Vec<Lane>,
 }
 
 impl Dealer {
-    pub fn new(table: Arc<Table>, layout: Layout, seed: Option<u64>) -> Self {
-        Self { table, layout, seed, next: None, lanes: Vec::new() }
+    pub fn new(table: Arc<Table>, layout: Layout, seed: Option<u64>, is_numbered: bool) -> Self {
+        Self { table, layout, seed, is_numbered, next: None, lanes: Vec::new() }
     }
 
     /// The random numbers of one `purpose` in a `pass`.
@@ -109,8 +110,8 @@ impl Dealer {
         let Layout { batch, lanes, chunk: most, .. } = self.layout;
         let table: &Table = &self.table;
         let mut batches: Vec<Rows> =
-            window.batches.clone().map(|_| Rows::new(table, batch)).collect();
-        let mut chunk = Rows::new(table, most);
+            window.batches.clone().map(|_| Rows::new(table, batch, self.is_numbered)).collect();
+        let mut chunk = Rows::new(table, most, self.is_numbered);
         let mut shuffles = Shuffles::default();
         let mut rng: Option<&mut Rng> = rng.as_mut().filter(|_| batches.len() > 1);
         let mut dealt: usize = 0;

@@ -11,7 +11,7 @@ const MOST_ROWS: usize = 1 << 21;
 /// Dealing writes to every batch of a window, which beyond these falls out of the cache.
 const MOST_BATCHES: usize = 1024;
 /// The rows that are decoded and shuffled at a time fit a second-level cache.
-const CHUNK_ROWS: usize = 1 << 14;
+const CHUNK_ROWS: usize = 1 << 13;
 const CHUNK_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Copy, Debug)]

@@ -21,13 +21,14 @@ struct Stored {
 #[derive(Debug)]
 pub struct Rows {
     inputs: Vec<Stored>,
-    /// The number of each in its table.
-    numbers: Vec<u32>,
+    len: usize,
+    /// The number of each in its table, if those are wanted.
+    numbers: Option<Vec<u32>>,
 }
 
 impl Rows {
     /// None yet, with room for `len`.
-    pub fn new(table: &Table, len: usize) -> Self {
+    pub fn new(table: &Table, len: usize, is_numbered: bool) -> Self {
         let room = |extent: &Extent| match extent.lengths {
             Some(_) => Stored { starts: vec![0], ..Stored::default() },
             None => {
@@ -36,16 +37,18 @@ impl Rows {
         };
         Self {
             inputs: table.chosen.extents.iter().map(room).collect(),
-            numbers: Vec::with_capacity(len),
+            len: 0,
+            numbers: is_numbered.then(|| Vec::with_capacity(len)),
         }
     }
 
     pub fn len(&self) -> usize {
-        self.numbers.len()
+        self.len
     }
 
     pub fn clear(&mut self) {
-        self.numbers.clear();
+        self.len = 0;
+        self.numbers.iter_mut().for_each(Vec::clear);
         for Stored { numbers, keys, starts } in &mut self.inputs {
             numbers.clear();
             keys.clear();
@@ -55,7 +58,10 @@ impl Rows {
 
     /// Appends some `rows` of each input's `cells`. The first has this `number`.
     pub fn append(&mut self, table: &Table, cells: &[Cells], rows: Range<usize>, number: usize) {
-        self.numbers.extend(number as u32..(number + rows.len()) as u32);
+        self.len += rows.len();
+        if let Some(numbers) = &mut self.numbers {
+            numbers.extend(number as u32..(number + rows.len()) as u32);
+        }
         for ((own, cells), extent) in self.inputs.iter_mut().zip(cells).zip(&table.chosen.extents) {
             if extent.lengths.is_none() {
                 cells.pad(rows.clone(), &extent.widths, &mut own.numbers);
@@ -73,13 +79,19 @@ impl Rows {
 
     /// Appends the `picked` rows of `other`.
     pub fn take_from(&mut self, table: &Table, other: &Self, picked: &[u32]) {
+        self.len += picked.len();
         let picked = || picked.iter().map(|&row| row as usize);
-        self.numbers.extend(picked().map(|row| other.numbers[row]));
+        if let Some((own, theirs)) = self.numbers.as_mut().zip(other.numbers.as_deref()) {
+            own.extend(picked().map(|row| theirs[row]));
+        }
         for ((own, theirs), extent) in
             self.inputs.iter_mut().zip(&other.inputs).zip(&table.chosen.extents)
         {
             match (&extent.lengths, extent.width()) {
-                (None, 1) => own.numbers.extend(picked().map(|row| theirs.numbers[row])),
+                (None, 1) => {
+                    let theirs: &[f64] = &theirs.numbers;
+                    own.numbers.extend(picked().map(move |row| theirs[row]));
+                }
                 (None, width) => {
                     picked().for_each(|row| {
                         own.numbers.extend_from_slice(&theirs.numbers[row * width..][..width])
@@ -103,12 +115,12 @@ impl Rows {
             let column: Column = match extent.lengths {
                 Some(_) => Column::sparse(starts, labelled(keys, labels.clone()), numbers),
                 None => labelled(
-                    computed(extent.shape(self.numbers.len()), move |at| numbers[at]),
+                    computed(extent.shape(self.len), move |at| numbers[at]),
                     labels.clone(),
                 ),
             };
             data = data.with(&extent.name, column);
         }
-        Batch { data, rows: self.numbers.into() }
+        Batch { data, rows: self.numbers.unwrap_or_default().into() }
     }
 }

@@ -62,6 +62,8 @@ impl Drop for Decoder {
 
 #[derive(Default)]
 struct State {
+    /// Whether the rows of these two have their numbers.
+    is_numbered: bool,
     current: Option<(Window, Vec<Batch>)>,
     decoder: Option<Decoder>,
 }
@@ -91,14 +93,15 @@ impl Windows {
         let mut decoder: Decoder = match state.decoder.take().filter(|own| own.next == window) {
             Some(decoder) => decoder,
             None => Decoder::start(
-                Dealer::new(self.table.clone(), self.layout, self.seed),
+                Dealer::new(self.table.clone(), self.layout, self.seed, state.is_numbered),
                 self.layout,
                 window.clone(),
             )?,
         };
         let batches: Vec<Batch> = decoder.take()?;
         decoder.next = self.layout.after(&window);
-        *state = State { current: Some((window, batches)), decoder: Some(decoder) };
+        state.current = Some((window, batches));
+        state.decoder = Some(decoder);
         Ok(())
     }
 }
@@ -112,10 +115,13 @@ impl Batches for Windows {
         self.layout.bytes
     }
 
-    fn get(&self, number: u64) -> Result<Batch> {
+    fn get(&self, number: u64, is_numbered: bool) -> Result<Batch> {
         let window: Window = self.layout.window_of(number);
         let at: usize = (number % self.layout.in_a_pass as u64) as usize - window.batches.start;
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if state.is_numbered != is_numbered {
+            *state = State { is_numbered, ..State::default() };
+        }
         if state.current.as_ref().is_none_or(|(own, _)| *own != window) {
             self.advance(&mut state, window)?;
         }

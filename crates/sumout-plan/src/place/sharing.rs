@@ -102,8 +102,13 @@ fn choose(plan: &Plan, header: &Loop, narrowed: &Dims) -> Option<Split> {
     let candidates: Dims = stored.loop_dims.without(narrowed);
     let split = |&dim: &DimId| {
         let is_vector = |view: &View| view.layout.stride(dim) == 1;
-        let has_vectors: bool =
-            instructions().any(|own| own.args.iter().chain([&own.out]).any(is_vector));
+        // A pass along another dimension reads such a value one number at a time.
+        let takes_vectors = |region: &&Region| {
+            let reads_vectors: bool = region.dim.is_none_or(|own| own == dim);
+            let mut own = region.instructions.stream();
+            own.any(|own| is_vector(&own.out) || (reads_vectors && own.args.iter().any(is_vector)))
+        };
+        let has_vectors: bool = regions.iter().any(takes_vectors);
         Split { dim, piece: if has_vectors { LANES } else { SHORTEST_SHARE } }
     };
     let splits = candidates.iter().map(split).filter(|split| capacity[split.dim] > split.piece);

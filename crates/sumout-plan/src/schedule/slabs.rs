@@ -24,6 +24,8 @@ const SLAB_ROWS: usize = 128;
 /// It has fewer rows if that gives more threads this much work each, up to so many.
 const SLAB_WORK: usize = 1 << 19;
 const MANY_SLABS: usize = 16;
+/// The work that repays adding to one more cell of a sum over the slabs.
+const CELL_WORK: usize = 256;
 /// A shorter dimension is not worth dividing.
 const SHORTEST_DIM: usize = 8;
 /// With more rows, tiles that fit the second-level cache are too short to run well.
@@ -118,7 +120,11 @@ fn choose(
     }
     let (dim, stages) = best?;
     // A power of two divides evenly among the usual numbers of cores.
-    let for_threads: usize = (stages.work(tasks, scope) / SLAB_WORK).min(MANY_SLABS);
+    let sums = stages.inside.iter().filter(|&&task| !tasks.keeps(task, dim));
+    let cells: usize =
+        sums.map(|&task| scope.count(tasks.dims(task))).fold(0, usize::saturating_add);
+    let least_work: usize = SLAB_WORK.max(cells.saturating_mul(CELL_WORK));
+    let for_threads: usize = (stages.work(tasks, scope) / least_work).min(MANY_SLABS);
     let slabs: usize = (rows / SLAB_ROWS).max(for_threads).next_power_of_two();
     let piece: usize = scope.extent(dim).div_ceil(slabs).max(1);
     Some((Split { dim, piece }, stages))

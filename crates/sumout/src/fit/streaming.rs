@@ -35,8 +35,8 @@ pub(crate) struct Streaming {
     recodings: Vec<Recoding>,
     /// The number of the batch that the fit has,
     held: Option<u64>,
-    /// and those of the rows that were read last.
-    rows: Column<'static>,
+    /// and of the one that was read last.
+    last: Option<u64>,
 }
 
 impl Streaming {
@@ -67,7 +67,7 @@ impl Streaming {
             numbers: None,
             recodings: Vec::new(),
             held: None,
-            rows: Column::from([0.0; 0]),
+            last: None,
         })
     }
 
@@ -96,16 +96,16 @@ impl Streaming {
     /// The inputs of batch `number`.
     pub fn read(&mut self, number: u64) -> Result<Data<'static>> {
         self.held = None;
-        let Batch { mut data, rows } = self.batches.get(number)?;
+        let Batch { mut data, rows } = self.batches.get(number, self.numbers.is_some())?;
         for Recoding { input, positions, labels } in &self.recodings {
             let codes: &Column = column_of(&data, input).expect("all batches have the same inputs");
             let column: Column = recoded(codes, positions.clone(), labels.clone());
             data = replacing(data, input, column);
         }
         if let Some(name) = &self.numbers {
-            data = data.with(name, rows.clone());
+            data = data.with(name, rows);
         }
-        self.rows = rows;
+        self.last = Some(number);
         Ok(data)
     }
 
@@ -142,16 +142,22 @@ impl Streaming {
         Ok(())
     }
 
+    /// Which of all the rows is at this `place` in the last batch. It may read that again.
+    fn number_of(&self, place: usize) -> Option<usize> {
+        let Batch { rows, .. } = self.batches.get(self.last?, true).ok()?;
+        let (count, number) = numbers_of(&rows);
+        (place < count).then(|| number(place) as usize)
+    }
+
     /// `error`, with the file and the row in place of a position in the last batch.
     pub fn locate(&self, error: Error) -> Error {
-        let (count, number_of) = numbers_of(&self.rows);
         let all: String = format!("(all {})", self.plate);
         let mut position: Vec<(String, usize)> = error.row().to_vec();
-        let is_row =
-            |(dim, at): &&mut (String, usize)| (*dim == self.plate && *at < count) || *dim == all;
+        let is_row = |(dim, _): &&mut (String, usize)| *dim == self.plate || *dim == all;
         let Some((dim, row)) = position.iter_mut().find(is_row) else { return error };
         if *dim == self.plate {
-            *row = number_of(*row) as usize;
+            let Some(number) = self.number_of(*row) else { return error };
+            *row = number;
         }
         dim.clone_from(&self.plate);
         let preface: String = format!("in {}, ", self.batches.locate(*row));

@@ -27,7 +27,7 @@ const MOST_PARTIALS: usize = 1 << 17;
 /// Up to this many chunks may take more, if each partial result stands for this much work. They take
 /// at most two for each position.
 const MANY_CHUNKS: usize = 32;
-const PARTIAL_WORK: usize = 128;
+const PARTIAL_WORK: usize = 96;
 /// Up to this many positions can be rounded up to tiles and chunks without overflow.
 const MOST_POSITIONS: usize = usize::MAX >> 8;
 
