@@ -151,7 +151,7 @@ fn chains_share_one_copy_of_the_data() {
         let mean = m.sample("slope", Normal::new(0.0, 1.0)) * offset;
         rows.observe("y", Normal::new(mean, 100.0), m.input("y", rows));
     };
-    let groups = Vec::from_iter((0..400_000).map(|row| row * 7919 % 40_000));
+    let groups = Vec::from_iter((0..400_000usize).map(|row| row * 7919 % 40_000));
     let data = Data::new()
         .with("y", normals(400_000, 0))
         .with("offset", normals(40_000, 1))

@@ -1,7 +1,7 @@
 //! Any division of the rows gives the same answers.
 
 use sumout::prelude::*;
-use sumout::{Expression, Frame, Parquet, compare};
+use sumout::{Expression, Frame, Parquet, Posterior, compare};
 
 use crate::common::{gmm, normals, two_clusters};
 use crate::job::{Job, LAYOUTS, agrees};
@@ -49,7 +49,9 @@ pub fn rows(job: &Job, count: usize) -> Data<'static> {
     let x = normals(3 * count, 1);
     let noise = normals(count, 2);
     let group = |row: usize| (row / 30 + row % 2) % 7;
-    let y = |row: usize| (row % 11 > 0).then(|| group(row) as f64 / 3.0 + x[3 * row] + noise[row]);
+    let y = |row: usize| {
+        (!row.is_multiple_of(11)).then(|| group(row) as f64 / 3.0 + x[3 * row] + noise[row])
+    };
     let data = Data::new()
         .with("group", Column::of_labels(own.clone().map(|row| format!("g{}", 9 - group(row)))))
         .with("y", own.clone().map(y).collect::<Vec<_>>())
@@ -265,5 +267,50 @@ fn minibatches_and_streams_are_scaled_by_all_the_rows() {
             let [loc, scale] = ["mean.loc", "mean.scale"].map(|name| fit.value(name).unwrap()[0]);
             job.global(&format!("{is_subsampled}"), &[3.0 * (loc - 1.0), 20.0 * scale]);
         }
+    });
+}
+
+#[test]
+fn streams_of_unequal_lengths_are_fitted_along_a_ridge_and_written_apart() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let groups = m.plate("groups", 100);
+        let effect = groups.sample("effect", Normal::new(0.0, 0.5));
+        let mean = m.sample("intercept", Normal::new(0.0, 100.0))
+            + effect.at(m.indices("group", rows, groups));
+        rows.observe("y", Normal::new(mean, 1.0), m.input("y", rows));
+    };
+    agrees(&LAYOUTS[2..4], 0.01, |job| {
+        let all = Expression::new(|m| 3.0 + m.noise(m.dim("rows", 20_000)).normal());
+        let ys = all.evaluate(&Data::new()).unwrap();
+        let groups = Expression::new(|m| m.input("group", m.dim("rows", ..)))
+            .evaluate(&Data::new().with("group", Vec::from_iter((0..20_000).map(|row| row / 200))));
+        let path = job.folder.join(format!("{}.parquet", job.rank()));
+        let frame = Frame::along(["rows"]).with("y", ys.value()).unwrap();
+        frame.with("group", groups.unwrap().value()).unwrap().write(&path).unwrap();
+        let stream = Parquet::open(&path).unwrap().slice(job.share(20_000)).stream("rows", 700);
+        let data = job.shard("rows", stream);
+        let mut fit = Svi::new(model, AutoDelta::new()).fit(&data).unwrap();
+        job.global("intercept", &[fit.value("intercept").unwrap()[0] - 3.0]);
+
+        let answer =
+            |mut own: Posterior| Frame::along(["rows"]).with("y", &own.predictive("y")?.mean());
+        fit.write_rows(&data, job.folder.join("out.parquet"), answer).unwrap();
+        let name = ["out.parquet", "out.rank-1.parquet", "out.rank-2.parquet"][job.rank()];
+        let written = Parquet::open(job.folder.join(name)).unwrap().read(["rows"]).unwrap();
+        let numbers = Expression::new(|m| m.input("rows", m.dim("all", ..))).evaluate(&written);
+        assert!(numbers.unwrap().value().iter().map(|&row| row as usize).eq(job.share(20_000)));
+    });
+}
+
+#[test]
+fn ranks_that_all_have_the_same_rows_are_warned() {
+    agrees(&LAYOUTS[1..2], 0.0, |job| {
+        let svi = Svi::new(gmm, AutoNormal::new());
+        let copies = job.shard("points", Data::new().with("x", two_clusters(500)));
+        let warnings =
+            [copies, points(job, 500)].map(|data| svi.build(&data).unwrap().warnings().len());
+        assert_eq!(warnings, [usize::from(job.cluster.is_some()), 0]);
+        job.text("ran", true);
     });
 }

@@ -142,7 +142,8 @@ fn a_rank_that_panics_ends_the_job() {
 
 #[test]
 fn a_model_that_mixes_the_rows_is_refused_with_its_line() {
-    let ways: [fn(&Trace, Plate, Value) -> (Value, u32); 5] = [
+    type Mixing = fn(&Trace, Plate, Value) -> (Value, u32);
+    let ways: [Mixing; 5] = [
         |_, rows, y| (y.mean(rows), line!()),
         |_, rows, y| (y.max(rows), line!()),
         |_, rows, y| (y.cumsum(rows), line!()),

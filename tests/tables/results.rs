@@ -102,3 +102,34 @@ fn new_rows_need_no_observations_and_a_failure_leaves_the_old_file() {
     assert_eq!(column_in(&path, "y", 1), predicted);
     assert_eq!(std::fs::read_dir(other.path()).unwrap().count(), 2);
 }
+
+#[test]
+fn unseen_labels_are_predicted_and_a_slice_keeps_its_numbers() {
+    let folder = folder_of_sales(300);
+    let table = Parquet::open(folder.path()).unwrap();
+    let two_shops = table.clone().slice(0..200);
+    let path = folder.path().join("means.out");
+    for data in [two_shops.read(["shop", "y"]).unwrap(), two_shops.stream("rows", 50)] {
+        let mut fit = Svi::new(by_shop, AutoDelta::new()).fit(&data).unwrap();
+        fit.write_rows(&table.clone().slice(150..300).stream("rows", 40), &path, |posterior| {
+            Frame::along(["rows"]).with("y", &posterior.with_draws(500).predictive("y")?)
+        })
+        .unwrap();
+        assert_eq!(column_in(&path, "rows", 1), Vec::from_iter((150..300).map(f64::from)));
+        let draws = column_in(&path, "y", 2);
+        let row = |at: usize| &draws[500 * at..][..500];
+        let rms = |a: &[f64], b: &[f64]| {
+            (a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>() / 500.0).sqrt()
+        };
+        let known = fit.value("mean").unwrap()[1];
+        approx::assert_relative_eq!(rms(row(0), &[known; 500]), 1.0, max_relative = 0.15);
+        approx::assert_relative_eq!(rms(row(60), &[0.0; 500]), 10.0, max_relative = 0.15);
+        // Two batches share the draws of the new shop, but not their noise.
+        approx::assert_relative_eq!(rms(row(60), row(100)), 2f64.sqrt(), max_relative = 0.15);
+
+        let own = folder.path().join("part-0.parquet");
+        let refusal =
+            fit.write_rows(&table.stream("rows", 40), own, |_| unreachable!()).unwrap_err();
+        assert!(refusal.to_string().contains("the stream reads it"), "{refusal}");
+    }
+}

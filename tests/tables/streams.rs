@@ -4,11 +4,11 @@ use approx::{assert_abs_diff_eq, assert_relative_eq};
 use sumout::arrow_array::ListArray;
 use sumout::arrow_array::types::Float64Type;
 use sumout::prelude::*;
-use sumout::{ErrorKind, Parquet};
+use sumout::{ErrorKind, Frame, Parquet, Posterior};
 
 use crate::batches::counts_of_words;
-use crate::common::loss_and_gradients;
-use crate::writing::{SHOPS, batch, by_shop, column, floats, folder_of_sales, write};
+use crate::common::{loss_and_gradients, normals};
+use crate::writing::{SHOPS, batch, by_shop, column, floats, folder_of_sales, numbers, write};
 
 /// The loss and the gradients, averaged over the `batches` of one pass with parameters that stay.
 fn mean_of_a_pass(model: impl Fn(&Trace), data: &Data, batches: usize) -> Vec<f64> {
@@ -84,6 +84,37 @@ fn fit_finds_the_posterior_of_all_the_rows_though_they_are_sorted() {
     assert_abs_diff_eq!(fit.value("mean.scale").unwrap()[..], [0.01; 3][..], epsilon = 0.002);
 }
 
+#[test]
+fn fit_does_not_stop_on_a_ridge() {
+    const GROUPS: usize = 150;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("rows.parquet");
+    let [effects, noise] = [(GROUPS, 1), (30_050, 2)].map(|(len, seed)| normals(len, seed));
+    let groups = || (0..noise.len()).map(|row| row * GROUPS / noise.len());
+    let ys: Vec<f64> = groups().zip(&noise).map(|(at, e)| 3.0 + 0.5 * effects[at] + e).collect();
+    let columns = [("group", floats(groups().map(|at| at as f64))), ("y", floats(ys.clone()))];
+    write(&path, &batch(columns), 2000);
+    let model = |m: &Trace, is_local: bool| {
+        let rows = m.plate("rows", ..);
+        let groups = m.plate("groups", GROUPS);
+        let effect = groups.sample("effect", Normal::new(0.0, 0.5));
+        let intercept = m.sample("intercept", Normal::new(0.0, 100.0));
+        let mean = intercept + effect.at(m.indices("group", rows, groups));
+        let level = if is_local { rows.sample("level", Normal::new(mean, 0.5)) } else { mean };
+        rows.observe("y", Normal::new(level, 1.0), m.input("y", rows));
+    };
+    // The groups are of nearly one size. The intercept's standard deviation is 0.04.
+    let exact = ys.iter().sum::<f64>() / ys.len() as f64;
+    let data = Parquet::open(&path).unwrap().stream("rows", 1000);
+    for is_local in [false, true] {
+        let model = |m: &Trace| model(m, is_local);
+        let mut point = Svi::new(model, AutoDelta::new()).fit(&data).unwrap();
+        let mut normal = Svi::new(model, AutoNormal::new()).fit(&data).unwrap();
+        assert_abs_diff_eq!(point.value("intercept").unwrap()[0], exact, epsilon = 0.012);
+        assert_abs_diff_eq!(normal.value("intercept.loc").unwrap()[0], exact, epsilon = 0.012);
+    }
+}
+
 fn with_levels(m: &Trace) {
     let rows = m.plate("rows", ..);
     let level = rows.sample("level", Normal::new(0.0, 1000.0));
@@ -99,6 +130,17 @@ fn local_parameters_stay_with_their_rows() {
     fit.run(400).unwrap();
     let ids: Vec<f64> = (0..103).map(f64::from).collect();
     assert_abs_diff_eq!(fit.position().unwrap()[..], ids[..], epsilon = 1e-2);
+
+    let path = folder.path().join("levels.out");
+    let levels = |mut own: Posterior| Frame::along(["rows"]).with("level", &own.mean("level")?);
+    let again = Parquet::open(folder.path().join(".")).unwrap().stream("rows", 7);
+    fit.write_rows(&again, &path, levels).unwrap();
+    let written = numbers(&Parquet::open(&path).unwrap().read(["level"]).unwrap(), "level", 1);
+    assert_abs_diff_eq!(written.unwrap()[..], ids[..], epsilon = 1e-2);
+    let other = folder_of_sales(103);
+    let other = Parquet::open(other.path()).unwrap().stream("rows", 10);
+    let refusal = fit.write_rows(&other, &path, levels).unwrap_err();
+    assert!(refusal.to_string().contains("only the files that it was built on"), "{refusal}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sumout_model::{Batches, Data, Result, Source, Stream, Wanted, streaming};
@@ -153,6 +153,15 @@ struct Files(Parquet);
 impl Source for Files {
     fn rows(&self) -> usize {
         self.0.rows()
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        let path = |file: &File| file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
+        self.0.files.iter().map(path).collect()
+    }
+
+    fn first_row(&self) -> usize {
+        self.0.rows.start
     }
 
     fn survey(&self, wanted: &Wanted) -> Result<Arc<dyn Batches>> {

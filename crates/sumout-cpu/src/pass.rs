@@ -77,7 +77,7 @@ impl Pass<'_> {
         if extent <= region.chunk || region.runs.as_ref().is_some_and(|runs| !runs.is_sorted()) {
             return (extent, Division::fixed(1));
         }
-        let finest: usize = region.finest.unwrap_or(region.chunk);
+        let finest: usize = region.finest;
         let even: usize = extent.div_ceil(threads).next_multiple_of(LANES);
         let len: usize = even.min(region.chunk).max(finest);
         (len, Division { made: extent.div_ceil(len), most: extent.div_ceil(finest) })

@@ -86,7 +86,8 @@ pub struct Region {
     pub dim: Slot,
     pub tile: usize,
     pub chunk: usize,
-    pub finest: Option<usize>,
+    /// The shortest chunk that changes no result.
+    pub finest: usize,
     /// The second dimension and the length of a slab.
     pub slab: Option<(Slot, usize)>,
     /// If it is the body of a persistent loop, the shortest chunk that is worth a thread.
@@ -103,7 +104,7 @@ pub struct Region {
     pub call: Option<Box<ExternalCall>>,
     pub windows: Vec<Window>,
     /// The bytes to fill with NaN afterwards, if the executor was asked to.
-    pub poisoned: Vec<(*mut u8, usize)>,
+    pub poisoned: Box<[(*mut u8, usize)]>,
     /// How many of the plan's instructions it has.
     pub planned: usize,
     pub clock: Option<Box<Clock>>,

@@ -5,15 +5,14 @@ use sumout_ir::{Binary, Dims, Precision, Role, Time, Ty, Unary};
 use sumout_plan::Reference;
 use sumout_testing::Program;
 
-/// Checks `program` against the evaluator on each root's own scale, and each count of threads
+/// Checks `program` against what is `expected` on each root's own scale, and each count of threads
 /// against the first.
-fn check(program: &Program, tolerances: [f64; 2]) {
-    let expected = program.run(Box::new(Reference::default()), &[]);
+fn check(program: &Program, expected: &[Vec<f64>], tolerances: [f64; 2]) {
     for (precision, tolerance) in [Precision::F32, Precision::F64].into_iter().zip(tolerances) {
         let run =
             |threads: usize| program.run(Box::new(Cpu::new(precision, threads).poisoning()), &[]);
         let alone = run(1);
-        for (root, (actual, expected)) in alone.iter().zip(&expected).enumerate() {
+        for (root, (actual, expected)) in alone.iter().zip(expected).enumerate() {
             let finite = expected.iter().filter(|number| number.is_finite());
             let scale = finite.fold(1.0, |largest, number| number.abs().max(largest));
             for (at, (a, b)) in actual.iter().zip(expected).enumerate() {
@@ -62,7 +61,7 @@ fn scatters_into_large_tables_have_many_chunks() {
         let plan = program.plan(&Cpu::new(Precision::F32, 64), &[]);
         let region = plan.regions().find(|region| region.run_partials_len > 0).unwrap();
         assert!(region.partials_len >= 10_000 && ROWS.div_ceil(region.chunk) >= 16, "{plan}");
-        check(&program, [2e-5, 1e-11]);
+        check(&program, &program.run(Box::new(Reference::default()), &[]), [2e-5, 1e-11]);
     }
 }
 
@@ -104,6 +103,19 @@ fn a_long_recurrence_is_taken_in_blocks() {
             program.roots.push(state);
         }
         assert_eq!(program.plan(&Cpu::new(Precision::F32, 64), &[]).threads, 8);
-        check(&program, [1e-4, 1e-12]);
+        // The evaluator would take minutes over so many steps.
+        let states = |steps: &mut dyn Iterator<Item = usize>, product: Binary| {
+            let mut states = vec![0.0; STEPS];
+            steps.fold(0.75, |x, step| {
+                states[step] = x;
+                product.apply(x, program.inputs[0].1[step]) + program.inputs[1].1[step]
+            });
+            states
+        };
+        let expected = [
+            states(&mut (0..STEPS), Binary::Mul),
+            states(&mut (0..STEPS).rev(), Binary::MulOrZero),
+        ];
+        check(&program, &expected, [1e-4, 1e-12]);
     }
 }

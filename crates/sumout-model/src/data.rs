@@ -1,6 +1,7 @@
 //! A model's inputs, by name, and the streams that give them a batch at a time.
 
 use std::fmt::Debug;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -46,6 +47,15 @@ pub struct Shard {
     pub ranks: Ranks,
     /// Whether the data have the labels and the sizes that the ranks have agreed on.
     pub is_agreed: bool,
+    /// Whether they then found that all have the same rows.
+    pub is_copied: bool,
+}
+
+impl Shard {
+    /// That of data on which `ranks` have yet to agree.
+    pub fn new(plate: String, ranks: &Ranks) -> Self {
+        Self { plate, ranks: ranks.clone(), is_agreed: false, is_copied: false }
+    }
 }
 
 /// Rows that are read while a fit runs.
@@ -63,6 +73,12 @@ pub struct Stream {
 pub trait Source: Debug + Send + Sync {
     /// How many there are.
     fn rows(&self) -> usize;
+
+    /// The files that they are in,
+    fn paths(&self) -> Vec<PathBuf>;
+
+    /// and the number of the first among all the rows of those.
+    fn first_row(&self) -> usize;
 
     /// Reads all that must be known in advance of the `wanted` batches.
     fn survey(&self, wanted: &Wanted) -> Result<Arc<dyn Batches>>;

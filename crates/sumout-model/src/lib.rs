@@ -82,7 +82,7 @@ pub mod record {
 
 pub use automatic::Start;
 pub use column::{Column, Element, coded, computed, faulty, is_whole, numbers_of, recoded};
-pub use compressed::RowLengths;
+pub use compressed::{RowLengths, matrix_of};
 pub use constraint::Constraint;
 pub use data::{Batch, Batches, Source, Stream, Wanted, as_one_batch, streaming, with_batch};
 pub use data::{Data, Shard, column_of, knowing, replacing, shard_of, sharded, stream_of, without};

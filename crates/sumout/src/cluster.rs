@@ -122,10 +122,7 @@ impl Cluster {
     /// Marks `data` as having this rank's own rows of `plate`, which may be none. Each input that
     /// does not lie along it must be the same on all ranks.
     pub fn shard<'a>(&self, plate: &str, data: Data<'a>) -> Data<'a> {
-        sharded(
-            &data,
-            Some(Shard { plate: plate.into(), ranks: self.ranks.clone(), is_agreed: false }),
-        )
+        sharded(&data, Some(Shard::new(plate.into(), &self.ranks)))
     }
 
     /// Replaces `numbers` by their sums over the ranks, as for a mean to centre a predictor by. Every

@@ -13,12 +13,15 @@ use super::dealing::Dealer;
 use super::layout::{Layout, Window};
 use super::table::Table;
 
+/// The batches of a window.
+type Dealt = Result<Vec<Batch>>;
+
 /// A thread that deals one window after another, and waits with each until it is taken.
 struct Decoder {
     /// The one that it will give next.
     next: Window,
     /// There are none only while it is dropped.
-    running: Option<(Receiver<Result<Vec<Batch>>>, JoinHandle<()>)>,
+    running: Option<(Receiver<Dealt>, JoinHandle<()>)>,
     is_unwanted: Arc<AtomicBool>,
 }
 

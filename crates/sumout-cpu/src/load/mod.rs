@@ -45,6 +45,7 @@ pub struct Loader<'a> {
 fn finished(mut region: Region) -> Region {
     region.instructions.shrink_to_fit();
     region.totals.shrink_to_fit();
+    region.windows.shrink_to_fit();
     // A persistent loop is given no memory for partial results.
     assert!(region.persistent.is_none() || (region.totals.is_empty() && region.runs.is_none()));
     region
@@ -141,7 +142,7 @@ impl Loader<'_> {
             dim: planned.dim.map_or(UNIT, slot),
             tile: planned.tile,
             chunk: planned.chunk,
-            finest: planned.finest,
+            finest: planned.finest.map_or(planned.chunk, usize::from),
             slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
             persistent: planned.persistent,
             partials_len: planned.partials_len,

@@ -11,7 +11,10 @@ use super::held::{Change, Held};
 use super::needs::{Needs, PRESENT};
 use crate::labels::{self, Labels};
 use crate::recorded::Input;
-use crate::{Column, Data, ErrorKind, Outline, Result, Warning, new_error, shard_of, stream_of};
+use crate::{
+    Column, Data, ErrorKind, Outline, Result, Warning, WarningKind, new_error, new_warning,
+    shard_of, stream_of,
+};
 
 /// The elements of an input, by their number.
 pub type Elements<'a> = Arc<dyn Fn(usize) -> f64 + Send + Sync + 'a>;
@@ -63,6 +66,11 @@ impl<'a> Needs<'a, '_> {
         }
         self.check_forms(outline)?;
         let mut warnings = Vec::new();
+        if let Some(shard) = shard_of(data).filter(|shard| shard.is_copied) {
+            let message: &str = "every rank has the same rows, which then count once for each; give \
+                                 each its own, as `Cluster::share` divides them";
+            warnings.push(new_warning(WarningKind::Ambiguous, &shard.plate, message));
+        }
         self.check_names(outline, &mut warnings)?;
         let mut labels = labels::settle_and_warn(self.record, outline, &mut warnings)?;
         let sizes = self.sizes(outline, &labels)?;
@@ -238,8 +246,11 @@ impl<'a> Needs<'a, '_> {
             return Ok(());
         }
         let end = input.range.map_or(2, |range| sizes[range]);
-        let is_wrong =
-            |&at: &usize| !(0.0..end as f64).contains(&source(at)) || source(at).fract() != 0.0;
+        let is_wrong = |&at: &usize| {
+            let number: f64 = source(at);
+            // Without SSE4.1, `fract` is a call.
+            !(0.0..end as f64).contains(&number) || number as i64 as f64 != number
+        };
         let Some(at) = (0..sizes.count(&declared.order)).find(is_wrong) else { return Ok(()) };
         let fix = match input.range {
             _ if source(at).is_nan() => format!(

@@ -222,8 +222,11 @@ impl Needs<'_, '_> {
             return self.missing(input, outline);
         }
         let name = self.record.graph.dim_name(dim);
+        let is_range: bool = self.record.inputs.iter().any(|input| input.range == Some(dim));
+        let other_fix: &str = if is_range { ", or read its indices as labels" } else { "" };
         let message = format!(
-            "the data do not settle the size of this dimension; give it with `.size({name:?}, n)`"
+            "the data do not settle the size of this dimension; give it with \
+             `.size({name:?}, n)`{other_fix}"
         );
         self.record.dim_error(dim, ErrorKind::MissingInput, message)
     }

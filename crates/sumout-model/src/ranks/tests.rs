@@ -103,7 +103,7 @@ fn ranks_that_are_out_of_step_say_how() {
         ranks.sum_if_alike("stepping", rank as u32, &mut []);
         ranks.settle(Ok(0.0))
     });
-    assert!(one_message(outcomes).contains("different values of their global parameters"));
+    assert!(one_message(outcomes).contains("different global parameters or settings"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The parts of a plan: loops, regions and buffers.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -73,7 +74,7 @@ pub struct Region {
     pub chunk: usize,
     /// If no result depends on the chunks, more threads than chunks may take shorter ones, down to
     /// this.
-    pub finest: Option<usize>,
+    pub finest: Option<NonZeroUsize>,
     /// A second dimension that is taken a piece at a time. A result that has it is complete after
     /// each piece.
     pub slab: Option<Split>,

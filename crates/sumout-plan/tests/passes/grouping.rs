@@ -29,7 +29,11 @@ fn sorting(case: Case) -> Plan {
 #[test]
 fn rows_that_look_up_a_large_table_are_sorted() {
     let plan = sorting(residuals(1_000_000, 100_000));
-    assert_eq!(plan.peak_bytes() - residuals(1_000_000, 100_000).plan().peak_bytes(), 400_004);
+    // It has the ends of the runs, but one table of partial results serves all its chunks.
+    let unsorted = residuals(1_000_000, 100_000).plan();
+    let others = |plan: &Plan| plan.peak_bytes() - 8 * plan.partials_len;
+    assert_eq!(others(&plan) - others(&unsorted), 400_004);
+    assert!(plan.partials_len < 100_100 && unsorted.partials_len >= 200_000);
     check(
         plan,
         Show::Schedule,

@@ -19,7 +19,7 @@ use sumout_model::{
     replacing, shard_of, sharded,
 };
 
-use super::comparison::{check_alike, is_private};
+use super::comparison::{are_copies, check_alike, is_private};
 
 const PURPOSE: &str = "binding data";
 
@@ -51,7 +51,8 @@ pub fn agreed<'a>(record: &Record, data: &Data<'a>, previous: Option<&Sizes>) ->
     // The share of a minibatch follows from the rows, and so is placed after them.
     let data: Data = agreement.with_places(agreement.with_places(data)?)?;
     check_alike(record, &data, &agreement.sizes(&data)?, &shard.ranks)?;
-    Ok(sharded(&data, Some(Shard { is_agreed: true, ..shard.clone() })))
+    let is_copied: bool = are_copies(record, &data, &shard.ranks)?;
+    Ok(sharded(&data, Some(Shard { is_agreed: true, is_copied, ..shard.clone() })))
 }
 
 /// `labels`, with those of all ranks along each sharded dimension.

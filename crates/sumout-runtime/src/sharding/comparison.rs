@@ -104,3 +104,22 @@ pub(super) fn check_alike(
     }
     Ok(())
 }
+
+/// Whether all of several `ranks` seem to have the same rows, by a sample of each input.
+pub(super) fn are_copies(record: &Record, data: &Data, ranks: &Ranks) -> Result<bool> {
+    // Fewer elements, or ones that are all equal, may be the same by chance.
+    const SAMPLED: usize = 128;
+    let declared = record.inputs.iter().map(|input| record.graph.input(input.id));
+    let local = declared.filter(|own| record.graph.is_local(&own.order));
+    let mut samples: Vec<(usize, u32)> = Vec::new();
+    let mut is_telling: bool = false;
+    for (len, number) in local.filter_map(|own| column_of(data, &own.name)).map(numbers_of) {
+        let count: usize = len.min(SAMPLED);
+        let sampled = |at: usize| number(at * len / count);
+        is_telling |=
+            count == SAMPLED && (1..count).any(|at| (sampled(at) - sampled(0)).abs() > 0.0);
+        samples.push((len, checksum(count, &sampled)));
+    }
+    let all: Vec<Value> = ranks.gather("comparing rows", json!(samples))?;
+    Ok(is_telling && all.len() > 1 && all.iter().all(|own| *own == all[0]))
+}

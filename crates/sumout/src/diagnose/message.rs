@@ -1,8 +1,9 @@
 //! What to tell the user of each kind of fault.
 
+use indexmap::IndexSet;
 use sumout_ir::{Graph, NodeId, Op};
 use sumout_model::record::{SiteKind, quoted};
-use sumout_model::{ErrorKind, NewError};
+use sumout_model::{ErrorKind, NewError, matrix_of};
 use sumout_objective::checks::{Fault, Suspect};
 use sumout_objective::{Joint, Term};
 
@@ -69,10 +70,13 @@ pub fn describe(suspect: &Suspect, graph: &Graph, joint: &Joint, number: &str) -
 /// The fix for a parameter `node` that is `number`: look at what it is computed from.
 fn blame_inputs(graph: &Graph, node: NodeId, number: &str) -> String {
     let name = |node: NodeId| match graph[node].op {
-        Op::Input(input) => Some(&*graph.input(input).name),
+        Op::Input(input) => {
+            let name: &str = &graph.input(input).name;
+            Some(matrix_of(name).unwrap_or(name))
+        }
         _ => None,
     };
-    let names: Vec<&str> = graph.cone(&[node]).into_iter().filter_map(name).collect();
+    let names: IndexSet<&str> = graph.cone(&[node]).into_iter().filter_map(name).collect();
     if names.is_empty() {
         return "correct it".into();
     }

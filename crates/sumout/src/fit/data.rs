@@ -29,7 +29,7 @@ impl Fit {
             check_not_streamed(&streaming.plate, record, data)?;
         }
         let ranks: &Ranks = self.runtime.ranks();
-        let shard = |plate: String| Shard { plate, ranks: ranks.clone(), is_agreed: false };
+        let shard = |plate: String| Shard::new(plate, ranks);
         let shard: Option<Shard> =
             shard_of(data).cloned().or(self.outline.sharded.clone().map(shard));
         let data: Data = knowing(&sharded(data, shard), self.runtime.labels());

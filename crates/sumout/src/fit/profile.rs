@@ -215,6 +215,9 @@ impl fmt::Display for Profile {
             vec![microseconds(seconds), percentage(seconds, self.seconds), source]
         });
         table(f, &[">time", ">share", "site"], sites)?;
+        let within: f64 = self.regions.iter().map(|region| region.seconds).sum();
+        let outside: String = microseconds((self.seconds - within).max(0.0));
+        writeln!(f, "{outside} outside any region, as for drawing or reading rows")?;
         writeln!(f, "its work is {:.1} times its longest path", self.parallelism)?;
         write!(f, "{} for a step of {} regions", microseconds(self.seconds), self.regions.len())
     }

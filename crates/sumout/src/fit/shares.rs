@@ -35,6 +35,12 @@ impl Shares {
 
     /// Makes `whole` the gradient over `order`, with each share added to its row.
     pub fn spread_over(&mut self, whole: &mut [f64], order: &[DimId], outputs: &Outputs) {
+        whole.fill(0.0);
+        self.visit(order, outputs, |at, share| whole[at] += share);
+    }
+
+    /// Gives `take` each share, with its place in the gradient over `order`.
+    pub fn visit(&mut self, order: &[DimId], outputs: &Outputs, mut take: impl FnMut(usize, f64)) {
         let program: &Loaded = &outputs.program;
         self.rows.clear();
         program.visit_input(self.indices, |row| self.rows.push(row as usize));
@@ -42,11 +48,10 @@ impl Shares {
         let full: DimId = *full.expect("the minibatch stands for one dimension");
         let sizes: &Sizes = program.sizes();
         let inner: usize = row_major(order, sizes, full);
-        whole.fill(0.0);
         outputs.visit_gradient(self.parameter, &self.batch_order, |at, share| {
             let outer: usize = at / inner / self.rows.len();
             let row: usize = self.rows[at / inner % self.rows.len()];
-            whole[(outer * sizes[full] + row) * inner + at % inner] += share;
+            take((outer * sizes[full] + row) * inner + at % inner, share);
         });
     }
 }

@@ -2,13 +2,14 @@
 //!
 //! Step number n takes batch number n, so a checkpoint needs to say nothing of the stream.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use sumout_ir::{DimId, Graph};
 use sumout_model::record::Record;
 use sumout_model::{
-    Batch, Batches, Column, Data, Error, ErrorKind, Outline, Result, Stream, Wanted, at_row,
-    column_of, labels, new_error, numbers_of, prefaced, recoded, replacing,
+    Batch, Batches, Column, Data, Error, ErrorKind, Outline, Result, Source, Stream, Wanted,
+    at_row, column_of, labels, new_error, numbers_of, prefaced, recoded, replacing,
 };
 use sumout_plan::{BufferReport, BufferRole, host_buffer};
 use sumout_runtime::Runtime;
@@ -29,6 +30,10 @@ pub(crate) struct Streaming {
     pub plate: String,
     /// How many rows the stream has.
     pub len: usize,
+    /// How many a batch has, but for the last of a pass.
+    batch: usize,
+    #[cfg_attr(not(feature = "arrow"), expect(dead_code))]
+    pub source: Arc<dyn Source>,
     batches: Arc<dyn Batches>,
     /// The input that takes the numbers of a batch's rows, if anything reads those.
     numbers: Option<String>,
@@ -63,6 +68,8 @@ impl Streaming {
         Ok(Self {
             plate: stream.plate.clone(),
             len: stream.source.rows(),
+            batch: stream.batch,
+            source: stream.source.clone(),
             batches: stream.source.survey(&wanted)?,
             numbers: None,
             recodings: Vec::new(),
@@ -91,6 +98,19 @@ impl Streaming {
 
     pub fn buffer(&self) -> BufferReport {
         host_buffer("(stream)", BufferRole::Data, Vec::new(), self.batches.buffer_bytes())
+    }
+
+    /// The batches of the pass that has batch `number`.
+    pub fn pass_of(&self, number: u64) -> Range<u64> {
+        let count: u64 = self.len.div_ceil(self.batch).max(1) as u64;
+        let first: u64 = number - number % count;
+        first..first + count
+    }
+
+    /// The share of all the rows that batch `number` has.
+    pub fn share_of(&self, number: u64) -> f64 {
+        let before: usize = (number - self.pass_of(number).start) as usize * self.batch;
+        if self.len == 0 { 1.0 } else { self.batch.min(self.len - before) as f64 / self.len as f64 }
     }
 
     /// The inputs of batch `number`.
@@ -129,6 +149,12 @@ impl Streaming {
                 });
             }
         }
+    }
+
+    /// Whether it has labels that the fit lacked when they were [adopted](Self::adopt_labels).
+    #[cfg(feature = "arrow")]
+    pub fn has_unseen_labels(&self) -> bool {
+        self.recodings.len() < Outline::of(&self.blank()).coded.len()
     }
 
     /// Gives `runtime` batch `number`. Its observations are checked by the step that takes it.

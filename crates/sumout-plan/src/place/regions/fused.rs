@@ -1,5 +1,7 @@
 //! Lays out a region that runs tile by tile.
 
+use std::num::NonZeroUsize;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use sumout_ir::Op;
 
@@ -47,7 +49,7 @@ pub(super) fn lay_out(
         dim: context.dim,
         tile: division.tile,
         chunk: division.chunk,
-        finest: division.finest,
+        finest: division.finest.and_then(NonZeroUsize::new),
         slab: context.slab,
         persistent: division.persistent,
         partials_len: partials.len,

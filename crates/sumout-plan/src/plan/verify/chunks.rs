@@ -72,7 +72,9 @@ fn starts_on_vectors(position: &Position) -> bool {
     region.tile.is_multiple_of(LANES)
         && region.chunk.is_multiple_of(chunk_multiple)
         && region.persistent.is_none_or(|shortest| shortest.is_multiple_of(LANES))
-        && region.finest.is_none_or(|finest| finest.is_multiple_of(LANES) && region.slab.is_none())
+        && region
+            .finest
+            .is_none_or(|finest| finest.get().is_multiple_of(LANES) && region.slab.is_none())
 }
 
 fn writes_apart(position: &Position, accesses: &Accesses) -> bool {
@@ -84,7 +86,8 @@ fn writes_apart(position: &Position, accesses: &Accesses) -> bool {
     }
     if accesses.adds_in_place {
         let positions = region.dim.map_or(1, |dim| position.in_view(dim));
-        let shortest: usize = region.persistent.or(region.finest).unwrap_or(region.chunk);
+        let shortest: usize =
+            region.persistent.or(region.finest.map(usize::from)).unwrap_or(region.chunk);
         return region.slab.is_none() && shortest >= positions;
     }
     let out = &accesses.out;

@@ -50,6 +50,11 @@ impl Effort {
         }
     }
 
+    /// How many evaluations it takes to see all the rows: one, but for a stream.
+    pub fn evaluations_in_a_pass(&self) -> f64 {
+        self.steps_in_a_pass / self.steps_in_an_evaluation
+    }
+
     /// How many evaluations on all the rows cost next to nothing.
     pub fn cheap_passes(&self) -> f64 {
         CHEAP / (self.cost + OVERHEAD)

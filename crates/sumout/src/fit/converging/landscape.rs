@@ -15,7 +15,7 @@ use super::watch::Watcher;
 use crate::fit::state::Fit;
 
 /// Keeps its random numbers apart from those of steps and queries.
-const SALT: u64 = 0x6c61_6e64;
+pub(super) const SALT: u64 = 0x6c61_6e64;
 
 /// An external network may be given this many rows at once, however few a step has.
 const FEW_ROWS_OF_A_NETWORK: usize = 1024;
@@ -23,6 +23,11 @@ const FEW_ROWS_OF_A_NETWORK: usize = 1024;
 /// A method that uses curvature has the local parameters of all ranks on each, and several ranks may
 /// share a machine. So it is left out beyond this size, whatever memory seems free.
 const MOST_BYTES_ON_EACH_RANK: usize = 256 << 20;
+
+/// A surface that is a mean over random numbers.
+pub(super) trait Averaged: Surface {
+    fn average_over(&mut self, keys: Range<u64>);
+}
 
 pub(in crate::fit) struct Landscape<'a, 'query, 'watch> {
     query: &'a mut Loaded<'query>,
@@ -186,5 +191,11 @@ impl Surface for Landscape<'_, '_, '_> {
 
     fn is_spent(&self) -> bool {
         self.runs_left <= 0.0
+    }
+}
+
+impl Averaged for Landscape<'_, '_, '_> {
+    fn average_over(&mut self, keys: Range<u64>) {
+        self.keys = keys;
     }
 }

@@ -10,7 +10,7 @@ use sumout_optimise::{Point, Response, Solved, descend_in_units, measure_units, 
 
 use super::centres::{Covered, covered_sites};
 use super::effort::Effort;
-use super::landscape::{Landscape, unless_too_large};
+use super::landscape::{Averaged, unless_too_large};
 use super::layout::{Block, Layout, choose_axes};
 use super::watch::Watcher;
 use crate::fit::state::Fit;
@@ -19,8 +19,9 @@ use crate::fit::state::Fit;
 const FEWEST_PAIRS: usize = 16;
 /// About how many evaluations on all the rows a fit's leaps take together.
 const PASSES: f64 = 1000.0;
-/// Steps see all the rows this often before a leap is worth trying.
-const FIRST_PASS: f64 = 200.0;
+/// A leap is worth trying after so many steps, if they have seen all the rows so often.
+const FIRST_STEP: f64 = 200.0;
+const FIRST_PASS: f64 = 40.0;
 /// The most axes along which units are measured.
 const MOST_AXES: usize = 32;
 /// A smooth series has many ridges. So Newton's step may take this share of what is cheap, or half the
@@ -71,40 +72,53 @@ fn memory(locations: usize) -> usize {
     MEMORY[usize::from(locations > VERY_MANY)]
 }
 
-/// The leap from `origin`, if one gains anything. Newton's gradient takes so many `keys`, and
-/// its step so many `iterations`.
-fn find_leap(
-    landscape: &mut Landscape,
+/// What a leap is looked for with.
+struct Lookout {
     origin: Vec<f64>,
-    units: &[f64],
-    keys: u64,
+    units: Vec<f64>,
+    /// Those along which the units are measured.
+    axes: Vec<Range<usize>>,
+    /// Those of Newton's gradient. All else takes only the first.
+    keys: Range<u64>,
+    /// Those of Newton's step.
     iterations: usize,
-) -> Option<Leap> {
-    let first: u64 = landscape.keys.start;
-    let rough: Point = Point::at(landscape, origin.clone())?;
-    landscape.keys = first..first + keys;
-    let start: Point = Point::at(landscape, origin)?;
-    landscape.keys = first..first + 1;
-    let response = Response { point: &rough, units, iterations };
-    let Solved { step, gain_on_ridges, is_convex } =
-        response.newton_step(landscape, start.gradient.clone());
+}
 
-    let far: f64 = FAR * (1.0 + units.len() as f64 / 100.0);
-    if !is_convex || gain_on_ridges > far {
-        let end: Point = descend_in_units(landscape, rough, units, memory(units.len()), MOST_STEPS);
-        // It has fitted itself to its draws, so others judge it.
-        landscape.keys = first..first + keys;
-        let end: Option<Point> = Point::at(landscape, end.position);
-        if let Some(Point { position, loss, .. }) = end.filter(|end| end.loss < start.loss - far) {
-            return Some(Leap { position, gain: start.loss - loss, is_far: true });
+impl Lookout {
+    /// The leap on `surface`, if one gains anything.
+    fn find_leap(self, surface: &mut impl Averaged) -> Option<Leap> {
+        let Self { origin, mut units, axes, keys, iterations } = self;
+        let first_key: Range<u64> = keys.start..keys.start + 1;
+        surface.average_over(first_key.clone());
+        measure_units(surface, &origin, &axes, &mut units);
+        let rough: Point = Point::at(surface, origin.clone())?;
+        surface.average_over(keys.clone());
+        let start: Point = Point::at(surface, origin)?;
+        surface.average_over(first_key);
+        let response = Response { point: &rough, units: &units, iterations };
+        let Solved { step, gain_on_ridges, is_convex } =
+            response.newton_step(surface, start.gradient.clone());
+
+        let far: f64 = FAR * (1.0 + units.len() as f64 / 100.0);
+        if !is_convex || gain_on_ridges > far {
+            let end: Point =
+                descend_in_units(surface, rough, &units, memory(units.len()), MOST_STEPS);
+            // It has fitted itself to its draws, so others judge it.
+            surface.average_over(keys.clone());
+            let end: Option<Point> = Point::at(surface, end.position);
+            if let Some(Point { position, loss, .. }) =
+                end.filter(|end| end.loss < start.loss - far)
+            {
+                return Some(Leap { position, gain: start.loss - loss, is_far: true });
+            }
         }
+        if gain_on_ridges < LEAST_GAIN {
+            return None;
+        }
+        surface.average_over(keys);
+        let position: Vec<f64> = search_line(surface, &start, &step)?.position;
+        Some(Leap { position, gain: gain_on_ridges, is_far: false })
     }
-    if gain_on_ridges < LEAST_GAIN {
-        return None;
-    }
-    landscape.keys = first..first + keys;
-    let position: Vec<f64> = search_line(landscape, &start, &step)?.position;
-    Some(Leap { position, gain: gain_on_ridges, is_far: false })
 }
 
 impl Fit {
@@ -133,13 +147,15 @@ impl Fit {
     }
 
     pub(super) fn begin_leaps(&self, whole: &WholeLoss, effort: Effort) -> Leaps {
+        // A network makes a pass dear, and its weights stay behind in a leap.
+        let has_weights: bool =
+            self.settings.update.trained().iter().any(|own| own.meaning == Meaning::Weights);
         let is_allowed: bool = self.leapers(whole).count() > 1
             && self.has_smooth_loss()
             && !self.has_flow()
-            && self.streaming.is_none()
             && !self.settings.update.has_chosen_optimizer()
-            && PASSES <= effort.passes();
-        let first_step = (FIRST_PASS * effort.steps_in_a_pass) as u64;
+            && (!has_weights || PASSES * effort.evaluations_in_a_pass() <= effort.passes());
+        let first_step = FIRST_STEP.max(FIRST_PASS * effort.steps_in_a_pass) as u64;
         Leaps { is_allowed, first_step, has_paid: false, last_gain: f64::INFINITY }
     }
 
@@ -194,30 +210,33 @@ impl Fit {
         watcher: &mut Watcher,
     ) -> Result<Option<Leap>> {
         let count: usize = layout.count();
-        let held: usize = (Response::VECTORS_HELD + 3 + 2 * memory(count)) * count;
+        let held: usize = (Response::VECTORS_HELD + 4 + 2 * memory(count)) * count;
         self.make_room_on_host(held)?;
-        let origin: Vec<f64> = layout.read(&self.runtime)?;
-        let mut units: Vec<f64> = self.units(layout)?;
 
         let effort = Effort::new(&self.runtime, whole);
-        let pairs: usize = effort.pairs_at_once();
-        let cheap: f64 = CHEAP_SHARE * effort.cheap_passes() / (2 * pairs) as f64;
+        let pairs: usize = if self.streaming.is_some() { 1 } else { effort.pairs_at_once() };
+        let runs: f64 = (2 * pairs) as f64 * effort.evaluations_in_a_pass();
+        let cheap: f64 = CHEAP_SHARE * effort.cheap_passes() / runs;
         let passes_taken: f64 = self.state.steps as f64 / effort.steps_in_a_pass;
         let affordable = cheap.min(0.25 * passes_taken) as usize;
-        let iterations: usize = affordable.min(2 * count).max(Response::USUAL_ITERATIONS);
-        let loss: WholeLoss = whole.clone().over_pairs(pairs);
-        let keys: usize = if whole.is_random() { FEWEST_PAIRS.div_ceil(pairs) } else { 1 };
+        // Each batch of a stream has one draw of its own.
+        let draws: f64 = if self.streaming.is_some() { effort.steps_in_a_pass } else { runs };
+        let keys: f64 = if whole.is_random() { (2 * FEWEST_PAIRS) as f64 / draws } else { 1.0 };
         let locations: Layout = self.locations();
         // The scale of a global site may lag far behind its curvature.
         let is_measured =
             |own: &&Block| own.range.len() < MOST_AXES || locations.block(own.position).is_none();
-        let axes: Vec<Range<usize>> =
-            choose_axes(layout.blocks.iter().filter(is_measured), MOST_AXES);
-        let first: u64 = self.state.steps;
-        self.on_landscape(loss, layout, held, watcher, |landscape| {
-            landscape.keys = first..first + 1;
-            measure_units(landscape, &origin, &axes, &mut units);
-            find_leap(landscape, origin, &units, keys as u64, iterations)
-        })
+        let lookout = Lookout {
+            origin: layout.read(&self.runtime)?,
+            units: self.units(layout)?,
+            axes: choose_axes(layout.blocks.iter().filter(is_measured), MOST_AXES),
+            keys: self.state.steps..self.state.steps + keys.ceil() as u64,
+            iterations: affordable.min(2 * count).max(Response::USUAL_ITERATIONS),
+        };
+        if self.streaming.is_some() {
+            return self.on_passes(layout, watcher, |passes| lookout.find_leap(passes));
+        }
+        let loss: WholeLoss = whole.clone().over_pairs(pairs);
+        self.on_landscape(loss, layout, held, watcher, |landscape| lookout.find_leap(landscape))
     }
 }

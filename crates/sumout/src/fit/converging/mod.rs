@@ -17,6 +17,7 @@ mod leaping;
 mod movement;
 mod noise;
 mod outcome;
+mod passes;
 mod plateau;
 mod remaining;
 mod searching;

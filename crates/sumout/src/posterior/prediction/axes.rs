@@ -238,6 +238,13 @@ impl Request<'_> {
                     format!("`{label}` is taken to be unseen, though `{near}` was fitted");
                 doubts.push(new_warning(WarningKind::Ambiguous, self.name(dim), message));
             }
+            if let Some(label) = unseen.first().filter(|_| self.structure.graph.is_local(&[dim])) {
+                let message = format!(
+                    "it is sharded, and `{label}` is taken to be unseen, though another rank may \
+                     have fitted it; ask the rank whose `labels` have it"
+                );
+                doubts.push(new_warning(WarningKind::Ambiguous, self.name(dim), message));
+            }
             let has_unstated_order = self.stated_labels(dim).is_none();
             let is_ordered = !unseen.is_empty()
                 && self.labels_in_indices(dim).is_some()
