@@ -14,6 +14,8 @@ pages! {
     getting_started: "../book/src/getting-started.md",
     models: "../book/src/models.md",
     data: "../book/src/data.md",
+    tables: "../book/src/tables.md",
+    arviz: "../book/src/arviz.md",
     enumeration: "../book/src/enumeration.md",
     normals: "../book/src/normals.md",
     processes: "../book/src/processes.md",

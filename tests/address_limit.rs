@@ -194,6 +194,9 @@ const QUERIES: &[Call] = &[
     ("keep, on disk", FitsOrIsRefused, |fit, bench| {
         few(fit).keep(&Keep::on_disk(bench.folder.join("draws.zarr"))).map(drop)
     }),
+    ("write_arviz", FitsOrIsRefused, |fit, bench| {
+        few(fit).write_arviz(bench.folder.join("arviz.zarr"))
+    }),
     ("waic", FitsOrIsRefused, |fit, _| few(fit).waic("y").map(drop)),
     ("loo", FitsOrIsRefused, |fit, _| few(fit).loo("y").map(drop)),
     ("log_predictive_density", FitsOrIsRefused, |fit, _| {

@@ -122,7 +122,7 @@ fn a_stream_stays_within_its_report_however_many_rows_it_has() {
     let xs = sumout::Expression::new(|m| m.noise(m.dim("points", 100_000)).normal());
     let frame =
         sumout::Frame::along(["points"]).with("x", xs.evaluate(&Data::new()).unwrap().value());
-    frame.unwrap().write(folder.path().join("0.parquet")).unwrap();
+    frame.unwrap().write_parquet(folder.path().join("0.parquet")).unwrap();
     for number in 1..20 {
         let [from, to] = [0, number].map(|own| folder.path().join(format!("{own}.parquet")));
         std::fs::copy(from, to).unwrap();

@@ -158,3 +158,83 @@ fn a_diagram_has_plates_kinds_and_dependence_through_time() {
     "#]]
     .assert_eq(&sumout::diagram(model).unwrap());
 }
+
+#[test]
+fn a_predictive_check_shows_densities_or_shares() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let mean = m.sample("mean", Normal::new(0.0, 10.0));
+        let noise = Normal::new(mean, m.sample("scale", HalfNormal::new(10.0)));
+        rows.mask(m.present("x", rows)).observe("x", noise, m.input("x", rows));
+        rows.observe(
+            "calls",
+            Poisson::new(m.sample("rate", HalfNormal::new(5.0))),
+            m.input("calls", rows),
+        );
+    };
+    let mut x = two_clusters(200);
+    x[7] = f64::NAN;
+    let calls = Vec::from_iter((0..200).map(|row| row * row % 11 / 2));
+    let mut fit = Svi::new(model, AutoNormal::new())
+        .fit(&Data::new().with("x", &x).with("calls", &calls))
+        .unwrap();
+    let [of_x, of_calls] =
+        ["x", "calls"].map(|site| fit.posterior().with_draws(400).predictive(site).unwrap());
+    let densities =
+        picture("check", |path| sumout::plot_predictive_check(HOSTILE, &x, &of_x, path));
+    assert_eq!(densities.curves, 41);
+    let shares =
+        picture("counts", |path| sumout::plot_predictive_check("Calls", &calls, &of_calls, path));
+    assert!(shares.texts.contains(&"share of the rows".into()));
+    let error = sumout::plot_predictive_check("", &x[1..], &of_x, "unwritten.svg").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::DimensionMismatch);
+}
+
+#[test]
+fn a_forest_has_each_label() {
+    let model = |m: &Trace| {
+        let farms = m.plate("farms", ..);
+        farms.sample("level", Normal::new(farms.positions(), 1.0));
+    };
+    let labels = ["north", "The long meadow by the river", HOSTILE, "south"];
+    let mut fit =
+        Svi::new(model, AutoNormal::new()).build(&Data::new().labels("farms", labels)).unwrap();
+    let draws = fit.posterior().prior_predictive("level").unwrap();
+    let forest = picture("forest", |path| sumout::plot_forest("Levels", &draws, path));
+    assert!(
+        ["north", labels[1], "<script>&\"", "south"]
+            .iter()
+            .all(|&own| forest.texts.contains(&own.into()))
+    );
+    let mut fit =
+        Svi::new(model, AutoNormal::new()).build(&Data::new().size("farms", 501)).unwrap();
+    let error = sumout::plot_forest("", &fit.posterior().draws("level").unwrap(), "unwritten.svg");
+    assert_eq!(error.unwrap_err().kind(), ErrorKind::TooLarge);
+}
+
+#[cfg(feature = "nuts")]
+#[test]
+fn pairs_show_where_a_funnel_diverges() {
+    let model = |m: &Trace| {
+        let spread = m.sample("log spread", Normal::new(0.0, 3.0));
+        m.plate("groups", ..).sample("effect", Normal::new(0.0, spread.exp()));
+    };
+    let draws =
+        Nuts::new(model).chains(2).run(&Data::new().labels("groups", ["a", "b", "c"])).unwrap();
+    let diverged: f64 = draws.statistic("diverging").unwrap().iter().sum();
+    let pairs =
+        picture("pairs", |path| draws.plot_pairs(["effect[a]", "effect[c]", "log spread"], path));
+    assert!(diverged > 0.0 && pairs.texts.contains(&format!("{diverged} diverged")));
+    assert!(
+        pairs.texts.contains(&"effect[c]".into()) && !pairs.texts.contains(&"effect[b]".into())
+    );
+    picture("all_pairs", |path| draws.plot_pairs(["effect", "log spread"], path));
+    for (names, kind) in
+        [(&["log spread"][..], ErrorKind::InvalidSetting), (&["effect[z]"], ErrorKind::UnknownName)]
+    {
+        assert_eq!(
+            draws.plot_pairs(names.iter().copied(), "unwritten.svg").unwrap_err().kind(),
+            kind
+        );
+    }
+}

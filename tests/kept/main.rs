@@ -1,7 +1,9 @@
 //! Draws kept in memory, as summaries and on disk.
 
+mod arviz;
 #[path = "../common/mod.rs"]
 mod common;
+mod csv;
 
 use std::path::Path;
 
@@ -127,6 +129,15 @@ fn a_store_of_version_2_opens() {
 }
 
 #[test]
+fn a_store_of_version_3_opens() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kept/version-3.zarr");
+    let draws = Draws::open(folder).unwrap();
+    assert_eq!(*draws.get("total").unwrap(), [6.0, 15.0, 1.5, 1.5]);
+    assert_eq!(draws.labels("groups").unwrap(), ["a", "b", "c"]);
+    assert!(draws.posterior(model, &data()).is_ok());
+}
+
+#[test]
 fn a_store_is_never_overwritten_and_damage_is_named() {
     let folder = tempfile::tempdir().unwrap();
     write_known(folder.path()).unwrap();
@@ -136,9 +147,9 @@ fn a_store_is_never_overwritten_and_damage_is_named() {
     let refusal = || Draws::open(folder.path()).unwrap_err().to_string();
     let text = std::fs::read_to_string(&index).unwrap();
     for (from, to, cause) in [
-        ("\"version\":1", "\"version\":3", "update sumout"),
-        ("\"chunk\":2", "\"chunk\":0", "damaged"),
-        ("\"draws\":2", "\"draws\":99999999999", "missing"),
+        (r#"version\":3"#, r#"version\":4"#, "update sumout"),
+        (r#"chunk\":2"#, r#"chunk\":0"#, "damaged"),
+        (r#"draws\":2"#, r#"draws\":99999999999"#, "missing"),
         ("{", "", "damaged"),
     ] {
         std::fs::write(&index, text.replace(from, to)).unwrap();

@@ -254,7 +254,11 @@ fn minibatches_and_streams_are_scaled_by_all_the_rows() {
         let all = Expression::new(|m| m.input("y", m.dim("rows", ..)))
             .evaluate(&Data::new().with("y", &ys));
         let path = job.folder.join(format!("{}.parquet", job.rank()));
-        Frame::along(["rows"]).with("y", all.unwrap().value()).unwrap().write(&path).unwrap();
+        Frame::along(["rows"])
+            .with("y", all.unwrap().value())
+            .unwrap()
+            .write_parquet(&path)
+            .unwrap();
         let stream = Parquet::open(&path).unwrap().slice(job.share(5000)).stream("rows", 500);
         for (is_subsampled, data) in
             [(true, Data::new().with("y", &ys[job.share(5000)])), (false, stream)]
@@ -287,7 +291,7 @@ fn streams_of_unequal_lengths_are_fitted_along_a_ridge_and_written_apart() {
             .evaluate(&Data::new().with("group", Vec::from_iter((0..20_000).map(|row| row / 200))));
         let path = job.folder.join(format!("{}.parquet", job.rank()));
         let frame = Frame::along(["rows"]).with("y", ys.value()).unwrap();
-        frame.with("group", groups.unwrap().value()).unwrap().write(&path).unwrap();
+        frame.with("group", groups.unwrap().value()).unwrap().write_parquet(&path).unwrap();
         let stream = Parquet::open(&path).unwrap().slice(job.share(20_000)).stream("rows", 700);
         let data = job.shard("rows", stream);
         let mut fit = Svi::new(model, AutoDelta::new()).fit(&data).unwrap();

@@ -27,10 +27,10 @@ fn tables_come_from_python_and_go_back() {
         let out = folder.join("out").join(path.file_name().unwrap());
         std::fs::create_dir_all(&out).unwrap();
         let draws = fit.posterior().keep(&Keep::in_memory()).unwrap();
-        draws.to_frame().unwrap().write(out.join("draws.parquet")).unwrap();
-        draws.summary().unwrap().to_frame().write(out.join("summary.parquet")).unwrap();
+        draws.to_frame().unwrap().write_parquet(out.join("draws.parquet")).unwrap();
+        draws.summary().unwrap().to_frame().write_parquet(out.join("summary.parquet")).unwrap();
         let means = Frame::along(["shops"]).with("mean", &fit.value("mean").unwrap());
-        means.unwrap().write(out.join("shops.parquet")).unwrap();
+        means.unwrap().write_parquet(out.join("shops.parquet")).unwrap();
         let predict = |mut posterior: sumout::Posterior| {
             Frame::along(["rows"]).with("y", &posterior.predictive("y")?)
         };

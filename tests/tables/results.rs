@@ -24,20 +24,23 @@ fn draws_and_summaries_come_back_as_they_were_written() {
     let draws = Nuts::new(by_shop).chains(2).tune(50).draws(20).run(&data).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("draws.parquet");
-    draws.to_frame().unwrap().write(&path).unwrap();
+    draws.to_frame().unwrap().write_parquet(&path).unwrap();
     let all = draws.get("mean").unwrap();
     assert_close(&column_in(&path, "mean", 2), &all);
     assert_eq!(column_in(&path, "chains", 1)[19..21], [0.0, 1.0]);
 
     let long = Frame::along(["shops", "chains", "draws"]).with("mean", &all).unwrap();
-    long.write(&path).unwrap();
+    long.write_parquet(&path).unwrap();
     assert_close(&column_in(&path, "mean", 1)[40..80], &all.select("shops", "east").unwrap());
     let shops = read(&path)["shops"].as_any_dictionary().normalized_keys();
     assert_eq!((shops[39], shops[40]), (0, 1));
 
     let summary = draws.summary().unwrap();
-    summary.to_frame().write(&path).unwrap();
-    assert_eq!(read(&path)["name"].as_string::<i32>().value(1), "mean[east]");
+    summary.to_frame().write_parquet(&path).unwrap();
+    assert_eq!(
+        read(&path)["name"].as_any_dictionary().values().as_string::<i32>().value(1),
+        "mean[east]"
+    );
     assert_close(&column_in(&path, "sd", 1)[1..2], &[summary.row("mean[east]").unwrap().sd]);
     assert_eq!(Frame::along(["rows"]).with("mean", &all).unwrap_err().site(), Some("mean"));
 }

@@ -35,7 +35,7 @@ const SURVEYED_ROWS: usize = 1 << 10;
 /// # let folder = tempfile::tempdir().unwrap();
 /// # let path = folder.path().join("rows.parquet");
 /// # let ys = sumout::Expression::new(|m| 3.0 + m.noise(m.dim("rows", 5000)).normal());
-/// # Frame::along(["rows"]).with("y", ys.evaluate(&Data::new())?.value())?.write(&path)?;
+/// # Frame::along(["rows"]).with("y", ys.evaluate(&Data::new())?.value())?.write_parquet(&path)?;
 /// let data = Parquet::open(&path)?.stream("rows", 500);
 /// let mut fit = Svi::new(model, AutoDelta::new()).fit(&data)?;
 /// assert!((fit.value("mean")?[0] - 3.0).abs() < 0.1);

@@ -1,5 +1,5 @@
-//! Files: the columns that a model needs from a CSV file, tensors and checkpoints in safetensors
-//! files, and draws in Zarr stores.
+//! Files: the columns that a model needs from a CSV file, and predictors made of those; tensors and
+//! checkpoints in safetensors files; and draws in Zarr stores.
 //!
 //! ```
 //! let text = "Survey of 2026\n\nGroup; Height\nb; 1,85\na; NA\n";
@@ -10,20 +10,19 @@
 //! # Ok::<(), sumout_model::Error>(())
 //! ```
 
-mod cells;
 pub mod checkpoint;
 mod checksum;
+mod design;
 mod error;
-mod header;
-mod numbers;
-mod reader;
 mod replacement;
 pub mod series;
 mod table;
 pub mod tensors;
+mod text;
 pub mod zarr;
 
+pub use design::{Design, Term};
 pub use error::refusal;
-pub use reader::Csv;
 pub use replacement::Replacement;
 pub use table::Table;
+pub use text::{Csv, CsvWriter};

@@ -7,6 +7,7 @@ pub enum Number {
     F32,
     F64,
     I32,
+    I64,
     Bool,
 }
 
@@ -15,7 +16,7 @@ impl Number {
     pub fn width(self) -> usize {
         match self {
             Self::F32 | Self::I32 => 4,
-            Self::F64 => 8,
+            Self::F64 | Self::I64 => 8,
             Self::Bool => 1,
         }
     }
@@ -26,6 +27,7 @@ impl Number {
             Self::F32 => bytes.extend((value as f32).to_le_bytes()),
             Self::F64 => bytes.extend(value.to_le_bytes()),
             Self::I32 => bytes.extend((value as i32).to_le_bytes()),
+            Self::I64 => bytes.extend((value as i64).to_le_bytes()),
             Self::Bool => bytes.push(u8::from(value != 0.0)),
         }
     }
@@ -37,6 +39,9 @@ impl Number {
             Self::F32 => values.extend(words.map(f32::from_le_bytes).map(f64::from)),
             Self::I32 => values.extend(words.map(i32::from_le_bytes).map(f64::from)),
             Self::F64 => values.extend(bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes)),
+            Self::I64 => {
+                values.extend(bytes.as_chunks().0.iter().map(|&own| i64::from_le_bytes(own) as f64))
+            }
             Self::Bool => values.extend(bytes.iter().copied().map(f64::from)),
         }
     }

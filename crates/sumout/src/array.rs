@@ -102,6 +102,12 @@ impl<T> Array<T> {
         Ok(Self::over(dims, stretches.flatten().cloned().collect()).labelled(&self.labels))
     }
 
+    /// The label or the position of an `element` along each dimension.
+    #[cfg(feature = "plots")]
+    pub(crate) fn place_of(&self, element: usize) -> String {
+        crate::store::element_place(&self.dims, &self.labels, element)
+    }
+
     pub(crate) fn with_last_called(mut self, name: String) -> Self {
         if let Some((last, _)) = self.dims.last_mut() {
             *last = name;
@@ -160,7 +166,7 @@ impl Array {
     }
 
     /// How many elements one draw has.
-    fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.dims_of_a_draw().iter().map(|&(_, size)| size).product()
     }
 
@@ -180,7 +186,7 @@ impl Array {
     }
 
     /// Quantiles over the leading dimensions `chains` and `draws`, along a first dimension
-    /// `quantiles`. They are interpolated linearly, as NumPy's are, and are NaN where a draw is.
+    /// `quantiles`, which they label. They are interpolated linearly, as NumPy's are, and are NaN where a draw is.
     pub fn quantiles(&self, probabilities: &[f64]) -> Result<Array> {
         if let Some(wrong) = probabilities.iter().find(|&share| !(0.0..=1.0).contains(share)) {
             let message = format!("the quantile {wrong} is asked for; ask for one from 0 to 1");
@@ -201,7 +207,9 @@ impl Array {
             }
         }
         let quantiles = Self::over(self.dims_of_a_draw().to_vec(), rows);
-        Ok(quantiles.stacked("quantiles", probabilities.len()).labelled(&self.labels))
+        let mut labels: Labels = self.labels.clone();
+        labels.insert("quantiles".into(), probabilities.iter().map(f64::to_string).collect());
+        Ok(quantiles.stacked("quantiles", probabilities.len()).labelled(&labels))
     }
 }
 

@@ -62,7 +62,6 @@ mod elimination;
 mod evaluation;
 mod expression;
 mod fit;
-#[cfg(feature = "arrow")]
 mod frame;
 #[cfg(feature = "nuts")]
 mod nuts;
@@ -86,17 +85,16 @@ pub use expression::Expression;
 #[cfg(feature = "progress")]
 pub use fit::ProgressBar;
 pub use fit::{Check, Fit, FitProgress, History, Profile, Progress, RegionProfile};
-#[cfg(feature = "arrow")]
 pub use frame::Frame;
 #[cfg(feature = "nuts")]
 pub use nuts::{Nuts, NutsProgress};
 #[cfg(feature = "plots")]
-pub use pictures::{plot_bands, plot_histogram};
+pub use pictures::{plot_bands, plot_forest, plot_histogram, plot_predictive_check};
 pub use posterior::{Draws, Posterior, SiteReport, SiteTable, Summary, SummaryRow, simulate};
 pub use store::Keep;
 #[cfg(feature = "arrow")]
 pub use sumout_arrow::{Parquet, from_arrow};
-pub use sumout_data::{Csv, Table};
+pub use sumout_data::{Csv, Design, Table, Term};
 pub use sumout_ir::Precision;
 pub use sumout_model::{
     Column, Constraint, Data, Dim, Element, Error, ErrorKind, External, ExternalError, IntoDims,

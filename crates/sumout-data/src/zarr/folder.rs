@@ -6,11 +6,12 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sumout_model::labels::Labels;
 use sumout_model::{Error, Result};
 
-use super::manifest::{Extras, Manifest, VERSION, group, is_file_name};
+use super::group::{Files, Group, LEADING, is_file_name};
+use super::manifest::{Extras, Manifest, VERSION, group};
 use crate::checkpoint::{self, Checkpoint};
 use crate::error::refusal;
 use crate::replacement::Replacement;
@@ -31,8 +32,10 @@ const READ_BYTES: usize = 64 << 10;
 pub struct Folder {
     path: PathBuf,
     extras: Extras,
-    /// The metadata of the coordinates, which never change.
-    coordinate_files: Map<String, Value>,
+    /// The metadata that never change: of labels, and of further groups.
+    fixed_files: Files,
+    /// The folders of those groups.
+    added: Vec<&'static str>,
     /// What dropping it removes. A run that fails before it has any draws leaves nothing.
     undo: Undo,
 }
@@ -53,7 +56,7 @@ impl Drop for Folder {
         for file in [INDEX, ".zgroup", ".zattrs", PARAMETERS, LABELS] {
             _ = fs::remove_file(self.path.join(file));
         }
-        for group in ["posterior", "sample_stats"] {
+        for group in ["posterior", "sample_stats"].iter().chain(&self.added) {
             _ = fs::remove_dir_all(self.path.join(group));
         }
         if self.undo == Undo::ContentsAndFolder {
@@ -76,6 +79,21 @@ fn replace(
 
 fn replace_json(path: &Path, contents: &Value) -> io::Result<()> {
     replace(path, |out| Ok(serde_json::to_writer(out, contents)?))
+}
+
+fn check_names(path: &Path, group: &Group) -> Result<()> {
+    // Some file systems ignore letter case.
+    let mut taken: BTreeSet<String> = LEADING.map(String::from).into();
+    let mut names = group.arrays.iter().map(|series| &series.name);
+    let Some(name) = names.find(|name| !taken.insert(name.to_lowercase()) || !is_file_name(name))
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "`{name}` cannot be stored: a name must have no slash and no leading dot, and differ from \
+         `chain`, `draw` and the others by more than case; rename it"
+    );
+    Err(refusal(path, message))
 }
 
 fn read_labels(path: &Path) -> Result<Labels> {
@@ -105,20 +123,7 @@ impl Folder {
 
     /// Starts a store with no draws in a folder that is new or empty.
     pub fn create(path: &Path, manifest: &Manifest, parameters: &[Tensor]) -> Result<Self> {
-        // Some file systems ignore letter case.
-        let mut taken =
-            BTreeSet::from(["chain", "draw"].map(|name| ("posterior", name.to_owned())));
-        for series in &manifest.series {
-            let name = &series.name;
-            let is_new = taken.insert((group(series), name.to_lowercase()));
-            if !is_new || !is_file_name(name) {
-                let message = format!(
-                    "`{name}` cannot be stored: a name must have no slash and no leading dot, and \
-                     differ from `chain`, `draw` and the others by more than case; rename it"
-                );
-                return Err(refusal(path, message));
-            }
-        }
+        manifest.groups().try_for_each(|group| check_names(path, &group))?;
         if fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()) {
             let message = "the folder is not empty, and draws never overwrite anything; remove \
                 it, or name another";
@@ -131,7 +136,8 @@ impl Folder {
             has_label_file: label_bytes > MOST_LABEL_BYTES_IN_INDEX,
         };
         let undo = if path.exists() { Undo::Contents } else { Undo::ContentsAndFolder };
-        let mut this = Self { path: path.into(), extras, coordinate_files: Map::new(), undo };
+        let mut this =
+            Self { path: path.into(), extras, fixed_files: Vec::new(), added: Vec::new(), undo };
         this.lay_out(manifest).map_err(|cause| this.unwritable(cause))?;
         if extras.has_parameters {
             Checkpoint::of(parameters).write(&path.join(PARAMETERS), || Ok(()))?;
@@ -142,24 +148,55 @@ impl Folder {
 
     /// Makes the folders, and writes the labels.
     fn lay_out(&mut self, manifest: &Manifest) -> io::Result<()> {
-        for series in &manifest.series {
-            fs::create_dir_all(self.series_path(series))?;
-        }
         fs::create_dir_all(&self.path)?;
-        for coordinate in manifest.coordinates() {
-            let folder = self.path.join("posterior").join(&coordinate.name);
-            fs::create_dir_all(&folder)?;
-            replace(&folder.join("0"), |out| coordinate.write(out))?;
-            self.coordinate_files.extend(coordinate.files());
-        }
-        for (name, contents) in &self.coordinate_files {
-            replace_json(&self.path.join(name), contents)?;
+        for group in manifest.groups() {
+            self.fix(group.lay_out(&self.path, &manifest.labels, &manifest.taken())?)?;
         }
         if self.extras.has_label_file {
             let lists = manifest.label_lists();
             replace(&self.path.join(LABELS), |out| Ok(serde_json::to_writer(out, &lists)?))?;
         }
         Ok(())
+    }
+
+    /// Writes metadata that every later index will have.
+    fn fix(&mut self, files: Files) -> io::Result<()> {
+        files
+            .iter()
+            .try_for_each(|(name, contents)| replace_json(&self.path.join(name), contents))?;
+        self.fixed_files.extend(files);
+        Ok(())
+    }
+
+    /// Makes room for a further `group`, which readers see after the next commit. Its arrays may get
+    /// other names.
+    pub fn add_group(&mut self, manifest: &Manifest, group: &mut Group) -> Result<()> {
+        let taken = manifest.taken();
+        group.make_way_for_axes(&taken);
+        check_names(&self.path, group)?;
+        self.added.push(group.name);
+        let mut add = || {
+            let labels: Files = group.lay_out(&self.path, &manifest.labels, &taken)?;
+            group.write_counts(&self.path)?;
+            self.fix([group.files(&taken), labels].concat())
+        };
+        add().map_err(|cause| self.unwritable(cause))
+    }
+
+    /// Writes one `draw` of array number `at` of such a `group`, whose numbers `visit` gives.
+    pub fn write_to(
+        &self,
+        group: &Group,
+        at: usize,
+        draw: usize,
+        visit: impl FnOnce(&mut dyn FnMut(f64)),
+    ) -> Result<()> {
+        group.write(&self.path, at, draw, visit).map_err(|cause| self.unwritable(cause))
+    }
+
+    /// Makes dropping this value remove all that it has written.
+    pub fn discard(&mut self) {
+        self.undo = Undo::Contents;
     }
 
     /// Lets the store outlast this value, as it does anyway once it has draws.
@@ -197,19 +234,31 @@ impl Folder {
 
     /// Makes `manifest` what readers see.
     pub fn commit(&mut self, manifest: &Manifest) -> Result<()> {
-        let write = |name: &str, contents: &Value| {
-            replace_json(&self.path.join(name), contents).map_err(|cause| self.unwritable(cause))
-        };
-        let mut files = manifest.files(self.extras);
-        for (name, contents) in &files {
-            write(name, contents)?;
-        }
-        files.extend(self.coordinate_files.clone());
-        write(INDEX, &json!({ "zarr_consolidated_format": 1, "metadata": files }))?;
+        self.write_index(manifest).map_err(|cause| self.unwritable(cause))?;
         if manifest.draws > 0 {
             self.keep();
         }
         Ok(())
+    }
+
+    fn write_index(&self, manifest: &Manifest) -> io::Result<()> {
+        let mut files: Files = vec![
+            (".zgroup".into(), json!({ "zarr_format": 2 })),
+            (".zattrs".into(), json!({ "sumout": manifest.to_json(self.extras).to_string() })),
+        ];
+        for group in manifest.groups() {
+            group.write_counts(&self.path)?;
+            files.extend(group.files(&manifest.taken()));
+        }
+        files
+            .iter()
+            .try_for_each(|(name, contents)| replace_json(&self.path.join(name), contents))?;
+        // A map would sort the sites by name.
+        let entry = |(name, contents): &(String, Value)| format!("{}:{contents}", json!(name));
+        let entries: Vec<String> = files.iter().chain(&self.fixed_files).map(entry).collect();
+        replace(&self.path.join(INDEX), |out| {
+            write!(out, r#"{{"zarr_consolidated_format":1,"metadata":{{{}}}}}"#, entries.join(","))
+        })
     }
 
     /// Opens a store, and checks that it has every chunk. Returns the model's parameters too.
@@ -218,10 +267,18 @@ impl Folder {
             refusal(path, format!("it is not a folder of draws: `{INDEX}` cannot be read: {cause}"))
         })?;
         let index: Value = serde_json::from_slice(&text).unwrap_or_default();
-        let own = &index["metadata"][".zattrs"]["sumout"];
+        let attribute: &Value = &index["metadata"][".zattrs"]["sumout"];
+        let parsed: Option<Value> =
+            attribute.as_str().and_then(|own| serde_json::from_str(own).ok());
+        let own: &Value = parsed.as_ref().unwrap_or(attribute);
         let extras = Extras::parse(own);
-        let coordinate_files = Map::new();
-        let this = Self { path: path.into(), extras, coordinate_files, undo: Undo::Nothing };
+        let this = Self {
+            path: path.into(),
+            extras,
+            fixed_files: Vec::new(),
+            added: Vec::new(),
+            undo: Undo::Nothing,
+        };
         if let Some(newer) = own["version"].as_u64().filter(|&version| version > VERSION) {
             let message = format!(
                 "it has format version {newer}, and this sumout reads up to {VERSION}; update \

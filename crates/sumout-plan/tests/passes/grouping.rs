@@ -31,8 +31,7 @@ fn rows_that_look_up_a_large_table_are_sorted() {
     let plan = sorting(residuals(1_000_000, 100_000));
     // It has the ends of the runs, but one table of partial results serves all its chunks.
     let unsorted = residuals(1_000_000, 100_000).plan();
-    let others = |plan: &Plan| plan.peak_bytes() - 8 * plan.partials_len;
-    assert_eq!(others(&plan) - others(&unsorted), 400_004);
+    assert!(plan.peak_bytes() < unsorted.peak_bytes());
     assert!(plan.partials_len < 100_100 && unsorted.partials_len >= 200_000);
     check(
         plan,

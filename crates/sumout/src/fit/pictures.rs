@@ -23,7 +23,7 @@ impl History {
         let late = Curve::line("", whole.points[whole.points.len() / 2..].to_vec());
         let panel = |title: &str, curve: Curve| Panel {
             title: title.into(),
-            x_title: "step",
+            x_title: "step".into(),
             curves: vec![curve],
             ..Panel::default()
         };
@@ -41,7 +41,13 @@ impl History {
         }
         all.truncate(MOST_NAMED_CURVES);
         let curves = all.into_iter().map(|(name, norms)| self.smoothed(name, norms)).collect();
-        let panel = Panel { title, x_title: "step", scale: Scale::Logarithmic, curves };
+        let panel = Panel {
+            title,
+            x_title: "step".into(),
+            scale: Scale::Logarithmic,
+            curves,
+            ..Panel::default()
+        };
         write(path.as_ref(), &[panel], 1, 520)
     }
 
@@ -88,7 +94,13 @@ impl Fit {
             let bytes = amount(largest.bytes);
             title += &format!("; the largest buffer is {bytes} for {}", largest.site);
         }
-        let panel = Panel { title, x_title: "fused loop", scale: Scale::Bytes, curves };
+        let panel = Panel {
+            title,
+            x_title: "fused loop".into(),
+            scale: Scale::Bytes,
+            curves,
+            ..Panel::default()
+        };
         write(path.as_ref(), &[panel], 1, 520)
     }
 }

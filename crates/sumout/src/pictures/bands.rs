@@ -8,7 +8,7 @@ use super::chart::{Curve, Panel, Style, write};
 use crate::array::Array;
 
 /// The edges of the bands, and the median between them.
-const SHARES: [f64; 5] = [0.05, 0.25, 0.5, 0.75, 0.95];
+pub(super) const SHARES: [f64; 5] = [0.05, 0.25, 0.5, 0.75, 0.95];
 
 /// A place on the horizontal axis, with the quantiles there.
 type Slice = (f64, [f64; 5]);

@@ -9,10 +9,10 @@ use super::axis::span;
 use super::chart::{Curve, Panel, write};
 
 /// The points of a smooth curve.
-const GRID: usize = 256;
+pub(super) const GRID: usize = 256;
 const MOST_BINS: usize = 100;
 
-fn finite_and_sorted(mut values: Vec<f64>) -> Vec<f64> {
+pub(super) fn finite_and_sorted(mut values: Vec<f64>) -> Vec<f64> {
     values.retain(|x| x.abs() < 1e300);
     values.sort_by(f64::total_cmp);
     values

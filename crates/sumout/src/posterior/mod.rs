@@ -8,6 +8,7 @@ mod doubts;
 mod draws;
 mod elbo;
 mod explaining;
+mod exporting;
 mod feed;
 mod fixing;
 mod held_out;

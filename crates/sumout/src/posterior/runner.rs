@@ -46,16 +46,26 @@ impl DrawSource<'_> {
         Key::new(!self.seed, self.cumulative_weights.as_ref().map_or(draw, picked) as u64)
     }
 
+    /// Replaces `values` with one `series` of `store` at `draw`. Fewer draws than it has are spread
+    /// evenly over it.
+    pub fn read_kept(
+        &self,
+        store: &Store,
+        series: usize,
+        draw: usize,
+        values: &mut Vec<f64>,
+    ) -> Result<()> {
+        let at = (draw as u128 * store.total() as u128 / self.count as u128) as usize;
+        store.read_draw(series, at / store.per_chain(), at % store.per_chain(), values)
+    }
+
     /// Writes to `query` the latents that are kept for `point`, if any are.
     fn write(&self, point: Point, query: &mut Loaded) -> Result<()> {
         let Some(StoredLatents { store, latents }) = &self.stored else { return Ok(()) };
         let mut values = Vec::new();
         for &(input, series) in latents {
             if let Point::Draw(draw) = point {
-                // Fewer draws than the store has are spread evenly over it.
-                let at = (draw as u128 * store.total() as u128 / self.count as u128) as usize;
-                let chain = at / store.per_chain();
-                store.read_draw(series, chain, at % store.per_chain(), &mut values)?;
+                self.read_kept(store, series, draw, &mut values)?;
             } else {
                 values = store.mean(series)?.into_vec();
             }

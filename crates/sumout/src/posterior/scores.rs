@@ -88,7 +88,7 @@ impl Posterior<'_> {
         Ok(Elpd::new(scored, results.iter().map(score), Some(shapes)))
     }
 
-    fn pointwise(&mut self, site: &str) -> Result<Pointwise> {
+    pub(super) fn pointwise(&mut self, site: &str) -> Result<Pointwise> {
         let question = self.question()?;
         let at = find_observed(&self.runtime, &question, site)?;
         let evidence = question.evidence.clone();

@@ -63,6 +63,11 @@ pub fn element_name(
     if dims.is_empty() {
         return name.into();
     }
+    format!("{name}[{}]", element_place(dims, labels, element))
+}
+
+/// Its label or its position along each of `dims`.
+pub fn element_place(dims: &[(String, usize)], labels: &Labels, element: usize) -> String {
     let mut positions = Vec::new();
     let mut rest = element;
     for (dim, size) in dims.iter().rev() {
@@ -71,7 +76,7 @@ pub fn element_name(
         positions.insert(0, label.cloned().unwrap_or_else(|| position.to_string()));
         rest /= size;
     }
-    format!("{name}[{}]", positions.join(", "))
+    positions.join(", ")
 }
 
 impl Store {
@@ -88,6 +93,12 @@ impl Store {
             warnings: Vec::new(),
             coordinates: None,
         })
+    }
+
+    /// Its folder and what that holds, if it is on disk.
+    pub fn on_disk(&mut self) -> Option<(&mut Folder, &Manifest)> {
+        let Body::Disk(folder) = &mut self.body else { return None };
+        Some((folder, &self.manifest))
     }
 
     pub fn chains(&self) -> usize {

@@ -57,7 +57,7 @@ pub fn row_bytes(series: &[Series]) -> usize {
 }
 
 /// How many of `draws` go in one file.
-pub(super) fn draws_in_a_chunk(series: &[Series], draws: usize) -> usize {
+pub fn draws_in_a_chunk(series: &[Series], draws: usize) -> usize {
     (CHUNK_BYTES / row_bytes(series).max(1)).min(LONGEST_CHUNK).min(draws).max(1)
 }
 

@@ -3,6 +3,8 @@
 mod access;
 mod finding;
 #[cfg(feature = "plots")]
+mod pairs;
+#[cfg(feature = "plots")]
 mod picture;
 mod review;
 mod rows;

@@ -15,7 +15,7 @@ const LONGEST_TRACE: usize = 500;
 fn panels_of(store: &Store, at: usize, element: usize) -> Result<[Panel; 2]> {
     let title = store.element_name(at, element);
     let mut densities = Panel { title: title.clone(), ..Panel::default() };
-    let mut traces = Panel { title, x_title: "draw", ..Panel::default() };
+    let mut traces = Panel { title, x_title: "draw".into(), ..Panel::default() };
     let stride = store.per_chain().div_ceil(LONGEST_TRACE);
     for chain in 0..store.chains() {
         let mut values = Vec::new();

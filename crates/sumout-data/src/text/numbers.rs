@@ -1,11 +1,14 @@
 //! Numbers with a decimal point or a decimal comma. One cell such as 1,234 could have either, so
-//! the whole column decides.
+//! the whole column decides, or else the other columns do.
 //!
 //! ```text
 //! 1,234  and  5,6    are 1.234 and 5.6
 //! 1,234  and  5.6    are 1234 and 5.6
 //! ```
 
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+
+const SECONDS_IN_A_DAY: f64 = 86_400.0;
 const MARKS: [char; 2] = ['.', ','];
 const MISSING: [&str; 6] = ["", "na", "n/a", "#n/a", "nan", "null"];
 
@@ -45,13 +48,45 @@ fn unmarked(cell: &str) -> Option<f64> {
     {
         return Some(number);
     }
-    if cell.eq_ignore_ascii_case("false") {
-        return Some(0.0);
+    let flags = [("false", 0.0), ("true", 1.0), ("no", 0.0), ("yes", 1.0)];
+    let flag = flags.into_iter().find(|(word, _)| cell.eq_ignore_ascii_case(word));
+    flag.map(|(_, number)| number).or(is_missing(cell).then_some(f64::NAN))
+}
+
+/// The days since 1970 of a date or a time as ISO 8601 writes it. A time with no zone is in UTC.
+fn days(cell: &str) -> Option<f64> {
+    if cell.as_bytes().get(4) != Some(&b'-') || cell.len() < "2026-01-31".len() {
+        return None;
     }
-    if cell.eq_ignore_ascii_case("true") {
-        return Some(1.0);
+    let (date, rest) = NaiveDate::parse_and_remainder(cell, "%Y-%m-%d").ok()?;
+    let time: NaiveDateTime = match rest.strip_prefix(['T', ' ']) {
+        None => rest.is_empty().then_some(date.into())?,
+        Some(clock) => match clock.parse::<NaiveTime>() {
+            Ok(clock) => date.and_time(clock),
+            Err(_) => DateTime::parse_from_rfc3339(cell).ok()?.naive_utc(),
+        },
+    };
+    Some(time.and_utc().timestamp_micros() as f64 / (1e6 * SECONDS_IN_A_DAY))
+}
+
+/// Whether `cell` is a number or a date in any reading.
+pub fn is_number(cell: &str) -> bool {
+    cell.bytes().any(|byte| byte.is_ascii_digit())
+        && (MARKS.into_iter().any(|mark| parse(cell, mark).is_some()) || days(cell).is_some())
+}
+
+/// The decimal marks that some cells are seen to have.
+#[derive(Clone, Copy, Default)]
+pub struct Marks([bool; 2]);
+
+impl Marks {
+    /// Takes note of `cell`, if it has one mark, which can only be decimal.
+    pub fn note(&mut self, cell: &str) {
+        let fits: [bool; 2] = MARKS.map(|mark| parse(cell, mark).is_some());
+        if cell.matches(MARKS).count() == 1 && fits[0] != fits[1] {
+            self.0[usize::from(fits[1])] = true;
+        }
     }
-    is_missing(cell).then_some(f64::NAN)
 }
 
 /// Some cells, read with one decimal mark.
@@ -74,17 +109,28 @@ pub struct Numbers {
     readings: Vec<Reading>,
     /// The first cell on which the readings differ.
     ambiguity: Option<Ambiguity>,
+    /// Whether its cells are dates, once one is not missing.
+    has_dates: Option<bool>,
 }
 
 impl Numbers {
     pub fn new(decimal: Option<char>) -> Self {
         let marks = decimal.map_or(MARKS.to_vec(), |mark| vec![mark]);
         let readings = marks.into_iter().map(|mark| Reading { mark, cells: Vec::new() }).collect();
-        Self { settled: Vec::new(), readings, ambiguity: None }
+        Self { settled: Vec::new(), readings, ambiguity: None, has_dates: None }
     }
 
     pub fn push(&mut self, cell: &str, line: u64) -> Result<(), String> {
-        let plain = unmarked(cell);
+        let date: Option<f64> = days(cell);
+        let plain: Option<f64> = date.or_else(|| unmarked(cell));
+        if !plain.is_some_and(f64::is_nan)
+            && *self.has_dates.get_or_insert(date.is_some()) != date.is_some()
+        {
+            return Err(format!(
+                "the column mixes dates with other cells, as at `{cell}`; write each as 2026-01-31, or \
+                 name a mark for missing with `Csv::missing`"
+            ));
+        }
         // A reading that cannot take this cell is dropped.
         self.readings.retain_mut(|reading| {
             let Some(number) = plain.or_else(|| parse(cell, reading.mark)) else { return false };
@@ -99,7 +145,8 @@ impl Numbers {
             }
             [] => {
                 return Err(format!(
-                    "`{cell}` is not a number; correct it, or leave it empty or NA if it is missing"
+                    "`{cell}` is not a number; correct it, read the column with `Csv::labels`, or if \
+                     it is missing, say `Csv::missing([{cell:?}])`"
                 ));
             }
             [first, second] if plain.is_none() && first.cells.last() != second.cells.last() => {
@@ -116,15 +163,27 @@ impl Numbers {
         Ok(())
     }
 
-    /// `expects_points` says that nothing about the file suggests decimal commas.
-    pub fn finish(mut self, expects_points: bool) -> Result<Vec<f64>, Ambiguity> {
-        if let Some(ambiguity) = self.ambiguity
-            && self.readings.len() > 1
-            && (ambiguity.cell.contains(',') || !expects_points)
-        {
-            return Err(ambiguity);
+    /// Adds its decimal mark to `marks`, if its cells have shown one.
+    pub fn show(&self, marks: &mut Marks) {
+        if let [only] = &self.readings[..] {
+            marks.0[usize::from(only.mark == MARKS[1])] = true;
         }
-        self.settled.extend(&self.readings[0].cells);
+    }
+
+    /// `marks` are those of the whole file. `expects_points` says that its separator suggests no
+    /// decimal commas.
+    pub fn finish(mut self, marks: Marks, expects_points: bool) -> Result<Vec<f64>, Ambiguity> {
+        let mut chosen: usize = 0;
+        if let Some(ambiguity) = self.ambiguity.filter(|_| self.readings.len() > 1) {
+            let is_plain: bool = expects_points && !ambiguity.cell.contains(',');
+            chosen = match marks.0 {
+                [true, false] => 0,
+                [_, false] | [true, true] if is_plain => 0,
+                [false, true] if !is_plain => 1,
+                _ => return Err(ambiguity),
+            };
+        }
+        self.settled.extend(&self.readings[chosen].cells);
         self.settled.shrink_to_fit();
         Ok(self.settled)
     }

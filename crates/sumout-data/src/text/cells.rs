@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::numbers::{Ambiguity, Numbers, is_missing};
+use super::numbers::{Ambiguity, Marks, Numbers, is_missing};
 use crate::table::Column;
 
 pub enum Cells {
@@ -39,14 +39,14 @@ impl Cells {
     }
 
     /// The column called `name`; see [`Numbers::finish`].
-    pub fn finish(self, name: &str, expects_points: bool) -> Result<Column, String> {
+    pub fn finish(self, name: &str, marks: Marks, expects_points: bool) -> Result<Column, String> {
         match self {
-            Self::Numbers(numbers) => match numbers.finish(expects_points) {
+            Self::Numbers(numbers) => match numbers.finish(marks, expects_points) {
                 Ok(cells) => Ok(Column { name: name.into(), cells, labels: None }),
                 Err(Ambiguity { cell, line }) => {
                     let cause = format!(
                         "`{cell}` could have a decimal mark or a thousands mark; say which mark \
-                         is decimal"
+                         is decimal with `Csv::decimal_comma`"
                     );
                     Err(at_cell(line, name, &cause))
                 }
