@@ -138,7 +138,7 @@ impl Pass<'_> {
         if end <= region.tile && chunk == 0 && region.slab.is_none() {
             return self.tile(&mut worker, 0, end, WHOLE);
         }
-        let Some((_, piece)) = region.slab else {
+        let Some(piece) = region.slab.map(|(_, piece)| piece.get()) else {
             return self.tiles(&mut worker, first..end, WHOLE);
         };
         for start in (first..end).step_by(piece) {

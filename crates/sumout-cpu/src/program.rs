@@ -1,5 +1,6 @@
 //! A loaded plan: its regions as lists of kernels, with the addresses of their operands.
 
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
@@ -89,25 +90,41 @@ pub struct Region {
     /// The shortest chunk that changes no result.
     pub finest: usize,
     /// The second dimension and the length of a slab.
-    pub slab: Option<(Slot, usize)>,
+    pub slab: Option<(Slot, NonZeroUsize)>,
     /// If it is the body of a persistent loop, the shortest chunk that is worth a thread.
-    pub persistent: Option<usize>,
+    pub persistent: Option<NonZeroUsize>,
     pub partials_len: usize,
     pub runs: Option<Box<RunTotals>>,
     pub tables: Vec<Table>,
     pub instructions: Vec<Instruction>,
     pub stages: Box<[Stages]>,
     pub totals: Vec<Total>,
-    pub product: Option<Box<Product>>,
-    pub factorisation: Option<Box<Factorisation>>,
-    pub recurrence: Option<Box<Recurrence>>,
-    pub call: Option<Box<ExternalCall>>,
+    pub special: Option<Box<Special>>,
     pub windows: Vec<Window>,
     /// The bytes to fill with NaN afterwards, if the executor was asked to.
     pub poisoned: Box<[(*mut u8, usize)]>,
     /// How many of the plan's instructions it has.
     pub planned: usize,
     pub clock: Option<Box<Clock>>,
+}
+
+/// What a region runs in place of a pass over tiles.
+pub enum Special {
+    Product(Product),
+    Factorisation(Factorisation),
+    Recurrence(Recurrence),
+    Call(ExternalCall),
+}
+
+impl Special {
+    pub fn address(&mut self, operand: usize) -> &mut usize {
+        match self {
+            Self::Product(product) => &mut product.addresses[operand],
+            Self::Factorisation(factorisation) => &mut factorisation.addresses[operand],
+            Self::Recurrence(recurrence) => &mut recurrence.addresses[operand],
+            Self::Call(call) => call.address(operand),
+        }
+    }
 }
 
 impl Region {
@@ -198,11 +215,8 @@ pub enum Moved {
     },
     Total(usize),
     RunTotal(usize),
-    Factor(usize),
-    /// An operand of the region's factorisation.
-    Matrix(usize),
-    /// An operand of the region's call.
-    External(usize),
+    /// An operand of the region's [`Special`].
+    Special(usize),
 }
 
 /// Appends each region's time, and leaves it a new clock if `keeps_timing`.

@@ -13,7 +13,9 @@ use crate::kernels::{Call, Counter};
 use crate::memory::Block;
 use crate::pass::Pass;
 use crate::pool::{MOST_CHUNKS, Pool};
-use crate::program::{self, BlockRegion, Moved, Region, Share, SharedScan, Step, Table, Window};
+use crate::program::{
+    self, BlockRegion, Moved, Region, Share, SharedScan, Special, Step, Table, Window,
+};
 
 /// So many partial results repay having another thread combine them.
 const PARTIALS_IN_A_PART: usize = 1 << 13;
@@ -85,9 +87,9 @@ impl Run<'_> {
     fn pack_factors(&mut self, header: &Loop, body: &mut [Step]) {
         let extent: usize = std::mem::replace(&mut self.cursor.extents[slot(header.dim)], 1);
         for step in body.iter_mut().filter(|_| extent > 0) {
-            if let Step::Region(region @ Region { product: Some(_), .. }) = step {
-                self.move_windows(region);
-                let product = region.product.as_ref().expect("it has one");
+            let Step::Region(region @ Region { special: Some(_), .. }) = step else { continue };
+            self.move_windows(region);
+            if let Some(Special::Product(product)) = region.special.as_deref() {
                 product.pack(&self.cursor.extents, self.pool, self.scratch);
             }
         }
@@ -163,19 +165,24 @@ impl Run<'_> {
         self.pool.tally = started.map(|_| Tally::default());
         self.move_windows(region);
         region.tables.iter().for_each(|table| self.turn(table));
-        if let Some(product) = &region.product {
-            product.run(&self.cursor.extents, self.pool, self.scratch);
-        } else if let Some(factorisation) = &region.factorisation {
-            factorisation.run(&self.cursor.extents, self.pool, self.scratch);
-        } else if let Some(recurrence) = &region.recurrence {
-            let steps: usize = self.cursor.extents[region.dim];
-            recurrence.run(steps, self.precision, self.pool, self.scratch.len());
-        } else if let Some(call) = &mut region.call {
-            call.run(self.cursor, self.pool, self.scratch.len(), self.failure);
-        } else if let Some((header, shortest)) = persistent.zip(region.persistent) {
-            self.persistent_loop(region, header, shortest);
-        } else {
-            self.fixed_chunks(region);
+        match (region.special.as_deref_mut(), persistent.zip(region.persistent)) {
+            (Some(Special::Product(product)), _) => {
+                product.run(&self.cursor.extents, self.pool, self.scratch);
+            }
+            (Some(Special::Factorisation(factorisation)), _) => {
+                factorisation.run(&self.cursor.extents, self.pool, self.scratch);
+            }
+            (Some(Special::Recurrence(recurrence)), _) => {
+                let steps: usize = self.cursor.extents[region.dim];
+                recurrence.run(steps, self.precision, self.pool, self.scratch.len());
+            }
+            (Some(Special::Call(call)), _) => {
+                call.run(self.cursor, self.pool, self.scratch.len(), self.failure);
+            }
+            (None, Some((header, shortest))) => {
+                self.persistent_loop(region, header, shortest.get())
+            }
+            (None, None) => self.fixed_chunks(region),
         }
         for &(start, bytes) in &region.poisoned {
             // SAFETY: loading checked the range. All ones is NaN in both precisions.
@@ -213,14 +220,8 @@ impl Run<'_> {
                 Moved::RunTotal(total) => {
                     &mut region.runs.as_mut().expect("it has some").totals[total].address
                 }
-                Moved::Matrix(operand) => {
-                    &mut region.factorisation.as_mut().expect("it has one").addresses[operand]
-                }
-                Moved::External(operand) => {
-                    region.call.as_mut().expect("it has one").address(operand)
-                }
-                Moved::Factor(operand) => {
-                    &mut region.product.as_mut().expect("a factor has a product").addresses[operand]
+                Moved::Special(operand) => {
+                    region.special.as_mut().expect("it has one").address(operand)
                 }
             };
             *address = origin + shift;

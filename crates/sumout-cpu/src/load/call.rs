@@ -6,7 +6,7 @@ use sumout_plan::{self as plan, Place};
 use super::Loader;
 use super::access::Access;
 use crate::external::{ExternalCall, Stretch};
-use crate::program::{Moved, Region};
+use crate::program::{Moved, Region, Special};
 
 impl Loader<'_> {
     pub(super) fn load_call(&self, region: &mut Region, planned: &plan::Region, caller: Caller) {
@@ -17,12 +17,12 @@ impl Loader<'_> {
                 continue;
             }
             let access: Access = self.access(view);
-            region.windows.extend(access.window(Moved::External(operands.len())));
+            region.windows.extend(access.window(Moved::Special(operands.len())));
             let end: usize = access.offset + self.plan.target.bytes(view.layout.len);
             operands.push(Stretch::Memory { start: access.offset, end });
         }
         region.planned = planned.instructions.len();
-        region.call =
-            Some(Box::new(ExternalCall { caller, operands, precision: self.precision() }));
+        let call = ExternalCall { caller, operands, precision: self.precision() };
+        region.special = Some(Box::new(Special::Call(call)));
     }
 }

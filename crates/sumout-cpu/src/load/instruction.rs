@@ -18,7 +18,7 @@ use crate::kernels::{
     AS_OUTPUT, InstructionSet, KernelKind, ONTO_OUTPUT, ONTO_PARTIALS, OPERANDS, Strides, Terms,
 };
 use crate::product::Product;
-use crate::program::{Base, Counting, Form, Instruction, Moved, Operand, Region, STREAM};
+use crate::program::{Base, Counting, Form, Instruction, Moved, Operand, Region, STREAM, Special};
 use crate::recurrence::Recurrence;
 use crate::totals::{Total, TotalAxis};
 
@@ -44,12 +44,13 @@ fn load_recurrence(
 ) {
     let is_still = |own: &Access| own.operand.base == Base::Zero && own.windows.is_empty();
     assert!(whole.instructions.len() == 1 && operands.iter().all(is_still));
-    region.recurrence = Some(Box::new(Recurrence {
+    let recurrence = Recurrence {
         addresses: std::array::from_fn(|operand| operands[operand].offset),
         strides: strides_along(operands, whole.dim),
         backwards: time.backwards,
         zero_wins: product == Binary::MulOrZero,
-    }));
+    };
+    region.special = Some(Box::new(Special::Recurrence(recurrence)));
 }
 
 impl Loader<'_> {
@@ -324,7 +325,7 @@ impl Loader<'_> {
             .collect();
         let addresses = [0, 1, 2].map(|operand| operands[operand].offset);
         for (operand, access) in operands.iter().enumerate() {
-            region.windows.extend(access.window(Moved::Factor(operand)));
+            region.windows.extend(access.window(Moved::Special(operand)));
         }
         let kept = whole
             .packed
@@ -333,7 +334,7 @@ impl Loader<'_> {
         let element_bytes = self.plan.target.bytes(1);
         let zero_wins = function == Binary::MulOrZero;
         let product = Product::new(addresses, &axes, zero_wins, kept, kernel, element_bytes);
-        region.product = Some(Box::new(product));
+        region.special = Some(Box::new(Special::Product(product)));
     }
 
     /// Adds a contraction as a block kernel, if one applies. `dims` come shortest first.

@@ -8,7 +8,7 @@ use super::access::Access;
 use crate::cursor::{UNIT, slot};
 use crate::factorisation::Factorisation;
 use crate::kernels::shape::{Axis, OUT};
-use crate::program::{Moved, Region};
+use crate::program::{Moved, Region, Special};
 
 impl Loader<'_> {
     pub(super) fn load_factorisation(
@@ -38,9 +38,9 @@ impl Loader<'_> {
         };
         let columns: Option<Axis> = batch.iter().position(is_columns).map(|at| batch.remove(at));
         for (operand, access) in operands.iter().enumerate() {
-            region.windows.extend(access.window(Moved::Matrix(operand)));
+            region.windows.extend(access.window(Moved::Special(operand)));
         }
-        region.factorisation = Some(Box::new(Factorisation {
+        let factorisation = Factorisation {
             function,
             addresses: [0, 1, 2].map(|at| operands.get(at).map_or(0, |own| own.offset)),
             rows: axis(square.rows),
@@ -49,6 +49,7 @@ impl Loader<'_> {
             batch,
             kernel: self.instruction_set.matrix_kernel(self.precision()),
             precision: self.precision(),
-        }));
+        };
+        region.special = Some(Box::new(Special::Factorisation(factorisation)));
     }
 }

@@ -8,6 +8,7 @@ mod lookup;
 mod matrix;
 
 use std::cell::RefCell;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashSet;
@@ -40,6 +41,11 @@ pub struct Loader<'a> {
     pub run_ends: Option<usize>,
     /// In a shared scan, the dimension of which each thread has a part.
     pub shared: Option<DimId>,
+}
+
+/// An `Option` of this takes no more room, and a model that is written in a loop has many regions.
+fn at_least_one(len: usize) -> NonZeroUsize {
+    NonZeroUsize::new(len).unwrap_or(NonZeroUsize::MIN)
 }
 
 fn finished(mut region: Region) -> Region {
@@ -143,18 +149,15 @@ impl Loader<'_> {
             tile: planned.tile,
             chunk: planned.chunk,
             finest: planned.finest.map_or(planned.chunk, usize::from),
-            slab: planned.slab.map(|slab| (slot(slab.dim), slab.piece)),
-            persistent: planned.persistent,
+            slab: planned.slab.map(|slab| (slot(slab.dim), at_least_one(slab.piece))),
+            persistent: planned.persistent.map(at_least_one),
             partials_len: planned.partials_len,
             runs: self.run_totals(planned),
             tables: Vec::new(),
             instructions: Vec::new(),
             stages: Box::default(),
             totals: Vec::new(),
-            product: None,
-            factorisation: None,
-            recurrence: None,
-            call: None,
+            special: None,
             planned: 0,
             clock: None,
             windows: Vec::new(),
