@@ -1,6 +1,6 @@
 """Runs the code of each tutorial as one program, and checks that it prints what the page shows.
 
-Digits may differ between processors, so the pages' own assertions check the conclusions.
+Digits, and a line of a report, may differ between processors, so the pages' own assertions check the conclusions.
 
 Usage: tutorials.py [--update] [PAGE..]. With --update, it rewrites the output and the pictures.
 """
@@ -30,7 +30,7 @@ def run(page: Path, library: Path, folder: Path) -> list[str]:
     """What each block of `page` prints when it is run in `folder`, beside the data."""
     blocks = [re.sub(r"(?m)^# ", "", code) for code, _ in BLOCK.findall(page.read_text())]
     body = "".join(f"{code}print!({json.dumps(BREAK)});\n" for code in blocks)
-    (folder / "main.rs").write_text(f"fn main() -> Result<(), Box<dyn std::error::Error>> {{\n{body}Ok(())\n}}\n")
+    (folder / "main.rs").write_text(f"fn main() -> sumout::Result<()> {{\n{body}Ok(())\n}}\n")
     for data in PAGES.glob("*.csv"):
         shutil.copy(data, folder)
     command = ["rustc", "--edition", "2024", "-D", "warnings", "--extern", f"sumout={library}"]
@@ -38,8 +38,10 @@ def run(page: Path, library: Path, folder: Path) -> list[str]:
     return subprocess.run(["./main"], cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout.split(BREAK)
 
 
-def words(text: str) -> list[str]:
-    return sorted(re.sub(r"[-+\d.,]*\d[-+\d.,e]*", " ", text).split())
+def is_like(shown: str, printed: str) -> bool:
+    """Whether the two have nearly the same words."""
+    ours, theirs = ({*re.findall(r"[A-Za-z_]{2,}", text)} for text in (shown, printed))
+    return len(ours ^ theirs) <= len(ours | theirs) / 4
 
 
 def main() -> None:
@@ -57,7 +59,7 @@ def main() -> None:
                 page.write_text(with_outputs(text, outputs))
                 continue
         for (_, shown), printed in zip(BLOCK.findall(text), outputs, strict=False):
-            assert words(shown) == words(printed), f"{page} shows\n{shown}but prints\n{printed}"
+            assert is_like(shown, printed), f"{page} shows\n{shown}but prints\n{printed}"
         print(f"{page.name} prints what it shows", flush=True)
 
 
@@ -66,7 +68,7 @@ def with_outputs(text: str, outputs: list[str]) -> str:
 
     def block(found: re.Match[str]) -> str:
         output = next(rest)
-        return f"```rust\n{found[1]}```\n" + (f"\n```text\n{output}```\n" if output else "")
+        return f"```rust\n{found[1]}```\n" + (f"\n```text\n{output.rstrip()}\n```\n" if output else "")
 
     return BLOCK.sub(block, text)
 

@@ -186,7 +186,8 @@ impl Array {
     }
 
     /// Quantiles over the leading dimensions `chains` and `draws`, along a first dimension
-    /// `quantiles`, which they label. They are interpolated linearly, as NumPy's are, and are NaN where a draw is.
+    /// `quantiles`, which they label. They are interpolated linearly, as NumPy's are, and are NaN
+    /// where a draw is.
     pub fn quantiles(&self, probabilities: &[f64]) -> Result<Array> {
         if let Some(wrong) = probabilities.iter().find(|&share| !(0.0..=1.0).contains(share)) {
             let message = format!("the quantile {wrong} is asked for; ask for one from 0 to 1");

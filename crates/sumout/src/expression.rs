@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Input, Mode, NodeId, Precision, Ty, gradients};
+use sumout_model::labels::Labels;
 use sumout_model::record::{self, Named, Record, SiteKind};
 use sumout_model::{Data, ErrorKind, Outline, Result, Trace, Value, bind, guiding, unknown_name};
 use sumout_objective::{Enumerated, Joint, Unobserved, enumerate, replay};
@@ -129,10 +130,12 @@ impl<F: Fn(&Trace) -> Value> Expression<F> {
         roots.push(value.node);
 
         let mut runtime: Runtime = started(record, &joint, roots, self.resources.clone(), data)?;
+        let labels: Labels = runtime.labels().clone();
         let mut program = runtime.load()?;
         program.run(0, Key::default());
         let output = |at: usize, order: &[DimId]| -> Result<Array> {
-            Ok(Array::new(program.graph(), order, program.sizes(), program.elements(at, order)?))
+            let elements: Vec<f64> = program.elements(at, order)?;
+            Ok(Array::new(program.graph(), order, program.sizes(), elements).labelled(&labels))
         };
         let mut gradients = Vec::new();
         for (at, input) in leaves.iter().enumerate() {

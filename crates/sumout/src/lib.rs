@@ -31,8 +31,9 @@
 //! | Model smooth functions | [`gp`] |
 //! | Integrate normal latents out | [`Distribution::summed_out`](distributions::Distribution::summed_out) |
 //! | Call code of your own | [`External`], [`Expression::check_gradients`], `BurnModule` |
-//! | Give it data | [`Data`], [`Column`], [`Csv`], [`Sparse`] |
-//! | Go past memory, or one machine | `Parquet`, `Frame`, `Cluster` |
+//! | Give it data | [`Data`], [`Column`], [`Csv`], [`Design`], [`Sparse`] |
+//! | Write results | [`Frame`], [`Posterior::write_arviz`] |
+//! | Go past memory, or one machine | `Parquet`, `Cluster` |
 //! | Fit it, and check the fit | [`Svi::fit`], [`Guide`], [`Fit`], [`Check`] |
 //! | Set the steps by hand | [`Svi::build`], [`Adam`] |
 //! | Write an automatic guide, or an optimiser | [`Latent`], [`UpdateRule`] |
