@@ -33,6 +33,9 @@ def check_store(name: str, ours: list[float]) -> None:
 
     loo = arviz.loo(run, var_name="y", reff=1.0)
     theirs = [loo.elpd_loo, loo.se, loo.p_loo] if IS_OLD else [loo.elpd, loo.se, loo.p]
+    if not IS_OLD:
+        # Its variance of the units is over n - 1, where ours and that of 0.23 are over n.
+        theirs[1] *= np.sqrt(1 - 1 / loo.n_data_points)
     assert np.allclose(theirs, ours, rtol=1e-3), (name, theirs, ours)
 
     arviz.plot_trace(run)

@@ -178,16 +178,30 @@ fn a_predictive_check_shows_densities_or_shares() {
     let mut fit = Svi::new(model, AutoNormal::new())
         .fit(&Data::new().with("x", &x).with("calls", &calls))
         .unwrap();
-    let [of_x, of_calls] =
-        ["x", "calls"].map(|site| fit.posterior().with_draws(400).predictive(site).unwrap());
-    let densities =
-        picture("check", |path| sumout::plot_predictive_check(HOSTILE, &x, &of_x, path));
+    let mut posterior = fit.posterior().with_draws(400);
+    let densities = picture("check", |path| posterior.plot_predictive_check("x", path));
     assert_eq!(densities.curves, 41);
-    let shares =
-        picture("counts", |path| sumout::plot_predictive_check("Calls", &calls, &of_calls, path));
+    let shares = picture("counts", |path| posterior.plot_predictive_check("calls", path));
     assert!(shares.texts.contains(&"share of the rows".into()));
-    let error = sumout::plot_predictive_check("", &x[1..], &of_x, "unwritten.svg").unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::DimensionMismatch);
+    let error = posterior.plot_predictive_check("rate", "unwritten.svg").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::UnknownName);
+
+    let held_out = Data::new().with("x", &x[..50]).with("calls", &calls[..50]);
+    let mut ahead = posterior.predict("rows", &held_out).unwrap();
+    assert_eq!(picture("held_out", |path| ahead.plot_predictive_check("x", path)).curves, 41);
+}
+
+#[test]
+fn censored_data_are_not_compared_with_true_values() {
+    let model = |m: &Trace| {
+        let rows = m.plate("rows", ..);
+        let time = Exponential::new(1.0).right_censored(m.flags("is_alive", rows));
+        rows.observe("time", time, m.input("time", rows));
+    };
+    let data = Data::new().with("time", [1, 2]).with("is_alive", [false, true]);
+    let mut fit = Svi::new(model, ()).build(&data).unwrap();
+    let error = fit.posterior().plot_predictive_check("time", "unwritten.svg").unwrap_err();
+    assert!(error.to_string().contains("only bounds"), "{error}");
 }
 
 #[test]

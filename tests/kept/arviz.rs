@@ -119,6 +119,32 @@ fn kept_draws_keep_their_chains_when_they_are_thinned() {
 }
 
 #[test]
+fn normal_sites_that_are_summed_out_are_in_the_store() {
+    let model = |m: &Trace| {
+        let mean = m.sample("mean", Normal::new(0.0, 1.0).summed_out());
+        m.observe("y", Normal::new(mean, 1.0), 3.0);
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let mut fit = Svi::new(model, ()).build(&Data::new()).unwrap();
+    fit.posterior().with_draws(2000).write_arviz(folder.path()).unwrap();
+    assert!((Draws::open(folder.path()).unwrap().mean("mean").unwrap()[0] - 1.5).abs() < 0.05);
+    assert!(!metadata(folder.path(), "prior/mean/.zarray").is_null());
+}
+
+#[cfg(feature = "nuts")]
+#[test]
+fn a_posterior_keeps_the_doubts_and_the_chains_of_its_run() {
+    let model = |m: &Trace| {
+        let x = m.sample("x", Normal::new(0.0, 2.0));
+        m.observe("square", Normal::new(x.square(), 0.1), 4.0);
+    };
+    let draws = Nuts::new(model).tune(200).draws(200).run(&Data::new()).unwrap();
+    let mut posterior = draws.posterior(model, &Data::new()).unwrap();
+    assert_eq!(posterior.warnings()[0].kind(), WarningKind::Modes);
+    assert_eq!(posterior.summary().unwrap().to_string(), draws.summary().unwrap().to_string());
+}
+
+#[test]
 fn a_failure_leaves_the_folder_empty() {
     let model = |m: &Trace| {
         _ = m.observe("a/b", Normal::new(m.sample("mean", Normal::new(0.0, 1.0)), 1.0), 0.0)

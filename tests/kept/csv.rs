@@ -47,3 +47,26 @@ fn summaries_and_draws_are_read_back_by_their_labels() {
     let nowhere = draws.to_frame().unwrap().write_csv(folder.path().join("no/such.csv"));
     assert_eq!(nowhere.unwrap_err().kind(), sumout::ErrorKind::File);
 }
+
+#[test]
+fn columns_of_ones_own_go_beside_results() {
+    let model = |m: &Trace| _ = m.plate("days", 2).sample("level", Normal::new(0.0, 1.0));
+    let svi = Svi::new(model, AutoDelta::new().start_at("level", [1, 2]));
+    let mut fit = svi.build(&Data::new()).unwrap();
+    let frame =
+        Frame::along(["days"]).with_column("shop", Column::of_labels(["=A1", "b"])).unwrap();
+    let frame = frame.with("level", &fit.value("level").unwrap()).unwrap();
+    let frame = frame.with_column("seen", [0.5, f64::NAN]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("levels.csv");
+    frame.write_csv(&path).unwrap();
+    let table = Csv::new().labels(["shop"]).numbers(["level", "seen"]).read(&path).unwrap();
+    assert_eq!(table.labels("shop").unwrap(), ["'=A1", "b"]);
+    assert_eq!(table.column("level").unwrap(), [1.0, 2.0]);
+    assert!(table.column("seen").unwrap()[1].is_nan());
+    assert_eq!(frame.with_column("short", [1]).unwrap_err().site(), Some("short"));
+
+    let kept = fit.posterior().keep(&Keep::in_memory()).unwrap().get("level").unwrap();
+    let error = Frame::along(["draws", "days"]).with("level", &kept).unwrap_err();
+    assert!(error.to_string().contains("list `chains`"), "{error}");
+}

@@ -16,10 +16,10 @@ fn new_rows_get_the_means_and_the_labels_of_the_training_data() {
         .with("kind", Column::of_labels(["c", "a", "b", "c"]));
     let [x, kind] = [Term::standardized("x"), Term::indicators("kind", "a")];
     let design = Design::learn([kind.clone(), x * kind, Term::number("x")], &training).unwrap();
-    assert_eq!(design.names(), ["kind=c", "kind=b", "x:kind=c", "x:kind=b", "x"]);
+    assert_eq!(design.names(), ["kind=b", "kind=c", "x:kind=b", "x:kind=c", "x"]);
     assert_eq!(design.standardization("x").unwrap(), [3.0, 2.0]);
     let new = Data::new().with("x", [9.0, 7.0]).with("kind", Column::of_labels(["b", "a"]));
-    assert_eq!(on(&design, new), [0.0, 1.0, 0.0, 3.0, 9.0, 0.0, 0.0, 0.0, 0.0, 7.0]);
+    assert_eq!(on(&design, new), [1.0, 0.0, 3.0, 0.0, 9.0, 0.0, 0.0, 0.0, 0.0, 7.0]);
     let gaps = on(&design, training).into_iter().skip(5).take(5).map(f64::is_nan);
     assert_eq!(Vec::from_iter(gaps), [false, false, true, true, true]);
 
@@ -50,6 +50,11 @@ fn waves_keep_their_phase_far_from_zero() {
     let data = Data::new().with("t", [7e12 + 1.75]);
     let design = Design::learn([Term::fourier("t", 7.0, 2)], &data).unwrap();
     assert_abs_diff_eq!(on(&design, data)[..], [1.0, 0.0, 0.0, -1.0][..], epsilon = 1e-12);
+
+    let quarters = Data::new().with("t", [1]);
+    let design = Design::learn([Term::fourier("t", 4.0, 2)], &quarters).unwrap();
+    assert_eq!(design.names(), ["t.sin1(4)", "t.cos1(4)", "t.cos2(4)"]);
+    assert_abs_diff_eq!(on(&design, quarters)[..], [1.0, 0.0, -1.0][..], epsilon = 1e-12);
 }
 
 #[test]

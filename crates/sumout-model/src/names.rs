@@ -36,6 +36,9 @@ pub fn unknown_name<'a>(name: &str, what: &str, known: impl Iterator<Item = &'a 
     known.sort_unstable();
     known.dedup();
     let suggestion = suggestion(name, known.iter().copied());
-    let message = format!("no {what} has this name{suggestion}; the names are {}", quoted(known));
+    let message: String = match known.is_empty() {
+        true => format!("there is no {what}, of this name or any other"),
+        false => format!("no {what} has this name{suggestion}; the names are {}", quoted(known)),
+    };
     new_error(ErrorKind::UnknownName, message).site(name)
 }

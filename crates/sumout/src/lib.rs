@@ -90,7 +90,7 @@ pub use frame::Frame;
 #[cfg(feature = "nuts")]
 pub use nuts::{Nuts, NutsProgress};
 #[cfg(feature = "plots")]
-pub use pictures::{plot_bands, plot_forest, plot_histogram, plot_predictive_check};
+pub use pictures::{plot_bands, plot_forest, plot_histogram};
 pub use posterior::{Draws, Posterior, SiteReport, SiteTable, Summary, SummaryRow, simulate};
 pub use store::Keep;
 #[cfg(feature = "arrow")]

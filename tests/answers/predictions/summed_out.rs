@@ -46,7 +46,8 @@ fn assignment(
     let draws = Density::new(model).build(&data).unwrap().draws(&chains).unwrap();
     let mut posterior = draws.posterior(model, &data).unwrap();
     let found = posterior.most_likely("z").unwrap().into_vec();
-    (found, warnings(&posterior).iter().map(|warning| warning.0).collect())
+    let own = warnings(&posterior).into_iter().skip(draws.warnings().len());
+    (found, own.map(|warning| warning.0).collect())
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sumout_model::labels::not_one_of;
+use sumout_model::labels::{in_numeric_order, not_one_of};
 use sumout_model::{
     Data, Error, ErrorKind, Outline, Result, column_of, new_error, numbers_of, unknown_name,
 };
@@ -34,6 +34,8 @@ enum Learnt {
     Fourier {
         period: f64,
         harmonics: usize,
+        /// The last sine is left out if it is 0 at every whole number, and the data are whole.
+        has_last_sine: bool,
     },
 }
 
@@ -94,6 +96,11 @@ fn indicators(cells: &Cells, column: &str, baseline: &str) -> Result<Learnt> {
     codes.dedup();
     let all: &[String] = cells.labels.map_or(&[], |own| own);
     let mut labels: Vec<String> = codes.iter().map(|&code| all[code as usize].clone()).collect();
+    // The order of the rows must not change that of the columns.
+    labels.sort_unstable();
+    if let Some(numeric) = in_numeric_order(&Vec::from_iter(&labels)) {
+        labels = numeric.to_vec();
+    }
     let Some(at) = labels.iter().position(|own| own == baseline) else {
         let message: String =
             format!("{}; choose one as the baseline", not_one_of(baseline, column, &labels));
@@ -128,7 +135,10 @@ impl Basis {
             Recipe::Fourier { period, harmonics: harmonics @ 1..=MOST_FUNCTIONS }
                 if period.is_normal() && period > 0.0 =>
             {
-                Learnt::Fourier { period, harmonics }
+                let has_fractions: bool =
+                    (0..cells.rows).any(|row| (cells.number)(row).fract().abs() > 0.0);
+                let has_last_sine: bool = has_fractions || 2.0 * harmonics as f64 != period;
+                Learnt::Fourier { period, harmonics, has_last_sine }
             }
             Recipe::Fourier { period, harmonics } => {
                 return Err(refuse(format!(
@@ -146,7 +156,9 @@ impl Basis {
             Learnt::Number | Learnt::Standardized { .. } => 1,
             Learnt::Indicators(labels) => labels.len() - 1,
             Learnt::Spline(spline) => spline.count() - 1,
-            Learnt::Fourier { harmonics, .. } => 2 * harmonics,
+            Learnt::Fourier { harmonics, has_last_sine, .. } => {
+                2 * harmonics - usize::from(!has_last_sine)
+            }
         }
     }
 
@@ -157,7 +169,8 @@ impl Basis {
             Learnt::Indicators(labels) => format!("{column}={}", labels[at + 1]),
             Learnt::Spline(_) => format!("{column}.spline{}", at + 1),
             Learnt::Fourier { period, .. } => {
-                format!("{column}.{}{}({period})", ["sin", "cos"][at % 2], at / 2 + 1)
+                let wave: &str = if at % 2 == 1 || at + 1 == self.width() { "cos" } else { "sin" };
+                format!("{column}.{wave}{}({period})", at / 2 + 1)
             }
         };
         (0..self.width()).map(name).collect()
@@ -226,10 +239,13 @@ impl<'a> Reading<'a> {
                 spline.evaluate(x, values);
                 values.remove(0);
             }
-            Learnt::Fourier { period, harmonics } => {
+            Learnt::Fourier { period, harmonics, has_last_sine } => {
                 let phase: f64 = TAU * (x.rem_euclid(period) / period);
                 let angles = (1..=harmonics).map(|harmonic| harmonic as f64 * phase);
                 values.extend(angles.flat_map(|angle| [angle.sin(), angle.cos()]));
+                if !has_last_sine {
+                    values.swap_remove(2 * harmonics - 2);
+                }
             }
         }
         Ok(())

@@ -54,10 +54,11 @@ struct Rank {
     position: Reverse<usize>,
 }
 
-/// The fields called `name`: exactly, or else apart from letter case, spaces and underscores.
+/// The fields called `name`: exactly, or else apart from letter case, spaces, underscores and single
+/// quotes.
 fn fields_called(row: &Row, name: &str) -> Vec<usize> {
     let loose = |text: &str| {
-        let text: String = text.trim_start_matches('#').to_lowercase();
+        let text: String = text.trim_start_matches('#').trim_matches('\'').to_lowercase();
         text.replace(|letter: char| letter.is_whitespace() || letter == '_', "")
     };
     let matching = |same: &dyn Fn(&str) -> bool| {

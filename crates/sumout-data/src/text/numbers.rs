@@ -143,6 +143,12 @@ impl Numbers {
                     "`{cell}` does not have the column's decimal mark; use one mark throughout"
                 ));
             }
+            [] if looks_like_a_date(cell) => {
+                return Err(format!(
+                    "`{cell}` is not a number; if it is a date, save it as 2026-01-31 is written, \
+                     which has only one reading, or read the column with `Csv::labels`"
+                ));
+            }
             [] => {
                 return Err(format!(
                     "`{cell}` is not a number; correct it, read the column with `Csv::labels`, or if \
@@ -187,4 +193,12 @@ impl Numbers {
         self.settled.shrink_to_fit();
         Ok(self.settled)
     }
+}
+
+/// Whether `cell` has three parts, and starts and ends with a digit, as 31/01/2026 and 31 Jan 2026 do.
+fn looks_like_a_date(cell: &str) -> bool {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    cell.split(['/', '.', '-', ' ']).count() == 3
+        && cell.starts_with(is_digit)
+        && cell.ends_with(is_digit)
 }

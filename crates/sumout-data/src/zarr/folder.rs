@@ -255,7 +255,10 @@ impl Folder {
             .try_for_each(|(name, contents)| replace_json(&self.path.join(name), contents))?;
         // A map would sort the sites by name.
         let entry = |(name, contents): &(String, Value)| format!("{}:{contents}", json!(name));
-        let entries: Vec<String> = files.iter().chain(&self.fixed_files).map(entry).collect();
+        let mut all: Vec<&(String, Value)> = files.iter().chain(&self.fixed_files).collect();
+        // Zarr 3.1 loses some arrays of a group whose entries do not follow one another.
+        all.sort_by_key(|(name, _)| name.split_once('/').map(|(group, _)| group));
+        let entries: Vec<String> = all.into_iter().map(entry).collect();
         replace(&self.path.join(INDEX), |out| {
             write!(out, r#"{{"zarr_consolidated_format":1,"metadata":{{{}}}}}"#, entries.join(","))
         })

@@ -14,6 +14,7 @@ mod settle;
 
 pub(crate) use self::matching::overlap;
 pub use self::matching::{Axis, not_one_of, positions, rearranged};
+pub use self::numbering::in_numeric_order;
 pub use self::restating::check_same_meaning;
 pub use self::settle::settle;
 pub(crate) use self::settle::{dim_called, settle_and_warn};

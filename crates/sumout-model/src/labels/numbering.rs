@@ -113,7 +113,7 @@ fn has_respelling(known: &[String], found: &[&String]) -> bool {
 }
 
 /// `labels` from the least to the greatest, if they are all different numbers.
-fn in_numeric_order(labels: &[&String]) -> Option<Arc<[String]>> {
+pub fn in_numeric_order(labels: &[&String]) -> Option<Arc<[String]>> {
     let mut numbered: Vec<(f64, &String)> = Vec::new();
     for &label in labels {
         let number: f64 = label.trim().parse().ok()?;

@@ -148,7 +148,9 @@ impl fmt::Display for Elpd {
         let method = self.method();
         write!(f, "elpd_{method} {elpd:.1} ± {standard_error:.1}, ")?;
         write!(f, "p_{method} {effective_parameters:.1}, over {}", self.units())?;
-        if *unreliable == 0 {
+        if self.count == 1 {
+            write!(f, ", which is too few to leave one out; score a `forecast` of held-out data")
+        } else if *unreliable == 0 {
             Ok(())
         } else if self.pareto_k.is_some() {
             write!(f, "; Pareto k is above {WORST_K} for {unreliable}")

@@ -29,6 +29,10 @@ fn column_of_axis(axis: &Axis, positions: impl Iterator<Item = usize>) -> ArrayR
 
 fn column_of_values(values: &Values) -> ArrayRef {
     let numbers = values.numbers.iter().map(|&number| (!number.is_nan()).then_some(number));
+    if let Some(labels) = &values.labels {
+        let texts = numbers.map(|code| code.map(|code| &labels[code as usize]));
+        return Arc::new(texts.collect::<StringArray>());
+    }
     let innermost: ArrayRef = match values.is_whole {
         true => {
             Arc::new(numbers.map(|own| own.map(|number| number as i64)).collect::<Int64Array>())

@@ -5,7 +5,9 @@ mod arrow;
 mod text;
 
 use sumout_model::record::quoted;
-use sumout_model::{Column, Element, ErrorKind, Result, is_whole, new_error, numbers_of};
+use sumout_model::{
+    Column, Data, Element, ErrorKind, Outline, Result, is_whole, new_error, numbers_of,
+};
 
 use crate::array::Array;
 use crate::posterior::{Draws, Summary, SummaryRow};
@@ -26,6 +28,8 @@ struct Axis {
 struct Values {
     name: String,
     numbers: Vec<f64>,
+    /// If it is text, that which its numbers stand for.
+    labels: Option<Vec<String>>,
     /// Its other dimensions.
     inner: Vec<Axis>,
     #[cfg_attr(not(feature = "arrow"), expect(dead_code))]
@@ -97,12 +101,7 @@ impl Frame {
 
     /// Adds `result` as the column `name`. It must have the dimensions of the rows.
     pub fn with<T: Element>(mut self, name: &str, result: &Array<T>) -> Result<Self> {
-        let mut taken =
-            self.axes.iter().map(|axis| &axis.name).chain(self.columns.iter().map(|own| &own.name));
-        if taken.any(|own| own == name) {
-            let message: &str = "the frame has a column of this name already; choose another";
-            return new_error(ErrorKind::RepeatedName, message).site(name).fail();
-        }
+        self.check_is_new(name)?;
         let mut order: Vec<usize> = Vec::new();
         for axis in &mut self.axes {
             order.push(axis.find_in(name, result, &order)?);
@@ -122,14 +121,55 @@ impl Frame {
             );
             return new_error(ErrorKind::DimensionMismatch, message).site(name).fail();
         }
+        if axes.iter().any(|own| own.name == "chains")
+            && self.axes.iter().any(|own| own.name == "draws")
+        {
+            let message: &str = "its draws are those of chains; list `chains` among the rows too";
+            return new_error(ErrorKind::DimensionMismatch, message).site(name).fail();
+        }
         let numbers: Vec<f64> = transposed(result, &[order, inner].concat());
         self.columns.push(Values {
             name: name.into(),
             numbers,
+            labels: None,
             inner: axes,
             is_whole: is_whole::<T>(),
         });
         Ok(self)
+    }
+
+    /// Adds numbers or [labels](Column::of_labels) of your own as the column `name`, one for each row.
+    pub fn with_column<'a>(mut self, name: &str, cells: impl Into<Column<'a>>) -> Result<Self> {
+        self.check_is_new(name)?;
+        let cells: Column = cells.into();
+        let numbers: Vec<f64> = cells.to_vec();
+        if let [axis] = &mut self.axes[..] {
+            axis.size.get_or_insert(numbers.len());
+        }
+        if numbers.len() != count(&self.axes) {
+            let message: String = format!(
+                "it has {} cells, but the frame has {} rows so far; give one for each, after the results",
+                numbers.len(),
+                self.rows()
+            );
+            return new_error(ErrorKind::DimensionMismatch, message).site(name).fail();
+        }
+        let data: Data = Data::new().with(name, cells);
+        let labels: Option<Vec<String>> =
+            Outline::of(&data).coded.get(name).map(|own| own.to_vec());
+        let inner: Vec<Axis> = Vec::new();
+        self.columns.push(Values { name: name.into(), numbers, labels, inner, is_whole: false });
+        Ok(self)
+    }
+
+    fn check_is_new(&self, name: &str) -> Result<()> {
+        let mut taken =
+            self.axes.iter().map(|axis| &axis.name).chain(self.columns.iter().map(|own| &own.name));
+        if taken.all(|own| own != name) {
+            return Ok(());
+        }
+        let message: &str = "the frame has a column of this name already; choose another";
+        new_error(ErrorKind::RepeatedName, message).site(name).fail()
     }
 
     fn rows(&self) -> usize {
@@ -199,6 +239,7 @@ impl Summary {
         let of = |name: &str, field: fn(&SummaryRow) -> f64| Values {
             name: name.into(),
             numbers: self.rows.iter().map(field).collect(),
+            labels: None,
             inner: Vec::new(),
             is_whole: false,
         };

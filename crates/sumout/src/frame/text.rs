@@ -45,9 +45,12 @@ impl Frame {
             }
             for values in &self.columns {
                 let width: usize = count(&values.inner);
-                values.numbers[row * width..][..width]
-                    .iter()
-                    .try_for_each(|&own| file.number(own))?;
+                values.numbers[row * width..][..width].iter().try_for_each(|&own| match &values
+                    .labels
+                {
+                    Some(labels) if !own.is_nan() => file.text(&labels[own as usize]),
+                    _ => file.number(own),
+                })?;
             }
             file.end_row()?;
         }

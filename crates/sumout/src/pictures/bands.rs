@@ -4,6 +4,7 @@ use std::path::Path;
 
 use sumout_model::{Column, ErrorKind, Result, new_error};
 
+use super::axis::span;
 use super::chart::{Curve, Panel, Style, write};
 use crate::array::Array;
 
@@ -16,8 +17,8 @@ type Slice = (f64, [f64; 5]);
 /// Writes an SVG of the median and the central 50% and 90% of `draws` at each `x`, with the data
 /// `y` as dots. It needs the feature `plots`.
 ///
-/// The elements of the arrays follow one another along `x`, so a forecast can follow a fit. `y` may
-/// end early, and whatever is NaN is left out.
+/// The elements of the arrays follow one another along `x`, so a forecast can follow a fit, and a
+/// line marks where. `y` may end early, and whatever is NaN is left out.
 ///
 /// ```
 /// use sumout::prelude::*;
@@ -48,7 +49,9 @@ pub fn plot_bands<'a, 'b, 'c>(
     let x: Vec<f64> = x.into().to_vec();
     let y: Vec<f64> = y.into().to_vec();
     let mut quantiles: Vec<[f64; 5]> = Vec::new();
+    let mut joins: Vec<usize> = Vec::new();
     for array in draws {
+        joins.extend(Some(quantiles.len()).filter(|&before| before > 0));
         let all: Array = array.quantiles(&SHARES)?;
         let count: usize = all.len() / SHARES.len();
         quantiles.extend((0..count).map(|at| std::array::from_fn(|row| all[row * count + at])));
@@ -72,11 +75,12 @@ pub fn plot_bands<'a, 'b, 'c>(
         style: Style::Band(shade),
         ..Curve::line(name, edge(row).chain(edge(SHARES.len() - 1 - row).rev()))
     };
-    let curves: Vec<Curve> = vec![
-        band("90%", 0, 0.2),
-        band("50%", 1, 0.45),
-        Curve::line("median", edge(2)),
-        Curve { style: Style::Dots, ..Curve::line("data", x.iter().copied().zip(y)) },
-    ];
+    let [bottom, top] = span(edge(0).chain(edge(SHARES.len() - 1)).map(|(_, y)| y));
+    let rule = |at: &f64| Curve::styled(Style::Rule, "", [(*at, bottom), (*at, top)]);
+    let dots = Curve::styled(Style::Dots, "data", x.iter().copied().zip(y));
+    let mut curves: Vec<Curve> = vec![band("90%", 0, 0.2), band("50%", 1, 0.45)];
+    curves.extend(Some(dots).filter(|own| !own.points.is_empty()));
+    curves.push(Curve::line("median", edge(2)));
+    curves.extend(joins.into_iter().filter_map(|first| x.get(first)).map(rule));
     write(path.as_ref(), &[Panel { title: title.into(), curves, ..Panel::default() }], 1, 560)
 }

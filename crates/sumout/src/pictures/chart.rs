@@ -27,7 +27,7 @@ const COLOURS: [RGBColor; 8] = [
 pub const MOST_NAMED_CURVES: usize = COLOURS.len();
 const WIDTH: u32 = 1000;
 const LONGEST_TEXT: usize = 90;
-/// A line with fewer points than this is drawn thicker.
+/// A line with fewer points than this is drawn thicker, and so are as few dots.
 const DENSE_LINE: usize = 400;
 pub const THIN_BAR: u32 = 3;
 pub const THICK_BAR: u32 = 7;
@@ -56,6 +56,8 @@ pub enum Style {
     Marks,
     /// A stroke of this width between each two points.
     Bars(u32),
+    /// A thin grey one, which marks a place.
+    Rule,
 }
 
 #[derive(Default)]
@@ -119,6 +121,7 @@ impl Curve {
             Style::Dots | Style::BoldLine => BLACK,
             Style::FaintLine | Style::Cloud => paled(COLOURS[0], 0.6),
             Style::Marks => COLOURS[1],
+            Style::Rule => paled(BLACK, 0.6),
             Style::Bars(width) => paled(COLOURS[0], if width > THIN_BAR { 1.0 } else { 0.55 }),
         };
         let drawn = match self.style {
@@ -128,7 +131,11 @@ impl Curve {
             }
             Style::Area => chart.draw_series(AreaSeries::new(points, 0.0, key))?,
             Style::Band(_) => chart.draw_series([Polygon::new(self.points.clone(), key)])?,
-            Style::Dots => chart.draw_series(points.map(|at| Circle::new(at, 2, key.filled())))?,
+            Style::Dots => {
+                let radius: u32 = if self.points.len() < DENSE_LINE { 2 } else { 1 };
+                chart.draw_series(points.map(|at| Circle::new(at, radius, key.filled())))?
+            }
+            Style::Rule => chart.draw_series(LineSeries::new(points, key))?,
             Style::Cloud => {
                 chart.draw_series(points.map(|at| Circle::new(at, 2, key.mix(0.45).filled())))?
             }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use sumout_model::{ErrorKind, Result, new_error};
 
+use super::axis::span;
 use super::bands::SHARES;
 use super::chart::{Curve, Panel, Style, THICK_BAR, THIN_BAR, write};
 use crate::array::Array;
@@ -41,11 +42,15 @@ pub fn plot_forest(title: &str, draws: &Array, path: impl AsRef<Path>) -> Result
     };
     let medians = Curve::styled(Style::Marks, "", (0..rows).map(|row| point(2, row)));
     let one_draw: Array = draws.mean();
+    let [least, most] = span(quantiles.iter().copied().filter(|x| x.is_finite()));
+    let ends = [(0.0, 0.5), (0.0, 0.5 - rows as f64)];
+    let zero =
+        Curve::styled(Style::Rule, "", ends.into_iter().filter(|_| least < 0.0 && most > 0.0));
     let panel = Panel {
         title: title.into(),
         x_title: "median, with the central 50% and 90%".into(),
         row_names: (0..rows).map(|row| one_draw.place_of(row)).collect(),
-        curves: vec![bars(THIN_BAR, [0, 4]), bars(THICK_BAR, [1, 3]), medians],
+        curves: vec![zero, bars(THIN_BAR, [0, 4]), bars(THICK_BAR, [1, 3]), medians],
         ..Panel::default()
     };
     write(path.as_ref(), &[panel], 1, FRAME_HEIGHT + ROW_HEIGHT * rows as u32)

@@ -11,4 +11,4 @@ pub use self::bands::plot_bands;
 pub use self::chart::{Curve, MOST_NAMED_CURVES, Panel, Scale, Style, write};
 pub use self::distributions::{density_curve, plot_histogram};
 pub use self::forest::plot_forest;
-pub use self::predictive::plot_predictive_check;
+pub use self::predictive::{COUNTED, predictive_panel};

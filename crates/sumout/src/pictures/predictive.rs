@@ -1,66 +1,28 @@
 //! The data among data sets that the model has drawn.
 
-use std::path::Path;
-
-use sumout_model::{Column, ErrorKind, Result, new_error};
 use sumout_stats::{histogram, kernel_density, quantile};
 
 use super::axis::span;
-use super::chart::{Curve, Panel, Style, THICK_BAR, THIN_BAR, write};
+use super::chart::{Curve, Panel, Style, THICK_BAR, THIN_BAR};
 use super::distributions::{GRID, finite_and_sorted};
-use crate::array::Array;
 
 /// How many data sets have their densities drawn, and their counts compared.
 const DENSITIES: usize = 40;
-const COUNTED: usize = 400;
+pub const COUNTED: usize = 400;
 /// Whole numbers with no more values than this are counted one by one.
 const MOST_VALUES: f64 = 60.0;
 /// The share of a data set's tail that the picture may leave out.
 const TAIL: f64 = 0.005;
+/// The room beyond the data, as a share of their range.
+const MARGIN: f64 = 0.15;
 
-/// Writes an SVG of the distribution of the data `y`, among those of the `predictive` draws. A model
-/// that fits makes data sets like the real one. It needs the feature `plots`.
-///
-/// Where `y` is missing, so are the draws. A few whole numbers are shown by their shares of the rows,
-/// and anything else by its density.
-///
-/// ```
-/// use sumout::prelude::*;
-///
-/// fn model(m: &Trace) {
-///     let rows = m.plate("rows", ..);
-///     rows.observe("y", Poisson::new(m.sample("rate", HalfNormal::new(5.0))), m.input("y", rows));
-/// }
-///
-/// let y = [0, 3, 1, 1, 4];
-/// let mut fit = Svi::new(model, AutoNormal::new()).fit(&Data::new().with("y", y))?;
-/// # let folder = tempfile::tempdir().unwrap();
-/// # let path = folder.path().join("check.svg");
-/// sumout::plot_predictive_check("Calls", y, &fit.posterior().predictive("y")?, &path)?;
-/// # Ok::<(), sumout::Error>(())
-/// ```
-pub fn plot_predictive_check<'a>(
-    title: &str,
-    y: impl Into<Column<'a>>,
-    predictive: &Array,
-    path: impl AsRef<Path>,
-) -> Result<()> {
-    let y: Vec<f64> = y.into().to_vec();
-    let data: Vec<f64> = finite_and_sorted(y.clone());
-    if y.len() != predictive.width() || data.is_empty() {
-        let message: String = format!(
-            "`y` has {} numbers, {} of them present, and each draw has {}; give the data that the \
-             draws stand for",
-            y.len(),
-            data.len(),
-            predictive.width()
-        );
-        return new_error(ErrorKind::DimensionMismatch, message).fail();
-    }
+/// The data `y`, among the `predictive` draws of them. Some of `y` are present.
+pub fn predictive_panel(title: &str, y: &[f64], predictive: &[f64]) -> Panel {
+    let data: Vec<f64> = finite_and_sorted(y.to_vec());
     let some_draws = |most: usize| -> Vec<Vec<f64>> {
         let stride: usize = (predictive.len() / y.len()).div_ceil(most).max(1);
         let beside_data = |draw: &[f64]| {
-            let pairs = draw.iter().zip(&y).filter(|(_, seen)| !seen.is_nan());
+            let pairs = draw.iter().zip(y).filter(|(_, seen)| !seen.is_nan());
             finite_and_sorted(pairs.map(|(&own, _)| own).collect())
         };
         predictive
@@ -78,8 +40,7 @@ pub fn plot_predictive_check<'a>(
             true => ("share of the rows", shares(&data, &some_draws(COUNTED), range)),
             false => ("density", densities(&data, &draws, range)),
         };
-    let panel = Panel { title: title.into(), y_title: y_title.into(), curves, ..Panel::default() };
-    write(path.as_ref(), &[panel], 1, 480)
+    Panel { x_title: title.into(), y_title: y_title.into(), curves, ..Panel::default() }
 }
 
 /// Room for all the `data`, and for most of a typical one of the `draws`.
@@ -94,6 +55,11 @@ fn range_of(data: &[f64], draws: &[Vec<f64>]) -> [f64; 2] {
 }
 
 fn densities(data: &[f64], draws: &[Vec<f64>], [low, high]: [f64; 2]) -> Vec<Curve> {
+    // A density is reflected at the ends, which suits only a bound such as 0 or 1.
+    let [least, most] = span(draws.iter().flatten().chain(data).copied());
+    let margin: f64 = MARGIN * (high - low);
+    let low: f64 = if least >= 0.0 { (low - margin).max(0.0) } else { low - margin };
+    let high: f64 = if most <= 1.0 { (high + margin).min(1.0) } else { high + margin };
     let curve = |style: Style, name: &str, sorted: &[f64]| {
         let centres = (0..GRID).map(|at| low + (at as f64 + 0.5) * (high - low) / GRID as f64);
         Curve::styled(style, name, centres.zip(kernel_density(sorted, [low, high], GRID)))

@@ -7,7 +7,7 @@ use sumout_data::zarr::Group;
 use sumout_ir::{Graph, NodeId, Ty};
 use sumout_model::record::{Input, SiteKind};
 use sumout_model::{ErrorKind, Result, WarningKind, new_error, present_in};
-use sumout_objective::forward::{ForwardSite, Observations, Output, kept_names, source_input};
+use sumout_objective::forward::{ForwardModel, ForwardSite, Observations, Output, source_input};
 
 use super::pointwise::Pointwise;
 use super::question::{Basis, Question};
@@ -25,9 +25,18 @@ struct Planned {
 }
 
 /// `node` as numbers, with NaN where `is_there` fails.
-fn with_gaps(graph: &mut Graph, node: NodeId, is_there: NodeId) -> NodeId {
+pub(super) fn with_gaps(graph: &mut Graph, node: NodeId, is_there: NodeId) -> NodeId {
     let numbers: NodeId = graph.to_float(node);
     graph.select_or(is_there, numbers, f64::NAN)
+}
+
+/// What the group `posterior` has. A discrete site that is summed out has a value for each row, as a
+/// rule, and its marginals say more.
+fn exported(model: &ForwardModel) -> Vec<String> {
+    let sites = model.sites.iter().map(|own| &own.site);
+    let latents = sites.filter(|site| matches!(site.kind, SiteKind::Latent | SiteKind::Integrated));
+    let deterministics = model.deterministics.iter().map(|named| named.name.to_string());
+    latents.map(|site| site.name.to_string()).chain(deterministics).collect()
 }
 
 impl Posterior<'_> {
@@ -45,7 +54,9 @@ impl Posterior<'_> {
             return new_error(ErrorKind::InvalidValue, message).fail();
         }
         let run: Option<&Store> = self.source.stored.as_ref().map(|stored| stored.store);
-        let mut store: Store = self.record(&Keep::on_disk(folder.as_ref()), run)?;
+        let names: Vec<String> = exported(&self.question()?.model);
+        let keep: Keep = Keep::on_disk(folder.as_ref()).sites(names.iter().map(String::as_str));
+        let mut store: Store = self.record(&keep, run)?;
         let outcome: Result<()> = self.add_groups(&mut store);
         let (folder, manifest) = store.on_disk().expect("it was kept there");
         outcome.and_then(|()| folder.commit(manifest)).inspect_err(|_| folder.discard())
@@ -56,8 +67,7 @@ impl Posterior<'_> {
         let is_observed = |own: &&ForwardSite| own.site.kind == SiteKind::Observed;
         let observed: Vec<&ForwardSite> = question.model.sites.iter().filter(is_observed).collect();
         let names: Vec<String> = observed.iter().map(|own| own.site.name.to_string()).collect();
-        let latents: Vec<String> =
-            kept_names(&question.model, None).into_iter().map(|own| own.0).collect();
+        let latents: Vec<String> = exported(&question.model);
         let chains: Option<[usize; 2]> = Some([store.chains(), store.per_chain()]);
         let one_chain: Option<[usize; 2]> = Some([1, store.total()]);
 

@@ -75,7 +75,8 @@ impl Posterior<'_> {
 
     /// The summary of every latent that is not summed out, and of every deterministic value.
     pub fn summary(&mut self) -> Result<Summary> {
-        let draws = self.keep(&Keep::in_memory())?;
+        let run: Option<&Store> = self.source.stored.as_ref().map(|stored| stored.store);
+        let draws = Draws::new(self.record(&Keep::in_memory(), run)?);
         self.make_way(&draws.buffers_of_summary(), "keep fewer sites, and summarise those")?;
         draws.summary()
     }

@@ -19,6 +19,8 @@ mod keeping;
 mod memo;
 mod moments;
 mod on_data;
+#[cfg(feature = "plots")]
+mod picture;
 mod pointwise;
 mod positions;
 mod predict;

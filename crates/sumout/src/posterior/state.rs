@@ -235,6 +235,7 @@ impl<'a> Posterior<'a> {
         let runtime = Held::Owned(Box::new(runtime));
         let mut this = Self::new(runtime, &Arc::new(objective), store.seed(), Learnt::Draws);
         this.source.count = store.total();
+        store.warnings().iter().for_each(|own| note_warning(&mut this.warnings, own.clone()));
         this.source.stored = Some(StoredLatents { store, latents });
         Ok(this)
     }
@@ -247,7 +248,7 @@ impl<'a> Posterior<'a> {
         self
     }
 
-    fn set_draws(&mut self, draws: usize) -> usize {
+    pub(super) fn set_draws(&mut self, draws: usize) -> usize {
         let most = self.source.stored.as_ref().map_or(usize::MAX, |stored| stored.store.total());
         let asked = self.parent.as_mut().map_or(draws, |parent| parent.posterior.set_draws(draws));
         self.source.count = asked.clamp(1, most);

@@ -178,7 +178,7 @@ impl Store {
 
     /// The series of a site or a deterministic value.
     pub fn find_value(&self, name: &str) -> Result<usize> {
-        self.find(name, false, "value that these draws keep")
+        self.find(name, false, "value that these draws keep, which `Keep::sites` chooses,")
     }
 
     /// The series of one of a sampler's statistics.
