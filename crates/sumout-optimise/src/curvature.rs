@@ -1,10 +1,12 @@
 //! The Hessian, from differences of gradients. Each coordinate first finds the width over which the
 //! loss bends by a set amount, so units make no difference.
 
-use faer::{Mat, Side};
+use linfa_linalg::eigh::Eigh;
+use ndarray::{Array1, Array2};
 
-use crate::normal::{Normal, covariance_factor};
+use crate::normal::Normal;
 use crate::surface::{Point, Surface};
+use crate::triangular::covariance_factor;
 
 const MOST_PROBES: usize = 12;
 /// A probe may bend the loss by this many times more or less than it aims to.
@@ -39,7 +41,7 @@ impl Curvature {
         let columns: Vec<Column> =
             (0..count).map(|at| probe(surface, point, at, guess(at))).collect();
         let units: Vec<f64> = columns.iter().map(|column| column.unit).collect();
-        let scaled = Mat::from_fn(count, count, |row, column| {
+        let scaled = Array2::from_shape_fn((count, count), |(row, column)| {
             let both: f64 = columns[column].derivatives[row] + columns[row].derivatives[column];
             let entry: f64 = 0.5 * both * units[row] * units[column];
             // Larger entries come only from probes that have gone far beyond a quadratic's reach.
@@ -47,12 +49,12 @@ impl Curvature {
         });
         drop(columns);
 
-        let exact: Option<Mat<f64>> = covariance_factor(scaled.as_ref());
+        let exact: Option<Array2<f64>> = covariance_factor(&scaled);
         let is_definite: bool = exact.is_some();
-        let mended: Option<Mat<f64>> =
-            exact.or_else(|| covariance_factor(without_signs(&scaled)?.as_ref()));
-        let mut factor: Mat<f64> = mended.unwrap_or_else(|| Mat::identity(count, count));
-        for (mut row, &unit) in factor.row_iter_mut().zip(&units) {
+        let mended: Option<Array2<f64>> =
+            exact.or_else(|| covariance_factor(&without_signs(&scaled)?));
+        let mut factor: Array2<f64> = mended.unwrap_or_else(|| Array2::eye(count));
+        for (mut row, &unit) in factor.rows_mut().into_iter().zip(&units) {
             row *= unit;
         }
         Self { normal: Normal { mean: point.position.clone(), factor }, is_definite, units }
@@ -60,13 +62,10 @@ impl Curvature {
 }
 
 /// `matrix` with the sizes of its eigenvalues in their place.
-fn without_signs(matrix: &Mat<f64>) -> Option<Mat<f64>> {
-    let eigen = matrix.self_adjoint_eigen(Side::Lower).ok()?;
-    let mut scaled: Mat<f64> = eigen.U().to_owned();
-    for (mut column, value) in scaled.col_iter_mut().zip(eigen.S().column_vector().iter()) {
-        column *= value.abs().max(FLATTEST);
-    }
-    Some(scaled * eigen.U().transpose())
+fn without_signs(matrix: &Array2<f64>) -> Option<Array2<f64>> {
+    let (values, vectors): (Array1<f64>, Array2<f64>) = matrix.eigh().ok()?;
+    let sizes: Array1<f64> = values.mapv(|value| value.abs().max(FLATTEST));
+    Some((&vectors * &sizes).dot(&vectors.t()))
 }
 
 /// Moves coordinate `at` downhill until the loss bends enough to measure, and not much more.

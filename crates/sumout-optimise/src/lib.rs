@@ -29,6 +29,7 @@ mod natural;
 mod normal;
 mod subspace;
 mod surface;
+mod triangular;
 mod vectors;
 mod walk;
 

@@ -9,12 +9,13 @@
 //! the precision, whitened by L, becomes I + r D + r² D² / 2        (Lin, Schmidt and Khan, 2020)
 //! ```
 
-use faer::{Mat, Scale};
+use ndarray::{Array2, aview1};
 use sumout_ir::Noise;
 use sumout_ir::random::Key;
 
-use crate::normal::{Normal, covariance_factor};
+use crate::normal::Normal;
 use crate::surface::{Point, Surface};
+use crate::triangular::{covariance_factor, solve_lower};
 use crate::vectors::{add_scaled, dot, moved, normals, times};
 
 const RATE: f64 = 0.6;
@@ -51,7 +52,7 @@ struct Family<'a> {
 struct Estimate {
     gradient: Vec<f64>,
     /// D, above.
-    surprise: Mat<f64>,
+    surprise: Array2<f64>,
     /// The negative ELBO, up to a constant.
     cost: f64,
 }
@@ -72,10 +73,10 @@ pub fn refine(
     }
     let full: Normal = settle(surface, start, None, 4.0 * tolerance, key.stream(0)).normal;
     let family = Family { groups, full: &full };
-    let identity: Mat<f64> = Mat::identity(groups.len(), groups.len());
-    let mut precision: Mat<f64> = family.precision_whitened_by(&identity);
+    let identity: Array2<f64> = Array2::eye(groups.len());
+    let mut precision: Array2<f64> = family.precision_whitened_by(&identity);
     family.separate(&mut precision);
-    let Some(factor) = covariance_factor(precision.as_ref()) else {
+    let Some(factor) = covariance_factor(&precision) else {
         return Refined { normal: full, has_converged: false };
     };
     let start = Normal { mean: full.mean.clone(), factor };
@@ -84,14 +85,14 @@ pub fn refine(
 
 impl Family<'_> {
     /// Fᵀ P F, for the precision P of the full normal.
-    fn precision_whitened_by(&self, factor: &Mat<f64>) -> Mat<f64> {
-        let mut relative: Mat<f64> = factor.clone();
-        self.full.factor.solve_lower_triangular_in_place(&mut relative);
-        relative.transpose() * &relative
+    fn precision_whitened_by(&self, factor: &Array2<f64>) -> Array2<f64> {
+        let mut relative: Array2<f64> = factor.clone();
+        solve_lower(self.full.factor.view(), relative.view_mut());
+        relative.t().dot(&relative)
     }
 
     /// Clears the entries that join two groups.
-    fn separate(&self, matrix: &mut Mat<f64>) {
+    fn separate(&self, matrix: &mut Array2<f64>) {
         for (column, own) in self.groups.iter().enumerate() {
             for (row, _) in self.groups.iter().enumerate().filter(|(_, other)| *other != own) {
                 matrix[(row, column)] = 0.0;
@@ -177,7 +178,8 @@ fn run_stage(
         let weight: f64 = 2.0 / (round as f64 + 2.0);
         let shift: Vec<f64> = moved(&normal.mean, -1.0, &average.mean);
         add_scaled(&mut average.mean, weight, &shift);
-        average.factor = Scale(1.0 - weight) * &average.factor + Scale(weight) * &normal.factor;
+        average.factor *= 1.0 - weight;
+        average.factor.scaled_add(weight, &normal.factor);
     }
     (average, cost)
 }
@@ -191,62 +193,64 @@ fn estimate(
     key: Key,
 ) -> Option<Estimate> {
     let count: usize = normal.mean.len();
-    let identity: Mat<f64> = Mat::identity(count, count);
-    let expected: Option<Mat<f64>> =
+    let identity: Array2<f64> = Array2::eye(count);
+    let expected: Option<Array2<f64>> =
         family.map(|family| family.precision_whitened_by(&normal.factor));
     let mut gradient: Vec<f64> = vec![0.0; count];
-    let mut products: Mat<f64> = Mat::zeros(count, count);
+    let mut products: Array2<f64> = Array2::zeros((count, count));
     let mut excess: f64 = 0.0;
     let mut kept: usize = 0;
     for first in (0..pairs).step_by(PAIRS_AT_ONCE) {
         let width: usize = PAIRS_AT_ONCE.min(pairs - first);
-        let element = |row: usize, pair: usize| ((first + pair) * count + row) as u64;
-        let mut noise =
-            Mat::from_fn(count, width, |row, pair| key.draw(Noise::Normal, element(row, pair)));
-        let offsets: Mat<f64> = &normal.factor * &noise;
-        let mut odd_parts: Mat<f64> = Mat::zeros(count, width);
+        // Each row is one pair's.
+        let draw = |(pair, at): (usize, usize)| {
+            key.draw(Noise::Normal, ((first + pair) * count + at) as u64)
+        };
+        let mut noise: Array2<f64> = Array2::from_shape_fn((width, count), draw);
+        let offsets: Array2<f64> = noise.dot(&normal.factor.t());
+        let mut odd_parts: Array2<f64> = Array2::zeros((width, count));
         for pair in 0..width {
-            let mut side = |sign: f64| {
-                Point::at(surface, moved(&normal.mean, sign, offsets.col_as_slice(pair)))
-            };
+            let offset: Vec<f64> = offsets.row(pair).to_vec();
+            let mut side = |sign: f64| Point::at(surface, moved(&normal.mean, sign, &offset));
             let Some((plus, minus)) = side(1.0).zip(side(-1.0)) else {
-                noise.col_as_slice_mut(pair).fill(0.0);
+                noise.row_mut(pair).fill(0.0);
                 continue;
             };
             for (point, sign) in [(plus, 0.5), (minus, -0.5)] {
                 add_scaled(&mut gradient, 0.5, &point.gradient);
-                add_scaled(odd_parts.col_as_slice_mut(pair), sign, &point.gradient);
+                odd_parts.row_mut(pair).scaled_add(sign, &aview1(&point.gradient));
                 excess += 0.5 * point.loss;
             }
-            excess -= 0.5 * dot(noise.col_as_slice(pair), noise.col_as_slice(pair));
+            excess -= 0.5 * noise.row(pair).dot(&noise.row(pair));
             kept += 1;
         }
-        let predicted: Mat<f64> =
-            expected.as_ref().map_or_else(|| noise.clone(), |own| own * &noise);
-        products += (normal.factor.transpose() * odd_parts - predicted) * noise.transpose();
+        let predicted: Array2<f64> =
+            expected.as_ref().map_or_else(|| noise.clone(), |own| noise.dot(own));
+        products += &(odd_parts.dot(&normal.factor) - predicted).t().dot(&noise);
     }
     if 2 * kept < pairs {
         return None;
     }
     let share: f64 = (kept as f64).recip();
     gradient.iter_mut().for_each(|slope| *slope *= share);
-    let mut surprise: Mat<f64> = Scale(0.5 * share) * (&products + products.transpose());
+    let mut surprise: Array2<f64> = 0.5 * share * (&products + &products.t());
     if let Some((family, expected)) = family.zip(expected) {
-        surprise += expected - identity;
+        surprise += &(expected - identity);
         family.separate(&mut surprise);
     }
     let cost: f64 = excess * share - normal.log_volume();
-    surprise.squared_norm_l2().is_finite().then_some(Estimate { gradient, surprise, cost })
+    let squares: f64 = surprise.fold(0.0, |total, x| total + x * x);
+    squares.is_finite().then_some(Estimate { gradient, surprise, cost })
 }
 
 /// About the largest size of an eigenvalue of the symmetric `matrix`, by power iteration.
-fn spectral_norm(matrix: &Mat<f64>) -> f64 {
+fn spectral_norm(matrix: &Array2<f64>) -> f64 {
     let mut vector: Vec<f64> = normals(Key::default(), matrix.nrows());
     let mut norm: f64 = 0.0;
     for _ in 0..8 {
         let length: f64 = dot(&vector, &vector).sqrt().max(f64::MIN_POSITIVE);
         vector.iter_mut().for_each(|x| *x /= length);
-        vector = times(matrix.as_ref(), &vector);
+        vector = times(matrix.view(), &vector);
         norm = dot(&vector, &vector).sqrt();
     }
     norm
@@ -256,11 +260,10 @@ fn step(normal: &mut Normal, estimate: &Estimate, family: Option<&Family>) {
     let count: usize = normal.mean.len();
     // A rare draw with a huge gradient must not undo all the others.
     let rate: f64 = RATE.min(1.0 / spectral_norm(&estimate.surprise));
-    let change: Mat<f64> = Scale(rate) * &estimate.surprise;
-    let precision: Mat<f64> =
-        Mat::<f64>::identity(count, count) + &change + Scale(0.5) * &change * &change;
-    if let Some(factor) = covariance_factor(precision.as_ref()) {
-        normal.factor = &normal.factor * factor;
+    let change: Array2<f64> = rate * &estimate.surprise;
+    let precision: Array2<f64> = Array2::eye(count) + &change + 0.5 * change.dot(&change);
+    if let Some(factor) = covariance_factor(&precision) {
+        normal.factor = normal.factor.dot(&factor);
     }
     let shape: &Normal = family.map_or(&*normal, |family| family.full);
     let direction: Vec<f64> = shape.covariance_times(&estimate.gradient);

@@ -1,9 +1,10 @@
 //! A normal distribution, by the Cholesky factor of its covariance.
 
-use faer::{Mat, MatRef, Side};
+use ndarray::{Array2, ArrayView1, ArrayViewMut1, Axis};
 use sumout_ir::random::Key;
 
 use crate::surface::{Point, Surface};
+use crate::triangular::solve_lower;
 use crate::vectors::{dot, moved, normals, times};
 
 /// The antithetic pairs of draws behind an estimate of the ELBO.
@@ -16,17 +17,7 @@ pub struct Normal {
     /// Its mean.
     pub mean: Vec<f64>,
     /// L, which is lower triangular with a positive diagonal.
-    pub(crate) factor: Mat<f64>,
-}
-
-/// The lower triangular L for which L Lᵀ is the inverse of `precision`, if that is positive definite.
-pub(crate) fn covariance_factor(precision: MatRef<f64>) -> Option<Mat<f64>> {
-    // With rows and columns reversed, Cholesky's method gives precision = U Uᵀ for an upper U.
-    let reversed = precision.reverse_rows_and_cols().llt(Side::Lower).ok()?;
-    let upper = reversed.L().reverse_rows_and_cols();
-    let mut factor: Mat<f64> = Mat::identity(precision.nrows(), precision.nrows());
-    upper.transpose().solve_lower_triangular_in_place(&mut factor);
-    factor.is_all_finite().then_some(factor)
+    pub(crate) factor: Array2<f64>,
 }
 
 impl Normal {
@@ -37,7 +28,8 @@ impl Normal {
 
     /// The marginal standard deviations.
     pub fn sds(&self) -> Vec<f64> {
-        self.factor.row_iter().map(|row| row.norm_l2()).collect()
+        let norm = |row: ArrayView1<f64>| row.fold(0.0, |total: f64, &x| total + x * x).sqrt();
+        self.factor.rows().into_iter().map(norm).collect()
     }
 
     /// Half the logarithm of the determinant of its covariance.
@@ -47,19 +39,19 @@ impl Normal {
 
     /// A draw, with its distance from the mean multiplied by `reach`.
     pub fn draw(&self, key: Key, reach: f64) -> Vec<f64> {
-        moved(&self.mean, reach, &times(self.factor.as_ref(), &normals(key, self.mean.len())))
+        moved(&self.mean, reach, &times(self.factor.view(), &normals(key, self.mean.len())))
     }
 
     /// The covariance times `vector`.
     pub fn covariance_times(&self, vector: &[f64]) -> Vec<f64> {
-        times(self.factor.as_ref(), &times(self.factor.transpose(), vector))
+        times(self.factor.view(), &times(self.factor.t(), vector))
     }
 
     /// The squared Mahalanobis distance of `position` from the mean.
     pub fn squared_distance(&self, position: &[f64]) -> f64 {
-        let mut offset = Mat::from_fn(position.len(), 1, |at, _| position[at] - self.mean[at]);
-        self.factor.solve_lower_triangular_in_place(&mut offset);
-        offset.squared_norm_l2()
+        let mut offset: Vec<f64> = moved(position, -1.0, &self.mean);
+        solve_lower(self.factor.view(), ArrayViewMut1::from(&mut offset).insert_axis(Axis(1)));
+        dot(&offset, &offset)
     }
 
     /// Narrows it until its draws lie about as far above `height`, the loss at its mean, as a
@@ -81,7 +73,7 @@ impl Normal {
         let mut total: f64 = 0.0;
         for pair in 0..PAIRS {
             let noise: Vec<f64> = normals(key.stream(pair), self.mean.len());
-            let offset: Vec<f64> = times(self.factor.as_ref(), &noise);
+            let offset: Vec<f64> = times(self.factor.view(), &noise);
             for sign in [1.0, -1.0] {
                 let Some(point) = Point::at(surface, moved(&self.mean, sign, &offset)) else {
                     return f64::INFINITY;

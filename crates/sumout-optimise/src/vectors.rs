@@ -1,6 +1,6 @@
 //! Arithmetic on slices.
 
-use faer::{ColRef, MatRef};
+use ndarray::{Array1, ArrayView1, ArrayView2};
 use sumout_ir::Noise;
 use sumout_ir::random::Key;
 
@@ -20,8 +20,16 @@ pub fn moved(base: &[f64], weight: f64, term: &[f64]) -> Vec<f64> {
     base.iter().zip(term).map(|(base, term)| base + weight * term).collect()
 }
 
-pub fn times(matrix: MatRef<f64>, vector: &[f64]) -> Vec<f64> {
-    (matrix * ColRef::from_slice(vector)).iter().copied().collect()
+pub fn times(matrix: ArrayView2<f64>, vector: &[f64]) -> Vec<f64> {
+    if matrix.is_standard_layout() {
+        return matrix.dot(&ArrayView1::from(vector)).to_vec();
+    }
+    // That of a transposed matrix goes through memory in order too.
+    let mut total: Array1<f64> = Array1::zeros(matrix.nrows());
+    for (column, &weight) in matrix.columns().into_iter().zip(vector) {
+        total.scaled_add(weight, &column);
+    }
+    total.to_vec()
 }
 
 /// The first `count` standard normal draws of `key`.

@@ -59,13 +59,13 @@ fn trajectory(
     steps: usize,
 ) -> Option<(Point, f64)> {
     let energy = |point: &Point, momentum: &[f64]| point.loss + 0.5 * dot(momentum, momentum);
-    let slopes_at = |point: &Point| times(shape.factor.transpose(), &point.gradient);
+    let slopes_at = |point: &Point| times(shape.factor.t(), &point.gradient);
     let first: f64 = energy(start, &momentum);
     let mut point: Point = start.clone();
     let mut slopes: Vec<f64> = slopes_at(&point);
     for _ in 0..steps {
         add_scaled(&mut momentum, -0.5 * length, &slopes);
-        let velocity: Vec<f64> = times(shape.factor.as_ref(), &momentum);
+        let velocity: Vec<f64> = times(shape.factor.view(), &momentum);
         point = Point::at(surface, moved(&point.position, length, &velocity))?;
         slopes = slopes_at(&point);
         add_scaled(&mut momentum, -0.5 * length, &slopes);
