@@ -137,11 +137,11 @@ fn a_chunk_takes_whole_slabs() {
         phase 1
           region 0 [columns], tile 1008, chunk 2016
             b0[columns:1] = Exp(w[columns:1])
-          region 1 [columns], tile 256, chunk 128, slab 128 rows
+          region 1 [columns], tile 256, chunk 64, slab 64 rows
             t0[rows:256 columns:1] = Mul(x[rows:2000 columns:1], b0[columns:1])
-            t32768[rows:256 columns:1] = Tanh(t0[rows:256 columns:1])
-            b1[rows:1] = Sum<columns>(t32768[rows:256 columns:1])
-              by partials[rows:1] at 0..128
+            t16384[rows:256 columns:1] = Tanh(t0[rows:256 columns:1])
+            b1[rows:1] = Sum<columns>(t16384[rows:256 columns:1])
+              by partials[rows:1] at 0..64
     "#]];
     check(plan, Show::Layouts, expected);
 }

@@ -11,7 +11,7 @@ fn many_rows_are_taken_in_slabs_after_what_they_share() {
     let plan = row_sums(1024).plan();
     let expected = expect![[r#"
         region [columns]: Exp!
-        region [columns] by 128 rows: Mul Tanh Sum<columns>!
+        region [columns] by 64 rows: Mul Tanh Sum<columns>!
     "#]];
     check(plan, Show::Schedule, expected);
 }
