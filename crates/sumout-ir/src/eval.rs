@@ -68,10 +68,11 @@ impl Evaluator {
 
     /// The values of `roots`. Stores take effect once all are computed.
     ///
-    /// Recurrences are solved by sweeping the whole graph until no carry changes. Each sweep
+    /// Recurrences are solved by sweeping all that depends on a carry until none changes. Each sweep
     /// settles one more step, so this takes time quadratic in their length.
     pub fn run(&mut self, graph: &Graph, roots: &[NodeId]) -> Vec<Tensor> {
-        let cone = graph.cone(roots);
+        let mut cone = graph.cone(roots);
+        let may_change = graph.downstream(&cone, |node| graph.next_of(node).is_some());
         let unknown = Tensor { dims: Dims::default(), values: vec![0.0] };
         let mut values: FxHashMap<NodeId, Tensor> = FxHashMap::default();
         let mut settled = false;
@@ -92,6 +93,7 @@ impl Evaluator {
                 }
                 values.insert(node, value);
             }
+            cone.retain(|node| may_change[node] || matches!(graph[*node].op, Op::External(..)));
         }
         Failure::keep_first(&mut self.failure, failure);
         for root in roots {
@@ -137,8 +139,9 @@ impl Evaluator {
         let start = if let Op::Reduce(reduction, _) = op { reduction.identity() } else { 0.0 };
         let mut values = vec![start; sizes.count(dims)];
         let numbering: Vec<Numbering> = dims.iter().map(|&dim| graph.numbering(dim)).collect();
+        let mut place: Vec<(DimId, usize)> = space.iter().map(|&dim| (dim, 0)).collect();
         for element in 0..sizes.count(&space) {
-            let here = |dim: DimId| element / row_major(&space, sizes, dim) % sizes[dim];
+            let here = |dim: DimId| place.iter().find(|own| own.0 == dim).expect("it loops").1;
             let offset = |dims: &Dims, position: &dyn Fn(DimId) -> usize| {
                 dims.iter().fold(0, |offset, &dim| offset * sizes[dim] + position(dim))
             };
@@ -201,12 +204,24 @@ impl Evaluator {
                     let at = |slot: usize, step: usize| {
                         arg_at(slot, &|dim| if dim == time.dim { turned(step) } else { here(dim) })
                     };
-                    let advance = |x: f64, step: usize| product.apply(at(1, step), x) + at(2, step);
-                    (0..turned(here(time.dim))).fold(at(0, 0), advance)
+                    let take = |x: f64, step: usize| product.apply(at(1, step), x) + at(2, step);
+                    (0..turned(here(time.dim))).fold(at(0, 0), take)
                 }
                 Op::Scatter { .. } => so_far + arg(0),
             };
+            advance(&mut place, sizes);
         }
         Tensor { dims: dims.clone(), values }
+    }
+}
+
+/// Moves `place` on to the next element in row-major order.
+fn advance(place: &mut [(DimId, usize)], sizes: &Sizes) {
+    for (dim, position) in place.iter_mut().rev() {
+        *position += 1;
+        if *position < sizes[*dim] {
+            return;
+        }
+        *position = 0;
     }
 }

@@ -1,10 +1,14 @@
 //! A graph with values for its inputs, ready to run on any executor.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use sumout_ir::random::Key;
 use sumout_ir::{DimId, Dims, Extent, Graph, InputId, NodeId, Role, Sizes, Ty, Unary, gradients};
-use sumout_plan::{Executor, Machine, Plan, PlanId, Planner, Shapes, Split, Target};
+use sumout_plan::{Executor, Machine, Plan, PlanId, Planner, Reference, Shapes, Split, Target};
 
 /// A program under construction.
 #[derive(Clone, Default)]
@@ -25,7 +29,22 @@ struct RuntimeDim {
     capacity: usize,
 }
 
+thread_local! {
+    /// The evaluator takes far longer than the executors, of which one test may try several.
+    static EXPECTED: RefCell<HashMap<u64, Vec<Vec<f64>>>> = RefCell::default();
+}
+
 impl Program {
+    /// Its results by the f64 evaluator.
+    pub(crate) fn expected(&self) -> Vec<Vec<f64>> {
+        let mut key = DefaultHasher::new();
+        (self.graph.listing(&self.roots), &self.roots).hash(&mut key);
+        self.dims.iter().for_each(|own| own.size.hash(&mut key));
+        self.inputs.iter().flat_map(|(_, own)| own).for_each(|x| x.to_bits().hash(&mut key));
+        let evaluate = || self.run(Box::new(Reference::default()), &[]);
+        EXPECTED.with_borrow_mut(|known| known.entry(key.finish()).or_insert_with(evaluate).clone())
+    }
+
     /// Adds a run-time dimension.
     pub fn dim(&mut self, size: usize, capacity: usize) -> DimId {
         let dim =

@@ -8,7 +8,7 @@ mod recurrences;
 
 use approx::abs_diff_eq;
 use sumout_ir::{Binary, Compound, Dims, Extent, NodeId, Noise, Precision, Role, Ty, Unary};
-use sumout_plan::{Executor, Reference, Split};
+use sumout_plan::{Executor, Split};
 
 pub use self::calls::{calls, calls_in_a_scan};
 pub use self::contractions::{products, thin_products};
@@ -55,7 +55,7 @@ fn check(
     tolerances: [f64; 2],
     floor: fn(&[f64]) -> f64,
 ) {
-    let expected = program.run(Box::new(Reference::default()), &[]);
+    let expected: Vec<Vec<f64>> = program.expected();
     let is_f32 = make().target().precision == Precision::F32;
     let tolerance = tolerances[usize::from(!is_f32)];
     for splits in splits {
