@@ -46,7 +46,7 @@ impl Cursor {
     }
 
     /// What generated code is told where the loops stand, before a tile is chosen.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn call(&self, sizes: &Sizes, key: Key, scratch: usize) -> Call {
         Call {
             scratch,

@@ -31,21 +31,21 @@ impl<T: Real> Group<T> {
         Self { function, out, matrix, vectors, shares_vectors }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn read(of: Matrix<T>, row: usize, column: usize) -> Lanes<T> {
         debug_assert!(row < of.rows && column < of.columns);
         // SAFETY: `new` was promised the lanes of each cell of its operands.
         unsafe { of.cell(row, column).cast::<Lanes<T>>().read() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn write(&self, row: usize, column: usize, value: Lanes<T>) {
         debug_assert!(row < self.out.rows && column < self.out.columns);
         // SAFETY: the same, and the result is this thread's alone.
         unsafe { self.out.cell(row, column).cast::<Lanes<T>>().write(value) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn factorise(&self) {
         let size: usize = self.out.rows;
         for column in 0..size {
@@ -69,7 +69,7 @@ impl<T: Real> Group<T> {
     }
 
     /// Solves one `column` of the result in place, from row `first` on.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn solve(&self, column: usize, first: usize, transposed: bool) {
         let size: usize = self.out.rows;
         let factor: Matrix<T> = if transposed { self.matrix.transposed() } else { self.matrix };
@@ -84,7 +84,7 @@ impl<T: Real> Group<T> {
     }
 
     /// What `column` of the result is the solution for.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn given(&self, row: usize, column: usize) -> Lanes<T> {
         match self.function {
             MatrixOp::Solve { .. } if self.shares_vectors => {
@@ -98,14 +98,14 @@ impl<T: Real> Group<T> {
 }
 
 /// Takes `a` × `b` from `rest`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn take<T: Real>(rest: &mut Lanes<T>, a: Lanes<T>, b: Lanes<T>) {
     for lane in 0..LANES {
         rest[lane] = rest[lane] - a[lane] * b[lane];
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn quotient<T: Real>(mut a: Lanes<T>, b: Lanes<T>) -> Lanes<T> {
     for lane in 0..LANES {
         a[lane] = a[lane] / b[lane];
@@ -116,7 +116,7 @@ fn quotient<T: Real>(mut a: Lanes<T>, b: Lanes<T>) -> Lanes<T> {
 impl<T: Real> WithSimd for Group<T> {
     type Output = ();
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn with_simd<S: Simd>(self, _: S) {
         if self.function == MatrixOp::Cholesky {
             return self.factorise();

@@ -62,7 +62,7 @@ struct Worker<'a> {
 }
 
 impl Pass<'_> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn extent(&self, dim: Slot, subrange: Subrange) -> usize {
         if subrange.dim != WHOLE.dim && dim == subrange.dim {
             subrange.len
@@ -125,7 +125,7 @@ impl Pass<'_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn run_chunk(&self, thread: usize, chunk: usize) {
         let region = self.region;
         let mut worker = self.worker(thread, chunk);
@@ -158,14 +158,14 @@ impl Pass<'_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn tiles(&self, worker: &mut Worker, positions: std::ops::Range<usize>, subrange: Subrange) {
         for start in positions.clone().step_by(self.region.tile) {
             self.tile(worker, start, self.region.tile.min(positions.end - start), subrange);
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn tile(&self, worker: &mut Worker, start: usize, len: usize, subrange: Subrange) {
         if len == 0 {
             return;
@@ -180,7 +180,7 @@ impl Pass<'_> {
         self.kernels(&instructions[done..], worker, start, len, subrange);
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn stages(
         &self,
         stages: &Stages,
@@ -208,7 +208,7 @@ impl Pass<'_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn kernels(
         &self,
         instructions: &[Instruction],
@@ -311,7 +311,7 @@ impl Pass<'_> {
     }
 
     /// Part number `part` of the cells of `total`, in `parts`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn cells<'t>(
         &'t self,
         total: &'t Total,
@@ -327,12 +327,12 @@ impl Pass<'_> {
         Cells { total, outermost, extent }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn totals(&self, by_slab: bool) -> impl Iterator<Item = &Total> {
         self.region.totals.iter().filter(move |total| total.is_by_slab == by_slab)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn clear(&self, worker: &Worker, by_slab: bool, subrange: Subrange) {
         for total in self.totals(by_slab) {
             // SAFETY: each chunk has its own partial results.

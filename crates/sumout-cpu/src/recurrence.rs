@@ -39,7 +39,7 @@ struct Line {
 impl Line {
     const IDENTITY: Self = Self { slope: 1.0, offset: 0.0 };
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn then<T: Real>(self, a: T, b: T) -> Self {
         Self { slope: a.wide() * self.slope, offset: a.wide() * self.offset + b.wide() }
     }
@@ -86,7 +86,7 @@ impl<T: Real + Send + Sync> Row<T> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn cell(&self, operand: usize, step: usize) -> *mut T {
         let shift: isize = step as isize * self.strides[operand];
         std::ptr::with_exposed_provenance_mut(self.firsts[operand].wrapping_add_signed(shift))

@@ -12,7 +12,7 @@ pub struct RegisterPair<V>(V, V);
 
 macro_rules! both {
     ($($method:ident($($other:ident),*);)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         fn $method(self, $($other: Self),*) -> Self {
             Self(self.0.$method($($other.0),*), self.1.$method($($other.1),*))
         }
@@ -31,7 +31,7 @@ macro_rules! operators {
 
 macro_rules! comparisons {
     ($($method:ident)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         fn $method(self, other: Self) -> Self::Mask {
             (self.0.$method(other.0), self.1.$method(other.1))
         }
@@ -47,17 +47,17 @@ impl<V: Vector> Arithmetic for RegisterPair<V> {
     both!(low_bits_as_exponent(); centred_mantissa(); centred_exponent(););
     comparisons!(less equal);
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn is_f32(self) -> bool {
         self.0.is_f32()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn number(self, value: f64) -> Self {
         Self(self.0.number(value), self.1.number(value))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
         Self(V::select(mask.0, yes.0, no.0), V::select(mask.1, yes.1, no.1))
     }
@@ -71,18 +71,18 @@ impl<V: Vector> Vector for RegisterPair<V> {
     both!(neg(); abs(); sqrt(););
     comparisons!(less_or_equal);
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn splat(isa: V::Isa, value: V::Real) -> Self {
         Self(V::splat(isa, value), V::splat(isa, value))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn load(isa: V::Isa, at: *const V::Real) -> Self {
         // SAFETY: the caller's promise covers both halves.
         unsafe { Self(V::load(isa, at), V::load(isa, at.add(V::WIDTH))) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn store(self, at: *mut V::Real) {
         // SAFETY: the caller's promise covers both halves.
         unsafe {
@@ -91,18 +91,18 @@ impl<V: Vector> Vector for RegisterPair<V> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn isa(self) -> V::Isa {
         self.0.isa()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn for_each_lane(&mut self, mut visit: impl FnMut(&mut V::Real)) {
         self.0.for_each_lane(&mut visit);
         self.1.for_each_lane(&mut visit);
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn sum(self) -> V::Real {
         (self.0 + self.1).sum()
     }

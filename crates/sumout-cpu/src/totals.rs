@@ -50,7 +50,7 @@ struct Sheet {
 
 impl Sheet {
     /// Visits the start and the length of each run of neighbouring partial results.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn for_each_run(self, mut visit: impl FnMut(usize, usize)) {
         let (lines, [stride, _]) = self.lines;
         let (len, _) = self.cells;
@@ -62,7 +62,7 @@ impl Sheet {
 
     /// # Safety
     /// The cells must be readable at `partials`, and this thread's to write at `out`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn write<T: Real>(self, partials: *const f64, out: *mut T) {
         let Self { start, mut lines, mut cells } = self;
         if lines.0 > cells.0 {
@@ -82,7 +82,7 @@ impl Sheet {
 }
 
 impl<E: Fn(&TotalAxis) -> usize> Cells<'_, E> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn for_each_sheet(&self, mut visit: impl FnMut(Sheet)) {
         let Total { partial, axes, .. } = self.total;
         let Some(first) = axes.first() else {
@@ -119,10 +119,10 @@ impl<E: Fn(&TotalAxis) -> usize> Cells<'_, E> {
 
     /// # Safety
     /// `partials` must be those of one chunk, and this thread's own.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn clear(&self, partials: *mut f64) {
         self.for_each_sheet(
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             |sheet| {
                 sheet.for_each_run(|first, len| {
                     // SAFETY: the caller's promise; a total's cells lie among the partial results.
@@ -138,7 +138,7 @@ impl<E: Fn(&TotalAxis) -> usize> Cells<'_, E> {
     ///
     /// # Safety
     /// Those chunks must have finished with these cells, and no other thread may be at them.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn finish(
         &self,
         partials: *mut f64,
@@ -149,7 +149,7 @@ impl<E: Fn(&TotalAxis) -> usize> Cells<'_, E> {
         let out: *mut u8 = std::ptr::with_exposed_provenance_mut(self.total.address);
         // SAFETY: the caller's promise; the cells lie in each chunk's room and in the output.
         self.for_each_sheet(
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             |sheet| unsafe {
                 sheet.for_each_run(|first, len| {
                     let totals: &mut [f64] =

@@ -41,14 +41,14 @@ impl<T: Real> Matrix<T> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn cell(self, row: usize, column: usize) -> *mut T {
         self.start.wrapping_add(row * self.row_stride + column * self.column_stride)
     }
 
     /// # Safety
     /// The cell must lie inside, and no other thread may be writing it.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn get(self, row: usize, column: usize) -> T {
         // SAFETY: the caller's promise.
         unsafe { *self.cell(row, column) }
@@ -58,7 +58,7 @@ impl<T: Real> Matrix<T> {
     ///
     /// # Safety
     /// No other thread may use its cells.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn fill(self, element: impl Fn(usize, usize) -> T) {
         // SAFETY: the cells lie inside, and are the caller's to write.
         let set =
@@ -84,7 +84,7 @@ pub struct Worker<T> {
 }
 
 /// NaN unless `pivot` is above 0, so that a pivot of 0 spoils its column too.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub fn root_of_pivot<T: Real>(pivot: T) -> T {
     let pivot: f64 = pivot.wide();
     T::of(if pivot > 0.0 { pivot.sqrt() } else { f64::NAN })
@@ -242,7 +242,7 @@ struct Substitution<'a, T> {
 
 impl<T: Real> Substitution<'_, T> {
     /// Solves for `WIDTH` columns from `first` on, which stay in registers along each row.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn solve_columns<const WIDTH: usize>(&mut self, first: usize) {
         for (row, coefficients) in self.block.iter().enumerate() {
             let (done, rest) = self.strip.split_at_mut(row);
@@ -263,7 +263,7 @@ impl<T: Real> Substitution<'_, T> {
 impl<T: Real> WithSimd for Substitution<'_, T> {
     type Output = ();
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn with_simd<S: Simd>(mut self, _: S) {
         match self.columns {
             1 => self.solve_columns::<1>(0),

@@ -32,7 +32,7 @@ macro_rules! isa {
             const NAME: &'static str = $name;
             const PREFERS_SECOND: bool = cfg!(target_arch = "x86_64");
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             unsafe fn assume() -> Self {
                 // SAFETY: the caller's promise.
                 unsafe { Self::new_unchecked() }
@@ -82,7 +82,7 @@ pub trait Vector: Arithmetic {
     fn sum(self) -> Self::Real;
 
     /// For what `pulp` lacks: the compiler compiles these loops into vector instructions.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn map(mut self, function: impl Fn(Self::Real) -> Self::Real) -> Self {
         self.for_each_lane(|lane| *lane = function(*lane));
         self
@@ -94,7 +94,7 @@ macro_rules! operators {
         impl<S: Isa> $operator for $vector<S> {
             type Output = Self;
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn $method(self, other: Self) -> Self {
                 Self(self.0, self.0.$simd(self.1, other.1))
             }
@@ -110,37 +110,37 @@ macro_rules! precision {
         impl Real for $real {
             const IS_F32: bool = size_of::<Self>() == 4;
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn of(value: f64) -> Self {
                 value as Self
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn of_integer(value: i32) -> Self {
                 value as Self
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn wide(self) -> f64 {
                 self.into()
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn floor(self) -> Self {
                 $real::floor(self)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn is_nan(self) -> bool {
                 $real::is_nan(self)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn of_index(index: usize) -> Self {
                 Self::from_bits(index as $bits)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn index(self) -> usize {
                 self.to_bits() as usize
             }
@@ -154,22 +154,22 @@ macro_rules! precision {
         impl<S: Isa> Arithmetic for $vector<S> {
             type Mask = S::$mask;
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn is_f32(self) -> bool {
                 $real::IS_F32
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn number(self, value: f64) -> Self {
                 Self::splat(self.0, value as $real)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn mul_add(self, b: Self, c: Self) -> Self {
                 Self(self.0, self.0.$mul_add(self.1, b.1, c.1))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn greater_or_other(self, other: Self) -> Self {
                 match S::PREFERS_SECOND {
                     true => Self(self.0, self.0.$max(self.1, other.1)),
@@ -177,7 +177,7 @@ macro_rules! precision {
                 }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn lesser_or_other(self, other: Self) -> Self {
                 match S::PREFERS_SECOND {
                     true => Self(self.0, self.0.$min(self.1, other.1)),
@@ -185,34 +185,34 @@ macro_rules! precision {
                 }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn less(self, other: Self) -> S::$mask {
                 self.0.$less(self.1, other.1)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn equal(self, other: Self) -> S::$mask {
                 self.0.$equal(self.1, other.1)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn select(mask: S::$mask, yes: Self, no: Self) -> Self {
                 Self(yes.0, yes.0.$select(mask, yes.1, no.1))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn low_bits_as_exponent(self) -> Self {
                 self.map(|x| $real::from_bits(x.to_bits() << self.mantissa_bits()))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn centred_mantissa(self) -> Self {
                 let floor: $bits = std::$real::consts::FRAC_1_SQRT_2.to_bits();
                 let field: $bits = (1 << self.mantissa_bits()) - 1;
                 self.map(|x| $real::from_bits(floor + (x.to_bits().wrapping_sub(floor) & field)))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn centred_exponent(self) -> Self {
                 let lift: $bits = $real::to_bits(1.0) - std::$real::consts::FRAC_1_SQRT_2.to_bits();
                 let shift: u32 = self.mantissa_bits();
@@ -226,56 +226,56 @@ macro_rules! precision {
             type Real = $real;
             const WIDTH: usize = size_of::<S::$lanes>() / size_of::<$real>();
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn splat(isa: S, value: $real) -> Self {
                 Self(isa, isa.$splat(value))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             unsafe fn load(isa: S, at: *const $real) -> Self {
                 // SAFETY: the caller's promise; any bits are valid lanes.
                 Self(isa, unsafe { at.cast::<S::$lanes>().read_unaligned() })
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             unsafe fn store(self, at: *mut $real) {
                 // SAFETY: the caller's promise.
                 unsafe { at.cast::<S::$lanes>().write_unaligned(self.1) }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn isa(self) -> S {
                 self.0
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn for_each_lane(&mut self, mut visit: impl FnMut(&mut $real)) {
                 for lane in bytemuck::must_cast_slice_mut(std::slice::from_mut(&mut self.1)) {
                     visit(lane);
                 }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn neg(self) -> Self {
                 Self(self.0, self.0.$neg(self.1))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn abs(self) -> Self {
                 Self(self.0, self.0.$abs(self.1))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn sqrt(self) -> Self {
                 Self(self.0, self.0.$sqrt(self.1))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn less_or_equal(self, other: Self) -> S::$mask {
                 self.0.$less_or_equal(self.1, other.1)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn sum(self) -> $real {
                 self.0.$sum(self.1)
             }

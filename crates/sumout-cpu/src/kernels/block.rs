@@ -9,7 +9,7 @@ use super::call::{Body, Call, Kernel, kernel, prefetch};
 use super::reduce::{BLOCK, Dot, DotOrZero, Fold, first_lanes};
 use crate::vector::{Real, Vector};
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub fn any_nan<V: Vector>(totals: &[V]) -> bool {
     let mut all = totals[0];
     for &total in &totals[1..] {
@@ -24,7 +24,7 @@ struct Down<F>(PhantomData<F>);
 impl<F: Fold> Down<F> {
     /// # Safety
     /// The vector at `at` must start below the call's length, and `N` columns from `right` exist.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn fold<V: Vector, G: Fold, const N: usize>(
         isa: V::Isa,
         call: &Call,
@@ -60,7 +60,7 @@ impl<F: Fold> Down<F> {
 
     /// # Safety
     /// `N` columns from `right` must exist.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn columns<V: Vector, const N: usize>(isa: V::Isa, call: &Call, right: usize) {
         let mut at = 0;
         while at < call.len {
@@ -80,7 +80,7 @@ impl<F: Fold> Down<F> {
 }
 
 impl<F: Fold> Body for Down<F> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let mut right: usize = 0;
         // SAFETY: the columns are below the call's count.
@@ -109,7 +109,7 @@ struct Along<F>(PhantomData<F>);
 impl<F: Fold> Along<F> {
     /// # Safety
     /// The rows, and `M` × `N` cells from `corner`, must exist.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn fold<V: Vector, G: Fold, const M: usize, const N: usize>(
         isa: V::Isa,
         call: &Call,
@@ -159,7 +159,7 @@ impl<F: Fold> Along<F> {
 
     /// # Safety
     /// `M` × `N` cells from `corner` must exist.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn cells<V: Vector, const M: usize, const N: usize>(
         isa: V::Isa,
         call: &Call,
@@ -188,7 +188,7 @@ impl<F: Fold> Along<F> {
     ///
     /// # Safety
     /// `N` positions of the right side from `right` must exist.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn band<V: Vector, const M: usize, const N: usize>(
         isa: V::Isa,
         call: &Call,
@@ -215,7 +215,7 @@ impl<F: Fold> Along<F> {
 }
 
 impl<F: Fold> Body for Along<F> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         // The wider side of a block stays in the first-level cache while the other streams past.
         let mut right: usize = 0;

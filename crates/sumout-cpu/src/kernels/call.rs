@@ -47,13 +47,13 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     /// The first element of one row of an operand.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn row<T>(&self, operand: usize, row: usize) -> *mut T {
         self.at[operand].wrapping_add(row * self.strides.row[operand]).cast()
     }
 
     /// The same, at a position of each side of a block.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn cell<T>(&self, operand: usize, row: usize, [left, right]: [usize; 2]) -> *mut T {
         let [left_stride, right_stride] = self.strides.sides;
         self.row::<T>(operand, row)
@@ -78,7 +78,7 @@ struct Invocation<'a, V, B>(&'a Call<'a>, PhantomData<(V, B)>);
 impl<V: Vector, B: Body> WithSimd for Invocation<'_, V, B> {
     type Output = ();
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn with_simd<S: Simd>(self, _: S) {
         // SAFETY: only `kernel` makes an invocation, under the same promises.
         unsafe { B::run::<V>(V::Isa::assume(), self.0) }
@@ -93,7 +93,7 @@ pub unsafe fn kernel<V: Vector, B: Body>(call: &Call) {
 }
 
 /// Asks for the cache line at `address`, which may be anywhere.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing and never faults.
@@ -116,7 +116,7 @@ pub struct Row<V: Vector> {
 impl<V: Vector> Row<V> {
     /// # Safety
     /// The call must have this argument and row.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn new(isa: V::Isa, call: &Call, arg: usize, row: usize, scalars: u8) -> Self {
         let at = call.row::<V::Real>(arg + 1, row);
         let is_scalar = scalars >> arg & 1 == 1;
@@ -127,7 +127,7 @@ impl<V: Vector> Row<V> {
 
     /// # Safety
     /// `position` must be a multiple of the vector's width below the call's length.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn get(self, position: usize) -> V {
         if self.is_scalar {
             return self.first;

@@ -24,7 +24,7 @@ macro_rules! formulas {
         impl Formula for $name {
             const ARITY: usize = $arity;
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn apply<V: Vector>($a: V, $b: V, $c: V) -> V {
                 $value
             }
@@ -59,7 +59,7 @@ formulas! {
 }
 
 /// `x`, but 0 wherever `factor` is.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub fn zero_where<V: Vector>(factor: V, x: V) -> V {
     V::select(factor.equal(x.number(0.0)), x.number(0.0), x)
 }
@@ -70,7 +70,7 @@ struct Then<Inner, Outer>(PhantomData<(Inner, Outer)>);
 impl<Inner: Formula, Outer: Formula> Formula for Then<Inner, Outer> {
     const ARITY: usize = Inner::ARITY + Outer::ARITY - 1;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn apply<V: Vector>(a: V, b: V, c: V) -> V {
         Outer::apply(Inner::apply(a, b, c), if Inner::ARITY == 1 { b } else { c }, c)
     }
@@ -79,7 +79,7 @@ impl<Inner: Formula, Outer: Formula> Formula for Then<Inner, Outer> {
 struct Map<F, const SCALARS: u8>(PhantomData<F>);
 
 impl<F: Formula, const SCALARS: u8> Body for Map<F, SCALARS> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let len = call.len;
         for row in 0..call.rows {
@@ -104,7 +104,7 @@ impl<F: Formula, const SCALARS: u8> Body for Map<F, SCALARS> {
 struct Short<F, const SCALARS: u8>(PhantomData<F>);
 
 impl<F: Formula, const SCALARS: u8> Body for Short<F, SCALARS> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         // SAFETY: the call has `ARITY` arguments, whose rows are padded to `LANES`.
         unsafe {

@@ -9,7 +9,7 @@ use crate::vector::{Real, Vector};
 
 /// # Safety
 /// The call must have one argument that varies along the row.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn convert<V: Vector>(call: &Call, function: impl Fn(V::Real) -> V::Real) {
     // SAFETY: the caller's promise. Only scalar kernels meet narrow rows.
     unsafe {
@@ -23,7 +23,7 @@ unsafe fn convert<V: Vector>(call: &Call, function: impl Fn(V::Real) -> V::Real)
 
 /// # Safety
 /// As for [`convert`], with rows that are padded to a multiple of `BLOCK`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn convert_blocks<T: Real, const BLOCK: usize>(call: &Call, function: impl Fn(T) -> T) {
     for row in 0..call.rows {
         let out = call.row::<[T; BLOCK]>(0, row);
@@ -43,7 +43,7 @@ unsafe fn convert_blocks<T: Real, const BLOCK: usize>(call: &Call, function: imp
 pub struct ToFloat;
 
 impl Body for ToFloat {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         // SAFETY: the caller's promise.
         unsafe { convert::<V>(call, |index: V::Real| Real::of_integer(index.index() as i32)) }
@@ -53,7 +53,7 @@ impl Body for ToFloat {
 pub struct ToIndex;
 
 impl Body for ToIndex {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let last = call.counter.first.saturating_sub(1) as usize;
         // SAFETY: the caller's promise.
@@ -64,7 +64,7 @@ impl Body for ToIndex {
 pub struct Count<const AS_INDEX: bool>;
 
 impl<const AS_INDEX: bool> Body for Count<AS_INDEX> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let out = call.row::<V::Real>(0, 0);
         let first = call.counter.first as usize;
@@ -81,7 +81,7 @@ impl<const AS_INDEX: bool> Body for Count<AS_INDEX> {
 pub struct Random<const NORMAL: bool>;
 
 impl<const NORMAL: bool> Body for Random<NORMAL> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let counter = call.counter;
         for row in 0..call.rows {

@@ -15,7 +15,7 @@ const MODERATE: [f64; 2] = [1e-4, 1e4];
 ///
 /// # Safety
 /// As for [`Row::get`].
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn padded<V: Vector>(row: Row<V>, at: usize, end: usize, filler: V) -> V {
     // SAFETY: the caller's promise.
     let vector = unsafe { row.get(at) };
@@ -29,7 +29,7 @@ unsafe fn padded<V: Vector>(row: Row<V>, at: usize, end: usize, filler: V) -> V 
 pub struct SumOfLogs;
 
 impl Body for SumOfLogs {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let zero = V::splat(isa, Real::of(0.0));
         let one = V::splat(isa, Real::of(1.0));

@@ -14,7 +14,7 @@ const _: () = assert!(LOOKUP_ROWS == 4);
 pub struct Move;
 
 impl Body for Move {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let [to_step, from_step, ..] = call.strides.position;
         let len = call.len;
@@ -46,7 +46,7 @@ impl Body for Move {
 ///
 /// # Safety
 /// `indices` must be rows that have this position.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn offset<T: Real, const INDICES: usize>(
     indices: [*const T; INDICES],
     strides: &Strides,
@@ -62,14 +62,14 @@ unsafe fn offset<T: Real, const INDICES: usize>(
     offset
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn index_rows<T, const INDICES: usize>(call: &Call, row: usize) -> [*const T; INDICES] {
     std::array::from_fn(|slot| call.row::<T>(slot + 2, row).cast_const())
 }
 
 /// The last position of a lookup by one dense row of indices into one dense row of `Cell`s, which
 /// is the usual case and has a loop of its own.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn dense_lookup<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) -> Option<usize> {
     let (stride, last) = strides.lookup[0];
     let other = 1 - table;
@@ -84,7 +84,7 @@ fn dense_lookup<T, Cell, const INDICES: usize>(strides: &Strides, table: usize) 
 ///
 /// # Safety
 /// The call must have one dense row of indices for each row.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn for_each_dense<T: Real, Out>(
     call: &Call,
     last: usize,
@@ -108,7 +108,7 @@ unsafe fn for_each_dense<T: Real, Out>(
 
 /// How many of the `left` rows that share their indices are taken together. A row that is left over
 /// joins the others, and spares a pass of its own.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn rows_at_once(left: usize) -> usize {
     match left {
         ..LOOKUP_ROWS => 1,
@@ -119,7 +119,7 @@ fn rows_at_once(left: usize) -> usize {
 
 /// # Safety
 /// As for [`for_each_dense`], with `ROWS` rows from `first` on that share their indices.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn for_each_in_rows<T: Real, Out, const ROWS: usize>(
     call: &Call,
     first: usize,
@@ -140,7 +140,7 @@ unsafe fn for_each_in_rows<T: Real, Out, const ROWS: usize>(
 
 /// The positions at which `indices` count up from the first to the last, if those are most of
 /// them and none passes `last`. The indices of a lag or a window are such a run, with clamped ends.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn rising_run<T: Real>(indices: &[T], last: usize) -> Option<Range<usize>> {
     let lowest: usize = indices.first()?.index();
     let highest: usize = indices.last()?.index();
@@ -166,7 +166,7 @@ impl Shift {
     ///
     /// # Safety
     /// The call must be a lookup by `INDICES` indices.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn of<T: Real, Cell, const INDICES: usize>(call: &Call, table: usize) -> Option<Self> {
         let strides: &Strides = call.strides;
         let slot: usize = (0..INDICES).find(|slot| strides.position[slot + 2] > 0)?;
@@ -188,7 +188,7 @@ impl Shift {
     ///
     /// # Safety
     /// The call must be the one that this was made of.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn for_each_stretch<T: Real, const INDICES: usize>(
         &self,
         call: &Call,
@@ -208,7 +208,7 @@ impl Shift {
 pub struct Gather<const INDICES: usize>;
 
 impl<const INDICES: usize> Body for Gather<INDICES> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let strides = *call.strides;
         let len = call.len;
@@ -258,7 +258,7 @@ impl<const INDICES: usize> Body for Gather<INDICES> {
 ///
 /// # Safety
 /// Both must have `len` elements, and `totals` must be this thread's to write.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn add_row<T: Real, Total: Real>(totals: *mut Total, values: *const T, len: usize) {
     for at in 0..len {
         // SAFETY: the caller's promise.
@@ -270,7 +270,7 @@ unsafe fn add_row<T: Real, Total: Real>(totals: *mut Total, values: *const T, le
 pub struct Scatter<const INDICES: usize, Total>(PhantomData<Total>);
 
 impl<const INDICES: usize, Total: Real> Body for Scatter<INDICES, Total> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let strides = *call.strides;
         let len = call.len;

@@ -45,7 +45,7 @@ struct Invocation<'a, V>(&'a Part<'a>, PhantomData<V>);
 impl<V: Vector> WithSimd for Invocation<'_, V> {
     type Output = ();
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn with_simd<S: Simd>(self, _: S) {
         // SAFETY: only `entry` makes an invocation, under the same promises.
         unsafe { run::<RegisterPair<V>>(V::Isa::assume(), self.0) }
@@ -66,7 +66,7 @@ pub fn choose<V: Vector>() -> MatrixKernel {
 
 /// # Safety
 /// `len` elements must be readable from `start` at `stride`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn is_zero<T: Real>(start: *const T, stride: usize, len: usize) -> bool {
     // SAFETY: the caller's promise.
     let is_zero = |at: usize| unsafe { *start.add(at) } == T::of(0.0);
@@ -86,7 +86,7 @@ unsafe fn is_zero<T: Real>(start: *const T, stride: usize, len: usize) -> bool {
 ///
 /// # Safety
 /// The panel and the terms must lie in the right factor, and `to` have room for them.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn pack<V: Vector>(
     isa: V::Isa,
     part: &Part,
@@ -128,7 +128,7 @@ unsafe fn pack<V: Vector>(
 
 /// # Safety
 /// Each of `rows` must have `terms` numbers at `stride`, and `packed` as many vectors.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub unsafe fn fold<V: Vector, F: Fold, const ROWS: usize>(
     isa: V::Isa,
     rows: [*const V::Real; ROWS],
@@ -154,7 +154,7 @@ pub unsafe fn fold<V: Vector, F: Fold, const ROWS: usize>(
 ///
 /// # Safety
 /// The cells must be this thread's to write.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn put<V: Vector>(out: *mut V::Real, stride: usize, len: usize, mut value: V, adds: bool) {
     // SAFETY: the caller's promise.
     unsafe {
@@ -184,7 +184,7 @@ struct Packed<'a, T> {
 
 /// # Safety
 /// As for [`entry`]. `rows` holds from 1 to `ROWS` offsets in the result and in the left factor.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn multiply<V: Vector, const ROWS: usize>(
     isa: V::Isa,
     part: &Part,
@@ -248,7 +248,7 @@ unsafe fn multiply<V: Vector, const ROWS: usize>(
 
 /// # Safety
 /// As for [`entry`].
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn run<V: Vector>(isa: V::Isa, part: &Part) {
     let shape = part.shape;
     let [out, left, right] = part.at.map(|at| at.cast::<V::Real>());

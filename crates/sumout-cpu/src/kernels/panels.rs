@@ -31,7 +31,7 @@ struct Along<F>(PhantomData<F>);
 impl<F: Fold> Along<F> {
     /// # Safety
     /// The panel must be `packed`, and `count` positions of the left side from `left` must exist.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn cells<V: Vector, const ROWS: usize>(
         isa: V::Isa,
         call: &Call,
@@ -80,7 +80,7 @@ impl<F: Fold> Along<F> {
 
     /// # Safety
     /// The panel must exist, with at most a vector of columns and [`PRODUCT_BLOCK`] terms.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn panel<V: Vector>(isa: V::Isa, call: &Call, panel: Panel) {
         let mut room: MaybeUninit<[V; PRODUCT_BLOCK]> = MaybeUninit::uninit();
         let packed: *mut V::Real = room.as_mut_ptr().cast();
@@ -108,7 +108,7 @@ impl<F: Fold> Along<F> {
 }
 
 impl<F: Fold> Body for Along<F> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         for row in 0..call.rows {
             for start in (0..call.len).step_by(PRODUCT_BLOCK) {

@@ -15,7 +15,7 @@ pub type Quad<T> = [T; QUAD];
 ///
 /// # Safety
 /// Four elements must be readable at each of those.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub unsafe fn columns<T: Real>(row: impl Fn(usize) -> *const T) -> Quad<Quad<T>> {
     // SAFETY: the caller's promise.
     let read = |at: usize| unsafe { row(at).cast::<Quad<T>>().read() };
@@ -38,7 +38,7 @@ pub unsafe fn columns<T: Real>(row: impl Fn(usize) -> *const T) -> Quad<Quad<T>>
 ///
 /// # Safety
 /// Those elements must be readable, and this thread's to write.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub unsafe fn transpose<T: Real>(
     rows: usize,
     len: usize,

@@ -32,7 +32,7 @@ pub trait Fold {
 
     fn step<V: Vector>(total: V, a: V, b: V) -> V;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn merge<V: Vector>(a: V, b: V) -> V {
         if Self::REDUCTION == Reduction::Sum { a + b } else { elementary::max(a, b) }
     }
@@ -47,7 +47,7 @@ impl Fold for Sum {
     const ARITY: usize = 1;
     type FastPath = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn step<V: Vector>(total: V, a: V, _: V) -> V {
         total + a
     }
@@ -58,7 +58,7 @@ impl Fold for Max {
     const REDUCTION: Reduction = Reduction::Max;
     type FastPath = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn step<V: Vector>(total: V, a: V, _: V) -> V {
         elementary::max(total, a)
     }
@@ -68,7 +68,7 @@ impl Fold for Dot {
     const ARITY: usize = 2;
     type FastPath = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn step<V: Vector>(total: V, a: V, b: V) -> V {
         a.mul_add(b, total)
     }
@@ -79,7 +79,7 @@ impl Fold for DotOrZero {
     type FastPath = Dot;
     const HAS_FAST_PATH: bool = true;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn step<V: Vector>(total: V, a: V, b: V) -> V {
         zero_where(b, a).mul_add(zero_where(a, b), total)
     }
@@ -87,7 +87,7 @@ impl Fold for DotOrZero {
 
 /// # Safety
 /// The call must have this row of the fold's arguments.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn arguments<V: Vector, F: Fold>(
     isa: V::Isa,
     call: &Call,
@@ -110,7 +110,7 @@ struct Down<F, const SCALARS: u8, const DESTINATION: u8>(PhantomData<F>);
 impl<F: Fold, const SCALARS: u8, const DESTINATION: u8> Down<F, SCALARS, DESTINATION> {
     /// # Safety
     /// `N` vectors from `at` must start below the call's length.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn fold<V: Vector, G: Fold, const N: usize>(
         isa: V::Isa,
         call: &Call,
@@ -144,7 +144,7 @@ impl<F: Fold, const SCALARS: u8, const DESTINATION: u8> Down<F, SCALARS, DESTINA
 
     /// # Safety
     /// As for [`Self::fold`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn columns<V: Vector, const N: usize>(isa: V::Isa, call: &Call, at: usize) {
         // SAFETY: the caller's promise.
         unsafe {
@@ -190,7 +190,7 @@ impl<F: Fold, const SCALARS: u8, const DESTINATION: u8> Down<F, SCALARS, DESTINA
 }
 
 impl<F: Fold, const SCALARS: u8, const DESTINATION: u8> Body for Down<F, SCALARS, DESTINATION> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         let mut at = 0;
         while at + (ACCUMULATORS - 1) * V::WIDTH < call.len {
@@ -207,7 +207,7 @@ impl<F: Fold, const SCALARS: u8, const DESTINATION: u8> Body for Down<F, SCALARS
 }
 
 /// True in the first `count` lanes.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub fn first_lanes<V: Vector>(isa: V::Isa, count: usize) -> V::Mask {
     let limit = V::splat(isa, Real::of_integer(count as i32));
     let mut numbers = limit;
@@ -224,7 +224,7 @@ struct Along<F, const TRIPLE: bool>(PhantomData<F>);
 
 /// # Safety
 /// As for [`Row::get`].
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn step_at<V: Vector, F: Fold, const TRIPLE: bool>(
     total: V,
     [a, b, c]: [Row<V>; 3],
@@ -245,7 +245,7 @@ unsafe fn step_at<V: Vector, F: Fold, const TRIPLE: bool>(
 
 /// # Safety
 /// The call must have this row.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn fold_row<V: Vector, F: Fold, const TRIPLE: bool>(
     isa: V::Isa,
     call: &Call,
@@ -284,7 +284,7 @@ unsafe fn fold_row<V: Vector, F: Fold, const TRIPLE: bool>(
 }
 
 impl<F: Fold, const TRIPLE: bool> Body for Along<F, TRIPLE> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         for row in 0..call.rows {
             // SAFETY: the row exists, and its output is one f64 of this chunk's own.

@@ -13,7 +13,7 @@ use crate::vector::{Real, Vector};
 ///
 /// # Safety
 /// The call must be one of this module's, whose lookup goes up to the groups' capacity.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn run_ends<'a>(call: &'a Call) -> Option<&'a [u32]> {
     let (_, last) = call.strides.lookup[0];
     // SAFETY: there is a word for each group and one more, and nothing writes them during a run.
@@ -22,7 +22,7 @@ unsafe fn run_ends<'a>(call: &'a Call) -> Option<&'a [u32]> {
 }
 
 /// Gives `visit` each group that the call's rows reach, with the start and the end of its run there.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn for_each_run(call: &Call, ends: &[u32], mut visit: impl FnMut(usize, usize, usize)) {
     let first_row: usize = call.counter.first as usize;
     let first_group: usize = ends.partition_point(|&end| end as usize <= first_row);
@@ -40,7 +40,7 @@ fn for_each_run(call: &Call, ends: &[u32], mut visit: impl FnMut(usize, usize, u
 pub struct Gather;
 
 impl Body for Gather {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         // SAFETY: the caller's promise.
         let Some(ends) = (unsafe { run_ends(call) }) else {
@@ -55,7 +55,7 @@ impl Body for Gather {
             for_each_run(
                 call,
                 ends,
-                #[inline(always)]
+                #[cfg_attr(optimised, inline(always))]
                 |group, mut at, end| unsafe {
                     let cell: V::Real = *table.byte_add(group * stride);
                     // The next run overwrites what passes the end of this one. Most runs take one turn,
@@ -80,7 +80,7 @@ impl Body for Gather {
 pub struct Scatter;
 
 impl Body for Scatter {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(isa: V::Isa, call: &Call) {
         // SAFETY: the caller's promise.
         let Some(ends) = (unsafe { run_ends(call) }) else {
@@ -100,7 +100,7 @@ impl Body for Scatter {
             for_each_run(
                 call,
                 ends,
-                #[inline(always)]
+                #[cfg_attr(optimised, inline(always))]
                 |group, mut at, end| unsafe {
                     let mut lanes: V = zero;
                     while is_dense && at + 2 * V::WIDTH <= call.len {

@@ -12,7 +12,7 @@ use crate::vector::{Real, Vector};
 ///
 /// # Safety
 /// The call must have one dense row of indices, with this position.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn vector_at<T: Real, Cell>(table: *mut Cell, call: &Call, at: usize) -> *mut Cell {
     let (stride, last) = call.strides.lookup[0];
     // SAFETY: the caller's promise.
@@ -24,7 +24,7 @@ unsafe fn vector_at<T: Real, Cell>(table: *mut Cell, call: &Call, at: usize) -> 
 pub struct Transpose;
 
 impl Body for Transpose {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         let from = |row: usize| call.row::<V::Real>(1, row).cast_const();
         let to = |at: usize| call.at[0].wrapping_add(at * call.strides.position[0]).cast();
@@ -44,7 +44,7 @@ pub trait Band {
 pub struct InBands<B>(PhantomData<B>);
 
 impl<B: Band> Body for InBands<B> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<V: Vector>(_: V::Isa, call: &Call) {
         // A copy, which the compiler knows that no store changes.
         let strides: Strides = *call.strides;
@@ -76,7 +76,7 @@ impl<B: Band> Body for InBands<B> {
 pub struct Gather;
 
 impl Band for Gather {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn rows<T: Real, const ROWS: usize>(call: &Call, first: usize) {
         let table: *mut T = call.row(1, first);
         let outs: [*mut T; ROWS] = std::array::from_fn(|row| call.row(0, first + row));
@@ -109,7 +109,7 @@ impl Band for Gather {
 pub struct Scatter;
 
 impl Band for Scatter {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn rows<T: Real, const ROWS: usize>(call: &Call, first: usize) {
         let table: *mut f64 = call.row(0, first);
         let terms: [*mut T; ROWS] = std::array::from_fn(|row| call.row(1, first + row));
