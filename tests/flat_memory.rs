@@ -170,10 +170,17 @@ fn chains_share_one_copy_of_the_data() {
             std::ops::ControlFlow::Continue(())
         });
         let first_chain = draws.unwrap().get("slope").unwrap()[..10].to_vec();
-        (most, nuts.forecast(&data).unwrap().peak_bytes, first_chain)
+        (most, nuts.forecast(&data).unwrap(), first_chain)
     });
-    assert!(one.0 > 6_400_000 && four.0 < one.0 + 2_000_000, "{one:?} {four:?}");
-    assert!(four.1 < one.1 + 2_000_000, "{one:?} {four:?}");
+    let data_bytes = 8 * (2 * 400_000 + 40_000);
+    for (_, report, _) in [&one, &four] {
+        let data = report.buffers.iter().filter(|buffer| buffer.role == sumout::BufferRole::Data);
+        assert_eq!(data.map(|buffer| buffer.bytes).sum::<usize>(), data_bytes, "{report}");
+    }
+    // A chain has its own sums over the groups. A copy of one column would be 3.2 MB more for each.
+    let own = one.1.peak_bytes - data_bytes;
+    assert!(own < 1_200_000 && four.1.peak_bytes <= data_bytes + 4 * own, "{}", four.1);
+    assert!(one.0 > data_bytes && four.0 < four.1.peak_bytes + 1_000_000, "{} {}", one.0, four.0);
     assert_eq!(one.2, four.2);
 }
 
