@@ -206,6 +206,7 @@ fn r10_a_save_removes_only_what_a_killed_one_has_left() {
     for name in others.iter().chain(&["fit.sumout-abc123.partial"]) {
         fs::write(folder.path().join(name), "half").unwrap();
     }
+    fs::write(folder.path().join("fit.sumout-empty1.partial"), "").unwrap();
     let in_use = fs::File::open(folder.path().join(others[1])).unwrap();
     in_use.lock().unwrap();
     mixture().save(&file).unwrap();

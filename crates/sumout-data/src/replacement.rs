@@ -42,17 +42,24 @@ impl<'a> Replacement<'a> {
     /// Like [`Replacement::of`], and removes the replacements that killed processes have left.
     ///
     /// A writer locks its file before the first byte, and the system unlocks it when the process
-    /// ends. So one that has bytes and no lock is abandoned. Where there are no locks, none goes.
+    /// ends. So one that has no lock holds nobody's work. Where there are no locks, none goes.
     pub fn sweeping(path: &'a Path) -> io::Result<Self> {
-        let this = Self::of(path)?;
-        if this.file().lock().is_err() {
-            return Ok(this);
-        }
+        let this: Self = loop {
+            let this = Self::of(path)?;
+            if this.file().lock().is_err() {
+                return Ok(this);
+            }
+            // Another writer may have swept it away before it was locked.
+            if this.partial.path().try_exists()? {
+                break this;
+            }
+        };
         let prefix = prefix_of(path);
         for entry in fs::read_dir(folder_of(path)).into_iter().flatten().flatten() {
-            if is_replacement(&entry.file_name(), &prefix) && is_abandoned(&entry.path()) {
-                // Another writer may have been quicker.
-                _ = fs::remove_file(entry.path());
+            let name: OsString = entry.file_name();
+            if is_replacement(&name, &prefix) && this.partial.path().file_name() != Some(&name) {
+                // Another writer may be using it, or may have been quicker.
+                _ = remove_unless_locked(&entry.path());
             }
         }
         Ok(this)
@@ -76,7 +83,9 @@ fn is_replacement(name: &OsStr, prefix: &OsStr) -> bool {
     random.is_some_and(|random| random.len() == RANDOM_LETTERS)
 }
 
-fn is_abandoned(partial: &Path) -> bool {
-    let has_bytes = fs::metadata(partial).is_ok_and(|facts| facts.len() > 0);
-    has_bytes && File::options().write(true).open(partial).is_ok_and(|file| file.try_lock().is_ok())
+/// Holds the lock until the file is gone, so that a writer who was about to lock it notices.
+fn remove_unless_locked(partial: &Path) -> io::Result<()> {
+    let file: File = File::options().write(true).open(partial)?;
+    file.try_lock()?;
+    fs::remove_file(partial)
 }
