@@ -36,11 +36,21 @@ fn thirteen_of_posteriordb_are_right_and_reliable_on_five_seeds() {
     }
 }
 
+/// Those that are missed on at least two of three seeds. Rounding alone sends a check's walk
+/// elsewhere, so one seed cannot settle a case as near the line as the eight schools.
+fn mostly_missed(cases: &[Case]) -> Vec<&'static str> {
+    let is_mostly_right = |case: &Case| {
+        let first = is_right_and_reliable(case, 0);
+        if first == is_right_and_reliable(case, 1) { first } else { is_right_and_reliable(case, 2) }
+    };
+    cases.iter().filter(|case| !is_mostly_right(case)).map(|case| case.name).collect()
+}
+
 #[test]
 #[ignore = "needs ../shared"]
 fn units_change_no_verdict() {
-    let usual = missed(&posteriors::rescaled(1.0), 0);
+    let usual = mostly_missed(&posteriors::rescaled(1.0));
     for factor in [1e6, 1e-6] {
-        assert_eq!(missed(&posteriors::rescaled(factor), 0), usual, "times {factor}");
+        assert_eq!(mostly_missed(&posteriors::rescaled(factor)), usual, "times {factor}");
     }
 }
