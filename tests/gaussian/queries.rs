@@ -150,9 +150,11 @@ fn new_observations_inform_only_what_was_not_fitted() {
     let data = grouped();
     let new = Data::new().with("group", [4, 4, 1]).with("x", [0; 3]).with("y", [3.0, 4.0, 9.0]);
     let drawn = ask(&regression, &data, &LOG_SCALES, |posterior| {
+        // Draws that are held still come with the warnings of a stuck chain.
+        let inherited = posterior.warnings().len();
         let mut prediction = posterior.predict("rows", &new.size("groups", 6)).unwrap();
         let drawn = prediction.draws("effect").unwrap();
-        assert!(prediction.warnings().is_empty());
+        assert_eq!(prediction.warnings().len(), inherited, "{:?}", prediction.warnings());
         drawn
     });
     let prior_variance = (2.0 * LOG_SCALES[0]).exp();

@@ -44,7 +44,7 @@ impl Fit {
     /// # use sumout::{Frame, Parquet, prelude::*};
     /// # fn write(fit: &mut Fit) -> sumout::Result<()> {
     /// let points = Parquet::open("points")?.stream("points", 100_000);
-    /// fit.write_rows(&points, "classes.parquet", |posterior| {
+    /// fit.write_rows(&points, "classes.parquet", |mut posterior| {
     ///     Frame::along(["points"]).with("class", &posterior.most_likely("z")?)
     /// })
     /// # }
