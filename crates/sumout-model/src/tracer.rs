@@ -257,31 +257,45 @@ pub fn limit_growth(limit: GrowthLimit) {
 /// belong to no trace come back.
 #[track_caller]
 pub(crate) fn attempt<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>) -> Option<T> {
+    let mut action = Some(action);
+    let mut result: Option<T> = None;
+    let is_recorded: bool = run_action(&mut |tracer| {
+        let action = action.take().expect("an action runs once");
+        result = Some(action(tracer)?);
+        Ok(())
+    });
+    result.filter(|_| is_recorded)
+}
+
+/// An action of any type. There are hundreds, and what is generic in them is compiled for each.
+type Action<'a> = &'a mut dyn FnMut(&mut Tracer) -> Attempt<()>;
+
+/// Whether `action` ran on the current trace, and made no mistake.
+#[track_caller]
+fn run_action(action: Action) -> bool {
     let location = Some(Location::caller());
     let origin = PINNED.with_borrow(Clone::clone);
     let origin = origin.unwrap_or(Origin { location, ..Origin::default() });
     CURRENT.with_borrow_mut(|tracer| {
         let Some(tracer) = tracer else {
             report_to_owner(action, origin);
-            return None;
+            return false;
         };
         if tracer.mistake.is_some() {
-            return None;
+            return false;
         }
         tracer.record.graph.origin = origin.clone();
-        match tracer.admit_operation().and_then(|()| action(tracer)) {
-            Ok(result) => Some(result),
-            Err(error) => {
-                tracer.mistake = Some(error.attributed_to(&origin).into());
-                None
-            }
+        if let Err(error) = tracer.admit_operation().and_then(|()| action(tracer)) {
+            tracer.mistake = Some(error.attributed_to(&origin).into());
+            return false;
         }
+        true
     })
 }
 
 /// On a thread that is tracing nothing, `action` would be lost. It runs on an empty trace, to learn
 /// whose handles it uses, and that trace is made to fail.
-fn report_to_owner<T>(action: impl FnOnce(&mut Tracer) -> Attempt<T>, origin: Origin) {
+fn report_to_owner(action: Action, origin: Origin) {
     let mut empty = Tracer::default();
     empty.record.graph.origin = origin.clone();
     // What this thread has made has the default handle, which must not hide those that follow it.
@@ -309,14 +323,7 @@ fn too_many_operations() -> NewError {
 pub(crate) fn make(action: impl FnOnce(&mut Tracer) -> Attempt<Entry>) -> Value {
     let value = attempt(|tracer| {
         let entry = action(tracer)?;
-        if entry.dims.len() > MOST_DIMS {
-            let message = format!(
-                "a value has at most {MOST_DIMS} dimensions; sum some out first, or join them \
-                 into one"
-            );
-            return new_error(ErrorKind::TooLarge, message).fail();
-        }
-        Ok(tracer.add_value(entry))
+        tracer.admit_value(entry)
     });
     value.unwrap_or(Value(Handle::default()))
 }
@@ -324,6 +331,14 @@ pub(crate) fn make(action: impl FnOnce(&mut Tracer) -> Attempt<Entry>) -> Value 
 /// Attributes all that `body` does, mistakes included, to `name` at `line`. In nested calls the
 /// innermost name and the outermost line win, since that line is the user's.
 pub(crate) fn on_behalf_of<T>(name: Option<&str>, line: Line, body: impl FnOnce() -> T) -> T {
+    let outer: Option<Origin> = pin(name, line);
+    let result = body();
+    PINNED.set(outer);
+    result
+}
+
+/// Starts an [`on_behalf_of`], and returns what was pinned before.
+fn pin(name: Option<&str>, line: Line) -> Option<Origin> {
     let outer = PINNED.with_borrow(Clone::clone);
     let Origin { site, location, .. } = outer.clone().unwrap_or_default();
     PINNED.set(Some(Origin {
@@ -331,9 +346,7 @@ pub(crate) fn on_behalf_of<T>(name: Option<&str>, line: Line, body: impl FnOnce(
         location: location.or(Some(line)),
         adjoint: false,
     }));
-    let result = body();
-    PINNED.set(outer);
-    result
+    outer
 }
 
 /// Whether this is inside [`on_behalf_of`], and so the library's own work.
@@ -353,6 +366,18 @@ impl Tracer {
         }
         let stage = Stage::Tracing { other_bytes: self.list_bytes() };
         self.record.limit.check(&self.record.graph, stage)
+    }
+
+    /// Adds `entry`, unless it has too many dimensions.
+    fn admit_value(&mut self, entry: Entry) -> Attempt<Value> {
+        if entry.dims.len() > MOST_DIMS {
+            let message = format!(
+                "a value has at most {MOST_DIMS} dimensions; sum some out first, or join them \
+                 into one"
+            );
+            return new_error(ErrorKind::TooLarge, message).fail();
+        }
+        Ok(self.add_value(entry))
     }
 
     /// What the lists that grow with a loop may take by the next look. Those without pages count
