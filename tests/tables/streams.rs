@@ -107,12 +107,12 @@ fn fit_does_not_stop_on_a_ridge() {
     let exact = ys.iter().sum::<f64>() / ys.len() as f64;
     let data = Parquet::open(&path).unwrap().stream("rows", 1000);
     for is_local in [false, true] {
-        let mut fit =
-            Svi::new(|m: &Trace| model(m, is_local), AutoDelta::new()).fit(&data).unwrap();
-        assert_abs_diff_eq!(fit.value("intercept").unwrap()[0], exact, epsilon = 0.012);
+        let model = |m: &Trace| model(m, is_local);
+        let mut point = Svi::new(model, AutoDelta::new()).fit(&data).unwrap();
+        let mut normal = Svi::new(model, AutoNormal::new()).fit(&data).unwrap();
+        assert_abs_diff_eq!(point.value("intercept").unwrap()[0], exact, epsilon = 0.012);
+        assert_abs_diff_eq!(normal.value("intercept.loc").unwrap()[0], exact, epsilon = 0.012);
     }
-    let mut fit = Svi::new(|m: &Trace| model(m, false), AutoNormal::new()).fit(&data).unwrap();
-    assert_abs_diff_eq!(fit.value("intercept.loc").unwrap()[0], exact, epsilon = 0.012);
 }
 
 fn with_levels(m: &Trace) {
